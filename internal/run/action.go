@@ -1,0 +1,26 @@
+package run
+
+// ActionKind is what a tool call does, whatever its agent calls the tool.
+type ActionKind string
+
+// The kinds of action.
+const (
+	ActionShell ActionKind = "shell"
+	ActionRead  ActionKind = "read"
+	ActionWrite ActionKind = "write"
+	ActionFetch ActionKind = "fetch"
+	// ActionServer is a call to one of the gateway's own tools.
+	ActionServer ActionKind = "server"
+	ActionOther  ActionKind = "other"
+)
+
+// Action is a tool call in the terms that the policy judges.
+type Action struct {
+	Kind ActionKind `json:"kind"`
+	// Tool is the tool's name; for ActionServer, without the agent's MCP prefix.
+	Tool    string `json:"tool"`
+	Command string `json:"command,omitempty"`
+	// Paths are read or written, and Deletes removed. Both are absolute, or relative to the working directory.
+	Paths   []string `json:"paths,omitempty"`
+	Deletes []string `json:"deletes,omitempty"`
+}

@@ -1,0 +1,88 @@
+package run
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Provider names a model API.
+type Provider string
+
+// The providers. OpenAI stands for every compatible API too.
+const (
+	Anthropic Provider = "anthropic"
+	OpenAI    Provider = "openai"
+	Gemini    Provider = "gemini"
+)
+
+// Model is written PROVIDER/NAME. The name may hold slashes of its own.
+type Model string
+
+// Provider returns the part before the first slash.
+func (m Model) Provider() Provider {
+	provider, _, _ := strings.Cut(string(m), "/")
+	return Provider(provider)
+}
+
+// Name returns what the provider calls the model.
+func (m Model) Name() string {
+	_, name, _ := strings.Cut(string(m), "/")
+	return name
+}
+
+// Validate checks the form only: the provider alone knows which names exist.
+func (m Model) Validate() error {
+	p := m.Provider()
+	if (p != Anthropic && p != OpenAI && p != Gemini) || m.Name() == "" || strings.ContainsAny(m.Name(), " \t\r\n\x00") {
+		return Invalidf("unknown model %q: write anthropic/NAME, openai/NAME (also for OpenRouter, Ollama and vLLM) or gemini/NAME", m)
+	}
+	return nil
+}
+
+// ModelCall is one request to a provider, as the gateway saw it.
+type ModelCall struct {
+	ID    string `json:"id"`
+	Model Model  `json:"model"`
+	// Usage is the total so far, not a delta.
+	Usage Usage `json:"usage"`
+	// Finished is false while the reply streams, and stays so if the server dies meanwhile.
+	Finished bool     `json:"finished"`
+	Failure  *Failure `json:"failure,omitempty"`
+}
+
+// Failure is why a run, or one model call, went wrong.
+type Failure struct {
+	Family  Family `json:"family"`
+	Code    string `json:"code,omitempty"`
+	Message string `json:"message"`
+	// RetryAt is the provider's reset time, when that was too far off to wait for in place.
+	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Failf makes a Failure of the given family.
+func Failf(family Family, format string, args ...any) *Failure {
+	return &Failure{Family: family, Message: fmt.Sprintf(format, args...)}
+}
+
+// FamilyOfStatus classifies a provider's HTTP error status.
+func FamilyOfStatus(status int) Family {
+	switch {
+	case status == 408 || status == 409 || status == 429 || status >= 500:
+		return TransientUpstream
+	default:
+		return Unknown
+	}
+}
+
+// InvalidError is a mistake in what the user asked for. Trying again cannot help.
+type InvalidError struct{ Message string }
+
+func (e *InvalidError) Error() string { return e.Message }
+
+// Invalidf makes an InvalidError. The message names the cause and the remedy.
+func Invalidf(format string, args ...any) error {
+	return &InvalidError{Message: fmt.Sprintf(format, args...)}
+}

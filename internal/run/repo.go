@@ -1,0 +1,36 @@
+package run
+
+// Source says where a space gets one of its repos.
+type Source struct {
+	// Location is an absolute local path or a git URL.
+	Location string `json:"location"`
+	// Ref is a branch, tag, full ref name or commit. Empty means the default branch.
+	Ref string `json:"ref,omitempty"`
+	// IncludeChanges carries over a local checkout's uncommitted changes.
+	IncludeChanges bool `json:"includeChanges,omitempty"`
+}
+
+// Work is what was saved of one repo when a run ended.
+type Work struct {
+	// Name is the worktree's folder in the space.
+	Name     string `json:"name"`
+	Location string `json:"location"`
+	// Base is the commit that the space started from, empty for a repo with no commits.
+	Base string `json:"base"`
+	// Head holds the agent's commits and, on top, its uncommitted work.
+	Head string `json:"head"`
+	// Others names saved branches and stashes that Head does not contain.
+	Others []string `json:"others,omitempty"`
+
+	FilesChanged int `json:"filesChanged"`
+	Insertions   int `json:"insertions"`
+	Deletions    int `json:"deletions"`
+}
+
+// GitIdentity is an author or committer.
+type GitIdentity struct {
+	Name  string `json:"name"`
+	Email string `json:"email"`
+}
+
+func (g GitIdentity) String() string { return g.Name + " <" + g.Email + ">" }
