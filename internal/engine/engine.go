@@ -1,0 +1,149 @@
+// Package engine is the server's handle on Temporal: the bundled server, which it starts
+// and keeps alive, or an outside cluster.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	sdklog "go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// Config chooses the Temporal to use: the cluster at Address if that is set, else the bundled server.
+type Config struct {
+	// Program is the path of dispatch-temporal.
+	Program string
+	// Dir holds the bundled server's database, key, last port and log.
+	Dir string
+
+	// Address is the HOST:PORT of an outside cluster.
+	Address string
+	// Namespace is the outside cluster's namespace, "default" if empty.
+	Namespace string
+	// APIKey turns TLS on, unless Address is on loopback.
+	APIKey string
+	// TLS asks for TLS even where nothing else implies it.
+	TLS bool
+	// TLSCert, TLSKey and TLSCA are paths of PEM files. Each turns TLS on.
+	TLSCert, TLSKey, TLSCA string
+
+	// Identity names this client in workflow histories.
+	Identity string
+	// SearchAttributes are the keyword attributes that workflows will set.
+	SearchAttributes []string
+	// Log also receives what the SDK and its workers log.
+	Log *slog.Logger
+}
+
+const defaultNamespace = "default"
+
+// Engine is a connection to Temporal that outlasts Temporal's restarts.
+type Engine struct {
+	cfg     Config
+	client  client.Client
+	bundled *supervisor // nil for an outside cluster
+}
+
+// Open returns once workflows that carry the search attributes can be started.
+// The context bounds the opening only.
+func Open(ctx context.Context, cfg Config) (*Engine, error) {
+	cfg.Log = cmp.Or(cfg.Log, slog.Default())
+	if cfg.Address == "" || cfg.Namespace == "" {
+		cfg.Namespace = defaultNamespace
+	}
+	e := &Engine{cfg: cfg}
+	if err := e.connect(ctx); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+func (e *Engine) connect(ctx context.Context) (err error) {
+	var options client.Options
+	if e.cfg.Address != "" {
+		options, err = e.cfg.outsideOptions()
+	} else if e.bundled, err = supervise(ctx, e.cfg); err == nil {
+		options = e.bundled.clientOptions()
+	}
+	if err != nil {
+		return err
+	}
+	options.Namespace, options.Identity = e.cfg.Namespace, e.cfg.Identity
+	options.Logger = sdklog.NewStructuredLogger(e.cfg.Log)
+	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions,
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
+			MinConnectTimeout: 20 * time.Second,
+		}))
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if e.client, err = client.DialContext(ctx, options); err != nil {
+		return fmt.Errorf("connect to Temporal at %s (check the address, the API key and the TLS settings): %w", options.HostPort, err)
+	}
+	return e.prepareNamespace(ctx)
+}
+
+// Client returns the SDK client, which stays valid until Close.
+func (e *Engine) Client() client.Client { return e.client }
+
+// Namespace returns the namespace that the client works in.
+func (e *Engine) Namespace() string { return e.cfg.Namespace }
+
+// Exports returns the KEY=VALUE pairs, unquoted, that point the temporal CLI at this Temporal.
+// They include the API key.
+func (e *Engine) Exports() []string {
+	if e.bundled == nil {
+		return e.cfg.exports()
+	}
+	p := e.bundled.latest()
+	return Config{Address: p.Address, Namespace: e.cfg.Namespace, APIKey: p.Key}.exports()
+}
+
+// Health returns nil if Temporal is serving now.
+func (e *Engine) Health(ctx context.Context) error {
+	if e.bundled != nil && !e.bundled.latest().alive() {
+		return fmt.Errorf("the bundled Temporal server stopped and is being restarted: see %s", e.bundled.log.path)
+	}
+	if _, err := e.client.CheckHealth(ctx, nil); err != nil {
+		return fmt.Errorf("no answer from Temporal: %w", err)
+	}
+	return nil
+}
+
+// PID returns the bundled server's process id. It is 0 while that is down, and for an outside cluster.
+func (e *Engine) PID() int {
+	if e.bundled != nil {
+		if p := e.bundled.latest(); p.alive() {
+			return p.cmd.Process.Pid
+		}
+	}
+	return 0
+}
+
+// Restarted receives a value after the bundled server has come back. It serves one receiver:
+// restarts that nobody has heard of yet count as one. It never fires for an outside cluster.
+func (e *Engine) Restarted() <-chan struct{} {
+	if e.bundled == nil {
+		return nil
+	}
+	return e.bundled.restarted
+}
+
+// Close ends the client, and the bundled server if there is one. Stop the workers first.
+func (e *Engine) Close() error {
+	if e.client != nil {
+		e.client.Close()
+	}
+	if e.bundled != nil {
+		e.bundled.close()
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+)
+
+const (
+	firstRetryDelay = 100 * time.Millisecond
+	maxRetryDelay   = 5 * time.Second
+)
+
+// supervisor keeps the bundled server running until it is closed.
+type supervisor struct {
+	cfg       Config
+	log       *logFile
+	current   atomic.Pointer[process]
+	restarted chan struct{}
+	stop      context.CancelFunc
+	stopped   chan struct{}
+}
+
+func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create Temporal's data folder: %w", err)
+	}
+	s := &supervisor{
+		cfg:       cfg,
+		log:       &logFile{path: filepath.Join(cfg.Dir, "temporal.log"), limit: 8 << 20},
+		restarted: make(chan struct{}, 1),
+		stopped:   make(chan struct{}),
+	}
+	first, err := launch(ctx, cfg, s.log)
+	if err != nil {
+		return nil, fmt.Errorf("start the bundled Temporal server: %w", err)
+	}
+	s.current.Store(first)
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go s.watch(ctx)
+	return s, nil
+}
+
+func (s *supervisor) watch(ctx context.Context) {
+	defer close(s.stopped)
+	for {
+		old := s.latest()
+		select {
+		case <-ctx.Done():
+			old.kill()
+			return
+		case <-old.exited:
+		}
+		s.cfg.Log.Warn("the bundled Temporal server stopped; restarting it", "cause", old.cmd.ProcessState.String(), "log", s.log.path)
+		next := s.relaunch(ctx)
+		if next == nil {
+			return
+		}
+		s.current.Store(next)
+		close(old.replaced)
+		s.cfg.Log.Info("the bundled Temporal server is back", "pid", next.cmd.Process.Pid, "address", next.Address)
+		select {
+		case s.restarted <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// relaunch tries until it succeeds, and returns nil only when the context ends.
+func (s *supervisor) relaunch(ctx context.Context) *process {
+	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(delay):
+		}
+		p, err := launch(ctx, s.cfg, s.log)
+		if err == nil {
+			return p
+		}
+		if ctx.Err() == nil {
+			s.cfg.Log.Error("the bundled Temporal server did not start", "error", err)
+		}
+	}
+}
+
+// latest returns the last process that served, which may have ended since.
+func (s *supervisor) latest() *process { return s.current.Load() }
+
+// serving waits out a restart.
+func (s *supervisor) serving(ctx context.Context) (*process, error) {
+	for {
+		p := s.latest()
+		if p.alive() {
+			return p, nil
+		}
+		select {
+		case <-p.replaced:
+		case <-s.stopped:
+			return nil, net.ErrClosed
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// clientOptions makes a client whose calls wait during a restart instead of failing, so that
+// pollers build up no backoff, and which follows the server if its port was taken meanwhile.
+func (s *supervisor) clientOptions() client.Options {
+	return client.Options{
+		HostPort: s.latest().Address,
+		Credentials: client.NewAPIKeyDynamicCredentials(func(context.Context) (string, error) {
+			return s.latest().Key, nil
+		}),
+		ConnectionOptions: client.ConnectionOptions{
+			TLSDisabled: true,
+			DialOptions: []grpc.DialOption{grpc.WithContextDialer(s.dial)},
+		},
+	}
+}
+
+func (s *supervisor) dial(ctx context.Context, _ string) (net.Conn, error) {
+	for {
+		p, err := s.serving(ctx)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Address)
+		if err == nil {
+			return conn, nil
+		}
+		// A dying server's port closes a moment before its exit is seen.
+		select {
+		case <-p.exited:
+		case <-time.After(time.Second):
+			return nil, err
+		}
+	}
+}
+
+func (s *supervisor) close() {
+	s.stop()
+	<-s.stopped
+}
