@@ -1,5 +1,11 @@
 package run
 
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
 // ActionKind is what a tool call does, whatever its agent calls the tool.
 type ActionKind string
 
@@ -23,4 +29,9 @@ type Action struct {
 	// Paths are read or written, and Deletes removed. Both are absolute, or relative to the working directory.
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
+}
+
+// Detail is the command, or the files, of the action.
+func (a Action) Detail() string {
+	return cmp.Or(a.Command, strings.Join(slices.Concat(a.Paths, a.Deletes), " "))
 }

@@ -90,6 +90,11 @@ func (u Usage) Add(v Usage) Usage {
 	}
 }
 
+// Sub returns u less v.
+func (u Usage) Sub(v Usage) Usage {
+	return u.Add(Usage{Tokens: Tokens{-v.Input, -v.Output, -v.CacheRead, -v.CacheWrite}, CostMicros: -v.CostMicros})
+}
+
 // Debug makes a debug event of the given kind.
 func Debug(code, format string, args ...any) Event {
 	return Event{Type: EventDebug, Code: code, Text: fmt.Sprintf(format, args...)}

@@ -1,0 +1,35 @@
+package run
+
+import "time"
+
+// ApprovalTimeout is how long a human has to answer before the answer is no.
+const ApprovalTimeout = time.Hour
+
+// ApprovalState is how an Approval stands.
+type ApprovalState string
+
+// The states of an approval.
+const (
+	ApprovalPending ApprovalState = "pending"
+	ApprovalGranted ApprovalState = "approved"
+	ApprovalDenied  ApprovalState = "denied"
+)
+
+// Approval is something that a run asks of a human: leave for an action, or the answer to a question.
+type Approval struct {
+	ID        string `json:"id"`
+	RunID     string `json:"runId"`
+	AgentName string `json:"agentName"`
+	// Action is nil for a question.
+	Action *Action `json:"action,omitempty"`
+	// Text is the question, or why the action needs approval.
+	Text    string   `json:"text"`
+	Options []string `json:"options,omitempty"`
+
+	State ApprovalState `json:"state"`
+	// Answer is the reply to a question, or the reason for a denial.
+	Answer    string    `json:"answer,omitempty"`
+	DecidedBy string    `json:"decidedBy,omitempty"`
+	CreatedAt time.Time `json:"createdAt"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}

@@ -1,0 +1,155 @@
+package run
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// WakeReason is why an agent was started.
+type WakeReason string
+
+// The wake reasons.
+const (
+	WakeUserMessage  WakeReason = "userMessage"
+	WakePipelineStep WakeReason = "pipelineStep"
+	WakeRecovery     WakeReason = "recovery"
+)
+
+// Log is the public record of one run, and the result of its workflow.
+type Log struct {
+	ID          string `json:"id"`
+	WorkspaceID string `json:"workspaceId"`
+	SpaceID     string `json:"spaceId"`
+	SpaceName   string `json:"spaceName"`
+	AgentID     string `json:"agentId"`
+	AgentName   string `json:"agentName"`
+	// Task is the start of the prompt, on one line.
+	Task string `json:"task"`
+	Mode Mode   `json:"mode"`
+	Choice
+
+	Verdict
+	Summary string `json:"summary"`
+	// ErrorCode is the provider's or the adapter's code, and Remedy what to do about a run that did not deliver.
+	ErrorCode string `json:"errorCode,omitempty"`
+	Remedy    string `json:"remedy,omitempty"`
+	// WaitingFor says what an open run is held up by.
+	WaitingFor    string         `json:"waitingFor,omitempty"`
+	StoppedBy     string         `json:"stoppedBy,omitempty"`
+	PausedBy      string         `json:"pausedBy,omitempty"`
+	Paused        bool           `json:"paused,omitempty"`
+	DeniedActions []DeniedAction `json:"deniedActions,omitempty"`
+	Usage
+
+	WakeReason    WakeReason `json:"wakeReason"`
+	MessageID     string     `json:"messageId"`
+	TicketID      string     `json:"ticketId,omitempty"`
+	PipelineRunID string     `json:"pipelineRunId,omitempty"`
+	ActingUserID  string     `json:"actingUserId,omitempty"`
+	RequestedBy   string     `json:"requestedBy"`
+
+	// ChainID is the id of the chain's first run. NextRunID continues the chain; RetriedAs is an operator's new one.
+	ChainID             string `json:"chainId"`
+	Attempt             int    `json:"attempt"`
+	ParentRunID         string `json:"parentRunId,omitempty"`
+	NextRunID           string `json:"nextRunId,omitempty"`
+	RetriedAs           string `json:"retriedAs,omitempty"`
+	ContinuationSummary string `json:"continuationSummary,omitempty"`
+
+	Repos     []Work `json:"repos,omitempty"`
+	SaveError string `json:"saveError,omitempty"`
+	Deliverables
+
+	CreatedAt        time.Time `json:"createdAt"`
+	StartedAt        time.Time `json:"startedAt,omitzero"`
+	EndedAt          time.Time `json:"endedAt,omitzero"`
+	WorkflowID       string    `json:"workflowId"`
+	Host             string    `json:"host,omitempty"`
+	PID              int       `json:"pid,omitempty"`
+	LogPath          string    `json:"logPath,omitempty"`
+	Sandbox          string    `json:"sandbox,omitempty"`
+	WorktreeBackend  string    `json:"worktreeBackend,omitempty"`
+	CredentialSource string    `json:"credentialSource,omitempty"`
+}
+
+// DeniedAction is a tool call that was not let through.
+type DeniedAction struct {
+	Tool   string `json:"tool"`
+	Detail string `json:"detail,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// Run is a Log with what only the server needs to know.
+type Run struct {
+	Log
+	Terms Terms `json:"terms"`
+	// Turn is the chain's place in its space's queue.
+	Turn int64 `json:"turn"`
+	// NotBefore delays a recovery, and Recoveries counts those that the chain has used up.
+	NotBefore  time.Time `json:"notBefore,omitzero"`
+	Recoveries int       `json:"recoveries,omitempty"`
+	// CredentialID tells runs on one provider account apart from others, without revealing the key.
+	CredentialID string `json:"credentialId,omitempty"`
+	// Ending is set once the agent has exited.
+	Ending *Ending `json:"ending,omitempty"`
+	// Execution is the workflow execution that took the run up.
+	Execution Execution `json:"execution,omitzero"`
+}
+
+// Terms are what a request asked of every attempt in its chain.
+type Terms struct {
+	Silence       Duration        `json:"silence"`
+	CeilingMicros int64           `json:"ceilingMicros,omitempty"`
+	OutputSchema  json.RawMessage `json:"outputSchema,omitempty"`
+	AwaitApprover bool            `json:"awaitApprover,omitempty"`
+	Pipeline      bool            `json:"pipeline,omitempty"`
+	Author        GitIdentity     `json:"author"`
+	CoAuthor      *GitIdentity    `json:"coAuthor,omitempty"`
+}
+
+// Execution identifies a Temporal workflow execution. A reset keeps First and changes Current; a new start changes both.
+type Execution struct {
+	First   string `json:"first"`
+	Current string `json:"current"`
+}
+
+// WorkflowID is the id under which the server starts a run's workflow.
+func WorkflowID(runID string) string { return "dispatch-" + runID }
+
+// ShortID is the prefix by which people name a run or a space.
+func ShortID(id string) string { return id[:min(len(id), 8)] }
+
+// ServerTools names the gateway's tools that the run has.
+func (r Run) ServerTools() []string {
+	tools := []string{ToolGetMessages, ToolAskUser}
+	if tool := r.Mode.Profile().Tool; tool != "" {
+		tools = append(tools, tool)
+	}
+	if r.Terms.Pipeline || len(r.Terms.OutputSchema) > 0 {
+		tools = append(tools, ToolSubmitOutput)
+	}
+	return tools
+}
+
+// RequiredTools names the tools that the run must call to deliver.
+func (r Run) RequiredTools() []string {
+	var tools []string
+	if profile := r.Mode.Profile(); profile.Required {
+		tools = append(tools, profile.Tool)
+	}
+	if len(r.Terms.OutputSchema) > 0 {
+		tools = append(tools, ToolSubmitOutput)
+	}
+	return tools
+}
+
+// MissingTools names the required tools whose result has not been accepted yet.
+func (r Run) MissingTools() []string {
+	var missing []string
+	for _, tool := range r.RequiredTools() {
+		if !r.has(tool) {
+			missing = append(missing, tool)
+		}
+	}
+	return missing
+}

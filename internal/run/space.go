@@ -1,0 +1,91 @@
+package run
+
+import (
+	"fmt"
+	"time"
+)
+
+// Workspace holds agents and spaces. Nothing crosses from one to another.
+type Workspace struct {
+	ID             string `json:"id"`
+	Name           string `json:"name"`
+	DefaultAgentID string `json:"defaultAgentId"`
+}
+
+// Agent is a named member of a workspace.
+type Agent struct {
+	ID          string `json:"id"`
+	WorkspaceID string `json:"workspaceId"`
+	Name        string `json:"name"`
+	Choice
+	ContextTokens int      `json:"contextTokens,omitempty"`
+	Silence       Duration `json:"silence,omitempty"`
+}
+
+// GitIdentity is who the agent commits as: never a human.
+func (a Agent) GitIdentity() GitIdentity {
+	return GitIdentity{Name: a.Name + " (agent)", Email: fmt.Sprintf("%s@agents.control-center.local", a.ID)}
+}
+
+// Space is one conversation, with its own worktrees.
+type Space struct {
+	ID          string   `json:"id"`
+	WorkspaceID string   `json:"workspaceId"`
+	Name        string   `json:"name"`
+	Mode        Mode     `json:"mode"`
+	Repos       []Source `json:"repos,omitempty"`
+	// AgentID is the default agent, and Choice what it was last asked to run on here.
+	AgentID string `json:"agentId"`
+	Choice  Choice `json:"choice,omitzero"`
+	// Host holds the worktrees. It is empty until the first provisioning.
+	Host string `json:"host,omitempty"`
+	// Turns counts the chains that have joined the queue, and Messages the messages.
+	Turns    int64 `json:"turns"`
+	Messages int64 `json:"messages"`
+	// TakeOver is set while a human has the space.
+	TakeOver  *TakeOver `json:"takeOver,omitempty"`
+	Deleted   bool      `json:"deleted,omitempty"`
+	UpdatedAt time.Time `json:"updatedAt"`
+}
+
+// TakeOver is a human's hold on a space.
+type TakeOver struct {
+	ID string `json:"id"`
+	By string `json:"by"`
+}
+
+// Message is one entry of a space's conversation.
+type Message struct {
+	ID      string `json:"id"`
+	SpaceID string `json:"spaceId"`
+	// Seq counts the space's messages from 1. Turn is that of the chain that takes, or wrote, the message.
+	Seq     int64  `json:"seq"`
+	Turn    int64  `json:"turn"`
+	ChainID string `json:"chainId,omitempty"`
+	// Queued is set until an agent has the message in its conversation.
+	Queued    bool      `json:"queued,omitempty"`
+	Author    string    `json:"author"`
+	FromAgent bool      `json:"fromAgent,omitempty"`
+	Text      string    `json:"text"`
+	Time      time.Time `json:"time"`
+}
+
+// Session is a conversation that an adapter can resume in a space.
+type Session struct {
+	ID string `json:"id"`
+	// Key is all that must match for a resume: the adapter, its command and the mode.
+	Key string `json:"key"`
+	// Turn is the last turn whose messages the session has seen.
+	Turn int64 `json:"turn"`
+}
+
+// SessionKey is the Key of the sessions that the run can resume.
+func (l Log) SessionKey() string { return fmt.Sprintf("%s %q %s", l.Adapter, l.Command, l.Mode) }
+
+// Prompt is what an agent is given at launch.
+type Prompt struct {
+	// System stays byte-identical between an agent's runs in a space, so that provider caches hit.
+	System string `json:"system"`
+	// Opening is the first message: what is particular to this run, and the task.
+	Opening string `json:"opening"`
+}
