@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// inherited names the server's variables that pass as they are, along with LC_*.
+var inherited = []string{
+	"LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "USER", "LOGNAME",
+	"GOTOOLCHAIN", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION",
+}
+
+func hostEnv() []string {
+	// A read-only module cache in the agent's home could not be deleted with its space.
+	env := []string{"PATH=" + strings.Join(searchPath(), ":"), "USER=" + userName, "LANG=C.UTF-8", "GOFLAGS=-modcacherw"}
+	for _, pair := range os.Environ() {
+		key, _, _ := strings.Cut(pair, "=")
+		if slices.Contains(inherited, key) || strings.HasPrefix(key, "LC_") {
+			env = append(env, pair)
+		}
+	}
+	for key, root := range toolchainRoots() {
+		env = append(env, key+"="+root)
+	}
+	return env
+}
+
+// searchPath leaves out relative entries, which would run programs from the agent's worktree.
+func searchPath() []string {
+	var folders []string
+	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
+		if folder = filepath.Clean(folder); filepath.IsAbs(folder) && !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+		}
+	}
+	if len(folders) == 0 {
+		return []string{"/usr/local/bin", "/usr/bin", "/bin"}
+	}
+	return folders
+}
+
+func (s *Sandbox) environment(p Policy) []string {
+	temp := p.Temp
+	if temp == "" || s.Enabled() && s.tempIsTmp(p) {
+		temp = "/tmp"
+	}
+	pairs := map[string]string{}
+	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, p.Env) {
+		key, _, _ := strings.Cut(pair, "=")
+		pairs[key] = pair
+	}
+	return slices.Sorted(maps.Values(pairs))
+}
+
+// publicGoModules returns the download folder of the host's Go module cache, which lets agents build without a
+// network. It returns nothing where Go is missing, or is set up to fetch private modules, which the cache would hold.
+func publicGoModules(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOMODCACHE", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB")
+	cmd.Dir, cmd.Env = "/", append(os.Environ(), "GOTOOLCHAIN=local")
+	out, err := cmd.Output()
+	var settings struct{ GOMODCACHE, GOPRIVATE, GONOPROXY, GONOSUMDB, GOSUMDB string }
+	if err != nil || json.Unmarshal(out, &settings) != nil {
+		return ""
+	}
+	folder := filepath.Join(settings.GOMODCACHE, "cache", "download")
+	private := settings.GOPRIVATE+settings.GONOPROXY+settings.GONOSUMDB != "" || settings.GOSUMDB == "off"
+	if private || !filepath.IsAbs(folder) || !exists(folder) {
+		return ""
+	}
+	return folder
+}
+
+func goProxyEnv(folder string) []string {
+	if folder == "" {
+		return nil
+	}
+	local := url.URL{Scheme: "file", Path: folder}
+	return []string{"GOPROXY=" + local.String() + ",https://proxy.golang.org,direct"}
+}

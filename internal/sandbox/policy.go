@@ -1,0 +1,93 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Policy says what one process may use. All paths are absolute, and are the same inside as on the host.
+type Policy struct {
+	// Dir is the working directory; the default is the root.
+	Dir string
+	// Writable and ReadOnly must exist. The deeper path decides, and a path in both is read-only.
+	Writable, ReadOnly []string
+	// Home and Temp are writable, and are created if missing. Either may be empty.
+	Home, Temp string
+	// Env holds KEY=VALUE pairs, on top of the allow-list. PATH and the loader's LD_* variables are refused.
+	Env []string
+	// Terminal keeps the caller's controlling terminal, without the means to type into it. Only Command supports it.
+	Terminal bool
+}
+
+func (p Policy) writable() []string {
+	paths := slices.Clone(p.Writable)
+	for _, path := range []string{p.Home, p.Temp} {
+		if path != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (p Policy) paths() []string { return append(p.writable(), p.ReadOnly...) }
+
+// prepare checks the policy and creates its Home and Temp.
+func (p Policy) prepare() error {
+	for _, pair := range p.Env {
+		key, _, found := strings.Cut(pair, "=")
+		if !found || key == "" || strings.ContainsRune(pair, 0) {
+			return errors.New("an environment entry is not of the form KEY=VALUE")
+		}
+		// The loader's variables would act on bubblewrap itself, outside the sandbox.
+		if key == "PATH" || strings.HasPrefix(key, "LD_") {
+			return fmt.Errorf("%s cannot be set for a run; toolchains come from the server's PATH", key)
+		}
+	}
+	for _, path := range p.paths() {
+		if !filepath.IsAbs(path) {
+			return fmt.Errorf("sandbox path %q is not absolute", path)
+		}
+		for _, top := range p.writable() {
+			if err := refuseLinks(filepath.Clean(top), filepath.Clean(path)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, path := range []string{p.Home, p.Temp} {
+		if path == "" {
+			continue
+		}
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refuseLinks keeps a link that an agent left below top from choosing what is mounted at path.
+func refuseLinks(top, path string) error {
+	for ; path != top && within(top, path); path = filepath.Dir(path) {
+		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return fmt.Errorf("%s is a symbolic link in a folder that agents can write, so it is not mounted; remove it", path)
+		}
+	}
+	return nil
+}
+
+// within reports whether path is top or lies below it. Both are clean.
+func within(top, path string) bool {
+	return path == top || strings.HasPrefix(path, strings.TrimSuffix(top, "/")+"/")
+}
+
+// resolved returns path without links, or unchanged if it does not exist.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return filepath.Clean(path)
+}

@@ -1,0 +1,132 @@
+// Package sandbox decides what a process of a run can see: its folders, the host's toolchains and an
+// allow-listed environment. Bubblewrap enforces it.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Config describes the installation.
+type Config struct {
+	// Off runs processes directly on the host, with only the environment filtered.
+	Off bool
+	// DataDir is invisible, except for what a Policy names.
+	DataDir string
+	// Shim is the path of dispatch-shim, which Wrap needs.
+	Shim string
+}
+
+// Sandbox builds commands. It is safe for concurrent use.
+type Sandbox struct {
+	config Config
+	bwrap  string
+	env    []string
+	view   view
+}
+
+const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bubblewrap`) and allow unprivileged user " +
+	"namespaces: on Ubuntu 23.10 and later give bwrap an AppArmor profile with `userns,` or run " +
+	"`sysctl kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere check the sysctls " +
+	"kernel.unprivileged_userns_clone and user.max_user_namespaces. To run agents unconfined, use `--sandbox off`"
+
+// Open finds the host's toolchains and proves the sandbox by running a command in it.
+func Open(ctx context.Context, config Config) (*Sandbox, error) {
+	if config.DataDir == "" {
+		return nil, errors.New("the sandbox needs the path of the data folder")
+	}
+	for _, path := range []*string{&config.DataDir, &config.Shim} {
+		if *path == "" {
+			continue
+		}
+		absolute, err := filepath.Abs(*path)
+		if err != nil {
+			return nil, err
+		}
+		*path = absolute
+	}
+	s := &Sandbox{config: config, env: hostEnv()}
+	modules := publicGoModules(ctx)
+	if config.Off {
+		s.env = append(s.env, goProxyEnv(modules)...)
+		return s, nil
+	}
+	var err error
+	if s.bwrap, err = exec.LookPath("bwrap"); err != nil {
+		return nil, fmt.Errorf("no sandbox: %w. %s", err, remedy)
+	}
+	if err := s.buildView(modules); err != nil {
+		return nil, fmt.Errorf("prepare the sandbox: %w", err)
+	}
+	if err := s.probe(ctx); err != nil {
+		return nil, fmt.Errorf("no sandbox: bubblewrap cannot start here: %w. %s", err, remedy)
+	}
+	return s, nil
+}
+
+func (s *Sandbox) probe(ctx context.Context) error {
+	home := s.ownFile("probe")
+	cmd, err := s.Command(ctx, Policy{Home: home}, "/bin/sh", "-c", ":")
+	if err != nil {
+		return err
+	}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s (%w)", strings.TrimSpace(string(out)), err)
+	}
+	return nil
+}
+
+// Name is "bubblewrap" or "off".
+func (s *Sandbox) Name() string {
+	if s.Enabled() {
+		return "bubblewrap"
+	}
+	return "off"
+}
+
+// Enabled reports whether processes are really confined.
+func (s *Sandbox) Enabled() bool { return !s.config.Off }
+
+// HomeInside returns the path at which the process sees p.Home. That is its host path, and not the user's: toolchains
+// are mounted below the user's home, and no mount point may lie in a folder that the agent controls.
+func (s *Sandbox) HomeInside(p Policy) string {
+	if p.Home == "" {
+		return "/nonexistent"
+	}
+	return filepath.Clean(p.Home)
+}
+
+// GatewayAddress returns a loopback address for a run's bridge to the gateway.
+func (s *Sandbox) GatewayAddress() (string, error) {
+	if s.Enabled() {
+		// Below the ephemeral range, and no development server's default.
+		return "127.0.0.1:29417", nil
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("find a free port for the gateway: %w", err)
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+func (s *Sandbox) ownFile(name string) string {
+	return filepath.Join(s.config.DataDir, "sandbox", name)
+}
+
+// writeOwnFile leaves an unchanged file alone, so that a server can restart on a full disk.
+func (s *Sandbox) writeOwnFile(name, content string) error {
+	path := s.ownFile(name)
+	if old, err := os.ReadFile(path); err == nil && string(old) == content {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(content), 0o600)
+}
