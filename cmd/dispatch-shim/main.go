@@ -1,0 +1,16 @@
+// Command dispatch-shim owns one agent's process on behalf of dispatchd, and is the first process of its sandbox.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/dispatch/dispatch/internal/shim"
+)
+
+func main() {
+	if err := shim.Main(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "dispatch-shim:", err)
+		os.Exit(1)
+	}
+}

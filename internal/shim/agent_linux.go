@@ -1,0 +1,142 @@
+package shim
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const setupTimeout = time.Minute
+
+// lockHandle is a package variable so that the garbage collector never closes it.
+var lockHandle *os.File
+
+// agent is the supervisor's hold on the init and all that runs below it.
+type agent struct {
+	cmd            *exec.Cmd
+	pid            int
+	control        *os.File
+	reports        *json.Decoder
+	stdin          *os.File
+	stdout, stderr *outputPipe
+	terminate      sync.Once
+}
+
+// launch returns once the agent's program is running. On an error no process is left.
+func launch(spec Spec) (*agent, error) {
+	a, err := startInit(spec.Command.Launcher)
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.AfterFunc(setupTimeout, a.kill)
+	defer timeout.Stop()
+	var started report
+	if json.NewEncoder(a.control).Encode(spec) == nil && a.reports.Decode(&started) == nil && started.Error == "" {
+		a.pid = started.PID
+		if len(spec.Command.Launcher) > 0 {
+			a.pid = a.cmd.Process.Pid
+		}
+		return a, nil
+	}
+	a.kill()
+	a.wait()
+	complaint, err := io.ReadAll(a.stderr)
+	reason := cmp.Or(started.Error, strings.TrimSpace(string(complaint)), "the sandbox did not start: "+a.cmd.ProcessState.String())
+	return nil, errors.Join(errors.New(reason), err)
+}
+
+func startInit(launcher []string) (*agent, error) {
+	if len(launcher) == 0 {
+		launcher = []string{"/proc/self/exe"}
+	}
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	control, childControl := os.NewFile(uintptr(pair[0]), "init"), os.NewFile(uintptr(pair[1]), "supervisor")
+	defer childControl.Close()
+	childIn, stdin, inErr := os.Pipe()
+	defer childIn.Close()
+	stdout, childOut, outErr := os.Pipe()
+	defer childOut.Close()
+	stderr, childErr, errErr := os.Pipe()
+	defer childErr.Close()
+	if err := errors.Join(inErr, outErr, errErr); err != nil {
+		return nil, err
+	}
+	lockHandle = os.NewFile(lockFD, lockFile)
+	cmd := exec.Command(launcher[0], append(launcher[1:], "init")...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = ownEnv, childIn, childOut, childErr
+	cmd.ExtraFiles = []*os.File{lockHandle, childControl}
+	// Its own session lets the init outlive a kill of the supervisor's group, and clean up.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("start the sandbox: %w", err)
+	}
+	return &agent{
+		cmd: cmd, control: control, reports: json.NewDecoder(control),
+		stdin: stdin, stdout: &outputPipe{file: stdout}, stderr: &outputPipe{file: stderr},
+	}, nil
+}
+
+// stop may be called again; the earliest deadline holds. Errors only say that the init has ended already.
+func (a *agent) stop(grace time.Duration) {
+	a.terminate.Do(func() { _ = json.NewEncoder(a.control).Encode(opStop) })
+	time.AfterFunc(grace, a.kill)
+}
+
+func (a *agent) kill() { _ = a.cmd.Process.Kill() }
+
+// wait returns when no process of the run is left.
+func (a *agent) wait() Exit {
+	_ = a.cmd.Wait() // The status is in ProcessState.
+	killDescendants()
+	a.stdout.finish()
+	a.stderr.finish()
+	var last report
+	if a.reports.Decode(&last) == nil && last.Exit != nil {
+		return *last.Exit
+	}
+	if status, ok := a.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return exitOf(status)
+	}
+	// The init died without a word, and took the agent with it.
+	return exitOf(syscall.WaitStatus(syscall.SIGKILL))
+}
+
+// outputPipe ends after finish, even if a process outside the run has got hold of the other end.
+type outputPipe struct {
+	file    *os.File
+	drained int
+}
+
+func (p *outputPipe) finish() { _ = p.file.SetReadDeadline(time.Now()) }
+
+func (p *outputPipe) Read(into []byte) (int, error) {
+	n, err := p.file.Read(into)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	raw, err := p.file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var readErr error
+	if err := raw.Control(func(fd uintptr) { n, readErr = syscall.Read(int(fd), into) }); err != nil {
+		return 0, err
+	}
+	const largestPipe = 1 << 20
+	if readErr != nil || n == 0 || p.drained > largestPipe {
+		return 0, io.EOF
+	}
+	p.drained += n
+	return n, nil
+}

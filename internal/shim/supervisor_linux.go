@@ -1,0 +1,152 @@
+package shim
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dispatch/dispatch/internal/unixsock"
+)
+
+const (
+	defaultAbandon = 24 * time.Hour
+	// ownGrace applies when the supervisor itself decides to stop the agent.
+	ownGrace = 5 * time.Second
+)
+
+// Main is the program dispatch-shim.
+func Main(args []string) error {
+	// A parent-death signal fires when the thread that started the child ends.
+	runtime.LockOSThread()
+	syscall.CloseOnExec(lockFD)
+	syscall.CloseOnExec(parentFD)
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	switch {
+	case len(args) == 2 && args[0] == "supervise":
+		return supervise(args[1], os.NewFile(parentFD, "ready"))
+	case len(args) == 1 && args[0] == "init":
+		return runInit(os.NewFile(parentFD, "supervisor"))
+	}
+	return errors.New("this program is started by dispatchd; use `dispatch run`")
+}
+
+// supervisor owns one agent, from its launch to its exit record.
+type supervisor struct {
+	spec        Spec
+	listener    net.Listener
+	journal     *journal
+	input       *input
+	attachments *attachments
+	abandoned   chan struct{}
+	agent       *agent
+}
+
+func supervise(dir string, ready *os.File) error {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	s, err := newSupervisor(dir)
+	if err != nil {
+		_, reportErr := ready.WriteString(err.Error())
+		return errors.Join(err, reportErr)
+	}
+	if s.agent, err = launch(s.spec); err != nil {
+		exit := Record{Kind: KindExit, Exit: &Exit{Code: 127, SetupError: err.Error()}}
+		s.input.end()
+		s.begin(exit, ready)
+		return nil
+	}
+	go func() {
+		select {
+		case <-signals:
+		case <-s.abandoned:
+		}
+		s.agent.stop(ownGrace)
+	}()
+	exited := make(chan Exit, 1)
+	go func() {
+		exit := s.agent.wait()
+		s.input.end()
+		exited <- exit
+	}()
+	go s.input.feed(s.agent.stdin)
+	s.begin(Record{Kind: KindStart, PID: s.agent.pid}, ready)
+
+	var output sync.WaitGroup
+	output.Go(func() { copyStdout(s.agent.stdout, s.journal) })
+	output.Go(func() { copyStderr(s.agent.stderr, s.journal) })
+	exit := <-exited
+	select {
+	case <-s.abandoned:
+		exit.Abandoned = true
+	default:
+	}
+	output.Wait()
+	s.journal.hold(Record{Kind: KindExit, Exit: &exit})
+	return nil
+}
+
+// newSupervisor listens before it claims the folder, so a journal with no listener always means a shim that is gone.
+func newSupervisor(dir string) (*supervisor, error) {
+	s := &supervisor{abandoned: make(chan struct{})}
+	if err := json.NewDecoder(os.Stdin).Decode(&s.spec); err != nil {
+		return nil, fmt.Errorf("read the spec: %w", err)
+	}
+	if err := os.Chdir("/"); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.listener, err = unixsock.Listen(filepath.Join(dir, socketFile)); err != nil {
+		return nil, err
+	}
+	file, err := claim(dir)
+	if err != nil {
+		return nil, err
+	}
+	patience := cmp.Or(s.spec.Abandon, defaultAbandon)
+	s.attachments = &attachments{
+		patience: patience,
+		abandon:  time.AfterFunc(patience, sync.OnceFunc(func() { close(s.abandoned) })),
+	}
+	s.journal = &journal{file: file, grew: s.attachments.wake, abandoned: s.abandoned}
+	s.input = newInput(s.journal)
+	return s, nil
+}
+
+// begin writes the first record and opens for commands. A full disk delays the record, but not the commands.
+func (s *supervisor) begin(first Record, ready *os.File) {
+	err := s.journal.write(first)
+	go s.attachments.serve(s.listener, s.obey)
+	_ = ready.Close() // Start may have died by now, which changes nothing.
+	if err != nil {
+		s.journal.hold(first)
+	}
+}
+
+func (s *supervisor) obey(r request) error {
+	switch r.Op {
+	case opSend:
+		return s.input.send(r.Key, r.Note, r.Line)
+	case opCloseStdin:
+		s.input.close()
+	case opStop:
+		if s.agent != nil {
+			s.agent.stop(r.Grace)
+		}
+	default:
+		return fmt.Errorf("unknown command %q", r.Op)
+	}
+	return nil
+}
