@@ -1,0 +1,46 @@
+# The scripts read these from the environment, exactly as they were typed: make must not expand them.
+override REPO := $(value REPO)
+override TASK := $(value TASK)
+export REPO TASK PREFIX
+MAKEOVERRIDES :=
+
+.PHONY: build run test lint install chaos bench clean go run-tools test-tools
+
+build: go
+	@scripts/build
+
+run: run-tools build
+	@scripts/run
+
+# The bundled server is tested through its built program: with -race it would compile for a quarter of an hour.
+test: test-tools build
+	go test -race -count=1 -timeout 30m ./...
+
+lint: go
+	@scripts/tools golangci-lint workflowcheck
+	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 .tools/bin/golangci-lint run ./...
+	CGO_ENABLED=0 .tools/bin/workflowcheck ./workflows/...
+	cd deploy/temporal && CGO_ENABLED=0 ../../.tools/bin/golangci-lint run ./...
+
+install: build
+	@scripts/install
+
+chaos: test-tools build
+	DISPATCH_CHAOS_FAULTS=200 go test -timeout 60m -run TestChaos -v ./internal/e2e
+
+bench: test-tools build
+	CGO_ENABLED=0 go test -timeout 60m -p 1 -run '^$$' -bench . -benchmem ./...
+
+clean:
+	rm -rf bin dist .tools
+
+go:
+	@scripts/check-go
+
+run-tools: go
+	@scripts/packages git bubblewrap
+
+test-tools: go
+	@scripts/packages git bubblewrap gcc postgresql xfsprogs
+	@scripts/tools temporal

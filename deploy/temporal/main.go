@@ -1,0 +1,64 @@
+// Dispatch-temporal is the Temporal server and its UI on SQLite, as dispatchd runs them.
+//
+//	dispatch-temporal DIR [ATTRIBUTE...]
+//
+// DIR holds the data. A new database starts out with the given keyword search attributes.
+// The program prints one line of JSON, when it serves or has failed to, and logs to stderr.
+// It exits when its stdin closes. There is no orderly shutdown: whatever it has acknowledged
+// is on disk, so every start is the same as a start after a crash.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+// announcement is the line on stdout.
+type announcement struct {
+	Address string `json:"address,omitempty"`
+	UI      string `json:"ui,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+func main() {
+	if len(os.Args) < 2 || strings.HasPrefix(os.Args[1], "-") {
+		fmt.Fprintln(os.Stderr, "usage: dispatch-temporal DIR [ATTRIBUTE...]\ndispatchd starts this program; there is no need to run it by hand.")
+		os.Exit(2)
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // an error also means that the parent is gone
+		os.Exit(0)
+	}()
+	err := serve(os.Args[1], os.Args[2:])
+	fmt.Fprintln(os.Stderr, err)
+	_ = json.NewEncoder(os.Stdout).Encode(announcement{Error: err.Error()}) // stderr has it too
+	os.Exit(1)
+}
+
+// serve returns only on failure.
+func serve(dir string, attributes []string) error {
+	if err := enterFolder(dir); err != nil {
+		return fmt.Errorf("open the data folder: %w", err)
+	}
+	if err := prepareDatabase(attributes); err != nil {
+		return fmt.Errorf("the database in %s: %w", dir, err)
+	}
+	key, err := loadKey()
+	if err != nil {
+		return fmt.Errorf("the key in %s: %w", dir, err)
+	}
+	port, err := frontendPort()
+	if err != nil {
+		return fmt.Errorf("the port in %s: %w", dir, err)
+	}
+	if err := startServer(port, key); err != nil {
+		return err
+	}
+	return serveUI(address(port), key, func(ui string) error {
+		return json.NewEncoder(os.Stdout).Encode(announcement{Address: address(port), UI: ui, Key: string(key)})
+	})
+}

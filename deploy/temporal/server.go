@@ -1,0 +1,108 @@
+package main
+
+import (
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/cluster"
+	"go.temporal.io/server/common/config"
+	"go.temporal.io/server/common/dynamicconfig"
+	"go.temporal.io/server/common/log"
+	"go.temporal.io/server/common/membership/static"
+	"go.temporal.io/server/common/metrics"
+	"go.temporal.io/server/common/primitives"
+	"go.temporal.io/server/temporal"
+)
+
+const clusterName = "dispatch"
+
+var settings = dynamicconfig.StaticClient{
+	dynamicconfig.EnableServerVersionCheck.Key(): false,
+
+	// A step follows the one before at once, and one partition leaves no task waiting away from its poller.
+	dynamicconfig.EnableEagerWorkflowStart.Key():            true,
+	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
+	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+
+	// An activity hears of its cancellation without waiting for a heartbeat.
+	dynamicconfig.EnableCancelActivityWorkerCommand.Key(): true,
+	dynamicconfig.WorkerCommandsEnabled.Key():             true,
+
+	// The default of 10 a second is less than one page of the UI asks for.
+	dynamicconfig.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 200,
+}
+
+// startServer runs all of Temporal's services in this process. They find each other by a
+// static list, so there are no membership ports, and no members left over from a crash.
+func startServer(frontendPort int, key apiKey) error {
+	cfg, err := serverConfig(frontendPort)
+	if err != nil {
+		return err
+	}
+	var names []string
+	hosts := map[primitives.ServiceName]static.Hosts{}
+	for name, service := range cfg.Services {
+		names = append(names, name)
+		hosts[primitives.ServiceName(name)] = static.SingleLocalHost(address(service.RPC.GRPCPort))
+	}
+	server, err := temporal.NewServer(
+		temporal.WithConfig(cfg),
+		temporal.ForServices(names),
+		temporal.WithStaticHosts(hosts),
+		temporal.WithDynamicConfigClient(settings),
+		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn"}))),
+		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
+		temporal.WithAuthorizer(adminsOnly{}),
+		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return key }),
+	)
+	if err != nil {
+		return err
+	}
+	return server.Start()
+}
+
+func serverConfig(frontendPort int) (*config.Config, error) {
+	internode, err := internodeTLS()
+	if err != nil {
+		return nil, err
+	}
+	services, err := serviceConfigs(frontendPort)
+	if err != nil {
+		return nil, err
+	}
+	return &config.Config{
+		Global:   config.Global{Membership: config.Membership{BroadcastAddress: loopback}, TLS: config.RootTLS{Internode: internode}},
+		Services: services,
+		Persistence: config.Persistence{
+			DefaultStore:     "sqlite",
+			VisibilityStore:  "sqlite",
+			NumHistoryShards: 1,
+			DataStores:       map[string]config.DataStore{"sqlite": {SQL: databaseConfig()}},
+		},
+		ClusterMetadata: &cluster.Config{
+			FailoverVersionIncrement: 10,
+			MasterClusterName:        clusterName,
+			CurrentClusterName:       clusterName,
+			ClusterInformation: map[string]cluster.ClusterInformation{
+				clusterName: {Enabled: true, InitialFailoverVersion: 1, RPCAddress: address(frontendPort)},
+			},
+		},
+	}, nil
+}
+
+func serviceConfigs(frontendPort int) (map[string]config.Service, error) {
+	on := func(port int) config.Service {
+		return config.Service{RPC: config.RPC{BindOnIP: loopback, GRPCPort: port}}
+	}
+	services := map[string]config.Service{string(primitives.FrontendService): on(frontendPort)}
+	taken := []int{frontendPort}
+	for _, name := range []primitives.ServiceName{
+		primitives.InternalFrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService,
+	} {
+		port, err := freePort(taken)
+		if err != nil {
+			return nil, err
+		}
+		services[string(name)], taken = on(port), append(taken, port)
+	}
+	return services, nil
+}
