@@ -42,10 +42,7 @@ func (r Rule) statement() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s", r.Effect, r.Class))
 }
 
-var (
-	camelCase = regexp.MustCompile(`^[a-z]+([A-Z][a-z]*)+$`)
-	plainWord = regexp.MustCompile(`^[\pL\pN_./:=@%+,-]+$`)
-)
+var camelCase = regexp.MustCompile(`^[a-z]+([A-Z][a-z]*)+$`)
 
 // ParseRule checks a rule as a user wrote it. The target is a class in any
 // letter case, or the first words of a command. Every error is a *run.InvalidError.
@@ -69,12 +66,7 @@ func ParseRule(scope Scope, target, effect string) (Rule, error) {
 			return rule, nil
 		}
 	}
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	rule.Prefix = strings.Join(words, " ")
+	rule.Prefix = quote(words)
 	if len(rule.Prefix) > MaxPrefixBytes {
 		return Rule{}, errLongPrefix
 	}
@@ -97,7 +89,7 @@ func prefixWords(prefix string) ([]string, error) {
 		if err != nil {
 			return nil, notPlain
 		}
-		text := literal(word, nil)
+		text := literal(word, variables{})
 		if strings.Contains(text, unknown) || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 			return nil, notPlain
 		}

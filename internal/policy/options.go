@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// arguments is a command's words after its name, sorted the way getopt would.
+type arguments struct {
+	options  map[string][]string
+	operands []string
+}
+
+// parseArguments sorts words. valued lists, with spaces between, the options
+// that take a value. With leading set, options end at the first operand.
+func parseArguments(words []string, valued string, leading bool) arguments {
+	args := arguments{options: map[string][]string{}}
+	takesValue := strings.Fields(valued)
+	for i := 0; i < len(words); i++ {
+		word := words[i]
+		isOperand := len(word) < 2 || word[0] != '-'
+		switch {
+		case word == "--":
+			args.operands = append(args.operands, words[i+1:]...)
+			return args
+		case isOperand && leading:
+			args.operands = words[i:]
+			return args
+		case isOperand:
+			args.operands = append(args.operands, word)
+			continue
+		}
+		name, value, attached := strings.Cut(word, "=")
+		if word[1] != '-' {
+			// In a cluster such as -xzf, all after the first option with a value is that value.
+			end := 1
+			for ; end < len(word)-1 && !slices.Contains(takesValue, "-"+word[end:end+1]); end++ {
+				args.options["-"+word[end:end+1]] = nil
+			}
+			name, value = "-"+word[end:end+1], word[end+1:]
+			attached = value != ""
+		}
+		if !attached && slices.Contains(takesValue, name) && i+1 < len(words) {
+			i++
+			value = words[i]
+		}
+		args.options[name] = append(args.options[name], value)
+	}
+	return args
+}
+
+// has reports whether any of the options, listed with spaces between, was given.
+func (a arguments) has(names string) bool {
+	return slices.ContainsFunc(strings.Fields(names), func(name string) bool {
+		_, given := a.options[name]
+		return given
+	})
+}
+
+// values returns what the options, listed with spaces between, were set to.
+func (a arguments) values(names string) []string {
+	var values []string
+	for name := range strings.FieldsSeq(names) {
+		values = append(values, a.options[name]...)
+	}
+	return values
+}
+
+// after returns the words without the first n.
+func after(words []string, n int) []string { return words[min(n, len(words)):] }
+
+func firstOr(words []string, fallback string) string {
+	if len(words) == 0 {
+		return fallback
+	}
+	return words[0]
+}
