@@ -1,0 +1,72 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+)
+
+var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// IsID reports whether s is a full object id.
+func IsID(s string) bool { return objectID.MatchString(s) }
+
+// Format names the hash function that made an object id.
+func Format(id string) string {
+	if len(id) == 64 {
+		return "sha256"
+	}
+	return "sha1"
+}
+
+// Pack writes a thin pack of all that the commits in tips reach and those in known do not.
+// Empty ids are skipped.
+func (g Git) Pack(ctx context.Context, w io.Writer, tips, known []string) error {
+	var revs strings.Builder
+	for prefix, ids := range map[string][]string{"": tips, "^": known} {
+		for _, id := range ids {
+			if id != "" {
+				revs.WriteString(prefix + id + "^{commit}\n")
+			}
+		}
+	}
+	return g.Stream(ctx, strings.NewReader(revs.String()), w, "pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout")
+}
+
+// Transfer copies to another repo what Pack selects. The receiver trusts nothing: it checks every
+// object as fsck does, and that none links to a missing one. A fetch from a bundle would skip
+// these checks before git 2.46.
+func (g Git) Transfer(ctx context.Context, to Git, tips, known []string) error {
+	r, w := io.Pipe()
+	packed := make(chan error, 1)
+	go func() { packed <- errors.Join(g.Pack(ctx, w, tips, known), w.Close()) }()
+	received := to.Stream(ctx, r, nil, "index-pack", "--stdin", "--fix-thin", "--strict")
+	closed := r.Close()
+	return errors.Join(received, closed, <-packed)
+}
+
+// ClearLocks removes the lock files that a killed git left in gitDir, a folder in root. Nothing
+// may be using the repo. No link is followed out of root, and a damaged repo is no error.
+func ClearLocks(root, gitDir string) (err error) {
+	dir, err := os.OpenRoot(root)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	return fs.WalkDir(dir.FS(), gitDir, func(name string, entry fs.DirEntry, unreadable error) error {
+		switch {
+		case unreadable != nil:
+			return fs.SkipDir
+		case entry.IsDir() && name == path.Join(gitDir, "objects"):
+			return fs.SkipDir
+		case !entry.IsDir() && strings.HasSuffix(name, ".lock"):
+			return dir.Remove(name)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,132 @@
+package worktree
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// Checkout is the state of a user's repo.
+type Checkout struct {
+	Root string
+	// Head is empty if there are no commits.
+	Head string
+	// Branch is empty if HEAD is detached.
+	Branch string
+	// Dirty is true if there are uncommitted changes, or untracked files that are not ignored.
+	Dirty bool
+}
+
+// Inspect describes the repo that holds dir, and changes nothing in it.
+func Inspect(ctx context.Context, dir string) (Checkout, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return Checkout{}, err
+	}
+	start, err := source.Resolve(ctx, run.Source{Location: dir, Ref: "HEAD"})
+	if err != nil {
+		return Checkout{}, err
+	}
+	var changes []string
+	if start.Checkout {
+		changes, err = source.Changes(ctx, start.Location)
+	}
+	return Checkout{Root: start.Location, Head: start.Commit, Branch: start.Branch, Dirty: len(changes) > 0}, err
+}
+
+// Fetch adds a bundle's work to the user's repo: work.Head as branch, and each of work.Others as
+// branch-NAME. It returns those names, and makes all of them or none. It touches no other ref, no
+// file and not the index. A branch that exists only ever moves forward.
+func Fetch(ctx context.Context, repoDir, bundleFile string, work run.Work, branch string) (branches []string, err error) {
+	if _, err := source.Locate(ctx, repoDir); err != nil {
+		return nil, err
+	}
+	repo := git.User(repoDir)
+	if _, valid, err := repo.Ask(ctx, "check-ref-format", "refs/heads/"+branch); err != nil {
+		return nil, err
+	} else if !valid || branch == "HEAD" || strings.HasPrefix(branch, "-") {
+		return nil, run.Invalidf("%q is not a valid branch name: choose another", branch)
+	}
+	tips, err := unbundle(ctx, repo, repoDir, bundleFile, work)
+	if err != nil {
+		return nil, err
+	}
+	var updates strings.Builder
+	for _, other := range append([]string{""}, work.Others...) {
+		name, id := branch, tips[bundleHead]
+		if other != "" {
+			name, id = branch+"-"+other, tips[bundleOthers+other]
+		}
+		if id == "" || tips[bundleHead] != work.Head {
+			return nil, run.Invalidf("the bundle does not hold this run's work on %s: download it again", work.Name)
+		}
+		update, err := planBranch(ctx, repo, name, id)
+		if err != nil {
+			return nil, err
+		}
+		updates.WriteString(update)
+		branches = append(branches, name)
+	}
+	err = repo.Stream(ctx, strings.NewReader(updates.String()), nil, "update-ref", "--no-deref", "-m", "dispatch fetch", "--stdin")
+	if refusal := git.Refusal(err); refusal != nil {
+		return nil, run.Invalidf("cannot make the branch %s: choose another name (%s)", branch, refusal.Stderr)
+	} else if err != nil {
+		return nil, err
+	}
+	return branches, nil
+}
+
+// unbundle stores a bundle's objects and returns its tips by ref.
+func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, work run.Work) (map[string]string, error) {
+	if work.Base != "" {
+		if base, err := repo.Commit(ctx, work.Base); err != nil {
+			return nil, err
+		} else if base == "" {
+			return nil, run.Invalidf("%s lacks commit %.12s, on which the work is based: run this in a clone of %s, after `git fetch`", repoDir, work.Base, work.Location)
+		}
+	}
+	bundleFile, err := filepath.Abs(bundleFile)
+	if err != nil {
+		return nil, err
+	}
+	out, err := repo.Output(ctx, "bundle", "unbundle", bundleFile)
+	tips := map[string]string{}
+	for line := range strings.SplitSeq(out, "\n") {
+		id, ref, _ := strings.Cut(line, " ")
+		tips[ref] = id
+	}
+	return tips, err
+}
+
+// planBranch returns the update-ref command, if any is needed, that makes a branch contain id.
+func planBranch(ctx context.Context, repo git.Git, name, id string) (string, error) {
+	ref := "refs/heads/" + name
+	old, err := repo.Commit(ctx, ref)
+	if err != nil {
+		return "", err
+	}
+	if old != "" {
+		switch shared, _, err := repo.Ask(ctx, "merge-base", old, id); {
+		case err != nil || shared == id:
+			return "", err
+		case shared != old:
+			return "", run.Invalidf("the branch %s has commits that this work lacks: choose another name, or delete the branch", name)
+		}
+	}
+	worktrees, err := repo.Output(ctx, "worktree", "list", "--porcelain")
+	if err != nil {
+		return "", err
+	}
+	if strings.Contains(worktrees+"\n", "\nbranch "+ref+"\n") {
+		return "", run.Invalidf("the branch %s is checked out: choose another name, or switch to another branch", name)
+	}
+	if old == "" {
+		return fmt.Sprintf("create %s %s\n", ref, id), nil
+	}
+	return fmt.Sprintf("update %s %s %s\n", ref, id, old), nil
+}

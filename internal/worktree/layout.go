@@ -1,0 +1,109 @@
+package worktree
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/mirror"
+	"github.com/dispatch/dispatch/internal/worktree/snapshot"
+)
+
+const (
+	// workFolder holds a space's trees. It is the most of a space that an agent can rearrange.
+	workFolder   = "work"
+	manifestFile = "space.json"
+)
+
+// manifest describes a space: as it was built, in its folder, and as each run left it, in saved work.
+type manifest struct {
+	Space string `json:"space"`
+	Run   string `json:"run,omitempty"`
+	// Repos has each submodule after its parent.
+	Repos []repo `json:"repos"`
+}
+
+// repo is a tree, or a submodule in one.
+type repo struct {
+	// Work.Name is the path from the work folder.
+	Work run.Work `json:"work"`
+	// Parent is the name of the repo of which this is a submodule.
+	Parent string    `json:"parent,omitempty"`
+	Mirror mirror.ID `json:"mirror"`
+	// Branch is the one that the space started on.
+	Branch string            `json:"branch,omitempty"`
+	State  snapshot.Snapshot `json:"state"`
+}
+
+var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)
+
+func checkID(id string) error {
+	if !validID.MatchString(id) {
+		return run.Invalidf("%q is not an id: use up to 200 letters, digits and dashes", id)
+	}
+	return nil
+}
+
+func (m *Manager) root(spaceID string) string { return filepath.Join(m.dir, "spaces", spaceID) }
+
+func (m *Manager) latestFile(spaceID string) string {
+	return filepath.Join(m.dir, "saved", "spaces", spaceID, "latest.json")
+}
+
+func (m *Manager) runFile(runID string) string {
+	return filepath.Join(m.dir, "saved", "runs", runID+".json")
+}
+
+// storeDir is the bare repo that holds one space's saved work on one repo.
+func (m *Manager) storeDir(spaceID string, r repo) string {
+	sum := sha256.Sum256([]byte(r.Work.Name))
+	return filepath.Join(m.dir, "saved", "spaces", spaceID, fmt.Sprintf("%x.git", sum[:8]))
+}
+
+func (m *Manager) store(spaceID string, r repo) git.Git {
+	return git.Isolated(m.storeDir(spaceID, r)).With("GIT_DIR=.")
+}
+
+// current returns a space's last save, or else how it was built.
+func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
+	if mf, found, err = readManifest(m.latestFile(spaceID)); found || err != nil {
+		return mf, found, err
+	}
+	return readManifest(filepath.Join(m.root(spaceID), manifestFile))
+}
+
+func readManifest(path string) (mf manifest, found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return mf, false, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &mf)
+	}
+	if err != nil {
+		return mf, false, fmt.Errorf("read %s: %w", path, err)
+	}
+	return mf, true, nil
+}
+
+// writeManifest leaves the old file or the new one, whenever it is interrupted.
+func writeManifest(path string, mf manifest) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.Create(path + ".new")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(file).Encode(mf), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

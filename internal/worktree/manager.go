@@ -1,0 +1,116 @@
+// Package worktree gives each space isolated checkouts of its repos, saves what agents do in them,
+// and hands that work back to the user. It never writes to a source repo, except in Fetch.
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree/mirror"
+	"github.com/dispatch/dispatch/internal/worktree/reflink"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+	"github.com/dispatch/dispatch/internal/worktree/trash"
+	"github.com/dispatch/dispatch/internal/worktree/turn"
+)
+
+// The backends that Manager.Backend can name.
+const (
+	BackendCopy    = "copy"
+	BackendReflink = "reflink"
+)
+
+// Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
+// use, but only one may be open on a folder.
+type Manager struct {
+	dir     string
+	backend string
+	box     *sandbox.Sandbox
+	bin     *trash.Bin
+	mirrors *mirror.Set
+	spaces  turn.Locks
+}
+
+// Open chooses the backend for good: "copy", "cow", which fails without copy-on-write, or "auto".
+// It starts to delete what an earlier process left half built or half deleted.
+func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
+	dir, err := filepath.Abs(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "trash"} {
+		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	m := &Manager{box: box}
+	if m.dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return nil, err
+	}
+	if m.bin, err = trash.Open(filepath.Join(m.dir, "trash")); err != nil {
+		return nil, err
+	}
+	m.mirrors = mirror.New(filepath.Join(m.dir, "mirrors"), m.bin)
+	if m.backend, err = m.chooseBackend(cmp.Or(backend, "auto")); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Manager) chooseBackend(wanted string) (string, error) {
+	if wanted == BackendCopy {
+		return BackendCopy, nil
+	}
+	if wanted != "auto" && wanted != "cow" {
+		return "", run.Invalidf("unknown worktree backend %q: use auto, copy or cow", wanted)
+	}
+	scratch, err := m.bin.Scratch()
+	if err != nil {
+		return "", err
+	}
+	defer m.bin.Release(scratch)
+	switch err := reflink.Probe(scratch); {
+	case err == nil:
+		return BackendReflink, nil
+	case !errors.Is(err, errors.ErrUnsupported):
+		return "", fmt.Errorf("probe for copy-on-write: %w", err)
+	case wanted == "cow":
+		return "", run.Invalidf("the filesystem of %s has no copy-on-write: put the data folder on XFS or btrfs, or use --worktree auto", m.dir)
+	}
+	return BackendCopy, nil
+}
+
+// Backend names how trees get their files.
+func (m *Manager) Backend() string { return m.backend }
+
+// Close interrupts background deletion, which the next Open resumes.
+func (m *Manager) Close() error {
+	m.bin.Close()
+	return nil
+}
+
+// Check returns a *run.InvalidError for a source that cannot work. It uses no network.
+func Check(ctx context.Context, src run.Source) error { return source.Check(ctx, src) }
+
+// Remove makes a space's folder vanish at once and deletes it in the background. It saves nothing
+// itself; what was saved stays.
+func (m *Manager) Remove(spaceID string) error {
+	release, err := m.takeSpace(context.Background(), spaceID)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return m.bin.Discard(m.root(spaceID))
+}
+
+func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
+	if err := checkID(spaceID); err != nil {
+		return nil, err
+	}
+	return m.spaces.Take(ctx, spaceID)
+}

@@ -1,0 +1,167 @@
+// Package mirror keeps our own copy of each source repo. Trees and saved work borrow its objects,
+// so it never drops one; and sandboxes can read it, so it holds nothing that came from a space.
+package mirror
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+	"github.com/dispatch/dispatch/internal/worktree/trash"
+	"github.com/dispatch/dispatch/internal/worktree/turn"
+)
+
+// ID names one mirror.
+type ID struct {
+	Key    string `json:"key"`
+	Format string `json:"format"`
+}
+
+// Set is all the mirrors in a folder.
+type Set struct {
+	dir   string
+	bin   *trash.Bin
+	locks turn.Locks
+
+	mu     sync.Mutex
+	recent map[string]answer // by location
+}
+
+type answer struct {
+	src   run.Source
+	asked time.Time
+	id    ID
+	start source.Start
+}
+
+// New returns the mirrors in dir.
+func New(dir string, bin *trash.Bin) *Set {
+	return &Set{dir: dir, bin: bin, recent: map[string]answer{}}
+}
+
+func (s *Set) gitDir(id ID) string { return filepath.Join(s.dir, id.Key, "repo.git") }
+
+// Objects is the folder that borrowers must be able to read.
+func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "objects") }
+
+// Git runs commands in a mirror.
+func (s *Set) Git(id ID) git.Git { return git.Isolated(s.gitDir(id)).With("GIT_DIR=.") }
+
+// Update makes a mirror hold the commit at which src starts now. Callers that wait together share
+// one update, yet none gets an answer that is older than its call.
+func (s *Set) Update(ctx context.Context, src run.Source) (ID, source.Start, error) {
+	called := time.Now()
+	release, err := s.locks.Take(ctx, "source "+src.Location)
+	if err != nil {
+		return ID{}, source.Start{}, err
+	}
+	defer release()
+	s.mu.Lock()
+	last := s.recent[src.Location]
+	s.mu.Unlock()
+	if last.src == src && last.asked.After(called) {
+		return last.id, last.start, nil
+	}
+
+	asked := time.Now()
+	start, err := source.Resolve(ctx, src)
+	if err != nil {
+		return ID{}, start, err
+	}
+	sum := sha256.Sum256([]byte(start.Format + start.Location))
+	id := ID{Key: fmt.Sprintf("%x", sum[:12]), Format: start.Format}
+	if start.Commit, err = s.fetch(ctx, id, start); err != nil {
+		return ID{}, start, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.recent[src.Location] = answer{src, asked, id, start}
+	return id, start, nil
+}
+
+// fetch pins the start under a ref that is never moved or deleted, and returns its commit.
+func (s *Set) fetch(ctx context.Context, id ID, start source.Start) (string, error) {
+	release, err := s.locks.Take(ctx, "mirror "+id.Key)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	if err := s.create(ctx, id); err != nil || start.Commit == "" {
+		return "", err
+	}
+	pin := "refs/pins/" + start.Commit
+	if commit, err := s.Git(id).Commit(ctx, pin); commit != "" || err != nil {
+		return commit, err
+	}
+	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
+		return "", err
+	}
+	history := "--update-shallow"
+	if start.Partial {
+		history = "--depth=1"
+	}
+	err = git.User(s.gitDir(id)).With("GIT_DIR=.").Run(ctx,
+		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
+		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
+		"fetch", "--quiet", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", history,
+		"--", start.Location, start.Commit+":"+pin)
+	if err != nil {
+		return "", source.Explain(start.Location, err)
+	}
+	commit, err := s.Git(id).Commit(ctx, pin)
+	if commit == "" && err == nil {
+		err = run.Invalidf("%s of %s is not a commit: name a branch, tag or commit", start.Commit, start.Location)
+	}
+	return commit, err
+}
+
+func (s *Set) create(ctx context.Context, id ID) error {
+	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	scratch, err := s.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer s.bin.Release(scratch)
+	if err := initRepo(ctx, id, filepath.Join(scratch, id.Key, "repo.git"), "--bare"); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(scratch, id.Key), filepath.Join(s.dir, id.Key))
+}
+
+func initRepo(ctx context.Context, id ID, dir string, flags ...string) error {
+	return git.Isolated("/").Run(ctx, append([]string{"init", "--quiet", "--template=", "--object-format=" + id.Format, dir}, flags...)...)
+}
+
+// InitBare makes a bare repo that borrows objects from the mirror and from any further object folders.
+func (s *Set) InitBare(ctx context.Context, id ID, gitDir string, further ...string) error {
+	if err := initRepo(ctx, id, gitDir, "--bare"); err != nil {
+		return err
+	}
+	return s.lend(id, gitDir, further...)
+}
+
+func (s *Set) lend(id ID, gitDir string, further ...string) error {
+	alternates := strings.Join(append([]string{s.Objects(id)}, further...), "\n") + "\n"
+	if err := os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(alternates), 0o666); err != nil {
+		return err
+	}
+	shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(gitDir, "shallow"), shallow, 0o666)
+}

@@ -1,0 +1,140 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree/snapshot"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// Save stores all that a space's trees hold as the work of a run, and changes nothing in them. No
+// agent may be running. It returns one Work for each tree, followed by one for each of its
+// submodules that changed, named TREE/PATH. A space that was never provisioned has none.
+//
+// It can be repeated. Once a later run of the space is saved, a run's work is final.
+func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.GitIdentity) ([]run.Work, error) {
+	if err := checkID(runID); err != nil {
+		return nil, err
+	}
+	release, err := m.takeSpace(ctx, spaceID)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	mf, known, err := m.current(spaceID)
+	if !known {
+		return nil, err
+	}
+	if earlier, saved, err := readManifest(m.runFile(runID)); err != nil || saved && mf.Run != runID {
+		return earlier.works(), err
+	}
+
+	// Submodules go first, so that their parents can point at what was saved of them.
+	var failures error
+	for i, r := range slices.Backward(mf.Repos) {
+		if saved, err := m.saveRepo(ctx, mf, r, author); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("save %s: %w", r.Work.Name, err))
+		} else {
+			mf.Repos[i] = saved
+		}
+	}
+	if failures != nil {
+		return nil, failures
+	}
+	mf.Run = runID
+	if err := writeManifest(m.latestFile(spaceID), mf); err != nil {
+		return nil, err
+	}
+	return mf.works(), writeManifest(m.runFile(runID), mf)
+}
+
+func (mf manifest) works() []run.Work {
+	var works []run.Work
+	for _, r := range mf.Repos {
+		if r.Parent == "" || r.Work.Head != r.Work.Base || len(r.Work.Others) > 0 {
+			works = append(works, r.Work)
+		}
+	}
+	return works
+}
+
+// present reports whether a repo still has a folder. One that has none keeps its last save.
+func (m *Manager) present(spaceID string, r repo) (dir string, ok bool) {
+	dir = filepath.Join(m.root(spaceID), workFolder, r.Work.Name)
+	return dir, source.IsRealDir(dir) && (r.Parent == "" || !isEmpty(dir))
+}
+
+func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.GitIdentity) (repo, error) {
+	scratch, err := m.bin.Scratch()
+	if err != nil {
+		return r, err
+	}
+	defer m.bin.Release(scratch)
+	if err := m.openStore(ctx, mf.Space, r, scratch); err != nil {
+		return r, err
+	}
+	dir, ok := m.present(mf.Space, r)
+	if !ok {
+		return r, nil
+	}
+	stored := filepath.Join(m.storeDir(mf.Space, r), "objects")
+	capture := snapshot.Capture{
+		Dir: dir, Launch: m.confine(mf, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
+		Submodules: map[string]string{},
+		NewRepo: func(ctx context.Context, further ...string) (string, error) {
+			gitDir, err := os.MkdirTemp(scratch, "repo-")
+			if err != nil {
+				return "", err
+			}
+			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, append([]string{stored}, further...)...)
+		},
+	}
+	for _, sub := range mf.Repos {
+		if _, ok := m.present(mf.Space, sub); ok && sub.Parent == r.Work.Name {
+			capture.Submodules[strings.TrimPrefix(sub.Work.Name, sub.Parent+"/")] = sub.Work.Head
+		}
+	}
+	if r.State, err = capture.Take(ctx); err != nil {
+		return r, err
+	}
+	r.Work, err = summarize(ctx, capture.Store, r)
+	return r, err
+}
+
+func (m *Manager) openStore(ctx context.Context, spaceID string, r repo, scratch string) error {
+	dir := m.storeDir(spaceID, r)
+	if err := git.ClearLocks(dir, "."); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	aside := filepath.Join(scratch, "store")
+	if err := errors.Join(m.mirrors.InitBare(ctx, r.Mirror, aside), os.MkdirAll(filepath.Dir(dir), 0o700)); err != nil {
+		return err
+	}
+	return os.Rename(aside, dir)
+}
+
+// confine returns a way to run git that can read the space's trees and write only to scratch.
+func (m *Manager) confine(mf manifest, scratch, stored string) git.Launcher {
+	space := m.describe(mf)
+	policy := sandbox.Policy{
+		Dir: scratch, Writable: []string{scratch},
+		ReadOnly: append(space.ReadOnly, filepath.Join(space.Root, workFolder), stored),
+		Home:     filepath.Join(scratch, "home"), Temp: filepath.Join(scratch, "tmp"),
+	}
+	return func(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {
+		policy := policy
+		policy.Env = env
+		return m.box.Command(ctx, policy, argv...)
+	}
+}

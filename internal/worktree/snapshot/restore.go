@@ -1,0 +1,59 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/mirror"
+)
+
+// Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state:
+// commits as commits, and uncommitted work as unstaged changes. The objects come from store.
+func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base string) error {
+	if slices.ContainsFunc(s.Tips(), func(id string) bool { return id != base }) {
+		if err := store.Transfer(ctx, tree, s.Tips(), []string{base}); err != nil {
+			return err
+		}
+	}
+	var branches strings.Builder
+	for name, id := range s.Branches {
+		fmt.Fprintf(&branches, "create refs/heads/%s %s\n", name, id)
+	}
+	head := []string{"symbolic-ref", "HEAD", "refs/heads/" + s.Branch}
+	if s.Branch == "" {
+		head = []string{"update-ref", "--no-deref", "HEAD", s.Commit}
+	}
+	// The reflog would otherwise name this host's user.
+	tree = tree.With("GIT_COMMITTER_NAME=Dispatch", "GIT_COMMITTER_EMAIL=dispatch@localhost")
+	if err := tree.Run(ctx, head...); err != nil {
+		return err
+	}
+	if err := tree.Stream(ctx, strings.NewReader(branches.String()), nil, "update-ref", "--stdin"); err != nil {
+		return err
+	}
+	for _, id := range slices.Backward(s.Stashes) {
+		if err := tree.Run(ctx, "update-ref", "--create-reflog", "-m", "saved stash", "refs/stash", id); err != nil {
+			return err
+		}
+	}
+	if s.Head != base {
+		if err := mirror.WriteFiles(ctx, tree, s.Head); err != nil {
+			return err
+		}
+	}
+	if s.Head == s.Commit {
+		return nil
+	}
+	if err := tree.Run(ctx, "reset", "--quiet"); err != nil {
+		return err
+	}
+	// An ignored file can only be here because it was added by force, so it stays tracked.
+	forced, err := tree.Output(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+	if err != nil {
+		return err
+	}
+	return tree.Stream(ctx, strings.NewReader(forced), nil, "update-index", "--add", "-z", "--stdin")
+}

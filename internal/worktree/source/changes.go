@@ -1,0 +1,95 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/dispatch/dispatch/internal/git"
+)
+
+// Changes lists the paths in a checkout that differ from its HEAD, ignored files left out.
+func Changes(ctx context.Context, checkout string) ([]string, error) {
+	paths, err := git.User(checkout).Records(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+	for i, line := range paths {
+		paths[i] = line[min(len(line), len("XY ")):]
+	}
+	return paths, err
+}
+
+// CopyChanges makes tree, a fresh checkout of the same commit, hold checkout's uncommitted changes.
+// It does not go into submodules or nested repos.
+func CopyChanges(ctx context.Context, checkout, tree string) (err error) {
+	paths, err := Changes(ctx, checkout)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(tree)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, root.Close()) }()
+
+	// All removals come first, since a file may have taken the place of a folder or the reverse.
+	files := map[string]fs.FileMode{}
+	for _, path := range paths {
+		info, err := os.Lstat(filepath.Join(checkout, path))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return err
+		}
+		present := err == nil && IsRealDir(filepath.Dir(filepath.Join(checkout, filepath.Clean(path))))
+		if present && info.IsDir() && IsRealDir(filepath.Join(tree, path)) {
+			continue
+		}
+		if present && (info.Mode().IsRegular() || info.Mode().Type() == fs.ModeSymlink) {
+			files[path] = info.Mode()
+		}
+		if IsRealDir(filepath.Dir(filepath.Join(tree, path))) {
+			if err := root.RemoveAll(filepath.Clean(path)); err != nil {
+				return err
+			}
+		}
+	}
+	for path, mode := range files {
+		if err := errors.Join(ctx.Err(), copyFile(filepath.Join(checkout, path), root, path, mode)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsRealDir reports whether path is a folder that is reached through no link.
+func IsRealDir(path string) bool {
+	if real, err := filepath.EvalSymlinks(path); err != nil || real != path {
+		return false
+	}
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+func copyFile(from string, root *os.Root, path string, mode fs.FileMode) error {
+	if err := root.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	if mode.Type() == fs.ModeSymlink {
+		link, err := os.Readlink(from)
+		if err != nil {
+			return err
+		}
+		return root.Symlink(link, path)
+	}
+	src, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	dst, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
+	if err == nil {
+		_, err = io.Copy(dst, src)
+		err = errors.Join(err, dst.Close())
+	}
+	return errors.Join(err, src.Close())
+}

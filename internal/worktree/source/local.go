@@ -1,0 +1,116 @@
+package source
+
+import (
+	"context"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// Locate finds the repo that holds dir. It leaves Commit and Branch empty.
+func Locate(ctx context.Context, dir string) (Start, error) {
+	repo := git.User(dir)
+	facts, err := repo.Output(ctx, "rev-parse", "--show-object-format", "--is-bare-repository")
+	var start Start
+	if err == nil {
+		format, bare, _ := strings.Cut(facts, "\n")
+		start.Format, start.Checkout = format, bare == "false"
+		top := "--absolute-git-dir"
+		if start.Checkout {
+			top = "--show-toplevel"
+		}
+		start.Location, err = repo.Output(ctx, "rev-parse", top)
+	}
+	if refusal := git.Refusal(err); refusal != nil {
+		return Start{}, run.Invalidf("%s is not a git repo that can be read: name a checkout, or run `git init` there (%s)", dir, refusal.Stderr)
+	}
+	return start, err
+}
+
+func resolveLocal(ctx context.Context, src run.Source) (Start, error) {
+	start, err := Locate(ctx, src.Location)
+	if err != nil {
+		return Start{}, err
+	}
+	repo := git.User(start.Location)
+	ref := src.Ref
+	switch {
+	case ref == "" && start.Checkout && !src.IncludeChanges:
+		if ref, err = defaultBranch(ctx, repo); err != nil {
+			return Start{}, err
+		}
+	case ref == "":
+		ref = "HEAD"
+	}
+	if start.Commit, start.Branch, err = find(ctx, repo, ref); err != nil && git.Refusal(err) == nil {
+		return Start{}, err
+	}
+	if start.Commit == "" && start.Branch == "" {
+		return Start{}, unknownRef(src)
+	}
+	if start.Commit == "" && !start.Checkout {
+		if others, err := repo.Output(ctx, "for-each-ref", "--count=1", "refs/heads"); err != nil {
+			return Start{}, err
+		} else if others != "" {
+			return Start{}, run.Invalidf("the default branch of %s does not exist: name a branch as the ref", src.Location)
+		}
+	}
+	if src.IncludeChanges {
+		if head, err := repo.Commit(ctx, "HEAD"); err != nil {
+			return Start{}, err
+		} else if head != start.Commit || !start.Checkout {
+			return Start{}, run.Invalidf("uncommitted changes belong to a checkout's HEAD, which %q of %s is not: leave out the ref or --include-changes", ref, src.Location)
+		}
+	}
+	_, start.Partial, err = repo.Ask(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`)
+	return start, err
+}
+
+// find resolves ref. As in `git switch`, a branch beats a tag of the same name, and a branch that
+// only origin has counts as one.
+func find(ctx context.Context, repo git.Git, ref string) (commit, branch string, err error) {
+	if ref == "HEAD" {
+		if commit, err = repo.Commit(ctx, ref); err != nil {
+			return "", "", err
+		}
+		branch, err = repo.Branch(ctx)
+		return commit, branch, err
+	}
+	name := strings.TrimPrefix(ref, "refs/heads/")
+	if strings.ContainsAny(name, "~^:") || strings.Contains(name, "@{") {
+		commit, err = repo.Commit(ctx, ref)
+		return commit, "", err
+	}
+	for _, try := range []struct{ rev, branch string }{{"refs/heads/" + name, name}, {ref, ""}, {"refs/remotes/origin/" + name, name}} {
+		if commit, err = repo.Commit(ctx, try.rev); commit != "" {
+			return commit, try.branch, nil
+		} else if err != nil {
+			return "", "", err
+		}
+	}
+	return "", "", nil
+}
+
+// defaultBranch names a checkout's default branch, which need not be the one that is checked out.
+func defaultBranch(ctx context.Context, repo git.Git) (string, error) {
+	origins, _, err := repo.Ask(ctx, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+	if err != nil {
+		return "", err
+	}
+	if name, ok := strings.CutPrefix(origins, "refs/remotes/origin/"); ok {
+		if commit, _, err := find(ctx, repo, name); commit != "" || err != nil {
+			return name, err
+		}
+	}
+	configured, _, err := repo.Ask(ctx, "config", "init.defaultBranch")
+	if err != nil {
+		return "", err
+	}
+	for _, name := range []string{configured, "main", "master"} {
+		if commit, err := repo.Commit(ctx, "refs/heads/"+name); commit != "" || err != nil {
+			return name, err
+		}
+	}
+	return "HEAD", nil
+}

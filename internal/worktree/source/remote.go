@@ -1,0 +1,76 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+var permanent = regexp.MustCompile(`(?i)not found|not appear to be a git repo|not exported|authentication failed|` +
+	`could not read (username|password)|permission denied|host key verification failed|error: 40[134]|` +
+	`not our ref|unadvertised object`)
+
+// Explain turns a failure to reach a repo into a *run.InvalidError if trying again cannot help.
+func Explain(location string, err error) error {
+	if refusal := git.Refusal(err); refusal != nil && permanent.MatchString(refusal.Stderr) {
+		return run.Invalidf("cannot fetch from %s: check the URL and ref, and that `git ls-remote` reaches it without a prompt as the server's user (%s)",
+			location, refusal.Stderr)
+	}
+	return err
+}
+
+func resolveRemote(ctx context.Context, src run.Source) (Start, error) {
+	if id := strings.ToLower(src.Ref); git.IsID(id) {
+		return Start{Location: src.Location, Commit: id, Format: git.Format(id)}, nil
+	}
+	ref := cmp.Or(src.Ref, "HEAD")
+	ids, headRef, err := listRemote(ctx, src.Location, ref, ref+"^{}")
+	if err != nil {
+		return Start{}, err
+	}
+	for _, name := range []string{ref, "refs/heads/" + ref, "refs/tags/" + ref, "refs/" + ref} {
+		if id := cmp.Or(ids[name+"^{}"], ids[name]); id != "" {
+			if name == "HEAD" {
+				name = headRef
+			}
+			return Start{Location: src.Location, Commit: id, Branch: branchOf(name), Format: git.Format(id)}, nil
+		}
+	}
+	if ref != "HEAD" {
+		return Start{}, unknownRef(src)
+	}
+	if ids, _, err = listRemote(ctx, src.Location, "refs/heads/*"); err != nil {
+		return Start{}, err
+	}
+	if len(ids) > 0 {
+		return Start{}, run.Invalidf("the default branch of %s does not exist: name a branch as the ref", src.Location)
+	}
+	return Start{Location: src.Location, Branch: "main", Format: "sha1"}, nil
+}
+
+// listRemote returns the ids of matching refs by name, and the ref that HEAD stands for.
+func listRemote(ctx context.Context, location string, patterns ...string) (ids map[string]string, head string, err error) {
+	out, err := git.User("/").Output(ctx, slices.Concat([]string{"ls-remote", "--symref", "--", location}, patterns)...)
+	ids = map[string]string{}
+	for line := range strings.SplitSeq(out, "\n") {
+		value, name, _ := strings.Cut(line, "\t")
+		if target, ok := strings.CutPrefix(value, "ref: "); ok && name == "HEAD" {
+			head = target
+		} else if git.IsID(value) {
+			ids[name] = value
+		}
+	}
+	return ids, head, Explain(location, err)
+}
+
+func branchOf(ref string) string {
+	if name, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
+		return name
+	}
+	return ""
+}

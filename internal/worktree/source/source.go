@@ -1,0 +1,98 @@
+// Package source reads the repos that users name, local or remote, and never writes to them.
+package source
+
+import (
+	"context"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// Start is the point in a repo at which a tree starts.
+type Start struct {
+	// Location is a URL, or the top folder of a local repo.
+	Location string
+	// Commit is empty for a repo with no commits.
+	Commit string
+	// Branch is empty if the start is not a branch.
+	Branch string
+	// Format is the repo's hash function.
+	Format string
+	// Checkout is true for a local repo that is not bare.
+	Checkout bool
+	// Partial is true for a local partial clone, which lacks the files of older commits.
+	Partial bool
+}
+
+// IsLocal reports whether a location is a path and not a URL.
+func IsLocal(location string) bool { return filepath.IsAbs(location) }
+
+// Check finds what is wrong with a source, as far as that takes no network.
+func Check(ctx context.Context, src run.Source) error {
+	if !IsLocal(src.Location) {
+		return checkRemote(ctx, src)
+	}
+	_, err := Resolve(ctx, src)
+	return err
+}
+
+// Resolve finds where a source starts now. It asks the server if the source is a URL.
+func Resolve(ctx context.Context, src run.Source) (Start, error) {
+	if !IsLocal(src.Location) {
+		if err := checkRemote(ctx, src); err != nil {
+			return Start{}, err
+		}
+		return resolveRemote(ctx, src)
+	}
+	if strings.HasPrefix(src.Ref, "-") || strings.ContainsFunc(src.Ref+src.Location, unicode.IsControl) {
+		return Start{}, run.Invalidf("cannot use ref %q of %q: name a branch, tag or commit, and use no control characters", src.Ref, src.Location)
+	}
+	return resolveLocal(ctx, src)
+}
+
+var scpLike = regexp.MustCompile(`^(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\]):[^:@-][^@]*$`)
+
+// checkRemote never repeats the location in its errors, since it may hold a secret.
+func checkRemote(ctx context.Context, src run.Source) error {
+	malformed := run.Invalidf("a repo must be an absolute path or a git URL, such as https://host/repo.git or git@host:repo.git")
+	if strings.ContainsFunc(src.Location, unicode.IsControl) {
+		return malformed
+	}
+	if strings.Contains(src.Location, "://") {
+		u, err := url.Parse(src.Location)
+		if err != nil || !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) ||
+			!strings.HasPrefix(src.Location, u.Scheme) || (u.Host == "") != (u.Scheme == "file") ||
+			strings.HasPrefix(u.Host, "-") || strings.HasPrefix(u.User.Username(), "-") {
+			return malformed
+		}
+		// Over HTTP a user name with no password is how tokens are passed.
+		if _, password := u.User.Password(); password || u.RawQuery != "" || u.User != nil && u.Scheme != "ssh" {
+			return run.Invalidf("the repo's URL holds credentials, which would be stored and shown: remove them, and use a git credential helper or ssh")
+		}
+	} else if !scpLike.MatchString(src.Location) {
+		return malformed
+	}
+	if src.IncludeChanges {
+		return run.Invalidf("a URL has no uncommitted changes: name a local checkout, or leave out --include-changes")
+	}
+	if src.Ref == "" {
+		return nil
+	}
+	if !strings.HasPrefix(src.Ref, "-") && !strings.ContainsRune(src.Ref, 0) {
+		_, valid, err := git.Isolated("/").Ask(ctx, "check-ref-format", "--allow-onelevel", src.Ref)
+		if valid || err != nil {
+			return err
+		}
+	}
+	return run.Invalidf("%q is not a ref: name a branch, a tag, a full ref or a full commit id", src.Ref)
+}
+
+func unknownRef(src run.Source) error {
+	return run.Invalidf("%s has no branch, tag or commit %q: check the spelling, or fetch or push it there first", src.Location, src.Ref)
+}

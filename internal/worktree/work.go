@@ -1,0 +1,169 @@
+package worktree
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// The refs in a bundle.
+const (
+	bundleHead   = "refs/dispatch/head"
+	bundleOthers = "refs/dispatch/others/"
+)
+
+// DiffOptions says how Diff prints.
+type DiffOptions struct {
+	// Stat prints a line for each file in place of a patch.
+	Stat bool
+	// Prefix puts the repo's name in front of each path.
+	Prefix bool
+}
+
+// Diff writes what changed from the space's start to the end of a run, as a patch that `git apply` takes.
+func (m *Manager) Diff(ctx context.Context, runID string, work run.Work, opts DiffOptions, w io.Writer) error {
+	store, r, err := m.findWork(runID, work)
+	if err != nil || r.Work.Head == r.Work.Base {
+		return err
+	}
+	from, to, err := diffEnds(ctx, store, r.Work)
+	if err != nil {
+		return err
+	}
+	if opts.Prefix {
+		for _, end := range []*string{&from, &to} {
+			if *end, err = nest(ctx, store, *end, r.Work.Name); err != nil {
+				return err
+			}
+		}
+	}
+	format := "--binary"
+	if opts.Stat {
+		format = "--stat=120"
+	}
+	return store.Stream(ctx, nil, w, "-c", "core.quotePath=false", "diff-tree", "-r", "-M", format, from, to)
+}
+
+// nest returns a tree that has the given one at path. Unlike git's prefix options, that also
+// reaches the paths of renames and of statistics.
+func nest(ctx context.Context, store git.Git, treeish, path string) (string, error) {
+	tree, err := store.Output(ctx, "rev-parse", "--verify", treeish+"^{tree}")
+	for _, name := range slices.Backward(strings.Split(path, "/")) {
+		if err != nil {
+			break
+		}
+		var out strings.Builder
+		err = store.Stream(ctx, strings.NewReader("040000 tree "+tree+"\t"+name+"\x00"), &out, "mktree", "-z")
+		tree = strings.TrimSpace(out.String())
+	}
+	return tree, err
+}
+
+func diffEnds(ctx context.Context, store git.Git, work run.Work) (from, to string, err error) {
+	from = work.Base
+	if from == "" {
+		from, err = store.Output(ctx, "mktree")
+	}
+	return from, work.Head, err
+}
+
+// Bundle writes a run's work on one repo as a git bundle, for Fetch. Its one prerequisite is work.Base.
+func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.Writer) error {
+	store, r, err := m.findWork(runID, work)
+	if err != nil {
+		return err
+	}
+	if r.Work.Head == "" {
+		return run.Invalidf("run %s left no commit or file in %s: there is nothing to fetch", runID, work.Name)
+	}
+	// `git bundle create` would refuse work with no new commit, and needs a ref for each name.
+	header := "# v3 git bundle\n@object-format=" + r.Mirror.Format + "\n"
+	if r.Work.Base != "" {
+		header += "-" + r.Work.Base + " base\n"
+	}
+	header += r.Work.Head + " " + bundleHead + "\n"
+	tips, named := []string{r.Work.Head}, r.State.Named()
+	for _, name := range r.Work.Others {
+		header += named[name] + " " + bundleOthers + name + "\n"
+		tips = append(tips, named[name])
+	}
+	if _, err := io.WriteString(w, header+"\n"); err != nil {
+		return err
+	}
+	return store.Pack(ctx, w, tips, []string{r.Work.Base})
+}
+
+func (m *Manager) findWork(runID string, work run.Work) (git.Git, repo, error) {
+	if err := checkID(runID); err != nil {
+		return git.Git{}, repo{}, err
+	}
+	mf, _, err := readManifest(m.runFile(runID))
+	if err != nil {
+		return git.Git{}, repo{}, err
+	}
+	for _, r := range mf.Repos {
+		if r.Work.Name == work.Name {
+			return m.store(mf.Space, r), r, nil
+		}
+	}
+	return git.Git{}, repo{}, run.Invalidf("run %s has no saved work on %q here: wait for it to end, or ask the host that ran it", runID, work.Name)
+}
+
+// summarize describes a repo's state as work since the space's start.
+func summarize(ctx context.Context, store git.Git, r repo) (run.Work, error) {
+	work := run.Work{Name: r.Work.Name, Location: r.Work.Location, Base: r.Work.Base, Head: r.State.Head}
+	var err error
+	if work.Others, err = others(ctx, store, r); err != nil || work.Head == work.Base {
+		return work, err
+	}
+	from, to, err := diffEnds(ctx, store, work)
+	if err != nil {
+		return work, err
+	}
+	stats, err := store.Output(ctx, "diff-tree", "-r", "-M", "--numstat", from, to)
+	for line := range strings.Lines(stats) {
+		work.FilesChanged++
+		for i, total := range []*int{&work.Insertions, &work.Deletions} {
+			if lines, binary := strconv.Atoi(strings.Fields(line)[i]); binary == nil {
+				*total += lines
+			}
+		}
+	}
+	return work, err
+}
+
+// others names the branches and stashes that neither the head nor the base contains.
+func others(ctx context.Context, store git.Git, r repo) ([]string, error) {
+	var revs, out strings.Builder
+	named := r.State.Named()
+	for _, id := range named {
+		if id != r.State.Commit && id != r.Work.Base {
+			fmt.Fprintln(&revs, id)
+		}
+	}
+	if revs.Len() == 0 {
+		return nil, nil
+	}
+	for _, id := range strings.Fields(r.State.Head + " " + r.Work.Base) {
+		fmt.Fprintln(&revs, "^"+id)
+	}
+	if err := store.Stream(ctx, strings.NewReader(revs.String()), &out, "rev-list", "--stdin"); err != nil {
+		return nil, err
+	}
+	outside := strings.Fields(out.String())
+	slices.Sort(outside)
+	var names []string
+	for name, id := range named {
+		if _, ok := slices.BinarySearch(outside, id); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
