@@ -1,0 +1,124 @@
+package gateway
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// Upstream is where a run's model calls go.
+type Upstream struct {
+	Provider run.Provider
+	// BaseURL is as users write it in ANTHROPIC_BASE_URL (no /v1), OPENAI_BASE_URL (with /v1)
+	// or GOOGLE_GEMINI_BASE_URL. Empty means the provider's own.
+	BaseURL string
+	// Key may be empty for a local server.
+	Key string
+	// OAuth marks Key as a subscription token, which is sent as a bearer token with the OAuth beta.
+	OAuth bool
+}
+
+const oauthBeta = "oauth-2025-04-20"
+
+// vendor is what differs between the providers.
+type vendor struct {
+	baseURL, baseVariable, keyVariable, keyHeader string
+	// mount is the gateway's path that stands for the base URL.
+	mount  string
+	routes []route
+}
+
+var vendors = map[run.Provider]vendor{
+	run.Anthropic: {"https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "X-Api-Key", "/anthropic", anthropicRoutes},
+	run.OpenAI:    {"https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "", "/openai/v1", openAIRoutes},
+	run.Gemini:    {"https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "X-Goog-Api-Key", "/gemini", geminiRoutes},
+}
+
+// Only these pass from the agent to the provider: others could carry the
+// token, pick another account or method, or ask for a reply that cannot be metered.
+var (
+	passedHeader = regexp.MustCompile(`(?i)^(accept|content-type|user-agent|anthropic-(version|beta|dangerous-direct-browser-access)|` +
+		`openai-beta|x-stainless-.*|x-app|x-claude-code-.*|x-goog-api-client|http-referer|x-title|originator|session[-_]id)$`)
+	passedQuery = []string{"beta", "alt", "limit", "after_id", "before_id", "pageSize", "pageToken", "client_version"}
+)
+
+// provider is a checked Upstream.
+type provider struct {
+	Upstream
+	vendor
+	base      *url.URL
+	secrets   secrets
+	transport *http.Transport
+}
+
+func newProvider(u Upstream) (*provider, error) {
+	v, known := vendors[u.Provider]
+	if !known {
+		return nil, run.Invalidf("unknown provider %q: use anthropic, openai or gemini", u.Provider)
+	}
+	u.Key = strings.TrimSpace(u.Key)
+	if strings.ContainsFunc(u.Key, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return nil, run.Invalidf("the %s key holds a line break or an invisible character: set %s again", u.Provider, v.keyVariable)
+	}
+	// The URL may hold a password, so neither it nor the parser's error is quoted.
+	base, err := url.Parse(cmp.Or(strings.TrimSpace(u.BaseURL), v.baseURL))
+	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, run.Invalidf("%s is not an http or https URL: write it like %s", v.baseVariable, v.baseURL)
+	}
+	password, _ := base.User.Password()
+	hidden := []string{u.Key, base.User.Username(), password}
+	if base.User != nil {
+		hidden = append(hidden, basic(base.User))
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	return &provider{Upstream: u, vendor: v, base: base, secrets: newSecrets(hidden), transport: transport}, nil
+}
+
+func basic(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+}
+
+// address is the base URL as messages show it.
+func (p *provider) address() string {
+	return p.base.Scheme + "://" + p.base.Host + p.base.EscapedPath()
+}
+
+// aim points the agent's request at the provider, with the real credentials.
+// Without an Accept-Encoding, the transport asks for gzip alone and undoes it.
+func (p *provider) aim(out *http.Request, path string) {
+	query := p.base.Query()
+	for name, values := range out.URL.Query() {
+		if slices.Contains(passedQuery, name) {
+			query[name] = values
+		}
+	}
+	out.URL = &url.URL{Scheme: p.base.Scheme, Host: p.base.Host, Path: strings.TrimRight(p.base.Path, "/") + path, RawQuery: query.Encode()}
+	out.Host, out.TransferEncoding, out.Trailer = "", nil, nil
+	for name := range out.Header {
+		if !passedHeader.MatchString(name) {
+			delete(out.Header, name)
+		}
+	}
+	if p.base.User != nil {
+		out.Header.Set("Authorization", "Basic "+basic(p.base.User))
+	}
+	switch {
+	case p.Key == "":
+	case p.OAuth || p.keyHeader == "":
+		out.Header.Set("Authorization", "Bearer "+p.Key)
+	default:
+		out.Header.Set(p.keyHeader, p.Key)
+	}
+	betas := out.Header.Values("Anthropic-Beta")
+	if p.OAuth && p.Provider == run.Anthropic && !strings.Contains(strings.Join(betas, ","), oauthBeta) {
+		out.Header.Set("Anthropic-Beta", strings.Join(append(betas, oauthBeta), ","))
+	}
+}
