@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -58,6 +59,7 @@ func (c Capture) readRefs(ctx context.Context) (Refs, error) {
 		refs.Commit = c.Last.Commit
 		if refs.Commit == "" {
 			refs.Branch, err = repo.Branch(ctx)
+			refs.Branch = cmp.Or(refs.Branch, c.Last.Branch)
 		}
 	}
 	return refs, err

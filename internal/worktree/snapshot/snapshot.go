@@ -101,7 +101,7 @@ func (c Capture) Take(ctx context.Context) (Snapshot, error) {
 func damaged(err error) bool {
 	return git.Refusal(err) != nil && !slices.ContainsFunc([]string{
 		"No space left", "Out of diskspace", "quota exceeded", "Input/output error", "ut of memory",
-		"Cannot allocate", "Too many open files", "temporarily unavailable", "bwrap:",
+		"Cannot allocate", "Too many open files", "temporarily unavailable", "bwrap:", "exit status 137",
 	}, func(cause string) bool { return strings.Contains(err.Error(), cause) })
 }
 
