@@ -113,7 +113,7 @@ func (c *codec) assistant(out *output) []adapter.Signal {
 	for _, b := range out.Message.Content {
 		if b.Type == "tool_use" {
 			signals = append(signals, c.calls.announce(b.ID, b.Name, b.Input)...)
-		} else {
+		} else if !out.Aborted { // an aborted block repeats the deltas of a broken stream
 			signals = append(signals, c.replies.whole(out.UUID, out.Message.ID, b)...)
 		}
 	}

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// maxBlocks is how many blocks of one message or result are read. The CLI writes a handful.
+const maxBlocks = 1024
+
 // output is a line of the CLI's stdout. Type and Subtype say which fields are set.
 type output struct {
 	Type    string `json:"type"`
@@ -28,6 +31,7 @@ type output struct {
 	Message    message  `json:"message"`
 	IsReplay   bool     `json:"isReplay"`
 	IsAPIError bool     `json:"is_api_error_message"`
+	Aborted    bool     `json:"aborted"`
 	Error      string   `json:"error"`
 	Supersedes []string `json:"supersedes"`
 
@@ -107,7 +111,14 @@ func (c *content) UnmarshalJSON(data []byte) error {
 		*c = content{{Type: "text"}}
 		return json.Unmarshal(data, &(*c)[0].Text)
 	}
-	return decode(data, (*[]block)(c))
+	var blocks [maxBlocks]*block
+	err := decode(data, &blocks)
+	for _, b := range blocks {
+		if b != nil {
+			*c = append(*c, *b)
+		}
+	}
+	return err
 }
 
 // text joins the text blocks, and names the others, such as images.
