@@ -1,0 +1,77 @@
+package harness
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/harness/backoff"
+	"github.com/dispatch/dispatch/internal/harness/provider"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// maxRetryAfter is the longest wait that is sat out in place. The server waits out longer ones on a durable timer.
+const maxRetryAfter = time.Minute
+
+// CodeOverflow is the Failure code of a request that does not fit the model's context.
+const CodeOverflow = "contextOverflow"
+
+// request gets one whole reply, with retries of its own, or else returns
+// errRefused or a *run.Failure. Deltas become events only if shown is set.
+func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
+	for try := 1; ; {
+		reply, err := a.stream(ctx, req, shown)
+		failed, ok := errors.AsType[*provider.Error](err)
+		switch {
+		case ctx.Err() != nil:
+			return reply, ctx.Err()
+		case reply.Stop == provider.Refused || ok && failed.Filtered:
+			return reply, errRefused
+		case !ok:
+			return reply, err
+		case failed.Overflow:
+			failed.Code = CodeOverflow
+		case failed.Rejected:
+			if change := a.model.Adapt(req, failed.Message); change != "" {
+				a.event(run.Debug("adapted", "%s; %s", failed.Message, change))
+				continue
+			}
+		}
+		if !failed.Retry || try == backoff.Tries || failed.After > maxRetryAfter {
+			if failed.After > 0 && failed.Family == run.TransientUpstream {
+				failed.RetryAt = time.Now().Add(failed.After)
+			}
+			return reply, &failed.Failure
+		}
+		wait := max(failed.After, backoff.Delay(a.backoff, try))
+		try++
+		a.event(run.Debug("retry", "%s; try %d of %d in %s", failed.Message, try, backoff.Tries, wait.Round(time.Millisecond)))
+		if err := backoff.Sleep(ctx, wait); err != nil {
+			return reply, err
+		}
+	}
+}
+
+// stream makes one attempt, and voids what it has shown if the reply breaks off.
+func (a *agent) stream(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
+	id, spoke := rand.Text(), false
+	req.Delta = func(kind run.EventType, text string) {
+		if shown && text != "" {
+			spoke = true
+			a.event(run.Event{Type: kind, Text: text, Reply: id})
+		}
+	}
+	reply, err := a.model.Stream(ctx, req)
+	if err != nil && spoke && ctx.Err() == nil {
+		void := run.Debug("voided", "the reply broke off, and its text is void")
+		void.Voids = id
+		a.event(void)
+	}
+	return reply, err
+}
+
+func overflowed(err error) bool {
+	failure, ok := errors.AsType[*run.Failure](err)
+	return ok && failure.Code == CodeOverflow
+}

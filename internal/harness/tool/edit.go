@@ -1,0 +1,133 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+const bom = "\uFEFF"
+
+// plain is text as the model sees it: with LF endings and no BOM.
+func plain(text string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(text, bom), "\r\n", "\n")
+}
+
+// styleOf returns a file's BOM, if any, and the line ending that most of its lines have.
+func styleOf(text string) (mark, ending string) {
+	if strings.HasPrefix(text, bom) {
+		mark = bom
+	}
+	if 2*strings.Count(text, "\r\n") > strings.Count(text, "\n") {
+		return mark, "\r\n"
+	}
+	return mark, "\n"
+}
+
+// styledLike gives new text the BOM and CRLF endings of the file that it replaces, if that had them.
+func styledLike(old, text string) string {
+	mark, ending := styleOf(old)
+	if ending != "\n" {
+		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", ending)
+	}
+	return mark + strings.TrimPrefix(text, mark)
+}
+
+func (w *workspace) writeTool() Tool {
+	return define("write",
+		"Create a file, with any missing folders, or replace all of one. A replaced file keeps its mode, BOM and CRLF endings. "+
+			"To change part of a file, prefer edit.",
+		parameters{
+			"path":    required("string", "Absolute, or relative to the working directory."),
+			"content": required("string", "The whole new content."),
+		},
+		func(args struct{ Path, Content string }) (Job, error) {
+			return w.changeJob(args.Path, func(old content) (string, string, error) {
+				text := styledLike(old.text, args.Content)
+				return text, fmt.Sprintf("Wrote %d bytes to %s.", len(text), args.Path), nil
+			}), nil
+		})
+}
+
+type editArgs struct {
+	Path       string
+	Old        string `json:"old_string"`
+	New        string `json:"new_string"`
+	ReplaceAll bool   `json:"replace_all"`
+}
+
+func (w *workspace) editTool() Tool {
+	return define("edit",
+		"Replace exact text in a file. old_string must match once, indentation included, and without the line numbers that read adds. "+
+			"Add surrounding lines to make it unique. Line endings need no care.",
+		parameters{
+			"path":        required("string", "Absolute, or relative to the working directory."),
+			"old_string":  required("string", "The text to replace."),
+			"new_string":  required("string", "What to put in its place."),
+			"replace_all": optional("boolean", "Replace every match."),
+		},
+		func(args editArgs) (Job, error) {
+			if args.Old, args.New = plain(args.Old), plain(args.New); args.Old == "" {
+				return Job{}, errors.New("old_string is empty; use write to create a file")
+			} else if args.Old == args.New {
+				return Job{}, errors.New("old_string and new_string are the same")
+			}
+			return w.changeJob(args.Path, args.apply), nil
+		})
+}
+
+// changeJob replaces one file's text with what change makes of it.
+func (w *workspace) changeJob(path string, change func(old content) (text, report string, err error)) Job {
+	return textJob(w.action(run.ActionWrite, path), func(context.Context) (string, error) {
+		p, err := w.locate(path)
+		if err != nil {
+			return "", err
+		}
+		file, err := p.load()
+		if err != nil {
+			return "", err
+		}
+		var report string
+		if file.text, report, err = change(file); err != nil {
+			return "", err
+		}
+		return report, p.save(file)
+	})
+}
+
+// apply matches in the plain text, and leaves every byte outside the matches as it was saved.
+func (args editArgs) apply(file content) (text, report string, err error) {
+	seen := plain(file.text)
+	count := strings.Count(seen, args.Old)
+	switch {
+	case !file.exists:
+		return "", "", fmt.Errorf("%s does not exist; use write to create it", args.Path)
+	case count == 0:
+		return "", "", fmt.Errorf("old_string is not in %s; read the file again and copy the text exactly", args.Path)
+	case !args.ReplaceAll && strings.Index(seen, args.Old) != strings.LastIndex(seen, args.Old):
+		return "", "", fmt.Errorf("old_string matches %d times in %s; add surrounding lines, or set replace_all", max(count, 2), args.Path)
+	}
+	mark, ending := styleOf(file.text)
+	saved := file.text[len(mark):]
+	// take cuts from the saved text what stands for n bytes of the plain text.
+	take := func(n int) (taken string) {
+		end := 0
+		for ; n > 0; n, end = n-1, end+1 {
+			if strings.HasPrefix(saved[end:], "\r\n") {
+				end++
+			}
+		}
+		taken, saved = saved[:end], saved[end:]
+		return taken
+	}
+	var kept []string
+	for _, between := range strings.SplitN(seen, args.Old, count+1)[:count] {
+		kept = append(kept, take(len(between)))
+		take(len(args.Old))
+	}
+	text = mark + strings.Join(append(kept, saved), strings.ReplaceAll(args.New, "\n", ending))
+	return text, fmt.Sprintf("Replaced %d match(es) in %s.", count, args.Path), nil
+}
