@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -43,6 +44,7 @@ func (s *Sandbox) Wrap(p Policy, argv []string) (Command, error) {
 	}
 	const shim = ownFolder + "/dispatch-shim"
 	command.Shared = p.paths()
+	// There is no --die-with-parent: the init sees its shim die, and is the last of the sandbox to go.
 	command.Launcher = slices.Concat(
 		[]string{s.bwrap, "--new-session", "--as-pid-1", "--ro-bind", s.config.Shim, shim},
 		s.arguments(p), []string{"--", shim})
@@ -89,7 +91,7 @@ func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exe
 		}
 		session, files = []string{"--seccomp", "3"}, []*os.File{filter}
 	}
-	args := slices.Concat(session, s.arguments(p), []string{"--chdir", command.Dir, "--"}, command.Argv)
+	args := slices.Concat(session, s.arguments(p), []string{"--die-with-parent", "--chdir", command.Dir, "--"}, command.Argv)
 	cmd := exec.CommandContext(ctx, s.bwrap, args...)
 	cmd.Dir, cmd.ExtraFiles = "/", files
 	return cmd, nil
@@ -103,4 +105,16 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 		return Command{}, err
 	}
 	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/")}, nil
+}
+
+// SealDescriptors keeps the files that this process inherited, such as a launcher's locks and sockets, from passing
+// on to its children, where they would reach through any sandbox.
+func SealDescriptors() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
 }

@@ -128,9 +128,7 @@ func (s *Sandbox) mounts(p Policy) []mount {
 
 // arguments returns bubblewrap's options for the policy. They hold paths only, never the environment.
 func (s *Sandbox) arguments(p Policy) []string {
-	args := []string{
-		"--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev",
-	}
+	args := []string{"--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
 	if s.tempIsTmp(p) {
 		args = append(args, "--bind", p.Temp, "/tmp")
 	} else {

@@ -51,6 +51,9 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 		}
 		*path = absolute
 	}
+	if err := SealDescriptors(); err != nil {
+		return nil, err
+	}
 	s := &Sandbox{config: config, env: hostEnv()}
 	modules := publicGoModules(ctx)
 	if config.Off {

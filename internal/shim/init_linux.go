@@ -128,6 +128,10 @@ func killDescendants() {
 		if _, left := reap(0); !left {
 			return
 		}
+		if self == "1" {
+			// The first process of a sandbox reaches all the others, and only them, at one stroke.
+			_ = syscall.Kill(-1, syscall.SIGKILL)
+		}
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {
 			if pid, err := strconv.Atoi(entry.Name()); err == nil && parentOf(entry.Name()) == self {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/unixsock"
 )
 
@@ -29,8 +30,9 @@ const (
 func Main(args []string) error {
 	// A parent-death signal fires when the thread that started the child ends.
 	runtime.LockOSThread()
-	syscall.CloseOnExec(lockFD)
-	syscall.CloseOnExec(parentFD)
+	if err := sandbox.SealDescriptors(); err != nil {
+		return err
+	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
