@@ -63,6 +63,9 @@ func newCall(ctx context.Context, x *exchange) *call {
 func (c *call) usage() run.Usage {
 	tokens := c.tokens
 	if !c.promptKnown() {
+		if c.problem != nil && c.written == 0 {
+			return run.Usage{} // An error in place of a reply is free, whatever its status.
+		}
 		tokens.Input = c.promptEstimate
 	}
 	outputKnown := c.final && (tokens.Output > 0 || c.written == 0)
@@ -132,11 +135,7 @@ func (c *call) relay(ctx context.Context, response *http.Response) (*http.Respon
 	if c.problem == nil {
 		return c.passOn(response, c.provider.secrets.fromReply(body)), c.finish(nil)
 	}
-	answer := c.passOn(response, c.provider.secrets.fromError(body))
-	if !c.promptKnown() {
-		return answer, c.fail(c.reported())
-	}
-	return answer, c.finish(c.reported())
+	return c.passOn(response, c.provider.secrets.fromError(body)), c.finish(c.reported())
 }
 
 // reported is the error that came inside a successful response, or nil.

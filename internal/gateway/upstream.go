@@ -77,6 +77,9 @@ func newProvider(u Upstream) (*provider, error) {
 	if base.User != nil {
 		hidden = append(hidden, basic(base.User))
 	}
+	for _, values := range base.Query() {
+		hidden = append(hidden, values...)
+	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	return &provider{Upstream: u, vendor: v, base: base, secrets: newSecrets(hidden), transport: transport}, nil
 }
