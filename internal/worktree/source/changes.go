@@ -64,7 +64,7 @@ func CopyChanges(ctx context.Context, checkout, tree string) (err error) {
 
 // IsRealDir reports whether path is a folder that is reached through no link.
 func IsRealDir(path string) bool {
-	if real, err := filepath.EvalSymlinks(path); err != nil || real != path {
+	if target, err := filepath.EvalSymlinks(path); err != nil || target != path {
 		return false
 	}
 	info, err := os.Lstat(path)
