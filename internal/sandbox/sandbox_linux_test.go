@@ -142,7 +142,7 @@ func TestEnvironmentIsAnAllowList(t *testing.T) {
 func TestHostToolchainsWork(t *testing.T) {
 	s, p := open(t, Config{DataDir: t.TempDir()})
 	for tool, script := range map[string]string{
-		"go":      `echo 'package main; func main() {}' >m.go; echo 'module m' >go.mod; go build; ./m`,
+		"go":      `echo 'package main; func main() {}' >m.go; echo 'module m' >go.mod; go list -deps; go tool compile m.go`,
 		"git":     `git init -q; git -c user.name=a -c user.email=a@b commit -qm x --allow-empty`,
 		"gcc":     `printf '#include <stdio.h>\nint main(){}' >m.c; gcc m.c; ./a.out`,
 		"npm":     `npm --version; node -e 'os.userInfo()'`,

@@ -64,14 +64,14 @@ func startInit(launcher []string) (*agent, error) {
 	control, childControl := os.NewFile(uintptr(pair[0]), "init"), os.NewFile(uintptr(pair[1]), "supervisor")
 	defer childControl.Close()
 	childIn, stdin, inErr := os.Pipe()
-	defer childIn.Close()
 	stdout, childOut, outErr := os.Pipe()
-	defer childOut.Close()
 	stderr, childErr, errErr := os.Pipe()
-	defer childErr.Close()
 	if err := errors.Join(inErr, outErr, errErr); err != nil {
 		return nil, err
 	}
+	defer childIn.Close()
+	defer childOut.Close()
+	defer childErr.Close()
 	lockHandle = os.NewFile(lockFD, lockFile)
 	cmd := exec.Command(launcher[0], append(launcher[1:], "init")...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = ownEnv, childIn, childOut, childErr
