@@ -42,6 +42,10 @@ func (c *calls) announce(id, name string, input json.RawMessage) []adapter.Signa
 func (c *calls) request(id json.RawMessage, r request) []adapter.Signal {
 	hook := r.Subtype == "hook_callback"
 	if hook {
+		// The CLI's side conversations, such as the one that writes a summary, report no results.
+		if argument[string](r.Input, "agent_id") != "" {
+			return []adapter.Signal{{Write: gate{requestID: id, hook: true}.reply(adapter.Answer{Reason: "no tools here"})}}
+		}
 		r.ToolName, r.Input = argument[string](r.Input, "tool_name"), argument[json.RawMessage](r.Input, "tool_input")
 	}
 	if (!hook && r.Subtype != "can_use_tool") || r.ToolName == "" {

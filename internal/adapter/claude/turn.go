@@ -27,7 +27,7 @@ type turn struct {
 
 // take counts on the CLI's echo of a message, which comes once that is in the conversation.
 func (t *turn) take(id string) []adapter.Signal {
-	if !t.waiting[id] {
+	if id == "" || !t.waiting[id] {
 		return nil
 	}
 	delete(t.waiting, id)
