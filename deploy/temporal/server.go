@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
@@ -26,6 +28,9 @@ var settings = dynamicconfig.StaticClient{
 	// An activity hears of its cancellation without waiting for a heartbeat.
 	dynamicconfig.EnableCancelActivityWorkerCommand.Key(): true,
 	dynamicconfig.WorkerCommandsEnabled.Key():             true,
+
+	// A workflow task that was handed out just before a crash is lost for this long.
+	dynamicconfig.DefaultWorkflowTaskTimeout.Key(): 5 * time.Second,
 
 	// The default of 10 a second is less than one page of the UI asks for.
 	dynamicconfig.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 200,

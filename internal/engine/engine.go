@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -78,6 +79,7 @@ func (e *Engine) connect(ctx context.Context) (err error) {
 	options.Namespace, options.Identity = e.cfg.Namespace, e.cfg.Identity
 	options.Logger = sdklog.NewStructuredLogger(e.cfg.Log)
 	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions,
+		grpc.WithChainUnaryInterceptor(patientPolls),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
 			MinConnectTimeout: 20 * time.Second,
@@ -89,6 +91,15 @@ func (e *Engine) connect(ctx context.Context) (err error) {
 		return fmt.Errorf("connect to Temporal at %s (check the address, the API key and the TLS settings): %w", options.HostPort, err)
 	}
 	return e.prepareNamespace(ctx)
+}
+
+// patientPolls makes workers' polls wait for a connection. Polls that failed instead would
+// back off, and leave work lying for up to ten seconds after an outage.
+func patientPolls(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if strings.Contains(method, "/Poll") {
+		options = append(options, grpc.WaitForReady(true))
+	}
+	return invoke(ctx, method, request, reply, conn, options...)
 }
 
 // Client returns the SDK client, which stays valid until Close.

@@ -111,8 +111,8 @@ func (s *supervisor) serving(ctx context.Context) (*process, error) {
 	}
 }
 
-// clientOptions makes a client whose calls wait during a restart instead of failing, so that
-// pollers build up no backoff, and which follows the server if its port was taken meanwhile.
+// clientOptions makes a client that waits out a restart, sends the key to no other holder of
+// the port meanwhile, and follows the server if it had to move.
 func (s *supervisor) clientOptions() client.Options {
 	return client.Options{
 		HostPort: s.latest().Address,
