@@ -38,7 +38,7 @@ func TestATurnWithTools(t *testing.T) {
 		contains(t, string(last(model).Body), "Let me see.", `"required":["content","path"]`)
 		if name == claude {
 			equal(t, strings.Count(string(last(model).Body), "cache_control"), 4)
-			contains(t, string(last(model).Body), `"signature"`, `"adaptive"`)
+			contains(t, string(last(model).Body), `"signature"`, `"adaptive"`, `"input":{"content":"hello"`)
 		}
 
 		must(t, d.in.Close())

@@ -92,8 +92,9 @@ func TestRejectedParametersAreGivenUp(t *testing.T) {
 	start(t, newLaunch(t, claude, canned(model, "adaptive thinking is not supported on this model", "max_tokens: 32000 > 16000"), nil)).succeed("go")
 	contains(t, string(last(model).Body), `"max_tokens":16000`, `"budget_tokens":8000`)
 
-	start(t, newLaunch(t, gpt, canned(model, "unknown field stream_options"), nil)).succeed("go")
+	start(t, newLaunch(t, gpt, canned(model, "unknown field stream_options", "tools need reasoning_effort to be none"), nil)).succeed("go")
 	equal(t, strings.Contains(string(last(model).Body), "stream_options"), false)
+	contains(t, string(last(model).Body), `"reasoning_effort":"none"`)
 }
 
 func TestImagesReachTheModelUnlessRefused(t *testing.T) {

@@ -45,7 +45,7 @@ func TestDecode(t *testing.T) {
 	for line, want := range map[string][]adapter.Signal{
 		`{"taken":"m"}`:              {{Taken: "m"}},
 		`{"idle":{}}`:                {{Idle: &adapter.Idle{}}},
-		" \r":                        nil,
+		"\r":                         nil,
 		`{"event":{"type":"done"}}`:  nil,
 		`{"event":{"type":"usage"}}`: nil,
 		`{"event":{"type":"text","text":"a","seq":9,"costMicros":5,"delivered":true}}`: {

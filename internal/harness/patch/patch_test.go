@@ -1,6 +1,7 @@
 package patch_test
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,13 @@ import (
 	"github.com/dispatch/dispatch/internal/harness/patch"
 	"github.com/dispatch/dispatch/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func apply(text, diff string) (string, error) {
 	files, err := patch.Parse(diff)

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *anthropicModel) params(req Request) anthropic.MessageNewParams {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(a.model.Name()), MaxTokens: a.maxTokens, Messages: a.turns(req.Messages)}
+	params := anthropic.MessageNewParams{Model: a.model.Name(), MaxTokens: a.maxTokens, Messages: a.turns(req.Messages)}
 	if strings.TrimSpace(req.System) != "" {
 		params.System = []anthropic.TextBlockParam{{Text: req.System}}
 	}

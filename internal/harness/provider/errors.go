@@ -46,7 +46,7 @@ func (c classifier) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	defer res.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(res.Body, 64<<10)) // the status classifies even a torn body
-	failure := classify(res.StatusCode, string(body))
+	failure := classify(res.StatusCode, string(body), fmt.Sprintf("the model's API answered %d", res.StatusCode))
 	failure.After = retryAfter(res.Header)
 	if res.Header.Get("X-Should-Retry") == "false" {
 		failure.Retry = false
@@ -54,7 +54,7 @@ func (c classifier) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, failure
 }
 
-func classify(status int, body string) *Error {
+func classify(status int, body, what string) *Error {
 	field := func(path string) string { return gjson.Get(body, path).Str }
 	message := cmp.Or(field("error.message"), field("error"), field("message"), body, http.StatusText(status))
 	// OpenRouter keeps the upstream provider's own words here.
@@ -62,9 +62,10 @@ func classify(status int, body string) *Error {
 	e := &Error{Failure: run.Failure{
 		Family:  run.FamilyOfStatus(status),
 		Code:    cmp.Or(field("error.code"), field("error.type"), strconv.Itoa(status)),
-		Message: fmt.Sprintf("the model's API answered %d: %s", status, message),
+		Message: what + ": " + message,
 	}}
-	invalid := status == http.StatusBadRequest || status == http.StatusUnprocessableEntity
+	invalid := status == http.StatusBadRequest || status == http.StatusUnprocessableEntity ||
+		status == http.StatusNotFound // OpenRouter has no route for such a request
 	e.Retry = e.Family == run.TransientUpstream
 	e.Overflow = status == http.StatusRequestEntityTooLarge || invalid && overflowWords.MatchString(e.Code+" "+message)
 	e.Filtered = filterWords.MatchString(e.Code)
@@ -82,7 +83,7 @@ func inStream(body string) *Error {
 	default:
 		status = http.StatusBadGateway
 	}
-	return classify(status, body)
+	return classify(status, body, "the model's reply ended in an error")
 }
 
 // broken classifies what is left: lost connections and streams that broke off.

@@ -28,6 +28,7 @@ type openAIModel struct {
 const (
 	featureUsage     = "stream_options"
 	featureCache     = "cache_control"
+	featureEffort    = "reasoning_effort"
 	featureReasoning = "reasoning"
 	featureImages    = "image"
 )
@@ -39,10 +40,10 @@ func newOpenAI(launch adapter.Launch, client *http.Client) *openAIModel {
 }
 
 func (o *openAIModel) Adapt(_ Request, complaint string) string {
-	for _, feature := range []string{featureUsage, featureCache, featureReasoning, featureImages} {
+	for _, feature := range []string{featureUsage, featureCache, featureEffort, featureReasoning, featureImages} {
 		if !o.refused[feature] && strings.Contains(strings.ToLower(complaint), feature) {
 			o.refused[feature] = true
-			return "leaving out " + feature
+			return "doing without " + feature
 		}
 	}
 	return ""

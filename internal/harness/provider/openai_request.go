@@ -16,6 +16,10 @@ func (o *openAIModel) params(req Request) openai.ChatCompletionNewParams {
 	if !o.refused[featureUsage] {
 		params.StreamOptions.IncludeUsage = openai.Bool(true)
 	}
+	// Some models take tools on this API only with their reasoning turned off.
+	if o.refused[featureEffort] {
+		params.ReasoningEffort = shared.ReasoningEffortNone
+	}
 	// OpenRouter caches Anthropic's models only when asked. Other models cache by themselves.
 	if strings.HasPrefix(o.model.Name(), "anthropic/") && !o.refused[featureCache] {
 		params.SetExtraFields(map[string]any{featureCache: json.RawMessage(`{"type":"ephemeral"}`)})

@@ -35,7 +35,7 @@ func bashTool(dir string) Tool {
 			"Returns stdout and stderr together; long output keeps its start and end. cd and variables do not carry over. "+
 			"A process started with & lives until the run ends: send its output to a file. Prefer the file tools for reading and searching.",
 		parameters{
-			"command": required("string", "The command line."),
+			"command": required("The command line."),
 			"timeout": optional("number", "Seconds until the command is killed. Default 300."),
 		},
 		func(args bashArgs) (Job, error) {

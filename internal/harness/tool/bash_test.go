@@ -1,6 +1,7 @@
 package tool_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -34,12 +35,12 @@ func TestHugeOutputIsBounded(t *testing.T) {
 
 func TestOutputStreamsInWholeCharacters(t *testing.T) {
 	b := newBench(t, nil, ".")
-	job, err := b.prepare("bash", args{"command": `mkfifo go; printf 'a\xc3'; read <go; printf '\xa9'; read <go`})
+	job, err := b.prepare("bash", args{"command": `mkfifo go1 go2; printf 'a\xc3'; read <go1; printf '\xa9'; read <go2`})
 	b.must(err)
 	var parts []string
 	_, err = job.Run(t.Context(), tool.Caller{Progress: func(text string) {
 		parts = append(parts, text)
-		b.works("bash", args{"command": "echo >go"})
+		b.works("bash", args{"command": "echo >go" + strconv.Itoa(len(parts))})
 	}})
 	if err != nil || strings.Join(parts, "|") != "a|é" {
 		t.Errorf("got %q, %v", parts, err)

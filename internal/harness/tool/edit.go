@@ -41,8 +41,8 @@ func (w *workspace) writeTool() Tool {
 		"Create a file, with any missing folders, or replace all of one. A replaced file keeps its mode, BOM and CRLF endings. "+
 			"To change part of a file, prefer edit.",
 		parameters{
-			"path":    required("string", "Absolute, or relative to the working directory."),
-			"content": required("string", "The whole new content."),
+			"path":    required("Absolute, or relative to the working directory."),
+			"content": required("The whole new content."),
 		},
 		func(args struct{ Path, Content string }) (Job, error) {
 			return w.changeJob(args.Path, func(old content) (string, string, error) {
@@ -64,9 +64,9 @@ func (w *workspace) editTool() Tool {
 		"Replace exact text in a file. old_string must match once, indentation included, and without the line numbers that read adds. "+
 			"Add surrounding lines to make it unique. Line endings need no care.",
 		parameters{
-			"path":        required("string", "Absolute, or relative to the working directory."),
-			"old_string":  required("string", "The text to replace."),
-			"new_string":  required("string", "What to put in its place."),
+			"path":        required("Absolute, or relative to the working directory."),
+			"old_string":  required("The text to replace."),
+			"new_string":  required("What to put in its place."),
 			"replace_all": optional("boolean", "Replace every match."),
 		},
 		func(args editArgs) (Job, error) {

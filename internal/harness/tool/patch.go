@@ -29,7 +29,7 @@ const patchHelp = `Add, change, move and delete several files at once: all of th
 
 func (w *workspace) patchTool() Tool {
 	return define("apply_patch", patchHelp,
-		parameters{"patch": required("string", "The patch. Its paths are relative to the working directory.")},
+		parameters{"patch": required("The patch. Its paths are relative to the working directory.")},
 		func(args struct{ Patch string }) (Job, error) {
 			files, err := patch.Parse(plain(args.Patch))
 			if err != nil {

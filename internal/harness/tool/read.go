@@ -41,7 +41,7 @@ func (w *workspace) readTool() Tool {
 		"Read a text file with line numbers, view an image (PNG, JPEG, GIF, WebP), or list a folder. "+
 			"Long files come in pages, and the result says where the next begins. Read a file before you change it.",
 		parameters{
-			"path":   required("string", "Absolute, or relative to the working directory."),
+			"path":   required("Absolute, or relative to the working directory."),
 			"offset": optional("integer", "The first line to show, counted from 1."),
 			"limit":  optional("integer", "How many lines to show. Default 2000."),
 		},

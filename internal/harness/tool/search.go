@@ -78,7 +78,7 @@ func (w *workspace) searchTool() Tool {
 	return define("search",
 		"Search the contents of files, line by line, and list path:line:text. Skips binary files and what git ignores.",
 		parameters{
-			"pattern":     required("string", "A regular expression, in RE2 syntax."),
+			"pattern":     required("A regular expression, in RE2 syntax."),
 			"path":        optional("string", "The file or folder to search. Default: the working directory."),
 			"glob":        optional("string", "Search only files that match, such as *.go or src/**/*.{ts,tsx}."),
 			"ignore_case": optional("boolean", "Match letters of either case."),
@@ -125,7 +125,7 @@ func (w *workspace) searchFile(p place, pattern *regexp.Regexp, reader *bufio.Re
 func (w *workspace) findTool() Tool {
 	return define("find", "List the files that match a glob. Skips what git ignores.",
 		parameters{
-			"pattern": required("string", "A glob such as cmd/**/*.go. Without a slash, it matches file names at any depth."),
+			"pattern": required("A glob such as cmd/**/*.go. Without a slash, it matches file names at any depth."),
 			"path":    folderParameter,
 		},
 		func(args struct{ Pattern, Path string }) (Job, error) {
@@ -141,7 +141,7 @@ func (w *workspace) findTool() Tool {
 func (w *workspace) searchFilesTool() Tool {
 	return define("search_files", "Find files by a rough name, best match first. Use it when you do not know the exact path.",
 		parameters{
-			"query": required("string", "Letters that appear in the path in this order, such as usrctrl for user_controller.go."),
+			"query": required("Letters that appear in the path in this order, such as usrctrl for user_controller.go."),
 			"path":  folderParameter,
 		},
 		func(args struct{ Query, Path string }) (Job, error) {

@@ -67,7 +67,9 @@ type parameter struct {
 
 type parameters map[string]parameter
 
-func required(kind, description string) parameter { return parameter{kind, description, true} }
+// required is a string that every call must give.
+func required(description string) parameter { return parameter{"string", description, true} }
+
 func optional(kind, description string) parameter { return parameter{kind, description, false} }
 
 // define makes a tool whose arguments are checked against its parameters and decoded into A.
