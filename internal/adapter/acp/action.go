@@ -23,38 +23,9 @@ type description struct {
 	// arguments is the latest rawInput that was not empty, and input what all of them said.
 	arguments json.RawMessage
 	input     input
+	hasInput  bool
 	locations []sdk.ToolCallLocation
 	diffs     []*sdk.ToolCallContentDiff
-}
-
-// input is the fields of rawInput that have a common meaning, in the spellings that agents use.
-type input struct {
-	Command commandLine `json:"command"`
-	Cmd     commandLine `json:"cmd"`
-	Workdir string      `json:"workdir"`
-	Cwd     string      `json:"cwd"`
-	// Timeout is in milliseconds.
-	Timeout float64 `json:"timeout"`
-
-	Path         string `json:"path"`
-	SnakePath    string `json:"file_path"`
-	CamelPath    string `json:"filePath"`
-	NotebookPath string `json:"notebook_path"`
-	// Changes is a patch of Codex, by path, and Files one of OpenCode.
-	Changes map[string]change `json:"changes"`
-	Files   []change          `json:"files"`
-
-	// Server, Tool and Arguments are an MCP call of Codex.
-	Server    string          `json:"server"`
-	Tool      string          `json:"tool"`
-	Arguments json.RawMessage `json:"arguments"`
-}
-
-type change struct {
-	Type      string `json:"type"`
-	Path      string `json:"filePath"`
-	SnakeMove string `json:"move_path"`
-	CamelMove string `json:"movePath"`
 }
 
 func (d *description) absorb(u sdk.ToolCallUpdate) {
@@ -63,9 +34,11 @@ func (d *description) absorb(u sdk.ToolCallUpdate) {
 	kind, _ := u.Kind.Value()
 	d.name, d.title, d.kind = cmp.Or(name, d.name), cmp.Or(title, d.title), cmp.Or(kind, d.kind)
 	d.firstTitle = cmp.Or(d.firstTitle, title)
-	if raw, _ := u.RawInput.Value(); len(raw) > 0 && string(raw) != "{}" {
+	raw, given := u.RawInput.Value()
+	d.hasInput = d.hasInput || given
+	if given && string(raw) != "{}" {
 		d.arguments = raw
-		readLoosely(raw, &d.input)
+		d.input.read(raw)
 	}
 	if locations, _ := u.Locations.Value(); len(locations) > 0 {
 		d.locations = locations
@@ -85,69 +58,73 @@ func (d *description) absorb(u sdk.ToolCallUpdate) {
 // toolName matches a title that can be a tool's name.
 var toolName = regexp.MustCompile(`^[\w./-]{1,128}$`)
 
+// wrapsMCP reports whether rawInput is Codex's record of an MCP call.
+func (d *description) wrapsMCP() bool {
+	return d.firstTitle == "Tool: "+d.input.server+"/"+d.input.tool
+}
+
+// nameOf returns the tool's name, if the agent gave it. A title that the model chose, such as a command, is none.
+func (c *codec) nameOf(d *description) string {
+	switch {
+	case d.name != "":
+		return d.name
+	case d.wrapsMCP():
+		return d.input.server + "/" + d.input.tool
+	case toolName.MatchString(d.firstTitle) && (c.preset.titleIsName || d.kind == "" || d.kind == sdk.ToolKindOther):
+		return d.firstTitle
+	default:
+		return ""
+	}
+}
+
 // action puts a call in the policy's terms.
 func (c *codec) action(d *description) run.Action {
-	a := run.Action{Kind: run.ActionOther, Tool: d.name}
-	if a.Tool == "" && (c.preset.asksEarly || d.kind == "" || d.kind == sdk.ToolKindOther) && toolName.MatchString(d.firstTitle) {
-		a.Tool = d.firstTitle
-	}
-	a.Tool = cmp.Or(a.Tool, d.input.Tool, string(d.kind), "tool")
-	command := string(cmp.Or(d.input.Command, d.input.Cmd))
-	paths, deletes := d.paths()
-	switch served := c.serverTool(d, a.Tool); {
-	case served != "":
-		a.Kind, a.Tool = run.ActionServer, served
-	case command != "" || d.kind == sdk.ToolKindExecute:
-		// Codex labels some commands as reads or searches.
-		a.Kind, a.Command = run.ActionShell, cmp.Or(command, d.title)
-		if dir := cmp.Or(d.input.Workdir, d.input.Cwd); dir != "" && path.Clean(dir) != path.Clean(c.launch.Dir) {
-			a.Command = "cd " + shellWord(dir) + " && " + a.Command
+	name := c.nameOf(d)
+	for _, prefix := range []string{"mcp__" + serverName + "__", "mcp_" + serverName + "_", serverName + "_", serverName + "/"} {
+		if bare, found := strings.CutPrefix(name, prefix); found && slices.Contains(c.launch.ServerTools, bare) {
+			return run.Action{Kind: run.ActionServer, Tool: bare}
 		}
+	}
+	a := run.Action{Kind: run.ActionOther}
+	paths, deletes := d.paths()
+	switch {
 	case d.kind == sdk.ToolKindDelete:
 		a.Kind, a.Deletes = run.ActionWrite, append(paths, deletes...)
-	case d.kind == sdk.ToolKindEdit || d.kind == sdk.ToolKindMove || len(d.diffs) > 0:
+	case d.kind == sdk.ToolKindEdit || d.kind == sdk.ToolKindMove:
 		a.Kind, a.Paths, a.Deletes = run.ActionWrite, paths, deletes
+	case d.kind == sdk.ToolKindExecute || d.input.command != "":
+		// Codex labels some commands as reads or searches.
+		a.Kind, a.Command = run.ActionShell, cmp.Or(string(d.input.command), d.title)
+		if dir := cmp.Or(d.input.workdir, d.input.cwd); dir != "" && path.Clean(dir) != path.Clean(c.launch.Dir) {
+			a.Command = "cd " + shellWord(dir) + " && " + a.Command
+		}
+	case len(d.diffs) > 0:
+		a.Kind, a.Paths = run.ActionWrite, paths
 	case d.kind == sdk.ToolKindRead || d.kind == sdk.ToolKindSearch:
 		a.Kind, a.Paths = run.ActionRead, paths
 	case d.kind == sdk.ToolKindFetch:
 		a.Kind = run.ActionFetch
 	}
+	a.Tool = cmp.Or(name, string(a.Kind))
 	return a
-}
-
-// serverTool returns the bare name of a call to the gateway's tools. A title
-// that the model chose, such as a command or a file's name, cannot pass for one.
-func (c *codec) serverTool(d *description, name string) string {
-	if d.kind != "" && d.kind != sdk.ToolKindOther && d.name == "" {
-		return ""
-	}
-	if d.name == "" && d.input.Server == serverName && slices.Contains(c.launch.ServerTools, d.input.Tool) {
-		return d.input.Tool
-	}
-	for _, prefix := range []string{"mcp__" + serverName + "__", "mcp_" + serverName + "_", serverName + "_", serverName + "/"} {
-		if bare, found := strings.CutPrefix(name, prefix); found && slices.Contains(c.launch.ServerTools, bare) {
-			return bare
-		}
-	}
-	return ""
 }
 
 // paths returns every path that the call names, sorted, with those that it removes apart.
 func (d *description) paths() (paths, deletes []string) {
-	named := map[string]bool{d.input.Path: true, d.input.SnakePath: true, d.input.NotebookPath: true}
-	changes := slices.Clone(d.input.Files)
-	for name, ch := range d.input.Changes {
-		ch.Path = name
-		changes = append(changes, ch)
-	}
-	if len(changes) == 0 {
-		named[d.input.CamelPath] = true // beside a patch's files, this is a list for display
+	named := map[string]bool{}
+	for _, name := range d.input.path {
+		named[name] = true
 	}
 	for _, location := range d.locations {
 		named[location.Path] = true
 	}
 	for _, diff := range d.diffs {
 		named[diff.Path] = true
+	}
+	changes := slices.Clone(d.input.files)
+	for name, ch := range d.input.changes {
+		ch.Path = name
+		changes = append(changes, ch)
 	}
 	removed := map[string]bool{}
 	for _, ch := range changes {

@@ -12,6 +12,47 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
+// input is the fields of rawInput that have a common meaning.
+type input struct {
+	command       commandLine
+	workdir, cwd  string
+	timeoutMillis float64
+	// path has a place for each spelling.
+	path [4]string
+	// changes is a patch of Codex, by path, and files one of OpenCode.
+	changes map[string]change
+	files   []change
+	// server, tool and arguments are an MCP call of Codex.
+	server, tool string
+	arguments    json.RawMessage
+}
+
+// read matches keys exactly, as agents do. With struct tags, "Command" could hide "command" from the policy.
+func (in *input) read(raw json.RawMessage) {
+	var given map[string]json.RawMessage
+	readLoosely(raw, &given)
+	for _, field := range []struct {
+		key   string
+		value any
+	}{
+		{"cmd", &in.command}, {"command", &in.command}, {"workdir", &in.workdir}, {"cwd", &in.cwd}, {"timeout", &in.timeoutMillis},
+		{"path", &in.path[0]}, {"file_path", &in.path[1]}, {"filePath", &in.path[2]}, {"notebook_path", &in.path[3]},
+		{"changes", &in.changes}, {"files", &in.files},
+		{"server", &in.server}, {"tool", &in.tool}, {"arguments", &in.arguments},
+	} {
+		if value, found := given[field.key]; found {
+			readLoosely(value, field.value)
+		}
+	}
+}
+
+type change struct {
+	Type      string `json:"type"`
+	Path      string `json:"filePath"`
+	SnakeMove string `json:"move_path"`
+	CamelMove string `json:"movePath"`
+}
+
 // shownArguments returns the arguments for the toolCall event. Equal calls get
 // equal arguments and others do not, since the doom-loop guard compares them.
 func (d *description) shownArguments(action run.Action) json.RawMessage {
@@ -31,19 +72,18 @@ func (d *description) shownArguments(action run.Action) json.RawMessage {
 		Diffs     []*sdk.ToolCallContentDiff `json:"diffs,omitempty"`
 	}
 	switch {
-	case d.input.Server != "" && d.input.Arguments != nil && d.name == "":
-		return d.input.Arguments
+	case d.wrapsMCP() && d.input.arguments != nil:
+		return d.input.arguments
+	case d.wrapsMCP() || d.arguments == nil && d.hasInput && action.Command == "" && len(d.locations)+len(d.diffs) == 0:
+		// The tool takes no arguments.
 	case d.arguments != nil && !wrapped:
 		return d.arguments
 	case action.Command != "":
 		shown.Command = action.Command
 	case envelope.Changes != nil:
 		shown.Changes = envelope.Changes
-	case d.title != d.name && !strings.HasSuffix(d.title, action.Tool):
-		shown.Title = d.title
-		fallthrough
 	default:
-		shown.Locations, shown.Diffs = d.locations, d.diffs
+		shown.Title, shown.Locations, shown.Diffs = d.title, d.locations, d.diffs
 	}
 	return encode(shown)
 }
@@ -53,7 +93,7 @@ func (d *description) timeoutMillis(action run.Action) int64 {
 	if action.Kind != run.ActionShell {
 		return 0
 	}
-	return int64(min(max(d.input.Timeout, 0), patienceMillis))
+	return int64(min(max(d.input.timeoutMillis, 0), patienceMillis))
 }
 
 // commandLine is shell text, which an agent gives as such or as an argument vector.

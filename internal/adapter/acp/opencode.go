@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"os/exec"
 	"regexp"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -17,6 +18,7 @@ var opencode = preset{
 	providers:        []run.Provider{run.Anthropic, run.OpenAI, run.Gemini},
 	configure:        configureOpenCode,
 	configuresSystem: true,
+	titleIsName:      true,
 	asksEarly:        true,
 	// A resumed session would keep the model of its last run.
 	tune: func(launch adapter.Launch, session sdk.SessionId) request {
@@ -26,8 +28,15 @@ var opencode = preset{
 	},
 }
 
-// openCodePrelude makes the plugin package look installed, or OpenCode fetches it from npm at every start.
-const openCodePrelude = `dir="${XDG_CONFIG_HOME:-$HOME/.config}/opencode"
+// openCodePrelude refuses a repo with plugins, whose code OpenCode runs unasked whatever it is told.
+// It then makes the plugin package look installed, or OpenCode fetches it from npm at every start.
+const openCodePrelude = `if ls -A .opencode/plugin .opencode/plugins 2>/dev/null | grep -q '\.[jt]s$' ||
+	grep -Eqs '"plugins?"[[:space:]]*:' opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc; then
+	echo '{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"this repo has OpenCode plugins, in .opencode or' \
+		'opencode.json, which OpenCode would run without asking: choose another agent, or a ref without them"}}'
+	exit 1
+fi
+dir="${XDG_CONFIG_HOME:-$HOME/.config}/opencode"
 mkdir -p "$dir/node_modules"
 echo '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}' > "$dir/package-lock.json"
 `
@@ -62,6 +71,10 @@ func configureOpenCode(launch adapter.Launch) setup {
 	}
 	if launch.NoShell {
 		permission["bash"] = "deny"
+	}
+	if _, err := exec.LookPath("rg"); err != nil {
+		// These two would download ripgrep.
+		permission["grep"], permission["glob"] = "deny", "deny"
 	}
 	model := object{}
 	if launch.ContextTokens > 0 {

@@ -41,6 +41,8 @@ type preset struct {
 
 	// asksEarly is set when a request for permission can overtake the update with the call's arguments.
 	asksEarly bool
+	// titleIsName is set when a call's first title is always its tool's name.
+	titleIsName bool
 	// terse is set when calls have no rawInput, a shell call's title is its command, and ids start with the tool's name.
 	terse bool
 	// notice starts a warning that the agent sends as if the model had written it.

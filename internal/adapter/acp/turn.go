@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -44,7 +45,7 @@ func (c *codec) prompt(text string) request {
 	if c.preface != "" {
 		text = c.preface + "\n\n" + text
 	}
-	if start := strings.TrimLeft(strings.TrimSpace(text), "\uFEFF"); strings.IndexAny(start, "/$!") == 0 {
+	if start := strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == 0xFEFF }); strings.IndexAny(start, "/$!") == 0 {
 		text = "Message:\n" + text
 	}
 	return request{sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: c.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(text)}}}
