@@ -44,7 +44,7 @@ func parse(text []byte) (file, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return f, nil
 	} else if err != nil {
-		return f, err
+		return f, fmt.Errorf("%w: write plain YAML, indented with ordinary spaces, not tabs", err)
 	}
 	if err := decoder.Decode(&second); err == nil {
 		return f, at(&second, "a second document starts here: remove the --- and join the two")

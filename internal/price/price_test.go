@@ -103,7 +103,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 func TestBadFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"model:\n  a: {input: 1, output: 1}":                       `line 1: unknown key "model"`,
-		"models:\n  a:\n    input: 1\n    ouput: 1":                `line 4: unknown key "ouput"`,
+		"models:\n  a:\n    input: 1\n    outgoing: 1":             `line 4: unknown key "outgoing"`,
 		"models:\n  a:\n    input: 1":                              `line 2: "a" has no output price`,
 		"models:\n  a: {input: -1, output: 1}":                     `line 2: "-1" is no price`,
 		"models:\n  a: {input: NaN, output: 1}":                    `line 2: "NaN" is no price`,
