@@ -121,7 +121,7 @@ func (s *supervisor) clientOptions() client.Options {
 		}),
 		ConnectionOptions: client.ConnectionOptions{
 			TLSDisabled: true,
-			DialOptions: []grpc.DialOption{grpc.WithContextDialer(s.dial)},
+			DialOptions: []grpc.DialOption{grpc.WithContextDialer(s.dial), grpc.WithDefaultCallOptions(grpc.WaitForReady(true))},
 		},
 	}
 }
