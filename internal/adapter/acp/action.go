@@ -89,7 +89,7 @@ func (c *codec) action(d *description) run.Action {
 	paths, deletes := d.paths()
 	switch {
 	case d.kind == sdk.ToolKindDelete:
-		a.Kind, a.Deletes = run.ActionWrite, append(paths, deletes...)
+		a.Kind, a.Deletes = run.ActionWrite, slices.Concat(paths, deletes)
 	case d.kind == sdk.ToolKindEdit || d.kind == sdk.ToolKindMove:
 		a.Kind, a.Paths, a.Deletes = run.ActionWrite, paths, deletes
 	case d.kind == sdk.ToolKindExecute || d.input.command != "":

@@ -33,7 +33,7 @@ func (c *codec) newCall(id sdk.ToolCallId) *call {
 	c.callCount++
 	c.uses[id]++
 	t := &call{agentID: id, id: string(id), number: c.callCount}
-	if c.uses[id] > 1 || id == "" {
+	if c.uses[id] > 1 || id == "" || strings.Contains(t.id, "#") {
 		t.id = fmt.Sprintf("%s#%d", id, t.number)
 	}
 	if c.preset.terse {

@@ -113,7 +113,7 @@ func TestARepoDoesNotConfigureItsAgent(t *testing.T) {
 			write(t, filepath.Join(l.ConfigDir, name), string(text))
 		}
 		cmd := exec.CommandContext(t.Context(), p.Argv[0], p.Argv[1:]...)
-		cmd.Dir, cmd.Env = l.Dir, append(p.Env, "PATH="+path, "HOME="+l.Home)
+		cmd.Dir, cmd.Env = l.Dir, append([]string{"PATH=" + path, "HOME=" + l.Home}, p.Env...)
 		output, err := cmd.CombinedOutput()
 		if _, log := drive(l, output); !strings.Contains(log, tc.want) || (err == nil) != strings.Contains(log, "started") {
 			t.Errorf("%s with %s (%v): want %q in:\n%s", tc.agent, tc.file, err, tc.want, log)

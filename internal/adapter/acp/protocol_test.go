@@ -94,7 +94,7 @@ func TestProtocol(t *testing.T) {
 			},
 		},
 		"ids are echoed as given": {
-			output: turn(permission(`"7"`, "a", ls), `{"id":9007199254740993,"method":"fs/read_text_file"}`),
+			output: turn(permission(`"7"`, "b", ls), `{"id":9007199254740993,"method":"fs/read_text_file"}`),
 			want:   []string{`"id":"7","result"`, `"id":9007199254740993,"error":{"code":-32601`},
 		},
 		"always is never chosen": {
