@@ -68,7 +68,7 @@ func (c *codec) openSession() error {
 	case c.launch.System == "" || c.preset.configuresSystem:
 	case c.agent.SessionCapabilities.SystemPrompt != nil:
 		fresh.SystemPrompt = &sdk.SystemPrompt{Mode: "append", Content: []sdk.ContentBlock{sdk.TextBlock(c.launch.System)}}
-	case c.launch.Resume == "":
+	case c.launch.Resume == "" || c.preset.forgets:
 		c.preface = c.launch.System
 	}
 

@@ -39,6 +39,8 @@ type preset struct {
 	// configuresSystem and configuresServer say that configure passes on Launch.System and the MCP server.
 	configuresSystem, configuresServer bool
 
+	// forgets is set when a failed turn leaves the history, so that a resumed session may lack Launch.System.
+	forgets bool
 	// asksEarly is set when a request for permission can overtake the update with the call's arguments.
 	asksEarly bool
 	// titleIsName is set when a call's first title is always its tool's name.

@@ -210,3 +210,11 @@ func TestNoiseBecomesAShortNote(t *testing.T) {
 		t.Errorf("want one short debug event, got %d signals", len(signals))
 	}
 }
+
+func TestGeminiGetsTheSystemPromptAgainOnResume(t *testing.T) {
+	l := launch("gemini")
+	l.Resume = "old"
+	if _, log := drive(l, lines(hello(`"loadSession":true`), `{"id":2,"result":{}}`)); !strings.Contains(log, `Be brief.\n\nGo.`) {
+		t.Errorf("no system prompt in:\n%s", log)
+	}
+}
