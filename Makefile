@@ -44,3 +44,4 @@ run-tools: go
 test-tools: go
 	@scripts/packages git bubblewrap gcc postgresql xfsprogs
 	@scripts/tools temporal
+	@scripts/install-agents

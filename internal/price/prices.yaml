@@ -25,6 +25,8 @@ models:
      long: {above: 100000, input: 0.5, output: 2.5, cacheRead: 0.05, cacheWrite: 0.625, cacheWriteHour: 1}}
   claude-haiku-4-5: {input: 1, output: 5, cacheRead: 0.1, cacheWrite: 1.25, cacheWriteHour: 2}
 
+  scripted-demo: {input: 0, output: 0, cacheRead: 0, cacheWrite: 0} # the model of `dispatch demo`
+
   gpt-5.5: {input: 5, output: 30, cacheRead: 0.5, long: {above: 272000, input: 10, output: 45, cacheRead: 1}}
   gpt-5.4: {input: 2.5, output: 15, cacheRead: 0.25, long: {above: 272000, input: 5, output: 22.5, cacheRead: 0.5}}
   gpt-5.4-mini: {input: 0.75, output: 4.5, cacheRead: 0.075}

@@ -5,6 +5,9 @@ import "time"
 // ApprovalTimeout is how long a human has to answer before the answer is no.
 const ApprovalTimeout = time.Hour
 
+// ApproverLease is how long an attached human counts as present after their last sign of life.
+const ApproverLease = 10 * time.Second
+
 // ApprovalState is how an Approval stands.
 type ApprovalState string
 
@@ -32,4 +35,19 @@ type Approval struct {
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Headline says on one line what is asked.
+func (a Approval) Headline() string {
+	if a.Action == nil {
+		return Headline(a.Text, 200)
+	}
+	return Headline(a.Action.Tool+" "+a.Action.Detail(), 200)
+}
+
+// Decision settles an approval.
+type Decision struct {
+	Grant bool `json:"grant"`
+	// Answer is the reply to a question, or the reason for a denial.
+	Answer string `json:"answer,omitempty"`
 }

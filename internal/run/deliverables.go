@@ -1,6 +1,9 @@
 package run
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // Deliverables are the structured results that an agent hands over through server tools.
 type Deliverables struct {
@@ -29,12 +32,31 @@ type Plan struct {
 	Steps []Step `json:"steps"`
 }
 
+func (p Plan) String() string {
+	lines := []string{p.Goal}
+	for _, step := range p.Steps {
+		lines = append(lines, step.String())
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Step is one node of a Plan.
 type Step struct {
 	ID        string   `json:"id" jsonschema:"short and unique in this graph"`
 	Title     string   `json:"title"`
 	Detail    string   `json:"detail,omitempty" jsonschema:"what to change, where, and how to check it"`
 	DependsOn []string `json:"dependsOn,omitempty" jsonschema:"ids that must be done first"`
+}
+
+func (s Step) String() string {
+	text := "- [" + s.ID + "] " + s.Title
+	if len(s.DependsOn) > 0 {
+		text += " (after " + strings.Join(s.DependsOn, ", ") + ")"
+	}
+	if s.Detail != "" {
+		text += "\n  " + strings.ReplaceAll(s.Detail, "\n", "\n  ")
+	}
+	return text
 }
 
 // Proposal divides a task among a team.

@@ -26,6 +26,18 @@ const (
 	EventDone       EventType = "done"
 )
 
+// The codes of the debug events that the server itself writes.
+const (
+	CodeLaunch   = "launch"
+	CodeGuard    = "guard"
+	CodeSteer    = "steer"
+	CodeNudge    = "nudge"
+	CodeDoomLoop = "doomLoop"
+	// CodeApprovalAsked and CodeApprovalSettled carry the approval's id in ID.
+	CodeApprovalAsked   = "approvalAsked"
+	CodeApprovalSettled = "approvalSettled"
+)
+
 // MaxEventBytes bounds an event's text, and its arguments.
 const MaxEventBytes = 256 << 10
 
@@ -147,4 +159,12 @@ func Headline(s string, limit int) string {
 		return string(line)
 	}
 	return string(line[:limit-1]) + "…"
+}
+
+// Dollars writes micro-dollars for people, with more digits for small sums.
+func Dollars(micros int64) string {
+	if micros > 0 && micros < 100_000 {
+		return fmt.Sprintf("$%.4f", float64(micros)/1e6)
+	}
+	return fmt.Sprintf("$%.2f", float64(micros)/1e6)
 }

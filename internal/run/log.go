@@ -2,7 +2,10 @@ package run
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // WakeReason is why an agent was started.
@@ -79,6 +82,14 @@ type DeniedAction struct {
 	Reason string `json:"reason"`
 }
 
+// Replay is what a bulk retry did, or would do, about one failed run.
+type Replay struct {
+	Run Log `json:"run"`
+	// Skipped says why the run is left alone. Otherwise NewRunID is its retry, unless this was a dry run.
+	Skipped  string `json:"skipped,omitempty"`
+	NewRunID string `json:"newRunId,omitempty"`
+}
+
 // Run is a Log with what only the server needs to know.
 type Run struct {
 	Log
@@ -90,8 +101,14 @@ type Run struct {
 	Recoveries int       `json:"recoveries,omitempty"`
 	// CredentialID tells runs on one provider account apart from others, without revealing the key.
 	CredentialID string `json:"credentialId,omitempty"`
+	// Cutoff is set when the gateway will serve the run no more. The driver then ends the agent with it.
+	Cutoff *Failure `json:"cutoff,omitempty"`
 	// Ending is set once the agent has exited.
 	Ending *Ending `json:"ending,omitempty"`
+	// Handover is the continuation summary for whichever attempt follows this one.
+	Handover string `json:"handover,omitempty"`
+	// Starter is the workflow that starts this run's own as its child. It is empty where the relay does.
+	Starter string `json:"starter,omitempty"`
 	// Execution is the workflow execution that took the run up.
 	Execution Execution `json:"execution,omitzero"`
 }
@@ -116,8 +133,32 @@ type Execution struct {
 // WorkflowID is the id under which the server starts a run's workflow.
 func WorkflowID(runID string) string { return "dispatch-" + runID }
 
+// DerivedID is a UUID that follows from its parts, so that doing a step again makes nothing twice.
+func DerivedID(parts ...string) string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(strings.Join(parts, "\x00"))).String()
+}
+
 // ShortID is the prefix by which people name a run or a space.
 func ShortID(id string) string { return id[:min(len(id), 8)] }
+
+// Outcome says in a word or two how the run stands.
+func (l Log) Outcome() string {
+	switch {
+	case l.Status == Errored && l.StoppedBy != "":
+		return "stopped"
+	case l.Status == Errored:
+		return string(l.ErrorFamily)
+	case l.Delivered:
+		return "delivered"
+	case l.Status == Completed:
+		return "not delivered"
+	case l.Paused:
+		return "paused"
+	case l.Status == Running && l.Liveness != Alive && l.Liveness != Productive:
+		return string(l.Liveness)
+	}
+	return string(l.Status)
+}
 
 // ServerTools names the gateway's tools that the run has.
 func (r Run) ServerTools() []string {

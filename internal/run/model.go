@@ -51,6 +51,11 @@ type ModelCall struct {
 	Failure  *Failure `json:"failure,omitempty"`
 }
 
+// Event reports the call's usage.
+func (c ModelCall) Event() Event {
+	return Event{Type: EventUsage, ID: c.ID, Name: string(c.Model), Usage: &c.Usage}
+}
+
 // Failure is why a run, or one model call, went wrong.
 type Failure struct {
 	Family  Family `json:"family"`
@@ -85,4 +90,9 @@ func (e *InvalidError) Error() string { return e.Message }
 // Invalidf makes an InvalidError. The message names the cause and the remedy.
 func Invalidf(format string, args ...any) error {
 	return &InvalidError{Message: fmt.Sprintf(format, args...)}
+}
+
+// RateLimitWait words a provider's reset time for Log.WaitingFor.
+func RateLimitWait(until time.Time) string {
+	return "the provider's rate limit to reset at " + until.UTC().Format(time.RFC3339)
 }

@@ -34,3 +34,6 @@ type GitIdentity struct {
 }
 
 func (g GitIdentity) String() string { return g.Name + " <" + g.Email + ">" }
+
+// Trailer credits the identity in a commit message.
+func (g GitIdentity) Trailer() string { return "Co-Authored-By: " + g.String() }

@@ -166,16 +166,3 @@ func ValidateMessage(text string) error {
 func (g GitIdentity) Valid() bool {
 	return strings.TrimSpace(g.Name) != "" && g.Email != "" && !strings.ContainsAny(g.Name+g.Email, "<>\r\n\x00")
 }
-
-// Duration is written as in "90s" or "15m".
-type Duration time.Duration
-
-// MarshalText implements encoding.TextMarshaler.
-func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	*d = Duration(parsed)
-	return err
-}

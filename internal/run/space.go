@@ -52,6 +52,9 @@ type Space struct {
 type TakeOver struct {
 	ID string `json:"id"`
 	By string `json:"by"`
+	// Still is set once no agent is at work, and Before is how the worktrees stood then.
+	Still  bool   `json:"still,omitempty"`
+	Before []Work `json:"before,omitempty"`
 }
 
 // Message is one entry of a space's conversation.

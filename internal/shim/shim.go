@@ -41,6 +41,9 @@ type Spec struct {
 	Abandon time.Duration `json:"abandon"`
 }
 
+// JournalPath returns where a folder's journal is.
+func JournalPath(dir string) string { return filepath.Join(dir, journalFile) }
+
 // Started reports whether a shim has claimed the folder, alive or not.
 func Started(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, journalFile))

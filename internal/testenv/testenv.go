@@ -44,7 +44,7 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path := filepath.Join(Root(), "bin", name)
 	build, _ := builds.LoadOrStore(name, sync.OnceValues(func() ([]byte, error) {
-		cmd := exec.Command("go", "build", "-o", path, "./cmd/"+name)
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/"+name)
 		cmd.Dir = Root()
 		if name == "dispatch-temporal" {
 			cmd.Args[len(cmd.Args)-1], cmd.Dir = ".", filepath.Join(Root(), "deploy", "temporal")

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,12 +25,14 @@ type DiffOptions struct {
 	Stat bool
 	// Prefix puts the repo's name in front of each path.
 	Prefix bool
+	// Since is an earlier saved Head of the same space, to start from in place of the base.
+	Since string
 }
 
 // Diff writes what changed from the space's start to the end of a run, as a patch that `git apply` takes.
 func (m *Manager) Diff(ctx context.Context, runID string, work run.Work, opts DiffOptions, w io.Writer) error {
 	store, r, err := m.findWork(runID, work)
-	if err != nil || r.Work.Head == r.Work.Base {
+	if r.Work.Base = cmp.Or(opts.Since, r.Work.Base); err != nil || r.Work.Head == r.Work.Base {
 		return err
 	}
 	from, to, err := diffEnds(ctx, store, r.Work)

@@ -1,0 +1,158 @@
+// Package activities holds the steps of the workflows, as thin layers over the internal packages.
+// Every step can be repeated, and any error that is not marked final is retried.
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/dispatch/dispatch/internal/driver"
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/runner"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Activities is registered as a whole: each exported method is the activity of that name.
+type Activities struct {
+	Runs   *lifecycle.Service
+	Runner *runner.Runner
+	// Orphaned is told of a run whose activity was cancelled, which may mean that its workflow was terminated.
+	Orphaned func(runID string)
+}
+
+// Admit binds the workflow to its run, which it creates for a request that came straight to Temporal.
+func (a *Activities) Admit(ctx context.Context, in step.Admission) (step.Card, error) {
+	execution := activity.GetInfo(ctx).WorkflowExecution
+	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, run.Execution{First: in.FirstExecution, Current: execution.RunID})
+	if err != nil {
+		return step.Card{}, final(err)
+	}
+	return a.card(ctx, r.ID)
+}
+
+func (a *Activities) card(ctx context.Context, runID string) (step.Card, error) {
+	r, err := a.Runs.DB.Run(ctx, runID)
+	if err != nil {
+		return step.Card{}, final(err)
+	}
+	space, err := a.Runs.DB.Space(ctx, r.SpaceID)
+	card := step.CardOf(r.Log)
+	card.Host = space.Host
+	return card, err
+}
+
+// Identities resolves the run's credential, and says what the run must still wait for.
+func (a *Activities) Identities(ctx context.Context, runID string) (step.Hold, error) {
+	hold, err := a.Runs.Clear(ctx, runID)
+	if hold.Until.IsZero() {
+		return step.Hold{Reason: hold.Reason}, final(err)
+	}
+	return step.Hold{Reason: hold.Reason, Wait: max(time.Until(hold.Until), time.Millisecond)}, final(err)
+}
+
+// AwaitTurn returns once the run has its space.
+func (a *Activities) AwaitTurn(ctx context.Context, runID string) error {
+	defer a.keepAlive(ctx, runID, nil)()
+	return final(a.Runs.AwaitTurn(ctx, runID))
+}
+
+// Provision prepares the worktrees.
+func (a *Activities) Provision(ctx context.Context, runID string) (step.Card, error) {
+	defer a.keepAlive(ctx, runID, nil)()
+	if err := a.Runner.Provision(ctx, runID); err != nil {
+		return step.Card{}, final(err)
+	}
+	return a.card(ctx, runID)
+}
+
+// Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the watchdog's ticks.
+func (a *Activities) Launch(ctx context.Context, runID string) error {
+	pulses := make(chan driver.Pulse)
+	defer a.keepAlive(ctx, runID, pulses)()
+	return a.Runner.Launch(ctx, runID, func(pulse driver.Pulse) { pulses <- pulse })
+}
+
+// Close ends the agent and saves its work.
+func (a *Activities) Close(ctx context.Context, in step.Closure) error {
+	defer a.keepAlive(ctx, in.RunID, nil)()
+	return final(a.Runner.Close(ctx, in.RunID, in.Cause))
+}
+
+// Finalize closes the run's log, and returns the run in which its chain now stands.
+func (a *Activities) Finalize(ctx context.Context, in step.Closure) (run.Log, error) {
+	execution := run.Execution{First: in.FirstExecution, Current: activity.GetInfo(ctx).WorkflowExecution.RunID}
+	last, err := a.Runs.Finalize(ctx, lifecycle.Closure{RunID: in.RunID, Ending: in.Cause, Execution: execution})
+	return last.Log, final(err)
+}
+
+// AwaitChain returns the log of the chain's last attempt, once that has closed.
+func (a *Activities) AwaitChain(ctx context.Context, runID string) (run.Log, error) {
+	a.Orphaned(runID)
+	defer a.keepAlive(ctx, runID, nil)()
+	r, err := a.Runs.DB.Run(ctx, runID)
+	if err == nil {
+		r, err = a.Runs.AwaitChain(ctx, r)
+	}
+	return r.Log, final(err)
+}
+
+// Control writes a signal as a row.
+func (a *Activities) Control(ctx context.Context, order step.Order) error {
+	r, err := a.Runs.DB.Run(ctx, order.RunID)
+	if err != nil {
+		return final(err)
+	}
+	switch order.Signal {
+	case step.SignalSteer:
+		_, err = a.Runs.Steer(ctx, r, run.DerivedID(r.ID, "signal", order.Key), order.Text, lifecycle.Caller{Name: step.TemporalUser, Unattended: true})
+	case step.SignalPause:
+		_, err = a.Runs.Pause(ctx, r, step.TemporalUser)
+	case step.SignalResume:
+		_, err = a.Runs.Resume(ctx, r)
+	case step.OrderStop:
+		_, err = a.Runs.Stop(ctx, r, step.TemporalUser)
+	}
+	return final(err)
+}
+
+// keepAlive heartbeats with the latest pulse until the returned function is called. The SDK thins the heartbeats out.
+func (a *Activities) keepAlive(ctx context.Context, runID string, pulses <-chan driver.Pulse) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		ticker := time.NewTicker(time.Second)
+		defer ticker.Stop()
+		var pulse driver.Pulse
+		for {
+			select {
+			case pulse = <-pulses:
+			case <-ticker.C:
+				activity.RecordHeartbeat(ctx, pulse)
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(done)
+		if ctx.Err() != nil {
+			a.Orphaned(runID)
+		}
+	}
+}
+
+// final marks the errors that no retry can mend.
+func final(err error) error {
+	if failure, ok := errors.AsType[*run.Failure](err); ok {
+		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Family), nil)
+	}
+	if _, invalid := errors.AsType[*run.InvalidError](err); invalid || errors.Is(err, store.ErrNotFound) {
+		return temporal.NewNonRetryableApplicationError(err.Error(), step.InvalidRequest, nil)
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package api holds the bodies of the HTTP API, which the server and its clients share.
+package api
+
+import (
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// UserHeader carries the name, percent-encoded, under which the owner acts.
+const UserHeader = "Dispatch-User"
+
+// Error is the body of every response that is not a success.
+type Error struct {
+	Message string `json:"error"`
+}
+
+// Caller is what a client brings to any request that may start a run.
+type Caller struct {
+	// Keys are from the caller's environment. The one that the run needs is kept, encrypted, until its chain ends.
+	Keys     credential.Set   `json:"keys,omitempty"`
+	CoAuthor *run.GitIdentity `json:"coAuthor,omitempty"`
+	// Attached says that the caller is about to follow the run, and can answer approvals.
+	Attached bool `json:"attached,omitempty"`
+}
+
+// Submission starts a run.
+type Submission struct {
+	Request run.Request `json:"request"`
+	Caller
+}
+
+// Message steers a run, or goes with a retry or a plan's approval.
+type Message struct {
+	// ID, a UUID, makes it safe to send a steer again.
+	ID   string `json:"id,omitempty"`
+	Text string `json:"text,omitempty"`
+	Caller
+}
+
+// Filter selects runs. A zero field selects all.
+type Filter struct {
+	Scope
+	Status run.Status   `json:"status,omitempty"`
+	Family run.Family   `json:"family,omitempty"`
+	Since  run.Duration `json:"since,omitempty"`
+}
+
+// BulkRetry retries the failed runs that a filter selects.
+type BulkRetry struct {
+	Filter
+	// Pace is the time between the starts of two retries.
+	Pace   run.Duration `json:"pace"`
+	DryRun bool         `json:"dryRun,omitempty"`
+	Caller
+}
+
+// Scope names a workspace, the default one if empty, and perhaps an agent and a space of it.
+type Scope struct {
+	Workspace string `json:"workspace,omitempty"`
+	Agent     string `json:"agent,omitempty"`
+	Space     string `json:"space,omitempty"`
+}
+
+// RuleChange sets the rule for a class or a command prefix or, with no effect, removes it.
+type RuleChange struct {
+	Scope
+	Target string `json:"target"`
+	Effect string `json:"effect,omitempty"`
+}
+
+// PolicyQuestion asks how a class, or a shell command, would be judged.
+type PolicyQuestion struct {
+	Scope
+	Mode   run.Mode `json:"mode,omitempty"`
+	Target string   `json:"target"`
+}
+
+// Status describes a server that is ready.
+type Status struct {
+	PID      int    `json:"pid"`
+	Host     string `json:"host"`
+	Home     string `json:"home"`
+	Database string `json:"database"`
+	Temporal string `json:"temporal"`
+	// TemporalPID is that of the bundled server, if it is used.
+	TemporalPID int `json:"temporalPid,omitempty"`
+	// Sandbox is empty when the host has none and was not told to go without.
+	Sandbox  string `json:"sandbox"`
+	Worktree string `json:"worktree"`
+	OpenRuns int    `json:"openRuns"`
+}
+
+// Check is one finding of the doctor.
+type Check struct {
+	Name string `json:"name"`
+	OK   bool   `json:"ok"`
+	// Optional marks what only some runs need.
+	Optional bool `json:"optional,omitempty"`
+	// Detail says what was found and, if that is not OK, what to do.
+	Detail string `json:"detail"`
+}
+
+// CheckServerKeys names the Check whose Detail lists the providers that the server has keys for.
+const CheckServerKeys = "server keys"
+
+// Link opens a page, signed in. It works once.
+type Link struct {
+	URL string `json:"url"`
+}
+
+// ShellControl is a text message on a shell's WebSocket. Binary messages are its input and output.
+type ShellControl struct {
+	Columns    uint16 `json:"columns,omitempty"`
+	Rows       uint16 `json:"rows,omitempty"`
+	EndOfInput bool   `json:"endOfInput,omitempty"`
+}

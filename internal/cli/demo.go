@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/demo"
+	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+func (a *app) demoCommand() *cobra.Command {
+	return command("demo", "Watch an agent fix a failing test in a sample repo, with a scripted model and no key", func(ctx context.Context, _ []string) error {
+		if a.api.URL != "" {
+			return run.Invalidf("the demo needs a server on this machine: unset DISPATCH_URL")
+		}
+		a.err.line(bold, "This is a demo: the model is scripted, so it needs no key and costs nothing. All else is real.")
+		repo, err := a.sampleRepo(ctx)
+		if err != nil {
+			return err
+		}
+		if err := a.up(ctx); err != nil {
+			return err
+		}
+		status, err := client.Get[api.Status](ctx, a.api, "status")
+		if err != nil {
+			return err
+		}
+		if status.Sandbox == "" {
+			// The script gets a server of its own, so that the real one goes on refusing real agents.
+			a.err.line(yellow, "This machine has no sandbox (`%s doctor` says how to get one). The demo alone goes on without.", a.name)
+			a.api.Home = home.Dir(filepath.Join(filepath.Dir(repo), "server"))
+			a.name = "DISPATCH_HOME=" + quoted(string(a.api.Home)) + " " + a.name
+			if err := a.up(ctx, "DISPATCH_SANDBOX=off", "DISPATCH_LISTEN=", "DISPATCH_DATABASE_URL=", "DISPATCH_TEMPORAL_ADDRESS="); err != nil {
+				return err
+			}
+		}
+		return a.playDemo(ctx, repo)
+	})
+}
+
+func (a *app) sampleRepo(ctx context.Context) (string, error) {
+	if err := a.api.Home.Create(); err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp(string(a.api.Home), "demo-")
+	if err != nil {
+		return "", err
+	}
+	repo := filepath.Join(dir, "slug")
+	return repo, demo.Repo(ctx, repo)
+}
+
+func (a *app) playDemo(ctx context.Context, repo string) error {
+	model, err := demo.Model()
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	accepted, err := client.Post[run.Log](ctx, a.api, "runs", api.Submission{
+		Request: run.Request{Prompt: demo.Task, Repos: []run.Source{{Location: repo}}, Choice: run.Choice{Adapter: run.Builtin, Model: "anthropic/scripted-demo"}},
+		Caller:  api.Caller{Keys: credential.Set{{Provider: run.Anthropic, BaseURL: model.URL, Key: "scripted"}}, CoAuthor: gitUser(ctx, nil)},
+	})
+	if err != nil {
+		return err
+	}
+	if err := a.watch(ctx, accepted, watching{}); err != nil {
+		return err
+	}
+	a.err.line(dim, "For real work, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and: make run REPO=~/your/repo TASK=\"…\"")
+	return nil
+}

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/transcript"
+)
+
+// renderer shows events as they come: the agent's words on one screen, and all else on another, which may be the same.
+type renderer struct {
+	words, rest *screen
+	// verbose adds usage, tool output, every debug note and the end.
+	verbose bool
+	last    run.Event
+}
+
+func jsonLines(w io.Writer) func(run.Event) {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return func(e run.Event) { _ = encoder.Encode(e) }
+}
+
+func (r *renderer) show(e run.Event) {
+	switch e.Type {
+	case run.EventText, run.EventThinking:
+		r.stream(e)
+	case run.EventToolCall:
+		r.note(cyan, "● %s %s", e.Name, transcript.Describe(e.Arguments, r.rest.width))
+	case run.EventToolResult:
+		r.result(e)
+	case run.EventViolation:
+		r.note(yellow, "! %s", e.Text)
+	case run.EventError:
+		if r.verbose || e.Code == "lineCut" {
+			r.endLines()
+			r.rest.line(red, "error: %s", e.Text)
+		}
+	case run.EventDebug:
+		if r.verbose || (e.Code != run.CodeLaunch && e.Code != run.CodeApprovalAsked && e.Code != run.CodeGuard) {
+			r.note(dim, "· %s", e.Text)
+		}
+	case run.EventUsage:
+		if r.verbose {
+			r.note(dim, "· %s, %s", tokens(e.Tokens), cost(*e.Usage))
+		}
+	case run.EventDone:
+		if r.endLines(); r.verbose {
+			r.note(bold, "done: %s, %s", e.Status, e.Liveness)
+		}
+	}
+}
+
+func (r *renderer) stream(e run.Event) {
+	if e.Void {
+		return
+	}
+	if e.Type != r.last.Type || e.Reply != r.last.Reply {
+		r.endLines()
+	}
+	if r.last = e; e.Type == run.EventText {
+		r.words.write(plain, e.Text)
+	} else {
+		r.rest.write(dim, e.Text)
+	}
+}
+
+func (r *renderer) result(e run.Event) {
+	switch {
+	case e.Partial:
+	case r.verbose && e.Text != "":
+		r.endLines()
+		r.rest.line(dim, "  %s", strings.ReplaceAll(strings.TrimSpace(run.Clip(e.Text, 2000)), "\n", "\n  "))
+	case e.IsError:
+		lines := strings.Split(strings.TrimSpace(e.Text), "\n")
+		r.note(red, "  ✗ %s", strings.Join(lines[max(0, len(lines)-2):], " "))
+	}
+}
+
+func (r *renderer) endLines() {
+	r.words.endLine()
+	r.rest.endLine()
+}
+
+// note prints one line, cut to the screen's width.
+func (r *renderer) note(look style, format string, args ...any) {
+	r.endLines()
+	text := fmt.Sprintf(format, args...)
+	indent := text[:len(text)-len(strings.TrimLeft(text, " "))]
+	r.rest.line(look, "%s%s", indent, run.Headline(text, r.rest.width-1-len(indent)))
+}
+
+func tokens(t run.Tokens) string {
+	text := fmt.Sprintf("%d tokens in, %d out", t.Input+t.CacheRead+t.CacheWrite, t.Output)
+	if t.CacheRead > 0 {
+		text += fmt.Sprintf(" (%d from the cache)", t.CacheRead)
+	}
+	return text
+}
+
+func cost(u run.Usage) string {
+	if u.Estimated {
+		return "~" + run.Dollars(u.CostMicros)
+	}
+	return run.Dollars(u.CostMicros)
+}
+
+func changes(repos ...run.Work) (text string, some bool) {
+	var sum run.Work
+	for _, work := range repos {
+		sum.FilesChanged, sum.Insertions, sum.Deletions = sum.FilesChanged+work.FilesChanged, sum.Insertions+work.Insertions, sum.Deletions+work.Deletions
+		some = some || work.Head != work.Base || len(work.Others) > 0
+	}
+	if sum.FilesChanged == 0 {
+		return "no files changed", some
+	}
+	return fmt.Sprintf("%s changed (+%d −%d)", plural(sum.FilesChanged, "file"), sum.Insertions, sum.Deletions), true
+}
+
+func elapsed(l run.Log) time.Duration {
+	return cmp.Or(l.EndedAt, time.Now()).Sub(l.CreatedAt).Round(100 * time.Millisecond)
+}
+
+func lookOf(l run.Log) (mark string, look style) {
+	switch {
+	case l.Delivered:
+		return "✓", green
+	case l.Status == run.Errored:
+		return "✗", red
+	case l.Closed():
+		return "○", yellow
+	}
+	return "…", plain
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/client"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return query(a, "status", "Exit 0 if the server is ready; start nothing", func([]string) string { return "status" }, func(s api.Status) {
+		a.out.table([][]string{
+			{"Server", fmt.Sprintf("ready, pid %d, host %s", s.PID, s.Host)}, {"Data folder", s.Home}, {"Database", s.Database}, {"Temporal", s.Temporal},
+			{"Sandbox", cmp.Or(s.Sandbox, "none: see `dispatch doctor`")}, {"Worktrees", s.Worktree}, {"Open runs", strconv.Itoa(s.OpenRuns)},
+		})
+	})
+}
+
+func (a *app) upCommand() *cobra.Command {
+	return command("up", "Start a server in the background, unless one is up", func(ctx context.Context, _ []string) error {
+		if err := a.up(ctx); err != nil {
+			return err
+		}
+		status, err := client.Get[api.Status](ctx, a.api, "status")
+		if err == nil {
+			a.err.line(plain, "The server is ready, with its data in %s.", status.Home)
+		}
+		return err
+	})
+}
+
+func (a *app) downCommand() *cobra.Command {
+	return command("down", "Stop the server; running agents wait for the next one", func(ctx context.Context, _ []string) error {
+		open, err := a.api.Down(ctx)
+		switch {
+		case errors.Is(err, client.ErrNoServer) && !a.api.Home.Held():
+			a.err.line(plain, "No server is running.")
+		case err != nil:
+			return err
+		case open > 0:
+			a.err.line(plain, "Stopped the server, with %s open. `%s up` lets the work go on; after 24 hours, an agent that is left alone ends.", plural(open, "run"), a.name)
+		default:
+			a.err.line(plain, "Stopped the server.")
+		}
+		return nil
+	})
+}
+
+func (a *app) uiCommand() *cobra.Command {
+	return command("ui [RUN]", "Print a link that opens the Temporal UI, signed in", func(ctx context.Context, args []string) error {
+		if err := a.up(ctx); err != nil {
+			return err
+		}
+		link, err := client.Post[api.Link](ctx, a.api, client.Route(url.Values{"run": args}, "links"), struct{}{})
+		if err == nil {
+			a.out.line(plain, "%s", link.URL)
+			a.err.line(dim, "The link works once, within ten minutes. The browser then stays signed in.")
+		}
+		return err
+	})
+}
+
+func (a *app) envCommand() *cobra.Command {
+	return command("env", "Print the exports that point the temporal CLI at the server", func(ctx context.Context, _ []string) error {
+		pairs, err := client.Get[[]string](ctx, a.api, "env")
+		for _, pair := range pairs {
+			name, value, _ := strings.Cut(pair, "=")
+			a.out.line(plain, "export %s=%s", name, quoted(value))
+		}
+		return err
+	})
+}
+
+// quoted is text as one word of a shell command.
+func quoted(text string) string {
+	word, err := syntax.Quote(text, syntax.LangPOSIX)
+	if err != nil {
+		return "''"
+	}
+	return word
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return command("doctor", "Check all that a run needs, and say how to mend what is missing", func(ctx context.Context, _ []string) error {
+		var checks []api.Check
+		err := a.up(ctx)
+		if err == nil {
+			checks, err = client.Get[[]api.Check](ctx, a.api, "checks")
+		}
+		if err != nil {
+			checks = []api.Check{{Name: "server", Detail: err.Error()}}
+		}
+		var status error
+		for _, check := range a.withKeys(checks) {
+			mark, look := "✓", green
+			if !check.OK && check.Optional {
+				mark, look = "-", dim
+			} else if !check.OK {
+				mark, look, status = "✗", red, exitFailed
+			}
+			a.out.write(look, fmt.Sprintf("%s %-10s ", mark, check.Name))
+			a.out.write(plain, check.Detail+"\n")
+		}
+		return status
+	})
+}
+
+// withKeys joins the server's word on keys with this shell's.
+func (a *app) withKeys(checks []api.Check) []api.Check {
+	var mine []string
+	for _, key := range a.caller().Keys {
+		mine = append(mine, string(key.Provider))
+	}
+	found := labelled("from this shell, which wins:", strings.Join(mine, ", "))
+	if i := slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == api.CheckServerKeys }); i >= 0 {
+		found = strings.Trim(found+"; "+labelled("from the server's environment:", checks[i].Detail), "; ")
+		checks = slices.Delete(checks, i, i+1)
+	}
+	return append(checks, api.Check{Name: "keys", OK: found != "", Detail: cmp.Or(found, "none: set ANTHROPIC_API_KEY or OPENAI_API_KEY here, or where dispatchd runs")})
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var stat bool
+	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run", func(ctx context.Context, args []string) error {
+		route := client.Route(url.Values{"stat": {strconv.FormatBool(stat)}}, "runs", args[0], "diff")
+		if _, ok := terminal(a.Out); !ok {
+			return a.api.Download(ctx, route, a.Out) // byte for byte, so that `git apply` takes it
+		}
+		patch, w := io.Pipe()
+		go func() { w.CloseWithError(a.api.Download(ctx, route, w)) }()
+		return a.paint(patch)
+	})
+	cmd.Flags().BoolVar(&stat, "stat", false, "print a line for each file")
+	return cmd
+}
+
+func (a *app) paint(patch io.Reader) error {
+	looks := map[byte]style{'+': green, '-': red, '@': cyan, 'd': bold}
+	for lines, empty := bufio.NewReader(patch), true; ; empty = false {
+		line, err := lines.ReadString('\n')
+		if line != "" {
+			a.out.line(looks[line[0]], "%s", strings.TrimSuffix(line, "\n"))
+		}
+		if errors.Is(err, io.EOF) {
+			if empty {
+				a.err.line(plain, "No changes.")
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (a *app) fetchCommand() *cobra.Command {
+	var into, branch, only string
+	cmd := command("fetch RUN", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
+		saved, err := client.Get[run.Log](ctx, a.api, runRoute("work")(args))
+		if err != nil {
+			return err
+		}
+		repos := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
+			_, some := changes(work)
+			return !some || (only != "" && work.Name != only)
+		})
+		switch {
+		case len(repos) == 0:
+			a.err.line(plain, "Run %s changed nothing%s, so there is nothing to fetch.", run.ShortID(saved.ID), labelled(" in", only))
+		case len(repos) > 1 && into != "":
+			return run.Invalidf("the run changed %d repos: with -C, choose one with --only (`dispatch show` names them)", len(repos))
+		}
+		for _, work := range repos {
+			err = errors.Join(err, a.fetch(ctx, saved.ID, work, into, cmp.Or(branch, "dispatch/"+run.ShortID(saved.ID))))
+		}
+		return err
+	})
+	cmd.Flags().StringVarP(&into, "repo", "C", "", "the checkout to fetch into (default: the one that the run started from, else the current `folder`)")
+	cmd.Flags().StringVarP(&branch, "branch", "b", "", "the branch's `name` (default: dispatch/RUN)")
+	cmd.Flags().StringVar(&only, "only", "", "of several repos, just the one of this `name`")
+	return cmd
+}
+
+func (a *app) fetch(ctx context.Context, runID string, work run.Work, into, branch string) error {
+	if _, err := os.Stat(work.Location); into == "" && err == nil && filepath.IsAbs(work.Location) {
+		into = work.Location
+	}
+	into = cmp.Or(into, ".")
+	bundle, err := os.CreateTemp("", "dispatch-*.bundle")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(bundle.Name())
+	err = a.api.Download(ctx, client.Route(url.Values{"repo": {work.Name}}, "runs", runID, "bundle"), bundle)
+	if err := errors.Join(err, bundle.Close()); err != nil {
+		return err
+	}
+	branches, err := worktree.Fetch(ctx, into, bundle.Name(), work, branch)
+	if err != nil {
+		return err
+	}
+	a.out.line(plain, "%s", strings.Join(branches, "\n"))
+	changed, _ := changes(work)
+	a.err.line(plain, "Fetched into %s: %s. Take it there with `git merge %s`.", into, changed, branch)
+	return nil
+}

@@ -1,0 +1,93 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// conclude stores how the agent ended.
+func (d *driver) conclude(ctx context.Context) error {
+	return d.DB.Write(ctx, func(tx *store.Tx) error {
+		calls, err := tx.Calls(ctx, d.RunID)
+		if err != nil {
+			return err
+		}
+		r, err := tx.UpdateRun(ctx, d.RunID, func(r *run.Run) {
+			ending := d.ending(*r, calls)
+			r.Ending, r.DeniedActions = &ending, d.denied
+		})
+		if err != nil || r.Ending == nil || r.Ending.Failure == nil || r.Ending.Failure.Code != adapter.CodeSessionLost {
+			return err
+		}
+		return tx.PutSession(ctx, r.SpaceID, r.AgentID, run.Session{})
+	})
+}
+
+func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
+	e := s.tally
+	finished := s.idle != nil && (len(s.untaken) == 0 || s.finish != nil)
+	switch {
+	case s.interrupted():
+		e.StoppedBy, e.Failure = s.finish.StoppedBy, s.finish.Failure
+	case r.StoppedBy != "" && s.finish == nil:
+		e.StoppedBy = r.StoppedBy
+	case r.Cutoff != nil:
+		e.Failure = r.Cutoff
+	case finished: // what the agent reported stands, whatever its exit status
+		e.Refused, e.Failure = s.idle.Refused, s.idle.Failure
+	default:
+		e.Failure = s.death()
+	}
+	// The gateway saw the provider's own words, which some agents garble and others swallow.
+	if upstream := lastFailure(calls, r.Model); upstream != nil && e.StoppedBy == "" && r.Cutoff == nil && (e.Failure == nil || vague(e.Failure.Family)) {
+		e.Failure = upstream
+	}
+	return e
+}
+
+func vague(f run.Family) bool { return f == run.Unknown || f == run.TransientUpstream }
+
+// lastFailure is the failure of the last call to the run's own model. Agents make side calls to others.
+func lastFailure(calls []run.ModelCall, model run.Model) *run.Failure {
+	for _, call := range slices.Backward(calls) {
+		if call.Model == model {
+			return call.Failure
+		}
+	}
+	return nil
+}
+
+// death explains an exit that came before the agent had finished its turn.
+func (s *state) death() *run.Failure {
+	const bySignal = 128
+	switch exit := s.exit; {
+	case s.lost:
+		return run.Failf(run.ProcessLost, "The agent's process vanished: its supervisor was killed, or the host restarted.")
+	case exit.SetupError != "":
+		return run.Failf(run.SandboxInfrastructure, "The agent could not be started: %s", exit.SetupError)
+	case exit.Abandoned:
+		return run.Failf(run.ProcessLost, "The agent was ended because no server attached to it for 24 hours.")
+	case exit.Signal != "":
+		return run.Failf(run.ProcessLost, "The agent was killed by %s.%s", exit.Signal, s.stderrTail())
+	case exit.Code > bySignal && exit.Code <= bySignal+64:
+		return run.Failf(run.ProcessLost, "The agent was killed by signal %d.%s", exit.Code-bySignal, s.stderrTail())
+	case exit.Code == 0 && !s.tally.Spoke:
+		return nil
+	case s.ready == nil:
+		return run.Failf(run.SandboxInfrastructure, "The agent exited with status %d before it was ready.%s", exit.Code, s.stderrTail())
+	default:
+		return run.Failf(run.Unknown, "The agent exited with status %d before it had finished.%s", exit.Code, s.stderrTail())
+	}
+}
+
+func (s *state) stderrTail() string {
+	if tail := strings.TrimSpace(s.stderr); tail != "" {
+		return " Its stderr ended with: " + run.Readable(tail)
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+// Package ledger is the gateway's view of one run: whether it may call its model now, and what it has spent.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// maxHold is the longest rate limit that a live agent waits out in place. Past that its own client would give up,
+// so the attempt ends, and the next one waits on a durable timer.
+const maxHold = 10 * time.Minute
+
+// Ledger implements gateway.Ledger.
+type Ledger struct {
+	// life ends when the server stops. Until then, writes ride out a database outage.
+	life context.Context
+	db   *store.Store
+	run  run.Run
+
+	mu     sync.Mutex
+	held   int
+	reason string
+}
+
+// New returns the ledger of a run.
+func New(life context.Context, db *store.Store, r run.Run) *Ledger {
+	return &Ledger{life: life, db: db, run: r}
+}
+
+// Holding says what the run's model calls are waiting for, if they are.
+func (l *Ledger) Holding() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held == 0 {
+		return ""
+	}
+	return l.reason
+}
+
+func (l *Ledger) hold(reason string, by int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held, l.reason = l.held+by, reason
+}
+
+// Admit returns once the run may call its model, or with the reason why it never may.
+func (l *Ledger) Admit(ctx context.Context) error {
+	control, stop := l.db.Watch(store.ControlTopic(l.run.ChainID))
+	defer stop()
+	for {
+		reason, wait, err := l.obstacle(ctx)
+		if _, refused := errors.AsType[*run.Failure](err); refused || (err == nil && reason == "") {
+			return err
+		}
+		if err != nil {
+			reason, wait = "the database", store.RetryInterval
+		}
+		l.hold(reason, 1)
+		select {
+		case <-control:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+		l.hold(reason, -1)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+// obstacle says what stands in the way of a model call, and when to look again.
+func (l *Ledger) obstacle(ctx context.Context) (reason string, wait time.Duration, err error) {
+	r, err := l.db.Run(ctx, l.run.ID)
+	switch {
+	case err != nil:
+		return "", 0, err
+	case r.Cutoff != nil:
+		return "", 0, r.Cutoff
+	case r.Closed() || r.StoppedBy != "":
+		return "", 0, run.Failf(run.Unknown, "the run has been stopped")
+	case r.PausedBy != "":
+		return "a resume", time.Hour, nil
+	}
+	until, err := l.db.LimitedUntil(ctx, r.CredentialID)
+	if wait = time.Until(until); err != nil || wait <= 0 {
+		return "", 0, err
+	}
+	if wait <= maxHold {
+		return run.RateLimitWait(until), wait, nil
+	}
+	failure := &run.Failure{Family: run.TransientUpstream, Code: "rate_limited", RetryAt: until, Message: "The run must wait for " + run.RateLimitWait(until) + "."}
+	if err := l.db.Write(ctx, func(tx *store.Tx) error { return l.cutOff(ctx, tx, failure) }); err != nil {
+		return "", 0, err
+	}
+	return "", 0, failure
+}
+
+func (l *Ledger) cutOff(ctx context.Context, tx *store.Tx, failure *run.Failure) error {
+	tx.Notify(store.ControlTopic(l.run.ChainID))
+	_, err := tx.UpdateRun(ctx, l.run.ID, func(r *run.Run) { r.Cutoff = failure })
+	return err
+}
+
+// Record books a call, and cuts the run off once its chain has reached its ceiling.
+func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
+	return l.persist(func(ctx context.Context, tx *store.Tx) error {
+		ceiling := l.run.Terms.CeilingMicros
+		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || ceiling == 0 || !call.Finished {
+			return err
+		}
+		chain, err := tx.Chain(ctx, l.run.ChainID)
+		var spent int64
+		for _, attempt := range chain {
+			spent += attempt.CostMicros
+		}
+		if err != nil || spent < ceiling {
+			return err
+		}
+		return l.cutOff(ctx, tx, run.Failf(run.BudgetExceeded, "The run spent %s, and its ceiling is %s.", run.Dollars(spent), run.Dollars(ceiling)))
+	})
+}
+
+// Limited makes every run on this credential wait for the provider's reset time.
+func (l *Ledger) Limited(_ context.Context, until time.Time) error {
+	return l.persist(func(ctx context.Context, tx *store.Tx) error { return tx.LimitUntil(ctx, l.run.CredentialID, until) })
+}
+
+func (l *Ledger) persist(change func(context.Context, *store.Tx) error) error {
+	// The first try is made even while the server stops, so that a graceful stop books the calls that it cuts.
+	ctx := context.WithoutCancel(l.life)
+	for warned := false; ; warned = true {
+		err := l.db.Write(ctx, func(tx *store.Tx) error { return change(ctx, tx) })
+		if err == nil {
+			return nil
+		}
+		if !warned {
+			slog.Warn("a model call waits for the database", "run", l.run.ID, "error", err)
+		}
+		select {
+		case <-time.After(store.RetryInterval):
+		case <-l.life.Done():
+			return fmt.Errorf("book a model call: %w", err)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Stop asks for the end of a run's chain, and returns its last attempt. One that has ended stays as it is.
+func (s *Service) Stop(ctx context.Context, r run.Run, by string) (run.Run, error) {
+	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
+		if last.Closed() {
+			return last, nil
+		}
+		// The row reaches the driver at once. The cancellation reaches a workflow that sleeps on a timer.
+		if err := tx.AddErrand(ctx, store.Errand{RunID: last.ID, Kind: store.CancelWorkflow}); err != nil {
+			return last, err
+		}
+		return tx.control(ctx, last, func(r *run.Run) { r.StoppedBy = cmp.Or(r.StoppedBy, by) })
+	})
+}
+
+// Pause holds a chain at its next clean boundary.
+func (s *Service) Pause(ctx context.Context, r run.Run, by string) (run.Run, error) {
+	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
+		if last.Closed() {
+			return last, run.Invalidf("run %s has ended, so there is nothing to pause", run.ShortID(last.ID))
+		}
+		return tx.control(ctx, last, pause(by))
+	})
+}
+
+// Resume lets a paused chain go on.
+func (s *Service) Resume(ctx context.Context, r run.Run) (run.Run, error) {
+	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
+		switch {
+		case last.Closed():
+			return last, run.Invalidf("run %s has ended: go on with `dispatch run --space %s`", run.ShortID(last.ID), last.SpaceName)
+		case tx.space.TakeOver != nil:
+			return last, run.Invalidf("%s has taken the space over: `dispatch handback %s` resumes the run", tx.space.TakeOver.By, last.SpaceName)
+		}
+		return tx.control(ctx, last, resume)
+	})
+}
+
+func pause(by string) func(*run.Run) {
+	return func(r *run.Run) { r.PausedBy = cmp.Or(r.PausedBy, by) }
+}
+
+func resume(r *run.Run) { r.PausedBy, r.Paused = "", false }
+
+func (tx locked) control(ctx context.Context, r run.Run, change func(*run.Run)) (run.Run, error) {
+	tx.Notify(store.ControlTopic(r.ChainID))
+	return tx.UpdateRun(ctx, r.ID, change)
+}
+
+// Steer queues a message for a run's chain or, if that has ended, starts the next run with it.
+// It returns the run that will take the message. The same messageID is only ever stored once.
+func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, caller Caller) (run.Run, error) {
+	if err := run.ValidateMessage(text); err != nil {
+		return r, err
+	}
+	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
+		next := successor(last, run.DerivedID(messageID, "run"))
+		for _, id := range []string{messageID, run.DerivedID(next.ID, "task")} {
+			if m, err := tx.Message(ctx, id); err == nil {
+				return tx.LastAttempt(ctx, m.ChainID)
+			} else if !errors.Is(err, store.ErrNotFound) {
+				return last, err
+			}
+		}
+		if last.Closed() {
+			err := s.start(ctx, tx, &next, text, caller)
+			return next, err
+		}
+		return last, tx.queue(ctx, last, run.Message{ID: messageID, Author: caller.Name, Text: text})
+	})
+}
+
+// maxQueued bounds the messages that wait for one chain.
+const maxQueued = 1000
+
+func (tx locked) queue(ctx context.Context, r run.Run, m run.Message) error {
+	queued, err := tx.QueuedMessages(ctx, r.ChainID)
+	if err != nil {
+		return err
+	}
+	if len(queued) >= maxQueued {
+		return run.Invalidf("%d messages already wait for run %s: let the agent take them first", maxQueued, run.ShortID(r.ID))
+	}
+	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true
+	return tx.AddMessage(ctx, tx.space, m)
+}

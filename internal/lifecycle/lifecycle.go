@@ -1,0 +1,124 @@
+// Package lifecycle holds each change of a run's state as one transaction:
+// accepting, admitting, steering, stopping, retrying and finalizing.
+// Nothing here touches a process, a worktree or Temporal.
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Service changes runs.
+type Service struct {
+	DB   *store.Store
+	Keys *keyring.Keyring
+	// Backoff is the wait before a chain's first recovery. Later ones wait longer.
+	Backoff time.Duration
+}
+
+// Caller is who asks, and what they bring along.
+type Caller struct {
+	Name     string
+	Keys     credential.Set
+	CoAuthor *run.GitIdentity
+	// Attached says that a human is about to follow the run, and can answer approvals.
+	Attached bool
+	// Unattended says that nobody would read a refusal, so a missing key must fail the run instead.
+	Unattended bool
+}
+
+// locked is a transaction that holds a space, and so its queue. The space is written back at the end.
+type locked struct {
+	*store.Tx
+	space *run.Space
+}
+
+func (s *Service) inSpace(ctx context.Context, spaceID string, change func(locked) error) error {
+	return s.DB.Write(ctx, func(tx *store.Tx) error { return lock(ctx, tx, spaceID, change) })
+}
+
+func lock(ctx context.Context, tx *store.Tx, spaceID string, change func(locked) error) error {
+	space, err := tx.LockSpace(ctx, spaceID)
+	if err != nil {
+		return err
+	}
+	if err := change(locked{tx, &space}); err != nil {
+		return err
+	}
+	return tx.PutSpace(ctx, space)
+}
+
+// inChain runs change on the last attempt of a run's chain, with it and its space locked, and returns what change does.
+func (s *Service) inChain(ctx context.Context, r run.Run, change func(locked, run.Run) (run.Run, error)) (result run.Run, err error) {
+	err = s.inSpace(ctx, r.SpaceID, func(tx locked) error {
+		last, err := tx.LastAttempt(ctx, r.ChainID)
+		if err == nil {
+			last, err = tx.LockRun(ctx, last.ID)
+		}
+		if err == nil {
+			result, err = change(tx, last)
+		}
+		return err
+	})
+	return result, err
+}
+
+// successor is a pending run with the same agent, space and terms as r, and nothing of its outcome.
+func successor(r run.Run, id string) run.Run {
+	return run.Run{Terms: r.Terms, Log: run.Log{
+		ID: id, WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, SpaceName: r.SpaceName, AgentID: r.AgentID, AgentName: r.AgentName,
+		Task: r.Task, Mode: r.Mode, Choice: r.Choice, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
+		TicketID: r.TicketID, PipelineRunID: r.PipelineRunID, ActingUserID: r.ActingUserID, RequestedBy: r.RequestedBy,
+		WorkflowID: run.WorkflowID(id),
+	}}
+}
+
+// add stores r as pending. Unless a workflow will see to it, the relay is told to start one.
+func (tx locked) add(ctx context.Context, r *run.Run) error {
+	r.Verdict, r.CreatedAt = run.Verdict{Status: run.Pending, Liveness: run.Alive}, time.Now().UTC()
+	if err := tx.AddRun(ctx, *r); err != nil || r.Starter != "" || r.Execution != (run.Execution{}) {
+		return err
+	}
+	return tx.AddErrand(ctx, store.Errand{RunID: r.ID, Kind: store.StartWorkflow})
+}
+
+// enqueue makes r the first run of a new chain at the end of the space's queue. Its task is m, which the caller stores.
+func (tx locked) enqueue(ctx context.Context, r *run.Run, m *run.Message) error {
+	if tx.space.Deleted {
+		return run.Invalidf("the space %s has been deleted: start a new run", tx.space.Name)
+	}
+	tx.space.Turns++
+	r.ChainID, r.Turn, r.MessageID, r.Task, r.RequestedBy = r.ID, tx.space.Turns, m.ID, run.Headline(m.Text, 120), m.Author
+	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true
+	var err error
+	if r.WaitingFor, err = obstacle(ctx, tx.Reader, *tx.space, *r); err != nil {
+		return err
+	}
+	return tx.add(ctx, r)
+}
+
+// start enqueues r with a new message, and keeps what the caller brought for it.
+func (s *Service) start(ctx context.Context, tx locked, r *run.Run, text string, caller Caller) error {
+	m := run.Message{ID: run.DerivedID(r.ID, "task"), Author: caller.Name, Text: text}
+	if err := tx.enqueue(ctx, r, &m); err != nil {
+		return err
+	}
+	if err := tx.AddMessage(ctx, tx.space, m); err != nil {
+		return err
+	}
+	if caller.Attached {
+		if err := tx.LeaseApprover(ctx, r.ChainID, r.SpaceID, time.Now().Add(run.ApproverLease)); err != nil {
+			return err
+		}
+	}
+	if err := s.Keys.Keep(ctx, tx.Tx, *r, caller.Keys); err != nil || caller.Unattended {
+		return err
+	}
+	_, _, err := s.Keys.Resolve(ctx, tx.Reader, *r)
+	return err
+}

@@ -1,0 +1,123 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/transcript"
+)
+
+// Retry dispatches a chain's task again, as a new chain in the same space.
+func (s *Service) Retry(ctx context.Context, r run.Run, notBefore time.Time, caller Caller) (run.Run, error) {
+	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
+		switch id := run.ShortID(last.ID); {
+		case !last.Closed():
+			return last, run.Invalidf("run %s is still %s: wait for it, or stop it first", id, last.Status)
+		case last.Delivered:
+			return last, run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
+		case last.RetriedAs != "":
+			return last, run.Invalidf("run %s was already retried as %s: retry that one", id, run.ShortID(last.RetriedAs))
+		}
+		next := successor(last, uuid.NewString())
+		next.NotBefore = notBefore
+		err := s.replay(ctx, tx, last, &next, caller)
+		return next, err
+	})
+}
+
+// replay starts next with the task of last, which is closed and locked.
+func (s *Service) replay(ctx context.Context, tx locked, last run.Run, next *run.Run, caller Caller) error {
+	task, err := tx.Message(ctx, last.MessageID)
+	if err != nil {
+		return err
+	}
+	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, last.ID, last.Attempt+1, last.Handover
+	if err := s.start(ctx, tx, next, task.Text, caller); err != nil {
+		return err
+	}
+	last.RetriedAs = next.ID
+	return tx.PutRun(ctx, last)
+}
+
+// handover tells a later attempt how r ended and how far it got.
+func handover(r run.Run, t *transcript.Transcript) string {
+	progress := t.Progress()
+	if progress == "" && r.ContinuationSummary != "" {
+		return r.ContinuationSummary
+	}
+	return strings.TrimSpace(fmt.Sprintf("Attempt %d ended (%s): %s\nThe files are as it left them.\n%s",
+		r.Attempt, r.Outcome(), run.Headline(r.Summary, 300), progress))
+}
+
+// MaxReplays bounds the failed runs that one bulk retry looks at.
+const MaxReplays = 10_000
+
+// RetryFailed retries the failed runs that match, oldest first, each one pace after the one before.
+// The pace is kept by the new runs' own durable timers.
+func (s *Service) RetryFailed(ctx context.Context, filter store.RunFilter, pace time.Duration, dryRun bool, caller Caller) ([]run.Replay, error) {
+	filter.Status, filter.Limit = run.Errored, MaxReplays+1
+	failed, err := s.DB.Runs(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	if len(failed) > MaxReplays {
+		return nil, run.Invalidf("more than %d failed runs match: narrow them with --since, --family or --agent", MaxReplays)
+	}
+	replays, at := []run.Replay{}, time.Now()
+	for _, r := range slices.Backward(failed) {
+		space, err := s.DB.Space(ctx, r.SpaceID)
+		if err != nil {
+			return replays, err
+		}
+		replay := run.Replay{Run: r.Log, Skipped: skipReason(r, space)}
+		if replay.Skipped == "" && !dryRun {
+			next, err := s.Retry(ctx, r, at, caller)
+			if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
+				replay.Skipped = invalid.Message
+			} else if err != nil {
+				return replays, err
+			} else {
+				replay.NewRunID, at = next.ID, at.Add(pace)
+			}
+		}
+		replays = append(replays, replay)
+	}
+	return replays, nil
+}
+
+func skipReason(r run.Run, space run.Space) string {
+	switch {
+	case r.StoppedBy != "":
+		return "stopped by " + r.StoppedBy
+	case r.NextRunID != "":
+		return "recovered as " + run.ShortID(r.NextRunID)
+	case r.RetriedAs != "":
+		return "already retried as " + run.ShortID(r.RetriedAs)
+	case space.Deleted:
+		return "its space was deleted"
+	}
+	return ""
+}
+
+// Lineage lists, in order, all the attempts that a run belongs to: recoveries and retries.
+func (s *Service) Lineage(ctx context.Context, r run.Run) (lineage []run.Log, err error) {
+	for err == nil && r.ParentRunID != "" {
+		r, err = s.DB.Run(ctx, r.ParentRunID)
+	}
+	for err == nil {
+		lineage = append(lineage, r.Log)
+		if r.NextRunID+r.RetriedAs == "" {
+			break
+		}
+		r, err = s.DB.Run(ctx, r.NextRunID+r.RetriedAs) // a run has one or the other
+	}
+	return lineage, err
+}

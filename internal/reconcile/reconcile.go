@@ -1,0 +1,188 @@
+// Package reconcile keeps the database and Temporal in step. It closes the runs whose
+// workflow is gone, and hurries on the activities that died with an earlier server.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/runner"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+const sweepInterval = 10 * time.Second
+
+// Config is what a Reconciler works with.
+type Config struct {
+	Runs      *lifecycle.Service
+	Runner    *runner.Runner
+	Temporal  client.Client
+	Namespace string
+	// Identity is this server's in Temporal. Earlier servers of this host had other ones that also began with the host's name.
+	Identity string
+}
+
+// Reconciler looks after this host's open runs, and those that have no host yet.
+type Reconciler struct {
+	Config
+	suspects chan string
+	// closing holds the ids of the runs that are being closed.
+	closing sync.Map
+	tasks   sync.WaitGroup
+}
+
+// New returns a Reconciler that does nothing until it is Run.
+func New(config Config) *Reconciler {
+	return &Reconciler{Config: config, suspects: make(chan string, 256)}
+}
+
+// Suspect has a run looked at now, and not only by the next sweep.
+func (c *Reconciler) Suspect(runID string) {
+	select {
+	case c.suspects <- runID:
+	default:
+	}
+}
+
+// Run sweeps at once and then at intervals, until ctx ends.
+func (c *Reconciler) Run(ctx context.Context) {
+	defer c.tasks.Wait()
+	sweep := time.NewTimer(0)
+	defer sweep.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			return
+		case runID := <-c.suspects:
+			err = c.check(ctx, runID)
+		case <-sweep.C:
+			if err = c.sweep(ctx); err != nil {
+				sweep.Reset(time.Second)
+			} else {
+				sweep.Reset(sweepInterval)
+			}
+		}
+		if err != nil {
+			slog.Debug("reconciling failed, and will be tried again", "error", err)
+		}
+	}
+}
+
+func (c *Reconciler) sweep(ctx context.Context) error {
+	open, err := c.Runs.DB.OpenRuns(ctx)
+	for _, r := range open {
+		err = errors.Join(err, c.check(ctx, r.ID))
+	}
+	return err
+}
+
+func (c *Reconciler) check(life context.Context, runID string) error {
+	ctx, cancel := context.WithTimeout(life, 3*time.Second)
+	defer cancel()
+	r, err := c.Runs.DB.Run(ctx, runID)
+	if err != nil || r.Closed() || (r.Host != "" && r.Host != c.Runner.Host) {
+		return err
+	}
+	// The starter is looked at before the workflow, which could otherwise start between the two looks.
+	expected, err := c.willStart(ctx, r)
+	if err != nil {
+		return err
+	}
+	described, err := c.describe(ctx, r.WorkflowID)
+	switch {
+	case err != nil || (described == nil && expected):
+		return err
+	case running(described):
+		return c.hurry(ctx, described)
+	}
+	if _, busy := c.closing.LoadOrStore(r.ID, true); !busy {
+		c.tasks.Go(func() {
+			defer c.closing.Delete(r.ID)
+			if err := c.close(life, r, causeOf(described)); err != nil && life.Err() == nil {
+				slog.Warn("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
+			}
+		})
+	}
+	return nil
+}
+
+// willStart reports whether the relay, or a parent, is still to start the run's workflow.
+func (c *Reconciler) willStart(ctx context.Context, r run.Run) (bool, error) {
+	if r.Execution != (run.Execution{}) {
+		return false, nil
+	}
+	if r.Starter != "" {
+		parent, err := c.describe(ctx, r.Starter)
+		return running(parent) && r.StoppedBy == "", err
+	}
+	errands, err := c.Runs.DB.Errands(ctx)
+	return slices.Contains(errands, store.Errand{RunID: r.ID, Kind: store.StartWorkflow}), err
+}
+
+type description = workflowservice.DescribeWorkflowExecutionResponse
+
+// describe returns the workflow's latest execution, so one that was reset counts as running. It returns nil if there is none.
+func (c *Reconciler) describe(ctx context.Context, workflowID string) (*description, error) {
+	described, err := c.Temporal.DescribeWorkflowExecution(ctx, workflowID, "")
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+		return nil, nil
+	}
+	return described, err
+}
+
+func running(d *description) bool {
+	return d.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+}
+
+// hurry fails the activities that an earlier server of this host took, so that they are retried now and not after their heartbeat timeout.
+func (c *Reconciler) hurry(ctx context.Context, d *description) (err error) {
+	execution := d.GetWorkflowExecutionInfo().GetExecution()
+	for _, activity := range d.GetPendingActivities() {
+		worker := activity.GetLastWorkerIdentity()
+		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && worker != c.Identity && strings.HasPrefix(worker, c.Runner.Host+"/") {
+			err = errors.Join(err, c.Temporal.CompleteActivityByID(ctx, c.Namespace, execution.GetWorkflowId(), execution.GetRunId(),
+				activity.GetActivityId(), nil, errors.New("the server restarted")))
+		}
+	}
+	return err
+}
+
+func causeOf(d *description) run.Ending {
+	switch status := d.GetWorkflowExecutionInfo().GetStatus(); status {
+	case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED, enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		return run.Ending{StoppedBy: step.TemporalUser}
+	case enumspb.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED:
+		return run.Ending{Failure: run.Failf(run.Unknown, "The run's workflow no longer exists in Temporal.")}
+	default:
+		return run.Ending{Failure: run.Failf(run.Unknown, "The run's workflow ended (%s) before the run had.", status)}
+	}
+}
+
+func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (err error) {
+	// The log is read again, since the workflow may have provisioned, or closed the run, just before it ended.
+	if r, err = c.Runs.DB.Run(ctx, r.ID); err != nil || r.Closed() || (r.Host != "" && r.Host != c.Runner.Host) {
+		return err
+	}
+	slog.Info("closing a run whose workflow is gone", "run", r.ID)
+	if r.Host != "" {
+		if err := c.Runner.Close(ctx, r.ID, cause); err != nil {
+			return err
+		}
+	}
+	_, err = c.Runs.Finalize(ctx, lifecycle.Closure{RunID: r.ID, Ending: cause})
+	return err
+}

@@ -1,0 +1,81 @@
+// Package relay carries the outbox to Temporal, so that a committed request is never left unrun.
+package relay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// sweepInterval finds the errands of a host that died before it could run them.
+const sweepInterval = 30 * time.Second
+
+// Run empties the outbox whenever it fills, until ctx ends. Errands can be repeated, so several hosts may run it.
+func Run(ctx context.Context, db *store.Store, temporal client.Client) {
+	filled, stop := db.Watch(store.Outbox)
+	defer stop()
+	for failing := false; ctx.Err() == nil; {
+		wait := sweepInterval
+		err := empty(ctx, db, temporal)
+		if err != nil {
+			if wait = store.RetryInterval; !failing && ctx.Err() == nil {
+				slog.Warn("accepted runs wait in the outbox", "error", err)
+			}
+		}
+		failing = err != nil
+		select {
+		case <-filled:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// empty goes on past an errand that fails, so that one bad row holds up no other.
+func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
+	errands, err := db.Errands(ctx)
+	for _, errand := range errands {
+		failure := carry(ctx, db, temporal, errand)
+		if failure == nil {
+			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteErrand(ctx, errand) })
+		}
+		if failure != nil {
+			err = failure
+		}
+	}
+	return err
+}
+
+func carry(ctx context.Context, db *store.Store, temporal client.Client, errand store.Errand) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	r, err := db.Run(ctx, errand.RunID)
+	if err != nil || r.Closed() {
+		return err
+	}
+	if errand.Kind == store.CancelWorkflow {
+		// A workflow that has not started yet finds the stop in the run's log.
+		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, r.WorkflowID, ""))
+	}
+	_, err = temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: r.WorkflowID, TaskQueue: step.TaskQueue, StaticSummary: step.CardOf(r.Log).Summary(),
+		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowTaskTimeout: step.TaskTimeout, EnableEagerStart: true,
+	}, step.Workflow, run.Request{RunID: r.ID})
+	return ignoring[*serviceerror.WorkflowExecutionAlreadyStarted](err)
+}
+
+func ignoring[E error](err error) error {
+	if _, ok := errors.AsType[E](err); ok {
+		return nil
+	}
+	return err
+}

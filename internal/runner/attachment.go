@@ -1,0 +1,184 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/driver"
+	"github.com/dispatch/dispatch/internal/gateway"
+	"github.com/dispatch/dispatch/internal/ledger"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/tools"
+)
+
+// attachment is the one goroutine of this server that launches and drives a run's agent.
+// It belongs to the server and not to an activity, so an outage of Temporal does not disturb the agent.
+type attachment struct {
+	*Runner
+	runID  string
+	pulses chan driver.Pulse
+	done   chan struct{}
+	err    error
+
+	// The gateway outlasts a driver that lost the database, so that model replies in flight are not cut.
+	gateway *gateway.Gateway
+	ledger  *ledger.Ledger
+}
+
+func (h *Runner) attach(runID string) *attachment {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if a := h.attachments[runID]; a != nil {
+		return a
+	}
+	a := &attachment{Runner: h, runID: runID, pulses: make(chan driver.Pulse, 1), done: make(chan struct{})}
+	if a.err = h.life.Err(); a.err != nil {
+		close(a.done)
+		return a
+	}
+	h.attachments[runID] = a
+	h.tasks.Go(func() {
+		a.err = a.supervise(h.life)
+		if a.gateway != nil {
+			a.err = errors.Join(a.err, a.gateway.Close())
+		}
+		h.mu.Lock()
+		delete(h.attachments, runID)
+		h.mu.Unlock()
+		close(a.done)
+	})
+	return a
+}
+
+// supervise returns nil once the run has its Ending and no process.
+func (a *attachment) supervise(ctx context.Context) error {
+	for reported := ""; ; {
+		err := a.try(ctx)
+		if failure, ok := errors.AsType[*run.Failure](err); ok {
+			err = a.abandon(ctx, run.Ending{Failure: failure})
+		}
+		if err == nil || ctx.Err() != nil || errors.Is(err, shim.ErrFenced) {
+			return err
+		}
+		if err.Error() != reported {
+			reported = err.Error()
+			slog.Warn("detached from an agent; it waits while we try again", "run", a.runID, "error", err)
+		}
+		select {
+		case <-time.After(store.RetryInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// try returns a *run.Failure when the run cannot go on, and any other error when it may later.
+func (a *attachment) try(ctx context.Context) error {
+	r, err := a.DB.Run(ctx, a.runID)
+	if err != nil || (r.Ending != nil && !r.Closed()) {
+		return err
+	}
+	f := a.folder(r.ID)
+	started := shim.Started(f.shim())
+	switch {
+	case r.Closed() || (!started && (r.StoppedBy != "" || r.Cutoff != nil)):
+		return a.abandon(ctx, run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff})
+	case !started && r.Status == run.Running:
+		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
+	}
+	key, _, err := a.Keys.Resolve(ctx, a.DB.Reader, r)
+	if err != nil {
+		return failing(run.Unknown, err)
+	}
+	b, err := a.briefing(ctx, r, key, started)
+	if err != nil {
+		return err
+	}
+	if a.gateway == nil {
+		a.ledger = ledger.New(ctx, a.DB, r)
+		a.gateway, err = gateway.Open(gateway.Config{
+			Socket: f.socket(), Token: b.Launch.Token, Prices: a.Prices, Ledger: a.ledger, Tools: tools.Handler(a.DB, r), Log: slog.With("run", r.ID),
+			Upstream: gateway.Upstream{Provider: key.Provider, BaseURL: key.BaseURL, Key: key.Key, OAuth: key.Subscription},
+		})
+		if err != nil {
+			return launchFailure(ctx, err)
+		}
+	}
+	if !started {
+		if err := a.spawn(ctx, r, b); err != nil {
+			return launchFailure(ctx, err)
+		}
+	}
+	return a.drive(ctx, r, b)
+}
+
+func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
+	conn, err := shim.Attach(a.folder(r.ID).shim())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return driver.Drive(ctx, driver.Config{
+		DB: a.DB, RunID: r.ID, Conn: conn, Codec: a.Adapters[r.Adapter].Codec(b.Launch),
+		Opening: b.Opening, SteersMidTurn: b.SteersMidTurn, Guard: b.guard(), Holding: a.ledger.Holding,
+		Beat: func(pulse driver.Pulse) {
+			select {
+			case a.pulses <- pulse:
+			default:
+			}
+		},
+	})
+}
+
+// abandon kills an agent that cannot be driven, if there is one, and records why.
+func (a *attachment) abandon(ctx context.Context, ending run.Ending) error {
+	if dir := a.folder(a.runID).shim(); shim.Started(dir) {
+		if err := kill(ctx, dir); err != nil {
+			return err
+		}
+	}
+	_, err := a.DB.UpdateRun(ctx, a.runID, func(r *run.Run) { r.Ending = &ending })
+	return err
+}
+
+func kill(ctx context.Context, dir string) error {
+	conn, err := shim.Attach(dir)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for err = conn.Stop(0); err == nil; {
+		var record shim.Record
+		var ok bool
+		if record, ok, err = conn.Next(); record.Kind == shim.KindExit || errors.Is(err, shim.ErrLost) {
+			return nil
+		}
+		if !ok && err == nil {
+			select {
+			case <-conn.Wake():
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+	}
+	return err
+}
+
+// failing turns a mistake of the user's into the run's failure. Other errors stay as they are.
+func failing(family run.Family, err error) error {
+	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
+		return run.Failf(family, "%s", invalid.Message)
+	}
+	return err
+}
+
+// launchFailure makes an error of this host final, unless the server is merely stopping.
+func launchFailure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return run.Failf(run.SandboxInfrastructure, "The agent could not be launched: %v", err)
+}

@@ -1,0 +1,35 @@
+package runner
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// minFreeBytes is kept back so that the runs under way can still store their events and close.
+const minFreeBytes = 64 << 20
+
+// Room reports whether the disk has space for another run.
+func (h *Runner) Room() error {
+	dir := filepath.Dir(h.Dir)
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return fmt.Errorf("measure the disk of %s: %w", dir, err)
+	}
+	if free := stat.Bavail * uint64(stat.Bsize); free < minFreeBytes {
+		return run.Invalidf("the disk that holds %s is full (%d MiB are free, and a run needs %d): free some space, for example with `dispatch space rm`",
+			dir, free>>20, minFreeBytes>>20)
+	}
+	return nil
+}
+
+// Fit says why this host can take no run now, if it cannot.
+func (h *Runner) Fit() error {
+	if h.NoBox != nil {
+		return run.Invalidf("%v; then `dispatch down`, so that the next server probes again", h.NoBox)
+	}
+	return h.Room()
+}

@@ -1,0 +1,198 @@
+// Package runner does a run's work on this host: it provisions the space,
+// launches the agent and stays attached to it, and saves its work.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/driver"
+	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/price"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
+)
+
+// Config is the host's equipment.
+type Config struct {
+	Host string
+	// Dir holds a folder for each run, and Shim is the path of dispatch-shim.
+	Dir, Shim string
+	DB        *store.Store
+	Keys      *keyring.Keyring
+	Trees     *worktree.Manager
+	Prices    *price.Table
+	Adapters  map[run.Adapter]adapter.Adapter
+	// Box is nil when the host has no sandbox, and NoBox then says why.
+	Box   *sandbox.Sandbox
+	NoBox error
+}
+
+// Runner is safe for concurrent use.
+type Runner struct {
+	Config
+	life   context.Context
+	detach context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu          sync.Mutex
+	attachments map[string]*attachment
+}
+
+// New returns a runner that is attached to nothing yet.
+func New(config Config) *Runner {
+	r := &Runner{Config: config, attachments: map[string]*attachment{}}
+	r.life, r.detach = context.WithCancel(context.Background())
+	return r
+}
+
+// Detach lets go of every agent. They go on, and wait for the next server.
+func (h *Runner) Detach() {
+	h.mu.Lock()
+	h.detach()
+	h.mu.Unlock()
+	h.tasks.Wait()
+}
+
+// Reattach picks up the agents that an earlier server left, without waiting for Temporal to ask.
+func (h *Runner) Reattach(ctx context.Context) error {
+	open, err := h.DB.OpenRuns(ctx)
+	for _, r := range open {
+		if r.Host == h.Host && shim.Started(h.folder(r.ID).shim()) {
+			slog.Info("reattaching", "run", r.ID)
+			h.attach(r.ID)
+		}
+	}
+	return err
+}
+
+// Provision gives a run's space its worktrees, and records this host in the run's log.
+// It does nothing for a run that has been stopped, or whose space is on another host.
+func (h *Runner) Provision(ctx context.Context, runID string) error {
+	r, err := h.DB.Run(ctx, runID)
+	if err != nil || r.Host != "" || r.Closed() || r.StoppedBy != "" {
+		return err
+	}
+	space, err := h.claim(ctx, r.SpaceID)
+	if err != nil || space.Host != h.Host {
+		return err
+	}
+	if err = h.Fit(); err == nil {
+		_, err = h.Trees.Provision(ctx, space.ID, space.Repos)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		return run.Failf(run.SandboxInfrastructure, "The space could not be set up: %v", err)
+	}
+	_, err = h.DB.UpdateRun(ctx, runID, func(r *run.Run) {
+		r.Host, r.Sandbox, r.WorktreeBackend, r.LogPath = h.Host, h.Box.Name(), h.Trees.Backend(), shim.JournalPath(h.folder(r.ID).shim())
+	})
+	return err
+}
+
+func (h *Runner) claim(ctx context.Context, spaceID string) (space run.Space, err error) {
+	err = h.DB.Write(ctx, func(tx *store.Tx) error {
+		if space, err = tx.LockSpace(ctx, spaceID); err != nil || space.Host != "" {
+			return err
+		}
+		space.Host = h.Host
+		return tx.PutSpace(ctx, space)
+	})
+	return space, err
+}
+
+// Launch starts a run's agent unless it has one, and returns once that has exited.
+// The end of ctx only ends the wait: stopping an agent is Close's job.
+func (h *Runner) Launch(ctx context.Context, runID string, beat func(driver.Pulse)) error {
+	a := h.attach(runID)
+	for {
+		select {
+		case pulse := <-a.pulses:
+			beat(pulse)
+		case <-a.done:
+			return a.err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Close ends a run's agent if it is still there, with the given cause, and saves its work. It can be repeated.
+func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending) error {
+	r, err := h.DB.Run(ctx, runID)
+	if err != nil || r.Closed() {
+		return err
+	}
+	if r.Ending == nil {
+		if err := h.interrupt(ctx, r, cause); err != nil {
+			return err
+		}
+	}
+	if err := h.Launch(ctx, runID, func(driver.Pulse) {}); err != nil {
+		return err
+	}
+	if err := h.folder(runID).clear(); err != nil {
+		slog.Warn("a run's folder could not be cleared", "run", runID, "error", err)
+	}
+	return h.Save(ctx, r)
+}
+
+func (h *Runner) interrupt(ctx context.Context, r run.Run, cause run.Ending) error {
+	if cause.StoppedBy == "" && cause.Failure == nil {
+		cause.Failure = run.Failf(run.Unknown, "The run's workflow closed it before the agent had finished.")
+	}
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		tx.Notify(store.ControlTopic(r.ChainID))
+		_, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) {
+			r.StoppedBy, r.Cutoff = cmp.Or(r.StoppedBy, cause.StoppedBy), cmp.Or(r.Cutoff, cause.Failure)
+		})
+		return err
+	})
+}
+
+// Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
+func (h *Runner) Save(ctx context.Context, r run.Run) error {
+	var work []run.Work
+	failure := h.NoBox
+	if failure == nil {
+		work, failure = h.Trees.Save(ctx, r.SpaceID, r.ID, r.Terms.Author)
+	}
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, r.ID)
+		if err != nil {
+			return err
+		}
+		r.Repos, r.SaveError = work, ""
+		if failure != nil {
+			r.SaveError = run.Headline(failure.Error(), 500)
+		}
+		return tx.PutRun(ctx, r)
+	})
+}
+
+// folder is where a run keeps its files. The sandbox sees only config and gateway, and can write to neither.
+type folder string
+
+func (h *Runner) folder(runID string) folder { return folder(filepath.Join(h.Dir, runID)) }
+
+func (f folder) shim() string    { return filepath.Join(string(f), "shim") }
+func (f folder) config() string  { return filepath.Join(string(f), "config") }
+func (f folder) gateway() string { return filepath.Join(string(f), "gateway") }
+func (f folder) socket() string  { return filepath.Join(f.gateway(), "socket") }
+func (f folder) brief() string   { return filepath.Join(string(f), "brief.json") }
+
+// clear leaves only the journal.
+func (f folder) clear() error {
+	return errors.Join(os.RemoveAll(f.config()), os.RemoveAll(f.gateway()), os.RemoveAll(f.brief()))
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// RecordCall books a model call's usage so far against its run, and on the call's end stores a usage event.
+// Recording a call again books only the difference, so a retry after a lost commit bills nothing twice.
+func (tx *Tx) RecordCall(ctx context.Context, runID string, call run.ModelCall) error {
+	r, err := tx.LockRun(ctx, runID)
+	if err != nil {
+		return err
+	}
+	before, err := doc[run.ModelCall](ctx, tx.Reader, "call", `SELECT doc FROM model_calls WHERE run_id = $1 AND id = $2`, runID, call.ID)
+	if before.Finished || (err != nil && !errors.Is(err, ErrNotFound)) {
+		return err
+	}
+	if err := tx.exec(ctx, `INSERT INTO model_calls (run_id, id, updated_at, doc) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (run_id, id) DO UPDATE SET updated_at = excluded.updated_at, doc = excluded.doc`,
+		runID, call.ID, time.Now().UnixNano(), jsonOf(&call)); err != nil {
+		return err
+	}
+	// A running estimate is replaced by the final count, so only a finished call can mark the run's cost as estimated.
+	call.Usage.Estimated = call.Usage.Estimated && call.Finished
+	r.Usage = r.Add(call.Usage).Sub(before.Usage)
+	if err := tx.PutRun(ctx, r); err != nil {
+		return err
+	}
+	if !call.Finished || r.Closed() || call.Usage.Tokens == (run.Tokens{}) {
+		return nil
+	}
+	return tx.Append(ctx, runID, call.Event())
+}
+
+// Calls lists a run's model calls in the order of their last activity.
+func (r Reader) Calls(ctx context.Context, runID string) ([]run.ModelCall, error) {
+	return docs[run.ModelCall](ctx, r, `SELECT doc FROM model_calls WHERE run_id = $1 ORDER BY updated_at`, runID)
+}
+
+// LimitUntil records that a credential is rate-limited. It never shortens a known limit.
+func (tx *Tx) LimitUntil(ctx context.Context, credentialID string, until time.Time) error {
+	return tx.exec(ctx, `INSERT INTO rate_limits (credential_id, until) VALUES ($1, $2)
+		ON CONFLICT (credential_id) DO UPDATE SET until = excluded.until WHERE rate_limits.until < excluded.until`, credentialID, until.UnixMilli())
+}
+
+// LimitedUntil returns when a credential's last known rate limit ends, which may be long past.
+func (r Reader) LimitedUntil(ctx context.Context, credentialID string) (time.Time, error) {
+	var millis int64
+	err := r.db.QueryRowContext(ctx, `SELECT COALESCE(MAX(until), 0) FROM rate_limits WHERE credential_id = $1`, credentialID).Scan(&millis)
+	return time.UnixMilli(millis).UTC(), err
+}
+
+// PutCallerKey keeps a caller's sealed provider key for a chain.
+func (tx *Tx) PutCallerKey(ctx context.Context, chainID, sealed string) error {
+	return tx.exec(ctx, `INSERT INTO caller_keys (chain_id, sealed) VALUES ($1, $2)`, chainID, sealed)
+}
+
+// CallerKey returns a chain's sealed key, or nothing.
+func (r Reader) CallerKey(ctx context.Context, chainID string) (sealed string, err error) {
+	err = r.db.QueryRowContext(ctx, `SELECT COALESCE(MAX(sealed), '') FROM caller_keys WHERE chain_id = $1`, chainID).Scan(&sealed)
+	return sealed, err
+}
+
+// MoveCallerKey hands a chain's key, if it has one, to the chain that takes over its messages.
+func (tx *Tx) MoveCallerKey(ctx context.Context, from, to string) error {
+	return tx.exec(ctx, `UPDATE caller_keys SET chain_id = $2 WHERE chain_id = $1`, from, to)
+}
+
+// DeleteCallerKey forgets a chain's key.
+func (tx *Tx) DeleteCallerKey(ctx context.Context, chainID string) error {
+	return tx.exec(ctx, `DELETE FROM caller_keys WHERE chain_id = $1`, chainID)
+}

@@ -1,0 +1,131 @@
+-- One schema serves SQLite and PostgreSQL. A doc column holds the whole record as JSON; the columns
+-- beside it repeat the fields that queries need. Times are Unix milliseconds.
+
+-- +goose Up
+CREATE TABLE workspaces (
+    id   TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    doc  TEXT NOT NULL
+);
+
+CREATE TABLE agents (
+    id           TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL REFERENCES workspaces,
+    name         TEXT NOT NULL,
+    doc          TEXT NOT NULL,
+    UNIQUE (workspace_id, name)
+);
+
+CREATE TABLE spaces (
+    id           TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL REFERENCES workspaces,
+    name         TEXT, -- NULL once deleted, which frees the name
+    first_repo   TEXT NOT NULL,
+    updated_at   BIGINT NOT NULL,
+    doc          TEXT NOT NULL,
+    UNIQUE (workspace_id, name)
+);
+CREATE INDEX spaces_by_repo ON spaces (first_repo, updated_at);
+CREATE INDEX spaces_by_time ON spaces (updated_at);
+
+CREATE TABLE messages (
+    id       TEXT PRIMARY KEY,
+    space_id TEXT NOT NULL REFERENCES spaces,
+    seq      BIGINT NOT NULL,
+    turn     BIGINT NOT NULL,
+    chain_id TEXT NOT NULL,
+    queued   BOOLEAN NOT NULL,
+    doc      TEXT NOT NULL,
+    UNIQUE (space_id, seq)
+);
+CREATE INDEX messages_by_turn ON messages (space_id, turn, seq);
+CREATE INDEX messages_queued ON messages (chain_id, seq) WHERE queued;
+
+CREATE TABLE sessions (
+    space_id TEXT NOT NULL REFERENCES spaces,
+    agent_id TEXT NOT NULL,
+    doc      TEXT NOT NULL,
+    PRIMARY KEY (space_id, agent_id)
+);
+
+CREATE TABLE runs (
+    id             TEXT PRIMARY KEY,
+    space_id       TEXT NOT NULL REFERENCES spaces,
+    agent_id       TEXT NOT NULL,
+    chain_id       TEXT NOT NULL,
+    turn           BIGINT NOT NULL,
+    attempt        INTEGER NOT NULL,
+    open           BOOLEAN NOT NULL,
+    status         TEXT NOT NULL,
+    family         TEXT NOT NULL,
+    created_at     BIGINT NOT NULL,
+    last_seq       BIGINT NOT NULL DEFAULT 0,
+    journal_offset BIGINT NOT NULL DEFAULT 0,
+    doc            TEXT NOT NULL
+);
+CREATE INDEX runs_by_time ON runs (created_at);
+CREATE INDEX runs_by_space ON runs (space_id, turn, attempt);
+CREATE INDEX runs_by_agent ON runs (agent_id, created_at);
+CREATE INDEX runs_by_chain ON runs (chain_id, attempt);
+CREATE INDEX runs_open ON runs (space_id, turn) WHERE open;
+
+CREATE TABLE prompts (
+    run_id TEXT PRIMARY KEY REFERENCES runs,
+    doc    TEXT NOT NULL
+);
+
+CREATE TABLE events (
+    run_id TEXT NOT NULL,
+    seq    BIGINT NOT NULL,
+    reply  TEXT NOT NULL,
+    void   BOOLEAN NOT NULL DEFAULT FALSE,
+    doc    TEXT NOT NULL,
+    PRIMARY KEY (run_id, seq)
+);
+
+CREATE TABLE model_calls (
+    run_id     TEXT NOT NULL REFERENCES runs,
+    id         TEXT NOT NULL,
+    updated_at BIGINT NOT NULL, -- nanoseconds, to tell which call was the last
+    doc        TEXT NOT NULL,
+    PRIMARY KEY (run_id, id)
+);
+
+CREATE TABLE rate_limits (
+    credential_id TEXT PRIMARY KEY,
+    until         BIGINT NOT NULL
+);
+
+CREATE TABLE caller_keys (
+    chain_id TEXT PRIMARY KEY,
+    sealed   TEXT NOT NULL
+);
+
+CREATE TABLE outbox (
+    run_id     TEXT NOT NULL REFERENCES runs,
+    kind       TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (run_id, kind)
+);
+
+CREATE TABLE approvals (
+    id         TEXT PRIMARY KEY,
+    run_id     TEXT NOT NULL REFERENCES runs,
+    pending    BOOLEAN NOT NULL,
+    created_at BIGINT NOT NULL,
+    doc        TEXT NOT NULL
+);
+CREATE INDEX approvals_pending ON approvals (run_id) WHERE pending;
+
+CREATE TABLE approvers (
+    id       TEXT PRIMARY KEY,
+    space_id TEXT NOT NULL,
+    until    BIGINT NOT NULL
+);
+
+CREATE TABLE rules (
+    owner_id TEXT NOT NULL, -- a workspace, an agent or a space
+    target   TEXT NOT NULL,
+    doc      TEXT NOT NULL,
+    PRIMARY KEY (owner_id, target)
+);

@@ -1,0 +1,25 @@
+package store
+
+import (
+	"context"
+
+	"github.com/dispatch/dispatch/internal/policy"
+)
+
+// Rules lists the guardrail rules of a workspace, an agent and a space. An empty id has none.
+func (r Reader) Rules(ctx context.Context, workspaceID, agentID, spaceID string) ([]policy.Rule, error) {
+	return docs[policy.Rule](ctx, r, `SELECT doc FROM rules WHERE owner_id IN ($1, $2, $3) ORDER BY target`, workspaceID, agentID, spaceID)
+}
+
+// PutRule sets the rule of a workspace, agent or space for one class or prefix.
+func (tx *Tx) PutRule(ctx context.Context, ownerID string, rule policy.Rule) error {
+	return tx.exec(ctx, `INSERT INTO rules (owner_id, target, doc) VALUES ($1, $2, $3)
+		ON CONFLICT (owner_id, target) DO UPDATE SET doc = excluded.doc`, ownerID, target(rule), jsonOf(&rule))
+}
+
+// DeleteRule removes the rule for the same class or prefix, and reports whether there was one.
+func (tx *Tx) DeleteRule(ctx context.Context, ownerID string, rule policy.Rule) (bool, error) {
+	return tx.changed(ctx, `DELETE FROM rules WHERE owner_id = $1 AND target = $2`, ownerID, target(rule))
+}
+
+func target(rule policy.Rule) string { return string(rule.Class) + " " + rule.Prefix }

@@ -1,0 +1,160 @@
+// Package store keeps everything that Dispatch knows, in SQLite or PostgreSQL.
+// One set of queries serves both.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"time"
+
+	_ "github.com/lib/pq" // the PostgreSQL driver
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+	_ "modernc.org/sqlite" // the SQLite driver
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// RetryInterval is how long to wait before trying a database that is away again.
+const RetryInterval = 500 * time.Millisecond
+
+// ErrNotFound is wrapped by every look-up that finds nothing.
+var ErrNotFound = errors.New("not found")
+
+// Store is an open database. Its Reader runs queries outside any transaction.
+type Store struct {
+	Reader
+	readers, writer *sql.DB
+	hub             hub
+	// listener is nil on SQLite, where only this process writes.
+	listener *listener
+}
+
+// OpenSQLite opens, and if need be creates, the database in a file.
+func OpenSQLite(ctx context.Context, path string) (*Store, error) {
+	const options = "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
+	dsn := (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+	writer, err := sql.Open("sqlite", dsn)
+	if err != nil {
+		return nil, err
+	}
+	readers, err := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+	if err != nil {
+		return nil, errors.Join(err, writer.Close())
+	}
+	// Writers queue in Go for the one connection, which is fairer and quicker than SQLite's busy loop.
+	limit(writer, 1)
+	limit(readers, 4)
+	s := &Store{Reader: Reader{readers}, readers: readers, writer: writer}
+	if err := s.migrate(ctx, goose.DialectSQLite3); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.Close())
+	}
+	return s, nil
+}
+
+// OpenPostgres opens the database at a connection URL.
+func OpenPostgres(ctx context.Context, address string) (*Store, error) {
+	// The driver's own parse error would repeat the URL, password included.
+	if u, err := url.Parse(address); err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
+		return nil, errors.New("DISPATCH_DATABASE_URL is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded")
+	}
+	db, err := sql.Open("postgres", address)
+	if err != nil {
+		return nil, err
+	}
+	limit(db, 16)
+	s := &Store{Reader: Reader{db}, readers: db, writer: db}
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	if err == nil {
+		err = s.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker))
+	}
+	if err == nil {
+		s.listener, err = listen(address, &s.hub)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open PostgreSQL (check DISPATCH_DATABASE_URL, and that the server is up): %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func limit(db *sql.DB, connections int) {
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+}
+
+func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...goose.ProviderOption) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, s.writer, files, options...)
+	if err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if current > known {
+		return fmt.Errorf("its format is version %d, and this program knows up to %d: upgrade Dispatch", current, known)
+	}
+	return s.Write(ctx, func(tx *Tx) error { return tx.seed(ctx) })
+}
+
+// Name says which database this is.
+func (s *Store) Name() string {
+	if s.readers == s.writer {
+		return "PostgreSQL"
+	}
+	return "SQLite"
+}
+
+// Ping checks that the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.readers.PingContext(ctx) }
+
+// Close releases the connections.
+func (s *Store) Close() error {
+	var err error
+	if s.listener != nil {
+		err = s.listener.close()
+	}
+	return errors.Join(err, s.readers.Close(), s.writer.Close())
+}
+
+// Tx is a write transaction. To stay free of deadlocks, lock a space before any of its runs.
+type Tx struct {
+	Reader
+	tx       *sql.Tx
+	postgres bool
+	topics   []Topic
+}
+
+// Write runs change in a transaction, and wakes the watchers of what it touched once that has committed.
+func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
+	raw, err := s.writer.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer raw.Rollback() //nolint:errcheck // it fails only after a commit
+	tx := &Tx{Reader: Reader{raw}, tx: raw, postgres: s.readers == s.writer}
+	if err := change(tx); err != nil {
+		return err
+	}
+	if err := tx.broadcast(ctx); err != nil {
+		return err
+	}
+	if err := raw.Commit(); err != nil {
+		return err
+	}
+	s.hub.wake(tx.topics...)
+	return nil
+}

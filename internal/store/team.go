@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// DefaultWorkspace exists from the first start.
+const DefaultWorkspace = "default"
+
+func (tx *Tx) seed(ctx context.Context) error {
+	workspace := run.Workspace{ID: uuid.NewString(), Name: DefaultWorkspace, DefaultAgentID: uuid.NewString()}
+	created, err := tx.changed(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		workspace.ID, workspace.Name, jsonOf(&workspace))
+	if err != nil || !created {
+		return err
+	}
+	return tx.PutAgent(ctx, run.Agent{ID: workspace.DefaultAgentID, WorkspaceID: workspace.ID, Name: "Dev"})
+}
+
+// Workspace finds a workspace by id, or by name in any letter case.
+func (r Reader) Workspace(ctx context.Context, name string) (run.Workspace, error) {
+	return doc[run.Workspace](ctx, r, fmt.Sprintf("workspace %q", name), `SELECT doc FROM workspaces WHERE id = $1 OR name = $1`, folded(name))
+}
+
+// Agent finds an agent of a workspace by id, or by name in any letter case.
+func (r Reader) Agent(ctx context.Context, workspaceID, name string) (run.Agent, error) {
+	return doc[run.Agent](ctx, r, fmt.Sprintf("agent %q", name),
+		`SELECT doc FROM agents WHERE workspace_id = $1 AND (id = $2 OR name = $2)`, workspaceID, folded(name))
+}
+
+// Agents lists a workspace's agents by name.
+func (r Reader) Agents(ctx context.Context, workspaceID string) ([]run.Agent, error) {
+	return docs[run.Agent](ctx, r, `SELECT doc FROM agents WHERE workspace_id = $1 ORDER BY name`, workspaceID)
+}
+
+// PutAgent adds or replaces an agent.
+func (tx *Tx) PutAgent(ctx context.Context, agent run.Agent) error {
+	return tx.exec(ctx, `INSERT INTO agents (id, workspace_id, name, doc) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (id) DO UPDATE SET name = excluded.name, doc = excluded.doc`,
+		agent.ID, agent.WorkspaceID, folded(agent.Name), jsonOf(&agent))
+}
+
+// folded is the form in which names are compared.
+func folded(name string) string { return strings.ToLower(run.Readable(name)) }

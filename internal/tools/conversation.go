@@ -1,0 +1,63 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+type page struct {
+	Before int64 `json:"before,omitempty" jsonschema:"read the messages before this number; leave it out for the newest"`
+	Limit  int   `json:"limit,omitempty" jsonschema:"how many messages: 20 unless given, 100 at most"`
+}
+
+func (t toolbox) getMessages(ctx context.Context, p page) (string, error) {
+	const maxPageBytes = 60_000
+	messages, err := t.db.MessagesBefore(ctx, t.run.SpaceID, cmp.Or(p.Before, math.MaxInt64), min(cmp.Or(max(p.Limit, 0), 20), 100))
+	if err != nil || len(messages) == 0 {
+		return "There are no earlier messages.", err
+	}
+	var entries []string
+	size := 0
+	for _, m := range slices.Backward(messages) {
+		entry := fmt.Sprintf("## %d. %s, %s\n%s", m.Seq, m.Author, m.Time.Format(time.RFC3339), run.Clip(m.Text, maxPageBytes))
+		if size += len(entry); size > maxPageBytes && len(entries) > 0 {
+			break
+		}
+		entries = append(entries, entry)
+	}
+	if oldest := messages[len(messages)-len(entries)].Seq; oldest > 1 {
+		entries = append(entries, fmt.Sprintf("(For earlier messages, pass before=%d.)", oldest))
+	}
+	slices.Reverse(entries)
+	return strings.Join(entries, "\n\n"), nil
+}
+
+type question struct {
+	Question string   `json:"question"`
+	Options  []string `json:"options,omitempty" jsonschema:"answers to offer; the human may give another"`
+}
+
+func (t toolbox) askUser(ctx context.Context, q question) (string, error) {
+	if strings.TrimSpace(q.Question) == "" {
+		return "", errors.New("the question is empty")
+	}
+	var a run.Approval
+	err := t.db.Await(ctx, func() (settled bool, err error) {
+		a, err = approval.Ask(ctx, t.db, t.run.ID, "question "+q.Question, run.Approval{Text: q.Question, Options: q.Options})
+		return a.State != run.ApprovalPending, err
+	}, store.ControlTopic(t.run.ChainID))
+	if a.State != run.ApprovalGranted {
+		return "There is no answer: " + cmp.Or(a.Answer, "the human declined") + ". Decide by yourself, and say what you assumed.", err
+	}
+	return a.Answer, err
+}

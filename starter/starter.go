@@ -1,0 +1,82 @@
+// Package starter lets Go programs dispatch agents through Temporal: from any client, or as a child of their own workflow.
+package starter
+
+import (
+	"context"
+	"errors"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+)
+
+// The workflow's type, task queue, signals and query.
+const (
+	Workflow     = step.Workflow
+	TaskQueue    = step.TaskQueue
+	SignalSteer  = step.SignalSteer
+	SignalPause  = step.SignalPause
+	SignalResume = step.SignalResume
+	QueryStatus  = step.QueryStatus
+)
+
+type (
+	// Request asks for one dispatch.
+	Request = run.Request
+	// Result is the log of the chain's last attempt. Delivered is the one field that says whether it did its job.
+	Result = run.Log
+	// Status answers QueryStatus.
+	Status = step.Status
+
+	// Repo is a local path or a git URL, and the ref to start from.
+	Repo = run.Source
+	// Choice is the adapter and the model.
+	Choice = run.Choice
+	// Adapter is "builtin", "claude" or "acp".
+	Adapter = run.Adapter
+	// Model is written PROVIDER/NAME.
+	Model = run.Model
+	// Mode is "chat", "plan", "review" or "orchestrate".
+	Mode = run.Mode
+	// Duration is a time.Duration that is written as in "15m".
+	Duration = run.Duration
+	// GitIdentity is an author and committer.
+	GitIdentity = run.GitIdentity
+)
+
+// Start dispatches an agent under a workflow id of the caller's choice.
+// Starting an id again makes no second run: the handle leads to the first one's result.
+func Start(ctx context.Context, c client.Client, workflowID string, request Request) (client.WorkflowRun, error) {
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	return c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: summary(request), WorkflowTaskTimeout: step.TaskTimeout,
+		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
+	}, Workflow, request)
+}
+
+// Child dispatches an agent as a child of the calling workflow. The future's value is a Result.
+// If the parent is cancelled or ends first, the agent is stopped and its work saved.
+func Child(ctx workflow.Context, request Request) workflow.ChildWorkflowFuture {
+	options := workflow.GetChildWorkflowOptions(ctx)
+	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, summary(request), step.TaskTimeout
+	options.ParentClosePolicy, options.WaitForCancellation = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, true
+	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Workflow, request)
+}
+
+// ResultOf takes the log out of the error of a dispatch that failed or was stopped.
+func ResultOf(err error) (result Result, ok bool) {
+	if failed, is := errors.AsType[*temporal.ApplicationError](err); is && failed.HasDetails() {
+		err = failed.Details(&result)
+	} else if stopped, is := errors.AsType[*temporal.CanceledError](err); is && stopped.HasDetails() {
+		err = stopped.Details(&result)
+	}
+	return result, err == nil && result.ID != ""
+}
+
+func summary(request Request) string { return step.Markdown(run.Headline(request.Prompt, 140)) }

@@ -1,0 +1,74 @@
+package worker
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+)
+
+// Config is the server's configuration. Each field has a flag and a DISPATCH_* variable.
+// None has an envconfig tag, which would also read the name without the prefix.
+type Config struct {
+	Home     string
+	Listen   string
+	Sandbox  string `default:"auto"`
+	Worktree string `default:"auto"`
+
+	DatabaseURL string `split_words:"true"`
+
+	TemporalAddress   string `split_words:"true"`
+	TemporalNamespace string `split_words:"true"`
+	TemporalAPIKey    string `split_words:"true"`
+	TemporalTLS       bool   `split_words:"true"`
+	TemporalTLSCert   string `split_words:"true"`
+	TemporalTLSKey    string `split_words:"true"`
+	TemporalTLSCa     string `split_words:"true"`
+
+	RecoveryBackoff time.Duration `split_words:"true" default:"1s"`
+	Debug           bool
+}
+
+// Configure reads the environment, and then the flags, which win. Usage goes to out.
+func Configure(args []string, out io.Writer) (c Config, err error) {
+	flags := flag.NewFlagSet("dispatchd", flag.ContinueOnError)
+	flags.SetOutput(out)
+	flags.Usage = func() {
+		fmt.Fprint(out, "dispatchd is the Dispatch server. It runs in the foreground.\n"+
+			"Each flag has a variable: --database-url is DISPATCH_DATABASE_URL. Prefer those for secrets.\n\n")
+		flags.PrintDefaults()
+	}
+	flags.StringVar(&c.Home, "home", "", "the data `folder` (default ~/.local/share/dispatch)")
+	flags.StringVar(&c.Listen, "listen", "", "the API's loopback `address` (default: the last port if it is free, else any)")
+	flags.StringVar(&c.Sandbox, "sandbox", "auto", "auto, or off to let agents do all that this user can")
+	flags.StringVar(&c.Worktree, "worktree", "auto", "auto, copy, or cow to refuse to start without copy-on-write")
+	flags.StringVar(&c.DatabaseURL, "database-url", "", "a PostgreSQL `URL` (default: SQLite in the data folder)")
+	flags.StringVar(&c.TemporalAddress, "temporal-address", "", "an outside Temporal's `host:port` (default: the bundled server)")
+	flags.StringVar(&c.TemporalNamespace, "temporal-namespace", "", "its `namespace` (default \"default\")")
+	flags.StringVar(&c.TemporalAPIKey, "temporal-api-key", "", "its API `key`")
+	flags.BoolVar(&c.TemporalTLS, "temporal-tls", false, "reach it over TLS")
+	flags.StringVar(&c.TemporalTLSCert, "temporal-tls-cert", "", "the client's certificate `file`, for mTLS")
+	flags.StringVar(&c.TemporalTLSKey, "temporal-tls-key", "", "the client's key `file`, for mTLS")
+	flags.StringVar(&c.TemporalTLSCa, "temporal-tls-ca", "", "the `file` of the authority that signed its certificate")
+	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
+	flags.BoolVar(&c.Debug, "debug", false, "log more")
+
+	if err := envconfig.Process("dispatch", &c); err != nil {
+		return c, err
+	}
+	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return c, fmt.Errorf("dispatchd takes no arguments, and got %q: see dispatchd --help", flags.Arg(0))
+	case !slices.Contains([]string{"", "auto", "off"}, c.Sandbox):
+		return c, fmt.Errorf("unknown sandbox %q: choose auto or off", c.Sandbox)
+	case !slices.Contains([]string{"", "auto", "copy", "cow"}, c.Worktree):
+		return c, fmt.Errorf("unknown worktree backend %q: choose auto, copy or cow", c.Worktree)
+	}
+	return c, nil
+}

@@ -1,0 +1,170 @@
+// Package worker wires the parts of dispatchd together, and runs them.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/dispatch/dispatch/activities"
+	"github.com/dispatch/dispatch/internal/engine"
+	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/reconcile"
+	"github.com/dispatch/dispatch/internal/relay"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/runner"
+	"github.com/dispatch/dispatch/internal/server"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/workflows"
+)
+
+type daemon struct {
+	Config
+	dir      home.Dir
+	listener net.Listener
+	db       *store.Store
+	runner   *runner.Runner
+	runs     *lifecycle.Service
+	engine   *engine.Engine
+	identity string
+}
+
+// Run serves until ctx ends, or a client asks it to stop. Agents outlive it.
+func Run(ctx context.Context, config Config) (err error) {
+	d := &daemon{Config: config}
+	if d.dir, err = home.Find(config.Home); err != nil {
+		return err
+	}
+	unlock, err := d.dir.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock() //nolint:errcheck // the process is about to end, which unlocks too
+	if d.listener, err = listen(d.dir, config.Listen); err != nil {
+		return err
+	}
+	defer d.listener.Close()
+	if d.db, err = d.openStore(ctx); err != nil {
+		return err
+	}
+	defer d.db.Close()
+	if d.runner, err = d.equip(ctx); err != nil {
+		return err
+	}
+	defer d.runner.Detach()
+	d.runs = &lifecycle.Service{DB: d.db, Keys: d.runner.Keys, Backoff: config.RecoveryBackoff}
+	d.identity = d.runner.Host + "/" + rand.Text()[:8]
+	if d.engine, err = d.openEngine(ctx); err != nil {
+		return err
+	}
+	defer d.engine.Close()
+	return d.serve(ctx)
+}
+
+func (d *daemon) openStore(ctx context.Context) (*store.Store, error) {
+	if d.DatabaseURL != "" {
+		return store.OpenPostgres(ctx, d.DatabaseURL)
+	}
+	return store.OpenSQLite(ctx, d.dir.Path("dispatch.db"))
+}
+
+func (d *daemon) openEngine(ctx context.Context) (*engine.Engine, error) {
+	config := engine.Config{
+		Dir: d.dir.Path("temporal"), Address: d.TemporalAddress, Namespace: d.TemporalNamespace, APIKey: d.TemporalAPIKey,
+		TLS: d.TemporalTLS, TLSCert: d.TemporalTLSCert, TLSKey: d.TemporalTLSKey, TLSCA: d.TemporalTLSCa,
+		Identity: d.identity, SearchAttributes: step.Attributes(), Log: slog.Default(),
+	}
+	if config.Address == "" {
+		var err error
+		if config.Program, err = home.Program("dispatch-temporal"); err != nil {
+			return nil, err
+		}
+	}
+	return engine.Open(ctx, config)
+}
+
+func (d *daemon) serve(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer stop()
+
+	token, err := d.dir.Token()
+	if err != nil {
+		return err
+	}
+	err = d.db.Write(ctx, func(tx *store.Tx) error { return tx.ExtendApprovers(ctx, time.Now().Add(run.ApproverLease)) })
+	if err := cmp.Or(err, d.runner.Reattach(ctx)); err != nil {
+		return err
+	}
+	reconciler := reconcile.New(reconcile.Config{
+		Runs: d.runs, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity,
+	})
+	for _, w := range d.workers(&activities.Activities{Runs: d.runs, Runner: d.runner, Orphaned: reconciler.Suspect}) {
+		if err := w.Start(); err != nil {
+			return fmt.Errorf("start a Temporal worker: %w", err)
+		}
+		tasks.Go(func() { <-ctx.Done(); w.Stop() })
+	}
+	tasks.Go(func() { reconciler.Run(ctx) })
+	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
+
+	temporal := "the bundled server"
+	if d.TemporalAddress != "" {
+		temporal = "the Temporal at " + d.TemporalAddress
+	}
+	api := &http.Server{
+		Handler: server.New(server.Config{
+			Home: d.dir, Token: token, DB: d.db, Runs: d.runs, Runner: d.runner, Engine: d.engine, Temporal: temporal, Stopping: ctx.Done(), Stop: stop,
+		}),
+		BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: 10 * time.Second,
+	}
+	tasks.Go(func() {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_ = errors.Join(d.dir.Withdraw(), api.Shutdown(grace), api.Close())
+	})
+	url := "http://" + d.listener.Addr().String()
+	if err := d.dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
+		return err
+	}
+	slog.Info("ready", append([]any{"url", url, "home", d.dir, "database", d.db.Name(), "temporal", temporal}, d.equipment()...)...)
+	if err := api.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	slog.Info("stopping; running agents wait for the next start")
+	return nil
+}
+
+// workers serve the shared task queue and this host's own.
+func (d *daemon) workers(steps *activities.Activities) []worker.Worker {
+	options := worker.Options{
+		// Most activities only wait, so a slot must never be what a run waits for.
+		MaxConcurrentActivityExecutionSize: 100_000,
+		MaxHeartbeatThrottleInterval:       3 * time.Second,
+		// A workflow that an earlier server had cached is handed to this one soon.
+		StickyScheduleToStartTimeout: time.Second,
+		DeadlockDetectionTimeout:     step.TaskTimeout,
+	}
+	shared := worker.New(d.engine.Client(), step.TaskQueue, options)
+	shared.RegisterWorkflow(workflows.Dispatch)
+	shared.RegisterActivity(steps)
+
+	options.DisableWorkflowWorker = true
+	own := worker.New(d.engine.Client(), step.HostQueue(d.runner.Host), options)
+	own.RegisterActivity(steps)
+	return []worker.Worker{shared, own}
+}
