@@ -5,28 +5,6 @@ import (
 	"time"
 )
 
-// Workspace holds agents and spaces. Nothing crosses from one to another.
-type Workspace struct {
-	ID             string `json:"id"`
-	Name           string `json:"name"`
-	DefaultAgentID string `json:"defaultAgentId"`
-}
-
-// Agent is a named member of a workspace.
-type Agent struct {
-	ID          string `json:"id"`
-	WorkspaceID string `json:"workspaceId"`
-	Name        string `json:"name"`
-	Choice
-	ContextTokens int      `json:"contextTokens,omitempty"`
-	Silence       Duration `json:"silence,omitempty"`
-}
-
-// GitIdentity is who the agent commits as: never a human.
-func (a Agent) GitIdentity() GitIdentity {
-	return GitIdentity{Name: a.Name + " (agent)", Email: fmt.Sprintf("%s@agents.control-center.local", a.ID)}
-}
-
 // Space is one conversation, with its own worktrees.
 type Space struct {
 	ID          string   `json:"id"`

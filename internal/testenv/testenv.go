@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -37,23 +38,40 @@ func Tool(t testing.TB, name string) string {
 	return ""
 }
 
-var builds sync.Map
+// TempDir is t.TempDir for folders that may end up holding read-only ones, such as Go's module cache.
+func TempDir(t testing.TB) string {
+	dir := t.TempDir()
+	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+rwX", dir).Run() })
+	return dir
+}
 
 // Program brings bin/NAME up to date, once per test process, and returns its path.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(Root(), "bin", name)
-	build, _ := builds.LoadOrStore(name, sync.OnceValues(func() ([]byte, error) {
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/"+name)
-		cmd.Dir = Root()
-		if name == "dispatch-temporal" {
-			cmd.Args[len(cmd.Args)-1], cmd.Dir = ".", filepath.Join(Root(), "deploy", "temporal")
-		}
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if name == "dispatch-temporal" {
+		return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", filepath.Join("deploy", "temporal"), ".")
+	}
+	return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", ".", "./cmd/"+name)
+}
+
+// RaceProgram is Program with the race detector. It lies in bin too, where it finds the other programs.
+func RaceProgram(t testing.TB, name string) string {
+	t.Helper()
+	return build(t, filepath.Join(Root(), "bin", name+".race"), "CGO_ENABLED=1", "-C", ".", "-race", "./cmd/"+name)
+}
+
+var builds sync.Map
+
+// build takes the arguments of go build, starting with -C and a folder.
+func build(t testing.TB, output, env string, args ...string) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(output, sync.OnceValues(func() ([]byte, error) {
+		cmd := exec.Command("go", slices.Concat([]string{"build"}, args[:2], []string{"-buildvcs=false", "-o", output}, args[2:])...)
+		cmd.Dir, cmd.Env = Root(), append(os.Environ(), env)
 		return cmd.CombinedOutput()
 	}))
-	if out, err := build.(func() ([]byte, error))(); err != nil {
-		t.Fatalf("build %s: %v\n%s", name, err, out)
+	if out, err := once.(func() ([]byte, error))(); err != nil {
+		t.Fatalf("build %s: %v\n%s", output, err, out)
 	}
-	return path
+	return output
 }
