@@ -86,7 +86,9 @@ func (w *world) verbs() map[string]verb {
 			ts.Setenv(args[0], line)
 		},
 		// newest NAME sets a variable to the id of the newest run.
-		"newest": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv(args[0], get[[]run.Log](w, "runs")[0].ID) },
+		"newest": func(ts *testscript.TestScript, _ bool, args []string) {
+			ts.Setenv(args[0], get[[]run.Log](w, "runs")[0].ID)
+		},
 		// await RUN PATTERN waits until the run's log, as JSON, matches.
 		"await": func(_ *testscript.TestScript, _ bool, args []string) {
 			pattern := regexp.MustCompile(args[1])

@@ -81,7 +81,9 @@ func (w *world) untilEvent(id string, kind run.EventType, text string) {
 // held waits until the model holds a reply to a conversation that has the given text.
 func (w *world) held(text string) {
 	w.t.Helper()
-	_, err := w.model.Wait(w.context(), func(r scripted.Request) bool { return r.Held && strings.Contains(strings.Join(r.UserTexts, "\n"), text) })
+	_, err := w.model.Wait(w.context(), func(r scripted.Request) bool {
+		return r.Held && strings.Contains(strings.Join(r.UserTexts, "\n"), text)
+	})
 	w.check(err)
 }
 
