@@ -26,6 +26,17 @@ type Signal struct {
 type Ready struct {
 	// Session, given as Launch.Resume, continues this conversation. Empty if the agent cannot resume.
 	Session string `json:"session,omitempty"`
+	Habits
+}
+
+// Habits are the ways of an agent that the driver has to allow for.
+type Habits struct {
+	// Yields is set when the agent, held at a Gate, ends its turn on a Yield and keeps its conversation.
+	Yields bool `json:"yields,omitempty"`
+	// Forgets is set when a turn that does not end cleanly drops out of the session, its message included.
+	Forgets bool `json:"forgets,omitempty"`
+	// Lingers is set when the agent does not exit once its stdin closes.
+	Lingers bool `json:"lingers,omitempty"`
 }
 
 // Gate is a request for permission.
@@ -51,6 +62,8 @@ const CodeSessionLost = "sessionLost"
 type Command struct {
 	Message *Message `json:"message,omitempty"`
 	Answer  *Answer  `json:"answer,omitempty"`
+	// Yield asks an agent with that habit to end its turn, so that it can take a Message. Its open gates are then denied.
+	Yield bool `json:"yield,omitempty"`
 }
 
 // Message is the task, a steer or a nudge. It starts a turn if the agent is idle.

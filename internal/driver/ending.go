@@ -21,15 +21,24 @@ func (d *driver) conclude(ctx context.Context) error {
 			ending := d.ending(*r, calls)
 			r.Ending, r.DeniedActions = &ending, d.denied
 		})
-		if err != nil || r.Ending == nil || r.Ending.Failure == nil || r.Ending.Failure.Code != adapter.CodeSessionLost {
+		if err != nil || r.Ending == nil || d.keepsSession(*r.Ending) {
 			return err
 		}
 		return tx.PutSession(ctx, r.SpaceID, r.AgentID, run.Session{})
 	})
 }
 
+// keepsSession reports whether the next run can resume the agent's session. If not, it is told the conversation afresh.
+func (s *state) keepsSession(e run.Ending) bool {
+	if s.habits().Forgets {
+		return e.Failure == nil && e.StoppedBy == "" && !e.Refused
+	}
+	return e.Failure == nil || e.Failure.Code != adapter.CodeSessionLost
+}
+
 func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 	e := s.tally
+	e.Calls -= s.withdrawn
 	finished := s.idle != nil && (len(s.untaken) == 0 || s.finish != nil)
 	switch {
 	case s.interrupted():
@@ -44,22 +53,23 @@ func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 		e.Failure = s.death()
 	}
 	// The gateway saw the provider's own words, which some agents garble and others swallow.
-	if upstream := lastFailure(calls, r.Model); upstream != nil && e.StoppedBy == "" && r.Cutoff == nil && (e.Failure == nil || vague(e.Failure.Family)) {
-		e.Failure = upstream
+	last := lastCall(calls, r.Model)
+	if (last.Failure != nil || last.Refused) && e.StoppedBy == "" && r.Cutoff == nil && (e.Failure == nil || vague(e.Failure.Family)) {
+		e.Failure, e.Refused = last.Failure, last.Refused
 	}
 	return e
 }
 
 func vague(f run.Family) bool { return f == run.Unknown || f == run.TransientUpstream }
 
-// lastFailure is the failure of the last call to the run's own model. Agents make side calls to others.
-func lastFailure(calls []run.ModelCall, model run.Model) *run.Failure {
+// lastCall is the last call to the run's own model, or zero. Agents make side calls to others.
+func lastCall(calls []run.ModelCall, model run.Model) run.ModelCall {
 	for _, call := range slices.Backward(calls) {
 		if call.Model == model {
-			return call.Failure
+			return call
 		}
 	}
-	return nil
+	return run.ModelCall{}
 }
 
 // death explains an exit that came before the agent had finished its turn.

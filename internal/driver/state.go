@@ -47,6 +47,9 @@ type state struct {
 	gates   []adapter.Gate
 	untaken map[string]bool
 	calls   map[string]*call
+	// yielding is set from a Yield until the next message, and withdrawn counts the calls that gave way.
+	yielding  bool
+	withdrawn int
 
 	tally      run.Ending
 	denied     []run.DeniedAction
@@ -124,7 +127,7 @@ func (s *state) stdout(record shim.Record) {
 		case signal.Event != nil:
 			s.event(*signal.Event, record.Time)
 		case signal.Ready != nil:
-			s.ready = signal.Ready
+			s.ready, s.outputs = signal.Ready, s.outputs+1
 		case signal.Gate != nil:
 			s.gates = append(s.gates, *signal.Gate)
 		case signal.Idle != nil:
@@ -195,14 +198,33 @@ func (s *state) input(record shim.Record) error {
 
 func (s *state) command(c adapter.Command) {
 	s.codec.Sent(c)
-	if c.Message != nil {
-		s.untaken[c.Message.ID] = true
+	switch {
+	case c.Yield:
+		s.yielding = true
+	case c.Message != nil:
+		s.untaken[c.Message.ID], s.yielding = true, false
+	default:
+		s.answered(*c.Answer)
+	}
+}
+
+func (s *state) answered(a adapter.Answer) {
+	i := slices.IndexFunc(s.gates, func(g adapter.Gate) bool { return g.ID == a.GateID })
+	if i < 0 {
 		return
 	}
-	if i := slices.IndexFunc(s.gates, func(g adapter.Gate) bool { return g.ID == c.Answer.GateID }); i >= 0 {
-		if call := s.calls[s.gates[i].CallID]; call != nil {
-			call.allowed = c.Answer.Allow
-		}
-		s.gates = slices.Delete(s.gates, i, i+1)
+	if call := s.calls[s.gates[i].CallID]; call != nil {
+		call.allowed = a.Allow
 	}
+	if s.yielding {
+		s.withdrawn++
+	}
+	s.gates = slices.Delete(s.gates, i, i+1)
+}
+
+func (s *state) habits() adapter.Habits {
+	if s.ready == nil {
+		return adapter.Habits{}
+	}
+	return s.ready.Habits
 }

@@ -44,7 +44,7 @@ func (d *driver) tick(ctx context.Context) error {
 	switch {
 	case d.pid == 0:
 		return nil
-	case d.heard != d.outputs:
+	case d.heard != d.outputs && d.finish == nil: // output does not stretch the grace of an agent that has finished
 		d.heard, d.quiet = d.outputs, 0
 	case d.finish != nil || d.waitingFor() == "":
 		d.quiet += d.tickInterval()

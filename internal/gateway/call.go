@@ -96,7 +96,7 @@ func (c *call) finish(failure *run.Failure) error {
 		return nil
 	}
 	c.finished = true
-	return c.write(run.ModelCall{ID: c.id, Model: c.model, Usage: c.usage(), Finished: true, Failure: failure})
+	return c.write(run.ModelCall{ID: c.id, Model: c.model, Usage: c.usage(), Finished: true, Failure: failure, Refused: c.refused})
 }
 
 // fail records a call that the provider did not bill.
@@ -129,6 +129,7 @@ func (c *call) relay(ctx context.Context, response *http.Response) (*http.Respon
 	// Gemini streams as one JSON array unless it is asked for events.
 	for _, reply := range gjson.ParseBytes(body).Array() {
 		c.api.whole(&c.tally, reply)
+		c.refused = c.refused || c.api.refuses(reply)
 		c.noteError(reply)
 	}
 	c.final = true

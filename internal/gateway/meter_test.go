@@ -161,3 +161,15 @@ func TestImagesDoNotInflateTheEstimate(t *testing.T) {
 		t.Errorf("got %d tokens", got)
 	}
 }
+
+func TestRefusalsAreRecorded(t *testing.T) {
+	eachWire(t, func(t *testing.T, w wire) {
+		for _, refuse := range []bool{false, true} {
+			r := open(t, w.provider, playing(scripted.Step{Thinking: "let me see", Text: "a refusal it is", Refuse: refuse}))
+			must(t, r.ask(w).err)
+			if call := r.calls(1)[0]; call.Refused != refuse || call.Failure != nil {
+				t.Errorf("got %+v for a reply whose refusal is %t", call, refuse)
+			}
+		}
+	})
+}

@@ -30,6 +30,7 @@ type tally struct {
 	phase   phase
 	// problem is an error object that came inside the reply.
 	problem []byte
+	refused bool
 }
 
 // api reads usage from the replies of one wire format.
@@ -37,13 +38,15 @@ type api struct {
 	event, whole func(*tally, gjson.Result)
 	// endsAtEOF is set where a stream that is closing needs no further event.
 	endsAtEOF bool
+	// refuses reports whether a reply, or an event of one, says that the model declined.
+	refuses func(gjson.Result) bool
 }
 
 var (
-	messagesAPI  = &api{event: (*tally).messagesEvent, whole: (*tally).message}
-	chatAPI      = &api{event: (*tally).chat, whole: (*tally).chat, endsAtEOF: true}
-	responsesAPI = &api{event: (*tally).responsesEvent, whole: (*tally).response}
-	geminiAPI    = &api{event: (*tally).gemini, whole: (*tally).gemini, endsAtEOF: true}
+	messagesAPI  = &api{event: (*tally).messagesEvent, whole: (*tally).message, refuses: messagesRefuses}
+	chatAPI      = &api{event: (*tally).chat, whole: (*tally).chat, endsAtEOF: true, refuses: chatRefuses}
+	responsesAPI = &api{event: (*tally).responsesEvent, whole: (*tally).response, refuses: responsesRefuses}
+	geminiAPI    = &api{event: (*tally).gemini, whole: (*tally).gemini, endsAtEOF: true, refuses: geminiRefuses}
 )
 
 // promptKnown is false too for the zeros that some local servers report.
@@ -59,6 +62,7 @@ func (t *tally) take(a *api, data []byte) {
 	case json.Valid(data):
 		event := gjson.ParseBytes(data)
 		a.event(t, event)
+		t.refused = t.refused || a.refuses(event)
 		t.noteError(event)
 	}
 }

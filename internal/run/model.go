@@ -49,6 +49,8 @@ type ModelCall struct {
 	// Finished is false while the reply streams, and stays so if the server dies meanwhile.
 	Finished bool     `json:"finished"`
 	Failure  *Failure `json:"failure,omitempty"`
+	// Refused is set when the model, or the provider's filter, declined to answer.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // Event reports the call's usage.

@@ -61,6 +61,12 @@ func (c *conversation) check() error {
 	return nil
 }
 
+// isSide reports whether the request is no turn of the task. Claude Code asks for a summary with its tools still on offer.
+func (c *conversation) isSide() bool {
+	forbidsTools := func(text string) bool { return strings.Contains(text, "Do NOT call any tools") }
+	return len(c.tools) == 0 || slices.ContainsFunc(c.turns[len(c.turns)-1].texts, forbidsTools)
+}
+
 // locate returns the conversation's scene, or -1, and the assistant turns taken in it.
 func (c *conversation) locate(scenes []Scene) (scene, taken int) {
 	for _, t := range slices.Backward(c.turns) {

@@ -102,7 +102,7 @@ func (m *Model) answer(api API, d dialect) http.HandlerFunc {
 
 // choose picks the step, notes it in the request, and uses up the step's next fault.
 func (m *Model) choose(c *conversation, request *Request) (Step, Fault) {
-	if len(c.tools) == 0 {
+	if c.isSide() {
 		request.Side = true
 		if c.wantsJSON {
 			return Step{Text: fmt.Sprintf(`{"summary":%q}`, SideText)}, Fault{}

@@ -32,7 +32,7 @@ type Request struct {
 	ToolResults []ToolResult
 	Tools       []string
 
-	// Side is set for a request that offers no tools.
+	// Side is set for a request that offers or allows no tools.
 	Side bool
 	// Scene indexes Script.Scenes, or is -1. Step counts the assistant turns taken in it, repeats included.
 	Scene, Step int

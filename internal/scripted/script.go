@@ -19,7 +19,7 @@ import (
 const (
 	// EndText answers a conversation that is past its scene's last step, or has no scene.
 	EndText = "Done."
-	// SideText answers a request that offers no tools, such as one for a title or a summary.
+	// SideText answers a request that offers or allows no tools, such as one for a title or a summary.
 	SideText = "A scripted summary."
 )
 

@@ -29,7 +29,7 @@ var schemas = mcp.NewSchemaCache()
 func Handler(db *store.Store, r run.Run) http.Handler {
 	server := sync.OnceValue(toolbox{db, r}.server)
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server() }, &mcp.StreamableHTTPOptions{Stateless: true})
-	return http.MaxBytesHandler(handler, maxRequestBytes)
+	return http.MaxBytesHandler(keepAlive(handler, keepAliveInterval), maxRequestBytes)
 }
 
 func (t toolbox) server() *mcp.Server {

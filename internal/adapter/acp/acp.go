@@ -6,6 +6,7 @@
 package acp
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -52,15 +53,22 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	}
 
 	s := p.configure(launch)
-	argv = slices.Concat([]string{program}, argv[1:], s.args)
+	argv = slices.Concat([]string{program}, argv[1:])
+	mounts := []string{packageOf(program)}
+	for i := 1; i < len(argv); i++ {
+		if file, ok := hostFile(argv[i]); ok {
+			argv[i], mounts = file, append(mounts, packageOf(file))
+		}
+	}
+	argv = append(argv, s.args...)
 	if s.prelude != "" {
 		argv = append([]string{"/bin/sh", "-ec", s.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
 	}
 	return adapter.Process{
 		Argv:   argv,
-		Env:    append(providerEnv(launch, p), s.env...),
+		Env:    append(providerEnv(launch), s.env...),
 		Files:  s.files,
-		Mounts: []string{packageOf(program)},
+		Mounts: slices.Compact(mounts),
 	}, nil
 }
 
@@ -70,16 +78,30 @@ func (Adapter) Codec(launch adapter.Launch) adapter.Codec {
 	return newCodec(launch, p)
 }
 
-// locate returns the program's real path.
+// locate returns the program's real path. A virtual environment's python stays a link, by which it finds its packages.
 func locate(name string) (string, error) {
 	if name != filepath.Base(name) && !filepath.IsAbs(name) {
 		return "", fmt.Errorf("%q is a relative path", name)
 	}
 	path, err := exec.LookPath(name)
-	if err != nil {
-		return "", err
+	if err != nil || venvOf(path) != "" {
+		return path, err
 	}
 	return filepath.EvalSymlinks(path)
+}
+
+// hostFile returns the real path of an argument that names a file, such as an interpreter's script.
+func hostFile(argument string) (string, bool) {
+	// Below these two, a path means one thing to the server and another to the agent.
+	if !filepath.IsAbs(argument) || strings.HasPrefix(argument, "/dev/") || strings.HasPrefix(argument, "/proc/") {
+		return "", false
+	}
+	path, err := filepath.EvalSymlinks(argument)
+	if err != nil {
+		return "", false
+	}
+	info, err := os.Stat(path)
+	return path, err == nil && info.Mode().IsRegular()
 }
 
 // packageOf returns what holds a program and its dependencies: the outermost
@@ -89,23 +111,26 @@ func packageOf(program string) string {
 	if before, _, found := strings.Cut(program, modules+string(filepath.Separator)); found {
 		return before + modules
 	}
+	return cmp.Or(venvOf(program), program)
+}
+
+func venvOf(program string) string {
 	venv := filepath.Dir(filepath.Dir(program))
-	if _, err := os.Stat(filepath.Join(venv, "pyvenv.cfg")); err == nil {
-		return venv
+	if _, err := os.Stat(filepath.Join(venv, "pyvenv.cfg")); err != nil {
+		return ""
 	}
-	return program
+	return venv
 }
 
 // providerEnv points the usual variables of the run's provider at the gateway.
-func providerEnv(launch adapter.Launch, p *preset) []string {
+func providerEnv(launch adapter.Launch) []string {
 	url, key, model := "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_MODEL"
-	switch provider := launch.Model.Provider(); {
-	case provider == run.OpenAI:
+	switch launch.Model.Provider() {
+	case run.OpenAI:
 		url, key, model = "OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"
-	case provider == run.Gemini:
+	case run.Gemini:
 		url, key, model = "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "GEMINI_MODEL"
-	case launch.Subscription && p.subscriptionKey != "":
-		key = p.subscriptionKey
+	case run.Anthropic:
 	}
 	return []string{url + "=" + baseURL(launch), key + "=" + launch.Token, model + "=" + launch.Model.Name()}
 }

@@ -11,13 +11,13 @@ import (
 )
 
 var claude = preset{
-	name:            "claude",
-	program:         "claude-agent-acp",
-	remedy:          "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
-	providers:       []run.Provider{run.Anthropic},
-	subscriptionKey: "CLAUDE_CODE_OAUTH_TOKEN",
-	configure:       configureClaude,
-	sessionMeta:     claudeOptions,
+	name:        "claude",
+	program:     "claude-agent-acp",
+	remedy:      "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
+	providers:   []run.Provider{run.Anthropic},
+	habits:      adapter.Habits{Yields: true},
+	configure:   configureClaude,
+	sessionMeta: claudeOptions,
 	tune: func(_ adapter.Launch, session sdk.SessionId) request {
 		return request{sdk.AgentMethodSessionSetMode, sdk.SetSessionModeRequest{SessionId: session, ModeId: "default"}}
 	},
@@ -29,6 +29,8 @@ func configureClaude(launch adapter.Launch) setup {
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
+		// The policy judges relative paths from the working directory, so a cd must not outlast its command.
+		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
 		fmt.Sprint("CLAUDE_CODE_MAX_RETRIES=", modelRetries),
 		fmt.Sprint("API_TIMEOUT_MS=", patienceMillis),
 		fmt.Sprint("CLAUDE_STREAM_IDLE_TIMEOUT_MS=", patienceMillis),

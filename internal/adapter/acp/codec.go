@@ -57,7 +57,7 @@ type codec struct {
 	lastID  int
 	agent   sdk.AgentCapabilities
 	session sdk.SessionId
-	// preface is Launch.System, while it still has to go in front of a message.
+	// preface goes in front of the next message: Launch.System, or the reason for a Yield.
 	preface string
 	// prompted is set by the first message. Updates before it are history or greetings.
 	prompted bool
@@ -65,6 +65,8 @@ type codec struct {
 	untaken string
 	// denial is the turn's latest, in words for the model.
 	denial string
+	// yielding is set from a Yield until the next message.
+	yielding bool
 
 	reply reply
 	// calls are the open ones, by the agent's id, and uses counts the calls that have had each id.
@@ -133,10 +135,14 @@ func (c *codec) response(m message) error {
 // Encode returns nil for an answer to a gate that is not open.
 func (c *codec) Encode(command adapter.Command) []byte {
 	switch {
+	case command.Yield:
+		return message{Method: sdk.AgentMethodSessionCancel, Params: encode(sdk.CancelNotification{SessionId: c.session})}.line()
 	case command.Message != nil:
 		return c.prompt(command.Message.Text).message(c.lastID + 1).line()
 	case command.Answer != nil:
-		if g, open := c.gates[command.Answer.GateID]; open {
+		if g, open := c.gates[command.Answer.GateID]; open && c.yielding {
+			return g.cancel().line()
+		} else if open {
 			return g.answer(command.Answer.Allow).line()
 		}
 	}
@@ -145,8 +151,11 @@ func (c *codec) Encode(command adapter.Command) []byte {
 
 func (c *codec) Sent(command adapter.Command) {
 	switch {
+	case command.Yield:
+		c.yield()
 	case command.Message != nil:
 		c.lastID++
+		c.yielding = false
 		c.stage, c.prompted, c.preface, c.untaken = prompting, true, "", command.Message.ID
 		c.nextReply()
 	case command.Answer != nil:

@@ -53,10 +53,19 @@ func (c *codec) raiseHeld(t *call) {
 	t.held = nil
 }
 
+// yield words what happened to the calls that wait, which agents report as a human's refusal.
+func (c *codec) yield() {
+	c.yielding = true
+	c.preface = "Your last tool call was neither run nor refused: it gave way to the message below. Make it again if it is still needed."
+	for _, g := range c.gates {
+		g.call.denial = "Not run: the call gave way to a message."
+	}
+}
+
 func (c *codec) answered(answer adapter.Answer) {
 	g, open := c.gates[answer.GateID]
 	delete(c.gates, answer.GateID)
-	if !open || answer.Allow {
+	if !open || answer.Allow || c.yielding {
 		return
 	}
 	g.call.denial = "The tool call was denied."

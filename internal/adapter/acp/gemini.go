@@ -17,7 +17,7 @@ var gemini = preset{
 	// A server that is named in session/new cannot be given a timeout.
 	configuresServer: true,
 	terse:            true,
-	forgets:          true,
+	habits:           adapter.Habits{Yields: true, Forgets: true},
 }
 
 // geminiPrelude installs the settings, which are read only from a home or from a file that root owns.

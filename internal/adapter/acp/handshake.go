@@ -68,7 +68,7 @@ func (c *codec) openSession() error {
 	case c.launch.System == "" || c.preset.configuresSystem:
 	case c.agent.SessionCapabilities.SystemPrompt != nil:
 		fresh.SystemPrompt = &sdk.SystemPrompt{Mode: "append", Content: []sdk.ContentBlock{sdk.TextBlock(c.launch.System)}}
-	case c.launch.Resume == "" || c.preset.forgets:
+	case c.launch.Resume == "" || c.preset.habits.Forgets:
 		c.preface = c.launch.System
 	}
 
@@ -127,7 +127,7 @@ func (c *codec) opened(m message) error {
 }
 
 func (c *codec) ready() {
-	var ready adapter.Ready
+	ready := adapter.Ready{Habits: c.preset.habits}
 	if c.agent.LoadSession || c.agent.SessionCapabilities.Resume != nil {
 		ready.Session = string(c.session)
 	}

@@ -17,6 +17,7 @@ var opencode = preset{
 	remedy:           "install it on the server's PATH with `npm install -g opencode-ai`",
 	providers:        []run.Provider{run.Anthropic, run.OpenAI, run.Gemini},
 	configure:        configureOpenCode,
+	habits:           adapter.Habits{Yields: true},
 	configuresSystem: true,
 	titleIsName:      true,
 	asksEarly:        true,

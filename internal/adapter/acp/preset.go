@@ -29,8 +29,7 @@ type preset struct {
 	remedy    string
 	providers []run.Provider
 	configure func(adapter.Launch) setup
-	// subscriptionKey is the variable for the token when the real credential is a subscription.
-	subscriptionKey string
+	habits    adapter.Habits
 
 	// sessionMeta gives the _meta of the request that opens the session.
 	sessionMeta func(adapter.Launch) sdk.Meta
@@ -39,8 +38,6 @@ type preset struct {
 	// configuresSystem and configuresServer say that configure passes on Launch.System and the MCP server.
 	configuresSystem, configuresServer bool
 
-	// forgets is set when a failed turn leaves the history, so that a resumed session may lack Launch.System.
-	forgets bool
 	// asksEarly is set when a request for permission can overtake the update with the call's arguments.
 	asksEarly bool
 	// titleIsName is set when a call's first title is always its tool's name.

@@ -151,7 +151,7 @@ func (c *codec) endTurn(m message) {
 			failure.Code = strconv.Itoa(m.Error.Code)
 		}
 		c.idle(adapter.Idle{Failure: failure})
-	case end.Reason == sdk.StopReasonEndTurn:
+	case end.Reason == sdk.StopReasonEndTurn, end.Reason == sdk.StopReasonCancelled && c.yielding:
 		c.idle(adapter.Idle{})
 	case end.Reason == sdk.StopReasonRefusal:
 		c.idle(adapter.Idle{Refused: true})

@@ -54,6 +54,9 @@ func (codec) Decode(line []byte) []adapter.Signal {
 		note := run.Debug("unreadableLine", "%s", run.Readable(run.Clip(string(line), maxNoteBytes)))
 		return []adapter.Signal{{Event: &note}}
 	}
+	if signal.Ready != nil {
+		signal.Ready.Habits = adapter.Habits{}
+	}
 	if e := signal.Event; e != nil {
 		switch e.Type {
 		case run.EventText, run.EventThinking, run.EventToolCall, run.EventToolResult, run.EventError, run.EventDebug:

@@ -94,6 +94,8 @@ func environment(launch adapter.Launch) []string {
 		"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS=1",
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
+		// The policy judges relative paths from the working directory, so a cd must not outlast its command.
+		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
 		// Memory and each repo's instructions come in Dispatch's prompt.
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
 		"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1",

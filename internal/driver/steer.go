@@ -1,0 +1,87 @@
+package driver
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// doomRepeats identical tool calls in a row are a loop.
+const doomRepeats = 3
+
+func messageKey(id string) string { return "message " + id }
+
+func (d *driver) say(message adapter.Message, event *run.Event) error {
+	return d.send(messageKey(message.ID), note{Command: &adapter.Command{Message: &message}, Event: event}, nil)
+}
+
+// nextSteer returns the next queued message, or the way out of a loop. The event is nil if neither is due.
+func (d *driver) nextSteer() (adapter.Message, *run.Event) {
+	for _, m := range d.queued {
+		if m.ID != d.run.MessageID && !d.sent[messageKey(m.ID)] {
+			event := run.Debug(run.CodeSteer, "%s: %s", m.Author, run.Headline(m.Text, 200))
+			return adapter.Message{ID: m.ID, Text: m.Text}, &event
+		}
+	}
+	if d.repeats < doomRepeats {
+		return adapter.Message{}, nil
+	}
+	// One steer for each stretch of identical calls, named by the call at which it began.
+	id := run.DerivedID(d.RunID, "loop", fmt.Sprint(d.tally.Calls-d.repeats))
+	if d.sent[messageKey(id)] {
+		return adapter.Message{}, nil
+	}
+	event := run.Debug(run.CodeDoomLoop, "the same tool call %d times in a row: told the agent to change its approach", d.repeats)
+	return adapter.Message{ID: id, Text: "You have made the same tool call several times in a row. " +
+		"Repeating it will not change the result. Think about why it is not getting you further, and try another approach."}, &event
+}
+
+// mayYield reports whether the turn can be cut short with nothing lost: the agent
+// waits at a gate, no tool is at work, and no human has been asked or has paused it.
+func (d *driver) mayYield() bool {
+	for _, call := range d.calls {
+		if call.allowed {
+			return false
+		}
+	}
+	return d.habits().Yields && len(d.gates) > 0 && len(d.approvals)+len(d.asked) == 0 && d.run.PausedBy == ""
+}
+
+// withdraw closes a gate of a turn that is being cut short. That is no denial.
+func (d *driver) withdraw(gate adapter.Gate) error {
+	return d.send("answer "+gate.ID, note{Command: &adapter.Command{Answer: &adapter.Answer{GateID: gate.ID}}}, nil)
+}
+
+// nudgeOrFinish handles an agent that has stopped: it gets one reminder of a call that it owes, and no second.
+func (d *driver) nudgeOrFinish(ctx context.Context) error {
+	r, err := d.DB.Run(ctx, d.RunID)
+	if err != nil {
+		return err
+	}
+	calls, err := d.DB.Calls(ctx, d.RunID)
+	if err != nil {
+		return err
+	}
+	last := lastCall(calls, r.Model)
+	id, missing := run.DerivedID(d.RunID, "nudge"), strings.Join(r.MissingTools(), " and ")
+	if missing == "" || d.idle.Refused || last.Refused || last.Failure != nil || d.sent[messageKey(id)] {
+		return d.end(run.Ending{})
+	}
+	event := run.Debug(run.CodeNudge, "the agent stopped without calling %s: reminded it once", missing)
+	return d.say(adapter.Message{ID: id, Text: "You stopped without calling " + missing + ". Nothing is delivered until you do. Call it now."}, &event)
+}
+
+// fingerprint is the same for identical tool calls, however their JSON is spaced or ordered.
+func fingerprint(call run.Event) [sha256.Size]byte {
+	arguments := []byte(call.Arguments)
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(arguments, &fields) == nil {
+		arguments, _ = json.Marshal(fields)
+	}
+	return sha256.Sum256(append([]byte(call.Name+"\x00"), arguments...))
+}

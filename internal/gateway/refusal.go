@@ -1,0 +1,31 @@
+package gateway
+
+import (
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+// Most agents report a model's refusal as a clean end, so the gateway reads it from the reply.
+
+func messagesRefuses(reply gjson.Result) bool {
+	return reply.Get("stop_reason").Str == "refusal" || reply.Get("delta.stop_reason").Str == "refusal"
+}
+
+func chatRefuses(reply gjson.Result) bool {
+	choice := reply.Get("choices.0")
+	return choice.Get("finish_reason").Str == "content_filter" || choice.Get("delta.refusal").Str+choice.Get("message.refusal").Str != ""
+}
+
+func responsesRefuses(reply gjson.Result) bool {
+	if response := reply.Get("response"); response.Exists() {
+		reply = response
+	}
+	return reply.Get("incomplete_details.reason").Str == "content_filter" || reply.Get(`output.#.content.#(type=="refusal")|0`).Exists()
+}
+
+var geminiFilters = []string{"SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
+
+func geminiRefuses(reply gjson.Result) bool {
+	return reply.Get("promptFeedback.blockReason").Str != "" || slices.Contains(geminiFilters, reply.Get("candidates.0.finishReason").Str)
+}
