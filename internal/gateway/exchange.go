@@ -44,13 +44,17 @@ func (x *exchange) send(ctx context.Context, out *http.Request) (*http.Response,
 			return x.notAdmitted(ctx, err)
 		}
 		c := newCall(ctx, x)
+		// The call is booked before it is sent, so that no crash leaves it unbilled.
+		if err := c.progress(true); err != nil {
+			return nil, err
+		}
 		response, sent, err := x.roundTrip(ctx, out)
 		switch {
 		case err != nil && ctx.Err() != nil && sent:
 			// The provider bills a prompt that it has read, whoever waits for the reply.
 			return nil, errors.Join(ctx.Err(), c.finish(nil))
 		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
+			return nil, errors.Join(ctx.Err(), c.fail(nil))
 		case err != nil:
 			failure := x.unreachable(err)
 			return x.badGateway(failure), c.fail(failure)
