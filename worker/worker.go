@@ -110,7 +110,7 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	reconciler := reconcile.New(reconcile.Config{
-		Runs: d.runs, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity,
+		Runs: d.runs, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity, Restarted: d.engine.Restarted(),
 	})
 	for _, w := range d.workers(&activities.Activities{Runs: d.runs, Runner: d.runner, Orphaned: reconciler.Suspect}) {
 		if err := w.Start(); err != nil {

@@ -49,7 +49,7 @@ func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 		return err
 	}
 	admission := step.Admission{Request: request, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
-	if err := local(ctx, step.Admit, admission).Get(ctx, &d.Card); err != nil {
+	if err := local(ctx, step.Admit, admission, &d.Card); err != nil {
 		return refusal(err)
 	}
 	return d.publish(ctx)
@@ -70,7 +70,7 @@ func (d *dispatch) attempt(ctx workflow.Context) error {
 func (d *dispatch) awaitClearance(ctx workflow.Context) error {
 	for {
 		var hold step.Hold
-		err := local(ctx, step.Identities, d.RunID).Get(ctx, &hold)
+		err := local(ctx, step.Identities, d.RunID, &hold)
 		if err != nil || hold.Reason == "" {
 			return err
 		}
@@ -107,7 +107,7 @@ func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, 
 			return last, err
 		}
 	}
-	err = local(ctx, step.Finalize, closure).Get(ctx, &last)
+	err = local(ctx, step.Finalize, closure, &last)
 	return last, refusal(err)
 }
 
@@ -125,7 +125,7 @@ func (d *dispatch) continueChain(ctx, always workflow.Context, next run.Log) (la
 	if err = onHost(ctx, "", step.AwaitChain, "Read the last attempt", next.ID).Get(ctx, &last); !temporal.IsCanceledError(err) {
 		return last, err
 	}
-	if err := local(always, step.Control, step.Order{RunID: next.ID, Signal: step.OrderStop}).Get(always, nil); err != nil {
+	if err := local(always, step.Control, step.Order{RunID: next.ID, Signal: step.OrderStop}, nil); err != nil {
 		return last, err
 	}
 	err = onHost(always, "", step.AwaitChain, "Read the last attempt", next.ID).Get(always, &last)

@@ -32,7 +32,7 @@ func (s *signals) serve(ctx workflow.Context, runID string) {
 				count++
 				order := step.Order{RunID: runID, Signal: name, Text: signal.Text, Key: fmt.Sprint(workflow.GetInfo(ctx).FirstRunID, " ", count)}
 				s.busy = true
-				if err := local(ctx, step.Control, order).Get(ctx, nil); err != nil {
+				if err := local(ctx, step.Control, order, nil); err != nil {
 					workflow.GetLogger(ctx).Warn("a signal was refused", "signal", name, "error", err)
 				}
 				s.busy = false

@@ -1,12 +1,12 @@
 // Package reconcile keeps the database and Temporal in step. It closes the runs whose
-// workflow is gone, and hurries on the activities that died with an earlier server.
+// workflow is gone, and hurries on the activities that a crash has cut off.
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,12 +33,16 @@ type Config struct {
 	Namespace string
 	// Identity is this server's in Temporal. Earlier servers of this host had other ones that also began with the host's name.
 	Identity string
+	// Restarted fires when Temporal is known to have come back from a crash. It may be nil.
+	Restarted <-chan struct{}
 }
 
 // Reconciler looks after this host's open runs, and those that have no host yet.
 type Reconciler struct {
 	Config
 	suspects chan string
+	// restart is when Temporal last came back.
+	restart time.Time
 	// closing holds the ids of the runs that are being closed.
 	closing sync.Map
 	tasks   sync.WaitGroup
@@ -69,6 +73,9 @@ func (c *Reconciler) Run(ctx context.Context) {
 			return
 		case runID := <-c.suspects:
 			err = c.check(ctx, runID)
+		case <-c.Restarted:
+			c.restart = time.Now()
+			sweep.Reset(0)
 		case <-sweep.C:
 			if err = c.sweep(ctx); err != nil {
 				sweep.Reset(time.Second)
@@ -98,7 +105,7 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 		return err
 	}
 	// The starter is looked at before the workflow, which could otherwise start between the two looks.
-	expected, err := c.willStart(ctx, r)
+	expected, starter, err := c.willStart(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -112,7 +119,7 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 	if _, busy := c.closing.LoadOrStore(r.ID, true); !busy {
 		c.tasks.Go(func() {
 			defer c.closing.Delete(r.ID)
-			if err := c.close(life, r, causeOf(described)); err != nil && life.Err() == nil {
+			if err := c.close(life, r, causeOf(cmp.Or(described, starter))); err != nil && life.Err() == nil {
 				slog.Warn("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
 			}
 		})
@@ -120,17 +127,17 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 	return nil
 }
 
-// willStart reports whether the relay, or a parent, is still to start the run's workflow.
-func (c *Reconciler) willStart(ctx context.Context, r run.Run) (bool, error) {
-	if r.Execution != (run.Execution{}) {
-		return false, nil
+// willStart reports whether the relay, or a parent, is still to start the run's workflow. It also returns that parent.
+func (c *Reconciler) willStart(ctx context.Context, r run.Run) (will bool, parent *description, err error) {
+	switch {
+	case r.Execution != (run.Execution{}):
+	case r.Starter != "":
+		parent, err = c.describe(ctx, r.Starter)
+		will = running(parent) && r.StoppedBy == ""
+	default:
+		will, err = c.Runs.DB.HasErrand(ctx, store.Errand{RunID: r.ID, Kind: store.StartWorkflow})
 	}
-	if r.Starter != "" {
-		parent, err := c.describe(ctx, r.Starter)
-		return running(parent) && r.StoppedBy == "", err
-	}
-	errands, err := c.Runs.DB.Errands(ctx)
-	return slices.Contains(errands, store.Errand{RunID: r.ID, Kind: store.StartWorkflow}), err
+	return will, parent, err
 }
 
 type description = workflowservice.DescribeWorkflowExecutionResponse
@@ -148,14 +155,16 @@ func running(d *description) bool {
 	return d.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
 }
 
-// hurry fails the activities that an earlier server of this host took, so that they are retried now and not after their heartbeat timeout.
+// hurry fails this host's activities that a crash may have cut off, so that they are retried now and not after their
+// heartbeat timeout: those that an earlier server took, and those whose task or result Temporal may have lost in transit.
 func (c *Reconciler) hurry(ctx context.Context, d *description) (err error) {
 	execution := d.GetWorkflowExecutionInfo().GetExecution()
 	for _, activity := range d.GetPendingActivities() {
 		worker := activity.GetLastWorkerIdentity()
-		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && worker != c.Identity && strings.HasPrefix(worker, c.Runner.Host+"/") {
+		cutOff := worker != c.Identity || activity.GetLastStartedTime().AsTime().Before(c.restart)
+		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && cutOff && strings.HasPrefix(worker, c.Runner.Host+"/") {
 			err = errors.Join(err, c.Temporal.CompleteActivityByID(ctx, c.Namespace, execution.GetWorkflowId(), execution.GetRunId(),
-				activity.GetActivityId(), nil, errors.New("the server restarted")))
+				activity.GetActivityId(), nil, errors.New("dispatchd or Temporal restarted")))
 		}
 	}
 	return err

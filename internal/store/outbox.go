@@ -33,6 +33,12 @@ func (r Reader) Errands(ctx context.Context) ([]Errand, error) {
 		`SELECT run_id, kind FROM outbox ORDER BY created_at, kind DESC`)
 }
 
+// HasErrand reports whether an errand is still in the outbox.
+func (r Reader) HasErrand(ctx context.Context, e Errand) (found bool, err error) {
+	err = r.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE run_id = $1 AND kind = $2)`, e.RunID, e.Kind).Scan(&found)
+	return found, err
+}
+
 // DeleteErrand takes a finished errand out of the outbox.
 func (tx *Tx) DeleteErrand(ctx context.Context, e Errand) error {
 	return tx.exec(ctx, `DELETE FROM outbox WHERE run_id = $1 AND kind = $2`, e.RunID, e.Kind)
