@@ -54,6 +54,10 @@ func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 	}
 	// The gateway saw the provider's own words, which some agents garble and others swallow.
 	last := lastCall(calls, r.Model)
+	if last.ID != "" && !last.Finished && finished && e.Failure != nil && e.Failure.Family == run.Unknown {
+		// No gateway saw the end of that reply, and this agent gives up where others ask again.
+		last.Failure = run.Failf(run.TransientUpstream, "A restart of the server cut the model's reply, and the agent gave up: %s", e.Failure.Message)
+	}
 	if (last.Failure != nil || last.Refused) && e.StoppedBy == "" && r.Cutoff == nil && (e.Failure == nil || vague(e.Failure.Family)) {
 		e.Failure, e.Refused = last.Failure, last.Refused
 	}
