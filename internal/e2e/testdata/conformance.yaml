@@ -1,0 +1,48 @@
+# The model of the conformance suite. The policy denies `touch` and asks about `mkdir`.
+scenes:
+  - when: CASE-work
+    steps:
+      - {thinking: Let me think., text: First a file., shell: "echo made | tee made.txt; cd .git", usage: &usage {input: 1000, output: 100, cacheRead: 2000}}
+      - {shell: touch denied, usage: *usage}
+      - {shell: mkdir approved && echo granted > approved/file, usage: *usage}
+      - {calls: [{name: get_messages}], usage: *usage}
+      - {text: The work is done., usage: *usage}
+  - when: CASE-resume
+    steps: [{text: I remember.}]
+
+  - when: CASE-control
+    steps:
+      - {text: About to pause., hold: pause, shell: echo ran > first}
+      - {text: About to be steered., hold: steer, shell: echo ran > second}
+      - {shell: echo ran > unsteered}
+  - when: CASE-steer
+    steps: [{shell: echo ran > steered}, {text: I changed course.}]
+
+  - when: CASE-loop
+    steps: [{shell: cat README.md, repeat: 100000}]
+  - when: the same tool call several times
+    steps: [{text: I left the loop.}]
+
+  - when: CASE-hang
+    steps: [{shell: "echo ran > started; sleep 3000", timeoutSeconds: 600}]
+  - when: CASE-silent
+    steps: [{text: One moment., hold: forever}]
+
+  - when: CASE-plan
+    steps:
+      - {shell: "sh write.sh"}
+      - {text: That is all.}
+      - {calls: [{name: submit_plan, arguments: {goal: Tidy up, steps: [{id: a, title: Sweep}]}}]}
+      - {text: The plan is in.}
+  - when: CASE-noplan
+    steps: [{text: The plan is in., repeat: 5}]
+
+  - when: CASE-key
+    steps: [{text: Never sent., faults: [{status: 401, always: true}]}]
+  - when: CASE-refuse
+    steps: [{text: I will not., refuse: true, repeat: 5}]
+
+  - when: CASE-crash
+    steps:
+      - {shell: "echo once >> tally; until test -e go-on; do sleep 0.1; done; echo survived", timeoutSeconds: 600}
+      - {text: Still here after it., hold: crash}
