@@ -31,14 +31,18 @@ scenes:
     steps: [{shell: echo $DISPATCH_PIPELINE_RUN_ID $DISPATCH_WAKE_REASON > made && git add . && git commit -qm Made}, {text: Committed.}]
   - when: be rejected
     steps: [{faults: [{status: 401, always: true}]}]
-  - when: hang
+  - when: hang on
     steps: [{text: Hanging on., hold: never}]
   - when: be signalled
     steps: [{text: Waiting for it., shell: 'true', hold: signals}]
   - when: one line
     steps: [{text: Done.}]
   - when: a great deal
-    steps: [{shell: yes | head -c 4000000}, {shell: echo $RANDOM, repeat: 99}, {text: Done.}]
+    steps:
+      # The low usage keeps the harness from compacting, which would start the scene again.
+      - {shell: yes | head -c 4000000, usage: {input: 9}}
+      - {shell: echo $RANDOM, repeat: 99, usage: {input: 9}}
+      - {text: Done., usage: {input: 9}}
 `
 
 func TestPipelines(t *testing.T) {
@@ -128,11 +132,11 @@ func failedWorkflow(w *world) {
 		w.t.Errorf("the workflow failed with %v", cause)
 	}
 	described := w.temporalCLI("workflow", "describe", "-w", failed.WorkflowID).stdout
-	w.contains(described, `Dev, for ada: be rejected \<b\>now`)
+	w.contains(described, `Dev, for ada: be rejected \\<b\\>now`)
 	w.contains(described, "DispatchErrorFamily")
 
-	id := w.submit("hang")
-	w.held("hang")
+	id := w.submit("hang on")
+	w.held("hang on")
 	w.dispatch("stop", id)
 	if result, ok := starter.ResultOf(c.GetWorkflow(w.context(), run.WorkflowID(id), "").Get(w.context(), nil)); !ok || result.StoppedBy != "ada" {
 		w.t.Errorf("the stopped workflow's result is %+v", result)

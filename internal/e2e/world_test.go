@@ -162,6 +162,7 @@ func (w *world) start() {
 	defer log.Close()
 	server, exited := exec.Command(program), make(chan struct{})
 	server.Env, server.Stdout, server.Stderr = w.serverEnv, log, log
+	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // for a test binary that times out
 	w.check(server.Start())
 	w.server, w.exited = server, exited
 	go func() { _ = server.Wait(); close(exited) }()
