@@ -2,7 +2,9 @@ package run
 
 // Source says where a space gets one of its repos.
 type Source struct {
-	// Location is an absolute local path or a git URL.
+	// Name is a linked repo's, and becomes its worktree's folder.
+	Name string `json:"name,omitempty"`
+	// Location is an absolute local path or a git URL. In a request it may also be a linked repo's name.
 	Location string `json:"location"`
 	// Ref is a branch, tag, full ref name or commit. Empty means the default branch.
 	Ref string `json:"ref,omitempty"`

@@ -43,6 +43,8 @@ type Message struct {
 	Seq     int64  `json:"seq"`
 	Turn    int64  `json:"turn"`
 	ChainID string `json:"chainId,omitempty"`
+	// Unlisted keeps a message out of the conversation: a subagent's, or the copy of one that went to several agents.
+	Unlisted bool `json:"unlisted,omitempty"`
 	// Queued is set until an agent has the message in its conversation.
 	Queued    bool      `json:"queued,omitempty"`
 	Author    string    `json:"author"`
