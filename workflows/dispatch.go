@@ -56,6 +56,10 @@ func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 }
 
 func (d *dispatch) attempt(ctx workflow.Context) error {
+	// After a reset, Finalize must look at once: a later attempt that ended meanwhile would be run again, not adopted.
+	if d.Closed {
+		return nil
+	}
 	if err := d.awaitClearance(ctx); err != nil {
 		return err
 	}
@@ -102,7 +106,7 @@ func (d *dispatch) provision(ctx workflow.Context) error {
 func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, err error) {
 	d.enter(ctx, "closing")
 	closure := step.Closure{RunID: d.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
-	if d.Provisioned {
+	if d.Provisioned && !d.Closed {
 		if err := onHost(ctx, d.Host, step.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil {
 			return last, err
 		}

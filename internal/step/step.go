@@ -86,6 +86,8 @@ type Card struct {
 	Host string `json:"host,omitempty"`
 	// Provisioned is set when an earlier execution may have launched the agent.
 	Provisioned bool `json:"provisioned,omitempty"`
+	// Closed is set when an earlier execution, or the reconciler, has closed the run.
+	Closed bool `json:"closed,omitempty"`
 }
 
 // CardOf describes a run.
@@ -93,6 +95,7 @@ func CardOf(l run.Log) Card {
 	return Card{
 		RunID: l.ID, Agent: l.AgentName, Space: l.SpaceName, Task: l.Task, RequestedBy: l.RequestedBy,
 		WakeReason: l.WakeReason, Attempt: l.Attempt, PipelineRunID: l.PipelineRunID, Host: l.Host, Provisioned: l.Host != "",
+		Closed: l.Closed(),
 	}
 }
 
