@@ -28,6 +28,10 @@ type agent struct {
 	stdin          *os.File
 	stdout, stderr *outputPipe
 	terminate      sync.Once
+	// denials has room for all of a run, so a full disk never holds up the init. It is closed after the last report.
+	denials chan Denial
+	// reported gets the exit that the init saw, or nil.
+	reported chan *Exit
 }
 
 // launch returns once the agent's program is running. On an error no process is left.
@@ -39,7 +43,12 @@ func launch(spec Spec) (*agent, error) {
 	timeout := time.AfterFunc(setupTimeout, a.kill)
 	defer timeout.Stop()
 	var started report
-	if json.NewEncoder(a.control).Encode(spec) == nil && a.reports.Decode(&started) == nil && started.Error == "" {
+	running := json.NewEncoder(a.control).Encode(spec) == nil && a.reports.Decode(&started) == nil && started.Error == ""
+	go a.follow()
+	if running {
+		if started.Unobserved != "" {
+			fmt.Fprintln(os.Stderr, "denied writes are not observed:", started.Unobserved)
+		}
 		a.pid = started.PID
 		if len(spec.Command.Launcher) > 0 {
 			a.pid = a.cmd.Process.Pid
@@ -84,7 +93,21 @@ func startInit(launcher []string) (*agent, error) {
 	return &agent{
 		cmd: cmd, control: control, reports: json.NewDecoder(control),
 		stdin: stdin, stdout: &outputPipe{file: stdout}, stderr: &outputPipe{file: stderr},
+		denials: make(chan Denial, maxDenials), reported: make(chan *Exit, 1),
 	}, nil
+}
+
+// follow reads the reports that come after the first.
+func (a *agent) follow() {
+	defer close(a.denials)
+	for {
+		var next report
+		if a.reports.Decode(&next) != nil || next.Denial == nil {
+			a.reported <- next.Exit
+			return
+		}
+		a.denials <- *next.Denial
+	}
 }
 
 // stop may be called again; the earliest deadline holds. Errors only say that the init has ended already.
@@ -101,9 +124,8 @@ func (a *agent) wait() Exit {
 	killDescendants()
 	a.stdout.finish()
 	a.stderr.finish()
-	var last report
-	if a.reports.Decode(&last) == nil && last.Exit != nil {
-		return *last.Exit
+	if exit := <-a.reported; exit != nil {
+		return *exit
 	}
 	if status, ok := a.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return exitOf(status)

@@ -17,11 +17,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// report goes from the init to the supervisor: first the PID or an Error, then the Exit.
+// report goes from the init to the supervisor: first the PID or an Error, then any Denials, then the Exit.
 type report struct {
 	PID   int    `json:"pid,omitempty"`
 	Error string `json:"error,omitempty"`
-	Exit  *Exit  `json:"exit,omitempty"`
+	// Unobserved comes with the PID, and says why no Denial can follow.
+	Unobserved string  `json:"unobserved,omitempty"`
+	Denial     *Denial `json:"denial,omitempty"`
+	Exit       *Exit   `json:"exit,omitempty"`
 }
 
 // runInit starts the agent and reaps for it. When the agent or the supervisor ends, so does everything else.
@@ -37,11 +40,19 @@ func runInit(control *os.File) error {
 	if err := orders.Decode(&spec); err != nil {
 		return fmt.Errorf("read the spec: %w", err)
 	}
+	var started report
+	denials := make(chan Denial, maxDenials)
+	if len(spec.Command.Launcher) > 0 && !spec.Unobserved {
+		if err := observe(denials); err != nil {
+			started.Unobserved = err.Error()
+		}
+	}
 	pid, err := startAgent(spec)
 	if err != nil {
 		return reports.Encode(report{Error: err.Error()})
 	}
-	if err := reports.Encode(report{PID: pid}); err != nil {
+	started.PID = pid
+	if err := reports.Encode(started); err != nil {
 		return err
 	}
 	stops := make(chan struct{})
@@ -59,12 +70,26 @@ func runInit(control *os.File) error {
 				return nil
 			}
 			_ = syscall.Kill(pid, syscall.SIGTERM) // The supervisor kills what this does not end.
+		case denial := <-denials:
+			if err := reports.Encode(report{Denial: &denial}); err != nil {
+				return err
+			}
 		case <-children:
 			if exit, _ := reap(pid); exit != nil {
-				return reports.Encode(report{Exit: exit})
+				return reportEnd(reports, denials, exit)
 			}
 		}
 	}
+}
+
+// reportEnd loses no denial of a call that has returned, since each is queued before its call goes on.
+func reportEnd(reports *json.Encoder, denials <-chan Denial, exit *Exit) error {
+	for range len(denials) {
+		if err := reports.Encode(report{Denial: new(<-denials)}); err != nil {
+			return err
+		}
+	}
+	return reports.Encode(report{Exit: exit})
 }
 
 func startAgent(spec Spec) (int, error) {

@@ -21,6 +21,7 @@ const (
 	KindStderr
 	KindInput
 	KindExit
+	KindDenial
 )
 
 // Record is one entry of a journal.
@@ -38,6 +39,19 @@ type Record struct {
 	// PID is the host pid of the agent, or of its sandbox.
 	PID  int
 	Exit *Exit
+	// Denial comes from the sandbox's first process, never from the agent's output.
+	Denial *Denial
+}
+
+// payload returns the field that is stored as JSON in place of Data, if the kind has one.
+func (r *Record) payload() any {
+	switch r.Kind {
+	case KindExit:
+		return &r.Exit
+	case KindDenial:
+		return &r.Denial
+	}
+	return nil
 }
 
 // Exit says how an agent ended.
@@ -65,8 +79,8 @@ var little = binary.LittleEndian
 // encode returns the bytes that precede the data, and the data, which may be too large to copy.
 func encode(r Record) (head, data []byte, err error) {
 	data = r.Data
-	if r.Kind == KindExit {
-		if data, err = json.Marshal(r.Exit); err != nil {
+	if payload := r.payload(); payload != nil {
+		if data, err = json.Marshal(payload); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -147,10 +161,11 @@ func (r *reader) decode() (Record, error) {
 		Data: body[keySize:],
 		End:  r.offset + headerSize + keySize + dataSize,
 	}
-	if record.Kind != KindExit {
+	payload := record.payload()
+	if payload == nil {
 		return record, nil
 	}
 	record.Data = nil
-	err := json.Unmarshal(body[keySize:], &record.Exit)
+	err := json.Unmarshal(body[keySize:], payload)
 	return record, err
 }

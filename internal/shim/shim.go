@@ -39,6 +39,8 @@ type Spec struct {
 	GatewayAddress string `json:"gatewayAddress"`
 	// Abandon is how long the agent runs with nobody attached. The default is 24 hours.
 	Abandon time.Duration `json:"abandon"`
+	// Unobserved leaves out the observer of denied writes. They are refused all the same.
+	Unobserved bool `json:"unobserved,omitempty"`
 }
 
 // JournalPath returns where a folder's journal is.

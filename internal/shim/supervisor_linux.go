@@ -89,6 +89,11 @@ func supervise(dir string, ready *os.File) error {
 	var output sync.WaitGroup
 	output.Go(func() { copyStdout(s.agent.stdout, s.journal) })
 	output.Go(func() { copyStderr(s.agent.stderr, s.journal) })
+	output.Go(func() {
+		for denial := range s.agent.denials {
+			s.journal.hold(Record{Kind: KindDenial, Denial: &denial})
+		}
+	})
 	exit := <-exited
 	select {
 	case <-s.abandoned:
