@@ -1,16 +1,11 @@
 package sandbox
 
 import (
-	"context"
-	"encoding/json"
 	"maps"
-	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 )
 
 // inherited names the server's variables that pass as they are, along with LC_*.
@@ -59,32 +54,4 @@ func (s *Sandbox) environment(p Policy) []string {
 		pairs[key] = pair
 	}
 	return slices.Sorted(maps.Values(pairs))
-}
-
-// publicGoModules returns the download folder of the host's Go module cache, which lets agents build without a
-// network. It returns nothing where Go is missing, or is set up to fetch private modules, which the cache would hold.
-func publicGoModules(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOMODCACHE", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB")
-	cmd.Dir, cmd.Env = "/", append(os.Environ(), "GOTOOLCHAIN=local")
-	out, err := cmd.Output()
-	var settings struct{ GOMODCACHE, GOPRIVATE, GONOPROXY, GONOSUMDB, GOSUMDB string }
-	if err != nil || json.Unmarshal(out, &settings) != nil {
-		return ""
-	}
-	folder := filepath.Join(settings.GOMODCACHE, "cache", "download")
-	private := settings.GOPRIVATE+settings.GONOPROXY+settings.GONOSUMDB != "" || settings.GOSUMDB == "off"
-	if private || !filepath.IsAbs(folder) || !exists(folder) {
-		return ""
-	}
-	return folder
-}
-
-func goProxyEnv(folder string) []string {
-	if folder == "" {
-		return nil
-	}
-	local := url.URL{Scheme: "file", Path: folder}
-	return []string{"GOPROXY=" + local.String() + ",https://proxy.golang.org,direct"}
 }

@@ -13,6 +13,8 @@ const (
 	// ownFolder holds what Dispatch itself brings into a sandbox.
 	ownFolder = "/.dispatch"
 	userName  = "agent"
+	// accountHome leads to $HOME, for programs that ask /etc/passwd instead, as Java does.
+	accountHome = ownFolder + "/home"
 )
 
 // mountKind is bubblewrap's option for a kind of mount.
@@ -42,10 +44,10 @@ var etcPatterns = []string{
 }
 
 // buildView works out the mounts that every sandbox shares.
-func (s *Sandbox) buildView(goModules string) error {
+func (s *Sandbox) buildView() error {
 	uid, gid := os.Getuid(), os.Getgid()
 	for _, file := range []struct{ name, content string }{
-		{"passwd", fmt.Sprintf("%s:x:%d:%d::/nonexistent:/bin/sh\n", userName, uid, gid)},
+		{"passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName, uid, gid, accountHome)},
 		{"group", fmt.Sprintf("%s:x:%d:\n", userName, gid)},
 		{"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
 	} {
@@ -71,13 +73,14 @@ func (s *Sandbox) buildView(goModules string) error {
 			s.view.add(bindOptional, path, path)
 		}
 	}
-	if goModules != "" {
-		const inside = ownFolder + "/goproxy"
-		s.view.add(bindOptional, goModules, inside)
-		s.env = append(s.env, goProxyEnv(inside)...)
-	}
 	s.view.addToolchains()
-	return nil
+	// npm's machine-wide settings lie in /usr, and may hold a registry's token.
+	s.view.blanks = []string{"/usr/etc/npmrc", "/usr/local/etc/npmrc"}
+	if root := toolchainRoots()["PYENV_ROOT"]; root != "" {
+		// This hook makes every `pip install` exit 1 where pyenv's own folder is read-only.
+		s.view.blanks = append(s.view.blanks, root+"/pyenv.d/exec/pip-rehash.bash")
+	}
+	return s.writeOwnFile("blank", "")
 }
 
 // userHomes leaves out the shared folders that system accounts have for a home.
@@ -106,6 +109,14 @@ func (s *Sandbox) tempIsTmp(p Policy) bool {
 // mounts lists parents before their children, and masks a private folder wherever another mount would show it.
 func (s *Sandbox) mounts(p Policy) []mount {
 	mounts := slices.Clone(s.view.mounts)
+	for _, path := range s.view.blanks {
+		if path = resolved(path); exists(path) && s.view.shows(path) {
+			mounts = append(mounts, mount{bindReadOnly, s.ownFile("blank"), path})
+		}
+	}
+	if p.Home != "" {
+		mounts = append(mounts, mount{symlink, s.HomeInside(p), accountHome})
+	}
 	for _, path := range p.writable() {
 		mounts = append(mounts, mount{bindWritable, path, filepath.Clean(path)})
 	}

@@ -55,16 +55,14 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{config: config, env: hostEnv()}
-	modules := publicGoModules(ctx)
 	if config.Off {
-		s.env = append(s.env, goProxyEnv(modules)...)
 		return s, nil
 	}
 	var err error
 	if s.bwrap, err = exec.LookPath("bwrap"); err != nil {
 		return nil, fmt.Errorf("no sandbox: %w. %s", err, remedy)
 	}
-	if err := s.buildView(modules); err != nil {
+	if err := s.buildView(); err != nil {
 		return nil, fmt.Errorf("prepare the sandbox: %w", err)
 	}
 	if err := s.probe(ctx); err != nil {

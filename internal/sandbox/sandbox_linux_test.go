@@ -55,7 +55,7 @@ func TestOnlyThePolicysFoldersAreWritable(t *testing.T) {
 	write(t, p.Dir+"/docs/page", "text")
 	p.ReadOnly = []string{p.Dir + "/docs"}
 	got := shell(t, s, p, `for d in . "$HOME" "$TMPDIR" /tmp docs .. `+data+` / /etc /usr; do
-		if test -w "$d"; then printf w; else printf r; fi; done; test ! -e /etc/shadow; cat docs/page`)
+		if test -w "$d"; then printf w; else printf r; fi; done; test ! -e /etc/shadow; test ! -s /usr/etc/npmrc; test ~agent -ef "$HOME"; cat docs/page`)
 	if got != "wwwwrrrrrrtext" {
 		t.Errorf("got %q", got)
 	}
@@ -158,21 +158,12 @@ func TestHostToolchainsWork(t *testing.T) {
 	}
 }
 
-func TestGoModulesComeFromTheHostUnlessPrivate(t *testing.T) {
+func TestTheHostsGoModulesStayHidden(t *testing.T) {
 	cache := t.TempDir()
-	write(t, cache+"/cache/download/example.com/m/@v/list", "v1.2.3\n")
-	write(t, cache+"/cache/download/example.com/m/@v/v1.2.3.info", `{"Version":"v1.2.3"}`)
-	write(t, cache+"/cache/download/example.com/m/@v/v1.2.3.mod", "module example.com/m\n")
-	for key, value := range map[string]string{"GOMODCACHE": cache, "GOENV": "off", "GOPRIVATE": "", "GONOPROXY": "", "GONOSUMDB": "", "GOSUMDB": ""} {
-		t.Setenv(key, value)
-	}
+	write(t, cache+"/cache/download/example.com/private/@v/list", "v1.2.3\n")
+	t.Setenv("GOMODCACHE", cache)
 	s, p := open(t, Config{DataDir: t.TempDir()})
-	if got := shell(t, s, p, "GOSUMDB=off go list -m example.com/m@v1.2.3"); got != "example.com/m v1.2.3\n" {
-		t.Errorf("got %q", got)
-	}
-	t.Setenv("GOPRIVATE", "example.com")
-	s, p = open(t, Config{DataDir: t.TempDir()})
-	shell(t, s, p, `test -z "$GOPROXY"; test ! -e /.dispatch/goproxy`)
+	shell(t, s, p, `test -z "$GOPROXY$GOMODCACHE"; test ! -e `+cache)
 }
 
 func TestTerminalIsKeptUnderAFilter(t *testing.T) {

@@ -49,6 +49,8 @@ type view struct {
 	mounts  []mount
 	dataDir string
 	homes   []string
+	// blanks are files that appear empty.
+	blanks []string
 }
 
 func (v *view) add(kind mountKind, source, path string) {
