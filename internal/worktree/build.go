@@ -13,16 +13,22 @@ import (
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-const maxSubmoduleDepth = 16
+const (
+	maxSubmoduleDepth = 16
+	// maxName is in characters, and keeps a tree's name within any filesystem's limit.
+	maxName = 60
+)
 
 // builder fills a work folder. Each repo is made aside, where no agent has been, and renamed in.
 type builder struct {
 	*Manager
 	spaceID string
+	edition string
 	work    string
 	repos   []repo
 }
@@ -41,17 +47,21 @@ func (b *builder) add(ctx context.Context, src run.Source, parent, at string, de
 	if depth > maxSubmoduleDepth {
 		return run.Invalidf("submodules are nested more than %d deep at %s: look for a cycle in .gitmodules", maxSubmoduleDepth, parent)
 	}
-	id, start, err := b.mirrors.Update(ctx, src)
+	id, start, err := b.updateMirror(ctx, src)
 	if err != nil {
 		return err
 	}
 	name := path.Join(parent, at)
 	if parent == "" {
-		name = b.freeName(start.Location)
+		name = b.freeName(src.Name, start.Location)
 	}
 	r := repo{
 		Work:   run.Work{Name: name, Location: start.Location, Base: start.Commit, Head: start.Commit},
 		Parent: parent, Mirror: id, Branch: start.Branch, State: snapshot.At(start.Commit, start.Branch),
+		Edition: b.edition,
+	}
+	if start.Commit != "" {
+		r.Origin = start.Default
 	}
 	if !b.hasRoom(r) {
 		return nil
@@ -75,6 +85,27 @@ func (b *builder) add(ctx context.Context, src run.Source, parent, at string, de
 		}
 	}
 	return nil
+}
+
+func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, source.Start, error) {
+	if m.Authorize == nil || source.IsLocal(src.Location) {
+		return m.mirrors.Update(ctx, src, source.Access{})
+	}
+	if err := source.Check(ctx, src); err != nil {
+		return mirror.ID{}, source.Start{}, err
+	}
+	url, token, release, err := m.Authorize(ctx, src.Location)
+	if err != nil {
+		return mirror.ID{}, source.Start{}, fmt.Errorf("get access to %s: %w", src.Location, err)
+	}
+	if release != nil {
+		defer release()
+	}
+	access, err := source.WithToken(ctx, cmp.Or(url, src.Location), token)
+	if err != nil {
+		return mirror.ID{}, source.Start{}, err
+	}
+	return m.mirrors.Update(ctx, src, access)
 }
 
 func (b *builder) rebuild(ctx context.Context, repos []repo) error {
@@ -111,7 +142,10 @@ func (b *builder) make(ctx context.Context, r repo, part string) error {
 		return err
 	}
 	tree := git.Isolated(dir)
-	if err := r.State.Restore(ctx, tree, b.store(b.spaceID, r), r.Work.Base); err != nil {
+	if err := r.State.Restore(ctx, tree, b.store(b.spaceID, r), r.Work.Base, r.Origin.Commit); err != nil {
+		return err
+	}
+	if err := markOrigin(ctx, tree, r.Origin); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(filepath.Join(dir, ".gitmodules")); err == nil {
@@ -127,13 +161,26 @@ func (b *builder) make(ctx context.Context, r repo, part string) error {
 	return os.Rename(filepath.Join(dir, part), target)
 }
 
+// markOrigin gives a tree origin/HEAD, and the branch that it stands for, as a clone would have them.
+func markOrigin(ctx context.Context, tree git.Git, tip source.Tip) error {
+	if tip.Commit == "" {
+		return nil
+	}
+	const noReflog = "core.logAllRefUpdates=false" // it would name this host's user
+	ref := "refs/remotes/origin/" + tip.Branch
+	if err := tree.Run(ctx, "-c", noReflog, "update-ref", ref, tip.Commit); err != nil {
+		return err
+	}
+	return tree.Run(ctx, "-c", noReflog, "symbolic-ref", "refs/remotes/origin/HEAD", ref)
+}
+
 var unfitForName = regexp.MustCompile(`[^\pL\pN._-]+`)
 
-// freeName names a tree after its repo, distinctly even where letter case does not count.
-func (b *builder) freeName(location string) string {
+// freeName names a tree as wanted, or else after its repo, distinctly even where letter case does not count.
+func (b *builder) freeName(wanted, location string) string {
 	base := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(location, "/"), ".git"), "/")
-	base = unfitForName.ReplaceAllString(base[strings.LastIndexAny(base, "/:")+1:], "-")
-	base = cmp.Or(strings.TrimLeft(base, ".-"), "repo")
+	base = unfitForName.ReplaceAllString(cmp.Or(wanted, base[strings.LastIndexAny(base, "/:")+1:]), "-")
+	base = fmt.Sprintf("%.*s", maxName, cmp.Or(strings.TrimLeft(base, ".-"), "repo"))
 	name := base
 	for n := 2; slices.ContainsFunc(b.repos, func(r repo) bool { return strings.EqualFold(r.Work.Name, name) }); n++ {
 		name = fmt.Sprintf("%s-%d", base, n)

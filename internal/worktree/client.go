@@ -28,7 +28,7 @@ func Inspect(ctx context.Context, dir string) (Checkout, error) {
 	if err != nil {
 		return Checkout{}, err
 	}
-	start, err := source.Resolve(ctx, run.Source{Location: dir, Ref: "HEAD"})
+	start, err := source.ResolveLocal(ctx, run.Source{Location: dir, Ref: "HEAD"})
 	if err != nil {
 		return Checkout{}, err
 	}

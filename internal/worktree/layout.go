@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
+	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
 const (
@@ -28,6 +29,8 @@ type manifest struct {
 	Run   string `json:"run,omitempty"`
 	// Repos has each submodule after its parent.
 	Repos []repo `json:"repos"`
+	// Absorbed has the report of each Absorb that the trees hold, by its runs.
+	Absorbed map[string]string `json:"absorbed,omitempty"`
 }
 
 // repo is a tree, or a submodule in one.
@@ -40,6 +43,10 @@ type repo struct {
 	// Branch is the one that the space started on.
 	Branch string            `json:"branch,omitempty"`
 	State  snapshot.Snapshot `json:"state"`
+	// Origin is the source's default branch when the tree was first made.
+	Origin source.Tip `json:"origin,omitzero"`
+	// Edition differs after each Refresh, which gives the repo a store of its own.
+	Edition string `json:"edition,omitempty"`
 }
 
 var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)
@@ -63,7 +70,7 @@ func (m *Manager) runFile(runID string) string {
 
 // storeDir is the bare repo that holds one space's saved work on one repo.
 func (m *Manager) storeDir(spaceID string, r repo) string {
-	sum := sha256.Sum256([]byte(r.Work.Name))
+	sum := sha256.Sum256([]byte(r.Work.Name + r.Edition))
 	return filepath.Join(m.dir, "saved", "spaces", spaceID, fmt.Sprintf("%x.git", sum[:8]))
 }
 
@@ -73,10 +80,14 @@ func (m *Manager) store(spaceID string, r repo) git.Git {
 
 // current returns a space's last save, or else how it was built.
 func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
-	if mf, found, err = readManifest(m.latestFile(spaceID)); found || err != nil {
-		return mf, found, err
+	built, exists, unreadable := readManifest(filepath.Join(m.root(spaceID), manifestFile))
+	if mf, found, err = readManifest(m.latestFile(spaceID)); !found && err == nil {
+		return built, exists, unreadable
 	}
-	return readManifest(filepath.Join(m.root(spaceID), manifestFile))
+	if exists {
+		mf.Absorbed = built.Absorbed
+	}
+	return mf, found, err
 }
 
 func readManifest(path string) (mf manifest, found bool, err error) {

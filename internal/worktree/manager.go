@@ -28,6 +28,12 @@ const (
 // Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
 // use, but only one may be open on a folder.
 type Manager struct {
+	// Authorize, if set before first use, is asked before each fetch of a source or submodule that
+	// is a URL, with the context of Provision or Refresh. With a token, git fetches from url, or
+	// from location if that is empty. With none, it uses the configuration of the server's user.
+	// Unless there is an error, release is called when the fetch is over; it may be nil.
+	Authorize func(ctx context.Context, location string) (url, token string, release func(), err error)
+
 	dir     string
 	backend string
 	box     *sandbox.Sandbox
@@ -108,9 +114,17 @@ func (m *Manager) Remove(spaceID string) error {
 	return m.bin.Discard(m.root(spaceID))
 }
 
+// takeSpace locks a space, and completes a replacement of its trees that a crash interrupted.
 func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
 	if err := checkID(spaceID); err != nil {
 		return nil, err
 	}
-	return m.spaces.Take(ctx, spaceID)
+	if release, err = m.spaces.Take(ctx, spaceID); err != nil {
+		return nil, err
+	}
+	if err := m.settle(spaceID); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
 }

@@ -90,8 +90,8 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.
 	}
 	stored := filepath.Join(m.storeDir(mf.Space, r), "objects")
 	capture := snapshot.Capture{
-		Dir: dir, Launch: m.confine(mf, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
-		Submodules: map[string]string{},
+		Dir: dir, Launch: m.confine(mf, scratch, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
+		Origin: r.Origin.Commit, Submodules: map[string]string{},
 		NewRepo: func(ctx context.Context, further ...string) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {
@@ -124,12 +124,13 @@ func (m *Manager) openStore(ctx context.Context, spaceID string, r repo, scratch
 	return os.Rename(aside, dir)
 }
 
-// confine returns a way to run git that can read the space's trees and write only to scratch.
-func (m *Manager) confine(mf manifest, scratch, stored string) git.Launcher {
+// confine returns a way to run programs that can read the space's trees and any further folders,
+// and write only to a home in scratch and to the folder writable.
+func (m *Manager) confine(mf manifest, scratch, writable string, further ...string) git.Launcher {
 	space := m.describe(mf)
 	policy := sandbox.Policy{
-		Dir: scratch, Writable: []string{scratch},
-		ReadOnly: append(space.ReadOnly, filepath.Join(space.Root, workFolder), stored),
+		Dir: writable, Writable: []string{writable},
+		ReadOnly: slices.Concat(space.ReadOnly, further, []string{filepath.Join(space.Root, workFolder)}),
 		Home:     filepath.Join(scratch, "home"), Temp: filepath.Join(scratch, "tmp"),
 	}
 	return func(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {

@@ -14,7 +14,8 @@ import (
 
 // Space is a space's place on disk.
 type Space struct {
-	// Root is the space's folder. Callers may keep their own folders in it, but no agent may write to it.
+	// Root is the space's folder. Callers may keep their own folders in it, except for "work" and "next",
+	// but no agent may write to it.
 	Root string
 	// Dir is the working directory: the one tree, or else the folder that holds them all.
 	Dir   string

@@ -17,8 +17,14 @@ func TestBackends(t *testing.T) {
 	all := scenarios{}
 	maps.Copy(all, provisioning)
 	maps.Copy(all, saving)
-	suite := func(t *testing.T, parent, wanted, chosen string) {
-		for name, scenario := range all {
+	// A backend only decides how a tree gets its files, so the second skips what is about git alone.
+	files := maps.Clone(provisioning)
+	for _, name := range []string{"all kinds of work outlive the space", "deleted .git", "index flags"} {
+		files[name] = saving[name]
+	}
+	maps.Copy(all, replacing)
+	suite := func(t *testing.T, list scenarios, parent, wanted, chosen string) {
+		for name, scenario := range list {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				f := newFixture(t, parent, wanted)
@@ -27,8 +33,8 @@ func TestBackends(t *testing.T) {
 			})
 		}
 	}
-	t.Run("copy", func(t *testing.T) { suite(t, t.TempDir(), "copy", worktree.BackendCopy) })
-	t.Run("reflink", func(t *testing.T) { suite(t, mountXFS(t), "auto", worktree.BackendReflink) })
+	t.Run("copy", func(t *testing.T) { suite(t, all, t.TempDir(), "copy", worktree.BackendCopy) })
+	t.Run("reflink", func(t *testing.T) { suite(t, files, mountXFS(t), "auto", worktree.BackendReflink) })
 }
 
 func TestCowIsNeverFaked(t *testing.T) {

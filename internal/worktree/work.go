@@ -103,10 +103,7 @@ func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.
 }
 
 func (m *Manager) findWork(runID string, work run.Work) (git.Git, repo, error) {
-	if err := checkID(runID); err != nil {
-		return git.Git{}, repo{}, err
-	}
-	mf, _, err := readManifest(m.runFile(runID))
+	mf, err := m.savedRun(runID)
 	if err != nil {
 		return git.Git{}, repo{}, err
 	}
@@ -115,7 +112,18 @@ func (m *Manager) findWork(runID string, work run.Work) (git.Git, repo, error) {
 			return m.store(mf.Space, r), r, nil
 		}
 	}
-	return git.Git{}, repo{}, run.Invalidf("run %s has no saved work on %q here: wait for it to end, or ask the host that ran it", runID, work.Name)
+	return git.Git{}, repo{}, run.Invalidf("run %s has no saved work on %q: name one of its repos", runID, work.Name)
+}
+
+func (m *Manager) savedRun(runID string) (manifest, error) {
+	if err := checkID(runID); err != nil {
+		return manifest{}, err
+	}
+	mf, found, err := readManifest(m.runFile(runID))
+	if !found && err == nil {
+		err = run.Invalidf("run %s has no saved work here: wait for it to end, or ask the host that ran it", runID)
+	}
+	return mf, err
 }
 
 // summarize describes a repo's state as work since the space's start.
@@ -141,7 +149,7 @@ func summarize(ctx context.Context, store git.Git, r repo) (run.Work, error) {
 	return work, err
 }
 
-// others names the branches and stashes that neither the head nor the base contains.
+// others names the branches and stashes that are not in the head, the base or the default branch.
 func others(ctx context.Context, store git.Git, r repo) ([]string, error) {
 	var revs, out strings.Builder
 	named := r.State.Named()
@@ -153,7 +161,7 @@ func others(ctx context.Context, store git.Git, r repo) ([]string, error) {
 	if revs.Len() == 0 {
 		return nil, nil
 	}
-	for _, id := range strings.Fields(r.State.Head + " " + r.Work.Base) {
+	for _, id := range strings.Fields(r.State.Head + " " + r.Work.Base + " " + r.Origin.Commit) {
 		fmt.Fprintln(&revs, "^"+id)
 	}
 	if err := store.Stream(ctx, strings.NewReader(revs.String()), &out, "rev-list", "--stdin"); err != nil {

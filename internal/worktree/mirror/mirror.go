@@ -38,10 +38,11 @@ type Set struct {
 }
 
 type answer struct {
-	src   run.Source
-	asked time.Time
-	id    ID
-	start source.Start
+	src    run.Source
+	access source.Access
+	asked  time.Time
+	id     ID
+	start  source.Start
 }
 
 // New returns the mirrors in dir.
@@ -57,9 +58,10 @@ func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "object
 // Git runs commands in a mirror.
 func (s *Set) Git(id ID) git.Git { return git.Isolated(s.gitDir(id)).With("GIT_DIR=.") }
 
-// Update makes a mirror hold the commit at which src starts now. Callers that wait together share
-// one update, yet none gets an answer that is older than its call.
-func (s *Set) Update(ctx context.Context, src run.Source) (ID, source.Start, error) {
+// Update makes a mirror hold the commit at which src starts now, and its default branch. Callers
+// that wait together share one update, yet none gets an answer that is older than its call, or
+// that another's token obtained.
+func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) (ID, source.Start, error) {
 	called := time.Now()
 	release, err := s.locks.Take(ctx, "source "+src.Location)
 	if err != nil {
@@ -69,28 +71,29 @@ func (s *Set) Update(ctx context.Context, src run.Source) (ID, source.Start, err
 	s.mu.Lock()
 	last := s.recent[src.Location]
 	s.mu.Unlock()
-	if last.src == src && last.asked.After(called) {
+	if last.src == src && last.access == access && last.asked.After(called) {
 		return last.id, last.start, nil
 	}
 
 	asked := time.Now()
-	start, err := source.Resolve(ctx, src)
+	start, err := source.Resolve(ctx, src, access)
 	if err != nil {
 		return ID{}, start, err
 	}
 	sum := sha256.Sum256([]byte(start.Format + start.Location))
 	id := ID{Key: fmt.Sprintf("%x", sum[:12]), Format: start.Format}
-	if start.Commit, err = s.fetch(ctx, id, start); err != nil {
+	if start.Commit, err = s.fetch(ctx, id, start, access); err != nil {
 		return ID{}, start, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.recent[src.Location] = answer{src, asked, id, start}
+	s.recent[src.Location] = answer{src, access, asked, id, start}
 	return id, start, nil
 }
 
-// fetch pins the start under a ref that is never moved or deleted, and returns its commit.
-func (s *Set) fetch(ctx context.Context, id ID, start source.Start) (string, error) {
+// fetch pins the start and the default branch under refs that are never moved or deleted, and
+// returns the start's commit.
+func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access source.Access) (string, error) {
 	release, err := s.locks.Take(ctx, "mirror "+id.Key)
 	if err != nil {
 		return "", err
@@ -100,8 +103,23 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start) (string, err
 		return "", err
 	}
 	pin := "refs/pins/" + start.Commit
-	if commit, err := s.Git(id).Commit(ctx, pin); commit != "" || err != nil {
-		return commit, err
+	commit, err := s.Git(id).Commit(ctx, pin)
+	if err != nil {
+		return "", err
+	}
+	var wanted []string
+	if commit == "" {
+		wanted = append(wanted, start.Commit+":"+pin)
+	}
+	if tip := start.Default.Commit; tip != "" && tip != start.Commit {
+		if held, err := s.Git(id).Commit(ctx, "refs/pins/"+tip); err != nil {
+			return "", err
+		} else if held == "" {
+			wanted = append(wanted, tip+":refs/pins/"+tip)
+		}
+	}
+	if len(wanted) == 0 {
+		return commit, nil
 	}
 	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
 		return "", err
@@ -110,15 +128,16 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start) (string, err
 	if start.Partial {
 		history = "--depth=1"
 	}
-	err = git.User(s.gitDir(id)).With("GIT_DIR=.").Run(ctx,
+	err = access.Git(s.gitDir(id)).With("GIT_DIR=.").Run(ctx, append([]string{
 		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
 		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
 		"fetch", "--quiet", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", history,
-		"--", start.Location, start.Commit+":"+pin)
+		"--", access.URL(start.Location),
+	}, wanted...)...)
 	if err != nil {
-		return "", source.Explain(start.Location, err)
+		return "", access.Explain(start.Location, err)
 	}
-	commit, err := s.Git(id).Commit(ctx, pin)
+	commit, err = s.Git(id).Commit(ctx, pin)
 	if commit == "" && err == nil {
 		err = run.Invalidf("%s of %s is not a commit: name a branch, tag or commit", start.Commit, start.Location)
 	}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,26 +24,49 @@ const (
 // writeTree stores the files as `git add --all` would, in repo's own index, and returns their tree.
 // Unlike that command it loses no edit to an index flag or to a nested repo.
 func (c Capture) writeTree(ctx context.Context, repo git.Git, gitDir, start string, readable bool) (string, error) {
-	entries, err := c.loadIndex(ctx, repo, gitDir, start, readable)
+	listing, err := c.loadIndex(ctx, repo, gitDir, start, readable)
 	if err != nil {
 		return "", err
 	}
-	if err := c.prepareIndex(ctx, repo, entries); err != nil {
-		return "", err
+	entries, changed, plain := survey(listing)
+	if !plain {
+		if err := c.prepareIndex(ctx, repo, entries); err != nil {
+			return "", err
+		}
+		if err := exposeNestedRepos(ctx, repo); err != nil {
+			return "", err
+		}
 	}
-	if err := exposeNestedRepos(ctx, repo); err != nil {
-		return "", err
-	}
-	if err := repo.Run(ctx, "add", "--all"); err != nil {
-		return "", err
+	if changed || !plain {
+		if err := repo.Run(ctx, "add", "--all"); err != nil {
+			return "", err
+		}
 	}
 	return repo.Output(ctx, "write-tree")
 }
 
+// survey picks the index's entries out of loadIndex's listing. It says whether any file is changed
+// or untracked, and whether the tree is plain: with no index flag, conflict, submodule or nested repo.
+func survey(listing []string) (entries []string, changed, plain bool) {
+	plain = true
+	for _, line := range listing {
+		switch tag, rest, _ := strings.Cut(line, " "); tag {
+		case "?", "C", "c":
+			changed = true
+			plain = plain && !strings.HasSuffix(rest, "/")
+		default:
+			entries = append(entries, line)
+			plain = plain && tag == "H" && !strings.HasPrefix(rest, gitlink)
+		}
+	}
+	return entries, changed, plain
+}
+
 // loadIndex starts from a copy of the agent's index, which knows what is tracked though ignored
 // and spares git from reading unchanged files. Failing that, it starts from the commit start.
+// It lists the entries, and the files that differ from them.
 func (c Capture) loadIndex(ctx context.Context, repo git.Git, gitDir, start string, readable bool) ([]string, error) {
-	list := []string{"ls-files", "-z", "--stage", "-v"}
+	list := []string{"ls-files", "-z", "--stage", "-v", "--modified", "--others", "--exclude-standard"}
 	if _, err := c.copyGitFile("info/exclude", gitDir, maxExclude); err != nil {
 		return nil, err
 	}
@@ -57,10 +81,10 @@ func (c Capture) loadIndex(ctx context.Context, repo git.Git, gitDir, start stri
 			}
 		}
 	}
-	if err := os.RemoveAll(filepath.Join(gitDir, "index")); err != nil || start == "" {
+	if err := os.RemoveAll(filepath.Join(gitDir, "index")); err != nil {
 		return nil, err
 	}
-	if err := repo.Run(ctx, "read-tree", start); err != nil {
+	if err := repo.Run(ctx, "read-tree", cmp.Or(start, "--empty")); err != nil {
 		return nil, err
 	}
 	return repo.Records(ctx, list...)

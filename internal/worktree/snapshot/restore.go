@@ -11,10 +11,11 @@ import (
 )
 
 // Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state:
-// commits as commits, and uncommitted work as unstaged changes. The objects come from store.
-func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base string) error {
+// commits as commits, and uncommitted work as unstaged changes. The objects come from store,
+// except for the history of base and origin, which the checkout borrows.
+func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base, origin string) error {
 	if slices.ContainsFunc(s.Tips(), func(id string) bool { return id != base }) {
-		if err := store.Transfer(ctx, tree, s.Tips(), []string{base}); err != nil {
+		if err := store.Transfer(ctx, tree, s.Tips(), []string{base, origin}); err != nil {
 			return err
 		}
 	}

@@ -71,6 +71,8 @@ type Capture struct {
 	Store git.Git
 	// Last is the snapshot before this one.
 	Last Snapshot
+	// Origin is a further commit that Store has, or empty. Its history is not stored again.
+	Origin string
 	// Submodules gives the commit to record for each submodule that is saved on its own, by path.
 	Submodules map[string]string
 	Author     run.GitIdentity
@@ -132,7 +134,7 @@ func (c Capture) store(ctx context.Context, refs Refs, readable bool) (Snapshot,
 	if slices.Equal(taken.Tips(), known) {
 		return taken, nil
 	}
-	if err := repo.Transfer(ctx, c.Store, taken.Tips(), known); err != nil {
+	if err := repo.Transfer(ctx, c.Store, taken.Tips(), append(known, c.Origin)); err != nil {
 		return Snapshot{}, err
 	}
 	var pins strings.Builder
@@ -154,7 +156,11 @@ func (c Capture) commit(ctx context.Context, repo git.Git, tree, parent, message
 		if candidate == "" {
 			args = []string{"hash-object", "-t", "tree", "--stdin"}
 		}
-		if has, err := repo.Output(ctx, args...); err != nil || has == tree {
+		reader := repo
+		if slices.Contains([]string{"", c.Last.Commit, c.Last.Head}, candidate) {
+			reader = c.Store // which takes no sandbox
+		}
+		if has, err := reader.Output(ctx, args...); err != nil || has == tree {
 			return candidate, err
 		}
 	}

@@ -92,6 +92,36 @@ func find(ctx context.Context, repo git.Git, ref string) (commit, branch string,
 	return "", "", nil
 }
 
+// localDefault finds the default branch. A checkout's record of its origin beats its own branch,
+// since that is what a fetch in the tree goes on from.
+func localDefault(ctx context.Context, start Start) (tip Tip, err error) {
+	repo := git.User(start.Location)
+	tip.Branch = "HEAD"
+	if start.Checkout {
+		tip.Branch, err = defaultBranch(ctx, repo)
+	}
+	if err == nil && tip.Branch == "HEAD" {
+		tip.Branch, err = repo.Branch(ctx)
+	}
+	if err != nil || tip.Branch == "" {
+		return Tip{}, err
+	}
+	places := []string{"refs/heads/"}
+	if start.Checkout {
+		places = []string{"refs/remotes/origin/", "refs/heads/"}
+	}
+	for _, place := range places {
+		if tip.Commit, err = repo.Commit(ctx, place+tip.Branch); err != nil {
+			return Tip{}, err
+		}
+		// A partial clone may lack the files of any other commit.
+		if tip.Commit != "" && (!start.Partial || tip.Commit == start.Commit) {
+			return tip, nil
+		}
+	}
+	return Tip{}, nil
+}
+
 // defaultBranch names a checkout's default branch, which need not be the one that is checked out.
 func defaultBranch(ctx context.Context, repo git.Git) (string, error) {
 	origins, _, err := repo.Ask(ctx, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")

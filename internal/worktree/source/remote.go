@@ -16,7 +16,9 @@ var permanent = regexp.MustCompile(`(?i)not found|not appear to be a git repo|no
 	`not our ref|unadvertised object`)
 
 // Explain turns a failure to reach a repo into a *run.InvalidError if trying again cannot help.
-func Explain(location string, err error) error {
+// The result never holds the token.
+func (a Access) Explain(location string, err error) error {
+	a.mask(err)
 	if refusal := git.Refusal(err); refusal != nil && permanent.MatchString(refusal.Stderr) {
 		return run.Invalidf("cannot fetch from %s: check the URL and ref, and that `git ls-remote` reaches it without a prompt as the server's user (%s)",
 			location, refusal.Stderr)
@@ -24,27 +26,33 @@ func Explain(location string, err error) error {
 	return err
 }
 
-func resolveRemote(ctx context.Context, src run.Source) (Start, error) {
-	if id := strings.ToLower(src.Ref); git.IsID(id) {
-		return Start{Location: src.Location, Commit: id, Format: git.Format(id)}, nil
-	}
+func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, error) {
 	ref := cmp.Or(src.Ref, "HEAD")
-	ids, headRef, err := listRemote(ctx, src.Location, ref, ref+"^{}")
+	ids, headRef, err := listRemote(ctx, src.Location, access, ref, ref+"^{}", "HEAD")
 	if err != nil {
 		return Start{}, err
+	}
+	start := Start{Location: src.Location}
+	if tip := (Tip{Branch: branchOf(headRef), Commit: ids["HEAD"]}); tip.Branch != "" && tip.Commit != "" {
+		start.Default = tip
+	}
+	if id := strings.ToLower(ref); git.IsID(id) {
+		start.Commit, start.Format = id, git.Format(id)
+		return start, nil
 	}
 	for _, name := range []string{ref, "refs/heads/" + ref, "refs/tags/" + ref, "refs/" + ref} {
 		if id := cmp.Or(ids[name+"^{}"], ids[name]); id != "" {
 			if name == "HEAD" {
 				name = headRef
 			}
-			return Start{Location: src.Location, Commit: id, Branch: branchOf(name), Format: git.Format(id)}, nil
+			start.Commit, start.Branch, start.Format = id, branchOf(name), git.Format(id)
+			return start, nil
 		}
 	}
 	if ref != "HEAD" {
 		return Start{}, unknownRef(src)
 	}
-	if ids, _, err = listRemote(ctx, src.Location, "refs/heads/*"); err != nil {
+	if ids, _, err = listRemote(ctx, src.Location, access, "refs/heads/*"); err != nil {
 		return Start{}, err
 	}
 	if len(ids) > 0 {
@@ -54,8 +62,8 @@ func resolveRemote(ctx context.Context, src run.Source) (Start, error) {
 }
 
 // listRemote returns the ids of matching refs by name, and the ref that HEAD stands for.
-func listRemote(ctx context.Context, location string, patterns ...string) (ids map[string]string, head string, err error) {
-	out, err := git.User("/").Output(ctx, slices.Concat([]string{"ls-remote", "--symref", "--", location}, patterns)...)
+func listRemote(ctx context.Context, location string, access Access, patterns ...string) (ids map[string]string, head string, err error) {
+	out, err := access.Git("/").Output(ctx, slices.Concat([]string{"ls-remote", "--symref", "--", access.URL(location)}, patterns)...)
 	ids = map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
 		value, name, _ := strings.Cut(line, "\t")
@@ -65,7 +73,7 @@ func listRemote(ctx context.Context, location string, patterns ...string) (ids m
 			ids[name] = value
 		}
 	}
-	return ids, head, Explain(location, err)
+	return ids, head, access.Explain(location, err)
 }
 
 func branchOf(ref string) string {

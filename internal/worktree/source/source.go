@@ -28,6 +28,14 @@ type Start struct {
 	Checkout bool
 	// Partial is true for a local partial clone, which lacks the files of older commits.
 	Partial bool
+	// Default is the repo's default branch, or zero if it has none.
+	Default Tip
+}
+
+// Tip is where a branch stands.
+type Tip struct {
+	Branch string `json:"branch"`
+	Commit string `json:"commit"`
 }
 
 // IsLocal reports whether a location is a path and not a URL.
@@ -38,18 +46,27 @@ func Check(ctx context.Context, src run.Source) error {
 	if !IsLocal(src.Location) {
 		return checkRemote(ctx, src)
 	}
-	_, err := Resolve(ctx, src)
+	_, err := ResolveLocal(ctx, src)
 	return err
 }
 
 // Resolve finds where a source starts now. It asks the server if the source is a URL.
-func Resolve(ctx context.Context, src run.Source) (Start, error) {
+func Resolve(ctx context.Context, src run.Source, access Access) (Start, error) {
 	if !IsLocal(src.Location) {
 		if err := checkRemote(ctx, src); err != nil {
 			return Start{}, err
 		}
-		return resolveRemote(ctx, src)
+		return resolveRemote(ctx, src, access)
 	}
+	start, err := ResolveLocal(ctx, src)
+	if err == nil {
+		start.Default, err = localDefault(ctx, start)
+	}
+	return start, err
+}
+
+// ResolveLocal is Resolve for a path, without the default branch.
+func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
 	if strings.HasPrefix(src.Ref, "-") || strings.ContainsFunc(src.Ref+src.Location, unicode.IsControl) {
 		return Start{}, run.Invalidf("cannot use ref %q of %q: name a branch, tag or commit, and use no control characters", src.Ref, src.Location)
 	}

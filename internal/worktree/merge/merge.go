@@ -1,0 +1,84 @@
+// Package merge merges runs' saved work into a tree, and words the outcome for an agent.
+package merge
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+)
+
+// maxListed keeps a merge with very many conflicts from filling the prompt.
+const maxListed = 50
+
+// Head is one run's work on a repo.
+type Head struct {
+	Run    string
+	Commit string
+	// Base is a commit that both Store and the tree have, or empty.
+	Base  string
+	Store git.Git
+}
+
+func (h Head) branch() string { return "dependency-" + h.Commit[:12] }
+
+// All merges heads into the tree called name, up to the first that needs the agent. That one and
+// the rest become branches, which also gets them saved with the tree.
+func All(ctx context.Context, tree git.Git, name string, heads []Head) (report []string, err error) {
+	stopped := false
+	for _, h := range heads {
+		if err := h.Store.Transfer(ctx, tree, []string{h.Commit}, []string{h.Base}); err != nil {
+			return nil, err
+		}
+		outcome := fmt.Sprintf("is still to merge: after the above, run `git merge %s`.", h.branch())
+		if !stopped {
+			if outcome, stopped, err = h.merge(ctx, tree); err != nil {
+				return nil, err
+			}
+		}
+		if stopped {
+			if err := tree.Run(ctx, "update-ref", "refs/heads/"+h.branch(), h.Commit); err != nil {
+				return nil, err
+			}
+		}
+		report = append(report, fmt.Sprintf("In %q, the work of run %s %s", name, h.Run, outcome))
+	}
+	return report, nil
+}
+
+var obstructed = regexp.MustCompile(`would be (overwritten|removed)|would lose untracked|not concluded|unmerged files`)
+
+func (h Head) merge(ctx context.Context, tree git.Git) (outcome string, stopped bool, err error) {
+	err = tree.Run(ctx, "-c", "maintenance.auto=false", "merge", "--quiet", "--ff", "--no-edit", "--no-gpg-sign",
+		"--allow-unrelated-histories", "-m", "Merge the work of run "+h.Run, h.Commit)
+	refusal := git.Refusal(err)
+	switch {
+	case refusal == nil:
+		return "is merged.", false, err
+	case obstructed.MatchString(refusal.Stderr):
+		return fmt.Sprintf("is still to merge, as uncommitted changes are in the way: commit them, then run `git merge %s`.", h.branch()), true, nil
+	}
+	files, err := tree.Records(ctx, "diff-files", "-z", "--name-only", "--diff-filter=U")
+	if err != nil {
+		return "", false, err
+	}
+	if len(files) == 0 {
+		return "", false, refusal
+	}
+	return fmt.Sprintf("(branch %s) has conflicts in %s. That merge is in progress: resolve them, `git add` the files and run `git commit --no-edit`.",
+		h.branch(), list(files)), true, nil
+}
+
+// list quotes file names, which agents chose.
+func list(files []string) string {
+	var names []string
+	for _, file := range files[:min(len(files), maxListed)] {
+		names = append(names, fmt.Sprintf("%q", file))
+	}
+	if more := len(files) - maxListed; more > 0 {
+		names = append(names, fmt.Sprintf("and %d more that `git status` lists", more))
+	}
+	return strings.Join(names, ", ")
+}
