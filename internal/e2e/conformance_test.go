@@ -139,25 +139,26 @@ func withCode(events []run.Event, code string) []run.Event {
 	return slices.DeleteFunc(slices.Clone(events), func(e run.Event) bool { return e.Code != code })
 }
 
-// grantNext approves what a run waits for.
-func (w *world) grantNext(id string) {
+// grant waits until a run asks a human about a subject, and says yes.
+func (w *world) grant(id, subject string, answer ...string) {
 	w.t.Helper()
-	w.until(id, "an approval", func(l run.Log) bool { return l.Liveness == run.Blocked && len(get[[]run.Approval](w, "approvals")) > 0 })
-	w.dispatch("approve", id)
+	w.until(id, "a request about "+subject, func(l run.Log) bool { return l.Liveness == run.Blocked && strings.Contains(l.WaitingFor, subject) })
+	w.dispatch(append([]string{"approve", id}, answer...)...)
 }
 
-// work covers text, thinking, tool calls, a denial, an approval, a tool of the server's, cost, and the next run's resume.
+// work covers text, thinking, tool calls, a denial, an approval, the server's tools, cost, and the next run's resume.
 func (tr trial) work() {
 	id := tr.begin("CASE-work", "--approvals=wait")
-	tr.grantNext(id)
+	tr.grant(id, "mkdir")
+	tr.grant(id, "Which jam", "marmalade")
 	l := tr.wait(id)
 	events := tr.delivered(l)
 	tr.mentions("the thinking", textOf(events, run.EventThinking), "Let me think.")
-	tr.mentions("the results", textOf(events, run.EventToolResult), "made", "denie", "CASE-work")
+	tr.mentions("the results", textOf(events, run.EventToolResult), "made", "denie", "CASE-work", "marmalade")
 	if text := textOf(events, run.EventText); text != "First a file.The work is done." || l.Summary != "The work is done." {
 		tr.t.Errorf("the text is %q, and the summary %q", text, l.Summary)
 	}
-	if tr.fetched(id, "approved/file") != "granted" || tr.wrote(id, "denied") || len(withCode(events, run.CodeApprovalAsked)) != 1 {
+	if tr.fetched(id, "approved/file") != "granted" || tr.wrote(id, "denied") || len(withCode(events, run.CodeApprovalAsked)) != 2 {
 		tr.t.Errorf("the policy did not hold:\n%s", tr.dispatch("events", id))
 	}
 	if len(l.DeniedActions) != 1 || l.DeniedActions[0].Detail != "touch denied" {
@@ -179,7 +180,7 @@ func (tr trial) work() {
 
 	next := tr.wait(tr.begin("CASE-resume", "--space", l.SpaceID))
 	resumed := tr.lastExchange(next.ID)
-	if text := textOf(tr.delivered(next), run.EventText); text != "I remember." || len(resumed.ToolResults) != 4 {
+	if text := textOf(tr.delivered(next), run.EventText); text != "I remember." || len(resumed.ToolResults) != 5 {
 		tr.t.Errorf("the next run said %q, and knew of the tool results %+v", text, resumed.ToolResults)
 	}
 	tr.mentions("the resumed conversation", string(resumed.Body), "The work is done.", "a coding agent run by Dispatch")

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -25,17 +24,20 @@ type toolbox struct {
 
 var schemas = mcp.NewSchemaCache()
 
-// Handler serves the tools that the run has.
+// Handler serves the tools that the run has. With ?reserved=NAME, for an agent that
+// keeps that name for a tool of its own, that tool is served as dispatch_NAME.
 func Handler(db *store.Store, r run.Run) http.Handler {
-	server := sync.OnceValue(toolbox{db, r}.server)
-	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server() }, &mcp.StreamableHTTPOptions{Stateless: true})
+	handler := mcp.NewStreamableHTTPHandler(toolbox{db, r}.server, &mcp.StreamableHTTPOptions{Stateless: true})
 	return http.MaxBytesHandler(keepAlive(handler, keepAliveInterval), maxRequestBytes)
 }
 
-func (t toolbox) server() *mcp.Server {
+func (t toolbox) server(request *http.Request) *mcp.Server {
 	s := mcp.NewServer(&mcp.Implementation{Name: "dispatch", Version: "1"}, &mcp.ServerOptions{SchemaCache: schemas})
 	for _, name := range t.run.ServerTools() {
 		tool := &mcp.Tool{Name: name}
+		if name == request.URL.Query().Get("reserved") {
+			tool.Name = "dispatch_" + name
+		}
 		switch name {
 		case run.ToolGetMessages:
 			add(s, tool, t.getMessages, "Read this conversation's messages, a page at a time, from the newest backwards.")

@@ -81,7 +81,9 @@ func (c *codec) nameOf(d *description) string {
 func (c *codec) action(d *description) run.Action {
 	name := c.nameOf(d)
 	for _, prefix := range []string{"mcp__" + serverName + "__", "mcp_" + serverName + "_", serverName + "_", serverName + "/"} {
-		if bare, found := strings.CutPrefix(name, prefix); found && slices.Contains(c.launch.ServerTools, bare) {
+		bare, found := strings.CutPrefix(name, prefix)
+		// A tool whose name the agent reserves has a second prefix.
+		if bare = strings.TrimPrefix(bare, serverName+"_"); found && slices.Contains(c.launch.ServerTools, bare) {
 			return run.Action{Kind: run.ActionServer, Tool: bare}
 		}
 	}

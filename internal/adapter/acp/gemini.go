@@ -92,7 +92,8 @@ func configureGemini(launch adapter.Launch) setup {
 			"GEMINI_CLI_HOME=" + launch.Home,
 			"GEMINI_CLI_NO_RELAUNCH=true",
 			"GEMINI_SANDBOX=false",
-			"DISPATCH_MCP_URL=" + launch.Gateway + "/mcp",
+			// In ACP mode it hides every tool that is called ask_user, whichever server has it.
+			"DISPATCH_MCP_URL=" + launch.Gateway + "/mcp?reserved=" + run.ToolAskUser,
 		},
 	}
 }

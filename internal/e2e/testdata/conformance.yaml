@@ -6,6 +6,7 @@ scenes:
       - {shell: touch denied, usage: *usage}
       - {shell: mkdir approved && echo granted > approved/file, usage: *usage}
       - {calls: [{name: get_messages}], usage: *usage}
+      - {calls: [{name: ask_user, arguments: {question: Which jam}}], usage: *usage}
       - {text: The work is done., usage: *usage}
   - when: CASE-resume
     steps: [{text: I remember.}]
