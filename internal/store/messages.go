@@ -17,6 +17,9 @@ func (tx *Tx) AddMessage(ctx context.Context, space *run.Space, m run.Message) e
 	if m.Queued {
 		tx.Notify(ControlTopic(m.ChainID))
 	}
+	if err := tx.indexMessage(ctx, m); err != nil {
+		return err
+	}
 	return tx.exec(ctx, `INSERT INTO messages (id, space_id, seq, turn, chain_id, queued, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		m.ID, m.SpaceID, m.Seq, m.Turn, m.ChainID, m.Queued, jsonOf(&m))
 }

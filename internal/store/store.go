@@ -93,7 +93,7 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...g
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, s.writer, files, options...)
+	provider, err := goose.NewProvider(dialect, s.writer, files, append(options, ownMigrations(dialect))...)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,15 @@
+package run
+
+import "time"
+
+// MaxMemoryBytes bounds the text of one memory.
+const MaxMemoryBytes = 4000
+
+// Memory is one fact of a workspace, written by a person or an agent.
+type Memory struct {
+	ID          string    `json:"id"`
+	WorkspaceID string    `json:"workspaceId"`
+	Text        string    `json:"text"`
+	Author      string    `json:"author"`
+	Time        time.Time `json:"time"`
+}

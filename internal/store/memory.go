@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// Remember stores a fact, and gives it an id and a time. If the workspace already has that text, it returns that memory.
+func (tx *Tx) Remember(ctx context.Context, m run.Memory) (run.Memory, error) {
+	m.Text = strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(run.Readable(m.Text), "\uFEFF"), "\r\n", "\n"))
+	switch {
+	case m.Text == "":
+		return run.Memory{}, run.Invalidf("the memory is empty: give the fact to remember")
+	case len(m.Text) > run.MaxMemoryBytes:
+		return run.Memory{}, run.Invalidf("the memory has %d bytes, and the limit is %d: shorten it, or store it as several facts", len(m.Text), run.MaxMemoryBytes)
+	}
+	scope, err := tx.lockScope(ctx, m.WorkspaceID)
+	if err != nil {
+		return run.Memory{}, err
+	}
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(m.Text)))
+	known, err := doc[run.Memory](ctx, tx.Reader, "memory", `SELECT doc FROM memories WHERE workspace_id = $1 AND digest = $2`, scope.ID, digest)
+	if !errors.Is(err, ErrNotFound) {
+		return known, err
+	}
+	m.ID, m.Time = uuid.NewString(), time.Now().UTC()
+	err = tx.exec(ctx, `INSERT INTO memories (id, workspace_id, seq, digest, doc) VALUES ($1, $2, $3, $4, $5)`,
+		m.ID, scope.ID, scope.Last+1, digest, jsonOf(&m))
+	if err != nil {
+		return run.Memory{}, err
+	}
+	return m, tx.index(ctx, scope, scope.Last+1, m.Text)
+}
+
+// Forget deletes the one memory of a workspace whose id starts with idPrefix, of four characters or more, and returns it.
+func (tx *Tx) Forget(ctx context.Context, workspaceID, idPrefix string) (run.Memory, error) {
+	scope, err := tx.scope(ctx, selectScope+tx.forUpdate(), workspaceID)
+	if err != nil {
+		return run.Memory{}, err
+	}
+	found, err := tx.numberedMemories(ctx, `length($2) >= 4 AND substr(id, 1, length($2)) = $2 LIMIT 2`, scope.ID, folded(idPrefix))
+	switch {
+	case err != nil:
+		return run.Memory{}, err
+	case len(found) == 0:
+		return run.Memory{}, fmt.Errorf("memory %q: %w", idPrefix, ErrNotFound)
+	case len(found) > 1:
+		return run.Memory{}, run.Invalidf("%q matches more than one memory: give more of the id", idPrefix)
+	}
+	m, key := found[0].Memory, scope.key(found[0].seq)
+	if err := tx.exec(ctx, indexOf(tx.postgres).remove, key, indexedWords(m.Text)); err != nil {
+		return run.Memory{}, err
+	}
+	err = tx.exec(ctx, `DELETE FROM search_vectors WHERE key = $1 AND model IN (SELECT model FROM search_progress WHERE scope_id = $2)`, key, scope.ID)
+	if err != nil {
+		return run.Memory{}, err
+	}
+	return m, tx.exec(ctx, `DELETE FROM memories WHERE id = $1`, m.ID)
+}
+
+// Memories lists a workspace's memories, newest first.
+func (r Reader) Memories(ctx context.Context, workspaceID string, limit int) ([]run.Memory, error) {
+	return docs[run.Memory](ctx, r, `SELECT doc FROM memories WHERE workspace_id = $1 ORDER BY seq DESC LIMIT $2`, workspaceID, max(limit, 0))
+}
+
+// MemoriesAt returns the memories that have these seqs in a workspace's Scope.
+func (r Reader) MemoriesAt(ctx context.Context, workspaceID string, seqs []int64) (map[int64]run.Memory, error) {
+	memories, err := r.numberedMemories(ctx, `seq IN `+seqList(seqs), workspaceID)
+	found := map[int64]run.Memory{}
+	for _, m := range memories {
+		found[m.seq] = m.Memory
+	}
+	return found, err
+}
+
+type numberedMemory struct {
+	run.Memory
+	seq int64
+}
+
+// numberedMemories selects among the memories of the workspace that is the first of args.
+func (r Reader) numberedMemories(ctx context.Context, condition string, args ...any) ([]numberedMemory, error) {
+	return rows(ctx, r, func(rows *sql.Rows, m *numberedMemory) error { return rows.Scan(&m.seq, jsonOf(&m.Memory)) },
+		`SELECT seq, doc FROM memories WHERE workspace_id = $1 AND `+condition, args...)
+}
