@@ -109,7 +109,7 @@ func (c *chaos) auditWork(chain []run.Log, events []run.Event) {
 	case !slices.IsSorted(effects) || len(slices.Compact(slices.Clone(effects))) != len(effects):
 		c.t.Errorf("chain %s repeated a side effect: %v", last.ChainID, effects)
 	case len(effects) < succeeded || (last.Delivered && len(effects) < chaosSteps-last.Attempt):
-		c.t.Errorf("chain %s lost work: %v after %d recoveries and %d tool results", last.ChainID, effects, last.Attempt, succeeded)
+		c.t.Errorf("chain %s lost work or doubled events: the side effects are %v after %d recoveries and %d tool results", last.ChainID, effects, last.Attempt, succeeded)
 	case last.Delivered && succeeded < chaosSteps-last.Attempt:
 		c.t.Errorf("chain %s lost events: %d tool results after %d recoveries", last.ChainID, succeeded, last.Attempt)
 	}

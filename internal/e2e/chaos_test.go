@@ -46,7 +46,7 @@ func numberFromEnv(t *testing.T, name string, fallback uint64) uint64 {
 // or doubled. The seed fixes the order of the faults and the pauses between them.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	faults, seed := numberFromEnv(t, "DISPATCH_CHAOS_FAULTS", 6), numberFromEnv(t, "DISPATCH_CHAOS_SEED", uint64(rand.Uint32()))
+	faults, seed := numberFromEnv(t, "DISPATCH_CHAOS_FAULTS", 8), numberFromEnv(t, "DISPATCH_CHAOS_SEED", uint64(rand.Uint32()))
 	t.Logf("DISPATCH_CHAOS_SEED=%d DISPATCH_CHAOS_FAULTS=%d", seed, faults)
 	for name, postgres := range map[string]bool{"sqlite": false, "postgres": true} {
 		t.Run(name, func(t *testing.T) {
@@ -85,7 +85,10 @@ func (c *chaos) faults() []fault {
 	faults := []fault{
 		{"kill dispatchd", restart(syscall.SIGKILL)}, {"stop dispatchd", restart(syscall.SIGTERM)},
 		{"kill Temporal", func(int) bool { return c.killTemporal() }},
-		{"kill an agent", c.strike(c.killAgent)}, {"kill a shim", c.strike(c.killShim)},
+	}
+	// These hit one run where the others hit all, so they come twice as often.
+	for range 2 {
+		faults = append(faults, fault{"kill an agent", c.strike(c.killAgent)}, fault{"kill a shim", c.strike(c.killShim)})
 	}
 	if !c.postgres {
 		return faults
@@ -119,7 +122,7 @@ func (c *chaos) inject(count int) {
 			deck = c.faults()
 			c.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		pause, random := time.Duration(c.random.IntN(1500))*time.Millisecond, c.random.Int()
+		pause, random := time.Duration(c.random.IntN(1000))*time.Millisecond, c.random.Int()
 		c.eventually("a chance to "+deck[0].name, func() bool {
 			c.topUp()
 			time.Sleep(pause)
@@ -177,7 +180,7 @@ func (c *chaos) watchAgents() (stop func()) {
 			select {
 			case <-stopping:
 				return
-			case <-time.After(200 * time.Millisecond):
+			case <-time.After(400 * time.Millisecond):
 			}
 		}
 	}()

@@ -210,3 +210,16 @@ func BenchmarkWorkflow(b *testing.B) {
 		finish(b, e, "next")
 	}
 }
+
+func TestAStartThatTimesOutIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	cfg, wrapper := bundled(t), filepath.Join(t.TempDir(), "stalls-once")
+	script := `#!/bin/sh
+[ -e "$0.tried" ] && exec '` + cfg.Program + `' "$@"
+: > "$0.tried"
+echo '{"error":"failed to start service worker: context deadline exceeded"}'
+`
+	check(t, os.WriteFile(wrapper, []byte(script), 0o755))
+	cfg.Program = wrapper
+	check(t, open(t, cfg).Health(t.Context()))
+}

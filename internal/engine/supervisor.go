@@ -38,7 +38,7 @@ func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
 		restarted: make(chan struct{}, 1),
 		stopped:   make(chan struct{}),
 	}
-	first, err := launch(ctx, cfg, s.log)
+	first, err := s.firstLaunch(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("start the bundled Temporal server: %w", err)
 	}
@@ -46,6 +46,17 @@ func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go s.watch(ctx)
 	return s, nil
+}
+
+// firstLaunch tries more than once, because Temporal gives up a start that a stalled machine has held up for 15 s.
+func (s *supervisor) firstLaunch(ctx context.Context) (*process, error) {
+	const tries = 3
+	for try, began := 1, time.Now(); ; try++ {
+		p, err := launch(ctx, s.cfg, s.log)
+		if err == nil || try == tries || ctx.Err() != nil || time.Since(began) >= startTimeout {
+			return p, err
+		}
+	}
 }
 
 func (s *supervisor) watch(ctx context.Context) {
