@@ -81,7 +81,7 @@ func (a *Activities) Launch(ctx context.Context, runID string) error {
 // Close ends the agent and saves its work.
 func (a *Activities) Close(ctx context.Context, in step.Closure) error {
 	defer a.keepAlive(ctx, in.RunID, nil)()
-	return final(a.Runner.Close(ctx, in.RunID, in.Cause))
+	return final(a.Runner.Close(ctx, in.RunID, in.Cause, a.Orphaned))
 }
 
 // Finalize closes the run's log, and returns the run in which its chain now stands.

@@ -13,10 +13,13 @@ import (
 // Config is the server's configuration. Each field has a flag and a DISPATCH_* variable.
 // None has an envconfig tag, which would also read the name without the prefix.
 type Config struct {
-	Home     string
-	Listen   string
-	Sandbox  string `default:"auto"`
-	Worktree string `default:"auto"`
+	Home       string
+	Listen     string
+	TLSCert    string `split_words:"true"`
+	TLSKey     string `split_words:"true"`
+	Unobserved bool
+	Sandbox    string `default:"auto"`
+	Worktree   string `default:"auto"`
 
 	DatabaseURL string `split_words:"true"`
 
@@ -27,6 +30,12 @@ type Config struct {
 	TemporalTLSCert   string `split_words:"true"`
 	TemporalTLSKey    string `split_words:"true"`
 	TemporalTLSCa     string `split_words:"true"`
+
+	Secret string
+
+	EmbeddingModel string `split_words:"true"`
+	EmbeddingURL   string `split_words:"true"`
+	EmbeddingKey   string `split_words:"true"`
 
 	RecoveryBackoff time.Duration `split_words:"true" default:"1s"`
 	Debug           bool
@@ -42,7 +51,10 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 		flags.PrintDefaults()
 	}
 	flags.StringVar(&c.Home, "home", "", "the data `folder` (default ~/.local/share/dispatch)")
-	flags.StringVar(&c.Listen, "listen", "", "the API's loopback `address` (default: the last port if it is free, else any)")
+	flags.StringVar(&c.Listen, "listen", "", "the API's `address`; beyond loopback it needs TLS (default: loopback, on the last port if that is free)")
+	flags.StringVar(&c.TLSCert, "tls-cert", "", "the certificate `file` with which to serve that address over TLS")
+	flags.StringVar(&c.TLSKey, "tls-key", "", "its key `file`")
+	flags.BoolVar(&c.Unobserved, "unobserved", false, "do not report the writes that the sandbox denies")
 	flags.StringVar(&c.Sandbox, "sandbox", "auto", "auto, or off to let agents do all that this user can")
 	flags.StringVar(&c.Worktree, "worktree", "auto", "auto, copy, or cow to refuse to start without copy-on-write")
 	flags.StringVar(&c.DatabaseURL, "database-url", "", "a PostgreSQL `URL` (default: SQLite in the data folder)")
@@ -53,6 +65,10 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.TemporalTLSCert, "temporal-tls-cert", "", "the client's certificate `file`, for mTLS")
 	flags.StringVar(&c.TemporalTLSKey, "temporal-tls-key", "", "the client's key `file`, for mTLS")
 	flags.StringVar(&c.TemporalTLSCa, "temporal-tls-ca", "", "the `file` of the authority that signed its certificate")
+	flags.StringVar(&c.Secret, "secret", "", "a long random `text` that encrypts stored secrets (default: the file secret in the data folder)")
+	flags.StringVar(&c.EmbeddingModel, "embedding-model", "", "the `model` that joins full-text search in finding messages and memories (default: none)")
+	flags.StringVar(&c.EmbeddingURL, "embedding-url", "", "the base `URL` of its OpenAI-compatible API (default: OpenAI's)")
+	flags.StringVar(&c.EmbeddingKey, "embedding-key", "", "its API `key`")
 	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
 

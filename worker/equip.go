@@ -8,19 +8,21 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"strings"
-	"syscall"
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/adapter/acp"
 	"github.com/dispatch/dispatch/internal/adapter/builtin"
 	"github.com/dispatch/dispatch/internal/adapter/claude"
-	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/embedding"
+	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/price"
+	"github.com/dispatch/dispatch/internal/recall"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -29,7 +31,7 @@ import (
 
 // equip probes the host once. A host with no sandbox still serves what it has stored, and refuses new runs.
 func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
-	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db}
+	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db, Unobserved: d.Unobserved}
 	if c.Host, err = d.dir.Keep("host", hostName); err != nil {
 		return nil, err
 	}
@@ -48,7 +50,7 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Keys, err = keyring.New(credential.FromEnv(os.Getenv), secret); err != nil {
+	if c.Keys, err = keyring.New(d.db, os.Getenv, cmp.Or(d.Secret, secret)); err != nil {
 		return nil, err
 	}
 	if c.Box, c.NoBox = sandbox.Open(ctx, sandbox.Config{Off: d.Sandbox == "off", DataDir: string(d.dir), Shim: c.Shim}); c.NoBox != nil {
@@ -56,6 +58,15 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	}
 	if c.Trees, err = worktree.Open(string(d.dir), cmp.Or(d.Worktree, "auto"), c.Box); err != nil {
 		return nil, err
+	}
+	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Backoff: d.RecoveryBackoff}, &recall.Service{DB: d.db}
+	c.Forge, c.Caches = &forge.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
+	userHome, _ := os.UserHomeDir()
+	if c.Network, err = egress.ReadHost(os.Getenv, userHome); err != nil {
+		return nil, err
+	}
+	if d.EmbeddingModel != "" {
+		c.Recall.Embedder = &embedding.Client{BaseURL: cmp.Or(d.EmbeddingURL, "https://api.openai.com/v1"), Key: d.EmbeddingKey, Model: d.EmbeddingModel}
 	}
 	return runner.New(c), nil
 }
@@ -84,31 +95,4 @@ func loadPrices(path string) (*price.Table, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return table, nil
-}
-
-// listen opens the API's port. Unless told which, it takes the last one again, so that links and cookies stay good.
-func listen(dir home.Dir, address string) (net.Listener, error) {
-	if address == "" {
-		last, _ := os.ReadFile(dir.Path("address"))
-		listener, err := listen(dir, cmp.Or(string(last), "127.0.0.1:0"))
-		if err != nil {
-			listener, err = listen(dir, "127.0.0.1:0")
-		}
-		if err != nil {
-			return nil, err
-		}
-		return listener, home.Replace(dir.Path("address"), []byte(listener.Addr().String()))
-	}
-	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address
-	}
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil || !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("cannot listen on %q: DISPATCH_LISTEN must be a loopback HOST:PORT, since the API has no TLS; put a TLS proxy in front of it to serve others", address)
-	}
-	listener, err := net.Listen("tcp", resolved.String())
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the port of %s is already in use: set DISPATCH_LISTEN to another, or to 127.0.0.1:0 for any free one", address)
-	}
-	return listener, err
 }

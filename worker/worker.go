@@ -32,13 +32,13 @@ import (
 
 type daemon struct {
 	Config
-	dir      home.Dir
-	listener net.Listener
-	db       *store.Store
-	runner   *runner.Runner
-	runs     *lifecycle.Service
-	engine   *engine.Engine
-	identity string
+	dir       home.Dir
+	listeners []net.Listener
+	db        *store.Store
+	runner    *runner.Runner
+	runs      *lifecycle.Service
+	engine    *engine.Engine
+	identity  string
 }
 
 // Run serves until ctx ends, or a client asks it to stop. Agents outlive it.
@@ -52,10 +52,12 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer unlock() //nolint:errcheck // the process is about to end, which unlocks too
-	if d.listener, err = listen(d.dir, config.Listen); err != nil {
+	if d.listeners, err = d.listen(); err != nil {
 		return err
 	}
-	defer d.listener.Close()
+	for _, listener := range d.listeners {
+		defer listener.Close()
+	}
 	if d.db, err = d.openStore(ctx); err != nil {
 		return err
 	}
@@ -64,7 +66,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer d.runner.Detach()
-	d.runs = &lifecycle.Service{DB: d.db, Keys: d.runner.Keys, Backoff: config.RecoveryBackoff}
+	d.runs = d.runner.Runs
 	d.identity = d.runner.Host + "/" + rand.Text()[:8]
 	if d.engine, err = d.openEngine(ctx); err != nil {
 		return err
@@ -119,6 +121,7 @@ func (d *daemon) serve(ctx context.Context) error {
 		tasks.Go(func() { <-ctx.Done(); w.Stop() })
 	}
 	tasks.Go(func() { reconciler.Run(ctx) })
+	tasks.Go(func() { d.runner.Recall.Run(ctx) })
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
 
 	temporal := "the bundled server"
@@ -137,12 +140,15 @@ func (d *daemon) serve(ctx context.Context) error {
 		defer cancel()
 		_ = errors.Join(d.dir.Withdraw(), api.Shutdown(grace), api.Close())
 	})
-	url := "http://" + d.listener.Addr().String()
+	url := "http://" + d.listeners[0].Addr().String()
 	if err := d.dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
 		return err
 	}
 	slog.Info("ready", append([]any{"url", url, "home", d.dir, "database", d.db.Name(), "temporal", temporal}, d.equipment()...)...)
-	if err := api.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
+	for _, public := range d.listeners[1:] {
+		tasks.Go(func() { _ = api.Serve(public); stop() })
+	}
+	if err := api.Serve(d.listeners[0]); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	slog.Info("stopping; running agents wait for the next start")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -29,6 +28,7 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 		return run.Log{}, err
 	}
 	d.signals.serve(always, d.RunID)
+	serveSubagents(always)
 
 	last, err := d.close(always, causeOf(d.attempt(ctx)))
 	if err == nil && !last.Closed() {
@@ -118,11 +118,7 @@ func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, 
 // continueChain runs the next attempt as a child, and returns the chain's last log.
 func (d *dispatch) continueChain(ctx, always workflow.Context, next run.Log) (last run.Log, err error) {
 	d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", next.Attempt, run.ShortID(next.ID)))
-	child := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID: next.WorkflowID, TaskQueue: step.TaskQueue, StaticSummary: step.CardOf(next).Summary(), WorkflowTaskTimeout: step.TaskTimeout,
-		ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
-	})
-	if workflow.ExecuteChildWorkflow(child, step.Workflow, run.Request{RunID: next.ID}).Get(ctx, &last) == nil {
+	if startChild(ctx, step.CardOf(next)).Get(ctx, &last) == nil {
 		return last, nil
 	}
 	// The child failed, was terminated, never started, or was already running from before a reset. The database knows how it ends.

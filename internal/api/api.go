@@ -23,9 +23,11 @@ type Caller struct {
 	Attached bool `json:"attached,omitempty"`
 }
 
-// Submission starts a run.
+// Submission is a message to a space.
 type Submission struct {
 	Request run.Request `json:"request"`
+	// Steer lets the message go to the space's live run, if agent, mode and acting user are the same.
+	Steer bool `json:"steer,omitempty"`
 	Caller
 }
 
@@ -94,14 +96,18 @@ type Status struct {
 type Check struct {
 	Name string `json:"name"`
 	OK   bool   `json:"ok"`
-	// Optional marks what only some runs need.
-	Optional bool `json:"optional,omitempty"`
 	// Detail says what was found and, if that is not OK, what to do.
 	Detail string `json:"detail"`
 }
 
-// CheckServerKeys names the Check whose Detail lists the providers that the server has keys for.
-const CheckServerKeys = "server keys"
+// Member is a person other than the owner. In a change, what is left out stays as it is.
+type Member struct {
+	Name       string   `json:"name"`
+	FullName   string   `json:"fullName,omitempty"`
+	Email      string   `json:"email,omitempty"`
+	Workspaces []string `json:"workspaces,omitempty"`
+	NewToken   bool     `json:"newToken,omitempty"`
+}
 
 // Link opens a page, signed in. It works once.
 type Link struct {

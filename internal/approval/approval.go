@@ -22,11 +22,11 @@ func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval
 		if err != nil {
 			return err
 		}
-		present, err := tx.HasApprover(ctx, r.SpaceID)
+		present, err := answerable(ctx, tx.Reader, r)
 		if err != nil {
 			return err
 		}
-		if r.Closed() || (!present && !r.Terms.AwaitApprover) {
+		if r.Closed() || !present {
 			a.State, a.Answer = run.ApprovalDenied, "nobody is connected to answer"
 			return nil
 		}
@@ -35,10 +35,24 @@ func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval
 		if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
 			return err
 		}
-		event := run.Debug(run.CodeApprovalAsked, "%s", a.Headline())
-		event.ID = a.ID
-		return tx.Append(ctx, r.ID, event)
+		return announce(ctx, tx, r, a, run.Debug(run.CodeApprovalAsked, "%s", a.Headline()))
 	})
+	return a, err
+}
+
+func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
+	if r.Terms.AwaitApprover {
+		return true, nil
+	}
+	return db.HasApprover(ctx, r.SpaceID)
+}
+
+// Await is Ask that returns once the approval is settled.
+func Await(ctx context.Context, db *store.Store, r run.Run, key string, question run.Approval) (a run.Approval, err error) {
+	err = db.Await(ctx, func() (settled bool, err error) {
+		a, err = Ask(ctx, db, r.ID, key, question)
+		return a.State != run.ApprovalPending, err
+	}, store.ControlTopic(r.ChainID))
 	return a, err
 }
 
@@ -86,7 +100,15 @@ func settle(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, by str
 	if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
 		return a, err
 	}
-	event := run.Debug(run.CodeApprovalSettled, "%s by %s: %s", a.State, by, a.Headline())
-	event.ID = a.ID
-	return a, tx.Append(ctx, r.ID, event)
+	return a, announce(ctx, tx, r, a, run.Debug(run.CodeApprovalSettled, "%s by %s: %s", a.State, by, a.Headline()))
+}
+
+// announce tells the run's followers and, for a subagent, those of the top run: that is the one that people watch.
+func announce(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, event run.Event) error {
+	if event.ID = a.ID; r.Subagent() {
+		if err := tx.Append(ctx, r.Terms.Ancestors[0], event); err != nil && !errors.Is(err, store.ErrStale) {
+			return err
+		}
+	}
+	return tx.Append(ctx, r.ID, event)
 }

@@ -101,8 +101,9 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Work", a.runCommand(), a.diffCommand(), a.fetchCommand(), a.demoCommand())
-	group("Watch", a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(), a.promptCommand())
+	group("Work", a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.demoCommand())
+	group("Watch", a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(), a.promptCommand(), a.feedCommand(), a.incidentsCommand())
+	group("Team", a.agentsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
 	group("Control", a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.takeOverCommand(), a.handBackCommand())
 	group("Guard", a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
 	group("Manage", a.spaceCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand())

@@ -25,7 +25,7 @@ func (w *watcher) ask(question string) {
 	w.out.endLine()
 	w.err.endLine()
 	w.err.write(bold, question+" ")
-	if w.answers != nil {
+	if w.answers != nil || w.lines != nil {
 		return
 	}
 	answers := make(chan string, 1)

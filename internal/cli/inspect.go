@@ -116,9 +116,9 @@ func (a *app) showCommand() *cobra.Command {
 			{"Agent", listed(l.AgentName, string(l.Adapter), strings.Join(l.Command, " "), string(l.Model), string(l.Mode)+" mode")},
 			{"Space", l.SpaceName},
 			{"Woken by", listed(string(l.WakeReason), labelled("from", l.RequestedBy), labelled("ticket", l.TicketID), labelled("pipeline run", l.PipelineRunID))},
-			{"Lineage", listed(attemptOf(l), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)))},
+			{"Lineage", listed(attemptOf(l), labelled("subagent of", run.ShortID(l.SpawnedBy)), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)))},
 			{"Time", fmt.Sprintf("%s, for %s", l.CreatedAt.Local().Format(time.DateTime), elapsed(l))},
-			{"Cost", cost(l.Usage) + " for " + tokens(l.Tokens)}, {"Key", l.CredentialSource},
+			{"Cost", listed(cost(l.Usage)+" for "+tokens(l.Tokens), subagentCost(l))}, {"Key", l.CredentialSource},
 			{"Work", strings.Join(work, "\n")}, {"Not saved", l.SaveError}, {"Denied", strings.Join(denied, "\n")}, {"Result", deliverables(l.Deliverables)},
 			{"Host", listed(l.Host, labelled("sandbox", l.Sandbox), labelled("worktree", l.WorktreeBackend))},
 			{"Workflow", l.WorkflowID}, {"Journal", l.LogPath},
@@ -144,19 +144,34 @@ func attemptOf(l run.Log) string {
 	return fmt.Sprint("attempt ", l.Attempt)
 }
 
+func subagentCost(l run.Log) string {
+	if l.SubagentCostMicros == 0 {
+		return ""
+	}
+	return run.Dollars(l.SubagentCostMicros) + " of it by subagents"
+}
+
 func (a *app) treeCommand() *cobra.Command {
-	return query(a, "tree RUN", "Show a run among its recoveries and retries", runRoute("lineage"), func(lineage []run.Log) {
+	return query(a, "tree RUN", "Show a run among its recoveries, retries and subagents", runRoute("lineage"), func(lineage []run.Log) {
 		var total run.Usage
-		for depth, l := range lineage {
-			branch, retry := "", ""
-			if depth > 0 {
-				if branch = strings.Repeat("  ", depth-1) + "└ "; l.ChainID == l.ID {
-					retry = "retried by " + l.RequestedBy
-				}
+		depths := map[string]int{"": -1}
+		for _, l := range lineage {
+			depth, branch, kind := depths[cmp.Or(l.ParentRunID, l.SpawnedBy)]+1, "", ""
+			if depths[l.ID] = depth; depth > 0 {
+				branch = strings.Repeat("  ", depth-1) + "└ "
+			}
+			switch {
+			case l.SpawnedBy != "":
+				kind = "subagent for " + strconv.Quote(run.Headline(l.Task, 30))
+			case depth > 0 && l.ChainID == l.ID:
+				kind = "retried by " + l.RequestedBy
+			}
+			if l.SpawnedBy == "" {
+				total = total.Add(l.Usage)
 			}
 			mark, look := lookOf(l)
-			a.out.line(look, "%s%s %s  %s  %s", branch, mark, run.ShortID(l.ID), listed(attemptOf(l), retry, l.Outcome(), cost(l.Usage)), run.Headline(cmp.Or(l.Summary, l.WaitingFor), 70))
-			total = total.Add(l.Usage)
+			a.out.line(look, "%s%s %s  %s  %s", branch, mark, run.ShortID(l.ID),
+				listed(attemptOf(l), kind, l.Outcome(), cost(l.Usage), subagentCost(l)), run.Headline(cmp.Or(l.Summary, l.WaitingFor), 70))
 		}
 		a.out.line(dim, "%s in all, for: %s", cost(total), lineage[0].Task)
 	})
@@ -186,9 +201,7 @@ func (a *app) eventsCommand() *cobra.Command {
 			}
 		})
 	})
-	cmd.Flags().Int64Var(&stream.After, "after", 0, "start after the event with this `seq`")
-	cmd.Flags().BoolVarP(&stream.Follow, "follow", "f", false, "go on until the run ends")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one event a line")
+	streamFlags(cmd, &stream, &asJSON)
 	return cmd
 }
 
@@ -207,7 +220,7 @@ func (a *app) waitCommand() *cobra.Command {
 		case l.Delivered:
 			a.out.line(plain, "%s", l.Summary)
 		}
-		return a.report(l)
+		return a.report(l, true)
 	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the last attempt's log as JSON")
 	return cmd

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -93,19 +92,21 @@ func quoted(text string) string {
 func (a *app) doctorCommand() *cobra.Command {
 	return command("doctor", "Check all that a run needs, and say how to mend what is missing", func(ctx context.Context, _ []string) error {
 		var checks []api.Check
+		var mine []string
+		for _, key := range a.caller().Keys {
+			mine = append(mine, string(key.Provider))
+		}
 		err := a.up(ctx)
 		if err == nil {
-			checks, err = client.Get[[]api.Check](ctx, a.api, "checks")
+			checks, err = client.Get[[]api.Check](ctx, a.api, a.routeWith(url.Values{"keys": {strings.Join(mine, " ")}}, "checks"))
 		}
 		if err != nil {
 			checks = []api.Check{{Name: "server", Detail: err.Error()}}
 		}
 		var status error
-		for _, check := range a.withKeys(checks) {
+		for _, check := range checks {
 			mark, look := "✓", green
-			if !check.OK && check.Optional {
-				mark, look = "-", dim
-			} else if !check.OK {
+			if !check.OK {
 				mark, look, status = "✗", red, exitFailed
 			}
 			a.out.write(look, fmt.Sprintf("%s %-10s ", mark, check.Name))
@@ -113,18 +114,4 @@ func (a *app) doctorCommand() *cobra.Command {
 		}
 		return status
 	})
-}
-
-// withKeys joins the server's word on keys with this shell's.
-func (a *app) withKeys(checks []api.Check) []api.Check {
-	var mine []string
-	for _, key := range a.caller().Keys {
-		mine = append(mine, string(key.Provider))
-	}
-	found := labelled("from this shell, which wins:", strings.Join(mine, ", "))
-	if i := slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == api.CheckServerKeys }); i >= 0 {
-		found = strings.Trim(found+"; "+labelled("from the server's environment:", checks[i].Detail), "; ")
-		checks = slices.Delete(checks, i, i+1)
-	}
-	return append(checks, api.Check{Name: "keys", OK: found != "", Detail: cmp.Or(found, "none: set ANTHROPIC_API_KEY or OPENAI_API_KEY here, or where dispatchd runs")})
 }

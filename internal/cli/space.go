@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strconv"
@@ -11,10 +12,6 @@ import (
 	"github.com/dispatch/dispatch/internal/client"
 	"github.com/dispatch/dispatch/internal/run"
 )
-
-func (a *app) spaceRoute(name string, rest ...string) string {
-	return client.Route(url.Values{"workspace": {a.workspace}}, append([]string{"spaces", name}, rest...)...)
-}
 
 func (a *app) spaceCommand() *cobra.Command {
 	var force bool
@@ -30,28 +27,55 @@ func (a *app) spaceCommand() *cobra.Command {
 		return nil
 	})
 	remove.Flags().BoolVar(&force, "force", false, "delete even work that could not be saved")
-	list := query(a, "ls", "List spaces, the last used first", func([]string) string {
-		return client.Route(url.Values{"workspace": {a.workspace}}, "spaces")
-	}, a.showSpaces)
-	return parent("space", "List and delete spaces: conversations with their own worktrees", list, remove)
+	return parent("space", "Manage spaces: conversations with their own worktrees", a.newSpaceCommand(),
+		query(a, "ls", "List spaces, the last used first", a.listing("spaces"),
+			list(a, "No spaces.", []string{"SPACE", "MODE", "MESSAGES", "LAST USED", "REPOS"}, spaceRow)),
+		query(a, "messages SPACE", "Print the last hundred messages of a space", func(args []string) string { return a.route("spaces", args[0], "messages") },
+			func(messages []run.Message) {
+				for _, m := range messages {
+					a.out.line(bold, "%d. %s, %s ago", m.Seq, m.Author, age(m.Time))
+					a.out.line(plain, "%s\n", m.Text)
+				}
+			}),
+		command("refresh SPACE", "Make a space's worktrees anew from their sources, as for a pull request that has moved", func(ctx context.Context, args []string) error {
+			report, err := client.Post[string](ctx, a.api, a.route("spaces", args[0], "refresh"), struct{}{})
+			return a.done(err, "%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))
+		}),
+		remove,
+	)
 }
 
-func (a *app) showSpaces(spaces []run.Space) {
-	if len(spaces) == 0 {
-		a.err.line(plain, "No spaces.")
-		return
-	}
-	rows := [][]string{{"SPACE", "MODE", "MESSAGES", "LAST USED", "REPOS"}}
-	for _, space := range spaces {
-		var repos []string
-		for _, repo := range space.Repos {
-			repos = append(repos, repo.Location)
+func (a *app) newSpaceCommand() *cobra.Command {
+	var p placing
+	cmd := command("new NAME", "Make a space with a choice of repos, or one that reviews a pull request", func(ctx context.Context, args []string) error {
+		if err := p.parse(); err != nil {
+			return err
 		}
-		mode := string(space.Mode)
-		if space.TakeOver != nil {
-			mode += ", taken over"
+		p.request.Space = args[0]
+		request, space, err := a.place(ctx, &p)
+		if err == nil && space.ID != "" {
+			err = run.Invalidf("there is a space %s already: choose another name", space.Name)
 		}
-		rows = append(rows, []string{space.Name, mode, strconv.FormatInt(space.Messages, 10), age(space.UpdatedAt), strings.Join(repos, ", ")})
+		if err != nil {
+			return err
+		}
+		space, err = client.Post[run.Space](ctx, a.api, "spaces", request)
+		return a.done(err, "Made the space %s, in %s mode. Next: %s chat --space %s", space.Name, space.Mode, a.name, quoted(space.Name))
+	})
+	p.flags(cmd)
+	return cmd
+}
+
+func spaceRow(space run.Space) []string {
+	var repos []string
+	for _, repo := range space.Repos {
+		if repos = append(repos, cmp.Or(repo.Name, repo.Location)); repo.IsPull() {
+			repos = append(repos, repo.Ref)
+		}
 	}
-	a.out.table(rows)
+	mode := string(space.Mode)
+	if space.TakeOver != nil {
+		mode += ", taken over"
+	}
+	return []string{space.Name, mode, strconv.FormatInt(space.Messages, 10), age(space.UpdatedAt), strings.Join(repos, ", ")}
 }

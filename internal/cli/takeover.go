@@ -23,11 +23,11 @@ import (
 
 // spaceOf takes a space's name, or the id of a run in it.
 func (a *app) spaceOf(ctx context.Context, name string) (run.Space, error) {
-	space, err := client.Get[run.Space](ctx, a.api, a.spaceRoute(name))
+	space, err := client.Get[run.Space](ctx, a.api, a.route("spaces", name))
 	if client.IsMistake(err) {
 		if l, runErr := a.log(ctx, name); runErr == nil {
 			a.workspace = l.WorkspaceID
-			return client.Get[run.Space](ctx, a.api, a.spaceRoute(l.SpaceID))
+			return client.Get[run.Space](ctx, a.api, a.route("spaces", l.SpaceID))
 		}
 	}
 	return space, err
@@ -42,7 +42,7 @@ func (a *app) takeOverCommand() *cobra.Command {
 		}
 		back := a.name + " handback " + quoted(space.Name)
 		a.err.line(dim, "Taking over the space %s, as soon as no tool is at work there. If you break off, `%s` lets go of it.", space.Name, back)
-		if _, err := client.Post[run.Space](ctx, a.api, a.spaceRoute(space.ID, "take-over"), struct{}{}); err != nil {
+		if _, err := client.Post[run.Space](ctx, a.api, a.route("spaces", space.ID, "take-over"), struct{}{}); err != nil {
 			return err
 		}
 		a.err.line(plain, "The space is yours. Leave the shell when you are done.")
@@ -71,7 +71,7 @@ func (a *app) handBackCommand() *cobra.Command {
 }
 
 func (a *app) handBack(ctx context.Context, space run.Space, note string) error {
-	report, err := client.Post[string](ctx, a.api, a.spaceRoute(space.ID, "hand-back"), api.Message{Text: note})
+	report, err := client.Post[string](ctx, a.api, a.route("spaces", space.ID, "hand-back"), api.Message{Text: note})
 	if err == nil {
 		a.err.line(plain, "Handed back. %s", cmp.Or(labelled("The agent is told:\n", report), "Nothing had changed."))
 	}

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,10 +48,25 @@ func (a *app) attachCommand() *cobra.Command {
 // watcher is one command's attachment to a chain.
 type watcher struct {
 	*app
-	current run.Log
-	show    func(run.Event)
+	current    run.Log
+	show       func(run.Event)
+	interrupts chan os.Signal
 	dialogue
+	// In a chat, lines brings all that is typed, and send takes what is no answer to a question.
+	lines <-chan string
+	send  func(text string)
 }
+
+func (a *app) watcher(how watching) *watcher {
+	w := &watcher{app: a, show: (&renderer{words: a.out, rest: a.err}).show, interrupts: make(chan os.Signal, 1)}
+	if how.json {
+		w.show = jsonLines(a.Out)
+	}
+	signal.Notify(w.interrupts, os.Interrupt)
+	return w
+}
+
+func (w *watcher) close() { signal.Stop(w.interrupts) }
 
 // watch shows a chain to its end, and returns the exit status that its outcome calls for.
 func (a *app) watch(ctx context.Context, l run.Log, how watching) error {
@@ -62,21 +74,20 @@ func (a *app) watch(ctx context.Context, l run.Log, how watching) error {
 		a.out.line(plain, "%s", l.ID)
 		return nil
 	}
-	w := &watcher{app: a, current: l, show: (&renderer{words: a.out, rest: a.err}).show}
-	if how.json {
-		w.show = jsonLines(a.Out)
-	}
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt)
-	defer signal.Stop(interrupts)
+	w := a.watcher(how)
+	defer w.close()
+	return w.follow(ctx, l)
+}
 
+func (w *watcher) follow(ctx context.Context, l run.Log) error {
+	a := w.app
 	a.err.line(dim, "Run %s · %s on %s · space %s", run.ShortID(l.ID), l.AgentName, l.Model, l.SpaceName)
-	for {
-		if err := w.attempt(ctx, interrupts); err != nil {
+	for w.current, w.pending = l, nil; ; {
+		if err := w.attempt(ctx); err != nil {
 			return err
 		}
 		if w.current.NextRunID == "" {
-			return a.report(w.current)
+			return a.report(w.current, w.send == nil)
 		}
 		a.err.line(yellow, "%s: %s\nRecovering as run %s…", w.current.Outcome(), w.current.Summary, run.ShortID(w.current.NextRunID))
 		w.current = run.Log{ID: w.current.NextRunID}
@@ -84,7 +95,7 @@ func (a *app) watch(ctx context.Context, l run.Log, how watching) error {
 }
 
 // attempt follows the current run to its done event, and then reads its log.
-func (w *watcher) attempt(ctx context.Context, interrupts <-chan os.Signal) error {
+func (w *watcher) attempt(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	events, away, ended := make(chan run.Event), make(chan struct{}, 1), make(chan error, 1)
@@ -115,13 +126,17 @@ func (w *watcher) attempt(ctx context.Context, interrupts <-chan os.Signal) erro
 			w.away()
 		case <-quiet.C:
 			waitingFor = w.mentionWait(ctx, stream.RunID, waitingFor)
-		case <-interrupts:
+		case <-w.interrupts:
 			if w.leaving || !w.interactive() {
 				return w.detach(stream.RunID)
 			}
 			w.askToLeave()
 		case answer := <-w.answers:
 			if err := w.answer(ctx, stream.RunID, answer); err != nil {
+				return err
+			}
+		case line, open := <-w.lines:
+			if err := w.typed(ctx, stream.RunID, line, open); err != nil {
 				return err
 			}
 		case err := <-ended:
@@ -138,7 +153,7 @@ func (w *watcher) mentionWait(ctx context.Context, runID, before string) string 
 	if err != nil {
 		return before
 	}
-	if l.WaitingFor != before && l.WaitingFor != "" && w.answers == nil {
+	if l.WaitingFor != before && l.WaitingFor != "" && len(w.pending) == 0 && !w.leaving {
 		w.out.endLine()
 		w.err.line(yellow, "Waiting for %s", l.WaitingFor)
 	}
@@ -149,69 +164,4 @@ func (w *watcher) detach(runID string) error {
 	w.out.endLine()
 	w.err.line(plain, "Detached. The run goes on: `%[1]s attach %[2]s` or `%[1]s stop %[2]s`.", w.name, run.ShortID(runID))
 	return exitInterrupted
-}
-
-// report prints a closed run's outcome and the next command, and returns its exit status.
-func (a *app) report(l run.Log) error {
-	a.out.endLine()
-	id := run.ShortID(l.ID)
-	if text := deliverables(l.Deliverables); text != "" {
-		a.err.line(plain, "\n%s", text)
-	}
-	mark, look := lookOf(l)
-	changed, some := changes(l.Repos...)
-	a.err.line(look, "\n%s %s · %s · %s · %s", mark, l.Outcome(), changed, cost(l.Usage), elapsed(l))
-	if !l.Delivered {
-		a.err.line(plain, "%s\n%s", l.Summary, l.Remedy)
-	}
-	if n := len(l.DeniedActions); n > 0 {
-		a.err.line(yellow, "Denied: %s. `%s show %s` lists them.", plural(n, "tool call"), a.name, id)
-	}
-	if l.SaveError != "" {
-		a.err.line(red, "The work could not be saved, and is still in the space: %s", l.SaveError)
-	}
-	switch {
-	case l.Plan != nil && l.ApprovedAs == "":
-		a.err.line(plain, "Next: %s approve %s", a.name, id)
-	case some:
-		a.err.line(plain, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, id)
-	case l.Delivered:
-		a.err.line(plain, "Next: %s run --space %s \"…\"", a.name, quoted(l.SpaceName))
-	}
-	return statusOf(l)
-}
-
-func statusOf(l run.Log) error {
-	switch {
-	case l.Delivered:
-		return nil
-	case l.Status == run.Completed:
-		return exitNotDelivered
-	}
-	return exitFailed
-}
-
-func deliverables(d run.Deliverables) string {
-	var lines []string
-	if d.Plan != nil {
-		lines = append(lines, "Plan: "+d.Plan.String())
-	}
-	if p := d.Proposal; p != nil {
-		lines = append(lines, fmt.Sprintf("Proposal, for %s: %s", run.Dollars(p.BudgetCents*10_000), p.Goal))
-		for _, ticket := range p.Tickets {
-			ticket.Title = ticket.Role + ": " + ticket.Title
-			lines = append(lines, ticket.String())
-		}
-	}
-	for _, f := range d.Findings {
-		place := f.Path
-		if f.Line > 0 {
-			place += fmt.Sprint(":", f.Line)
-		}
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("[%s] %s (%s)\n  %s", f.Severity, f.Title, cmp.Or(place, "general"), f.Detail)))
-	}
-	if len(d.Output) > 0 {
-		lines = append(lines, "Output: "+string(d.Output))
-	}
-	return strings.Join(lines, "\n")
 }

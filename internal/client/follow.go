@@ -52,21 +52,29 @@ type Stream struct {
 
 // Events hands a run's events to visit, in order and each once, whatever happens to the server meanwhile.
 func (c *Client) Events(ctx context.Context, s Stream, visit func(run.Event)) error {
+	query := url.Values{"approver": {strconv.FormatBool(s.Approver)}}
+	return follow(ctx, c, s, query, []string{"runs", s.RunID, "events"}, func(e run.Event) int64 { visit(e); return e.Seq })
+}
+
+// Feed is Events for a workspace's domain events.
+func (c *Client) Feed(ctx context.Context, workspace string, s Stream, visit func(run.Notice)) error {
+	return follow(ctx, c, s, url.Values{"workspace": {workspace}}, []string{"feed"}, func(n run.Notice) int64 { visit(n); return n.Seq })
+}
+
+// follow resumes after the seq that visit returned last.
+func follow[T any](ctx context.Context, c *Client, s Stream, query url.Values, path []string, visit func(T) (seq int64)) error {
 	return Patiently(ctx, s.Away, func() error {
-		return c.stream(ctx, s, func(event run.Event) {
-			s.After = event.Seq
-			visit(event)
-		})
+		query["after"], query["follow"] = []string{strconv.FormatInt(s.After, 10)}, []string{strconv.FormatBool(s.Follow)}
+		return stream(ctx, c, Route(query, path...), func(item T) { s.After = visit(item) })
 	})
 }
 
-func (c *Client) stream(ctx context.Context, s Stream, visit func(run.Event)) error {
+func stream[T any](ctx context.Context, c *Client, route string, visit func(T)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stalled := time.AfterFunc(stallLimit, cancel)
 	defer stalled.Stop()
-	query := url.Values{"after": {strconv.FormatInt(s.After, 10)}, "follow": {strconv.FormatBool(s.Follow)}, "approver": {strconv.FormatBool(s.Approver)}}
-	response, err := c.open(ctx, http.MethodGet, Route(query, "runs", s.RunID, "events"), nil)
+	response, err := c.open(ctx, http.MethodGet, route, nil)
 	if err != nil {
 		return err
 	}
@@ -81,7 +89,7 @@ func (c *Client) stream(ctx context.Context, s Stream, visit func(run.Event)) er
 			return nil
 		}
 		if data, ok := bytes.CutPrefix(line, []byte("data: ")); ok {
-			var event run.Event
+			var event T
 			if err := json.Unmarshal(data, &event); err != nil {
 				return err
 			}

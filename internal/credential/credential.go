@@ -4,31 +4,66 @@ package credential
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
 )
 
 // Where a credential came from, as the run log names it.
 const (
-	FromCaller = "caller's environment"
-	FromServer = "server's environment"
+	FromOverride = "adapter's override"
+	FromCaller   = "caller's environment"
+	FromStore    = "stored credential"
+	FromServer   = "server's environment"
 )
+
+// GitHub is the Provider of the forge's credentials, which reach no model.
+const GitHub run.Provider = "github"
 
 // Credential is one way to reach a provider.
 type Credential struct {
 	Provider run.Provider `json:"provider"`
 	BaseURL  string       `json:"baseUrl,omitempty"`
-	Key      string       `json:"key"`
-	// Subscription marks an OAuth token, which only Claude Code may use.
+	Key      string       `json:"key,omitempty"`
+	// Subscription marks a Claude subscription's token, which only Claude Code may use.
 	Subscription bool `json:"subscription,omitempty"`
+
+	// The rest is for stored credentials. With an AppID, Key is a GitHub App's private key.
+	Name    string   `json:"name,omitempty"`
+	Refresh *Refresh `json:"refresh,omitempty"`
+	AppID   string   `json:"appId,omitempty"`
+}
+
+// Refresh is how to replace an OAuth access token.
+type Refresh struct {
+	Token     string    `json:"token,omitempty"`
+	URL       string    `json:"url"`
+	ClientID  string    `json:"clientId,omitempty"`
+	ExpiresAt time.Time `json:"expiresAt"`
 }
 
 // ID is the same for all runs that share a rate limit, and does not reveal the key.
 func (c Credential) ID() string {
+	if c.Refresh != nil {
+		c.Key = c.Name // which stays when the token is replaced
+	}
 	sum := sha256.Sum256([]byte(string(c.Provider) + "\n" + c.BaseURL + "\n" + c.Key))
 	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Public is the credential without its secrets.
+func (c Credential) Public() Credential {
+	if c.Key = ""; c.Refresh != nil {
+		c.Refresh = &Refresh{URL: c.Refresh.URL, ClientID: c.Refresh.ClientID, ExpiresAt: c.Refresh.ExpiresAt}
+	}
+	if u, err := url.Parse(c.BaseURL); err == nil {
+		u.User = nil
+		c.BaseURL = u.String()
+	}
+	return c
 }
 
 type variables struct {
@@ -59,6 +94,15 @@ func FromEnv(getenv func(string) string) Set {
 	return set
 }
 
+// Plain drops what only a stored credential may have, so that a caller cannot pass one of theirs off as that.
+func (s Set) Plain() Set {
+	plain := make(Set, len(s))
+	for i, c := range s {
+		plain[i] = Credential{Provider: c.Provider, BaseURL: c.BaseURL, Key: c.Key, Subscription: c.Subscription}
+	}
+	return plain
+}
+
 // IsVariable reports whether FromEnv reads the named variable.
 func IsVariable(name string) bool {
 	return slices.ContainsFunc(known, func(v variables) bool { return name == v.key || name == v.baseURL })
@@ -77,6 +121,6 @@ func (s Set) For(choice run.Choice) (Credential, bool) {
 // Missing is the error for a model that no credential reaches.
 func Missing(model run.Model) error {
 	i := slices.IndexFunc(known, func(v variables) bool { return v.provider == model.Provider() })
-	return run.Invalidf("no API key for %s: set %s where you run `dispatch`, or where `dispatchd` runs "+
+	return run.Invalidf("no API key for %s: set %s where you run `dispatch`, or store one with `dispatch credentials set` "+
 		"(for a local server, set %s and any key), or choose another provider with --model", model, known[i].key, known[i].baseURL)
 }

@@ -22,6 +22,8 @@ type controls struct {
 	run       run.Run
 	queued    []run.Message
 	approvals []run.Approval
+	// subagents are the open ones.
+	subagents []run.Run
 	// asked holds the gates that wait for a human.
 	asked map[string]bool
 }
@@ -35,6 +37,9 @@ func (d *driver) loadControls(ctx context.Context) (err error) {
 		return store.ErrStale
 	}
 	if d.queued, err = d.DB.QueuedMessages(ctx, d.run.ChainID); err != nil {
+		return err
+	}
+	if d.subagents, err = d.DB.OpenSubagents(ctx, d.RunID); err != nil {
 		return err
 	}
 	d.asked = map[string]bool{}

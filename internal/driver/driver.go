@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/adapter"
-	"github.com/dispatch/dispatch/internal/policy"
+	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
@@ -26,10 +26,11 @@ type Config struct {
 	Conn  *shim.Conn
 	Codec adapter.Codec
 	// Opening is the first message. It carries the run's task.
-	Opening       adapter.Message
+	Opening adapter.Message
+	// Session is stored, with the agent's id for it, once the agent has taken the opening.
+	Session       run.Session
 	SteersMidTurn bool
-	// Guard is the run's place, for the policy. The driver adds the rules.
-	Guard policy.Context
+	Guard         *approval.Guard
 	// Holding says what the gateway keeps the agent's model calls waiting for, if anything.
 	Holding func() string
 	// Beat is called on every tick of the watchdog.
@@ -58,12 +59,15 @@ func Drive(ctx context.Context, config Config) (err error) {
 	if d.run, err = d.DB.Run(ctx, d.RunID); err != nil {
 		return err
 	}
-	control, stop := d.DB.Watch(store.ControlTopic(d.run.ChainID))
+	control, stop := d.DB.Watch(store.ControlTopic(d.run.ChainID), store.SubagentsTopic(d.RunID))
 	defer stop()
 	if d.stored, err = d.DB.Progress(ctx, d.RunID); err != nil {
 		return err
 	}
 	d.state = newState(d.Codec, d.stored.Offset)
+	if place := d.Guard.Place; place.ReadOnly {
+		d.readOnlyTrees = place.Roots
+	}
 	ticker := time.NewTicker(d.tickInterval())
 	defer ticker.Stop()
 
@@ -143,17 +147,18 @@ func (d *driver) commit(ctx context.Context) error {
 		return nil
 	}
 	err := d.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		// A follower that has seen an event finds the log at least as far on.
+		if d.run.Status == run.Pending {
+			if _, err = tx.UpdateRun(ctx, d.RunID, d.markStarted); err != nil {
+				return err
+			}
+			d.run.Status = run.Running
+		}
 		if err := tx.Advance(ctx, d.RunID, d.stored.Offset, d.offset); err != nil {
 			return err
 		}
 		for _, id := range b.taken {
 			if err := d.take(ctx, tx, id); err != nil {
-				return err
-			}
-		}
-		// A follower that has seen an event finds the log at least as far on.
-		if d.run.Status == run.Pending {
-			if d.run, err = tx.UpdateRun(ctx, d.RunID, d.markStarted); err != nil {
 				return err
 			}
 		}
@@ -173,8 +178,8 @@ func (d *driver) markStarted(r *run.Run) {
 
 func (d *driver) take(ctx context.Context, tx *store.Tx, id string) error {
 	if id == d.Opening.ID {
-		session := run.Session{ID: d.ready.Session, Key: d.run.SessionKey(), Turn: d.run.Turn}
-		if err := tx.PutSession(ctx, d.run.SpaceID, d.run.AgentID, session); err != nil {
+		d.Session.ID = d.ready.Session
+		if err := tx.PutSession(ctx, d.run.SpaceID, d.run.Occupant(), d.Session); err != nil {
 			return err
 		}
 		id = d.run.MessageID

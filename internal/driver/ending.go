@@ -19,12 +19,12 @@ func (d *driver) conclude(ctx context.Context) error {
 		}
 		r, err := tx.UpdateRun(ctx, d.RunID, func(r *run.Run) {
 			ending := d.ending(*r, calls)
-			r.Ending, r.DeniedActions = &ending, d.denied
+			r.Ending, r.DeniedActions = &ending, slices.Concat(d.denied, r.Refusals)
 		})
 		if err != nil || r.Ending == nil || d.keepsSession(*r.Ending) {
 			return err
 		}
-		return tx.PutSession(ctx, r.SpaceID, r.AgentID, run.Session{})
+		return tx.PutSession(ctx, r.SpaceID, r.Occupant(), run.Session{})
 	})
 }
 
@@ -39,6 +39,9 @@ func (s *state) keepsSession(e run.Ending) bool {
 func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 	e := s.tally
 	e.Calls -= s.withdrawn
+	if !s.productive { // a call that the gateway refused has failed, so none that worked is counted here
+		e.Denied += len(r.Refusals)
+	}
 	finished := s.idle != nil && (len(s.untaken) == 0 || s.finish != nil)
 	switch {
 	case s.interrupted():

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -17,10 +16,10 @@ func (d *driver) answerGate(ctx context.Context) (acted bool, err error) {
 		return false, nil
 	}
 	for _, gate := range d.gates {
-		if d.asked[gate.ID] {
+		if d.asked[gate.ID] || d.outwritten(gate.Action) {
 			continue
 		}
-		decision, err := d.decide(ctx, gate.Action)
+		decision, err := d.Guard.Decide(ctx, gate.Action)
 		if err != nil {
 			return false, err
 		}
@@ -34,20 +33,18 @@ func (d *driver) answerGate(ctx context.Context) (acted bool, err error) {
 			d.asked[gate.ID] = true
 			continue
 		}
+		if decision.Effect != policy.Prompt || effect != policy.Allow {
+			decision.Classes = nil
+		}
+		d.Guard.Cover(decision.Classes)
 		return true, d.answer(gate, effect == policy.Allow, reason)
 	}
 	return false, nil
 }
 
-func (d *driver) decide(ctx context.Context, action run.Action) (decision policy.Decision, err error) {
-	guard := d.Guard
-	if action.Kind == run.ActionServer && slices.Contains(d.run.RequiredTools(), action.Tool) {
-		guard.Required = action.Tool
-	}
-	if guard.Rules, err = d.DB.Rules(ctx, d.run.WorkspaceID, d.run.AgentID, d.run.SpaceID); err != nil {
-		return decision, err
-	}
-	return policy.Decide(guard, action), nil
+// outwritten reports whether an action must wait because a subagent has the right to write.
+func (d *driver) outwritten(action run.Action) bool {
+	return (action.Kind == run.ActionWrite || action.Kind == run.ActionShell) && slices.ContainsFunc(d.subagents, func(child run.Run) bool { return !child.ReadOnly() })
 }
 
 // ask puts a call to a human. The effect stays Prompt until one has answered.
@@ -57,7 +54,7 @@ func (d *driver) ask(ctx context.Context, gate adapter.Gate, why string) (policy
 	case run.ApprovalGranted:
 		return policy.Allow, "", err
 	case run.ApprovalDenied:
-		return policy.Deny, why + " It was not approved: " + cmp.Or(a.Answer, a.DecidedBy+" said no") + ".", err
+		return policy.Deny, a.Refusal(), err
 	default:
 		return policy.Prompt, "", err
 	}
@@ -66,8 +63,8 @@ func (d *driver) ask(ctx context.Context, gate adapter.Gate, why string) (policy
 func (d *driver) answer(gate adapter.Gate, allow bool, reason string) error {
 	n := note{Command: &adapter.Command{Answer: &adapter.Answer{GateID: gate.ID, Allow: allow}}}
 	if !allow {
-		denied := run.DeniedAction{Tool: run.Headline(gate.Action.Tool, 100), Detail: run.Headline(gate.Action.Detail(), 200), Reason: run.Headline(reason, 400)}
-		event := run.Debug(run.CodeGuard, "denied %s %s: %s", denied.Tool, denied.Detail, denied.Reason)
+		denied := run.Denied(gate.Action, reason)
+		event := denied.Event()
 		n.Command.Answer.Reason, n.Denied, n.Event = reason, &denied, &event
 	}
 	return d.send("answer "+gate.ID, n, nil)

@@ -2,6 +2,8 @@ package driver
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -21,7 +23,7 @@ func (d *driver) show(ctx context.Context) error {
 	}
 	d.shown = v
 	_, err := d.DB.UpdateRun(ctx, d.RunID, func(r *run.Run) {
-		r.Liveness, r.WaitingFor, r.DeniedActions = v.liveness, v.waitingFor, d.denied
+		r.Liveness, r.WaitingFor, r.DeniedActions = v.liveness, v.waitingFor, slices.Concat(d.denied, r.Refusals)
 		r.Paused = v.paused && r.PausedBy != ""
 	})
 	return err
@@ -54,21 +56,25 @@ func (d *driver) waitingFor() string {
 			return "an answer to " + run.ShortID(a.ID) + ": " + a.Headline()
 		}
 		return "approval " + run.ShortID(a.ID) + ": " + a.Headline()
+	case len(d.subagents) == 1:
+		return "the subagent " + run.ShortID(d.subagents[0].ID)
+	case len(d.subagents) > 1:
+		return fmt.Sprint(len(d.subagents), " subagents")
 	default:
 		return d.Holding()
 	}
 }
 
-// paused reports whether a pause has taken hold: the agent waits at a gate, at the gateway or
-// for a human, and no tool that was let through is still at work.
+// paused reports whether a pause has taken hold: the agent waits at a gate, at the gateway, for a human or
+// for subagents that are paused too, and no tool that was let through is still at work.
 func (d *driver) paused() bool {
-	if d.run.PausedBy == "" {
+	if d.run.PausedBy == "" || slices.ContainsFunc(d.subagents, func(child run.Run) bool { return child.Status == run.Running && !child.Paused }) {
 		return false
 	}
 	for _, call := range d.calls {
-		if call.allowed && call.name != run.ToolAskUser {
+		if call.allowed && call.name != run.ToolAskUser && call.name != run.ToolTask {
 			return false
 		}
 	}
-	return len(d.gates) > 0 || len(d.approvals) > 0 || d.Holding() != ""
+	return len(d.gates)+len(d.approvals)+len(d.subagents) > 0 || d.Holding() != ""
 }

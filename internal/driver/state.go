@@ -12,10 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/shim"
 )
 
-const (
-	maxStderrTail    = 1000
-	maxDeniedActions = 50
-)
+const maxStderrTail = 1000
 
 // note is what the driver journals of each thing that it does.
 type note struct {
@@ -29,6 +26,8 @@ type note struct {
 // state is the fold of the journal.
 type state struct {
 	codec adapter.Codec
+	// readOnlyTrees are the worktrees, if the run may not write to them.
+	readOnlyTrees []string
 	// offset is how far the journal has been read. What lies before replayed was stored by an earlier driver.
 	offset, replayed int64
 	batch            batch
@@ -100,6 +99,8 @@ func (s *state) apply(record shim.Record) error {
 	case shim.KindStderr:
 		s.stderr += string(record.Data) + "\n"
 		s.stderr = s.stderr[max(0, len(s.stderr)-maxStderrTail):]
+	case shim.KindDenial:
+		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: record.Denial.Explain(s.readOnlyTrees)}, record.Time)
 	case shim.KindInput:
 		return s.input(record)
 	case shim.KindExit:
@@ -183,7 +184,7 @@ func (s *state) input(record shim.Record) error {
 		s.emit(*n.Event, record.Time)
 	}
 	if n.Denied != nil {
-		if s.tally.Denied++; len(s.denied) < maxDeniedActions {
+		if s.tally.Denied++; len(s.denied) < run.MaxDenied {
 			s.denied = append(s.denied, *n.Denied)
 		}
 	}

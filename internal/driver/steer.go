@@ -25,7 +25,7 @@ func (d *driver) nextSteer() (adapter.Message, *run.Event) {
 	for _, m := range d.queued {
 		if m.ID != d.run.MessageID && !d.sent[messageKey(m.ID)] {
 			event := run.Debug(run.CodeSteer, "%s: %s", m.Author, run.Headline(m.Text, 200))
-			return adapter.Message{ID: m.ID, Text: m.Text}, &event
+			return adapter.Message{ID: m.ID, Text: m.Spoken()}, &event
 		}
 	}
 	if d.repeats < doomRepeats {

@@ -146,7 +146,7 @@ func violations(l run.Log, events []run.Event) (found []string) {
 			note("the tool call %s has %d results", id, n)
 		}
 	}
-	if len(events) == 0 || cost != l.CostMicros {
+	if len(events) == 0 || cost != l.CostMicros-l.SubagentCostMicros {
 		note("%d events add up to %d micro-dollars, and the log says %d", len(events), cost, l.CostMicros)
 	}
 	return found

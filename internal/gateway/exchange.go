@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -28,6 +29,8 @@ const (
 // exchange is one request of the agent. Each time that it is sent is a call of its own.
 type exchange struct {
 	*Gateway
+	// provider is the gateway's, with the key that this request was last sent with.
+	provider *provider
 	// api is nil for a request that is not billed.
 	api   *api
 	model run.Model
@@ -97,6 +100,10 @@ func (x *exchange) roundTrip(ctx context.Context, out *http.Request) (response *
 	out = out.Clone(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteRequest: func(info httptrace.WroteRequestInfo) { wrote.Store(info.Err == nil) },
 	}))
+	if x.provider, err = x.provider.renewed(ctx); err != nil {
+		return nil, false, err
+	}
+	x.provider.authorize(out)
 	out.Body, out.ContentLength = nil, int64(len(x.body))
 	if len(x.body) > 0 {
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
@@ -151,6 +158,12 @@ func (x *exchange) rejected(response *http.Response) (answer *http.Response, fai
 
 func (x *exchange) unreachable(err error) *run.Failure {
 	p := x.provider
+	if failure, ok := errors.AsType[*run.Failure](err); ok {
+		return failure
+	}
+	if errors.Is(err, egress.ErrPrivate) {
+		return run.Failf(run.Unknown, "%s is a private address, which a member's %s may not name: unset it, or use a public one", p.address(), p.baseVariable)
+	}
 	failure := run.Failf(run.TransientUpstream, "cannot reach %s (%s): check the network, HTTPS_PROXY and %s",
 		p.address(), p.secrets.fromText(err.Error()), p.baseVariable)
 	failure.Code = "unreachable"

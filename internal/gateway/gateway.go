@@ -1,6 +1,6 @@
 // Package gateway is a sandbox's only way out: one HTTP server for each run, on
 // a unix socket. It swaps the run's token for the provider's key, meters every
-// model call, and serves the run's tools.
+// model call, and serves the run's tools, git upstreams and proxy.
 package gateway
 
 import (
@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/price"
 	"github.com/dispatch/dispatch/internal/unixsock"
 )
@@ -36,6 +38,8 @@ type Config struct {
 	Ledger        Ledger
 	// Tools is mounted at /mcp, behind the token, when not nil.
 	Tools http.Handler
+	// Git is mounted at /git/, behind the token. Proxy takes proxy requests, and checks the token itself. Either may be nil.
+	Git, Proxy http.Handler
 	// Log defaults to slog.Default.
 	Log *slog.Logger
 }
@@ -103,8 +107,16 @@ func (g *Gateway) shutDown() error {
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
+	if egress.Handles(r) && g.config.Proxy != nil {
+		g.config.Proxy.ServeHTTP(w, r)
+		return
+	}
 	if !g.admits(r) {
 		g.refuse(w, http.StatusUnauthorized, "this is not the run's gateway token: use the key that the agent was started with")
+		return
+	}
+	if strings.HasPrefix(r.URL.Path, gitgate.Prefix) && g.config.Git != nil {
+		g.config.Git.ServeHTTP(w, r)
 		return
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)

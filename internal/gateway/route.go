@@ -84,7 +84,7 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over %d MiB: send less at once", maxBodyBytes>>20))
 		return
 	}
-	x := &exchange{Gateway: g, api: api, body: body}
+	x := &exchange{Gateway: g, provider: p, api: api, body: body}
 	if err == nil && api != nil {
 		err = x.inspect(model)
 	}

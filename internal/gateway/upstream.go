@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"net/http"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -23,6 +25,10 @@ type Upstream struct {
 	Key string
 	// OAuth marks Key as a subscription token, which is sent as a bearer token with the OAuth beta.
 	OAuth bool
+	// Renew, if set, returns the key to use in place of Key, each time that a request is sent.
+	Renew func(context.Context) (string, error)
+	// PublicOnly refuses a base URL that leads to a loopback, private or link-local address.
+	PublicOnly bool
 }
 
 const oauthBeta = "oauth-2025-04-20"
@@ -53,7 +59,9 @@ var (
 type provider struct {
 	Upstream
 	vendor
-	base      *url.URL
+	base *url.URL
+	// hidden is what secrets is made of.
+	hidden    []string
 	secrets   secrets
 	transport *http.Transport
 }
@@ -81,7 +89,23 @@ func newProvider(u Upstream) (*provider, error) {
 		hidden = append(hidden, values...)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	return &provider{Upstream: u, vendor: v, base: base, secrets: newSecrets(hidden), transport: transport}, nil
+	if u.PublicOnly { // a proxy would resolve the name for itself
+		transport.Proxy, transport.DialContext = nil, egress.Guard{}.DialContext
+	}
+	return &provider{Upstream: u, vendor: v, base: base, hidden: hidden, secrets: newSecrets(hidden), transport: transport}, nil
+}
+
+// renewed returns the provider with the key that is current now.
+func (p *provider) renewed(ctx context.Context) (_ *provider, err error) {
+	if p.Renew == nil {
+		return p, nil
+	}
+	next := *p
+	if next.Key, err = p.Renew(ctx); err != nil {
+		return p, err
+	}
+	next.secrets = newSecrets(append(slices.Clone(p.hidden), next.Key))
+	return &next, nil
 }
 
 func basic(user *url.Userinfo) string {
@@ -94,7 +118,7 @@ func (p *provider) address() string {
 	return p.base.Scheme + "://" + p.base.Host + p.base.EscapedPath()
 }
 
-// aim points the agent's request at the provider, with the real credentials.
+// aim points the agent's request at the provider.
 // Without an Accept-Encoding, the transport asks for gzip alone and undoes it.
 func (p *provider) aim(out *http.Request, path string) {
 	query := p.base.Query()
@@ -110,6 +134,10 @@ func (p *provider) aim(out *http.Request, path string) {
 			delete(out.Header, name)
 		}
 	}
+}
+
+// authorize gives a request the real credentials.
+func (p *provider) authorize(out *http.Request) {
 	if p.base.User != nil {
 		out.Header.Set("Authorization", "Basic "+basic(p.base.User))
 	}

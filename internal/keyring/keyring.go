@@ -1,4 +1,4 @@
-// Package keyring resolves the credential of a run, and keeps a caller's key sealed at rest.
+// Package keyring holds every secret that Dispatch stores, encrypted, and resolves the credential of a run.
 package keyring
 
 import (
@@ -14,65 +14,64 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Keyring resolves the credential of a run.
+// Keyring is safe for concurrent use.
 type Keyring struct {
-	server credential.Set
+	db     *store.Store
+	getenv func(string) string
 	aead   cipher.AEAD
 }
 
-// New takes the server's own credentials, and the random secret that seals callers' keys.
-func New(server credential.Set, secret string) (*Keyring, error) {
+// New takes the server's environment, and the random secret from which the encryption key follows.
+func New(db *store.Store, getenv func(string) string, secret string) (*Keyring, error) {
 	key := sha256.Sum256([]byte(secret))
 	block, err := aes.NewCipher(key[:])
 	if err != nil {
 		return nil, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &Keyring{server: server, aead: aead}, err
+	return &Keyring{db: db, getenv: getenv, aead: aead}, err
 }
 
-// Server returns the server's own credentials.
-func (k *Keyring) Server() credential.Set { return k.server }
+// Seal encrypts a value for the database.
+func Seal[T any](k *Keyring, value T) (string, error) {
+	plain, err := json.Marshal(value)
+	return base64.StdEncoding.EncodeToString(k.aead.Seal(nil, nil, plain, nil)), err
+}
 
-// Keep stores the one credential of the caller's that a chain needs, if there is one, until the chain ends.
-func (k *Keyring) Keep(ctx context.Context, tx *store.Tx, r run.Run, caller credential.Set) error {
-	c, ok := caller.For(r.Choice)
-	if !ok {
-		return nil
+// Open decrypts what Seal wrote.
+func Open[T any](k *Keyring, sealed string) (value T, err error) {
+	data, err := base64.StdEncoding.DecodeString(sealed)
+	if err == nil {
+		data, err = k.aead.Open(nil, nil, data, nil)
 	}
-	plain, err := json.Marshal(c)
+	if err != nil {
+		return value, run.Invalidf("a stored secret cannot be decrypted, because the server's own has changed: " +
+			"restore the file `secret` in the data folder (or DISPATCH_SECRET), or store the credential again")
+	}
+	err = json.Unmarshal(data, &value)
+	return value, err
+}
+
+// Keep stores a caller's keys under an id, or else copies those that are kept under another.
+// Whoever owns the id deletes them when it ends.
+func (k *Keyring) Keep(ctx context.Context, tx *store.Tx, id string, caller credential.Set, from string) error {
+	if len(caller) == 0 {
+		if from == "" {
+			return nil
+		}
+		return tx.CopyCallerKey(ctx, from, id)
+	}
+	sealed, err := Seal(k, caller.Plain())
 	if err != nil {
 		return err
 	}
-	return tx.PutCallerKey(ctx, r.ChainID, base64.StdEncoding.EncodeToString(k.aead.Seal(nil, nil, plain, nil)))
+	return tx.PutCallerKey(ctx, id, sealed)
 }
 
-// Resolve returns a run's credential and where it came from: the caller's first, then the server's.
-func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (c credential.Credential, source string, err error) {
-	sealed, err := db.CallerKey(ctx, r.ChainID)
-	if err != nil {
-		return c, "", err
+func (k *Keyring) kept(ctx context.Context, db store.Reader, id string) (credential.Set, error) {
+	sealed, err := db.CallerKey(ctx, id)
+	if err != nil || sealed == "" {
+		return nil, err
 	}
-	if sealed != "" {
-		if c, err = k.open(sealed); err != nil {
-			err = run.Invalidf("the caller's key cannot be decrypted, because the server's secret has changed: send the task again")
-		}
-		return c, credential.FromCaller, err
-	}
-	if c, ok := k.server.For(r.Choice); ok {
-		return c, credential.FromServer, nil
-	}
-	return c, "", credential.Missing(r.Model)
-}
-
-func (k *Keyring) open(sealed string) (c credential.Credential, err error) {
-	data, err := base64.StdEncoding.DecodeString(sealed)
-	if err != nil {
-		return c, err
-	}
-	if data, err = k.aead.Open(nil, nil, data, nil); err != nil {
-		return c, err
-	}
-	err = json.Unmarshal(data, &c)
-	return c, err
+	return Open[credential.Set](k, sealed)
 }

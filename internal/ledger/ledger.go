@@ -2,10 +2,12 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,6 +90,11 @@ func (l *Ledger) obstacle(ctx context.Context) (reason string, wait time.Duratio
 	case r.PausedBy != "":
 		return "a resume", time.Hour, nil
 	}
+	if failure, err := l.overspent(ctx, l.db.Reader); err != nil {
+		return "", 0, err
+	} else if failure != nil {
+		return "", 0, l.refuse(ctx, failure)
+	}
 	until, err := l.db.LimitedUntil(ctx, r.CredentialID)
 	if wait = time.Until(until); err != nil || wait <= 0 {
 		return "", 0, err
@@ -96,34 +103,60 @@ func (l *Ledger) obstacle(ctx context.Context) (reason string, wait time.Duratio
 		return run.RateLimitWait(until), wait, nil
 	}
 	failure := &run.Failure{Family: run.TransientUpstream, Code: "rate_limited", RetryAt: until, Message: "The run must wait for " + run.RateLimitWait(until) + "."}
-	if err := l.db.Write(ctx, func(tx *store.Tx) error { return l.cutOff(ctx, tx, failure) }); err != nil {
-		return "", 0, err
+	return "", 0, l.refuse(ctx, failure)
+}
+
+// refuse cuts the run off, and returns the failure once that is recorded.
+func (l *Ledger) refuse(ctx context.Context, failure *run.Failure) error {
+	if err := l.db.Write(ctx, func(tx *store.Tx) error { return cutOff(ctx, tx, failure, l.run.ID) }); err != nil {
+		return err
 	}
-	return "", 0, failure
+	return failure
 }
 
-func (l *Ledger) cutOff(ctx context.Context, tx *store.Tx, failure *run.Failure) error {
-	tx.Notify(store.ControlTopic(l.run.ChainID))
-	_, err := tx.UpdateRun(ctx, l.run.ID, func(r *run.Run) { r.Cutoff = failure })
-	return err
+func cutOff(ctx context.Context, tx *store.Tx, failure *run.Failure, runIDs ...string) error {
+	for _, id := range runIDs {
+		r, err := tx.UpdateRun(ctx, id, func(r *run.Run) { r.Cutoff = cmp.Or(r.Cutoff, failure) })
+		if err != nil {
+			return err
+		}
+		tx.Notify(store.ControlTopic(r.ChainID))
+	}
+	return nil
 }
 
-// Record books a call, and cuts the run off once its chain has reached its ceiling.
+// spent is what counts against the run's ceiling: all the attempts of the top run's chain, with their subagents.
+func (l *Ledger) spent(ctx context.Context, db store.Reader) (micros int64, err error) {
+	chain, err := db.Chain(ctx, cmp.Or(l.run.Terms.CeilingChain, l.run.ChainID))
+	for _, attempt := range chain {
+		micros += attempt.CostMicros
+	}
+	return micros, err
+}
+
+func (l *Ledger) overspent(ctx context.Context, db store.Reader) (*run.Failure, error) {
+	ceiling := l.run.Terms.CeilingMicros
+	if ceiling == 0 {
+		return nil, nil
+	}
+	spent, err := l.spent(ctx, db)
+	if err != nil || spent < ceiling {
+		return nil, err
+	}
+	return run.Failf(run.BudgetExceeded, "The run spent %s, and its ceiling is %s.", run.Dollars(spent), run.Dollars(ceiling)), nil
+}
+
+// Record books a call. Once the ceiling is reached it cuts the run off, and the runs above it.
 func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
 	return l.persist(func(ctx context.Context, tx *store.Tx) error {
-		ceiling := l.run.Terms.CeilingMicros
-		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || ceiling == 0 || !call.Finished {
+		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished {
 			return err
 		}
-		chain, err := tx.Chain(ctx, l.run.ChainID)
-		var spent int64
-		for _, attempt := range chain {
-			spent += attempt.CostMicros
-		}
-		if err != nil || spent < ceiling {
+		failure, err := l.overspent(ctx, tx.Reader)
+		if failure == nil {
 			return err
 		}
-		return l.cutOff(ctx, tx, run.Failf(run.BudgetExceeded, "The run spent %s, and its ceiling is %s.", run.Dollars(spent), run.Dollars(ceiling)))
+		return cutOff(ctx, tx, failure, slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})...)
 	})
 }
 

@@ -19,7 +19,8 @@ func (s *Service) Admit(ctx context.Context, request run.Request, workflowID str
 	switch {
 	case unknown && request.RunID == "":
 		r = run.Run{Execution: execution, Log: run.Log{ID: id, WorkflowID: workflowID, WakeReason: run.WakePipelineStep}}
-		return s.accept(ctx, r, request, Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), Unattended: true})
+		_, err := s.send(ctx, request, Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), Unattended: true}, delivery{only: &r})
+		return r, err
 	case err != nil && !unknown:
 		return r, err
 	case r.WorkflowID != workflowID:
@@ -32,6 +33,9 @@ func (s *Service) Admit(ctx context.Context, request run.Request, workflowID str
 func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) (string, error) {
 	if r.Host != "" {
 		return "", nil // it has had the space already, and its workflow was reset
+	}
+	if r.Subagent() {
+		return earlierWriter(ctx, db, r)
 	}
 	first, busy, err := holder(ctx, db, space.ID)
 	switch {

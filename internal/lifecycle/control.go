@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/dispatch/dispatch/internal/directive"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -14,10 +15,6 @@ func (s *Service) Stop(ctx context.Context, r run.Run, by string) (run.Run, erro
 	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
 		if last.Closed() {
 			return last, nil
-		}
-		// The row reaches the driver at once. The cancellation reaches a workflow that sleeps on a timer.
-		if err := tx.AddErrand(ctx, store.Errand{RunID: last.ID, Kind: store.CancelWorkflow}); err != nil {
-			return last, err
 		}
 		return tx.control(ctx, last, func(r *run.Run) { r.StoppedBy = cmp.Or(r.StoppedBy, by) })
 	})
@@ -52,9 +49,24 @@ func pause(by string) func(*run.Run) {
 
 func resume(r *run.Run) { r.PausedBy, r.Paused = "", false }
 
+// control changes an open run and all the subagents below it, and tells their drivers.
 func (tx locked) control(ctx context.Context, r run.Run, change func(*run.Run)) (run.Run, error) {
 	tx.Notify(store.ControlTopic(r.ChainID))
-	return tx.UpdateRun(ctx, r.ID, change)
+	r, err := tx.UpdateRun(ctx, r.ID, change)
+	if err == nil && r.StoppedBy != "" {
+		// The row reaches the driver at once. The cancellation reaches a workflow that sleeps on a timer.
+		err = tx.AddErrand(ctx, store.Errand{RunID: r.ID, Kind: store.CancelWorkflow})
+	}
+	if err != nil {
+		return r, err
+	}
+	children, err := tx.OpenSubagents(ctx, r.ID)
+	for _, child := range children {
+		if err == nil {
+			_, err = tx.control(ctx, child, change)
+		}
+	}
+	return r, err
 }
 
 // Steer queues a message for a run's chain or, if that has ended, starts the next run with it.
@@ -72,11 +84,21 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 				return last, err
 			}
 		}
-		if last.Closed() {
-			err := s.start(ctx, tx, &next, text, caller)
+		m, d, err := tx.read(text, caller)
+		switch m.ID = messageID; {
+		case err != nil:
+			return last, err
+		case d.Kind != directive.Plain && d.Kind != directive.Skill:
+			return last, run.Invalidf("/%s is for the space, not for a run: send it with `dispatch send --space %s`", d.Kind, last.SpaceName)
+		case last.Subagent():
+			return last, run.Invalidf("run %s is a subagent: steer its parent, %s", run.ShortID(last.ID), run.ShortID(last.Terms.Ancestors[0]))
+		}
+		// Nobody speaks through a run that has another's rights.
+		if actFor(&next, caller); last.Closed() || next.ActingUserID != last.ActingUserID {
+			err := s.start(ctx, tx, &next, m, caller)
 			return next, err
 		}
-		return last, tx.queue(ctx, last, run.Message{ID: messageID, Author: caller.Name, Text: text})
+		return last, tx.queue(ctx, last, m)
 	})
 }
 
@@ -90,6 +112,9 @@ func (tx locked) queue(ctx context.Context, r run.Run, m run.Message) error {
 	}
 	if len(queued) >= maxQueued {
 		return run.Invalidf("%d messages already wait for run %s: let the agent take them first", maxQueued, run.ShortID(r.ID))
+	}
+	if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Hops = 0 }); err != nil {
+		return err
 	}
 	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true
 	return tx.AddMessage(ctx, tx.space, m)

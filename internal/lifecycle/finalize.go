@@ -37,7 +37,7 @@ func (s *Service) Finalize(ctx context.Context, c Closure) (last run.Run, err er
 		}
 		r, err := tx.Run(ctx, r.ID)
 		wasReset := c.Execution.First != "" && r.Execution.First == c.Execution.First && r.Execution.Current != c.Execution.Current
-		if err != nil || !wasReset {
+		if err != nil || !wasReset || r.Subagent() {
 			return last, err
 		}
 		return s.afterReset(ctx, tx, r, last, c.Execution)
@@ -82,21 +82,19 @@ func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t 
 	if err := tx.lastEvents(ctx, &r, t); err != nil {
 		return r, err
 	}
-	if reply := t.Reply(); reply != "" {
-		m := run.Message{ID: run.DerivedID(r.ID, "reply"), Turn: r.Turn, ChainID: r.ChainID, Author: r.AgentName, FromAgent: true, Text: reply}
-		if err := tx.AddMessage(ctx, tx.space, m); err != nil {
-			return r, err
-		}
+	if err := tx.announce(ctx, r, t.Reply()); err != nil {
+		return r, err
 	}
 	tx.Notify(store.ControlTopic(r.ChainID))
 	if err := tx.PutRun(ctx, r); err != nil {
 		return r, err
 	}
 	if !recovers {
-		return r, tx.endChain(ctx, r)
+		return r, s.endChain(ctx, tx, r, t)
 	}
 	next.ChainID, next.Turn, next.Starter, next.PausedBy = r.ChainID, r.Turn, r.WorkflowID, pausedBy
 	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, r.ID, r.Attempt+1, r.Handover
+	next.Hops = r.Hops
 	next.NotBefore, next.Recoveries, next.Deliverables = recovery.NotBefore, recovery.Recoveries, r.Deliverables
 	err := tx.add(ctx, &next)
 	return next, err
@@ -128,29 +126,4 @@ func (tx locked) lastEvents(ctx context.Context, r *run.Run, t *transcript.Trans
 		events = append(events, run.Event{Type: run.EventError, Code: cmp.Or(r.ErrorCode, string(r.ErrorFamily)), Text: r.Summary})
 	}
 	return tx.Append(ctx, r.ID, append(events, run.Event{Type: run.EventDone, Text: r.Summary, Verdict: &r.Verdict, NextRunID: r.NextRunID})...)
-}
-
-// endChain hands the messages that came too late to a new run, and forgets the caller's key.
-func (tx locked) endChain(ctx context.Context, r run.Run) error {
-	if err := tx.TakeMessage(ctx, r.ChainID, r.MessageID); err != nil {
-		return err
-	}
-	late, err := tx.QueuedMessages(ctx, r.ChainID)
-	if err != nil {
-		return err
-	}
-	if len(late) == 0 {
-		return tx.DeleteCallerKey(ctx, r.ChainID)
-	}
-	next := successor(r, run.DerivedID(late[0].ID, "run"))
-	if err := tx.enqueue(ctx, &next, &late[0]); err != nil {
-		return err
-	}
-	for _, m := range late {
-		m.ChainID, m.Turn = next.ChainID, next.Turn
-		if err := tx.PutMessage(ctx, m); err != nil {
-			return err
-		}
-	}
-	return tx.MoveCallerKey(ctx, r.ChainID, next.ChainID)
 }

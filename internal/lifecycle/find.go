@@ -31,11 +31,11 @@ func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, erro
 
 // FindAgent finds the agent that a user named.
 func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (run.Agent, error) {
-	agent, err := db.Agent(ctx, workspaceID, name)
-	if !errors.Is(err, store.ErrNotFound) {
+	agent, err := db.Agent(ctx, workspaceID, strings.TrimPrefix(name, "@"))
+	if !errors.Is(err, store.ErrNotFound) && !agent.Retired {
 		return agent, err
 	}
-	agents, err := db.Agents(ctx, workspaceID)
+	agents, err := Team(ctx, db, workspaceID)
 	if err != nil {
 		return agent, err
 	}

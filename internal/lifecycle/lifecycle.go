@@ -23,19 +23,26 @@ type Service struct {
 
 // Caller is who asks, and what they bring along.
 type Caller struct {
-	Name     string
+	Name string
+	// UserID is the acting user.
+	UserID string
+	// Keys are the caller's own. KeysOf, in their place, is the id under which those of the cause are kept.
 	Keys     credential.Set
+	KeysOf   string
 	CoAuthor *run.GitIdentity
 	// Attached says that a human is about to follow the run, and can answer approvals.
 	Attached bool
 	// Unattended says that nobody would read a refusal, so a missing key must fail the run instead.
 	Unattended bool
+	// Automatic says that no person asks, so the space's own settings stay as they are.
+	Automatic bool
 }
 
 // locked is a transaction that holds a space, and so its queue. The space is written back at the end.
 type locked struct {
 	*store.Tx
-	space *run.Space
+	space     *run.Space
+	workspace run.Workspace
 }
 
 func (s *Service) inSpace(ctx context.Context, spaceID string, change func(locked) error) error {
@@ -47,7 +54,11 @@ func lock(ctx context.Context, tx *store.Tx, spaceID string, change func(locked)
 	if err != nil {
 		return err
 	}
-	if err := change(locked{tx, &space}); err != nil {
+	workspace, err := tx.Workspace(ctx, space.WorkspaceID)
+	if err != nil {
+		return err
+	}
+	if err := change(locked{tx, &space, workspace}); err != nil {
 		return err
 	}
 	return tx.PutSpace(ctx, space)
@@ -68,13 +79,20 @@ func (s *Service) inChain(ctx context.Context, r run.Run, change func(locked, ru
 	return result, err
 }
 
+// actFor makes r the caller's run, if that is somebody else than before: it then has their rights, and credits them.
+func actFor(r *run.Run, caller Caller) {
+	if caller.UserID != "" && caller.UserID != r.ActingUserID {
+		r.ActingUserID, r.Terms.CoAuthor = caller.UserID, caller.CoAuthor
+	}
+}
+
 // successor is a pending run with the same agent, space and terms as r, and nothing of its outcome.
 func successor(r run.Run, id string) run.Run {
 	return run.Run{Terms: r.Terms, Log: run.Log{
 		ID: id, WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, SpaceName: r.SpaceName, AgentID: r.AgentID, AgentName: r.AgentName,
 		Task: r.Task, Mode: r.Mode, Choice: r.Choice, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
 		TicketID: r.TicketID, PipelineRunID: r.PipelineRunID, ActingUserID: r.ActingUserID, RequestedBy: r.RequestedBy,
-		WorkflowID: run.WorkflowID(id),
+		WorkflowID: run.WorkflowID(id), SpawnedBy: r.SpawnedBy,
 	}}
 }
 
@@ -92,8 +110,11 @@ func (tx locked) enqueue(ctx context.Context, r *run.Run, m *run.Message) error 
 	if tx.space.Deleted {
 		return run.Invalidf("the space %s has been deleted: start a new run", tx.space.Name)
 	}
-	tx.space.Turns++
-	r.ChainID, r.Turn, r.MessageID, r.Task, r.RequestedBy = r.ID, tx.space.Turns, m.ID, run.Headline(m.Text, 120), m.Author
+	if !r.Subagent() { // which shares its parent's turn
+		tx.space.Turns++
+		r.Turn = tx.space.Turns
+	}
+	r.ChainID, r.MessageID, r.Task, r.RequestedBy = r.ID, m.ID, run.Headline(m.Text, 120), m.Author
 	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true
 	var err error
 	if r.WaitingFor, err = obstacle(ctx, tx.Reader, *tx.space, *r); err != nil {
@@ -103,8 +124,8 @@ func (tx locked) enqueue(ctx context.Context, r *run.Run, m *run.Message) error 
 }
 
 // start enqueues r with a new message, and keeps what the caller brought for it.
-func (s *Service) start(ctx context.Context, tx locked, r *run.Run, text string, caller Caller) error {
-	m := run.Message{ID: run.DerivedID(r.ID, "task"), Author: caller.Name, Text: text}
+func (s *Service) start(ctx context.Context, tx locked, r *run.Run, m run.Message, caller Caller) error {
+	m.ID = run.DerivedID(r.ID, "task")
 	if err := tx.enqueue(ctx, r, &m); err != nil {
 		return err
 	}
@@ -116,7 +137,7 @@ func (s *Service) start(ctx context.Context, tx locked, r *run.Run, text string,
 			return err
 		}
 	}
-	if err := s.Keys.Keep(ctx, tx.Tx, *r, caller.Keys); err != nil || caller.Unattended {
+	if err := s.Keys.Keep(ctx, tx.Tx, r.ChainID, caller.Keys, caller.KeysOf); err != nil || caller.Unattended {
 		return err
 	}
 	_, _, err := s.Keys.Resolve(ctx, tx.Reader, *r)

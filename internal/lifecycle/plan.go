@@ -27,7 +27,8 @@ func (s *Service) ApprovePlan(ctx context.Context, r run.Run, remark string, cal
 		}
 		tx.space.Mode, next.Mode, next.Terms.OutputSchema, last.ApprovedAs = run.Chat, run.Chat, nil, next.ID
 		text := strings.TrimSpace(fmt.Sprintf("Carry out the approved plan: %s\n%s", last.Plan, remark))
-		if err := s.start(ctx, tx, &next, text, caller); err != nil {
+		actFor(&next, caller)
+		if err := s.start(ctx, tx, &next, run.Message{Author: caller.Name, Text: text}, caller); err != nil {
 			return next, err
 		}
 		return next, tx.PutRun(ctx, last)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ func (s *Service) Retry(ctx context.Context, r run.Run, notBefore time.Time, cal
 		switch id := run.ShortID(last.ID); {
 		case !last.Closed():
 			return last, run.Invalidf("run %s is still %s: wait for it, or stop it first", id, last.Status)
+		case last.Subagent():
+			return last, run.Invalidf("run %s is a subagent: retry its parent, %s", id, run.ShortID(last.Terms.Ancestors[0]))
 		case last.Delivered:
 			return last, run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
 		case last.RetriedAs != "":
@@ -40,7 +43,8 @@ func (s *Service) replay(ctx context.Context, tx locked, last run.Run, next *run
 		return err
 	}
 	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, last.ID, last.Attempt+1, last.Handover
-	if err := s.start(ctx, tx, next, task.Text, caller); err != nil {
+	actFor(next, caller)
+	if err := s.start(ctx, tx, next, run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive}, caller); err != nil {
 		return err
 	}
 	last.RetriedAs = next.ID
@@ -97,6 +101,8 @@ func skipReason(r run.Run, space run.Space) string {
 	switch {
 	case r.StoppedBy != "":
 		return "stopped by " + r.StoppedBy
+	case r.Subagent():
+		return "a subagent of " + run.ShortID(r.SpawnedBy)
 	case r.NextRunID != "":
 		return "recovered as " + run.ShortID(r.NextRunID)
 	case r.RetriedAs != "":
@@ -107,17 +113,27 @@ func skipReason(r run.Run, space run.Space) string {
 	return ""
 }
 
-// Lineage lists, in order, all the attempts that a run belongs to: recoveries and retries.
+// Lineage lists the whole family of a run, each after the one that it came from: attempts, retries and subagents.
 func (s *Service) Lineage(ctx context.Context, r run.Run) (lineage []run.Log, err error) {
-	for err == nil && r.ParentRunID != "" {
-		r, err = s.DB.Run(ctx, r.ParentRunID)
+	for err == nil && r.SpawnedBy+r.ParentRunID != "" {
+		r, err = s.DB.Run(ctx, cmp.Or(r.SpawnedBy, r.ParentRunID))
 	}
 	for err == nil {
-		lineage = append(lineage, r.Log)
-		if r.NextRunID+r.RetriedAs == "" {
+		if lineage, err = s.withSubagents(ctx, lineage, r); err != nil || r.NextRunID+r.RetriedAs == "" {
 			break
 		}
-		r, err = s.DB.Run(ctx, r.NextRunID+r.RetriedAs) // a run has one or the other
+		r, err = s.DB.Run(ctx, cmp.Or(r.NextRunID, r.RetriedAs))
+	}
+	return lineage, err
+}
+
+func (s *Service) withSubagents(ctx context.Context, lineage []run.Log, r run.Run) ([]run.Log, error) {
+	lineage = append(lineage, r.Log)
+	children, err := s.DB.Subagents(ctx, r.ID)
+	for _, child := range children {
+		if err == nil {
+			lineage, err = s.withSubagents(ctx, lineage, child)
+		}
 	}
 	return lineage, err
 }

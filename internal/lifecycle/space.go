@@ -19,21 +19,43 @@ func holder(ctx context.Context, db store.Reader, spaceID string) (r run.Run, fo
 	return r, err == nil, err
 }
 
+// idle refuses a space that a run or a human has.
+func (tx locked) idle(ctx context.Context) error {
+	r, busy, err := holder(ctx, tx.Reader, tx.space.ID)
+	switch {
+	case busy:
+		return run.Invalidf("run %s is %s in the space %s: wait for it, or `dispatch stop %[1]s`", run.ShortID(r.ID), r.Status, tx.space.Name)
+	case tx.space.TakeOver != nil:
+		return run.Invalidf("%s has taken the space over: `dispatch handback %s` first", tx.space.TakeOver.By, tx.space.Name)
+	}
+	return err
+}
+
 // DeleteSpace marks an idle space as deleted. reclaim runs while nothing can start there, and must be quick.
 func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func() error) error {
 	return s.inSpace(ctx, spaceID, func(tx locked) error {
-		r, busy, err := holder(ctx, tx.Reader, spaceID)
-		switch {
-		case err != nil:
+		if err := tx.idle(ctx); err != nil {
 			return err
-		case busy:
-			return run.Invalidf("run %s is %s in the space %s: wait for it, or `dispatch stop %[1]s`", run.ShortID(r.ID), r.Status, tx.space.Name)
-		case tx.space.TakeOver != nil:
-			return run.Invalidf("%s has taken the space over: `dispatch handback %s` first", tx.space.TakeOver.By, tx.space.Name)
 		}
 		tx.space.Deleted = true
 		return reclaim()
 	})
+}
+
+// Hold keeps runs out of an idle space while change works on its files, and then adds change's report to the conversation.
+// After a crash the space stays held, until a hand-back.
+func (s *Service) Hold(ctx context.Context, spaceID, by string, change func() (report string, err error)) error {
+	hold := run.TakeOver{ID: uuid.NewString(), By: by}
+	err := s.inSpace(ctx, spaceID, func(tx locked) error {
+		err := tx.idle(ctx)
+		tx.space.TakeOver = &hold
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	report, err := change()
+	return errors.Join(err, s.HandBack(context.WithoutCancel(ctx), spaceID, hold, report))
 }
 
 // TakeOver holds a space for a human, and returns once its agent, if it has one, stands still.

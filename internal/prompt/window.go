@@ -1,7 +1,9 @@
 package prompt
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -11,26 +13,38 @@ import (
 const WindowCharacters = 50_000
 
 // WindowMessages is more messages than a window can hold.
-const WindowMessages = WindowCharacters / 10
+const WindowMessages = WindowCharacters / 5
 
-// Window returns the most recent messages that fit, each under its author.
-// One message gets half of the room at most, so a huge one never pushes out all the others.
-func Window(history []run.Message) string {
-	const omitted = "(Earlier messages are left out: `" + run.ToolGetMessages + "` reads them.)"
+const omitted = "(Earlier messages are left out: `" + run.ToolGetMessages + "` reads them.)"
+
+// Fit returns the most recent messages that fit the window.
+func Fit(history []run.Message) []run.Message {
 	const gap = len("\n\n")
-	var entries []string
 	room := WindowCharacters - len(omitted)
-	for _, m := range slices.Backward(history) {
-		entry := "## " + m.Author + when(m.FromAgent, " (agent)") + "\n" + shorten(m.Text, WindowCharacters/2)
-		if room -= utf8.RuneCountInString(entry) + gap; room < 0 {
-			entries = append(entries, omitted)
-			break
+	for i, m := range slices.Backward(history) {
+		if room -= utf8.RuneCountInString(entry(m)) + gap; room < 0 {
+			return history[i+1:]
 		}
-		entries = append(entries, entry)
 	}
-	slices.Reverse(entries)
+	return history
+}
+
+// Window writes the messages that fit, each under its author.
+func Window(history []run.Message) string {
+	kept := Fit(history)
+	entries := []string{when(len(kept) < len(history), omitted)}
+	for _, m := range kept {
+		entries = append(entries, entry(m))
+	}
 	return join(entries...)
 }
+
+// entry gives one message half of the window at most, so a huge one never pushes out all the others.
+func entry(m run.Message) string {
+	return "## " + author(m) + "\n" + shorten(m.Text, WindowCharacters/2)
+}
+
+func author(m run.Message) string { return m.Author + when(m.FromAgent, " (agent)") }
 
 func shorten(text string, limit int) string {
 	const cut = "\n[… cut …]\n"
@@ -39,4 +53,25 @@ func shorten(text string, limit int) string {
 	}
 	runes, keep := []rune(text), (limit-len(cut))/2
 	return string(runes[:keep]) + cut + string(runes[len(runes)-keep:])
+}
+
+// Digest extends an earlier digest by a line for each message: the start of what people asked, and the end of what agents
+// answered, where their conclusions are. The oldest lines go when it is full.
+func Digest(earlier string, history []run.Message) string {
+	const limit = 8000
+	entries := strings.Split(earlier, "\n")
+	for _, m := range history {
+		text := m.Text
+		if i := strings.LastIndex(text, "\n\n"); m.FromAgent && i >= 0 && len(text) > 400 {
+			text = text[i:]
+		}
+		entries = append(entries, fmt.Sprintf("%d. %s: %s", m.Seq, author(m), run.Headline(text, 300)))
+	}
+	room := limit
+	for i, line := range slices.Backward(entries) {
+		if room -= utf8.RuneCountInString(line) + 1; room < 0 {
+			return lines(entries[i+1:]...)
+		}
+	}
+	return lines(entries...)
 }

@@ -25,6 +25,9 @@ import (
 
 const sweepInterval = 10 * time.Second
 
+// tokenSweep is the key in Reconciler.closing of the revocation of the tokens that closed runs have left.
+const tokenSweep = "tokens"
+
 // Config is what a Reconciler works with.
 type Config struct {
 	Runs      *lifecycle.Service
@@ -90,6 +93,12 @@ func (c *Reconciler) Run(ctx context.Context) {
 }
 
 func (c *Reconciler) sweep(ctx context.Context) error {
+	if _, busy := c.closing.LoadOrStore(tokenSweep, true); !busy {
+		c.tasks.Go(func() {
+			defer c.closing.Delete(tokenSweep)
+			_ = c.Runner.Forge.Revoke(ctx, "") // what fails stays on record for the next sweep
+		})
+	}
 	open, err := c.Runs.DB.OpenRuns(ctx)
 	for _, r := range open {
 		err = errors.Join(err, c.check(ctx, r.ID))
@@ -188,7 +197,7 @@ func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (er
 	}
 	slog.Info("closing a run whose workflow is gone", "run", r.ID)
 	if r.Host != "" {
-		if err := c.Runner.Close(ctx, r.ID, cause); err != nil {
+		if err := c.Runner.Close(ctx, r.ID, cause, c.Suspect); err != nil {
 			return err
 		}
 	}

@@ -58,6 +58,12 @@ func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
 func carry(ctx context.Context, db *store.Store, temporal client.Client, errand store.Errand) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
+	switch errand.Kind {
+	case store.SignalWorkflow:
+		return ignoring[*serviceerror.NotFound](temporal.SignalWorkflow(ctx, errand.WorkflowID, "", errand.Name, errand.Input))
+	case store.BeginWorkflow:
+		return begin(ctx, temporal, errand, errand.Input)
+	}
 	r, err := db.Run(ctx, errand.RunID)
 	if err != nil || r.Closed() {
 		return err
@@ -66,10 +72,17 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 		// A workflow that has not started yet finds the stop in the run's log.
 		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, r.WorkflowID, ""))
 	}
-	_, err = temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: r.WorkflowID, TaskQueue: step.TaskQueue, StaticSummary: step.CardOf(r.Log).Summary(),
-		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowTaskTimeout: step.TaskTimeout, EnableEagerStart: true,
-	}, step.Workflow, run.Request{RunID: r.ID})
+	return begin(ctx, temporal, store.Errand{WorkflowID: r.WorkflowID, Name: step.Workflow, Summary: step.CardOf(r.Log).Summary()}, run.Request{RunID: r.ID})
+}
+
+func begin[In any](ctx context.Context, temporal client.Client, e store.Errand, input In) error {
+	options := client.StartWorkflowOptions{
+		ID: e.WorkflowID, TaskQueue: e.Queue, StaticSummary: e.Summary, WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+	}
+	if e.Queue == "" {
+		options.TaskQueue, options.WorkflowTaskTimeout, options.EnableEagerStart = step.TaskQueue, step.TaskTimeout, true
+	}
+	_, err := temporal.ExecuteWorkflow(ctx, options, e.Name, input)
 	return ignoring[*serviceerror.WorkflowExecutionAlreadyStarted](err)
 }
 

@@ -35,3 +35,23 @@ type Action struct {
 func (a Action) Detail() string {
 	return cmp.Or(a.Command, strings.Join(slices.Concat(a.Paths, a.Deletes), " "))
 }
+
+// DeniedAction is a tool call that was not let through.
+type DeniedAction struct {
+	Tool   string `json:"tool"`
+	Detail string `json:"detail,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// MaxDenied is how many denials each of the two layers adds to a run's log.
+const MaxDenied = 50
+
+// Denied records why an action was not let through.
+func Denied(a Action, reason string) DeniedAction {
+	return DeniedAction{Tool: Headline(a.Tool, 100), Detail: Headline(a.Detail(), 200), Reason: Headline(reason, 400)}
+}
+
+// Event reports the denial.
+func (d DeniedAction) Event() Event {
+	return Debug(CodeGuard, "denied %s %s: %s", d.Tool, d.Detail, d.Reason)
+}

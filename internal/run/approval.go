@@ -1,6 +1,9 @@
 package run
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // ApprovalTimeout is how long a human has to answer before the answer is no.
 const ApprovalTimeout = time.Hour
@@ -35,6 +38,11 @@ type Approval struct {
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Refusal tells the agent why it may not go on.
+func (a Approval) Refusal() string {
+	return a.Text + " It was not approved: " + cmp.Or(a.Answer, a.DecidedBy+" said no") + "."
 }
 
 // Headline says on one line what is asked.

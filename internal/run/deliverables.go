@@ -11,6 +11,8 @@ type Deliverables struct {
 	Plan     *Plan           `json:"plan,omitempty"`
 	Proposal *Proposal       `json:"proposal,omitempty"`
 	Findings []Finding       `json:"findings,omitempty"`
+	// PullRequests are the URLs of those that the run opened.
+	PullRequests []string `json:"pullRequests,omitempty"`
 	// ApprovedAs is the run that carries out the plan, once a human has approved it.
 	ApprovedAs string `json:"approvedAs,omitempty"`
 }

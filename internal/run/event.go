@@ -160,11 +160,3 @@ func Headline(s string, limit int) string {
 	}
 	return string(line[:limit-1]) + "…"
 }
-
-// Dollars writes micro-dollars for people, with more digits for small sums.
-func Dollars(micros int64) string {
-	if micros > 0 && micros < 100_000 {
-		return fmt.Sprintf("$%.4f", float64(micros)/1e6)
-	}
-	return fmt.Sprintf("$%.2f", float64(micros)/1e6)
-}

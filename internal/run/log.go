@@ -58,6 +58,11 @@ type Log struct {
 	NextRunID           string `json:"nextRunId,omitempty"`
 	RetriedAs           string `json:"retriedAs,omitempty"`
 	ContinuationSummary string `json:"continuationSummary,omitempty"`
+	// SpawnedBy is the run whose subagent this is. SubagentCostMicros is the part of CostMicros that a run's own subagents spent.
+	SpawnedBy          string `json:"spawnedBy,omitempty"`
+	SubagentCostMicros int64  `json:"subagentCostMicros,omitempty"`
+	// Hops counts the agents that woke one another since the last word of a human.
+	Hops int `json:"hops,omitempty"`
 
 	Repos     []Work `json:"repos,omitempty"`
 	SaveError string `json:"saveError,omitempty"`
@@ -73,13 +78,6 @@ type Log struct {
 	Sandbox          string    `json:"sandbox,omitempty"`
 	WorktreeBackend  string    `json:"worktreeBackend,omitempty"`
 	CredentialSource string    `json:"credentialSource,omitempty"`
-}
-
-// DeniedAction is a tool call that was not let through.
-type DeniedAction struct {
-	Tool   string `json:"tool"`
-	Detail string `json:"detail,omitempty"`
-	Reason string `json:"reason"`
 }
 
 // Replay is what a bulk retry did, or would do, about one failed run.
@@ -104,7 +102,13 @@ type Run struct {
 	// Cutoff is set when the gateway will serve the run no more. The driver then ends the agent with it.
 	Cutoff *Failure `json:"cutoff,omitempty"`
 	// Ending is set once the agent has exited.
-	Ending *Ending `json:"ending,omitempty"`
+	Ending  *Ending  `json:"ending,omitempty"`
+	Remotes []Remote `json:"remotes,omitempty"`
+	// Refusals are the DeniedActions that the gateway added, and RefusedHosts those that an event has named.
+	Refusals     []DeniedAction `json:"refusals,omitempty"`
+	RefusedHosts []string       `json:"refusedHosts,omitempty"`
+	// Situation is what Dispatch itself has to tell the agent about this run.
+	Situation string `json:"situation,omitempty"`
 	// Handover is the continuation summary for whichever attempt follows this one.
 	Handover string `json:"handover,omitempty"`
 	// Starter is the workflow that starts this run's own as its child. It is empty where the relay does.
@@ -122,6 +126,29 @@ type Terms struct {
 	Pipeline      bool            `json:"pipeline,omitempty"`
 	Author        GitIdentity     `json:"author"`
 	CoAuthor      *GitIdentity    `json:"coAuthor,omitempty"`
+	Skills        []string        `json:"skills,omitempty"`
+	Credential    string          `json:"credential,omitempty"`
+
+	// These are a subagent's: the runs above it, from the top; that it may only read; and the chain whose ceiling it spends.
+	Ancestors    []string `json:"ancestors,omitempty"`
+	ReadOnly     bool     `json:"readOnly,omitempty"`
+	CeilingChain string   `json:"ceilingChain,omitempty"`
+}
+
+// Origin is what an automatic wake inherits from its cause.
+type Origin struct {
+	UserID   string       `json:"userId"`
+	CoAuthor *GitIdentity `json:"coAuthor,omitempty"`
+	// KeysOf is the id under which the caller's keys are kept.
+	KeysOf string `json:"keysOf,omitempty"`
+	// RunID is the run that caused the wake, and Hops the count that the new run gets.
+	RunID string `json:"runId,omitempty"`
+	Hops  int    `json:"hops,omitempty"`
+}
+
+// Origin is that of a wake which the run causes.
+func (r Run) Origin() Origin {
+	return Origin{UserID: r.ActingUserID, CoAuthor: r.Terms.CoAuthor, KeysOf: r.ChainID, RunID: r.ID, Hops: r.Hops + 1}
 }
 
 // Execution identifies a Temporal workflow execution. A reset keeps First and changes Current; a new start changes both.
@@ -132,6 +159,9 @@ type Execution struct {
 
 // WorkflowID is the id under which the server starts a run's workflow.
 func WorkflowID(runID string) string { return "dispatch-" + runID }
+
+// ReplyID is the id of the message that holds all that a run said.
+func ReplyID(runID string) string { return DerivedID(runID, "reply") }
 
 // DerivedID is a UUID that follows from its parts, so that doing a step again makes nothing twice.
 func DerivedID(parts ...string) string {
@@ -158,39 +188,4 @@ func (l Log) Outcome() string {
 		return string(l.Liveness)
 	}
 	return string(l.Status)
-}
-
-// ServerTools names the gateway's tools that the run has.
-func (r Run) ServerTools() []string {
-	tools := []string{ToolGetMessages, ToolAskUser}
-	if tool := r.Mode.Profile().Tool; tool != "" {
-		tools = append(tools, tool)
-	}
-	if r.Terms.Pipeline || len(r.Terms.OutputSchema) > 0 {
-		tools = append(tools, ToolSubmitOutput)
-	}
-	return tools
-}
-
-// RequiredTools names the tools that the run must call to deliver.
-func (r Run) RequiredTools() []string {
-	var tools []string
-	if profile := r.Mode.Profile(); profile.Required {
-		tools = append(tools, profile.Tool)
-	}
-	if len(r.Terms.OutputSchema) > 0 {
-		tools = append(tools, ToolSubmitOutput)
-	}
-	return tools
-}
-
-// MissingTools names the required tools whose result has not been accepted yet.
-func (r Run) MissingTools() []string {
-	var missing []string
-	for _, tool := range r.RequiredTools() {
-		if !r.has(tool) {
-			missing = append(missing, tool)
-		}
-	}
-	return missing
 }

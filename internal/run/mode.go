@@ -13,16 +13,6 @@ const (
 	Orchestrate Mode = "orchestrate"
 )
 
-// The tools that the gateway serves.
-const (
-	ToolGetMessages          = "get_messages"
-	ToolAskUser              = "ask_user"
-	ToolSubmitPlan           = "submit_plan"
-	ToolAddReviewFinding     = "add_review_finding"
-	ToolProposeOrchestration = "propose_orchestration"
-	ToolSubmitOutput         = "submit_output"
-)
-
 // Profile is the one description of a mode. The tools, the guard preset, the mount and the prompt all follow from it.
 type Profile struct {
 	// ReadOnly mounts the worktrees read-only, removes the writing tools and selects the read-only guard preset.

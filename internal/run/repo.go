@@ -1,5 +1,10 @@
 package run
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Source says where a space gets one of its repos.
 type Source struct {
 	// Name is a linked repo's, and becomes its worktree's folder.
@@ -10,6 +15,22 @@ type Source struct {
 	Ref string `json:"ref,omitempty"`
 	// IncludeChanges carries over a local checkout's uncommitted changes.
 	IncludeChanges bool `json:"includeChanges,omitempty"`
+}
+
+const pullPrefix = "refs/pull/"
+
+// PullRef is the head of a pull request.
+func PullRef(number int) string { return fmt.Sprint(pullPrefix, number, "/head") }
+
+// IsPull reports whether the source is pinned to a pull request, which only its upstream has.
+func (s Source) IsPull() bool { return strings.HasPrefix(s.Ref, pullPrefix) }
+
+// Remote is what a worktree's origin stands for.
+type Remote struct {
+	Name     string `json:"name"`
+	Upstream string `json:"upstream"`
+	// PullRequests is set when the run has a credential that may open one there.
+	PullRequests bool `json:"pullRequests,omitempty"`
 }
 
 // Work is what was saved of one repo when a run ended.

@@ -37,6 +37,8 @@ type Request struct {
 	// Repos are for a new space. Ref is the default for those that name none.
 	Repos []Source `json:"repos,omitempty"`
 	Ref   string   `json:"ref,omitempty"`
+	// PullRequest pins a new space's one repo to the head of that pull request, in review mode.
+	PullRequest int `json:"pullRequest,omitempty"`
 
 	// Workspace, Space and Agent are names or ids. A space that does not exist yet is made under that name.
 	Workspace string `json:"workspace,omitempty"`
@@ -53,6 +55,9 @@ type Request struct {
 	// Approvals is empty, or ApprovalsWait.
 	Approvals   string       `json:"approvals,omitempty"`
 	GitIdentity *GitIdentity `json:"gitIdentity,omitempty"`
+
+	// Credential names a stored credential, for a caller who brings no key.
+	Credential string `json:"credential,omitempty"`
 
 	PipelineRunID string `json:"pipelineRunId,omitempty"`
 	TicketID      string `json:"ticketId,omitempty"`
@@ -138,7 +143,7 @@ func (r Request) Validate() error {
 	case r.GitIdentity != nil && !r.GitIdentity.Valid():
 		return Invalidf("the git identity needs a name and an email, with no angle brackets or line breaks")
 	}
-	for _, name := range []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, string(r.Model)} {
+	for _, name := range []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, string(r.Model)} {
 		if name != Headline(name, maxNameBytes) {
 			return Invalidf("%q cannot be a name or an id: use one trimmed line of at most %d characters", Headline(name, 40), maxNameBytes)
 		}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -18,12 +19,20 @@ type Space struct {
 	// Host holds the worktrees. It is empty until the first provisioning.
 	Host string `json:"host,omitempty"`
 	// Turns counts the chains that have joined the queue, and Messages the messages.
-	Turns    int64 `json:"turns"`
-	Messages int64 `json:"messages"`
+	Turns    int64    `json:"turns"`
+	Messages int64    `json:"messages"`
+	Todo     []string `json:"todo,omitempty"`
+	Digest   Digest   `json:"digest,omitzero"`
 	// TakeOver is set while a human has the space.
 	TakeOver  *TakeOver `json:"takeOver,omitempty"`
 	Deleted   bool      `json:"deleted,omitempty"`
 	UpdatedAt time.Time `json:"updatedAt"`
+}
+
+// Digest stands in for a space's conversation, through a turn.
+type Digest struct {
+	Turn int64  `json:"turn"`
+	Text string `json:"text"`
 }
 
 // TakeOver is a human's hold on a space.
@@ -46,24 +55,33 @@ type Message struct {
 	// Unlisted keeps a message out of the conversation: a subagent's, or the copy of one that went to several agents.
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Queued is set until an agent has the message in its conversation.
-	Queued    bool      `json:"queued,omitempty"`
-	Author    string    `json:"author"`
-	FromAgent bool      `json:"fromAgent,omitempty"`
-	Text      string    `json:"text"`
+	Queued    bool   `json:"queued,omitempty"`
+	Author    string `json:"author"`
+	FromAgent bool   `json:"fromAgent,omitempty"`
+	Text      string `json:"text"`
+	// Directive is what the agent is told in place of Text, when that is a command.
+	Directive string    `json:"directive,omitempty"`
 	Time      time.Time `json:"time"`
 }
+
+// Spoken is what the agent gets.
+func (m Message) Spoken() string { return cmp.Or(m.Directive, m.Text) }
 
 // Session is a conversation that an adapter can resume in a space.
 type Session struct {
 	ID string `json:"id"`
-	// Key is all that must match for a resume: the adapter, its command and the mode.
+	// Key is all that must match for a resume: the adapter, its command, the mode and the digest.
 	Key string `json:"key"`
 	// Turn is the last turn whose messages the session has seen.
 	Turn int64 `json:"turn"`
+	// Floor is the seq of the first message that it has seen.
+	Floor int64 `json:"floor"`
 }
 
 // SessionKey is the Key of the sessions that the run can resume.
-func (l Log) SessionKey() string { return fmt.Sprintf("%s %q %s", l.Adapter, l.Command, l.Mode) }
+func (l Log) SessionKey(space Space) string {
+	return fmt.Sprintf("%s %q %s %d", l.Adapter, l.Command, l.Mode, space.Digest.Turn)
+}
 
 // Prompt is what an agent is given at launch.
 type Prompt struct {

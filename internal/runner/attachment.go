@@ -7,12 +7,9 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/driver"
-	"github.com/dispatch/dispatch/internal/gateway"
-	"github.com/dispatch/dispatch/internal/ledger"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/tools"
 )
 
 // attachment is the one goroutine of this server that launches and drives a run's agent.
@@ -24,9 +21,8 @@ type attachment struct {
 	done   chan struct{}
 	err    error
 
-	// The gateway outlasts a driver that lost the database, so that model replies in flight are not cut.
-	gateway *gateway.Gateway
-	ledger  *ledger.Ledger
+	// The exits outlast a driver that lost the database, so that model replies in flight are not cut.
+	exits *exits
 }
 
 func (h *Runner) attach(runID string) *attachment {
@@ -43,8 +39,8 @@ func (h *Runner) attach(runID string) *attachment {
 	h.attachments[runID] = a
 	h.tasks.Go(func() {
 		a.err = a.supervise(h.life)
-		if a.gateway != nil {
-			a.err = errors.Join(a.err, a.gateway.Close())
+		if a.exits != nil {
+			a.err = errors.Join(a.err, a.exits.close())
 		}
 		h.mu.Lock()
 		delete(h.attachments, runID)
@@ -89,7 +85,7 @@ func (a *attachment) try(ctx context.Context) error {
 	case !started && r.Status == run.Running:
 		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
 	}
-	key, _, err := a.Keys.Resolve(ctx, a.DB.Reader, r)
+	key, source, err := a.Keys.Resolve(ctx, a.DB.Reader, r)
 	if err != nil {
 		return failing(run.Unknown, err)
 	}
@@ -97,13 +93,8 @@ func (a *attachment) try(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.gateway == nil {
-		a.ledger = ledger.New(ctx, a.DB, r)
-		a.gateway, err = gateway.Open(gateway.Config{
-			Socket: f.socket(), Token: b.Launch.Token, Prices: a.Prices, Ledger: a.ledger, Tools: tools.Handler(a.DB, r), Log: slog.With("run", r.ID),
-			Upstream: gateway.Upstream{Provider: key.Provider, BaseURL: key.BaseURL, Key: key.Key, OAuth: key.Subscription},
-		})
-		if err != nil {
+	if a.exits == nil {
+		if a.exits, err = a.openExits(ctx, r, b, key, source); err != nil {
 			return launchFailure(ctx, err)
 		}
 	}
@@ -123,7 +114,7 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 	defer conn.Close()
 	return driver.Drive(ctx, driver.Config{
 		DB: a.DB, RunID: r.ID, Conn: conn, Codec: a.Adapters[r.Adapter].Codec(b.Launch),
-		Opening: b.Opening, SteersMidTurn: b.SteersMidTurn, Guard: b.guard(), Holding: a.ledger.Holding,
+		Opening: b.Opening, Session: b.Session, SteersMidTurn: b.SteersMidTurn, Guard: a.exits.guard, Holding: a.exits.ledger.Holding,
 		Beat: func(pulse driver.Pulse) {
 			select {
 			case a.pulses <- pulse:

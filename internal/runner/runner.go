@@ -13,8 +13,12 @@ import (
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/driver"
+	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/price"
+	"github.com/dispatch/dispatch/internal/recall"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/shim"
@@ -28,13 +32,21 @@ type Config struct {
 	// Dir holds a folder for each run, and Shim is the path of dispatch-shim.
 	Dir, Shim string
 	DB        *store.Store
+	Runs      *lifecycle.Service
+	Recall    *recall.Service
 	Keys      *keyring.Keyring
-	Trees     *worktree.Manager
-	Prices    *price.Table
-	Adapters  map[run.Adapter]adapter.Adapter
+	Forge     *forge.Service
+	// Network is how this host reaches packages, and Caches holds each workspace's downloads.
+	Network  egress.Host
+	Caches   string
+	Trees    *worktree.Manager
+	Prices   *price.Table
+	Adapters map[run.Adapter]adapter.Adapter
 	// Box is nil when the host has no sandbox, and NoBox then says why.
 	Box   *sandbox.Sandbox
 	NoBox error
+	// Unobserved leaves denied writes unreported.
+	Unobserved bool
 }
 
 // Runner is safe for concurrent use.
@@ -51,6 +63,7 @@ type Runner struct {
 // New returns a runner that is attached to nothing yet.
 func New(config Config) *Runner {
 	r := &Runner{Config: config, attachments: map[string]*attachment{}}
+	r.Trees.Authorize = r.authorize
 	r.life, r.detach = context.WithCancel(context.Background())
 	return r
 }
@@ -75,43 +88,6 @@ func (h *Runner) Reattach(ctx context.Context) error {
 	return err
 }
 
-// Provision gives a run's space its worktrees, and records this host in the run's log.
-// It does nothing for a run that has been stopped, or whose space is on another host.
-func (h *Runner) Provision(ctx context.Context, runID string) error {
-	r, err := h.DB.Run(ctx, runID)
-	if err != nil || r.Host != "" || r.Closed() || r.StoppedBy != "" {
-		return err
-	}
-	space, err := h.claim(ctx, r.SpaceID)
-	if err != nil || space.Host != h.Host {
-		return err
-	}
-	if err = h.Fit(); err == nil {
-		_, err = h.Trees.Provision(ctx, space.ID, space.Repos)
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if err != nil {
-		return run.Failf(run.SandboxInfrastructure, "The space could not be set up: %v", err)
-	}
-	_, err = h.DB.UpdateRun(ctx, runID, func(r *run.Run) {
-		r.Host, r.Sandbox, r.WorktreeBackend, r.LogPath = h.Host, h.Box.Name(), h.Trees.Backend(), shim.JournalPath(h.folder(r.ID).shim())
-	})
-	return err
-}
-
-func (h *Runner) claim(ctx context.Context, spaceID string) (space run.Space, err error) {
-	err = h.DB.Write(ctx, func(tx *store.Tx) error {
-		if space, err = tx.LockSpace(ctx, spaceID); err != nil || space.Host != "" {
-			return err
-		}
-		space.Host = h.Host
-		return tx.PutSpace(ctx, space)
-	})
-	return space, err
-}
-
 // Launch starts a run's agent unless it has one, and returns once that has exited.
 // The end of ctx only ends the wait: stopping an agent is Close's job.
 func (h *Runner) Launch(ctx context.Context, runID string, beat func(driver.Pulse)) error {
@@ -128,8 +104,9 @@ func (h *Runner) Launch(ctx context.Context, runID string, beat func(driver.Puls
 	}
 }
 
-// Close ends a run's agent if it is still there, with the given cause, and saves its work. It can be repeated.
-func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending) error {
+// Close ends a run's agent if it is still there, with the given cause, and its subagents, and saves its work. It can be repeated.
+// suspect is told of subagents that may have no workflow to close them.
+func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending, suspect func(runID string)) error {
 	r, err := h.DB.Run(ctx, runID)
 	if err != nil || r.Closed() {
 		return err
@@ -144,6 +121,12 @@ func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending) erro
 	}
 	if err := h.folder(runID).clear(); err != nil {
 		slog.Warn("a run's folder could not be cleared", "run", runID, "error", err)
+	}
+	if err := h.Forge.Revoke(ctx, runID); err != nil {
+		slog.Warn("a run's GitHub tokens are left for the next sweep", "run", runID, "error", err)
+	}
+	if err := h.Runs.Dismiss(ctx, r, suspect); err != nil || r.Subagent() {
+		return err
 	}
 	return h.Save(ctx, r)
 }
@@ -189,10 +172,11 @@ func (h *Runner) folder(runID string) folder { return folder(filepath.Join(h.Dir
 func (f folder) shim() string    { return filepath.Join(string(f), "shim") }
 func (f folder) config() string  { return filepath.Join(string(f), "config") }
 func (f folder) gateway() string { return filepath.Join(string(f), "gateway") }
+func (f folder) git() string     { return filepath.Join(string(f), "git") }
 func (f folder) socket() string  { return filepath.Join(f.gateway(), "socket") }
 func (f folder) brief() string   { return filepath.Join(string(f), "brief.json") }
 
 // clear leaves only the journal.
 func (f folder) clear() error {
-	return errors.Join(os.RemoveAll(f.config()), os.RemoveAll(f.gateway()), os.RemoveAll(f.brief()))
+	return errors.Join(os.RemoveAll(f.config()), os.RemoveAll(f.git()), os.RemoveAll(f.gateway()), os.RemoveAll(f.brief()))
 }

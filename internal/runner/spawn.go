@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -44,21 +47,48 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	if err != nil {
 		return err
 	}
-	for name, content := range process.Files {
-		if err := os.WriteFile(filepath.Join(f.config(), name), content, 0o600); err != nil {
-			return err
+	gitEnv, files := gitgate.Env(gitgate.Client{
+		GatewayURL: b.Launch.Gateway, Token: b.Launch.Token, Work: filepath.Dir(b.Launch.Roots[0]), ConfigDir: f.config(),
+	}, gitRepos(r)...)
+	for _, set := range []map[string][]byte{files, process.Files} {
+		for name, content := range set {
+			if err := os.WriteFile(filepath.Join(f.config(), name), content, 0o600); err != nil {
+				return err
+			}
 		}
 	}
-	p := b.Policy
-	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, []string{f.config(), f.gateway()})
-	p.Env = slices.Concat(environment(r), process.Env)
-	command, err := h.Box.Wrap(p, process.Argv)
+	networkEnv, certificates := h.Network.Sandbox(b.Launch.Gateway, b.Launch.Token, b.Cache)
+	ownEnv, err := h.settingsEnvironment(ctx, r)
 	if err != nil {
 		return err
 	}
-	return shim.Start(ctx, h.Shim, f.shim(), shim.Spec{
-		Command: command, GatewaySocket: f.socket(), GatewayAddress: strings.TrimPrefix(b.Launch.Gateway, "http://"),
-	})
+	p := b.Policy
+	p.Writable = slices.Concat(p.Writable, []string{b.Cache})
+	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, certificates, []string{f.config(), f.gateway()})
+	p.Env = slices.Concat(ownEnv, networkEnv, gitEnv, environment(r), process.Env)
+	spec := shim.Spec{GatewaySocket: f.socket(), GatewayAddress: strings.TrimPrefix(b.Launch.Gateway, "http://"), Unobserved: h.Unobserved}
+	// An agent can do its work without the token, so GitHub's being away does not stop it.
+	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
+		p.Env, spec.Masked = append(p.Env, "GH_TOKEN="+token), token
+	} else if err != nil {
+		note := run.Debug(run.CodeGuard, "the agent starts without GH_TOKEN: %v", err)
+		_ = h.DB.Write(ctx, func(tx *store.Tx) error { return tx.Append(ctx, r.ID, note) })
+	}
+	if spec.Command, err = h.Box.Wrap(p, process.Argv); err != nil {
+		return err
+	}
+	return shim.Start(ctx, h.Shim, f.shim(), spec)
+}
+
+// settingsEnvironment is the variables that the workspace sets for the adapter. A provider's stay outside.
+func (h *Runner) settingsEnvironment(ctx context.Context, r run.Run) (env []string, err error) {
+	workspace, err := h.DB.Workspace(ctx, r.WorkspaceID)
+	for name, value := range workspace.Adapters[r.Adapter].Env {
+		if !credential.IsVariable(name) {
+			env = append(env, name+"="+h.Keys.Expand(value))
+		}
+	}
+	return env, err
 }
 
 // environment carries the wake context and the git identity.

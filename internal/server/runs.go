@@ -14,11 +14,14 @@ import (
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 func (s *server) findRun(r *http.Request) (run.Run, error) {
-	return lifecycle.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
+	found, err := lifecycle.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
+	if err == nil && !who(r.Context()).sees(found.WorkspaceID) {
+		return run.Run{}, hidden("run", r.PathValue("run"))
+	}
+	return found, err
 }
 
 func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) handler {
@@ -37,23 +40,6 @@ func (s *server) change(do func(*http.Request, run.Run, api.Message) (run.Run, e
 		changed, err := withBody(func(r *http.Request, m api.Message) (run.Run, error) { return do(r, found, m) })(r)
 		return changed.Log, err
 	})
-}
-
-func (s *server) submit(r *http.Request, in api.Submission) (run.Log, error) {
-	if in.Request.RunID != "" {
-		return run.Log{}, run.Invalidf("runId is set by the server alone: leave it out")
-	}
-	if err := cmp.Or(in.Request.Validate(), s.Runner.Fit()); err != nil {
-		return run.Log{}, err
-	}
-	for _, repo := range in.Request.Repos {
-		repo.Ref = cmp.Or(repo.Ref, in.Request.Ref)
-		if err := worktree.Check(r.Context(), repo); err != nil {
-			return run.Log{}, err
-		}
-	}
-	accepted, err := s.Runs.Accept(r.Context(), in.Request, caller(r, in.Caller))
-	return accepted.Log, err
 }
 
 func (s *server) show(_ *http.Request, found run.Run) (run.Log, error) { return found.Log, nil }
@@ -146,7 +132,7 @@ func (s *server) resolve(r *http.Request, in api.Filter) (filter store.RunFilter
 		}
 	}
 	place, err := s.locate(r.Context(), in.Scope)
-	filter = store.RunFilter{Status: in.Status, Family: in.Family, AgentID: place.agent.ID, SpaceID: place.space.ID}
+	filter = store.RunFilter{WorkspaceID: place.workspace.ID, Status: in.Status, Family: in.Family, AgentID: place.agent.ID, SpaceID: place.space.ID}
 	if in.Since != 0 {
 		filter.Since = time.Now().Add(-time.Duration(in.Since))
 	}

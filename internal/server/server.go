@@ -2,14 +2,12 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/api"
@@ -47,16 +45,13 @@ type server struct {
 // New returns the handler of every route.
 func New(config Config) http.Handler {
 	s := &server{Config: config}
-	v1 := http.NewServeMux()
-	for pattern, handle := range s.routes() {
-		v1.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := handle(w, r); err != nil {
-				fail(w, r, err)
-			}
-		})
-	}
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", s.requireToken(v1))
+	for pattern, handle := range s.ownerRoutes() {
+		mux.Handle(pattern, s.admit(false, handle))
+	}
+	for pattern, handle := range s.memberRoutes() {
+		mux.Handle(pattern, s.admit(true, handle))
+	}
 	mux.HandleFunc("GET /login", s.login)
 	if ui := s.Engine.UI(); ui != nil {
 		mux.Handle(engine.UIPath, s.requireCookie(ui))
@@ -65,48 +60,6 @@ func New(config Config) http.Handler {
 }
 
 type handler func(http.ResponseWriter, *http.Request) error
-
-func (s *server) routes() map[string]handler {
-	return map[string]handler{
-		"GET /v1/status":    reply(s.status),
-		"GET /v1/checks":    reply(s.checks),
-		"GET /v1/env":       reply(s.exports),
-		"POST /v1/links":    reply(s.link),
-		"POST /v1/shutdown": reply(s.shutdown),
-
-		"POST /v1/runs":                    reply(withBody(s.submit)),
-		"GET /v1/runs":                     reply(s.list),
-		"POST /v1/retries":                 reply(withBody(s.retryFailed)),
-		"GET /v1/runs/{run}":               onRun(s, s.show),
-		"GET /v1/runs/{run}/result":        onRun(s, s.result),
-		"GET /v1/runs/{run}/lineage":       onRun(s, s.lineage),
-		"GET /v1/runs/{run}/prompt":        onRun(s, s.prompt),
-		"GET /v1/runs/{run}/work":          onRun(s, s.work),
-		"GET /v1/runs/{run}/events":        s.events,
-		"GET /v1/runs/{run}/diff":          s.diff,
-		"GET /v1/runs/{run}/bundle":        s.bundle,
-		"POST /v1/runs/{run}/stop":         s.change(s.stop),
-		"POST /v1/runs/{run}/pause":        s.change(s.pause),
-		"POST /v1/runs/{run}/resume":       s.change(s.resume),
-		"POST /v1/runs/{run}/steer":        s.change(s.steer),
-		"POST /v1/runs/{run}/retry":        s.change(s.retry),
-		"POST /v1/runs/{run}/approve-plan": s.change(s.approvePlan),
-
-		"GET /v1/spaces":                    reply(s.spaces),
-		"GET /v1/spaces/{space}":            reply(s.space),
-		"DELETE /v1/spaces/{space}":         reply(s.deleteSpace),
-		"POST /v1/spaces/{space}/take-over": reply(s.takeOver),
-		"POST /v1/spaces/{space}/hand-back": reply(withBody(s.handBack)),
-		"GET /v1/spaces/{space}/shell":      s.shell,
-
-		"GET /v1/approvals":             reply(s.approvals),
-		"GET /v1/approvals/{approval}":  reply(s.approval),
-		"POST /v1/approvals/{approval}": reply(withBody(s.settle)),
-		"GET /v1/rules":                 reply(s.rules),
-		"POST /v1/rules":                reply(withBody(s.changeRule)),
-		"POST /v1/rules/explain":        reply(withBody(s.explain)),
-	}
-}
 
 // reply answers with the JSON of what do returns.
 func reply[Out any](do func(*http.Request) (Out, error)) handler {
@@ -136,7 +89,12 @@ func withBody[In, Out any](do func(*http.Request, In) (Out, error)) func(*http.R
 func fail(w http.ResponseWriter, r *http.Request, err error) {
 	status, message := http.StatusInternalServerError, err.Error()
 	_, invalid := errors.AsType[*run.InvalidError](err)
+	_, denied := errors.AsType[forbidden](err)
 	switch {
+	case errors.Is(err, errUnauthorized):
+		status = http.StatusUnauthorized
+	case denied:
+		status = http.StatusForbidden
 	case invalid:
 		status = http.StatusBadRequest
 	case errors.Is(err, store.ErrNotFound):
@@ -149,21 +107,7 @@ func fail(w http.ResponseWriter, r *http.Request, err error) {
 		slog.Warn("a request failed", "route", r.Pattern, "error", err)
 		message += " (`dispatch doctor` checks the server)"
 	}
-	refuse(w, status, message)
-}
-
-func refuse(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(api.Error{Message: message})
-}
-
-// user is the name under which the request acts.
-func user(r *http.Request) string {
-	name, _ := url.QueryUnescape(r.Header.Get(api.UserHeader))
-	return cmp.Or(run.Headline(name, 80), "the owner")
-}
-
-func caller(r *http.Request, c api.Caller) lifecycle.Caller {
-	return lifecycle.Caller{Name: user(r), Keys: c.Keys, CoAuthor: c.CoAuthor, Attached: c.Attached}
 }

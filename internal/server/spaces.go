@@ -10,35 +10,37 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func scope(r *http.Request) api.Scope {
-	return api.Scope{Workspace: r.FormValue("workspace"), Agent: r.FormValue("agent"), Space: r.FormValue("space")}
+func (s *server) spaces(r *http.Request, p place) ([]run.Space, error) {
+	repo := r.FormValue("repo")
+	if sources, err := lifecycle.Sources(p.workspace, run.Request{Repos: []run.Source{{Location: repo}}}); err == nil {
+		repo = sources[0].Location
+	}
+	return s.DB.Spaces(r.Context(), p.workspace.ID, repo, 1000)
 }
 
-// place is what a Scope names. What it leaves out is zero.
-type place struct {
-	workspace run.Workspace
-	agent     run.Agent
-	space     run.Space
+func (s *server) repos(_ *http.Request, p place) ([]string, error) {
+	names := []string{}
+	for _, linked := range p.workspace.Repos {
+		names = append(names, linked.Name)
+	}
+	return names, nil
 }
 
-func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err error) {
-	p.workspace, err = lifecycle.FindWorkspace(ctx, s.DB.Reader, scope.Workspace)
-	if err == nil && scope.Agent != "" {
-		p.agent, err = lifecycle.FindAgent(ctx, s.DB.Reader, p.workspace.ID, scope.Agent)
+// refresh makes a space's worktrees anew from their sources, and returns what the conversation is told.
+func (s *server) refresh(r *http.Request) (report string, err error) {
+	ctx := r.Context()
+	space, err := s.localSpace(r)
+	if err != nil || space.Host == "" {
+		return "", err
 	}
-	if err == nil && scope.Space != "" {
-		p.space, err = lifecycle.FindSpace(ctx, s.DB.Reader, p.workspace.ID, scope.Space)
+	if err := s.ensureSaved(ctx, space); err != nil {
+		return "", err
 	}
-	return p, err
-}
-
-func (s *server) spaces(r *http.Request) ([]run.Space, error) {
-	const limit = 1000
-	p, err := s.locate(r.Context(), scope(r))
-	if err != nil {
-		return nil, err
-	}
-	return s.DB.Spaces(r.Context(), p.workspace.ID, r.FormValue("repo"), limit)
+	err = s.Runs.Hold(ctx, space.ID, user(r), func() (string, error) {
+		report, err = s.Runner.Refresh(ctx, space, who(ctx).ID)
+		return report, err
+	})
+	return report, err
 }
 
 func (s *server) space(r *http.Request) (run.Space, error) {

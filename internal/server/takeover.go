@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -19,7 +20,7 @@ import (
 )
 
 func (s *server) takeOver(r *http.Request) (run.Space, error) {
-	space, err := s.localSpace(r)
+	space, err := s.ownSpace(r)
 	if err == nil {
 		space, err = s.Runs.TakeOver(r.Context(), space.ID, user(r))
 	}
@@ -29,8 +30,21 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 	return space, s.Runner.MarkTakeOver(r.Context(), space)
 }
 
-func (s *server) heldSpace(r *http.Request) (run.Space, error) {
+// ownSpace is a local space that no run of somebody else's holds.
+func (s *server) ownSpace(r *http.Request) (run.Space, error) {
 	space, err := s.localSpace(r)
+	if err != nil {
+		return space, err
+	}
+	live, err := s.DB.Holder(r.Context(), space.ID)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && who(r.Context()).answersFor(live)) {
+		return space, nil
+	}
+	return space, cmp.Or[error](err, forbidden("a run of somebody else's has the space: wait for it to end"))
+}
+
+func (s *server) heldSpace(r *http.Request) (run.Space, error) {
+	space, err := s.ownSpace(r)
 	if err == nil && space.TakeOver == nil {
 		err = run.Invalidf("nobody has taken the space %s over: `dispatch takeover` does", space.Name)
 	}
@@ -59,6 +73,9 @@ func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 	ctx, end := context.WithCancel(r.Context())
 	defer end()
 	human := run.GitIdentity{Name: r.FormValue("name"), Email: r.FormValue("email")}
+	if member := who(ctx).CoAuthor(); member != nil {
+		human = *member
+	}
 	cmd, err := s.Runner.Shell(ctx, space, human, r.FormValue("term"))
 	if err != nil {
 		return err

@@ -37,6 +37,8 @@ type Spec struct {
 	// folder, which is not the run folder, and the server may re-create the socket at any time.
 	GatewaySocket  string `json:"gatewaySocket"`
 	GatewayAddress string `json:"gatewayAddress"`
+	// Masked is a secret that the agent holds, and that is replaced wherever its output has it.
+	Masked string `json:"masked,omitempty"`
 	// Abandon is how long the agent runs with nobody attached. The default is 24 hours.
 	Abandon time.Duration `json:"abandon"`
 	// Unobserved leaves out the observer of denied writes. They are refused all the same.

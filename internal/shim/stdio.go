@@ -41,16 +41,26 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 	}
 }
 
-func copyStdout(from io.Reader, to *journal) {
-	splitLines(from, maxStdoutLine, func(line []byte, cut int64) {
-		to.hold(Record{Kind: KindStdout, Data: line, Cut: cut})
-	})
+// masking keeps a secret out of the journal, and so out of all that is made from it.
+func masking(secret string, emit func(line []byte, cut int64)) func([]byte, int64) {
+	return func(line []byte, cut int64) {
+		if secret != "" && bytes.Contains(line, []byte(secret)) {
+			line = bytes.ReplaceAll(line, []byte(secret), []byte("[masked]"))
+		}
+		emit(line, cut)
+	}
 }
 
-func copyStderr(from io.Reader, to *journal) {
+func copyStdout(from io.Reader, to *journal, secret string) {
+	splitLines(from, maxStdoutLine, masking(secret, func(line []byte, cut int64) {
+		to.hold(Record{Kind: KindStdout, Data: line, Cut: cut})
+	}))
+}
+
+func copyStderr(from io.Reader, to *journal, secret string) {
 	var total, tailSize, dropped int64
 	var tail []Record
-	splitLines(from, maxStderrLine, func(line []byte, cut int64) {
+	splitLines(from, maxStderrLine, masking(secret, func(line []byte, cut int64) {
 		size := int64(headerSize + len(line))
 		if total += size; total <= maxStderr {
 			to.hold(Record{Kind: KindStderr, Data: line, Cut: cut})
@@ -61,7 +71,7 @@ func copyStderr(from io.Reader, to *journal) {
 			tailSize -= int64(headerSize + len(tail[0].Data))
 			tail, dropped = tail[1:], dropped+1
 		}
-	})
+	}))
 	if dropped > 0 {
 		to.hold(Record{Kind: KindStderr, Data: fmt.Appendf(nil, "[%d lines of stderr were dropped here]", dropped)})
 	}

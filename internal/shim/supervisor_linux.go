@@ -87,8 +87,8 @@ func supervise(dir string, ready *os.File) error {
 	s.begin(Record{Kind: KindStart, PID: s.agent.pid}, ready)
 
 	var output sync.WaitGroup
-	output.Go(func() { copyStdout(s.agent.stdout, s.journal) })
-	output.Go(func() { copyStderr(s.agent.stderr, s.journal) })
+	output.Go(func() { copyStdout(s.agent.stdout, s.journal, s.spec.Masked) })
+	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Masked) })
 	output.Go(func() {
 		for denial := range s.agent.denials {
 			s.journal.hold(Record{Kind: KindDenial, Denial: &denial})

@@ -26,6 +26,8 @@ const (
 	SignalPause  = "pause"
 	SignalResume = "resume"
 	QueryStatus  = "status"
+	// SignalSpawn carries the Card of a subagent to start.
+	SignalSpawn = "spawn"
 )
 
 // The activities.

@@ -26,14 +26,29 @@ func (tx *Tx) RecordCall(ctx context.Context, runID string, call run.ModelCall) 
 	}
 	// A running estimate is replaced by the final count, so only a finished call can mark the run's cost as estimated.
 	call.Usage.Estimated = call.Usage.Estimated && call.Finished
-	r.Usage = r.Add(call.Usage).Sub(before.Usage)
-	if err := tx.PutRun(ctx, r); err != nil {
+	if err := tx.book(ctx, r, call.Usage.Sub(before.Usage)); err != nil {
 		return err
 	}
 	if !call.Finished || r.Closed() || call.Usage.Tokens == (run.Tokens{}) {
 		return nil
 	}
 	return tx.Append(ctx, runID, call.Event())
+}
+
+// book adds usage to a run, and rolls it up into the runs above.
+func (tx *Tx) book(ctx context.Context, r run.Run, usage run.Usage) error {
+	for _, id := range r.Terms.Ancestors {
+		above, err := tx.Run(ctx, id)
+		if err != nil {
+			return err
+		}
+		above.Usage, above.SubagentCostMicros = above.Add(usage), above.SubagentCostMicros+usage.CostMicros
+		if err := tx.PutRun(ctx, above); err != nil {
+			return err
+		}
+	}
+	r.Usage = r.Add(usage)
+	return tx.PutRun(ctx, r)
 }
 
 // Calls lists a run's model calls in the order of their last activity.
@@ -52,25 +67,4 @@ func (r Reader) LimitedUntil(ctx context.Context, credentialID string) (time.Tim
 	var millis int64
 	err := r.db.QueryRowContext(ctx, `SELECT COALESCE(MAX(until), 0) FROM rate_limits WHERE credential_id = $1`, credentialID).Scan(&millis)
 	return time.UnixMilli(millis).UTC(), err
-}
-
-// PutCallerKey keeps a caller's sealed provider key for a chain.
-func (tx *Tx) PutCallerKey(ctx context.Context, chainID, sealed string) error {
-	return tx.exec(ctx, `INSERT INTO caller_keys (chain_id, sealed) VALUES ($1, $2)`, chainID, sealed)
-}
-
-// CallerKey returns a chain's sealed key, or nothing.
-func (r Reader) CallerKey(ctx context.Context, chainID string) (sealed string, err error) {
-	err = r.db.QueryRowContext(ctx, `SELECT COALESCE(MAX(sealed), '') FROM caller_keys WHERE chain_id = $1`, chainID).Scan(&sealed)
-	return sealed, err
-}
-
-// MoveCallerKey hands a chain's key, if it has one, to the chain that takes over its messages.
-func (tx *Tx) MoveCallerKey(ctx context.Context, from, to string) error {
-	return tx.exec(ctx, `UPDATE caller_keys SET chain_id = $2 WHERE chain_id = $1`, from, to)
-}
-
-// DeleteCallerKey forgets a chain's key.
-func (tx *Tx) DeleteCallerKey(ctx context.Context, chainID string) error {
-	return tx.exec(ctx, `DELETE FROM caller_keys WHERE chain_id = $1`, chainID)
 }

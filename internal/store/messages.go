@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"time"
@@ -20,8 +21,8 @@ func (tx *Tx) AddMessage(ctx context.Context, space *run.Space, m run.Message) e
 	if err := tx.indexMessage(ctx, m); err != nil {
 		return err
 	}
-	return tx.exec(ctx, `INSERT INTO messages (id, space_id, seq, turn, chain_id, queued, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		m.ID, m.SpaceID, m.Seq, m.Turn, m.ChainID, m.Queued, jsonOf(&m))
+	return tx.exec(ctx, `INSERT INTO messages (id, space_id, seq, turn, chain_id, queued, listed, doc) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+		m.ID, m.SpaceID, m.Seq, m.Turn, m.ChainID, m.Queued, !m.Unlisted, jsonOf(&m))
 }
 
 // PutMessage writes back a message that has been taken, or handed to another chain.
@@ -55,8 +56,19 @@ func (r Reader) QueuedMessages(ctx context.Context, chainID string) ([]run.Messa
 
 // Conversation returns the last delivered messages of the turns after one and through another, in the order of the turns.
 func (r Reader) Conversation(ctx context.Context, spaceID string, after, through int64, limit int) ([]run.Message, error) {
-	messages, err := docs[run.Message](ctx, r, `SELECT doc FROM messages
-		WHERE space_id = $1 AND turn > $2 AND turn <= $3 AND NOT queued ORDER BY turn DESC, seq DESC LIMIT $4`, spaceID, after, through, limit)
+	// Reading stops once there is more than any window can hold.
+	// The limit is hidden from PostgreSQL's planner, which with no statistics yet would sort the whole space.
+	room := 400_000
+	scan := func(rows *sql.Rows, m *run.Message) error {
+		if room < 0 {
+			return errEnough
+		}
+		err := rows.Scan(jsonOf(m))
+		room -= min(len(m.Text), 100_000) + 40
+		return err
+	}
+	messages, err := rows(ctx, r, scan, `SELECT doc FROM messages
+		WHERE space_id = $1 AND turn > $2 AND turn <= $3 AND listed AND NOT queued ORDER BY turn DESC, seq DESC LIMIT (SELECT CAST($4 AS BIGINT))`, spaceID, after, through, limit)
 	slices.Reverse(messages)
 	return messages, err
 }
@@ -64,7 +76,7 @@ func (r Reader) Conversation(ctx context.Context, spaceID string, after, through
 // MessagesBefore returns the last delivered messages whose seq is below before, oldest first.
 func (r Reader) MessagesBefore(ctx context.Context, spaceID string, before int64, limit int) ([]run.Message, error) {
 	messages, err := docs[run.Message](ctx, r, `SELECT doc FROM messages
-		WHERE space_id = $1 AND seq < $2 AND NOT queued ORDER BY seq DESC LIMIT $3`, spaceID, before, limit)
+		WHERE space_id = $1 AND seq < $2 AND listed AND NOT queued ORDER BY seq DESC LIMIT $3`, spaceID, before, limit)
 	slices.Reverse(messages)
 	return messages, err
 }

@@ -21,6 +21,9 @@ func RunTopic(runID string) Topic { return Topic("run " + runID) }
 // ControlTopic wakes when a chain is stopped, steered, paused or resumed, or an approval of it is settled.
 func ControlTopic(chainID string) Topic { return Topic("control " + chainID) }
 
+// SubagentsTopic wakes when the log of one of a run's subagents changes.
+func SubagentsTopic(runID string) Topic { return Topic("subagents " + runID) }
+
 // QueueTopic wakes when a space's turn may have passed on.
 func QueueTopic(spaceID string) Topic { return Topic("queue " + spaceID) }
 

@@ -24,6 +24,9 @@ func docs[T any](ctx context.Context, r Reader, query string, args ...any) ([]T,
 	return rows(ctx, r, func(rows *sql.Rows, record *T) error { return rows.Scan(jsonOf(record)) }, query, args...)
 }
 
+// errEnough is how a scan ends the reading early.
+var errEnough = errors.New("enough rows")
+
 func rows[T any](ctx context.Context, r Reader, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
 	result, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
@@ -33,7 +36,9 @@ func rows[T any](ctx context.Context, r Reader, scan func(*sql.Rows, *T) error, 
 	records := []T{}
 	for result.Next() {
 		var record T
-		if err := scan(result, &record); err != nil {
+		if err := scan(result, &record); errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
 			return nil, err
 		}
 		records = append(records, record)

@@ -17,6 +17,17 @@ func (tx *Tx) PutRule(ctx context.Context, ownerID string, rule policy.Rule) err
 		ON CONFLICT (owner_id, target) DO UPDATE SET doc = excluded.doc`, ownerID, target(rule), jsonOf(&rule))
 }
 
+// ReplaceRules sets all the rules of a workspace or an agent.
+func (tx *Tx) ReplaceRules(ctx context.Context, ownerID string, rules []policy.Rule) error {
+	err := tx.exec(ctx, `DELETE FROM rules WHERE owner_id = $1`, ownerID)
+	for _, rule := range rules {
+		if err == nil {
+			err = tx.PutRule(ctx, ownerID, rule)
+		}
+	}
+	return err
+}
+
 // DeleteRule removes the rule for the same class or prefix, and reports whether there was one.
 func (tx *Tx) DeleteRule(ctx context.Context, ownerID string, rule policy.Rule) (bool, error) {
 	return tx.changed(ctx, `DELETE FROM rules WHERE owner_id = $1 AND target = $2`, ownerID, target(rule))

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -30,7 +31,17 @@ func (r Reader) LastAttempt(ctx context.Context, chainID string) (run.Run, error
 
 // Holder reads the open run whose turn it is in a space.
 func (r Reader) Holder(ctx context.Context, spaceID string) (run.Run, error) {
-	return doc[run.Run](ctx, r, "open run", `SELECT doc FROM runs WHERE space_id = $1 AND open ORDER BY turn LIMIT 1`, spaceID)
+	return doc[run.Run](ctx, r, "open run", `SELECT doc FROM runs WHERE space_id = $1 AND open AND spawned_by = '' ORDER BY turn LIMIT 1`, spaceID)
+}
+
+// Subagents lists all the attempts of the subagents that a run has spawned, oldest first.
+func (r Reader) Subagents(ctx context.Context, runID string) ([]run.Run, error) {
+	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE spawned_by = $1 ORDER BY created_at, id`, runID)
+}
+
+// OpenSubagents is Subagents for those that have not closed.
+func (r Reader) OpenSubagents(ctx context.Context, runID string) ([]run.Run, error) {
+	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE spawned_by = $1 AND open`, runID)
 }
 
 // OpenRuns lists every run that is pending or running.
@@ -40,40 +51,55 @@ func (r Reader) OpenRuns(ctx context.Context) ([]run.Run, error) {
 
 // RunFilter selects runs. A zero field selects all.
 type RunFilter struct {
-	Status  run.Status
-	Family  run.Family
-	AgentID string
-	SpaceID string
-	Since   time.Time
-	Limit   int
+	WorkspaceID string
+	Status      run.Status
+	Family      run.Family
+	AgentID     string
+	SpaceID     string
+	Since       time.Time
+	Limit       int
 }
 
 // Runs lists runs, newest first.
 func (r Reader) Runs(ctx context.Context, f RunFilter) ([]run.Run, error) {
 	var w where
+	w.add(f.WorkspaceID != "", "workspace_id = ?", f.WorkspaceID)
 	w.add(f.Status != "", "status = ?", f.Status)
 	w.add(f.Family != "", "family = ?", f.Family)
 	w.add(f.AgentID != "", "agent_id = ?", f.AgentID)
 	w.add(f.SpaceID != "", "space_id = ?", f.SpaceID)
-	w.add(!f.Since.IsZero(), "created_at >= ?", f.Since.UnixMilli())
+	w.add(!f.Since.IsZero(), "created_at >= ?", f.Since.UnixMicro())
 	return docs[run.Run](ctx, r, fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC LIMIT %d`, &w, f.Limit), w.args...)
 }
 
 // AddRun stores a new, pending run.
 func (tx *Tx) AddRun(ctx context.Context, r run.Run) error {
-	return tx.exec(ctx, `INSERT INTO runs (id, space_id, agent_id, chain_id, turn, attempt, open, status, family, created_at, doc)
-		VALUES ($1, $2, $3, $4, $5, $6, TRUE, $7, '', $8, $9)`,
-		r.ID, r.SpaceID, r.AgentID, r.ChainID, r.Turn, r.Attempt, r.Status, r.CreatedAt.UnixMilli(), jsonOf(&r))
+	return tx.exec(ctx, `INSERT INTO runs (id, workspace_id, space_id, agent_id, spawned_by, chain_id, turn, attempt, open, status, family, created_at, doc)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, TRUE, $9, '', $10, $11)`,
+		r.ID, r.WorkspaceID, r.SpaceID, r.AgentID, r.SpawnedBy, r.ChainID, r.Turn, r.Attempt, r.Status, r.CreatedAt.UnixMicro(), jsonOf(&r))
 }
 
 // LockRun reads a run, and keeps other transactions from changing it until this one ends.
+// The runs above a subagent are locked before it, so that all who touch a family take its locks in one order.
 func (tx *Tx) LockRun(ctx context.Context, id string) (run.Run, error) {
-	return doc[run.Run](ctx, tx.Reader, "run "+id, `SELECT doc FROM runs WHERE id = $1`+tx.forUpdate(), id)
+	r, err := tx.Run(ctx, id)
+	if !tx.postgres {
+		return r, err
+	}
+	for _, id := range slices.Concat(r.Terms.Ancestors, []string{id}) {
+		if err == nil {
+			r, err = doc[run.Run](ctx, tx.Reader, "run "+id, `SELECT doc FROM runs WHERE id = $1`+tx.forUpdate(), id)
+		}
+	}
+	return r, err
 }
 
 // PutRun writes back a locked run.
 func (tx *Tx) PutRun(ctx context.Context, r run.Run) error {
 	tx.Notify(RunTopic(r.ID))
+	if r.Subagent() {
+		tx.Notify(SubagentsTopic(r.SpawnedBy))
+	}
 	return tx.exec(ctx, `UPDATE runs SET open = $2, status = $3, family = $4, doc = $5 WHERE id = $1`,
 		r.ID, !r.Closed(), r.Status, r.ErrorFamily, jsonOf(&r))
 }

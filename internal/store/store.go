@@ -16,6 +16,8 @@ import (
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 	_ "modernc.org/sqlite" // the SQLite driver
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 //go:embed migrations/*.sql
@@ -136,6 +138,7 @@ type Tx struct {
 	tx       *sql.Tx
 	postgres bool
 	topics   []Topic
+	notices  []run.Notice
 }
 
 // Write runs change in a transaction, and wakes the watchers of what it touched once that has committed.
@@ -147,6 +150,9 @@ func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
 	defer raw.Rollback() //nolint:errcheck // it fails only after a commit
 	tx := &Tx{Reader: Reader{raw}, tx: raw, postgres: s.readers == s.writer}
 	if err := change(tx); err != nil {
+		return err
+	}
+	if err := tx.flush(ctx); err != nil {
 		return err
 	}
 	if err := tx.broadcast(ctx); err != nil {

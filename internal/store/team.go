@@ -28,6 +28,21 @@ func (r Reader) Workspace(ctx context.Context, name string) (run.Workspace, erro
 	return doc[run.Workspace](ctx, r, fmt.Sprintf("workspace %q", name), `SELECT doc FROM workspaces WHERE id = $1 OR name = $1`, folded(name))
 }
 
+// Workspaces lists all workspaces by name.
+func (r Reader) Workspaces(ctx context.Context) ([]run.Workspace, error) {
+	return docs[run.Workspace](ctx, r, `SELECT doc FROM workspaces ORDER BY name`)
+}
+
+// LockWorkspace reads a workspace by name, and keeps other transactions from changing its team until this one ends.
+func (tx *Tx) LockWorkspace(ctx context.Context, name string) (run.Workspace, error) {
+	return doc[run.Workspace](ctx, tx.Reader, "workspace", `SELECT doc FROM workspaces WHERE name = $1`+tx.forUpdate(), folded(name))
+}
+
+// PutWorkspace adds or replaces a workspace.
+func (tx *Tx) PutWorkspace(ctx context.Context, w run.Workspace) error {
+	return tx.exec(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc`, w.ID, folded(w.Name), jsonOf(&w))
+}
+
 // Agent finds an agent of a workspace by id, or by name in any letter case.
 func (r Reader) Agent(ctx context.Context, workspaceID, name string) (run.Agent, error) {
 	return doc[run.Agent](ctx, r, fmt.Sprintf("agent %q", name),

@@ -12,19 +12,24 @@ import (
 
 	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 type page struct {
-	Before int64 `json:"before,omitempty" jsonschema:"read the messages before this number; leave it out for the newest"`
-	Limit  int   `json:"limit,omitempty" jsonschema:"how many messages: 20 unless given, 100 at most"`
+	Before int64  `json:"before,omitempty" jsonschema:"read the messages before this number; leave it out for the newest"`
+	Query  string `json:"query,omitempty" jsonschema:"find the messages about this, in place of paging"`
+	Limit  int    `json:"limit,omitempty" jsonschema:"how many messages: 20 unless given, 100 at most"`
 }
 
 func (t toolbox) getMessages(ctx context.Context, p page) (string, error) {
 	const maxPageBytes = 60_000
-	messages, err := t.db.MessagesBefore(ctx, t.run.SpaceID, cmp.Or(p.Before, math.MaxInt64), min(cmp.Or(max(p.Limit, 0), 20), 100))
+	before, limit := cmp.Or(p.Before, math.MaxInt64), min(cmp.Or(max(p.Limit, 0), 20), 100)
+	messages, err := t.db.MessagesBefore(ctx, t.Run.SpaceID, before, limit)
+	if p.Query != "" {
+		messages, err = t.Recall.Messages(ctx, t.Run.SpaceID, before, p.Query, limit)
+		slices.Reverse(messages) // the best are kept if not all fit
+	}
 	if err != nil || len(messages) == 0 {
-		return "There are no earlier messages.", err
+		return "There are no such messages.", err
 	}
 	var entries []string
 	size := 0
@@ -35,7 +40,7 @@ func (t toolbox) getMessages(ctx context.Context, p page) (string, error) {
 		}
 		entries = append(entries, entry)
 	}
-	if oldest := messages[len(messages)-len(entries)].Seq; oldest > 1 {
+	if oldest := messages[len(messages)-len(entries)].Seq; oldest > 1 && p.Query == "" {
 		entries = append(entries, fmt.Sprintf("(For earlier messages, pass before=%d.)", oldest))
 	}
 	slices.Reverse(entries)
@@ -51,11 +56,7 @@ func (t toolbox) askUser(ctx context.Context, q question) (string, error) {
 	if strings.TrimSpace(q.Question) == "" {
 		return "", errors.New("the question is empty")
 	}
-	var a run.Approval
-	err := t.db.Await(ctx, func() (settled bool, err error) {
-		a, err = approval.Ask(ctx, t.db, t.run.ID, "question "+q.Question, run.Approval{Text: q.Question, Options: q.Options})
-		return a.State != run.ApprovalPending, err
-	}, store.ControlTopic(t.run.ChainID))
+	a, err := approval.Await(ctx, t.db, t.Run, "question "+q.Question, run.Approval{Text: q.Question, Options: q.Options})
 	if a.State != run.ApprovalGranted {
 		return "There is no answer: " + cmp.Or(a.Answer, "the human declined") + ". Decide by yourself, and say what you assumed.", err
 	}

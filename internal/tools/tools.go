@@ -7,9 +7,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/forge"
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/recall"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -17,23 +22,33 @@ import (
 // maxRequestBytes keeps a run's deliverables well inside a Temporal payload.
 const maxRequestBytes = 256 << 10
 
+// Config is one run, and what its tools work with.
+type Config struct {
+	Run    run.Run
+	Runs   *lifecycle.Service
+	Recall *recall.Service
+	Forge  *forge.Service
+	Guard  *approval.Guard
+}
+
 type toolbox struct {
-	db  *store.Store
-	run run.Run
+	Config
+	db *store.Store
 }
 
 var schemas = mcp.NewSchemaCache()
 
 // Handler serves the tools that the run has. With ?reserved=NAME, for an agent that
 // keeps that name for a tool of its own, that tool is served as dispatch_NAME.
-func Handler(db *store.Store, r run.Run) http.Handler {
-	handler := mcp.NewStreamableHTTPHandler(toolbox{db, r}.server, &mcp.StreamableHTTPOptions{Stateless: true})
+func Handler(config Config) http.Handler {
+	handler := mcp.NewStreamableHTTPHandler(toolbox{config, config.Runs.DB}.server, &mcp.StreamableHTTPOptions{Stateless: true})
 	return http.MaxBytesHandler(keepAlive(handler, keepAliveInterval), maxRequestBytes)
 }
 
 func (t toolbox) server(request *http.Request) *mcp.Server {
 	s := mcp.NewServer(&mcp.Implementation{Name: "dispatch", Version: "1"}, &mcp.ServerOptions{SchemaCache: schemas})
-	for _, name := range t.run.ServerTools() {
+	s.AddReceivingMiddleware(t.guarded)
+	for _, name := range t.Run.ServerTools() {
 		tool := &mcp.Tool{Name: name}
 		if name == request.URL.Query().Get("reserved") {
 			tool.Name = "dispatch_" + name
@@ -41,6 +56,18 @@ func (t toolbox) server(request *http.Request) *mcp.Server {
 		switch name {
 		case run.ToolGetMessages:
 			add(s, tool, t.getMessages, "Read this conversation's messages, a page at a time, from the newest backwards.")
+		case run.ToolSearchMemory:
+			add(s, tool, t.searchMemory, "Search the facts that people and agents have recorded about this workspace.")
+		case run.ToolRemember:
+			add(s, tool, t.remember, "Record a lasting fact about this workspace, such as a convention or a decision, for every later run.")
+		case run.ToolGetSkill:
+			add(s, tool, t.getSkill, "Read the instructions of one of your skills.")
+		case run.ToolTask:
+			// Agents run calls side by side only if they are marked so. Those that write wait for each other here.
+			tool.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: true}
+			add(s, tool, t.task, "Give a job to a subagent in your worktree, and wait for its report. Several calls in one reply run side by side.")
+		case run.ToolCreatePullRequest:
+			add(s, tool, t.createPullRequest, "Open a pull request for a branch that you have pushed. If one is open for it already, that one is returned.")
 		case run.ToolAskUser:
 			add(s, tool, t.askUser, "Ask the human a question and wait for the answer. If nobody is there, you are told so at once.")
 		case run.ToolSubmitPlan:
@@ -65,6 +92,33 @@ func add[In any](s *mcp.Server, tool *mcp.Tool, call func(context.Context, In) (
 	})
 }
 
+// guarded puts each call to the policy. An agent can reach this server without passing the driver's gate.
+func (t toolbox) guarded(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		if call, ok := request.(*mcp.CallToolRequest); ok {
+			ctx = context.WithValue(ctx, requestKey{}, call.Params)
+			action := run.Action{Kind: run.ActionServer, Tool: strings.TrimPrefix(call.Params.Name, "dispatch_"), Command: string(call.Params.Arguments)}
+			if err := t.Guard.Permit(ctx, approval.Request{Key: "tool " + action.Tool + action.Command, Action: action}); err != nil {
+				return result("", err), nil
+			}
+		}
+		return next(ctx, method, request)
+	}
+}
+
+type requestKey struct{}
+
+// callKey is the same when an agent sends a call again: the agent's own id for the call or, if it gives none, the arguments.
+func callKey(ctx context.Context) string {
+	params := ctx.Value(requestKey{}).(*mcp.CallToolParamsRaw)
+	for _, name := range []string{"dispatch/callId", "claudecode/toolUseId"} {
+		if id, ok := params.Meta[name].(string); ok && id != "" {
+			return params.Name + " " + id
+		}
+	}
+	return params.Name + " " + string(params.Arguments)
+}
+
 func result(text string, err error) *mcp.CallToolResult {
 	if err != nil {
 		text = err.Error()
@@ -75,7 +129,7 @@ func result(text string, err error) *mcp.CallToolResult {
 // deliver changes the deliverables of a run that is still open.
 func (t toolbox) deliver(ctx context.Context, change func(*run.Deliverables) error) error {
 	return t.db.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.LockRun(ctx, t.run.ID)
+		r, err := tx.LockRun(ctx, t.Run.ID)
 		if err != nil {
 			return err
 		}

@@ -35,6 +35,7 @@ CREATE TABLE messages (
     turn     BIGINT NOT NULL,
     chain_id TEXT NOT NULL,
     queued   BOOLEAN NOT NULL,
+    listed   BOOLEAN NOT NULL,
     doc      TEXT NOT NULL,
     UNIQUE (space_id, seq)
 );
@@ -43,7 +44,7 @@ CREATE INDEX messages_queued ON messages (chain_id, seq) WHERE queued;
 
 CREATE TABLE sessions (
     space_id TEXT NOT NULL REFERENCES spaces,
-    agent_id TEXT NOT NULL,
+    agent_id TEXT NOT NULL, -- or a subagent's chain
     doc      TEXT NOT NULL,
     PRIMARY KEY (space_id, agent_id)
 );
@@ -51,19 +52,22 @@ CREATE TABLE sessions (
 CREATE TABLE runs (
     id             TEXT PRIMARY KEY,
     space_id       TEXT NOT NULL REFERENCES spaces,
+    workspace_id   TEXT NOT NULL,
     agent_id       TEXT NOT NULL,
+    spawned_by     TEXT NOT NULL,
     chain_id       TEXT NOT NULL,
     turn           BIGINT NOT NULL,
     attempt        INTEGER NOT NULL,
     open           BOOLEAN NOT NULL,
     status         TEXT NOT NULL,
     family         TEXT NOT NULL,
-    created_at     BIGINT NOT NULL,
+    created_at     BIGINT NOT NULL, -- microseconds
     last_seq       BIGINT NOT NULL DEFAULT 0,
     journal_offset BIGINT NOT NULL DEFAULT 0,
     doc            TEXT NOT NULL
 );
-CREATE INDEX runs_by_time ON runs (created_at);
+CREATE INDEX runs_by_time ON runs (workspace_id, created_at);
+CREATE INDEX runs_by_parent ON runs (spawned_by, created_at);
 CREATE INDEX runs_by_space ON runs (space_id, turn, attempt);
 CREATE INDEX runs_by_agent ON runs (agent_id, created_at);
 CREATE INDEX runs_by_chain ON runs (chain_id, attempt);
@@ -101,12 +105,49 @@ CREATE TABLE caller_keys (
     sealed   TEXT NOT NULL
 );
 
-CREATE TABLE outbox (
-    run_id     TEXT NOT NULL REFERENCES runs,
-    kind       TEXT NOT NULL,
-    created_at BIGINT NOT NULL,
-    PRIMARY KEY (run_id, kind)
+CREATE TABLE members (
+    id         TEXT PRIMARY KEY,
+    name       TEXT NOT NULL UNIQUE,
+    token_hash TEXT NOT NULL UNIQUE,
+    doc        TEXT NOT NULL
 );
+
+CREATE TABLE credentials (
+    name         TEXT PRIMARY KEY,
+    sealed       TEXT NOT NULL,
+    leased_until BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE forge_tokens (
+    run_id TEXT NOT NULL,
+    sealed TEXT PRIMARY KEY
+);
+
+CREATE TABLE outbox (
+    id         TEXT PRIMARY KEY,
+    created_at BIGINT NOT NULL, -- nanoseconds, to keep the order within a transaction
+    doc        TEXT NOT NULL
+);
+
+CREATE TABLE feed_heads (
+    workspace_id TEXT PRIMARY KEY,
+    seq          BIGINT NOT NULL
+);
+
+CREATE TABLE feed (
+    workspace_id TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    doc          TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, seq)
+);
+
+CREATE TABLE incidents (
+    id           TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL,
+    created_at   BIGINT NOT NULL,
+    doc          TEXT NOT NULL
+);
+CREATE INDEX incidents_by_time ON incidents (workspace_id, created_at);
 
 CREATE TABLE approvals (
     id         TEXT PRIMARY KEY,

@@ -20,16 +20,6 @@ import (
 
 const linkLife = 10 * time.Minute
 
-func (s *server) requireToken(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.Token)) {
-			refuse(w, http.StatusUnauthorized, "the token is missing or wrong: DISPATCH_TOKEN must hold the content of the file `token` in the server's data folder")
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
 // cookie opens the Temporal UI, and nothing else. Browsers share cookies among a host's ports, so its name is this installation's own.
 func (s *server) cookie() *http.Cookie {
 	mac := hmac.New(sha256.New, []byte(s.Token))
@@ -92,7 +82,11 @@ func (s *server) link(r *http.Request) (api.Link, error) {
 		}
 		page = append(page, url.PathEscape(found.WorkflowID))
 	}
-	return api.Link{URL: "http://" + r.Host + "/login?code=" + s.codes.issue(strings.Join(page, "/"))}, nil
+	scheme := "http://"
+	if r.TLS != nil {
+		scheme = "https://"
+	}
+	return api.Link{URL: scheme + r.Host + "/login?code=" + s.codes.issue(strings.Join(page, "/"))}, nil
 }
 
 func (s *server) login(w http.ResponseWriter, r *http.Request) {
@@ -101,6 +95,8 @@ func (s *server) login(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "This link has been used, or has expired. Run `dispatch ui` for a new one.", http.StatusUnauthorized)
 		return
 	}
-	http.SetCookie(w, s.cookie())
+	cookie := s.cookie()
+	cookie.Secure = r.TLS != nil
+	http.SetCookie(w, cookie)
 	http.Redirect(w, r, page, http.StatusSeeOther)
 }

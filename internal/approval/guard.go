@@ -1,0 +1,122 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/dispatch/dispatch/internal/policy"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Guard is one run's policy, for both layers that see an action: the driver, which reads a tool call,
+// and the gateway, which sees what that call really does. It has one action ask once.
+type Guard struct {
+	DB  *store.Store
+	Run run.Run
+	// Place is the run's, without the rules, which are read anew for each decision.
+	Place policy.Context
+	// Enforced are the classes that can only happen through the gateway.
+	Enforced []policy.Class
+
+	mu sync.Mutex
+	// covered are the classes of the tool call under way, if a human approved it.
+	covered []policy.Class
+}
+
+func (g *Guard) context(ctx context.Context, action run.Action) (place policy.Context, err error) {
+	if place = g.Place; action.Kind == run.ActionServer && slices.Contains(g.Run.RequiredTools(), action.Tool) {
+		place.Required = action.Tool
+	}
+	place.Rules, err = g.DB.Rules(ctx, g.Run.WorkspaceID, g.Run.AgentID, g.Run.SpaceID)
+	return place, err
+}
+
+// Decide judges a tool call. What the gateway will ask about anyway, knowing more, is let through to there.
+func (g *Guard) Decide(ctx context.Context, action run.Action) (policy.Decision, error) {
+	place, err := g.context(ctx, action)
+	decision := policy.Decide(place, action)
+	if err != nil || decision.Effect != policy.Prompt {
+		return decision, err
+	}
+	if present, err := answerable(ctx, g.DB.Reader, g.Run); err != nil || !present {
+		return decision, err
+	}
+	if action.Kind == run.ActionServer {
+		return policy.Decision{Effect: policy.Allow}, nil
+	}
+	place.Rules = slices.DeleteFunc(place.Rules, func(rule policy.Rule) bool { return slices.Contains(g.Enforced, rule.Class) })
+	for _, class := range g.Enforced {
+		place.Rules = append(place.Rules, policy.Rule{Scope: policy.ScopeWorkspace, Class: class, Effect: policy.Allow})
+	}
+	if policy.Decide(place, action).Effect == policy.Allow {
+		decision.Effect = policy.Allow
+	}
+	return decision, nil
+}
+
+// Cover notes the classes of a tool call that a human has just approved, or with none, that another call has begun.
+func (g *Guard) Cover(classes []policy.Class) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.covered = slices.Clone(classes)
+}
+
+// uncover reports whether a class was covered. One approval covers one action.
+func (g *Guard) uncover(class policy.Class) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	covered := slices.Contains(g.covered, class)
+	g.covered = slices.DeleteFunc(g.covered, func(c policy.Class) bool { return c == class })
+	return covered
+}
+
+// Request is an action that has reached the gateway.
+type Request struct {
+	// Key is the same when the action is tried again, so that it is not asked about twice.
+	Key    string
+	Action run.Action
+	// Class, if set, is what is judged, in place of the action.
+	Class policy.Class
+	// Drastic is set for what an approved command line does not speak for, such as a push that turns out to be forced.
+	Drastic bool
+}
+
+// Permit returns nil once the action may happen, or else why it may not. That goes into the run's log.
+func (g *Guard) Permit(ctx context.Context, request Request) error {
+	place, err := g.context(ctx, request.Action)
+	if err != nil {
+		return err
+	}
+	decision := policy.Decide(place, request.Action)
+	if request.Class != "" {
+		decision = policy.DecideClass(place, request.Class)
+	}
+	if decision.Effect == policy.Allow || (decision.Effect == policy.Prompt && g.uncover(request.Class) && !request.Drastic) {
+		return nil
+	}
+	reason := decision.Reason()
+	if decision.Effect == policy.Prompt {
+		a, err := Await(ctx, g.DB, g.Run, request.Key, run.Approval{Action: &request.Action, Text: reason})
+		if err != nil || a.State == run.ApprovalGranted {
+			return err
+		}
+		reason = a.Refusal()
+	}
+	denied := run.Denied(request.Action, reason)
+	err = g.DB.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, g.Run.ID)
+		// A package manager may ask a thousand times for what was refused once.
+		if err != nil || r.Closed() || len(r.Refusals) >= run.MaxDenied || slices.Contains(r.Refusals, denied) {
+			return err
+		}
+		r.Refusals, r.DeniedActions = append(r.Refusals, denied), append(r.DeniedActions, denied)
+		if err := tx.PutRun(ctx, r); err != nil {
+			return err
+		}
+		return tx.Append(ctx, r.ID, denied.Event())
+	})
+	return errors.Join(errors.New(reason), err)
+}

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// report prints a closed run's outcome and, with hint, the next command, and returns its exit status.
+func (a *app) report(l run.Log, hint bool) error {
+	a.out.endLine()
+	id := run.ShortID(l.ID)
+	if text := deliverables(l.Deliverables); text != "" {
+		a.err.line(plain, "\n%s", text)
+	}
+	mark, look := lookOf(l)
+	changed, some := changes(l.Repos...)
+	a.err.line(look, "\n%s %s · %s · %s · %s", mark, l.Outcome(), changed, cost(l.Usage), elapsed(l))
+	if !l.Delivered {
+		a.err.line(plain, "%s\n%s", l.Summary, l.Remedy)
+	}
+	if n := len(l.DeniedActions); n > 0 {
+		a.err.line(yellow, "Denied: %s. `%s show %s` lists them.", plural(n, "tool call"), a.name, id)
+	}
+	if l.SaveError != "" {
+		a.err.line(red, "The work could not be saved, and is still in the space: %s", l.SaveError)
+	}
+	switch {
+	case l.Plan != nil && l.ApprovedAs == "":
+		a.err.line(plain, "Next: %s approve %s", a.name, id)
+	case !hint:
+	case some:
+		a.err.line(plain, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, id)
+	case l.Delivered:
+		a.err.line(plain, "Next: %s run --space %s \"…\"", a.name, quoted(l.SpaceName))
+	}
+	return statusOf(l)
+}
+
+func statusOf(l run.Log) error {
+	switch {
+	case l.Delivered:
+		return nil
+	case l.Status == run.Completed:
+		return exitNotDelivered
+	}
+	return exitFailed
+}
+
+func deliverables(d run.Deliverables) string {
+	var lines []string
+	if d.Plan != nil {
+		lines = append(lines, "Plan: "+d.Plan.String())
+	}
+	if p := d.Proposal; p != nil {
+		lines = append(lines, fmt.Sprintf("Proposal, for %s: %s", run.Dollars(p.BudgetCents*run.MicrosPerCent), p.Goal))
+		for _, ticket := range p.Tickets {
+			ticket.Title = ticket.Role + ": " + ticket.Title
+			lines = append(lines, ticket.String())
+		}
+	}
+	for _, f := range d.Findings {
+		place := f.Path
+		if f.Line > 0 {
+			place += fmt.Sprint(":", f.Line)
+		}
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("[%s] %s (%s)\n  %s", f.Severity, f.Title, cmp.Or(place, "general"), f.Detail)))
+	}
+	for _, url := range d.PullRequests {
+		lines = append(lines, "Pull request: "+url)
+	}
+	if len(d.Output) > 0 {
+		lines = append(lines, "Output: "+string(d.Output))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/team"
+)
+
+// route is a route within the chosen workspace.
+func (a *app) route(segments ...string) string { return a.routeWith(url.Values{}, segments...) }
+
+func (a *app) routeWith(query url.Values, segments ...string) string {
+	query.Set("workspace", a.workspace)
+	return client.Route(query, segments...)
+}
+
+// listing is the route function of a query that takes no arguments.
+func (a *app) listing(segments ...string) func([]string) string {
+	return func([]string) string { return a.route(segments...) }
+}
+
+// list prints a table with a row for each item, or says that there are none.
+func list[T any](a *app, none string, header []string, row func(T) []string) func([]T) {
+	return func(items []T) {
+		if len(items) == 0 {
+			a.err.line(plain, "%s", none)
+			return
+		}
+		rows := [][]string{header}
+		for _, item := range items {
+			rows = append(rows, row(item))
+		}
+		a.out.table(rows)
+	}
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var file string
+	var dryRun bool
+	cmd := command("apply", "Make workspaces, agents, repos, skills and rules as a team file says", func(ctx context.Context, _ []string) error {
+		wanted, err := a.loadTeam(file)
+		if err != nil {
+			return err
+		}
+		if err := a.up(ctx); err != nil {
+			return err
+		}
+		changes, err := client.Post[[]team.Change](ctx, a.api, client.Route(url.Values{"dryRun": {strconv.FormatBool(dryRun)}}, "team"), wanted)
+		if err != nil {
+			return err
+		}
+		for i, change := range changes {
+			if len(wanted) > 1 && (i == 0 || change.Workspace != changes[i-1].Workspace) {
+				a.out.line(bold, "%s:", change.Workspace)
+			}
+			a.out.line(plain, "%s", change)
+		}
+		switch {
+		case len(changes) == 0:
+			a.err.line(plain, "Nothing to change.")
+		case dryRun:
+			a.err.line(plain, "That would be %s. Nothing was changed.", plural(len(changes), "change"))
+		default:
+			a.err.line(plain, "Made %s.", plural(len(changes), "change"))
+		}
+		return nil
+	})
+	cmd.Flags().StringVarP(&file, "file", "f", "", "the team `file`, or - for standard input")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would change")
+	return cmd
+}
+
+func (a *app) loadTeam(path string) (team.Team, error) {
+	source := a.In
+	if path == "" {
+		return nil, run.Invalidf("name the team file with -f; examples/team/team.yaml is one to start from")
+	}
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, run.Invalidf("%v", err)
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, team.MaxFileBytes+1))
+	if err != nil {
+		return nil, run.Invalidf("%v", err)
+	}
+	return team.Load(path, data)
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	return command("export", "Print the workspaces as a team file", func(ctx context.Context, _ []string) error {
+		all, err := client.Get[team.Team](ctx, a.api, "team")
+		if err != nil {
+			return err
+		}
+		if all = slices.DeleteFunc(all, func(w team.Workspace) bool { return a.workspace != "" && !strings.EqualFold(w.Name, a.workspace) }); len(all) == 0 {
+			return run.Invalidf("there is no workspace %q: leave --workspace out to export all", a.workspace)
+		}
+		text, err := team.Export(all)
+		if err == nil {
+			_, err = a.Out.Write(text)
+		}
+		return err
+	})
+}
+
+func (a *app) agentsCommand() *cobra.Command {
+	return query(a, "agents", "List the agents, and what each is doing", a.listing("agents"),
+		list(a, "No agents.", []string{"AGENT", "STATE", "ROLE", "RUNS ON", "LATEST"}, func(p run.Presence) []string {
+			name, latest := p.Name, ""
+			if p.Default {
+				name += " (default)"
+			}
+			if p.Run != nil {
+				latest = run.ShortID(p.Run.ID) + ", " + age(p.Run.CreatedAt) + " ago: " + run.Headline(cmp.Or(labelled("waits for", p.Run.WaitingFor), p.Run.Task), 50)
+			}
+			return []string{name, p.State, run.Headline(p.Role, 30), listed(cmp.Or(string(p.Adapter), string(run.Builtin)), string(p.Model)), latest}
+		}))
+}
+
+func (a *app) memoryCommand() *cobra.Command {
+	show := list(a, "Nothing is recorded.", []string{"ID", "BY", "AGE", "FACT"}, func(m run.Memory) []string {
+		return []string{run.ShortID(m.ID), m.Author, age(m.Time), m.Text}
+	})
+	return parent("memory", "Keep the facts that a workspace's agents should know",
+		query(a, "ls", "List the facts, newest first", a.listing("memory"), show),
+		query(a, "search QUERY...", "Find the facts about something", func(args []string) string {
+			return a.routeWith(url.Values{"query": {strings.Join(args, " ")}}, "memory")
+		}, show),
+		command("add TEXT...", "Record a fact, and print its id", func(ctx context.Context, args []string) error {
+			text, err := a.text(args)
+			if err != nil {
+				return err
+			}
+			memory, err := client.Post[run.Memory](ctx, a.api, a.route("memory"), api.Message{Text: text})
+			if err == nil {
+				a.out.line(plain, "%s", memory.ID)
+			}
+			return err
+		}),
+		command("rm ID", "Forget a fact", func(ctx context.Context, args []string) error {
+			memory, err := client.Delete[run.Memory](ctx, a.api, a.route("memory", args[0]))
+			return a.done(err, "Forgot: %s", run.Headline(memory.Text, 100))
+		}),
+	)
+}
+
+// done reports a success, if err is nil, and returns err.
+func (a *app) done(err error, format string, args ...any) error {
+	if err == nil {
+		a.err.line(plain, format, args...)
+	}
+	return err
+}

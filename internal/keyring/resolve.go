@@ -1,0 +1,80 @@
+package keyring
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Ask is what decides which credentials a run can draw on.
+type Ask struct {
+	Settings run.AdapterSettings
+	// Keys are the caller's. If there are none, those kept under KeysOf stand in.
+	Keys   credential.Set
+	KeysOf string
+	// Named is a stored credential that takes the place of all but the adapter's override.
+	Named string
+}
+
+// Source is one step of the order in which credentials are looked for.
+type Source struct {
+	Name string
+	credential.Set
+}
+
+// Sources lists where credentials come from, the one that wins first.
+func (k *Keyring) Sources(ctx context.Context, db store.Reader, ask Ask) (sources []Source, err error) {
+	override := Source{credential.FromOverride, k.Override(ask.Settings)}
+	stored, err := k.Stored(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	if ask.Named != "" {
+		if stored = slices.DeleteFunc(stored, func(c credential.Credential) bool { return !strings.EqualFold(c.Name, ask.Named) }); len(stored) == 0 {
+			return nil, run.Invalidf("there is no stored credential %q: `dispatch credentials ls` lists them", ask.Named)
+		}
+		return []Source{override, {credential.FromStore, stored}}, nil
+	}
+	if len(ask.Keys) == 0 && ask.KeysOf != "" {
+		ask.Keys, err = k.kept(ctx, db, ask.KeysOf)
+	}
+	return []Source{override, {credential.FromCaller, ask.Keys}, {credential.FromStore, stored}, {credential.FromServer, credential.FromEnv(k.getenv)}}, err
+}
+
+// Override is the credentials among an adapter's variables.
+func (k *Keyring) Override(settings run.AdapterSettings) credential.Set {
+	return credential.FromEnv(func(name string) string { return k.Expand(settings.Env[name]) })
+}
+
+// Expand reads a setting's $NAME from the server's environment. Any other value stands for itself.
+func (k *Keyring) Expand(value string) string {
+	if name, ok := strings.CutPrefix(value, "$"); ok {
+		return k.getenv(strings.Trim(name, "{}"))
+	}
+	return value
+}
+
+// Resolve returns a run's credential, and where it came from. It calls no provider: Current does.
+func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (c credential.Credential, source string, err error) {
+	workspace, err := db.Workspace(ctx, r.WorkspaceID)
+	if err != nil {
+		return c, "", err
+	}
+	sources, err := k.Sources(ctx, db, Ask{Settings: workspace.Adapters[r.Adapter], KeysOf: r.ChainID, Named: r.Terms.Credential})
+	if err != nil {
+		return c, "", err
+	}
+	for _, source := range sources {
+		if c, ok := source.For(r.Choice); ok {
+			return c, strings.TrimSpace(source.Name + " " + c.Name), nil
+		}
+	}
+	if r.Terms.Credential != "" {
+		return c, "", run.Invalidf("the credential %q cannot reach %s on the %s adapter: name another, or choose another model", r.Terms.Credential, r.Model, r.Adapter)
+	}
+	return c, "", credential.Missing(r.Model)
+}

@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/policy"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/team"
+)
+
+// Apply makes the workspaces that a team names as it says, all or none, and returns what that changed, or would.
+func (s *Service) Apply(ctx context.Context, wanted team.Team, dryRun bool) (changes []team.Change, err error) {
+	if err := wanted.Validate(); err != nil {
+		return nil, err
+	}
+	changes = []team.Change{}
+	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+		for _, w := range wanted {
+			var current team.State
+			workspace, err := tx.LockWorkspace(ctx, w.Name)
+			if err == nil {
+				current, err = stateOf(ctx, tx.Reader, workspace)
+			}
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			next, planned := team.Plan(current, w, uuid.NewString)
+			if changes = append(changes, planned...); dryRun || len(planned) == 0 {
+				continue
+			}
+			if err := putState(ctx, tx, next); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return changes, err
+}
+
+// Export returns every workspace as a team file would say it.
+func (s *Service) Export(ctx context.Context) (all team.Team, err error) {
+	workspaces, err := s.DB.Workspaces(ctx)
+	for _, workspace := range workspaces {
+		state, err := stateOf(ctx, s.DB.Reader, workspace)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, team.FromState(state))
+	}
+	return all, err
+}
+
+func stateOf(ctx context.Context, db store.Reader, workspace run.Workspace) (state team.State, err error) {
+	state = team.State{Workspace: workspace, Rules: map[string][]policy.Rule{}}
+	if state.Agents, err = db.Agents(ctx, workspace.ID); err != nil {
+		return state, err
+	}
+	owners := []string{workspace.ID}
+	for _, agent := range state.Agents {
+		owners = append(owners, agent.ID)
+	}
+	for _, owner := range owners {
+		if state.Rules[owner], err = db.Rules(ctx, owner, "", ""); err != nil {
+			return state, err
+		}
+	}
+	return state, nil
+}
+
+func putState(ctx context.Context, tx *store.Tx, state team.State) error {
+	if err := tx.PutWorkspace(ctx, state.Workspace); err != nil {
+		return err
+	}
+	for _, agent := range state.Agents {
+		if err := tx.PutAgent(ctx, agent); err != nil {
+			return err
+		}
+	}
+	for owner, rules := range state.Rules {
+		if err := tx.ReplaceRules(ctx, owner, rules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Team lists a workspace's agents that are not retired.
+func Team(ctx context.Context, db store.Reader, workspaceID string) ([]run.Agent, error) {
+	agents, err := db.Agents(ctx, workspaceID)
+	return slices.DeleteFunc(agents, func(a run.Agent) bool { return a.Retired }), err
+}
+
+// Presence says what each agent of a workspace is doing, going by its runs.
+func (s *Service) Presence(ctx context.Context, workspace run.Workspace) ([]run.Presence, error) {
+	agents, err := Team(ctx, s.DB.Reader, workspace.ID)
+	if err != nil {
+		return nil, err
+	}
+	open, err := s.DB.OpenRuns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []run.Presence
+	for _, agent := range agents {
+		recent, err := s.DB.Runs(ctx, store.RunFilter{AgentID: agent.ID, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		presence := run.PresenceOf(agent, slices.Concat(open, recent), time.Now())
+		presence.Default = agent.ID == workspace.DefaultAgentID
+		all = append(all, presence)
+	}
+	return all, nil
+}

@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// wake is a run that no person asks for at this moment.
+type wake struct {
+	// id follows from the cause, so that one cause wakes an agent once.
+	id      string
+	reason  run.WakeReason
+	agentID string
+	message run.Message
+	request run.Request
+	origin  run.Origin
+}
+
+// wake starts the run in the locked space. One that cannot start is an incident, and no error: nobody is there to be told.
+// started is false then.
+func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, err error) {
+	if _, err := tx.Run(ctx, w.id); !errors.Is(err, store.ErrNotFound) {
+		return err == nil, err
+	}
+	agent, err := tx.Agent(ctx, tx.workspace.ID, w.agentID)
+	if err != nil {
+		return false, err
+	}
+	incident := run.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID}
+	if w.origin.Hops > run.MaxHops {
+		incident.Kind = run.HopLimit
+		incident.Text = fmt.Sprintf("%s was not woken (%s) in the space %s: agents have woken each other %d times with no human between. Send a message to go on.",
+			agent.Name, w.reason, tx.space.Name, run.MaxHops)
+		return false, tx.AddIncident(ctx, incident)
+	}
+	r := fresh(w.id, w.reason)
+	r.Hops = w.origin.Hops
+	caller := Caller{Name: w.message.Author, UserID: w.origin.UserID, CoAuthor: w.origin.CoAuthor, KeysOf: w.origin.KeysOf, Unattended: true, Automatic: true}
+	if err = s.fill(ctx, tx, &r, agent, w.request, caller); agent.Retired {
+		err = run.Invalidf("it is no longer in the team")
+	}
+	if err == nil {
+		err = s.start(ctx, tx, &r, w.message, caller)
+	}
+	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
+		incident.Kind, incident.Text = run.WakeFailed, fmt.Sprintf("%s could not be woken (%s): %s", agent.Name, w.reason, invalid.Message)
+		return false, tx.AddIncident(ctx, incident)
+	}
+	return err == nil, err
+}
+
+// wakeMentioned hands a run's last words to the other agents that they mention.
+func (s *Service) wakeMentioned(ctx context.Context, tx locked, r run.Run, lastWords string) error {
+	agents, err := tx.mentioned(ctx, lastWords)
+	for _, agent := range agents {
+		if err == nil && agent.ID != r.AgentID {
+			_, err = s.wake(ctx, tx, wake{
+				id: run.DerivedID(r.ID, "mention", agent.ID), reason: run.WakeUserMessage, agentID: agent.ID, origin: r.Origin(),
+				message: run.Message{Author: r.AgentName, FromAgent: true, Unlisted: true, Text: lastWords},
+				request: run.Request{PipelineRunID: r.PipelineRunID},
+			})
+		}
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package run
+
+import "time"
+
+// NoticeType is a kind of domain event.
+type NoticeType string
+
+// The domain events.
+const (
+	AgentRunCompleted      NoticeType = "AgentRunCompleted"
+	MessageReceived        NoticeType = "MessageReceived"
+	BudgetThresholdCrossed NoticeType = "BudgetThresholdCrossed"
+	IncidentRecorded       NoticeType = "IncidentRecorded"
+	TicketChanged          NoticeType = "TicketChanged"
+	GoalEnded              NoticeType = "GoalEnded"
+)
+
+// NoticeTypes lists the domain events.
+func NoticeTypes() []NoticeType {
+	return []NoticeType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded}
+}
+
+// Notice is a domain event. It is published once, by the transaction that made it true.
+type Notice struct {
+	Type NoticeType `json:"type"`
+	// Seq counts a workspace's notices from 1, with no gap.
+	Seq         int64     `json:"seq"`
+	Time        time.Time `json:"time"`
+	WorkspaceID string    `json:"workspaceId"`
+	// Text says on one line what happened.
+	Text string `json:"text"`
+
+	AgentName     string `json:"agentName,omitempty"`
+	SpaceID       string `json:"spaceId,omitempty"`
+	RunID         string `json:"runId,omitempty"`
+	MessageID     string `json:"messageId,omitempty"`
+	TicketID      string `json:"ticketId,omitempty"`
+	GoalID        string `json:"goalId,omitempty"`
+	PipelineRunID string `json:"pipelineRunId,omitempty"`
+
+	// These are for AgentRunCompleted. Final is false when a recovery follows.
+	*Verdict
+	Final      *bool `json:"final,omitempty"`
+	CostMicros int64 `json:"costMicros,omitempty"`
+}
+
+// Notice starts a domain event about the run.
+func (l Log) Notice(kind NoticeType, text string) Notice {
+	return Notice{
+		Type: kind, WorkspaceID: l.WorkspaceID, Text: Headline(text, 300),
+		AgentName: l.AgentName, SpaceID: l.SpaceID, RunID: l.ID, TicketID: l.TicketID, PipelineRunID: l.PipelineRunID,
+	}
+}
+
+// IncidentKind is why an Incident was recorded.
+type IncidentKind string
+
+// The kinds of incident.
+const (
+	HopLimit   IncidentKind = "hopLimit"
+	WakeFailed IncidentKind = "wakeFailed"
+	SoftBudget IncidentKind = "budgetSoft"
+	HardBudget IncidentKind = "budgetHard"
+)
+
+// MaxHops bounds a chain of agents that wake agents with no human between.
+const MaxHops = 20
+
+// Incident is something that happened unattended, and that a human should know of.
+type Incident struct {
+	ID          string       `json:"id"`
+	WorkspaceID string       `json:"workspaceId"`
+	Kind        IncidentKind `json:"kind"`
+	AgentName   string       `json:"agentName"`
+	RunID       string       `json:"runId,omitempty"`
+	Text        string       `json:"text"`
+	Time        time.Time    `json:"time"`
+}
+
+// Receipt says what became of a message.
+type Receipt struct {
+	SpaceID   string `json:"spaceId"`
+	SpaceName string `json:"spaceName"`
+	// Runs are those that the message started, and Steered those that take it while they work.
+	Runs    []Log `json:"runs,omitempty"`
+	Steered []Log `json:"steered,omitempty"`
+	// Note is the answer to a command that needs no agent.
+	Note string `json:"note,omitempty"`
+}

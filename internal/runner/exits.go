@@ -1,0 +1,120 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/forge"
+	"github.com/dispatch/dispatch/internal/gateway"
+	"github.com/dispatch/dispatch/internal/gitgate"
+	"github.com/dispatch/dispatch/internal/github"
+	"github.com/dispatch/dispatch/internal/ledger"
+	"github.com/dispatch/dispatch/internal/policy"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/tools"
+)
+
+// exits are all the ways out of one run's sandbox: to its model, our tools, its upstreams and the network.
+type exits struct {
+	ledger  *ledger.Ledger
+	guard   *approval.Guard
+	git     *gitgate.Gate
+	proxy   *egress.Proxy
+	gateway *gateway.Gateway
+}
+
+func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credential.Credential, source string) (e *exits, err error) {
+	e = &exits{ledger: ledger.New(life, h.DB, r), guard: &approval.Guard{DB: h.DB, Run: r, Place: b.place()}}
+	if b.Sandboxed {
+		if e.guard.Enforced = []policy.Class{policy.NetworkEgress}; len(r.Remotes) > 0 {
+			e.guard.Enforced = append(e.guard.Enforced, policy.GitPush)
+		}
+	}
+	if e.git, err = gitgate.New(h.gitConfig(r, b, e.guard)); err != nil {
+		return nil, err
+	}
+	e.proxy = egress.New(egress.Config{
+		Token: b.Launch.Token, Lists: b.Network, Host: h.Network,
+		Permit: func(ctx context.Context, host string) error {
+			return e.guard.Permit(ctx, approval.Request{
+				Key: "host " + host, Class: policy.NetworkEgress, Action: run.Action{Kind: run.ActionFetch, Tool: "the network", Command: host},
+			})
+		},
+		Refused: func(refusal egress.Refusal) { h.recordRefusal(life, r.ID, refusal, b.Sandboxed) },
+	})
+	config := gateway.Config{
+		Socket: h.folder(r.ID).socket(), Token: b.Launch.Token, Prices: h.Prices, Ledger: e.ledger, Log: slog.With("run", r.ID), Git: e.git, Proxy: e.proxy,
+		Tools:    tools.Handler(tools.Config{Run: r, Runs: h.Runs, Recall: h.Recall, Forge: h.Forge, Guard: e.guard}),
+		Upstream: gateway.Upstream{Provider: key.Provider, BaseURL: key.BaseURL, Key: key.Key, OAuth: key.Subscription},
+	}
+	if key.Refresh != nil {
+		config.Upstream.OAuth, config.Upstream.Renew = true, func(ctx context.Context) (string, error) { return h.Keys.Current(ctx, key) }
+	}
+	// A member's own base URL must not lead into the server's network.
+	config.Upstream.PublicOnly = source == credential.FromCaller && key.BaseURL != "" && r.ActingUserID != run.Owner
+	if e.gateway, err = gateway.Open(config); err != nil {
+		return nil, errors.Join(err, e.proxy.Close())
+	}
+	return e, nil
+}
+
+// close returns once every model call is booked, and every token that was minted for one action is revoked.
+func (e *exits) close() error {
+	defer e.git.Close()
+	return errors.Join(e.gateway.Close(), e.proxy.Close())
+}
+
+func gitRepos(r run.Run) (repos []gitgate.Repo) {
+	for _, remote := range r.Remotes {
+		repos = append(repos, gitgate.Repo{Name: remote.Name, Upstream: remote.Upstream})
+	}
+	return repos
+}
+
+func (h *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Config {
+	return gitgate.Config{
+		Repos: gitRepos(r), Dir: h.folder(r.ID).git(), Objects: func(string) []string { return b.Objects },
+		Access: func(ctx context.Context, repo gitgate.Repo, write bool) (gitgate.Access, error) {
+			need := github.Read
+			if write {
+				need = github.Push
+			}
+			return h.Forge.Access(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, repo.Upstream, need)
+		},
+		Permit: func(ctx context.Context, push gitgate.Push) error {
+			return guard.Permit(ctx, approval.Request{
+				Key: "push " + push.Key(), Class: policy.GitPush, Action: run.Action{Kind: run.ActionOther, Tool: "git push", Command: push.String()},
+				Drastic: slices.ContainsFunc(push.Updates, func(u gitgate.Update) bool { return u.Forced || u.Deleted }),
+			})
+		},
+	}
+}
+
+// recordRefusal stores one event for each refused host. Without a sandbox nothing holds the agent to the refusal, so it is only a note.
+func (h *Runner) recordRefusal(ctx context.Context, runID string, refusal egress.Refusal, sandboxed bool) {
+	const maxRefusedHosts = 100
+	event := run.Event{Type: run.EventViolation, Code: "hostRefused", Name: refusal.Host, Text: refusal.Reason}
+	if !sandboxed {
+		event.Type = run.EventDebug
+	}
+	err := h.DB.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, runID)
+		if err != nil || r.Closed() || len(r.RefusedHosts) >= maxRefusedHosts || slices.Contains(r.RefusedHosts, refusal.Host) {
+			return err
+		}
+		r.RefusedHosts = append(r.RefusedHosts, refusal.Host)
+		if err := tx.PutRun(ctx, r); err != nil {
+			return err
+		}
+		return tx.Append(ctx, runID, event)
+	})
+	if err != nil {
+		slog.Warn("a refused host could not be recorded", "run", runID, "host", refusal.Host, "error", err)
+	}
+}

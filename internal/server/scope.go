@@ -1,0 +1,58 @@
+package server
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+func scope(r *http.Request) api.Scope {
+	query := r.URL.Query()
+	return api.Scope{Workspace: query.Get("workspace"), Agent: query.Get("agent"), Space: query.Get("space")}
+}
+
+// place is what a Scope names. What it leaves out is zero.
+type place struct {
+	workspace run.Workspace
+	agent     run.Agent
+	space     run.Space
+}
+
+// locate is the one way from a name to a workspace, so it is where a member is kept to their own.
+func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err error) {
+	a := who(ctx)
+	if scope.Workspace == "" && len(a.WorkspaceIDs) > 0 {
+		scope.Workspace = a.WorkspaceIDs[0]
+	}
+	if p.workspace, err = lifecycle.FindWorkspace(ctx, s.DB.Reader, scope.Workspace); err == nil && !a.sees(p.workspace.ID) {
+		return place{}, hidden("workspace", scope.Workspace)
+	}
+	if err == nil && scope.Agent != "" {
+		p.agent, err = lifecycle.FindAgent(ctx, s.DB.Reader, p.workspace.ID, scope.Agent)
+	}
+	if err == nil && scope.Space != "" {
+		p.space, err = lifecycle.FindSpace(ctx, s.DB.Reader, p.workspace.ID, scope.Space)
+	}
+	return p, err
+}
+
+// inScope answers for the place that the query's workspace, agent and space name.
+func inScope[Out any](s *server, do func(*http.Request, place) (Out, error)) handler {
+	return reply(func(r *http.Request) (out Out, err error) {
+		p, err := s.locate(r.Context(), scope(r))
+		if err != nil {
+			return out, err
+		}
+		return do(r, p)
+	})
+}
+
+// inScopeWith is inScope for a request with a body.
+func inScopeWith[In, Out any](s *server, do func(*http.Request, place, In) (Out, error)) handler {
+	return inScope(s, func(r *http.Request, p place) (Out, error) {
+		return withBody(func(r *http.Request, in In) (Out, error) { return do(r, p, in) })(r)
+	})
+}

@@ -1,0 +1,56 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// FeedTopic wakes for a workspace's new domain events.
+func FeedTopic(workspaceID string) Topic { return Topic("feed " + workspaceID) }
+
+// Publish adds a domain event to its workspace's feed when the transaction commits.
+func (tx *Tx) Publish(notice run.Notice) { tx.notices = append(tx.notices, notice) }
+
+// flush numbers the notices. The counter stays locked until the commit, so no reader sees a later one first;
+// it is taken last of all locks, so it is part of no deadlock.
+func (tx *Tx) flush(ctx context.Context) error {
+	for _, n := range tx.notices {
+		n.Time = time.Now().UTC()
+		if err := tx.db.QueryRowContext(ctx, `INSERT INTO feed_heads (workspace_id, seq) VALUES ($1, 1)
+			ON CONFLICT (workspace_id) DO UPDATE SET seq = feed_heads.seq + 1 RETURNING seq`, n.WorkspaceID).Scan(&n.Seq); err != nil {
+			return err
+		}
+		if err := tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, doc) VALUES ($1, $2, $3)`, n.WorkspaceID, n.Seq, jsonOf(&n)); err != nil {
+			return err
+		}
+		tx.Notify(FeedTopic(n.WorkspaceID))
+	}
+	return nil
+}
+
+// Feed reads the next page of a workspace's domain events after a seq.
+func (r Reader) Feed(ctx context.Context, workspaceID string, after int64) ([]run.Notice, error) {
+	return docs[run.Notice](ctx, r, `SELECT doc FROM feed WHERE workspace_id = $1 AND seq > $2 ORDER BY seq LIMIT 256`, workspaceID, after)
+}
+
+// AddIncident records and publishes an incident, unless there is one with its id.
+func (tx *Tx) AddIncident(ctx context.Context, incident run.Incident) error {
+	incident.Time = time.Now().UTC()
+	added, err := tx.changed(ctx, `INSERT INTO incidents (id, workspace_id, created_at, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+		incident.ID, incident.WorkspaceID, incident.Time.UnixMilli(), jsonOf(&incident))
+	if added {
+		kind := run.IncidentRecorded
+		if incident.Kind == run.SoftBudget || incident.Kind == run.HardBudget {
+			kind = run.BudgetThresholdCrossed
+		}
+		tx.Publish(run.Notice{Type: kind, WorkspaceID: incident.WorkspaceID, AgentName: incident.AgentName, RunID: incident.RunID, Text: incident.Text})
+	}
+	return err
+}
+
+// Incidents lists a workspace's latest incidents, newest first.
+func (r Reader) Incidents(ctx context.Context, workspaceID string) ([]run.Incident, error) {
+	return docs[run.Incident](ctx, r, `SELECT doc FROM incidents WHERE workspace_id = $1 ORDER BY created_at DESC LIMIT 200`, workspaceID)
+}

@@ -1,0 +1,41 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// hashed is all that is stored of a token. Tokens are long and random, so they need no salt.
+func hashed(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+// Member finds a member by id, or by name in any letter case.
+func (r Reader) Member(ctx context.Context, name string) (run.Member, error) {
+	return doc[run.Member](ctx, r, fmt.Sprintf("member %q", name), `SELECT doc FROM members WHERE id = $1 OR name = $1`, folded(name))
+}
+
+// MemberWithToken finds whose token this is.
+func (r Reader) MemberWithToken(ctx context.Context, token string) (run.Member, error) {
+	return doc[run.Member](ctx, r, "token", `SELECT doc FROM members WHERE token_hash = $1`, hashed(token))
+}
+
+// Members lists the members by name.
+func (r Reader) Members(ctx context.Context) ([]run.Member, error) {
+	return docs[run.Member](ctx, r, `SELECT doc FROM members ORDER BY name`)
+}
+
+// PutMember adds or replaces a member. With no token, one who exists keeps theirs.
+func (tx *Tx) PutMember(ctx context.Context, m run.Member, token string) error {
+	if token == "" {
+		return tx.exec(ctx, `UPDATE members SET doc = $2 WHERE id = $1`, m.ID, jsonOf(&m))
+	}
+	return tx.exec(ctx, `INSERT INTO members (id, name, token_hash, doc) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (id) DO UPDATE SET token_hash = excluded.token_hash, doc = excluded.doc`, m.ID, folded(m.Name), hashed(token), jsonOf(&m))
+}
+
+// DeleteMember removes a member and their token.
+func (tx *Tx) DeleteMember(ctx context.Context, id string) error {
+	return tx.exec(ctx, `DELETE FROM members WHERE id = $1`, id)
+}

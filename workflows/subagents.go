@@ -1,0 +1,30 @@
+package workflows
+
+import (
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+)
+
+// startChild starts the workflow of a run that the database already holds. A run's workflow id is never used twice.
+func startChild(ctx workflow.Context, card step.Card) workflow.ChildWorkflowFuture {
+	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID: run.WorkflowID(card.RunID), TaskQueue: step.TaskQueue, StaticSummary: card.Summary(), WorkflowTaskTimeout: step.TaskTimeout,
+		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		ParentClosePolicy:     enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
+	})
+	return workflow.ExecuteChildWorkflow(ctx, step.Workflow, run.Request{RunID: card.RunID})
+}
+
+// serveSubagents starts a child for each subagent that the agent spawns. Their results reach it through the database,
+// and Close waits for them, so nothing here does.
+func serveSubagents(ctx workflow.Context) {
+	spawns := workflow.GetSignalChannel(ctx, step.SignalSpawn)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for card := (step.Card{}); spawns.Receive(ctx, &card); card = (step.Card{}) {
+			startChild(ctx, card)
+		}
+	})
+}
