@@ -71,9 +71,9 @@ func (w *world) lose(id string, kill func(run.Log) bool) string {
 }
 
 // recovering returns the first two attempts of a chain, with the second at the gate.
-func (w *world) recovering(flags ...string) (root, child run.Log) {
+func (w *world) recovering() (root, child run.Log) {
 	w.t.Helper()
-	id := w.submit("stay at the gate", flags...)
+	id := w.submit("stay at the gate")
 	child = w.atGate(w.lose(id, w.killAgent))
 	return w.log(id), child
 }
