@@ -43,7 +43,7 @@ func mode(in Input) string {
 func memory(facts []run.Memory) string {
 	entries := make([]string, len(facts))
 	for i, fact := range facts {
-		entries[i] = "- " + fact.Text + " (" + fact.Author + ")"
+		entries[i] = "- " + strings.ReplaceAll(fact.Text, "\n", "\n  ") + " (" + fact.Author + ")"
 	}
 	return lines(entries...)
 }
@@ -51,7 +51,7 @@ func memory(facts []run.Memory) string {
 func recalled(messages []run.Message) string {
 	entries := make([]string, len(messages))
 	for i, m := range messages {
-		entries[i] = fmt.Sprintf("## %s, message %d\n%s", author(m), m.Seq, shorten(m.Text, 1500))
+		entries[i] = Quote(m, 1500)
 	}
 	return join(entries...)
 }

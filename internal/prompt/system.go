@@ -55,7 +55,7 @@ func team(in Input) string {
 	for _, agent := range in.Team {
 		members = append(members, "- "+agent.Name+labelled(": ", agent.Role)+labelled(", reports to ", agent.ReportsTo))
 	}
-	return join(in.Workspace.Brief, labelled("You report to ", in.Agent.ReportsTo), labelled("Your teammates:\n", lines(members...)))
+	return join(in.Workspace.Brief, labelled("You report to: ", in.Agent.ReportsTo), labelled("Your teammates:\n", lines(members...)))
 }
 
 func skills(in Input) string {

@@ -13,7 +13,7 @@ import (
 const WindowCharacters = 50_000
 
 // WindowMessages is more messages than a window can hold.
-const WindowMessages = WindowCharacters / 5
+const WindowMessages = WindowCharacters / 40
 
 const omitted = "(Earlier messages are left out: `" + run.ToolGetMessages + "` reads them.)"
 
@@ -40,11 +40,16 @@ func Window(history []run.Message) string {
 }
 
 // entry gives one message half of the window at most, so a huge one never pushes out all the others.
-func entry(m run.Message) string {
-	return "## " + author(m) + "\n" + shorten(m.Text, WindowCharacters/2)
+func entry(m run.Message) string { return Quote(m, WindowCharacters/2) }
+
+// Quote writes a message under its author, with at most limit characters of its text.
+// The text cannot end the quotation, so it cannot pass for another's words or for a section of the prompt.
+func Quote(m run.Message, limit int) string {
+	text := shorten(strings.ReplaceAll(m.Text, "</message", `<\/message`), limit)
+	return fmt.Sprintf("<message number=\"%d\" author=%q>\n%s\n</message>", m.Seq, author(m), text)
 }
 
-func author(m run.Message) string { return m.Author + when(m.FromAgent, " (agent)") }
+func author(m run.Message) string { return run.Headline(m.Author, 100) + when(m.FromAgent, " (agent)") }
 
 func shorten(text string, limit int) string {
 	const cut = "\n[… cut …]\n"

@@ -3,6 +3,7 @@ package recall
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,14 +36,14 @@ func BenchmarkPrompt(b *testing.B) {
 				for i, f := range spaces {
 					start := time.Now()
 					history := must(f.DB.Conversation(b.Context(), f.space, 0, math.MaxInt64, prompt.WindowMessages))
-					read := time.Now()
-					older := must(f.Messages(b.Context(), f.space, history[len(history)-500].Seq, question, 5))
+					floor, read := prompt.Fit(history)[0].Seq, time.Now()
+					older := must(f.Messages(b.Context(), f.space, floor, question, 5))
 					memories := must(f.Memories(b.Context(), f.workspace, question, 5))
 					search[i] = append(search[i], time.Since(read))
-					prompt.Build(prompt.Input{History: history, Task: &run.Message{Text: question}})
+					built := prompt.Build(prompt.Input{Memories: memories, Recalled: older, History: history, Task: &run.Message{Text: question}})
 					whole[i] = append(whole[i], time.Since(start))
-					if len(memories) != 1 || !slices.ContainsFunc(older, func(m run.Message) bool { return m.Text == fact }) {
-						b.Fatalf("the fact did not surface: %v, %v", older, memories)
+					if strings.Count(built.Opening, fact) != 2 {
+						b.Fatalf("the fact is not in the prompt as both a memory and a message: %v, %v", older, memories)
 					}
 				}
 			}

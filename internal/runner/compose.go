@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/prompt"
@@ -89,11 +91,24 @@ func (h *Runner) remind(ctx context.Context, in *prompt.Input) (session run.Sess
 	if task.Queued || session.ID == "" {
 		in.Task = &task
 	}
-	if in.Memories, err = h.Recall.Memories(ctx, r.WorkspaceID, task.Spoken(), promptMemories); err != nil || r.Subagent() {
-		return session, err
+	// Each search may wait for the embedding endpoint, so they go side by side.
+	var searches errgroup.Group
+	searches.Go(func() (err error) {
+		in.Memories, err = h.Recall.Memories(ctx, r.WorkspaceID, task.Spoken(), promptMemories)
+		return err
+	})
+	if !r.Subagent() {
+		searches.Go(func() error { return h.recount(ctx, in, space, task, &session) })
 	}
+	err = searches.Wait()
+	return session, err
+}
+
+// recount adds what the session has not seen of the conversation, and moves the session past it.
+func (h *Runner) recount(ctx context.Context, in *prompt.Input, space run.Space, task run.Message, session *run.Session) (err error) {
+	r := in.Run
 	if in.History, err = h.DB.Conversation(ctx, r.SpaceID, session.Turn, r.Turn, prompt.WindowMessages); err != nil {
-		return session, err
+		return err
 	}
 	in.History = slices.DeleteFunc(in.History, func(m run.Message) bool { return m.ID == task.ID })
 	if session.Turn = r.Turn; session.ID == "" {
@@ -105,7 +120,7 @@ func (h *Runner) remind(ctx context.Context, in *prompt.Input) (session run.Sess
 	if session.Floor > 1 {
 		in.Recalled, err = h.Recall.Messages(ctx, r.SpaceID, session.Floor, task.Text, promptRecalled)
 	}
-	return session, err
+	return err
 }
 
 // describe reads a repo's guide for agents. The tree is the agent's to write, so a link out of it is not followed, nor a pipe waited on.

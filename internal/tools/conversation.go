@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -34,7 +35,7 @@ func (t toolbox) getMessages(ctx context.Context, p page) (string, error) {
 	var entries []string
 	size := 0
 	for _, m := range slices.Backward(messages) {
-		entry := fmt.Sprintf("## %d. %s, %s\n%s", m.Seq, m.Author, m.Time.Format(time.RFC3339), run.Clip(m.Text, maxPageBytes))
+		entry := m.Time.Format(time.RFC3339) + "\n" + prompt.Quote(m, prompt.WindowCharacters)
 		if size += len(entry); size > maxPageBytes && len(entries) > 0 {
 			break
 		}
