@@ -92,6 +92,7 @@ func TestConformance(t *testing.T) {
 			scenario("contract", trial.contract)
 			scenario("failure", trial.failure)
 			scenario("refusal", trial.refusal)
+			scenario("delegate", trial.delegate)
 			if chosen("crash") {
 				trial{w, agent}.crash()
 			}
@@ -274,6 +275,16 @@ func (tr trial) refusal() {
 	l := tr.wait(tr.begin("CASE-refuse", "--mode=plan"))
 	if nudges := withCode(tr.expect(l, run.Completed, run.Blocked, ""), run.CodeNudge); len(nudges) > 0 {
 		tr.t.Error("a model that refused was nudged")
+	}
+}
+
+// delegate calls for a skill, which has the same job given to a subagent twice.
+func (tr trial) delegate() {
+	tr.dispatch("apply", "-f", tr.write("team.yaml", "skills: [{name: share, description: Share the work., body: CASE-delegate}]"))
+	l := tr.wait(tr.begin("/skill:share"))
+	tr.mentions("the results", textOf(tr.delivered(l), run.EventToolResult), "The helper is done.")
+	if tr.family(l.ID, 3); tr.fetched(l.ID, "help") != "helped\nhelped" || l.SubagentCostMicros == 0 {
+		tr.t.Errorf("the subagents' work or cost is missing:\n%s", tr.dispatch("tree", l.ID))
 	}
 }
 

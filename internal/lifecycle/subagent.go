@@ -77,7 +77,7 @@ func (s *Service) Dismiss(ctx context.Context, r run.Run, suspect func(runID str
 	return s.DB.Await(ctx, func() (bool, error) {
 		children, err := s.DB.OpenSubagents(ctx, r.ID)
 		for _, child := range children {
-			if err == nil && child.StoppedBy == "" {
+			if err == nil && child.StoppedBy == "" && child.Cutoff == nil { // one that is cut off ends by itself, and says why
 				_, err = s.Stop(ctx, child, cmp.Or(r.StoppedBy, "the end of its parent"))
 			}
 			suspect(child.ID)

@@ -109,14 +109,14 @@ func (t toolbox) guarded(next mcp.MethodHandler) mcp.MethodHandler {
 type requestKey struct{}
 
 // callKey is the same when an agent sends a call again: the agent's own id for the call or, if it gives none, the arguments.
-func callKey(ctx context.Context) string {
+func callKey(ctx context.Context) (key string, byID bool) {
 	params := ctx.Value(requestKey{}).(*mcp.CallToolParamsRaw)
 	for _, name := range []string{"dispatch/callId", "claudecode/toolUseId"} {
 		if id, ok := params.Meta[name].(string); ok && id != "" {
-			return params.Name + " " + id
+			return params.Name + " " + id, true
 		}
 	}
-	return params.Name + " " + string(params.Arguments)
+	return params.Name + " " + string(params.Arguments), false
 }
 
 func result(text string, err error) *mcp.CallToolResult {

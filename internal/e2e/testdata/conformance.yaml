@@ -47,3 +47,11 @@ scenes:
     steps:
       - {shell: "echo once >> tally; until test -e go-on; do sleep 0.1; done; echo survived", timeoutSeconds: 600}
       - {text: Still here after it., hold: crash}
+
+  - when: CASE-delegate
+    steps:
+      - {calls: [{name: task, arguments: {prompt: CASE-helper, write: true}}]}
+      - {calls: [{name: task, arguments: {prompt: CASE-helper, write: true}}]}
+      - {text: Both have reported.}
+  - when: CASE-helper
+    steps: [{shell: echo helped >> help}, {text: The helper is done.}]
