@@ -46,8 +46,11 @@ func (a *app) chat(ctx context.Context, space run.Space, next api.Submission) er
 	defer w.close()
 	w.lines = a.readLines()
 	w.send = func(text string) {
-		next.Request.Prompt = text
-		receipt, err := client.Post[run.Receipt](ctx, a.api, "messages", next)
+		message := next
+		if message.Request.Prompt = text; strings.HasPrefix(text, "@") {
+			message.Request.Agent = "" // --agent is for the lines that call nobody
+		}
+		receipt, err := client.Post[run.Receipt](ctx, a.api, "messages", message)
 		if err != nil {
 			a.err.line(red, "Not sent: %v", err)
 			return

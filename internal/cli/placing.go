@@ -87,7 +87,7 @@ func (a *app) place(ctx context.Context, p *placing) (request run.Request, space
 		return request, space, err
 	}
 	if space.ID != "" {
-		if request.Space = space.ID; (len(p.repos) > 0 && !p.carryOn) || p.includeChanges || request.Ref != "" {
+		if request.Space = space.ID; (len(p.repos) > 0 && !p.carryOn) || p.includeChanges || request.Ref != "" || p.pull != "" {
 			request.Repos = sources // the server checks them against the space's
 		}
 		return request, space, nil

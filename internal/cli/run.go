@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/url"
 	"os"
 	"slices"
 
@@ -45,7 +46,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if err := o.complete(a, args); err != nil {
 			return err
 		}
-		request, _, err := a.place(ctx, &o.placing)
+		request, space, err := a.place(ctx, &o.placing)
 		if err != nil {
 			return err
 		}
@@ -58,12 +59,17 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if send && o.json {
 			return printJSON(a, receipt)
 		}
-		a.acknowledge(receipt)
+		if a.acknowledge(receipt); space.ID == "" && (send || receipt.Note != "") {
+			a.err.line(dim, "Made the space %s. Go on there with --space %s.", receipt.SpaceName, quoted(receipt.SpaceName))
+		}
 		for _, l := range slices.Concat(receipt.Steered, receipt.Runs) {
 			status := a.watch(ctx, l, o.watching)
 			if err = cmp.Or(err, status); errors.Is(status, exitInterrupted) {
 				return status
 			}
+		}
+		if !o.detach && len(receipt.Runs) > 0 {
+			a.mentionHandOver(ctx, receipt.SpaceID)
 		}
 		return err
 	})
@@ -87,6 +93,14 @@ func (a *app) acknowledge(receipt run.Receipt) {
 	for _, l := range receipt.Steered {
 		a.out.endLine()
 		a.err.line(dim, "%s gets the message at its next turn.", l.AgentName)
+	}
+}
+
+// mentionHandOver says so if an agent has woken a teammate, whose run would otherwise go unnoticed.
+func (a *app) mentionHandOver(ctx context.Context, spaceID string) {
+	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(url.Values{"space": {spaceID}, "limit": {"1"}}, "runs"))
+	if err == nil && len(logs) > 0 && logs[0].Hops > 0 {
+		a.err.line(yellow, "%s has handed over to %s: `%s attach %s` shows that run.", logs[0].RequestedBy, logs[0].AgentName, a.name, run.ShortID(logs[0].ID))
 	}
 }
 

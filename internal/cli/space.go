@@ -29,11 +29,11 @@ func (a *app) spaceCommand() *cobra.Command {
 	remove.Flags().BoolVar(&force, "force", false, "delete even work that could not be saved")
 	return parent("space", "Manage spaces: conversations with their own worktrees", a.newSpaceCommand(),
 		query(a, "ls", "List spaces, the last used first", a.listing("spaces"),
-			list(a, "No spaces.", []string{"SPACE", "MODE", "MESSAGES", "LAST USED", "REPOS"}, spaceRow)),
+			list(a, "No spaces.", []string{"SPACE", "MODE", "TURNS", "LAST USED", "REPOS"}, spaceRow)),
 		query(a, "messages SPACE", "Print the last hundred messages of a space", func(args []string) string { return a.route("spaces", args[0], "messages") },
 			func(messages []run.Message) {
 				for _, m := range messages {
-					a.out.line(bold, "%d. %s, %s ago", m.Seq, m.Author, age(m.Time))
+					a.out.line(bold, "%s, %s ago", m.Author, age(m.Time))
 					a.out.line(plain, "%s\n", m.Text)
 				}
 			}),
@@ -77,5 +77,5 @@ func spaceRow(space run.Space) []string {
 	if space.TakeOver != nil {
 		mode += ", taken over"
 	}
-	return []string{space.Name, mode, strconv.FormatInt(space.Messages, 10), age(space.UpdatedAt), strings.Join(repos, ", ")}
+	return []string{space.Name, mode, strconv.FormatInt(space.Turns, 10), age(space.UpdatedAt), strings.Join(repos, ", ")}
 }
