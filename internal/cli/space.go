@@ -32,6 +32,9 @@ func (a *app) spaceCommand() *cobra.Command {
 			list(a, "No spaces.", []string{"SPACE", "MODE", "TURNS", "LAST USED", "REPOS"}, spaceRow)),
 		query(a, "messages SPACE", "Print the last hundred messages of a space", func(args []string) string { return a.route("spaces", args[0], "messages") },
 			func(messages []run.Message) {
+				if len(messages) == 0 {
+					a.err.line(plain, "No messages.")
+				}
 				for _, m := range messages {
 					a.out.line(bold, "%s, %s ago", m.Author, age(m.Time))
 					a.out.line(plain, "%s\n", m.Text)

@@ -49,7 +49,13 @@ func list[T any](a *app, none string, header []string, row func(T) []string) fun
 func (a *app) applyCommand() *cobra.Command {
 	var file string
 	var dryRun bool
-	cmd := command("apply", "Make workspaces, agents, repos, skills and rules as a team file says", func(ctx context.Context, _ []string) error {
+	cmd := command("apply [FILE]", "Make workspaces, agents, repos, skills and rules as a team file says", func(ctx context.Context, args []string) error {
+		if len(args) > 0 {
+			if file != "" {
+				return run.Invalidf("name one team file, with or without -f")
+			}
+			file = args[0]
+		}
 		wanted, err := a.loadTeam(file)
 		if err != nil {
 			return err
@@ -134,7 +140,7 @@ func (a *app) agentsCommand() *cobra.Command {
 }
 
 func (a *app) memoryCommand() *cobra.Command {
-	show := list(a, "Nothing is recorded.", []string{"ID", "BY", "AGE", "FACT"}, func(m run.Memory) []string {
+	show := list(a, "No such facts. `"+a.name+" memory add` records one.", []string{"ID", "BY", "AGE", "FACT"}, func(m run.Memory) []string {
 		return []string{run.ShortID(m.ID), m.Author, age(m.Time), m.Text}
 	})
 	return parent("memory", "Keep the facts that a workspace's agents should know",

@@ -123,7 +123,7 @@ func (f fixture) fill(count int64) {
 		index = `INSERT INTO search_words SELECT stem, (SELECT number::bigint << 32 FROM search_scopes WHERE id = $1) + seq
 			FROM given, unnest(tsvector_to_array(to_tsvector('english', text))) AS stem`
 	}
-	const insert = `INSERT INTO messages (id, space_id, seq, turn, chain_id, queued, doc) SELECT CAST($1 AS TEXT) || seq, $1, seq, seq, '', FALSE,
+	const insert = `INSERT INTO messages (id, space_id, seq, turn, chain_id, queued, listed, doc) SELECT CAST($1 AS TEXT) || seq, $1, seq, seq, '', FALSE, TRUE,
 		'{"author":"Ada","seq":' || seq || ',"text":"' || text || '"}' FROM given`
 	for _, statement := range []string{insert, index} {
 		must(f.raw.Exec(given+statement, f.space, first, string(must(json.Marshal(texts)))))
