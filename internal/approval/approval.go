@@ -13,7 +13,7 @@ import (
 // Ask opens an approval, or returns how the one with the same key stands.
 // Whether anybody is there to answer is tested once, on opening: if not, it comes back denied.
 func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval) (run.Approval, error) {
-	a.ID = run.DerivedID(runID, "approval", key)
+	a.ID = idOf(runID, key)
 	if known, err := db.Approval(ctx, a.ID); !errors.Is(err, store.ErrNotFound) {
 		return known, err
 	}
@@ -39,6 +39,8 @@ func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval
 	})
 	return a, err
 }
+
+func idOf(runID, key string) string { return run.DerivedID(runID, "approval", key) }
 
 func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
 	if r.Terms.AwaitApprover {

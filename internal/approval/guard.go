@@ -76,7 +76,9 @@ func (g *Guard) uncover(class policy.Class) bool {
 // Request is an action that has reached the gateway.
 type Request struct {
 	// Key is the same when the action is tried again, so that it is not asked about twice.
-	Key    string
+	Key string
+	// Final makes a human's no hold for the rest of the run. Otherwise the next try asks again.
+	Final  bool
 	Action run.Action
 	// Class, if set, is what is judged, in place of the action.
 	Class policy.Class
@@ -99,7 +101,7 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 	}
 	reason := decision.Reason()
 	if decision.Effect == policy.Prompt {
-		a, err := Await(ctx, g.DB, g.Run, request.Key, run.Approval{Action: &request.Action, Text: reason})
+		a, err := g.ask(ctx, request, reason)
 		if err != nil || a.State == run.ApprovalGranted {
 			return err
 		}
@@ -119,4 +121,19 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 		return tx.Append(ctx, r.ID, denied.Event())
 	})
 	return errors.Join(errors.New(reason), err)
+}
+
+func (g *Guard) ask(ctx context.Context, request Request, why string) (run.Approval, error) {
+	key := request.Key
+	for !request.Final {
+		earlier, err := g.DB.Approval(ctx, idOf(g.Run.ID, key))
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return earlier, err
+		}
+		if earlier.State != run.ApprovalDenied {
+			break
+		}
+		key = "after " + earlier.ID
+	}
+	return Await(ctx, g.DB, g.Run, key, run.Approval{Action: &request.Action, Text: why})
 }

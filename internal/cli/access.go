@@ -100,6 +100,9 @@ func (a *app) usersCommand() *cobra.Command {
 	var member api.Member
 	add := command("add NAME", "Add a member and print their token, or change one", func(ctx context.Context, args []string) error {
 		member.Name = args[0]
+		if err := a.up(ctx); err != nil {
+			return err
+		}
 		token, err := client.Post[string](ctx, a.api, "members", member)
 		if err != nil || token == "" {
 			return a.done(err, "Changed %s. Their token stays the same.", member.Name)

@@ -35,13 +35,17 @@ func (r *renderer) show(e run.Event) {
 	case run.EventToolResult:
 		r.result(e)
 	case run.EventViolation:
-		r.note(yellow, "! %s", e.Text)
+		r.endLines()
+		r.rest.line(yellow, "! %s", run.Headline(e.Text, 600)) // not cut to the screen: the remedy comes last
 	case run.EventError:
 		if r.verbose || e.Code == "lineCut" {
 			r.endLines()
 			r.rest.line(red, "error: %s", e.Text)
 		}
 	case run.EventDebug:
+		if e.Code == run.CodeApprovalAsked {
+			e.Text = "asks: " + e.Text
+		}
 		if r.verbose || (e.Code != run.CodeLaunch && e.Code != run.CodeApprovalAsked && e.Code != run.CodeGuard) {
 			r.note(dim, "· %s", e.Text)
 		}

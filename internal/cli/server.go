@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -18,6 +19,10 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	return query(a, "status", "Exit 0 if the server is ready; start nothing", func([]string) string { return "status" }, func(s api.Status) {
+		if s.PID == 0 { // a member is told no more
+			a.out.table([][]string{{"Server", "ready, host " + s.Host}, {"Sandbox", cmp.Or(s.Sandbox, "none")}})
+			return
+		}
 		a.out.table([][]string{
 			{"Server", fmt.Sprintf("ready, pid %d, host %s", s.PID, s.Host)}, {"Data folder", s.Home}, {"Database", s.Database}, {"Temporal", s.Temporal},
 			{"Sandbox", cmp.Or(s.Sandbox, "none: see `dispatch doctor`")}, {"Worktrees", s.Worktree}, {"Open runs", strconv.Itoa(s.OpenRuns)},
@@ -100,7 +105,9 @@ func (a *app) doctorCommand() *cobra.Command {
 		if err == nil {
 			checks, err = client.Get[[]api.Check](ctx, a.api, a.routeWith(url.Values{"keys": {strings.Join(mine, " ")}}, "checks"))
 		}
-		if err != nil {
+		if refusal, ok := errors.AsType[*client.Refusal](err); ok && refusal.Status == http.StatusForbidden {
+			checks = []api.Check{{Name: "server", OK: true, Detail: "it answers, and takes your token. Only its owner can see the other checks"}}
+		} else if err != nil {
 			checks = []api.Check{{Name: "server", Detail: err.Error()}}
 		}
 		var status error

@@ -4,6 +4,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -87,6 +88,9 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
+		}
+		if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			return nil, fmt.Errorf("the certificate of %s is not trusted (%w): set SSL_CERT_FILE to that of its authority, and use a host name that it lists", request.URL.Host, untrusted.Err)
 		}
 		return nil, fmt.Errorf("%w at %s (%w): check DISPATCH_URL, or start it", ErrNoServer, request.URL.Host, errors.Unwrap(err))
 	}

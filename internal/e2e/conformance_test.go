@@ -72,6 +72,7 @@ func TestConformance(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, setup{script: string(script), provider: agent.model.Provider(), serverEnv: []string{agentsPath(t, agent.program)}})
 			w.repo = w.newRepo("two/app", map[string]string{"README.md": "hello\n", "write.sh": "echo no > README.md\n"})
+			w.applyTeam(`network: {deny: ["*"]}`) // so that an agent's own calls home go nowhere, and show as violations
 			w.dispatch("policy", "set", "touch", "deny")
 			w.dispatch("policy", "set", "mkdir", "prompt")
 			chosen := func(name string) bool { return agent.only == nil || slices.Contains(agent.only, name) }
@@ -164,6 +165,9 @@ func (tr trial) work() {
 	}
 	if len(l.DeniedActions) != 1 || l.DeniedActions[0].Detail != "touch denied" {
 		tr.t.Errorf("the denied actions are %+v", l.DeniedActions)
+	}
+	if noise := textOf(events, run.EventViolation); noise != "" {
+		tr.t.Errorf("the agent's own doings are reported: %s", noise)
 	}
 	var billed run.Tokens
 	for _, r := range tr.exchanges(id) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -41,7 +42,7 @@ func (p *Proxy) admit(ctx context.Context, u *url.URL) (route, error) {
 	}
 	if p.config.Permit != nil {
 		if err := p.config.Permit(ctx, t.host); err != nil {
-			return route{}, cmp.Or[error](ctx.Err(), refusal(t.String(), err.Error()+". The `networkEgress` rule decides this"))
+			return route{}, cmp.Or[error](ctx.Err(), refusal(t.String(), strings.TrimSuffix(err.Error(), ".")+". `dispatch policy set networkEgress allow` would permit it"))
 		}
 	}
 	r := route{target: t}

@@ -20,8 +20,8 @@ func (s *Service) mint(ctx context.Context, broker *github.Broker, runID string,
 		return "", nil, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	sealed, err := keyring.Seal(s.Keys, minted{token.Value, token.ExpiresAt})
-	release = func() { s.revoke(ctx, broker, sealed) }
+	sealed, err := keyring.Seal(s.Keys, minted{token.Value, broker.BaseURL(), token.ExpiresAt})
+	release = func() { s.revoke(ctx, sealed) }
 	if err == nil && runID != "" {
 		err = s.DB.Write(ctx, func(tx *store.Tx) error { return tx.AddForgeToken(ctx, runID, sealed) })
 	}
@@ -32,16 +32,22 @@ func (s *Service) mint(ctx context.Context, broker *github.Broker, runID string,
 	return token.Value, release, nil
 }
 
+// minted names its GitHub, since the stored credentials may name another by the time that it is revoked.
 type minted struct {
 	Token     string    `json:"token"`
+	BaseURL   string    `json:"baseUrl"`
 	ExpiresAt time.Time `json:"expiresAt"`
 }
 
 // revoke leaves a token on record, for the next sweep, if GitHub cannot be told now.
-func (s *Service) revoke(ctx context.Context, broker *github.Broker, sealed string) {
+func (s *Service) revoke(ctx context.Context, sealed string) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	token, err := keyring.Open[minted](s.Keys, sealed)
+	var broker *github.Broker
+	if err == nil {
+		broker, err = github.New(github.Config{BaseURL: token.BaseURL})
+	}
 	if err == nil && time.Now().Before(token.ExpiresAt) {
 		err = broker.Revoke(ctx, token.Token)
 	}
@@ -56,14 +62,8 @@ func (s *Service) revoke(ctx context.Context, broker *github.Broker, sealed stri
 // Revoke ends the tokens of a run or, with no id, those that closed runs have left.
 func (s *Service) Revoke(ctx context.Context, runID string) error {
 	tokens, err := s.DB.ForgeTokens(ctx, runID)
-	if err != nil || len(tokens) == 0 {
-		return err
-	}
-	broker, err := s.broker(ctx)
 	for _, token := range tokens {
-		if err == nil {
-			s.revoke(ctx, broker, token.Sealed)
-		}
+		s.revoke(ctx, token.Sealed)
 	}
 	return err
 }

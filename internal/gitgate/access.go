@@ -58,7 +58,16 @@ func (s *stage) reach(ctx context.Context, write bool, use func(link) error) err
 		}
 		l.Git = git.Isolated(s.config.Dir).With(guestEnv(s.config.Dir, u, access.Token)...)
 	}
-	return use(l)
+	if err = use(l); err != nil && !access.Ambient && access.Token == "" {
+		return fmt.Errorf("%w\nThis run has no credential for it, since only the owner's runs may use the server's own: the owner can install a GitHub App on the repo", err)
+	}
+	return err
+}
+
+// IsPublic reports whether a repo can be read with no credential at all.
+func IsPublic(ctx context.Context, location string) bool {
+	u, err := url.Parse(location)
+	return err == nil && git.Isolated("/").With(guestEnv(os.DevNull, u, "")...).Run(ctx, "ls-remote", "--", location, "HEAD") == nil
 }
 
 // guestEnv offers a server the token and nothing else. Without a HOME, curl would find the user's .netrc.

@@ -44,7 +44,7 @@ func (p Push) Key() string {
 
 // String is the text that a human approves. It names every ref.
 func (p Push) String() string {
-	lines := []string{fmt.Sprintf("Push %s to %s", plain(p.Repo.Name, maxReasonRunes), plain(p.Repo.Upstream, maxReasonRunes))}
+	lines := []string{fmt.Sprintf("%s to %s", plain(p.Repo.Name, maxReasonRunes), plain(p.Repo.Upstream, maxReasonRunes))}
 	for _, u := range p.Updates {
 		lines = append(lines, "  "+u.headline())
 		for _, c := range u.Commits {

@@ -78,6 +78,9 @@ const blank = "\ufeff \t\r\n"
 
 func clean(value string) string { return strings.Trim(value, blank) }
 
+// BaseURL is the web address of this GitHub.
+func (b *Broker) BaseURL() string { return b.web.String() }
+
 // HasApp reports whether Mint can work.
 func (b *Broker) HasApp() bool { return b.key != nil }
 

@@ -17,7 +17,8 @@ import (
 const (
 	// refreshMargin is how long before its expiry a token is replaced.
 	refreshMargin = 5 * time.Minute
-	// refreshLease is how long one server has the sole right to refresh a credential. After a failure it is also the pause.
+	// refreshLease is how long one server has the sole right to refresh a credential. It is also the pause
+	// after a failure, as long as the old token serves.
 	refreshLease = 30 * time.Second
 )
 
@@ -35,8 +36,9 @@ func (k *Keyring) Stored(ctx context.Context, db store.Reader) (credential.Set, 
 	rows, err := db.Credentials(ctx)
 	set := make(credential.Set, len(rows))
 	for i, row := range rows {
-		if err == nil {
-			set[i], err = Open[credential.Credential](k, row.Sealed)
+		var failure error
+		if set[i], failure = Open[credential.Credential](k, row.Sealed); failure != nil {
+			return nil, run.Invalidf("the credential %q: %v", row.Name, failure)
 		}
 	}
 	return set, err
@@ -93,6 +95,10 @@ func (k *Keyring) refresh(ctx context.Context, c credential.Credential, row stor
 	config := oauth2.Config{ClientID: c.Refresh.ClientID, Endpoint: oauth2.Endpoint{TokenURL: c.Refresh.URL, AuthStyle: oauth2.AuthStyleInParams}}
 	token, err := config.TokenSource(call, &oauth2.Token{RefreshToken: c.Refresh.Token}).Token()
 	if err != nil {
+		if time.Until(c.Refresh.ExpiresAt) <= refreshLease {
+			// Those who wait have no token to go on with. If this fails, the lease runs out by itself.
+			_ = k.db.Write(ctx, func(tx *store.Tx) error { return tx.ReleaseCredential(ctx, row) })
+		}
 		return "", refreshFailure(c.Name, err)
 	}
 	if c.Key, c.Refresh.Token, c.Refresh.ExpiresAt = token.AccessToken, token.RefreshToken, token.Expiry; token.Expiry.IsZero() {
@@ -112,5 +118,9 @@ func refreshFailure(name string, err error) error {
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		family, cause = run.FamilyOfStatus(refused.Response.StatusCode), fmt.Sprint("its token endpoint answered ", refused.Response.StatusCode)
 	}
-	return run.Failf(family, "the credential %q has expired, and %s: sign in again, and store it with `dispatch credentials set`", name, cause)
+	remedy := "sign in again, and store it with `dispatch credentials set`"
+	if family == run.TransientUpstream {
+		remedy = "try again later, or check its --token-url"
+	}
+	return run.Failf(family, "the credential %q has expired, and %s: %s", name, cause, remedy)
 }

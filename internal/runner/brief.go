@@ -24,6 +24,8 @@ type brief struct {
 	SteersMidTurn bool            `json:"steersMidTurn"`
 	Policy        sandbox.Policy  `json:"policy"`
 	Sandboxed     bool            `json:"sandboxed"`
+	// Trees names the worktrees.
+	Trees []string `json:"trees"`
 	// Cache is the workspace's folder of packages, and Objects are the mirrors' object folders.
 	Cache   string        `json:"cache"`
 	Objects []string      `json:"objects"`

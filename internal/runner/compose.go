@@ -37,6 +37,7 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 		repo := describe(tree)
 		repo.Origin = slices.ContainsFunc(r.Remotes, func(remote run.Remote) bool { return remote.Name == tree.Name })
 		b.Launch.Roots, in.Repos = append(b.Launch.Roots, tree.Path), append(in.Repos, repo)
+		b.Trees = append(b.Trees, tree.Name)
 	}
 	if len(space.Trees) == 0 {
 		b.Launch.Roots = []string{space.Dir}

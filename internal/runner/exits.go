@@ -43,7 +43,7 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 		Token: b.Launch.Token, Lists: b.Network, Host: h.Network,
 		Permit: func(ctx context.Context, host string) error {
 			return e.guard.Permit(ctx, approval.Request{
-				Key: "host " + host, Class: policy.NetworkEgress, Action: run.Action{Kind: run.ActionFetch, Tool: "the network", Command: host},
+				Key: "host " + host, Final: true, Class: policy.NetworkEgress, Action: run.Action{Kind: run.ActionFetch, Tool: "the network", Command: host},
 			})
 		},
 		Refused: func(refusal egress.Refusal) { h.recordRefusal(life, r.ID, refusal, b.Sandboxed) },
@@ -70,16 +70,21 @@ func (e *exits) close() error {
 	return errors.Join(e.gateway.Close(), e.proxy.Close())
 }
 
-func gitRepos(r run.Run) (repos []gitgate.Repo) {
-	for _, remote := range r.Remotes {
-		repos = append(repos, gitgate.Repo{Name: remote.Name, Upstream: remote.Upstream})
+// gitRepos includes the worktrees that have no upstream, so that a fetch or a push there is told why it cannot work.
+func gitRepos(r run.Run, b brief) (repos []gitgate.Repo) {
+	for _, name := range b.Trees {
+		repo := gitgate.Repo{Name: name}
+		if i := slices.IndexFunc(r.Remotes, func(remote run.Remote) bool { return remote.Name == name }); i >= 0 {
+			repo.Upstream = r.Remotes[i].Upstream
+		}
+		repos = append(repos, repo)
 	}
 	return repos
 }
 
 func (h *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Config {
 	return gitgate.Config{
-		Repos: gitRepos(r), Dir: h.folder(r.ID).git(), Objects: func(string) []string { return b.Objects },
+		Repos: gitRepos(r, b), Dir: h.folder(r.ID).git(), Objects: func(string) []string { return b.Objects },
 		Access: func(ctx context.Context, repo gitgate.Repo, write bool) (gitgate.Access, error) {
 			need := github.Read
 			if write {

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,8 +65,8 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 	}
 	folder, _ := h.Trees.Lookup(space.ID)
 	if !r.Subagent() { // whose worktrees are in use by its parent
-		ctx := context.WithValue(ctx, actorKey{}, forge.Actor{RunID: r.ID, UserID: r.ActingUserID})
-		if folder, err = h.Trees.Provision(ctx, space.ID, sourcesOf(ctx, space)); err != nil {
+		f := fetcher{forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space.WorkspaceID, sourcesOf(ctx, space)}
+		if folder, err = h.Trees.Provision(context.WithValue(ctx, fetcherKey{}, f), space.ID, f.sources); err != nil {
 			return err
 		}
 	}
@@ -90,13 +91,35 @@ func sourcesOf(ctx context.Context, space run.Space) []run.Source {
 	return sources
 }
 
-type actorKey struct{}
+// fetcher is for whom the worktree manager fetches, and what.
+type fetcher struct {
+	forge.Actor
+	workspaceID string
+	sources     []run.Source
+}
+
+type fetcherKey struct{}
 
 // authorize is the worktree manager's way to a token for a private repo.
 func (h *Runner) authorize(ctx context.Context, location string) (url, token string, release func(), err error) {
-	actor, _ := ctx.Value(actorKey{}).(forge.Actor)
-	access, err := h.Forge.Access(ctx, actor, location, github.Read)
+	f, _ := ctx.Value(fetcherKey{}).(fetcher)
+	access, err := h.Forge.Access(ctx, f.Actor, location, github.Read)
+	if err == nil && access.Token == "" && !access.Ambient {
+		err = h.vouch(ctx, f, location)
+	}
 	return access.URL, access.Token, access.Release, err
+}
+
+// vouch decides whether the server user's own git set-up may fetch a repo for a member. It may if the owner named that
+// repo, or if it is public. A submodule can be any other, since whoever can push writes .gitmodules.
+func (h *Runner) vouch(ctx context.Context, f fetcher, location string) error {
+	workspace, err := h.DB.Workspace(ctx, f.workspaceID)
+	named := slices.ContainsFunc(f.sources, func(s run.Source) bool { return s.Location == location }) ||
+		slices.ContainsFunc(workspace.Repos, func(linked run.LinkedRepo) bool { return linked.Source.Location == location })
+	if err != nil || named || gitgate.IsPublic(ctx, location) {
+		return err
+	}
+	return errors.New("it is not public, so a member's run gets it only if the owner links it to the workspace, or installs the GitHub App on it")
 }
 
 // Refresh makes the worktrees of a space that is held anew from their sources, and words that for the conversation.
@@ -104,7 +127,8 @@ func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (s
 	if err := h.Fit(); err != nil {
 		return "", err
 	}
-	folder, err := h.Trees.Refresh(context.WithValue(ctx, actorKey{}, forge.Actor{UserID: userID}), space.ID, sourcesOf(ctx, space))
+	f := fetcher{forge.Actor{UserID: userID}, space.WorkspaceID, sourcesOf(ctx, space)}
+	folder, err := h.Trees.Refresh(context.WithValue(ctx, fetcherKey{}, f), space.ID, f.sources)
 	if err != nil {
 		return "", err
 	}

@@ -49,7 +49,7 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	}
 	gitEnv, files := gitgate.Env(gitgate.Client{
 		GatewayURL: b.Launch.Gateway, Token: b.Launch.Token, Work: filepath.Dir(b.Launch.Roots[0]), ConfigDir: f.config(),
-	}, gitRepos(r)...)
+	}, gitRepos(r, b)...)
 	for _, set := range []map[string][]byte{files, process.Files} {
 		for name, content := range set {
 			if err := os.WriteFile(filepath.Join(f.config(), name), content, 0o600); err != nil {

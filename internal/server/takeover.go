@@ -20,7 +20,10 @@ import (
 )
 
 func (s *server) takeOver(r *http.Request) (run.Space, error) {
-	space, err := s.ownSpace(r)
+	space, foreign, err := s.ownSpace(r)
+	if err == nil && foreign {
+		err = errOccupied
+	}
 	if err == nil {
 		space, err = s.Runs.TakeOver(r.Context(), space.ID, user(r))
 	}
@@ -30,32 +33,38 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 	return space, s.Runner.MarkTakeOver(r.Context(), space)
 }
 
-// ownSpace is a local space that no run of somebody else's holds.
-func (s *server) ownSpace(r *http.Request) (run.Space, error) {
-	space, err := s.localSpace(r)
-	if err != nil {
-		return space, err
+const errOccupied = forbidden("a run of somebody else's has the space: wait for it to end")
+
+// ownSpace is a local space in which no run of somebody else's is at work. foreign says that one is next in line.
+func (s *server) ownSpace(r *http.Request) (space run.Space, foreign bool, err error) {
+	if space, err = s.localSpace(r); err != nil {
+		return space, false, err
 	}
 	live, err := s.DB.Holder(r.Context(), space.ID)
-	if errors.Is(err, store.ErrNotFound) || (err == nil && who(r.Context()).answersFor(live)) {
-		return space, nil
+	switch {
+	case errors.Is(err, store.ErrNotFound) || (err == nil && who(r.Context()).answersFor(live)):
+		return space, false, nil
+	case err == nil && live.Host != "":
+		err = errOccupied
 	}
-	return space, cmp.Or[error](err, forbidden("a run of somebody else's has the space: wait for it to end"))
+	return space, true, err
 }
 
-func (s *server) heldSpace(r *http.Request) (run.Space, error) {
-	space, err := s.ownSpace(r)
-	if err == nil && space.TakeOver == nil {
+func (s *server) heldSpace(r *http.Request) (space run.Space, foreign bool, err error) {
+	if space, foreign, err = s.ownSpace(r); err == nil && space.TakeOver == nil {
 		err = run.Invalidf("nobody has taken the space %s over: `dispatch takeover` does", space.Name)
 	}
-	return space, err
+	return space, foreign, err
 }
 
 // handBack returns what the agent is told.
 func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
-	space, err := s.heldSpace(r)
+	space, foreign, err := s.heldSpace(r)
 	if err != nil {
 		return "", err
+	}
+	if foreign && m.Text != "" {
+		return "", forbidden("a run of somebody else's is next in the space, and a note would steer it: hand back without one")
 	}
 	report := strings.TrimSpace(s.Runner.TakeOverReport(r.Context(), space) + "\n" + m.Text)
 	return report, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, report)
@@ -63,7 +72,7 @@ func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
 
 // shell serves a sandboxed shell over a WebSocket: on a terminal if the request names one, else on pipes. It ends with the take-over.
 func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
-	space, err := s.heldSpace(r)
+	space, _, err := s.heldSpace(r)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,11 @@ func (tx *Tx) LeaseCredential(ctx context.Context, old Sealed, until time.Time) 
 		old.Name, old.Sealed, until.UnixMilli(), time.Now().UnixMilli())
 }
 
+// ReleaseCredential ends the lease on a credential that is still as it was read.
+func (tx *Tx) ReleaseCredential(ctx context.Context, old Sealed) error {
+	return tx.exec(ctx, `UPDATE credentials SET leased_until = 0 WHERE name = $1 AND sealed = $2`, old.Name, old.Sealed)
+}
+
 // RenewCredential stores the outcome of a refresh, unless the credential has been replaced or removed meanwhile.
 func (tx *Tx) RenewCredential(ctx context.Context, old Sealed, sealed string) error {
 	return tx.exec(ctx, `UPDATE credentials SET sealed = $3 WHERE name = $1 AND sealed = $2`, old.Name, old.Sealed, sealed)

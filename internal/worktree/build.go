@@ -148,6 +148,12 @@ func (b *builder) make(ctx context.Context, r repo, part string) error {
 	if err := markOrigin(ctx, tree, r.Origin); err != nil {
 		return err
 	}
+	if r.Parent == "" {
+		// The address comes from a run's environment, but `git remote` knows only remotes that the tree's own config names.
+		if err := tree.Run(ctx, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"); err != nil {
+			return err
+		}
+	}
 	if _, err := os.Lstat(filepath.Join(dir, ".gitmodules")); err == nil {
 		// This marks submodules as initialised without recording where they came from.
 		if err := tree.Run(ctx, "config", "submodule.active", "."); err != nil {
