@@ -17,8 +17,8 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// twoWorkspaces links one repo to the default workspace.
-const twoWorkspaces = `
+// linkedTeam has two workspaces, and links one repo to the default one.
+const linkedTeam = `
 workspaces:
   - {name: default, agents: [{name: Dev}, {name: Pal}], repos: [{name: app, location: %q}]}
   - {name: other, agents: [{name: Dev}]}
@@ -92,7 +92,7 @@ func TestMembers(t *testing.T) {
 	url := hub.AddRepo(t, "acme/app", w.repo)
 	w.git(w.repo, "remote", "add", "origin", url)
 	w.store(hub.PAT, "github", "--base-url", hub.URL)
-	w.applyTeam(twoWorkspaces, w.repo)
+	w.applyTeam(linkedTeam, w.repo)
 	w.dispatch("policy", "set", "gitPush", "allow")
 	token := w.dispatch("users", "add", "bob", "--full-name", "Bob Builder", "--email", "bob@example.com")
 	w.mentions("the list", w.dispatch("users", "ls"), "Bob Builder", "default")

@@ -94,7 +94,6 @@ func TestNetwork(t *testing.T) {
 		"violations": func(w *world) {
 			l := w.run("CASE-refused")
 			found := violationsOf(w.delivered(l))
-			w.t.Log(w.dispatch("events", l.ID))
 			w.mentions("the violations", textOf(found, run.EventViolation), "refused.invalid", unlisted, "network.allow", "/usr/forbidden", "--sandbox off")
 			if len(found) != 3 {
 				w.t.Errorf("the violations are %+v", found)
@@ -103,7 +102,6 @@ func TestNetwork(t *testing.T) {
 		"prompt": func(w *world) {
 			id := w.submit("CASE-listed", append(w.inSpaceWith("networkEgress", "prompt"), "--approvals", "wait")...)
 			w.mentions("the approval", w.asked(id).Headline(), "127.0.0.1")
-			w.t.Log(w.dispatch("approvals"))
 			w.dispatch("approve", id)
 			w.mentions("the answers", w.results(id), "a listed page\na listed page")
 			w.expectAsked(w.events(id), 1)
@@ -111,7 +109,6 @@ func TestNetwork(t *testing.T) {
 		"deny": func(w *world) {
 			l := w.run("CASE-hidden", w.inSpaceWith("networkEgress", "deny")...)
 			w.mentions("the violation", textOf(w.delivered(l), run.EventViolation), "networkEgress")
-			w.t.Log(w.dispatch("events", l.ID))
 			if len(l.DeniedActions) != 1 || strings.Contains(w.results(l.ID), "a listed page") {
 				w.t.Errorf("denied: %+v; answered: %s", l.DeniedActions, w.results(l.ID))
 			}

@@ -111,7 +111,7 @@ scenes:
   - when: CASE-ask
     steps: [{calls: [{name: ask_user, arguments: {question: Which}}]}]
 `})
-	w.applyTeam(twoWorkspaces, w.repo)
+	w.applyTeam(linkedTeam, w.repo)
 	bob, eve := w.dispatch("users", "add", "bob"), w.dispatch("users", "add", "eve", "--workspaces", "other")
 	owner, err := w.home.Token()
 	w.check(err)

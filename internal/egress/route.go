@@ -42,7 +42,7 @@ func (p *Proxy) admit(ctx context.Context, u *url.URL) (route, error) {
 	}
 	if p.config.Permit != nil {
 		if err := p.config.Permit(ctx, t.host); err != nil {
-			return route{}, cmp.Or[error](ctx.Err(), refusal(t.String(), strings.TrimSuffix(err.Error(), ".")+". `dispatch policy set networkEgress allow` would permit it"))
+			return route{}, cmp.Or[error](ctx.Err(), refusal(t.String(), strings.TrimSuffix(err.Error(), ".")+". Set that `networkEgress` rule to allow, with `dispatch policy set`"))
 		}
 	}
 	r := route{target: t}

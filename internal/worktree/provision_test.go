@@ -20,7 +20,7 @@ var provisioning = scenarios{
 		src := f.source(sample + "echo dirty > a")
 		space := f.provision("s", at(src))
 		f.equal(space.Trees, []worktree.Tree{{Name: "app", Path: space.Dir, Location: src, Base: f.sh(src, "git rev-parse HEAD"), Branch: "trunk"}})
-		f.equal(f.agent(space, "git status --porcelain -b; git remote; git tag; cat link; ./run.sh; test ! -e .env; echo x > a; git commit -qam x; git gc -q"),
+		f.equal(f.agent(space, "git status --porcelain -b; git config remote.origin.url || true; git tag; cat link; ./run.sh; test ! -e .env; echo x > a; git commit -qam x; git gc -q"),
 			"## trunk\nv1\none\nhi")
 		f.equal(f.agent(f.provision("other", at(src)), "cat a"), "one")
 

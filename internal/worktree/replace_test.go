@@ -38,7 +38,7 @@ var replacing = scenarios{
 		var space worktree.Space
 		for id, location := range map[string]string{"path": src, "url": "file://" + src} {
 			space = f.provision(id, run.Source{Location: location, Ref: "refs/pull/7/head"})
-			f.equal(f.agent(space, "git remote; git symbolic-ref refs/remotes/origin/HEAD; git diff --name-only origin/HEAD..."), "refs/remotes/origin/trunk\npr")
+			f.equal(f.agent(space, "git config remote.origin.url || true; git symbolic-ref refs/remotes/origin/HEAD; git diff --name-only origin/HEAD..."), "refs/remotes/origin/trunk\npr")
 		}
 		f.agent(space, "git branch trunk origin/trunk; git update-ref refs/remotes/origin/fetched $(git commit-tree -m x HEAD^{tree})")
 		f.equal(len(f.save(space, "r")[0].Others), 0)
