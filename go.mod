@@ -36,6 +36,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require github.com/robfig/cron/v3 v3.0.1
+
 require (
 	github.com/agnivade/levenshtein v1.2.1
 	github.com/bahlo/generic-list-go v0.2.0 // indirect

@@ -149,7 +149,7 @@ func (a *Activities) keepAlive(ctx context.Context, runID string, pulses <-chan 
 // final marks the errors that no retry can mend.
 func final(err error) error {
 	if failure, ok := errors.AsType[*run.Failure](err); ok {
-		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Family), nil)
+		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Family), nil, failure.Code)
 	}
 	if _, invalid := errors.AsType[*run.InvalidError](err); invalid || errors.Is(err, store.ErrNotFound) {
 		return temporal.NewNonRetryableApplicationError(err.Error(), step.InvalidRequest, nil)

@@ -167,6 +167,10 @@ func (d *daemon) workers(steps *activities.Activities) []worker.Worker {
 	}
 	shared := worker.New(d.engine.Client(), step.TaskQueue, options)
 	shared.RegisterWorkflow(workflows.Dispatch)
+	shared.RegisterWorkflow(workflows.Goal)
+	shared.RegisterWorkflow(workflows.Orchestration)
+	shared.RegisterWorkflow(workflows.FollowUp)
+	shared.RegisterWorkflow(workflows.Reaction)
 	shared.RegisterActivity(steps)
 
 	options.DisableWorkflowWorker = true

@@ -32,7 +32,8 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 
 	last, err := d.close(always, causeOf(d.attempt(ctx)))
 	if err == nil && !last.Closed() {
-		last, err = d.continueChain(ctx, always, last)
+		d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
+		last, err = runChild(ctx, always, step.CardOf(last))
 	}
 	if err != nil {
 		return last, err
@@ -115,23 +116,6 @@ func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, 
 	return last, refusal(err)
 }
 
-// continueChain runs the next attempt as a child, and returns the chain's last log.
-func (d *dispatch) continueChain(ctx, always workflow.Context, next run.Log) (last run.Log, err error) {
-	d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", next.Attempt, run.ShortID(next.ID)))
-	if startChild(ctx, step.CardOf(next)).Get(ctx, &last) == nil {
-		return last, nil
-	}
-	// The child failed, was terminated, never started, or was already running from before a reset. The database knows how it ends.
-	if err = onHost(ctx, "", step.AwaitChain, "Read the last attempt", next.ID).Get(ctx, &last); !temporal.IsCanceledError(err) {
-		return last, err
-	}
-	if err := local(always, step.Control, step.Order{RunID: next.ID, Signal: step.OrderStop}, nil); err != nil {
-		return last, err
-	}
-	err = onHost(always, "", step.AwaitChain, "Read the last attempt", next.ID).Get(always, &last)
-	return last, err
-}
-
 // causeOf says why an attempt was given up, if it was.
 func causeOf(err error) run.Ending {
 	if err == nil {
@@ -144,6 +128,7 @@ func causeOf(err error) run.Ending {
 	if cause, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		if failure.Message = cause.Message(); run.Family(cause.Type()).Validate() == nil {
 			failure.Family = run.Family(cause.Type())
+			_ = cause.Details(&failure.Code) // there may be none
 		}
 	}
 	return run.Ending{Failure: &failure}

@@ -36,6 +36,8 @@ type Message struct {
 	// ID, a UUID, makes it safe to send a steer again.
 	ID   string `json:"id,omitempty"`
 	Text string `json:"text,omitempty"`
+	// Model replaces that of a run which is retried.
+	Model run.Model `json:"model,omitempty"`
 	Caller
 }
 
@@ -119,4 +121,25 @@ type ShellControl struct {
 	Columns    uint16 `json:"columns,omitempty"`
 	Rows       uint16 `json:"rows,omitempty"`
 	EndOfInput bool   `json:"endOfInput,omitempty"`
+}
+
+// GoalLimits resumes a goal. A zero limit stays as it is.
+type GoalLimits struct {
+	BudgetCents int64   `json:"budgetCents,omitempty"`
+	MaxRuns     int     `json:"maxRuns,omitempty"`
+	Days        float64 `json:"days,omitempty"`
+	Caller
+}
+
+// TicketChange makes or changes a ticket. Place is a new one's workspace, repos, adapter and model.
+type TicketChange struct {
+	run.TicketChange
+	Place run.Request `json:"place,omitzero"`
+	Caller
+}
+
+// FollowUp schedules a message.
+type FollowUp struct {
+	run.Schedule
+	Caller
 }

@@ -46,7 +46,14 @@ func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
 	if r.Terms.AwaitApprover {
 		return true, nil
 	}
-	return db.HasApprover(ctx, r.SpaceID)
+	if present, err := db.HasApprover(ctx, r.ChainID); present || err != nil || !r.Subagent() {
+		return present, err
+	}
+	top, err := db.Run(ctx, r.Terms.Ancestors[0])
+	if err != nil {
+		return false, err
+	}
+	return db.HasApprover(ctx, top.ChainID)
 }
 
 // Await is Ask that returns once the approval is settled.

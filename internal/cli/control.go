@@ -29,7 +29,8 @@ func (a *app) stopCommand() *cobra.Command {
 		}
 		if l, err = a.api.Result(ctx, l.ID, a.away); err == nil {
 			changed, _ := changes(l.Repos...)
-			a.err.line(plain, "Run %s: %s · %s · %s", run.ShortID(l.ID), l.Outcome(), changed, cost(l.Usage))
+			a.err.line(plain, "Run %s: %s · %s · %s", run.ShortID(l.ID), l.Outcome(), changed, run.Dollars(l.ChainCostMicros))
+			a.mentionFollower(l)
 		}
 		return err
 	})
@@ -83,23 +84,27 @@ func (a *app) steerCommand() *cobra.Command {
 func (a *app) retryCommand() *cobra.Command {
 	var how watching
 	var failed bool
+	var model run.Model
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
 	cmd := command("retry [RUN]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
 		switch {
 		case failed == (len(args) == 1):
 			return run.Invalidf("name one run, or give --failed to retry many")
+		case failed && model != "":
+			return run.Invalidf("--model goes with one run, not with --failed")
 		case failed:
 			return a.retryFailed(ctx, bulk, how.json)
 		case bulk.DryRun || bulk.Filter != (api.Filter{}):
 			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
 		}
-		next, err := a.order(ctx, args[0], "retry", api.Message{Caller: a.attending(how)})
+		next, err := a.order(ctx, args[0], "retry", api.Message{Model: model, Caller: a.attending(how)})
 		if err != nil {
 			return err
 		}
 		return a.watch(ctx, next, how)
 	})
 	how.flags(cmd)
+	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
 	cmd.Flags().BoolVar(&failed, "failed", false, "retry every failed run that was not stopped, recovered or already retried")
 	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
 	cmd.Flags().Var(duration{&bulk.Pace}, "pace", "the time between the starts of two retries")

@@ -57,7 +57,7 @@ func (a *app) waiting(ctx context.Context, id string) (approval run.Approval, l 
 
 func (a *app) approveCommand() *cobra.Command {
 	var how watching
-	cmd := command("approve ID [ANSWER...]", "Allow an action, answer a question, or have a run's plan carried out", func(ctx context.Context, args []string) error {
+	cmd := command("approve ID [ANSWER...]", "Allow an action, answer a question, or have a run's plan or proposal carried out", func(ctx context.Context, args []string) error {
 		approval, l, err := a.waiting(ctx, args[0])
 		if err != nil {
 			return err
@@ -65,6 +65,9 @@ func (a *app) approveCommand() *cobra.Command {
 		answer := strings.Join(args[1:], " ")
 		if approval.ID != "" {
 			return a.decide(ctx, approval, run.Decision{Grant: true, Answer: answer}, "Approved")
+		}
+		if l.Proposal != nil {
+			return a.approveProposal(ctx, l)
 		}
 		next, err := a.order(ctx, l.ID, "approve-plan", api.Message{Text: answer, Caller: a.attending(how)})
 		if err != nil {

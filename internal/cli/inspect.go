@@ -18,6 +18,7 @@ import (
 )
 
 func (a *app) log(ctx context.Context, runID string) (run.Log, error) {
+	a.api.AwaitStart(ctx)
 	return client.Get[run.Log](ctx, a.api, client.Route(nil, "runs", runID))
 }
 
@@ -77,7 +78,12 @@ func (a *app) lsCommand() *cobra.Command {
 		}
 	})
 	cmd.Flags().StringVar((*string)(&filter.Status), "status", "", "only pending, running, completed or error")
-	cmd.Flags().IntVarP(&limit, "limit", "n", 100, "how many at most")
+	cmd.Flags().IntVarP(&limit, "limit", "n", 100, "how many at most (default with --json: 10000)")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if cmd.Flags().Changed("json") && !cmd.Flags().Changed("limit") {
+			limit = 10_000
+		}
+	}
 	filterFlags(cmd, &filter)
 	return cmd
 }
@@ -115,8 +121,8 @@ func (a *app) showCommand() *cobra.Command {
 			{"Waiting for", l.WaitingFor}, {summary, l.Summary}, {"Remedy", l.Remedy}, {"Task", l.Task},
 			{"Agent", listed(l.AgentName, string(l.Adapter), strings.Join(l.Command, " "), string(l.Model), string(l.Mode)+" mode")},
 			{"Space", l.SpaceName},
-			{"Woken by", listed(string(l.WakeReason), labelled("from", l.RequestedBy), labelled("ticket", l.TicketID), labelled("pipeline run", l.PipelineRunID))},
-			{"Lineage", listed(attemptOf(l), labelled("subagent of", run.ShortID(l.SpawnedBy)), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)))},
+			{"Woken by", listed(string(l.WakeReason), labelled("from", l.RequestedBy), labelled("goal", run.ShortID(l.GoalID)), labelled("ticket", l.TicketID), labelled("pipeline run", l.PipelineRunID))},
+			{"Lineage", listed(attemptOf(l), labelled("subagent of", run.ShortID(l.SpawnedBy)), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)), labelled("followed by", run.ShortID(l.FollowedBy)))},
 			{"Time", fmt.Sprintf("%s, for %s", l.CreatedAt.Local().Format(time.DateTime), elapsed(l))},
 			{"Cost", listed(cost(l.Usage)+" for "+tokens(l.Tokens), subagentCost(l))}, {"Key", l.CredentialSource},
 			{"Work", strings.Join(work, "\n")}, {"Not saved", l.SaveError}, {"Denied", strings.Join(denied, "\n")}, {"Result", deliverables(l.Deliverables)},

@@ -16,6 +16,7 @@ func (a *app) report(l run.Log, hint bool) error {
 		a.err.line(plain, "\n%s", text)
 	}
 	mark, look := lookOf(l)
+	l.CostMicros = max(l.CostMicros, l.ChainCostMicros)
 	changed, some := changes(l.Repos...)
 	a.err.line(look, "\n%s %s · %s · %s · %s", mark, l.Outcome(), changed, cost(l.Usage), elapsed(l))
 	if !l.Delivered {
@@ -24,11 +25,12 @@ func (a *app) report(l run.Log, hint bool) error {
 	if n := len(l.DeniedActions); n > 0 {
 		a.err.line(yellow, "Denied: %s. `%s show %s` lists them.", plural(n, "tool call"), a.name, id)
 	}
+	a.mentionFollower(l)
 	if l.SaveError != "" {
 		a.err.line(red, "The work could not be saved, and is still in the space: %s", l.SaveError)
 	}
 	switch {
-	case l.Plan != nil && l.ApprovedAs == "":
+	case (l.Plan != nil || l.Proposal != nil) && l.ApprovedAs == "":
 		a.err.line(plain, "Next: %s approve %s", a.name, id)
 	case !hint:
 	case some:
@@ -37,6 +39,12 @@ func (a *app) report(l run.Log, hint bool) error {
 		a.err.line(plain, "Next: %s run --space %s \"…\"", a.name, quoted(l.SpaceName))
 	}
 	return statusOf(l)
+}
+
+func (a *app) mentionFollower(l run.Log) {
+	if l.FollowedBy != "" {
+		a.err.line(yellow, "A message that was still waiting has started run %[2]s: `%[1]s attach %[2]s` or `%[1]s stop %[2]s`.", a.name, run.ShortID(l.FollowedBy))
+	}
 }
 
 func statusOf(l run.Log) error {

@@ -62,6 +62,9 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if a.acknowledge(receipt); space.ID == "" && (send || receipt.Note != "") {
 			a.err.line(dim, "Made the space %s. Go on there with --space %s.", receipt.SpaceName, quoted(receipt.SpaceName))
 		}
+		if receipt.Goal != nil {
+			return a.watchGoal(ctx, *receipt.Goal, o.watching)
+		}
 		for _, l := range slices.Concat(receipt.Steered, receipt.Runs) {
 			status := a.watch(ctx, l, o.watching)
 			if err = cmp.Or(err, status); errors.Is(status, exitInterrupted) {
@@ -89,6 +92,9 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 func (a *app) acknowledge(receipt run.Receipt) {
 	if receipt.Note != "" {
 		a.out.line(plain, "%s", receipt.Note)
+	}
+	if g := receipt.Goal; g != nil {
+		a.err.line(dim, "Goal %s · up to %s", run.ShortID(g.ID), run.Dollars(g.BudgetCents*run.MicrosPerCent))
 	}
 	for _, l := range receipt.Steered {
 		a.out.endLine()

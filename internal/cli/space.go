@@ -40,6 +40,11 @@ func (a *app) spaceCommand() *cobra.Command {
 					a.out.line(plain, "%s\n", m.Text)
 				}
 			}),
+		command("checker SPACE [AGENT]", "Name the agent that reviews every other agent's run in a space, or with no name, none", func(ctx context.Context, args []string) error {
+			name := strings.Join(args[1:], "")
+			space, err := client.Post[run.Space](ctx, a.api, a.route("spaces", args[0], "checker"), name)
+			return a.done(err, "The checker of the space %s is %s.", space.Name, cmp.Or(name, "nobody"))
+		}),
 		command("refresh SPACE", "Make a space's worktrees anew from their sources, as for a pull request that has moved", func(ctx context.Context, args []string) error {
 			report, err := client.Post[string](ctx, a.api, a.route("spaces", args[0], "refresh"), struct{}{})
 			return a.done(err, "%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))

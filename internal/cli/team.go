@@ -127,15 +127,18 @@ func (a *app) exportCommand() *cobra.Command {
 
 func (a *app) agentsCommand() *cobra.Command {
 	return query(a, "agents", "List the agents, and what each is doing", a.listing("agents"),
-		list(a, "No agents.", []string{"AGENT", "STATE", "ROLE", "RUNS ON", "LATEST"}, func(p run.Presence) []string {
+		list(a, "No agents.", []string{"AGENT", "STATE", "ROLE", "RUNS ON", "THIS MONTH", "LATEST"}, func(p run.Presence) []string {
 			name, latest := p.Name, ""
 			if p.Default {
 				name += " (default)"
 			}
+			if p.Lifecycle == run.OnHold {
+				p.State += ", paused"
+			}
 			if p.Run != nil {
 				latest = run.ShortID(p.Run.ID) + ", " + age(p.Run.CreatedAt) + " ago: " + run.Headline(cmp.Or(labelled("waits for", p.Run.WaitingFor), p.Run.Task), 50)
 			}
-			return []string{name, p.State, run.Headline(p.Role, 30), listed(cmp.Or(string(p.Adapter), string(run.Builtin)), string(p.Model)), latest}
+			return []string{name, p.State, run.Headline(p.Role, 30), listed(cmp.Or(string(p.Adapter), string(run.Builtin)), string(p.Model)), p.Standing.String(), latest}
 		}))
 }
 

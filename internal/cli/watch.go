@@ -51,6 +51,8 @@ type watcher struct {
 	current    run.Log
 	show       func(run.Event)
 	interrupts chan os.Signal
+	// quiet leaves out the hint at the next command, since another run follows.
+	quiet bool
 	dialogue
 	// In a chat, lines brings all that is typed, and send takes what is no answer to a question.
 	lines <-chan string
@@ -87,7 +89,7 @@ func (w *watcher) follow(ctx context.Context, l run.Log) error {
 			return err
 		}
 		if w.current.NextRunID == "" {
-			return a.report(w.current, w.send == nil)
+			return a.report(w.current, w.send == nil && !w.quiet)
 		}
 		a.err.line(yellow, "%s: %s\nRecovering as run %s…", w.current.Outcome(), w.current.Summary, run.ShortID(w.current.NextRunID))
 		w.current = run.Log{ID: w.current.NextRunID}

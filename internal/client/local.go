@@ -50,6 +50,16 @@ func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 	return nil
 }
 
+// AwaitStart returns once the data folder's server, if one is starting, is ready or has given up.
+func (c *Client) AwaitStart(ctx context.Context) {
+	for c.URL == "" && ctx.Err() == nil {
+		if _, ready := c.Home.Server(); ready || !c.Home.Held() {
+			return
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 // spawn starts a detached server. If it exits, the channel gets what it wrote.
 func spawn(dir home.Dir, env []string) (<-chan error, error) {
 	program, err := home.Program("dispatchd")

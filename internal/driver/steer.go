@@ -28,6 +28,11 @@ func (d *driver) nextSteer() (adapter.Message, *run.Event) {
 			return adapter.Message{ID: m.ID, Text: m.Spoken()}, &event
 		}
 	}
+	if id := run.DerivedID(d.RunID, "wrap up"); d.run.WrapUp && !d.sent[messageKey(id)] {
+		event := run.Debug(run.CodeWrapUp, "%d%% of the segment's budget is spent: told the agent to wrap up", run.WrapUpPercent)
+		return adapter.Message{ID: id, Text: "This segment's budget is nearly spent. Start nothing new: bring the files to a sound state, " +
+			"say what is done and what is next, and stop."}, &event
+	}
 	if d.repeats < doomRepeats {
 		return adapter.Message{}, nil
 	}

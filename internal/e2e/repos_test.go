@@ -56,7 +56,7 @@ func fingerprint(dir string) (string, error) {
 		if info.Mode().IsRegular() {
 			content, err = os.ReadFile(path)
 		}
-		_, _ = fmt.Fprintln(hash, path, info.Mode(), info.ModTime().UnixNano(), content)
+		_, _ = fmt.Fprintln(hash, path, info.Mode(), info.ModTime().UnixNano(), string(content))
 		return err
 	})
 	return fmt.Sprintf("%x", hash.Sum(nil)), err

@@ -66,7 +66,9 @@ func (x *exchange) send(ctx context.Context, out *http.Request) (*http.Response,
 		}
 		answer, failure, reset := x.rejected(response)
 		if resends == maxResends && !reset.IsZero() {
-			failure.RetryAt = reset
+			if response.StatusCode == http.StatusTooManyRequests {
+				failure.RetryAt = reset
+			}
 			answer.Header.Set(shouldRetry, "false")
 		}
 		if err := c.fail(failure); err != nil || reset.IsZero() {

@@ -127,7 +127,7 @@ func TestAnAbandonedStreamIsBilledAndIsNoFailure(t *testing.T) {
 
 func TestAGrowingReplyIsRecordedAgain(t *testing.T) {
 	r := open(t, run.OpenAI, http.NotFoundHandler())
-	c := newCall(t.Context(), &exchange{Gateway: r.gateway, model: "openai/m", body: []byte("{}")})
+	c := newCall(t.Context(), &exchange{Gateway: r.gateway, provider: r.gateway.provider, model: "openai/m", body: []byte("{}")})
 	must(t, c.progress(false))
 	c.written, c.recordedAt = 400, c.recordedAt.Add(-recordInterval)
 	must(t, c.progress(false))

@@ -41,7 +41,7 @@ func FuzzStream(f *testing.F) {
 		var usages []run.Usage
 		for _, upstream := range []io.Reader{bytes.NewReader(sent), iotest.OneByteReader(bytes.NewReader(sent))} {
 			l := &ledger{record: func(run.ModelCall) error { return nil }}
-			x := &exchange{Gateway: &Gateway{config: Config{Prices: prices, Ledger: l}, provider: p}, api: apis[which%4], model: "openai/m"}
+			x := &exchange{Gateway: &Gateway{config: Config{Prices: prices, Ledger: l}}, provider: p, api: apis[which%4], model: "openai/m"}
 			s := newStream(newCall(context.Background(), x), io.NopCloser(upstream), func() error { return nil })
 			passed, err := io.ReadAll(s)
 			must(t, s.Close())

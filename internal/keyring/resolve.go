@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -73,8 +74,27 @@ func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (c cr
 			return c, strings.TrimSpace(source.Name + " " + c.Name), nil
 		}
 	}
+	held, err := k.kept(ctx, db, heldID(r.ChainID))
+	if c, ok := held.For(r.Choice); ok || err != nil {
+		return c, credential.FromServer, err
+	}
 	if r.Terms.Credential != "" {
 		return c, "", run.Invalidf("the credential %q cannot reach %s on the %s adapter: name another, or choose another model", r.Terms.Credential, r.Model, r.Adapter)
 	}
 	return c, "", credential.Missing(r.Model)
+}
+
+func heldID(chainID string) string { return "server " + chainID }
+
+// Hold keeps a key from the server's environment with a chain, so that the chain survives a restart into an environment without it.
+func (k *Keyring) Hold(ctx context.Context, tx *store.Tx, chainID string, c credential.Credential, source string) error {
+	if source != credential.FromServer && source != credential.FromOverride {
+		return nil
+	}
+	return k.Keep(ctx, tx, heldID(chainID), credential.Set{c}, "")
+}
+
+// Forget deletes all the keys that are kept for a chain.
+func (k *Keyring) Forget(ctx context.Context, tx *store.Tx, chainID string) error {
+	return cmp.Or(tx.DeleteCallerKey(ctx, chainID), tx.DeleteCallerKey(ctx, heldID(chainID)))
 }

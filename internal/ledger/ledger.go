@@ -90,9 +90,11 @@ func (l *Ledger) obstacle(ctx context.Context) (reason string, wait time.Duratio
 	case r.PausedBy != "":
 		return "a resume", time.Hour, nil
 	}
-	if failure, err := l.overspent(ctx, l.db.Reader); err != nil {
+	spent, err := l.spent(ctx, l.db.Reader)
+	if err != nil {
 		return "", 0, err
-	} else if failure != nil {
+	}
+	if failure := r.Terms.Ceiling.Exceeded(spent); failure != nil {
 		return "", 0, l.refuse(ctx, failure)
 	}
 	until, err := l.db.LimitedUntil(ctx, r.CredentialID)
@@ -125,38 +127,32 @@ func cutOff(ctx context.Context, tx *store.Tx, failure *run.Failure, runIDs ...s
 	return nil
 }
 
-// spent is what counts against the run's ceiling: all the attempts of the top run's chain, with their subagents.
-func (l *Ledger) spent(ctx context.Context, db store.Reader) (micros int64, err error) {
-	chain, err := db.Chain(ctx, cmp.Or(l.run.Terms.CeilingChain, l.run.ChainID))
-	for _, attempt := range chain {
-		micros += attempt.CostMicros
+// spent is what counts against the run's ceiling.
+func (l *Ledger) spent(ctx context.Context, db store.Reader) (int64, error) {
+	if l.run.Terms.Ceiling.Pot == "" {
+		return 0, nil
 	}
-	return micros, err
+	return db.PotSpent(ctx, l.run.Terms.Ceiling.Pot)
 }
 
-func (l *Ledger) overspent(ctx context.Context, db store.Reader) (*run.Failure, error) {
-	ceiling := l.run.Terms.CeilingMicros
-	if ceiling == 0 {
-		return nil, nil
-	}
-	spent, err := l.spent(ctx, db)
-	if err != nil || spent < ceiling {
-		return nil, err
-	}
-	return run.Failf(run.BudgetExceeded, "The run spent %s, and its ceiling is %s.", run.Dollars(spent), run.Dollars(ceiling)), nil
-}
-
-// Record books a call. Once the ceiling is reached it cuts the run off, and the runs above it.
+// Record books a call. Near a segment's ceiling it has the agent told to wrap up; at any ceiling it cuts the run off, and the runs above it.
 func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
 	return l.persist(func(ctx context.Context, tx *store.Tx) error {
-		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished {
+		ceiling := l.run.Terms.Ceiling
+		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished || ceiling.Pot == "" {
 			return err
 		}
-		failure, err := l.overspent(ctx, tx.Reader)
-		if failure == nil {
+		line := slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})
+		spent, err := l.spent(ctx, tx.Reader)
+		if err != nil || !ceiling.Near(spent) {
 			return err
 		}
-		return cutOff(ctx, tx, failure, slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})...)
+		if failure := ceiling.Exceeded(spent); failure != nil {
+			return cutOff(ctx, tx, failure, line...)
+		}
+		top, err := tx.UpdateRun(ctx, line[0], func(r *run.Run) { r.WrapUp = r.GoalID != "" })
+		tx.Notify(store.ControlTopic(top.ChainID))
+		return err
 	})
 }
 

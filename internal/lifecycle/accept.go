@@ -79,6 +79,14 @@ func (s *Service) intake(ctx context.Context, tx locked, request run.Request, ca
 		if err := s.fill(ctx, tx, r, agent, request, caller); err != nil {
 			return err
 		}
+		if d.Kind == directive.Goal || d.Kind == directive.Loop {
+			if how.only != nil || len(agents) > 1 {
+				return run.Invalidf("/%s is a series of runs by one agent: send it to one, with `dispatch run` or POST /v1/messages", d.Kind)
+			}
+			goal, err := s.beginGoal(ctx, tx, *r, m, d, caller)
+			receipt.Goal = &goal
+			return err
+		}
 		live, busy, err := holder(ctx, tx.Reader, tx.space.ID)
 		switch {
 		case err != nil:

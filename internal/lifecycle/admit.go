@@ -37,12 +37,12 @@ func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) 
 	if r.Subagent() {
 		return earlierWriter(ctx, db, r)
 	}
-	first, busy, err := holder(ctx, db, space.ID)
+	ahead, err := db.Ahead(ctx, space.ID, r.Turn, true)
 	switch {
 	case err != nil:
 		return "", err
-	case busy && first.Turn < r.Turn:
-		return "its turn in the space, which run " + run.ShortID(first.ID) + " holds", nil
+	case len(ahead) > 0:
+		return "its turn in the space, behind run " + run.ShortID(ahead[0].ChainID), nil
 	case space.TakeOver != nil:
 		return "a hand-back: " + space.TakeOver.By + " has taken the space over", nil
 	}
@@ -66,6 +66,9 @@ func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error
 	if err != nil {
 		return hold, err
 	}
+	if err := enforceBudget(ctx, s.DB.Reader, r); err != nil {
+		return hold, err
+	}
 	space, err := s.DB.Space(ctx, r.SpaceID)
 	if err != nil {
 		return hold, err
@@ -85,8 +88,12 @@ func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error
 		hold = Hold{"its retry time, " + r.NotBefore.UTC().Format(time.RFC3339), r.NotBefore}
 	}
 	if r.WaitingFor != hold.Reason || r.CredentialID != key.ID() {
-		_, err = s.DB.UpdateRun(ctx, runID, func(r *run.Run) {
-			r.WaitingFor, r.CredentialID, r.CredentialSource = hold.Reason, key.ID(), source
+		err = s.DB.Write(ctx, func(tx *store.Tx) error {
+			r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) { r.WaitingFor, r.CredentialID, r.CredentialSource = hold.Reason, key.ID(), source })
+			if err != nil || r.Closed() {
+				return err
+			}
+			return s.Keys.Hold(ctx, tx, r.ChainID, key, source)
 		})
 	}
 	return hold, err

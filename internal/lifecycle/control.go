@@ -13,11 +13,20 @@ import (
 // Stop asks for the end of a run's chain, and returns its last attempt. One that has ended stays as it is.
 func (s *Service) Stop(ctx context.Context, r run.Run, by string) (run.Run, error) {
 	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
-		if last.Closed() {
-			return last, nil
-		}
-		return tx.control(ctx, last, func(r *run.Run) { r.StoppedBy = cmp.Or(r.StoppedBy, by) })
+		return last, tx.stopChain(ctx, last.ChainID, by)
 	})
+}
+
+// stopChain stops a chain of this space, if there is one and it is open.
+func (tx locked) stopChain(ctx context.Context, chainID, by string) error {
+	last, err := tx.LastAttempt(ctx, chainID)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && last.Closed()) {
+		return nil
+	}
+	if err == nil {
+		_, err = tx.control(ctx, last, func(r *run.Run) { r.StoppedBy = cmp.Or(r.StoppedBy, by) })
+	}
+	return err
 }
 
 // Pause holds a chain at its next clean boundary.
@@ -113,7 +122,7 @@ func (tx locked) queue(ctx context.Context, r run.Run, m run.Message) error {
 	if len(queued) >= maxQueued {
 		return run.Invalidf("%d messages already wait for run %s: let the agent take them first", maxQueued, run.ShortID(r.ID))
 	}
-	if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Hops = 0 }); err != nil {
+	if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Hops, r.Root = 0, "" }); err != nil {
 		return err
 	}
 	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true

@@ -79,6 +79,9 @@ func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t 
 	if recovers = recovers && c.Execution != (run.Execution{}); recovers {
 		r.NextRunID, r.Remedy = next.ID, "None needed: it was dispatched again as "+run.ShortID(next.ID)+"."
 	}
+	if err := tx.rollUp(ctx, &r); err != nil {
+		return r, err
+	}
 	if err := tx.lastEvents(ctx, &r, t); err != nil {
 		return r, err
 	}
@@ -94,10 +97,23 @@ func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t 
 	}
 	next.ChainID, next.Turn, next.Starter, next.PausedBy = r.ChainID, r.Turn, r.WorkflowID, pausedBy
 	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, r.ID, r.Attempt+1, r.Handover
-	next.Hops = r.Hops
+	next.Waits = recovery.Waits
+	next.Hops, next.Root, next.GoalID, next.Terms = r.Hops, r.Root, r.GoalID, r.Terms
 	next.NotBefore, next.Recoveries, next.Deliverables = recovery.NotBefore, recovery.Recoveries, r.Deliverables
 	err := tx.add(ctx, &next)
 	return next, err
+}
+
+// rollUp notes in a closing run what its chain, and its pipeline run, have spent.
+func (tx locked) rollUp(ctx context.Context, r *run.Run) error {
+	chain, err := tx.Chain(ctx, r.ChainID)
+	for _, attempt := range chain {
+		r.ChainCostMicros += attempt.CostMicros
+	}
+	if err == nil && r.PipelineRunID != "" {
+		r.PipelineCostMicros, err = tx.PipelineSpent(ctx, r.WorkspaceID, r.PipelineRunID)
+	}
+	return err
 }
 
 // lastEvents settles all that the run left open, and then writes done.

@@ -87,7 +87,12 @@ func actFor(r *run.Run, caller Caller) {
 }
 
 // successor is a pending run with the same agent, space and terms as r, and nothing of its outcome.
+// It is in no goal, and has r's allowance afresh, unless r shares an orchestration's or its cause's.
 func successor(r run.Run, id string) run.Run {
+	if ceiling := r.Terms.Ceiling; ceiling.Pot != "" && (ceiling.Pot == r.ChainID || r.GoalID != "") {
+		r.Terms.Ceiling = run.Ceiling{Pot: id, AllowanceMicros: ceiling.AllowanceMicros}
+	}
+	r.Terms.Check = ""
 	return run.Run{Terms: r.Terms, Log: run.Log{
 		ID: id, WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, SpaceName: r.SpaceName, AgentID: r.AgentID, AgentName: r.AgentName,
 		Task: r.Task, Mode: r.Mode, Choice: r.Choice, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
@@ -120,7 +125,10 @@ func (tx locked) enqueue(ctx context.Context, r *run.Run, m *run.Message) error 
 	if r.WaitingFor, err = obstacle(ctx, tx.Reader, *tx.space, *r); err != nil {
 		return err
 	}
-	return tx.add(ctx, r)
+	if err := tx.add(ctx, r); err != nil {
+		return err
+	}
+	return tx.claimTicket(ctx, *r)
 }
 
 // start enqueues r with a new message, and keeps what the caller brought for it.
@@ -133,7 +141,7 @@ func (s *Service) start(ctx context.Context, tx locked, r *run.Run, m run.Messag
 		return err
 	}
 	if caller.Attached {
-		if err := tx.LeaseApprover(ctx, r.ChainID, r.SpaceID, time.Now().Add(run.ApproverLease)); err != nil {
+		if err := tx.LeaseApprover(ctx, r.ChainID, r.ChainID, time.Now().Add(run.ApproverLease)); err != nil {
 			return err
 		}
 	}

@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/transcript"
 )
@@ -26,18 +28,37 @@ func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
 
 // endChain does all that follows from a chain's last attempt, and forgets the caller's key.
 func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcript.Transcript) error {
-	if err := tx.TakeMessage(ctx, r.ChainID, r.MessageID); err != nil {
+	task, err := tx.Message(ctx, r.MessageID)
+	if err != nil {
+		return err
+	}
+	// A task that was withdrawn before any agent saw it must not reach the next one as an open request.
+	task.Unlisted, task.Queued = task.Unlisted || (task.Queued && r.StoppedBy != ""), false
+	if err := tx.PutMessage(ctx, task); err != nil {
 		return err
 	}
 	if err := tx.passOn(ctx, r); err != nil {
 		return err
+	}
+	for _, react := range []func(context.Context, run.Run) error{tx.settleTicket, tx.pauseGoal, tx.evaluateBudget} {
+		if err := react(ctx, r); err != nil {
+			return err
+		}
 	}
 	if r.Delivered && !r.Subagent() {
 		if err := s.wakeMentioned(ctx, tx, r, t.LastWords()); err != nil {
 			return err
 		}
 	}
-	return tx.DeleteCallerKey(ctx, r.ChainID)
+	if checker := tx.space.CheckerID; checker != "" && checker != r.AgentID && r.Status == run.Completed && !r.Subagent() {
+		if _, err := s.wake(ctx, tx, wake{
+			id: run.DerivedID(r.ID, "check"), reason: run.WakeFollowUp, agentID: checker, origin: r.Origin(),
+			message: run.Message{Author: "Dispatch", Unlisted: true, Text: prompt.Check(r.Log)}, request: run.Request{Mode: run.Review, PipelineRunID: r.PipelineRunID},
+		}); err != nil {
+			return err
+		}
+	}
+	return s.Keys.Forget(ctx, tx.Tx, r.ChainID)
 }
 
 // passOn hands the messages that came too late for a chain to a new run.
@@ -56,5 +77,6 @@ func (tx locked) passOn(ctx context.Context, r run.Run) error {
 			return err
 		}
 	}
-	return tx.CopyCallerKey(ctx, r.ChainID, next.ChainID)
+	r.FollowedBy = next.ID
+	return cmp.Or(tx.PutRun(ctx, r), tx.CopyCallerKey(ctx, r.ChainID, next.ChainID))
 }

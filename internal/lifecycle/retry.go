@@ -16,8 +16,11 @@ import (
 	"github.com/dispatch/dispatch/internal/transcript"
 )
 
-// Retry dispatches a chain's task again, as a new chain in the same space.
-func (s *Service) Retry(ctx context.Context, r run.Run, notBefore time.Time, caller Caller) (run.Run, error) {
+// Retry dispatches a chain's task again, as a new chain in the same space, and on another model if one is given.
+func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefore time.Time, caller Caller) (run.Run, error) {
+	if err := (run.Choice{Model: model}).Validate(); err != nil {
+		return r, err
+	}
 	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
 		switch id := run.ShortID(last.ID); {
 		case !last.Closed():
@@ -30,7 +33,11 @@ func (s *Service) Retry(ctx context.Context, r run.Run, notBefore time.Time, cal
 			return last, run.Invalidf("run %s was already retried as %s: retry that one", id, run.ShortID(last.RetriedAs))
 		}
 		next := successor(last, uuid.NewString())
-		next.NotBefore = notBefore
+		if next.NotBefore = notBefore; model != "" {
+			if next.Model = model; next.AgentID == tx.space.AgentID {
+				tx.space.Choice = next.Choice
+			}
+		}
 		err := s.replay(ctx, tx, last, &next, caller)
 		return next, err
 	})
@@ -43,7 +50,9 @@ func (s *Service) replay(ctx context.Context, tx locked, last run.Run, next *run
 		return err
 	}
 	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, last.ID, last.Attempt+1, last.Handover
-	actFor(next, caller)
+	if caller.UserID != run.Owner { // whose rights a member's task does not gain by being run again
+		actFor(next, caller)
+	}
 	if err := s.start(ctx, tx, next, run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive}, caller); err != nil {
 		return err
 	}
@@ -57,8 +66,7 @@ func handover(r run.Run, t *transcript.Transcript) string {
 	if progress == "" && r.ContinuationSummary != "" {
 		return r.ContinuationSummary
 	}
-	return strings.TrimSpace(fmt.Sprintf("Attempt %d ended (%s): %s\nThe files are as it left them.\n%s",
-		r.Attempt, r.Outcome(), run.Headline(r.Summary, 300), progress))
+	return strings.TrimSpace(fmt.Sprintf("Run %s ended (%s): %s\nThe files are as it left them.\n%s", run.ShortID(r.ID), r.Outcome(), run.Headline(r.Summary, 1000), progress))
 }
 
 // MaxReplays bounds the failed runs that one bulk retry looks at.
@@ -83,7 +91,7 @@ func (s *Service) RetryFailed(ctx context.Context, filter store.RunFilter, pace 
 		}
 		replay := run.Replay{Run: r.Log, Skipped: skipReason(r, space)}
 		if replay.Skipped == "" && !dryRun {
-			next, err := s.Retry(ctx, r, at, caller)
+			next, err := s.Retry(ctx, r, "", at, caller)
 			if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
 				replay.Skipped = invalid.Message
 			} else if err != nil {
@@ -103,6 +111,8 @@ func skipReason(r run.Run, space run.Space) string {
 		return "stopped by " + r.StoppedBy
 	case r.Subagent():
 		return "a subagent of " + run.ShortID(r.SpawnedBy)
+	case r.GoalID != "":
+		return "a segment of goal " + run.ShortID(r.GoalID)
 	case r.NextRunID != "":
 		return "recovered as " + run.ShortID(r.NextRunID)
 	case r.RetriedAs != "":

@@ -42,6 +42,20 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func(
 	})
 }
 
+// SetChecker names the agent that reviews every other agent's run in a space, or with no name, none.
+func (s *Service) SetChecker(ctx context.Context, spaceID, name string) (space run.Space, err error) {
+	err = s.inSpace(ctx, spaceID, func(tx locked) (err error) {
+		var checker run.Agent
+		if name != "" {
+			checker, err = FindAgent(ctx, tx.Reader, tx.workspace.ID, name)
+		}
+		tx.space.CheckerID = checker.ID
+		space = *tx.space
+		return err
+	})
+	return space, err
+}
+
 // Hold keeps runs out of an idle space while change works on its files, and then adds change's report to the conversation.
 // After a crash the space stays held, until a hand-back.
 func (s *Service) Hold(ctx context.Context, spaceID, by string, change func() (report string, err error)) error {

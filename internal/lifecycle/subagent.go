@@ -41,7 +41,7 @@ func (s *Service) Spawn(ctx context.Context, parent run.Run, key, task string, w
 		}
 		child.Mode, child.WakeReason, child.SpawnedBy, child.Starter, child.PausedBy = run.Chat, live.WakeReason, live.ID, live.WorkflowID, live.PausedBy
 		child.Terms.Ancestors, child.Terms.ReadOnly = append(slices.Clone(live.Terms.Ancestors), live.ID), !write
-		child.Terms.OutputSchema, child.Terms.Pipeline, child.Terms.CeilingChain = nil, false, cmp.Or(live.Terms.CeilingChain, live.ChainID)
+		child.Terms.OutputSchema, child.Terms.Pipeline, child.Terms.Ceiling = nil, false, live.Terms.Ceiling
 		child.Turn = live.Turn
 		m := run.Message{Author: live.AgentName, FromAgent: true, Unlisted: true, Text: task}
 		if err := s.start(ctx, tx, &child, m, Caller{KeysOf: live.ChainID, Unattended: true}); err != nil {

@@ -114,6 +114,9 @@ func (s *Service) Presence(ctx context.Context, workspace run.Workspace) ([]run.
 		}
 		presence := run.PresenceOf(agent, slices.Concat(open, recent), time.Now())
 		presence.Default = agent.ID == workspace.DefaultAgentID
+		if presence.Standing, err = s.DB.Standing(ctx, workspace, agent, time.Now()); err != nil {
+			return nil, err
+		}
 		all = append(all, presence)
 	}
 	return all, nil

@@ -39,13 +39,15 @@ func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Age
 	}
 	r.Terms = run.Terms{
 		Silence:       cmp.Or(request.Silence, agent.Silence, run.Duration(r.Mode.Profile().Silence)),
-		CeilingMicros: request.BudgetCents * run.MicrosPerCent,
 		OutputSchema:  request.OutputSchema,
 		AwaitApprover: request.Approvals == run.ApprovalsWait,
 		Pipeline:      r.WakeReason == run.WakePipelineStep || r.PipelineRunID != "",
 		Author:        agent.GitIdentity(),
 		Skills:        agent.Skills,
 		Credential:    request.Credential,
+	}
+	if request.BudgetCents > 0 {
+		r.Terms.Ceiling = run.Ceiling{Pot: r.ID, AllowanceMicros: request.BudgetCents * run.MicrosPerCent}
 	}
 	if request.GitIdentity != nil {
 		r.Terms.Author = *request.GitIdentity

@@ -18,6 +18,11 @@ type wake struct {
 	message run.Message
 	request run.Request
 	origin  run.Origin
+	// absorb are the runs whose work the space must hold, and starter the workflow that starts the run, if one does.
+	absorb  []string
+	starter string
+	// quiet keeps an incident out of the feed.
+	quiet bool
 }
 
 // wake starts the run in the locked space. One that cannot start is an incident, and no error: nobody is there to be told.
@@ -31,24 +36,28 @@ func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, er
 		return false, err
 	}
 	incident := run.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID}
-	if w.origin.Hops > run.MaxHops {
+	woken, err := tx.Woken(ctx, w.origin.Root)
+	if err != nil {
+		return false, err
+	}
+	if w.origin.Hops > run.MaxHops || woken >= run.MaxWakes {
 		incident.Kind = run.HopLimit
 		incident.Text = fmt.Sprintf("%s was not woken (%s) in the space %s: agents have woken each other %d times with no human between. Send a message to go on.",
-			agent.Name, w.reason, tx.space.Name, run.MaxHops)
-		return false, tx.AddIncident(ctx, incident)
+			agent.Name, w.reason, tx.space.Name, max(woken, w.origin.Hops-1))
+		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	r := fresh(w.id, w.reason)
-	r.Hops = w.origin.Hops
+	r.Hops, r.Root, r.Starter = w.origin.Hops, w.origin.Root, w.starter
 	caller := Caller{Name: w.message.Author, UserID: w.origin.UserID, CoAuthor: w.origin.CoAuthor, KeysOf: w.origin.KeysOf, Unattended: true, Automatic: true}
 	if err = s.fill(ctx, tx, &r, agent, w.request, caller); agent.Retired {
 		err = run.Invalidf("it is no longer in the team")
 	}
-	if err == nil {
+	if r.Terms.Ceiling, r.Terms.Absorb = w.origin.Ceiling, w.absorb; err == nil {
 		err = s.start(ctx, tx, &r, w.message, caller)
 	}
 	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
 		incident.Kind, incident.Text = run.WakeFailed, fmt.Sprintf("%s could not be woken (%s): %s", agent.Name, w.reason, invalid.Message)
-		return false, tx.AddIncident(ctx, incident)
+		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	return err == nil, err
 }

@@ -64,6 +64,9 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 	case store.BeginWorkflow:
 		return begin(ctx, temporal, errand, errand.Input)
 	}
+	if errand.RunID == "" {
+		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, errand.WorkflowID, ""))
+	}
 	r, err := db.Run(ctx, errand.RunID)
 	if err != nil || r.Closed() {
 		return err

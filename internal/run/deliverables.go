@@ -11,9 +11,11 @@ type Deliverables struct {
 	Plan     *Plan           `json:"plan,omitempty"`
 	Proposal *Proposal       `json:"proposal,omitempty"`
 	Findings []Finding       `json:"findings,omitempty"`
+	// GoalResult is what the agent said when it completed its goal.
+	GoalResult string `json:"goalResult,omitempty"`
 	// PullRequests are the URLs of those that the run opened.
 	PullRequests []string `json:"pullRequests,omitempty"`
-	// ApprovedAs is the run that carries out the plan, once a human has approved it.
+	// ApprovedAs is the run that carries out the plan, or the orchestration of the proposal, once a human has approved it.
 	ApprovedAs string `json:"approvedAs,omitempty"`
 }
 

@@ -10,6 +10,9 @@ import (
 // MaxRecoveries is how often a chain is dispatched again after a failure that may pass.
 const MaxRecoveries = 3
 
+// maxWaits is how many attempts a chain may lose to short rate limits for free.
+const maxWaits = 5
+
 // maxSummaryBytes keeps the workflow's result small, whatever the agent wrote.
 const maxSummaryBytes = 1500
 
@@ -38,6 +41,9 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	case e.Failure != nil:
 		r.Verdict, r.Summary, r.ErrorCode = e.Failure.Family.verdict(), e.Failure.Message, e.Failure.Code
 		r.Remedy = strings.ReplaceAll(remedies[e.Failure.Family], "RUN", ShortID(r.ID))
+		if e.Failure.Code == CodeMonthlyBudget {
+			r.Remedy = "Raise the budget in the team file and `dispatch apply` it, or wait for the next month; then `dispatch retry " + ShortID(r.ID) + "`."
+		}
 	case e.Refused:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Blocked}, "The model refused the task."
 		r.Remedy = "Reword the task, or choose another model, with " + again + "."
@@ -74,7 +80,7 @@ var remedies = map[Family]string{
 	TransientUpstream:     "Check the provider's status and your limits, then `dispatch retry RUN`.",
 	SandboxInfrastructure: "Fix the cause (`dispatch doctor` checks the host), then `dispatch retry RUN`.",
 	BudgetExceeded:        "The work so far is saved. To go on, run again in the same space with a larger --budget.",
-	Unknown:               "Fix the cause (`dispatch events RUN` has the details), then `dispatch retry RUN`.",
+	Unknown:               "Fix the cause (`dispatch events RUN` has the details), then `dispatch retry RUN`, with --model if that was wrong.",
 }
 
 // Validate checks that the family exists.
@@ -90,6 +96,8 @@ type Recovery struct {
 	NotBefore time.Time
 	// Recoveries is the chain's count, this one included if it counts.
 	Recoveries int
+	// Waits counts those that did not.
+	Waits int
 }
 
 // Recover decides whether a concluded run is tried again. A provider's reset time uses up no attempt.
@@ -97,11 +105,13 @@ func (r Run) Recover(now time.Time, backoff time.Duration) (Recovery, bool) {
 	if r.ErrorFamily != ProcessLost && r.ErrorFamily != TransientUpstream {
 		return Recovery{}, false
 	}
-	if at := r.Ending.Failure.RetryAt; !at.IsZero() {
-		return Recovery{NotBefore: at, Recoveries: r.Recoveries}, true
+	// A provider that keeps naming a reset just ahead, and never honours it, is an outage like any other.
+	at := r.Ending.Failure.RetryAt
+	if !at.IsZero() && (at.Sub(now) > 5*time.Minute || r.Waits < maxWaits) {
+		return Recovery{NotBefore: at, Recoveries: r.Recoveries, Waits: r.Waits + 1}, true
 	}
 	if r.ErrorFamily == TransientUpstream {
 		backoff *= 5 // a provider needs longer to mend than a process needs to start
 	}
-	return Recovery{NotBefore: now.Add(backoff << (2 * r.Recoveries)), Recoveries: r.Recoveries + 1}, r.Recoveries < MaxRecoveries
+	return Recovery{NotBefore: now.Add(backoff << (2 * r.Recoveries)), Recoveries: r.Recoveries + 1, Waits: r.Waits}, r.Recoveries < MaxRecoveries
 }

@@ -31,6 +31,7 @@ const (
 	CodeLaunch   = "launch"
 	CodeGuard    = "guard"
 	CodeSteer    = "steer"
+	CodeWrapUp   = "wrapUp"
 	CodeNudge    = "nudge"
 	CodeDoomLoop = "doomLoop"
 	// CodeApprovalAsked and CodeApprovalSettled carry the approval's id in ID.

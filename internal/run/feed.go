@@ -12,12 +12,13 @@ const (
 	BudgetThresholdCrossed NoticeType = "BudgetThresholdCrossed"
 	IncidentRecorded       NoticeType = "IncidentRecorded"
 	TicketChanged          NoticeType = "TicketChanged"
+	OrchestrationEnded     NoticeType = "OrchestrationEnded"
 	GoalEnded              NoticeType = "GoalEnded"
 )
 
 // NoticeTypes lists the domain events.
 func NoticeTypes() []NoticeType {
-	return []NoticeType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded}
+	return []NoticeType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded}
 }
 
 // Notice is a domain event. It is published once, by the transaction that made it true.
@@ -34,6 +35,8 @@ type Notice struct {
 	SpaceID       string `json:"spaceId,omitempty"`
 	RunID         string `json:"runId,omitempty"`
 	MessageID     string `json:"messageId,omitempty"`
+	SpawnedBy     string `json:"spawnedBy,omitempty"`
+	ActingUserID  string `json:"actingUserId,omitempty"`
 	TicketID      string `json:"ticketId,omitempty"`
 	GoalID        string `json:"goalId,omitempty"`
 	PipelineRunID string `json:"pipelineRunId,omitempty"`
@@ -49,6 +52,7 @@ func (l Log) Notice(kind NoticeType, text string) Notice {
 	return Notice{
 		Type: kind, WorkspaceID: l.WorkspaceID, Text: Headline(text, 300),
 		AgentName: l.AgentName, SpaceID: l.SpaceID, RunID: l.ID, TicketID: l.TicketID, PipelineRunID: l.PipelineRunID,
+		GoalID: l.GoalID, SpawnedBy: l.SpawnedBy, ActingUserID: l.ActingUserID,
 	}
 }
 
@@ -57,14 +61,18 @@ type IncidentKind string
 
 // The kinds of incident.
 const (
-	HopLimit   IncidentKind = "hopLimit"
-	WakeFailed IncidentKind = "wakeFailed"
-	SoftBudget IncidentKind = "budgetSoft"
-	HardBudget IncidentKind = "budgetHard"
+	HopLimit      IncidentKind = "hopLimit"
+	TriggerFailed IncidentKind = "triggerFailed"
+	WakeFailed    IncidentKind = "wakeFailed"
+	SoftBudget    IncidentKind = "budgetSoft"
+	HardBudget    IncidentKind = "budgetHard"
 )
 
-// MaxHops bounds a chain of agents that wake agents with no human between.
-const MaxHops = 20
+// MaxHops bounds a chain of agents that wake agents with no human between, and MaxWakes all the branches of one.
+const (
+	MaxHops  = 20
+	MaxWakes = 500
+)
 
 // Incident is something that happened unattended, and that a human should know of.
 type Incident struct {
@@ -84,6 +92,7 @@ type Receipt struct {
 	// Runs are those that the message started, and Steered those that take it while they work.
 	Runs    []Log `json:"runs,omitempty"`
 	Steered []Log `json:"steered,omitempty"`
+	Goal    *Goal `json:"goal,omitempty"`
 	// Note is the answer to a command that needs no agent.
 	Note string `json:"note,omitempty"`
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -13,9 +14,12 @@ type WakeReason string
 
 // The wake reasons.
 const (
-	WakeUserMessage  WakeReason = "userMessage"
-	WakePipelineStep WakeReason = "pipelineStep"
-	WakeRecovery     WakeReason = "recovery"
+	WakeUserMessage    WakeReason = "userMessage"
+	WakePipelineStep   WakeReason = "pipelineStep"
+	WakeAssignment     WakeReason = "assignment"
+	WakeChildCompleted WakeReason = "childCompleted"
+	WakeFollowUp       WakeReason = "followUp"
+	WakeRecovery       WakeReason = "recovery"
 )
 
 // Log is the public record of one run, and the result of its workflow.
@@ -49,7 +53,10 @@ type Log struct {
 	TicketID      string     `json:"ticketId,omitempty"`
 	PipelineRunID string     `json:"pipelineRunId,omitempty"`
 	ActingUserID  string     `json:"actingUserId,omitempty"`
-	RequestedBy   string     `json:"requestedBy"`
+	GoalID        string     `json:"goalId,omitempty"`
+	// PipelineCostMicros is what all the runs of the pipeline run had spent when this one closed.
+	PipelineCostMicros int64  `json:"pipelineCostMicros,omitempty"`
+	RequestedBy        string `json:"requestedBy"`
 
 	// ChainID is the id of the chain's first run. NextRunID continues the chain; RetriedAs is an operator's new one.
 	ChainID             string `json:"chainId"`
@@ -58,6 +65,10 @@ type Log struct {
 	NextRunID           string `json:"nextRunId,omitempty"`
 	RetriedAs           string `json:"retriedAs,omitempty"`
 	ContinuationSummary string `json:"continuationSummary,omitempty"`
+	// ChainCostMicros is what this attempt and those before it had spent when it closed.
+	ChainCostMicros int64 `json:"chainCostMicros"`
+	// FollowedBy is the run that took the messages which came too late for this one.
+	FollowedBy string `json:"followedBy,omitempty"`
 	// SpawnedBy is the run whose subagent this is. SubagentCostMicros is the part of CostMicros that a run's own subagents spent.
 	SpawnedBy          string `json:"spawnedBy,omitempty"`
 	SubagentCostMicros int64  `json:"subagentCostMicros,omitempty"`
@@ -97,6 +108,8 @@ type Run struct {
 	// NotBefore delays a recovery, and Recoveries counts those that the chain has used up.
 	NotBefore  time.Time `json:"notBefore,omitzero"`
 	Recoveries int       `json:"recoveries,omitempty"`
+	// Waits counts the attempts that ended on a rate limit, and used up nothing.
+	Waits int `json:"waits,omitempty"`
 	// CredentialID tells runs on one provider account apart from others, without revealing the key.
 	CredentialID string `json:"credentialId,omitempty"`
 	// Cutoff is set when the gateway will serve the run no more. The driver then ends the agent with it.
@@ -107,6 +120,10 @@ type Run struct {
 	// Refusals are the DeniedActions that the gateway added, and RefusedHosts those that an event has named.
 	Refusals     []DeniedAction `json:"refusals,omitempty"`
 	RefusedHosts []string       `json:"refusedHosts,omitempty"`
+	// Root is the run that a human asked for, if this one followed from it by itself.
+	Root string `json:"root,omitempty"`
+	// WrapUp is set once a goal's segment has spent most of its allowance.
+	WrapUp bool `json:"wrapUp,omitempty"`
 	// Situation is what Dispatch itself has to tell the agent about this run.
 	Situation string `json:"situation,omitempty"`
 	// Handover is the continuation summary for whichever attempt follows this one.
@@ -120,7 +137,7 @@ type Run struct {
 // Terms are what a request asked of every attempt in its chain.
 type Terms struct {
 	Silence       Duration        `json:"silence"`
-	CeilingMicros int64           `json:"ceilingMicros,omitempty"`
+	Ceiling       Ceiling         `json:"ceiling,omitzero"`
 	OutputSchema  json.RawMessage `json:"outputSchema,omitempty"`
 	AwaitApprover bool            `json:"awaitApprover,omitempty"`
 	Pipeline      bool            `json:"pipeline,omitempty"`
@@ -129,10 +146,13 @@ type Terms struct {
 	Skills        []string        `json:"skills,omitempty"`
 	Credential    string          `json:"credential,omitempty"`
 
-	// These are a subagent's: the runs above it, from the top; that it may only read; and the chain whose ceiling it spends.
-	Ancestors    []string `json:"ancestors,omitempty"`
-	ReadOnly     bool     `json:"readOnly,omitempty"`
-	CeilingChain string   `json:"ceilingChain,omitempty"`
+	// Check is the command that a goal must pass, and Absorb the runs whose work the space must hold.
+	Check  string   `json:"check,omitempty"`
+	Absorb []string `json:"absorb,omitempty"`
+
+	// These are a subagent's: the runs above it, from the top, and that it may only read.
+	Ancestors []string `json:"ancestors,omitempty"`
+	ReadOnly  bool     `json:"readOnly,omitempty"`
 }
 
 // Origin is what an automatic wake inherits from its cause.
@@ -142,13 +162,18 @@ type Origin struct {
 	// KeysOf is the id under which the caller's keys are kept.
 	KeysOf string `json:"keysOf,omitempty"`
 	// RunID is the run that caused the wake, and Hops the count that the new run gets.
-	RunID string `json:"runId,omitempty"`
-	Hops  int    `json:"hops,omitempty"`
+	RunID   string  `json:"runId,omitempty"`
+	Hops    int     `json:"hops,omitempty"`
+	Root    string  `json:"root,omitempty"`
+	Ceiling Ceiling `json:"ceiling,omitzero"`
 }
 
 // Origin is that of a wake which the run causes.
 func (r Run) Origin() Origin {
-	return Origin{UserID: r.ActingUserID, CoAuthor: r.Terms.CoAuthor, KeysOf: r.ChainID, RunID: r.ID, Hops: r.Hops + 1}
+	return Origin{
+		UserID: r.ActingUserID, CoAuthor: r.Terms.CoAuthor, KeysOf: r.ChainID, RunID: r.ID, Hops: r.Hops + 1,
+		Root: cmp.Or(r.Root, r.ChainID), Ceiling: r.Terms.Ceiling,
+	}
 }
 
 // Execution identifies a Temporal workflow execution. A reset keeps First and changes Current; a new start changes both.

@@ -8,6 +8,7 @@ import (
 // Presence is what an agent is doing.
 type Presence struct {
 	Agent
+	Standing
 	Default bool `json:"default,omitempty"`
 	// State is blocked, working, waiting, failed or idle: the first of these that any of its runs shows.
 	State string `json:"state"`

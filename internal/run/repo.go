@@ -15,6 +15,14 @@ type Source struct {
 	Ref string `json:"ref,omitempty"`
 	// IncludeChanges carries over a local checkout's uncommitted changes.
 	IncludeChanges bool `json:"includeChanges,omitempty"`
+	// Pin is where a local repo's Ref stood when the request was accepted. The user may move on before the space is built.
+	Pin Pin `json:"pin,omitzero"`
+}
+
+// Pin is a commit, and the branch that it was reached by.
+type Pin struct {
+	Commit string `json:"commit"`
+	Branch string `json:"branch,omitempty"`
 }
 
 const pullPrefix = "refs/pull/"

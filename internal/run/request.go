@@ -144,8 +144,8 @@ func (r Request) Validate() error {
 		return Invalidf("the git identity needs a name and an email, with no angle brackets or line breaks")
 	}
 	for _, name := range []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, string(r.Model)} {
-		if name != Headline(name, maxNameBytes) {
-			return Invalidf("%q cannot be a name or an id: use one trimmed line of at most %d characters", Headline(name, 40), maxNameBytes)
+		if name != Headline(name, maxNameBytes) || name == "." || name == ".." {
+			return Invalidf("%q cannot be a name or an id: use a word, or one trimmed line of at most %d characters", Headline(name, 40), maxNameBytes)
 		}
 	}
 	if r.Mode != "" {

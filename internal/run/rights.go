@@ -20,6 +20,11 @@ const (
 	ToolSearchMemory         = "search_memory"
 	ToolGetSkill             = "get_skill"
 	ToolCreatePullRequest    = "create_pull_request"
+	ToolCompleteGoal         = "complete_goal"
+	ToolGetTickets           = "get_tickets"
+	ToolCreateTicket         = "create_ticket"
+	ToolUpdateTicket         = "update_ticket"
+	ToolScheduleFollowUp     = "schedule_follow_up"
 	ToolTask                 = "task"
 )
 
@@ -49,6 +54,9 @@ func (r Run) ServerTools() []string {
 	offer(!r.Subagent(), ToolAskUser, ToolRemember)
 	offer(len(r.Terms.Ancestors) < MaxDepth, ToolTask)
 	offer(!r.ReadOnly() && !r.Subagent() && slices.ContainsFunc(r.Remotes, func(remote Remote) bool { return remote.PullRequests }), ToolCreatePullRequest)
+	offer(!r.Subagent(), ToolGetTickets)
+	offer(!r.Subagent() && !r.ReadOnly(), ToolCreateTicket, ToolUpdateTicket, ToolScheduleFollowUp)
+	offer(r.GoalID != "", ToolCompleteGoal)
 	offer(r.Mode.Profile().Tool != "", r.Mode.Profile().Tool)
 	offer(r.Terms.Pipeline || len(r.Terms.OutputSchema) > 0, ToolSubmitOutput)
 	return tools

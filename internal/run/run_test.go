@@ -55,8 +55,12 @@ func TestRecover(t *testing.T) {
 		t.Errorf("the waits are %v, want %v", waits, want)
 	}
 	r.Conclude(Ending{Failure: &Failure{Family: TransientUpstream, RetryAt: now.Add(time.Hour)}}, "")
-	if recovery, ok := r.Recover(now, time.Second); !ok || recovery != (Recovery{now.Add(time.Hour), MaxRecoveries}) {
+	if recovery, ok := r.Recover(now, time.Second); !ok || recovery != (Recovery{now.Add(time.Hour), MaxRecoveries, 1}) {
 		t.Errorf("a reset time must use up no attempt: %+v", recovery)
+	}
+	r.Ending.Failure.RetryAt, r.Waits = now.Add(time.Second), maxWaits
+	if _, ok := r.Recover(now, time.Second); ok {
+		t.Error("a reset time that never holds was waited out without end")
 	}
 	r.Recoveries = 0
 	r.Conclude(Ending{Failure: Failf(Unknown, "")}, "")

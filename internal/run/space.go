@@ -16,6 +16,8 @@ type Space struct {
 	// AgentID is the default agent, and Choice what it was last asked to run on here.
 	AgentID string `json:"agentId"`
 	Choice  Choice `json:"choice,omitzero"`
+	// CheckerID is the agent that reviews every other agent's run here.
+	CheckerID string `json:"checkerId,omitempty"`
 	// Host holds the worktrees. It is empty until the first provisioning.
 	Host string `json:"host,omitempty"`
 	// Turns counts the chains that have joined the queue, and Messages the messages.

@@ -6,9 +6,10 @@ type Workspace struct {
 	Name           string `json:"name"`
 	DefaultAgentID string `json:"defaultAgentId"`
 	// Brief is told to every agent of the team.
-	Brief  string       `json:"brief,omitempty"`
-	Repos  []LinkedRepo `json:"repos,omitempty"`
-	Skills []Skill      `json:"skills,omitempty"`
+	Brief   string         `json:"brief,omitempty"`
+	Repos   []LinkedRepo   `json:"repos,omitempty"`
+	Skills  []Skill        `json:"skills,omitempty"`
+	Budgets []BudgetPolicy `json:"budgets,omitempty"`
 	// Adapters holds the settings of each adapter.
 	Adapters map[Adapter]AdapterSettings `json:"adapters,omitempty"`
 	Network  Network                     `json:"network,omitzero"`
@@ -59,6 +60,9 @@ type Agent struct {
 	ContextTokens int      `json:"contextTokens,omitempty"`
 	Silence       Duration `json:"silence,omitempty"`
 	Network       Network  `json:"network,omitzero"`
+	// BudgetPolicy names one of the workspace's, which then takes the place of MonthlyCents.
+	MonthlyCents int64  `json:"monthlyCents,omitempty"`
+	BudgetPolicy string `json:"budgetPolicy,omitempty"`
 	// Retired is set once the team file no longer names the agent. Its runs and messages stay.
 	Retired bool `json:"retired,omitempty"`
 }

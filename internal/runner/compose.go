@@ -27,7 +27,10 @@ const (
 
 // compose settles all of the brief that comes from the database and the worktrees, and records the prompt.
 func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (b brief, err error) {
-	in := prompt.Input{Run: r, Dir: space.Dir, Shell: !r.ReadOnly() || h.Box.Enabled(), Sandboxed: h.Box.Enabled(), Situation: r.Situation}
+	in := prompt.Input{Run: r, Dir: space.Dir, Shell: !r.ReadOnly() || h.Box.Enabled(), Sandboxed: h.Box.Enabled()}
+	if in.Situation, err = h.situation(ctx, r); err != nil {
+		return b, err
+	}
 	b.Policy = confine(space, r.Occupant(), r.ReadOnly())
 	b.Launch = adapter.Launch{
 		RunID: r.ID, Dir: space.Dir, Home: h.Box.HomeInside(b.Policy), Model: r.Model, Command: r.Command,
@@ -55,6 +58,15 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 	// The id is the attempt's own: a resumed agent skips a message whose id it knows, and would then do nothing.
 	b.Opening = adapter.Message{ID: r.ID, Text: p.Opening}
 	return b, h.DB.Write(ctx, func(tx *store.Tx) error { return tx.PutPrompt(ctx, r.ID, p) })
+}
+
+// situation is what Dispatch has to say about a run: what it did to the files, and that the task before was called off.
+func (h *Runner) situation(ctx context.Context, r run.Run) (string, error) {
+	before, err := h.DB.Ahead(ctx, r.SpaceID, r.Turn, false)
+	if len(before) == 0 || before[0].StoppedBy == "" || r.Subagent() {
+		return r.Situation, err
+	}
+	return strings.TrimSpace(r.Situation + "\nThe last run here was stopped by " + before[0].StoppedBy + ". Do not take its task up again unless you are asked to."), nil
 }
 
 // introduce adds the agent and its team.

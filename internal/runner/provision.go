@@ -47,6 +47,19 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	return err
 }
 
+// Capture builds a new space now if it is to have a checkout's uncommitted changes, which may be gone by the time that it has a run.
+// What goes wrong is left for that run to meet, and report.
+func (h *Runner) Capture(ctx context.Context, spaceID, userID string) {
+	space, err := h.DB.Space(ctx, spaceID)
+	if _, built := h.Trees.Lookup(spaceID); err != nil || built || !slices.ContainsFunc(space.Repos, func(s run.Source) bool { return s.IncludeChanges }) {
+		return
+	}
+	if space, err = h.claim(ctx, spaceID); err == nil && space.Host == h.Host {
+		f := fetcher{forge.Actor{UserID: userID}, space.WorkspaceID, sourcesOf(ctx, space)}
+		_, _ = h.Trees.Provision(context.WithValue(ctx, fetcherKey{}, f), spaceID, f.sources)
+	}
+}
+
 func (h *Runner) claim(ctx context.Context, spaceID string) (space run.Space, err error) {
 	err = h.DB.Write(ctx, func(tx *store.Tx) error {
 		if space, err = tx.LockSpace(ctx, spaceID); err != nil || space.Host != "" {
@@ -68,6 +81,11 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 		f := fetcher{forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space.WorkspaceID, sourcesOf(ctx, space)}
 		if folder, err = h.Trees.Provision(context.WithValue(ctx, fetcherKey{}, f), space.ID, f.sources); err != nil {
 			return err
+		}
+		if len(r.Terms.Absorb) > 0 {
+			if r.Situation, err = h.Trees.Absorb(ctx, space.ID, r.Terms.Absorb, r.Terms.Author); err != nil {
+				return err
+			}
 		}
 	}
 	for _, tree := range folder.Trees {
@@ -126,6 +144,9 @@ func (h *Runner) vouch(ctx context.Context, f fetcher, location string) error {
 func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (string, error) {
 	if err := h.Fit(); err != nil {
 		return "", err
+	}
+	for i := range space.Repos {
+		space.Repos[i].Pin = run.Pin{}
 	}
 	f := fetcher{forge.Actor{UserID: userID}, space.WorkspaceID, sourcesOf(ctx, space)}
 	folder, err := h.Trees.Refresh(context.WithValue(ctx, fetcherKey{}, f), space.ID, f.sources)

@@ -128,6 +128,9 @@ func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending, susp
 	if err := h.Runs.Dismiss(ctx, r, suspect); err != nil || r.Subagent() {
 		return err
 	}
+	if err := h.recheck(ctx, runID); err != nil {
+		return err
+	}
 	return h.Save(ctx, r)
 }
 

@@ -50,13 +50,13 @@ func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-// approver counts the follower as somebody who can answer approvals in the run's space, for as long as present is called.
+// approver counts the follower as somebody who can answer the approvals of the run's chain, for as long as present is called.
 func (s *server) approver(ctx context.Context, r run.Run) (present, leave func()) {
 	ctx, id := context.WithoutCancel(ctx), uuid.NewString()
 	present = func() {
 		_ = s.DB.Write(ctx, func(tx *store.Tx) error {
 			// The lease that covered the time from the request to this attachment is no longer needed.
-			return cmp.Or(tx.LeaseApprover(ctx, id, r.SpaceID, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, r.ChainID))
+			return cmp.Or(tx.LeaseApprover(ctx, id, r.ChainID, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, r.ChainID))
 		})
 	}
 	return present, func() {

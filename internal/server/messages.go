@@ -24,13 +24,23 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 	}
 	request.Workspace = p.workspace.ID
 	sources, err := lifecycle.Sources(p.workspace, request)
-	for _, source := range sources[:min(len(sources), run.MaxRepos)] {
-		if request.PullRequest != 0 {
-			source.Ref = "" // only the upstream has it
+	for i, source := range sources[:min(len(sources), run.MaxRepos)] {
+		if request.PullRequest != 0 { // only the upstream has its ref
+			source.Ref, request.Repos[i].Pin = "", run.Pin{}
+			err = cmp.Or(err, worktree.Check(ctx, source))
+		} else if err == nil {
+			request.Repos[i].Pin, err = worktree.Pin(ctx, source)
 		}
-		err = cmp.Or(err, worktree.Check(ctx, source))
 	}
 	return request, err
+}
+
+// capture takes a new space's uncommitted changes before the answer goes out, unless err says that there is no space. It returns err.
+func (s *server) capture(r *http.Request, spaceID string, err error) error {
+	if err == nil {
+		s.Runner.Capture(r.Context(), spaceID, who(r.Context()).ID)
+	}
+	return err
 }
 
 func (s *server) send(r *http.Request, in api.Submission) (run.Receipt, error) {
@@ -38,7 +48,8 @@ func (s *server) send(r *http.Request, in api.Submission) (run.Receipt, error) {
 	if err != nil {
 		return run.Receipt{}, err
 	}
-	return s.Runs.Send(r.Context(), request, caller(r, in.Caller), in.Steer)
+	receipt, err := s.Runs.Send(r.Context(), request, caller(r, in.Caller), in.Steer)
+	return receipt, s.capture(r, receipt.SpaceID, err)
 }
 
 func (s *server) submit(r *http.Request, in api.Submission) (run.Log, error) {
@@ -47,7 +58,7 @@ func (s *server) submit(r *http.Request, in api.Submission) (run.Log, error) {
 		return run.Log{}, err
 	}
 	accepted, err := s.Runs.Accept(r.Context(), request, caller(r, in.Caller))
-	return accepted.Log, err
+	return accepted.Log, s.capture(r, accepted.SpaceID, err)
 }
 
 func (s *server) openSpace(r *http.Request, request run.Request) (run.Space, error) {
@@ -55,7 +66,8 @@ func (s *server) openSpace(r *http.Request, request run.Request) (run.Space, err
 	if err != nil {
 		return run.Space{}, err
 	}
-	return s.Runs.OpenSpace(r.Context(), request)
+	space, err := s.Runs.OpenSpace(r.Context(), request)
+	return space, s.capture(r, space.ID, err)
 }
 
 // messages is a page of a space's conversation: the last before a seq.

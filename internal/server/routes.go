@@ -3,6 +3,9 @@ package server
 import (
 	"maps"
 	"slices"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // ownerRoutes name the host, its secrets or its settings.
@@ -16,6 +19,10 @@ func (s *server) ownerRoutes() map[string]handler {
 		"GET /v1/team":   reply(s.export),
 		"POST /v1/team":  reply(withBody(s.apply)),
 		"POST /v1/rules": reply(withBody(s.changeRule)),
+
+		"GET /v1/triggers":           inScope(s, s.triggers),
+		"POST /v1/triggers":          inScopeWith(s, s.putTrigger),
+		"DELETE /v1/triggers/{name}": inScope(s, s.deleteTrigger),
 
 		"GET /v1/credentials":           reply(s.credentials),
 		"POST /v1/credentials":          reply(withBody(s.putCredential)),
@@ -65,6 +72,25 @@ func (s *server) memberRoutes() map[string]handler {
 		"POST /v1/approvals/{approval}": reply(withBody(s.settle)),
 		"GET /v1/rules":                 reply(s.rules),
 		"POST /v1/rules/explain":        reply(withBody(s.explain)),
+
+		"GET /v1/goals":                        inScope(s, s.goals),
+		"GET /v1/goals/{id}":                   one(s, store.Goals, s.goal),
+		"POST /v1/goals/{id}/pause":            s.haltGoal(run.OnHold),
+		"POST /v1/goals/{id}/cancel":           s.haltGoal(run.Cancelled),
+		"POST /v1/goals/{id}/resume":           one(s, store.Goals, s.resumeGoal),
+		"GET /v1/tickets":                      all(s, store.Tickets),
+		"POST /v1/tickets":                     reply(withBody(s.openTicket)),
+		"GET /v1/tickets/{id}":                 one(s, store.Tickets, s.ticket),
+		"POST /v1/tickets/{id}":                one(s, store.Tickets, s.changeTicket),
+		"POST /v1/runs/{run}/approve-proposal": onRun(s, s.approveProposal),
+		"GET /v1/orchestrations":               all(s, store.Orchestrations),
+		"GET /v1/orchestrations/{id}":          one(s, store.Orchestrations, s.orchestration),
+		"POST /v1/orchestrations/{id}/cancel":  one(s, store.Orchestrations, s.cancelOrchestration),
+		"GET /v1/follow-ups":                   all(s, store.FollowUps),
+		"POST /v1/follow-ups":                  inScopeWith(s, s.addFollowUp),
+		"DELETE /v1/follow-ups/{id}":           one(s, store.FollowUps, s.cancelFollowUp),
+		"POST /v1/spaces/{space}/checker":      reply(withBody(s.setChecker)),
+		"GET /v1/costs":                        inScope(s, s.costs),
 
 		"GET /v1/repos":          inScope(s, s.repos),
 		"GET /v1/agents":         inScope(s, s.agents),

@@ -86,7 +86,7 @@ func (s *server) steer(r *http.Request, found run.Run, m api.Message) (run.Run, 
 }
 
 func (s *server) retry(r *http.Request, found run.Run, m api.Message) (run.Run, error) {
-	return s.Runs.Retry(r.Context(), found, time.Time{}, caller(r, m.Caller))
+	return s.Runs.Retry(r.Context(), found, m.Model, time.Time{}, caller(r, m.Caller))
 }
 
 func (s *server) approvePlan(r *http.Request, found run.Run, m api.Message) (run.Run, error) {

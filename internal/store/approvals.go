@@ -27,10 +27,10 @@ func (tx *Tx) PutApproval(ctx context.Context, chainID string, a run.Approval) e
 		a.ID, a.RunID, a.State == run.ApprovalPending, a.CreatedAt.UnixMilli(), jsonOf(&a))
 }
 
-// LeaseApprover records that a human is there to answer for a space until the given time.
-func (tx *Tx) LeaseApprover(ctx context.Context, id, spaceID string, until time.Time) error {
-	return tx.exec(ctx, `INSERT INTO approvers (id, space_id, until) VALUES ($1, $2, $3)
-		ON CONFLICT (id) DO UPDATE SET until = excluded.until`, id, spaceID, until.UnixMilli())
+// LeaseApprover records that a human is there to answer for a chain until the given time.
+func (tx *Tx) LeaseApprover(ctx context.Context, id, chainID string, until time.Time) error {
+	return tx.exec(ctx, `INSERT INTO approvers (id, chain_id, until) VALUES ($1, $2, $3)
+		ON CONFLICT (id) DO UPDATE SET until = excluded.until`, id, chainID, until.UnixMilli())
 }
 
 // ReleaseApprover ends a lease, and clears away those that ran out long ago.
@@ -43,9 +43,9 @@ func (tx *Tx) ExtendApprovers(ctx context.Context, until time.Time) error {
 	return tx.exec(ctx, `UPDATE approvers SET until = $1 WHERE until < $1`, until.UnixMilli())
 }
 
-// HasApprover reports whether a human is there to answer for a space.
-func (r Reader) HasApprover(ctx context.Context, spaceID string) (present bool, err error) {
-	err = r.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM approvers WHERE space_id = $1 AND until > $2)`,
-		spaceID, time.Now().UnixMilli()).Scan(&present)
+// HasApprover reports whether a human is there to answer for a chain.
+func (r Reader) HasApprover(ctx context.Context, chainID string) (present bool, err error) {
+	err = r.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM approvers WHERE chain_id = $1 AND until > $2)`,
+		chainID, time.Now().UnixMilli()).Scan(&present)
 	return present, err
 }

@@ -19,9 +19,13 @@ func (tx *Tx) RecordCall(ctx context.Context, runID string, call run.ModelCall) 
 	if before.Finished || (err != nil && !errors.Is(err, ErrNotFound)) {
 		return err
 	}
-	if err := tx.exec(ctx, `INSERT INTO model_calls (run_id, id, updated_at, doc) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (run_id, id) DO UPDATE SET updated_at = excluded.updated_at, doc = excluded.doc`,
-		runID, call.ID, time.Now().UnixNano(), jsonOf(&call)); err != nil {
+	u, now := call.Usage, time.Now()
+	if err := tx.exec(ctx, `INSERT INTO model_calls
+		(run_id, id, updated_at, workspace_id, agent_id, agent_name, space_name, pipeline_run_id, pot, model, day, input, output, cost, doc)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+		ON CONFLICT (run_id, id) DO UPDATE SET updated_at = excluded.updated_at, input = excluded.input, output = excluded.output, cost = excluded.cost, doc = excluded.doc`,
+		runID, call.ID, now.UnixNano(), r.WorkspaceID, r.AgentID, r.AgentName, r.SpaceName, r.PipelineRunID, r.Terms.Ceiling.Pot,
+		run.Headline(string(call.Model), 200), day(now), u.Input+u.CacheRead+u.CacheWrite, u.Output, u.CostMicros, jsonOf(&call)); err != nil {
 		return err
 	}
 	// A running estimate is replaced by the final count, so only a finished call can mark the run's cost as estimated.

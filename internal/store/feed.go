@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
 )
 
 // FeedTopic wakes for a workspace's new domain events.
@@ -25,9 +27,29 @@ func (tx *Tx) flush(ctx context.Context) error {
 		if err := tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, doc) VALUES ($1, $2, $3)`, n.WorkspaceID, n.Seq, jsonOf(&n)); err != nil {
 			return err
 		}
+		if err := tx.trigger(ctx, n); err != nil {
+			return err
+		}
 		tx.Notify(FeedTopic(n.WorkspaceID))
 	}
 	return nil
+}
+
+// trigger has a workflow started, once, for each trigger that a notice sets off.
+func (tx *Tx) trigger(ctx context.Context, n run.Notice) error {
+	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
+	for _, t := range triggers {
+		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf("trigger-%s-%d", t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Markdown(t.Name + ", on " + string(n.Type))}
+		switch {
+		case err != nil || !t.Matches(n):
+		case t.Workflow != "":
+			err = Send(ctx, tx, e, n)
+		default:
+			e.Name = step.ReactionWorkflow
+			err = Send(ctx, tx, e, step.Reaction{TriggerID: t.ID, Webhook: t.Webhook != "", Notice: n})
+		}
+	}
+	return err
 }
 
 // Feed reads the next page of a workspace's domain events after a seq.
@@ -35,12 +57,12 @@ func (r Reader) Feed(ctx context.Context, workspaceID string, after int64) ([]ru
 	return docs[run.Notice](ctx, r, `SELECT doc FROM feed WHERE workspace_id = $1 AND seq > $2 ORDER BY seq LIMIT 256`, workspaceID, after)
 }
 
-// AddIncident records and publishes an incident, unless there is one with its id.
-func (tx *Tx) AddIncident(ctx context.Context, incident run.Incident) error {
+// AddIncident records an incident, unless there is one with its id, and unless it is quiet publishes it.
+func (tx *Tx) AddIncident(ctx context.Context, incident run.Incident, quiet bool) error {
 	incident.Time = time.Now().UTC()
 	added, err := tx.changed(ctx, `INSERT INTO incidents (id, workspace_id, created_at, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		incident.ID, incident.WorkspaceID, incident.Time.UnixMilli(), jsonOf(&incident))
-	if added {
+	if added && !quiet {
 		kind := run.IncidentRecorded
 		if incident.Kind == run.SoftBudget || incident.Kind == run.HardBudget {
 			kind = run.BudgetThresholdCrossed

@@ -13,7 +13,7 @@ type ErrandKind string
 
 // The kinds of errand.
 const (
-	// StartWorkflow and CancelWorkflow are about a run's own workflow.
+	// StartWorkflow is about a run's own workflow, and so is CancelWorkflow unless it names another.
 	StartWorkflow  ErrandKind = "start"
 	CancelWorkflow ErrandKind = "cancel"
 	// BeginWorkflow starts any other workflow, once, and SignalWorkflow signals one.

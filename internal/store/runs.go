@@ -44,6 +44,23 @@ func (r Reader) OpenSubagents(ctx context.Context, runID string) ([]run.Run, err
 	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE spawned_by = $1 AND open`, runID)
 }
 
+// Woken counts the runs that have followed by themselves from one that a human asked for.
+func (r Reader) Woken(ctx context.Context, root string) (n int, err error) {
+	if root != "" {
+		err = r.db.QueryRowContext(ctx, `SELECT COUNT(*) FROM runs WHERE root = $1`, root).Scan(&n)
+	}
+	return n, err
+}
+
+// Ahead reads the nearest top run before a turn in a space, if there is one: of those that are open, or else of those that launched an agent.
+func (r Reader) Ahead(ctx context.Context, spaceID string, turn int64, open bool) ([]run.Run, error) {
+	condition := "journal_offset > 0"
+	if open {
+		condition = "open"
+	}
+	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE space_id = $1 AND turn < $2 AND spawned_by = '' AND `+condition+` ORDER BY turn DESC, attempt DESC LIMIT 1`, spaceID, turn)
+}
+
 // OpenRuns lists every run that is pending or running.
 func (r Reader) OpenRuns(ctx context.Context) ([]run.Run, error) {
 	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE open ORDER BY space_id, turn`)
@@ -74,9 +91,9 @@ func (r Reader) Runs(ctx context.Context, f RunFilter) ([]run.Run, error) {
 
 // AddRun stores a new, pending run.
 func (tx *Tx) AddRun(ctx context.Context, r run.Run) error {
-	return tx.exec(ctx, `INSERT INTO runs (id, workspace_id, space_id, agent_id, spawned_by, chain_id, turn, attempt, open, status, family, created_at, doc)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, TRUE, $9, '', $10, $11)`,
-		r.ID, r.WorkspaceID, r.SpaceID, r.AgentID, r.SpawnedBy, r.ChainID, r.Turn, r.Attempt, r.Status, r.CreatedAt.UnixMicro(), jsonOf(&r))
+	return tx.exec(ctx, `INSERT INTO runs (id, workspace_id, space_id, agent_id, spawned_by, chain_id, turn, attempt, open, status, family, created_at, root, doc)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, TRUE, $9, '', $10, $11, $12)`,
+		r.ID, r.WorkspaceID, r.SpaceID, r.AgentID, r.SpawnedBy, r.ChainID, r.Turn, r.Attempt, r.Status, r.CreatedAt.UnixMicro(), r.Root, jsonOf(&r))
 }
 
 // LockRun reads a run, and keeps other transactions from changing it until this one ends.

@@ -63,7 +63,7 @@ func (tx *Tx) DeleteForgeToken(ctx context.Context, sealed string) error {
 
 // PutCallerKey keeps a caller's sealed provider key for a chain.
 func (tx *Tx) PutCallerKey(ctx context.Context, chainID, sealed string) error {
-	return tx.exec(ctx, `INSERT INTO caller_keys (chain_id, sealed) VALUES ($1, $2)`, chainID, sealed)
+	return tx.exec(ctx, `INSERT INTO caller_keys (chain_id, sealed) VALUES ($1, $2) ON CONFLICT (chain_id) DO UPDATE SET sealed = excluded.sealed`, chainID, sealed)
 }
 
 // CallerKey returns a chain's sealed key, or nothing.

@@ -62,9 +62,12 @@ func complete(wanted, before Workspace) Workspace {
 	}
 	wanted = wanted.respelt()
 	wanted.DefaultAgent = cmp.Or(wanted.DefaultAgent, wanted.Agents[0].Name)
-	// An agent that stays as it is cannot keep a skill that goes.
+	// An agent that stays as it is cannot keep a skill or a budget that goes.
 	skills := namesOf(wanted.Skills, skillName)
 	for i, a := range wanted.Agents {
+		if !slices.ContainsFunc(wanted.Budgets, func(b run.BudgetPolicy) bool { return folded(b.Name) == folded(a.BudgetPolicy) }) {
+			wanted.Agents[i].BudgetPolicy = ""
+		}
 		wanted.Agents[i].Skills = nil
 		for _, name := range a.Skills {
 			if slices.Contains(skills, folded(name)) {

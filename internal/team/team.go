@@ -24,6 +24,7 @@ type Workspace struct {
 	Skills       []run.Skill                         `json:"skills,omitempty"`
 	Adapters     map[run.Adapter]run.AdapterSettings `json:"adapters,omitempty"`
 	Network      run.Network                         `json:"network,omitzero"`
+	Budgets      []run.BudgetPolicy                  `json:"budgets,omitempty"`
 	Rules        []policy.Rule                       `json:"rules,omitempty"`
 }
 
@@ -36,6 +37,8 @@ type Agent struct {
 	Skills       []string `json:"skills,omitempty"`
 	ReportsTo    string   `json:"reportsTo,omitempty"`
 	run.Choice
+	MonthlyCents  int64         `json:"monthlyCents,omitempty"`
+	BudgetPolicy  string        `json:"budgetPolicy,omitempty"`
 	ContextTokens int           `json:"contextTokens,omitempty"`
 	Silence       run.Duration  `json:"silence,omitempty"`
 	Network       run.Network   `json:"network,omitzero"`
@@ -56,7 +59,7 @@ func FromState(s State) Workspace {
 	stored := s.Workspace
 	w := Workspace{
 		Name: stored.Name, Brief: stored.Brief, Repos: stored.Repos, Skills: stored.Skills,
-		Adapters: stored.Adapters, Network: stored.Network, Rules: s.Rules[stored.ID],
+		Adapters: stored.Adapters, Network: stored.Network, Budgets: stored.Budgets, Rules: s.Rules[stored.ID],
 	}
 	for _, a := range s.Agents {
 		if a.Retired {
@@ -74,12 +77,14 @@ func agentOf(a run.Agent, rules []policy.Rule) Agent {
 	return Agent{
 		Name: a.Name, Role: a.Role, Persona: a.Persona, SystemPrompt: a.SystemPrompt, Skills: a.Skills, ReportsTo: a.ReportsTo,
 		Choice: a.Choice, ContextTokens: a.ContextTokens, Silence: a.Silence, Network: a.Network, Rules: rules,
+		MonthlyCents: a.MonthlyCents, BudgetPolicy: a.BudgetPolicy,
 	}
 }
 
 // over sets what the file decides, and keeps the rest of the stored workspace.
 func (w Workspace) over(s run.Workspace) run.Workspace {
 	s.Name, s.Brief, s.Repos, s.Skills, s.Adapters, s.Network = w.Name, w.Brief, w.Repos, w.Skills, w.Adapters, w.Network
+	s.Budgets = w.Budgets
 	return s
 }
 
@@ -87,6 +92,7 @@ func (w Workspace) over(s run.Workspace) run.Workspace {
 func (a Agent) over(s run.Agent) run.Agent {
 	s.Name, s.Role, s.Persona, s.SystemPrompt, s.Skills, s.ReportsTo = a.Name, a.Role, a.Persona, a.SystemPrompt, a.Skills, a.ReportsTo
 	s.Choice, s.ContextTokens, s.Silence, s.Network, s.Retired = a.Choice, a.ContextTokens, a.Silence, a.Network, false
+	s.MonthlyCents, s.BudgetPolicy = a.MonthlyCents, a.BudgetPolicy
 	return s
 }
 

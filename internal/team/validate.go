@@ -96,6 +96,7 @@ func (c *checker) workspace(at place, w Workspace) {
 		}
 	}
 	c.cycles(agents, w.Agents)
+	c.budgets(at, w)
 }
 
 func (c *checker) agent(at place, a Agent) {

@@ -33,8 +33,8 @@ func (t toolbox) propose(ctx context.Context, proposal run.Proposal) (string, er
 		}
 		steps = append(steps, ticket.Step)
 	}
-	if proposal.BudgetCents <= 0 {
-		return "", errors.New("budgetCents must be above zero")
+	if proposal.BudgetCents <= 0 || proposal.BudgetCents > 1e9 {
+		return "", errors.New("budgetCents must be from 1 to 1000000000")
 	}
 	if err := checkGraph(proposal.Goal, steps); err != nil {
 		return "", err

@@ -29,6 +29,8 @@ type Config struct {
 	Recall *recall.Service
 	Forge  *forge.Service
 	Guard  *approval.Guard
+	// Check runs the command that the run's goal must pass.
+	Check func(context.Context) error
 }
 
 type toolbox struct {
@@ -68,6 +70,17 @@ func (t toolbox) server(request *http.Request) *mcp.Server {
 			add(s, tool, t.task, "Give a job to a subagent in your worktree, and wait for its report. Several calls in one reply run side by side.")
 		case run.ToolCreatePullRequest:
 			add(s, tool, t.createPullRequest, "Open a pull request for a branch that you have pushed. If one is open for it already, that one is returned.")
+		case run.ToolGetTickets:
+			add(s, tool, t.getTickets, "List the workspace's newest tickets, or read one.")
+		case run.ToolCreateTicket:
+			add(s, tool, t.createTicket, "Make a ticket. It starts from the repos' sources, not from your files. If you work on a ticket, that is its parent: "+
+				"stop when you have nothing else to do, and you are woken when the child ends, with its work merged into yours.")
+		case run.ToolUpdateTicket:
+			add(s, tool, t.updateTicket, "Change, assign or end a ticket. Your own ends by itself when you stop.")
+		case run.ToolScheduleFollowUp:
+			add(s, tool, t.scheduleFollowUp, "Have yourself woken in this space later, once or again and again.")
+		case run.ToolCompleteGoal:
+			add(s, tool, t.completeGoal, "End the goal, once it is fully met. Its check, if it has one, is run now.")
 		case run.ToolAskUser:
 			add(s, tool, t.askUser, "Ask the human a question and wait for the answer. If nobody is there, you are told so at once.")
 		case run.ToolSubmitPlan:

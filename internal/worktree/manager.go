@@ -103,6 +103,16 @@ func (m *Manager) Close() error {
 // Check returns a *run.InvalidError for a source that cannot work. It uses no network.
 func Check(ctx context.Context, src run.Source) error { return source.Check(ctx, src) }
 
+// Pin is Check that also returns where a local source stands now.
+func Pin(ctx context.Context, src run.Source) (run.Pin, error) {
+	if !source.IsLocal(src.Location) {
+		return run.Pin{}, Check(ctx, src)
+	}
+	src.Pin = run.Pin{}
+	start, err := source.ResolveLocal(ctx, src)
+	return run.Pin{Commit: start.Commit, Branch: start.Branch}, err
+}
+
 // Remove makes a space's folder vanish at once and deletes it in the background. It saves nothing
 // itself; what was saved stays.
 func (m *Manager) Remove(spaceID string) error {

@@ -55,6 +55,7 @@ CREATE TABLE runs (
     workspace_id   TEXT NOT NULL,
     agent_id       TEXT NOT NULL,
     spawned_by     TEXT NOT NULL,
+    root           TEXT NOT NULL,
     chain_id       TEXT NOT NULL,
     turn           BIGINT NOT NULL,
     attempt        INTEGER NOT NULL,
@@ -67,6 +68,7 @@ CREATE TABLE runs (
     doc            TEXT NOT NULL
 );
 CREATE INDEX runs_by_time ON runs (workspace_id, created_at);
+CREATE INDEX runs_by_root ON runs (root);
 CREATE INDEX runs_by_parent ON runs (spawned_by, created_at);
 CREATE INDEX runs_by_space ON runs (space_id, turn, attempt);
 CREATE INDEX runs_by_agent ON runs (agent_id, created_at);
@@ -88,12 +90,27 @@ CREATE TABLE events (
 );
 
 CREATE TABLE model_calls (
-    run_id     TEXT NOT NULL REFERENCES runs,
-    id         TEXT NOT NULL,
-    updated_at BIGINT NOT NULL, -- nanoseconds, to tell which call was the last
-    doc        TEXT NOT NULL,
+    run_id          TEXT NOT NULL REFERENCES runs,
+    id              TEXT NOT NULL,
+    updated_at      BIGINT NOT NULL, -- nanoseconds, to tell which call was the last
+    workspace_id    TEXT NOT NULL,
+    agent_id        TEXT NOT NULL,
+    agent_name      TEXT NOT NULL,
+    space_name      TEXT NOT NULL,
+    pipeline_run_id TEXT NOT NULL,
+    pot             TEXT NOT NULL,
+    model           TEXT NOT NULL,
+    day             TEXT NOT NULL, -- on which it began, in UTC
+    input           BIGINT NOT NULL,
+    output          BIGINT NOT NULL,
+    cost            BIGINT NOT NULL,
+    doc             TEXT NOT NULL,
     PRIMARY KEY (run_id, id)
 );
+CREATE INDEX model_calls_by_day ON model_calls (workspace_id, day);
+CREATE INDEX model_calls_by_agent ON model_calls (agent_id, day, cost);
+CREATE INDEX model_calls_by_pipeline ON model_calls (pipeline_run_id, workspace_id);
+CREATE INDEX model_calls_by_pot ON model_calls (pot, cost);
 
 CREATE TABLE rate_limits (
     credential_id TEXT PRIMARY KEY,
@@ -101,7 +118,7 @@ CREATE TABLE rate_limits (
 );
 
 CREATE TABLE caller_keys (
-    chain_id TEXT PRIMARY KEY,
+    chain_id TEXT PRIMARY KEY, -- or a goal, a ticket or a follow-up
     sealed   TEXT NOT NULL
 );
 
@@ -160,7 +177,7 @@ CREATE INDEX approvals_pending ON approvals (run_id) WHERE pending;
 
 CREATE TABLE approvers (
     id       TEXT PRIMARY KEY,
-    space_id TEXT NOT NULL,
+    chain_id TEXT NOT NULL,
     until    BIGINT NOT NULL
 );
 
@@ -169,4 +186,24 @@ CREATE TABLE rules (
     target   TEXT NOT NULL,
     doc      TEXT NOT NULL,
     PRIMARY KEY (owner_id, target)
+);
+
+-- The next five tables have one shape. Their created_at is in nanoseconds.
+CREATE TABLE goals (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX goals_by_time ON goals (workspace_id, created_at);
+CREATE TABLE tickets (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX tickets_by_time ON tickets (workspace_id, created_at);
+CREATE INDEX tickets_by_group ON tickets (group_id, created_at);
+CREATE TABLE orchestrations (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX orchestrations_by_time ON orchestrations (workspace_id, created_at);
+CREATE TABLE follow_ups (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX follow_ups_by_time ON follow_ups (workspace_id, created_at);
+CREATE INDEX follow_ups_by_group ON follow_ups (group_id, created_at);
+CREATE TABLE triggers (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX triggers_by_time ON triggers (workspace_id, created_at);
+
+CREATE TABLE dependencies (
+    on_id     TEXT NOT NULL,
+    ticket_id TEXT NOT NULL,
+    PRIMARY KEY (on_id, ticket_id)
 );

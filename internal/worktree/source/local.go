@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -45,6 +46,12 @@ func resolveLocal(ctx context.Context, src run.Source) (Start, error) {
 	}
 	if start.Commit, start.Branch, err = find(ctx, repo, ref); err != nil && git.Refusal(err) == nil {
 		return Start{}, err
+	}
+	if src.Pin.Commit != "" && !src.IncludeChanges {
+		if start.Commit, err = repo.Commit(ctx, src.Pin.Commit); err != nil || start.Commit == "" {
+			return Start{}, cmp.Or(err, run.Invalidf("%s no longer has the commit %s: start a new space", src.Location, src.Pin.Commit))
+		}
+		start.Branch = src.Pin.Branch
 	}
 	if start.Commit == "" && start.Branch == "" {
 		return Start{}, unknownRef(src)

@@ -67,7 +67,7 @@ func Resolve(ctx context.Context, src run.Source, access Access) (Start, error) 
 
 // ResolveLocal is Resolve for a path, without the default branch.
 func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
-	if strings.HasPrefix(src.Ref, "-") || strings.ContainsFunc(src.Ref+src.Location, unicode.IsControl) {
+	if strings.HasPrefix(src.Ref, "-") || strings.HasPrefix(src.Pin.Commit, "-") || strings.ContainsFunc(src.Ref+src.Location+src.Pin.Branch, unicode.IsControl) {
 		return Start{}, run.Invalidf("cannot use ref %q of %q: name a branch, tag or commit, and use no control characters", src.Ref, src.Location)
 	}
 	return resolveLocal(ctx, src)

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -16,6 +17,22 @@ func startChild(ctx workflow.Context, card step.Card) workflow.ChildWorkflowFutu
 		ParentClosePolicy:     enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
 	})
 	return workflow.ExecuteChildWorkflow(ctx, step.Workflow, run.Request{RunID: card.RunID})
+}
+
+// runChild runs a pending run as a child, and returns the last log of its chain. The end of ctx stops it.
+func runChild(ctx, always workflow.Context, next step.Card) (last run.Log, err error) {
+	if startChild(ctx, next).Get(ctx, &last) == nil {
+		return last, nil
+	}
+	// The child failed, was terminated, never started, or was already running from before a reset. The database knows how it ends.
+	if err = onHost(ctx, "", step.AwaitChain, "Read the last attempt", next.RunID).Get(ctx, &last); !temporal.IsCanceledError(err) {
+		return last, err
+	}
+	if err := local(always, step.Control, step.Order{RunID: next.RunID, Signal: step.OrderStop}, nil); err != nil {
+		return last, err
+	}
+	err = onHost(always, "", step.AwaitChain, "Read the last attempt", next.RunID).Get(always, &last)
+	return last, err
 }
 
 // serveSubagents starts a child for each subagent that the agent spawns. Their results reach it through the database,

@@ -1,0 +1,175 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/directive"
+	"github.com/dispatch/dispatch/internal/prompt"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// beginGoal stores a goal whose segments are made from template, and has its workflow started.
+func (s *Service) beginGoal(ctx context.Context, tx locked, template run.Run, m run.Message, d directive.Directive, caller Caller) (run.Goal, error) {
+	spec, err := directive.ParseGoal(d.Text)
+	if err != nil {
+		return run.Goal{}, err
+	}
+	if template.Mode.Profile().Required {
+		return run.Goal{}, run.Invalidf("a goal cannot run in %s mode: send it with --mode chat", template.Mode)
+	}
+	g := store.GoalRecord{Template: template, Message: m, Goal: run.Goal{
+		ID: uuid.NewString(), WorkspaceID: tx.workspace.ID, SpaceID: tx.space.ID, SpaceName: tx.space.Name, AgentName: template.AgentName,
+		Text: spec.Text, Loop: d.Kind == directive.Loop, Check: spec.Check, CreatedAt: time.Now().UTC(),
+	}}
+	spec.BudgetCents = cmp.Or(spec.BudgetCents, template.Terms.Ceiling.AllowanceMicros/run.MicrosPerCent, run.GoalCents)
+	err = s.activate(ctx, tx, &g, spec, caller)
+	return g.Goal, err
+}
+
+// activate applies the limits that are given, keeps the caller's keys, and has a new workflow take the goal up.
+func (s *Service) activate(ctx context.Context, tx locked, g *store.GoalRecord, limits directive.GoalSpec, caller Caller) error {
+	g.BudgetCents, g.MaxRuns = cmp.Or(limits.BudgetCents, g.BudgetCents), cmp.Or(limits.MaxRuns, g.MaxRuns)
+	if limits.Days > 0 {
+		g.Deadline = time.Now().Add(time.Duration(limits.Days * float64(24*time.Hour))).UTC()
+	}
+	g.Status, g.Reason, g.BadSegments, g.Template.ChainID = run.Active, "", 0, g.ID
+	if ruling := g.Rule(g.Limits, run.Log{}, time.Now()); ruling.Status != run.Active {
+		return run.Invalidf("%s To go on, give it a higher --budget or --max, or more --days", ruling.Reason)
+	}
+	if err := s.Keys.Keep(ctx, tx.Tx, g.ID, caller.Keys, ""); err != nil {
+		return err
+	}
+	if _, _, err := s.Keys.Resolve(ctx, tx.Reader, g.Template); err != nil {
+		return err
+	}
+	if err := store.Goals.Put(ctx, tx.Tx, *g); err != nil {
+		return err
+	}
+	errand := store.Errand{Kind: store.BeginWorkflow, WorkflowID: g.WorkflowID(), Name: step.GoalWorkflow, Summary: step.Markdown(run.Headline(g.AgentName+": "+g.Text, 140))}
+	return store.Send(ctx, tx.Tx, errand, step.GoalState{GoalID: g.ID, Epoch: g.Epoch, Tally: g.Tally})
+}
+
+// inGoal runs change with a goal and its space locked, and the goal's spend brought up to date.
+func (s *Service) inGoal(ctx context.Context, id string, change func(locked, *store.GoalRecord) error) (run.Goal, error) {
+	g, err := store.Goals.Get(ctx, s.DB.Reader, id)
+	if err != nil {
+		return g.Goal, err
+	}
+	err = s.inSpace(ctx, g.SpaceID, func(tx locked) (err error) {
+		if g, err = store.Goals.Lock(ctx, tx.Tx, id); err != nil {
+			return err
+		}
+		if g.SpentMicros, err = tx.PotSpent(ctx, id); err != nil {
+			return err
+		}
+		if err := change(tx, &g); err != nil {
+			return err
+		}
+		return store.Goals.Put(ctx, tx.Tx, g)
+	})
+	return g.Goal, err
+}
+
+// ReadGoal tells a goal's workflow what it needs for a ruling.
+func (s *Service) ReadGoal(ctx context.Context, state step.GoalState) (step.GoalReading, error) {
+	g, err := store.Goals.Get(ctx, s.DB.Reader, state.GoalID)
+	if err != nil {
+		return step.GoalReading{}, err
+	}
+	spent, err := s.DB.PotSpent(ctx, g.ID)
+	return step.GoalReading{Current: g.Status == run.Active && g.Epoch == state.Epoch, Limits: g.Limits, SpentMicros: spent}, err
+}
+
+// RuleGoal ends a goal, or makes its next segment, as its current workflow says. It can be repeated.
+func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment run.Run, err error) {
+	_, err = s.inGoal(ctx, ruling.GoalID, func(tx locked, g *store.GoalRecord) error {
+		id := run.DerivedID(g.ID, fmt.Sprint(ruling.Epoch, " ", ruling.Segments))
+		if segment, err = tx.Run(ctx, id); !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		switch {
+		case g.Epoch != ruling.Epoch || g.Status != run.Active:
+			return nil
+		case tx.space.Deleted:
+			return tx.endGoal(ctx, g, run.Cancelled, "Its space was deleted.")
+		case ruling.Status != run.Active:
+			return tx.endGoal(ctx, g, ruling.Status, ruling.Reason)
+		}
+		g.Segments, g.BadSegments = ruling.Segments+1, ruling.BadSegments
+		segment = successor(g.Template, id)
+		segment.GoalID, segment.Starter, segment.Terms.Check = g.ID, g.WorkflowID(), g.Check
+		segment.Terms.Ceiling = run.Ceiling{Pot: g.ID, FloorMicros: ruling.SpentMicros, AllowanceMicros: ruling.AllowanceMicros}
+		m := g.Message
+		if m.Directive = prompt.Pursue(g.Goal); g.RunID != "" {
+			previous, err := tx.LastAttempt(ctx, g.RunID)
+			if err != nil {
+				return err
+			}
+			m.Unlisted, segment.WakeReason, segment.ContinuationSummary = true, run.WakeFollowUp, previous.Handover
+		}
+		g.RunID = id
+		return s.start(ctx, tx, &segment, m, Caller{KeysOf: g.ID, Unattended: true})
+	})
+	return segment, err
+}
+
+// endGoal also takes a pause, after which the caller's keys are still kept.
+func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, reason string) error {
+	if g.Status, g.Reason = status, reason; status == run.OnHold {
+		return nil
+	}
+	tx.Publish(run.Notice{
+		Type: run.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
+		Text: run.Headline(string(status)+": "+reason, 300),
+	})
+	return tx.DeleteCallerKey(ctx, g.ID)
+}
+
+// HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
+func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status != run.Active && g.Status != run.OnHold {
+			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Status)
+		}
+		if err := tx.stopChain(ctx, g.RunID, by); err != nil {
+			return err
+		}
+		return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
+	})
+}
+
+// ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
+func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status == run.Achieved || g.Status == run.Cancelled {
+			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
+		}
+		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
+			return run.Invalidf("its run %s is still %s: wait for that, or `dispatch goal pause` first", run.ShortID(last.ID), last.Status)
+		}
+		g.Epoch++
+		actFor(&g.Template, caller)
+		return s.activate(ctx, tx, g, limits, caller)
+	})
+}
+
+// pauseGoal follows a human's stop of a segment, even if the goal's workflow is gone.
+func (tx locked) pauseGoal(ctx context.Context, r run.Run) error {
+	if r.GoalID == "" || r.StoppedBy == "" || r.GoalResult != "" {
+		return nil
+	}
+	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
+	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
+		return err
+	}
+	g.Status, g.Reason = run.OnHold, r.Summary
+	return store.Goals.Put(ctx, tx.Tx, g)
+}

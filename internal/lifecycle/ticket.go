@@ -1,0 +1,190 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+const (
+	maxDependencies = 200
+	maxTicketBytes  = 64 << 10
+)
+
+// Author is who makes or changes a ticket or a follow-up: a person with their keys, or a run.
+type Author struct {
+	Name   string
+	Origin run.Origin
+	Keys   credential.Set
+}
+
+// Author is the person as one.
+func (c Caller) Author() Author {
+	return Author{Name: c.Name, Keys: c.Keys, Origin: run.Origin{UserID: c.UserID, CoAuthor: c.CoAuthor}}
+}
+
+// adopt keeps an author's keys under a record's id, and returns the origin of the wakes that the record causes.
+func (s *Service) adopt(ctx context.Context, tx *store.Tx, id string, by Author) (run.Origin, error) {
+	if err := tx.DeleteCallerKey(ctx, id); err != nil {
+		return run.Origin{}, err
+	}
+	err := s.Keys.Keep(ctx, tx, id, by.Keys, by.Origin.KeysOf)
+	by.Origin.KeysOf = id
+	return by.Origin, err
+}
+
+// OpenTicket makes a ticket, once for each id, and starts it if it has an assignee and waits for nothing.
+// Its space has the workspace, the repos and the choice of place.
+func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, change run.TicketChange, by Author) (t run.Ticket, err error) {
+	if strings.TrimSpace(change.Title) == "" {
+		return t, run.Invalidf("a ticket needs a title")
+	}
+	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+		if t, err = store.Tickets.Get(ctx, tx.Reader, id); !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		t = run.Ticket{ID: id}
+		return s.addTicket(ctx, tx, &t, place, change, by)
+	})
+	return t, err
+}
+
+func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, place run.Request, change run.TicketChange, by Author) error {
+	place.Space = "ticket-" + run.ShortID(t.ID)
+	space, err := findOrAddSpace(ctx, tx, place)
+	if err != nil {
+		return err
+	}
+	t.WorkspaceID, t.SpaceID, t.Status, t.Choice, t.CreatedBy, t.CreatedAt = space.WorkspaceID, space.ID, run.TicketOpen, place.Choice, by.Name, time.Now().UTC()
+	return lock(ctx, tx, space.ID, func(tx locked) error { return s.changeTicket(ctx, tx, t, change, by) })
+}
+
+// inTicket runs change with a ticket and its space locked. change writes the ticket back if it has to.
+func (s *Service) inTicket(ctx context.Context, t run.Ticket, change func(locked, *run.Ticket) error) (run.Ticket, error) {
+	err := s.inSpace(ctx, t.SpaceID, func(tx locked) (err error) {
+		if t, err = store.Tickets.Lock(ctx, tx.Tx, t.ID); err != nil {
+			return err
+		}
+		return change(tx, &t)
+	})
+	return t, err
+}
+
+// ChangeTicket edits, assigns, ends or reopens a ticket.
+func (s *Service) ChangeTicket(ctx context.Context, t run.Ticket, change run.TicketChange, by Author) (run.Ticket, error) {
+	return s.inTicket(ctx, t, func(tx locked, t *run.Ticket) error { return s.changeTicket(ctx, tx, t, change, by) })
+}
+
+func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, change run.TicketChange, by Author) (err error) {
+	if len(change.Title)+len(change.Body) > maxTicketBytes || len(change.DependsOn) > maxDependencies {
+		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
+	}
+	t.Title, t.Body = cmp.Or(run.Headline(change.Title, 200), t.Title), cmp.Or(change.Body, t.Body)
+	if err := tx.link(ctx, t, change); err != nil {
+		return err
+	}
+	if change.Assignee != "" {
+		agent, err := FindAgent(ctx, tx.Reader, t.WorkspaceID, change.Assignee)
+		if err != nil {
+			return err
+		}
+		if t.AssigneeID != "" && t.AssigneeID != agent.ID {
+			t.Choice, change.Status = run.Choice{}, cmp.Or(change.Status, run.TicketOpen)
+		}
+		t.AssigneeID, t.Assignee, tx.space.AgentID = agent.ID, agent.Name, agent.ID
+	}
+	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.
+	if t.OrchestrationID != "" && t.Origin.Ceiling.Pot != "" {
+		by.Origin.Ceiling = t.Origin.Ceiling
+	}
+	if t.Origin, err = s.adopt(ctx, tx.Tx, t.ID, by); err != nil {
+		return err
+	}
+	switch change.Status {
+	case "":
+	case run.TicketOpen, run.TicketDone, run.TicketFailed, run.TicketCancelled:
+		if err := tx.setStatus(ctx, t, change.Status, by); err != nil {
+			return err
+		}
+	default:
+		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
+	}
+	if err := tx.putTicket(ctx, *t, by.Origin.RunID); err != nil || t.OrchestrationID != "" {
+		return err
+	}
+	return s.startTicket(ctx, tx, t, "")
+}
+
+// setStatus overrules the ticket's run, which is stopped unless it is the one that speaks.
+func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.TicketStatus, by Author) error {
+	if t.Status == status {
+		return nil
+	}
+	if last, err := tx.LastAttempt(ctx, t.RunID); err == nil && last.ID != by.Origin.RunID {
+		if err := tx.stopChain(ctx, t.RunID, by.Name); err != nil {
+			return err
+		}
+		t.RunID = "" // so that its end says nothing of the ticket
+	}
+	if status == run.TicketOpen {
+		t.Status, t.Delivered, t.Summary = status, false, ""
+		return nil
+	}
+	return tx.endTicket(ctx, t, status, status == run.TicketDone, "Marked "+string(status)+" by "+by.Name+".")
+}
+
+// link sets a ticket's parent and dependencies, which must leave every ticket able to end.
+func (tx locked) link(ctx context.Context, t *run.Ticket, change run.TicketChange) error {
+	if change.Parent != "" {
+		parent, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, change.Parent)
+		if err != nil {
+			return err
+		}
+		if t.OrchestrationID != "" {
+			return run.Invalidf("an orchestration's ticket cannot be given a parent")
+		}
+		t.ParentID = parent.ID
+	}
+	for _, name := range change.DependsOn {
+		dependency, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, name)
+		if err == nil && !slices.Contains(t.DependsOn, dependency.ID) {
+			t.DependsOn, err = append(t.DependsOn, dependency.ID), tx.AddDependency(ctx, t.ID, dependency.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if change.Parent == "" && len(change.DependsOn) == 0 {
+		return nil
+	}
+	if err := store.Tickets.Put(ctx, tx.Tx, *t); err != nil {
+		return err
+	}
+	return tx.refuseCycle(ctx, *t, t.ID, map[string]bool{})
+}
+
+// refuseCycle follows all that a ticket's end waits for: its dependencies and its children.
+func (tx locked) refuseCycle(ctx context.Context, from run.Ticket, id string, seen map[string]bool) error {
+	awaited, err := store.Tickets.Group(ctx, tx.Reader, from.ID)
+	for _, dependency := range from.DependsOn {
+		next, failure := store.Tickets.Get(ctx, tx.Reader, dependency)
+		awaited, err = append(awaited, next), cmp.Or(err, failure)
+	}
+	for _, next := range awaited {
+		if next.ID == id {
+			return run.Invalidf("ticket %s would wait for itself: a ticket waits for its dependencies and its children", run.ShortID(id))
+		}
+		if err == nil && !seen[next.ID] {
+			seen[next.ID] = true
+			err = tx.refuseCycle(ctx, next, id, seen)
+		}
+	}
+	return err
+}

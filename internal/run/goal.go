@@ -1,0 +1,109 @@
+package run
+
+import (
+	"fmt"
+	"time"
+)
+
+// What a goal may spend unless told otherwise.
+const (
+	SegmentCents = 500
+	GoalCents    = 5000
+	// WrapUpPercent of a segment's allowance has the agent told to finish up.
+	WrapUpPercent = 80
+	// MaxBadSegments in a row, failed or empty, end a goal.
+	MaxBadSegments = 3
+)
+
+// Progress is how a goal or an orchestration stands.
+type Progress string
+
+// The states of a goal and of an orchestration.
+const (
+	Active          Progress = "active"
+	OnHold          Progress = "paused"
+	Achieved        Progress = "completed"
+	BudgetExhausted Progress = "budgetExhausted"
+	GivenUp         Progress = "failed"
+	Cancelled       Progress = "cancelled"
+)
+
+// Limits bound a goal. A zero MaxRuns or Deadline is none.
+type Limits struct {
+	BudgetCents int64     `json:"budgetCents"`
+	MaxRuns     int       `json:"maxRuns,omitempty"`
+	Deadline    time.Time `json:"deadline,omitzero"`
+}
+
+// Tally is what a goal has used. Its workflow carries it from segment to segment.
+type Tally struct {
+	SpentMicros int64 `json:"spentMicros"`
+	Segments    int   `json:"segments"`
+	// BadSegments counts the latest ones that failed or were empty.
+	BadSegments int `json:"badSegments,omitempty"`
+}
+
+// Goal is autonomous work in one space, as a series of runs.
+type Goal struct {
+	ID          string `json:"id"`
+	WorkspaceID string `json:"workspaceId"`
+	SpaceID     string `json:"spaceId"`
+	SpaceName   string `json:"spaceName"`
+	AgentName   string `json:"agentName"`
+	Text        string `json:"text"`
+	// Loop asks for passes that each refine the last. Check is a command that must pass before completion is accepted.
+	Loop  bool   `json:"loop,omitempty"`
+	Check string `json:"check,omitempty"`
+	Limits
+	Tally
+	Status Progress `json:"status"`
+	Reason string   `json:"reason,omitempty"`
+	// RunID is the latest segment.
+	RunID string `json:"runId,omitempty"`
+	// Epoch counts the resumes. Each has a workflow of its own, and those before it have no say.
+	Epoch     int       `json:"epoch"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// WorkflowID is that of the goal's current workflow.
+func (g Goal) WorkflowID() string { return fmt.Sprintf("goal-%s-%d", g.ID, g.Epoch) }
+
+// Ruling is the supervisor's decision: another segment while Status is Active, and otherwise the goal's end.
+type Ruling struct {
+	Status Progress `json:"status"`
+	Reason string   `json:"reason,omitempty"`
+	// AllowanceMicros is what the next segment may spend.
+	AllowanceMicros int64 `json:"allowanceMicros,omitempty"`
+}
+
+// CodeMonthlyBudget marks a run that an enforced monthly budget kept from starting.
+const CodeMonthlyBudget = "monthlyBudget"
+
+// Count adds a segment that has ended. Reaching its own ceiling is no failure.
+func (t *Tally) Count(segment Log) {
+	t.Segments++
+	t.BadSegments++
+	if segment.Delivered || (segment.ErrorFamily == BudgetExceeded && segment.ErrorCode != CodeMonthlyBudget) {
+		t.BadSegments = 0
+	}
+}
+
+// Rule decides what follows the last segment, which is zero before the first.
+func (t Tally) Rule(limits Limits, last Log, now time.Time) Ruling {
+	left := limits.BudgetCents*MicrosPerCent - t.SpentMicros
+	switch {
+	case last.GoalResult != "":
+		return Ruling{Status: Achieved, Reason: last.GoalResult}
+	case last.StoppedBy != "":
+		return Ruling{Status: OnHold, Reason: last.Summary}
+	case t.BadSegments >= MaxBadSegments:
+		return Ruling{Status: GivenUp, Reason: fmt.Sprintf("%d segments in a row failed or were empty. The last: %s", t.BadSegments, last.Summary)}
+	case left <= 0:
+		return Ruling{Status: BudgetExhausted, Reason: "It has spent its " + Dollars(limits.BudgetCents*MicrosPerCent) + "."}
+	case limits.MaxRuns > 0 && t.Segments >= limits.MaxRuns:
+		return Ruling{Status: BudgetExhausted, Reason: fmt.Sprintf("It has had its %d runs.", limits.MaxRuns)}
+	case !limits.Deadline.IsZero() && !now.Before(limits.Deadline):
+		return Ruling{Status: BudgetExhausted, Reason: "Its days are over."}
+	}
+	return Ruling{Status: Active, AllowanceMicros: min(left, SegmentCents*MicrosPerCent)}
+}

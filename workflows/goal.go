@@ -1,0 +1,46 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+)
+
+// roundsPerHistory is how many times a workflow goes round its loop before it continues as new.
+const roundsPerHistory = 50
+
+// Goal supervises autonomous work: one child Dispatch for each segment, until a ruling ends it.
+// A pause ends the workflow too, and a resume starts the next.
+func Goal(ctx workflow.Context, state step.GoalState) (run.Ruling, error) {
+	always, _ := workflow.NewDisconnectedContext(ctx)
+	var last run.Log
+	for round := 0; ; round++ {
+		var reading step.GoalReading
+		if err := local(always, step.ReadGoal, state, &reading); err != nil {
+			return run.Ruling{}, err
+		}
+		state.SpentMicros = reading.SpentMicros
+		ruling := state.Rule(reading.Limits, last, workflow.Now(ctx))
+		switch {
+		case ruling.Status != run.Active:
+		case ctx.Err() != nil || !reading.Current:
+			ruling = run.Ruling{Status: run.OnHold, Reason: "Its workflow was cancelled."}
+		case round == roundsPerHistory:
+			return ruling, workflow.NewContinueAsNewError(ctx, step.GoalWorkflow, state)
+		}
+		var segment step.Card
+		if err := local(always, step.RuleGoal, step.GoalRuling{GoalState: state, Ruling: ruling}, &segment); err != nil || segment.RunID == "" {
+			return ruling, err
+		}
+		workflow.SetCurrentDetails(ctx, fmt.Sprintf("Segment %d is run %s. %s of %s is spent.",
+			state.Segments+1, run.ShortID(segment.RunID), run.Dollars(state.SpentMicros), run.Dollars(reading.Limits.BudgetCents*run.MicrosPerCent)))
+		var err error
+		if last, err = runChild(ctx, always, segment); err != nil {
+			return ruling, err
+		}
+		state.Count(last)
+	}
+}
