@@ -26,6 +26,8 @@ type placing struct {
 	request                 run.Request
 	repos                   []string
 	includeChanges, carryOn bool
+	carry                   []string
+	setup                   string
 	acp, pull               string
 	// checkouts are the local ones among the repos, once they have been looked at.
 	checkouts []worktree.Checkout
@@ -38,6 +40,8 @@ func (p *placing) flags(cmd *cobra.Command) {
 	f.StringVar(&p.request.Ref, "ref", "", "the branch, tag or commit to start from (default: the checkout's HEAD)")
 	f.StringVar(&p.pull, "pr", "", "review this pull request, by `number` or URL")
 	f.BoolVar(&p.includeChanges, "include-changes", false, "carry over the checkout's uncommitted changes")
+	f.StringSliceVar(&p.carry, "carry", nil, "ignored `folders` of the checkout to copy too, such as node_modules")
+	f.StringVar(&p.setup, "setup", "", "a `command` that prepares a new worktree, such as \"npm ci\"")
 	f.StringVar(&p.request.Agent, "agent", "", "the agent's `name` (default: whom the message mentions, else the space's)")
 	f.StringVar((*string)(&p.request.Adapter), "adapter", "", "builtin, claude or acp")
 	f.StringVar(&p.acp, "acp", "", "the ACP agent: claude, opencode, gemini, codex or a `command` line")
@@ -111,7 +115,7 @@ func (p *placing) sources(ctx context.Context, remote bool) (sources []run.Sourc
 	}
 	for _, location := range locations {
 		if _, err := os.Stat(location); err != nil && (strings.Contains(location, ":") || !strings.Contains(location, "/")) {
-			sources = append(sources, run.Source{Location: location, IncludeChanges: p.includeChanges})
+			sources = append(sources, run.Source{Location: location, IncludeChanges: p.includeChanges, Carry: p.carry, Setup: p.setup})
 			continue
 		}
 		checkout, err := worktree.Inspect(ctx, location)
@@ -121,7 +125,7 @@ func (p *placing) sources(ctx context.Context, remote bool) (sources []run.Sourc
 			return nil, err
 		}
 		p.checkouts = append(p.checkouts, checkout)
-		sources = append(sources, run.Source{Location: checkout.Root, Ref: cmp.Or(p.request.Ref, "HEAD"), IncludeChanges: p.includeChanges})
+		sources = append(sources, run.Source{Location: checkout.Root, Ref: cmp.Or(p.request.Ref, "HEAD"), IncludeChanges: p.includeChanges, Carry: p.carry, Setup: p.setup})
 	}
 	return sources, nil
 }

@@ -49,6 +49,7 @@ func Sources(workspace run.Workspace, request run.Request) (sources []run.Source
 			}
 			linked := workspace.Repos[i]
 			repo.Name, repo.Location, repo.Ref = linked.Name, linked.Source.Location, cmp.Or(repo.Ref, linked.Source.Ref)
+			repo.Carry, repo.Setup = slices.Concat(linked.Source.Carry, repo.Carry), cmp.Or(repo.Setup, linked.Source.Setup)
 		}
 		sources = append(sources, repo)
 	}

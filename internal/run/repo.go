@@ -15,6 +15,10 @@ type Source struct {
 	Ref string `json:"ref,omitempty"`
 	// IncludeChanges carries over a local checkout's uncommitted changes.
 	IncludeChanges bool `json:"includeChanges,omitempty"`
+	// Carry lists ignored folders of a local checkout that the worktree gets too, such as node_modules.
+	Carry []string `json:"carry,omitempty"`
+	// Setup is a shell command that runs in the sandbox, in a new worktree, before any agent gets it.
+	Setup string `json:"setup,omitempty"`
 	// Pin is where a local repo's Ref stood when the request was accepted. The user may move on before the space is built.
 	Pin Pin `json:"pin,omitzero"`
 }

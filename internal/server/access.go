@@ -98,7 +98,7 @@ func (a actor) restrict(request run.Request) error {
 		return forbidden("a member cannot name a program on the server: choose one of " + strings.Join(acp.Presets(), ", "))
 	}
 	for _, repo := range request.Repos {
-		if filepath.IsAbs(repo.Location) || strings.Contains(repo.Location, ":") || repo.IncludeChanges {
+		if filepath.IsAbs(repo.Location) || strings.Contains(repo.Location, ":") || repo.IncludeChanges || len(repo.Carry) > 0 || repo.Setup != "" {
 			return forbidden("a member cannot name a path or a URL: give the name of a repo that is linked to the workspace, or none for all of them")
 		}
 	}

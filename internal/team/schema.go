@@ -54,7 +54,10 @@ func (a *Agent) fields() fields {
 }
 
 func repoFields(r *run.LinkedRepo) fields {
-	return fields{{"name", text(&r.Name)}, {"location", text(&r.Source.Location)}, {"ref", text(&r.Source.Ref)}}
+	return fields{
+		{"name", text(&r.Name)}, {"location", text(&r.Source.Location)}, {"ref", text(&r.Source.Ref)},
+		{"carry", list(&r.Source.Carry, text)}, {"setup", text(&r.Source.Setup)},
+	}
 }
 
 func skillFields(s *run.Skill) fields {

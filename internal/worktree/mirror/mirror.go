@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -71,7 +72,7 @@ func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) 
 	s.mu.Lock()
 	last := s.recent[src.Location]
 	s.mu.Unlock()
-	if last.src == src && last.access == access && last.asked.After(called) {
+	if reflect.DeepEqual(last.src, src) && last.access == access && last.asked.After(called) {
 		return last.id, last.start, nil
 	}
 
