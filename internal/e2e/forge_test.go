@@ -92,6 +92,7 @@ func TestGitHubApp(t *testing.T) {
 		"checkouts":        checkoutsTakeNoPush,
 	})
 	publish(w, hub, url)
+	memberPushes(w, hub, url)
 	readToken(w, hub, url, func(l run.Log) { w.restart(syscall.SIGKILL); w.dispatch("stop", l.ID) })
 	readToken(w, hub, url, func(l run.Log) { w.dispatch("credentials", "rm", "github"); w.operate("terminate", l) })
 }
@@ -168,6 +169,17 @@ func publish(w *world, hub *githubtest.Server, url string) {
 	}
 	if len(hub.Pushes()) != 2 || len(hub.Pulls()) != 1 || !slices.Equal(l.PullRequests, []string{hub.Pulls()[0].URL}) || len(hub.LiveTokens()) > 0 {
 		w.t.Errorf("GitHub got %v and %v, the log has %v, and these tokens live: %v", hub.Pushes(), hub.Pulls(), l.PullRequests, hub.LiveTokens())
+	}
+}
+
+func memberPushes(w *world, hub *githubtest.Server, url string) {
+	w.applyTeam(linkedTeam, url)
+	bob := w.as(w.dispatch("users", "add", "bob"))
+	id := bob.submit("CASE-push", "--approvals", "wait")
+	bob.dispatch("approve", w.asked(id).ID)
+	w.mentions("git's answer", w.results(id), "[new branch]")
+	if pushes := hub.Pushes(); !strings.HasPrefix(pushes[len(pushes)-1].Token, "ghs_") || len(hub.LiveTokens()) > 0 {
+		w.t.Errorf("GitHub got %v, and these tokens live: %v", pushes, hub.LiveTokens())
 	}
 }
 
