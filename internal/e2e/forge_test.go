@@ -79,7 +79,7 @@ func (w *world) results(id string) string {
 
 func TestGitHubApp(t *testing.T) {
 	t.Parallel()
-	w, hub := newWorld(t, setup{script: forgeScript}), githubtest.New(t)
+	w, hub := newWorld(t, setup{script: forgeScript, serverKey: true}), githubtest.New(t)
 	w.git(w.repo, "branch", "old")
 	url := hub.AddRepo(t, "acme/app", w.repo)
 	hub.AddRepo(t, "acme/other", w.repo)
