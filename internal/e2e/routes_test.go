@@ -41,48 +41,69 @@ var expectations = map[string]struct {
 	"GET /v1/members":               {audience: owners},
 	"POST /v1/members":              {audience: owners},
 	"DELETE /v1/members/{name}":     {audience: owners},
+	"GET /v1/triggers":              {audience: owners},
+	"POST /v1/triggers":             {audience: owners},
+	"DELETE /v1/triggers/{name}":    {audience: owners},
 
 	"GET /v1/status":    {audience: everyone},
 	"GET /v1/approvals": {audience: everyone},
 
-	"POST /v1/messages":                 {insiders, `{"request":{"workspace":"default"}}`},
-	"POST /v1/runs":                     {insiders, `{"request":{"workspace":"default"}}`},
-	"GET /v1/runs":                      {audience: insiders},
-	"POST /v1/retries":                  {insiders, `{"workspace":"default","dryRun":true}`},
-	"GET /v1/runs/{run}":                {audience: insiders},
-	"GET /v1/runs/{run}/result":         {audience: insiders},
-	"GET /v1/runs/{run}/lineage":        {audience: insiders},
-	"GET /v1/runs/{run}/prompt":         {audience: insiders},
-	"GET /v1/runs/{run}/work":           {audience: insiders},
-	"GET /v1/runs/{run}/events":         {audience: insiders},
-	"GET /v1/runs/{run}/diff":           {audience: insiders},
-	"GET /v1/runs/{run}/bundle":         {audience: insiders},
-	"POST /v1/runs/{run}/stop":          {audience: insiders},
-	"POST /v1/runs/{run}/pause":         {audience: insiders},
-	"POST /v1/runs/{run}/resume":        {audience: insiders},
-	"POST /v1/runs/{run}/steer":         {audience: insiders},
-	"POST /v1/runs/{run}/retry":         {audience: insiders},
-	"POST /v1/runs/{run}/approve-plan":  {audience: insiders},
-	"GET /v1/spaces":                    {audience: insiders},
-	"POST /v1/spaces":                   {insiders, `{"workspace":"default"}`},
-	"GET /v1/spaces/{space}":            {audience: insiders},
-	"DELETE /v1/spaces/{space}":         {audience: insiders},
-	"GET /v1/spaces/{space}/messages":   {audience: insiders},
-	"POST /v1/spaces/{space}/refresh":   {audience: insiders},
-	"POST /v1/spaces/{space}/take-over": {audience: insiders},
-	"POST /v1/spaces/{space}/hand-back": {audience: insiders},
-	"GET /v1/spaces/{space}/shell":      {audience: insiders},
-	"GET /v1/approvals/{approval}":      {audience: insiders},
-	"POST /v1/approvals/{approval}":     {insiders, `{"grant":true}`},
-	"GET /v1/rules":                     {audience: insiders},
-	"POST /v1/rules/explain":            {insiders, `{"workspace":"default","target":"ls"}`},
-	"GET /v1/repos":                     {audience: insiders},
-	"GET /v1/agents":                    {audience: insiders},
-	"GET /v1/memory":                    {audience: insiders},
-	"POST /v1/memory":                   {insiders, `{"text":"A fact."}`},
-	"DELETE /v1/memory/{id}":            {audience: insiders},
-	"GET /v1/feed":                      {audience: insiders},
-	"GET /v1/incidents":                 {audience: insiders},
+	"POST /v1/messages":                    {insiders, `{"request":{"workspace":"default"}}`},
+	"POST /v1/runs":                        {insiders, `{"request":{"workspace":"default"}}`},
+	"GET /v1/runs":                         {audience: insiders},
+	"POST /v1/retries":                     {insiders, `{"workspace":"default","dryRun":true}`},
+	"GET /v1/runs/{run}":                   {audience: insiders},
+	"GET /v1/runs/{run}/result":            {audience: insiders},
+	"GET /v1/runs/{run}/lineage":           {audience: insiders},
+	"GET /v1/runs/{run}/prompt":            {audience: insiders},
+	"GET /v1/runs/{run}/work":              {audience: insiders},
+	"GET /v1/runs/{run}/events":            {audience: insiders},
+	"GET /v1/runs/{run}/diff":              {audience: insiders},
+	"GET /v1/runs/{run}/bundle":            {audience: insiders},
+	"POST /v1/runs/{run}/stop":             {audience: insiders},
+	"POST /v1/runs/{run}/pause":            {audience: insiders},
+	"POST /v1/runs/{run}/resume":           {audience: insiders},
+	"POST /v1/runs/{run}/steer":            {audience: insiders},
+	"POST /v1/runs/{run}/retry":            {audience: insiders},
+	"POST /v1/runs/{run}/approve-plan":     {audience: insiders},
+	"GET /v1/spaces":                       {audience: insiders},
+	"POST /v1/spaces":                      {insiders, `{"workspace":"default"}`},
+	"GET /v1/spaces/{space}":               {audience: insiders},
+	"DELETE /v1/spaces/{space}":            {audience: insiders},
+	"GET /v1/spaces/{space}/messages":      {audience: insiders},
+	"POST /v1/spaces/{space}/refresh":      {audience: insiders},
+	"POST /v1/spaces/{space}/take-over":    {audience: insiders},
+	"POST /v1/spaces/{space}/hand-back":    {audience: insiders},
+	"GET /v1/spaces/{space}/shell":         {audience: insiders},
+	"GET /v1/approvals/{approval}":         {audience: insiders},
+	"POST /v1/approvals/{approval}":        {insiders, `{"grant":true}`},
+	"GET /v1/rules":                        {audience: insiders},
+	"POST /v1/rules/explain":               {insiders, `{"workspace":"default","target":"ls"}`},
+	"GET /v1/repos":                        {audience: insiders},
+	"GET /v1/agents":                       {audience: insiders},
+	"GET /v1/memory":                       {audience: insiders},
+	"POST /v1/memory":                      {insiders, `{"text":"A fact."}`},
+	"DELETE /v1/memory/{id}":               {audience: insiders},
+	"GET /v1/feed":                         {audience: insiders},
+	"GET /v1/costs":                        {audience: insiders},
+	"GET /v1/goals":                        {audience: insiders},
+	"GET /v1/goals/{id}":                   {audience: insiders},
+	"POST /v1/goals/{id}/pause":            {audience: insiders},
+	"POST /v1/goals/{id}/resume":           {audience: insiders},
+	"POST /v1/goals/{id}/cancel":           {audience: insiders},
+	"GET /v1/tickets":                      {audience: insiders},
+	"POST /v1/tickets":                     {insiders, `{"place":{"workspace":"default"}}`},
+	"GET /v1/tickets/{id}":                 {audience: insiders},
+	"POST /v1/tickets/{id}":                {audience: insiders},
+	"POST /v1/runs/{run}/approve-proposal": {audience: insiders},
+	"GET /v1/orchestrations":               {audience: insiders},
+	"GET /v1/orchestrations/{id}":          {audience: insiders},
+	"POST /v1/orchestrations/{id}/cancel":  {audience: insiders},
+	"GET /v1/follow-ups":                   {audience: insiders},
+	"POST /v1/follow-ups":                  {audience: insiders},
+	"DELETE /v1/follow-ups/{id}":           {audience: insiders},
+	"POST /v1/spaces/{space}/checker":      {audience: insiders},
+	"GET /v1/incidents":                    {audience: insiders},
 }
 
 func (w *world) call(token, method, path, body string) (status int, answer string) {
@@ -110,6 +131,8 @@ scenes:
     steps: [{shell: echo made > made}]
   - when: CASE-ask
     steps: [{calls: [{name: ask_user, arguments: {question: Which}}]}]
+  - when: CASE-propose
+    steps: [{calls: [{name: propose_orchestration, arguments: {goal: Ship, budgetCents: 300, roles: [{name: coder}], tickets: [{id: a, title: Write, role: coder}]}}]}]
 `})
 	w.applyTeam(linkedTeam, w.repo)
 	bob, eve := w.dispatch("users", "add", "bob"), w.dispatch("users", "add", "eve", "--workspaces", "other")
@@ -119,9 +142,15 @@ scenes:
 	done, asking := member.submit("CASE-work"), member.submit("CASE-ask", "--approvals", "wait")
 	w.delivered(w.wait(done))
 	w.dispatch("memory", "add", "Tabs, not spaces.")
+	w.dispatch("followup", "add", w.log(done).SpaceID, "Later.", "--in", "1d")
+	w.dispatch("ticket", "new", "Some day")
+	w.submit("/goal CASE-ask", "--approvals", "wait")
+	w.dispatch("approve", "--detach", w.run("CASE-propose", "--mode", "orchestrate").ID)
 	fixtures := map[string]string{
 		"{run}": done, "{space}": w.log(asking).SpaceID, "{approval}": w.asked(asking).ID, "{name}": "nobody",
-		"{id}": get[[]struct{ ID string }](w, "memory")[0].ID,
+	}
+	for _, kind := range []string{"memory", "goals", "tickets", "orchestrations", "follow-ups"} {
+		fixtures[kind+"/{id}"] = kind + "/" + get[[]struct{ ID string }](w, kind)[0].ID
 	}
 	fill := func(text string) string {
 		for name, value := range fixtures {
