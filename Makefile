@@ -42,6 +42,6 @@ run-tools: go
 	@scripts/packages git bubblewrap
 
 test-tools: go
-	@scripts/packages git bubblewrap gcc postgresql xfsprogs
+	@scripts/packages git bubblewrap gcc postgresql xfsprogs btrfs-progs
 	@scripts/tools temporal
 	@scripts/install-agents

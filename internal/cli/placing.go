@@ -31,6 +31,10 @@ type placing struct {
 	acp, pull               string
 	// checkouts are the local ones among the repos, once they have been looked at.
 	checkouts []worktree.Checkout
+	// fromHead is true once a new space is to start from their HEADs.
+	fromHead bool
+	// warnLater leaves warnOfChanges to the caller, whose run need not wait for it.
+	warnLater bool
 }
 
 func (p *placing) flags(cmd *cobra.Command) {
@@ -99,12 +103,24 @@ func (a *app) place(ctx context.Context, p *placing) (request run.Request, space
 	if request.Repos = sources; len(sources) == 0 {
 		return request, space, a.requireLinkedRepos(ctx)
 	}
-	for _, checkout := range p.checkouts {
-		if checkout.Dirty && !p.includeChanges && request.Ref == "" && p.pull == "" {
-			a.err.line(yellow, "%s has uncommitted changes, which the agent will not see. --include-changes carries them over.", checkout.Root)
-		}
+	if p.fromHead = !p.includeChanges && request.Ref == "" && p.pull == ""; !p.warnLater {
+		a.warnOfChanges(ctx, p)
 	}
 	return request, space, nil
+}
+
+// warnOfChanges says so if a new space lacks a checkout's uncommitted changes. That takes a look at every file.
+func (a *app) warnOfChanges(ctx context.Context, p *placing) {
+	if !p.fromHead {
+		return
+	}
+	for _, checkout := range p.checkouts {
+		if dirty, err := checkout.Dirty(ctx); dirty {
+			a.err.line(yellow, "%s has uncommitted changes, which the agent will not see. --include-changes carries them over.", checkout.Root)
+		} else if err != nil && ctx.Err() == nil {
+			a.err.line(yellow, "Cannot tell whether %s has uncommitted changes, which the agent would not see: %v", checkout.Root, err)
+		}
+	}
 }
 
 // sources is empty when the flags name no repo and the current folder is no checkout that the server can see.

@@ -46,6 +46,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if err := o.complete(a, args); err != nil {
 			return err
 		}
+		o.warnLater = true
 		request, space, err := a.place(ctx, &o.placing)
 		if err != nil {
 			return err
@@ -56,6 +57,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.warnOfChanges(ctx, &o.placing)
 		if send && o.json {
 			return printJSON(a, receipt)
 		}

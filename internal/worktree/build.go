@@ -3,9 +3,9 @@ package worktree
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,15 +14,12 @@ import (
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
-	"github.com/dispatch/dispatch/internal/worktree/snapshot"
+	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-const (
-	maxSubmoduleDepth = 16
-	// maxName is in characters, and keeps a tree's name within any filesystem's limit.
-	maxName = 60
-)
+// maxName is in characters, and keeps a tree's name within any filesystem's limit.
+const maxName = 60
 
 // builder fills a work folder. Each repo is made aside, where no agent has been, and renamed in.
 type builder struct {
@@ -35,149 +32,124 @@ type builder struct {
 
 func (b *builder) build(ctx context.Context, sources []run.Source) error {
 	for _, src := range sources {
-		if err := b.add(ctx, src, "", "", 0); err != nil {
+		if err := b.add(ctx, src); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// add builds a source and its submodules. A submodule has a parent and a path in it.
-func (b *builder) add(ctx context.Context, src run.Source, parent, at string, depth int) error {
-	if depth > maxSubmoduleDepth {
-		return run.Invalidf("submodules are nested more than %d deep at %s: look for a cycle in .gitmodules", maxSubmoduleDepth, parent)
-	}
-	id, start, err := b.updateMirror(ctx, src)
+// add gives the folder a source's tree, from the pool if that has one.
+func (b *builder) add(ctx context.Context, src run.Source) error {
+	p, err := b.plan(ctx, src)
 	if err != nil {
 		return err
 	}
-	name := path.Join(parent, at)
-	if parent == "" {
-		name = b.freeName(src.Name, start.Location)
-	}
-	r := repo{
-		Work:   run.Work{Name: name, Location: start.Location, Base: start.Commit, Head: start.Commit},
-		Parent: parent, Mirror: id, Branch: start.Branch, State: snapshot.At(start.Commit, start.Branch),
-		Edition: b.edition,
-	}
-	if start.Commit != "" {
-		r.Origin = start.Default
-	}
-	if !b.hasRoom(r) {
-		return nil
-	}
-	if err := b.make(ctx, r, "."); err != nil {
+	order := orderFor(ctx, src, p)
+	d, err := b.claim(order)
+	if err != nil {
 		return err
 	}
-	b.repos = append(b.repos, r)
-	if src.IncludeChanges {
-		if err := source.CopyChanges(ctx, start.Location, filepath.Join(b.work, name)); err != nil {
-			return fmt.Errorf("copy the uncommitted changes of %s: %w", start.Location, err)
+	defer b.bin.Release(d.dir)
+	if err := b.realize(ctx, d, p); err != nil {
+		return err
+	}
+	name := b.freeName(src.Name, p.parts[0].location)
+	if err := os.Rename(filepath.Join(d.dir, treeName), filepath.Join(b.work, name)); err != nil {
+		return err
+	}
+	for _, r := range d.repos {
+		r.Work.Name, r.Edition = name+strings.TrimPrefix(r.Work.Name, treeName), b.edition
+		if r.Parent != "" {
+			r.Parent = name + strings.TrimPrefix(r.Parent, treeName)
+		} else {
+			r.Carry, r.Setup, r.SetupDue = p.carry, src.Setup, src.Setup != "" && !d.setUp
 		}
-	}
-	submodules, err := source.Submodules(ctx, b.mirrors.Git(id), start, src.IncludeChanges)
-	if err != nil {
-		return err
-	}
-	for _, sub := range submodules {
-		if err := b.add(ctx, sub.Source, name, sub.Path, depth+1); err != nil {
-			return fmt.Errorf("submodule %s: %w", sub.Path, err)
-		}
-	}
-	return nil
-}
-
-func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, source.Start, error) {
-	if m.Authorize == nil || source.IsLocal(src.Location) {
-		return m.mirrors.Update(ctx, src, source.Access{})
-	}
-	if err := source.Check(ctx, src); err != nil {
-		return mirror.ID{}, source.Start{}, err
-	}
-	url, token, release, err := m.Authorize(ctx, src.Location)
-	if err != nil {
-		return mirror.ID{}, source.Start{}, fmt.Errorf("get access to %s: %w", src.Location, err)
-	}
-	if release != nil {
-		defer release()
-	}
-	access, err := source.WithToken(ctx, cmp.Or(url, src.Location), token)
-	if err != nil {
-		return mirror.ID{}, source.Start{}, err
-	}
-	return m.mirrors.Update(ctx, src, access)
-}
-
-func (b *builder) rebuild(ctx context.Context, repos []repo) error {
-	for _, r := range repos {
-		if b.hasRoom(r) {
-			if err := b.make(ctx, r, "."); err != nil {
-				return err
+		b.repos = append(b.repos, r)
+		if src.IncludeChanges {
+			if err := source.CopyChanges(ctx, r.Work.Location, filepath.Join(b.work, r.Work.Name)); err != nil {
+				return fmt.Errorf("copy the uncommitted changes of %s: %w", r.Work.Location, err)
 			}
 		}
 	}
+	b.restock(order)
 	return nil
 }
 
+// rebuild makes repos again in their recorded states. Their setup is left to the caller.
+func (b *builder) rebuild(ctx context.Context, repos []repo) error {
+	for _, r := range repos {
+		if !hasRoom(b.work, r) {
+			continue
+		}
+		err := b.restore(ctx, r, func(dir string) error {
+			// Saved work must come back even if the checkout has gone, or no longer fits.
+			folders, err := source.Carried(ctx, source.Start{Location: r.Work.Location, Checkout: true}, r.Carry)
+			if err == nil {
+				err = carry(ctx, r.Work.Location, dir, folders)
+			}
+			if _, unfit := errors.AsType[*run.InvalidError](err); err != nil && !unfit {
+				return err
+			}
+			target := filepath.Join(b.work, r.Work.Name)
+			return errors.Join(b.bin.Discard(target), os.Rename(dir, target))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rebuildGitDir gives a tree a new .git. It is copied, since no rename leaves a btrfs subvolume, and
+// HEAD comes last, since that is the sign of a whole one.
+func (b *builder) rebuildGitDir(ctx context.Context, r repo) error {
+	return b.restore(ctx, r, func(dir string) error {
+		from, to := filepath.Join(dir, ".git"), filepath.Join(b.work, r.Work.Name, ".git")
+		err := errors.Join(b.bin.Discard(to), os.Rename(from+"/HEAD", from+"/HEAD.new"), os.WriteFile(from+"/info/exclude", []byte(ignoreRules(r.Carry)), 0o666))
+		if err == nil {
+			err = reflink.Copy(ctx, from, to)
+		}
+		if err != nil {
+			return err
+		}
+		return os.Rename(to+"/HEAD.new", to+"/HEAD")
+	})
+}
+
+// restore builds a repo in its recorded state, in a folder that is deleted after use.
+func (b *builder) restore(ctx context.Context, r repo, use func(dir string) error) error {
+	scratch, err := b.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer b.bin.Release(scratch)
+	dir := filepath.Join(scratch, treeName)
+	layout := mirror.Layout{Commit: r.Work.Base, Origin: r.Origin, Top: r.Parent == ""}
+	if layout.Commit == "" {
+		layout.Branch = cmp.Or(r.Branch, "main")
+	}
+	if layout.Contents, err = b.mirrors.Contents(ctx, r.Mirror, r.Work.Base); err != nil {
+		return err
+	}
+	if err := b.mirrors.Checkout(ctx, r.Mirror, layout, dir); err != nil {
+		return err
+	}
+	if err := r.State.Restore(ctx, git.Isolated(dir), b.store(b.spaceID, r), r.Work.Base, r.Origin.Commit); err != nil {
+		return err
+	}
+	return use(dir)
+}
+
 // hasRoom is false for a submodule unless its parent has left an empty folder for it.
-func (b *builder) hasRoom(r repo) bool {
-	dir := filepath.Join(b.work, r.Work.Name)
+func hasRoom(work string, r repo) bool {
+	dir := filepath.Join(work, r.Work.Name)
 	return r.Parent == "" || source.IsRealDir(dir) && isEmpty(dir)
 }
 
 func isEmpty(dir string) bool {
 	entries, err := os.ReadDir(dir)
 	return err == nil && len(entries) == 0
-}
-
-// make builds a repo in its recorded state, and moves a part of it, or "." for all, into place.
-func (b *builder) make(ctx context.Context, r repo, part string) error {
-	scratch, err := b.bin.Scratch()
-	if err != nil {
-		return err
-	}
-	defer b.bin.Release(scratch)
-	dir := filepath.Join(scratch, "tree")
-	if err := b.mirrors.Checkout(ctx, r.Mirror, r.Work.Base, dir, b.backend == BackendReflink); err != nil {
-		return err
-	}
-	tree := git.Isolated(dir)
-	if err := r.State.Restore(ctx, tree, b.store(b.spaceID, r), r.Work.Base, r.Origin.Commit); err != nil {
-		return err
-	}
-	if err := markOrigin(ctx, tree, r.Origin); err != nil {
-		return err
-	}
-	if r.Parent == "" {
-		// The address comes from a run's environment, but `git remote` knows only remotes that the tree's own config names.
-		if err := tree.Run(ctx, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"); err != nil {
-			return err
-		}
-	}
-	if _, err := os.Lstat(filepath.Join(dir, ".gitmodules")); err == nil {
-		// This marks submodules as initialised without recording where they came from.
-		if err := tree.Run(ctx, "config", "submodule.active", "."); err != nil {
-			return err
-		}
-	}
-	target := filepath.Join(b.work, r.Work.Name, part)
-	if err := b.bin.Discard(target); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(dir, part), target)
-}
-
-// markOrigin gives a tree origin/HEAD, and the branch that it stands for, as a clone would have them.
-func markOrigin(ctx context.Context, tree git.Git, tip source.Tip) error {
-	if tip.Commit == "" {
-		return nil
-	}
-	const noReflog = "core.logAllRefUpdates=false" // it would name this host's user
-	ref := "refs/remotes/origin/" + tip.Branch
-	if err := tree.Run(ctx, "-c", noReflog, "update-ref", ref, tip.Commit); err != nil {
-		return err
-	}
-	return tree.Run(ctx, "-c", noReflog, "symbolic-ref", "refs/remotes/origin/HEAD", ref)
 }
 
 var unfitForName = regexp.MustCompile(`[^\pL\pN._-]+`)

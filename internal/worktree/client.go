@@ -8,35 +8,38 @@ import (
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/priority"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// Checkout is the state of a user's repo.
+// Checkout is a user's repo.
 type Checkout struct {
 	Root string
-	// Head is empty if there are no commits.
-	Head string
-	// Branch is empty if HEAD is detached.
-	Branch string
-	// Dirty is true if there are uncommitted changes, or untracked files that are not ignored.
-	Dirty bool
+	Bare bool
 }
 
-// Inspect describes the repo that holds dir, and changes nothing in it.
+// Inspect finds the repo that holds dir, in a time that does not depend on its size.
 func Inspect(ctx context.Context, dir string) (Checkout, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return Checkout{}, err
 	}
-	start, err := source.ResolveLocal(ctx, run.Source{Location: dir, Ref: "HEAD"})
-	if err != nil {
-		return Checkout{}, err
+	start, err := source.Locate(ctx, dir)
+	return Checkout{Root: start.Location, Bare: !start.Checkout}, err
+}
+
+// Dirty reports whether there are uncommitted changes, or untracked files that are not ignored.
+// It looks at every file, at low priority, and changes nothing.
+func (c Checkout) Dirty(ctx context.Context) (dirty bool, err error) {
+	if c.Bare {
+		return false, nil
 	}
-	var changes []string
-	if start.Checkout {
-		changes, err = source.Changes(ctx, start.Location)
-	}
-	return Checkout{Root: start.Location, Head: start.Commit, Branch: start.Branch, Dirty: len(changes) > 0}, err
+	err = priority.Low(ctx, func(ctx context.Context) error {
+		changes, err := source.Changes(ctx, c.Root)
+		dirty = len(changes) > 0
+		return err
+	})
+	return dirty, err
 }
 
 // Fetch adds a bundle's work to the user's repo: work.Head as branch, and each of work.Others as

@@ -52,8 +52,8 @@ func newFixture(t *testing.T, parent, backend string) fixture {
 	return f
 }
 
-// mountXFS returns a folder on a filesystem with reflinks.
-func mountXFS(t *testing.T) string {
+// mount returns a folder on a new filesystem.
+func mount(t testing.TB, kind, size string) string {
 	asRoot := func(args ...string) ([]byte, error) {
 		if os.Getuid() != 0 {
 			args = append([]string{"sudo", "-n"}, args...)
@@ -61,13 +61,15 @@ func mountXFS(t *testing.T) string {
 		return exec.Command(args[0], args[1:]...).CombinedOutput()
 	}
 	if _, err := asRoot("true"); err != nil {
-		t.Skip("mounting XFS takes root or passwordless sudo")
+		t.Skip("mounting takes root or passwordless sudo")
 	}
 	dir := t.TempDir()
-	out, err := asRoot("sh", "-ec", `cd "$0"; PATH=$PATH:/usr/sbin; truncate -s 512M image; mkfs.xfs -q -m reflink=1 image
-		mkdir mnt; mount -o loop image mnt; chmod 777 mnt`, dir)
-	if err != nil {
-		testenv.Missing(t, fmt.Sprintf("a loop-mounted XFS (%s)", out))
+	out, err := asRoot("sh", "-ec", `cd "$0"; PATH=$PATH:/usr/sbin; truncate -s $2 image; mkfs.$1 -q image
+		mkdir mnt; mount -o loop image mnt; chmod 777 mnt`, dir, kind, size)
+	if strings.Contains(string(out), "unknown filesystem type") {
+		t.Skipf("this kernel has no %s", kind)
+	} else if err != nil {
+		testenv.Missing(t, fmt.Sprintf("a loop-mounted %s (%s)", kind, out))
 	}
 	mount := filepath.Join(dir, "mnt")
 	t.Cleanup(func() {

@@ -47,6 +47,14 @@ type repo struct {
 	Origin source.Tip `json:"origin,omitzero"`
 	// Edition differs after each Refresh, which gives the repo a store of its own.
 	Edition string `json:"edition,omitempty"`
+	// Seal is the digest of its .git when it was first made.
+	Seal string `json:"seal,omitempty"`
+	// Carry and Setup are what a tree gets each time that it is built. SetupDue is true until Setup has succeeded.
+	Carry    []string `json:"carry,omitempty"`
+	Setup    string   `json:"setup,omitempty"`
+	SetupDue bool     `json:"setupDue,omitempty"`
+	// Prepared has the digests, by path, of the tracked files that Setup changed.
+	Prepared map[string]string `json:"prepared,omitempty"`
 }
 
 var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)
@@ -85,7 +93,11 @@ func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
 		return built, exists, unreadable
 	}
 	if exists {
+		// These describe the folder, which may have been built again since the save.
 		mf.Absorbed = built.Absorbed
+		for i := range min(len(mf.Repos), len(built.Repos)) {
+			mf.Repos[i].SetupDue, mf.Repos[i].Prepared = built.Repos[i].SetupDue, built.Repos[i].Prepared
+		}
 	}
 	return mf, found, err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
-	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 	"github.com/dispatch/dispatch/internal/worktree/trash"
 	"github.com/dispatch/dispatch/internal/worktree/turn"
@@ -21,8 +20,10 @@ import (
 
 // The backends that Manager.Backend can name.
 const (
-	BackendCopy    = "copy"
-	BackendReflink = "reflink"
+	BackendCopy      = "copy"
+	BackendReflink   = "reflink"
+	BackendBtrfs     = "btrfs"
+	BackendClonefile = "clonefile"
 )
 
 // Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
@@ -33,13 +34,20 @@ type Manager struct {
 	// from location if that is empty. With none, it uses the configuration of the server's user.
 	// Unless there is an error, release is called when the fetch is over; it may be nil.
 	Authorize func(ctx context.Context, location string) (url, token string, release func(), err error)
+	// Setup, if set before first use, runs a source's setup command in the sandbox. It may be called in
+	// the background, with a context that carries no caller's values. Its error should hold the end of
+	// the command's output. When it returns, no process of the command may be left.
+	Setup func(ctx context.Context, job Job) error
+	// PoolSize is how many ready trees to keep for each repo in use, or 0 for none. It starts as
+	// DefaultPoolSize, and may be changed before first use.
+	PoolSize int
 
 	dir     string
-	backend string
 	box     *sandbox.Sandbox
 	bin     *trash.Bin
 	mirrors *mirror.Set
 	spaces  turn.Locks
+	pool    pool
 }
 
 // Open chooses the backend for good: "copy", "cow", which fails without copy-on-write, or "auto".
@@ -54,7 +62,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 			return nil, err
 		}
 	}
-	m := &Manager{box: box}
+	m := &Manager{box: box, PoolSize: DefaultPoolSize}
 	if m.dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
@@ -62,54 +70,74 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 		return nil, err
 	}
 	m.mirrors = mirror.New(filepath.Join(m.dir, "mirrors"), m.bin)
-	if m.backend, err = m.chooseBackend(cmp.Or(backend, "auto")); err != nil {
+	if m.mirrors.Cloner, err = m.chooseBackend(cmp.Or(backend, "auto")); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	// Ready trees are never synced to disk, so only the process that made them trusts them.
+	if err := m.bin.Discard(filepath.Join(m.dir, poolFolder)); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
 }
 
-func (m *Manager) chooseBackend(wanted string) (string, error) {
+func (m *Manager) chooseBackend(wanted string) (*mirror.Cloner, error) {
 	if wanted == BackendCopy {
-		return BackendCopy, nil
+		return nil, nil
 	}
 	if wanted != "auto" && wanted != "cow" {
-		return "", run.Invalidf("unknown worktree backend %q: use auto, copy or cow", wanted)
+		return nil, run.Invalidf("unknown worktree backend %q: use auto, copy or cow", wanted)
 	}
 	scratch, err := m.bin.Scratch()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer m.bin.Release(scratch)
-	switch err := reflink.Probe(scratch); {
-	case err == nil:
-		return BackendReflink, nil
-	case !errors.Is(err, errors.ErrUnsupported):
-		return "", fmt.Errorf("probe for copy-on-write: %w", err)
-	case wanted == "cow":
-		return "", run.Invalidf("the filesystem of %s has no copy-on-write: put the data folder on XFS or btrfs, or use --worktree auto", m.dir)
+	for _, cloner := range mirror.Cloners {
+		if err := cloner.Probe(scratch); err == nil {
+			return cloner, nil
+		} else if !errors.Is(err, errors.ErrUnsupported) {
+			return nil, fmt.Errorf("probe for copy-on-write: %w", err)
+		}
 	}
-	return BackendCopy, nil
+	if wanted == "cow" {
+		return nil, run.Invalidf("the filesystem of %s has no copy-on-write: put the data folder on XFS, btrfs or APFS, or use --worktree auto", m.dir)
+	}
+	return nil, nil
 }
 
 // Backend names how trees get their files.
-func (m *Manager) Backend() string { return m.backend }
+func (m *Manager) Backend() string {
+	if m.mirrors.Cloner == nil {
+		return BackendCopy
+	}
+	return m.mirrors.Cloner.Name
+}
 
-// Close interrupts background deletion, which the next Open resumes.
+// Close stops the pool, and interrupts background deletion, which the next Open resumes.
 func (m *Manager) Close() error {
+	m.pool.close()
 	m.bin.Close()
 	return nil
 }
 
 // Check returns a *run.InvalidError for a source that cannot work. It uses no network.
-func Check(ctx context.Context, src run.Source) error { return source.Check(ctx, src) }
+func Check(ctx context.Context, src run.Source) error {
+	_, err := Pin(ctx, src)
+	return err
+}
 
 // Pin is Check that also returns where a local source stands now.
 func Pin(ctx context.Context, src run.Source) (run.Pin, error) {
-	if !source.IsLocal(src.Location) {
-		return run.Pin{}, Check(ctx, src)
+	var start source.Start
+	var err error
+	if src.Pin = (run.Pin{}); source.IsLocal(src.Location) {
+		start, err = source.ResolveLocal(ctx, src)
+	} else {
+		err = source.Check(ctx, src)
 	}
-	src.Pin = run.Pin{}
-	start, err := source.ResolveLocal(ctx, src)
+	if err == nil {
+		_, err = source.Carried(ctx, start, src.Carry)
+	}
 	return run.Pin{Commit: start.Commit, Branch: start.Branch}, err
 }
 

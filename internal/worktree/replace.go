@@ -21,7 +21,8 @@ const (
 
 // Refresh makes a space's trees anew from the sources as they are now, with new bases. No agent may
 // be running. What the old trees held unsaved is dropped; callers' folders in Root, and the saved
-// work of earlier runs, stay. A failure leaves the space as it was.
+// work of earlier runs, stay. A failure leaves the space as it was, except for one of a setup
+// command, which the next Provision tries again.
 func (m *Manager) Refresh(ctx context.Context, spaceID string, sources []run.Source) (Space, error) {
 	release, err := m.takeSpace(ctx, spaceID)
 	if err != nil {
@@ -38,7 +39,7 @@ func (m *Manager) Refresh(ctx context.Context, spaceID string, sources []run.Sou
 	if err != nil {
 		return Space{}, err
 	}
-	return m.describe(mf), nil
+	return m.describe(mf), m.finishSetup(ctx, mf)
 }
 
 // replace gives a space the trees that fill makes in next's work folder, and the manifest that it

@@ -8,12 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree/index"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -85,13 +87,13 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.
 		return r, err
 	}
 	dir, ok := m.present(mf.Space, r)
-	if !ok {
+	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
 		return r, nil
 	}
 	stored := filepath.Join(m.storeDir(mf.Space, r), "objects")
 	capture := snapshot.Capture{
 		Dir: dir, Launch: m.confine(mf, scratch, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
-		Origin: r.Origin.Commit, Submodules: map[string]string{},
+		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: stillPrepared(dir, r.Prepared),
 		NewRepo: func(ctx context.Context, further ...string) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {
@@ -112,6 +114,9 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.
 	return r, err
 }
 
+// isNew reports whether no save has found a change.
+func (r repo) isNew() bool { return reflect.DeepEqual(r.State, snapshot.At(r.Work.Base, r.Branch)) }
+
 func (m *Manager) openStore(ctx context.Context, spaceID string, r repo, scratch string) error {
 	dir := m.storeDir(spaceID, r)
 	if err := git.ClearLocks(dir, "."); !errors.Is(err, fs.ErrNotExist) {
@@ -128,11 +133,14 @@ func (m *Manager) openStore(ctx context.Context, spaceID string, r repo, scratch
 // and write only to a home in scratch and to the folder writable.
 func (m *Manager) confine(mf manifest, scratch, writable string, further ...string) git.Launcher {
 	space := m.describe(mf)
-	policy := sandbox.Policy{
+	return m.launcher(sandbox.Policy{
 		Dir: writable, Writable: []string{writable},
 		ReadOnly: slices.Concat(space.ReadOnly, further, []string{filepath.Join(space.Root, workFolder)}),
 		Home:     filepath.Join(scratch, "home"), Temp: filepath.Join(scratch, "tmp"),
-	}
+	})
+}
+
+func (m *Manager) launcher(policy sandbox.Policy) git.Launcher {
 	return func(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {
 		policy := policy
 		policy.Env = env

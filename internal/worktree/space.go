@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -96,6 +97,9 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	}
 	if known {
 		err = b.rebuild(ctx, mf.Repos)
+		for i, r := range mf.Repos {
+			mf.Repos[i].SetupDue = r.Setup != ""
+		}
 	} else {
 		err = b.build(ctx, sources)
 		mf = manifest{Space: spaceID, Repos: b.repos}
@@ -113,13 +117,20 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	if err := m.bin.Discard(m.root(spaceID)); err != nil {
 		return Space{}, err
 	}
-	return m.describe(mf), os.Rename(root, m.root(spaceID))
+	if err := os.Rename(root, m.root(spaceID)); err != nil {
+		return Space{}, err
+	}
+	if err := m.finishSetup(ctx, mf); err != nil {
+		return Space{}, errors.Join(err, m.bin.Discard(m.root(spaceID)))
+	}
+	return m.describe(mf), nil
 }
 
-// mend undoes what would break the next run: locks that a killed git left, and a deleted tree or .git.
+// mend undoes what would break the next run: locks that a killed git left, a deleted tree or .git,
+// and a setup that was cut short.
 func (m *Manager) mend(ctx context.Context, mf manifest) error {
 	b := &builder{Manager: m, spaceID: mf.Space, work: filepath.Join(m.root(mf.Space), workFolder)}
-	for _, r := range mf.Repos {
+	for i, r := range mf.Repos {
 		dir := filepath.Join(b.work, r.Work.Name)
 		_, noRepo := os.Lstat(filepath.Join(dir, ".git", "HEAD"))
 		var err error
@@ -129,13 +140,14 @@ func (m *Manager) mend(ctx context.Context, mf manifest) error {
 		case r.Parent != "":
 			// A submodule may have been removed on purpose.
 		case source.IsRealDir(dir):
-			err = b.make(ctx, r, ".git")
+			err = b.rebuildGitDir(ctx, r)
 		default:
 			err = b.rebuild(ctx, family(mf.Repos, r))
+			mf.Repos[i].SetupDue = r.Setup != ""
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return m.finishSetup(ctx, mf)
 }

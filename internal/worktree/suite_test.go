@@ -17,7 +17,7 @@ func TestBackends(t *testing.T) {
 	all := scenarios{}
 	maps.Copy(all, provisioning)
 	maps.Copy(all, saving)
-	// A backend only decides how a tree gets its files, so the second skips what is about git alone.
+	// A backend only decides how a tree gets its files, so the others skip what is about git alone.
 	files := maps.Clone(provisioning)
 	for _, name := range []string{"all kinds of work outlive the space", "deleted .git", "index flags"} {
 		files[name] = saving[name]
@@ -34,13 +34,14 @@ func TestBackends(t *testing.T) {
 		}
 	}
 	t.Run("copy", func(t *testing.T) { suite(t, all, t.TempDir(), "copy", worktree.BackendCopy) })
-	t.Run("reflink", func(t *testing.T) { suite(t, files, mountXFS(t), "auto", worktree.BackendReflink) })
+	t.Run("reflink", func(t *testing.T) { suite(t, files, mount(t, "xfs", "512M"), "auto", worktree.BackendReflink) })
+	t.Run("btrfs", func(t *testing.T) { suite(t, files, mount(t, "btrfs", "1G"), "auto", worktree.BackendBtrfs) })
 }
 
 func TestCowIsNeverFaked(t *testing.T) {
 	f := newFixture(t, t.TempDir(), "auto")
 	canClone := f.sh(f.data, "echo x > x; cp --reflink=always x y 2>/dev/null && echo yes || true") == "yes"
-	f.equal(f.m.Backend() == worktree.BackendReflink, canClone)
+	f.equal(f.m.Backend() != worktree.BackendCopy, canClone)
 	m, err := worktree.Open(t.TempDir(), "cow", f.box)
 	if canClone {
 		f.ok(err)
@@ -76,16 +77,17 @@ func TestCheck(t *testing.T) {
 
 func TestInspect(t *testing.T) {
 	f := fixture{T: t}
-	for script, want := range map[string]worktree.Checkout{
-		sample + "touch -d 2001-01-01 a":                  {Branch: "trunk"},
-		sample + "git checkout -q --detach; echo x > d/n": {Dirty: true},
-		"git init -qb new; mkdir d":                       {Branch: "new"},
+	for script, want := range map[string]bool{
+		sample + "touch -d 2001-01-01 a": false, sample + "git checkout -q --detach; echo x > d/n": true,
+		"git init -qb new; mkdir d": false, "git init -q --bare; mkdir d": false,
 	} {
-		want.Root = f.source(script)
-		want.Head = f.sh(want.Root, "git rev-parse -q --verify HEAD || true")
-		got, err := worktree.Inspect(t.Context(), want.Root+"/d")
+		root := f.source(script)
+		checkout, err := worktree.Inspect(t.Context(), root+"/d")
 		f.ok(err)
-		f.equal(got, want)
+		f.equal(checkout.Root, root)
+		dirty, err := checkout.Dirty(t.Context())
+		f.ok(err)
+		f.equal(dirty, want)
 	}
 }
 

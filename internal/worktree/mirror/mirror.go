@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,9 +29,16 @@ type ID struct {
 
 // Set is all the mirrors in a folder.
 type Set struct {
+	// Cloner, if set before first use, is how trees get their files.
+	Cloner *Cloner
+
 	dir   string
 	bin   *trash.Bin
 	locks turn.Locks
+
+	configs   map[string]string // by object format, under the lock "config"
+	known     sync.Map          // *knowledge by key
+	templates sync.Map          // *templateState by key
 
 	mu     sync.Mutex
 	recent map[string]answer // by location
@@ -48,7 +54,7 @@ type answer struct {
 
 // New returns the mirrors in dir.
 func New(dir string, bin *trash.Bin) *Set {
-	return &Set{dir: dir, bin: bin, recent: map[string]answer{}}
+	return &Set{dir: dir, bin: bin, configs: map[string]string{}, recent: map[string]answer{}}
 }
 
 func (s *Set) gitDir(id ID) string { return filepath.Join(s.dir, id.Key, "repo.git") }
@@ -103,17 +109,16 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access sourc
 	if err := s.create(ctx, id); err != nil || start.Commit == "" {
 		return "", err
 	}
-	pin := "refs/pins/" + start.Commit
-	commit, err := s.Git(id).Commit(ctx, pin)
+	commit, err := s.pinned(ctx, id, start.Commit)
 	if err != nil {
 		return "", err
 	}
 	var wanted []string
 	if commit == "" {
-		wanted = append(wanted, start.Commit+":"+pin)
+		wanted = append(wanted, start.Commit+":refs/pins/"+start.Commit)
 	}
 	if tip := start.Default.Commit; tip != "" && tip != start.Commit {
-		if held, err := s.Git(id).Commit(ctx, "refs/pins/"+tip); err != nil {
+		if held, err := s.pinned(ctx, id, tip); err != nil {
 			return "", err
 		} else if held == "" {
 			wanted = append(wanted, tip+":refs/pins/"+tip)
@@ -125,6 +130,7 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access sourc
 	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
 		return "", err
 	}
+	s.known.Delete(id.Key) // a fetch may bring tags
 	history := "--update-shallow"
 	if start.Partial {
 		history = "--depth=1"
@@ -138,7 +144,7 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access sourc
 	if err != nil {
 		return "", access.Explain(start.Location, err)
 	}
-	commit, err = s.Git(id).Commit(ctx, pin)
+	commit, err = s.pinned(ctx, id, start.Commit)
 	if commit == "" && err == nil {
 		err = run.Invalidf("%s of %s is not a commit: name a branch, tag or commit", start.Commit, start.Location)
 	}
@@ -149,6 +155,7 @@ func (s *Set) create(ctx context.Context, id ID) error {
 	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	s.known.Delete(id.Key)
 	scratch, err := s.bin.Scratch()
 	if err != nil {
 		return err
@@ -158,30 +165,4 @@ func (s *Set) create(ctx context.Context, id ID) error {
 		return err
 	}
 	return os.Rename(filepath.Join(scratch, id.Key), filepath.Join(s.dir, id.Key))
-}
-
-func initRepo(ctx context.Context, id ID, dir string, flags ...string) error {
-	return git.Isolated("/").Run(ctx, append([]string{"init", "--quiet", "--template=", "--object-format=" + id.Format, dir}, flags...)...)
-}
-
-// InitBare makes a bare repo that borrows objects from the mirror and from any further object folders.
-func (s *Set) InitBare(ctx context.Context, id ID, gitDir string, further ...string) error {
-	if err := initRepo(ctx, id, gitDir, "--bare"); err != nil {
-		return err
-	}
-	return s.lend(id, gitDir, further...)
-}
-
-func (s *Set) lend(id ID, gitDir string, further ...string) error {
-	alternates := strings.Join(append([]string{s.Objects(id)}, further...), "\n") + "\n"
-	if err := os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(alternates), 0o666); err != nil {
-		return err
-	}
-	shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(gitDir, "shallow"), shallow, 0o666)
 }

@@ -4,51 +4,82 @@ package reflink
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/dispatch/dispatch/internal/worktree/priority"
 )
 
 // Probe really clones a file in the empty folder dir. The error wraps errors.ErrUnsupported if the
 // filesystem cannot.
 func Probe(dir string) error {
 	from := filepath.Join(dir, "probe")
-	if err := os.WriteFile(from, make([]byte, 4096), 0o600); err != nil {
+	if err := errors.Join(os.Mkdir(from, 0o700), os.WriteFile(filepath.Join(from, "file"), make([]byte, 4096), 0o600)); err != nil {
 		return err
 	}
-	return file(from, from+"-clone")
+	return Tree(context.Background(), from, from+"-clone")
 }
 
-// Tree clones the contents of the folder from into the folder to. It never falls back to copying.
-func Tree(ctx context.Context, from, to string) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * runtime.GOMAXPROCS(0))
-	walked := filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+// Copy makes the new folder to a copy of from, on any filesystem. Links stay links, and sockets,
+// pipes and devices are left out. Linux shares the blocks where it can.
+func Copy(ctx context.Context, from, to string) error {
+	return walk(ctx, from, to, func(src, dst *os.File) error {
+		_, err := io.Copy(dst, src)
+		return err
+	})
+}
+
+// walker gives each folder to one goroutine, since the kernel adds to a folder one file at a time.
+type walker struct {
+	group *errgroup.Group
+	fill  func(src, dst *os.File) error
+}
+
+func walk(ctx context.Context, from, to string, fill func(src, dst *os.File) error) error {
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(priority.Workers(ctx))
+	err := walker{group, fill}.folder(inner, from, to)
+	return errors.Join(group.Wait(), err)
+}
+
+func (w walker) folder(ctx context.Context, from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(to, 0o777); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		from, to := from+"/"+entry.Name(), to+"/"+entry.Name()
+		switch entry.Type() {
+		case fs.ModeDir:
+			if descend := func() error { return w.folder(ctx, from, to) }; !w.group.TryGo(descend) {
+				err = descend()
+			}
+		case fs.ModeSymlink:
+			var link string
+			if link, err = os.Readlink(from); err == nil {
+				err = os.Symlink(link, to)
+			}
+		case 0:
+			err = w.file(from, to)
+		}
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		target := to + path[len(from):]
-		switch {
-		case entry.IsDir():
-			return os.MkdirAll(target, 0o777)
-		case entry.Type() == fs.ModeSymlink:
-			link, err := os.Readlink(path)
-			if err != nil {
-				return err
-			}
-			return os.Symlink(link, target)
-		}
-		group.Go(func() error { return file(path, target) })
-		return nil
-	})
-	return errors.Join(group.Wait(), walked)
+	}
+	return nil
 }
 
-func file(from, to string) (err error) {
-	src, err := os.Open(from)
+func (w walker) file(from, to string) (err error) {
+	// O_NONBLOCK spares Go four system calls a file to set it and clear it.
+	src, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -57,10 +88,10 @@ func file(from, to string) (err error) {
 	if err != nil {
 		return err
 	}
-	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, info.Mode().Perm())
 	if err != nil {
 		return err
 	}
 	// The old time keeps git from taking the file for one that may have changed with the index.
-	return errors.Join(share(src, dst), dst.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
+	return errors.Join(w.fill(src, dst), dst.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }

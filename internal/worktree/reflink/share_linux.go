@@ -1,11 +1,18 @@
 package reflink
 
 import (
+	"context"
 	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
+
+// Name is what this system calls the technique.
+const Name = "reflink"
+
+// Tree makes the new folder to a clone of from. It never falls back to copying.
+func Tree(ctx context.Context, from, to string) error { return walk(ctx, from, to, share) }
 
 func share(src, dst *os.File) error {
 	err := unix.IoctlFileClone(int(dst.Fd()), int(src.Fd()))

@@ -1,10 +1,14 @@
-//go:build !linux
+//go:build !linux && !darwin
 
 package reflink
 
 import (
+	"context"
 	"errors"
-	"os"
 )
 
-func share(_, _ *os.File) error { return errors.ErrUnsupported }
+// Name is what Linux calls the technique.
+const Name = "reflink"
+
+// Tree needs Linux or macOS.
+func Tree(context.Context, string, string) error { return errors.ErrUnsupported }

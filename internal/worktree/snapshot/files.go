@@ -38,7 +38,11 @@ func (c Capture) writeTree(ctx context.Context, repo git.Git, gitDir, start stri
 		}
 	}
 	if changed || !plain {
-		if err := repo.Run(ctx, "add", "--all"); err != nil {
+		paths := "."
+		if len(c.Omit) > 0 {
+			paths += "\x00:(exclude,literal)" + strings.Join(c.Omit, "\x00:(exclude,literal)")
+		}
+		if err := repo.Stream(ctx, strings.NewReader(paths), nil, "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
 			return "", err
 		}
 	}

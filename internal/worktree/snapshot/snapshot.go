@@ -75,7 +75,9 @@ type Capture struct {
 	Origin string
 	// Submodules gives the commit to record for each submodule that is saved on its own, by path.
 	Submodules map[string]string
-	Author     run.GitIdentity
+	// Omit lists tracked files whose unstaged changes are not work.
+	Omit   []string
+	Author run.GitIdentity
 }
 
 // Take stores the tree's state. Damage to its .git costs as little as it can: first the branches

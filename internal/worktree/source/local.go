@@ -11,29 +11,22 @@ import (
 
 // Locate finds the repo that holds dir. It leaves Commit and Branch empty.
 func Locate(ctx context.Context, dir string) (Start, error) {
-	repo := git.User(dir)
-	facts, err := repo.Output(ctx, "rev-parse", "--show-object-format", "--is-bare-repository")
-	var start Start
-	if err == nil {
-		format, bare, _ := strings.Cut(facts, "\n")
-		start.Format, start.Checkout = format, bare == "false"
-		top := "--absolute-git-dir"
-		if start.Checkout {
-			top = "--show-toplevel"
-		}
-		start.Location, err = repo.Output(ctx, "rev-parse", top)
-	}
-	if refusal := git.Refusal(err); refusal != nil {
+	out, err := git.User(dir).Output(ctx, "rev-parse", "--show-object-format", "--is-bare-repository",
+		"--path-format=absolute", "--git-dir", "--git-common-dir", "--show-toplevel")
+	refusal := git.Refusal(err)
+	switch facts := strings.Split(out, "\n"); {
+	case err == nil && len(facts) == 5:
+		return Start{Format: facts[0], Checkout: true, gitDir: facts[2], commonDir: facts[3], Location: facts[4]}, nil
+	case refusal != nil && len(facts) == 4 && facts[1] == "true": // only the last question has no answer
+		return Start{Format: facts[0], gitDir: facts[2], commonDir: facts[3], Location: facts[2]}, nil
+	case refusal != nil:
 		return Start{}, run.Invalidf("%s is not a git repo that can be read: name a checkout, or run `git init` there (%s)", dir, refusal.Stderr)
 	}
-	return start, err
+	return Start{}, cmp.Or(err, run.Invalidf("the path of the repo at %q has a line break: rename the folder", dir))
 }
 
-func resolveLocal(ctx context.Context, src run.Source) (Start, error) {
-	start, err := Locate(ctx, src.Location)
-	if err != nil {
-		return Start{}, err
-	}
+// resolveLocal completes what Locate found.
+func resolveLocal(ctx context.Context, src run.Source, start Start) (_ Start, err error) {
 	repo := git.User(start.Location)
 	ref := src.Ref
 	switch {
@@ -51,7 +44,11 @@ func resolveLocal(ctx context.Context, src run.Source) (Start, error) {
 		if start.Commit, err = repo.Commit(ctx, src.Pin.Commit); err != nil || start.Commit == "" {
 			return Start{}, cmp.Or(err, run.Invalidf("%s no longer has the commit %s: start a new space", src.Location, src.Pin.Commit))
 		}
-		start.Branch = src.Pin.Branch
+		if start.Branch = src.Pin.Branch; start.Branch != "" {
+			if _, valid, err := repo.Ask(ctx, "check-ref-format", "refs/heads/"+start.Branch); !valid {
+				return Start{}, cmp.Or(err, run.Invalidf("%q is not a branch name: leave out the pin", start.Branch))
+			}
+		}
 	}
 	if start.Commit == "" && start.Branch == "" {
 		return Start{}, unknownRef(src)
@@ -70,7 +67,10 @@ func resolveLocal(ctx context.Context, src run.Source) (Start, error) {
 			return Start{}, run.Invalidf("uncommitted changes belong to a checkout's HEAD, which %q of %s is not: leave out the ref or --include-changes", ref, src.Location)
 		}
 	}
-	_, start.Partial, err = repo.Ask(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`)
+	if _, start.Partial, err = repo.Ask(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`); err != nil {
+		return Start{}, err
+	}
+	start.Default, err = localDefault(ctx, start)
 	return start, err
 }
 

@@ -30,6 +30,8 @@ type Start struct {
 	Partial bool
 	// Default is the repo's default branch, or zero if it has none.
 	Default Tip
+
+	gitDir, commonDir string
 }
 
 // Tip is where a branch stands.
@@ -58,19 +60,25 @@ func Resolve(ctx context.Context, src run.Source, access Access) (Start, error) 
 		}
 		return resolveRemote(ctx, src, access)
 	}
-	start, err := ResolveLocal(ctx, src)
-	if err == nil {
-		start.Default, err = localDefault(ctx, start)
-	}
-	return start, err
+	return ResolveLocal(ctx, src)
 }
 
-// ResolveLocal is Resolve for a path, without the default branch.
+// ResolveLocal is Resolve for a path.
 func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
 	if strings.HasPrefix(src.Ref, "-") || strings.HasPrefix(src.Pin.Commit, "-") || strings.ContainsFunc(src.Ref+src.Location+src.Pin.Branch, unicode.IsControl) {
 		return Start{}, run.Invalidf("cannot use ref %q of %q: name a branch, tag or commit, and use no control characters", src.Ref, src.Location)
 	}
-	return resolveLocal(ctx, src)
+	pin := src.Pin
+	src.Pin = run.Pin{}
+	start, err := recall(ctx, src)
+	if pin.Commit == "" || err == nil && pin == (run.Pin{Commit: start.Commit, Branch: start.Branch}) {
+		return start, err
+	}
+	if start, err = Locate(ctx, src.Location); err != nil {
+		return Start{}, err
+	}
+	src.Pin = pin
+	return resolveLocal(ctx, src, start)
 }
 
 var scpLike = regexp.MustCompile(`^(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\]):[^:@-][^@]*$`)

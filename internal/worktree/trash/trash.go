@@ -10,6 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
+
+	"github.com/dispatch/dispatch/internal/worktree/btrfs"
+	"github.com/dispatch/dispatch/internal/worktree/priority"
 )
 
 // Bin is a folder whose contents are all doomed.
@@ -19,6 +23,7 @@ type Bin struct {
 	cancel  context.CancelFunc
 	mu      sync.Mutex // orders the start of a deletion with Close
 	running sync.WaitGroup
+	slots   chan struct{} // bounds the deletions in progress
 }
 
 // Open starts to delete whatever an earlier process left in dir.
@@ -27,7 +32,7 @@ func Open(dir string) (*Bin, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bin{dir: dir}
+	b := &Bin{dir: dir, slots: make(chan struct{}, 2)}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	for _, entry := range left {
 		b.Release(filepath.Join(dir, entry.Name()))
@@ -38,12 +43,21 @@ func Open(dir string) (*Bin, error) {
 // Scratch makes an empty folder. What is not renamed out of it is deleted by Release or the next Open.
 func (b *Bin) Scratch() (string, error) { return os.MkdirTemp(b.dir, "scratch-") }
 
+// Take makes the folder at path a scratch folder, and returns its new path.
+func (b *Bin) Take(path string) (string, error) {
+	scratch := filepath.Join(b.dir, rand.Text())
+	return scratch, os.Rename(path, scratch)
+}
+
 // Discard makes path vanish at once and deletes it later. A missing path is no error.
+// What is inside a btrfs subvolume cannot be moved out, and is deleted in place.
 func (b *Bin) Discard(path string) error {
-	doomed := filepath.Join(b.dir, rand.Text())
-	err := os.Rename(path, doomed)
+	doomed, err := b.Take(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	}
+	if errors.Is(err, syscall.EXDEV) {
+		return remove(context.Background(), path)
 	}
 	if err == nil {
 		b.Release(doomed)
@@ -51,7 +65,7 @@ func (b *Bin) Discard(path string) error {
 	return err
 }
 
-// Release deletes a scratch folder in the background.
+// Release deletes a scratch folder in the background, at low priority.
 func (b *Bin) Release(scratch string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -59,7 +73,13 @@ func (b *Bin) Release(scratch string) {
 		return
 	}
 	b.running.Go(func() {
-		if err := remove(b.ctx, scratch); err != nil && b.ctx.Err() == nil {
+		if os.Remove(scratch) == nil {
+			return
+		}
+		b.slots <- struct{}{}
+		defer func() { <-b.slots }()
+		err := priority.Low(b.ctx, func(ctx context.Context) error { return remove(ctx, scratch) })
+		if err != nil && b.ctx.Err() == nil {
 			slog.Warn("cannot delete a discarded folder; the next start tries again", "path", scratch, "error", err)
 		}
 	})
@@ -84,6 +104,9 @@ func remove(ctx context.Context, path string) error {
 		}
 		if !entry.IsDir() {
 			return os.Remove(name)
+		}
+		if info, err := entry.Info(); err == nil && btrfs.Destroy(name, info) {
+			return fs.SkipDir
 		}
 		return os.Chmod(name, 0o700)
 	})

@@ -1,0 +1,8 @@
+package disk
+
+import (
+	"syscall"
+	"time"
+)
+
+func changed(s *syscall.Stat_t) time.Time { return time.Unix(s.Ctim.Unix()) }

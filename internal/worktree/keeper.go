@@ -1,0 +1,150 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/worktree/priority"
+)
+
+const (
+	// lull is how long a repo must go without an order before its shelf is refilled, so that runs get to start first.
+	lull = 250 * time.Millisecond
+	// patrol is how often a shelf is compared with its checkout, and with the room on the disk.
+	patrol = 15 * time.Second
+	// A shelf that is not used shrinks to one tree, and later to none.
+	shrinkAfter = time.Hour
+	dropAfter   = 24 * time.Hour
+	// The disk is short if less than a tenth of it is free, and less than this.
+	plenty = 10 << 30
+	// smallIndex is the size, in bytes, of an index whose files git reads in no time.
+	smallIndex = 32 << 10
+)
+
+// keeper looks after one shelf.
+type keeper struct {
+	*Manager
+	*shelf
+	// late is true once setup has shown that it cannot run ahead.
+	late bool
+}
+
+// keep fills a shelf and keeps it current, until it is dropped. The repo's next use starts a new one.
+func (m *Manager) keep(ctx context.Context, s *shelf) {
+	k := &keeper{Manager: m, shelf: s}
+	var err error
+	for wait, inUse := patrol, true; inUse && err == nil; {
+		select {
+		case <-ctx.Done():
+			inUse = false
+		case <-s.wake:
+			wait = lull
+		case <-time.After(wait):
+			var busy bool
+			if inUse, busy, err = k.tend(ctx); busy {
+				wait = 0
+			} else {
+				wait = patrol
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	m.pool.Lock()
+	m.pool.drop(s)
+	m.pool.Unlock()
+	if err := errors.Join(err, m.bin.Discard(s.dir)); err != nil {
+		slog.Warn("cannot keep ready worktrees; the repo's next run tries again", "repo", s.order.src.Location, "error", err)
+	}
+}
+
+// tend does the next thing that the shelf needs, and says whether there was one.
+func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
+	k.pool.Lock()
+	o, idle := k.order, time.Since(k.used)
+	k.pool.Unlock()
+	free, total, err := disk.Room(k.Manager.dir)
+	if err != nil || free < min(total/10, plenty) || idle > dropAfter {
+		return false, false, err
+	}
+	size := k.PoolSize
+	if idle > shrinkAfter {
+		size = 1
+	}
+	// A URL is asked only on behalf of a run, whose access it takes.
+	if o.plan.checkout {
+		id := o.plan.parts[0].mirror
+		if o.plan, err = k.plan(ctx, o.src); err != nil || o.plan.parts[0].layout.Commit == "" || o.plan.parts[0].mirror != id {
+			return false, false, err
+		}
+	}
+	k.pool.Lock()
+	surplus, full := len(k.ready) > size, len(k.ready) == size
+	stale := func(d *draft) bool { return !d.plan.equal(o.plan) }
+	full = full && !slices.ContainsFunc(k.ready, stale)
+	d := k.take(k.shelf, func(d *draft) bool { return surplus || stale(d) })
+	k.pool.Unlock()
+	switch {
+	case full:
+		return true, false, nil
+	case d == nil:
+		if d, err = k.newDraft(); err != nil {
+			return false, false, err
+		}
+	case surplus:
+		k.bin.Release(d.dir)
+		return true, true, nil
+	}
+	err = priority.Low(ctx, func(ctx context.Context) error { return k.finish(ctx, d, o) })
+	if err == nil {
+		err = k.shelve(k.shelf, d)
+	}
+	if err != nil {
+		k.bin.Release(d.dir)
+	}
+	// A folder that keeps changing is not chased.
+	return true, o.plan.stamp == o.plan.restamp(ctx), err
+}
+
+// finish makes a draft ready for an order.
+func (k *keeper) finish(ctx context.Context, d *draft, o order) error {
+	if err := errors.Join(k.realize(ctx, d, o.plan), ctx.Err()); err != nil {
+		return err
+	}
+	if err := ripen(ctx, filepath.Join(d.dir, treeName, ".git", "index")); err != nil || o.src.Setup == "" || k.late {
+		return err
+	}
+	d.setUp = true
+	if err := k.setUp(ctx, Job{Scope: o.scope, Command: o.src.Setup}, d.dir, d.repos, 0); err != nil {
+		return err
+	}
+	var err error
+	if k.late, err = k.namesItself(ctx, d); err != nil || !k.late {
+		return err
+	}
+	d.plan = plan{}
+	return k.finish(ctx, d, o)
+}
+
+// ripen dates the index of an untouched tree later than its files. Until then git would read each
+// file that was written in the same second as the index, every time.
+func ripen(ctx context.Context, index string) error {
+	info, err := os.Stat(index)
+	if err != nil || info.Size() < smallIndex {
+		return err
+	}
+	later := info.ModTime().Truncate(time.Second).Add(time.Second)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(later) + 20*time.Millisecond): // files get their times from a clock that lags
+		return os.Chtimes(index, later, later)
+	}
+}

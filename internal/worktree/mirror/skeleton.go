@@ -1,0 +1,105 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// Layout is what a tree's .git says.
+type Layout struct {
+	// Commit is empty for a repo with no commits, and Branch for a detached HEAD.
+	Commit, Branch string
+	// Origin is what origin/HEAD stands for, if anything.
+	Origin source.Tip
+	Contents
+	// Top is false for a submodule.
+	Top bool
+}
+
+func initRepo(ctx context.Context, id ID, dir string, flags ...string) error {
+	return git.Isolated("/").Run(ctx, append([]string{"init", "--quiet", "--template=", "--object-format=" + id.Format, dir}, flags...)...)
+}
+
+// config is what git writes for a new repo on this filesystem. Git is asked once.
+func (s *Set) config(ctx context.Context, id ID) (string, error) {
+	release, err := s.locks.Take(ctx, "config")
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	if config, ok := s.configs[id.Format]; ok {
+		return config, nil
+	}
+	scratch, err := s.bin.Scratch()
+	if err != nil {
+		return "", err
+	}
+	defer s.bin.Release(scratch)
+	if err := initRepo(ctx, id, scratch); err != nil {
+		return "", err
+	}
+	config, err := os.ReadFile(filepath.Join(scratch, ".git", "config"))
+	if err == nil {
+		s.configs[id.Format] = string(config)
+	}
+	return string(config), err
+}
+
+// InitBare makes a bare repo that borrows objects from the mirror and from any further object folders.
+func (s *Set) InitBare(ctx context.Context, id ID, gitDir string, further ...string) error {
+	files := map[string]string{"HEAD": "ref: refs/heads/main\n", "config": "[core]\n\tbare = true\n\tlogAllRefUpdates = false\n"}
+	return s.writeGitDir(ctx, id, gitDir, files, further)
+}
+
+// lay writes a tree's .git, all but the index, as a clone would have it.
+func (s *Set) lay(ctx context.Context, id ID, gitDir string, l Layout) error {
+	files := map[string]string{"HEAD": l.Commit + "\n", "packed-refs": l.Tags, "info/exclude": ""}
+	if l.Branch != "" {
+		files["HEAD"] = "ref: refs/heads/" + l.Branch + "\n"
+		if l.Commit != "" {
+			files["packed-refs"] += l.Commit + " refs/heads/" + l.Branch + "\n"
+		}
+	}
+	if l.Origin.Commit != "" {
+		files["packed-refs"] += l.Origin.Commit + " refs/remotes/origin/" + l.Origin.Branch + "\n"
+		files["refs/remotes/origin/HEAD"] = "ref: refs/remotes/origin/" + l.Origin.Branch + "\n"
+	}
+	if l.Top {
+		// The address comes from a run's environment, but git lists only remotes that the tree's own config names.
+		files["config"] += "[remote \"origin\"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
+	}
+	if l.Modules {
+		// This marks submodules as initialised without recording where they came from.
+		files["config"] += "[submodule]\n\tactive = .\n"
+	}
+	return s.writeGitDir(ctx, id, gitDir, files, nil, "hooks", "refs/tags")
+}
+
+func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[string]string, further []string, folders ...string) error {
+	config, err := s.config(ctx, id)
+	if err != nil {
+		return err
+	}
+	files["config"] = config + files["config"]
+	files["objects/info/alternates"] = strings.Join(append([]string{s.Objects(id)}, further...), "\n") + "\n"
+	if shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow")); err == nil {
+		files["shallow"] = string(shallow)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range append(folders, "objects/pack", "refs/heads") {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(gitDir, name), 0o777))
+	}
+	for name, content := range files {
+		path := filepath.Join(gitDir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(content), 0o666))
+	}
+	return err
+}

@@ -1,0 +1,21 @@
+package reflink
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Name is what this system calls the technique.
+const Name = "clonefile"
+
+// Tree makes the new folder to a clone of from, in one call. It never falls back to copying.
+func Tree(_ context.Context, from, to string) error {
+	err := unix.Clonefile(from, to, unix.CLONE_NOFOLLOW)
+	if errors.Is(err, unix.EXDEV) { // ENOTSUP counts as unsupported by itself
+		err = errors.ErrUnsupported
+	}
+	return os.NewSyscallError("clonefile", err)
+}

@@ -1,0 +1,36 @@
+package worktree
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/dispatch/dispatch/internal/worktree/disk"
+)
+
+// Usage is bytes on disk. Blocks that clones share count for each of them.
+type Usage struct {
+	Mirrors, Pool, Saved, Trash int64
+	// Spaces has each space's whole folder, by id.
+	Spaces map[string]int64
+}
+
+// Usage looks at every file, so it takes a time that grows with their number.
+func (m *Manager) Usage(ctx context.Context) (Usage, error) {
+	u := Usage{Spaces: map[string]int64{}}
+	spaces, err := os.ReadDir(filepath.Join(m.dir, "spaces"))
+	if err != nil {
+		return u, err
+	}
+	for name, total := range map[string]*int64{"mirrors": &u.Mirrors, poolFolder: &u.Pool, "saved": &u.Saved, "trash": &u.Trash} {
+		if *total, err = disk.Size(ctx, filepath.Join(m.dir, name)); err != nil {
+			return u, err
+		}
+	}
+	for _, space := range spaces {
+		if u.Spaces[space.Name()], err = disk.Size(ctx, m.root(space.Name())); err != nil {
+			return u, err
+		}
+	}
+	return u, nil
+}
