@@ -62,14 +62,14 @@ func TestCheck(t *testing.T) {
 	} {
 		f.ok(worktree.Check(t.Context(), good))
 	}
-	for bad, says := range map[run.Source]string{
-		at(t.TempDir()): "git init", at(src + "/none"): "not a git repo", at(""): "absolute path", at("relative/path"): "absolute path",
-		at("ext::true"): "git URL", at("-u:x"): "git URL", at("ssh://-x/y"): "git URL", at("me:hunter2@host.invalid:a"): "git URL",
-		at("https://me:hunter2@host.invalid/a"): "credential helper", at("https://hunter2@host.invalid/a"): "credential helper",
+	for bad, says := range map[*run.Source]string{
+		new(at(t.TempDir())): "git init", new(at(src + "/none")): "not a git repo", new(at("")): "absolute path", new(at("relative/path")): "absolute path",
+		new(at("ext::true")): "git URL", new(at("-u:x")): "git URL", new(at("ssh://-x/y")): "git URL", new(at("me:hunter2@host.invalid:a")): "git URL",
+		new(at("https://me:hunter2@host.invalid/a")): "credential helper", new(at("https://hunter2@host.invalid/a")): "credential helper",
 		{Location: src, Ref: "nope"}: "no branch", {Location: src, Ref: "--all"}: "cannot use ref", {Location: src, Ref: "x@{9}"}: "no branch",
 		{Location: src, Ref: "v1", IncludeChanges: true}: "HEAD", {Location: "https://host.invalid/a", Ref: "a:b"}: "not a ref",
 	} {
-		err := worktree.Check(t.Context(), bad)
+		err := worktree.Check(t.Context(), *bad)
 		f.invalid(err, says)
 		f.equal(strings.Contains(err.Error(), "hunter2"), false)
 	}
@@ -148,8 +148,8 @@ func TestFetchNeverLosesTheUsersCommits(t *testing.T) {
 func TestFailedProvisioningLeavesNoSpace(t *testing.T) {
 	f := newFixture(t, t.TempDir(), "copy")
 	src := f.source(sample)
-	for bad, says := range map[run.Source]string{at("file://" + src + "/none"): "cannot fetch", {Location: "file://" + src, Ref: "nope"}: "no branch"} {
-		_, err := f.m.Provision(t.Context(), "s", []run.Source{at(src), bad})
+	for bad, says := range map[*run.Source]string{new(at("file://" + src + "/none")): "cannot fetch", {Location: "file://" + src, Ref: "nope"}: "no branch"} {
+		_, err := f.m.Provision(t.Context(), "s", []run.Source{at(src), *bad})
 		f.invalid(err, says)
 	}
 	left, err := os.ReadDir(filepath.Join(f.data, "spaces"))

@@ -8,21 +8,36 @@ import (
 
 type lowKey struct{}
 
+// jobs goes to threads of low priority, of which there are as many as were ever busy at once.
+var jobs = make(chan func())
+
 // Low runs work at low priority, which the programs that it starts inherit, and waits for it.
 // Goroutines that it starts do not inherit it: see Workers.
 func Low(ctx context.Context, work func(context.Context) error) error {
-	done := make(chan error)
-	go func() {
-		// A thread cannot get its priority back, so it stays locked, and ends with the goroutine.
-		runtime.LockOSThread()
-		if !lowerThread() {
-			defer runtime.UnlockOSThread()
-			done <- Low(ctx, work)
-			return
-		}
-		done <- work(context.WithValue(ctx, lowKey{}, true))
-	}()
+	done := make(chan error, 1)
+	job := func() { done <- work(context.WithValue(ctx, lowKey{}, true)) }
+	select {
+	case jobs <- job:
+	default:
+		go serve(job)
+	}
 	return <-done
+}
+
+// serve keeps its thread for good. A thread cannot get its priority back, and its end would kill
+// every sandbox that it ever started.
+func serve(job func()) {
+	runtime.LockOSThread()
+	if !lowerThread() {
+		started := make(chan struct{})
+		go serve(func() { close(started); job() })
+		<-started
+		runtime.UnlockOSThread()
+		return
+	}
+	for ; ; job = <-jobs {
+		job()
+	}
 }
 
 // Workers is how many goroutines may help the caller: none within Low.

@@ -8,7 +8,7 @@ const (
 	ioLowest = 2<<13 | 7
 )
 
-// lowerThread declines the main thread, which never ends and stands for the whole process.
+// lowerThread declines the main thread, which stands for the whole process.
 // Where the system refuses, the work only runs at the usual priority.
 func lowerThread() bool {
 	thread := unix.Gettid()
