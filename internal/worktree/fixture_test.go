@@ -48,6 +48,7 @@ func newFixture(t *testing.T, parent, backend string) fixture {
 	f.ok(err)
 	f.m, err = worktree.Open(f.data, backend, f.box)
 	f.ok(err)
+	f.m.PoolSize = 0
 	t.Cleanup(func() { f.ok(f.m.Close()) })
 	return f
 }

@@ -21,29 +21,39 @@ import (
 // maxListed is how many new files are ignored one by one. Past that, new folders are ignored whole.
 const maxListed = 1000
 
-// footprint is how a tree's files differ from its index, in sorted paths.
-type footprint struct{ added, changed []string }
+// footprint is how a tree's files differ from its index, in sorted paths. Git reads it from the sandbox.
+type footprint struct {
+	tree           git.Git
+	added, changed []string
+}
 
-// since returns the tree's footprint, without what f already has.
-func (f footprint) since(ctx context.Context, launch git.Launcher, dir string) (now footprint, err error) {
-	list := func(known []string, args ...string) ([]string, error) {
-		paths, err := git.Through(launch, dir).With("GIT_DIR=.git").Records(ctx, append([]string{"ls-files", "-z", "--exclude-standard"}, args...)...)
-		slices.Sort(paths)
-		return slices.DeleteFunc(paths, func(path string) bool {
-			i, found := slices.BinarySearch(known, path)
-			return found || strings.HasSuffix(path, "/") && i < len(known) && strings.HasPrefix(known[i], path)
-		}), err
+func takeFootprint(ctx context.Context, tree git.Git) (f footprint, err error) {
+	f.tree = tree
+	if f.changed, err = f.list(ctx, nil, "--modified"); err == nil {
+		f.added, err = f.list(ctx, nil, "--others")
 	}
-	if now.changed, err = list(f.changed, "--modified"); err != nil {
-		return now, err
+	return f, err
+}
+
+// growth returns what the tree has gained since f was taken.
+func (f footprint) growth(ctx context.Context) (more footprint, err error) {
+	if more.changed, err = f.list(ctx, f.changed, "--modified"); err == nil {
+		more.added, err = f.list(ctx, f.added, "--others")
 	}
-	now.added, err = list(f.added, "--others")
-	if err != nil || len(now.added) <= maxListed || f.added == nil {
-		now.added = append([]string{}, now.added...) // not nil, which marks the first look, and that lists every file
-		return now, err
+	if len(more.added) > maxListed {
+		more.added, err = f.list(ctx, f.added, "--others", "--directory", "--no-empty-directory")
 	}
-	now.added, err = list(f.added, "--others", "--directory", "--no-empty-directory")
-	return now, err
+	return more, err
+}
+
+// list leaves out the known paths, and folders that hold one.
+func (f footprint) list(ctx context.Context, known []string, flags ...string) ([]string, error) {
+	paths, err := f.tree.Records(ctx, append([]string{"ls-files", "-z", "--exclude-standard"}, flags...)...)
+	slices.Sort(paths)
+	return slices.DeleteFunc(paths, func(path string) bool {
+		i, found := slices.BinarySearch(known, path)
+		return found || strings.HasSuffix(path, "/") && i < len(known) && strings.HasPrefix(known[i], path)
+	}), err
 }
 
 var specialInRule = regexp.MustCompile(`[\\*?\[ ]`)
@@ -85,9 +95,11 @@ func digest(path string) ([]byte, error) {
 	return sum.Sum(nil), errors.Join(err, file.Close())
 }
 
-// stillPrepared lists the files that are as setup left them.
-func stillPrepared(dir string, prepared map[string]string) []string {
-	now := digests(dir, slices.Collect(maps.Keys(prepared)))
-	maps.DeleteFunc(now, func(path, sum string) bool { return prepared[path] != sum })
-	return slices.Collect(maps.Keys(now))
+// stillPrepared says which files are as setup left them.
+func stillPrepared(dir string, prepared map[string]string) map[string]bool {
+	same := map[string]bool{}
+	for path, sum := range digests(dir, slices.Collect(maps.Keys(prepared))) {
+		same[path] = sum == prepared[path]
+	}
+	return same
 }

@@ -65,7 +65,7 @@ func (m *Manager) keep(ctx context.Context, s *shelf) {
 	}
 }
 
-// tend does the next thing that the shelf needs, and says whether there was one.
+// tend does the next thing that the shelf needs, and says whether there may be more.
 func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 	k.pool.Lock()
 	o, idle := k.order, time.Since(k.used)
@@ -86,9 +86,8 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 		}
 	}
 	k.pool.Lock()
-	surplus, full := len(k.ready) > size, len(k.ready) == size
 	stale := func(d *draft) bool { return !d.plan.equal(o.plan) }
-	full = full && !slices.ContainsFunc(k.ready, stale)
+	surplus, full := len(k.ready) > size, k.full(size, stale)
 	d := k.take(k.shelf, func(d *draft) bool { return surplus || stale(d) })
 	k.pool.Unlock()
 	switch {
@@ -109,8 +108,16 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 	if err != nil {
 		k.bin.Release(d.dir)
 	}
+	k.pool.Lock()
+	busy = !k.full(size, stale)
+	k.pool.Unlock()
 	// A folder that keeps changing is not chased.
-	return true, o.plan.stamp == o.plan.restamp(ctx), err
+	return true, busy && o.plan.stamp == o.plan.restamp(ctx), err
+}
+
+// full needs the pool locked.
+func (s *shelf) full(size int, stale func(*draft) bool) bool {
+	return len(s.ready) == size && !slices.ContainsFunc(s.ready, stale)
 }
 
 // finish makes a draft ready for an order.

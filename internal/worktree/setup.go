@@ -67,7 +67,7 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 	for _, r := range members {
 		if dir := filepath.Join(work, r.Work.Name); source.IsRealDir(filepath.Join(dir, ".git")) {
 			var err error
-			if before[r.Work.Name], err = (footprint{}).since(ctx, launch, dir); err != nil {
+			if before[r.Work.Name], err = takeFootprint(ctx, git.Through(launch, dir).With("GIT_DIR=.git")); err != nil {
 				return err
 			}
 		}
@@ -78,7 +78,7 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 	for i, r := range repos {
 		dir := filepath.Join(work, r.Work.Name)
 		if earlier, ok := before[r.Work.Name]; ok && source.IsRealDir(dir) {
-			left, err := earlier.since(ctx, launch, dir)
+			left, err := earlier.growth(ctx)
 			if err == nil && len(left.added) > 0 {
 				err = script(ctx, launch, ignoreRules(left.added), nil, `mkdir -p "$0/.git/info" && cat >> "$0/.git/info/exclude"`, dir)
 			}

@@ -142,8 +142,10 @@ func (m *Manager) mend(ctx context.Context, mf manifest) error {
 		case source.IsRealDir(dir):
 			err = b.rebuildGitDir(ctx, r)
 		default:
-			err = b.rebuild(ctx, family(mf.Repos, r))
 			mf.Repos[i].SetupDue = r.Setup != ""
+			if err = writeManifest(filepath.Join(m.root(mf.Space), manifestFile), mf); err == nil {
+				err = b.rebuild(ctx, family(mf.Repos, r))
+			}
 		}
 		if err != nil {
 			return err

@@ -22,7 +22,11 @@ func TestBackends(t *testing.T) {
 	for _, name := range []string{"all kinds of work outlive the space", "deleted .git", "index flags"} {
 		files[name] = saving[name]
 	}
-	maps.Copy(all, replacing)
+	delete(files, "no repo and several")
+	maps.Copy(files, pooling)
+	for _, more := range []scenarios{pooling, preparing, replacing} {
+		maps.Copy(all, more)
+	}
 	suite := func(t *testing.T, list scenarios, parent, wanted, chosen string) {
 		for name, scenario := range list {
 			t.Run(name, func(t *testing.T) {

@@ -25,22 +25,25 @@ func Probe(dir string) error {
 	return Tree(context.Background(), from, from+"-clone")
 }
 
-// Copy makes the new folder to a copy of from, on any filesystem. Links stay links, and sockets,
-// pipes and devices are left out. Linux shares the blocks where it can.
+// Copy makes the new folder to a copy of from, on any filesystem. Files keep their times, links stay
+// links, and sockets, pipes and devices are left out. Linux shares the blocks where it can.
 func Copy(ctx context.Context, from, to string) error {
-	return walk(ctx, from, to, func(src, dst *os.File) error {
+	return walk(ctx, from, to, func(src, dst *os.File, info fs.FileInfo) error {
 		_, err := io.Copy(dst, src)
-		return err
+		return errors.Join(err, os.Chtimes(dst.Name(), info.ModTime(), info.ModTime()))
 	})
 }
+
+// filler gives the new file dst the content of src, which info describes.
+type filler func(src, dst *os.File, info fs.FileInfo) error
 
 // walker gives each folder to one goroutine, since the kernel adds to a folder one file at a time.
 type walker struct {
 	group *errgroup.Group
-	fill  func(src, dst *os.File) error
+	fill  filler
 }
 
-func walk(ctx context.Context, from, to string, fill func(src, dst *os.File) error) error {
+func walk(ctx context.Context, from, to string, fill filler) error {
 	group, inner := errgroup.WithContext(ctx)
 	group.SetLimit(priority.Workers(ctx))
 	err := walker{group, fill}.folder(inner, from, to)
@@ -92,6 +95,5 @@ func (w walker) file(from, to string) (err error) {
 	if err != nil {
 		return err
 	}
-	// The old time keeps git from taking the file for one that may have changed with the index.
-	return errors.Join(w.fill(src, dst), dst.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
+	return errors.Join(w.fill(src, dst, info), dst.Close())
 }

@@ -12,9 +12,10 @@ import (
 const Name = "reflink"
 
 // Tree makes the new folder to a clone of from. It never falls back to copying.
+// The files get new times, by which git knows to read those that could change in the same second.
 func Tree(ctx context.Context, from, to string) error { return walk(ctx, from, to, share) }
 
-func share(src, dst *os.File) error {
+func share(src, dst *os.File, _ os.FileInfo) error {
 	err := unix.IoctlFileClone(int(dst.Fd()), int(src.Fd()))
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EPERM) {
 		err = errors.ErrUnsupported

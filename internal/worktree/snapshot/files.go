@@ -38,15 +38,28 @@ func (c Capture) writeTree(ctx context.Context, repo git.Git, gitDir, start stri
 		}
 	}
 	if changed || !plain {
-		paths := "."
-		if len(c.Omit) > 0 {
-			paths += "\x00:(exclude,literal)" + strings.Join(c.Omit, "\x00:(exclude,literal)")
+		if err := c.omit(ctx, repo, entries); err != nil {
+			return "", err
 		}
-		if err := repo.Stream(ctx, strings.NewReader(paths), nil, "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
+		if err := repo.Run(ctx, "add", "--all"); err != nil {
 			return "", err
 		}
 	}
 	return repo.Output(ctx, "write-tree")
+}
+
+// omit makes `git add` pass over those files of Omit that are still tracked, and have no conflict.
+func (c Capture) omit(ctx context.Context, repo git.Git, entries []string) error {
+	var paths strings.Builder
+	for _, entry := range entries {
+		if meta, path, _ := strings.Cut(entry, "\t"); c.Omit[path] && strings.HasSuffix(meta, " 0") {
+			paths.WriteString(path + "\x00")
+		}
+	}
+	if paths.Len() == 0 {
+		return nil
+	}
+	return repo.Stream(ctx, strings.NewReader(paths.String()), nil, "update-index", "--assume-unchanged", "-z", "--stdin")
 }
 
 // survey picks the index's entries out of loadIndex's listing. It says whether any file is changed

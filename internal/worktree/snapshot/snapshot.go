@@ -75,8 +75,8 @@ type Capture struct {
 	Origin string
 	// Submodules gives the commit to record for each submodule that is saved on its own, by path.
 	Submodules map[string]string
-	// Omit lists tracked files whose unstaged changes are not work.
-	Omit   []string
+	// Omit has the tracked files whose unstaged changes are not work.
+	Omit   map[string]bool
 	Author run.GitIdentity
 }
 
