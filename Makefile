@@ -27,7 +27,7 @@ install: build
 	@scripts/install
 
 chaos: test-tools build
-	DISPATCH_CHAOS_FAULTS=200 go test -timeout 60m -run TestChaos -v ./internal/e2e
+	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos|TestLongGoal' -v ./internal/e2e
 
 bench: test-tools build
 	CGO_ENABLED=0 go test -timeout 60m -p 1 -run '^$$' -bench . -benchmem ./...

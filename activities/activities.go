@@ -29,7 +29,7 @@ type Activities struct {
 // Admit binds the workflow to its run, which it creates for a request that came straight to Temporal.
 func (a *Activities) Admit(ctx context.Context, in step.Admission) (step.Card, error) {
 	execution := activity.GetInfo(ctx).WorkflowExecution
-	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, run.Execution{First: in.FirstExecution, Current: execution.RunID})
+	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, in.Pipeline, run.Execution{First: in.FirstExecution, Current: execution.RunID})
 	if err != nil {
 		return step.Card{}, final(err)
 	}

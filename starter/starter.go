@@ -31,6 +31,8 @@ type (
 	Result = run.Log
 	// Status answers QueryStatus.
 	Status = step.Status
+	// Event is the input of a workflow that a trigger starts.
+	Event = run.Notice
 
 	// Repo is a local path or a git URL, and the ref to start from.
 	Repo = run.Source

@@ -50,6 +50,9 @@ func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 		return err
 	}
 	admission := step.Admission{Request: request, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
+	if root := workflow.GetInfo(ctx).RootWorkflowExecution; root != nil {
+		admission.Pipeline = root.ID
+	}
 	if err := local(ctx, step.Admit, admission, &d.Card); err != nil {
 		return refusal(err)
 	}

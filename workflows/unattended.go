@@ -24,7 +24,11 @@ func Orchestration(ctx workflow.Context, id string) (state step.OrchestrationSta
 			startChild(always, card)
 		}
 		workflow.NewSelector(ctx).
-			AddReceive(ended, func(c workflow.ReceiveChannel, _ bool) { c.ReceiveAsync(nil) }).
+			AddReceive(ended, func(c workflow.ReceiveChannel, _ bool) {
+				for c.Len() > 0 { // one look answers them all
+					c.ReceiveAsync(nil)
+				}
+			}).
 			AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {}).
 			Select(ctx)
 	}

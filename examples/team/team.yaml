@@ -29,6 +29,13 @@ skills:
       Read the commits since the last tag.
       List what a user would notice, breaking changes first.
 
+# Dollars a month, for each agent that names the policy. Without "enforce", passing it only records an incident.
+budgets:
+  - name: standard
+    monthly: 200
+    softPercent: 75
+    enforce: true
+
 agents:
   - name: Lead
     role: tech lead
@@ -42,6 +49,7 @@ agents:
     reportsTo: Lead
     persona: You make the smallest change that solves the problem, and run the tests.
     skills: [fix-a-bug]
+    budget: standard
     # Without these, the agent runs on the server's default adapter and model.
     # adapter: claude
     # model: anthropic/NAME
@@ -52,6 +60,7 @@ agents:
     persona: You look for faults that a user would meet. You leave style to the linter.
     skills: [review-diff]
     silence: 20m
+    monthlyBudget: 50
     # An agent's own rules beat the workspace's.
     rules:
       - deny: gitCommit

@@ -130,7 +130,7 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 		a.err.line(plain, "Next: mend the cause, then %s goal resume %s", a.name, id)
 		return exitFailed
 	case run.BudgetExhausted, run.OnHold:
-		a.err.line(plain, "Next: %s goal resume %s [--budget DOLLARS]", a.name, id)
+		a.err.line(plain, "Next: %s goal resume %s [--budget DOLLARS] [--max RUNS] [--days N]", a.name, id)
 	}
 	return exitNotDelivered
 }

@@ -46,13 +46,16 @@ func (a *app) followUpCommand() *cobra.Command {
 	)
 }
 
-func recurs(f run.FollowUp) string { return cmp.Or(labelled("every", f.Every), labelled("at", f.Cron)) }
+func recurs(f run.FollowUp) string { return cmp.Or(labelled("every", f.Every), labelled("by cron", f.Cron)) }
 
 func (a *app) triggerCommand() *cobra.Command {
 	var t run.Trigger
 	add := command("add NAME", "Have an event start a run or a Temporal workflow, or call a webhook", func(ctx context.Context, args []string) error {
 		t.Name = args[0]
 		secret, err := client.Post[string](ctx, a.api, a.route("triggers"), t)
+		if t.Prompt != "" {
+			return a.done(err, "The trigger %s is set. Its runs use the server's key, never your shell's: `%s credentials set` stores one.", t.Name, a.name)
+		}
 		if err != nil || secret == "" {
 			return a.done(err, "The trigger %s is set.", t.Name)
 		}

@@ -30,7 +30,7 @@ func chaosScript() string {
 	for step := range chaosSteps {
 		script += fmt.Sprintf("  - {text: now for step %[1]d, shell: 'echo %[1]d >> effects; echo ok; sleep 1', delay: 20ms, usage: {input: 100, output: %d}}\n", step, chaosOutput+step)
 	}
-	return script + fmt.Sprintf("  - {text: All steps are done., repeat: %d, usage: {input: 100, output: %d}}\n", 1+run.MaxRecoveries, chaosOutput+chaosSteps)
+	return script + fmt.Sprintf("  - {text: All steps are done., repeat: %d, usage: {input: 100, output: %d}}\n", 1+run.MaxRecoveries, chaosOutput+chaosSteps) + diamondScenes
 }
 
 func numberFromEnv(t *testing.T, name string, fallback uint64) uint64 {
@@ -59,6 +59,7 @@ func TestChaos(t *testing.T) {
 			defer stopWatching()
 			c.inject(int(faults))
 			c.audit()
+			c.orchestrate(2 + int(faults)/4)
 		})
 	}
 }

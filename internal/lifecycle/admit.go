@@ -12,14 +12,19 @@ import (
 
 // Admit binds a workflow to its run. A request that came straight to Temporal is accepted first,
 // under an id that follows from the workflow's, so that one workflow id never makes two runs.
-func (s *Service) Admit(ctx context.Context, request run.Request, workflowID string, execution run.Execution) (run.Run, error) {
+// pipeline is the topmost workflow above this one, if there is any.
+func (s *Service) Admit(ctx context.Context, request run.Request, workflowID, pipeline string, execution run.Execution) (run.Run, error) {
 	id := cmp.Or(request.RunID, run.DerivedID("workflow", workflowID))
 	r, err := s.DB.Run(ctx, run.Readable(id))
 	unknown := errors.Is(err, store.ErrNotFound)
 	switch {
 	case unknown && request.RunID == "":
 		r = run.Run{Execution: execution, Log: run.Log{ID: id, WorkflowID: workflowID, WakeReason: run.WakePipelineStep}}
-		_, err := s.send(ctx, request, Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), Unattended: true}, delivery{only: &r})
+		userID, err := s.inherit(ctx, &r, pipeline)
+		if err != nil {
+			return r, err
+		}
+		_, err = s.send(ctx, request, Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}, delivery{only: &r})
 		return r, err
 	case err != nil && !unknown:
 		return r, err

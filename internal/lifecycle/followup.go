@@ -73,6 +73,9 @@ func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ ru
 			f = others[i]
 			return nil
 		}
+		if _, fired := tx.Run(ctx, run.DerivedID(f.ID, "1")); fired == nil {
+			return run.Invalidf("the same follow-up has come due already, and waits for this run to end")
+		}
 		if err != nil || len(others) >= maxFollowUps {
 			return cmp.Or(err, run.Invalidf("the space has %d follow-ups already: cancel some first", maxFollowUps))
 		}

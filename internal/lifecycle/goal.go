@@ -106,7 +106,7 @@ func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment
 		g.Segments, g.BadSegments = ruling.Segments+1, ruling.BadSegments
 		segment = successor(g.Template, id)
 		segment.GoalID, segment.Starter, segment.Terms.Check = g.ID, g.WorkflowID(), g.Check
-		segment.Terms.Ceiling = run.Ceiling{Pot: g.ID, FloorMicros: ruling.SpentMicros, AllowanceMicros: ruling.AllowanceMicros}
+		segment.Terms.Ceiling = run.Ceiling{Pot: g.ID, FloorMicros: ruling.SpentMicros, AllowanceMicros: ruling.AllowanceMicros, WholeMicros: g.BudgetCents * run.MicrosPerCent}
 		m := g.Message
 		if m.Directive = prompt.Pursue(g.Goal); g.RunID != "" {
 			previous, err := tx.LastAttempt(ctx, g.RunID)
@@ -128,7 +128,7 @@ func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, status run.Pr
 	}
 	tx.Publish(run.Notice{
 		Type: run.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
-		Text: run.Headline(string(status)+": "+reason, 300),
+		ActingUserID: g.Template.ActingUserID, Text: run.Headline(string(status)+": "+reason, 300),
 	})
 	return tx.DeleteCallerKey(ctx, g.ID)
 }
@@ -154,6 +154,11 @@ func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.Go
 		}
 		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
 			return run.Invalidf("its run %s is still %s: wait for that, or `dispatch goal pause` first", run.ShortID(last.ID), last.Status)
+		}
+		if caller.UserID != g.Template.ActingUserID { // nobody goes on with another's key
+			if err := tx.DeleteCallerKey(ctx, g.ID); err != nil {
+				return err
+			}
 		}
 		g.Epoch++
 		actFor(&g.Template, caller)

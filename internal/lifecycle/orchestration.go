@@ -33,7 +33,7 @@ func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller Caller)
 		}
 		o = run.Orchestration{
 			ID: run.DerivedID(last.ID, "orchestration"), WorkspaceID: last.WorkspaceID, RunID: last.ID, Goal: last.Proposal.Goal,
-			BudgetCents: last.Proposal.BudgetCents, Status: run.Active, CreatedAt: time.Now().UTC(),
+			BudgetCents: last.Proposal.BudgetCents, Status: run.Active, ActingUserID: caller.UserID, CreatedAt: time.Now().UTC(),
 		}
 		errand := store.Errand{
 			Kind: store.BeginWorkflow, WorkflowID: run.OrchestrationWorkflowID(o.ID), Name: step.OrchestrationWorkflow, Summary: step.Markdown(run.Headline(o.Goal, 140)),
@@ -134,22 +134,41 @@ func (s *Service) Orchestrate(ctx context.Context, order step.OrchestrationOrder
 	return state, s.endOrchestration(ctx, o, state)
 }
 
-// endOrchestration cancels the tickets that are left, and then records the end.
+// endOrchestration records the end and cancels the tickets that are left, at once, so that no other end can come between.
 func (s *Service) endOrchestration(ctx context.Context, o run.Orchestration, end step.OrchestrationState) error {
-	tickets := o.Tickets
-	for _, t := range tickets {
-		if !t.Ended() {
-			if _, err := s.ChangeTicket(ctx, t, run.TicketChange{Status: run.TicketCancelled}, Author{Name: "its orchestration", Origin: t.Origin}); err != nil {
-				return err
-			}
-		}
-	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error {
 		if now, err := store.Orchestrations.Lock(ctx, tx, o.ID); err != nil || now.Status != run.Active {
 			return err
 		}
+		if err := s.cancelTickets(ctx, tx, o.ID); err != nil {
+			return err
+		}
+		tx.Publish(run.Notice{
+			Type: run.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
+		})
 		o.Status, o.Reason, o.Tickets = end.Status, end.Reason, nil
-		tx.Publish(run.Notice{Type: run.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, Text: run.Headline(string(o.Status)+": "+o.Goal, 300)})
 		return store.Orchestrations.Put(ctx, tx, o)
 	})
+}
+
+// cancelTickets cancels the tickets of an orchestration or a parent that have not ended, and their children in turn.
+func (s *Service) cancelTickets(ctx context.Context, tx *store.Tx, group string) error {
+	tickets, err := store.Tickets.Group(ctx, tx.Reader, group)
+	for _, t := range tickets {
+		if err != nil || t.Ended() {
+			continue
+		}
+		err = lock(ctx, tx, t.SpaceID, func(tx locked) error {
+			t, err := store.Tickets.Lock(ctx, tx.Tx, t.ID)
+			if err != nil || t.Ended() {
+				return err
+			}
+			by := Author{Name: "its orchestration", Origin: run.Origin{UserID: t.Origin.UserID}}
+			if err := s.changeTicket(ctx, tx, &t, run.TicketChange{Status: run.TicketCancelled}, by); err != nil {
+				return err
+			}
+			return s.cancelTickets(ctx, tx.Tx, t.ID)
+		})
+	}
+	return err
 }

@@ -96,7 +96,7 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 			return err
 		}
 		if t.AssigneeID != "" && t.AssigneeID != agent.ID {
-			t.Choice, change.Status = run.Choice{}, cmp.Or(change.Status, run.TicketOpen)
+			t.Choice, tx.space.Choice, change.Status = run.Choice{}, run.Choice{}, cmp.Or(change.Status, run.TicketOpen)
 		}
 		t.AssigneeID, t.Assignee, tx.space.AgentID = agent.ID, agent.Name, agent.ID
 	}
@@ -116,7 +116,10 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 	default:
 		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
 	}
-	if err := tx.putTicket(ctx, *t, by.Origin.RunID); err != nil || t.OrchestrationID != "" {
+	if t.Ended() {
+		err = tx.DeleteCallerKey(ctx, t.ID)
+	}
+	if err := cmp.Or(err, tx.putTicket(ctx, *t, by.Origin.RunID)); err != nil || t.OrchestrationID != "" {
 		return err
 	}
 	return s.startTicket(ctx, tx, t, "")
@@ -127,7 +130,18 @@ func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.Ticket
 	if t.Status == status {
 		return nil
 	}
-	if last, err := tx.LastAttempt(ctx, t.RunID); err == nil && last.ID != by.Origin.RunID {
+	if status == run.TicketOpen && t.OrchestrationID != "" {
+		if o, err := store.Orchestrations.Get(ctx, tx.Reader, t.OrchestrationID); err != nil || o.Status != run.Active {
+			return cmp.Or(err, run.Invalidf("its orchestration has ended (%s): make a new ticket, or go on with `dispatch run --space %s`", o.Status, tx.space.Name))
+		}
+	}
+	switch last, err := tx.LastAttempt(ctx, t.RunID); {
+	case errors.Is(err, store.ErrNotFound):
+	case err != nil:
+		return err
+	case last.ID == by.Origin.RunID && status == run.TicketDone:
+		return nil // its work is saved only when it ends, and the dependents must start from that
+	case last.ID != by.Origin.RunID:
 		if err := tx.stopChain(ctx, t.RunID, by.Name); err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
+const notWoken = "Its agent was not woken: `dispatch incidents` says why."
+
 // putTicket writes back a locked ticket and publishes the change, which the given run caused, if any did.
 func (tx locked) putTicket(ctx context.Context, t run.Ticket, runID string) error {
 	tx.Publish(run.Notice{
@@ -49,7 +51,7 @@ func (s *Service) startTicket(ctx context.Context, tx locked, t *run.Ticket, sta
 		return err
 	}
 	if t.Status, t.RunID = run.TicketInProgress, w.id; !started {
-		t.RunID, err = "", tx.endTicket(ctx, t, run.TicketFailed, false, "Its agent was not woken: `dispatch incidents` says why.")
+		t.RunID, err = "", tx.endTicket(ctx, t, run.TicketFailed, false, notWoken)
 	}
 	return cmp.Or(err, tx.putTicket(ctx, *t, cmp.Or(t.RunID, t.Origin.RunID)))
 }
@@ -151,15 +153,25 @@ func (s *Service) report(ctx context.Context, tx locked, parent run.Ticket, chil
 		return err
 	}
 	child.Reported = true
-	if err := store.Tickets.Put(ctx, tx.Tx, child); err != nil || parent.Status != run.TicketInProgress || parent.AssigneeID == "" {
+	if err := store.Tickets.Put(ctx, tx.Tx, child); err != nil || parent.Status != run.TicketInProgress {
 		return err
+	}
+	last, err := tx.LastAttempt(ctx, parent.RunID)
+	if err != nil || (parent.AssigneeID == "" && !last.Closed()) {
+		return err
+	}
+	if parent.AssigneeID == "" { // a pipeline worked on it, and there is nobody to wake
+		return tx.settleTicket(ctx, last)
 	}
 	w := ticketWake(parent, run.WakeChildCompleted, fmt.Sprint(child.ID, " ", child.Endings), prompt.ChildEnded(child), []run.Ticket{child})
 	w.message.Author, w.message.FromAgent = cmp.Or(child.Assignee, child.CreatedBy), child.Assignee != ""
 	w.origin.Hops, w.origin.Root, w.origin.RunID = child.Origin.Hops+1, cmp.Or(child.Origin.Root, parent.Origin.Root), child.Origin.RunID
-	if child.Origin.UserID != parent.Origin.UserID { // the wake has the rights of its cause
-		w.origin.UserID, w.origin.CoAuthor, w.origin.KeysOf = child.Origin.UserID, child.Origin.CoAuthor, ""
+	w.origin = w.origin.With(child.Origin.UserID)
+	if started, err := s.wake(ctx, tx, w); err != nil || started {
+		return err
 	}
-	_, err = s.wake(ctx, tx, w)
-	return err
+	if err := tx.endTicket(ctx, &parent, run.TicketFailed, false, notWoken); err != nil {
+		return err
+	}
+	return tx.putTicket(ctx, parent, last.ID)
 }

@@ -41,7 +41,7 @@ func (s *Service) PutTrigger(ctx context.Context, t run.Trigger) (secret string,
 	}
 	return secret, s.DB.Write(ctx, func(tx *store.Tx) error {
 		others, err := store.Triggers.List(ctx, tx.Reader, t.WorkspaceID)
-		if err == nil && len(others) >= maxTriggers {
+		if err == nil && len(others) >= maxTriggers && !slices.ContainsFunc(others, func(other run.Trigger) bool { return other.ID == t.ID }) {
 			err = run.Invalidf("the workspace has %d triggers already: remove some first", maxTriggers)
 		}
 		if err != nil {
@@ -64,8 +64,8 @@ func (s *Service) checkTrigger(ctx context.Context, t *run.Trigger) error {
 		return run.Invalidf("a trigger has one action: --prompt, --webhook, or --workflow with --task-queue")
 	case t.When != "" && (run.NoticeTypes()[i] != run.AgentRunCompleted || (t.When != "delivered" && t.When != "undelivered")):
 		return run.Invalidf("--when is delivered or undelivered, and goes with AgentRunCompleted")
-	case len(t.Prompt) > maxTicketBytes || t.Space != run.Headline(t.Space, 200):
-		return run.Invalidf("a trigger's prompt may have %d KiB, and its space's name one short line", maxTicketBytes>>10)
+	case len(t.Prompt) > maxTicketBytes || slices.ContainsFunc([]string{t.Space, t.Workflow, t.TaskQueue}, func(name string) bool { return name != run.Headline(name, 200) }):
+		return run.Invalidf("a trigger's prompt may have %d KiB, and the names of its space, workflow and task queue one short line each", maxTicketBytes>>10)
 	}
 	t.On = run.NoticeTypes()[i]
 	for _, name := range []*string{&t.From, &t.Agent} {
@@ -99,18 +99,12 @@ func (s *Service) FireTrigger(ctx context.Context, reaction step.Reaction) error
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
-	w := wake{
-		id: run.DerivedID(t.ID, fmt.Sprint(n.Seq)), reason: run.WakeFollowUp, origin: run.Origin{UserID: n.ActingUserID},
-		message: run.Message{Author: "the trigger " + t.Name, Text: prompt.Triggered(t.Prompt, n)},
-		// An incident about an incident could set the same trigger off for ever.
-		quiet: n.Type == run.IncidentRecorded,
-	}
-	if err == nil && n.RunID != "" {
-		var cause run.Run
-		cause, err = s.DB.Run(ctx, n.RunID)
-		w.origin = cause.Origin()
-	}
 	if err != nil {
+		return err
+	}
+	w, cause, err := s.causedBy(ctx, n)
+	w.id, w.message = run.DerivedID(t.ID, fmt.Sprint(n.Seq)), run.Message{Author: "the trigger " + t.Name, Text: prompt.Triggered(t.Prompt, n)}
+	if err != nil || cause.RequestedBy == w.message.Author { // a trigger's own run does not set it off again
 		return err
 	}
 	if err = run.Invalidf("its webhook was given up: %s", reaction.Failure); reaction.Failure == "" {
@@ -119,8 +113,47 @@ func (s *Service) FireTrigger(ctx context.Context, reaction step.Reaction) error
 	if _, invalid := errors.AsType[*run.InvalidError](err); !invalid && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	incident := run.Incident{ID: w.id, WorkspaceID: t.WorkspaceID, Kind: run.TriggerFailed, RunID: n.RunID, Text: fmt.Sprintf("The trigger %s failed on event %d: %v", t.Name, n.Seq, err)}
+	incident := run.Incident{ID: w.id, WorkspaceID: t.WorkspaceID, Kind: run.TriggerFailed, RunID: n.RunID, ActingUserID: w.origin.UserID}
+	incident.Text = fmt.Sprintf("The trigger %s failed on event %d: %v", t.Name, n.Seq, err)
 	return s.DB.Write(ctx, func(tx *store.Tx) error { return tx.AddIncident(ctx, incident, w.quiet) })
+}
+
+// causedBy starts the wake that an event leads to, and returns the event's run if it has one.
+// The wake is a hop, with that run's rights, but not under its ceiling: reaching that may be just what it is about.
+func (s *Service) causedBy(ctx context.Context, n run.Notice) (w wake, cause run.Run, err error) {
+	// An incident about an incident could set the same trigger off for ever.
+	w = wake{reason: run.WakeFollowUp, quiet: n.Type == run.IncidentRecorded}
+	if n.RunID != "" {
+		cause, err = s.DB.Run(ctx, n.RunID)
+		w.origin = cause.Origin()
+	}
+	w.origin.Ceiling = run.Ceiling{}
+	w.origin = w.origin.With(n.ActingUserID)
+	return w, cause, err
+}
+
+// inherit makes a pipeline's step a hop from the event, if a trigger started the pipeline, and returns for whom it then acts.
+func (s *Service) inherit(ctx context.Context, r *run.Run, pipeline string) (userID string, err error) {
+	n, err := s.DB.Cause(ctx, pipeline)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	w, _, err := s.causedBy(ctx, n)
+	if err != nil {
+		return "", err
+	}
+	var stopped bool
+	incident := run.Incident{ID: r.ID, WorkspaceID: n.WorkspaceID, RunID: n.RunID, ActingUserID: w.origin.UserID}
+	if err = s.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		stopped, err = stopAtHopLimit(ctx, tx, w, incident, "A step of the workflow "+pipeline+" was refused")
+		return err
+	}); err == nil && stopped {
+		err = run.Invalidf("too many runs have followed from one another with no human between: see `dispatch incidents`")
+	}
+	r.Hops, r.Root = w.origin.Hops, w.origin.Root
+	return w.origin.UserID, err
 }
 
 func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t run.Trigger, n run.Notice, w wake) error {

@@ -35,16 +35,10 @@ func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, er
 	if err != nil {
 		return false, err
 	}
-	incident := run.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID}
-	woken, err := tx.Woken(ctx, w.origin.Root)
-	if err != nil {
+	incident := run.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID, ActingUserID: w.origin.UserID}
+	who := fmt.Sprintf("%s was not woken (%s) in the space %s", agent.Name, w.reason, tx.space.Name)
+	if stopped, err := stopAtHopLimit(ctx, tx.Tx, w, incident, who); err != nil || stopped {
 		return false, err
-	}
-	if w.origin.Hops > run.MaxHops || woken >= run.MaxWakes {
-		incident.Kind = run.HopLimit
-		incident.Text = fmt.Sprintf("%s was not woken (%s) in the space %s: agents have woken each other %d times with no human between. Send a message to go on.",
-			agent.Name, w.reason, tx.space.Name, max(woken, w.origin.Hops-1))
-		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	r := fresh(w.id, w.reason)
 	r.Hops, r.Root, r.Starter = w.origin.Hops, w.origin.Root, w.starter
@@ -60,6 +54,17 @@ func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, er
 		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	return err == nil, err
+}
+
+// stopAtHopLimit records the incident if w is one automatic wake too many. Its text starts with what did not happen.
+func stopAtHopLimit(ctx context.Context, tx *store.Tx, w wake, incident run.Incident, refused string) (stopped bool, err error) {
+	woken, err := tx.Woken(ctx, w.origin.Root)
+	if err != nil || (w.origin.Hops <= run.MaxHops && woken < run.MaxWakes) {
+		return false, err
+	}
+	incident.Kind = run.HopLimit
+	incident.Text = fmt.Sprintf("%s: agents have woken each other %d times with no human between. Send a message to go on.", refused, max(woken, w.origin.Hops-1))
+	return true, tx.AddIncident(ctx, incident, w.quiet)
 }
 
 // wakeMentioned hands a run's last words to the other agents that they mention.

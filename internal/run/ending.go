@@ -60,6 +60,9 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	default:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Finished, Delivered: true}, cmp.Or(strings.TrimSpace(lastWords), "Done.")
 	}
+	if r.GoalID != "" && !r.Delivered && r.ErrorCode != CodeMonthlyBudget { // running it again by hand would take it out of its goal
+		r.Remedy = "It is a segment of a goal: `dispatch goal show " + ShortID(r.GoalID) + "` says what follows."
+	}
 	r.Summary = Clip(Readable(r.Summary), maxSummaryBytes)
 }
 

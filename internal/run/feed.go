@@ -81,8 +81,10 @@ type Incident struct {
 	Kind        IncidentKind `json:"kind"`
 	AgentName   string       `json:"agentName"`
 	RunID       string       `json:"runId,omitempty"`
-	Text        string       `json:"text"`
-	Time        time.Time    `json:"time"`
+	// ActingUserID is that of the run that it is about, or that could not be made.
+	ActingUserID string    `json:"actingUserId,omitempty"`
+	Text         string    `json:"text"`
+	Time         time.Time `json:"time"`
 }
 
 // Receipt says what became of a message.

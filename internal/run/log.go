@@ -172,8 +172,16 @@ type Origin struct {
 func (r Run) Origin() Origin {
 	return Origin{
 		UserID: r.ActingUserID, CoAuthor: r.Terms.CoAuthor, KeysOf: r.ChainID, RunID: r.ID, Hops: r.Hops + 1,
-		Root: cmp.Or(r.Root, r.ChainID), Ceiling: r.Terms.Ceiling,
+		Root: cmp.Or(r.Root, r.ChainID), Ceiling: r.Terms.Ceiling.inherited(),
 	}
+}
+
+// With is the origin of a wake in which another user has had a say too. It has the owner's rights only if both do.
+func (o Origin) With(userID string) Origin {
+	if userID != "" && userID != Owner && userID != o.UserID {
+		o.UserID, o.CoAuthor, o.KeysOf = userID, nil, ""
+	}
+	return o
 }
 
 // Execution identifies a Temporal workflow execution. A reset keeps First and changes Current; a new start changes both.

@@ -33,6 +33,16 @@ type Ceiling struct {
 	// FloorMicros is what the pot had spent when this allowance was granted.
 	FloorMicros     int64 `json:"floorMicros,omitempty"`
 	AllowanceMicros int64 `json:"allowanceMicros"`
+	// WholeMicros is a goal's budget, of which the allowance is one segment's share.
+	WholeMicros int64 `json:"wholeMicros,omitempty"`
+}
+
+// inherited is the ceiling of the runs that a run wakes. They outlast a segment, so it is the goal's budget that bounds them.
+func (c Ceiling) inherited() Ceiling {
+	if c.WholeMicros == 0 {
+		return c
+	}
+	return Ceiling{Pot: c.Pot, AllowanceMicros: c.WholeMicros}
 }
 
 // Exceeded returns the failure of a run whose pot has spent this much, if that is all that it may.

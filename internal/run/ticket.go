@@ -71,6 +71,8 @@ type Orchestration struct {
 	Status      Progress  `json:"status"`
 	Reason      string    `json:"reason,omitempty"`
 	CreatedAt   time.Time `json:"createdAt"`
+	// ActingUserID approved it.
+	ActingUserID string `json:"actingUserId"`
 	// Tickets is filled in when one orchestration is read.
 	Tickets []Ticket `json:"tickets,omitempty"`
 }

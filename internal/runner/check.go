@@ -3,7 +3,9 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -33,8 +35,8 @@ func (h *Runner) check(ctx context.Context, r run.Run) error {
 		return err
 	}
 	var output tail
-	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := cmd.Run(); err != nil {
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", r.Terms.Check, cmp.Or(ctx.Err(), err), run.Readable(string(output)))
 	}
 	return nil

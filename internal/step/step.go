@@ -72,6 +72,8 @@ type Admission struct {
 	Request run.Request `json:"request"`
 	// FirstExecution stays the same across resets.
 	FirstExecution string `json:"firstExecution"`
+	// Pipeline is the id of the topmost workflow above this one.
+	Pipeline string `json:"pipeline,omitempty"`
 }
 
 // Card is what a workflow knows, and shows, of its run.

@@ -35,11 +35,24 @@ func (tx *Tx) flush(ctx context.Context) error {
 	return nil
 }
 
+// triggerWorkflow is the id of the workflow that a trigger starts for a seq.
+const triggerWorkflow = "trigger-%36s-%d"
+
+// Cause returns the domain event for which a trigger started a workflow, or ErrNotFound if none did.
+func (r Reader) Cause(ctx context.Context, workflowID string) (n run.Notice, err error) {
+	var triggerID string
+	if _, err := fmt.Sscanf(workflowID, triggerWorkflow, &triggerID, &n.Seq); err != nil {
+		return n, ErrNotFound
+	}
+	return doc[run.Notice](ctx, r, "event", `SELECT feed.doc FROM feed JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`,
+		run.Readable(triggerID), n.Seq)
+}
+
 // trigger has a workflow started, once, for each trigger that a notice sets off.
 func (tx *Tx) trigger(ctx context.Context, n run.Notice) error {
 	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
 	for _, t := range triggers {
-		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf("trigger-%s-%d", t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Markdown(t.Name + ", on " + string(n.Type))}
+		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Markdown(t.Name + ", on " + string(n.Type))}
 		switch {
 		case err != nil || !t.Matches(n):
 		case t.Workflow != "":
@@ -67,7 +80,7 @@ func (tx *Tx) AddIncident(ctx context.Context, incident run.Incident, quiet bool
 		if incident.Kind == run.SoftBudget || incident.Kind == run.HardBudget {
 			kind = run.BudgetThresholdCrossed
 		}
-		tx.Publish(run.Notice{Type: kind, WorkspaceID: incident.WorkspaceID, AgentName: incident.AgentName, RunID: incident.RunID, Text: incident.Text})
+		tx.Publish(run.Notice{Type: kind, WorkspaceID: incident.WorkspaceID, AgentName: incident.AgentName, RunID: incident.RunID, ActingUserID: incident.ActingUserID, Text: incident.Text})
 	}
 	return err
 }

@@ -43,7 +43,10 @@ func TestExampleHoweverItIsSaved(t *testing.T) {
 	equal(t, namesOf(want[0].Agents, agentName), []string{"Lead", "Dev", "Reviewer"})
 	equal(t, namesOf(want[0].Skills, skillName), []string{"fix-a-bug", "review-diff", "release-notes"})
 	equal(t, want[0].Agents[2].Rules[0], policy.Rule{Scope: policy.ScopeAgent, Class: policy.GitCommit, Effect: policy.Deny})
+	equal(t, want[0].Budgets, []run.BudgetPolicy{{Name: "standard", MonthlyCents: 200_00, SoftPercent: 75, Enforce: true}})
+	equal(t, []any{want[0].Agents[1].BudgetPolicy, want[0].Agents[2].MonthlyCents}, []any{"standard", int64(50_00)})
 	for _, variant := range []string{
+		strings.NewReplacer("monthly: 200", "monthly: $200.00", "enforce: true", "enforce: Yes", "monthlyBudget: 50", `monthly_budget: "50"`).Replace(text),
 		"\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"\n---\n" + text + "\n---\n",
 		strings.ReplaceAll(text, "\n", " \t\n"),

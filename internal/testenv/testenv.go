@@ -54,6 +54,12 @@ func Program(t testing.TB, name string) string {
 	return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", ".", "./cmd/"+name)
 }
 
+// Example is Program for the example pipeline.
+func Example(t testing.TB) string {
+	t.Helper()
+	return build(t, filepath.Join(Root(), "bin", "example"), "CGO_ENABLED=0", "-C", ".", "./starter/example")
+}
+
 // RaceProgram is Program with the race detector. It lies in bin too, where it finds the other programs.
 func RaceProgram(t testing.TB, name string) string {
 	t.Helper()

@@ -50,7 +50,7 @@ func (t toolbox) createTicket(ctx context.Context, change run.TicketChange) (str
 	if strings.EqualFold(change.Assignee, t.Run.AgentName) || change.Assignee == t.Run.AgentID {
 		place.Choice = t.Run.Choice
 	}
-	if own, err := store.Tickets.Find(ctx, t.db.Reader, t.Run.WorkspaceID, t.Run.TicketID); err == nil {
+	if own, err := store.Tickets.Get(ctx, t.db.Reader, t.Run.TicketID); err == nil && own.WorkspaceID == t.Run.WorkspaceID {
 		change.Parent = cmp.Or(change.Parent, own.ID)
 	}
 	// One run makes one ticket of a title and a body, however often it asks.
@@ -68,6 +68,9 @@ func (t toolbox) updateTicket(ctx context.Context, update ticketUpdate) (string,
 	ticket, failure := store.Tickets.Find(ctx, t.db.Reader, t.Run.WorkspaceID, update.ID)
 	if err = cmp.Or(err, failure); err == nil {
 		ticket, err = t.Runs.ChangeTicket(ctx, ticket, update.TicketChange, by)
+	}
+	if update.Status == run.TicketDone && ticket.Status == run.TicketInProgress {
+		return "That is your own ticket. It is done once you stop, and your work has been saved.", err
 	}
 	return describeTicket(ticket), err
 }
