@@ -28,11 +28,11 @@ scenes:
 // TestUnattended gives each case a workspace of its own, in which a member has a token too.
 func TestUnattended(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{script: unattendedScript, serverKey: true, unstarted: true, serverEnv: []string{agentsPath(t, "claude")}})
+	w := newWorld(t, setup{script: unattendedScript, serverKey: true, unstarted: true, serverEnv: []string{agentsPath(t, "")}})
 	w.write("user/data/prices.yaml", "models: {claude-opus-5-5: {input: 0, output: 10000}}")
 	w.start()
 	cases := map[string]func(desk){
-		"budget-builtin": func(d desk) { neverStops(d, "builtin") }, "budget-claude": func(d desk) { neverStops(d, "claude") },
+		"budget-builtin": func(d desk) { neverStops(d, "builtin") }, "budget-claude": func(d desk) { agentsPath(d.t, "claude"); neverStops(d, "claude") },
 		"check": goalCheck, "goal-limits": goalLimits, "goal-control": goalControl, "monthly": monthlyBudget,
 		"children": childTickets, "dependencies": dependentTickets, "ticket-rights": ticketRights,
 		"orchestration": orchestrationCompletes, "orchestration-ends": orchestrationFallsShort,
