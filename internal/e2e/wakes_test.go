@@ -16,8 +16,8 @@ const wakeScenes = `
   - {when: Go on from where the earlier attempt stopped, steps: [` + showWake + `]}
   - {when: CASE-later, steps: [{calls: [{name: schedule_follow_up, arguments: {text: CASE-env, in: 1s}}]}]}
   - {when: CASE-again, steps: [{calls: [{name: schedule_follow_up, arguments: {text: CASE-again, in: 1ms}}]}]}
-  - {when: Split this feature, steps: [{calls: [{name: submit_output, arguments: {parts: [one]}}]}, {calls: [{name: submit_output, arguments: {parts: [CASE-left, CASE-right]}}]}]}
-  - {when: give your verdict, steps: [{calls: [{name: submit_output, arguments: {approved: true, reason: It is sound.}}]}]}
+  - {when: Split this feature, steps: [{calls: [{name: submit_output, arguments: {output: {parts: [one]}}}]}, {calls: [{name: submit_output, arguments: {output: {parts: [CASE-left, CASE-right]}}}]}]}
+  - {when: give your verdict, steps: [{calls: [{name: submit_output, arguments: {output: {approved: true, reason: It is sound.}}}]}]}
 `
 
 func followUpsOutlastRestart(w *world, t *testing.T) {
