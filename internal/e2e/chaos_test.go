@@ -30,7 +30,8 @@ func chaosScript() string {
 	for step := range chaosSteps {
 		script += fmt.Sprintf("  - {text: now for step %[1]d, shell: 'echo %[1]d >> effects; echo ok; sleep 1', delay: 20ms, usage: {input: 100, output: %d}}\n", step, chaosOutput+step)
 	}
-	return script + fmt.Sprintf("  - {text: All steps are done., repeat: %d, usage: {input: 100, output: %d}}\n", 1+run.MaxRecoveries, chaosOutput+chaosSteps) + diamondScenes
+	return script + fmt.Sprintf("  - {text: All steps are done., repeat: %d, usage: {input: 100, output: %d}}\n", 1+run.MaxRecoveries, chaosOutput+chaosSteps) +
+		strings.ReplaceAll(diamondScenes, "\n  ", "\n")
 }
 
 func numberFromEnv(t *testing.T, name string, fallback uint64) uint64 {
