@@ -85,7 +85,10 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 			return false, false, err
 		}
 	}
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
 	k.pool.Lock()
+	k.making, k.interrupt = o.plan.parts[0], interrupt
 	stale := func(d *draft) bool { return !d.plan.equal(o.plan) }
 	surplus, full := len(k.ready) > size, k.full(size, stale)
 	d := k.take(k.shelf, func(d *draft) bool { return surplus || stale(d) })
@@ -106,13 +109,16 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 		err = k.shelve(k.shelf, d)
 	}
 	if err != nil {
-		k.bin.Release(d.dir)
+		if k.bin.Release(d.dir); ctx.Err() != nil {
+			return true, false, nil
+		}
+		return false, false, err
 	}
 	k.pool.Lock()
 	busy = !k.full(size, stale)
 	k.pool.Unlock()
 	// A folder that keeps changing is not chased.
-	return true, busy && o.plan.stamp == o.plan.restamp(ctx), err
+	return true, busy && o.plan.stamp == o.plan.restamp(ctx), nil
 }
 
 // full needs the pool locked.

@@ -42,6 +42,9 @@ type shelf struct {
 	ready []*draft
 	wake  chan struct{}
 	stop  context.CancelFunc
+	// making is the repo of the last draft that was begun, and interrupt gives that draft up.
+	making    part
+	interrupt context.CancelFunc
 }
 
 // order is a request for a tree.
@@ -81,6 +84,12 @@ func (m *Manager) claim(o order) (*draft, error) {
 			if d := m.take(s, good); d != nil {
 				return d, nil
 			}
+		}
+	}
+	// A new clone must not wait for work at low priority that holds the template at another commit.
+	for _, s := range m.pool.shelves {
+		if top := o.plan.parts[0]; m.mirrors.Cloner != nil && s.making.mirror == top.mirror && s.making.layout.Commit != top.layout.Commit {
+			s.interrupt()
 		}
 	}
 	return m.newDraft()

@@ -19,11 +19,12 @@ const maxCarried = 64
 // Carried returns those of the named folders that a checkout has, each once, as clean paths from its
 // top. It refuses any that is not an ignored folder of its own.
 func Carried(ctx context.Context, start Start, names []string) (folders []string, err error) {
-	if len(names) == 0 {
+	switch {
+	case len(names) == 0:
 		return nil, nil
-	} else if !start.Checkout {
+	case !start.Checkout:
 		return nil, run.Invalidf("only a local checkout has folders to carry: name one, or leave out carry")
-	} else if len(names) > maxCarried {
+	case len(names) > maxCarried:
 		return nil, run.Invalidf("cannot carry more than %d folders: name their parents, or use setup", maxCarried)
 	}
 	for _, given := range names {
