@@ -30,28 +30,14 @@ type Activities struct {
 func (a *Activities) Admit(ctx context.Context, in step.Admission) (step.Card, error) {
 	execution := activity.GetInfo(ctx).WorkflowExecution
 	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, in.Pipeline, run.Execution{First: in.FirstExecution, Current: execution.RunID})
-	if err != nil {
-		return step.Card{}, final(err)
-	}
-	return a.card(ctx, r.ID)
-}
-
-func (a *Activities) card(ctx context.Context, runID string) (step.Card, error) {
-	r, err := a.Runs.DB.Run(ctx, runID)
-	if err != nil {
-		return step.Card{}, final(err)
-	}
-	space, err := a.Runs.DB.Space(ctx, r.SpaceID)
-	card := step.CardOf(r.Log)
-	card.Host = space.Host
-	return card, err
+	return step.CardOf(r.Log), final(err)
 }
 
 // Identities resolves the run's credential, and says what the run must still wait for.
 func (a *Activities) Identities(ctx context.Context, runID string) (step.Hold, error) {
 	hold, err := a.Runs.Clear(ctx, runID)
 	if hold.Until.IsZero() {
-		return step.Hold{Reason: hold.Reason}, final(err)
+		return step.Hold{Reason: hold.Reason, Host: hold.Host, Over: hold.Over}, final(err)
 	}
 	return step.Hold{Reason: hold.Reason, Wait: max(time.Until(hold.Until), time.Millisecond)}, final(err)
 }
@@ -68,7 +54,8 @@ func (a *Activities) Provision(ctx context.Context, runID string) (step.Card, er
 	if err := a.Runner.Provision(ctx, runID); err != nil {
 		return step.Card{}, final(err)
 	}
-	return a.card(ctx, runID)
+	r, err := a.Runs.DB.Run(ctx, runID)
+	return step.CardOf(r.Log), final(err)
 }
 
 // Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the watchdog's ticks.

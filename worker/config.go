@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/kelseyhightower/envconfig"
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 // Config is the server's configuration. Each field has a flag and a DISPATCH_* variable.
@@ -37,9 +40,20 @@ type Config struct {
 	EmbeddingURL   string `split_words:"true"`
 	EmbeddingKey   string `split_words:"true"`
 
+	Pool         int           `default:"2"`
+	Capacity     int           `default:"256"`
+	HostGrace    time.Duration `split_words:"true" default:"5m"`
+	SaveInterval time.Duration `split_words:"true" default:"2m"`
+
+	KeepTrees    run.Duration `split_words:"true" default:"7d"`
+	KeepJournals run.Duration `split_words:"true" default:"7d"`
+	KeepEvents   run.Duration `split_words:"true" default:"365d"`
+
 	RecoveryBackoff time.Duration `split_words:"true" default:"1s"`
 	Debug           bool
 }
+
+const day = run.Duration(24 * time.Hour)
 
 // Configure reads the environment, and then the flags, which win. Usage goes to out.
 func Configure(args []string, out io.Writer) (c Config, err error) {
@@ -69,6 +83,13 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.EmbeddingModel, "embedding-model", "", "the `model` that joins full-text search in finding messages and memories (default: none)")
 	flags.StringVar(&c.EmbeddingURL, "embedding-url", "", "the base `URL` of its OpenAI-compatible API (default: OpenAI's)")
 	flags.StringVar(&c.EmbeddingKey, "embedding-key", "", "its API `key`")
+	flags.IntVar(&c.Pool, "pool", 2, "how many ready worktrees to keep for each repo in use")
+	flags.IntVar(&c.Capacity, "capacity", 256, "how many runs this host takes at once")
+	flags.DurationVar(&c.HostGrace, "host-grace", 5*time.Minute, "how long another host may be away before its runs move on")
+	flags.DurationVar(&c.SaveInterval, "save-interval", 2*time.Minute, "how often a live run's work is saved to PostgreSQL, for other hosts (0: only at its end)")
+	flags.TextVar(&c.KeepTrees, "keep-trees", 7*day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
+	flags.TextVar(&c.KeepJournals, "keep-journals", 7*day, "delete a run's raw journal this `duration` after its end (0: never)")
+	flags.TextVar(&c.KeepEvents, "keep-events", 365*day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
 	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
 
@@ -81,6 +102,8 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	switch {
 	case flags.NArg() > 0:
 		return c, fmt.Errorf("dispatchd takes no arguments, and got %q: see dispatchd --help", flags.Arg(0))
+	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < time.Second:
+		return c, errors.New("the capacity must be 1 or more, the pool 0 or more, and the host grace 1s or more")
 	case !slices.Contains([]string{"", "auto", "off"}, c.Sandbox):
 		return c, fmt.Errorf("unknown sandbox %q: choose auto or off", c.Sandbox)
 	case !slices.Contains([]string{"", "auto", "copy", "cow"}, c.Worktree):

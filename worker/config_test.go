@@ -17,6 +17,8 @@ func TestConfigure(t *testing.T) {
 	got, err := Configure([]string{"--home", "/flag", "--sandbox=off"}, io.Discard)
 	want := Config{
 		Home: "/flag", Listen: ":1", Sandbox: "off", Worktree: "auto", RecoveryBackoff: time.Second,
+		Pool: 2, Capacity: 256, HostGrace: 5 * time.Minute, SaveInterval: 2 * time.Minute,
+		KeepTrees: 7 * day, KeepJournals: 7 * day, KeepEvents: 365 * day,
 		TemporalAPIKey: "key", TemporalTLSCa: "ca", TemporalTLS: true,
 	}
 	if err != nil || got != want {

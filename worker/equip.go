@@ -31,7 +31,7 @@ import (
 
 // equip probes the host once. A host with no sandbox still serves what it has stored, and refuses new runs.
 func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
-	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db, Unobserved: d.Unobserved}
+	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db, Unobserved: d.Unobserved, SaveInterval: d.SaveInterval}
 	if c.Host, err = d.dir.Keep("host", hostName); err != nil {
 		return nil, err
 	}
@@ -59,8 +59,11 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	if c.Trees, err = worktree.Open(string(d.dir), cmp.Or(d.Worktree, "auto"), c.Box); err != nil {
 		return nil, err
 	}
-	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Backoff: d.RecoveryBackoff}, &recall.Service{DB: d.db}
+	c.Trees.PoolSize = d.Pool
+	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Host: c.Host, Backoff: d.RecoveryBackoff}, &recall.Service{DB: d.db}
 	c.Forge, c.Caches = &forge.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
+	c.Scratch = d.dir.Path("scratch")
+	_ = os.RemoveAll(c.Scratch) // what an earlier server left, and what stays does no harm
 	userHome, _ := os.UserHomeDir()
 	if c.Network, err = egress.ReadHost(os.Getenv, userHome); err != nil {
 		return nil, err

@@ -18,7 +18,9 @@ import (
 
 	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/engine"
+	"github.com/dispatch/dispatch/internal/fleet"
 	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/janitor"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/reconcile"
 	"github.com/dispatch/dispatch/internal/relay"
@@ -65,6 +67,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if d.runner, err = d.equip(ctx); err != nil {
 		return err
 	}
+	defer d.runner.Trees.Close()
 	defer d.runner.Detach()
 	d.runs = d.runner.Runs
 	d.identity = d.runner.Host + "/" + rand.Text()[:8]
@@ -108,7 +111,12 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	err = d.db.Write(ctx, func(tx *store.Tx) error { return tx.ExtendApprovers(ctx, time.Now().Add(run.ApproverLease)) })
-	if err := cmp.Or(err, d.runner.Reattach(ctx)); err != nil {
+	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: d.HostGrace}
+	if err := cmp.Or(err, member.Join(ctx)); err != nil {
+		return err
+	}
+	tasks.Go(func() { member.Run(ctx) })
+	if err := d.runner.Reattach(ctx); err != nil {
 		return err
 	}
 	reconciler := reconcile.New(reconcile.Config{
@@ -122,6 +130,12 @@ func (d *daemon) serve(ctx context.Context) error {
 	}
 	tasks.Go(func() { reconciler.Run(ctx) })
 	tasks.Go(func() { d.runner.Recall.Run(ctx) })
+	tasks.Go(func() {
+		janitor.Janitor{
+			Runs: d.runs, Trees: d.runner.Trees, RunsDir: d.runner.Dir,
+			KeepTrees: time.Duration(d.KeepTrees), KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),
+		}.Run(ctx)
+	})
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
 
 	temporal := "the bundled server"

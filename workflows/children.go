@@ -16,7 +16,7 @@ func startChild(ctx workflow.Context, card step.Card) workflow.ChildWorkflowFutu
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		ParentClosePolicy:     enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
 	})
-	return workflow.ExecuteChildWorkflow(ctx, step.Workflow, run.Request{RunID: card.RunID})
+	return workflow.ExecuteChildWorkflow(ctx, step.Workflow, card.Request())
 }
 
 // runChild runs a pending run as a child, and returns the last log of its chain. The end of ctx stops it.

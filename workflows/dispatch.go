@@ -15,6 +15,9 @@ import (
 type dispatch struct {
 	step.Status
 	signals signals
+	// hostLost is set once the run's host has been given up, and abandon then ends the wait for the step under way.
+	hostLost bool
+	abandon  workflow.CancelFunc
 }
 
 // Dispatch runs one agent once, and returns the log of its chain's last attempt.
@@ -29,8 +32,9 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	}
 	d.signals.serve(always, d.RunID)
 	serveSubagents(always)
+	d.watchHost(always)
 
-	last, err := d.close(always, causeOf(d.attempt(ctx)))
+	last, err := d.close(always, causeOf(d.attempt(d.whileHosted(ctx))))
 	if err == nil && !last.Closed() {
 		d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
 		last, err = runChild(ctx, always, step.CardOf(last))
@@ -64,23 +68,28 @@ func (d *dispatch) attempt(ctx workflow.Context) error {
 	if d.Closed {
 		return nil
 	}
-	if err := d.awaitClearance(ctx); err != nil {
-		return err
-	}
-	if err := d.provision(ctx); err != nil || !d.Provisioned {
-		return err
+	// A host that cannot reach the repos leaves the run unprovisioned, and it is placed again.
+	for provisioned := false; !provisioned; provisioned = d.Provisioned {
+		hold, err := d.awaitClearance(ctx)
+		if err != nil || hold.Over {
+			return err
+		}
+		d.enter(ctx, "preparing the worktrees")
+		if err := onHost(ctx, hold.Host, step.Provision, "Prepare the worktrees", d.RunID).Get(ctx, &d.Card); err != nil {
+			return err
+		}
 	}
 	d.enter(ctx, "the agent is running")
 	return onHost(ctx, d.Host, step.Launch, "Run the agent", d.RunID).Get(ctx, nil)
 }
 
-// awaitClearance resolves the run's identities, and waits for its turn, its backoff and its provider's rate limit.
-func (d *dispatch) awaitClearance(ctx workflow.Context) error {
+// awaitClearance resolves the run's identities, and waits for its turn, its backoff, its provider's rate limit and room on a host.
+func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
 	for {
 		var hold step.Hold
 		err := local(ctx, step.Identities, d.RunID, &hold)
 		if err != nil || hold.Reason == "" {
-			return err
+			return hold, err
 		}
 		d.enter(ctx, "waiting for "+hold.Reason)
 		if hold.Wait > 0 {
@@ -89,31 +98,36 @@ func (d *dispatch) awaitClearance(ctx workflow.Context) error {
 			err = onHost(ctx, "", step.AwaitTurn, "Wait for the space", d.RunID).Get(ctx, nil)
 		}
 		if err != nil {
-			return err
+			return hold, err
 		}
 	}
 }
 
-// provision leaves Provisioned unset for a run that was stopped, or closed, before it got this far.
-func (d *dispatch) provision(ctx workflow.Context) error {
-	d.enter(ctx, "preparing the worktrees")
-	for {
-		asked := d.Host
-		err := onHost(ctx, asked, step.Provision, "Prepare the worktrees", d.RunID).Get(ctx, &d.Card)
-		if err != nil || d.Provisioned || d.Host == asked {
-			return err
-		}
-	}
+func (d *dispatch) watchHost(ctx workflow.Context) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		workflow.GetSignalChannel(ctx, step.SignalHostLost).Receive(ctx, nil)
+		d.hostLost = true
+		d.abandon()
+	})
+}
+
+// whileHosted returns a context that also ends with the run's host.
+func (d *dispatch) whileHosted(ctx workflow.Context) workflow.Context {
+	ctx, d.abandon = workflow.WithCancel(ctx)
+	return ctx
 }
 
 // close ends the agent, saves its work and closes the log. It returns the run in which the chain then stands.
 func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, err error) {
 	d.enter(ctx, "closing")
 	closure := step.Closure{RunID: d.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
-	if d.Provisioned && !d.Closed {
-		if err := onHost(ctx, d.Host, step.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil {
+	if d.Provisioned && !d.Closed && !d.hostLost {
+		if err := onHost(d.whileHosted(ctx), d.Host, step.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil && !d.hostLost {
 			return last, err
 		}
+	}
+	if d.hostLost { // which is no human's stop: the run's log has the cause
+		closure.Cause = run.Ending{}
 	}
 	err = local(ctx, step.Finalize, closure, &last)
 	return last, refusal(err)

@@ -143,3 +143,15 @@ type FollowUp struct {
 	run.Schedule
 	Caller
 }
+
+// Disk says what uses a host's data folder. Spaces are the parts of the first part, the largest first.
+type Disk struct {
+	Parts  []Use `json:"parts"`
+	Spaces []Use `json:"spaces"`
+}
+
+// Use is bytes on disk. Blocks that clones share count for each of them.
+type Use struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}

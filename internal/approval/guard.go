@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -91,6 +92,10 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 	place, err := g.context(ctx, request.Action)
 	if err != nil {
 		return err
+	}
+	// The agent of a run that has moved to another host may still be alive on this one.
+	if r, err := g.DB.Run(ctx, g.Run.ID); err != nil || r.Closed() || r.HostLost {
+		return cmp.Or(err, errors.New("the run has ended"))
 	}
 	decision := policy.Decide(place, request.Action)
 	if request.Class != "" {

@@ -107,7 +107,7 @@ func (a *app) root() *cobra.Command {
 	group("Control", a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.takeOverCommand(), a.handBackCommand())
 	group("Unattended", a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.costsCommand())
 	group("Guard", a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
-	group("Manage", a.spaceCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand())
+	group("Manage", a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand())
 	return root
 }
 
@@ -119,29 +119,6 @@ func (a *app) connect() error {
 	var err error
 	a.api.Home, err = home.Find(a.Getenv("DISPATCH_HOME"))
 	return err
-}
-
-// command makes a command whose arguments are counted from its usage line: WORD is required, [WORD] optional, and WORD... repeats.
-func command(use, short string, do func(ctx context.Context, args []string) error) *cobra.Command {
-	words := strings.Fields(use)[1:]
-	required := len(words) - strings.Count(use, "[")
-	return &cobra.Command{
-		Use: use, Short: short,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < required || (len(args) > len(words) && !strings.Contains(use, "...")) {
-				return errors.New("usage: " + cmd.UseLine())
-			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, args []string) error { return do(cmd.Context(), args) },
-	}
-}
-
-// parent makes a command that only holds others. An unknown one is an error, not a request for help.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(children...)
-	return cmd
 }
 
 // caller is what this shell brings to a request that may start a run.

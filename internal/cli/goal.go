@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,16 +15,6 @@ import (
 	"github.com/dispatch/dispatch/internal/client"
 	"github.com/dispatch/dispatch/internal/run"
 )
-
-// byID is the route function of a query whose one argument names a record.
-func (a *app) byID(collection string) func([]string) string {
-	return func(args []string) string { return a.route(collection, args[0]) }
-}
-
-// fields prints labelled values, without those that are empty.
-func (a *app) fields(rows ...[]string) {
-	a.out.table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
-}
 
 func spentOf(micros, budgetCents int64) string {
 	return run.Dollars(micros) + " of " + run.Dollars(budgetCents*run.MicrosPerCent)

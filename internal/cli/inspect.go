@@ -3,12 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
-	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,28 +16,6 @@ import (
 func (a *app) log(ctx context.Context, runID string) (run.Log, error) {
 	a.api.AwaitStart(ctx)
 	return client.Get[run.Log](ctx, a.api, client.Route(nil, "runs", runID))
-}
-
-// query makes a command that reads one route, and prints the answer for people or, with --json, as it is.
-func query[T any](a *app, use, short string, route func(args []string) string, show func(T)) *cobra.Command {
-	var asJSON bool
-	cmd := command(use, short, func(ctx context.Context, args []string) error {
-		answer, err := client.Get[T](ctx, a.api, route(args))
-		if err != nil {
-			return err
-		}
-		if asJSON {
-			return printJSON(a, answer)
-		}
-		show(answer)
-		return nil
-	})
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
-}
-
-func runRoute(rest ...string) func([]string) string {
-	return func(args []string) string { return client.Route(nil, append([]string{"runs", args[0]}, rest...)...) }
 }
 
 func filterFlags(cmd *cobra.Command, f *api.Filter) {
@@ -88,101 +62,6 @@ func (a *app) lsCommand() *cobra.Command {
 	return cmd
 }
 
-func age(t time.Time) string {
-	switch d := time.Since(t); {
-	case d < time.Minute:
-		return fmt.Sprintf("%ds", int(max(0, d.Seconds())))
-	case d < time.Hour:
-		return fmt.Sprintf("%dm", int(d.Minutes()))
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh", int(d.Hours()))
-	default:
-		return fmt.Sprintf("%dd", int(d.Hours()/24))
-	}
-}
-
-func (a *app) showCommand() *cobra.Command {
-	return query(a, "show RUN", "Print a run's log, with the cause and the remedy if it failed", runRoute(), func(l run.Log) {
-		summary := "Summary"
-		if l.Closed() && !l.Delivered {
-			summary = "Cause"
-		}
-		var work, denied []string
-		for _, repo := range l.Repos {
-			changed, _ := changes(repo)
-			work = append(work, fmt.Sprintf("%s: %s, %s..%s", repo.Name, changed, run.ShortID(repo.Base), run.ShortID(repo.Head)))
-		}
-		for _, action := range l.DeniedActions {
-			denied = append(denied, action.Tool+" "+action.Detail+"\n  "+action.Reason)
-		}
-		a.out.table(slices.DeleteFunc([][]string{
-			{"Run", l.ID},
-			{"Outcome", fmt.Sprintf("%s (%s)", l.Outcome(), listed(string(l.Status), string(l.Liveness), string(l.ErrorFamily), l.ErrorCode))},
-			{"Waiting for", l.WaitingFor}, {summary, l.Summary}, {"Remedy", l.Remedy}, {"Task", l.Task},
-			{"Agent", listed(l.AgentName, string(l.Adapter), strings.Join(l.Command, " "), string(l.Model), string(l.Mode)+" mode")},
-			{"Space", l.SpaceName},
-			{"Woken by", listed(string(l.WakeReason), labelled("from", l.RequestedBy), labelled("goal", run.ShortID(l.GoalID)), labelled("ticket", l.TicketID), labelled("pipeline run", l.PipelineRunID))},
-			{"Lineage", listed(attemptOf(l), labelled("subagent of", run.ShortID(l.SpawnedBy)), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)), labelled("followed by", run.ShortID(l.FollowedBy)))},
-			{"Time", fmt.Sprintf("%s, for %s", l.CreatedAt.Local().Format(time.DateTime), elapsed(l))},
-			{"Cost", listed(cost(l.Usage)+" for "+tokens(l.Tokens), subagentCost(l))}, {"Key", l.CredentialSource},
-			{"Work", strings.Join(work, "\n")}, {"Not saved", l.SaveError}, {"Denied", strings.Join(denied, "\n")}, {"Result", deliverables(l.Deliverables)},
-			{"Host", listed(l.Host, labelled("sandbox", l.Sandbox), labelled("worktree", l.WorktreeBackend))},
-			{"Workflow", l.WorkflowID}, {"Journal", l.LogPath},
-		}, func(row []string) bool { return row[1] == "" }))
-	})
-}
-
-func listed(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
-}
-
-func labelled(label, value string) string {
-	if value == "" {
-		return ""
-	}
-	return label + " " + value
-}
-
-func attemptOf(l run.Log) string {
-	if l.Attempt == 0 {
-		return ""
-	}
-	return fmt.Sprint("attempt ", l.Attempt)
-}
-
-func subagentCost(l run.Log) string {
-	if l.SubagentCostMicros == 0 {
-		return ""
-	}
-	return run.Dollars(l.SubagentCostMicros) + " of it by subagents"
-}
-
-func (a *app) treeCommand() *cobra.Command {
-	return query(a, "tree RUN", "Show a run among its recoveries, retries and subagents", runRoute("lineage"), func(lineage []run.Log) {
-		var total run.Usage
-		depths := map[string]int{"": -1}
-		for _, l := range lineage {
-			depth, branch, kind := depths[cmp.Or(l.ParentRunID, l.SpawnedBy)]+1, "", ""
-			if depths[l.ID] = depth; depth > 0 {
-				branch = strings.Repeat("  ", depth-1) + "└ "
-			}
-			switch {
-			case l.SpawnedBy != "":
-				kind = "subagent for " + strconv.Quote(run.Headline(l.Task, 30))
-			case depth > 0 && l.ChainID == l.ID:
-				kind = "retried by " + l.RequestedBy
-			}
-			if l.SpawnedBy == "" {
-				total = total.Add(l.Usage)
-			}
-			mark, look := lookOf(l)
-			a.out.line(look, "%s%s %s  %s  %s", branch, mark, run.ShortID(l.ID),
-				listed(attemptOf(l), kind, l.Outcome(), cost(l.Usage), subagentCost(l)), run.Headline(cmp.Or(l.Summary, l.WaitingFor), 70))
-		}
-		a.out.line(dim, "%s in all, for: %s", cost(total), lineage[0].Task)
-	})
-}
-
 func (a *app) promptCommand() *cobra.Command {
 	return query(a, "prompt RUN", "Print what a run's agent was given", runRoute("prompt"), func(p run.Prompt) {
 		a.out.line(plain, "%s\n\n%s", p.System, p.Opening)
@@ -199,6 +78,9 @@ func (a *app) eventsCommand() *cobra.Command {
 		show := (&renderer{words: a.out, rest: a.out, verbose: true}).show
 		if stream.RunID = l.ID; asJSON {
 			show = jsonLines(a.Out)
+		}
+		if l.EventsExpired {
+			a.err.line(yellow, "All but the last of this run's events have expired. What the agent said is still in `%s space messages`.", a.name)
 		}
 		defer a.out.endLine()
 		return a.api.Events(ctx, stream, func(e run.Event) {

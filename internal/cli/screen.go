@@ -98,10 +98,3 @@ func (s *screen) table(rows [][]string) {
 	_ = w.Flush()
 	s.write(plain, text.String())
 }
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/client"
@@ -83,15 +82,6 @@ func (a *app) envCommand() *cobra.Command {
 		}
 		return err
 	})
-}
-
-// quoted is text as one word of a shell command.
-func quoted(text string) string {
-	word, err := syntax.Quote(text, syntax.LangPOSIX)
-	if err != nil {
-		return "''"
-	}
-	return word
 }
 
 func (a *app) doctorCommand() *cobra.Command {

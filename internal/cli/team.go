@@ -18,34 +18,6 @@ import (
 	"github.com/dispatch/dispatch/internal/team"
 )
 
-// route is a route within the chosen workspace.
-func (a *app) route(segments ...string) string { return a.routeWith(url.Values{}, segments...) }
-
-func (a *app) routeWith(query url.Values, segments ...string) string {
-	query.Set("workspace", a.workspace)
-	return client.Route(query, segments...)
-}
-
-// listing is the route function of a query that takes no arguments.
-func (a *app) listing(segments ...string) func([]string) string {
-	return func([]string) string { return a.route(segments...) }
-}
-
-// list prints a table with a row for each item, or says that there are none.
-func list[T any](a *app, none string, header []string, row func(T) []string) func([]T) {
-	return func(items []T) {
-		if len(items) == 0 {
-			a.err.line(plain, "%s", none)
-			return
-		}
-		rows := [][]string{header}
-		for _, item := range items {
-			rows = append(rows, row(item))
-		}
-		a.out.table(rows)
-	}
-}
-
 func (a *app) applyCommand() *cobra.Command {
 	var file string
 	var dryRun bool
@@ -167,12 +139,4 @@ func (a *app) memoryCommand() *cobra.Command {
 			return a.done(err, "Forgot: %s", run.Headline(memory.Text, 100))
 		}),
 	)
-}
-
-// done reports a success, if err is nil, and returns err.
-func (a *app) done(err error, format string, args ...any) error {
-	if err == nil {
-		a.err.line(plain, format, args...)
-	}
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -54,18 +55,22 @@ func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) 
 	return "", nil
 }
 
-// Hold is what a pending run must wait for before it launches.
+// Hold is what a pending run must wait for before it launches. With no Reason it may go to Host, unless it is Over.
 type Hold struct {
 	Reason string
-	// Until is zero when the run waits for its space.
+	// Until is zero when the run waits for its space, or for Room on a host.
 	Until time.Time
+	Room  bool
+	Host  string
+	// Over is set for a run that has been stopped or closed.
+	Over bool
 }
 
-// Clear resolves a run's credential and says what, if anything, it must still wait for. The run log says the same.
+// Clear resolves a run's credential, and gives it a host or says what it must still wait for. The run log says the same.
 func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error) {
 	r, err := s.DB.Run(ctx, runID)
-	if err != nil || r.Closed() || r.StoppedBy != "" || r.Host != "" {
-		return hold, err
+	if err != nil || r.Closed() || r.StoppedBy != "" || r.HostLost || r.Host != "" {
+		return Hold{Host: r.Host, Over: r.Host == ""}, err
 	}
 	key, source, err := s.Keys.Resolve(ctx, s.DB.Reader, r)
 	if err != nil {
@@ -74,46 +79,71 @@ func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error
 	if err := enforceBudget(ctx, s.DB.Reader, r); err != nil {
 		return hold, err
 	}
+	if hold, err = s.hold(ctx, r, key); err != nil || (hold.Reason != "" && hold.Reason == r.WaitingFor && r.CredentialID == key.ID()) {
+		return hold, err
+	}
+	err = s.DB.Write(ctx, func(raw *store.Tx) error {
+		space, err := raw.LockSpace(ctx, r.SpaceID)
+		tx, before := locked{Tx: raw, space: &space}, space.Host
+		if err == nil && hold.Reason == "" {
+			hold.Host, hold.Reason, err = s.place(ctx, tx, r)
+			hold.Room = hold.Reason != ""
+		}
+		// Writing a space wakes all that wait in it, so that is done only when it has changed.
+		if err == nil && space.Host != before {
+			err = tx.PutSpace(ctx, space)
+		}
+		if err != nil || (hold.Room && hold.Reason == r.WaitingFor) {
+			return err
+		}
+		r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
+			r.WaitingFor, r.Placed, r.CredentialID, r.CredentialSource = hold.Reason, hold.Host, key.ID(), source
+		})
+		if err != nil || r.Closed() {
+			return err
+		}
+		return s.Keys.Hold(ctx, raw, r.ChainID, key, source)
+	})
+	return hold, err
+}
+
+// hold is what a run waits for before it can be given a host.
+func (s *Service) hold(ctx context.Context, r run.Run, key credential.Credential) (hold Hold, err error) {
 	space, err := s.DB.Space(ctx, r.SpaceID)
 	if err != nil {
 		return hold, err
 	}
+	if hold.Reason, err = obstacle(ctx, s.DB.Reader, space, r); err != nil || hold.Reason != "" {
+		return hold, err
+	}
 	limited, err := s.DB.LimitedUntil(ctx, key.ID())
-	if err != nil {
-		return hold, err
-	}
-	if hold.Reason, err = obstacle(ctx, s.DB.Reader, space, r); err != nil {
-		return hold, err
-	}
 	switch now := time.Now(); {
-	case hold.Reason != "":
 	case limited.After(now):
-		hold = Hold{run.RateLimitWait(limited), limited}
+		hold = Hold{Reason: run.RateLimitWait(limited), Until: limited}
 	case r.NotBefore.After(now):
-		hold = Hold{"its retry time, " + r.NotBefore.UTC().Format(time.RFC3339), r.NotBefore}
-	}
-	if r.WaitingFor != hold.Reason || r.CredentialID != key.ID() {
-		err = s.DB.Write(ctx, func(tx *store.Tx) error {
-			r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) { r.WaitingFor, r.CredentialID, r.CredentialSource = hold.Reason, key.ID(), source })
-			if err != nil || r.Closed() {
-				return err
-			}
-			return s.Keys.Hold(ctx, tx, r.ChainID, key, source)
-		})
+		hold = Hold{Reason: "its retry time, " + r.NotBefore.UTC().Format(time.RFC3339), Until: r.NotBefore}
 	}
 	return hold, err
 }
 
-// AwaitTurn returns once a run no longer waits for its space.
+// AwaitTurn returns once a run no longer waits for what it does now: its space, or room on a host.
 func (s *Service) AwaitTurn(ctx context.Context, runID string) error {
 	r, err := s.DB.Run(ctx, runID)
 	if err != nil {
 		return err
 	}
+	first, err := s.Clear(ctx, runID)
+	if err != nil {
+		return err
+	}
+	topic := store.QueueTopic(r.SpaceID)
+	if first.Room {
+		topic = store.Room
+	}
 	return s.DB.Await(ctx, func() (bool, error) {
 		hold, err := s.Clear(ctx, runID)
-		return hold.Reason == "" || !hold.Until.IsZero(), err
-	}, store.QueueTopic(r.SpaceID))
+		return hold.Reason == "" || !hold.Until.IsZero() || hold.Room != first.Room, err
+	}, topic)
 }
 
 // AwaitChain returns the last attempt of a run's chain once that has closed.

@@ -17,6 +17,8 @@ import (
 type Service struct {
 	DB   *store.Store
 	Keys *keyring.Keyring
+	// Host is this server's name.
+	Host string
 	// Backoff is the wait before a chain's first recovery. Later ones wait longer.
 	Backoff time.Duration
 }

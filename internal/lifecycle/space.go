@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -38,6 +39,28 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func(
 			return err
 		}
 		tx.space.Deleted = true
+		return reclaim()
+	})
+}
+
+// Evict has the folder of a space that has not been used since before reclaimed, if all that it holds is saved.
+// The next run there rebuilds it.
+func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, reclaim func() error) error {
+	space, err := s.DB.Space(ctx, spaceID)
+	if err != nil || (!space.Deleted && space.UpdatedAt.After(before)) {
+		return err
+	}
+	if space.Deleted || space.Host != s.Host { // through another host, or it has moved on
+		return reclaim()
+	}
+	return s.inSpace(ctx, spaceID, func(tx locked) error {
+		last, found, err := tx.LastProvisioned(ctx, spaceID)
+		if !found || last.SaveError != "" || last.EndedAt.After(before) || tx.idle(ctx) != nil {
+			return err
+		}
+		if err := tx.ForgetSessions(ctx, spaceID); err != nil {
+			return err
+		}
 		return reclaim()
 	})
 }

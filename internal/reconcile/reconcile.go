@@ -40,7 +40,7 @@ type Config struct {
 	Restarted <-chan struct{}
 }
 
-// Reconciler looks after this host's open runs, and those that have no host yet.
+// Reconciler looks after this host's open runs, and those that have none.
 type Reconciler struct {
 	Config
 	suspects chan string
@@ -110,7 +110,7 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 	ctx, cancel := context.WithTimeout(life, 3*time.Second)
 	defer cancel()
 	r, err := c.Runs.DB.Run(ctx, runID)
-	if err != nil || r.Closed() || (r.Host != "" && r.Host != c.Runner.Host) {
+	if err != nil || r.Closed() || !c.mine(r) {
 		return err
 	}
 	// The starter is looked at before the workflow, which could otherwise start between the two looks.
@@ -134,6 +134,10 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 		})
 	}
 	return nil
+}
+
+func (c *Reconciler) mine(r run.Run) bool {
+	return r.Host == "" || r.Host == c.Runner.Host || r.HostLost
 }
 
 // willStart reports whether the relay, or a parent, is still to start the run's workflow. It also returns that parent.
@@ -192,11 +196,11 @@ func causeOf(d *description) run.Ending {
 
 func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (err error) {
 	// The log is read again, since the workflow may have provisioned, or closed the run, just before it ended.
-	if r, err = c.Runs.DB.Run(ctx, r.ID); err != nil || r.Closed() || (r.Host != "" && r.Host != c.Runner.Host) {
+	if r, err = c.Runs.DB.Run(ctx, r.ID); err != nil || r.Closed() || !c.mine(r) {
 		return err
 	}
 	slog.Info("closing a run whose workflow is gone", "run", r.ID)
-	if r.Host != "" {
+	if r.Host != "" && !r.HostLost {
 		if err := c.Runner.Close(ctx, r.ID, cause, c.Suspect); err != nil {
 			return err
 		}

@@ -11,7 +11,6 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
-	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -75,7 +74,8 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 		// A workflow that has not started yet finds the stop in the run's log.
 		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, r.WorkflowID, ""))
 	}
-	return begin(ctx, temporal, store.Errand{WorkflowID: r.WorkflowID, Name: step.Workflow, Summary: step.CardOf(r.Log).Summary()}, run.Request{RunID: r.ID})
+	card := step.CardOf(r.Log)
+	return begin(ctx, temporal, store.Errand{WorkflowID: r.WorkflowID, Name: step.Workflow, Summary: card.Summary()}, card.Request())
 }
 
 func begin[In any](ctx context.Context, temporal client.Client, e store.Errand, input In) error {

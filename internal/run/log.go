@@ -79,6 +79,9 @@ type Log struct {
 	SaveError string `json:"saveError,omitempty"`
 	Deliverables
 
+	// EventsExpired is set once retention has deleted the prompt, and all events but done.
+	EventsExpired bool `json:"eventsExpired,omitempty"`
+
 	CreatedAt        time.Time `json:"createdAt"`
 	StartedAt        time.Time `json:"startedAt,omitzero"`
 	EndedAt          time.Time `json:"endedAt,omitzero"`
@@ -124,6 +127,12 @@ type Run struct {
 	Root string `json:"root,omitempty"`
 	// WrapUp is set once a goal's segment has spent most of its allowance.
 	WrapUp bool `json:"wrapUp,omitempty"`
+	// Placed is the host that has room for the run. Host follows once the space is ready there. HostLost is set if it has been given up.
+	Placed   string `json:"placed,omitempty"`
+	HostLost bool   `json:"hostLost,omitempty"`
+	// SavedAs is the id under which Repos is saved: the run's own, once it has ended. Shared says that all hosts can read it.
+	SavedAs string `json:"savedAs,omitempty"`
+	Shared  bool   `json:"shared,omitempty"`
 	// Situation is what Dispatch itself has to tell the agent about this run.
 	Situation string `json:"situation,omitempty"`
 	// Handover is the continuation summary for whichever attempt follows this one.

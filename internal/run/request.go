@@ -64,6 +64,8 @@ type Request struct {
 	ActingUserID  string `json:"actingUserId,omitempty"`
 
 	// RunID is set by the server alone, to start the workflow of a run that it has already accepted.
+	// About then says who asked for what, since the input is the first thing that the Temporal UI shows.
+	About string `json:"about,omitempty"`
 	RunID string `json:"runId,omitempty"`
 }
 

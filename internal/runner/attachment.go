@@ -1,9 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/driver"
@@ -38,7 +42,12 @@ func (h *Runner) attach(runID string) *attachment {
 	}
 	h.attachments[runID] = a
 	h.tasks.Go(func() {
+		saving, stopSaving := context.WithCancel(h.life)
+		var saver sync.WaitGroup
+		saver.Go(func() { h.saveAtIntervals(saving, runID) })
 		a.err = a.supervise(h.life)
+		stopSaving()
+		saver.Wait()
 		if a.exits != nil {
 			a.err = errors.Join(a.err, a.exits.close())
 		}
@@ -74,13 +83,18 @@ func (a *attachment) supervise(ctx context.Context) error {
 // try returns a *run.Failure when the run cannot go on, and any other error when it may later.
 func (a *attachment) try(ctx context.Context) error {
 	r, err := a.DB.Run(ctx, a.runID)
-	if err != nil || (r.Ending != nil && !r.Closed()) {
+	if err != nil || (r.Ending != nil && !r.Closed() && !r.HostLost) {
 		return err
 	}
 	f := a.folder(r.ID)
 	started := shim.Started(f.shim())
 	switch {
-	case r.Closed() || (!started && (r.StoppedBy != "" || r.Cutoff != nil)):
+	case r.Closed() || r.HostLost:
+		if started {
+			_, err = outlive(ctx, f.shim(), kill, io.Discard)
+		}
+		return cmp.Or(err, f.clear())
+	case !started && (r.StoppedBy != "" || r.Cutoff != nil):
 		return a.abandon(ctx, run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff})
 	case !started && r.Status == run.Running:
 		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
@@ -127,7 +141,7 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 // abandon kills an agent that cannot be driven, if there is one, and records why.
 func (a *attachment) abandon(ctx context.Context, ending run.Ending) error {
 	if dir := a.folder(a.runID).shim(); shim.Started(dir) {
-		if err := kill(ctx, dir); err != nil {
+		if _, err := outlive(ctx, dir, kill, io.Discard); err != nil {
 			return err
 		}
 	}
@@ -135,27 +149,34 @@ func (a *attachment) abandon(ctx context.Context, ending run.Ending) error {
 	return err
 }
 
-func kill(ctx context.Context, dir string) error {
+func kill(conn *shim.Conn) error { return conn.Stop(0) }
+
+// outlive gives a shim an order, and returns once its process has ended. That of a shim which died has the code -1.
+func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, output io.Writer) (shim.Exit, error) {
 	conn, err := shim.Attach(dir)
 	if err != nil {
-		return err
+		return shim.Exit{}, err
 	}
 	defer conn.Close()
-	for err = conn.Stop(0); err == nil; {
+	for err = order(conn); err == nil; {
 		var record shim.Record
 		var ok bool
-		if record, ok, err = conn.Next(); record.Kind == shim.KindExit || errors.Is(err, shim.ErrLost) {
-			return nil
-		}
-		if !ok && err == nil {
+		switch record, ok, err = conn.Next(); {
+		case errors.Is(err, shim.ErrLost):
+			return shim.Exit{Code: -1}, nil
+		case record.Kind == shim.KindExit:
+			return *record.Exit, nil
+		case record.Kind == shim.KindStdout || record.Kind == shim.KindStderr:
+			_, err = fmt.Fprintf(output, "%s\n", record.Data)
+		case !ok && err == nil:
 			select {
 			case <-conn.Wake():
 			case <-ctx.Done():
-				err = ctx.Err()
 			}
 		}
+		err = cmp.Or(err, ctx.Err())
 	}
-	return err
+	return shim.Exit{}, err
 }
 
 // failing turns a mistake of the user's into the run's failure. Other errors stay as they are.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/driver"
@@ -37,8 +38,12 @@ type Config struct {
 	Keys      *keyring.Keyring
 	Forge     *forge.Service
 	// Network is how this host reaches packages, and Caches holds each workspace's downloads.
-	Network  egress.Host
-	Caches   string
+	Network egress.Host
+	Caches  string
+	// SaveInterval is how often a live run's work is shared with other hosts.
+	SaveInterval time.Duration
+	// Scratch holds what a setup command needs while it runs.
+	Scratch  string
 	Trees    *worktree.Manager
 	Prices   *price.Table
 	Adapters map[run.Adapter]adapter.Adapter
@@ -63,7 +68,7 @@ type Runner struct {
 // New returns a runner that is attached to nothing yet.
 func New(config Config) *Runner {
 	r := &Runner{Config: config, attachments: map[string]*attachment{}}
-	r.Trees.Authorize = r.authorize
+	r.Trees.Authorize, r.Trees.Setup = r.authorize, r.setup
 	r.life, r.detach = context.WithCancel(context.Background())
 	return r
 }
@@ -85,7 +90,18 @@ func (h *Runner) Reattach(ctx context.Context) error {
 			h.attach(r.ID)
 		}
 	}
+	h.tasks.Go(h.endStrays)
 	return err
+}
+
+// endStrays ends the agents whose runs were closed by other hosts while this one was away. Only an unclosed run's folder has a brief.
+func (h *Runner) endStrays() {
+	briefs, _ := filepath.Glob(h.folder("*").brief())
+	for _, brief := range briefs {
+		if r, err := h.DB.Run(h.life, filepath.Base(filepath.Dir(brief))); err == nil && r.Closed() {
+			h.attach(r.ID)
+		}
+	}
 }
 
 // Launch starts a run's agent unless it has one, and returns once that has exited.
@@ -108,7 +124,7 @@ func (h *Runner) Launch(ctx context.Context, runID string, beat func(driver.Puls
 // suspect is told of subagents that may have no workflow to close them.
 func (h *Runner) Close(ctx context.Context, runID string, cause run.Ending, suspect func(runID string)) error {
 	r, err := h.DB.Run(ctx, runID)
-	if err != nil || r.Closed() {
+	if err != nil || r.Closed() || r.HostLost {
 		return err
 	}
 	if r.Ending == nil {
@@ -144,26 +160,6 @@ func (h *Runner) interrupt(ctx context.Context, r run.Run, cause run.Ending) err
 			r.StoppedBy, r.Cutoff = cmp.Or(r.StoppedBy, cause.StoppedBy), cmp.Or(r.Cutoff, cause.Failure)
 		})
 		return err
-	})
-}
-
-// Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
-func (h *Runner) Save(ctx context.Context, r run.Run) error {
-	var work []run.Work
-	failure := h.NoBox
-	if failure == nil {
-		work, failure = h.Trees.Save(ctx, r.SpaceID, r.ID, r.Terms.Author)
-	}
-	return h.DB.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.LockRun(ctx, r.ID)
-		if err != nil {
-			return err
-		}
-		r.Repos, r.SaveError = work, ""
-		if failure != nil {
-			r.SaveError = run.Headline(failure.Error(), 500)
-		}
-		return tx.PutRun(ctx, r)
 	})
 }
 

@@ -45,7 +45,7 @@ func (h *Runner) TakeOverReport(ctx context.Context, space run.Space) string {
 		return ""
 	}
 	id := run.DerivedID(hold.ID, "after")
-	after, err := h.Trees.Save(ctx, space.ID, id, snapshotAuthor)
+	after, _, err := h.save(ctx, space.ID, id, snapshotAuthor, true)
 	if err != nil {
 		return unknown
 	}

@@ -16,6 +16,10 @@ func (s *server) ownerRoutes() map[string]handler {
 		"POST /v1/links":    reply(s.link),
 		"POST /v1/shutdown": reply(s.shutdown),
 
+		"GET /v1/disk":                   reply(s.disk),
+		"GET /v1/hosts":                  reply(s.hosts),
+		"POST /v1/hosts/{name}/draining": reply(withBody(s.drain)),
+
 		"GET /v1/team":   reply(s.export),
 		"POST /v1/team":  reply(withBody(s.apply)),
 		"POST /v1/rules": reply(withBody(s.changeRule)),

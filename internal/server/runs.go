@@ -65,6 +65,9 @@ func (s *server) prompt(r *http.Request, found run.Run) (run.Prompt, error) {
 	if found.StartedAt.IsZero() {
 		return run.Prompt{}, run.Invalidf("run %s has not launched an agent, so it was given no prompt", run.ShortID(found.ID))
 	}
+	if found.EventsExpired {
+		return run.Prompt{}, run.Invalidf("the prompt of run %s has expired: the server's --keep-events says after how long", run.ShortID(found.ID))
+	}
 	return s.DB.Prompt(r.Context(), found.ID)
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 func (s *server) spaces(r *http.Request, p place) ([]run.Space, error) {
@@ -57,8 +56,9 @@ func (s *server) localSpace(r *http.Request) (run.Space, error) {
 	return space, err
 }
 
+// deleteSpace leaves a folder on another host to that host's janitor.
 func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
-	space, err := s.localSpace(r)
+	space, err := s.space(r)
 	if err == nil && r.FormValue("force") != "true" {
 		err = s.ensureSaved(r.Context(), space)
 	}
@@ -70,21 +70,17 @@ func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
 
 // ensureSaved saves an idle space again if the last save there failed.
 func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
-	runs, err := s.DB.Runs(ctx, store.RunFilter{SpaceID: space.ID, Limit: 1000})
-	for _, last := range runs {
-		if !last.Closed() || (last.Host != "" && last.SaveError == "") {
-			break
-		}
-		if last.Host == "" {
-			continue
-		}
+	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
+	if err != nil || !last.Closed() || last.SaveError == "" {
+		return err
+	}
+	if last.Host == s.Runner.Host {
 		if err := s.Runner.Save(ctx, last); err != nil {
 			return err
 		}
-		if last, err = s.DB.Run(ctx, last.ID); err == nil && last.SaveError != "" {
-			err = run.Invalidf("the space %s holds work that cannot be saved (%s): mend that, or give the work up with --force", space.Name, last.SaveError)
-		}
-		break
+	}
+	if last, err = s.DB.Run(ctx, last.ID); err == nil && last.SaveError != "" {
+		err = run.Invalidf("the space %s holds work that cannot be saved (%s): mend that, or give the work up with `dispatch space rm --force`", space.Name, last.SaveError)
 	}
 	return err
 }

@@ -13,51 +13,67 @@ import (
 
 // work is the last attempt of a run's chain that saved work. It holds that of the attempts before it.
 func (s *server) work(r *http.Request, found run.Run) (run.Log, error) {
+	saved, err := s.lastSaved(r, found)
+	return saved.Log, err
+}
+
+func (s *server) lastSaved(r *http.Request, found run.Run) (run.Run, error) {
 	chain, err := s.DB.Chain(r.Context(), found.ChainID)
 	if err != nil {
-		return run.Log{}, err
+		return run.Run{}, err
 	}
 	id := run.ShortID(found.ID)
 	if last := chain[len(chain)-1]; !last.Closed() && !found.Closed() {
-		return run.Log{}, run.Invalidf("run %s is still %s, and its work is saved when it ends: `dispatch wait %[1]s`", id, last.Status)
+		return run.Run{}, run.Invalidf("run %s is still %s, and its work is saved when it ends: `dispatch wait %[1]s`", id, last.Status)
 	}
 	for _, attempt := range slices.Backward(chain) {
 		switch {
 		case attempt.SaveError != "":
-			return run.Log{}, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it",
+			return run.Run{}, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it",
 				id, attempt.SaveError, attempt.SpaceName)
-		case len(attempt.Repos) > 0 && attempt.Host != s.Runner.Host:
-			return run.Log{}, run.Invalidf("the work of run %s is on the host %s: ask the server there", id, attempt.Host)
+		case len(attempt.Repos) > 0 && attempt.Host != s.Runner.Host && !attempt.Shared:
+			return run.Run{}, run.Invalidf("the work of run %s was too large to share, and is on the host %s: ask the server there", id, attempt.Host)
 		case len(attempt.Repos) > 0:
-			return attempt.Log, nil
+			return attempt, nil
 		}
 	}
-	return run.Log{}, run.Invalidf("run %s has no saved work: it had no repo, or ended before it got a worktree", id)
+	return run.Run{}, run.Invalidf("run %s has no saved work: it had no repo, or ended before it got a worktree", id)
 }
 
-func (s *server) findWork(r *http.Request) (run.Log, error) {
-	found, err := s.findRun(r)
-	if err != nil {
-		return run.Log{}, err
+// findWork also returns the parcel of work that another host saved.
+func (s *server) findWork(r *http.Request) (saved run.Run, parcel *run.Parcel, err error) {
+	if saved, err = s.findRun(r); err == nil {
+		saved, err = s.lastSaved(r, saved)
 	}
-	return s.work(r, found)
+	if err != nil || saved.Host == s.Runner.Host {
+		return saved, nil, err
+	}
+	shared, err := s.DB.Parcel(r.Context(), saved.SavedAs)
+	return saved, &shared, err
 }
 
 func (s *server) diff(w http.ResponseWriter, r *http.Request) error {
-	saved, err := s.findWork(r)
+	saved, parcel, err := s.findWork(r)
 	if err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	options := worktree.DiffOptions{Stat: r.FormValue("stat") == "true", Prefix: len(saved.Repos) > 1}
+	if parcel != nil {
+		if options.Stat {
+			parcel.Patch = parcel.Stat
+		}
+		_, err = w.Write(parcel.Patch)
+		return err
+	}
 	for _, work := range saved.Repos {
-		abortOn(s.Runner.Trees.Diff(r.Context(), saved.ID, work, options, w))
+		abortOn(s.Runner.Trees.Diff(r.Context(), saved.SavedAs, work, options, w))
 	}
 	return nil
 }
 
 func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
-	saved, err := s.findWork(r)
+	saved, parcel, err := s.findWork(r)
 	if err != nil {
 		return err
 	}
@@ -66,7 +82,11 @@ func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
 		return fmt.Errorf("repo %q: %w", r.FormValue("repo"), store.ErrNotFound)
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	abortOn(s.Runner.Trees.Bundle(r.Context(), saved.ID, saved.Repos[i], w))
+	if parcel != nil {
+		_, err = w.Write(parcel.Bundles[saved.Repos[i].Name])
+		return err
+	}
+	abortOn(s.Runner.Trees.Bundle(r.Context(), saved.SavedAs, saved.Repos[i], w))
 	return nil
 }
 

@@ -26,6 +26,8 @@ const (
 	SignalPause  = "pause"
 	SignalResume = "resume"
 	QueryStatus  = "status"
+	// SignalHostLost says that no step on the run's host will ever end.
+	SignalHostLost = "hostLost"
 	// SignalSpawn carries the Card of a subagent to start.
 	SignalSpawn = "spawn"
 )
@@ -86,7 +88,7 @@ type Card struct {
 	WakeReason    run.WakeReason `json:"wakeReason"`
 	Attempt       int            `json:"attempt"`
 	PipelineRunID string         `json:"pipelineRunId,omitempty"`
-	// Host is the space's, once it has one.
+	// Host is the run's, once it has one.
 	Host string `json:"host,omitempty"`
 	// Provisioned is set when an earlier execution may have launched the agent.
 	Provisioned bool `json:"provisioned,omitempty"`
@@ -103,10 +105,13 @@ func CardOf(l run.Log) Card {
 	}
 }
 
+func (c Card) about() string { return run.Headline(c.Agent+", for "+c.RequestedBy+": "+c.Task, 140) }
+
 // Summary says who ran what, as the Markdown that the Temporal UI renders.
-func (c Card) Summary() string {
-	return Markdown(run.Headline(c.Agent+", for "+c.RequestedBy+": "+c.Task, 140))
-}
+func (c Card) Summary() string { return Markdown(c.about()) }
+
+// Request is the input of the run's workflow.
+func (c Card) Request() run.Request { return run.Request{About: c.about(), RunID: c.RunID} }
 
 // Markdown escapes text, so that it stays text in the Temporal UI.
 func Markdown(text string) string {
@@ -123,8 +128,11 @@ func Markdown(text string) string {
 // Hold is the result of Identities: what the run must still wait for, if anything.
 type Hold struct {
 	Reason string `json:"reason,omitempty"`
-	// Wait is zero when the run waits for its space.
+	// Wait is zero when the run waits for its space, or for room on a host.
 	Wait time.Duration `json:"wait,omitempty"`
+	// Host is where a run that waits for nothing goes. Over is set instead for one that was stopped before it got there.
+	Host string `json:"host,omitempty"`
+	Over bool   `json:"over,omitempty"`
 }
 
 // Closure is the input of Close and Finalize.

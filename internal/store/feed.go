@@ -24,7 +24,7 @@ func (tx *Tx) flush(ctx context.Context) error {
 			ON CONFLICT (workspace_id) DO UPDATE SET seq = feed_heads.seq + 1 RETURNING seq`, n.WorkspaceID).Scan(&n.Seq); err != nil {
 			return err
 		}
-		if err := tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, doc) VALUES ($1, $2, $3)`, n.WorkspaceID, n.Seq, jsonOf(&n)); err != nil {
+		if err := tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, created_at, doc) VALUES ($1, $2, $3, $4)`, n.WorkspaceID, n.Seq, n.Time.UnixMilli(), jsonOf(&n)); err != nil {
 			return err
 		}
 		if err := tx.trigger(ctx, n); err != nil {

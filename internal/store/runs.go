@@ -114,11 +114,14 @@ func (tx *Tx) LockRun(ctx context.Context, id string) (run.Run, error) {
 // PutRun writes back a locked run.
 func (tx *Tx) PutRun(ctx context.Context, r run.Run) error {
 	tx.Notify(RunTopic(r.ID))
+	if r.Closed() {
+		tx.Notify(Room)
+	}
 	if r.Subagent() {
 		tx.Notify(SubagentsTopic(r.SpawnedBy))
 	}
-	return tx.exec(ctx, `UPDATE runs SET open = $2, status = $3, family = $4, doc = $5 WHERE id = $1`,
-		r.ID, !r.Closed(), r.Status, r.ErrorFamily, jsonOf(&r))
+	return tx.exec(ctx, `UPDATE runs SET open = $2, status = $3, family = $4, placed = $5, doc = $6 WHERE id = $1`,
+		r.ID, !r.Closed(), r.Status, r.ErrorFamily, r.Placed, jsonOf(&r))
 }
 
 // UpdateRun applies change to a run that is still open, and returns the run. A closed run stays as it is.

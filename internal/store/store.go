@@ -114,7 +114,7 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...g
 
 // Name says which database this is.
 func (s *Store) Name() string {
-	if s.readers == s.writer {
+	if s.Shared() {
 		return "PostgreSQL"
 	}
 	return "SQLite"
@@ -148,7 +148,7 @@ func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
 		return err
 	}
 	defer raw.Rollback() //nolint:errcheck // it fails only after a commit
-	tx := &Tx{Reader: Reader{raw}, tx: raw, postgres: s.readers == s.writer}
+	tx := &Tx{Reader: Reader{raw}, tx: raw, postgres: s.Shared()}
 	if err := change(tx); err != nil {
 		return err
 	}

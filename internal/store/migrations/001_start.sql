@@ -63,11 +63,15 @@ CREATE TABLE runs (
     status         TEXT NOT NULL,
     family         TEXT NOT NULL,
     created_at     BIGINT NOT NULL, -- microseconds
+    placed         TEXT NOT NULL DEFAULT '',
+    expired        BOOLEAN NOT NULL DEFAULT FALSE,
     last_seq       BIGINT NOT NULL DEFAULT 0,
     journal_offset BIGINT NOT NULL DEFAULT 0,
     doc            TEXT NOT NULL
 );
 CREATE INDEX runs_by_time ON runs (workspace_id, created_at);
+CREATE INDEX runs_unexpired ON runs (created_at) WHERE NOT expired;
+CREATE INDEX runs_placed ON runs (placed) WHERE open;
 CREATE INDEX runs_by_root ON runs (root);
 CREATE INDEX runs_by_parent ON runs (spawned_by, created_at);
 CREATE INDEX runs_by_space ON runs (space_id, turn, attempt);
@@ -154,9 +158,11 @@ CREATE TABLE feed_heads (
 CREATE TABLE feed (
     workspace_id TEXT NOT NULL,
     seq          BIGINT NOT NULL,
+    created_at   BIGINT NOT NULL,
     doc          TEXT NOT NULL,
     PRIMARY KEY (workspace_id, seq)
 );
+CREATE INDEX feed_by_time ON feed (created_at);
 
 CREATE TABLE incidents (
     id           TEXT PRIMARY KEY,
@@ -206,4 +212,18 @@ CREATE TABLE dependencies (
     on_id     TEXT NOT NULL,
     ticket_id TEXT NOT NULL,
     PRIMARY KEY (on_id, ticket_id)
+);
+
+CREATE TABLE hosts (
+    name TEXT PRIMARY KEY,
+    doc  TEXT NOT NULL
+);
+
+CREATE TABLE parcels (
+    id       TEXT PRIMARY KEY,
+    space_id TEXT NOT NULL,
+    seq      BIGINT NOT NULL,
+    passing  BOOLEAN NOT NULL,
+    doc      TEXT NOT NULL,
+    UNIQUE (space_id, seq)
 );

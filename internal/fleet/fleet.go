@@ -1,0 +1,106 @@
+// Package fleet keeps a host's place among the others that share its database: it gives signs of life,
+// and declares lost those that have given none for the grace period.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Member is this host.
+type Member struct {
+	Runs     *lifecycle.Service
+	Capacity int
+	Grace    time.Duration
+
+	// silent is, for each other host, its count of beats and how long that has stood still. The time is summed over
+	// this host's own beats, so neither a wrong clock nor an outage of the database makes another look dead.
+	silent map[string]silence
+}
+
+type silence struct {
+	beats int64
+	since time.Duration
+}
+
+func (m *Member) interval() time.Duration { return min(5*time.Second, m.Grace/5) }
+
+// Join announces the host, unless it could not read what the others encrypt.
+func (m *Member) Join(ctx context.Context) error {
+	hosts, err := m.Runs.DB.Hosts(ctx)
+	for _, h := range hosts {
+		if _, unreadable := keyring.Open[string](m.Runs.Keys, h.Proof); unreadable != nil && h.Name != m.Runs.Host && h.Up(time.Now()) {
+			return errors.New("the host " + h.Name + " shares this database but has another secret: " +
+				"set DISPATCH_SECRET here to its own, which is in the file `secret` of its data folder unless it was given one")
+		}
+	}
+	return cmp.Or(err, m.beat(ctx, 3*m.interval()))
+}
+
+// Run beats until ctx ends, and then tells the others to send no more work. They take over what is here only after the grace period.
+func (m *Member) Run(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(m.interval()):
+		case <-ctx.Done():
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = m.beat(ctx, 0) // if that fails, the silence tells them
+			return
+		}
+		if err := m.beat(ctx, 3*m.interval()); err != nil {
+			m.silent = nil
+		}
+	}
+}
+
+func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
+	proof, err := keyring.Seal(m.Runs.Keys, m.Runs.Host)
+	if err != nil {
+		return err
+	}
+	var lost []string
+	err = m.Runs.DB.Write(ctx, func(tx *store.Tx) error {
+		hosts, err := tx.LockHosts(ctx)
+		self := run.Host{Name: m.Runs.Host}
+		for _, h := range hosts {
+			switch {
+			case h.Name == self.Name:
+				self = h
+			case h.Lost || m.overdue(h):
+				if lost = append(lost, h.Name); !h.Lost {
+					slog.Warn("a host has stayed away past the grace period, so its runs move on", "host", h.Name)
+					h.Lost = true
+					err = errors.Join(err, tx.PutHost(ctx, h))
+				}
+			}
+		}
+		self.Beats++
+		self.Capacity, self.Proof, self.Lost, self.SeenAt, self.DueAt = m.Capacity, proof, false, time.Now().UTC(), time.Now().Add(validFor).UTC()
+		return cmp.Or(err, tx.PutHost(ctx, self))
+	})
+	for _, host := range lost {
+		err = cmp.Or(err, m.Runs.Evacuate(ctx, host))
+	}
+	return err
+}
+
+func (m *Member) overdue(h run.Host) bool {
+	if m.silent == nil {
+		m.silent = map[string]silence{}
+	}
+	s, known := m.silent[h.Name]
+	if s.since += m.interval(); !known || s.beats != h.Beats {
+		s = silence{beats: h.Beats}
+	}
+	m.silent[h.Name] = s
+	return s.since >= m.Grace
+}

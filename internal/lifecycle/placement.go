@@ -1,0 +1,127 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// place chooses the host for a run whose turn it is, or says what it waits for. A space stays where it is unless that host is lost or draining.
+func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitingFor string, err error) {
+	if r.Placed != "" || r.Subagent() { // which never waits for room, since its parent waits for it
+		return cmp.Or(r.Placed, tx.space.Host), "", nil
+	}
+	hosts, err := tx.LockHosts(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	best, found := s.roomiest(hosts, *tx.space)
+	if i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == tx.space.Host && !h.Lost }); i >= 0 {
+		last, _, err := tx.LastProvisioned(ctx, tx.space.ID)
+		if err != nil {
+			return "", "", err
+		}
+		if !hosts[i].Draining || !found || best.Draining || !last.Shared {
+			best, found = hosts[i], true
+		}
+	}
+	switch {
+	case !found:
+		return "", "a host: all are draining or away", nil
+	case best.Runs >= best.Capacity:
+		return "", fmt.Sprintf("room on the host %s, which takes %d at once", best.Name, best.Capacity), nil
+	case tx.space.Host != "" && tx.space.Host != best.Name:
+		tx.space.Moved, err = true, tx.ForgetSessions(ctx, tx.space.ID)
+	}
+	tx.space.Host = best.Name
+	return best.Name, "", err
+}
+
+// roomiest is the host with the most room among those that can take a space. A draining one does only for a space that the others cannot reach.
+func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, found bool) {
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h run.Host) bool {
+		return (h.Name != s.Host && !h.Up(time.Now())) || slices.Contains(space.Shunned, h.Name) || (h.Draining && len(space.Shunned) == 0)
+	})
+	if len(hosts) == 0 {
+		return best, false
+	}
+	room := func(h run.Host) float64 {
+		if h.Draining {
+			return -1
+		}
+		return 1 - float64(h.Runs)/float64(h.Capacity)
+	}
+	return slices.MaxFunc(hosts, func(a, b run.Host) int { return cmp.Compare(room(a), room(b)) }), true
+}
+
+// Shun has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try.
+func (s *Service) Shun(ctx context.Context, r run.Run) (shunned bool, err error) {
+	err = s.inSpace(ctx, r.SpaceID, func(tx locked) error {
+		hosts, err := tx.LockHosts(ctx)
+		tx.space.Shunned = append(tx.space.Shunned, s.Host)
+		if _, shunned = s.roomiest(hosts, *tx.space); !shunned || err != nil {
+			tx.space.Shunned = nil
+			return err
+		}
+		tx.space.Host = ""
+		_, err = tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Placed = "" })
+		return err
+	})
+	return shunned, err
+}
+
+// Evacuate ends the runs of a lost host, and has their workflows stop waiting for it. From then on
+// the gateway serves their agents nothing, wherever they are. It can be repeated.
+func (s *Service) Evacuate(ctx context.Context, host string) error {
+	stranded, err := s.DB.PlacedOn(ctx, host)
+	for _, r := range stranded {
+		if err == nil && !r.HostLost {
+			err = s.inSpace(ctx, r.SpaceID, func(tx locked) error { return tx.strand(ctx, r.ID, host) })
+		}
+	}
+	return err
+}
+
+func (tx locked) strand(ctx context.Context, runID, host string) error {
+	hosts, err := tx.LockHosts(ctx)
+	if !slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == host && h.Lost }) {
+		return err
+	}
+	r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
+		r.HostLost, r.Cutoff = true, run.Failf(run.ProcessLost, "The host %s stayed away past the grace period. What was not saved there is lost.", host)
+		// An outcome stands only if its work was saved. A subagent is not recovered, since its parent is.
+		if r.SavedAs != r.ID {
+			r.Ending = &run.Ending{Failure: r.Cutoff}
+		}
+		if r.Subagent() {
+			r.StoppedBy = cmp.Or(r.StoppedBy, "the loss of its host")
+		}
+	})
+	if err != nil || r.Closed() {
+		return err
+	}
+	tx.Notify(store.ControlTopic(r.ChainID))
+	errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: step.SignalHostLost}
+	return cmp.Or(tx.KeepParcel(ctx, r.SavedAs), store.Send(ctx, tx.Tx, errand, host))
+}
+
+// Drain keeps new spaces off a host, or lets them come again.
+func (s *Service) Drain(ctx context.Context, name string, draining bool) (host run.Host, err error) {
+	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+		hosts, err := tx.LockHosts(ctx)
+		i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == name })
+		if err != nil || i < 0 {
+			return cmp.Or(err, run.Invalidf("there is no host %q: `dispatch hosts` lists them", name))
+		}
+		host = hosts[i]
+		host.Draining = draining
+		return tx.PutHost(ctx, host)
+	})
+	return host, err
+}

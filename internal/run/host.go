@@ -1,0 +1,51 @@
+package run
+
+import "time"
+
+// Host is one dispatchd, with its data folder.
+type Host struct {
+	Name string `json:"name"`
+	// Capacity is how many runs it takes at once. Subagents do not count.
+	Capacity int `json:"capacity"`
+	// Draining keeps new spaces away, and has its own move on at their next run.
+	Draining bool `json:"draining,omitempty"`
+	// Lost is set by another host, once this one has been silent for the grace period. It clears that by coming back.
+	Lost bool `json:"lost,omitempty"`
+	// Beats counts its signs of life. It counts as away from DueAt on.
+	Beats  int64     `json:"beats"`
+	SeenAt time.Time `json:"seenAt"`
+	DueAt  time.Time `json:"dueAt"`
+	// Proof is a text sealed with its secret, by which the next host to join checks that it has the same.
+	Proof string `json:"proof,omitempty"`
+	// Runs is how many it has now. It is filled in on reading.
+	Runs int `json:"runs"`
+}
+
+// Up reports whether the host has been heard from when it should have.
+func (h Host) Up(now time.Time) bool { return !h.Lost && now.Before(h.DueAt) }
+
+// State says in a word how the host stands.
+func (h Host) State(now time.Time) string {
+	switch {
+	case h.Lost:
+		return "lost"
+	case !h.Up(now):
+		return "away"
+	case h.Draining && h.Runs == 0:
+		return "drained"
+	case h.Draining:
+		return "draining"
+	}
+	return "up"
+}
+
+// Parcel is a space's saved work, in a form that any host can serve, or rebuild the space from.
+type Parcel struct {
+	// Manifest describes the repos, and Packs holds, by name, the objects that their sources lack.
+	Manifest []byte            `json:"manifest"`
+	Packs    map[string][]byte `json:"packs,omitempty"`
+	// Patch, Stat and Bundles are what diff and fetch give, ready made: a host may be unable to reach the sources.
+	Patch   []byte            `json:"patch,omitempty"`
+	Stat    []byte            `json:"stat,omitempty"`
+	Bundles map[string][]byte `json:"bundles,omitempty"`
+}

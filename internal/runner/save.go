@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// save stores what is in a space under an id. On a database that other hosts can use, it goes there too, and shared says so.
+// Work that is too large for that is still saved here.
+func (h *Runner) save(ctx context.Context, spaceID, id string, author run.GitIdentity, passing bool) (work []run.Work, shared bool, err error) {
+	if h.NoBox != nil {
+		return nil, false, h.NoBox
+	}
+	if work, err = h.Trees.Save(ctx, spaceID, id, author); err != nil || !h.DB.Shared() {
+		return work, false, err
+	}
+	parcel, err := h.Trees.Export(ctx, id)
+	if err != nil {
+		slog.Warn("saved work stays on this host alone", "space", spaceID, "error", err)
+		return work, false, nil
+	}
+	for first := true; first || (err != nil && !passing && ctx.Err() == nil); first = false {
+		if !first {
+			time.Sleep(store.RetryInterval)
+		}
+		err = h.DB.Write(ctx, func(tx *store.Tx) error {
+			// A host that has been replaced must not pass its stale files off as the latest.
+			space, err := tx.LockSpace(ctx, spaceID)
+			if shared = err == nil && space.Host == h.Host && !space.Moved; !shared {
+				return err
+			}
+			return tx.PutParcel(ctx, spaceID, id, passing, parcel)
+		})
+	}
+	return work, shared && err == nil, nil
+}
+
+// Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
+func (h *Runner) Save(ctx context.Context, r run.Run) error {
+	work, shared, failure := h.save(ctx, r.SpaceID, r.ID, r.Terms.Author, false)
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, r.ID)
+		if err != nil || r.HostLost {
+			return err
+		}
+		if r.Repos, r.SaveError, r.SavedAs, r.Shared = work, "", r.ID, shared; failure != nil {
+			r.SaveError = run.Headline(failure.Error(), 500)
+		}
+		return tx.PutRun(ctx, r)
+	})
+}
+
+// saveAtIntervals shares a live run's work until ctx ends, so that little is lost with this host.
+func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
+	for h.DB.Shared() && h.SaveInterval > 0 {
+		select {
+		case <-time.After(h.SaveInterval):
+		case <-ctx.Done():
+			return
+		}
+		r, err := h.DB.Run(ctx, runID)
+		if err != nil || r.Status != run.Running || r.Subagent() || r.ReadOnly() {
+			continue
+		}
+		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
+		id := uuid.NewString()
+		if work, shared, _ := h.save(ctx, r.SpaceID, id, r.Terms.Author, true); shared {
+			_, _ = h.DB.UpdateRun(ctx, runID, func(r *run.Run) { r.Repos, r.SavedAs, r.Shared = work, id, true })
+		}
+	}
+}
+
+// moveIn makes a space that has come from another host ready to be rebuilt from its latest saved work.
+func (h *Runner) moveIn(ctx context.Context, spaceID string) error {
+	parcel, err := h.DB.LatestParcel(ctx, spaceID)
+	if errors.Is(err, store.ErrNotFound) {
+		return h.Trees.Remove(spaceID)
+	}
+	if err != nil {
+		return err
+	}
+	return h.Trees.Import(ctx, parcel, true)
+}
+
+// gather makes sure that this host has the saved work of some runs, and returns the ids that it is saved under.
+func (h *Runner) gather(ctx context.Context, runIDs []string) (ids []string, err error) {
+	for _, id := range runIDs {
+		r, err := h.DB.Run(ctx, id)
+		if err == nil && r.Host != h.Host {
+			var parcel run.Parcel
+			if parcel, err = h.DB.Parcel(ctx, r.SavedAs); err == nil {
+				err = h.Trees.Import(ctx, parcel, false)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, cmp.Or(r.SavedAs, r.ID))
+	}
+	return ids, nil
+}
