@@ -4,7 +4,7 @@ override TASK := $(value TASK)
 export REPO TASK PREFIX
 MAKEOVERRIDES :=
 
-.PHONY: build run test lint install chaos bench clean go run-tools test-tools
+.PHONY: build run test lint install chaos bench bench-packages clean go run-tools test-tools
 
 build: go
 	@scripts/build
@@ -29,7 +29,12 @@ install: build
 chaos: test-tools build
 	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos|TestLongGoal' -v ./internal/e2e
 
-bench: test-tools build
+# ROWS chooses among the rows of docs/performance.md.
+bench: run-tools build
+	@scripts/packages xfsprogs btrfs-progs || true
+	CGO_ENABLED=0 go run ./internal/bench $(ROWS)
+
+bench-packages: test-tools build
 	CGO_ENABLED=0 go test -timeout 60m -p 1 -run '^$$' -bench . -benchmem ./...
 
 clean:

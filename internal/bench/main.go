@@ -1,0 +1,118 @@
+//go:build linux
+
+// Command bench measures the built programs, with the sandbox and durability on, each beside a baseline
+// that is taken in turns with it. `make bench` runs it.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// row is a group of measures that share their fixtures.
+type row struct {
+	name    string
+	measure func(*lab) []result
+}
+
+var rows = []row{
+	{"api", apiToProcess},
+	{"burst", burst},
+	{"events", events},
+	{"token", tokenDelay},
+	{"live", liveRuns},
+	{"history", history},
+	{"ext4", func(l *lab) []result { return start(l, "ext4", 1.1) }},
+	{"xfs", func(l *lab) []result { return start(l, "xfs", 0.7) }},
+	{"btrfs", func(l *lab) []result { return start(l, "btrfs", 0.15) }},
+	{"large", large},
+}
+
+func main() {
+	log.SetFlags(0)
+	bin := flag.String("bin", "bin", "the `folder` of the built programs")
+	dir := flag.String("dir", "/var/tmp", "a `folder` on a real disk, with 15 GB free")
+	flag.Parse()
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	for _, name := range flag.Args() {
+		if !slices.Contains(names, name) {
+			log.Fatalf("there is no row %q: choose among %s", name, strings.Join(names, ", "))
+		}
+	}
+	chosen := slices.DeleteFunc(rows, func(r row) bool { return flag.NArg() > 0 && !slices.Contains(flag.Args(), r.name) })
+	if err := attempt(func() { measureAll(must(filepath.Abs(*bin)), *dir, chosen) }); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// measureAll goes on past a row that fails, and then fails itself. A missed target is no failure.
+func measureAll(bin, dir string, chosen []row) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	shared := must(filepath.Abs(must(os.MkdirTemp(dir, "dispatch-bench-"))))
+	defer func() { check(os.RemoveAll(shared)) }()
+	log.Printf("%d cores, load average %s", runtime.NumCPU(), strings.Fields(string(must(os.ReadFile("/proc/loadavg"))))[0])
+
+	var results []result
+	var failed []string
+	for _, r := range chosen {
+		began := time.Now()
+		err := attempt(func() {
+			l := newLab(ctx, bin, shared, r.name)
+			defer l.close()
+			results = append(results, r.measure(l)...)
+		})
+		check(ctx.Err())
+		if err != nil {
+			failed = append(failed, r.name)
+			log.Printf("%s: %v", r.name, err)
+		}
+		log.Printf("%s took %s", r.name, time.Since(began).Round(time.Second))
+	}
+	printTable(os.Stdout, results)
+	if len(failed) > 0 {
+		check(fmt.Errorf("these rows failed: %s", strings.Join(failed, ", ")))
+	}
+}
+
+// failure is the panic by which check ends a row, so that a measure reads as a script.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// attempt returns the error of the check that ended work, if one did.
+func attempt(work func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// process is a directory in /proc. One that has ended has no children, and uses nothing.
+type process string
+
+func (p process) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join("/proc", string(p), name))
+	return string(data)
+}
+
+// perThread returns the content of a file of each of its threads.
+func (p process) perThread(name string) (contents []string) {
+	threads, _ := os.ReadDir(filepath.Join("/proc", string(p), "task"))
+	for _, thread := range threads {
+		contents = append(contents, p.read(filepath.Join("task", thread.Name(), name)))
+	}
+	return contents
+}
+
+// family is p and all its descendants.
+func (p process) family() []process {
+	family := []process{p}
+	for child := range strings.FieldsSeq(strings.Join(p.perThread("children"), " ")) {
+		family = append(family, process(child).family()...)
+	}
+	return family
+}
+
+// usage is an amount for each program, by its name.
+type usage map[string]float64
+
+func usageOf(processes []process, amount func(process) float64) usage {
+	u := usage{}
+	for _, p := range processes {
+		u[strings.TrimSpace(p.read("comm"))] += amount(p)
+	}
+	return u
+}
+
+func (u usage) total() (sum float64) {
+	for _, amount := range u {
+		sum += amount
+	}
+	return sum
+}
+
+// megabytes is the proportional set size, in which a shared page counts once over all who share it.
+func (p process) megabytes() float64 {
+	_, rest, _ := strings.Cut(p.read("smaps_rollup"), "\nPss:")
+	return firstNumber(rest) * 1024 / 1e6
+}
+
+// cpuSeconds is exact to the nanosecond. Clock ticks would round most of an idle process away.
+func (p process) cpuSeconds() (seconds float64) {
+	for _, stat := range p.perThread("schedstat") {
+		seconds += firstNumber(stat) / float64(time.Second)
+	}
+	return seconds
+}
+
+func firstNumber(text string) float64 {
+	for field := range strings.FieldsSeq(text) {
+		return must(strconv.ParseFloat(field, 64))
+	}
+	return 0
+}

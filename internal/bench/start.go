@@ -1,0 +1,71 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// starter is a server that is timed from the start of `dispatch run` to its model's first request.
+type starter struct {
+	*server
+	repo  string
+	asked chan time.Time
+}
+
+// newStarter has had a first run on the repo, which made the mirror.
+func newStarter(l *lab, dir, repo string, env ...string) *starter {
+	s, model := &starter{repo: repo, asked: make(chan time.Time, 1)}, says(done)
+	s.server = l.serve(l.bin, dir, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s.asked <- time.Now():
+		default:
+		}
+		model.ServeHTTP(w, r)
+	}), env...)
+	s.measure()
+	return s
+}
+
+func (s *starter) measure() time.Duration {
+	cmd := s.dispatch(s.repo, "run", task)
+	began := time.Now()
+	output(cmd)
+	s.settle()
+	if len(s.asked) == 0 {
+		check(errors.New("a run ended without asking its model"))
+	}
+	return (<-s.asked).Sub(began)
+}
+
+// start measures a new space on one kind of filesystem, with a tree ready and with none.
+func start(l *lab, kind string, emptyLimit float64) []result {
+	dir, err := l.filesystem(kind)
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		return []result{{measure: "run to first request, " + kind, verdict: "not run: it needs root or passwordless sudo, mkfs and the kernel's support: " + reason}}
+	}
+	repo := l.goRepo()
+	worktreeAdd := func() time.Duration {
+		defer syscall.Sync()
+		tree := must(os.MkdirTemp(dir, "tree"))
+		return timed(func() { l.git(repo, "worktree", "add", "--quiet", "--detach", tree) })
+	}
+	samples := interleave(5, newStarter(l, dir, repo).measure, newStarter(l, dir, repo, "DISPATCH_POOL=0").measure, worktreeAdd)
+	measure := fmt.Sprintf("run to first request, %d files, %s, pool ", strings.Count(l.git(repo, "ls-files", "-z"), "\x00"), kind)
+	return []result{
+		compare(measure+"ready", samples[0], samples[2], 0.1),
+		compare(measure+"empty", samples[1], samples[2], emptyLimit),
+	}
+}
+
+func large(l *lab) []result {
+	samples := interleave(3, newStarter(l, l.dir, l.madeRepo(150_000)).measure, newStarter(l, l.dir, l.madeRepo(15_000)).measure)
+	return []result{compare("run to first request, 150,000 files against 15,000", samples[0], samples[1], 1.5)}
+}
