@@ -3,8 +3,11 @@
 package main
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,6 +48,14 @@ func usageOf(processes []process, amount func(process) float64) usage {
 		u[strings.TrimSpace(p.read("comm"))] += amount(p)
 	}
 	return u
+}
+
+func (u usage) String() string {
+	var parts []string
+	for _, program := range slices.Sorted(maps.Keys(u)) {
+		parts = append(parts, fmt.Sprintf("%s %.1f", program, u[program]))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (u usage) total() (sum float64) {

@@ -39,7 +39,7 @@ func liveRuns(l *lab) []result {
 	if live := must(client.Get[[]run.Log](l.ctx, s.api, "runs?status=running&limit=1000")); len(live) != runs || len(model.Requests()) != runs {
 		check(fmt.Errorf("%d of %d runs stayed alive, and made %d requests", len(live), runs, len(model.Requests())))
 	}
-	log.Printf("live: MB a run: %.1f\nlive: %% of a core: %.1f", memory, cpu)
+	log.Printf("live: MB a run: %v\nlive: %% of a core: %v", memory, cpu)
 	return []result{
 		{measure: "200 waiting runs, memory", ours: fmt.Sprintf("%.1f MB a run", memory.total()), target: "at most 30 MB", verdict: verdict(memory.total() <= 30)},
 		{measure: "200 waiting runs, CPU", ours: fmt.Sprintf("%.1f%% of a core", cpu.total()), target: "under 10%", verdict: verdict(cpu.total() < 10)},

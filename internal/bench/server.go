@@ -42,13 +42,13 @@ func says(step scripted.Step) *scripted.Model {
 var done = scripted.Step{Text: "There is nothing to do."}
 
 // serve starts the dispatchd in programs, on a new data folder below dir.
-func (l *lab) serve(programs, dir string, model http.Handler, env ...string) *server {
+func (l *lab) serve(programs, dir string, model http.Handler) *server {
 	provider := httptest.NewServer(model)
 	l.later(func() { provider.CloseClientConnections(); provider.Close() })
 	data := must(os.MkdirTemp(dir, "data"))
 	s := &server{
 		lab: l, programs: programs, modelURL: provider.URL,
-		api: &client.Client{Home: home.Dir(data), User: "bench"}, env: append(env, "DISPATCH_HOME="+data),
+		api: &client.Client{Home: home.Dir(data), User: "bench"}, env: []string{"DISPATCH_HOME=" + data},
 	}
 	l.later(s.stop)
 	s.start()

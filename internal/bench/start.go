@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // starter is a server that is timed from the start of `dispatch run` to its model's first request.
@@ -20,7 +23,7 @@ type starter struct {
 }
 
 // newStarter has had a first run on the repo, which made the mirror.
-func newStarter(l *lab, dir, repo string, env ...string) *starter {
+func newStarter(l *lab, dir, repo string) *starter {
 	s, model := &starter{repo: repo, asked: make(chan time.Time, 1)}, says(done)
 	s.server = l.serve(l.bin, dir, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
@@ -28,20 +31,30 @@ func newStarter(l *lab, dir, repo string, env ...string) *starter {
 		default:
 		}
 		model.ServeHTTP(w, r)
-	}), env...)
+	}))
 	s.measure()
 	return s
 }
 
+// measure leaves the pool full.
 func (s *starter) measure() time.Duration {
 	cmd := s.dispatch(s.repo, "run", task)
 	began := time.Now()
 	output(cmd)
+	for len(must(filepath.Glob(s.api.Home.Path("pool/*/*")))) < worktree.DefaultPoolSize {
+		s.sleep(50 * time.Millisecond)
+	}
 	s.settle()
 	if len(s.asked) == 0 {
 		check(errors.New("a run ended without asking its model"))
 	}
 	return (<-s.asked).Sub(began)
+}
+
+// measureEmpty first takes the ready trees away.
+func (s *starter) measureEmpty() time.Duration {
+	check(os.Rename(s.api.Home.Path("pool"), filepath.Join(must(os.MkdirTemp(filepath.Dir(string(s.api.Home)), "taken")), "pool")))
+	return s.measure()
 }
 
 // start measures a new space on one kind of filesystem, with a tree ready and with none.
@@ -57,7 +70,8 @@ func start(l *lab, kind string, emptyLimit float64) []result {
 		tree := must(os.MkdirTemp(dir, "tree"))
 		return timed(func() { l.git(repo, "worktree", "add", "--quiet", "--detach", tree) })
 	}
-	samples := interleave(5, newStarter(l, dir, repo).measure, newStarter(l, dir, repo, "DISPATCH_POOL=0").measure, worktreeAdd)
+	s := newStarter(l, dir, repo)
+	samples := interleave(3, s.measure, s.measureEmpty, worktreeAdd)
 	measure := fmt.Sprintf("run to first request, %d files, %s, pool ", strings.Count(l.git(repo, "ls-files", "-z"), "\x00"), kind)
 	return []result{
 		compare(measure+"ready", samples[0], samples[2], 0.1),
