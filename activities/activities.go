@@ -58,7 +58,7 @@ func (a *Activities) Provision(ctx context.Context, runID string) (step.Card, er
 	return step.CardOf(r.Log), final(err)
 }
 
-// Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the watchdog's ticks.
+// Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the run's pulse.
 func (a *Activities) Launch(ctx context.Context, runID string) error {
 	pulses := make(chan driver.Pulse)
 	defer a.keepAlive(ctx, runID, pulses)()
@@ -108,21 +108,21 @@ func (a *Activities) Control(ctx context.Context, order step.Order) error {
 	return final(err)
 }
 
-// keepAlive heartbeats with the latest pulse until the returned function is called. The SDK thins the heartbeats out.
+// keepAlive heartbeats until the returned function is called: with each new pulse, and else three times in each timeout.
+// The SDK thins the heartbeats out.
 func (a *Activities) keepAlive(ctx context.Context, runID string, pulses <-chan driver.Pulse) (stop func()) {
 	done := make(chan struct{})
 	go func() {
-		ticker := time.NewTicker(time.Second)
-		defer ticker.Stop()
+		interval := activity.GetInfo(ctx).HeartbeatTimeout / 3
 		var pulse driver.Pulse
 		for {
 			select {
 			case pulse = <-pulses:
-			case <-ticker.C:
-				activity.RecordHeartbeat(ctx, pulse)
+			case <-time.After(interval):
 			case <-done:
 				return
 			}
+			activity.RecordHeartbeat(ctx, pulse)
 		}
 	}()
 	return func() {

@@ -36,8 +36,14 @@ func onHost[In any](ctx workflow.Context, host, name, summary string, in In) wor
 	if host != "" {
 		queue = step.HostQueue(host)
 	}
+	silence := 15 * time.Second
+	if name == step.Launch {
+		// Each heartbeat is a write in Temporal, for every live run. No other host could take this step over,
+		// and its own has it retried as soon as it is back.
+		silence = time.Minute
+	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue: queue, Summary: summary, StartToCloseTimeout: tenYears, HeartbeatTimeout: 15 * time.Second, RetryPolicy: persistent(),
+		TaskQueue: queue, Summary: summary, StartToCloseTimeout: tenYears, HeartbeatTimeout: silence, RetryPolicy: persistent(),
 	})
 	return workflow.ExecuteActivity(ctx, name, in)
 }

@@ -33,7 +33,7 @@ type Config struct {
 	Guard         *approval.Guard
 	// Holding says what the gateway keeps the agent's model calls waiting for, if anything.
 	Holding func() string
-	// Beat is called on every tick of the watchdog.
+	// Beat is called on each tick of the watchdog that finds the pulse changed.
 	Beat func(Pulse)
 }
 
@@ -68,7 +68,8 @@ func Drive(ctx context.Context, config Config) (err error) {
 	if place := d.Guard.Place; place.ReadOnly {
 		d.readOnlyTrees = place.Roots
 	}
-	ticker := time.NewTicker(d.tickInterval())
+	// A tick counts as a whole interval, so the first must not come sooner.
+	ticker := time.NewTimer(d.tickInterval() + d.nextTick())
 	defer ticker.Stop()
 
 	for err = d.loadControls(ctx); err == nil; {
@@ -85,6 +86,7 @@ func Drive(ctx context.Context, config Config) (err error) {
 		case <-control:
 			err = d.loadControls(ctx)
 		case <-ticker.C:
+			ticker.Reset(d.nextTick())
 			err = d.tick(ctx)
 		case <-ctx.Done():
 			err = ctx.Err()

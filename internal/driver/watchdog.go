@@ -27,6 +27,7 @@ type watchdog struct {
 	quiet, age time.Duration
 	// heard is state.outputs at the last tick.
 	heard int
+	pulse Pulse
 }
 
 func newCall(e run.Event) *call {
@@ -39,8 +40,19 @@ func (d *driver) tickInterval() time.Duration {
 	return min(time.Second, time.Duration(d.run.Terms.Silence)/10)
 }
 
+// nextTick is on a beat that all drivers share, so that a server with many quiet runs wakes once for all of them.
+func (d *driver) nextTick() time.Duration {
+	interval := d.tickInterval()
+	return interval - time.Since(epoch)%interval
+}
+
+var epoch = time.Now()
+
 func (d *driver) tick(ctx context.Context) error {
-	d.Beat(Pulse{Seq: d.stored.Seq, LastOutput: d.lastOutput})
+	if pulse := (Pulse{Seq: d.stored.Seq, LastOutput: d.lastOutput}); pulse != d.pulse {
+		d.pulse = pulse
+		d.Beat(pulse)
+	}
 	switch {
 	case d.pid == 0:
 		return nil
