@@ -183,15 +183,17 @@ func (a *app) findSpace(ctx context.Context, p *placing, sources []run.Source) (
 
 // gitUser is who git would credit in the first checkout, if it knows.
 func gitUser(ctx context.Context, checkouts []worktree.Checkout) *run.GitIdentity {
-	setting := func(name string) string {
-		cmd := exec.CommandContext(ctx, "git", "config", name)
-		if len(checkouts) > 0 {
-			cmd.Dir = checkouts[0].Root
-		}
-		value, _ := cmd.Output()
-		return strings.TrimSpace(string(value))
+	cmd := exec.CommandContext(ctx, "git", "config", "--null", "--get-regexp", `^user\.(name|email)$`)
+	if len(checkouts) > 0 {
+		cmd.Dir = checkouts[0].Root
 	}
-	if id := (run.GitIdentity{Name: setting("user.name"), Email: setting("user.email")}); id.Valid() {
+	out, _ := cmd.Output()
+	settings := map[string]string{}
+	for entry := range strings.SplitSeq(string(out), "\x00") {
+		name, value, _ := strings.Cut(entry, "\n")
+		settings[name] = strings.TrimSpace(value) // the last one wins, as in git
+	}
+	if id := (run.GitIdentity{Name: settings["user.name"], Email: settings["user.email"]}); id.Valid() {
 		return &id
 	}
 	return nil

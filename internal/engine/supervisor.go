@@ -132,7 +132,9 @@ func (s *supervisor) clientOptions() client.Options {
 		}),
 		ConnectionOptions: client.ConnectionOptions{
 			TLSDisabled: true,
-			DialOptions: []grpc.DialOption{grpc.WithContextDialer(s.dial), grpc.WithDefaultCallOptions(grpc.WaitForReady(true))},
+			// On loopback, gzip only costs time at both ends.
+			GrpcCompression: &client.GrpcCompressionNone{},
+			DialOptions:     []grpc.DialOption{grpc.WithContextDialer(s.dial), grpc.WithDefaultCallOptions(grpc.WaitForReady(true))},
 		},
 	}
 }

@@ -49,6 +49,10 @@ func (j *journal) write(record Record) error {
 			return err
 		}
 	}
+	// A token is a record, so most are small, and one write is half the cost of two.
+	if len(data) <= 4<<10 {
+		head, data = append(head, data...), nil
+	}
 	j.torn = true
 	if _, err := j.file.WriteAt(head, j.end); err != nil {
 		return err
