@@ -36,6 +36,9 @@ type Config struct {
 
 	Secret string
 
+	MetricsToken string `split_words:"true"`
+	LogFormat    string `split_words:"true" default:"text"`
+
 	EmbeddingModel string `split_words:"true"`
 	EmbeddingURL   string `split_words:"true"`
 	EmbeddingKey   string `split_words:"true"`
@@ -91,6 +94,8 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.TextVar(&c.KeepJournals, "keep-journals", 7*day, "delete a run's raw journal this `duration` after its end (0: never)")
 	flags.TextVar(&c.KeepEvents, "keep-events", 365*day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
 	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
+	flags.StringVar(&c.MetricsToken, "metrics-token", "", "a long random `text` that opens /metrics only (default: the file metrics-token in the data folder)")
+	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
 
 	if err := envconfig.Process("dispatch", &c); err != nil {
@@ -104,6 +109,8 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 		return c, fmt.Errorf("dispatchd takes no arguments, and got %q: see dispatchd --help", flags.Arg(0))
 	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < time.Second:
 		return c, errors.New("the capacity must be 1 or more, the pool 0 or more, and the host grace 1s or more")
+	case !slices.Contains([]string{"", "text", "json"}, c.LogFormat):
+		return c, fmt.Errorf("unknown log format %q: choose text or json", c.LogFormat)
 	case !slices.Contains([]string{"", "auto", "off"}, c.Sandbox):
 		return c, fmt.Errorf("unknown sandbox %q: choose auto or off", c.Sandbox)
 	case !slices.Contains([]string{"", "auto", "copy", "cow"}, c.Worktree):

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/janitor"
 	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/reconcile"
 	"github.com/dispatch/dispatch/internal/relay"
 	"github.com/dispatch/dispatch/internal/run"
@@ -89,7 +91,7 @@ func (d *daemon) openEngine(ctx context.Context) (*engine.Engine, error) {
 	config := engine.Config{
 		Dir: d.dir.Path("temporal"), Address: d.TemporalAddress, Namespace: d.TemporalNamespace, APIKey: d.TemporalAPIKey,
 		TLS: d.TemporalTLS, TLSCert: d.TemporalTLSCert, TLSKey: d.TemporalTLSKey, TLSCA: d.TemporalTLSCa,
-		Identity: d.identity, SearchAttributes: step.Attributes(), Log: slog.Default(),
+		Identity: d.identity, SearchAttributes: step.Attributes(), Log: slog.Default(), Metrics: metrics.Temporal{},
 	}
 	if config.Address == "" {
 		var err error
@@ -107,6 +109,10 @@ func (d *daemon) serve(ctx context.Context) error {
 	defer stop()
 
 	token, err := d.dir.Token()
+	if err != nil {
+		return err
+	}
+	metricsToken, err := d.dir.Keep("metrics-token", rand.Text)
 	if err != nil {
 		return err
 	}
@@ -145,6 +151,7 @@ func (d *daemon) serve(ctx context.Context) error {
 	api := &http.Server{
 		Handler: server.New(server.Config{
 			Home: d.dir, Token: token, DB: d.db, Runs: d.runs, Runner: d.runner, Engine: d.engine, Temporal: temporal, Stopping: ctx.Done(), Stop: stop,
+			MetricsToken: cmp.Or(strings.TrimSpace(d.MetricsToken), metricsToken),
 		}),
 		BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: 10 * time.Second,
 	}

@@ -20,9 +20,7 @@ func main() {
 		return
 	}
 	exitOn(err, 2)
-	if config.Debug {
-		slog.SetLogLoggerLevel(slog.LevelDebug)
-	}
+	slog.SetDefault(config.Logger(os.Stderr))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	exitOn(worker.Run(ctx, config), 1)

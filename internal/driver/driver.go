@@ -14,6 +14,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
@@ -151,9 +152,11 @@ func (d *driver) commit(ctx context.Context) error {
 	err := d.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		// A follower that has seen an event finds the log at least as far on.
 		if d.run.Status == run.Pending {
-			if _, err = tx.UpdateRun(ctx, d.RunID, d.markStarted); err != nil {
+			started, err := tx.UpdateRun(ctx, d.RunID, d.markStarted)
+			if err != nil {
 				return err
 			}
+			tx.AfterCommit(func() { metrics.Launched(started.Log) })
 			d.run.Status = run.Running
 		}
 		if err := tx.Advance(ctx, d.RunID, d.stored.Offset, d.offset); err != nil {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	sdklog "go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 )
@@ -41,6 +40,8 @@ type Config struct {
 	SearchAttributes []string
 	// Log also receives what the SDK and its workers log.
 	Log *slog.Logger
+	// Metrics, if set, receives the SDK's.
+	Metrics client.MetricsHandler
 }
 
 const defaultNamespace = "default"
@@ -77,7 +78,7 @@ func (e *Engine) connect(ctx context.Context) (err error) {
 		return err
 	}
 	options.Namespace, options.Identity = e.cfg.Namespace, e.cfg.Identity
-	options.Logger = sdklog.NewStructuredLogger(e.cfg.Log)
+	options.Logger, options.MetricsHandler = sdkLog{e.cfg.Log}, e.cfg.Metrics
 	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions,
 		grpc.WithChainUnaryInterceptor(patientPolls),
 		grpc.WithConnectParams(grpc.ConnectParams{

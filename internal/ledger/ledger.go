@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -138,6 +139,9 @@ func (l *Ledger) spent(ctx context.Context, db store.Reader) (int64, error) {
 // Record books a call. Near a segment's ceiling it has the agent told to wrap up; at any ceiling it cuts the run off, and the runs above it.
 func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
 	return l.persist(func(ctx context.Context, tx *store.Tx) error {
+		if call.Finished {
+			tx.AfterCommit(func() { metrics.Spent(call.Usage) })
+		}
 		ceiling := l.run.Terms.Ceiling
 		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished || ceiling.Pot == "" {
 			return err

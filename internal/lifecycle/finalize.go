@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/approval"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/transcript"
@@ -89,6 +90,7 @@ func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t 
 		return r, err
 	}
 	tx.Notify(store.ControlTopic(r.ChainID))
+	tx.AfterCommit(func() { metrics.Closed(r.Log) })
 	if err := tx.PutRun(ctx, r); err != nil {
 		return r, err
 	}

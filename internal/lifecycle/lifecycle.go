@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/keyring"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -106,6 +107,8 @@ func successor(r run.Run, id string) run.Run {
 // add stores r as pending. Unless a workflow will see to it, the relay is told to start one.
 func (tx locked) add(ctx context.Context, r *run.Run) error {
 	r.Verdict, r.CreatedAt = run.Verdict{Status: run.Pending, Liveness: run.Alive}, time.Now().UTC()
+	accepted := r.Log
+	tx.AfterCommit(func() { metrics.Accepted(accepted) })
 	if err := tx.AddRun(ctx, *r); err != nil || r.Starter != "" || r.Execution != (run.Execution{}) {
 		return err
 	}

@@ -3,6 +3,8 @@ package run
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -85,6 +87,9 @@ var remedies = map[Family]string{
 	BudgetExceeded:        "The work so far is saved. To go on, run again in the same space with a larger --budget.",
 	Unknown:               "Fix the cause (`dispatch events RUN` has the details), then `dispatch retry RUN`, with --model if that was wrong.",
 }
+
+// Families lists the error families.
+func Families() []Family { return slices.Sorted(maps.Keys(remedies)) }
 
 // Validate checks that the family exists.
 func (f Family) Validate() error {

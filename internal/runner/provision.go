@@ -10,6 +10,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/gitgate"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
@@ -94,6 +95,7 @@ func (h *Runner) claim(ctx context.Context, spaceID string) (space run.Space, er
 
 // prepare does the work on disk, and notes in r what each worktree's origin stands for.
 func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err error) {
+	defer metrics.Provision.Time()()
 	if err := h.Fit(); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/keyring"
 	"github.com/dispatch/dispatch/internal/lifecycle"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/price"
 	"github.com/dispatch/dispatch/internal/recall"
 	"github.com/dispatch/dispatch/internal/run"
@@ -86,7 +87,7 @@ func (h *Runner) Reattach(ctx context.Context) error {
 	open, err := h.DB.OpenRuns(ctx)
 	for _, r := range open {
 		if r.Host == h.Host && shim.Started(h.folder(r.ID).shim()) {
-			slog.Info("reattaching", "run", r.ID)
+			metrics.Reattached(r.ID)
 			h.attach(r.ID)
 		}
 	}

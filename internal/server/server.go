@@ -30,6 +30,8 @@ type Config struct {
 	Runs   *lifecycle.Service
 	Runner *runner.Runner
 	Engine *engine.Engine
+	// MetricsToken opens /metrics, and nothing else.
+	MetricsToken string
 	// Temporal describes the cluster in use, for people.
 	Temporal string
 	// Stopping is closed when the server begins to stop, which Stop asks for.
@@ -52,6 +54,7 @@ func New(config Config) http.Handler {
 	for pattern, handle := range s.memberRoutes() {
 		mux.Handle(pattern, s.admit(true, handle))
 	}
+	s.monitor(mux)
 	mux.HandleFunc("GET /login", s.login)
 	if ui := s.Engine.UI(); ui != nil {
 		mux.Handle(engine.UIPath, s.requireCookie(ui))

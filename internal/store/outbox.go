@@ -74,3 +74,11 @@ func (r Reader) HasErrand(ctx context.Context, e Errand) (found bool, err error)
 func (tx *Tx) DeleteErrand(ctx context.Context, e Errand) error {
 	return tx.exec(ctx, `DELETE FROM outbox WHERE id = $1`, e.ID)
 }
+
+// OutboxLag is the age of the oldest errand, or zero if there is none.
+func (r Reader) OutboxLag(ctx context.Context) (time.Duration, error) {
+	var oldest int64
+	now := time.Now().UnixNano()
+	err := r.db.QueryRowContext(ctx, `SELECT COALESCE(MIN(created_at), $1) FROM outbox`, now).Scan(&oldest)
+	return time.Duration(max(now-oldest, 0)), err
+}

@@ -139,7 +139,11 @@ type Tx struct {
 	postgres bool
 	topics   []Topic
 	notices  []run.Notice
+	after    []func()
 }
+
+// AfterCommit has report called once the transaction has committed, and never if it fails.
+func (tx *Tx) AfterCommit(report func()) { tx.after = append(tx.after, report) }
 
 // Write runs change in a transaction, and wakes the watchers of what it touched once that has committed.
 func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
@@ -160,6 +164,9 @@ func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
 	}
 	if err := raw.Commit(); err != nil {
 		return err
+	}
+	for _, report := range tx.after {
+		report()
 	}
 	s.hub.wake(tx.topics...)
 	return nil
