@@ -18,6 +18,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/dispatch/dispatch/activities"
+	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/engine"
 	"github.com/dispatch/dispatch/internal/fleet"
 	"github.com/dispatch/dispatch/internal/home"
@@ -144,7 +145,7 @@ func (d *daemon) serve(ctx context.Context) error {
 	})
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
 
-	temporal := "the bundled server"
+	temporal := api.BundledTemporal
 	if d.TemporalAddress != "" {
 		temporal = "the Temporal at " + d.TemporalAddress
 	}

@@ -14,8 +14,16 @@ import (
 	"github.com/dispatch/dispatch/worker"
 )
 
+// maintenance is what `dispatch backup FILE` and `dispatch restore FILE` have this program do in place of serving.
+var maintenance = map[string]func(context.Context, worker.Config, string) error{"backup": worker.Backup, "restore": worker.Restore}
+
 func main() {
-	config, err := worker.Configure(os.Args[1:], os.Stderr)
+	args, job := os.Args[1:], worker.Run
+	if len(args) >= 2 && maintenance[args[0]] != nil {
+		do, file := maintenance[args[0]], args[1]
+		args, job = args[2:], func(ctx context.Context, config worker.Config) error { return do(ctx, config, file) }
+	}
+	config, err := worker.Configure(args, os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return
 	}
@@ -23,7 +31,7 @@ func main() {
 	slog.SetDefault(config.Logger(os.Stderr))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	exitOn(worker.Run(ctx, config), 1)
+	exitOn(job(ctx, config), 1)
 }
 
 func exitOn(err error, code int) {

@@ -155,3 +155,6 @@ type Use struct {
 	Name  string `json:"name"`
 	Bytes int64  `json:"bytes"`
 }
+
+// BundledTemporal is the Status.Temporal of a server that runs its own.
+const BundledTemporal = "the bundled server"
