@@ -32,7 +32,19 @@ func TestAnOutsideCluster(t *testing.T) {
 		wantError(t, err, want)
 	}
 
-	cfg := behindMutualTLS(t, outside(cluster))
+	oneWay := behindTLS(t, outside(cluster), tls.NoClientCert)
+	oneWay.TLSCert, oneWay.TLSKey = "", ""
+	check(t, open(t, oneWay).Health(t.Context()))
+
+	cfg := behindTLS(t, outside(cluster), tls.RequireAnyClientCert)
+	untrusting, anonymous := oneWay, cfg
+	untrusting.TLS, untrusting.TLSCA = true, ""
+	anonymous.TLSCert, anonymous.TLSKey = "", ""
+	for want, refused := range map[string]Config{"unknown authority": untrusting, "the TLS settings": anonymous} {
+		_, err := Open(t.Context(), refused)
+		wantError(t, err, want)
+	}
+
 	cfg.SearchAttributes = []string{"Agent", "Ticket"}
 	e := open(t, cfg)
 	check(t, e.Health(t.Context()))
@@ -45,8 +57,8 @@ func TestAnOutsideCluster(t *testing.T) {
 	})
 }
 
-// behindMutualTLS puts a proxy that demands a client certificate in front of a cluster.
-func behindMutualTLS(t *testing.T, cfg Config) Config {
+// behindTLS puts a proxy that speaks TLS in front of a cluster.
+func behindTLS(t *testing.T, cfg Config, clients tls.ClientAuthType) Config {
 	source := httptest.NewTLSServer(nil)
 	source.Close()
 	pair := source.TLS.Certificates[0]
@@ -57,7 +69,7 @@ func behindMutualTLS(t *testing.T, cfg Config) Config {
 	check(t, os.WriteFile(cfg.TLSKey, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
-		Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"},
+		Certificates: []tls.Certificate{pair}, ClientAuth: clients, NextProtos: []string{"h2"},
 	})
 	check(t, err)
 	t.Cleanup(func() { check(t, listener.Close()) })
