@@ -48,5 +48,5 @@ run-tools: go
 
 test-tools: go
 	@scripts/packages git bubblewrap gcc postgresql xfsprogs btrfs-progs
-	@scripts/tools temporal
+	@scripts/tools temporal promtool
 	@scripts/install-agents

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,6 +41,7 @@ var (
 	spend      = counter("dispatch_spend_dollars_total", "Cost of finished model calls.").WithLabelValues()
 	watchdog   = counter("dispatch_watchdog_firings_total", "Runs that the silence watchdog ended.").WithLabelValues()
 	reattached = counter("dispatch_reattachments_total", "Agents picked up from an earlier server.").WithLabelValues()
+	claims     = counter("dispatch_pool_claims_total", "Worktrees wanted, by whether the pool had one ready.", "hit")
 	phases     = promauto.With(process).NewHistogramVec(
 		prometheus.HistogramOpts{Name: "dispatch_run_phase_seconds", Help: "Time that runs spent in each phase.", Buckets: seconds}, []string{"phase"})
 )
@@ -61,6 +63,8 @@ func init() {
 	for _, phase := range []Phase{Startup, Provision, Agent, Save} {
 		phases.WithLabelValues(string(phase))
 	}
+	claims.WithLabelValues("true")
+	claims.WithLabelValues("false")
 	Spent(run.Usage{})
 }
 
@@ -120,6 +124,9 @@ func Spent(u run.Usage) {
 	}
 	spend.Add(float64(max(u.CostMicros, 0)) / 1e6)
 }
+
+// Claimed reports a worktree that was wanted of the pool.
+func Claimed(hit bool) { claims.WithLabelValues(strconv.FormatBool(hit)).Inc() }
 
 // Time measures a phase, until the returned function is called.
 func (p Phase) Time() (stop func()) {

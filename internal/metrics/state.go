@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // probeTimeout, twice over, stays within Prometheus's default of ten seconds for a scrape.
@@ -18,8 +19,8 @@ const probeTimeout = 4 * time.Second
 type State struct {
 	DB       *store.Store
 	Temporal func(context.Context) error
-	// Disk measures the filesystem of the data folder, in bytes.
-	Disk func() (free, size uint64, err error)
+	// Dir is the data folder.
+	Dir string
 }
 
 var (
@@ -60,7 +61,7 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	g := gauges(out)
 	g.probe("temporal", s.Temporal)
 	g.probe("database", func(ctx context.Context) error { return s.backlog(ctx, g) })
-	if free, size, err := s.Disk(); err == nil {
+	if free, size, err := disk.Room(s.Dir); err == nil {
 		g.set(diskFree, float64(free))
 		g.set(diskSize, float64(size))
 	}

@@ -12,21 +12,14 @@ import (
 // minFreeBytes is kept back so that the runs under way can still store their events and close.
 const minFreeBytes = 64 << 20
 
-// Disk measures the filesystem of the data folder, in bytes.
-func (h *Runner) Disk() (free, size uint64, err error) {
-	var stat unix.Statfs_t
-	err = unix.Statfs(filepath.Dir(h.Dir), &stat)
-	return stat.Bavail * uint64(stat.Bsize), stat.Blocks * uint64(stat.Bsize), err
-}
-
 // Room reports whether the disk has space for another run.
 func (h *Runner) Room() error {
 	dir := filepath.Dir(h.Dir)
-	free, _, err := h.Disk()
-	if err != nil {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
 		return fmt.Errorf("measure the disk of %s: %w", dir, err)
 	}
-	if free < minFreeBytes {
+	if free := stat.Bavail * uint64(stat.Bsize); free < minFreeBytes {
 		return run.Invalidf("the disk that holds %s is full (%d MiB are free, and a run needs %d): free some space, for example with `dispatch space rm`",
 			dir, free>>20, minFreeBytes>>20)
 	}

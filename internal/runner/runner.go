@@ -70,6 +70,7 @@ type Runner struct {
 func New(config Config) *Runner {
 	r := &Runner{Config: config, attachments: map[string]*attachment{}}
 	r.Trees.Authorize, r.Trees.Setup = r.authorize, r.setup
+	r.Trees.Claimed = metrics.Claimed
 	r.life, r.detach = context.WithCancel(context.Background())
 	return r
 }

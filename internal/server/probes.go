@@ -19,7 +19,7 @@ func (s *server) monitor(mux *http.ServeMux) {
 		}
 	})
 
-	scrape := metrics.Handler(metrics.State{DB: s.DB, Temporal: s.Engine.Health, Disk: s.Runner.Disk})
+	scrape := metrics.Handler(metrics.State{DB: s.DB, Temporal: s.Engine.Health, Dir: string(s.Home)})
 	asOwner := s.admit(false, func(w http.ResponseWriter, r *http.Request) error {
 		scrape.ServeHTTP(w, r)
 		return nil

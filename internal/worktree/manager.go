@@ -41,6 +41,8 @@ type Manager struct {
 	// PoolSize is how many ready trees to keep for each repo in use, or 0 for none. It starts as
 	// DefaultPoolSize, and may be changed before first use.
 	PoolSize int
+	// Claimed, if set before first use, is told of each tree that is wanted whether the pool had one.
+	Claimed func(hit bool)
 
 	dir     string
 	box     *sandbox.Sandbox

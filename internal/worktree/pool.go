@@ -76,12 +76,17 @@ func (p *pool) find(key string) int {
 // claim returns the best draft for an order, in a scratch folder: one that fits, else one to catch
 // up, else an empty one.
 func (m *Manager) claim(o order) (*draft, error) {
+	hit := false
+	if m.Claimed != nil {
+		defer func() { m.Claimed(hit) }()
+	}
 	m.pool.Lock()
 	defer m.pool.Unlock()
 	if i := m.pool.find(o.key); i >= 0 && o.plan.parts[0].layout.Commit != "" {
 		s := m.pool.shelves[i]
 		for _, good := range []func(*draft) bool{func(d *draft) bool { return d.plan.equal(o.plan) }, func(d *draft) bool { return !d.setUp }} {
 			if d := m.take(s, good); d != nil {
+				hit = true
 				return d, nil
 			}
 		}
