@@ -37,7 +37,7 @@ type Config struct {
 	Secret string
 
 	MetricsToken string `split_words:"true"`
-	LogFormat    string `split_words:"true" default:"text"`
+	LogFormat    string `split_words:"true"`
 
 	EmbeddingModel string `split_words:"true"`
 	EmbeddingURL   string `split_words:"true"`
@@ -95,7 +95,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.TextVar(&c.KeepEvents, "keep-events", 365*day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
 	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
 	flags.StringVar(&c.MetricsToken, "metrics-token", "", "a long random `text` that opens /metrics only (default: the file metrics-token in the data folder)")
-	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
+	flags.StringVar(&c.LogFormat, "log-format", "", "the log's `format`: text (the default) or json")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
 
 	if err := envconfig.Process("dispatch", &c); err != nil {

@@ -82,6 +82,9 @@ func TestNoSandbox(t *testing.T) {
 	if refused.status == 0 || doctor.status == 0 || len(get[[]run.Log](w, "runs")) > 0 {
 		t.Errorf("a host with no sandbox must refuse to dispatch: %+v", refused)
 	}
+	if status, answer := w.probe("", "/readyz"); status != 503 || answer != "" {
+		t.Errorf("/readyz answers %d %q", status, answer)
+	}
 
 	// Only the demo goes on, and says so.
 	demo := w.try("demo")

@@ -53,11 +53,14 @@ const pristine = "git diff-files --quiet; git status --porcelain -b; git log -1 
 var pooling = scenarios{
 	"ready trees are never stale": func(f fixture) {
 		f.m.PoolSize = 1
+		var hits []bool
+		f.m.Claimed = func(hit bool) { hits = append(hits, hit) }
 		src := f.repo(withSubmodule)
 		head := run.Source{Location: src, Ref: "HEAD"}
 		f.equal(f.agent(f.provision("cold", head), pristine), "## trunk\nsub\nv1")
 		f.ready()
 		f.equal(f.agent(f.provision("same", head), pristine+"rmdir pooled; cat vendor/lib/l"), "## trunk\nsub\nv1\nlib")
+		f.equal(fmt.Sprint(hits), "[false true]")
 		f.ready()
 		f.sh(src, "git switch -qc next; git rm -qr d; echo new > a; (cd vendor/lib; echo lib2 > l; git commit -qam 2); git commit -qam moved; git tag v2")
 		f.equal(f.agent(f.provision("moved", head), pristine+"rmdir pooled; test ! -e d; cat a vendor/lib/l; git branch"), "## next\nmoved\nv1\nv2\nnew\nlib2\n* next")
