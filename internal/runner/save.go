@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -45,6 +46,7 @@ func (h *Runner) save(ctx context.Context, spaceID, id string, author run.GitIde
 
 // Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
 func (h *Runner) Save(ctx context.Context, r run.Run) error {
+	defer metrics.Save.Time()()
 	work, shared, failure := h.save(ctx, r.SpaceID, r.ID, r.Terms.Author, false)
 	return h.DB.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, r.ID)
