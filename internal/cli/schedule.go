@@ -46,7 +46,9 @@ func (a *app) followUpCommand() *cobra.Command {
 	)
 }
 
-func recurs(f run.FollowUp) string { return cmp.Or(labelled("every", f.Every), labelled("by cron", f.Cron)) }
+func recurs(f run.FollowUp) string {
+	return cmp.Or(labelled("every", f.Every), labelled("by cron", f.Cron))
+}
 
 func (a *app) triggerCommand() *cobra.Command {
 	var t run.Trigger
