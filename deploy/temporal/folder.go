@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -20,22 +19,14 @@ const loopback = "127.0.0.1"
 // enterFolder waits until no other server uses dir, and makes it the working directory,
 // which keeps its name out of SQLite's URLs. The lock lasts as long as the process.
 func enterFolder(dir string) error {
-	syscall.Umask(0o077)
+	keepPrivate()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	if err := os.Chdir(dir); err != nil {
 		return err
 	}
-	lock, err := syscall.Open("lock", syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
-	if err != nil {
-		return fmt.Errorf("create a lock in %s: %w", dir, err)
-	}
-	if syscall.Flock(lock, syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-		return nil
-	}
-	fmt.Fprintln(os.Stderr, "waiting for another server to let go of", dir)
-	return syscall.Flock(lock, syscall.LOCK_EX)
+	return lockFolder(dir)
 }
 
 // readNote returns the text of a small file, or "" if there is none.

@@ -116,6 +116,9 @@ type Link struct {
 	URL string `json:"url"`
 }
 
+// NoTerminalHeader says that a shell runs on pipes, because the server's system has no terminal to give it.
+const NoTerminalHeader = "Dispatch-No-Terminal"
+
 // ShellControl is a text message on a shell's WebSocket. Binary messages are its input and output.
 type ShellControl struct {
 	Columns    uint16 `json:"columns,omitempty"`

@@ -8,9 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/coder/websocket"
 	"github.com/spf13/cobra"
@@ -99,7 +96,9 @@ func (a *app) shell(ctx context.Context, space run.Space) error {
 		return err
 	}
 	defer conn.CloseNow() //nolint:errcheck // the shell's end has been reported by then
-	if tty {
+	if tty && response.Header.Get(api.NoTerminalHeader) != "" {
+		a.err.line(dim, "The server has no terminal to give: the shell shows no prompt, and takes a line at a time. `exit` leaves it.")
+	} else if tty {
 		before, err := term.MakeRaw(fd)
 		if err != nil {
 			return err
@@ -125,18 +124,22 @@ func control(ctx context.Context, conn *websocket.Conn, c api.ShellControl) {
 }
 
 func forwardSize(ctx context.Context, conn *websocket.Conn, fd int) (stop func()) {
-	resized := make(chan os.Signal, 1)
-	resized <- syscall.SIGWINCH
-	signal.Notify(resized, syscall.SIGWINCH)
+	resized, release := watchSize()
+	stopped := make(chan struct{})
 	go func() {
-		for range resized {
+		for {
 			if columns, rows, err := term.GetSize(fd); err == nil {
 				control(ctx, conn, api.ShellControl{Columns: uint16(columns), Rows: uint16(rows)})
+			}
+			select {
+			case <-resized:
+			case <-stopped:
+				return
 			}
 		}
 	}()
 	return func() {
-		signal.Stop(resized)
-		close(resized)
+		release()
+		close(stopped)
 	}
 }

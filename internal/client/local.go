@@ -9,11 +9,11 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 // LogFile is where a server that a client started writes, in the data folder.
@@ -81,7 +81,8 @@ func spawn(dir home.Dir, env []string) (<-chan error, error) {
 		return nil, errors.Join(err, log.Close())
 	}
 	cmd := exec.Command(program)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = string(dir), log, log, &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir, cmd.Stdout, cmd.Stderr = string(dir), log, log
+	proc.Detach(cmd)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return credential.IsVariable(name)

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"syscall"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 // startTimeout is far above the second that a start takes, for the sake of overloaded machines.
@@ -35,7 +36,8 @@ func launch(ctx context.Context, cfg Config, log *logFile) (*process, error) {
 	cmd := exec.Command(cfg.Program, append([]string{cfg.Dir}, cfg.SearchAttributes...)...)
 	// No variable of ours may turn on the server's telemetry or a proxy, and a Ctrl-C must
 	// not reach it before the workers have stopped.
-	cmd.Env, cmd.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Env = []string{}
+	proc.OwnGroup(cmd)
 	cmd.Stderr = log
 	// cmd holds the pipe open, so the server sees its end when this process dies.
 	if _, err := cmd.StdinPipe(); err != nil {

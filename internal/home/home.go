@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 // Dir is the absolute path of a data folder.
@@ -134,7 +136,7 @@ func Program(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(filepath.Dir(self), name)
+	path := filepath.Join(filepath.Dir(self), name+proc.Suffix)
 	if _, err := os.Stat(path); err != nil {
 		return "", fmt.Errorf("%s is missing beside %s: run `make build` or `make install` again", name, self)
 	}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -15,11 +13,11 @@ const minFreeBytes = 64 << 20
 // Room reports whether the disk has space for another run.
 func (h *Runner) Room() error {
 	dir := filepath.Dir(h.Dir)
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
+	free, err := freeBytes(dir)
+	if err != nil {
 		return fmt.Errorf("measure the disk of %s: %w", dir, err)
 	}
-	if free := stat.Bavail * uint64(stat.Bsize); free < minFreeBytes {
+	if free < minFreeBytes {
 		return run.Invalidf("the disk that holds %s is full (%d MiB are free, and a run needs %d): free some space, for example with `dispatch space rm`",
 			dir, free>>20, minFreeBytes>>20)
 	}

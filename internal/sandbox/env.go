@@ -16,7 +16,7 @@ var inherited = []string{
 
 func hostEnv() []string {
 	// A read-only module cache in the agent's home could not be deleted with its space.
-	env := []string{"PATH=" + strings.Join(searchPath(), ":"), "USER=" + userName, "LANG=C.UTF-8", "GOFLAGS=-modcacherw"}
+	env := []string{"PATH=" + strings.Join(searchPath(), string(filepath.ListSeparator)), "USER=" + userName, "LANG=C.UTF-8", "GOFLAGS=-modcacherw"}
 	for _, pair := range os.Environ() {
 		key, _, _ := strings.Cut(pair, "=")
 		if slices.Contains(inherited, key) || strings.HasPrefix(key, "LC_") {
@@ -49,7 +49,7 @@ func (s *Sandbox) environment(p Policy) []string {
 		temp = "/tmp"
 	}
 	pairs := map[string]string{}
-	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, p.Env) {
+	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, systemEnv(s.HomeInside(p), temp), p.Env) {
 		key, _, _ := strings.Cut(pair, "=")
 		pairs[key] = pair
 	}

@@ -1,21 +1,13 @@
 package sandbox
 
 import (
-	"cmp"
-	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
 )
 
-const (
-	// ownFolder holds what Dispatch itself brings into a sandbox.
-	ownFolder = "/.dispatch"
-	userName  = "agent"
-	// accountHome leads to $HOME, for programs that ask /etc/passwd instead, as Java does.
-	accountHome = ownFolder + "/home"
-)
+const userName = "agent"
 
 // mountKind is bubblewrap's option for a kind of mount.
 type mountKind string
@@ -34,55 +26,6 @@ type mount struct {
 	source, path string
 }
 
-var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}
-
-// etcPatterns are the parts of /etc that programs need and that hold no secrets.
-var etcPatterns = []string{
-	"alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "protocols", "services", "mime.types",
-	"terminfo", "fonts", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
-	"pki/tls/certs", "pki/ca-trust", "crypto-policies", "java", "java-*", "maven/m2.conf", "maven/logging", "python3*",
-}
-
-// buildView works out the mounts that every sandbox shares.
-func (s *Sandbox) buildView() error {
-	uid, gid := os.Getuid(), os.Getgid()
-	for _, file := range []struct{ name, content string }{
-		{"passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName, uid, gid, accountHome)},
-		{"group", fmt.Sprintf("%s:x:%d:\n", userName, gid)},
-		{"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
-	} {
-		if err := s.writeOwnFile(file.name, file.content); err != nil {
-			return err
-		}
-		s.view.add(bindReadOnly, s.ownFile(file.name), "/etc/"+file.name)
-	}
-	s.view.dataDir, s.view.homes = resolved(s.config.DataDir), userHomes()
-	for _, folder := range systemFolders {
-		if target, err := os.Readlink(folder); err == nil {
-			s.view.add(symlink, target, folder)
-		} else if exists(folder) {
-			s.view.add(bindReadOnly, folder, folder)
-		}
-	}
-	for _, pattern := range etcPatterns {
-		matches, err := filepath.Glob("/etc/" + pattern)
-		if err != nil {
-			return err
-		}
-		for _, path := range matches {
-			s.view.add(bindOptional, path, path)
-		}
-	}
-	s.view.addToolchains()
-	// npm's machine-wide settings lie in /usr, and may hold a registry's token.
-	s.view.blanks = []string{"/usr/etc/npmrc", "/usr/local/etc/npmrc"}
-	if root := toolchainRoots()["PYENV_ROOT"]; root != "" {
-		// This hook makes every `pip install` exit 1 where pyenv's own folder is read-only.
-		s.view.blanks = append(s.view.blanks, root+"/pyenv.d/exec/pip-rehash.bash")
-	}
-	return s.writeOwnFile("blank", "")
-}
-
 // userHomes leaves out the shared folders that system accounts have for a home.
 func userHomes() []string {
 	homes := []string{os.Getenv("HOME")}
@@ -98,62 +41,6 @@ func userHomes() []string {
 		}
 	}
 	return private
-}
-
-// tempIsTmp reports whether p.Temp can serve as /tmp. It cannot when there are mount points below /tmp, which the
-// agent could then replace with links.
-func (s *Sandbox) tempIsTmp(p Policy) bool {
-	return p.Temp != "" && !slices.ContainsFunc(s.mounts(p), func(m mount) bool { return within("/tmp", m.path) })
-}
-
-// mounts lists parents before their children, and masks a private folder wherever another mount would show it.
-func (s *Sandbox) mounts(p Policy) []mount {
-	mounts := slices.Clone(s.view.mounts)
-	for _, path := range s.view.blanks {
-		if path = resolved(path); exists(path) && s.view.shows(path) {
-			mounts = append(mounts, mount{bindReadOnly, s.ownFile("blank"), path})
-		}
-	}
-	if p.Home != "" {
-		mounts = append(mounts, mount{symlink, s.HomeInside(p), accountHome})
-	}
-	for _, path := range p.writable() {
-		mounts = append(mounts, mount{bindWritable, path, filepath.Clean(path)})
-	}
-	for _, path := range p.ReadOnly {
-		mounts = append(mounts, mount{bindReadOnly, path, filepath.Clean(path)})
-	}
-	for _, private := range s.view.private() {
-		// The mask also keeps stray writes from succeeding in the folders that lead to mount points below /tmp.
-		covered := func(m mount) bool {
-			return m.kind != symlink && (within(m.path, private) || within("/tmp", private) && within(private, m.path))
-		}
-		named := func(m mount) bool { return m.path == private }
-		if slices.ContainsFunc(mounts, covered) && !slices.ContainsFunc(mounts, named) {
-			mounts = append(mounts, mount{kind: mask, path: private})
-		}
-	}
-	slices.SortStableFunc(mounts, func(a, b mount) int { return cmp.Compare(len(a.path), len(b.path)) })
-	return mounts
-}
-
-// arguments returns bubblewrap's options for the policy. They hold paths only, never the environment.
-func (s *Sandbox) arguments(p Policy) []string {
-	args := []string{"--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
-	if s.tempIsTmp(p) {
-		args = append(args, "--bind", p.Temp, "/tmp")
-	} else {
-		args = append(args, "--tmpfs", "/tmp")
-	}
-	var seal []string
-	for _, m := range s.mounts(p) {
-		if m.kind == mask {
-			args, seal = append(args, string(mask), m.path), append(seal, "--remount-ro", m.path)
-		} else {
-			args = append(args, string(m.kind), m.source, m.path)
-		}
-	}
-	return append(append(args, seal...), "--remount-ro", "/")
 }
 
 func exists(path string) bool {

@@ -22,6 +22,8 @@ type Policy struct {
 	Env []string
 	// Terminal keeps the caller's controlling terminal, without the means to type into it. Only Command supports it.
 	Terminal bool
+	// Gateway is the address from GatewayAddress, the only one that the process may reach. Only Wrap supports it.
+	Gateway string `json:",omitempty"`
 }
 
 func (p Policy) writable() []string {
@@ -81,7 +83,8 @@ func refuseLinks(top, path string) error {
 
 // within reports whether path is top or lies below it. Both are clean.
 func within(top, path string) bool {
-	return path == top || strings.HasPrefix(path, strings.TrimSuffix(top, "/")+"/")
+	const separator = string(filepath.Separator)
+	return path == top || strings.HasPrefix(path, strings.TrimSuffix(top, separator)+separator)
 }
 
 // resolved returns path without links, or unchanged if it does not exist.

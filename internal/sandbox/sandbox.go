@@ -1,5 +1,5 @@
 // Package sandbox decides what a process of a run can see: its folders, the host's toolchains and an
-// allow-listed environment. Bubblewrap enforces it.
+// allow-listed environment. Bubblewrap enforces it on Linux, and Seatbelt on macOS.
 package sandbox
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 )
@@ -26,15 +25,11 @@ type Config struct {
 // Sandbox builds commands. It is safe for concurrent use.
 type Sandbox struct {
 	config Config
-	bwrap  string
-	env    []string
-	view   view
+	// program is the backend's.
+	program string
+	env     []string
+	view    view
 }
-
-const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bubblewrap`) and allow unprivileged user " +
-	"namespaces: on Ubuntu 23.10 and later give bwrap an AppArmor profile with `userns,` or run " +
-	"`sysctl kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere check the sysctls " +
-	"kernel.unprivileged_userns_clone and user.max_user_namespaces. To run agents unconfined, use `--sandbox off`"
 
 // Open finds the host's toolchains and proves the sandbox by running a command in it.
 func Open(ctx context.Context, config Config) (*Sandbox, error) {
@@ -59,14 +54,15 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 		return s, nil
 	}
 	var err error
-	if s.bwrap, err = exec.LookPath("bwrap"); err != nil {
+	if s.program, err = findBackend(); err != nil {
 		return nil, fmt.Errorf("no sandbox: %w. %s", err, remedy)
 	}
+	s.view.dataDir, s.view.homes = resolved(s.config.DataDir), userHomes()
 	if err := s.buildView(); err != nil {
 		return nil, fmt.Errorf("prepare the sandbox: %w", err)
 	}
 	if err := s.probe(ctx); err != nil {
-		return nil, fmt.Errorf("no sandbox: bubblewrap cannot start here: %w. %s", err, remedy)
+		return nil, fmt.Errorf("no sandbox: %s cannot start here: %w. %s", backend, err, remedy)
 	}
 	return s, nil
 }
@@ -83,10 +79,10 @@ func (s *Sandbox) probe(ctx context.Context) error {
 	return nil
 }
 
-// Name is "bubblewrap" or "off".
+// Name is "bubblewrap", "seatbelt" or "off".
 func (s *Sandbox) Name() string {
 	if s.Enabled() {
-		return "bubblewrap"
+		return backend
 	}
 	return "off"
 }
@@ -105,7 +101,7 @@ func (s *Sandbox) HomeInside(p Policy) string {
 
 // GatewayAddress returns a loopback address for a run's bridge to the gateway.
 func (s *Sandbox) GatewayAddress() (string, error) {
-	if s.Enabled() {
+	if s.Enabled() && namespaces {
 		// Below the ephemeral range, and no development server's default.
 		return "127.0.0.1:29417", nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -85,7 +86,12 @@ func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 	if member := who(ctx).CoAuthor(); member != nil {
 		human = *member
 	}
-	cmd, err := s.Runner.Shell(ctx, space, human, r.FormValue("term"))
+	terminal := r.FormValue("term")
+	if !proc.HasPTY {
+		terminal = ""
+		w.Header().Set(api.NoTerminalHeader, "true")
+	}
+	cmd, err := s.Runner.Shell(ctx, space, human, terminal)
 	if err != nil {
 		return err
 	}
@@ -102,7 +108,7 @@ func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 		}, store.QueueTopic(space.ID))
 	}()
 	status, reason := websocket.StatusNormalClosure, ""
-	if err := serveShell(r.Context(), conn, cmd, r.FormValue("term") != "", end); err != nil {
+	if err := serveShell(r.Context(), conn, cmd, terminal != "", end); err != nil {
 		status, reason = websocket.StatusInternalError, run.Headline(err.Error(), 30)
 	}
 	_ = conn.Close(status, reason)

@@ -2,64 +2,13 @@ package shim
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"net"
-	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/dispatch/dispatch/internal/unixsock"
 )
 
-const (
-	redialEvery = 100 * time.Millisecond
-	// maxHeld is twice the largest request that model providers take.
-	maxHeld = 64 << 20
-)
-
-// bridge joins a connection of the agent to the gateway's socket.
-func bridge(client net.Conn, socket string) {
-	defer client.Close()
-	var held bytes.Buffer
-	server := awaitGateway(client, socket, &held)
-	if server == nil {
-		return
-	}
-	defer server.Close()
-	// Either side learns of an error in the copies from its connection closing.
-	go func() {
-		_, _ = io.Copy(server, io.MultiReader(&held, client))
-		if half, ok := server.(*net.UnixConn); ok {
-			_ = half.CloseWrite()
-		}
-	}()
-	_, _ = io.Copy(client, server)
-}
-
-// awaitGateway holds the client while the server is away. It returns nil if the client hangs up meanwhile, so that
-// an abandoned request is never sent and billed. It reads ahead, because a hang-up arrives behind the request.
-func awaitGateway(client net.Conn, socket string, held *bytes.Buffer) net.Conn {
-	for waited := false; ; waited = true {
-		if server, err := unixsock.Dial(socket); err == nil {
-			if waited && hungUp(client) || client.SetReadDeadline(time.Time{}) != nil {
-				_ = server.Close()
-				return nil
-			}
-			return server
-		}
-		if client.SetReadDeadline(time.Now().Add(redialEvery)) != nil {
-			return nil
-		}
-		if _, err := held.ReadFrom(io.LimitReader(client, int64(maxHeld-held.Len()))); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil
-		}
-	}
-}
-
-func hungUp(client net.Conn) bool {
+func hungUp(client net.Conn, _ *bytes.Buffer) bool {
 	conn, ok := client.(syscall.Conn)
 	if !ok {
 		return false

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/unixsock"
@@ -71,7 +70,7 @@ func Attach(dir string) (*Conn, error) {
 // greet returns once the shim has made this its only connection. It returns no socket if the shim is gone.
 func greet(dir string) (net.Conn, *json.Decoder, error) {
 	socket, err := unixsock.Dial(filepath.Join(dir, socketFile))
-	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, errRefused) || errors.Is(err, errReset) || errors.Is(err, os.ErrNotExist) {
 		return nil, nil, nil
 	} else if err != nil {
 		return nil, nil, err
@@ -159,8 +158,8 @@ func (c *Conn) call(r request) error {
 	c.calling.Lock()
 	defer c.calling.Unlock()
 	if c.socket != nil {
-		if err := json.NewEncoder(c.socket).Encode(r); err != nil && !errors.Is(err, syscall.EPIPE) &&
-			!errors.Is(err, syscall.ECONNRESET) {
+		if err := json.NewEncoder(c.socket).Encode(r); err != nil && !errors.Is(err, errBroken) &&
+			!errors.Is(err, errReset) {
 			return fmt.Errorf("reach the shim: %w", err)
 		}
 	}

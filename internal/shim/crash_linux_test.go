@@ -144,7 +144,7 @@ func TestFullDiskLosesNothingAndStopWorks(t *testing.T) {
 		f.check(c.Stop(time.Hour))
 		alive, err := os.Open(f.tree + "/alive")
 		f.check(err)
-		f.check(errors.Join(awaitLock(f.Context(), alive, syscall.LOCK_EX, func() bool { return false }), alive.Close()))
+		f.check(errors.Join(awaitLock(f.Context(), &folderLock{alive, syscall.LOCK_EX}, func() bool { return false }), alive.Close()))
 		limit(unix.RLIM_INFINITY)
 		f.wantLine(c, "held")
 		f.wantExit(c, Exit{Code: 143, Signal: "SIGTERM"})

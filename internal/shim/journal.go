@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -26,6 +27,9 @@ func claim(dir string) (*os.File, error) {
 	file, err := os.OpenFile(filepath.Join(dir, journalFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
+	}
+	if runtime.GOOS == "windows" { // A folder cannot be synced there.
+		return file, file.Sync()
 	}
 	folder, err := os.Open(dir)
 	if err != nil {

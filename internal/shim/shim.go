@@ -3,7 +3,7 @@
 // Start launches a detached supervisor for a run folder. The supervisor journals the agent's output there and takes
 // commands from the one attached Conn. Between it and the agent stands an init process, inside the sandbox if there
 // is one. Each of the two kills everything below it when the other dies, and both hold the folder's lock, so a free
-// lock means that the run is over.
+// lock means that the run is over. On Windows a job object takes the place of the init.
 package shim
 
 import (

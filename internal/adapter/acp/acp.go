@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -62,7 +63,7 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	}
 	argv = append(argv, s.args...)
 	if s.prelude != "" {
-		argv = append([]string{"/bin/sh", "-ec", s.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
+		argv = append([]string{proc.Shell, "-ec", s.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
 	}
 	return adapter.Process{
 		Argv:   argv,

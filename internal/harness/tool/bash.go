@@ -8,10 +8,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/harness/chat"
+	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -60,14 +63,14 @@ func bashTool(dir string) Tool {
 func runShell(ctx context.Context, dir, command string, timeout time.Duration, progress func(string)) (chat.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reader, writer, err := os.Pipe()
+	reader, writer, err := proc.Pipe()
 	if err != nil {
 		return chat.Result{}, err
 	}
 	cmd := exec.CommandContext(ctx, "bash", "-c", command)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, writer, writer
 	cmd.Env = append(cmd.Environ(), "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0")
-	killAsGroup(cmd)
+	proc.CancelAsGroup(cmd, syscall.SIGKILL)
 	if err := errors.Join(cmd.Start(), writer.Close()); err != nil {
 		return chat.Result{}, errors.Join(err, reader.Close())
 	}
@@ -106,12 +109,25 @@ func runShell(ctx context.Context, dir, command string, timeout time.Duration, p
 	}
 }
 
+// drain copies what is in the pipe now, without waiting for more. So all that
+// the shell wrote is kept, however late the reader was scheduled.
+func drain(to io.Writer, pipe *os.File) error {
+	const pipeCapacity = 1 << 20
+	buffer := make([]byte, pipeCapacity)
+	n, err := proc.ReadNow(pipe, buffer)
+	if err = errors.Join(err, pipe.SetReadDeadline(time.Time{})); err != nil {
+		return err
+	}
+	_, err = to.Write(buffer[:n])
+	return err
+}
+
 func shellResult(text string, waitErr error, timedOut bool, timeout time.Duration) chat.Result {
 	if waitErr == nil {
 		return chat.Result{Text: text}
 	}
 	ending := waitErr.Error()
-	if exit, ok := errors.AsType[*exec.ExitError](waitErr); ok && exit.Exited() {
+	if exit, ok := errors.AsType[*exec.ExitError](waitErr); ok && exit.Exited() && (!timedOut || runtime.GOOS != "windows") { // there, a kill looks like an exit
 		ending = fmt.Sprintf("exit code %d", exit.ExitCode())
 	} else if timedOut {
 		ending = fmt.Sprintf("timed out after %s and was killed; give a longer timeout if it needs one", timeout)

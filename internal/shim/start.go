@@ -10,15 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"time"
-)
 
-// The descriptors that the supervisor and the init inherit.
-const (
-	lockFD = 3
-	// parentFD is the pipe on which the supervisor reports to Start, and the init's socket to the supervisor.
-	parentFD = 4
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 // ownEnv keeps the shim small on a host with many cores, and the server's environment out of it.
@@ -40,12 +34,12 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 	if spec.Command.Exposes(dir) {
 		return fmt.Errorf("the sandbox would show the agent its own journal in %s; mount a folder beside or below it", dir)
 	}
-	lock, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	lock, err := openLock(filepath.Join(dir, lockFile), true)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := awaitLock(ctx, lock, syscall.LOCK_EX, func() bool { return Started(dir) }); err != nil || Started(dir) {
+	if err := awaitLock(ctx, lock, func() bool { return Started(dir) }); err != nil || Started(dir) {
 		return err
 	}
 	if err := spawn(ctx, program, dir, spec, lock); err != nil {
@@ -55,9 +49,9 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 }
 
 // awaitLock returns when it has the lock, or has no more need of it.
-func awaitLock(ctx context.Context, lock *os.File, how int, needless func() bool) error {
+func awaitLock(ctx context.Context, lock *folderLock, needless func() bool) error {
 	for pause := time.Millisecond; !needless(); pause = min(2*pause, 100*time.Millisecond) {
-		if err := syscall.Flock(int(lock.Fd()), how|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+		if err := lock.try(); !errors.Is(err, errLocked) {
 			return err
 		}
 		select {
@@ -71,19 +65,19 @@ func awaitLock(ctx context.Context, lock *os.File, how int, needless func() bool
 
 // awaitEnd returns when the folder's supervisor and init are both gone.
 func awaitEnd(ctx context.Context, dir string) error {
-	lock, err := os.Open(filepath.Join(dir, lockFile))
+	lock, err := openLock(filepath.Join(dir, lockFile), false)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer lock.Close()
-	return awaitLock(ctx, lock, syscall.LOCK_SH, func() bool { return false })
+	return awaitLock(ctx, lock, func() bool { return false })
 }
 
 // spawn hands the lock to a new supervisor. If the caller dies before the whole spec is sent, the supervisor leaves
 // the folder unclaimed for the next Start.
-func spawn(ctx context.Context, program, dir string, spec Spec, lock *os.File) error {
+func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock) error {
 	message, err := json.Marshal(spec)
 	if err != nil {
 		return err
@@ -100,8 +94,8 @@ func spawn(ctx context.Context, program, dir string, spec Spec, lock *os.File) e
 	defer ready.Close()
 	cmd := exec.Command(program, "supervise", dir)
 	cmd.Env, cmd.Stdin, cmd.Stderr = ownEnv, bytes.NewReader(message), log
-	cmd.ExtraFiles = []*os.File{lock, readyChild}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	proc.Detach(cmd)
+	handOver(cmd, lock, readyChild)
 	if err := errors.Join(cmd.Start(), readyChild.Close()); err != nil {
 		return err
 	}

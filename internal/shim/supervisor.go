@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/unixsock"
 )
 
@@ -26,24 +24,7 @@ const (
 	ownGrace = 5 * time.Second
 )
 
-// Main is the program dispatch-shim.
-func Main(args []string) error {
-	// A parent-death signal fires when the thread that started the child ends.
-	runtime.LockOSThread()
-	if err := sandbox.SealDescriptors(); err != nil {
-		return err
-	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("become a subreaper: %w", err)
-	}
-	switch {
-	case len(args) == 2 && args[0] == "supervise":
-		return supervise(args[1], os.NewFile(parentFD, "ready"))
-	case len(args) == 1 && args[0] == "init":
-		return runInit(os.NewFile(parentFD, "supervisor"))
-	}
-	return errors.New("this program is started by dispatchd; use `dispatch run`")
-}
+var errUsage = errors.New("this program is started by dispatchd; use `dispatch run`")
 
 // supervisor owns one agent, from its launch to its exit record.
 type supervisor struct {
@@ -156,4 +137,29 @@ func (s *supervisor) obey(r request) error {
 		return fmt.Errorf("unknown command %q", r.Op)
 	}
 	return nil
+}
+
+// prepareAgent opens the bridge, and returns the agent's command, to be started by this process.
+func prepareAgent(spec Spec) (*exec.Cmd, error) {
+	if spec.GatewaySocket != "" {
+		listener, err := net.Listen("tcp", spec.GatewayAddress)
+		if err != nil {
+			return nil, fmt.Errorf("open the bridge to the gateway: %w", err)
+		}
+		go acceptEach(listener, func(client net.Conn) { go bridge(client, spec.GatewaySocket) })
+	}
+	command := spec.Command
+	if err := os.Chdir(command.Dir); err != nil {
+		return nil, err
+	}
+	for _, pair := range command.Env {
+		if path, found := strings.CutPrefix(pair, "PATH="); found {
+			if err := os.Setenv("PATH", path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	cmd := exec.Command(command.Argv[0], command.Argv[1:]...)
+	cmd.Env = command.Env
+	return cmd, nil
 }

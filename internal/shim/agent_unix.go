@@ -1,3 +1,5 @@
+//go:build unix
+
 package shim
 
 import (
@@ -12,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 const setupTimeout = time.Minute
@@ -21,13 +25,12 @@ var lockHandle *os.File
 
 // agent is the supervisor's hold on the init and all that runs below it.
 type agent struct {
-	cmd            *exec.Cmd
-	pid            int
-	control        *os.File
-	reports        *json.Decoder
-	stdin          *os.File
-	stdout, stderr *outputPipe
-	terminate      sync.Once
+	pipes
+	cmd       *exec.Cmd
+	pid       int
+	control   *os.File
+	reports   *json.Decoder
+	terminate sync.Once
 	// denials has room for all of a run, so a full disk never holds up the init. It is closed after the last report.
 	denials chan Denial
 	// reported gets the exit that the init saw, or nil.
@@ -64,35 +67,30 @@ func launch(spec Spec) (*agent, error) {
 
 func startInit(launcher []string) (*agent, error) {
 	if len(launcher) == 0 {
-		launcher = []string{"/proc/self/exe"}
+		self, err := ownProgram()
+		if err != nil {
+			return nil, err
+		}
+		launcher = []string{self}
 	}
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	pair, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	control, childControl := os.NewFile(uintptr(pair[0]), "init"), os.NewFile(uintptr(pair[1]), "supervisor")
 	defer childControl.Close()
-	childIn, stdin, inErr := os.Pipe()
-	stdout, childOut, outErr := os.Pipe()
-	stderr, childErr, errErr := os.Pipe()
-	if err := errors.Join(inErr, outErr, errErr); err != nil {
-		return nil, err
-	}
-	defer childIn.Close()
-	defer childOut.Close()
-	defer childErr.Close()
 	lockHandle = os.NewFile(lockFD, lockFile)
 	cmd := exec.Command(launcher[0], append(launcher[1:], "init")...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = ownEnv, childIn, childOut, childErr
+	cmd.Env = marked(ownEnv)
 	cmd.ExtraFiles = []*os.File{lockHandle, childControl}
 	// Its own session lets the init outlive a kill of the supervisor's group, and clean up.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	proc.Detach(cmd)
+	pipes, err := startPiped(cmd)
+	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	return &agent{
-		cmd: cmd, control: control, reports: json.NewDecoder(control),
-		stdin: stdin, stdout: &outputPipe{file: stdout}, stderr: &outputPipe{file: stderr},
+		cmd: cmd, control: control, reports: json.NewDecoder(control), pipes: pipes,
 		denials: make(chan Denial, maxDenials), reported: make(chan *Exit, 1),
 	}, nil
 }
@@ -121,7 +119,7 @@ func (a *agent) kill() { _ = a.cmd.Process.Kill() }
 // wait returns when no process of the run is left.
 func (a *agent) wait() Exit {
 	_ = a.cmd.Wait() // The status is in ProcessState.
-	killDescendants()
+	killDescendants(a.pid)
 	a.stdout.finish()
 	a.stderr.finish()
 	if exit := <-a.reported; exit != nil {
@@ -132,33 +130,4 @@ func (a *agent) wait() Exit {
 	}
 	// The init died without a word, and took the agent with it.
 	return exitOf(syscall.WaitStatus(syscall.SIGKILL))
-}
-
-// outputPipe ends after finish, even if a process outside the run has got hold of the other end.
-type outputPipe struct {
-	file    *os.File
-	drained int
-}
-
-func (p *outputPipe) finish() { _ = p.file.SetReadDeadline(time.Now()) }
-
-func (p *outputPipe) Read(into []byte) (int, error) {
-	n, err := p.file.Read(into)
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
-	raw, err := p.file.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var readErr error
-	if err := raw.Control(func(fd uintptr) { n, readErr = syscall.Read(int(fd), into) }); err != nil {
-		return 0, err
-	}
-	const largestPipe = 1 << 20
-	if readErr != nil || n == 0 || p.drained > largestPipe {
-		return 0, io.EOF
-	}
-	p.drained += n
-	return n, nil
 }

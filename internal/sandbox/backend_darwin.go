@@ -1,0 +1,67 @@
+package sandbox
+
+import (
+	"context"
+	"os/exec"
+	"slices"
+)
+
+const (
+	backend     = "seatbelt"
+	namespaces  = false
+	descriptors = "/dev/fd"
+)
+
+const remedy = "Seatbelt does not nest, so start dispatchd outside any other sandbox. To run agents unconfined, use `--sandbox off`"
+
+// systemFolders leave out /System/Volumes/Data, which is a second way to every user's files.
+var systemFolders = []string{
+	"/usr", "/bin", "/sbin", "/nix/store", "/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes",
+	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Applications/Xcode.app",
+}
+
+// settings are what programs need from the folders of the system and of Homebrew that may also hold secrets.
+var settings = []string{
+	"/etc/hosts", "/etc/passwd", "/etc/group", "/etc/protocols", "/etc/services", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
+	"/var/select", "/var/db/timezone", "/var/db/dyld", "/Library/Preferences/com.apple.dt.Xcode.plist",
+	"/opt/homebrew/etc/gitconfig", "/opt/homebrew/etc/ca-certificates", "/opt/homebrew/etc/openssl@3/openssl.cnf",
+}
+
+func init() {
+	sharedFolders = append(sharedFolders, "/Users", "/Volumes", "/private/tmp", "/private/var/tmp", "/private/var/folders")
+	reservedFolders = append(reservedFolders, "/private/etc", "/System/Volumes/Data")
+}
+
+// findBackend does not search the PATH, on which a stand-in could confine nothing.
+func findBackend() (string, error) { return exec.LookPath("/usr/bin/sandbox-exec") }
+
+func (s *Sandbox) buildView() error {
+	for _, path := range slices.Concat(systemFolders, settings) {
+		if exists(path) {
+			s.view.add(bindReadOnly, resolved(path), resolved(path))
+		}
+	}
+	s.view.addToolchains()
+	s.view.blanks = []string{"/usr/local/etc/npmrc"}
+	return nil
+}
+
+func (*Sandbox) tempIsTmp(Policy) bool { return false }
+
+// wrap confines the agent alone. Its init and the bridge stay outside, where the agent cannot signal them.
+func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
+	args, err := seatbeltArguments(s.view, p, resolved)
+	command.Argv = slices.Concat([]string{s.program}, args, []string{"--"}, command.Argv)
+	return command, err
+}
+
+func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exec.Cmd, error) {
+	p.Gateway = ""
+	command, err := s.wrap(p, command)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, s.program, command.Argv[1:]...)
+	cmd.Dir = command.Dir
+	return cmd, nil
+}

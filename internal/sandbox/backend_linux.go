@@ -1,0 +1,52 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+)
+
+const (
+	backend = "bubblewrap"
+	// namespaces says that each sandbox has a loopback of its own.
+	namespaces  = true
+	descriptors = "/proc/self/fd"
+)
+
+const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bubblewrap`) and allow unprivileged user " +
+	"namespaces: on Ubuntu 23.10 and later give bwrap an AppArmor profile with `userns,` or run " +
+	"`sysctl kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere check the sysctls " +
+	"kernel.unprivileged_userns_clone and user.max_user_namespaces. To run agents unconfined, use `--sandbox off`"
+
+func findBackend() (string, error) { return exec.LookPath("bwrap") }
+
+func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
+	if s.config.Shim == "" {
+		return Command{}, errors.New("the path of dispatch-shim is not configured")
+	}
+	const shim = ownFolder + "/dispatch-shim"
+	// There is no --die-with-parent: the init sees its shim die, and is the last of the sandbox to go.
+	command.Launcher = slices.Concat(
+		[]string{s.program, "--new-session", "--as-pid-1", "--ro-bind", s.config.Shim, shim},
+		s.arguments(p), []string{"--", shim})
+	return command, nil
+}
+
+func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exec.Cmd, error) {
+	session := []string{"--new-session"}
+	var files []*os.File
+	if p.Terminal {
+		// The garbage collector closes the file: the caller owns the command's life.
+		filter, err := s.openTerminalFilter()
+		if err != nil {
+			return nil, err
+		}
+		session, files = []string{"--seccomp", "3"}, []*os.File{filter}
+	}
+	args := slices.Concat(session, s.arguments(p), []string{"--die-with-parent", "--chdir", command.Dir, "--"}, command.Argv)
+	cmd := exec.CommandContext(ctx, s.program, args...)
+	cmd.Dir, cmd.ExtraFiles = "/", files
+	return cmd, nil
+}

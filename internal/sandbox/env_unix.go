@@ -1,0 +1,5 @@
+//go:build unix
+
+package sandbox
+
+func systemEnv(_, _ string) []string { return nil }
