@@ -1,10 +1,10 @@
 # The scripts read these from the environment, exactly as they were typed: make must not expand them.
 override REPO := $(value REPO)
 override TASK := $(value TASK)
-export REPO TASK PREFIX
+export REPO TASK PREFIX TARGETS VERSION
 MAKEOVERRIDES :=
 
-.PHONY: build run test lint install chaos bench bench-packages clean go run-tools test-tools
+.PHONY: build run test lint install dist chaos bench bench-packages clean go run-tools test-tools
 
 build: go
 	@scripts/build
@@ -19,12 +19,16 @@ test: test-tools build
 lint: go
 	@scripts/tools golangci-lint workflowcheck
 	CGO_ENABLED=0 go vet ./...
+	@scripts/vet-systems
 	CGO_ENABLED=0 .tools/bin/golangci-lint run ./...
 	CGO_ENABLED=0 .tools/bin/workflowcheck ./workflows/...
 	cd deploy/temporal && CGO_ENABLED=0 ../../.tools/bin/golangci-lint run ./...
 
 install: build
 	@scripts/install
+
+dist: build
+	@scripts/dist
 
 chaos: test-tools build
 	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos|TestLongGoal' -v ./internal/e2e

@@ -58,6 +58,9 @@ type Config struct {
 
 const day = run.Duration(24 * time.Hour)
 
+// ErrVersion means that the command line only asks for the version.
+var ErrVersion = errors.New("the version was asked for")
+
 // Configure reads the environment, and then the flags, which win. Usage goes to out.
 func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags := flag.NewFlagSet("dispatchd", flag.ContinueOnError)
@@ -97,6 +100,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.MetricsToken, "metrics-token", "", "a long random `text` that opens /metrics only (default: the file metrics-token in the data folder)")
 	flags.StringVar(&c.LogFormat, "log-format", "", "the log's `format`: text (the default) or json")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
+	showVersion := flags.Bool("version", false, "print the version and exit (this one has no variable)")
 
 	if err := envconfig.Process("dispatch", &c); err != nil {
 		return c, err
@@ -105,6 +109,8 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 		return c, err
 	}
 	switch {
+	case *showVersion:
+		return c, ErrVersion
 	case flags.NArg() > 0:
 		return c, fmt.Errorf("dispatchd takes no arguments, and got %q: see dispatchd --help", flags.Arg(0))
 	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < time.Second:

@@ -26,6 +26,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -79,7 +80,7 @@ func (d *daemon) equipment() []any {
 	if d.runner.NoBox == nil {
 		box = d.runner.Box.Name()
 	}
-	return []any{"sandbox", box, "worktree", d.runner.Trees.Backend()}
+	return []any{"sandbox", box, "worktree", d.runner.Trees.Backend(), "version", version.String()}
 }
 
 // hostName tells this data folder from every other, on this machine too.

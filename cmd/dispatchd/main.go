@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/worker"
 )
 
@@ -25,6 +26,10 @@ func main() {
 	}
 	config, err := worker.Configure(args, os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if errors.Is(err, worker.ErrVersion) {
+		fmt.Println("dispatchd", version.String())
 		return
 	}
 	exitOn(err, 2)

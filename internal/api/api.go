@@ -81,6 +81,7 @@ type PolicyQuestion struct {
 
 // Status describes a server that is ready.
 type Status struct {
+	Version  string `json:"version"`
 	PID      int    `json:"pid"`
 	Host     string `json:"host"`
 	Home     string `json:"home"`

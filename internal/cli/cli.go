@@ -19,6 +19,7 @@ import (
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/version"
 )
 
 // System is the process's surroundings.
@@ -83,7 +84,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use: "dispatch", Short: "Run coding agents durably, each in a sandbox with its own copy of your repo",
 		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff RUN\n  dispatch fetch RUN",
-		SilenceErrors: true, SilenceUsage: true,
+		SilenceErrors: true, SilenceUsage: true, Version: version.String(),
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cmd.ValidateFlagGroups(); err != nil {
 				return err
@@ -93,6 +94,7 @@ func (a *app) root() *cobra.Command {
 		},
 	}
 	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.Getenv("DISPATCH_WORKSPACE"), "the workspace, if not the default one")
+	root.SetVersionTemplate("dispatch {{.Version}}\n")
 	cobra.EnableCommandSorting = false
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -107,7 +109,7 @@ func (a *app) root() *cobra.Command {
 	group("Control", a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.takeOverCommand(), a.handBackCommand())
 	group("Unattended", a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.costsCommand())
 	group("Guard", a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
-	group("Manage", a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand(), a.backupCommand(), a.restoreCommand())
+	group("Manage", a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand(), a.versionCommand(), a.backupCommand(), a.restoreCommand())
 	return root
 }
 

@@ -14,18 +14,27 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/version"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	return query(a, "status", "Exit 0 if the server is ready; start nothing", func([]string) string { return "status" }, func(s api.Status) {
 		if s.PID == 0 { // a member is told no more
-			a.out.table([][]string{{"Server", "ready, host " + s.Host}, {"Sandbox", cmp.Or(s.Sandbox, "none")}})
+			a.out.table([][]string{{"Server", "ready, host " + s.Host}, {"Version", s.Version}, {"Sandbox", cmp.Or(s.Sandbox, "none")}})
 			return
 		}
 		a.out.table([][]string{
-			{"Server", fmt.Sprintf("ready, pid %d, host %s", s.PID, s.Host)}, {"Data folder", s.Home}, {"Database", s.Database}, {"Temporal", s.Temporal},
+			{"Server", fmt.Sprintf("ready, pid %d, host %s", s.PID, s.Host)}, {"Version", s.Version},
+			{"Data folder", s.Home}, {"Database", s.Database}, {"Temporal", s.Temporal},
 			{"Sandbox", cmp.Or(s.Sandbox, "none: see `dispatch doctor`")}, {"Worktrees", s.Worktree}, {"Open runs", strconv.Itoa(s.OpenRuns)},
 		})
+	})
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return command("version", "Print this program's version; status prints the server's", func(context.Context, []string) error {
+		a.out.line(plain, "dispatch %s", version.String())
+		return nil
 	})
 }
 

@@ -12,7 +12,10 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/proc"
 )
 
 // Launcher makes the process for a command line, with env as its environment.
@@ -62,7 +65,8 @@ func Through(launch Launcher, dir string) Git {
 func onHost(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env, cmd.WaitDelay = env, 10*time.Second
-	detach(cmd)
+	// With no terminal, ssh cannot prompt, and a cancel ends git's helpers too.
+	proc.CancelAsGroup(cmd, syscall.SIGTERM)
 	return cmd, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/keyring"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -39,6 +40,7 @@ func (s *server) status(r *http.Request) (api.Status, error) {
 	if !who(ctx).owner() {
 		status = api.Status{Host: status.Host, Database: status.Database}
 	}
+	status.Version = version.String()
 	if s.Runner.NoBox == nil {
 		status.Sandbox, status.Worktree = s.Runner.Box.Name(), s.Runner.Trees.Backend()
 	}
