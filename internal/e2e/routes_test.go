@@ -162,6 +162,7 @@ scenes:
 		return text
 	}
 
+	described := readDescription(w)
 	ownerRoutes, memberRoutes := server.Routes()
 	routes := slices.Concat(memberRoutes, ownerRoutes)
 	if len(routes) != len(expectations) {
@@ -180,6 +181,9 @@ scenes:
 			status, answer := w.call(token, method, path, fill(want.body))
 			if !slices.Contains(allowed, status) {
 				t.Errorf("%s: %s got %d, want %v: %s", route, who, status, allowed, answer)
+			}
+			if !strings.HasSuffix(route, "/shell") { // the WebSocket library words its own refusal
+				described.hold(t, route, status == http.StatusOK, answer)
 			}
 			return answer
 		}

@@ -24,7 +24,7 @@ func (s *server) findRun(r *http.Request) (run.Run, error) {
 	return found, err
 }
 
-func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) handler {
+func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) route {
 	return reply(func(r *http.Request) (out Out, err error) {
 		found, err := s.findRun(r)
 		if err != nil {
@@ -35,11 +35,11 @@ func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) han
 }
 
 // change answers with the log of the run that the change affected, or started.
-func (s *server) change(do func(*http.Request, run.Run, api.Message) (run.Run, error)) handler {
-	return onRun(s, func(r *http.Request, found run.Run) (run.Log, error) {
+func (s *server) change(do func(*http.Request, run.Run, api.Message) (run.Run, error)) route {
+	return taking[api.Message](onRun(s, func(r *http.Request, found run.Run) (run.Log, error) {
 		changed, err := withBody(func(r *http.Request, m api.Message) (run.Run, error) { return do(r, found, m) })(r)
 		return changed.Log, err
-	})
+	}))
 }
 
 func (s *server) show(_ *http.Request, found run.Run) (run.Log, error) { return found.Log, nil }

@@ -40,19 +40,19 @@ func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err erro
 }
 
 // inScope answers for the place that the query's workspace, agent and space name.
-func inScope[Out any](s *server, do func(*http.Request, place) (Out, error)) handler {
+func inScope[Out any](s *server, do func(*http.Request, place) (Out, error)) route {
 	return reply(func(r *http.Request) (out Out, err error) {
 		p, err := s.locate(r.Context(), scope(r))
 		if err != nil {
 			return out, err
 		}
 		return do(r, p)
-	})
+	}).does("", "workspace")
 }
 
 // inScopeWith is inScope for a request with a body.
-func inScopeWith[In, Out any](s *server, do func(*http.Request, place, In) (Out, error)) handler {
-	return inScope(s, func(r *http.Request, p place) (Out, error) {
+func inScopeWith[In, Out any](s *server, do func(*http.Request, place, In) (Out, error)) route {
+	return taking[In](inScope(s, func(r *http.Request, p place) (Out, error) {
 		return withBody(func(r *http.Request, in In) (Out, error) { return do(r, p, in) })(r)
-	})
+	}))
 }

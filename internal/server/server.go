@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -18,9 +17,6 @@ import (
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/store"
 )
-
-// maxBodyBytes leaves room for the largest prompt, however it is escaped.
-const maxBodyBytes = 8 * run.MaxPromptBytes
 
 // Config is what the API serves.
 type Config struct {
@@ -48,11 +44,11 @@ type server struct {
 func New(config Config) http.Handler {
 	s := &server{Config: config}
 	mux := http.NewServeMux()
-	for pattern, handle := range s.ownerRoutes() {
-		mux.Handle(pattern, s.admit(false, handle))
+	for pattern, route := range s.ownerRoutes() {
+		mux.Handle(pattern, s.admit(false, route.handle))
 	}
-	for pattern, handle := range s.memberRoutes() {
-		mux.Handle(pattern, s.admit(true, handle))
+	for pattern, route := range s.memberRoutes() {
+		mux.Handle(pattern, s.admit(true, route.handle))
 	}
 	s.monitor(mux)
 	mux.HandleFunc("GET /login", s.login)
@@ -60,33 +56,6 @@ func New(config Config) http.Handler {
 		mux.Handle(engine.UIPath, s.requireCookie(ui))
 	}
 	return http.NewCrossOriginProtection().Handler(mux)
-}
-
-type handler func(http.ResponseWriter, *http.Request) error
-
-// reply answers with the JSON of what do returns.
-func reply[Out any](do func(*http.Request) (Out, error)) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		out, err := do(r)
-		if err != nil {
-			return err
-		}
-		w.Header().Set("Content-Type", "application/json")
-		return json.NewEncoder(w).Encode(out)
-	}
-}
-
-// withBody decodes the request's JSON, which may be left out, for do.
-func withBody[In, Out any](do func(*http.Request, In) (Out, error)) func(*http.Request) (Out, error) {
-	return func(r *http.Request) (out Out, err error) {
-		var in In
-		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
-			return out, run.Invalidf("%v", err)
-		}
-		return do(r, in)
-	}
 }
 
 func fail(w http.ResponseWriter, r *http.Request, err error) {

@@ -17,14 +17,14 @@ import (
 )
 
 // all answers with a table's records in the query's workspace.
-func all[T any](s *server, table store.Table[T]) handler {
+func all[T any](s *server, table store.Table[T]) route {
 	return inScope(s, func(r *http.Request, p place) ([]T, error) {
 		return table.List(r.Context(), s.DB.Reader, p.workspace.ID)
 	})
 }
 
 // one answers for the record of the query's workspace that the path's id names.
-func one[T, In, Out any](s *server, table store.Table[T], do func(*http.Request, T, In) (Out, error)) handler {
+func one[T, In, Out any](s *server, table store.Table[T], do func(*http.Request, T, In) (Out, error)) route {
 	return inScopeWith(s, func(r *http.Request, p place, in In) (out Out, err error) {
 		record, err := table.Find(r.Context(), s.DB.Reader, p.workspace.ID, r.PathValue("id"))
 		if err != nil {
@@ -52,7 +52,7 @@ func (s *server) goal(r *http.Request, g store.GoalRecord, _ noBody) (_ run.Goal
 	return g.Goal, err
 }
 
-func (s *server) haltGoal(status run.Progress) handler {
+func (s *server) haltGoal(status run.Progress) route {
 	return one(s, store.Goals, func(r *http.Request, g store.GoalRecord, _ noBody) (run.Goal, error) {
 		return s.Runs.HaltGoal(r.Context(), g.ID, status, user(r))
 	})

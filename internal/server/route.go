@@ -1,0 +1,80 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// maxBodyBytes leaves room for the largest prompt, however it is escaped.
+const maxBodyBytes = 8 * run.MaxPromptBytes
+
+type handler func(http.ResponseWriter, *http.Request) error
+
+// route is a handler and what the OpenAPI description says of it. The types are those of the handler itself, so they cannot drift.
+type route struct {
+	handle  handler
+	summary string
+	query   []string
+	in, out reflect.Type
+	// media is the type of the answer, and empty for a WebSocket.
+	media string
+}
+
+// does adds a summary, and the names of the query parameters that the handler reads.
+func (r route) does(summary string, query ...string) route {
+	r.summary, r.query = summary, slices.Concat(r.query, query)
+	return r
+}
+
+func taking[In any](r route) route {
+	r.in = reflect.TypeFor[In]()
+	return r
+}
+
+// raw is a route that writes its own answer.
+func raw(media string, handle handler) route { return route{handle: handle, media: media} }
+
+// streamOf is a route that answers through serveSequence.
+func streamOf[Item any](handle handler) route {
+	return route{handle: handle, media: "text/event-stream", out: reflect.TypeFor[Item](), query: []string{"after", "follow"}}
+}
+
+// reply answers with the JSON of what do returns. An empty list is [], not null.
+func reply[Out any](do func(*http.Request) (Out, error)) route {
+	handle := func(w http.ResponseWriter, r *http.Request) error {
+		out, err := do(r)
+		if err != nil {
+			return err
+		}
+		if v := reflect.ValueOf(&out).Elem(); v.Kind() == reflect.Slice && v.IsNil() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return json.NewEncoder(w).Encode(out)
+	}
+	return route{handle: handle, media: "application/json", out: reflect.TypeFor[Out]()}
+}
+
+// replyTo is reply for a request with a body.
+func replyTo[In, Out any](do func(*http.Request, In) (Out, error)) route {
+	return taking[In](reply(withBody(do)))
+}
+
+// withBody decodes the request's JSON, which may be left out, for do.
+func withBody[In, Out any](do func(*http.Request, In) (Out, error)) func(*http.Request) (Out, error) {
+	return func(r *http.Request) (out Out, err error) {
+		var in In
+		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
+			return out, run.Invalidf("%v", err)
+		}
+		return do(r, in)
+	}
+}
