@@ -31,7 +31,10 @@ func TestShipping(t *testing.T) {
 	builder.must(builder.command("sh", "-ec", `cd "$1/dist"; sha256sum -c SHA256SUMS; tar -xzf "$2.tar.gz" -C "$3"`, "sh", clone, name, builder.dir))
 	builder.check(os.RemoveAll(clone))
 	unpacked := filepath.Join(builder.dir, name)
-	for _, file := range []string{"docs/install.md", "examples/team/team.yaml", "completions/dispatch.bash", "completions/_dispatch", "completions/dispatch.fish", "completions/dispatch.ps1"} {
+	for _, file := range []string{
+		"README.md", "docs/install.md", "examples/team/team.yaml", "deploy/systemd/dispatchd.service",
+		"completions/dispatch.bash", "completions/_dispatch", "completions/dispatch.fish", "completions/dispatch.ps1",
+	} {
 		if info, err := os.Stat(filepath.Join(unpacked, file)); err != nil || info.Size() == 0 {
 			t.Errorf("the archive lacks %s: %v", file, err)
 		}
