@@ -15,12 +15,9 @@ import (
 	"sync"
 	"time"
 
-	"go.temporal.io/sdk/worker"
-
 	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/engine"
-	"github.com/dispatch/dispatch/internal/fleet"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/janitor"
 	"github.com/dispatch/dispatch/internal/lifecycle"
@@ -32,7 +29,6 @@ import (
 	"github.com/dispatch/dispatch/internal/server"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/workflows"
 )
 
 type daemon struct {
@@ -118,8 +114,11 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	err = d.db.Write(ctx, func(tx *store.Tx) error { return tx.ExtendApprovers(ctx, time.Now().Add(run.ApproverLease)) })
-	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: d.HostGrace}
-	if err := cmp.Or(err, member.Join(ctx)); err != nil {
+	if err != nil {
+		return err
+	}
+	member, err := d.join(ctx)
+	if err != nil {
 		return err
 	}
 	tasks.Go(func() { member.Run(ctx) })
@@ -129,12 +128,11 @@ func (d *daemon) serve(ctx context.Context) error {
 	reconciler := reconcile.New(reconcile.Config{
 		Runs: d.runs, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity, Restarted: d.engine.Restarted(),
 	})
-	for _, w := range d.workers(&activities.Activities{Runs: d.runs, Runner: d.runner, Orphaned: reconciler.Suspect}) {
-		if err := w.Start(); err != nil {
-			return fmt.Errorf("start a Temporal worker: %w", err)
-		}
-		tasks.Go(func() { <-ctx.Done(); w.Stop() })
+	stopped, err := d.work(ctx, &activities.Activities{Runs: d.runs, Runner: d.runner, Orphaned: reconciler.Suspect}, member.CutOff)
+	if err != nil {
+		return fmt.Errorf("start a Temporal worker: %w", err)
 	}
+	tasks.Go(stopped)
 	tasks.Go(func() { reconciler.Run(ctx) })
 	tasks.Go(func() { d.runner.Recall.Run(ctx) })
 	tasks.Go(func() {
@@ -175,28 +173,4 @@ func (d *daemon) serve(ctx context.Context) error {
 	}
 	slog.Info("stopping; running agents wait for the next start")
 	return nil
-}
-
-// workers serve the shared task queue and this host's own.
-func (d *daemon) workers(steps *activities.Activities) []worker.Worker {
-	options := worker.Options{
-		// Most activities only wait, so a slot must never be what a run waits for.
-		MaxConcurrentActivityExecutionSize: 100_000,
-		MaxHeartbeatThrottleInterval:       3 * time.Second,
-		// A workflow that an earlier server had cached is handed to this one soon.
-		StickyScheduleToStartTimeout: time.Second,
-		DeadlockDetectionTimeout:     step.TaskTimeout,
-	}
-	shared := worker.New(d.engine.Client(), step.TaskQueue, options)
-	shared.RegisterWorkflow(workflows.Dispatch)
-	shared.RegisterWorkflow(workflows.Goal)
-	shared.RegisterWorkflow(workflows.Orchestration)
-	shared.RegisterWorkflow(workflows.FollowUp)
-	shared.RegisterWorkflow(workflows.Reaction)
-	shared.RegisterActivity(steps)
-
-	options.DisableWorkflowWorker = true
-	own := worker.New(d.engine.Client(), step.HostQueue(d.runner.Host), options)
-	own.RegisterActivity(steps)
-	return []worker.Worker{shared, own}
 }

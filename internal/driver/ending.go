@@ -21,7 +21,7 @@ func (d *driver) conclude(ctx context.Context) error {
 			ending := d.ending(*r, calls)
 			r.Ending, r.DeniedActions = &ending, slices.Concat(d.denied, r.Refusals)
 		})
-		if err != nil || r.Ending == nil || d.keepsSession(*r.Ending) {
+		if err != nil || r.Closed() || r.Ending == nil || d.keepsSession(*r.Ending) {
 			return err
 		}
 		return tx.PutSession(ctx, r.SpaceID, r.Occupant(), run.Session{})

@@ -84,8 +84,16 @@ func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error
 	}
 	err = s.DB.Write(ctx, func(raw *store.Tx) error {
 		space, err := raw.LockSpace(ctx, r.SpaceID)
+		if err != nil {
+			return err
+		}
+		// This host may have been cut off since it read the run, while another cleared it.
+		if r, err = raw.Run(ctx, runID); err != nil || r.Closed() || r.HostLost || r.Host != "" {
+			hold = Hold{Host: r.Host, Over: r.Host == ""}
+			return err
+		}
 		tx, before := locked{Tx: raw, space: &space}, space.Host
-		if err == nil && hold.Reason == "" {
+		if hold.Reason == "" {
 			hold.Host, hold.Reason, err = s.place(ctx, tx, r)
 			hold.Room = hold.Reason != ""
 		}

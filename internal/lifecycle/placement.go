@@ -34,6 +34,8 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 	switch {
 	case !found:
 		return "", "a host: all are draining or away", nil
+	case !s.present(best):
+		return "", "the host " + best.Name + ", which has its space and is away", nil
 	case best.Runs >= best.Capacity:
 		return "", fmt.Sprintf("room on the host %s, which takes %d at once", best.Name, best.Capacity), nil
 	case tx.space.Host != "" && tx.space.Host != best.Name:
@@ -43,10 +45,12 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 	return best.Name, "", err
 }
 
+func (s *Service) present(h run.Host) bool { return !h.Lost && (h.Name == s.Host || h.Up(time.Now())) }
+
 // roomiest is the host with the most room among those that can take a space. A draining one does only for a space that the others cannot reach.
 func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, found bool) {
 	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h run.Host) bool {
-		return (h.Name != s.Host && !h.Up(time.Now())) || slices.Contains(space.Shunned, h.Name) || (h.Draining && len(space.Shunned) == 0)
+		return !s.present(h) || slices.Contains(space.Shunned, h.Name) || (h.Draining && len(space.Shunned) == 0)
 	})
 	if len(hosts) == 0 {
 		return best, false
@@ -60,18 +64,27 @@ func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, fo
 	return slices.MaxFunc(hosts, func(a, b run.Host) int { return cmp.Compare(room(a), room(b)) }), true
 }
 
-// Shun has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try.
+// Shun has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try,
+// or if the space's latest work is here alone.
 func (s *Service) Shun(ctx context.Context, r run.Run) (shunned bool, err error) {
 	err = s.inSpace(ctx, r.SpaceID, func(tx locked) error {
+		if now, err := tx.Run(ctx, r.ID); err != nil || now.Closed() || now.HostLost {
+			shunned = true // the space is no longer this host's to give away
+			return err
+		}
+		last, found, err := tx.LastProvisioned(ctx, r.SpaceID)
+		if err != nil || (found && last.Host == s.Host && !last.Shared) {
+			return err
+		}
 		hosts, err := tx.LockHosts(ctx)
 		tx.space.Shunned = append(tx.space.Shunned, s.Host)
 		if _, shunned = s.roomiest(hosts, *tx.space); !shunned || err != nil {
 			tx.space.Shunned = nil
 			return err
 		}
-		tx.space.Host = ""
+		tx.space.Host, tx.space.Moved = "", true
 		_, err = tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Placed = "" })
-		return err
+		return cmp.Or(err, tx.ForgetSessions(ctx, r.SpaceID))
 	})
 	return shunned, err
 }
@@ -93,6 +106,9 @@ func (tx locked) strand(ctx context.Context, runID, host string) error {
 	if !slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == host && h.Lost }) {
 		return err
 	}
+	if r, err := tx.Run(ctx, runID); err != nil || r.HostLost {
+		return err
+	}
 	r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
 		r.HostLost, r.Cutoff = true, run.Failf(run.ProcessLost, "The host %s stayed away past the grace period. What was not saved there is lost.", host)
 		// An outcome stands only if its work was saved. A subagent is not recovered, since its parent is.
@@ -106,9 +122,14 @@ func (tx locked) strand(ctx context.Context, runID, host string) error {
 	if err != nil || r.Closed() {
 		return err
 	}
+	// Those that still wait for their turn have no host, and must not start beside the recovery.
+	subagents, err := tx.OpenSubagents(ctx, r.ID)
+	for _, subagent := range subagents {
+		err = cmp.Or(err, tx.strand(ctx, subagent.ID, host))
+	}
 	tx.Notify(store.ControlTopic(r.ChainID))
 	errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: step.SignalHostLost}
-	return cmp.Or(tx.KeepParcel(ctx, r.SavedAs), store.Send(ctx, tx.Tx, errand, host))
+	return cmp.Or(err, tx.KeepParcel(ctx, r.SavedAs), store.Send(ctx, tx.Tx, errand, host))
 }
 
 // Drain keeps new spaces off a host, or lets them come again.

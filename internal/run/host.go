@@ -17,6 +17,8 @@ type Host struct {
 	DueAt  time.Time `json:"dueAt"`
 	// Proof is a text sealed with its secret, by which the next host to join checks that it has the same.
 	Proof string `json:"proof,omitempty"`
+	// Cluster is the id of its Temporal namespace, which must be the same on all.
+	Cluster string `json:"cluster,omitempty"`
 	// Runs is how many it has now. It is filled in on reading.
 	Runs int `json:"runs"`
 }
@@ -38,6 +40,9 @@ func (h Host) State(now time.Time) string {
 	}
 	return "up"
 }
+
+// InParcel reports whether a host must read the run's saved work from its parcel: it was saved elsewhere, or while the run was live.
+func (r Run) InParcel(host string) bool { return r.Host != host || (r.Shared && r.SavedAs != r.ID) }
 
 // Parcel is a space's saved work, in a form that any host can serve, or rebuild the space from.
 type Parcel struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/driver"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/metrics"
@@ -20,7 +21,7 @@ import (
 // It does nothing for a run that has been stopped, and has one whose repos this host cannot reach placed again.
 func (h *Runner) Provision(ctx context.Context, runID string) error {
 	r, err := h.DB.Run(ctx, runID)
-	if err != nil || r.Host != "" || r.Closed() || r.StoppedBy != "" || r.Placed != h.Host {
+	if err != nil || r.Host != "" || r.Closed() || r.HostLost || r.StoppedBy != "" || r.Placed != h.Host {
 		return err
 	}
 	space, err := h.DB.Space(ctx, r.SpaceID)
@@ -102,6 +103,9 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 	folder, _ := h.Trees.Lookup(space.ID)
 	if !r.Subagent() { // whose worktrees are in use by its parent
 		ctx, sources := fetching(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
+		if err := h.endStranded(ctx, space.ID); err != nil {
+			return err
+		}
 		if space.Moved {
 			if err := h.moveIn(ctx, space.ID); err != nil {
 				return err
@@ -125,6 +129,18 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 		}
 	}
 	return nil
+}
+
+// endStranded returns once the agent that this host had in a space when it was given up for lost has gone.
+func (h *Runner) endStranded(ctx context.Context, spaceID string) error {
+	if !h.DB.Shared() {
+		return nil
+	}
+	last, _, err := h.DB.LastProvisioned(ctx, spaceID)
+	if err != nil || !last.HostLost || last.Host != h.Host {
+		return err
+	}
+	return h.Launch(ctx, last.ID, func(driver.Pulse) {})
 }
 
 // Refresh makes the worktrees of a space that is held anew from their sources, and words that for the conversation.

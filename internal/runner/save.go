@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/google/uuid"
@@ -38,7 +39,18 @@ func (h *Runner) save(ctx context.Context, spaceID, id string, author run.GitIde
 			if shared = err == nil && space.Host == h.Host && !space.Moved; !shared {
 				return err
 			}
-			return tx.PutParcel(ctx, spaceID, id, passing, parcel)
+			if err := tx.PutParcel(ctx, spaceID, id, passing, parcel); err != nil || !passing {
+				return err
+			}
+			// This one has replaced the last that a live run saved.
+			live, err := tx.Holder(ctx, spaceID)
+			if err == nil && live.SavedAs != "" && live.SavedAs != live.ID {
+				_, err = tx.UpdateRun(ctx, live.ID, func(r *run.Run) { r.Repos, r.SavedAs = work, id })
+			}
+			if errors.Is(err, store.ErrNotFound) {
+				return nil
+			}
+			return err
 		})
 	}
 	return work, shared && err == nil, nil
@@ -68,16 +80,41 @@ func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 		case <-ctx.Done():
 			return
 		}
-		r, err := h.DB.Run(ctx, runID)
-		if err != nil || r.Status != run.Running || r.Subagent() || r.ReadOnly() {
-			continue
-		}
 		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
-		id := uuid.NewString()
-		if work, shared, _ := h.save(ctx, r.SpaceID, id, r.Terms.Author, true); shared {
-			_, _ = h.DB.UpdateRun(ctx, runID, func(r *run.Run) { r.Repos, r.SavedAs, r.Shared = work, id, true })
+		if err := h.saveLive(ctx, runID); err != nil && ctx.Err() == nil {
+			slog.Warn("a live run's work could not be shared this time", "run", runID, "error", err)
 		}
 	}
+}
+
+// saveLive shares a run's work if that has changed. The parcel and the run's note of it are one transaction,
+// so that the run never names a parcel that has been replaced.
+func (h *Runner) saveLive(ctx context.Context, runID string) error {
+	r, err := h.DB.Run(ctx, runID)
+	if err != nil || r.Status != run.Running || r.Subagent() || r.ReadOnly() || h.NoBox != nil {
+		return err
+	}
+	id := uuid.NewString()
+	defer h.Trees.Forget(id)
+	work, err := h.Trees.Save(ctx, r.SpaceID, id, r.Terms.Author)
+	if err != nil || reflect.DeepEqual(work, r.Repos) {
+		return err
+	}
+	parcel, err := h.Trees.Export(ctx, id)
+	if err != nil {
+		return err
+	}
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		if _, err := tx.LockSpace(ctx, r.SpaceID); err != nil {
+			return err
+		}
+		r, err := tx.LockRun(ctx, runID)
+		if err != nil || r.Closed() || r.HostLost {
+			return err
+		}
+		r.Repos, r.SavedAs, r.Shared = work, id, true
+		return cmp.Or(tx.PutParcel(ctx, r.SpaceID, id, true, parcel), tx.PutRun(ctx, r))
+	})
 }
 
 // moveIn makes a space that has come from another host ready to be rebuilt from its latest saved work.
@@ -96,7 +133,7 @@ func (h *Runner) moveIn(ctx context.Context, spaceID string) error {
 func (h *Runner) gather(ctx context.Context, runIDs []string) (ids []string, err error) {
 	for _, id := range runIDs {
 		r, err := h.DB.Run(ctx, id)
-		if err == nil && r.Host != h.Host {
+		if err == nil && r.InParcel(h.Host) {
 			var parcel run.Parcel
 			if parcel, err = h.DB.Parcel(ctx, r.SavedAs); err == nil {
 				err = h.Trees.Import(ctx, parcel, false)

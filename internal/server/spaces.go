@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -50,10 +51,14 @@ func (s *server) space(r *http.Request) (run.Space, error) {
 // localSpace is a space whose files, if it has any, are on this host.
 func (s *server) localSpace(r *http.Request) (run.Space, error) {
 	space, err := s.space(r)
-	if err == nil && space.Host != "" && space.Host != s.Runner.Host {
-		err = run.Invalidf("the space %s is on the host %s: ask the server there", space.Name, space.Host)
+	return space, cmp.Or(err, s.elsewhere(space))
+}
+
+func (s *server) elsewhere(space run.Space) error {
+	if space.Host == "" || space.Host == s.Runner.Host {
+		return nil
 	}
-	return space, err
+	return run.Invalidf("the space %s is on the host %s: ask the server there, or if that is lost, start a run in the space to move it", space.Name, space.Host)
 }
 
 // deleteSpace leaves a folder on another host to that host's janitor.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -22,7 +23,7 @@ import (
 
 func (s *server) takeOver(r *http.Request) (run.Space, error) {
 	space, foreign, err := s.ownSpace(r)
-	if err == nil && foreign {
+	if err = cmp.Or(err, s.elsewhere(space)); err == nil && foreign {
 		err = errOccupied
 	}
 	if err == nil {
@@ -36,9 +37,9 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 
 const errOccupied = forbidden("a run of somebody else's has the space: wait for it to end")
 
-// ownSpace is a local space in which no run of somebody else's is at work. foreign says that one is next in line.
+// ownSpace is a space in which no run of somebody else's is at work. foreign says that one is next in line.
 func (s *server) ownSpace(r *http.Request) (space run.Space, foreign bool, err error) {
-	if space, err = s.localSpace(r); err != nil {
+	if space, err = s.space(r); err != nil {
 		return space, false, err
 	}
 	live, err := s.DB.Holder(r.Context(), space.ID)
@@ -67,6 +68,14 @@ func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
 	if foreign && m.Text != "" {
 		return "", forbidden("a run of somebody else's is next in the space, and a note would steer it: hand back without one")
 	}
+	// Only the space's own host can save the human's work. But once that is lost, the hold must not be for ever.
+	if away := s.elsewhere(space); away != nil {
+		hosts, err := s.DB.Hosts(r.Context())
+		if !slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && h.Lost }) {
+			return "", cmp.Or(err, away)
+		}
+		space.TakeOver.Still = false
+	}
 	report := strings.TrimSpace(s.Runner.TakeOverReport(r.Context(), space) + "\n" + m.Text)
 	return report, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, report)
 }
@@ -74,7 +83,7 @@ func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
 // shell serves a sandboxed shell over a WebSocket: on a terminal if the request names one, else on pipes. It ends with the take-over.
 func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 	space, _, err := s.heldSpace(r)
-	if err != nil {
+	if err = cmp.Or(err, s.elsewhere(space)); err != nil {
 		return err
 	}
 	if !space.TakeOver.Still {

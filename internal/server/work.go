@@ -45,7 +45,7 @@ func (s *server) findWork(r *http.Request) (saved run.Run, parcel *run.Parcel, e
 	if saved, err = s.findRun(r); err == nil {
 		saved, err = s.lastSaved(r, saved)
 	}
-	if err != nil || saved.Host == s.Runner.Host {
+	if err != nil || !saved.InParcel(s.Runner.Host) {
 		return saved, nil, err
 	}
 	shared, err := s.DB.Parcel(r.Context(), saved.SavedAs)

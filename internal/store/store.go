@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"time"
 
-	_ "github.com/lib/pq" // the PostgreSQL driver
+	"github.com/lib/pq"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 	_ "modernc.org/sqlite" // the SQLite driver
@@ -66,10 +66,11 @@ func OpenPostgres(ctx context.Context, address string) (*Store, error) {
 	if u, err := url.Parse(address); err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
 		return nil, errors.New("DISPATCH_DATABASE_URL is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded")
 	}
-	db, err := sql.Open("postgres", address)
+	connector, err := pq.NewConnector(address)
 	if err != nil {
 		return nil, err
 	}
+	db := sql.OpenDB(mortal{connector})
 	limit(db, 16)
 	s := &Store{Reader: Reader{db}, readers: db, writer: db}
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -67,6 +68,13 @@ func (m *Manager) Export(ctx context.Context, runID string) (p run.Parcel, err e
 	}
 	p.Manifest, err = json.Marshal(mf)
 	return p, cmp.Or(w.err, err)
+}
+
+// Forget drops this host's note of what was saved under an id. The space's latest work stays.
+func (m *Manager) Forget(runID string) {
+	if checkID(runID) == nil {
+		_ = os.Remove(m.runFile(runID)) // one that stays does no harm
+	}
 }
 
 // Import makes another host's saved work this host's too. It fetches the bases from their sources.

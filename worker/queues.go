@@ -1,0 +1,95 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/dispatch/dispatch/activities"
+	"github.com/dispatch/dispatch/internal/fleet"
+	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/workflows"
+)
+
+// join makes this host known to those that share its database.
+func (d *daemon) join(ctx context.Context) (*fleet.Member, error) {
+	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: d.HostGrace}
+	if d.db.Shared() {
+		namespace, err := d.engine.Client().WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: d.engine.Namespace()})
+		if err != nil {
+			return nil, fmt.Errorf("read the Temporal namespace: %w", err)
+		}
+		member.Cluster = namespace.GetNamespaceInfo().GetId()
+	}
+	return member, member.Join(ctx)
+}
+
+// work serves the shared task queue and this host's own until ctx ends. wait returns once it has stopped.
+func (d *daemon) work(ctx context.Context, steps *activities.Activities, cutOff func() bool) (wait func(), err error) {
+	options := workerOptions()
+	options.DisableWorkflowWorker = true
+	own, shared := worker.New(d.engine.Client(), step.HostQueue(d.runner.Host), options), d.sharedWorker(steps)
+	own.RegisterActivity(steps)
+	if err := shared.Start(); err != nil {
+		return nil, err
+	}
+	if err := own.Start(); err != nil {
+		shared.Stop()
+		return nil, err
+	}
+	var tasks sync.WaitGroup
+	tasks.Go(func() { <-ctx.Done(); own.Stop() })
+	tasks.Go(func() { d.share(ctx, shared, steps, cutOff) })
+	return tasks.Wait, nil
+}
+
+// share leaves the shared queue to the other hosts while this one is cut off from the database.
+// A workflow that it took meanwhile would wait here for the database, out of their reach.
+func (d *daemon) share(ctx context.Context, shared worker.Worker, steps *activities.Activities, cutOff func() bool) {
+	for ctx.Err() == nil {
+		switch leave := cutOff(); {
+		case leave && shared != nil:
+			slog.Warn("the database is out of reach, so workflows are left to the other hosts")
+			shared.Stop()
+			shared = nil
+		case !leave && shared == nil:
+			if next := d.sharedWorker(steps); next.Start() == nil { // else Temporal is away too, and the next round tries again
+				shared = next
+			}
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+	if shared != nil {
+		shared.Stop()
+	}
+}
+
+func (d *daemon) sharedWorker(steps *activities.Activities) worker.Worker {
+	shared := worker.New(d.engine.Client(), step.TaskQueue, workerOptions())
+	shared.RegisterWorkflow(workflows.Dispatch)
+	shared.RegisterWorkflow(workflows.Goal)
+	shared.RegisterWorkflow(workflows.Orchestration)
+	shared.RegisterWorkflow(workflows.FollowUp)
+	shared.RegisterWorkflow(workflows.Reaction)
+	shared.RegisterActivity(steps)
+	return shared
+}
+
+func workerOptions() worker.Options {
+	return worker.Options{
+		// Most activities only wait, so a slot must never be what a run waits for.
+		MaxConcurrentActivityExecutionSize: 100_000,
+		MaxHeartbeatThrottleInterval:       3 * time.Second,
+		// A workflow that an earlier server had cached is handed to this one soon.
+		StickyScheduleToStartTimeout: time.Second,
+		DeadlockDetectionTimeout:     step.TaskTimeout,
+	}
+}
