@@ -33,13 +33,13 @@ scenes:
       - {text: About to be steered., hold: steer, shell: "true"}
   - when: CASE-steer
     steps: [{shell: echo ran > steered}, {text: I changed course.}]
-  # An attempt that finds the files of the one before goes straight on. The first waits, and then tries to push.
+  # An attempt that finds the files of the one before goes straight on. The first waits. Both then push.
   - when: CASE-long
     steps:
       - shell: >-
-          if test -e draft; then echo recovered > outcome; else
+          if test -e draft; then echo recovered > outcome; git push origin HEAD:refs/heads/$DISPATCH_RUN_ID; else
           echo kept > committed && git add committed && git commit -qm Half && echo unfinished > draft &&
-          until test -e go-on; do sleep 0.2; done; touch woke; git push origin HEAD:refs/heads/stale; fi
+          until test -e go-on; do sleep 0.2; done; touch woke; git push origin HEAD:refs/heads/$DISPATCH_RUN_ID; fi
         timeoutSeconds: 600
       - {text: The long job is done.}
 `
@@ -47,7 +47,7 @@ scenes:
 // pair is two hosts of one service. Near is the one that always stays.
 type pair struct {
 	near, far *world
-	line      *line
+	upstream  string
 }
 
 func TestFleet(t *testing.T) {
@@ -57,10 +57,16 @@ func TestFleet(t *testing.T) {
 	}})
 	near.serverEnv = append(near.serverEnv, startCluster(near)...)
 	line, databaseURL := newLine(near)
-	p := pair{near, near.host("far", "DISPATCH_DATABASE_URL="+databaseURL), line}
-	t.Cleanup(line.mend)
-	p.near.start()
-	p.far.start()
+	upstream := near.withUpstream("origin")
+	far := near.host("far", "DISPATCH_DATABASE_URL="+databaseURL, "HOME="+filepath.Join(near.dir, "far"))
+	near.start()
+	far.start()
+	near.dispatch("policy", "set", "gitPush", "allow")
+	cut := func() func() { line.Lock(); return line.Unlock }
+	freeze := func() func() {
+		_ = far.server.Process.Signal(syscall.SIGSTOP) // if that fails, no run moves
+		return func() { _ = far.server.Process.Signal(syscall.SIGCONT) }
+	}
 
 	for _, step := range []struct {
 		name string
@@ -71,10 +77,12 @@ func TestFleet(t *testing.T) {
 		{"a run waits for room", pair.full},
 		{"any host serves any run", pair.remote},
 		{"a drained host's space moves on", pair.drained},
-		{"a host that was cut off is fenced", pair.cutOff},
+		{"a repo goes to a host that can reach it", pair.outOfReach},
+		{"a host that was cut off is fenced", func(p pair) { p.fenced(cut) }},
+		{"a host that was frozen is fenced", func(p pair) { p.fenced(freeze) }},
 		{"a lost host's runs are recovered", pair.lost},
 	} {
-		if !t.Run(step.name, func(t *testing.T) { step.test(pair{p.near.in(t), p.far.in(t), line}) }) {
+		if !t.Run(step.name, func(t *testing.T) { step.test(pair{near.in(t), far.in(t), upstream}) }) {
 			return
 		}
 	}
@@ -195,6 +203,7 @@ func (p pair) remote() {
 	if w.mentions("the diff", diff, "+granted", "+ran"); diff != p.far.dispatch("diff", id) || w.fetched(id, "steered") != "ran" {
 		w.t.Error("the hosts disagree about the work")
 	}
+	w.mentions("what a member sees", p.far.as(w.dispatch("users", "add", "bob")).dispatch("ls"), run.ShortID(id))
 	w.refuses("is on the host far", "takeover", "remote")
 	w.dispatch("space", "rm", "remote")
 	if w.dispatch("diff", id) != diff {
@@ -220,6 +229,34 @@ func (p pair) drained() {
 	w.dispatch("hosts", "undrain", "far")
 	// The far host still has the folder as it was two runs ago, and must not use it.
 	p.onFar(func() []string { next("far"); return nil })
+}
+
+// outOfReach names a repo by a URL that only one host's git settings lead to: first the far one's, and then the near one's.
+func (p pair) outOfReach() {
+	w := p.near
+	address := "file://" + filepath.Join(w.dir, "alias", "app.git")
+	lead := func(settings string) {
+		w.git(w.dir, "config", "--file", settings, "url.file://"+p.upstream+".insteadOf", address)
+	}
+	farSettings := filepath.Join(p.far.dir, ".gitconfig")
+	lead(farSettings)
+	w.dispatch("hosts", "drain", "far")
+	first := w.run("CASE-write", "--space=alias", "-C", address)
+	w.dispatch("hosts", "undrain", "far")
+	if w.delivered(first); first.Host != "far" {
+		w.t.Fatalf("the run went to %s", first.Host)
+	}
+	w.mentions("the diff through a host that cannot reach the repo", w.dispatch("diff", first.ID), "+"+first.ID)
+
+	w.check(os.Remove(farSettings))
+	lead(filepath.Join(w.dir, "user", ".gitconfig"))
+	w.dispatch("hosts", "drain", "far")
+	second := w.run("CASE-write", "--space=alias", "-C", address)
+	w.dispatch("hosts", "undrain", "far")
+	if w.delivered(second); second.Host != w.hostName() {
+		w.t.Fatalf("the run stayed on %s", second.Host)
+	}
+	w.mentions("the work", p.far.dispatch("diff", second.ID), "+"+first.ID, "+"+second.ID)
 }
 
 // long starts runs on the far host, and returns once their work so far has been shared.
@@ -250,19 +287,17 @@ func (p pair) recovered(id string) run.Log {
 	}
 	w.mentions("the work", w.dispatch("diff", id), "+kept", "+unfinished", "+recovered")
 	w.mentions("the commits", w.git(w.treeOf(l.ID), "log", "--format=%s"), "Half")
+	w.mentions("the push", w.git(p.upstream, "log", "--format=%s", l.ID), "Half")
 	return l
 }
 
-func (p pair) cutOff() {
+func (p pair) fenced(isolate func() (undo func())) {
 	w := p.near
-	upstream := filepath.Join(w.dir, "upstream.git")
-	w.git(w.dir, "clone", "-q", "--bare", w.repo, upstream)
-	w.git(w.repo, "remote", "add", "origin", upstream)
-	w.dispatch("policy", "set", "gitPush", "allow")
 	id := p.long(1)[0]
 	oldTree := p.far.treeOf(id)
 
-	p.line.cut()
+	undo := sync.OnceFunc(isolate())
+	defer undo()
 	w.check(os.WriteFile(filepath.Join(oldTree, "go-on"), nil, 0o600))
 	l := p.recovered(id)
 	events, diff := w.dispatch("events", id), w.dispatch("diff", id)
@@ -271,13 +306,13 @@ func (p pair) cutOff() {
 		w.t.Fatal("the old agent has gone before its host is back")
 	}
 
-	p.line.mend()
+	undo()
 	p.untilFarIs("up")
 	w.eventually("the old agent's end", func() bool { return len(processesOf(id)) == 0 })
 	if calls := slices.DeleteFunc(w.exchanges(id), func(r scripted.Request) bool { return r.Side || strings.Contains(string(r.Body), l.ID) }); len(calls) != 1 {
 		w.t.Errorf("the old agent called its model %d times", len(calls))
 	}
-	if w.git(upstream, "branch", "--list", "stale") != "" || p.far.dispatch("events", id) != events || p.far.dispatch("diff", id) != diff {
+	if w.git(p.upstream, "branch", "--list", id) != "" || p.far.dispatch("events", id) != events || p.far.dispatch("diff", id) != diff {
 		w.t.Error("the old agent has pushed, or changed its run's events or work")
 	}
 	if next := p.far.run("CASE-quick", "--space="+l.SpaceName); next.Host != w.hostName() {
@@ -307,11 +342,8 @@ func (p pair) lost() {
 	}
 }
 
-// line carries a host's connections to the database. While it is cut, nothing passes and nothing is closed.
-type line struct {
-	gate  sync.RWMutex
-	isCut bool
-}
+// line carries a host's connections to the database. While it is locked, nothing passes and nothing is closed.
+type line struct{ sync.RWMutex }
 
 // newLine returns the database's URL through it, which has a transaction that is cut off give up its locks soon.
 func newLine(w *world) (*line, string) {
@@ -343,21 +375,9 @@ func (l *line) carry(to, from net.Conn) {
 	_ = to.Close()
 }
 
-// Write waits while the line is cut.
+// Write waits while the line is locked.
 func (l *line) Write(data []byte) (int, error) {
-	l.gate.RLock()
-	defer l.gate.RUnlock()
+	l.RLock()
+	defer l.RUnlock()
 	return len(data), nil
-}
-
-func (l *line) cut() {
-	l.gate.Lock()
-	l.isCut = true
-}
-
-func (l *line) mend() {
-	if l.isCut {
-		l.isCut = false
-		l.gate.Unlock()
-	}
 }
