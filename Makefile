@@ -51,6 +51,6 @@ run-tools: go
 	@scripts/packages git bubblewrap
 
 test-tools: go
-	@scripts/packages git bubblewrap gcc postgresql xfsprogs btrfs-progs
+	@scripts/packages git bubblewrap gcc postgresql xfsprogs btrfs-progs chromium
 	@scripts/tools temporal promtool
 	@scripts/install-agents

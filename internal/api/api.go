@@ -112,6 +112,29 @@ type Member struct {
 	NewToken   bool     `json:"newToken,omitempty"`
 }
 
+// Viewer is who asks, and what they can see.
+type Viewer struct {
+	Name       string            `json:"name"`
+	Workspaces []ViewerWorkspace `json:"workspaces"`
+	// TemporalUI says that a link to the Temporal UI can be had.
+	TemporalUI bool `json:"temporalUi"`
+}
+
+// ViewerWorkspace is a workspace with its skills, which come without their bodies.
+type ViewerWorkspace struct {
+	ID      string      `json:"id"`
+	Name    string      `json:"name"`
+	Default bool        `json:"default,omitempty"`
+	Skills  []run.Skill `json:"skills,omitempty"`
+}
+
+// LinkRequest asks for a link to the console, or to the Temporal UI, and perhaps to a run's page there.
+type LinkRequest struct {
+	Run      string `json:"run,omitempty"`
+	Temporal bool   `json:"temporal,omitempty"`
+	Caller
+}
+
 // Link opens a page, signed in. It works once.
 type Link struct {
 	URL string `json:"url"`

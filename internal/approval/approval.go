@@ -42,9 +42,17 @@ func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval
 
 func idOf(runID, key string) string { return run.DerivedID(runID, "approval", key) }
 
+// RunsOf stands for a chain in the lease of somebody who is there for all the runs that they may answer for.
+func RunsOf(userID string) string { return "user-" + userID }
+
 func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
 	if r.Terms.AwaitApprover {
 		return true, nil
+	}
+	for _, userID := range []string{run.Owner, r.ActingUserID} {
+		if present, err := db.HasApprover(ctx, RunsOf(userID)); present || err != nil {
+			return present, err
+		}
 	}
 	if present, err := db.HasApprover(ctx, r.ChainID); present || err != nil || !r.Subagent() {
 		return present, err

@@ -68,20 +68,6 @@ func (a *app) downCommand() *cobra.Command {
 	})
 }
 
-func (a *app) uiCommand() *cobra.Command {
-	return command("ui [RUN]", "Print a link that opens the Temporal UI, signed in", func(ctx context.Context, args []string) error {
-		if err := a.up(ctx); err != nil {
-			return err
-		}
-		link, err := client.Post[api.Link](ctx, a.api, client.Route(url.Values{"run": args}, "links"), struct{}{})
-		if err == nil {
-			a.out.line(plain, "%s", link.URL)
-			a.err.line(dim, "The link works once, within ten minutes. The browser then stays signed in.")
-		}
-		return err
-	})
-}
-
 func (a *app) envCommand() *cobra.Command {
 	return command("env", "Print the exports that point the temporal CLI at the server", func(ctx context.Context, _ []string) error {
 		pairs, err := client.Get[[]string](ctx, a.api, "env")

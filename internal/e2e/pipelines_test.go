@@ -196,7 +196,7 @@ func signedInUI(w *world) {
 		body, _ := io.ReadAll(response.Body)
 		return response.StatusCode, string(body)
 	}
-	link, owner := w.dispatch("ui"), &http.Client{Jar: jar}
+	link, owner := w.dispatch("ui", "--temporal"), &http.Client{Jar: jar}
 	base, _, _ := strings.Cut(link, "/login")
 	if status, page := visit(owner, link); status != http.StatusOK || !strings.Contains(page, "<html") {
 		w.t.Fatalf("the link gave %d: %s", status, page)
@@ -222,7 +222,7 @@ func outsideCluster(parent *world) {
 	cluster := startCluster(parent)
 	w := newWorld(parent.t, setup{script: pipelinesScript, serverEnv: cluster})
 	w.delivered(w.run("commit"))
-	w.contains(w.try("ui").stderr, "that cluster's own UI")
+	w.contains(w.try("ui", "--temporal").stderr, "that cluster's own UI")
 	if _, err := os.Stat(w.home.Path("temporal")); err == nil {
 		w.t.Error("the bundled server was started as well")
 	}

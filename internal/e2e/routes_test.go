@@ -30,7 +30,6 @@ var expectations = map[string]struct {
 }{
 	"GET /v1/checks":                 {audience: owners},
 	"GET /v1/env":                    {audience: owners},
-	"POST /v1/links":                 {audience: owners},
 	"POST /v1/shutdown":              {audience: owners},
 	"GET /v1/disk":                   {audience: owners},
 	"GET /v1/hosts":                  {audience: owners},
@@ -49,6 +48,8 @@ var expectations = map[string]struct {
 	"DELETE /v1/triggers/{name}":     {audience: owners},
 
 	"GET /v1/status":    {audience: everyone},
+	"GET /v1/viewer":    {audience: everyone},
+	"POST /v1/links":    {audience: everyone},
 	"GET /v1/approvals": {audience: everyone},
 
 	"POST /v1/messages":                    {insiders, `{"request":{"workspace":"default"}}`},

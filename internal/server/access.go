@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +19,11 @@ import (
 )
 
 // actor is whose token a request carries. The owner has the id run.Owner.
-type actor struct{ run.Member }
+type actor struct {
+	run.Member
+	// console is set for a browser's session, and holds what its runs are started with.
+	console *api.Caller
+}
 
 type actorKey struct{}
 
@@ -51,6 +54,9 @@ func (s *server) admit(members bool, handle handler) http.HandlerFunc {
 		if err == nil && !members && !a.owner() {
 			err = forbidden("only the server's owner may do that")
 		}
+		if err == nil && !members && a.console != nil {
+			err = forbidden("the console cannot reach the server's settings and secrets: use the command line")
+		}
 		if err == nil {
 			err = handle(w, r.WithContext(context.WithValue(r.Context(), actorKey{}, a)))
 		}
@@ -60,17 +66,16 @@ func (s *server) admit(members bool, handle handler) http.HandlerFunc {
 	}
 }
 
-func (s *server) authenticate(r *http.Request) (actor, error) {
-	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+// holder finds whose token this is. The owner acts under the given name.
+func (s *server) holder(ctx context.Context, token, name string) (actor, error) {
 	if hmac.Equal([]byte(token), []byte(s.Token)) {
-		name, _ := url.QueryUnescape(r.Header.Get(api.UserHeader))
-		return actor{run.Member{ID: run.Owner, Name: cmp.Or(run.Headline(name, 80), "the owner")}}, nil
+		return actor{Member: run.Member{ID: run.Owner, Name: cmp.Or(run.Headline(name, 80), "the owner")}}, nil
 	}
-	member, err := s.DB.MemberWithToken(r.Context(), token)
+	member, err := s.DB.MemberWithToken(ctx, token)
 	if errors.Is(err, store.ErrNotFound) {
 		err = errUnauthorized
 	}
-	return actor{member}, err
+	return actor{Member: member}, err
 }
 
 // user is the name under which the request acts.
@@ -78,6 +83,9 @@ func user(r *http.Request) string { return who(r.Context()).Name }
 
 func caller(r *http.Request, c api.Caller) lifecycle.Caller {
 	a := who(r.Context())
+	if a.console != nil {
+		c = *a.console
+	}
 	if !a.owner() {
 		c.CoAuthor = a.CoAuthor()
 	}

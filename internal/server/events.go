@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -21,7 +22,7 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 	present := func() {}
 	if r.FormValue("approver") == "true" && who(ctx).answersFor(found) {
 		var leave func()
-		present, leave = s.approver(ctx, found)
+		present, leave = s.approver(ctx, found.ChainID)
 		defer leave()
 	}
 	return serveSequence(s, w, r, sequence[run.Event]{
@@ -42,21 +43,27 @@ func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	present := func() {}
+	if r.FormValue("approver") == "true" {
+		var leave func()
+		present, leave = s.approver(r.Context(), approval.RunsOf(who(r.Context()).ID))
+		defer leave()
+	}
 	return serveSequence(s, w, r, sequence[run.Notice]{
 		topic: store.FeedTopic(p.workspace.ID),
 		page:  func(after int64) ([]run.Notice, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) },
 		place: func(n run.Notice) (int64, bool) { return n.Seq, false },
-		over:  func() bool { return false },
+		over:  func() bool { present(); return false },
 	})
 }
 
-// approver counts the follower as somebody who can answer the approvals of the run's chain, for as long as present is called.
-func (s *server) approver(ctx context.Context, r run.Run) (present, leave func()) {
+// approver counts the follower as somebody who can answer the approvals of a chain, or of a user's runs, for as long as present is called.
+func (s *server) approver(ctx context.Context, subject string) (present, leave func()) {
 	ctx, id := context.WithoutCancel(ctx), uuid.NewString()
 	present = func() {
 		_ = s.DB.Write(ctx, func(tx *store.Tx) error {
 			// The lease that covered the time from the request to this attachment is no longer needed.
-			return cmp.Or(tx.LeaseApprover(ctx, id, r.ChainID, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, r.ChainID))
+			return cmp.Or(tx.LeaseApprover(ctx, id, subject, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, subject))
 		})
 	}
 	return present, func() {

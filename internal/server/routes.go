@@ -13,7 +13,6 @@ func (s *server) ownerRoutes() map[string]route {
 	return map[string]route{
 		"GET /v1/checks":    reply(s.checks).does("Check the machine, as `dispatch doctor` does", "keys"),
 		"GET /v1/env":       reply(s.exports).does("Shell exports with which Temporal's own tools reach the cluster"),
-		"POST /v1/links":    reply(s.link).does("Make a sign-in link that works once", "run"),
 		"POST /v1/shutdown": reply(s.shutdown).does("Stop the server, and say how many runs are open"),
 
 		"GET /v1/disk":                   reply(s.disk).does("What uses this host's disk"),
@@ -41,6 +40,8 @@ func (s *server) ownerRoutes() map[string]route {
 func (s *server) memberRoutes() map[string]route {
 	return map[string]route{
 		"GET /v1/status": reply(s.status).does("The server's version and state"),
+		"GET /v1/viewer": reply(s.viewer).does("Who asks, and their workspaces"),
+		"POST /v1/links": replyTo(s.link).does("Make a sign-in link that works once"),
 
 		"POST /v1/messages":                replyTo(s.send).does("Send a message, which may be a command, a goal, a steer, or for several agents"),
 		"POST /v1/runs":                    replyTo(s.submit).does("Start one run"),
@@ -101,7 +102,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "agent", "query"),
 		"POST /v1/memory":        inScopeWith(s, s.remember).does("Add a memory", "agent"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
-		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
+		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace", "approver"),
 		"GET /v1/incidents":      inScope(s, s.incidents).does("List the budget incidents"),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/console"
 	"github.com/dispatch/dispatch/internal/engine"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/lifecycle"
@@ -51,11 +52,13 @@ func New(config Config) http.Handler {
 		mux.Handle(pattern, s.admit(true, route.handle))
 	}
 	s.monitor(mux)
+	console.Mount(mux)
+	mux.HandleFunc("POST /login", s.signIn)
 	mux.HandleFunc("GET /login", s.login)
 	if ui := s.Engine.UI(); ui != nil {
 		mux.Handle(engine.UIPath, s.requireCookie(ui))
 	}
-	return http.NewCrossOriginProtection().Handler(mux)
+	return guardBrowsers(mux)
 }
 
 func fail(w http.ResponseWriter, r *http.Request, err error) {

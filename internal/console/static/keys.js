@@ -1,0 +1,58 @@
+// Keyboard shortcuts. None of them changes anything: that always takes a button.
+
+import { h } from "./dom.js";
+import { dialog } from "./parts.js";
+
+export function showKeys(pages) {
+  const keys = [
+    ...pages.map(({ key, title }) => [`g ${key}`, title]),
+    ["j k", "Next and previous item"],
+    ["/", "Find"],
+    ["m", "Write a message"],
+    ["Esc", "Leave a text box"],
+  ];
+  dialog(
+    "Keys",
+    h(
+      "dl.facts",
+      keys.map(([key, effect]) => [
+        h(
+          "dt",
+          key.split(" ").map((part) => h("kbd", part)),
+        ),
+        h("dd", effect),
+      ]),
+    ),
+  );
+}
+
+function step(by) {
+  const stops = [...document.querySelectorAll("main .stop")].filter((stop) => stop.checkVisibility());
+  stops[stops.indexOf(document.activeElement.closest(".stop")) + by]?.focus();
+}
+
+export function listenForKeys(signal, pages) {
+  const focus = (selector) => document.querySelector(selector)?.focus();
+  const keys = {
+    j: () => step(1),
+    k: () => step(-1),
+    "/": () => focus("[type=search]"),
+    m: () => focus(".composer textarea"),
+    "?": () => showKeys(pages),
+  };
+  let previous;
+  const onkeydown = (event) => {
+    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    if (event.target.matches("input, textarea, select")) {
+      if (event.key === "Escape") event.target.blur();
+      return;
+    }
+    const page = previous === "g" && pages.find(({ key }) => key === event.key);
+    const act = page ? () => location.assign(`#/${page.path}`) : keys[event.key];
+    previous = page ? "" : event.key;
+    if (!act) return;
+    event.preventDefault();
+    act();
+  };
+  document.addEventListener("keydown", onkeydown, { signal });
+}

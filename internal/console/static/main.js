@@ -1,0 +1,88 @@
+// Signs in, and shows the page that the address names.
+
+import { bus, get, scope, signIn } from "./api.js";
+import { fill, h } from "./dom.js";
+import { listenForKeys } from "./keys.js";
+import { attend, poll } from "./live.js";
+import { costs } from "./pages/costs.js";
+import { goals } from "./pages/goals.js";
+import { overview } from "./pages/overview.js";
+import { run } from "./pages/run.js";
+import { runs } from "./pages/runs.js";
+import { space } from "./pages/space.js";
+import { spaces } from "./pages/spaces.js";
+import { tickets } from "./pages/tickets.js";
+import { notice, shell } from "./shell.js";
+
+// A page draws itself into root, and keeps itself up to date until its signal aborts. "one" is the page of a single item.
+const pages = [
+  { path: "", title: "Overview", key: "o", all: overview, icon: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z" },
+  { path: "runs", title: "Runs", key: "r", all: runs, one: run, icon: "M7 4l13 8-13 8z" },
+  { path: "spaces", title: "Spaces", key: "s", all: spaces, one: space, icon: "M4 5h16v11H10l-6 4z" },
+  { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
+  { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
+  { path: "costs", title: "Costs", key: "c", all: costs, icon: "M5 20v-7M12 20V4M19 20V9" },
+];
+const workspaceKey = "dispatch.workspace";
+
+function address() {
+  const [path, query] = location.hash.slice(2).split("?");
+  const [name, id] = path.split("/");
+  return { path, name, id: /^[\w-]+$/.test(id ?? "") && id, query: new URLSearchParams(query) };
+}
+
+function start(signal, viewer) {
+  const frame = shell(viewer, pages, (id) => {
+    enter(id);
+    history.replaceState(null, "", `#/${address().name}`);
+    route();
+  });
+  function enter(id) {
+    scope.workspace = id;
+    frame.showWorkspace(id);
+    localStorage.setItem(workspaceKey, id);
+  }
+
+  let leave;
+  async function route() {
+    const { name, id, query } = address();
+    const page = pages.find(({ path }) => path === name) ?? pages[0];
+    const root = h(".page");
+    leave?.abort();
+    leave = new AbortController();
+    document.querySelector("dialog")?.close();
+    frame.showPage(page);
+    fill(frame.main, root).focus();
+    try {
+      await ((id && page.one) || page.all)({ root, id, query, viewer, enter, signal: AbortSignal.any([signal, leave.signal]) });
+    } catch (error) {
+      fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", error.message)));
+    }
+  }
+
+  const last = viewer.workspaces.find(({ id }) => id === localStorage.getItem(workspaceKey));
+  enter((last ?? viewer.workspaces.find((workspace) => workspace.default)).id);
+  addEventListener("hashchange", route, { signal });
+  listenForKeys(signal, pages);
+  return Promise.all([route(), attend(signal), poll(signal, async () => frame.showPending((await get("approvals")).length))]);
+}
+
+// A new link, pasted into an open tab, changes only the fragment.
+addEventListener("hashchange", () => address().query.has("code") && location.reload());
+
+const session = new AbortController();
+bus.addEventListener("signedout", () => {
+  session.abort();
+  notice("You are not signed in", "Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes.");
+});
+
+try {
+  const { path, query } = address();
+  if (query.has("code")) {
+    await signIn(query.get("code"));
+    history.replaceState(null, "", `#/${path}`);
+  }
+  await start(session.signal, await get("viewer"));
+} catch (error) {
+  if (!session.signal.aborted) notice("The console cannot go on", error.message, " Reload the page to try again.");
+}

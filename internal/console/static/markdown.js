@@ -1,0 +1,81 @@
+// Shows Markdown, from marked's tokens rather than from its HTML. HTML in the text stays text, and an image is only a link.
+
+import { h } from "./dom.js";
+import { codeBlock } from "./highlight.js";
+import { lexer } from "./vendor/marked.js";
+
+const maxLength = 50000;
+const entities = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
+
+export function markdown(text) {
+  try {
+    if (text.length <= maxLength) return h(".markdown", nodes(lexer(text)));
+  } catch {
+    // It is nested deeper than the stack allows.
+  }
+  return h(".markdown.plain", text);
+}
+
+const nodes = (tokens) => tokens.map(node);
+const cells = (tag, row) =>
+  h(
+    "tr",
+    row.map((cell) => h(`${tag}.${cell.align ?? ""}`, nodes(cell.tokens))),
+  );
+
+function node(token) {
+  switch (token.type) {
+    case "space":
+    case "def":
+      return null;
+    case "paragraph":
+      return h("p", nodes(token.tokens));
+    case "heading":
+      return h(`h${Math.min(6, token.depth + 2)}`, nodes(token.tokens));
+    case "blockquote":
+    case "strong":
+    case "em":
+    case "del":
+      return h(token.type, nodes(token.tokens));
+    case "br":
+    case "hr":
+      return h(token.type);
+    case "code":
+      return codeBlock(token.text, token.lang?.split(/\s/)[0]);
+    case "codespan":
+      return h("code", token.text);
+    case "list":
+      return h(
+        token.ordered ? "ol" : "ul",
+        { start: token.ordered && token.start },
+        token.items.map((item) => h("li", nodes(item.tokens))),
+      );
+    case "checkbox":
+      return token.checked ? "☑ " : "☐ ";
+    case "table":
+      return h(
+        ".scroll",
+        h(
+          "table",
+          cells("th", token.header),
+          token.rows.map((row) => cells("td", row)),
+        ),
+      );
+    case "link":
+      return link(token.href, nodes(token.tokens));
+    case "image":
+      return link(token.href, `[image: ${token.text || token.href}]`);
+    case "text":
+      return token.tokens ? nodes(token.tokens) : token.text.replace(/&(amp|lt|gt|quot|nbsp);/g, (_, name) => entities[name]);
+    case "escape":
+      return token.text;
+    default:
+      return h("span.plain", token.raw);
+  }
+}
+
+/** link leads only to the web, in a tab that learns nothing of this one. Any other address is shown as text. */
+export function link(address, label) {
+  if (!/^https?:\/\//i.test(address)) return h("span", { title: address }, label);
+  return h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, label);
+}

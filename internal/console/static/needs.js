@@ -1,0 +1,147 @@
+// What waits for a person: the cards, each with the buttons that deal with it.
+
+import { bus, post } from "./api.js";
+import { h } from "./dom.js";
+import { codeBlock } from "./highlight.js";
+import { markdown } from "./markdown.js";
+import { action, ago, badge, button, runPage } from "./parts.js";
+import { closed, dollars, listed, microsPerCent, outcome, spaced, standing } from "./words.js";
+
+const dismissedKey = "dispatch.dismissed";
+const dismissed = () => JSON.parse(localStorage.getItem(dismissedKey)) ?? [];
+
+function dismiss(id) {
+  localStorage.setItem(dismissedKey, JSON.stringify([...dismissed().slice(-2000), id]));
+  bus.dispatchEvent(new Event("changed"));
+}
+
+/** needs lists what is to be decided, the most urgent first. The runs come newest first. */
+export function needs({ approvals, runs, goals, incidents }) {
+  // An agent's later run in the same space supersedes a plan or a failure.
+  const latest = [
+    ...Map.groupBy(
+      runs.filter((run) => !run.spawnedBy),
+      (run) => run.spaceId + run.agentId,
+    ).values(),
+  ]
+    .map(([run]) => run)
+    .filter(closed);
+  const hidden = new Set(dismissed());
+  return [
+    ...approvals.map((approval) => ({ id: approval.id, approval })),
+    ...latest.filter(awaitsApproval).map((run) => ({ id: run.id, plan: run })),
+    ...latest.filter((run) => !run.delivered && !run.stoppedBy && !run.goalId).map((run) => ({ id: run.id, failure: run })),
+    ...goals
+      .filter((goal) => ["failed", "budgetExhausted"].includes(goal.status))
+      .map((goal) => ({ id: `${goal.id}-${goal.epoch}`, goal })),
+    ...incidents.map((incident) => ({ id: incident.id, incident })),
+  ].filter(({ id }) => !hidden.has(id));
+}
+
+export function needView({ id, approval, plan, failure, goal, incident }) {
+  if (approval) return approvalCard(approval);
+  const away = button("Dismiss", () => dismiss(id), "ghost");
+  if (plan)
+    return card(
+      [plan.plan ? "plan" : "proposal", "accent"],
+      about(plan),
+      plan.endedAt,
+      planView(plan),
+      h(".actions", approvePlan(plan), away),
+    );
+  if (failure)
+    return card(
+      outcome(failure),
+      about(failure),
+      failure.endedAt,
+      h("p", failure.summary),
+      h(".actions", canRetry(failure) && button("Retry", () => post(`runs/${id}/retry`)), away),
+    );
+  if (goal)
+    return card(
+      standing(goal.status),
+      h("a", { href: "#/goals" }, listed(goal.agentName, goal.text)),
+      goal.createdAt,
+      h("p", goal.reason),
+      h(".actions", away),
+    );
+  const source = h("a", { href: incident.runId && runPage(incident.runId) }, listed(incident.agentName, spaced(incident.kind)));
+  return card(["incident", "warn"], source, incident.time, h("p", incident.text), h(".actions", away));
+}
+
+const about = (run) => h("a", { href: runPage(run.id) }, listed(run.agentName, run.task));
+
+const card = (label, source, time, ...body) =>
+  h(
+    `article.need.stop.${label[1]}`,
+    { tabindex: -1 },
+    h("header", badge(label), h(".title", source), h("span.sub", ago(time))),
+    body,
+  );
+
+/** visible spells out the characters with which a command could look like another. */
+const visible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
+
+export function approvalCard({ id, runId, agentName, action: asked, text, options = [], createdAt }) {
+  const answer = h("input", {
+    required: !asked,
+    "aria-label": asked ? "Reason for a denial" : "Answer",
+    placeholder: asked ? "Why not?" : "Your answer",
+  });
+  const settle = (grant, words) => post(`approvals/${id}`, { grant, answer: words });
+  const source = h("a", { href: runPage(runId) }, asked ? `${agentName} wants to use ${asked.tool}` : `${agentName} asks`);
+  if (!asked) {
+    return card(
+      ["question", "warn"],
+      source,
+      createdAt,
+      markdown(text),
+      h(
+        "form.actions",
+        { onsubmit: action(() => settle(true, answer.value)) },
+        options.map((option) => button(option, () => settle(true, option))),
+        answer,
+        h("button.primary", "Answer"),
+        button("Decline", () => settle(false), "ghost"),
+      ),
+    );
+  }
+  const detail = asked.command ?? [...(asked.paths ?? []), ...(asked.deletes ?? []).map((path) => `delete ${path}`)].join("\n");
+  return card(
+    ["approval", "warn"],
+    source,
+    createdAt,
+    detail && codeBlock(visible(detail), asked.command && "bash"),
+    h("p.sub", text),
+    h(
+      ".actions",
+      button("Approve", () => settle(true), "primary"),
+      button("Deny", () => settle(false, answer.value), "danger"),
+      answer,
+    ),
+  );
+}
+
+export const canRetry = (run) => run.status === "error" && !run.nextRunId && !run.retriedAs && !run.spawnedBy && !run.goalId;
+export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;
+
+export function planView({ plan, proposal }) {
+  const step = ({ id, title, detail, role, dependsOn }) =>
+    h(
+      "li",
+      title,
+      " ",
+      h("span.sub", listed(id, role, dependsOn?.length && `after ${dependsOn.join(", ")}`)),
+      detail && h(".sub", markdown(detail)),
+    );
+  return h(".plan", h("strong", (plan ?? proposal).goal), h("ol", (plan?.steps ?? proposal?.tickets ?? []).map(step)));
+}
+
+export const approvePlan = (run) =>
+  run.plan
+    ? button("Approve plan", async () => location.assign(runPage((await post(`runs/${run.id}/approve-plan`)).id)), "primary")
+    : button(
+        `Approve, up to ${dollars(run.proposal.budgetCents * microsPerCent)}`,
+        () => post(`runs/${run.id}/approve-proposal`).then(() => location.assign("#/tickets")),
+        "primary",
+      );

@@ -1,0 +1,61 @@
+// Cost over time, and where it went.
+
+import { get } from "../api.js";
+import { chart } from "../chart.js";
+import { draw, fill, h } from "../dom.js";
+import { poll } from "../live.js";
+import { heading, section, select } from "../parts.js";
+import { count, dollars, listed, plural, sum } from "../words.js";
+
+const periods = ["7", "30", "90"];
+
+const row = ({ group, calls, inputTokens, outputTokens, costMicros, most }) =>
+  h(
+    ".row",
+    h(
+      ".what",
+      h(".title", group),
+      h("progress.live", { value: costMicros, max: most || 1, "aria-hidden": "true" }),
+      h(".sub", listed(plural(calls, "call"), `${count(inputTokens + outputTokens)} tokens`)),
+    ),
+    h(".figures", dollars(costMicros)),
+  );
+
+export function costs({ root, query, signal }) {
+  const days = periods.includes(query.get("days")) ? query.get("days") : "30";
+  const since = `${days - 1}d`;
+  const period = select(
+    { "aria-label": "Period", onchange: () => location.assign(`#/costs?days=${period.value}`) },
+    periods.map((length) => [length, `Last ${length} days`]),
+    days,
+  );
+  const daily = h(".card.tall");
+  const groups = ["agent", "model", "space"].map((by) => [by, section(`By ${by}`, "Nothing was spent.", row)]);
+  fill(
+    root,
+    heading("Costs", period),
+    daily,
+    h(
+      ".board",
+      groups.map(([, element]) => element),
+    ),
+  );
+  return poll(
+    signal,
+    async () => {
+      draw(daily, await get("costs", { by: "day", since }), (all) => [
+        h(
+          ".tile",
+          h("span.sub", `${plural(sum(all, "calls"), "model call")}, by day in UTC`),
+          h("strong", dollars(sum(all, "costMicros"))),
+        ),
+        chart(all, Number(days)),
+      ]);
+      for (const [by, element] of groups) {
+        const all = await get("costs", { by, since });
+        element.show(all.slice(0, 20).map((group) => ({ ...group, most: all[0].costMicros })));
+      }
+    },
+    10000,
+  );
+}

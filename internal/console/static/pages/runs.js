@@ -1,0 +1,97 @@
+// The list of runs, its filters, and the retry of all that failed.
+
+import { bus, get, post, scope } from "../api.js";
+import { fill, h } from "../dom.js";
+import { poll } from "../live.js";
+import { button, dialog, field, heading, runRow, section, select, toast } from "../parts.js";
+import { listed, plural, shortId, spaced } from "../words.js";
+
+const families = ["silentRun", "processLost", "transientUpstream", "sandboxInfrastructure", "budgetExceeded", "unknown"];
+const choices = {
+  status: [
+    ["", "Any status"],
+    ["pending", "Pending"],
+    ["running", "Running"],
+    ["completed", "Completed"],
+    ["error", "Failed"],
+  ],
+  family: [["", "Any cause"], ...families.map((family) => [family, spaced(family)])],
+  since: [
+    ["", "Any time"],
+    ["1h", "Last hour"],
+    ["1d", "Last day"],
+    ["7d", "Last week"],
+    ["30d", "Last 30 days"],
+  ],
+};
+const maxLimit = 10000;
+
+export async function runs({ root, query, signal }) {
+  const agents = [["", "Any agent"], ...(await get("agents")).map(({ name }) => [name, name])];
+  const onchange = () => {
+    history.replaceState(null, "", `#/runs?${new URLSearchParams(filter())}`);
+    bus.dispatchEvent(new Event("changed"));
+  };
+  const selects = Object.entries({ ...choices, agent: agents }).map(([name, options]) =>
+    select({ name, "aria-label": name, onchange }, options, query.get(name)),
+  );
+  const filter = () => Object.fromEntries(selects.filter(({ value }) => value).map(({ name, value }) => [name, value]));
+
+  let [loaded, limit] = [[], 100];
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find among these",
+    "aria-label": "Find among these runs",
+    oninput: show,
+  });
+  const rows = section("", "No run matches.", runRow);
+  const more = button("Show more", () => onchange((limit = Math.min(maxLimit, 2 * limit))), "more");
+  function show() {
+    rows.show(
+      loaded.filter((run) =>
+        listed(run.id, run.task, run.spaceName, run.summary).toLowerCase().includes(search.value.toLowerCase()),
+      ),
+    );
+    more.hidden = loaded.length < limit;
+  }
+  more.hidden = true;
+  fill(
+    root,
+    heading(
+      "Runs",
+      button("Retry failed…", () => retryFailed(filter())),
+    ),
+    h(".filters", search, selects),
+    rows,
+    more,
+  );
+
+  await poll(signal, async () => {
+    loaded = await get("runs", { ...filter(), limit });
+    show();
+  });
+}
+
+/** retryFailed shows what a bulk retry would do before it does it. */
+async function retryFailed(filter) {
+  const order = { ...scope, ...filter, status: "error" };
+  const replays = await post("retries", { ...order, pace: "0s", dryRun: true });
+  const due = (all) => all.filter(({ skipped }) => !skipped).length;
+  const row = ({ run, skipped }) =>
+    h(
+      ".row",
+      h(
+        ".what",
+        h(".title", run.task),
+        h(".sub", listed(shortId(run.id), run.agentName, skipped ? `left alone: ${skipped}` : run.summary)),
+      ),
+    );
+  const content = [
+    h("p.sub", "These are the failed runs of the chosen cause, time and agent."),
+    h(".rows.scroll", { "data-empty": "No failed run matches." }, replays.map(row)),
+    due(replays) > 1 && field("Time between starts", h("input", { name: "pace", value: "2s", required: true })),
+  ];
+  dialog("Retry failed runs", content, due(replays) && `Retry ${plural(due(replays), "run")}`, async ({ pace = "0s" }) => {
+    toast(`Retrying ${plural(due(await post("retries", { ...order, pace })), "run")}.`);
+  });
+}

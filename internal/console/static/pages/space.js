@@ -1,0 +1,145 @@
+// One space's conversation, with the run that is at work in it.
+
+import { get, post, scope } from "../api.js";
+import { composer } from "../composer.js";
+import { draw, fill, h, list, stickToEnd } from "../dom.js";
+import { poll } from "../live.js";
+import { markdown } from "../markdown.js";
+import { approvalCard, awaitsApproval } from "../needs.js";
+import { ago, avatar, badge, button, runPage, runRow, section, toast } from "../parts.js";
+import { Transcript } from "../transcript.js";
+import { closed, listed, outcome } from "../words.js";
+import { result } from "./run-facts.js";
+import { repoNames } from "./spaces.js";
+
+const pageSize = 100;
+const commands = [
+  ["/plan", "Plan first, and wait for approval"],
+  ["/goal", "Work until it is done: --budget, --max, --days, --check"],
+  ["/loop", "Refine it, pass after pass"],
+  ["/todo", "Show the list, add to it, or: done N"],
+  ["/compact", "Replace the finished turns by a digest"],
+];
+
+const entry = (author, meta, body) =>
+  h("article.message", avatar(author), h(".what", h(".byline", h("strong", author), meta), body));
+
+const messageView = ({ author, fromAgent, chainId, text, time }) =>
+  entry(
+    author,
+    [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "run")],
+    markdown(text),
+  );
+
+export async function space({ root, id, viewer, signal }) {
+  const [place, agents] = await Promise.all([get(`spaces/${id}`), get("agents")]);
+  const path = `spaces/${place.id}`;
+  const { skills = [] } = viewer.workspaces.find((workspace) => workspace.id === place.workspaceId);
+  const messages = new Map();
+  const [title, said, live, queued, verdict, asks, todo] = [
+    h(".what"),
+    h("div"),
+    h("div"),
+    h("div"),
+    h(".verdict"),
+    h(".asks"),
+    h("section"),
+  ];
+  const runs = section("Runs", "No run yet.", runRow);
+  const earlier = button(
+    "↑ Earlier messages",
+    async () => showMessages(await get(`${path}/messages`, { before: Math.min(...messages.keys()) }), true),
+    "more",
+  );
+  const scroller = h(".scroller", { tabindex: 0 }, earlier, said, live, queued, verdict);
+  earlier.hidden = true;
+
+  function showMessages(page, oldest) {
+    if (oldest) earlier.hidden = page.length < pageSize;
+    for (const message of page) messages.set(message.seq, message);
+    list(
+      said,
+      [...messages.values()].sort((a, b) => a.seq - b.seq),
+      messageView,
+    );
+  }
+
+  let watching;
+  function showLive(run) {
+    watching?.abort();
+    watching = new AbortController();
+    if (!run) return null;
+    const transcript = new Transcript(AbortSignal.any([signal, watching.signal]), run.id, scroller);
+    return entry(run.agentName, h("a", { href: runPage(run.id) }, badge(["at work", "live"])), transcript.element);
+  }
+
+  // A command starts the message, or follows its leading mentions.
+  const suggest = (before) => [
+    ...agents.map(({ name, role }) => [`@${name}`, role]),
+    ...(/^\s*(@\S+\s+)*\S*$/.test(before)
+      ? [...commands, ...skills.map(({ name, description }) => [`/skill:${name}`, description])]
+      : []),
+  ];
+  async function send(prompt) {
+    const { note } = await post("messages", { request: { ...scope, space: place.id, prompt }, steer: true });
+    if (note) toast(note);
+    scroller.scrollTop = scroller.scrollHeight;
+  }
+  const box = composer({ label: "Message, @agent or /command", verb: "Send", draftKey: path, send, suggest });
+  root.classList.add("full");
+  fill(
+    root,
+    h("header.heading", title),
+    h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, runs)),
+  );
+
+  await poll(
+    signal,
+    async () => {
+      const [now, page, logs, approvals] = await Promise.all([
+        get(path),
+        get(`${path}/messages`),
+        get("runs", { space: place.id }),
+        get("approvals"),
+      ]);
+      const top = logs.filter((run) => !run.spawnedBy);
+      const working = top.find((run) => run.status === "running");
+      const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
+      draw(title, listed(repoNames(now), `${now.mode} mode`, now.takeOver && `taken over by ${now.takeOver.by}`), (about) => [
+        h("h1", now.name),
+        h(".byline", about),
+      ]);
+      draw(
+        todo,
+        now.todo ?? [],
+        (items) =>
+          items.length && [
+            h("h2", "To do"),
+            h(
+              "ol.card",
+              items.map((item) => h("li", item)),
+            ),
+          ],
+      );
+      runs.show(logs);
+      stickToEnd(scroller, () => {
+        showMessages(page, messages.size === 0);
+        draw(live, working?.id ?? "", () => showLive(working));
+        list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
+          entry(
+            run.agentName,
+            badge(outcome(run)),
+            h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`)),
+          ),
+        );
+        draw(verdict, last, () => last.map(result));
+        list(
+          asks,
+          approvals.filter(({ runId }) => logs.some((run) => run.id === runId)),
+          approvalCard,
+        );
+      });
+    },
+    1500,
+  );
+}

@@ -1,0 +1,123 @@
+// The small pieces that several pages show.
+
+import { h, list } from "./dom.js";
+import { cost, dollars, listed, microsPerCent, outcome, span } from "./words.js";
+
+export const runPage = (id) => `#/runs/${id}`;
+export const spacePage = (id) => `#/spaces/${id}`;
+
+export const badge = ([text, tone]) => h(`span.badge.${tone}`, text);
+export const heading = (title, ...rest) => h("header.heading", h("h1", title), rest);
+
+export function avatar(name) {
+  const element = h("span.avatar", { "aria-hidden": "true" }, [...name][0]?.toUpperCase());
+  element.style.setProperty(
+    "--hue",
+    [...name].reduce((hash, letter) => (hash * 47 + letter.codePointAt(0)) % 360, 0),
+  );
+  return element;
+}
+
+const age = (time) => `${span(Date.now() - new Date(time))} ago`;
+export const ago = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, age(time));
+setInterval(() => document.querySelectorAll("time").forEach((time) => (time.textContent = age(time.dateTime))), 5000);
+
+export function toast(text, tone = "quiet") {
+  const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, text);
+  document.querySelector(".toasts").append(element);
+  setTimeout(() => element.remove(), tone === "bad" ? 15000 : 5000);
+}
+
+/** action makes a handler that runs once at a time, and shows why it failed. */
+export function action(act) {
+  let busy = false;
+  return async (event) => {
+    event.preventDefault();
+    if (busy) return;
+    busy = true;
+    try {
+      await act(event);
+    } catch (error) {
+      toast(error.message, "bad");
+    }
+    busy = false;
+  };
+}
+
+export const button = (label, act, look = "") => h(`button.${look}`, { type: "button", onclick: action(act) }, label);
+export const field = (label, control) => h("label.field", h("span", label), control);
+
+/** select takes its options as [value, label]. */
+export const select = (attributes, options, chosen) =>
+  h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
+
+/** dialog shows a modal form. It stays open, with what was typed, until submit has taken the fields. */
+export function dialog(title, content, verb, submit) {
+  const problem = h("p.problem", { role: "alert" });
+  const onsubmit = action(async () => {
+    try {
+      await submit(Object.fromEntries(new FormData(form)));
+      element.close();
+    } catch (error) {
+      problem.textContent = error.message;
+    }
+  });
+  const buttons = h(
+    ".actions",
+    button("Close", () => element.close()),
+    verb && h("button.primary", verb),
+  );
+  const form = h("form", { onsubmit }, h("h2", title), content, problem, buttons);
+  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, form);
+  document.body.append(element);
+  element.showModal();
+}
+
+/** section is a titled list. Its show method brings it up to date. */
+export function section(title, empty, render, look = "rows") {
+  const [total, rows] = [h("span.total"), h(`.${look}`, { "data-empty": "Loading…" })];
+  const element = h("section", title && h("h2", title, total), rows);
+  element.show = (items) => {
+    total.textContent = items.length || "";
+    rows.dataset.empty = empty;
+    list(rows, items, render);
+  };
+  return element;
+}
+
+export const runRow = (run) =>
+  h(
+    "a.row.stop",
+    { href: runPage(run.id) },
+    h(".state", badge(outcome(run))),
+    h(
+      ".what",
+      h(".title", run.task),
+      h(
+        ".sub",
+        listed(
+          run.agentName,
+          run.spaceName,
+          run.spawnedBy && "subagent",
+          run.attempt > 0 && `attempt ${run.attempt}`,
+          run.waitingFor && `waits for ${run.waitingFor}`,
+        ),
+      ),
+    ),
+    h(".figures", h("span", cost(run)), h("span.sub", ago(run.createdAt))),
+  );
+
+/** spend shows what is spent against a budget. */
+export function spend(spentMicros, budgetCents) {
+  const max = budgetCents * microsPerCent;
+  const tone = spentMicros >= max ? "bad" : spentMicros >= 0.8 * max ? "warn" : "live";
+  return h(
+    ".spend",
+    h(`progress.${tone}`, { value: spentMicros, max, "aria-label": "Spend against budget" }),
+    h("span.sub", `${dollars(spentMicros)} of ${dollars(max)}`),
+  );
+}

@@ -1,0 +1,69 @@
+// What surrounds every page: the navigation, the workspace and the state of the connection.
+
+import { bus, signOut } from "./api.js";
+import { h, svg } from "./dom.js";
+import { showKeys } from "./keys.js";
+import { avatar, button, select } from "./parts.js";
+
+const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), h("span", "Dispatch"));
+
+export function shell(viewer, pages, onworkspace) {
+  const asking = h("span.asking");
+  const links = pages.map(({ path, title, icon }) =>
+    h(
+      "a",
+      { href: `#/${path}` },
+      svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
+      h("span", title),
+      !path && asking,
+    ),
+  );
+  const workspaces = select(
+    { "aria-label": "Workspace", hidden: viewer.workspaces.length < 2, onchange: () => onworkspace(workspaces.value) },
+    viewer.workspaces.map(({ id, name }) => [id, name]),
+  );
+  const offline = h(
+    ".offline",
+    { role: "status", hidden: true },
+    "The server is away. Runs go on, and so will this page once it is back…",
+  );
+  bus.addEventListener("offline", () => (offline.hidden = false));
+  bus.addEventListener("online", () => (offline.hidden = true));
+
+  const main = h("main", { tabindex: -1 });
+  const user = h(
+    ".user",
+    avatar(viewer.name),
+    h("span.title", viewer.name),
+    button("Keys", () => showKeys(pages), "ghost"),
+    button("Sign out", signOut, "ghost"),
+  );
+  document.body.replaceChildren(
+    h("aside.side", brand(), workspaces, h("nav", links), user),
+    h(".stage", offline, main),
+    h(".toasts", { role: "status" }),
+  );
+
+  let [title, pending] = ["", 0];
+  const retitle = () => (document.title = `${pending ? `(${pending}) ` : ""}${title} · Dispatch`);
+  return {
+    main,
+    showWorkspace: (id) => (workspaces.value = id),
+    showPage(page) {
+      links.forEach((link, i) => link.setAttribute("aria-current", pages[i] === page ? "page" : "false"));
+      title = page.title;
+      retitle();
+    },
+    showPending(number) {
+      pending = number;
+      asking.textContent = number || "";
+      retitle();
+    },
+  };
+}
+
+/** notice takes the place of the whole console. */
+export function notice(title, ...text) {
+  document.title = "Dispatch";
+  document.body.replaceChildren(h("main.notice", brand(), h("h1", title), h("p", text)));
+}
