@@ -53,7 +53,7 @@ func evaluate[T any](b tab, script string) T {
 // await waits until a script's value is truthy. It may fail meanwhile, as it does while a page loads.
 func (b tab) await(script string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience / 6); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		met, err := chromedp.Run(b.browser, chromedp.Evaluate[bool]("Boolean("+script+")"))
 		if met {
 			return

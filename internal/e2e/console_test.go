@@ -34,186 +34,186 @@ workspaces:
   - {name: other, agents: [{name: Dev}]}
 `
 
-// fleet is a console that watches a team with a run in every state.
-type fleet struct {
+// desk is a console that watches a team with a run in every state.
+type desk struct {
 	tab
 	done, push, question, plan, empty, failed string
 }
 
-func newFleet(t *testing.T) fleet {
+func newDesk(t *testing.T) desk {
 	elsewhere := mock(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("an agent's text loaded %s", r.URL) })
 	w := newWorld(t, setup{script: strings.ReplaceAll(consoleScript, "ELSEWHERE", elsewhere)})
 	w.repo = w.newRepo("shop", map[string]string{"webhook.go": "package shop\n\n// Deliver sends an event.\nfunc Deliver(send func() error) error {\n\treturn send()\n}\n"})
 	w.applyTeam(consoleTeam, w.repo)
-	f := fleet{tab: w.newTab()}
-	f.open(w.dispatch("ui"))
-	f.sees("h1", "Overview")
+	d := desk{tab: w.newTab()}
+	d.open(w.dispatch("ui"))
+	d.sees("h1", "Overview")
 
-	f.done = w.submit("Retry failed webhooks with backoff", "--space", "webhooks")
-	f.plan = w.submit("Plan guest checkout", "--space", "guest-checkout", "--agent", "Architect", "--mode", "plan")
-	f.empty = w.submit("Plan the search index", "--space", "search", "--agent", "Architect", "--mode", "plan")
-	f.failed = w.submit("Upgrade the image library", "--space", "images")
-	for _, id := range []string{f.done, f.plan, f.empty, f.failed} {
+	d.done = w.submit("Retry failed webhooks with backoff", "--space", "webhooks")
+	d.plan = w.submit("Plan guest checkout", "--space", "guest-checkout", "--agent", "Architect", "--mode", "plan")
+	d.empty = w.submit("Plan the search index", "--space", "search", "--agent", "Architect", "--mode", "plan")
+	d.failed = w.submit("Upgrade the image library", "--space", "images")
+	for _, id := range []string{d.done, d.plan, d.empty, d.failed} {
 		w.wait(id)
 	}
 	w.submit("/goal Make the checkout tests pass --budget 10", "--space", "checkout")
 	// No terminal is attached: these two wait only because the console is open.
-	f.push = w.submit("Publish the release branch", "--space", "release", "--agent", "Release")
-	w.asked(f.push)
-	f.question = w.submit("Move invoices to the new tax rules", "--space", "tax", "--agent", "Billing")
-	w.asked(f.question)
+	d.push = w.submit("Publish the release branch", "--space", "release", "--agent", "Release")
+	w.asked(d.push)
+	d.question = w.submit("Move invoices to the new tax rules", "--space", "tax", "--agent", "Billing")
+	w.asked(d.question)
 	w.held("Make the checkout tests pass")
-	return f
+	return d
 }
 
 func TestConsole(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
+	d := newDesk(t)
 	for _, step := range []struct {
 		name  string
-		check func(fleet)
+		check func(desk)
 	}{
-		{"conversation", fleet.conversation}, {"tickets", fleet.tickets}, {"every page on every screen", fleet.screens}, {"what needs me", fleet.needs},
-		{"a run", fleet.runPage}, {"bulk retry", fleet.bulkRetry}, {"goals", fleet.goals}, {"markup stays text", fleet.markup},
-		{"a long transcript", fleet.longTranscript}, {"guards", fleet.guards},
+		{"conversation", desk.conversation}, {"tickets", desk.tickets}, {"every page on every screen", desk.screens}, {"what needs me", desk.needs},
+		{"a run", desk.runPage}, {"bulk retry", desk.bulkRetry}, {"goals", desk.goals}, {"markup stays text", desk.markup},
+		{"a long transcript", desk.longTranscript}, {"guards", desk.guards},
 	} {
 		t.Run(step.name, func(t *testing.T) {
-			sub := f
-			sub.world = f.in(t)
+			sub := d
+			sub.world = d.in(t)
 			step.check(sub)
 		})
 	}
-	f.controlAcrossRestart()
-	f.member()
+	d.controlAcrossRestart()
+	d.member()
 }
 
-func (f fleet) conversation() {
-	f.press("gs")
-	f.click("a.row", "webhooks")
-	f.sees(".message table", "event lost")
-	f.press("m/to")
-	f.sees(".option", "/todo")
-	f.press(kb.Tab + "Tell the partners" + kb.Enter)
-	f.sees("aside li", "Tell the partners")
-	f.press("@rev" + kb.Enter + "what do you think?" + kb.Enter)
-	f.sees(".message", "@Reviewer what do you think?")
-	f.sees(".message strong", "last")
-	if l := f.wait(f.newestIn(f.log(f.done).SpaceID).ID); l.AgentName != "Reviewer" || l.RequestedBy != "ada" || !l.Delivered {
-		f.t.Errorf("the message led to %+v", l)
+func (d desk) conversation() {
+	d.press("gs")
+	d.click("a.row", "webhooks")
+	d.sees(".message table", "event lost")
+	d.press("m/to")
+	d.sees(".option", "/todo")
+	d.press(kb.Tab + "Tell the partners" + kb.Enter)
+	d.sees("aside li", "Tell the partners")
+	d.press("@rev" + kb.Enter + "what do you think?" + kb.Enter)
+	d.sees(".message", "@Reviewer what do you think?")
+	d.sees(".message strong", "last")
+	if l := d.wait(d.newestIn(d.log(d.done).SpaceID).ID); l.AgentName != "Reviewer" || l.RequestedBy != "ada" || !l.Delivered {
+		d.t.Errorf("the message led to %+v", l)
 	}
 }
 
-func (f fleet) tickets() {
-	f.visit("tickets")
-	f.click("button", "New ticket")
-	f.sees("dialog", "Title")
-	f.press("Translate the receipts" + kb.Enter)
-	f.click(".ticket", "Translate the receipts")
-	f.sees("dialog", "Status")
-	f.await(`document.querySelector("[name=status]").value = "cancelled"`)
-	f.click("dialog button", "Save")
-	f.sees(".ticket .badge", "cancelled")
+func (d desk) tickets() {
+	d.visit("tickets")
+	d.click("button", "New ticket")
+	d.sees("dialog", "Title")
+	d.press("Translate the receipts" + kb.Enter)
+	d.click(".ticket", "Translate the receipts")
+	d.sees("dialog", "Status")
+	d.await(`document.querySelector("[name=status]").value = "cancelled"`)
+	d.click("dialog button", "Save")
+	d.sees(".ticket .badge", "cancelled")
 }
 
-func (f fleet) screens() {
+func (d desk) screens() {
 	backgrounds := map[string]bool{}
 	for _, screen := range []struct {
 		name, scheme  string
 		width, height int64
 	}{{"phone", "light", 375, 760}, {"dark", "dark", 1360, 860}, {"light", "light", 1360, 860}} {
-		f.screen(screen.width, screen.height, screen.scheme)
-		backgrounds[evaluate[string](f.tab, "getComputedStyle(document.body).backgroundColor")] = true
+		d.screen(screen.width, screen.height, screen.scheme)
+		backgrounds[evaluate[string](d.tab, "getComputedStyle(document.body).backgroundColor")] = true
 		for _, page := range [][4]string{
-			{"overview", "", ".need", "git push"}, {"runs", "runs", ".row", "not delivered"}, {"run", "runs/" + f.done, ".block.end", "delivered"},
+			{"overview", "", ".need", "git push"}, {"runs", "runs", ".row", "not delivered"}, {"run", "runs/" + d.done, ".block.end", "delivered"},
 			{"space", "spaces/webhooks", ".message", "It reads well"}, {"goals", "goals", ".goal", "of $10.00"}, {"tickets", "tickets", ".ticket", "receipts"},
 			{"costs", "costs", ".row", "checkout"},
 		} {
-			f.visit(page[1])
-			f.sees(page[2], page[3])
-			f.photograph(page[0] + "-" + screen.name)
-			if evaluate[bool](f.tab, `[...document.querySelectorAll("html, main")].some(e => e.scrollWidth > e.clientWidth)`) {
-				f.t.Errorf("the page %s is wider than the %s screen", page[0], screen.name)
+			d.visit(page[1])
+			d.sees(page[2], page[3])
+			d.photograph(page[0] + "-" + screen.name)
+			if evaluate[bool](d.tab, `[...document.querySelectorAll("html, main")].some(e => e.scrollWidth > e.clientWidth)`) {
+				d.t.Errorf("the page %s is wider than the %s screen", page[0], screen.name)
 			}
 		}
 	}
 	if len(backgrounds) != 2 {
-		f.t.Errorf("light and dark gave the backgrounds %v", backgrounds)
+		d.t.Errorf("light and dark gave the backgrounds %v", backgrounds)
 	}
 }
 
-func (f fleet) needs() {
-	f.visit("")
-	f.await(`document.title.startsWith("(2)")`)
-	f.click(".need button", "Reissue them")
-	f.mentions("the answer", f.results(f.question), "Reissue them")
-	f.click(".need input", "")
-	f.press("Not on a Friday")
-	f.click(".need button", "Deny")
-	f.mentions("the denial", textOf(f.events(f.wait(f.push).ID), run.EventToolResult), "Not on a Friday")
-	f.click(".need.hollow button", "Dismiss")
-	f.await("!" + element(".need", "Plan the search index"))
-	f.click(".need button", "Approve plan")
-	f.sees(".block", "The plan is carried out.")
+func (d desk) needs() {
+	d.visit("")
+	d.await(`document.title.startsWith("(2)")`)
+	d.click(".need button", "Reissue them")
+	d.mentions("the answer", d.results(d.question), "Reissue them")
+	d.click(".need input", "")
+	d.press("Not on a Friday")
+	d.click(".need button", "Deny")
+	d.mentions("the denial", textOf(d.events(d.wait(d.push).ID), run.EventToolResult), "Not on a Friday")
+	d.click(".need.hollow button", "Dismiss")
+	d.await("!" + element(".need", "Plan the search index"))
+	d.click(".need button", "Approve plan")
+	d.sees(".block", "The plan is carried out.")
 }
 
-func (f fleet) runPage() {
-	f.open(f.dispatch("ui", run.ShortID(f.done)))
-	f.sees(".thinking", "tried once")
-	f.sees(".branch", "List the callers")
-	f.click("summary", "git commit")
-	f.sees(".output", "1 file changed")
-	f.click(".tab", "Prompt")
-	f.sees("pre", "Retry failed webhooks")
-	f.click(".tab", "Diff")
-	f.sees(".line.added [data-token=keyword]", "const")
-	f.photograph("diff")
-	f.await("window.open = address => location.assign(address)")
-	f.click("button", "Workflow")
-	f.await(`location.pathname.includes("/workflows/dispatch-` + f.done + `")`)
+func (d desk) runPage() {
+	d.open(d.dispatch("ui", run.ShortID(d.done)))
+	d.sees(".thinking", "tried once")
+	d.sees(".branch", "List the callers")
+	d.click("summary", "git commit")
+	d.sees(".output", "1 file changed")
+	d.click(".tab", "Prompt")
+	d.sees("pre", "Retry failed webhooks")
+	d.click(".tab", "Diff")
+	d.sees(".line.added [data-token=keyword]", "const")
+	d.photograph("diff")
+	d.await("window.open = address => location.assign(address)")
+	d.click("button", "Workflow")
+	d.await(`location.pathname.includes("/workflows/dispatch-` + d.done + `")`)
 
-	f.open(f.dispatch("ui", f.empty))
-	f.sees(".callout.hollow", "did not deliver")
-	f.photograph("undelivered")
+	d.open(d.dispatch("ui", d.empty))
+	d.sees(".callout.hollow", "did not deliver")
+	d.photograph("undelivered")
 }
 
-func (f fleet) bulkRetry() {
-	f.visit("runs?status=error")
-	f.sees(".row", "Upgrade the image library")
-	if rows := f.count(".row"); rows != 1 {
-		f.t.Errorf("the filter left %d runs", rows)
+func (d desk) bulkRetry() {
+	d.visit("runs?status=error")
+	d.sees(".row", "Upgrade the image library")
+	if rows := d.count(".row"); rows != 1 {
+		d.t.Errorf("the filter left %d runs", rows)
 	}
-	f.click("button", "Retry failed")
-	f.click("dialog button", "Retry 1 run")
-	f.sees(".toast", "Retrying 1 run")
-	f.delivered(f.wait(f.log(f.failed).RetriedAs))
-	f.press("j" + kb.Enter)
-	f.sees(".branch", "Retried by ada")
+	d.click("button", "Retry failed")
+	d.click("dialog button", "Retry 1 run")
+	d.sees(".toast", "Retrying 1 run")
+	d.delivered(d.wait(d.log(d.failed).RetriedAs))
+	d.press("j" + kb.Enter)
+	d.sees(".branch", "Retried by ada")
 }
 
-func (f fleet) goals() {
-	f.visit("goals")
-	f.click("button", "Cancel")
-	f.click("dialog button", "Cancel the goal")
-	f.sees(".goal .badge", "cancelled")
+func (d desk) goals() {
+	d.visit("goals")
+	d.click("button", "Cancel")
+	d.click("dialog button", "Cancel the goal")
+	d.sees(".goal .badge", "cancelled")
 }
 
-func (f fleet) markup() {
-	f.visit("runs/" + f.submit("Quote the page <b>now</b>"))
-	f.sees(".block.end", "delivered")
-	f.click("summary", "iframe")
-	f.sees(".output", "<iframe src=")
-	f.mentions("the page", evaluate[string](f.tab, "document.body.innerText"), "<b>now</b>", "<script>", "<img src=", "[image: pixel]", "Fish & chips, 1 < 2, a &amp; b", "☑ ticked")
-	if made := f.count(`main :is(script, img, iframe, b), .markdown a:not([href^="http"][rel~=noopener])`); made != 0 {
-		f.t.Errorf("the text became %d elements", made)
+func (d desk) markup() {
+	d.visit("runs/" + d.submit("Quote the page <b>now</b>"))
+	d.sees(".block.end", "delivered")
+	d.click("summary", "iframe")
+	d.sees(".output", "<iframe src=")
+	d.mentions("the page", evaluate[string](d.tab, "document.body.innerText"), "<b>now</b>", "<script>", "<img src=", "[image: pixel]", "Fish & chips, 1 < 2, a &amp; b", "☑ ticked")
+	if made := d.count(`main :is(script, img, iframe, b), .markdown a:not([href^="http"][rel~=noopener])`); made != 0 {
+		d.t.Errorf("the text became %d elements", made)
 	}
-	if !evaluate[bool](f.tab, `try { document.createElement("p").innerHTML = "<b>"; false } catch { true }`) {
-		f.t.Error("the browser would let a string become markup")
+	if !evaluate[bool](d.tab, `try { document.createElement("p").innerHTML = "<b>"; false } catch { true }`) {
+		d.t.Error("the browser would let a string become markup")
 	}
 }
 
-func (f fleet) longTranscript() {
-	id := f.submit("Write at length")
-	f.held("Write at length")
+func (d desk) longTranscript() {
+	id := d.submit("Write at length")
+	d.held("Write at length")
 	var events []run.Event
 	for i := range 10_000 {
 		n := strconv.Itoa(i)
@@ -224,39 +224,39 @@ func (f fleet) longTranscript() {
 			run.Event{Type: run.EventToolResult, ID: n, Text: "ok"})
 	}
 	events = append(events, run.Event{Type: run.EventText, Reply: "cut", Text: "Broken off"}, run.Event{Type: run.EventViolation, Text: "example.com is not allowed"})
-	db, err := store.OpenSQLite(f.context(), f.home.Path("dispatch.db"))
-	f.check(err)
+	db, err := store.OpenSQLite(d.context(), d.home.Path("dispatch.db"))
+	d.check(err)
 	defer db.Close()
 	add := func(events ...run.Event) {
-		f.check(db.Write(f.context(), func(tx *store.Tx) error { return tx.Append(f.context(), id, events...) }))
+		d.check(db.Write(d.context(), func(tx *store.Tx) error { return tx.Append(d.context(), id, events...) }))
 	}
 	for batch := range slices.Chunk(events, 1000) {
 		add(batch...)
 	}
 
 	began := time.Now()
-	f.visit("runs/" + id)
-	f.sees(".callout", "example.com is not allowed")
-	f.t.Logf("%d events were shown after %s, in %d elements", len(events), time.Since(began), f.count("*"))
-	if blocks := f.count(".block"); blocks > 200 {
-		f.t.Errorf("the page holds %d blocks", blocks)
+	d.visit("runs/" + id)
+	d.sees(".callout", "example.com is not allowed")
+	d.t.Logf("%d events were shown after %s, in %d elements", len(events), time.Since(began), d.count("*"))
+	if blocks := d.count(".block"); blocks > 200 {
+		d.t.Errorf("the page holds %d blocks", blocks)
 	}
 	add(run.Event{Type: run.EventDebug, Voids: "cut", Text: "The reply is asked for again."})
-	f.model.Release("length")
-	f.sees(".block.end", "delivered")
-	f.await("!" + element(".block", "Broken off"))
-	f.click("button", "earlier")
-	f.sees(".block", "step 9910.")
-	f.click("button", "Start")
-	f.sees(".block", "step 0.")
-	f.press("/step 4321")
-	f.sees(".events", "1 found")
-	f.sees(".block", "step 4321.")
+	d.model.Release("length")
+	d.sees(".block.end", "delivered")
+	d.await("!" + element(".block", "Broken off"))
+	d.click("button", "earlier")
+	d.sees(".block", "step 9910.")
+	d.click("button", "Start")
+	d.sees(".block", "step 0.")
+	d.press("/step 4321")
+	d.sees(".events", "1 found")
+	d.sees(".block", "step 4321.")
 }
 
-func (f fleet) guards() {
-	session := evaluate[string](f.tab, `localStorage.getItem("dispatch.session")`)
-	announced, _ := f.home.Server()
+func (d desk) guards() {
+	session := evaluate[string](d.tab, `localStorage.getItem("dispatch.session")`)
+	announced, _ := d.home.Server()
 	for _, c := range []struct {
 		name, route, host, site, token string
 		want                           int
@@ -270,55 +270,55 @@ func (f fleet) guards() {
 		{"another port", "POST /v1/retries", "", "same-site", session, http.StatusForbidden},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")
-		request, err := http.NewRequestWithContext(f.context(), method, announced.URL+path, nil)
-		f.check(err)
+		request, err := http.NewRequestWithContext(d.context(), method, announced.URL+path, nil)
+		d.check(err)
 		request.Host, request.Header = c.host, http.Header{"Authorization": {"Bearer " + c.token}, "Sec-Fetch-Site": {c.site}}
 		response, err := http.DefaultClient.Do(request)
-		f.check(err)
-		if f.check(response.Body.Close()); response.StatusCode != c.want {
-			f.t.Errorf("%s gave %d, want %d", c.name, response.StatusCode, c.want)
+		d.check(err)
+		if d.check(response.Body.Close()); response.StatusCode != c.want {
+			d.t.Errorf("%s gave %d, want %d", c.name, response.StatusCode, c.want)
 		}
 	}
 
-	link := f.dispatch("ui")
-	f.open(link)
-	f.click("button", "Sign out")
-	f.open(link)
-	f.sees("h1", "not signed in")
+	link := d.dispatch("ui")
+	d.open(link)
+	d.click("button", "Sign out")
+	d.open(link)
+	d.sees("h1", "not signed in")
 }
 
-func (f fleet) controlAcrossRestart() {
-	id := f.submit("Profile the product page")
-	f.open(f.dispatch("ui", id))
-	f.sees(".block", "Measuring")
-	f.signal(syscall.SIGTERM)
-	f.sees(".offline", "The server is away")
-	f.start()
-	f.await("!" + element(".offline", ""))
+func (d desk) controlAcrossRestart() {
+	id := d.submit("Profile the product page")
+	d.open(d.dispatch("ui", id))
+	d.sees(".block", "Measuring")
+	d.signal(syscall.SIGTERM)
+	d.sees(".offline", "The server is away")
+	d.start()
+	d.await("!" + element(".offline", ""))
 
-	f.press("mLook at the images too" + kb.Enter)
-	f.sees(".toast", "next step")
-	f.click("button", "Pause")
-	f.sees("button", "Resume")
-	f.model.Release("profile")
-	f.click("button", "Resume")
-	f.sees(".block", "Look at the images too")
-	f.click("button", "Stop")
-	f.click("dialog button", "Stop the run")
-	f.sees(".callout", "Stopped by ada")
-	f.sees(".block.end", "")
-	f.sees(".events", fmt.Sprint(len(f.events(id)), " events"))
-	f.click("button", "Retry")
-	f.click("dialog button", "Retry now")
-	f.sees(".branch[aria-current]", "Retried by ada")
+	d.press("mLook at the images too" + kb.Enter)
+	d.sees(".toast", "next step")
+	d.click("button", "Pause")
+	d.sees("button", "Resume")
+	d.model.Release("profile")
+	d.click("button", "Resume")
+	d.sees(".block", "Look at the images too")
+	d.click("button", "Stop")
+	d.click("dialog button", "Stop the run")
+	d.sees(".callout", "Stopped by ada")
+	d.sees(".block.end", "")
+	d.sees(".events", fmt.Sprint(len(d.events(id)), " events"))
+	d.click("button", "Retry")
+	d.click("dialog button", "Retry now")
+	d.sees(".branch[aria-current]", "Retried by ada")
 }
 
-func (f fleet) member() {
-	f.open(f.as(f.dispatch("users", "add", "eve", "--workspaces", "other")).dispatch("ui"))
-	f.sees(".user", "eve")
-	f.sees(".tile", "1 of 1")
-	f.visit("runs/" + f.done)
-	f.sees(".callout", "not found")
-	f.dispatch("users", "rm", "eve")
-	f.sees("h1", "not signed in")
+func (d desk) member() {
+	d.open(d.as(d.dispatch("users", "add", "eve", "--workspaces", "other")).dispatch("ui"))
+	d.sees(".user", "eve")
+	d.sees(".tile", "1 of 1")
+	d.visit("runs/" + d.done)
+	d.sees(".callout", "not found")
+	d.dispatch("users", "rm", "eve")
+	d.sees("h1", "not signed in")
 }
