@@ -34,18 +34,18 @@ workspaces:
   - {name: other, agents: [{name: Dev}]}
 `
 
-// desk is a console that watches a team with a run in every state.
-type desk struct {
+// dashboard is a console that watches a team with a run in every state.
+type dashboard struct {
 	tab
 	done, push, question, plan, empty, failed string
 }
 
-func newDesk(t *testing.T) desk {
+func newDashboard(t *testing.T) dashboard {
 	elsewhere := mock(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("an agent's text loaded %s", r.URL) })
 	w := newWorld(t, setup{script: strings.ReplaceAll(consoleScript, "ELSEWHERE", elsewhere)})
 	w.repo = w.newRepo("shop", map[string]string{"webhook.go": "package shop\n\n// Deliver sends an event.\nfunc Deliver(send func() error) error {\n\treturn send()\n}\n"})
 	w.applyTeam(consoleTeam, w.repo)
-	d := desk{tab: w.newTab()}
+	d := dashboard{tab: w.newTab()}
 	d.open(w.dispatch("ui"))
 	d.sees("h1", "Overview")
 
@@ -68,14 +68,14 @@ func newDesk(t *testing.T) desk {
 
 func TestConsole(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newDashboard(t)
 	for _, step := range []struct {
 		name  string
-		check func(desk)
+		check func(dashboard)
 	}{
-		{"conversation", desk.conversation}, {"tickets", desk.tickets}, {"every page on every screen", desk.screens}, {"what needs me", desk.needs},
-		{"a run", desk.runPage}, {"bulk retry", desk.bulkRetry}, {"goals", desk.goals}, {"markup stays text", desk.markup},
-		{"a long transcript", desk.longTranscript}, {"guards", desk.guards},
+		{"conversation", dashboard.conversation}, {"tickets", dashboard.tickets}, {"every page on every screen", dashboard.screens}, {"what needs me", dashboard.needs},
+		{"a run", dashboard.runPage}, {"bulk retry", dashboard.bulkRetry}, {"goals", dashboard.goals}, {"markup stays text", dashboard.markup},
+		{"a long transcript", dashboard.longTranscript}, {"guards", dashboard.guards},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			sub := d
@@ -87,7 +87,7 @@ func TestConsole(t *testing.T) {
 	d.member()
 }
 
-func (d desk) conversation() {
+func (d dashboard) conversation() {
 	d.press("gs")
 	d.click("a.row", "webhooks")
 	d.sees(".message table", "event lost")
@@ -103,7 +103,7 @@ func (d desk) conversation() {
 	}
 }
 
-func (d desk) tickets() {
+func (d dashboard) tickets() {
 	d.visit("tickets")
 	d.click("button", "New ticket")
 	d.sees("dialog", "Title")
@@ -115,7 +115,7 @@ func (d desk) tickets() {
 	d.sees(".ticket .badge", "cancelled")
 }
 
-func (d desk) screens() {
+func (d dashboard) screens() {
 	backgrounds := map[string]bool{}
 	for _, screen := range []struct {
 		name, scheme  string
@@ -141,7 +141,7 @@ func (d desk) screens() {
 	}
 }
 
-func (d desk) needs() {
+func (d dashboard) needs() {
 	d.visit("")
 	d.await(`document.title.startsWith("(2)")`)
 	d.click(".need button", "Reissue them")
@@ -156,7 +156,7 @@ func (d desk) needs() {
 	d.sees(".block", "The plan is carried out.")
 }
 
-func (d desk) runPage() {
+func (d dashboard) runPage() {
 	d.open(d.dispatch("ui", run.ShortID(d.done)))
 	d.sees(".thinking", "tried once")
 	d.sees(".branch", "List the callers")
@@ -176,7 +176,7 @@ func (d desk) runPage() {
 	d.photograph("undelivered")
 }
 
-func (d desk) bulkRetry() {
+func (d dashboard) bulkRetry() {
 	d.visit("runs?status=error")
 	d.sees(".row", "Upgrade the image library")
 	if rows := d.count(".row"); rows != 1 {
@@ -190,14 +190,14 @@ func (d desk) bulkRetry() {
 	d.sees(".branch", "Retried by ada")
 }
 
-func (d desk) goals() {
+func (d dashboard) goals() {
 	d.visit("goals")
 	d.click("button", "Cancel")
 	d.click("dialog button", "Cancel the goal")
 	d.sees(".goal .badge", "cancelled")
 }
 
-func (d desk) markup() {
+func (d dashboard) markup() {
 	d.visit("runs/" + d.submit("Quote the page <b>now</b>"))
 	d.sees(".block.end", "delivered")
 	d.click("summary", "iframe")
@@ -211,7 +211,7 @@ func (d desk) markup() {
 	}
 }
 
-func (d desk) longTranscript() {
+func (d dashboard) longTranscript() {
 	id := d.submit("Write at length")
 	d.held("Write at length")
 	var events []run.Event
@@ -254,7 +254,7 @@ func (d desk) longTranscript() {
 	d.sees(".block", "step 4321.")
 }
 
-func (d desk) guards() {
+func (d dashboard) guards() {
 	session := evaluate[string](d.tab, `localStorage.getItem("dispatch.session")`)
 	announced, _ := d.home.Server()
 	for _, c := range []struct {
@@ -287,7 +287,7 @@ func (d desk) guards() {
 	d.sees("h1", "not signed in")
 }
 
-func (d desk) controlAcrossRestart() {
+func (d dashboard) controlAcrossRestart() {
 	id := d.submit("Profile the product page")
 	d.open(d.dispatch("ui", id))
 	d.sees(".block", "Measuring")
@@ -313,7 +313,7 @@ func (d desk) controlAcrossRestart() {
 	d.sees(".branch[aria-current]", "Retried by ada")
 }
 
-func (d desk) member() {
+func (d dashboard) member() {
 	d.open(d.as(d.dispatch("users", "add", "eve", "--workspaces", "other")).dispatch("ui"))
 	d.sees(".user", "eve")
 	d.sees(".tile", "1 of 1")
