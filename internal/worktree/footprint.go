@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
@@ -69,6 +70,11 @@ func ignoreRules(paths []string) string {
 	return rules.String()
 }
 
+// unignoreRules returns lines that take back those of ignoreRules.
+func unignoreRules(paths []string) string {
+	return strings.ReplaceAll(ignoreRules(paths), "\n/", "\n!/")
+}
+
 // digests describes those of the paths in dir that are plain files or missing. It follows no link.
 func digests(dir string, paths []string) map[string]string {
 	found := map[string]string{}
@@ -95,11 +101,38 @@ func digest(path string) ([]byte, error) {
 	return sum.Sum(nil), errors.Join(err, file.Close())
 }
 
-// stillPrepared says which files are as setup left them.
-func stillPrepared(dir string, prepared map[string]string) map[string]bool {
-	same := map[string]bool{}
-	for path, sum := range digests(dir, slices.Collect(maps.Keys(prepared))) {
-		same[path] = sum == prepared[path]
+// compare sorts the files that were described by digests into those that are still the same, and the others.
+func compare(dir string, described map[string]string) (same map[string]bool, others []string) {
+	paths := slices.Sorted(maps.Keys(described))
+	now := digests(dir, paths)
+	same = map[string]bool{}
+	for _, path := range paths {
+		if same[path] = now[path] == described[path]; !same[path] {
+			others = append(others, path)
+		}
 	}
-	return same
+	return same, others
+}
+
+// savedEdits describes the files of a tree that hold uncommitted work, if it was rebuilt from state.
+func savedEdits(ctx context.Context, tree git.Git, dir string, state snapshot.Snapshot) (map[string]string, error) {
+	if state.Head == state.Commit {
+		return nil, nil
+	}
+	// The commit of uncommitted work is made outside the tree, and only a rebuild brings it in.
+	if rebuilt, err := tree.Commit(ctx, state.Head); rebuilt == "" {
+		return nil, err
+	}
+	paths, err := tree.Records(ctx, "diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", state.Head)
+	return digests(dir, paths), err
+}
+
+// putBack undoes what has happened to those files since savedEdits.
+func putBack(ctx context.Context, tree git.Git, dir string, state snapshot.Snapshot, edits map[string]string) error {
+	_, overwritten := compare(dir, edits)
+	if len(overwritten) == 0 {
+		return nil
+	}
+	return tree.Stream(ctx, strings.NewReader(strings.Join(overwritten, "\x00")), nil,
+		"--literal-pathspecs", "restore", "--worktree", "--source", state.Head, "--pathspec-from-file=-", "--pathspec-file-nul")
 }

@@ -53,7 +53,7 @@ type repo struct {
 	Carry    []string `json:"carry,omitempty"`
 	Setup    string   `json:"setup,omitempty"`
 	SetupDue bool     `json:"setupDue,omitempty"`
-	// Prepared has the digests, by path, of the tracked files that Setup changed.
+	// Prepared has the digests, by path, of the files that Setup made or changed.
 	Prepared map[string]string `json:"prepared,omitempty"`
 }
 

@@ -172,6 +172,17 @@ var preparing = scenarios{
 		f.ok(f.m.Remove("s"))
 		f.equal(f.agent(f.provision("s"), "cat d/b"), "setup")
 	},
+	"edits to what setup wrote are work, and outlast the next setup": func(f fixture) {
+		f.runSetups()
+		src := run.Source{Location: f.source(sample), Setup: "for f in a run.sh 'lock [1]' unedited .env; do echo setup > \"$f\"; done"}
+		f.agent(f.provision("s", src), "for f in a 'lock [1]' .env; do echo agent > \"$f\"; done; rm run.sh")
+		work := f.save(f.provision("s"), "r1")[0]
+		f.equal(f.sh(f.fetched(src.Location, "r1", work), "git diff --name-only trunk w"), "a\nlock [1]\nrun.sh")
+		f.ok(f.m.Remove("s"))
+		space := f.provision("s")
+		f.equal(f.agent(space, "test ! -e run.sh; cat a lock* unedited"), "agent\nagent\nsetup")
+		f.equal(f.save(space, "r2")[0].Head, work.Head)
+	},
 	"failed setup": func(f fixture) {
 		f.runSetups()
 		_, err := f.m.Provision(f.Context(), "s", []run.Source{{Location: f.source(sample), Setup: "echo no such package; false"}})

@@ -91,9 +91,10 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.
 		return r, nil
 	}
 	stored := filepath.Join(m.storeDir(mf.Space, r), "objects")
+	unedited, edited := compare(dir, r.Prepared)
 	capture := snapshot.Capture{
 		Dir: dir, Launch: m.confine(mf, scratch, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
-		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: stillPrepared(dir, r.Prepared),
+		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: unedited, Rules: unignoreRules(edited),
 		NewRepo: func(ctx context.Context, further ...string) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {

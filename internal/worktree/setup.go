@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
@@ -55,7 +56,8 @@ func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 }
 
 // setUp runs a job in repos[top], which is in the folder work, and keeps what it writes from
-// counting as an agent's: new files are ignored, and changed ones are noted in repos.
+// counting as an agent's: new files are ignored, and they and changed ones are noted in repos,
+// so that later edits to them do count. Saved work that it overwrites is put back.
 func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo, top int) error {
 	if m.Setup == nil {
 		return errors.New("this server cannot run a setup command")
@@ -63,11 +65,15 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 	members := family(repos, repos[top])
 	job.Dir, job.ReadOnly = filepath.Join(work, repos[top].Work.Name), m.describe(manifest{Repos: members}).ReadOnly
 	launch := m.launcher(sandbox.Policy{Dir: job.Dir, Writable: []string{job.Dir}, ReadOnly: job.ReadOnly})
-	before := map[string]footprint{}
+	before, edits := map[string]footprint{}, map[string]map[string]string{}
 	for _, r := range members {
 		if dir := filepath.Join(work, r.Work.Name); source.IsRealDir(filepath.Join(dir, ".git")) {
+			tree := git.Through(launch, dir).With("GIT_DIR=.git")
 			var err error
-			if before[r.Work.Name], err = takeFootprint(ctx, git.Through(launch, dir).With("GIT_DIR=.git")); err != nil {
+			if before[r.Work.Name], err = takeFootprint(ctx, tree); err != nil {
+				return err
+			}
+			if edits[r.Work.Name], err = savedEdits(ctx, tree, dir, r.State); err != nil {
 				return err
 			}
 		}
@@ -78,6 +84,9 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 	for i, r := range repos {
 		dir := filepath.Join(work, r.Work.Name)
 		if earlier, ok := before[r.Work.Name]; ok && source.IsRealDir(dir) {
+			if err := putBack(ctx, earlier.tree, dir, r.State, edits[r.Work.Name]); err != nil {
+				return fmt.Errorf("put back the saved work that the setup command overwrote in %s: %w", r.Work.Location, err)
+			}
 			left, err := earlier.growth(ctx)
 			if err == nil && len(left.added) > 0 {
 				err = script(ctx, launch, ignoreRules(left.added), nil, `mkdir -p "$0/.git/info" && cat >> "$0/.git/info/exclude"`, dir)
@@ -85,7 +94,7 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 			if err != nil {
 				return fmt.Errorf("see what the setup command left in %s: %w", r.Work.Location, err)
 			}
-			repos[i].Prepared = digests(dir, left.changed)
+			repos[i].Prepared = digests(dir, slices.Concat(left.changed, left.added))
 		}
 	}
 	return nil

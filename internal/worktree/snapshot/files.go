@@ -87,6 +87,9 @@ func (c Capture) loadIndex(ctx context.Context, repo git.Git, gitDir, start stri
 	if _, err := c.copyGitFile("info/exclude", gitDir, maxExclude); err != nil {
 		return nil, err
 	}
+	if err := appendFile(filepath.Join(gitDir, "info/exclude"), c.Rules); err != nil {
+		return nil, err
+	}
 	if readable {
 		copied, err := c.copyGitFile("index", gitDir, maxIndex)
 		if err != nil {
@@ -105,6 +108,15 @@ func (c Capture) loadIndex(ctx context.Context, repo git.Git, gitDir, start stri
 		return nil, err
 	}
 	return repo.Records(ctx, list...)
+}
+
+func appendFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
 }
 
 // copyGitFile keeps the file's time, by which git knows which entries of an index to distrust.

@@ -76,7 +76,9 @@ type Capture struct {
 	// Submodules gives the commit to record for each submodule that is saved on its own, by path.
 	Submodules map[string]string
 	// Omit has the tracked files whose unstaged changes are not work.
-	Omit   map[string]bool
+	Omit map[string]bool
+	// Rules has lines that count as the last ones of the tree's info/exclude.
+	Rules  string
 	Author run.GitIdentity
 }
 
