@@ -137,7 +137,7 @@ func (d *daemon) serve(ctx context.Context) error {
 	tasks.Go(func() { d.runner.Recall.Run(ctx) })
 	tasks.Go(func() {
 		janitor.Janitor{
-			Runs: d.runs, Trees: d.runner.Trees, RunsDir: d.runner.Dir,
+			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.SaveIdle, RunsDir: d.runner.Dir,
 			KeepTrees: time.Duration(d.KeepTrees), KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),
 		}.Run(ctx)
 	})

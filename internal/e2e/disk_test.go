@@ -20,7 +20,7 @@ func TestTreesComeReadyAndGoWhenIdle(t *testing.T) {
 	w := newWorld(t, setup{script: `
 scenes:
   - when: CASE-look
-    steps: [{shell: cat node_modules/lib.js built made README.md}]
+    steps: [{shell: cat node_modules/lib.js built made by-hand README.md}]
   - when: CASE-make
     steps: [{shell: cat node_modules/lib.js built && echo by-the-agent > made}]
   - when: CASE-ask
@@ -46,13 +46,18 @@ scenes:
 		t.Errorf("df printed:\n%s", usage)
 	}
 
+	if err := os.WriteFile(filepath.Join(w.treeOf(made.ID), "by-hand"), []byte("after-the-run\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	live := w.submit("CASE-ask", "--approvals", "wait")
 	w.asked(live)
 	w.signal(syscall.SIGTERM)
 	w.serverEnv = append(w.serverEnv, "DISPATCH_KEEP_TREES=1s", "DISPATCH_KEEP_JOURNALS=1s", "DISPATCH_KEEP_EVENTS=1s")
 	w.start()
 	journal := func(id string) string { return w.home.Path(filepath.Join("runs", id)) }
-	w.eventually("the sweep", func() bool { return !exists(w.treeOf(made.ID)) && !exists(journal(made.ID)) && w.log(made.ID).EventsExpired })
+	w.eventually("the sweep", func() bool {
+		return !exists(w.treeOf(made.ID)) && !exists(journal(made.ID)) && w.log(made.ID).EventsExpired
+	})
 	if events := w.events(made.ID); len(events) != 1 || events[0].Type != run.EventDone || w.log(made.ID).CostMicros != made.CostMicros {
 		t.Errorf("the log and its done event must stay, and no other: %+v", events)
 	}
@@ -67,7 +72,7 @@ scenes:
 	w.serverEnv = w.serverEnv[:len(w.serverEnv)-3]
 	w.start()
 	again := w.run("CASE-look", "--space", made.SpaceID)
-	if printed := textOf(w.delivered(again), run.EventToolResult); !strings.Contains(printed, "carried\nset up with key=.\nby-the-agent\nhello") {
+	if printed := textOf(w.delivered(again), run.EventToolResult); !strings.Contains(printed, "carried\nset up with key=.\nby-the-agent\nafter-the-run\nhello") {
 		t.Errorf("in the rebuilt tree the agent found %q", printed)
 	}
 }

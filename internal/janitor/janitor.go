@@ -22,6 +22,8 @@ import (
 type Janitor struct {
 	Runs  *lifecycle.Service
 	Trees *worktree.Manager
+	// Save stores what an idle space holds, before its folder goes.
+	Save func(ctx context.Context, spaceID string) error
 	// RunsDir holds a folder for each run.
 	RunsDir string
 	// These say how long each thing is kept after its last use. Zero is for ever.
@@ -59,7 +61,8 @@ func sweep(ctx context.Context, keep time.Duration, remove func(ctx context.Cont
 func (j Janitor) trees(ctx context.Context, before time.Time) error {
 	ids, err := j.Trees.Spaces()
 	for _, id := range ids {
-		if failure := j.Runs.Evict(ctx, id, before, func() error { return j.Trees.Remove(id) }); !errors.Is(failure, store.ErrNotFound) {
+		save, remove := func() error { return j.Save(ctx, id) }, func() error { return j.Trees.Remove(id) }
+		if failure := j.Runs.Evict(ctx, id, before, save, remove); !errors.Is(failure, store.ErrNotFound) {
 			err = errors.Join(err, failure)
 		}
 	}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -43,26 +44,51 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func(
 	})
 }
 
-// Evict has the folder of a space that has not been used since before reclaimed, if all that it holds is saved.
-// The next run there rebuilds it.
-func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, reclaim func() error) error {
+// Evict has the folder of a space that has not been used since before saved, and then reclaimed. The next run there rebuilds it.
+// The save is for what no run's has: a person's edits in the folder itself, or those of a take-over whose own save failed.
+func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, save, reclaim func() error) error {
 	space, err := s.DB.Space(ctx, spaceID)
 	if err != nil || (!space.Deleted && space.UpdatedAt.After(before)) {
 		return err
 	}
-	if space.Deleted || space.Host != s.Host { // through another host, or it has moved on
+	if space.Deleted { // through another host
 		return reclaim()
 	}
+	// A save is too slow for the space's lock, so the question is put again after it.
+	var unused bool
+	err = s.inSpace(ctx, spaceID, func(tx locked) (err error) {
+		unused, err = tx.unusedOn(ctx, s.Host, before)
+		return err
+	})
+	if err != nil || !unused {
+		return err
+	}
+	if err := save(); err != nil {
+		return fmt.Errorf("the space %s keeps its worktrees, which cannot be saved: %w", space.Name, err)
+	}
 	return s.inSpace(ctx, spaceID, func(tx locked) error {
-		last, found, err := tx.LastProvisioned(ctx, spaceID)
-		if !found || last.SaveError != "" || last.EndedAt.After(before) || tx.idle(ctx) != nil {
+		if unused, err := tx.unusedOn(ctx, s.Host, before); err != nil || !unused {
 			return err
 		}
-		if err := tx.ForgetSessions(ctx, spaceID); err != nil {
-			return err
+		if tx.space.Host == s.Host {
+			if err := tx.ForgetSessions(ctx, spaceID); err != nil {
+				return err
+			}
 		}
 		return reclaim()
 	})
+}
+
+// unusedOn reports whether the space's folder on a host has had no use since before, and holds no run's unsaved work.
+func (tx locked) unusedOn(ctx context.Context, host string, before time.Time) (bool, error) {
+	if tx.space.UpdatedAt.After(before) {
+		return false, nil
+	}
+	if tx.space.Host != host { // it has moved on
+		return true, nil
+	}
+	last, found, err := tx.LastProvisioned(ctx, tx.space.ID)
+	return found && last.SaveError == "" && !last.EndedAt.After(before) && tx.idle(ctx) == nil, err
 }
 
 // SetChecker names the agent that reviews every other agent's run in a space, or with no name, none.

@@ -72,6 +72,12 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 	})
 }
 
+// SaveIdle stores what is in a space that has no run, as the state from which it would be rebuilt.
+func (h *Runner) SaveIdle(ctx context.Context, spaceID string) error {
+	_, _, err := h.save(ctx, spaceID, uuid.NewString(), snapshotAuthor, true)
+	return err
+}
+
 // saveAtIntervals shares a live run's work until ctx ends, so that little is lost with this host.
 func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 	for h.DB.Shared() && h.SaveInterval > 0 {
