@@ -29,9 +29,13 @@ func newLab(ctx context.Context, bin, shared, name string) *lab {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	l := &lab{ctx: ctx, bin: bin, shared: shared, dir: filepath.Join(shared, name)}
 	check(os.Mkdir(l.dir, 0o700))
-	// rm deletes btrfs snapshots and deep trees faster than os.RemoveAll.
-	l.undo = []func(){cancel, func() { output(exec.Command("rm", "-rf", l.dir)) }}
+	l.undo = []func(){cancel, func() { remove(l.dir) }}
 	return l
+}
+
+// remove deletes many files at once, since a disk that discards freed blocks makes each deletion wait.
+func remove(dir string) {
+	output(exec.Command("sh", "-c", `find "$0" -xdev -type f -print0 | xargs -0 -P 32 -n 500 rm -f; rm -rf "$0"`, dir))
 }
 
 func (l *lab) later(undo func()) { l.undo = append(l.undo, undo) }

@@ -63,7 +63,7 @@ func measureAll(bin, dir string, chosen []row) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	shared := must(filepath.Abs(must(os.MkdirTemp(dir, "dispatch-bench-"))))
-	defer func() { check(os.RemoveAll(shared)) }()
+	defer remove(shared)
 	log.Printf("%d cores, load average %s", runtime.NumCPU(), strings.Fields(string(must(os.ReadFile("/proc/loadavg"))))[0])
 
 	var results []result
@@ -75,7 +75,9 @@ func measureAll(bin, dir string, chosen []row) {
 			defer l.close()
 			results = append(results, r.measure(l)...)
 		})
-		check(ctx.Err())
+		if ctx.Err() != nil {
+			break
+		}
 		if err != nil {
 			failed = append(failed, r.name)
 			log.Printf("%s: %v", r.name, err)
@@ -83,6 +85,7 @@ func measureAll(bin, dir string, chosen []row) {
 		log.Printf("%s took %s", r.name, time.Since(began).Round(time.Second))
 	}
 	printTable(os.Stdout, results)
+	check(ctx.Err())
 	if len(failed) > 0 {
 		check(fmt.Errorf("these rows failed: %s", strings.Join(failed, ", ")))
 	}

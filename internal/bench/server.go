@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -64,7 +65,7 @@ func (s *server) start() {
 	defer log.Close()
 	// The server outlasts a cancelled row and the terminal's Ctrl-C, so that stop can find its agents.
 	daemon := exec.Command(filepath.Join(s.programs, "dispatchd"))
-	daemon.Env, daemon.Stderr = append(s.command("", "").Env, s.env...), log
+	daemon.Env, daemon.Stderr = slices.Concat(s.command("", "").Env, s.env), log
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(daemon.Start())
 	s.daemon = daemon
