@@ -110,7 +110,8 @@ func (a *app) agentsCommand() *cobra.Command {
 			if p.Run != nil {
 				latest = run.ShortID(p.Run.ID) + ", " + age(p.Run.CreatedAt) + " ago: " + run.Headline(cmp.Or(labelled("waits for", p.Run.WaitingFor), p.Run.Task), 50)
 			}
-			return []string{name, p.State, run.Headline(p.Role, 30), listed(cmp.Or(string(p.Adapter), string(run.Builtin)), string(p.Model)), p.Standing.String(), latest}
+			standing := p.Standing
+			return []string{name, p.State, run.Headline(p.Role, 30), listed(cmp.Or(string(p.Adapter), string(run.Builtin)), string(p.Model)), standing.String(), latest}
 		}))
 }
 
