@@ -100,3 +100,34 @@ scenes:
 		}
 	}
 }
+
+func TestAFailedSaveKeepsTheSpace(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{script: "scenes: [{steps: [{shell: echo precious > made}]}]"})
+	earlier := w.run("Write")
+	w.delivered(earlier)
+	records := w.home.Path(filepath.Join("saved", "runs"))
+	w.check(os.Rename(records, records+".away"))
+	w.check(os.WriteFile(records, nil, 0o600))
+	unsaved := w.run("Write")
+	if unsaved.SaveError == "" {
+		t.Fatal("the log does not say that the save failed")
+	}
+	for _, l := range []run.Log{earlier, unsaved} {
+		for _, verb := range []string{"rm", "refresh"} {
+			if o := w.try("space", verb, l.SpaceID); o.status != 2 || !strings.Contains(o.stderr, "cannot be saved") || !exists(w.treeOf(l.ID)) {
+				t.Errorf("space %s gave %+v", verb, o)
+			}
+		}
+	}
+	if w.dispatch("space", "rm", "--force", earlier.SpaceID); exists(w.treeOf(earlier.ID)) {
+		t.Error("--force left the tree")
+	}
+
+	w.check(os.Remove(records))
+	w.check(os.Rename(records+".away", records))
+	w.dispatch("space", "rm", unsaved.SpaceID)
+	if got := w.fetched(unsaved.ID, "made"); got != "precious" {
+		t.Errorf("the work that was saved at last holds %q", got)
+	}
+}

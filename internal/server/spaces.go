@@ -73,19 +73,26 @@ func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
 	return space, s.Runs.DeleteSpace(r.Context(), space.ID, func() error { return s.Runner.Trees.Remove(space.ID) })
 }
 
-// ensureSaved saves an idle space again if the last save there failed.
+// ensureSaved repeats the last run's save if that failed, and otherwise saves what has changed in the folder since.
 func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
-	if err != nil || !last.Closed() || last.SaveError == "" {
+	if err != nil || !last.Closed() {
 		return err
 	}
-	if last.Host == s.Runner.Host {
-		if err := s.Runner.Save(ctx, last); err != nil {
-			return err
+	_, here := s.Runner.Trees.Lookup(space.ID)
+	cause := last.SaveError
+	if cause != "" && last.Host == s.Runner.Host {
+		if err = s.Runner.Save(ctx, last); err == nil {
+			last, err = s.DB.Run(ctx, last.ID)
+		}
+		cause = last.SaveError
+	} else if cause == "" && here {
+		if failure := s.Runner.SaveIdle(ctx, space.ID); failure != nil {
+			cause = run.Headline(failure.Error(), 500)
 		}
 	}
-	if last, err = s.DB.Run(ctx, last.ID); err == nil && last.SaveError != "" {
-		err = run.Invalidf("the space %s holds work that cannot be saved (%s): mend that, or give the work up with `dispatch space rm --force`", space.Name, last.SaveError)
+	if err == nil && cause != "" {
+		err = run.Invalidf("the space %s holds work that cannot be saved (%s): mend that, or give the work up with `dispatch space rm --force`", space.Name, cause)
 	}
 	return err
 }
