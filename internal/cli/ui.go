@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"html"
 	"os"
@@ -55,9 +56,6 @@ func browse(ctx context.Context, link string) error {
 	if err := os.WriteFile(page, []byte(`<meta http-equiv="refresh" content="0;url=`+html.EscapeString(link)+`">`), 0o600); err != nil {
 		return err
 	}
-	opener := "xdg-open"
-	if runtime.GOOS == "darwin" {
-		opener = "open"
-	}
+	opener := cmp.Or(map[string]string{"darwin": "open", "windows": "explorer"}[runtime.GOOS], "xdg-open")
 	return exec.CommandContext(context.WithoutCancel(ctx), opener, page).Start()
 }

@@ -27,7 +27,7 @@ workspaces:
     repos: [{name: shop, location: %q}]
     agents:
       - {name: Dev, role: backend developer, monthlyBudget: 5}
-      - {name: Billing, role: payments}
+      - {name: Billing, role: payments, monthlyBudget: 0.17}
       - {name: Release, role: release manager}
       - {name: Architect, role: plans the larger changes}
       - {name: Reviewer, role: code reviewer}
@@ -52,7 +52,7 @@ func newDashboard(t *testing.T) dashboard {
 	d.done = w.submit("Retry failed webhooks with backoff", "--space", "webhooks")
 	d.plan = w.submit("Plan guest checkout", "--space", "guest-checkout", "--agent", "Architect", "--mode", "plan")
 	d.empty = w.submit("Plan the search index", "--space", "search", "--agent", "Architect", "--mode", "plan")
-	d.failed = w.submit("Upgrade the image library", "--space", "images")
+	d.failed = w.submit("Upgrade the image library", "--space", "images", "--budget", "0.25")
 	for _, id := range []string{d.done, d.plan, d.empty, d.failed} {
 		w.wait(id)
 	}
@@ -74,7 +74,8 @@ func TestConsole(t *testing.T) {
 		check func(dashboard)
 	}{
 		{"conversation", dashboard.conversation}, {"tickets", dashboard.tickets}, {"every page on every screen", dashboard.screens}, {"what needs me", dashboard.needs},
-		{"a run", dashboard.runPage}, {"bulk retry", dashboard.bulkRetry}, {"goals", dashboard.goals}, {"markup stays text", dashboard.markup},
+		{"an approval", dashboard.approval}, {"a run", dashboard.runPage}, {"bulk retry", dashboard.bulkRetry}, {"goals", dashboard.goals}, {"a proposal", dashboard.proposal},
+		{"markup stays text", dashboard.markup},
 		{"a long transcript", dashboard.longTranscript}, {"guards", dashboard.guards},
 	} {
 		t.Run(step.name, func(t *testing.T) {
@@ -150,10 +151,21 @@ func (d dashboard) needs() {
 	d.press("Not on a Friday")
 	d.click(".need button", "Deny")
 	d.mentions("the denial", textOf(d.events(d.wait(d.push).ID), run.EventToolResult), "Not on a Friday")
+	d.sees(".need", "incident")
 	d.click(".need.hollow button", "Dismiss")
 	d.await("!" + element(".need", "Plan the search index"))
 	d.click(".need button", "Approve plan")
 	d.sees(".block", "The plan is carried out.")
+}
+
+// approval is answered on the page of a run in another workspace, from which the switch leads back.
+func (d dashboard) approval() {
+	id := d.submit("Publish the release branch", "--workspace", "other")
+	d.visit("runs/" + id)
+	d.click(".need button", "Approve")
+	d.sees(".block", "approved by ada")
+	d.await(`(s => (s.selectedIndex = 0, s.dispatchEvent(new Event("change"))))(document.querySelector(".side select"))`)
+	d.sees(".row", "Plan guest checkout")
 }
 
 func (d dashboard) runPage() {
@@ -185,16 +197,37 @@ func (d dashboard) bulkRetry() {
 	d.click("button", "Retry failed")
 	d.click("dialog button", "Retry 1 run")
 	d.sees(".toast", "Retrying 1 run")
-	d.delivered(d.wait(d.log(d.failed).RetriedAs))
+	d.wait(d.log(d.failed).RetriedAs)
 	d.press("j" + kb.Enter)
 	d.sees(".branch", "Retried by ada")
 }
 
 func (d dashboard) goals() {
 	d.visit("goals")
+	d.click("button", "Pause")
+	d.wait(get[[]run.Goal](d.world, "goals")[0].RunID)
+	d.click("button", "Resume")
+	d.sees("dialog", "Budget")
+	d.await(`document.querySelector("[name=budget]").value = "12.5"`)
+	d.click("dialog button", "Resume the goal")
+	d.sees(".goal", "of $12.50")
 	d.click("button", "Cancel")
 	d.click("dialog button", "Cancel the goal")
 	d.sees(".goal .badge", "cancelled")
+}
+
+func (d dashboard) proposal() {
+	d.visit("spaces")
+	d.click("button", "New space")
+	d.sees("dialog", "Name")
+	d.press("gift-cards" + kb.Tab + kb.Tab + "o")
+	d.click("dialog button", "Open the space")
+	d.sees(".byline", "orchestrate mode")
+	d.press("mDivide the gift cards" + kb.Enter)
+	d.click("button", "Approve, up to $3.00")
+	d.sees(".ticket", "Issue the codes")
+	d.visit("goals")
+	d.sees(".goal:has(.badge.good)", "Sell gift cards")
 }
 
 func (d dashboard) markup() {

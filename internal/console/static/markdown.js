@@ -5,11 +5,15 @@ import { codeBlock } from "./highlight.js";
 import { lexer } from "./vendor/marked.js";
 
 const maxLength = 50000;
+const maxEffort = 1000 ** 2;
 const entities = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
+
+/** effort bounds the lexer's time, which can grow with the square of the emphasis marks in a paragraph. */
+const effort = (text) => text.split("\n\n").reduce((total, paragraph) => total + paragraph.replace(/[^*_~]/g, "").length ** 2, 0);
 
 export function markdown(text) {
   try {
-    if (text.length <= maxLength) return h(".markdown", nodes(lexer(text)));
+    if (text.length <= maxLength && effort(text) <= maxEffort) return h(".markdown", nodes(lexer(text)));
   } catch {
     // It is nested deeper than the stack allows.
   }

@@ -86,7 +86,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
   const answer = h("input", {
     required: !asked,
     "aria-label": asked ? "Reason for a denial" : "Answer",
-    placeholder: asked ? "Why not?" : "Your answer",
+    placeholder: asked ? "Reason to deny" : "Your answer",
   });
   const settle = (grant, words) => post(`approvals/${id}`, { grant, answer: words });
   const source = h("a", { href: runPage(runId) }, asked ? `${agentName} wants to use ${asked.tool}` : `${agentName} asks`);
@@ -129,12 +129,13 @@ export function planView({ plan, proposal }) {
   const step = ({ id, title, detail, role, dependsOn }) =>
     h(
       "li",
+      h("code.step", id),
       title,
       " ",
-      h("span.sub", listed(id, role, dependsOn?.length && `after ${dependsOn.join(", ")}`)),
+      h("span.sub", listed(role, dependsOn?.length && `after ${dependsOn.join(", ")}`)),
       detail && h(".sub", markdown(detail)),
     );
-  return h(".plan", h("strong", (plan ?? proposal).goal), h("ol", (plan?.steps ?? proposal?.tickets ?? []).map(step)));
+  return h(".plan", h("strong", (plan ?? proposal).goal), h("ul", (plan?.steps ?? proposal?.tickets ?? []).map(step)));
 }
 
 export const approvePlan = (run) =>

@@ -33,7 +33,8 @@ export function action(act) {
   let busy = false;
   return async (event) => {
     event.preventDefault();
-    if (busy) return;
+    // The second click of a double one may land on the next card, which has moved up meanwhile.
+    if (busy || event.detail > 1) return;
     busy = true;
     try {
       await act(event);

@@ -64,7 +64,7 @@ scenes:
   - when: Plan the search index
     steps: [{text: I have no plan., repeat: 5}]
   - when: Upgrade the image library
-    steps: [{faults: [{status: 400, message: The account has no credit left.}], text: It is upgraded.}]
+    steps: [{shell: git log, usage: {input: 130000, output: 2000}}, {text: It is upgraded.}]
   - when: Make the checkout tests pass
     steps:
       - {shell: git status, usage: {input: 410000, output: 22000}}
@@ -89,3 +89,10 @@ scenes:
     steps: [{text: Here it comes., hold: length}]
   - when: what do you think
     steps: [{text: "It reads well. One thing: it also sleeps after the **last** attempt."}]
+  - when: Divide the gift cards
+    steps:
+      - calls:
+          - name: propose_orchestration
+            arguments: {goal: Sell gift cards, budgetCents: 300, roles: [{name: coder}], tickets: [{id: codes, title: Issue the codes, role: coder}]}
+  - when: Issue the codes
+    steps: [{text: The codes are issued.}]

@@ -15,7 +15,7 @@ const row = ({ group, calls, inputTokens, outputTokens, costMicros, most }) =>
     h(
       ".what",
       h(".title", group),
-      h("progress.live", { value: costMicros, max: most || 1, "aria-hidden": "true" }),
+      h("progress.accent", { value: costMicros, max: most || 1, "aria-hidden": "true" }),
       h(".sub", listed(plural(calls, "call"), `${count(inputTokens + outputTokens)} tokens`)),
     ),
     h(".figures", dollars(costMicros)),

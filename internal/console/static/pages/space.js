@@ -27,7 +27,7 @@ const entry = (author, meta, body) =>
 const messageView = ({ author, fromAgent, chainId, text, time }) =>
   entry(
     author,
-    [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "run")],
+    [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "see the run")],
     markdown(text),
   );
 
