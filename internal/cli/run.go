@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +40,10 @@ func (a *app) sendCommand() *cobra.Command {
 	return cmd
 }
 
+// headStart lets a run start before the look for uncommitted changes takes the cores. Its low priority does not do that,
+// since Linux shares time between sessions first. No model answers sooner, so nothing is shown later for it.
+const headStart = 200 * time.Millisecond
+
 func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 	var o runOptions
 	cmd := command(use, short, func(ctx context.Context, args []string) error {
@@ -56,6 +61,9 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		receipt, err := client.Post[run.Receipt](ctx, a.api, "messages", submission)
 		if err != nil {
 			return err
+		}
+		if o.fromHead && !o.detach {
+			time.Sleep(headStart)
 		}
 		a.warnOfChanges(ctx, &o.placing)
 		if send && o.json {

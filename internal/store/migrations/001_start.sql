@@ -71,7 +71,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_time ON runs (workspace_id, created_at);
 CREATE INDEX runs_unexpired ON runs (created_at) WHERE NOT expired;
-CREATE INDEX runs_placed ON runs (placed) WHERE open;
+CREATE INDEX runs_placed ON runs (placed, spawned_by) WHERE open;
 CREATE INDEX runs_by_root ON runs (root);
 CREATE INDEX runs_by_parent ON runs (spawned_by, created_at);
 CREATE INDEX runs_by_space ON runs (space_id, turn, attempt);
