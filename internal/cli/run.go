@@ -41,7 +41,7 @@ func (a *app) sendCommand() *cobra.Command {
 }
 
 // headStart lets a run start before the look for uncommitted changes takes the cores. Its low priority does not do that,
-// since Linux shares time between sessions first. No model answers sooner, so nothing is shown later for it.
+// since Linux shares time between sessions first. The price is that the run's first line is shown that much later.
 const headStart = 200 * time.Millisecond
 
 func (a *app) messageCommand(use, short string, send bool) *cobra.Command {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,15 +19,7 @@ import (
 func (w *world) probe(token, path string) (status int, answer string) {
 	w.t.Helper()
 	announced, _ := w.home.Server()
-	request, err := http.NewRequestWithContext(w.context(), http.MethodGet, announced.URL+path, nil)
-	w.check(err)
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
-	w.check(err)
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	w.check(err)
-	return response.StatusCode, string(data)
+	return w.exchange(token, http.MethodGet, announced.URL+path, "")
 }
 
 func TestMonitoring(t *testing.T) {

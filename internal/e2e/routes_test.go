@@ -114,6 +114,12 @@ func (w *world) call(token, method, path, body string) (status int, answer strin
 	w.t.Helper()
 	address, _, err := w.api.Address(strings.TrimPrefix(path, "/v1/") + "?workspace=default&follow=false&repo=app")
 	w.check(err)
+	return w.exchange(token, method, address, body)
+}
+
+// exchange makes one request, with a token if there is one, and reads the whole answer.
+func (w *world) exchange(token, method, address, body string) (status int, answer string) {
+	w.t.Helper()
 	request, err := http.NewRequestWithContext(w.context(), method, address, strings.NewReader(body))
 	w.check(err)
 	if token != "" {
