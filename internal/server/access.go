@@ -112,3 +112,7 @@ func (a actor) restrict(request run.Request) error {
 	}
 	return nil
 }
+
+func bearer(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+}

@@ -1,24 +1,16 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"crypto/hmac"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
-	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/keyring"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/version"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 const healthTimeout = 5 * time.Second
@@ -55,69 +47,27 @@ func (s *server) shutdown(r *http.Request) (openRuns int, _ error) {
 	return len(open), nil
 }
 
-// checks is told, in the parameter keys, which providers the caller has keys for.
-func (s *server) checks(r *http.Request) ([]api.Check, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-	defer cancel()
-	gitVersion, gitErr := exec.CommandContext(ctx, "git", "--version").Output()
-	sandbox, backend := "", ""
-	if s.Runner.NoBox == nil {
-		sandbox, backend = s.Runner.Box.Name(), s.Runner.Trees.Backend()
-		if !s.Runner.Box.Enabled() {
-			sandbox += ": agents can do all that the server's user can"
+// monitor adds the routes for monitoring. The two that need no token answer with a status alone.
+func (s *server) monitor(mux *http.ServeMux) {
+	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+		defer cancel()
+		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Runner.Fit() != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-		if backend == worktree.BackendCopy {
-			backend += " (a data folder on XFS or btrfs gets copy-on-write)"
-		}
-	}
-	github, githubErr := s.Runner.Forge.Describe(ctx)
-	return []api.Check{
-		check("git", strings.TrimSpace(string(gitVersion)), gitErr, "install git, and put it on the server's PATH"),
-		check("sandbox", sandbox, s.Runner.NoBox, "then `dispatch down`, so that the next server probes again"),
-		check("worktrees", backend, s.Runner.NoBox, "they need the sandbox"),
-		check("disk", string(s.Home), s.Runner.Room(), ""),
-		check("database", s.DB.Name(), s.DB.Ping(ctx), "start it, or correct DISPATCH_DATABASE_URL"),
-		check("Temporal", s.Temporal, s.Engine.Health(ctx), "see the log in "+s.Home.Path("temporal")+", or check DISPATCH_TEMPORAL_ADDRESS"),
-		check("GitHub", github, githubErr, "store it again with `dispatch credentials set`"),
-		s.keyCheck(r),
-	}, nil
-}
+	})
 
-// keyCheck names, for each provider, the source that wins and those that it beats.
-func (s *server) keyCheck(r *http.Request) api.Check {
-	p, err := s.locate(r.Context(), scope(r))
-	var callers credential.Set
-	for provider := range strings.FieldsSeq(r.FormValue("keys")) {
-		callers = append(callers, credential.Credential{Provider: run.Provider(provider)})
-	}
-	sources, failure := s.Runs.Keys.Sources(r.Context(), s.DB.Reader, keyring.Ask{Keys: callers})
-	var found []string
-	for _, provider := range []run.Provider{run.Anthropic, run.OpenAI, run.Gemini} {
-		var names []string
-		offers := func(c credential.Credential) bool { return c.Provider == provider }
-		for _, adapter := range slices.Sorted(maps.Keys(p.workspace.Adapters)) {
-			if slices.ContainsFunc(s.Runs.Keys.Override(p.workspace.Adapters[adapter]), offers) {
-				names = append(names, "the "+string(adapter)+" "+credential.FromOverride+" (for its runs)")
-			}
+	scrape := metrics.Handler(metrics.State{DB: s.DB, Temporal: s.Engine.Health, Dir: string(s.Home)})
+	asOwner := s.admit(false, func(w http.ResponseWriter, r *http.Request) error {
+		scrape.ServeHTTP(w, r)
+		return nil
+	})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		if hmac.Equal([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.MetricsToken)) {
+			scrape.ServeHTTP(w, r)
+		} else {
+			asOwner(w, r)
 		}
-		for _, source := range sources {
-			if i := slices.IndexFunc(source.Set, offers); i >= 0 {
-				names = append(names, strings.TrimSpace("the "+source.Name+" "+source.Set[i].Name))
-			}
-		}
-		if len(names) > 0 {
-			found = append(found, string(provider)+" from "+strings.Join(names, ", else "))
-		}
-	}
-	if err = cmp.Or(err, failure); err == nil && len(found) == 0 {
-		err = errors.New("none: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or store one with `dispatch credentials set`")
-	}
-	return check("keys", strings.Join(found, "; "), err, "")
-}
-
-func check(name, found string, err error, remedy string) api.Check {
-	if err != nil {
-		return api.Check{Name: name, Detail: strings.TrimSuffix(err.Error()+"; "+remedy, "; ")}
-	}
-	return api.Check{Name: name, OK: true, Detail: found}
+	})
 }

@@ -76,6 +76,9 @@ func (s *server) messages(r *http.Request) ([]run.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	before, _ := strconv.ParseInt(r.FormValue("before"), 10, 64)
+	before, err := strconv.ParseInt(cmp.Or(r.FormValue("before"), "0"), 10, 64)
+	if err != nil {
+		return nil, run.Invalidf("before must be the seq of a message")
+	}
 	return s.DB.MessagesBefore(r.Context(), space.ID, cmp.Or(before, math.MaxInt64), 100)
 }

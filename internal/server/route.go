@@ -1,14 +1,19 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // maxBodyBytes leaves room for the largest prompt, however it is escaped.
@@ -73,8 +78,35 @@ func withBody[In, Out any](do func(*http.Request, In) (Out, error)) func(*http.R
 		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
-			return out, run.Invalidf("%v", err)
+			return out, run.Invalidf("the request's body is not the JSON that this route takes: %v", err)
 		}
 		return do(r, in)
 	}
+}
+
+// fail answers with an error, under the status that fits its kind.
+func fail(w http.ResponseWriter, r *http.Request, err error) {
+	status, message := http.StatusInternalServerError, err.Error()
+	_, invalid := errors.AsType[*run.InvalidError](err)
+	_, denied := errors.AsType[forbidden](err)
+	switch {
+	case errors.Is(err, errUnauthorized):
+		status = http.StatusUnauthorized
+	case denied:
+		status = http.StatusForbidden
+	case invalid:
+		status = http.StatusBadRequest
+	case errors.Is(err, store.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, context.Canceled):
+		status = http.StatusServiceUnavailable
+	case strings.Contains(message, "disk is full") || strings.Contains(strings.ToLower(message), "no space left"):
+		status, message = http.StatusInsufficientStorage, message+": free some space, for example with `dispatch space rm`"
+	default:
+		slog.Warn("a request failed", "route", r.Pattern, "error", err)
+		message += " (`dispatch doctor` checks the server)"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(api.Error{Message: message})
 }

@@ -99,11 +99,11 @@ func (s *server) memberRoutes() map[string]route {
 
 		"GET /v1/repos":          inScope(s, s.repos).does("The names of the workspace's repos"),
 		"GET /v1/agents":         inScope(s, s.agents).does("List the agents, with their presence"),
-		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "agent", "query"),
-		"POST /v1/memory":        inScopeWith(s, s.remember).does("Add a memory", "agent"),
+		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "query"),
+		"POST /v1/memory":        inScopeWith(s, s.remember).does("Add a memory"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
 		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace", "approver"),
-		"GET /v1/incidents":      inScope(s, s.incidents).does("List the budget incidents"),
+		"GET /v1/incidents":      inScope(s, s.incidents).does("List the latest incidents"),
 	}
 }
 

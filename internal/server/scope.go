@@ -7,6 +7,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 func scope(r *http.Request) api.Scope {
@@ -56,3 +57,23 @@ func inScopeWith[In, Out any](s *server, do func(*http.Request, place, In) (Out,
 		return withBody(func(r *http.Request, in In) (Out, error) { return do(r, p, in) })(r)
 	}))
 }
+
+// all answers with a table's records in the query's workspace.
+func all[T any](s *server, table store.Table[T]) route {
+	return inScope(s, func(r *http.Request, p place) ([]T, error) {
+		return table.List(r.Context(), s.DB.Reader, p.workspace.ID)
+	})
+}
+
+// one answers for the record of the query's workspace that the path's id names.
+func one[T, In, Out any](s *server, table store.Table[T], do func(*http.Request, T, In) (Out, error)) route {
+	return inScopeWith(s, func(r *http.Request, p place, in In) (out Out, err error) {
+		record, err := table.Find(r.Context(), s.DB.Reader, p.workspace.ID, r.PathValue("id"))
+		if err != nil {
+			return out, err
+		}
+		return do(r, record, in)
+	})
+}
+
+type noBody struct{}

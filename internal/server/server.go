@@ -2,19 +2,15 @@
 package server
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"log/slog"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/console"
 	"github.com/dispatch/dispatch/internal/engine"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/lifecycle"
-	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -61,28 +57,16 @@ func New(config Config) http.Handler {
 	return guardBrowsers(mux)
 }
 
-func fail(w http.ResponseWriter, r *http.Request, err error) {
-	status, message := http.StatusInternalServerError, err.Error()
-	_, invalid := errors.AsType[*run.InvalidError](err)
-	_, denied := errors.AsType[forbidden](err)
-	switch {
-	case errors.Is(err, errUnauthorized):
-		status = http.StatusUnauthorized
-	case denied:
-		status = http.StatusForbidden
-	case invalid:
-		status = http.StatusBadRequest
-	case errors.Is(err, store.ErrNotFound):
-		status = http.StatusNotFound
-	case errors.Is(err, context.Canceled):
-		status = http.StatusServiceUnavailable
-	case strings.Contains(message, "disk is full") || strings.Contains(strings.ToLower(message), "no space left"):
-		status, message = http.StatusInsufficientStorage, message+": free some space, for example with `dispatch space rm`"
-	default:
-		slog.Warn("a request failed", "route", r.Pattern, "error", err)
-		message += " (`dispatch doctor` checks the server)"
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(api.Error{Message: message})
+// guardBrowsers refuses what another site's page makes a browser send: a cross-site request, or one to a name that the
+// site has pointed at this machine. Over TLS, the certificate already vouches for the name.
+func guardBrowsers(next http.Handler) http.Handler {
+	next = http.NewCrossOriginProtection().Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if r.TLS == nil && !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
+			fail(w, r, forbidden("without TLS, this server answers only to localhost or an IP address: put one in the URL, or in your proxy's Host header"))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -10,7 +8,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/keyring"
-	"github.com/dispatch/dispatch/internal/run"
 )
 
 const (
@@ -27,10 +24,6 @@ type session struct {
 	Expires time.Time `json:"expires"`
 	// Caller is what `dispatch ui` brought, so that a run started in the console is like one started in that shell.
 	Caller api.Caller `json:"caller"`
-}
-
-func bearer(r *http.Request) string {
-	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
 func (s *server) sealSession(r *http.Request, c api.Caller) (string, error) {
@@ -54,36 +47,4 @@ func (s *server) authenticate(r *http.Request) (actor, error) {
 	a, err := s.holder(r.Context(), opened.Token, opened.Name)
 	a.console = &opened.Caller
 	return a, err
-}
-
-func (s *server) viewer(r *http.Request) (api.Viewer, error) {
-	a := who(r.Context())
-	viewer := api.Viewer{Name: a.Name, TemporalUI: a.owner() && s.Engine.UI() != nil}
-	workspaces, err := s.DB.Workspaces(r.Context())
-	home, missing := s.locate(r.Context(), api.Scope{})
-	for _, workspace := range workspaces {
-		if !a.sees(workspace.ID) {
-			continue
-		}
-		seen := api.ViewerWorkspace{ID: workspace.ID, Name: workspace.Name, Default: workspace.ID == home.workspace.ID}
-		for _, skill := range workspace.Skills {
-			seen.Skills = append(seen.Skills, run.Skill{Name: skill.Name, Description: skill.Description})
-		}
-		viewer.Workspaces = append(viewer.Workspaces, seen)
-	}
-	return viewer, errors.Join(err, missing)
-}
-
-// guardBrowsers refuses what another site's page makes a browser send: a cross-site request, or one to a name that the
-// site has pointed at this machine. Over TLS, the certificate already vouches for the name.
-func guardBrowsers(next http.Handler) http.Handler {
-	next = http.NewCrossOriginProtection().Handler(next)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		if r.TLS == nil && !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
-			fail(w, r, forbidden("without TLS, this server answers only to localhost or an IP address: put one in the URL, or in your proxy's Host header"))
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }

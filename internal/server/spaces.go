@@ -96,3 +96,11 @@ func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 	}
 	return err
 }
+
+func (s *server) setChecker(r *http.Request, name string) (run.Space, error) {
+	space, err := s.space(r)
+	if err != nil {
+		return space, err
+	}
+	return s.Runs.SetChecker(r.Context(), space.ID, name)
+}

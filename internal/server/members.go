@@ -66,3 +66,21 @@ func (s *server) deleteMember(r *http.Request) (run.Member, error) {
 	}
 	return m, s.DB.Write(r.Context(), func(tx *store.Tx) error { return tx.DeleteMember(r.Context(), m.ID) })
 }
+
+func (s *server) viewer(r *http.Request) (api.Viewer, error) {
+	a := who(r.Context())
+	viewer := api.Viewer{Name: a.Name, TemporalUI: a.owner() && s.Engine.UI() != nil}
+	workspaces, err := s.DB.Workspaces(r.Context())
+	home, missing := s.locate(r.Context(), api.Scope{})
+	for _, workspace := range workspaces {
+		if !a.sees(workspace.ID) {
+			continue
+		}
+		seen := api.ViewerWorkspace{ID: workspace.ID, Name: workspace.Name, Default: workspace.ID == home.workspace.ID}
+		for _, skill := range workspace.Skills {
+			seen.Skills = append(seen.Skills, run.Skill{Name: skill.Name, Description: skill.Description})
+		}
+		viewer.Workspaces = append(viewer.Workspaces, seen)
+	}
+	return viewer, errors.Join(err, missing)
+}

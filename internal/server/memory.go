@@ -1,0 +1,34 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+func (s *server) memories(r *http.Request, p place) ([]run.Memory, error) {
+	if query := r.FormValue("query"); query != "" {
+		return s.Runner.Recall.Memories(r.Context(), p.workspace.ID, query, 20)
+	}
+	return s.DB.Memories(r.Context(), p.workspace.ID, 10_000)
+}
+
+func (s *server) remember(r *http.Request, p place, m api.Message) (memory run.Memory, err error) {
+	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
+		memory, err = tx.Remember(r.Context(), run.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
+		return err
+	})
+	return memory, err
+}
+
+func (s *server) forget(r *http.Request, p place) (memory run.Memory, err error) {
+	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
+		memory, err = tx.Forget(r.Context(), p.workspace.ID, r.PathValue("id"))
+		return err
+	})
+	return memory, err
+}
