@@ -1,6 +1,7 @@
 package run
 
 import (
+	"strconv"
 	"strings"
 	"time"
 )
@@ -8,7 +9,16 @@ import (
 // Duration is written as in "90s", "15m", "2h" or "7d".
 type Duration time.Duration
 
-func (d Duration) String() string { return time.Duration(d).String() }
+// Day is the unit d.
+const Day = Duration(24 * time.Hour)
+
+// String leaves out the units that are zero.
+func (d Duration) String() string {
+	if d > 0 && d%Day == 0 {
+		return strconv.FormatInt(int64(d/Day), 10) + "d"
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(time.Duration(d).String())
+}
 
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }

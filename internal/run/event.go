@@ -5,9 +5,7 @@ package run
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // EventType says which fields of an Event are set.
@@ -75,39 +73,6 @@ type Event struct {
 	NextRunID string `json:"nextRunId,omitempty"`
 }
 
-// Tokens counts what a model read and wrote. Input leaves out the cached tokens.
-type Tokens struct {
-	Input      int64 `json:"inputTokens"`
-	Output     int64 `json:"outputTokens"`
-	CacheRead  int64 `json:"cacheReadTokens"`
-	CacheWrite int64 `json:"cacheWriteTokens"`
-}
-
-// Usage is tokens and their cost in whole micro-dollars.
-type Usage struct {
-	Tokens
-	CostMicros int64 `json:"costMicros"`
-	// Estimated is set when a price or a token count had to be guessed.
-	Estimated bool `json:"costEstimated,omitempty"`
-}
-
-// Add returns the sum of two usages.
-func (u Usage) Add(v Usage) Usage {
-	return Usage{
-		Tokens: Tokens{
-			Input: u.Input + v.Input, Output: u.Output + v.Output,
-			CacheRead: u.CacheRead + v.CacheRead, CacheWrite: u.CacheWrite + v.CacheWrite,
-		},
-		CostMicros: u.CostMicros + v.CostMicros,
-		Estimated:  u.Estimated || v.Estimated,
-	}
-}
-
-// Sub returns u less v.
-func (u Usage) Sub(v Usage) Usage {
-	return u.Add(Usage{Tokens: Tokens{-v.Input, -v.Output, -v.CacheRead, -v.CacheWrite}, CostMicros: -v.CostMicros})
-}
-
 // Debug makes a debug event of the given kind.
 func Debug(code, format string, args ...any) Event {
 	return Event{Type: EventDebug, Code: code, Text: fmt.Sprintf(format, args...)}
@@ -130,34 +95,4 @@ func (e Event) Storable() Event {
 		}
 	}
 	return e
-}
-
-// Readable replaces NUL and broken UTF-8, which PostgreSQL refuses.
-func Readable(s string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
-}
-
-// Clip keeps the start and the end of s, limit bytes in all, and marks the cut.
-func Clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	head, tail := limit/2, len(s)-limit/2
-	for head > 0 && !utf8.RuneStart(s[head]) {
-		head--
-	}
-	for tail < len(s) && !utf8.RuneStart(s[tail]) {
-		tail++
-	}
-	return fmt.Sprintf("%s\n[… %d bytes cut …]\n%s", s[:head], tail-head, s[tail:])
-}
-
-// Headline returns s on one line of at most limit characters.
-func Headline(s string, limit int) string {
-	s = s[:min(len(s), limit*16)]
-	line := []rune(strings.Join(strings.Fields(Readable(s)), " "))
-	if len(line) <= limit {
-		return string(line)
-	}
-	return string(line[:limit-1]) + "…"
 }

@@ -1,10 +1,8 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"strings"
 )
 
 // MicrosPerCent converts the budgets that people set.
@@ -24,6 +22,39 @@ func Cents(dollars float64) (int64, error) {
 		return int64(math.Round(dollars * 100)), nil
 	}
 	return 0, Invalidf("a budget must be from 0.01 to 10000000 dollars")
+}
+
+// Tokens counts what a model read and wrote. Input leaves out the cached tokens.
+type Tokens struct {
+	Input      int64 `json:"inputTokens"`
+	Output     int64 `json:"outputTokens"`
+	CacheRead  int64 `json:"cacheReadTokens"`
+	CacheWrite int64 `json:"cacheWriteTokens"`
+}
+
+// Usage is tokens and their cost in whole micro-dollars.
+type Usage struct {
+	Tokens
+	CostMicros int64 `json:"costMicros"`
+	// Estimated is set when a price or a token count had to be guessed.
+	Estimated bool `json:"costEstimated,omitempty"`
+}
+
+// Add returns the sum of two usages.
+func (u Usage) Add(v Usage) Usage {
+	return Usage{
+		Tokens: Tokens{
+			Input: u.Input + v.Input, Output: u.Output + v.Output,
+			CacheRead: u.CacheRead + v.CacheRead, CacheWrite: u.CacheWrite + v.CacheWrite,
+		},
+		CostMicros: u.CostMicros + v.CostMicros,
+		Estimated:  u.Estimated || v.Estimated,
+	}
+}
+
+// Sub returns u less v.
+func (u Usage) Sub(v Usage) Usage {
+	return u.Add(Usage{Tokens: Tokens{-v.Input, -v.Output, -v.CacheRead, -v.CacheWrite}, CostMicros: -v.CostMicros})
 }
 
 // Ceiling bounds what is spent from one pot. A chain has a pot of its own, unless it is part of a goal or an
@@ -56,52 +87,6 @@ func (c Ceiling) Exceeded(spent int64) *Failure {
 // Near reports whether it is time to wrap up.
 func (c Ceiling) Near(spent int64) bool {
 	return (spent-c.FloorMicros)*100 >= c.AllowanceMicros*WrapUpPercent
-}
-
-// BudgetPolicy is a monthly budget that agents can be linked to. Each of them has all of it.
-type BudgetPolicy struct {
-	Name         string `json:"name"`
-	MonthlyCents int64  `json:"monthlyCents"`
-	// SoftPercent is where the warning comes: 80 unless set.
-	SoftPercent int `json:"softPercent,omitempty"`
-	// Enforce keeps an agent that has spent it all from starting runs.
-	Enforce bool `json:"enforce,omitempty"`
-}
-
-// Standing is an agent's spend this month, against its budget.
-type Standing struct {
-	Budget      BudgetPolicy `json:"budget,omitzero"`
-	SpentMicros int64        `json:"monthMicros"`
-	// Lifecycle is paused while the budget is exhausted, so it is active again in a new month or under a higher one.
-	Lifecycle Progress `json:"lifecycle"`
-}
-
-// StandingOf compares an agent's spend with its linked policy, or else its own figure. Zero is no limit.
-func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
-	s := Standing{Budget: BudgetPolicy{MonthlyCents: agent.MonthlyCents}, SpentMicros: spentMicros, Lifecycle: Active}
-	for _, policy := range workspace.Budgets {
-		if strings.EqualFold(policy.Name, agent.BudgetPolicy) {
-			s.Budget = policy
-		}
-	}
-	if s.reached(100) {
-		s.Lifecycle = OnHold
-	}
-	return s
-}
-
-func (s Standing) reached(percent int) bool {
-	return s.Budget.MonthlyCents > 0 && s.SpentMicros*100 >= s.Budget.MonthlyCents*MicrosPerCent*int64(percent)
-}
-
-// Warned reports whether the soft threshold has been crossed.
-func (s Standing) Warned() bool { return s.reached(cmp.Or(s.Budget.SoftPercent, 80)) }
-
-func (s Standing) String() string {
-	if s.Budget.MonthlyCents == 0 {
-		return Dollars(s.SpentMicros)
-	}
-	return Dollars(s.SpentMicros) + " of " + Dollars(s.Budget.MonthlyCents*MicrosPerCent)
 }
 
 // Cost is the spend of one group of model calls.

@@ -135,7 +135,7 @@ func (r Request) Validate() error {
 	case len(r.Repos) > MaxRepos:
 		return Invalidf("%d repos is over the limit of %d: split the work over several spaces", len(r.Repos), MaxRepos)
 	case silence != 0 && (silence < time.Second || silence > MaxSilence):
-		return Invalidf("a silence limit of %s is out of range: choose from 1s to 240m", silence)
+		return Invalidf("a silence limit of %s is out of range: choose from 1s to 240m", r.Silence)
 	case r.BudgetCents < 0 || r.BudgetCents > 1e9:
 		return Invalidf("a budget of %d cents is out of range: choose up to $10,000,000, or 0 for none", r.BudgetCents)
 	case len(r.OutputSchema) > MaxSchemaBytes:

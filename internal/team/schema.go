@@ -108,7 +108,7 @@ func silence(d *run.Duration) binding {
 		if *d == 0 {
 			return nil
 		}
-		return textNode(strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String()))
+		return textNode(d.String())
 	})
 }
 
