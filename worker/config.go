@@ -21,8 +21,8 @@ type Config struct {
 	TLSCert    string `split_words:"true"`
 	TLSKey     string `split_words:"true"`
 	Unobserved bool
-	Sandbox    string `default:"auto"`
-	Worktree   string `default:"auto"`
+	Sandbox    string
+	Worktree   string
 
 	DatabaseURL string `split_words:"true"`
 
@@ -43,20 +43,18 @@ type Config struct {
 	EmbeddingURL   string `split_words:"true"`
 	EmbeddingKey   string `split_words:"true"`
 
-	Pool         int           `default:"2"`
-	Capacity     int           `default:"256"`
-	HostGrace    time.Duration `split_words:"true" default:"5m"`
-	SaveInterval time.Duration `split_words:"true" default:"2m"`
+	Pool         int
+	Capacity     int
+	HostGrace    run.Duration `split_words:"true"`
+	SaveInterval run.Duration `split_words:"true"`
 
-	KeepTrees    run.Duration `split_words:"true" default:"7d"`
-	KeepJournals run.Duration `split_words:"true" default:"7d"`
-	KeepEvents   run.Duration `split_words:"true" default:"365d"`
+	KeepTrees    run.Duration `split_words:"true"`
+	KeepJournals run.Duration `split_words:"true"`
+	KeepEvents   run.Duration `split_words:"true"`
 
-	RecoveryBackoff time.Duration `split_words:"true" default:"1s"`
+	RecoveryBackoff run.Duration `split_words:"true"`
 	Debug           bool
 }
-
-const day = run.Duration(24 * time.Hour)
 
 // ErrVersion means that the command line only asks for the version.
 var ErrVersion = errors.New("the version was asked for")
@@ -91,19 +89,20 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.EmbeddingKey, "embedding-key", "", "its API `key`")
 	flags.IntVar(&c.Pool, "pool", 2, "how many ready worktrees to keep for each repo in use")
 	flags.IntVar(&c.Capacity, "capacity", 256, "how many runs this host takes at once")
-	flags.DurationVar(&c.HostGrace, "host-grace", 5*time.Minute, "how long another host may be away before its runs move on")
-	flags.DurationVar(&c.SaveInterval, "save-interval", 2*time.Minute, "how often a live run's work is saved to PostgreSQL, for other hosts (0: only at its end)")
-	flags.TextVar(&c.KeepTrees, "keep-trees", 7*day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
-	flags.TextVar(&c.KeepJournals, "keep-journals", 7*day, "delete a run's raw journal this `duration` after its end (0: never)")
-	flags.TextVar(&c.KeepEvents, "keep-events", 365*day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
-	flags.DurationVar(&c.RecoveryBackoff, "recovery-backoff", time.Second, "the wait before a lost agent's first recovery; later ones wait longer")
+	flags.TextVar(&c.HostGrace, "host-grace", run.Duration(5*time.Minute), "move another host's runs on once it has been away for this `duration`")
+	flags.TextVar(&c.SaveInterval, "save-interval", run.Duration(2*time.Minute), "save a live run's work to PostgreSQL, for other hosts, after each such `duration` (0: only at its end)")
+	flags.TextVar(&c.KeepTrees, "keep-trees", 7*run.Day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
+	flags.TextVar(&c.KeepJournals, "keep-journals", 7*run.Day, "delete a run's raw journal this `duration` after its end (0: never)")
+	flags.TextVar(&c.KeepEvents, "keep-events", 365*run.Day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
+	flags.TextVar(&c.RecoveryBackoff, "recovery-backoff", run.Duration(time.Second), "wait this `duration` before a lost agent's first recovery, and longer before later ones")
 	flags.StringVar(&c.MetricsToken, "metrics-token", "", "a long random `text` that opens /metrics only (default: the file metrics-token in the data folder)")
 	flags.StringVar(&c.LogFormat, "log-format", "", "the log's `format`: text (the default) or json")
 	flags.BoolVar(&c.Debug, "debug", false, "log more")
 	showVersion := flags.Bool("version", false, "print the version and exit (this one has no variable)")
 
-	if err := envconfig.Process("dispatch", &c); err != nil {
-		return c, err
+	// The flags have set the defaults, and a variable that is not set leaves its field alone.
+	if bad, ok := errors.AsType[*envconfig.ParseError](envconfig.Process("dispatch", &c)); ok {
+		return c, fmt.Errorf("%s cannot be %q: unset it, or see `dispatchd --help` for what it takes", bad.KeyName, bad.Value)
 	}
 	if err := flags.Parse(args); err != nil {
 		return c, err
@@ -113,7 +112,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 		return c, ErrVersion
 	case flags.NArg() > 0:
 		return c, fmt.Errorf("dispatchd takes no arguments, and got %q: see dispatchd --help", flags.Arg(0))
-	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < time.Second:
+	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < run.Duration(time.Second):
 		return c, errors.New("the capacity must be 1 or more, the pool 0 or more, and the host grace 1s or more")
 	case !slices.Contains([]string{"", "text", "json"}, c.LogFormat):
 		return c, fmt.Errorf("unknown log format %q: choose text or json", c.LogFormat)

@@ -18,7 +18,7 @@ import (
 
 // join makes this host known to those that share its database.
 func (d *daemon) join(ctx context.Context) (*fleet.Member, error) {
-	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: d.HostGrace}
+	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: time.Duration(d.HostGrace)}
 	if d.db.Shared() {
 		namespace, err := d.engine.Client().WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: d.engine.Namespace()})
 		if err != nil {
