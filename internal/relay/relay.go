@@ -2,6 +2,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -39,16 +40,22 @@ func Run(ctx context.Context, db *store.Store, temporal client.Client) {
 	}
 }
 
-// empty goes on past an errand that fails, so that one bad row holds up no other.
+// empty goes on past an errand that fails, so that one bad row holds up no other workflow.
+// Those for the same one wait: a signal that overtook its workflow's start would be lost.
 func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
 	errands, err := db.Errands(ctx)
+	held := map[string]bool{}
 	for _, errand := range errands {
+		target := cmp.Or(errand.WorkflowID, errand.RunID)
+		if held[target] {
+			continue
+		}
 		failure := carry(ctx, db, temporal, errand)
 		if failure == nil {
 			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteErrand(ctx, errand) })
 		}
 		if failure != nil {
-			err = failure
+			err, held[target] = failure, true
 		}
 	}
 	return err
