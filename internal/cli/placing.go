@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/shell"
@@ -33,8 +30,6 @@ type placing struct {
 	checkouts []worktree.Checkout
 	// fromHead is true once a new space is to start from their HEADs.
 	fromHead bool
-	// warnLater leaves warnOfChanges to the caller, whose run need not wait for it.
-	warnLater bool
 }
 
 func (p *placing) flags(cmd *cobra.Command) {
@@ -81,7 +76,13 @@ func (p *placing) parse() (err error) {
 }
 
 // place starts the server if need be, and returns the request for an existing space, which it also returns, or for a new one.
-func (a *app) place(ctx context.Context, p *placing) (request run.Request, space run.Space, err error) {
+func (a *app) place(ctx context.Context, p *placing) (run.Request, run.Space, error) {
+	defer a.warnOfChanges(ctx, p)
+	return a.placeQuietly(ctx, p)
+}
+
+// placeQuietly is place for a caller that calls warnOfChanges later, so that its run does not wait for that.
+func (a *app) placeQuietly(ctx context.Context, p *placing) (request run.Request, space run.Space, err error) {
 	request = p.request
 	request.Workspace = a.workspace
 	sources, err := p.sources(ctx, a.api.URL != "")
@@ -103,47 +104,8 @@ func (a *app) place(ctx context.Context, p *placing) (request run.Request, space
 	if request.Repos = sources; len(sources) == 0 {
 		return request, space, a.requireLinkedRepos(ctx)
 	}
-	if p.fromHead = !p.includeChanges && request.Ref == "" && p.pull == ""; !p.warnLater {
-		a.warnOfChanges(ctx, p)
-	}
+	p.fromHead = !p.includeChanges && request.Ref == "" && p.pull == ""
 	return request, space, nil
-}
-
-// warnOfChanges says so if a new space lacks a checkout's uncommitted changes. That takes a look at every file.
-func (a *app) warnOfChanges(ctx context.Context, p *placing) {
-	if !p.fromHead {
-		return
-	}
-	for _, checkout := range p.checkouts {
-		if dirty, err := checkout.Dirty(ctx); dirty {
-			a.err.line(yellow, "%s has uncommitted changes, which the agent will not see. --include-changes carries them over.", checkout.Root)
-		} else if err != nil && ctx.Err() == nil {
-			a.err.line(yellow, "Cannot tell whether %s has uncommitted changes, which the agent would not see: %v", checkout.Root, err)
-		}
-	}
-}
-
-// sources is empty when the flags name no repo and the current folder is no checkout that the server can see.
-func (p *placing) sources(ctx context.Context, remote bool) (sources []run.Source, err error) {
-	locations := p.repos
-	if len(locations) == 0 && !remote {
-		locations = []string{"."}
-	}
-	for _, location := range locations {
-		if _, err := os.Stat(location); err != nil && (strings.Contains(location, ":") || !strings.Contains(location, "/")) {
-			sources = append(sources, run.Source{Location: location, IncludeChanges: p.includeChanges, Carry: p.carry, Setup: p.setup})
-			continue
-		}
-		checkout, err := worktree.Inspect(ctx, location)
-		if _, noRepo := errors.AsType[*run.InvalidError](err); noRepo && len(p.repos) == 0 {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		p.checkouts = append(p.checkouts, checkout)
-		sources = append(sources, run.Source{Location: checkout.Root, Ref: cmp.Or(p.request.Ref, "HEAD"), IncludeChanges: p.includeChanges, Carry: p.carry, Setup: p.setup})
-	}
-	return sources, nil
 }
 
 // requireLinkedRepos keeps an agent from starting with no repo just because the user is in the wrong folder.
@@ -179,22 +141,4 @@ func (a *app) findSpace(ctx context.Context, p *placing, sources []run.Source) (
 		}
 	}
 	return space, err
-}
-
-// gitUser is who git would credit in the first checkout, if it knows.
-func gitUser(ctx context.Context, checkouts []worktree.Checkout) *run.GitIdentity {
-	cmd := exec.CommandContext(ctx, "git", "config", "--null", "--get-regexp", `^user\.(name|email)$`)
-	if len(checkouts) > 0 {
-		cmd.Dir = checkouts[0].Root
-	}
-	out, _ := cmd.Output()
-	settings := map[string]string{}
-	for entry := range strings.SplitSeq(string(out), "\x00") {
-		name, value, _ := strings.Cut(entry, "\n")
-		settings[name] = strings.TrimSpace(value) // the last one wins, as in git
-	}
-	if id := (run.GitIdentity{Name: settings["user.name"], Email: settings["user.email"]}); id.Valid() {
-		return &id
-	}
-	return nil
 }

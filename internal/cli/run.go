@@ -9,7 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -40,10 +40,6 @@ func (a *app) sendCommand() *cobra.Command {
 	return cmd
 }
 
-// headStart lets a run start before the look for uncommitted changes takes the cores. Its low priority does not do that,
-// since Linux shares time between sessions first. The price is that the run's first line is shown that much later.
-const headStart = 200 * time.Millisecond
-
 func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 	var o runOptions
 	cmd := command(use, short, func(ctx context.Context, args []string) error {
@@ -51,8 +47,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if err := o.complete(a, args); err != nil {
 			return err
 		}
-		o.warnLater = true
-		request, space, err := a.place(ctx, &o.placing)
+		request, space, err := a.placeQuietly(ctx, &o.placing)
 		if err != nil {
 			return err
 		}
@@ -62,10 +57,10 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if o.fromHead && !o.detach {
-			time.Sleep(headStart)
+		o.aside = sync.OnceFunc(func() { a.warnOfChanges(ctx, &o.placing) })
+		if o.detach || len(receipt.Runs) == 0 {
+			o.aside()
 		}
-		a.warnOfChanges(ctx, &o.placing)
 		if send && o.json {
 			return printJSON(a, receipt)
 		}

@@ -14,7 +14,11 @@ import (
 )
 
 // watching says how to follow a run that a command has started.
-type watching struct{ detach, json bool }
+type watching struct {
+	detach, json bool
+	// aside, if set, is work that would take the cores from a start. It is called whenever the run is past its launch, or quiet.
+	aside func()
+}
 
 func (w *watching) flags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&w.detach, "detach", "d", false, "print the run's id, and leave it running")
@@ -50,6 +54,7 @@ type watcher struct {
 	*app
 	current    run.Log
 	show       func(run.Event)
+	aside      func()
 	interrupts chan os.Signal
 	// quiet leaves out the hint at the next command, since another run follows.
 	quiet bool
@@ -61,6 +66,9 @@ type watcher struct {
 
 func (a *app) watcher(how watching) *watcher {
 	w := &watcher{app: a, show: (&renderer{words: a.out, rest: a.err}).show, interrupts: make(chan os.Signal, 1)}
+	if w.aside = how.aside; w.aside == nil {
+		w.aside = func() {}
+	}
 	if how.json {
 		w.show = jsonLines(a.Out)
 	}
@@ -121,12 +129,16 @@ func (w *watcher) attempt(ctx context.Context) error {
 		}
 		select {
 		case e := <-incoming:
+			if e.Code != run.CodeLaunch {
+				w.aside()
+			}
 			w.show(e)
 			w.notice(ctx, e)
 			quiet.Reset(time.Second)
 		case <-away:
 			w.away()
 		case <-quiet.C:
+			w.aside()
 			waitingFor = w.mentionWait(ctx, stream.RunID, waitingFor)
 		case <-w.interrupts:
 			if w.leaving || !w.interactive() {
