@@ -5,13 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 
 	"modernc.org/sqlite"
 
 	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // snapshot copies both databases as they were at one instant, which a server takes as it would a crash.
@@ -46,12 +46,8 @@ type transaction struct {
 	conn *sql.Conn
 }
 
-func fileURL(path, query string) string {
-	return (&url.URL{Scheme: "file", Path: path, RawQuery: query}).String()
-}
-
 func begin(ctx context.Context, path, statements string) (t transaction, err error) {
-	if t.db, err = sql.Open("sqlite", fileURL(path, "mode=rw&_pragma=busy_timeout(30000)")); err != nil {
+	if t.db, err = sql.Open("sqlite", store.SQLiteURL(path, "mode=rw&_pragma=busy_timeout(30000)")); err != nil {
 		return t, err
 	}
 	if t.conn, err = t.db.Conn(ctx); err == nil {
@@ -79,7 +75,7 @@ func (t transaction) copyTo(path string) error {
 	return t.conn.Raw(func(conn any) error {
 		copying, err := conn.(interface {
 			NewBackup(string) (*sqlite.Backup, error)
-		}).NewBackup(fileURL(path, ""))
+		}).NewBackup(store.SQLiteURL(path, ""))
 		if err != nil {
 			return err
 		}

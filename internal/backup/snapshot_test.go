@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 func TestBothDatabasesAreCopiedAtOneInstant(t *testing.T) {
@@ -20,7 +21,7 @@ func TestBothDatabasesAreCopiedAtOneInstant(t *testing.T) {
 	}
 	open := func(dir home.Dir) (both []*sql.DB) {
 		for _, name := range []string{ourDatabase, temporalDatabase} {
-			db, err := sql.Open("sqlite", fileURL(dir.Path(name), "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)"))
+			db, err := sql.Open("sqlite", store.SQLiteURL(dir.Path(name), "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)"))
 			check(err)
 			t.Cleanup(func() { check(db.Close()) })
 			both = append(both, db)

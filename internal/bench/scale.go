@@ -75,7 +75,9 @@ func withPast(l *lab, runs int) *server {
 	db := must(store.OpenSQLite(l.ctx, s.api.Home.Path("dispatch.db")))
 	defer db.Close()
 	original := must(db.Run(l.ctx, runID))
-	space, events := must(db.Space(l.ctx, original.SpaceID)), must(db.Events(l.ctx, runID, 0))
+	space := must(db.Space(l.ctx, original.SpaceID))
+	var events []run.Event
+	check(db.EachEvent(l.ctx, runID, func(e run.Event) { events = append(events, e) }))
 	ids := make([]string, runs)
 	for i := range ids {
 		ids[i] = uuid.NewString()

@@ -63,7 +63,7 @@ func events(l *lab) []result {
 	}
 	db := must(sql.Open("sqlite", "file:"+filepath.Join(l.dir, "plain.db")+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"))
 	defer db.Close()
-	must(db.Exec(`CREATE TABLE events (run_id TEXT, seq BIGINT, reply TEXT, void BOOLEAN DEFAULT FALSE, doc TEXT, PRIMARY KEY (run_id, seq))`))
+	must(db.Exec(`CREATE TABLE events (run_id TEXT, seq BIGINT, reply TEXT, doc TEXT, PRIMARY KEY (run_id, seq))`))
 
 	samples := interleave(5,
 		flood(l.serve(l.standIn(lines.String()), l.dir, says(done))),

@@ -25,16 +25,10 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 		present, leave = s.approver(ctx, found.ChainID)
 		defer leave()
 	}
-	return serveSequence(s, w, r, sequence[run.Event]{
-		topic: store.RunTopic(found.ID),
-		page:  func(after int64) ([]run.Event, error) { return s.DB.Events(ctx, found.ID, after) },
-		place: func(e run.Event) (int64, bool) { return e.Seq, e.Type == run.EventDone },
-		// A client that asked for events past the end never sees done.
-		over: func() bool {
-			present()
-			now, _ := s.DB.Run(ctx, found.ID)
-			return now.Closed()
-		},
+	return s.serveSequence(w, r, sequence{
+		topic: store.RunTopic(found.ID), present: present,
+		page:  func(after int64) (store.Page, error) { return s.DB.Events(ctx, found.ID, after) },
+		ended: func() (bool, error) { return s.DB.Ended(ctx, found.ID) },
 	})
 }
 
@@ -49,11 +43,10 @@ func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
 		present, leave = s.approver(r.Context(), approval.RunsOf(who(r.Context()).ID))
 		defer leave()
 	}
-	return serveSequence(s, w, r, sequence[run.Notice]{
-		topic: store.FeedTopic(p.workspace.ID),
-		page:  func(after int64) ([]run.Notice, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) },
-		place: func(n run.Notice) (int64, bool) { return n.Seq, false },
-		over:  func() bool { present(); return false },
+	return s.serveSequence(w, r, sequence{
+		topic: store.FeedTopic(p.workspace.ID), present: present,
+		page:  func(after int64) (store.Page, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) },
+		ended: func() (bool, error) { return false, nil },
 	})
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,12 +65,17 @@ func (tx *Tx) Append(ctx context.Context, runID string, events ...run.Event) err
 	}
 	for _, event := range stored {
 		if event.Voids != "" {
-			if err := tx.exec(ctx, `UPDATE events SET void = TRUE WHERE run_id = $1 AND reply = $2 AND seq < $3`, runID, event.Voids, event.Seq); err != nil {
+			if err := tx.void(ctx, runID, event.Voids, event.Seq); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// void marks a reply's deltas in their JSON, which followers are sent as it is. Forgetting the reply marks each only once.
+func (tx *Tx) void(ctx context.Context, runID, reply string, before int64) error {
+	return tx.exec(ctx, `UPDATE events SET reply = '', doc = '{"void":true,' || substr(doc, 2) WHERE run_id = $1 AND reply = $2 AND seq < $3`, runID, reply, before)
 }
 
 // insertEvents takes each database's quick way: many rows a statement on PostgreSQL, one reused statement on SQLite.
@@ -102,23 +108,31 @@ func (tx *Tx) insertEvents(ctx context.Context, events []run.Event) error {
 	return nil
 }
 
-// Events reads the next page of a run's events after a seq. An empty page means that there are no more for now.
-func (r Reader) Events(ctx context.Context, runID string, after int64) ([]run.Event, error) {
-	const page = 256
-	return rows(ctx, r, func(rows *sql.Rows, e *run.Event) error { return rows.Scan(jsonOf(e), &e.Void) },
-		`SELECT doc, void FROM events WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, runID, after, page)
+// Events reads the next page of a run's events after a seq.
+func (r Reader) Events(ctx context.Context, runID string, after int64) (Page, error) {
+	return r.page(ctx, `events WHERE run_id = $1`, runID, after)
+}
+
+// Ended reports whether a run has closed, and so has all its events.
+func (r Reader) Ended(ctx context.Context, runID string) (ended bool, err error) {
+	err = r.db.QueryRowContext(ctx, `SELECT NOT open FROM runs WHERE id = $1`, runID).Scan(&ended)
+	return ended, err
 }
 
 // EachEvent visits a run's stored events in order, holding one page at a time.
 func (r Reader) EachEvent(ctx context.Context, runID string, visit func(run.Event)) error {
 	for after := int64(0); ; {
-		events, err := r.Events(ctx, runID, after)
-		if err != nil || len(events) == 0 {
-			return err
-		}
-		for _, event := range events {
+		page, err := r.Events(ctx, runID, after)
+		for _, item := range page {
+			var event run.Event
+			if err := json.Unmarshal(item.JSON, &event); err != nil {
+				return err
+			}
 			visit(event)
-			after = event.Seq
+			after = item.Seq
+		}
+		if !page.Full() {
+			return err
 		}
 	}
 }

@@ -130,7 +130,7 @@ func (s *Store) Matches(ctx context.Context, scope Scope, word string, from, bef
 		err := rows.Scan(seq)
 		*seq &= maxSeq
 		return err
-	}, indexOf(s.readers == s.writer).match, word, scope.key(from), scope.key(before), limit)
+	}, indexOf(s.Shared()).match, word, scope.key(from), scope.key(before), limit)
 }
 
 // MessagesAt returns those of a space's messages with these seqs that are listed and delivered.

@@ -41,7 +41,7 @@ type Store struct {
 // OpenSQLite opens, and if need be creates, the database in a file.
 func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	const options = "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
-	dsn := (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+	dsn := SQLiteURL(path, options)
 	writer, err := sql.Open("sqlite", dsn)
 	if err != nil {
 		return nil, err
@@ -58,6 +58,11 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.Close())
 	}
 	return s, nil
+}
+
+// SQLiteURL names a file to the driver. It has no //, after which SQLite would take a Windows drive for a host.
+func SQLiteURL(path, options string) string {
+	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: options}).String()
 }
 
 // OpenPostgres opens the database at a connection URL.

@@ -151,7 +151,7 @@ func anyBytes(f fixture) {
 func voidReply(f fixture) {
 	id := f.addRun(uuid.NewString())
 	f.write(func(tx *Tx) error {
-		return tx.Append(f.ctx, id, run.Event{Reply: "a"}, run.Event{Reply: "b"}, run.Event{Voids: "b"}, run.Event{Reply: "b"})
+		return tx.Append(f.ctx, id, run.Event{Reply: "a"}, run.Event{Reply: "b"}, run.Event{Voids: "b"}, run.Event{Voids: "b"}, run.Event{Reply: "b"})
 	})
 	for i, e := range f.all(id) {
 		equal(f, e.Void, i == 1)

@@ -1,5 +1,5 @@
 -- One schema serves SQLite and PostgreSQL. A doc column holds the whole record as JSON; the columns
--- beside it repeat the fields that queries need. Times are Unix milliseconds.
+-- beside it repeat the fields that queries need. Times are Unix milliseconds unless marked.
 
 -- +goose Up
 CREATE TABLE workspaces (
@@ -87,8 +87,7 @@ CREATE TABLE prompts (
 CREATE TABLE events (
     run_id TEXT NOT NULL,
     seq    BIGINT NOT NULL,
-    reply  TEXT NOT NULL,
-    void   BOOLEAN NOT NULL DEFAULT FALSE,
+    reply  TEXT NOT NULL, -- of a delta that can still be voided
     doc    TEXT NOT NULL,
     PRIMARY KEY (run_id, seq)
 );
@@ -226,4 +225,30 @@ CREATE TABLE parcels (
     passing  BOOLEAN NOT NULL,
     doc      TEXT NOT NULL,
     UNIQUE (space_id, seq)
+);
+
+CREATE TABLE memories (
+    id           TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL REFERENCES workspaces,
+    seq          BIGINT NOT NULL,
+    digest       TEXT NOT NULL,
+    doc          TEXT NOT NULL,
+    UNIQUE (workspace_id, seq),
+    UNIQUE (workspace_id, digest)
+);
+
+-- The next migration, which each database has its own form of, adds the scopes and the words.
+CREATE TABLE search_vectors (
+    key    BIGINT NOT NULL,
+    model  TEXT NOT NULL,
+    vector TEXT NOT NULL,
+    PRIMARY KEY (model, key)
+);
+
+-- How far each model has got with embedding each scope.
+CREATE TABLE search_progress (
+    scope_id TEXT NOT NULL,
+    model    TEXT NOT NULL,
+    seq      BIGINT NOT NULL,
+    PRIMARY KEY (scope_id, model)
 );
