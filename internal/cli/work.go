@@ -22,7 +22,14 @@ import (
 
 func (a *app) diffCommand() *cobra.Command {
 	var stat bool
-	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run", func(ctx context.Context, args []string) error {
+	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+		holder, err := client.Get[run.Log](ctx, a.api, runRoute("work")(args))
+		if err != nil {
+			return err
+		}
+		if !holder.Closed() {
+			defer a.err.line(yellow, "Run %s is still %s: this is its work so far.", run.ShortID(holder.ID), holder.Status)
+		}
 		route := client.Route(url.Values{"stat": {strconv.FormatBool(stat)}}, "runs", args[0], "diff")
 		if _, ok := terminal(a.Out); !ok {
 			return a.api.Download(ctx, route, a.Out) // byte for byte, so that `git apply` takes it
@@ -61,9 +68,11 @@ func (a *app) fetchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if !saved.Closed() {
+			return run.Invalidf("run %[2]s is still %[3]s: `%[1]s wait %[2]s` first, or see its work so far with `%[1]s diff %[2]s`", a.name, run.ShortID(saved.ID), saved.Status)
+		}
 		repos := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
-			_, some := changes(work)
-			return !some || (only != "" && work.Name != only)
+			return !work.Changed() || (only != "" && work.Name != only)
 		})
 		switch {
 		case len(repos) == 0:

@@ -48,6 +48,9 @@ func Isolated(dir string) Git {
 	return Git{dir, slices.Concat([]string{"PATH=" + os.Getenv("PATH")}, noConfigEnv, commonEnv), onHost}
 }
 
+// Bare is Isolated for a bare repo.
+func Bare(dir string) Git { return Isolated(dir).With("GIT_DIR=.") }
+
 // User runs git with the user's configuration, which holds their credentials and ignore rules.
 func User(dir string) Git {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {

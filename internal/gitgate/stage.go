@@ -23,7 +23,7 @@ type stage struct {
 	turns  *turn.Locks
 }
 
-func (s *stage) git() git.Git { return git.Isolated(s.dir).With("GIT_DIR=.") }
+func (s *stage) git() git.Git { return git.Bare(s.dir) }
 
 // refresh brings the refs under some prefixes up to date. Only what is new is transferred.
 func (s *stage) refresh(ctx context.Context, prefixes []string) error {

@@ -54,13 +54,17 @@ type Work struct {
 	Base string `json:"base"`
 	// Head holds the agent's commits and, on top, its uncommitted work.
 	Head string `json:"head"`
-	// Others names saved branches and stashes that Head does not contain.
-	Others []string `json:"others,omitempty"`
+	// Others names saved branches and stashes that Head does not contain, and OtherHeads has the commit of each.
+	Others     []string `json:"others,omitempty"`
+	OtherHeads []string `json:"otherHeads,omitempty"`
 
 	FilesChanged int `json:"filesChanged"`
 	Insertions   int `json:"insertions"`
 	Deletions    int `json:"deletions"`
 }
+
+// Changed reports whether there is anything to fetch.
+func (w Work) Changed() bool { return w.Head != w.Base || len(w.Others) > 0 }
 
 // GitIdentity is an author or committer.
 type GitIdentity struct {

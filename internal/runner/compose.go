@@ -2,12 +2,10 @@ package runner
 
 import (
 	"context"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // How much a prompt gets by relevance.
@@ -146,14 +145,12 @@ func describe(tree worktree.Tree) prompt.Repo {
 	}
 	defer root.Close()
 	for _, name := range []string{"AGENTS.md", "CLAUDE.md"} {
-		file, err := root.OpenFile(filepath.Join(filepath.Base(tree.Path), name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		if err != nil {
+		var data strings.Builder
+		if _, err := disk.CopyPlain(&data, root.OpenFile, filepath.Join(filepath.Base(tree.Path), name), maxGuideBytes); err != nil {
 			continue
 		}
-		data, _ := io.ReadAll(io.LimitReader(file, maxGuideBytes))
-		_ = file.Close()
-		text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
-		if repo.GuideName, repo.Guide = name, strings.TrimSpace(run.Readable(text)); len(data) == maxGuideBytes {
+		text := strings.ReplaceAll(strings.TrimPrefix(data.String(), "\uFEFF"), "\r\n", "\n")
+		if repo.GuideName, repo.Guide = name, strings.TrimSpace(run.Readable(text)); data.Len() == maxGuideBytes {
 			repo.Guide += "\n[… cut: read the file for the rest …]"
 		}
 		if repo.Guide != "" {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -45,19 +44,12 @@ func (h *Runner) TakeOverReport(ctx context.Context, space run.Space) string {
 		return ""
 	}
 	id := run.DerivedID(hold.ID, "after")
-	after, _, err := h.save(ctx, space.ID, id, snapshotAuthor, true)
-	if err != nil {
+	var stat strings.Builder
+	if _, _, err := h.save(ctx, space.ID, id, snapshotAuthor, true); err != nil {
 		return unknown
 	}
-	var stat strings.Builder
-	for _, work := range after {
-		options := worktree.DiffOptions{Stat: true, Prefix: len(after) > 1}
-		if i := slices.IndexFunc(hold.Before, func(w run.Work) bool { return w.Name == work.Name }); i >= 0 {
-			options.Since = hold.Before[i].Head
-		}
-		if h.Trees.Diff(ctx, id, work, options, &stat) != nil {
-			return unknown
-		}
+	if _, built := h.Trees.Lookup(space.ID); built && h.Trees.Diff(ctx, id, worktree.DiffOptions{Stat: true, Since: hold.Before}, &stat) != nil {
+		return unknown
 	}
 	if stat.Len() == 0 {
 		return ""

@@ -182,10 +182,10 @@ func (f fixture) save(space worktree.Space, runID string) []run.Work {
 	return works
 }
 
-func (f fixture) diff(runID string, work run.Work, opts worktree.DiffOptions) string {
+func (f fixture) diff(runID string, opts worktree.DiffOptions) string {
 	f.Helper()
 	var out strings.Builder
-	f.ok(f.m.Diff(f.Context(), runID, work, opts, &out))
+	f.ok(f.m.Diff(f.Context(), runID, opts, &out))
 	return out.String()
 }
 

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -83,22 +83,13 @@ func digests(dir string, paths []string) map[string]string {
 		if info, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 			found[name] = "missing"
 		} else if err == nil && info.Mode().IsRegular() && filepath.IsLocal(name) && source.IsRealDir(filepath.Dir(path)) {
-			if sum, err := digest(path); err == nil {
-				found[name] = fmt.Sprintf("%o %x", info.Mode(), sum)
+			sum := sha256.New()
+			if _, err := disk.CopyPlain(sum, os.OpenFile, path, info.Size()); err == nil {
+				found[name] = fmt.Sprintf("%o %x", info.Mode(), sum.Sum(nil))
 			}
 		}
 	}
 	return found
-}
-
-func digest(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return sum.Sum(nil), errors.Join(err, file.Close())
 }
 
 // compare sorts the files that were described by digests into those that are still the same, and the others.

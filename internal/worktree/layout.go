@@ -82,9 +82,7 @@ func (m *Manager) storeDir(spaceID string, r repo) string {
 	return filepath.Join(m.dir, "saved", "spaces", spaceID, fmt.Sprintf("%x.git", sum[:8]))
 }
 
-func (m *Manager) store(spaceID string, r repo) git.Git {
-	return git.Isolated(m.storeDir(spaceID, r)).With("GIT_DIR=.")
-}
+func (m *Manager) store(spaceID string, r repo) git.Git { return git.Bare(m.storeDir(spaceID, r)) }
 
 // current returns a space's last save, or else how it was built.
 func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {

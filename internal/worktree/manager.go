@@ -49,6 +49,7 @@ type Manager struct {
 	bin     *trash.Bin
 	mirrors *mirror.Set
 	spaces  turn.Locks
+	peeks   turn.Locks
 	pool    pool
 }
 

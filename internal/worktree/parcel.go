@@ -53,18 +53,12 @@ func (m *Manager) Export(ctx context.Context, runID string) (p run.Parcel, err e
 			p.Packs[r.Work.Name] = w.add(func(to io.Writer) error { return m.store(mf.Space, r).Pack(ctx, to, tips, []string{r.Work.Base}) })
 		}
 	}
-	works := mf.works()
-	for _, work := range works {
-		if work.Head == work.Base && len(work.Others) == 0 {
-			continue
+	p.Patch = w.add(func(to io.Writer) error { return m.Diff(ctx, runID, DiffOptions{}, to) })
+	p.Stat = w.add(func(to io.Writer) error { return m.Diff(ctx, runID, DiffOptions{Stat: true}, to) })
+	for _, work := range mf.works() {
+		if work.Changed() {
+			p.Bundles[work.Name] = w.add(func(to io.Writer) error { return m.Bundle(ctx, runID, work, to) })
 		}
-		diff := func(stat bool) []byte {
-			return w.add(func(to io.Writer) error {
-				return m.Diff(ctx, runID, work, DiffOptions{Stat: stat, Prefix: len(works) > 1}, to)
-			})
-		}
-		p.Patch, p.Stat = append(p.Patch, diff(false)...), append(p.Stat, diff(true)...)
-		p.Bundles[work.Name] = w.add(func(to io.Writer) error { return m.Bundle(ctx, runID, work, to) })
 	}
 	p.Manifest, err = json.Marshal(mf)
 	return p, cmp.Or(w.err, err)
@@ -110,12 +104,7 @@ func (m *Manager) unpack(ctx context.Context, spaceID string, r *repo, pack []by
 	if known, _ := m.mirrors.Git(r.Mirror).Commit(ctx, r.Origin.Commit); known == "" {
 		r.Origin = source.Tip{} // the default branch has been rewritten since
 	}
-	scratch, err := m.bin.Scratch()
-	if err != nil {
-		return err
-	}
-	defer m.bin.Release(scratch)
-	if err := m.openStore(ctx, spaceID, *r, scratch); err != nil || len(pack) == 0 {
+	if err := m.openStore(ctx, spaceID, *r); err != nil || len(pack) == 0 {
 		return err
 	}
 	return m.store(spaceID, *r).Stream(ctx, bytes.NewReader(pack), io.Discard, "index-pack", "--stdin", "--strict", "--fix-thin")

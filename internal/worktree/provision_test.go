@@ -76,9 +76,9 @@ var provisioning = scenarios{
 		space := f.provision("s", at(f.source(sample)), at(f.source(sample)))
 		f.equal(f.agent(space, "ls; git -C app-2 mv a z; echo kept > app/a"), "app\napp-2")
 		works := f.save(space, "r1")
-		patch := f.diff("r1", works[1], worktree.DiffOptions{Prefix: true})
+		patch := f.diff("r1", worktree.DiffOptions{})
 		f.equal(strings.Contains(patch, "rename from app-2/a\nrename to app-2/z\n"), true)
-		f.equal(strings.HasPrefix(f.diff("r1", works[0], worktree.DiffOptions{Stat: true, Prefix: true}), " app/a | 2 +-"), true)
+		f.equal(strings.HasPrefix(f.diff("r1", worktree.DiffOptions{Stat: true}), " app/a | 2 +-"), true)
 
 		f.agent(space, "rm -rf app; ln -s app-2 app")
 		f.equal(f.save(space, "r2"), works)

@@ -20,9 +20,9 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// Save stores all that a space's trees hold as the work of a run, and changes nothing in them. No
-// agent may be running. It returns one Work for each tree, followed by one for each of its
-// submodules that changed, named TREE/PATH. A space that was never provisioned has none.
+// Save stores all that a space's trees hold as the work of a run, and changes nothing in them. With an
+// agent at work it may fail, or catch a change half made. It returns one Work for each tree, followed by one
+// for each of its submodules that changed, named TREE/PATH. A space that was never provisioned has none.
 //
 // It can be repeated. Once a later run of the space is saved, a run's work is final.
 func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.GitIdentity) ([]run.Work, error) {
@@ -43,16 +43,13 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.Gi
 	}
 
 	// Submodules go first, so that their parents can point at what was saved of them.
-	var failures error
 	for i, r := range slices.Backward(mf.Repos) {
-		if saved, err := m.saveRepo(ctx, mf, r, author); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("save %s: %w", r.Work.Name, err))
-		} else {
-			mf.Repos[i] = saved
+		if err = m.openStore(ctx, spaceID, r); err == nil {
+			mf.Repos[i], err = m.capture(ctx, mf, r, author, m.storeDir(spaceID, r))
 		}
-	}
-	if failures != nil {
-		return nil, failures
+		if err != nil {
+			return nil, fmt.Errorf("save %s: %w", r.Work.Name, err)
+		}
 	}
 	mf.Run = runID
 	if err := writeManifest(m.latestFile(spaceID), mf); err != nil {
@@ -64,7 +61,7 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.Gi
 func (mf manifest) works() []run.Work {
 	var works []run.Work
 	for _, r := range mf.Repos {
-		if r.Parent == "" || r.Work.Head != r.Work.Base || len(r.Work.Others) > 0 {
+		if r.Parent == "" || r.Work.Changed() {
 			works = append(works, r.Work)
 		}
 	}
@@ -77,23 +74,21 @@ func (m *Manager) present(spaceID string, r repo) (dir string, ok bool) {
 	return dir, source.IsRealDir(dir) && (r.Parent == "" || !isEmpty(dir))
 }
 
-func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.GitIdentity) (repo, error) {
+// capture puts what a repo holds into the bare repo store, which borrows from any further object folders.
+func (m *Manager) capture(ctx context.Context, mf manifest, r repo, author run.GitIdentity, store string, further ...string) (repo, error) {
+	dir, ok := m.present(mf.Space, r)
+	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
+		return r, nil
+	}
 	scratch, err := m.bin.Scratch()
 	if err != nil {
 		return r, err
 	}
 	defer m.bin.Release(scratch)
-	if err := m.openStore(ctx, mf.Space, r, scratch); err != nil {
-		return r, err
-	}
-	dir, ok := m.present(mf.Space, r)
-	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
-		return r, nil
-	}
-	stored := filepath.Join(m.storeDir(mf.Space, r), "objects")
+	stored := filepath.Join(store, "objects")
 	unedited, edited := compare(dir, r.Prepared)
 	capture := snapshot.Capture{
-		Dir: dir, Launch: m.confine(mf, scratch, scratch, stored), Store: m.store(mf.Space, r), Last: r.State, Author: author,
+		Dir: dir, Launch: m.confine(mf, scratch, scratch, append(further, stored)...), Store: git.Bare(store), Last: r.State, Author: author,
 		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: unedited, Rules: unignoreRules(edited),
 		NewRepo: func(ctx context.Context, further ...string) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
@@ -118,11 +113,16 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, author run.
 // isNew reports whether no save has found a change.
 func (r repo) isNew() bool { return reflect.DeepEqual(r.State, snapshot.At(r.Work.Base, r.Branch)) }
 
-func (m *Manager) openStore(ctx context.Context, spaceID string, r repo, scratch string) error {
+func (m *Manager) openStore(ctx context.Context, spaceID string, r repo) error {
 	dir := m.storeDir(spaceID, r)
 	if err := git.ClearLocks(dir, "."); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	scratch, err := m.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer m.bin.Release(scratch)
 	aside := filepath.Join(scratch, "store")
 	if err := errors.Join(m.mirrors.InitBare(ctx, r.Mirror, aside), os.MkdirAll(filepath.Dir(dir), 0o700)); err != nil {
 		return err

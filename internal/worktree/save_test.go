@@ -46,8 +46,22 @@ var saving = scenarios{
 		repo := f.fetched(src, "r2", work)
 		f.equal(f.sh(repo, "git log -3 --format='%an: %s' w; git show w:a w:new w-side:a; git grep -h ^s $(git for-each-ref --format='%(refname)' 'refs/heads/w-stash*') | sort"),
 			"Ada (agent): Save uncommitted work\nT: detached\nT: early\nedit\nnew\nside\ns1\ns2")
-		f.equal(f.sh(repo, "git apply --cached <<'END'\n"+f.diff("r2", work, worktree.DiffOptions{})+"END\ngit diff --cached w"), "")
+		f.equal(f.sh(repo, "git apply --cached <<'END'\n"+f.diff("r2", worktree.DiffOptions{})+"END\ngit diff --cached w"), "")
 		f.equal(f.agent(f.provision("s"), state), before)
+	},
+	"a peek shows what a save would, and leaves no trace": func(f fixture) {
+		space := f.provision("s", at(f.source(sample)))
+		for i, script := range []string{"true", "echo 1 > a; git commit -qam one; echo new > new", "echo 2 >> a; git add a; touch .git/index.lock"} {
+			f.agent(space, script)
+			traces := func() string { return f.fingerprint(space.Root) + f.fingerprint(f.data+"/saved") }
+			before := traces()
+			var soFar strings.Builder
+			f.ok(f.m.Peek(f.Context(), "s", worktree.DiffOptions{}, &soFar))
+			f.equal(traces(), before)
+			f.save(space, fmt.Sprint("r", i))
+			f.equal(soFar.String(), f.diff(fmt.Sprint("r", i), worktree.DiffOptions{}))
+			f.equal(soFar.Len() > 0, i > 0)
+		}
 	},
 	"work is private to its space": func(f fixture) {
 		src := f.source(sample)
@@ -61,7 +75,8 @@ var saving = scenarios{
 		f.agent(space, "echo 1 > a; git commit -qam saved")
 		f.save(space, "r1")
 		f.agent(space, "echo 2 > a; rm -rf .git")
-		f.equal(strings.Contains(f.diff("r2", f.save(space, "r2")[0], worktree.DiffOptions{}), "\n+2\n"), true)
+		f.save(space, "r2")
+		f.equal(strings.Contains(f.diff("r2", worktree.DiffOptions{}), "\n+2\n"), true)
 		f.equal(f.agent(f.provision("s"), "git log -1 --format=%s; git status --porcelain"), "saved\n M a")
 	},
 	"lost objects":  saves("echo x > a; git commit -qam x; rm -rf .git/objects/??; echo y > y", "git show w:a w:y", "x\ny"),

@@ -112,7 +112,7 @@ func TestUsersEnvironment(t *testing.T) {
 	space := f.provision("s", at("file:///alias"))
 	f.equal(f.agent(space, "wc -c < a; echo new > a"), 4)
 	work := f.save(space, "r")[0]
-	f.equal(strings.Contains(f.diff("r", work, worktree.DiffOptions{}), "+++ b/a\n"), true)
+	f.equal(strings.Contains(f.diff("r", worktree.DiffOptions{}), "+++ b/a\n"), true)
 	_, err := f.fetch(clone, "r", work, "w")
 	f.ok(err)
 	f.equal(f.sh(clone, "git show w:a"), "new")
@@ -145,7 +145,7 @@ func TestFetchNeverLosesTheUsersCommits(t *testing.T) {
 	f.invalid(err, "lacks commit")
 	_, err = f.fetch(src, "r2", work, "a b")
 	f.invalid(err, "branch name")
-	f.invalid(f.m.Diff(t.Context(), "unknown", work, worktree.DiffOptions{}, nil), "no saved work")
+	f.invalid(f.m.Diff(t.Context(), "unknown", worktree.DiffOptions{}, nil), "no saved work")
 	f.invalid(f.m.Remove("../mirrors"), "not an id")
 }
 

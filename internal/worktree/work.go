@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,31 +22,50 @@ const (
 type DiffOptions struct {
 	// Stat prints a line for each file in place of a patch.
 	Stat bool
-	// Prefix puts the repo's name in front of each path.
-	Prefix bool
-	// Since is an earlier saved Head of the same space, to start from in place of the base.
-	Since string
+	// Since is earlier saved work of the same space, to start from in place of the bases.
+	Since []run.Work
 }
 
 // Diff writes what changed from the space's start to the end of a run, as a patch that `git apply` takes.
-func (m *Manager) Diff(ctx context.Context, runID string, work run.Work, opts DiffOptions, w io.Writer) error {
-	store, r, err := m.findWork(runID, work)
-	if r.Work.Base = cmp.Or(opts.Since, r.Work.Base); err != nil || r.Work.Head == r.Work.Base {
-		return err
-	}
-	from, to, err := diffEnds(ctx, store, r.Work)
+// With several repos, each path starts with its repo's name.
+func (m *Manager) Diff(ctx context.Context, runID string, opts DiffOptions, w io.Writer) error {
+	mf, err := m.savedRun(runID)
 	if err != nil {
 		return err
 	}
-	if opts.Prefix {
+	return mf.diff(ctx, func(r repo) string { return m.storeDir(mf.Space, r) }, opts, w)
+}
+
+func (mf manifest) diff(ctx context.Context, storeOf func(repo) string, opts DiffOptions, w io.Writer) error {
+	several := len(mf.works()) > 1
+	for _, r := range mf.Repos {
+		if i := slices.IndexFunc(opts.Since, func(earlier run.Work) bool { return earlier.Name == r.Work.Name }); i >= 0 {
+			r.Work.Base = opts.Since[i].Head
+		}
+		if err := diffRepo(ctx, git.Bare(storeOf(r)), r.Work, opts.Stat, several, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func diffRepo(ctx context.Context, store git.Git, work run.Work, stat, named bool, w io.Writer) error {
+	if work.Head == work.Base {
+		return nil
+	}
+	from, to, err := diffEnds(ctx, store, work)
+	if err != nil {
+		return err
+	}
+	if named {
 		for _, end := range []*string{&from, &to} {
-			if *end, err = nest(ctx, store, *end, r.Work.Name); err != nil {
+			if *end, err = nest(ctx, store, *end, work.Name); err != nil {
 				return err
 			}
 		}
 	}
 	format := "--binary"
-	if opts.Stat {
+	if stat {
 		format = "--stat=120"
 	}
 	return store.Stream(ctx, nil, w, "-c", "core.quotePath=false", "diff-tree", "-r", "-M", format, from, to)
@@ -91,15 +109,13 @@ func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.
 		header += "-" + r.Work.Base + " base\n"
 	}
 	header += r.Work.Head + " " + bundleHead + "\n"
-	tips, named := []string{r.Work.Head}, r.State.Named()
-	for _, name := range r.Work.Others {
-		header += named[name] + " " + bundleOthers + name + "\n"
-		tips = append(tips, named[name])
+	for i, name := range r.Work.Others {
+		header += r.Work.OtherHeads[i] + " " + bundleOthers + name + "\n"
 	}
 	if _, err := io.WriteString(w, header+"\n"); err != nil {
 		return err
 	}
-	return store.Pack(ctx, w, tips, []string{r.Work.Base})
+	return store.Pack(ctx, w, append(r.Work.OtherHeads, r.Work.Head), []string{r.Work.Base})
 }
 
 func (m *Manager) findWork(runID string, work run.Work) (git.Git, repo, error) {
@@ -130,8 +146,15 @@ func (m *Manager) savedRun(runID string) (manifest, error) {
 func summarize(ctx context.Context, store git.Git, r repo) (run.Work, error) {
 	work := run.Work{Name: r.Work.Name, Location: r.Work.Location, Base: r.Work.Base, Head: r.State.Head}
 	var err error
-	if work.Others, err = others(ctx, store, r); err != nil || work.Head == work.Base {
+	if work.Others, err = others(ctx, store, r); err != nil {
 		return work, err
+	}
+	named := r.State.Named()
+	for _, name := range work.Others {
+		work.OtherHeads = append(work.OtherHeads, named[name])
+	}
+	if work.Head == work.Base {
+		return work, nil
 	}
 	from, to, err := diffEnds(ctx, store, work)
 	if err != nil {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // The limits on a sealed .git are far above what a new one holds.
@@ -38,7 +40,7 @@ func readGitDir(dir string) (seal string, index []byte, written time.Time) {
 			if size += info.Size(); !info.Mode().IsRegular() || size > maxBytes {
 				return errTouched
 			}
-			content, err = os.ReadFile(path)
+			content, err = read(path, info)
 		}
 		if path == filepath.Join(dir, ".git", "index") {
 			index, written = content, info.ModTime()
@@ -53,8 +55,14 @@ func readGitDir(dir string) (seal string, index []byte, written time.Time) {
 	return fmt.Sprintf("%x", sum.Sum(nil)), index, written
 }
 
+func read(path string, info fs.FileInfo) ([]byte, error) {
+	content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	_, err := disk.CopyPlain(content, os.OpenFile, path, info.Size())
+	return content.Bytes(), err
+}
+
 // Untouched reports whether a tree is surely as it was when sealed: the same .git, and the files of
-// its index and no others. It runs no program. Nothing may be writing to the tree.
+// its index and no others. It runs no program.
 func Untouched(ctx context.Context, dir, format, seal string) bool {
 	now, data, written := readGitDir(dir)
 	if seal == "" || now != seal {
@@ -106,7 +114,7 @@ func (e entry) holds(path string, info fs.FileInfo, format string, written time.
 		link, err = os.Readlink(path)
 		content = []byte(link)
 	} else if info.Mode().IsRegular() && info.Size() <= maxBytes {
-		content, err = os.ReadFile(path)
+		content, err = read(path, info)
 	}
 	sum := newHash(format)
 	fmt.Fprintf(sum, "blob %d\x00", len(content))

@@ -63,7 +63,7 @@ func (s *Set) gitDir(id ID) string { return filepath.Join(s.dir, id.Key, "repo.g
 func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "objects") }
 
 // Git runs commands in a mirror.
-func (s *Set) Git(id ID) git.Git { return git.Isolated(s.gitDir(id)).With("GIT_DIR=.") }
+func (s *Set) Git(id ID) git.Git { return git.Bare(s.gitDir(id)) }
 
 // Update makes a mirror hold the commit at which src starts now, and its default branch. Callers
 // that wait together share one update, yet none gets an answer that is older than its call, or

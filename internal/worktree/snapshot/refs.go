@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // repoAt reads a repo that the agent controls. Naming its .git keeps git from finding a parent's.
@@ -94,10 +95,5 @@ func (c Capture) readGitFile(name string, w io.Writer, limit int64) (info os.Fil
 	} else if !info.Mode().IsRegular() {
 		return nil, os.ErrInvalid
 	}
-	file, err := root.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	_, err = io.Copy(w, io.LimitReader(file, limit))
-	return info, errors.Join(err, file.Close())
+	return disk.CopyPlain(w, root.OpenFile, name, limit)
 }

@@ -58,7 +58,7 @@ func (s Snapshot) Named() map[string]string {
 	return named
 }
 
-// Capture is one job of taking a snapshot. No agent may be running.
+// Capture is one job of taking a snapshot.
 type Capture struct {
 	// Dir is the tree. It is only read, and its configuration, hooks and filters play no part in
 	// what is stored.

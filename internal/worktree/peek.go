@@ -1,0 +1,48 @@
+package worktree
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// Peek is Diff for a space as it stands now. An agent may be at work: the trees are only read,
+// nothing is saved, and no save has to wait.
+func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w io.Writer) error {
+	if err := checkID(spaceID); err != nil {
+		return err
+	}
+	release, err := m.peeks.Take(ctx, spaceID)
+	if err != nil {
+		return err
+	}
+	defer release()
+	mf, _, err := m.current(spaceID)
+	if err != nil {
+		return err
+	}
+	scratch, err := m.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer m.bin.Release(scratch)
+	// Each repo gets a throwaway store, which borrows from its real one.
+	aside := func(r repo) string { return filepath.Join(scratch, filepath.Base(m.storeDir(spaceID, r))) }
+	for i, r := range slices.Backward(mf.Repos) {
+		var borrowed []string
+		if stored := filepath.Join(m.storeDir(spaceID, r), "objects"); source.IsRealDir(stored) {
+			borrowed = []string{stored}
+		}
+		if err := m.mirrors.InitBare(ctx, r.Mirror, aside(r), borrowed...); err != nil {
+			return err
+		}
+		if mf.Repos[i], err = m.capture(ctx, mf, r, run.GitIdentity{}, aside(r), borrowed...); err != nil {
+			return err
+		}
+	}
+	return mf.diff(ctx, aside, opts, w)
+}
