@@ -16,7 +16,6 @@ import (
 	"github.com/dispatch/dispatch/internal/adapter/acp"
 	"github.com/dispatch/dispatch/internal/adapter/builtin"
 	"github.com/dispatch/dispatch/internal/adapter/claude"
-	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/embedding"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/home"
@@ -27,6 +26,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/toolenv"
 	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -67,7 +67,7 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	c.Scratch = d.dir.Path("scratch")
 	_ = os.RemoveAll(c.Scratch) // what an earlier server left, and what stays does no harm
 	userHome, _ := os.UserHomeDir()
-	if c.Network, err = egress.ReadHost(os.Getenv, userHome); err != nil {
+	if c.Network, err = toolenv.Read(os.Getenv, userHome); err != nil {
 		return nil, err
 	}
 	if d.EmbeddingModel != "" {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/shim/supervisor"
 )
 
 func main() {
-	if err := shim.Main(os.Args[1:]); err != nil {
+	if err := supervisor.Main(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "dispatch-shim:", err)
 		os.Exit(1)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/shim/journal"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -129,7 +130,7 @@ func (d *driver) read() (more bool, err error) {
 	for records, size := 0, 0; records < maxRecords && size < maxBytes; records++ {
 		record, ok, err := d.Conn.Next()
 		if errors.Is(err, shim.ErrLost) {
-			d.exit, d.lost = &shim.Exit{}, true
+			d.exit, d.lost = &journal.Exit{}, true
 			return false, nil
 		}
 		if !ok || err != nil {

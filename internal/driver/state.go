@@ -9,7 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/shim/journal"
 )
 
 const maxStderrTail = 1000
@@ -37,7 +37,7 @@ type state struct {
 	ready   *adapter.Ready
 	idle    *adapter.Idle
 	finish  *run.Ending
-	exit    *shim.Exit
+	exit    *journal.Exit
 	lost    bool
 	stderr  string
 
@@ -88,22 +88,22 @@ func newState(codec adapter.Codec, replayed int64) *state {
 	return s
 }
 
-func (s *state) apply(record shim.Record) error {
+func (s *state) apply(record journal.Record) error {
 	s.offset = record.End
 	switch record.Kind {
-	case shim.KindStart:
+	case journal.KindStart:
 		s.pid, s.started = record.PID, record.Time
 		s.emit(run.Debug(run.CodeLaunch, "the agent started with pid %d", s.pid), record.Time)
-	case shim.KindStdout:
+	case journal.KindStdout:
 		s.stdout(record)
-	case shim.KindStderr:
+	case journal.KindStderr:
 		s.stderr += string(record.Data) + "\n"
 		s.stderr = s.stderr[max(0, len(s.stderr)-maxStderrTail):]
-	case shim.KindDenial:
+	case journal.KindDenial:
 		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: record.Denial.Explain(s.readOnlyTrees)}, record.Time)
-	case shim.KindInput:
+	case journal.KindInput:
 		return s.input(record)
-	case shim.KindExit:
+	case journal.KindExit:
 		s.exit = record.Exit
 	}
 	return nil
@@ -116,7 +116,7 @@ func (s *state) emit(event run.Event, at time.Time) {
 	}
 }
 
-func (s *state) stdout(record shim.Record) {
+func (s *state) stdout(record journal.Record) {
 	if record.Cut > 0 {
 		text := fmt.Sprintf("%s\n[… the agent wrote a line of %d bytes, which is over the limit; the rest was cut …]",
 			record.Data[:min(len(record.Data), 1000)], int64(len(record.Data))+record.Cut)
@@ -173,7 +173,7 @@ func (s *state) event(e run.Event, at time.Time) {
 	}
 }
 
-func (s *state) input(record shim.Record) error {
+func (s *state) input(record journal.Record) error {
 	var n note
 	if err := json.Unmarshal(record.Data, &n); err != nil {
 		return fmt.Errorf("read the journal's note %q: %w", record.Key, err)

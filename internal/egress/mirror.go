@@ -1,26 +1,40 @@
 package egress
 
 import (
-	"encoding/base64"
-	"fmt"
+	"errors"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 )
 
-// login is a mirror's credential. The proxy adds it to downloads below the folder, and to nothing else, so that an
-// agent can neither publish with it nor use the mirror's account pages.
-type login struct {
-	scheme string
-	target
-	folder, header string
+// Mirror is a package registry that the server's machine is set up to use.
+type Mirror struct {
+	// URL has no credential.
+	URL url.URL
+	// Login is the value of Authorization, if the mirror needs one. The proxy adds it to downloads below Folder, and to
+	// nothing else, so that an agent can neither publish with it nor use the mirror's account pages.
+	Login, Folder string
+	// StandIn, if set, is a made-up plain-HTTP host name, for which the proxy makes the real request.
+	StandIn string
+
+	target target
 }
 
-func basic(user *url.Userinfo) string {
-	password, _ := user.Password()
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
+// NewMirror takes an http or https URL. Its user and password become the Login, and its path the Folder.
+func NewMirror(u *url.URL) (m Mirror, err error) {
+	if u.Scheme != "http" && u.Scheme != "https" {
+		return m, errors.New("not an http or https URL")
+	}
+	if u.User != nil {
+		m.Login = BasicAuth(u.User)
+	}
+	m.URL, m.Folder = url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}, u.Path
+	m.target, err = targetOf(u)
+	return m, err
 }
+
+// Loopback reports whether the mirror is on the server's loopback.
+func (m Mirror) Loopback() bool { return loopback(m.target.host) }
 
 func (h Host) authorization(method string, u *url.URL) string {
 	t, err := targetOf(u)
@@ -29,10 +43,11 @@ func (h Host) authorization(method string, u *url.URL) string {
 	if err != nil || unclear || method != http.MethodGet && method != http.MethodHead {
 		return ""
 	}
-	for _, l := range h.logins {
+	for _, m := range h.Mirrors {
+		rest, below := strings.CutPrefix(u.Path, strings.TrimSuffix(m.Folder, "/")+"/")
 		// An npm registry keeps its account pages under "-/".
-		if rest, below := strings.CutPrefix(u.Path, l.folder); below && l.scheme == u.Scheme && l.target == t && !strings.HasPrefix(rest, "-/") {
-			return l.header
+		if m.Login != "" && m.URL.Scheme == u.Scheme && m.target == t && below && !strings.HasPrefix(rest, "-/") {
+			return m.Login
 		}
 	}
 	return ""
@@ -40,60 +55,10 @@ func (h Host) authorization(method string, u *url.URL) string {
 
 // behind returns the mirror's URL for a stand-in's, and any other as it is.
 func (h Host) behind(u url.URL) url.URL {
-	if mirror, found := h.standIns[u.Host]; found {
-		u.Scheme, u.Host = mirror.Scheme, mirror.Host
+	for _, m := range h.Mirrors {
+		if m.StandIn != "" && m.StandIn == u.Host {
+			u.Scheme, u.Host = m.URL.Scheme, m.URL.Host
+		}
 	}
 	return u
-}
-
-// mirror is a registry that the host is set up to use. Its URL has no credential.
-type mirror struct {
-	url url.URL
-	target
-	// header is the value for Authorization, if it needs one.
-	header string
-}
-
-// parseMirror reports false for what a sandbox cannot use. It puts the mirror's host on the allow-list.
-func (s *survey) parseMirror(setting, raw string) (mirror, bool) {
-	u, err := url.Parse(raw)
-	if err == nil && (u.Scheme == "file" || u.Scheme == "") && path.IsAbs(u.Path) {
-		folder, found := s.share(setting, u.Path)
-		return mirror{url: url.URL{Scheme: "file", Path: folder}}, found
-	}
-	var m mirror
-	if err == nil {
-		m.target, err = targetOf(u)
-	}
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
-		// The value may hold a password, so neither it nor the parser's error is repeated.
-		s.fail("%s is not an http, https or file URL; percent-encode any special characters in its password", setting)
-		return m, false
-	}
-	if u.User != nil {
-		m.header = basic(u.User)
-	}
-	m.url = url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	s.mirrors = append(s.mirrors, rule(m.target))
-	return m, true
-}
-
-func (s *survey) addLogin(m mirror, folder string) {
-	if m.header != "" {
-		s.logins = append(s.logins, login{m.url.Scheme, m.target, strings.TrimSuffix(folder, "/") + "/", m.header})
-	}
-}
-
-// needsStandIn reports whether the mirror's own URL would fail: loopback is the sandbox's own, and a tunnel hides the
-// request that a credential belongs in.
-func (m mirror) needsStandIn() bool {
-	return loopback(m.host) || m.header != "" && m.url.Scheme == "https"
-}
-
-// standIn gives a mirror a made-up plain-HTTP name, for which the proxy makes the real request.
-func (s *survey) standIn(m mirror) url.URL {
-	name := fmt.Sprintf("mirror-%d.dispatch.internal", len(s.standIns)+1)
-	s.standIns[name] = m.url
-	m.url.Scheme, m.url.Host = "http", name
-	return m.url
 }

@@ -1,5 +1,4 @@
-// Package egress is the HTTP proxy through which a sandbox reaches the hosts on its allow-list, and the settings that
-// make package managers use it, with the host's own mirrors and certificates.
+// Package egress is the HTTP proxy through which a sandbox reaches the hosts on its allow-list.
 package egress
 
 import (
@@ -71,12 +70,12 @@ type Proxy struct {
 // New returns a proxy, which must be closed.
 func New(config Config) *Proxy {
 	p := &Proxy{
-		config: config, rules: newRules(config.Host.mirrors, config.Lists),
+		config: config, rules: newRules(config.Host.Mirrors, config.Lists),
 		guard: Guard{Resolver: config.Resolver, Dial: config.Dial}, reported: map[string]bool{},
 	}
 	p.closed, p.cancel = context.WithCancel(context.Background())
 	p.transport = &http.Transport{
-		Proxy: routedProxy, DialContext: p.routedDial, TLSClientConfig: &tls.Config{RootCAs: config.Host.roots},
+		Proxy: routedProxy, DialContext: p.routedDial, TLSClientConfig: &tls.Config{RootCAs: config.Host.Roots},
 		DisableCompression: true, TLSHandshakeTimeout: dialTimeout,
 		MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
 	}

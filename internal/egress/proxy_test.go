@@ -16,11 +16,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/dispatch/dispatch/internal/egress/egresstest"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
 func TestListsAndGuard(t *testing.T) {
-	origin, public := serve(t, echo), []string{"203.0.113.7"}
+	origin, public := egresstest.Serve(t, egresstest.Echo), []string{"203.0.113.7"}
 	lists := []run.Network{
 		{Allow: []string{"*.corp.test", "DB.corp.test.:8080", "bücher.test", "bad.test", "127.0.0.1:81"}, Deny: []string{"gitlab.com"}},
 		{Allow: []string{"gitlab.com", "bad.test:8080"}, Deny: []string{"BAD.test", "*.secret.corp.test"}},
@@ -37,26 +38,26 @@ func TestListsAndGuard(t *testing.T) {
 		"2130706433:81": "four decimal", "0x7f.1:81": "four decimal", "0177.0.0.1:81": "four decimal", "pypi.org:0": "port",
 	} {
 		t.Run(target, func(t *testing.T) {
-			n := &network{servers: map[string]*httptest.Server{want: origin}, names: map[string][]string{
+			n := &egresstest.Network{Servers: map[string]*httptest.Server{want: origin}, Names: map[string][]string{
 				"pypi.org": public, "a.b.corp.test": public, "xn--bcher-kva.test": public, "crates.io": {"::ffff:127.0.0.1"},
 				"db.corp.test": {"10.0.0.5"}, "mixed.corp.test": {"10.0.0.5", "203.0.113.7"},
 			}}
-			var refused notes
-			p := n.proxy(t, Config{Token: token, Lists: lists, Refused: func(r Refusal) { refused.add(r.Reason + "\n") }})
+			var refused egresstest.Notes
+			p := open(t, n, Config{Token: token, Lists: lists, Refused: func(r Refusal) { refused.Add(r.Reason + "\n") }})
 			status, body := ask(t, p, "GET", "http://"+target+"/")
 			if _, err := netip.ParseAddrPort(want); err == nil {
-				if status != http.StatusOK || strings.Contains(body, "Basic") || len(n.lookups.take()) > 1 {
+				if status != http.StatusOK || strings.Contains(body, "Basic") || len(n.Lookups.Take()) > 1 {
 					t.Errorf("got %d %s", status, body)
 				}
-				wantLines(t, n.dials.take(), want)
+				n.Dials.Expect(t, want)
 				return
 			}
 			again, _ := ask(t, p, "CONNECT", target)
 			if status != http.StatusForbidden || again != status || !strings.Contains(body, want) {
 				t.Errorf("got %d and %d %s", status, again, body)
 			}
-			wantLines(t, refused.take(), body)
-			wantLines(t, n.dials.take())
+			refused.Expect(t, body)
+			n.Dials.Expect(t)
 		})
 	}
 }
@@ -73,9 +74,9 @@ func TestPrivateInEveryForm(t *testing.T) {
 				forms = append(forms, "::ffff:"+text, "64:ff9b::"+text)
 			}
 			for _, form := range forms {
-				n := &network{names: map[string][]string{"name.test": {form}}}
-				_, err := Guard{n, n.dial}.DialContext(t.Context(), "tcp", "name.test:443")
-				if errors.Is(err, ErrPrivate) != want || (len(n.dials.take()) == 0) != want {
+				n := &egresstest.Network{Names: map[string][]string{"name.test": {form}}}
+				_, err := Guard{n, n.Dial}.DialContext(t.Context(), "tcp", "name.test:443")
+				if errors.Is(err, ErrPrivate) != want || (len(n.Dials.Take()) == 0) != want {
 					t.Errorf("%s: %v", form, err)
 				}
 			}
@@ -108,15 +109,15 @@ func TestEntries(t *testing.T) {
 }
 
 func TestTokenAndPolicyComeBeforeAnyLookUp(t *testing.T) {
-	n := &network{}
+	n := &egresstest.Network{}
 	for _, wanted := range []string{"", "other"} {
-		if status, _ := ask(t, n.proxy(t, Config{Token: wanted}), "CONNECT", "pypi.org:443"); status != http.StatusProxyAuthRequired {
+		if status, _ := ask(t, open(t, n, Config{Token: wanted}), "CONNECT", "pypi.org:443"); status != http.StatusProxyAuthRequired {
 			t.Errorf("got %d", status)
 		}
 	}
-	var refused notes
-	p := n.proxy(t, Config{
-		Token: token, Lists: []run.Network{{Allow: []string{"*"}}}, Refused: func(r Refusal) { refused.add(r.Host) },
+	var refused egresstest.Notes
+	p := open(t, n, Config{
+		Token: token, Lists: []run.Network{{Allow: []string{"*"}}}, Refused: func(r Refusal) { refused.Add(r.Host) },
 		Permit: func(_ context.Context, host string) error { return errors.New("nobody approved " + host) },
 	})
 	for i := range 2 * maxRefusals {
@@ -124,16 +125,16 @@ func TestTokenAndPolicyComeBeforeAnyLookUp(t *testing.T) {
 			t.Fatalf("got %d %s", status, body)
 		}
 	}
-	if got := len(refused.take()); got != maxRefusals {
+	if got := len(refused.Take()); got != maxRefusals {
 		t.Errorf("%d refusals were reported", got)
 	}
-	wantLines(t, n.lookups.take())
+	n.Lookups.Expect(t)
 }
 
 func TestCloseCutsTunnelsAndWaitingApprovals(t *testing.T) {
-	n := &network{names: map[string][]string{"pypi.org": {"203.0.113.7"}}, servers: map[string]*httptest.Server{"203.0.113.7:443": serve(t, echo)}}
+	n := &egresstest.Network{Names: map[string][]string{"pypi.org": {"203.0.113.7"}}, Servers: map[string]*httptest.Server{"203.0.113.7:443": egresstest.Serve(t, egresstest.Echo)}}
 	asked := make(chan struct{})
-	p := n.proxy(t, Config{Token: token, Refused: func(r Refusal) { t.Error(r.Reason) }, Permit: func(ctx context.Context, host string) error {
+	p := open(t, n, Config{Token: token, Refused: func(r Refusal) { t.Error(r.Reason) }, Permit: func(ctx context.Context, host string) error {
 		if host == "pypi.org" {
 			return nil
 		}
@@ -141,11 +142,11 @@ func TestCloseCutsTunnelsAndWaitingApprovals(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	}})
-	conn, err := net.Dial("tcp", serve(t, p).Listener.Addr().String())
+	conn, err := net.Dial("tcp", egresstest.Serve(t, p).Listener.Addr().String())
 	check(t, err)
 	defer conn.Close()
 	// The first request of the tunnel is sent without waiting for it to open.
-	_, err = fmt.Fprintf(conn, "CONNECT pypi.org:443 HTTP/1.1\r\nProxy-Authorization: %s\r\n\r\nGET /early HTTP/1.1\r\nHost: inside\r\n\r\n", basic(url.UserPassword("", token)))
+	_, err = fmt.Fprintf(conn, "CONNECT pypi.org:443 HTTP/1.1\r\nProxy-Authorization: %s\r\n\r\nGET /early HTTP/1.1\r\nHost: inside\r\n\r\n", BasicAuth(url.UserPassword("", token)))
 	check(t, err)
 	reader := bufio.NewReader(conn)
 	_, err = reader.ReadString('/')
@@ -162,17 +163,17 @@ func TestCloseCutsTunnelsAndWaitingApprovals(t *testing.T) {
 }
 
 func TestTunnelsFollowTheHostsProxy(t *testing.T) {
-	origin := httptest.NewTLSServer(echo)
+	origin := httptest.NewTLSServer(egresstest.Echo)
 	defer origin.Close()
 	lists := []run.Network{{Allow: []string{"*"}}}
-	outside := &network{names: map[string][]string{"example.com": {"203.0.113.7"}}, servers: map[string]*httptest.Server{"203.0.113.7:443": origin}}
-	office := &network{names: map[string][]string{"wiki.test": {"10.0.0.5"}}, servers: map[string]*httptest.Server{
-		"proxy.test:3128": serve(t, outside.proxy(t, Config{Token: "office secret", Lists: lists})),
+	outside := &egresstest.Network{Names: map[string][]string{"example.com": {"203.0.113.7"}}, Servers: map[string]*httptest.Server{"203.0.113.7:443": origin}}
+	office := &egresstest.Network{Names: map[string][]string{"wiki.test": {"10.0.0.5"}}, Servers: map[string]*httptest.Server{
+		"proxy.test:3128": egresstest.Serve(t, open(t, outside, Config{Token: "office secret", Lists: lists})),
 	}}
 	through := func(env map[string]string) *Proxy {
-		host, err := machine(t, env, nil)
+		own, err := ProxyFromEnv(func(key string) string { return env[key] })
 		check(t, err)
-		return office.proxy(t, Config{Token: token, Lists: lists, Host: host})
+		return open(t, office, Config{Token: token, Lists: lists, Host: Host{Proxy: own}})
 	}
 	p := through(map[string]string{"https_proxy": "me:office%20secret@proxy.test:3128", "NO_PROXY": ".near.test"})
 	if got, err := fetchTLS(t, p, origin); got != "example.com/page" {
@@ -183,7 +184,7 @@ func TestTunnelsFollowTheHostsProxy(t *testing.T) {
 			t.Errorf("%s: got %s", target, body)
 		}
 	}
-	wantLines(t, office.dials.take(), "proxy.test:3128")
+	office.Dials.Expect(t, "proxy.test:3128")
 	p = through(map[string]string{"ALL_PROXY": "http://me:wrong@proxy.test:3128"})
 	for method, target := range map[string]string{"CONNECT": "example.com:443", "GET": "http://example.com/"} {
 		if status, body := ask(t, p, method, target); status != http.StatusBadGateway || !strings.Contains(body, "credentials") || strings.Contains(body, "wrong") {

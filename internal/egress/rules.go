@@ -151,8 +151,11 @@ type rules struct {
 	broken error
 }
 
-func newRules(mirrors []rule, lists []run.Network) rules {
-	all := rules{allow: slices.Clone(mirrors)}
+func newRules(mirrors []Mirror, lists []run.Network) rules {
+	var all rules
+	for _, m := range mirrors {
+		all.allow = append(all.allow, rule(m.target))
+	}
 	add := func(to *[]rule, entries []string) {
 		for _, entry := range entries {
 			r, err := parseRule(entry)

@@ -58,7 +58,7 @@ func (p *Proxy) connect(ctx context.Context, way route) (net.Conn, io.Reader, er
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	hop := conn
 	if way.via.Scheme == "https" {
-		hop = tls.Client(conn, &tls.Config{ServerName: way.via.Hostname(), RootCAs: p.config.Host.roots})
+		hop = tls.Client(conn, &tls.Config{ServerName: way.via.Hostname(), RootCAs: p.config.Host.Roots})
 	}
 	reader := bufio.NewReader(hop)
 	if strings.HasPrefix(way.via.Scheme, "socks") {
@@ -76,7 +76,7 @@ func (p *Proxy) connect(ctx context.Context, way route) (net.Conn, io.Reader, er
 func askHTTP(hop net.Conn, reader *bufio.Reader, way route) error {
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: way.address()}, Host: way.address(), Header: http.Header{}}
 	if way.via.User != nil {
-		request.Header.Set("Proxy-Authorization", basic(way.via.User))
+		request.Header.Set("Proxy-Authorization", BasicAuth(way.via.User))
 	}
 	if err := request.Write(hop); err != nil {
 		return err

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -83,7 +82,7 @@ func newProvider(u Upstream) (*provider, error) {
 	password, _ := base.User.Password()
 	hidden := []string{u.Key, base.User.Username(), password}
 	if base.User != nil {
-		hidden = append(hidden, basic(base.User))
+		hidden = append(hidden, strings.TrimPrefix(egress.BasicAuth(base.User), "Basic "))
 	}
 	for _, values := range base.Query() {
 		hidden = append(hidden, values...)
@@ -106,11 +105,6 @@ func (p *provider) renewed(ctx context.Context) (_ *provider, err error) {
 	}
 	next.secrets = newSecrets(append(slices.Clone(p.hidden), next.Key))
 	return &next, nil
-}
-
-func basic(user *url.Userinfo) string {
-	password, _ := user.Password()
-	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
 // address is the base URL as messages show it.
@@ -139,7 +133,7 @@ func (p *provider) aim(out *http.Request, path string) {
 // authorize gives a request the real credentials.
 func (p *provider) authorize(out *http.Request) {
 	if p.base.User != nil {
-		out.Header.Set("Authorization", "Basic "+basic(p.base.User))
+		out.Header.Set("Authorization", egress.BasicAuth(p.base.User))
 	}
 	switch {
 	case p.Key == "":

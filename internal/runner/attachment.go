@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/driver"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
+	"github.com/dispatch/dispatch/internal/shim/journal"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -152,21 +153,21 @@ func (a *attachment) abandon(ctx context.Context, ending run.Ending) error {
 func kill(conn *shim.Conn) error { return conn.Stop(0) }
 
 // outlive gives a shim an order, and returns once its process has ended. That of a shim which died has the code -1.
-func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, output io.Writer) (shim.Exit, error) {
+func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, output io.Writer) (journal.Exit, error) {
 	conn, err := shim.Attach(dir)
 	if err != nil {
-		return shim.Exit{}, err
+		return journal.Exit{}, err
 	}
 	defer conn.Close()
 	for err = order(conn); err == nil; {
-		var record shim.Record
+		var record journal.Record
 		var ok bool
 		switch record, ok, err = conn.Next(); {
 		case errors.Is(err, shim.ErrLost):
-			return shim.Exit{Code: -1}, nil
-		case record.Kind == shim.KindExit:
+			return journal.Exit{Code: -1}, nil
+		case record.Kind == journal.KindExit:
 			return *record.Exit, nil
-		case record.Kind == shim.KindStdout || record.Kind == shim.KindStderr:
+		case record.Kind == journal.KindStdout || record.Kind == journal.KindStderr:
 			_, err = fmt.Fprintf(output, "%s\n", record.Data)
 		case !ok && err == nil:
 			select {
@@ -176,7 +177,7 @@ func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, outp
 		}
 		err = cmp.Or(err, ctx.Err())
 	}
-	return shim.Exit{}, err
+	return journal.Exit{}, err
 }
 
 // failing turns a mistake of the user's into the run's failure. Other errors stay as they are.

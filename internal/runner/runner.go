@@ -14,7 +14,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/driver"
-	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/keyring"
 	"github.com/dispatch/dispatch/internal/lifecycle"
@@ -25,6 +24,7 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/toolenv"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -39,7 +39,7 @@ type Config struct {
 	Keys      *keyring.Keyring
 	Forge     *forge.Service
 	// Network is how this host reaches packages, and Caches holds each workspace's downloads.
-	Network egress.Host
+	Network toolenv.Machine
 	Caches  string
 	// SaveInterval is how often a live run's work is shared with other hosts.
 	SaveInterval time.Duration

@@ -41,7 +41,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	if err != nil {
 		return err
 	}
-	proxy := egress.New(egress.Config{Token: token, Lists: []run.Network{workspace.Network}, Host: h.Network})
+	proxy := egress.New(egress.Config{Token: token, Lists: []run.Network{workspace.Network}, Host: h.Network.Host})
 	server := &http.Server{Handler: proxy, ReadHeaderTimeout: time.Minute}
 	go server.Serve(listener) //nolint:errcheck // if it fails, so does the command, and says why
 	defer proxy.Close()

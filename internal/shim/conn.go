@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/shim/journal"
+	"github.com/dispatch/dispatch/internal/shim/wire"
 	"github.com/dispatch/dispatch/internal/unixsock"
 )
 
@@ -20,13 +22,13 @@ const attachTimeout = time.Minute
 // Conn reads a run's journal and commands its shim. One goroutine calls Next; the rest is safe for concurrent use.
 type Conn struct {
 	file    *os.File
-	journal *reader
+	records *journal.Reader
 	exited  bool
 
 	// socket is nil if the shim had ended before Attach.
 	socket  net.Conn
 	calling sync.Mutex
-	answers chan reply
+	answers chan wire.Reply
 	wake    chan struct{}
 	// ended is why no more records will come; ErrLost stands for any end of the shim.
 	ended     atomic.Pointer[error]
@@ -36,7 +38,7 @@ type Conn struct {
 
 // Attach connects to the folder's shim and fences out the Conn before. If the shim has ended, the Conn only reads.
 func Attach(dir string) (*Conn, error) {
-	file, err := os.Open(filepath.Join(dir, journalFile))
+	file, err := os.Open(JournalPath(dir))
 	if err != nil {
 		return nil, fmt.Errorf("attach to the shim: %w", err)
 	}
@@ -46,12 +48,12 @@ func Attach(dir string) (*Conn, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Conn{
-		file: file, journal: newReader(file), socket: socket, cancel: cancel,
-		answers: make(chan reply, 1), wake: make(chan struct{}, 1),
+		file: file, records: journal.NewReader(file), socket: socket, cancel: cancel,
+		answers: make(chan wire.Reply, 1), wake: make(chan struct{}, 1),
 	}
-	nudge(c.wake)
+	wire.Nudge(c.wake)
 	c.listening.Go(func() {
-		defer nudge(c.wake)
+		defer wire.Nudge(c.wake)
 		if socket != nil {
 			c.listen(replies)
 		}
@@ -69,7 +71,7 @@ func Attach(dir string) (*Conn, error) {
 
 // greet returns once the shim has made this its only connection. It returns no socket if the shim is gone.
 func greet(dir string) (net.Conn, *json.Decoder, error) {
-	socket, err := unixsock.Dial(filepath.Join(dir, socketFile))
+	socket, err := unixsock.Dial(filepath.Join(dir, wire.SocketFile))
 	if errors.Is(err, errRefused) || errors.Is(err, errReset) || errors.Is(err, os.ErrNotExist) {
 		return nil, nil, nil
 	} else if err != nil {
@@ -77,7 +79,7 @@ func greet(dir string) (net.Conn, *json.Decoder, error) {
 	}
 	timeout := time.AfterFunc(attachTimeout, func() { _ = socket.Close() })
 	replies := json.NewDecoder(socket)
-	err = replies.Decode(&reply{})
+	err = replies.Decode(&wire.Reply{})
 	if !timeout.Stop() {
 		return nil, nil, fmt.Errorf("no answer in %s", attachTimeout)
 	}
@@ -89,16 +91,16 @@ func greet(dir string) (net.Conn, *json.Decoder, error) {
 
 func (c *Conn) listen(replies *json.Decoder) {
 	for {
-		var r reply
+		var r wire.Reply
 		if replies.Decode(&r) != nil {
 			return
 		}
 		switch r.Kind {
-		case replyWake:
-			nudge(c.wake)
-		case replyDone:
+		case wire.Wake:
+			wire.Nudge(c.wake)
+		case wire.Done:
 			c.answers <- r
-		case replyFenced:
+		case wire.Fenced:
 			c.end(ErrFenced)
 			return
 		}
@@ -118,17 +120,17 @@ func (c *Conn) state() (gone bool, err error) {
 
 // Next returns the next record, from the start of the journal, or false when there is none for now. It never
 // blocks. ErrLost comes only after every whole record.
-func (c *Conn) Next() (Record, bool, error) {
+func (c *Conn) Next() (journal.Record, bool, error) {
 	// The state is read first: a shim that was gone by then has nothing more to write.
 	gone, err := c.state()
 	if err != nil || c.exited {
-		return Record{}, false, err
+		return journal.Record{}, false, err
 	}
-	record, ok, err := c.journal.next()
+	record, ok, err := c.records.Next()
 	if err == nil && !ok && gone {
 		err = ErrLost
 	}
-	c.exited = record.Kind == KindExit
+	c.exited = record.Kind == journal.KindExit
 	return record, ok, err
 }
 
@@ -142,19 +144,21 @@ func (c *Conn) Send(key string, note, line []byte) error {
 	if key == "" {
 		return errors.New("input for the agent needs a key")
 	}
-	if size := max(len(key)+len(note), len(line)); size > maxMessage {
-		return fmt.Errorf("input of %d bytes for the agent is over the limit of %d MiB", size, maxMessage>>20)
+	if size := max(len(key)+len(note), len(line)); size > journal.MaxRecord {
+		return fmt.Errorf("input of %d bytes for the agent is over the limit of %d MiB", size, journal.MaxRecord>>20)
 	}
-	return c.call(request{Op: opSend, Key: key, Note: note, Line: line})
+	return c.call(wire.Request{Op: wire.Send, Key: key, Note: note, Line: line})
 }
 
 // CloseStdin closes the agent's stdin after the queued lines.
-func (c *Conn) CloseStdin() error { return c.call(request{Op: opCloseStdin}) }
+func (c *Conn) CloseStdin() error { return c.call(wire.Request{Op: wire.CloseStdin}) }
 
 // Stop sends the agent SIGTERM, once, and kills every process of the run after grace. The exit record follows.
-func (c *Conn) Stop(grace time.Duration) error { return c.call(request{Op: opStop, Grace: grace}) }
+func (c *Conn) Stop(grace time.Duration) error {
+	return c.call(wire.Request{Op: wire.Stop, Grace: grace})
+}
 
-func (c *Conn) call(r request) error {
+func (c *Conn) call(r wire.Request) error {
 	c.calling.Lock()
 	defer c.calling.Unlock()
 	if c.socket != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -13,27 +12,29 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dispatch/dispatch/internal/shim/journal"
 )
 
 func TestNoProcessOutlivesTheRun(t *testing.T) {
 	stop := func(grace time.Duration) func(fixture, *Conn, int) {
 		return func(f fixture, c *Conn, _ int) { f.check(errors.Join(c.Stop(time.Hour), c.Stop(grace))) }
 	}
-	killed := Exit{Code: 137, Signal: "SIGKILL"}
+	killed := journal.Exit{Code: 137, Signal: "SIGKILL"}
 	for name, test := range map[string]struct {
 		trap string
 		end  func(f fixture, c *Conn, pid int)
-		want Exit
+		want journal.Exit
 	}{
-		"success":  {"", func(f fixture, c *Conn, _ int) { f.check(c.CloseStdin()) }, Exit{}},
-		"graceful": {"exit 7", stop(time.Hour), Exit{Code: 7}},
+		"success":  {"", func(f fixture, c *Conn, _ int) { f.check(c.CloseStdin()) }, journal.Exit{}},
+		"graceful": {"exit 7", stop(time.Hour), journal.Exit{Code: 7}},
 		"stubborn": {"", stop(10 * time.Millisecond), killed},
 		"killed":   {"", func(f fixture, _ *Conn, pid int) { f.check(syscall.Kill(pid, syscall.SIGKILL)) }, killed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			both(t, func(f fixture) {
 				c := f.start(f.spec(strays + `trap '` + test.trap + `' TERM; echo up; cat <&0 & wait $!`))
-				pid := f.next(c, KindStart).PID
+				pid := f.next(c, journal.KindStart).PID
 				f.wantLine(c, "up")
 				test.end(f, c, pid)
 				f.wantExit(c, test.want)
@@ -54,10 +55,10 @@ func TestKilledShimTakesItsAgentAlong(t *testing.T) {
 		}
 		f.wantNoStrays()
 
-		journal, err := os.OpenFile(filepath.Join(f.dir, journalFile), os.O_WRONLY|os.O_APPEND, 0)
+		file, err := os.OpenFile(JournalPath(f.dir), os.O_WRONLY|os.O_APPEND, 0)
 		f.check(err)
-		_, err = journal.Write(make([]byte, 4096))
-		f.check(errors.Join(err, journal.Close()))
+		_, err = file.Write(make([]byte, 4096))
+		f.check(errors.Join(err, file.Close()))
 		c = f.start(spec)
 		f.wantLine(c, "up")
 		if _, err := f.await(c); !errors.Is(err, ErrLost) {
@@ -91,8 +92,8 @@ func TestRacingAndInterruptedStartsGiveOneAgent(t *testing.T) {
 		racers.Wait()
 		c := f.attach()
 		f.check(c.Send("end", nil, []byte{}))
-		f.wantExit(c, Exit{})
-		f.wantExit(f.start(spec), Exit{})
+		f.wantExit(c, journal.Exit{})
+		f.wantExit(f.start(spec), journal.Exit{})
 		if launches, err := os.ReadFile(f.tree + "/launches"); string(launches) != "once\n" {
 			f.Errorf("got %q, %v", launches, err)
 		}
@@ -113,7 +114,7 @@ func TestAttachFencesTheConnBefore(t *testing.T) {
 		f.check(errors.Join(old.Close(), c.Send("a", nil, []byte("again")), c.Send("b", nil, []byte("two")), c.CloseStdin()))
 		f.wantLine(c, "one")
 		f.wantLine(c, "two")
-		f.wantExit(c, Exit{})
+		f.wantExit(c, journal.Exit{})
 	})
 }
 
@@ -123,14 +124,14 @@ func TestAbandonedAgentIsEnded(t *testing.T) {
 		spec.Abandon = time.Millisecond
 		f.check(Start(f.Context(), f.program, f.dir, spec))
 		f.check(awaitEnd(f.Context(), f.dir))
-		f.wantExit(f.attach(), Exit{Code: 143, Signal: "SIGTERM", Abandoned: true})
+		f.wantExit(f.attach(), journal.Exit{Code: 143, Signal: "SIGTERM", Abandoned: true})
 	})
 }
 
 func TestFullDiskLosesNothingAndStopWorks(t *testing.T) {
 	both(t, func(f fixture) {
 		c := f.start(f.spec(`exec 9>alive; flock 9; mkfifo go done; echo up; read <go; echo held; echo >done; exec sleep 600`))
-		end := f.next(c, KindStdout).End
+		end := f.next(c, journal.KindStdout).End
 		limit := func(size uint64) {
 			f.check(unix.Prlimit(f.shimPID(c), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 		}
@@ -147,6 +148,6 @@ func TestFullDiskLosesNothingAndStopWorks(t *testing.T) {
 		f.check(errors.Join(awaitLock(f.Context(), &folderLock{alive, syscall.LOCK_EX}, func() bool { return false }), alive.Close()))
 		limit(unix.RLIM_INFINITY)
 		f.wantLine(c, "held")
-		f.wantExit(c, Exit{Code: 143, Signal: "SIGTERM"})
+		f.wantExit(c, journal.Exit{Code: 143, Signal: "SIGTERM"})
 	})
 }

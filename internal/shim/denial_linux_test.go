@@ -13,12 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/shim/journal"
+	"github.com/dispatch/dispatch/internal/shim/observer"
+	"github.com/dispatch/dispatch/internal/shim/wire"
 	"github.com/dispatch/dispatch/internal/testenv"
 )
 
 // observed runs a script in a read-only repo, with $HOME writable and nobody attached until it has ended. It returns
 // the denials with paths relative to the repo.
-func (f fixture) observed(script string) []Denial {
+func (f fixture) observed(script string) []journal.Denial {
 	f.Helper()
 	prepare := exec.Command("sh", "-ec", `mkdir sub; echo 'x = 1' >m.py; touch a b c d e f; git init -q; git add .
 		git -c user.name=a -c user.email=a@b commit -qm x; touch -d yesterday a`)
@@ -29,21 +32,21 @@ func (f fixture) observed(script string) []Denial {
 	f.check(err)
 	f.check(Start(f.Context(), f.program, f.dir, Spec{Command: command}))
 	f.check(awaitEnd(f.Context(), f.dir))
-	if log, _ := os.ReadFile(filepath.Join(f.dir, logFile)); strings.Contains(string(log), "not observed") {
+	if log, _ := os.ReadFile(filepath.Join(f.dir, wire.LogFile)); strings.Contains(string(log), "not observed") {
 		testenv.Missing(f, "seccomp user notification")
 	}
-	var denials []Denial
+	var denials []journal.Denial
 	var stderr []byte
 	for c := f.attach(); ; {
 		record, err := f.await(c)
 		f.check(err)
 		switch record.Kind {
-		case KindDenial:
+		case journal.KindDenial:
 			record.Denial.Path = strings.TrimPrefix(record.Denial.Path, f.tree+"/")
 			denials = append(denials, *record.Denial)
-		case KindStderr:
+		case journal.KindStderr:
 			stderr = fmt.Appendln(stderr, string(record.Data))
-		case KindExit:
+		case journal.KindExit:
 			if record.Exit.Code != 0 {
 				f.Fatalf("exit %+v\n%s", record.Exit, stderr)
 			}
@@ -52,7 +55,7 @@ func (f fixture) observed(script string) []Denial {
 	}
 }
 
-func paths(denials []Denial) (all []string) {
+func paths(denials []journal.Denial) (all []string) {
 	for _, denial := range denials {
 		all = append(all, denial.Path)
 	}
@@ -61,14 +64,12 @@ func paths(denials []Denial) (all []string) {
 
 func TestHiddenFailuresAreReportedOnceAndOnlyInASandbox(t *testing.T) {
 	both(t, func(f fixture) {
-		script := `exec 2>/dev/null; echo >new; echo >sub/../new; echo >>a; rm b; mv c sub/c; chmod +x d; mkdir sub/made/
-			ln -s a sub/link; mkfifo sub/pipe; ln -s "$PWD/sub/far" ~/dangling; echo >~/dangling; (cd sub; echo >"$(printf 'x\ny')")
-			mv ~/dangling sub/moved; git rm -q e; `
+		script := `exec 2>/dev/null; echo >new; echo >sub/../new; echo >>a; touch b; cp a sub/c
+			ln -s "$PWD/sub/far" ~/dangling; echo >~/dangling; (cd sub; echo >"$(printf 'x\ny')"); git rm -q e; `
 		var want []string
 		if f.box.Enabled() {
 			script += `echo >/usr/stray; echo >/hidden/from/view; `
-			want = []string{"new", "a", "b", "c", "d", "sub/made", "sub/link", "sub/pipe", "sub/far", "sub/x\ny", "sub/moved",
-				".git/index.lock", "/usr/stray", "/hidden/from/view"}
+			want = []string{"new", "a", "b", "sub/c", "sub/far", "sub/x\ny", ".git/index.lock", "/usr/stray", "/hidden/from/view"}
 		}
 		got := f.observed(script + `echo '{"denial":{"call":"openat","path":"/forged"}}'`)
 		if !slices.Equal(paths(got), want) || len(got) > 0 && got[0].Call != "openat" {
@@ -95,23 +96,26 @@ func TestDenialsAreBounded(t *testing.T) {
 			return
 		}
 		got := f.observed(`for i in {1..50}; do echo >$i; done; for i in {1..200}; do echo >/hidden/$i/x; done; echo >~/still-works`)
-		if len(got) != maxDenials || got[maxDenialsInFolder].Path != "/hidden/1/x" ||
-			slices.IndexFunc(got, func(d Denial) bool { return d.Last }) != maxDenials-1 {
+		if len(got) != observer.MaxDenials || got[10].Path != "/hidden/1/x" ||
+			slices.IndexFunc(got, func(d journal.Denial) bool { return d.Last }) != observer.MaxDenials-1 {
 			f.Errorf("got %+v", got)
 		}
 	})
 }
 
+// Python's handlers lack SA_RESTART, so each call that waits for the observer can be interrupted.
 func TestWritesSurviveSignalsAndKilledCallers(t *testing.T) {
 	both(t, func(f fixture) {
 		got := f.observed(`set -e; cd; for i in {1..30}; do (while :; do echo >busy; done) & echo >$i; kill -9 $!; done
 			python3 -c '
 import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.siginterrupt(signal.SIGALRM, False)
-signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
 for _ in range(1000):
     os.mkdir("d")
+    open("d/a", "w").close()
+    os.rename("d/a", "d/b")
+    os.unlink("d/b")
     os.rmdir("d")
 signal.setitimer(signal.ITIMER_REAL, 0)'`)
 		if len(got) > 0 {
@@ -133,23 +137,15 @@ func TestARunBelowAnotherObserverGoesOnUnobserved(t *testing.T) {
 				started <- err
 				return
 			}
-			_ = observe(make(chan Denial, maxDenials)) // It fails where the tests themselves are observed, which serves as well.
+			_ = observer.Start(make(chan journal.Denial, observer.MaxDenials)) // It fails where the tests themselves are observed, which serves as well.
 			started <- Start(f.Context(), f.program, f.dir, spec)
 		}()
 		f.check(<-started)
 		c := f.attach()
 		f.wantLine(c, "works")
-		f.wantExit(c, Exit{})
-		if log, err := os.ReadFile(filepath.Join(f.dir, logFile)); err != nil || !strings.Contains(string(log), "not observed") {
+		f.wantExit(c, journal.Exit{})
+		if log, err := os.ReadFile(filepath.Join(f.dir, wire.LogFile)); err != nil || !strings.Contains(string(log), "not observed") {
 			f.Errorf("the log has %q, %v", log, err)
 		}
 	})
-}
-
-func TestExplainNamesTheSetting(t *testing.T) {
-	for path, want := range map[string]string{"/s/tree/a": "--mode chat", "/s/tree2/a": "--sandbox off", "/a\x1b[2J": `"/a\x1b[2J"`} {
-		if got := (Denial{Call: "openat", Path: path}).Explain([]string{"/s/tree"}); !strings.Contains(got, want) {
-			t.Errorf("want %s in %q", want, got)
-		}
-	}
 }

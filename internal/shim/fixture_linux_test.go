@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/shim/journal"
 	"github.com/dispatch/dispatch/internal/testenv"
 )
 
@@ -76,7 +77,7 @@ func (f fixture) attach() *Conn {
 	return c
 }
 
-func (f fixture) await(c *Conn) (Record, error) {
+func (f fixture) await(c *Conn) (journal.Record, error) {
 	f.Helper()
 	for {
 		if record, ok, err := c.Next(); ok || err != nil {
@@ -91,7 +92,7 @@ func (f fixture) await(c *Conn) (Record, error) {
 }
 
 // next skips to a record of the kind.
-func (f fixture) next(c *Conn, kind Kind) Record {
+func (f fixture) next(c *Conn, kind journal.Kind) journal.Record {
 	f.Helper()
 	for {
 		record, err := f.await(c)
@@ -99,7 +100,7 @@ func (f fixture) next(c *Conn, kind Kind) Record {
 		if record.Kind == kind {
 			return record
 		}
-		if record.Kind == KindExit {
+		if record.Kind == journal.KindExit {
 			f.Fatalf("early exit: %+v", record.Exit)
 		}
 	}
@@ -107,14 +108,14 @@ func (f fixture) next(c *Conn, kind Kind) Record {
 
 func (f fixture) wantLine(c *Conn, want string) {
 	f.Helper()
-	if got := f.next(c, KindStdout).Data; string(got) != want {
+	if got := f.next(c, journal.KindStdout).Data; string(got) != want {
 		f.Fatalf("got line %.200q, want %q", got, want)
 	}
 }
 
-func (f fixture) wantExit(c *Conn, want Exit) {
+func (f fixture) wantExit(c *Conn, want journal.Exit) {
 	f.Helper()
-	if got := *f.next(c, KindExit).Exit; got != want {
+	if got := *f.next(c, journal.KindExit).Exit; got != want {
 		f.Fatalf("got exit %+v, want %+v", got, want)
 	}
 }

@@ -1,9 +1,8 @@
-// Package shim keeps an agent running while the server is away.
+// Package shim is the server's hold on an agent that keeps running while the server is away.
 //
-// Start launches a detached supervisor for a run folder. The supervisor journals the agent's output there and takes
-// commands from the one attached Conn. Between it and the agent stands an init process, inside the sandbox if there
-// is one. Each of the two kills everything below it when the other dies, and both hold the folder's lock, so a free
-// lock means that the run is over. On Windows a job object takes the place of the init.
+// Start launches a detached dispatch-shim for a run folder. That journals the agent's output there, and takes commands
+// from the one attached Conn. It holds the folder's lock until every process of the run is gone. The packages below
+// this one make up that program.
 package shim
 
 import (
@@ -13,14 +12,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/sandbox"
-)
-
-// The files of a run folder.
-const (
-	journalFile = "journal"
-	lockFile    = "shim.lock"
-	socketFile  = "shim.sock"
-	logFile     = "shim.log"
+	"github.com/dispatch/dispatch/internal/shim/wire"
 )
 
 var (
@@ -46,49 +38,10 @@ type Spec struct {
 }
 
 // JournalPath returns where a folder's journal is.
-func JournalPath(dir string) string { return filepath.Join(dir, journalFile) }
+func JournalPath(dir string) string { return filepath.Join(dir, wire.JournalFile) }
 
 // Started reports whether a shim has claimed the folder, alive or not.
 func Started(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, journalFile))
+	_, err := os.Stat(JournalPath(dir))
 	return err == nil
-}
-
-// A request goes from a Conn to the supervisor, which answers each with one reply of the kind replyDone. A new
-// server talks to the shims of an old one, so these messages can only be extended.
-type request struct {
-	Op    operation     `json:"op"`
-	Key   string        `json:"key,omitempty"`
-	Note  []byte        `json:"note,omitempty"`
-	Line  []byte        `json:"line"`
-	Grace time.Duration `json:"grace,omitempty"`
-}
-
-type operation string
-
-const (
-	opSend       operation = "send"
-	opCloseStdin operation = "closeStdin"
-	opStop       operation = "stop"
-)
-
-type reply struct {
-	Kind  replyKind `json:"kind"`
-	Error string    `json:"error,omitempty"`
-}
-
-type replyKind string
-
-const (
-	replyWake   replyKind = "wake"
-	replyDone   replyKind = "done"
-	replyFenced replyKind = "fenced"
-)
-
-// nudge makes a channel of capacity one ready, without waiting.
-func nudge(ready chan<- struct{}) {
-	select {
-	case ready <- struct{}{}:
-	default:
-	}
 }

@@ -13,10 +13,8 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/proc"
+	"github.com/dispatch/dispatch/internal/shim/wire"
 )
-
-// ownEnv keeps the shim small on a host with many cores, and the server's environment out of it.
-var ownEnv = []string{"GOMAXPROCS=2"}
 
 // Start gives the folder its agent, unless it has ever had one. It returns once Attach will work. A failure of the
 // sandbox or the agent is no error here, but an exit record.
@@ -34,7 +32,7 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 	if spec.Command.Exposes(dir) {
 		return fmt.Errorf("the sandbox would show the agent its own journal in %s; mount a folder beside or below it", dir)
 	}
-	lock, err := openLock(filepath.Join(dir, lockFile), true)
+	lock, err := openLock(filepath.Join(dir, wire.LockFile), true)
 	if err != nil {
 		return err
 	}
@@ -65,7 +63,7 @@ func awaitLock(ctx context.Context, lock *folderLock, needless func() bool) erro
 
 // awaitEnd returns when the folder's supervisor and init are both gone.
 func awaitEnd(ctx context.Context, dir string) error {
-	lock, err := openLock(filepath.Join(dir, lockFile), false)
+	lock, err := openLock(filepath.Join(dir, wire.LockFile), false)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -82,7 +80,7 @@ func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(filepath.Join(dir, wire.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -93,7 +91,9 @@ func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock
 	}
 	defer ready.Close()
 	cmd := exec.Command(program, "supervise", dir)
-	cmd.Env, cmd.Stdin, cmd.Stderr = ownEnv, bytes.NewReader(message), log
+	// This keeps the shim small on a host with many cores, and the server's environment out of it.
+	cmd.Env = []string{"GOMAXPROCS=2"}
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(message), log
 	proc.Detach(cmd)
 	handOver(cmd, lock, readyChild)
 	if err := errors.Join(cmd.Start(), readyChild.Close()); err != nil {

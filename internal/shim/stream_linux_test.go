@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/dispatch/dispatch/internal/shim/journal"
 	"github.com/dispatch/dispatch/internal/unixsock"
 )
 
@@ -17,12 +18,12 @@ func TestHugeAndBinaryLines(t *testing.T) {
 	both(t, func(f fixture) {
 		c := f.start(f.spec(`for n in 65000 11000000 70000000; do head -c $n /dev/zero; echo; done; printf 'a\0\377'; exit 1`))
 		for _, size := range []int{65000, 11000000, 70000000} {
-			if r := f.next(c, KindStdout); len(r.Data) != min(size, maxStdoutLine) || len(r.Data)+int(r.Cut) != size {
+			if r := f.next(c, journal.KindStdout); len(r.Data) != min(size, 16<<20) || len(r.Data)+int(r.Cut) != size {
 				f.Errorf("a line of %d became %d, with %d cut", size, len(r.Data), r.Cut)
 			}
 		}
 		f.wantLine(c, "a\x00\xff")
-		f.wantExit(c, Exit{Code: 1})
+		f.wantExit(c, journal.Exit{Code: 1})
 	})
 }
 
@@ -30,13 +31,13 @@ func TestStderrKeepsHeadAndTail(t *testing.T) {
 	both(t, func(f fixture) {
 		c := f.start(f.spec(`{ echo first; head -c 20000000 /dev/zero | tr '\0' x | fold -w 9999; echo; echo last; } >&2`))
 		var all []byte
-		for r := f.next(c, KindStderr); r.Kind != KindExit; {
+		for r := f.next(c, journal.KindStderr); r.Kind != journal.KindExit; {
 			all = append(all, r.Data...)
 			var err error
 			r, err = f.await(c)
 			f.check(err)
 		}
-		if len(all) > maxStderr+stderrTail || !bytes.HasPrefix(all, []byte("first")) || !bytes.HasSuffix(all, []byte("last")) ||
+		if len(all) > 9<<20 || !bytes.HasPrefix(all, []byte("first")) || !bytes.HasSuffix(all, []byte("last")) ||
 			!bytes.Contains(all, []byte("were dropped")) {
 			f.Errorf("kept %d bytes, without the head, the tail or the mark", len(all))
 		}
@@ -48,16 +49,16 @@ func TestLargeInputAgainstLargeOutput(t *testing.T) {
 		c := f.start(f.spec(`head -c 256000 /dev/zero; echo; wc -c`))
 		prompt := bytes.Repeat([]byte("p"), 200000)
 		f.check(errors.Join(c.Send("a", []byte("note"), prompt), c.Send("a", nil, prompt), c.Send("b", nil, nil), c.CloseStdin()))
-		f.next(c, KindStdout)
+		f.next(c, journal.KindStdout)
 		f.wantLine(c, "200001")
-		f.wantExit(c, Exit{})
+		f.wantExit(c, journal.Exit{})
 		f.check(errors.Join(c.Send("late", nil, prompt), c.Stop(0)))
 
 		replay := f.attach()
-		if a, b := f.next(replay, KindInput), f.next(replay, KindInput); a.Key != "a" || string(a.Data) != "note" || b.Key != "b" {
+		if a, b := f.next(replay, journal.KindInput), f.next(replay, journal.KindInput); a.Key != "a" || string(a.Data) != "note" || b.Key != "b" {
 			f.Errorf("got inputs %+v and %+v", a, b)
 		}
-		f.wantExit(replay, Exit{})
+		f.wantExit(replay, journal.Exit{})
 	})
 }
 
@@ -90,14 +91,14 @@ func TestSetupErrors(t *testing.T) {
 	both(t, func(f fixture) {
 		spec := f.spec("")
 		spec.Command.Argv = []string{"no-such-agent"}
-		if exit := f.next(f.start(spec), KindExit).Exit; !strings.Contains(exit.SetupError, "no-such-agent") {
+		if exit := f.next(f.start(spec), journal.KindExit).Exit; !strings.Contains(exit.SetupError, "no-such-agent") {
 			f.Errorf("got %+v", exit)
 		}
 	})
 	both(t, func(f fixture) {
 		spec := f.spec("true")
 		f.check(os.Remove(f.tree))
-		if exit := f.next(f.start(spec), KindExit).Exit; !strings.Contains(exit.SetupError, f.tree) {
+		if exit := f.next(f.start(spec), journal.KindExit).Exit; !strings.Contains(exit.SetupError, f.tree) {
 			f.Errorf("got %+v", exit)
 		}
 	})
@@ -124,6 +125,6 @@ func TestBridgeHoldsConnectionsAndDropsAbandonedOnes(t *testing.T) {
 			f.wantLine(c, "answer "+round)
 			f.check(errors.Join(listener.Close(), c.Send(round, nil, []byte{})))
 		}
-		f.wantExit(c, Exit{})
+		f.wantExit(c, journal.Exit{})
 	})
 }

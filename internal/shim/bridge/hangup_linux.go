@@ -1,0 +1,25 @@
+package bridge
+
+import (
+	"bytes"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func hungUp(client net.Conn, _ *bytes.Buffer) bool {
+	conn, ok := client.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return true
+	}
+	ready := 0
+	err = raw.Control(func(fd uintptr) {
+		ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	})
+	return err != nil || ready > 0
+}

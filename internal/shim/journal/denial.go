@@ -1,0 +1,32 @@
+package journal
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Denial is a write that a read-only mount of the sandbox refused. A run reports each path once.
+type Denial struct {
+	// Call is the system call, such as "openat".
+	Call string `json:"call"`
+	// Path is absolute, with links resolved. The agent chose it, so it may hold any text.
+	Path string `json:"path"`
+	// Last means that the run has reached its limit, and reports no more.
+	Last bool `json:"last,omitempty"`
+}
+
+// Explain words the denial, with the setting that would allow the write. It takes the paths, without links, of the
+// worktrees that the run's mode made read-only.
+func (d Denial) Explain(readOnlyTrees []string) string {
+	why := "it is outside the worktrees. If it belongs to a repo, add that repo to the space; otherwise only `--sandbox off` allows it"
+	if slices.ContainsFunc(readOnlyTrees, func(tree string) bool { return strings.HasPrefix(d.Path+"/", path.Clean(tree)+"/") }) {
+		why = "the worktree is read-only in this mode. `--mode chat` allows it"
+	}
+	text := fmt.Sprintf("The sandbox refused a write to %q (%s): %s.", d.Path, d.Call, why)
+	if d.Last {
+		text += " Further refused writes of this run are not reported."
+	}
+	return text
+}

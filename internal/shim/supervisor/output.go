@@ -1,0 +1,81 @@
+package supervisor
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dispatch/dispatch/internal/shim/journal"
+)
+
+const (
+	maxStdoutLine = 16 << 20
+	maxStderrLine = 64 << 10
+	// Past maxStderr bytes of journal, only the last stderrTail bytes are kept.
+	maxStderr  = 8 << 20
+	stderrTail = 128 << 10
+)
+
+// splitLines calls emit for each line, with at most limit bytes of it. The bytes are valid only during the call.
+func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
+	buffer := bufio.NewReaderSize(from, 64<<10)
+	var line []byte
+	var cut int64
+	for {
+		part, err := buffer.ReadSlice('\n')
+		part = bytes.TrimSuffix(part, []byte("\n"))
+		keep := min(len(part), limit-len(line))
+		line, cut = append(line, part[:keep]...), cut+int64(len(part)-keep)
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if err == nil || len(line) > 0 {
+			emit(line, cut)
+		}
+		if err != nil {
+			return
+		}
+		line, cut = line[:0], 0
+	}
+}
+
+// masking keeps a secret out of the journal, and so out of all that is made from it.
+func masking(secret string, emit func(line []byte, cut int64)) func([]byte, int64) {
+	return func(line []byte, cut int64) {
+		if secret != "" && bytes.Contains(line, []byte(secret)) {
+			line = bytes.ReplaceAll(line, []byte(secret), []byte("[masked]"))
+		}
+		emit(line, cut)
+	}
+}
+
+func copyStdout(from io.Reader, to *journal.Writer, secret string) {
+	splitLines(from, maxStdoutLine, masking(secret, func(line []byte, cut int64) {
+		to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
+	}))
+}
+
+func copyStderr(from io.Reader, to *journal.Writer, secret string) {
+	var total, tailSize, dropped int64
+	var tail []journal.Record
+	splitLines(from, maxStderrLine, masking(secret, func(line []byte, cut int64) {
+		size := int64(journal.HeaderSize + len(line))
+		if total += size; total <= maxStderr {
+			to.Hold(journal.Record{Kind: journal.KindStderr, Data: line, Cut: cut})
+			return
+		}
+		tail, tailSize = append(tail, journal.Record{Kind: journal.KindStderr, Data: bytes.Clone(line), Cut: cut}), tailSize+size
+		for tailSize > stderrTail {
+			tailSize -= int64(journal.HeaderSize + len(tail[0].Data))
+			tail, dropped = tail[1:], dropped+1
+		}
+	}))
+	if dropped > 0 {
+		to.Hold(journal.Record{Kind: journal.KindStderr, Data: fmt.Appendf(nil, "[%d lines of stderr were dropped here]", dropped)})
+	}
+	for _, record := range tail {
+		to.Hold(record)
+	}
+}
