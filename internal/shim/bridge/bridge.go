@@ -42,7 +42,7 @@ func Join(client net.Conn, socket string) {
 func awaitGateway(client net.Conn, socket string, held *bytes.Buffer) net.Conn {
 	for waited := false; ; waited = true {
 		if server, err := unixsock.Dial(socket); err == nil {
-			if waited && hungUp(client, held) || client.SetReadDeadline(time.Time{}) != nil {
+			if hungUp(client, held, waited) || client.SetReadDeadline(time.Time{}) != nil {
 				_ = server.Close()
 				return nil
 			}

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func hungUp(client net.Conn, _ *bytes.Buffer) bool {
+// hungUp asks the kernel, which knows of a hang-up behind bytes that are not yet read.
+func hungUp(client net.Conn, _ *bytes.Buffer, _ bool) bool {
 	conn, ok := client.(syscall.Conn)
 	if !ok {
 		return false
