@@ -34,8 +34,8 @@ func (a *Activities) Admit(ctx context.Context, in step.Admission) (step.Card, e
 }
 
 // Identities resolves the run's credential, and says what the run must still wait for.
-func (a *Activities) Identities(ctx context.Context, runID string) (step.Hold, error) {
-	hold, err := a.Runs.Clear(ctx, runID)
+func (a *Activities) Identities(ctx context.Context, in step.Ref) (step.Hold, error) {
+	hold, err := a.Runs.Clear(ctx, in.ID)
 	if hold.Until.IsZero() {
 		return step.Hold{Reason: hold.Reason, Host: hold.Host, Over: hold.Over}, final(err)
 	}
@@ -43,26 +43,26 @@ func (a *Activities) Identities(ctx context.Context, runID string) (step.Hold, e
 }
 
 // AwaitTurn returns once the run has its space.
-func (a *Activities) AwaitTurn(ctx context.Context, runID string) error {
-	defer a.keepAlive(ctx, runID, nil)()
-	return final(a.Runs.AwaitTurn(ctx, runID))
+func (a *Activities) AwaitTurn(ctx context.Context, in step.Ref) error {
+	defer a.keepAlive(ctx, in.ID, nil)()
+	return final(a.Runs.AwaitTurn(ctx, in.ID))
 }
 
 // Provision prepares the worktrees.
-func (a *Activities) Provision(ctx context.Context, runID string) (step.Card, error) {
-	defer a.keepAlive(ctx, runID, nil)()
-	if err := a.Runner.Provision(ctx, runID); err != nil {
+func (a *Activities) Provision(ctx context.Context, in step.Ref) (step.Card, error) {
+	defer a.keepAlive(ctx, in.ID, nil)()
+	if err := a.Runner.Provision(ctx, in.ID); err != nil {
 		return step.Card{}, final(err)
 	}
-	r, err := a.Runs.DB.Run(ctx, runID)
+	r, err := a.Runs.DB.Run(ctx, in.ID)
 	return step.CardOf(r.Log), final(err)
 }
 
 // Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the run's pulse.
-func (a *Activities) Launch(ctx context.Context, runID string) error {
+func (a *Activities) Launch(ctx context.Context, in step.Ref) error {
 	pulses := make(chan driver.Pulse)
-	defer a.keepAlive(ctx, runID, pulses)()
-	return a.Runner.Launch(ctx, runID, func(pulse driver.Pulse) { pulses <- pulse })
+	defer a.keepAlive(ctx, in.ID, pulses)()
+	return a.Runner.Launch(ctx, in.ID, func(pulse driver.Pulse) { pulses <- pulse })
 }
 
 // Close ends the agent and saves its work.
@@ -79,10 +79,10 @@ func (a *Activities) Finalize(ctx context.Context, in step.Closure) (run.Log, er
 }
 
 // AwaitChain returns the log of the chain's last attempt, once that has closed.
-func (a *Activities) AwaitChain(ctx context.Context, runID string) (run.Log, error) {
-	a.Orphaned(runID)
-	defer a.keepAlive(ctx, runID, nil)()
-	r, err := a.Runs.DB.Run(ctx, runID)
+func (a *Activities) AwaitChain(ctx context.Context, in step.Ref) (run.Log, error) {
+	a.Orphaned(in.ID)
+	defer a.keepAlive(ctx, in.ID, nil)()
+	r, err := a.Runs.DB.Run(ctx, in.ID)
 	if err == nil {
 		r, err = a.Runs.AwaitChain(ctx, r)
 	}

@@ -19,30 +19,47 @@ func (a *Activities) RuleGoal(ctx context.Context, ruling step.GoalRuling) (step
 }
 
 // Orchestrate makes the runs of the tickets that are ready, and says how the orchestration stands.
-func (a *Activities) Orchestrate(ctx context.Context, order step.OrchestrationOrder) (step.OrchestrationState, error) {
-	state, err := a.Runs.Orchestrate(ctx, order)
+func (a *Activities) Orchestrate(ctx context.Context, in step.Ref) (step.OrchestrationState, error) {
+	state, err := a.Runs.Orchestrate(ctx, in.ID)
 	return state, final(err)
 }
 
-// FireFollowUp wakes a follow-up's agent, and returns its next time. With no time, it removes the follow-up.
+// CancelOrchestration ends an orchestration, and stops its runs.
+func (a *Activities) CancelOrchestration(ctx context.Context, in step.Ref) error {
+	return final(a.Runs.CancelOrchestration(ctx, in.ID))
+}
+
+// FireFollowUp wakes a follow-up's agent, and returns its next time.
 func (a *Activities) FireFollowUp(ctx context.Context, due step.Due) (step.Due, error) {
 	next, err := a.Runs.FireFollowUp(ctx, due)
 	return next, final(err)
 }
 
-// React does what follows from a ticket's end, or from a trigger.
-func (a *Activities) React(ctx context.Context, reaction step.Reaction) error {
-	if reaction.TicketID != "" {
-		return final(a.Runs.AfterTicket(ctx, reaction.TicketID))
-	}
-	return final(a.Runs.FireTrigger(ctx, reaction))
+// CancelFollowUp removes a follow-up.
+func (a *Activities) CancelFollowUp(ctx context.Context, in step.Ref) error {
+	return final(a.Runs.CancelFollowUp(ctx, in.ID))
+}
+
+// AfterTicket starts the tickets that waited for one which has ended, and wakes its parent's agent.
+func (a *Activities) AfterTicket(ctx context.Context, in step.Ref) error {
+	return final(a.Runs.AfterTicket(ctx, in.ID))
+}
+
+// FireTrigger makes the run that an event calls for.
+func (a *Activities) FireTrigger(ctx context.Context, firing step.Firing) error {
+	return final(a.Runs.FireTrigger(ctx, firing))
+}
+
+// FailTrigger records the incident of a trigger that was given up.
+func (a *Activities) FailTrigger(ctx context.Context, failed step.FailedFiring) error {
+	return final(a.Runs.FailTrigger(ctx, failed))
 }
 
 // PostWebhook makes one attempt to deliver an event.
-func (a *Activities) PostWebhook(ctx context.Context, reaction step.Reaction) error {
-	endpoint, found, err := a.Runs.Endpoint(ctx, reaction.TriggerID)
+func (a *Activities) PostWebhook(ctx context.Context, firing step.Firing) error {
+	endpoint, found, err := a.Runs.Endpoint(ctx, firing.TriggerID)
 	if found {
-		err = endpoint.Post(ctx, reaction.TriggerID, reaction.Notice)
+		err = endpoint.Post(ctx, firing.TriggerID, firing.Notice)
 	}
 	return final(err)
 }

@@ -48,6 +48,15 @@ type (
 	Duration = run.Duration
 	// GitIdentity is an author and committer.
 	GitIdentity = run.GitIdentity
+
+	// Work is what a run left in one repo: its base and head commits.
+	Work = run.Work
+	// Plan is what a run in plan mode hands over.
+	Plan = run.Plan
+	// Proposal is what a run in orchestrate mode hands over.
+	Proposal = run.Proposal
+	// Finding is one remark of a run in review mode.
+	Finding = run.Finding
 )
 
 // Start dispatches an agent under a workflow id of the caller's choice.
@@ -57,7 +66,7 @@ func Start(ctx context.Context, c client.Client, workflowID string, request Requ
 		return nil, err
 	}
 	return c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: summary(request), WorkflowTaskTimeout: step.TaskTimeout,
+		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: step.Summary(request.Prompt), WorkflowTaskTimeout: step.TaskTimeout,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 	}, Workflow, request)
 }
@@ -66,7 +75,7 @@ func Start(ctx context.Context, c client.Client, workflowID string, request Requ
 // If the parent is cancelled or ends first, the agent is stopped and its work saved.
 func Child(ctx workflow.Context, request Request) workflow.ChildWorkflowFuture {
 	options := workflow.GetChildWorkflowOptions(ctx)
-	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, summary(request), step.TaskTimeout
+	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, step.Summary(request.Prompt), step.TaskTimeout
 	options.ParentClosePolicy, options.WaitForCancellation = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, true
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Workflow, request)
 }
@@ -80,5 +89,3 @@ func ResultOf(err error) (result Result, ok bool) {
 	}
 	return result, err == nil && result.ID != ""
 }
-
-func summary(request Request) string { return step.Markdown(run.Headline(request.Prompt, 140)) }

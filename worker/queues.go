@@ -74,11 +74,9 @@ func (d *daemon) share(ctx context.Context, shared worker.Worker, steps *activit
 
 func (d *daemon) sharedWorker(steps *activities.Activities) worker.Worker {
 	shared := worker.New(d.engine.Client(), step.TaskQueue, workerOptions())
-	shared.RegisterWorkflow(workflows.Dispatch)
-	shared.RegisterWorkflow(workflows.Goal)
-	shared.RegisterWorkflow(workflows.Orchestration)
-	shared.RegisterWorkflow(workflows.FollowUp)
-	shared.RegisterWorkflow(workflows.Reaction)
+	for _, code := range workflows.All() {
+		shared.RegisterWorkflow(code)
+	}
 	shared.RegisterActivity(steps)
 	return shared
 }

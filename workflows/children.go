@@ -25,13 +25,16 @@ func runChild(ctx, always workflow.Context, next step.Card) (last run.Log, err e
 		return last, nil
 	}
 	// The child failed, was terminated, never started, or was already running from before a reset. The database knows how it ends.
-	if err = onHost(ctx, "", step.AwaitChain, "Read the last attempt", next.RunID).Get(ctx, &last); !temporal.IsCanceledError(err) {
+	await := func(ctx workflow.Context) error {
+		return onHost(ctx, "", step.AwaitChain, "Read the last attempt", step.Ref{ID: next.RunID}).Get(ctx, &last)
+	}
+	if err = await(ctx); !temporal.IsCanceledError(err) {
 		return last, err
 	}
 	if err := local(always, step.Control, step.Order{RunID: next.RunID, Signal: step.OrderStop}, nil); err != nil {
 		return last, err
 	}
-	err = onHost(always, "", step.AwaitChain, "Read the last attempt", next.RunID).Get(always, &last)
+	err = await(always)
 	return last, err
 }
 

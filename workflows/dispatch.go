@@ -1,4 +1,3 @@
-// Package workflows holds Dispatch's Temporal workflows. They decide; the database holds the content.
 package workflows
 
 import (
@@ -48,6 +47,8 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	return last, d.report(always, last)
 }
 
+func (d *dispatch) ref() step.Ref { return step.Ref{ID: d.RunID} }
+
 func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 	err := workflow.SetQueryHandler(ctx, step.QueryStatus, func() (step.Status, error) { return d.Status, nil })
 	if err != nil {
@@ -75,19 +76,19 @@ func (d *dispatch) attempt(ctx workflow.Context) error {
 			return err
 		}
 		d.enter(ctx, "preparing the worktrees")
-		if err := onHost(ctx, hold.Host, step.Provision, "Prepare the worktrees", d.RunID).Get(ctx, &d.Card); err != nil {
+		if err := onHost(ctx, hold.Host, step.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.Card); err != nil {
 			return err
 		}
 	}
 	d.enter(ctx, "the agent is running")
-	return onHost(ctx, d.Host, step.Launch, "Run the agent", d.RunID).Get(ctx, nil)
+	return onHost(ctx, d.Host, step.Launch, "Run the agent", d.ref()).Get(ctx, nil)
 }
 
 // awaitClearance resolves the run's identities, and waits for its turn, its backoff, its provider's rate limit and room on a host.
 func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
 	for {
 		var hold step.Hold
-		err := local(ctx, step.Identities, d.RunID, &hold)
+		err := local(ctx, step.Identities, d.ref(), &hold)
 		if err != nil || hold.Reason == "" {
 			return hold, err
 		}
@@ -95,7 +96,7 @@ func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
 		if hold.Wait > 0 {
 			err = workflow.NewTimerWithOptions(ctx, hold.Wait, workflow.TimerOptions{Summary: "Wait for " + hold.Reason}).Get(ctx, nil)
 		} else {
-			err = onHost(ctx, "", step.AwaitTurn, "Wait for the space", d.RunID).Get(ctx, nil)
+			err = onHost(ctx, "", step.AwaitTurn, "Wait for the space", d.ref()).Get(ctx, nil)
 		}
 		if err != nil {
 			return hold, err

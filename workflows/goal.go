@@ -9,9 +9,6 @@ import (
 	"github.com/dispatch/dispatch/internal/step"
 )
 
-// roundsPerHistory is how many times a workflow goes round its loop before it continues as new.
-const roundsPerHistory = 50
-
 // Goal supervises autonomous work: one child Dispatch for each segment, until a ruling ends it.
 // A pause ends the workflow too, and a resume starts the next.
 func Goal(ctx workflow.Context, state step.GoalState) (run.Ruling, error) {

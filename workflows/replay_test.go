@@ -5,35 +5,38 @@ import (
 	"path/filepath"
 	"testing"
 
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/workflows"
 )
 
-// register adds a workflow as it is, or with one step more.
-func register[In, Out any](replayer worker.WorkflowReplayer, name string, changed bool, code func(workflow.Context, In) (Out, error)) {
-	replayer.RegisterWorkflowWithOptions(func(ctx workflow.Context, in In) (Out, error) {
-		if changed {
-			workflow.NewTimer(ctx, 1)
-		}
-		return code(ctx, in)
-	}, workflow.RegisterOptions{Name: name})
+// extraStep has every workflow start a timer first.
+type extraStep struct {
+	interceptor.WorkerInterceptorBase
+	interceptor.WorkflowInboundInterceptorBase
 }
 
-func replay(file string, changed bool) error {
-	replayer := worker.NewWorkflowReplayer()
-	register(replayer, step.Workflow, changed, workflows.Dispatch)
-	register(replayer, step.GoalWorkflow, changed, workflows.Goal)
-	register(replayer, step.OrchestrationWorkflow, changed, workflows.Orchestration)
-	register(replayer, step.FollowUpWorkflow, changed, func(ctx workflow.Context, due step.Due) (*struct{}, error) {
-		return nil, workflows.FollowUp(ctx, due)
-	})
-	register(replayer, step.ReactionWorkflow, changed, func(ctx workflow.Context, reaction step.Reaction) (*struct{}, error) {
-		return nil, workflows.Reaction(ctx, reaction)
-	})
+func (s *extraStep) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	s.Next = next
+	return s
+}
+
+func (s *extraStep) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
+	workflow.NewTimer(ctx, 1)
+	return s.Next.ExecuteWorkflow(ctx, in)
+}
+
+func replay(file string, changes ...interceptor.WorkerInterceptor) error {
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: changes})
+	if err != nil {
+		return err
+	}
+	for _, code := range workflows.All() {
+		replayer.RegisterWorkflow(code)
+	}
 	return replayer.ReplayWorkflowHistoryFromJSONFile(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), file)
 }
 
@@ -45,10 +48,10 @@ func TestReplay(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(file, func(t *testing.T) {
-			if err := replay(file, false); err != nil {
+			if err := replay(file); err != nil {
 				t.Errorf("an upgrade would strand such a workflow (see docs/contributing.md): %v", err)
 			}
-			if replay(file, true) == nil {
+			if replay(file, &extraStep{}) == nil {
 				t.Error("this history also fits a workflow with another step, so it guards nothing")
 			}
 		})

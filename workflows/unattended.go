@@ -12,25 +12,25 @@ import (
 )
 
 // Orchestration works through an approved graph of tickets, each as a child Dispatch once its dependencies have delivered.
-func Orchestration(ctx workflow.Context, id string) (state step.OrchestrationState, err error) {
+// Cancelling the workflow cancels the orchestration.
+func Orchestration(ctx workflow.Context, orchestration step.Ref) (step.OrchestrationState, error) {
 	always, _ := workflow.NewDisconnectedContext(ctx)
 	ended := workflow.GetSignalChannel(ctx, step.SignalTicketEnded)
 	for {
-		state = step.OrchestrationState{}
-		if err := local(always, step.Orchestrate, step.OrchestrationOrder{ID: id, Cancel: ctx.Err() != nil}, &state); err != nil || state.Status != run.Active {
+		var state step.OrchestrationState
+		if ctx.Err() != nil {
+			return state, cmp.Or(local(always, step.CancelOrchestration, orchestration, nil), ctx.Err())
+		}
+		if err := local(always, step.Orchestrate, orchestration, &state); err != nil || state.Status != run.Active {
 			return state, err
 		}
 		for _, card := range state.Due {
 			startChild(always, card)
 		}
-		workflow.NewSelector(ctx).
-			AddReceive(ended, func(c workflow.ReceiveChannel, _ bool) {
-				for c.Len() > 0 { // one look answers them all
-					c.ReceiveAsync(nil)
-				}
-			}).
-			AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {}).
-			Select(ctx)
+		_ = workflow.Await(ctx, func() bool { return ended.Len() > 0 }) // a cancellation is seen above
+		for ended.Len() > 0 {                                           // one look answers them all
+			ended.ReceiveAsync(nil)
+		}
 	}
 }
 
@@ -38,33 +38,38 @@ func Orchestration(ctx workflow.Context, id string) (state step.OrchestrationSta
 func FollowUp(ctx workflow.Context, due step.Due) error {
 	always, _ := workflow.NewDisconnectedContext(ctx)
 	for range roundsPerHistory {
-		if workflow.Sleep(ctx, due.At.Sub(workflow.Now(ctx))) != nil {
-			due.At = time.Time{}
+		if err := workflow.Sleep(ctx, due.At.Sub(workflow.Now(ctx))); err != nil {
+			return cmp.Or(local(always, step.CancelFollowUp, step.Ref{ID: due.ID}, nil), err)
 		}
 		var next step.Due
-		if err := local(always, step.FireFollow, due, &next); err != nil {
+		if err := local(always, step.FireFollowUp, due, &next); err != nil || next.At.IsZero() {
 			return err
 		}
-		if due = next; due.At.IsZero() {
-			return ctx.Err()
-		}
+		due = next
 	}
 	return workflow.NewContinueAsNewError(ctx, step.FollowUpWorkflow, due)
 }
 
-// Reaction does one thing that follows from a committed change. A webhook is retried for a day.
-func Reaction(ctx workflow.Context, reaction step.Reaction) error {
-	if !reaction.Webhook {
-		return local(ctx, step.React, reaction, nil)
-	}
+// AfterTicket does what follows in other spaces from the end of a ticket.
+func AfterTicket(ctx workflow.Context, ticket step.Ref) error {
+	return local(ctx, step.AfterTicket, ticket, nil)
+}
+
+// Trigger makes the run that an event calls for.
+func Trigger(ctx workflow.Context, firing step.Firing) error {
+	return local(ctx, step.FireTrigger, firing, nil)
+}
+
+// Webhook posts an event, and tries again for a day. One that it gives up is an incident.
+func Webhook(ctx workflow.Context, firing step.Firing) error {
 	posting := workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 20 * time.Second, ScheduleToCloseTimeout: 24 * time.Hour,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 30 * time.Minute},
 	})
-	err := workflow.ExecuteActivity(posting, step.PostWebhook, reaction).Get(ctx, nil)
+	err := workflow.ExecuteActivity(posting, step.PostWebhook, firing).Get(ctx, nil)
 	if err == nil || temporal.IsCanceledError(err) {
 		return err
 	}
-	reaction.Failure = causeOf(err).Failure.Message
-	return cmp.Or(local(ctx, step.React, reaction, nil), refusal(err))
+	failed := step.FailedFiring{Firing: firing, Reason: "its webhook was given up: " + causeOf(err).Failure.Message}
+	return cmp.Or(local(ctx, step.FailTrigger, failed, nil), refusal(err))
 }

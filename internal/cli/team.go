@@ -77,7 +77,7 @@ func (a *app) loadTeam(path string) (team.Team, error) {
 	if err != nil {
 		return nil, run.Invalidf("%v", err)
 	}
-	return team.Load(path, data)
+	return team.Load(path, data, a.workspace)
 }
 
 func (a *app) exportCommand() *cobra.Command {

@@ -32,6 +32,12 @@ type Directive struct {
 	Text string
 }
 
+// IsTask reports whether the message is just work for an agent: plain words, or a skill.
+func (d Directive) IsTask() bool { return d.Kind == Plain || d.Kind == Skill }
+
+// IsGoal reports whether the message starts autonomous work.
+func (d Directive) IsGoal() bool { return d.Kind == Goal || d.Kind == Loop }
+
 // Parse finds a message's command, which may follow leading mentions. Its only error is a
 // *run.InvalidError for a /skill:NAME that is not among the skills.
 func Parse(text string, skills []string) (Directive, error) {

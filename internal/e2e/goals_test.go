@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/workflows"
 )
 
 const goalScenes = `
@@ -55,7 +54,7 @@ func goalCheck(d desk) {
 	d.mentions("the tool results", d.results(g.RunID), "the goal is not complete", "No such file", "The goal is complete")
 	d.prints(0, []string{"goal", "show", g.ID}, "cat ok")
 	d.refuses("start a new one", "goal", "resume", g.ID)
-	d.replayWorkflow("goal-completed", g.WorkflowID(), workflows.Goal)
+	d.replayWorkflow("goal-completed", g.WorkflowID())
 
 	d.expectGoal(d.submit("/goal CASE-relapse --max 1 --check cat ok"), run.BudgetExhausted, 1, "had its")
 }
@@ -70,7 +69,7 @@ func goalLimits(d desk) {
 	}
 	d.expectGoal(d.submit("/goal CASE-pass --days 0.00001"), run.BudgetExhausted, 0, "days are over")
 	d.prints(1, []string{"run", "/goal CASE-reject"}, "3 segments in a row")
-	d.replayWorkflow("goal-failed", d.expectGoal(d.newestGoal(), run.GivenUp, 3, "").WorkflowID(), workflows.Goal)
+	d.replayWorkflow("goal-failed", d.expectGoal(d.newestGoal(), run.GivenUp, 3, "").WorkflowID())
 	d.prints(0, []string{"goal", "ls"}, "failed", "budgetExhausted")
 	d.refuses("--max cannot be", "run", "/goal go --max many")
 }
@@ -83,7 +82,7 @@ func goalControl(d desk) {
 		return g
 	}
 	d.dispatch("stop", segment(1).RunID)
-	d.replayWorkflow("goal-stopped", d.expectGoal(id, run.OnHold, 1, "Stopped by ada").WorkflowID(), workflows.Goal)
+	d.replayWorkflow("goal-stopped", d.expectGoal(id, run.OnHold, 1, "Stopped by ada").WorkflowID())
 	d.dispatch("goal", "resume", id)
 	segment(2)
 	d.refuses("is still running", "goal", "resume", id)

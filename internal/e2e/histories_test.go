@@ -51,15 +51,17 @@ func (w *world) workflowEnd(l run.Log) (status enumspb.WorkflowExecutionStatus) 
 // replay checks that a run's history replays once its workflow has ended. With -record it keeps the history under a name.
 func (w *world) replay(name string, l run.Log) {
 	w.t.Helper()
-	w.replayWorkflow(name, l.WorkflowID, workflows.Dispatch)
+	w.replayWorkflow(name, l.WorkflowID)
 }
 
 // replayWorkflow is replay for a workflow of any type.
-func (w *world) replayWorkflow(name, workflowID string, code any) {
+func (w *world) replayWorkflow(name, workflowID string) {
 	w.t.Helper()
 	w.workflowEnd(run.Log{WorkflowID: workflowID})
 	history, replayer := w.history(workflowID), worker.NewWorkflowReplayer()
-	replayer.RegisterWorkflow(code)
+	for _, code := range workflows.All() {
+		replayer.RegisterWorkflow(code)
+	}
 	w.check(replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history))
 	if *record == "" {
 		return

@@ -104,6 +104,7 @@ func readersFanOut(w *world) {
 	if own != top.CostMicros || top.SubagentCostMicros == 0 || w.git(w.treeOf(id), "status", "--porcelain") != "" {
 		w.t.Errorf("the runs spent %d, the top one says %+v, and none may have written: %s", own, top.Usage, results)
 	}
+	w.replay("subagents", top)
 	w.mentions("the tree", w.dispatch("tree", id), "\n  └ ", `subagent for "DEEP"`, "of it by subagents", run.Dollars(own)+" in all")
 	if messages := get[[]run.Message](w, "spaces", top.SpaceID, "messages"); len(messages) != 2 {
 		w.t.Errorf("subagents spoke in the conversation: %+v", messages)
@@ -161,7 +162,7 @@ func endReachesSubagents(verb string) func(*world) {
 		}
 		w.expect(w.wait(parent.ID), run.Errored, run.Failed, "")
 		w.expect(w.log(child.ID), run.Errored, run.Failed, "")
-		w.workflowEnd(child)
+		w.replay("subagent-"+verb, child)
 		w.expectEffects(parent.ID, "gate")
 	}
 }

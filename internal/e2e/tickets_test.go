@@ -7,7 +7,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/scripted"
-	"github.com/dispatch/dispatch/workflows"
 )
 
 // diamondScenes propose four tickets: b and c after a, and d after both. b has a child.
@@ -76,7 +75,7 @@ func childTickets(d desk) {
 	d.prints(0, []string{"ticket", "ls"}, "The parent", "The child")
 	d.prints(0, []string{"ticket", "show", child.ID}, "Pal", "done")
 	d.refuses("would wait for itself", "ticket", "edit", child.ID, "--after", parent.ID)
-	d.replayWorkflow("ticket-ended", "ticket-"+child.ID+"-1", workflows.Reaction)
+	d.replayWorkflow("ticket-ended", "ticket-"+child.ID+"-1")
 }
 
 func dependentTickets(d desk) {
@@ -160,7 +159,7 @@ func orchestrationCompletes(d desk) {
 	o := d.expectDiamond(d.approve("CASE-diamond"))
 	d.prints(0, []string{"orchestration", "show", o.ID}, "completed", "Pal")
 	d.refuses("already approved", "approve", o.RunID)
-	d.replayWorkflow("orchestration-completed", run.OrchestrationWorkflowID(o.ID), workflows.Orchestration)
+	d.replayWorkflow("orchestration-completed", run.OrchestrationWorkflowID(o.ID))
 }
 
 // expectDiamond checks that each ticket was worked on once, and that the last has the work of all.
@@ -206,5 +205,5 @@ func orchestrationFallsShort(d desk) {
 		d.t.Errorf("its run ended as %s", l.Outcome())
 	}
 	d.prints(0, []string{"orchestration", "ls"}, "cancelled", "budgetExhausted", "failed")
-	d.replayWorkflow("orchestration-cancelled", run.OrchestrationWorkflowID(id), workflows.Orchestration)
+	d.replayWorkflow("orchestration-cancelled", run.OrchestrationWorkflowID(id))
 }

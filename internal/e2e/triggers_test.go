@@ -19,7 +19,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/starter"
-	"github.com/dispatch/dispatch/workflows"
 )
 
 // reactionTo is the id of the workflow that the workspace's newest trigger starts for the nth event of a type.
@@ -38,7 +37,7 @@ func promptTrigger(d desk) {
 	bob, bobID := d.member()
 	d.expect(bob.run("CASE-spend", "--model", dear, "--budget", "0.5"), run.Errored, run.Failed, run.BudgetExceeded)
 	d.expectWake(d.awaitWoken(run.WakeFollowUp, 1), run.WakeFollowUp, bobID)
-	d.replayWorkflow("trigger", d.reactionTo(run.AgentRunCompleted, 2), workflows.Reaction)
+	d.replayWorkflow("trigger", d.reactionTo(run.AgentRunCompleted, 2))
 	if woken := d.woken(run.WakeFollowUp); len(woken) != 1 || woken[0].AgentName != "Pal" {
 		d.t.Errorf("the trigger started %+v", woken)
 	}
@@ -67,7 +66,7 @@ func webhookTrigger(d desk) {
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 	d.check(err)
 	ticket := d.ticket("News", "")
-	d.replayWorkflow("webhook-retried", d.reactionTo(run.TicketChanged, 1), workflows.Reaction)
+	d.replayWorkflow("webhook-retried", d.reactionTo(run.TicketChanged, 1))
 	if len(calls) != 2 {
 		d.t.Fatalf("a 503 and a 204 took %d calls", len(calls))
 	}
@@ -79,7 +78,7 @@ func webhookTrigger(d desk) {
 	}
 	d.dispatch("ticket", "cancel", ticket)
 	d.mentions("the incident", d.awaitIncident(run.TriggerFailed)[0].Text, "410")
-	d.replayWorkflow("webhook-refused", d.reactionTo(run.TicketChanged, 2), workflows.Reaction)
+	d.replayWorkflow("webhook-refused", d.reactionTo(run.TicketChanged, 2))
 	if listed := d.dispatch("trigger", "ls", "--json"); strings.Contains(listed, "private-path") || strings.Contains(listed, "sealed") || len(calls) != 1 {
 		d.t.Errorf("a 410 took %d calls, and the list is %s", len(calls), listed)
 	}

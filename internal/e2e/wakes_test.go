@@ -9,7 +9,6 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/testenv"
 	"github.com/dispatch/dispatch/starter"
-	"github.com/dispatch/dispatch/workflows"
 )
 
 const wakeScenes = `
@@ -39,8 +38,8 @@ func followUpsOutlastRestart(w *world, t *testing.T) {
 	d.prints(0, []string{"followup", "ls"}, "every 1s", "0 9 29 2 *")
 	d.dispatch("followup", "rm", every)
 	d.dispatch("followup", "rm", cron)
-	d.replayWorkflow("follow-up-once", run.FollowUp{ID: once}.WorkflowID(), workflows.FollowUp)
-	d.replayWorkflow("follow-up-cancelled", run.FollowUp{ID: every}.WorkflowID(), workflows.FollowUp)
+	d.replayWorkflow("follow-up-once", run.FollowUp{ID: once}.WorkflowID())
+	d.replayWorkflow("follow-up-cancelled", run.FollowUp{ID: every}.WorkflowID())
 	d.expectWake(d.wait(in("once")[0].ID), run.WakeFollowUp, run.Owner)
 	left := read[[]run.FollowUp](d, "follow-ups")
 	if len(in("once")) != 1 || in("every")[1].Hops != 0 || len(left) != 1 || left[0].NextAt.Format("01-02 15:04") != "02-29 09:00" || left[0].NextAt.Before(time.Now()) {

@@ -1,4 +1,4 @@
-// Package embedding turns texts into vectors through an OpenAI-compatible endpoint, compares them, and joins rankings.
+// Package embedding turns texts into vectors through an OpenAI-compatible endpoint, and compares them.
 package embedding
 
 import (

@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -74,11 +73,5 @@ func TestEncodingKeepsTheDirection(t *testing.T) {
 	})
 	if _, err := Decode("not base64!"); err == nil {
 		t.Error("a broken vector was decoded")
-	}
-}
-
-func TestFuse(t *testing.T) {
-	if got := Fuse([]string{"a", "b", "c", "a"}, nil, []string{"d", "c"}); !slices.Equal(got, []string{"c", "a", "d", "b"}) {
-		t.Errorf("got %q", got)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
-	"slices"
 )
 
 // Vector is a text's meaning, as a direction of length 1. Only those of one model can be compared.
@@ -61,27 +60,4 @@ func Decode(text string) (Vector, error) {
 		v[i] = float32(int8(step))
 	}
 	return v.normalised(), nil
-}
-
-// rankOffset is the usual constant of reciprocal rank fusion. It keeps one first place from outweighing agreement.
-const rankOffset = 60
-
-// Fuse joins rankings of ids, each best first, by reciprocal rank. Ties keep the order of first appearance.
-func Fuse(rankings ...[]string) []string {
-	var ids []string
-	scores := map[string]float64{}
-	for _, ranking := range rankings {
-		counted := map[string]bool{}
-		for rank, id := range ranking {
-			if scores[id] == 0 {
-				ids = append(ids, id)
-			}
-			if !counted[id] {
-				scores[id] += 1 / float64(rankOffset+rank+1)
-			}
-			counted[id] = true
-		}
-	}
-	slices.SortStableFunc(ids, func(a, b string) int { return cmp.Compare(scores[b], scores[a]) })
-	return ids
 }

@@ -7,102 +7,120 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/directive"
+	"github.com/dispatch/dispatch/internal/roster"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/schema"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// delivery says how a message is to be taken in.
-type delivery struct {
+// intake is a message on its way in.
+type intake struct {
+	request run.Request
+	caller  Caller
 	// only, if set, is the start of the one run that the message must make.
 	only *run.Run
 	// steer lets the message go to the space's live run.
-	steer bool
+	steer   bool
+	receipt run.Receipt
 }
 
 // Send takes in a person's message: it carries out its command, or hands it to each agent that it is for.
 // With steer it goes to the live run if agent, mode and acting user are the same; otherwise it waits its turn.
 // Once Send returns, the runs happen whatever crashes.
 func (s *Service) Send(ctx context.Context, request run.Request, caller Caller, steer bool) (run.Receipt, error) {
-	return s.send(ctx, request, caller, delivery{steer: steer})
+	in := &intake{request: request, caller: caller, steer: steer}
+	err := s.takeIn(ctx, in)
+	return in.receipt, err
 }
 
 // Accept is Send for a message that must make exactly one run.
 func (s *Service) Accept(ctx context.Context, request run.Request, caller Caller) (run.Run, error) {
 	r := fresh(uuid.NewString(), run.WakeUserMessage)
-	_, err := s.send(ctx, request, caller, delivery{only: &r})
+	err := s.takeIn(ctx, &intake{request: request, caller: caller, only: &r})
 	return r, err
 }
 
-func fresh(id string, reason run.WakeReason) run.Run {
-	return run.Run{Log: run.Log{ID: id, WorkflowID: run.WorkflowID(id), WakeReason: reason}}
-}
-
-func (s *Service) send(ctx context.Context, request run.Request, caller Caller, how delivery) (receipt run.Receipt, err error) {
-	if err := request.Validate(); err != nil {
-		return receipt, err
+func (s *Service) takeIn(ctx context.Context, in *intake) error {
+	if err := in.request.Validate(); err != nil {
+		return err
 	}
-	if _, err := schema.Compile(request.OutputSchema); err != nil {
-		return receipt, err
+	if _, err := schema.Compile(in.request.OutputSchema); err != nil {
+		return err
 	}
-	err = s.DB.Write(ctx, func(tx *store.Tx) error {
-		space, err := findOrAddSpace(ctx, tx, request)
+	return s.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := findOrAddSpace(ctx, tx, in.request)
 		if err != nil {
 			return err
 		}
-		receipt = run.Receipt{SpaceID: space.ID, SpaceName: space.Name}
-		return lock(ctx, tx, space.ID, func(tx locked) error { return s.intake(ctx, tx, request, caller, how, &receipt) })
+		in.receipt = run.Receipt{SpaceID: space.ID, SpaceName: space.Name}
+		return lock(ctx, tx, space.ID, func(tx locked) error { return s.route(ctx, tx, in) })
 	})
-	return receipt, err
 }
 
-func (s *Service) intake(ctx context.Context, tx locked, request run.Request, caller Caller, how delivery, receipt *run.Receipt) error {
-	m, d, err := tx.read(request.Prompt, caller)
+// route answers a command that needs no agent, and hands any other message to those that it is for.
+func (s *Service) route(ctx context.Context, tx locked, in *intake) error {
+	m, d, err := readMessage(tx.workspace, in.caller.Name, in.request.Prompt)
 	if err != nil {
 		return err
 	}
 	if d.Kind == directive.Plan {
-		tx.space.Mode, request.Mode = run.PlanMode, run.PlanMode
+		tx.space.Mode, in.request.Mode = run.PlanMode, run.PlanMode
 	}
-	if receipt.Note, err = tx.obey(ctx, d); err != nil || receipt.Note != "" {
-		if err == nil && how.only != nil {
-			err = run.Invalidf("/%s makes no run: send it with `dispatch send`", d.Kind)
-		}
+	in.receipt.Note, err = tx.obey(ctx, d)
+	switch {
+	case err != nil:
 		return err
+	case in.receipt.Note != "" && in.only != nil:
+		return run.Invalidf("this /%s makes no run: send it with `dispatch send`", d.Kind)
+	case in.receipt.Note != "":
+		return nil
 	}
-	agents, err := tx.addressees(ctx, request)
-	if err != nil {
+	agents, err := tx.addressees(ctx, in.request)
+	switch {
+	case err != nil:
 		return err
+	case d.IsGoal() && (in.only != nil || len(agents) > 1):
+		return run.Invalidf("/%s is a series of runs by one agent: send it to one, with `dispatch run` or POST /v1/messages", d.Kind)
+	case in.only != nil || d.Kind == directive.Compact:
+		agents = agents[:1]
 	}
 	for _, agent := range agents {
-		r := cmp.Or(how.only, new(fresh(uuid.NewString(), run.WakeUserMessage)))
-		if err := s.fill(ctx, tx, r, agent, request, caller); err != nil {
-			return err
-		}
-		if d.Kind == directive.Goal || d.Kind == directive.Loop {
-			if how.only != nil || len(agents) > 1 {
-				return run.Invalidf("/%s is a series of runs by one agent: send it to one, with `dispatch run` or POST /v1/messages", d.Kind)
-			}
-			goal, err := s.beginGoal(ctx, tx, *r, m, d, caller)
-			receipt.Goal = &goal
-			return err
-		}
-		live, busy, err := holder(ctx, tx.Reader, tx.space.ID)
-		switch {
-		case err != nil:
-		case how.steer && busy && live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "":
-			m.ID = uuid.NewString()
-			receipt.Steered, err = append(receipt.Steered, live.Log), tx.queue(ctx, live, m)
-		default:
-			err = s.start(ctx, tx, r, m, caller)
-			receipt.Runs = append(receipt.Runs, r.Log)
-		}
-		if err != nil || how.only != nil {
+		if err := s.hand(ctx, tx, in, agent, m, d); err != nil {
 			return err
 		}
 		m.Unlisted = true // the conversation shows the message once
 	}
 	return nil
+}
+
+// hand gives a message to one agent: as a goal, as a word to its live run, or as a new run.
+func (s *Service) hand(ctx context.Context, tx locked, in *intake, agent run.Agent, m run.Message, d directive.Directive) error {
+	r := cmp.Or(in.only, new(fresh(uuid.NewString(), run.WakeUserMessage)))
+	if err := s.fill(ctx, tx, r, agent, in.request, in.caller); err != nil {
+		return err
+	}
+	live, busy, err := holder(ctx, tx.Reader, tx.space.ID)
+	switch {
+	case err != nil:
+		return err
+	case d.IsGoal():
+		goal, err := s.beginGoal(ctx, tx, *r, m, d, in.caller)
+		in.receipt.Goal = &goal
+		return err
+	case d.Kind == directive.Compact:
+		m = compacting(r, m.Author, d.Text)
+	case in.steer && busy && standsInFor(live, *r):
+		m.ID, in.receipt.Steered = uuid.NewString(), append(in.receipt.Steered, live.Log)
+		return tx.queue(ctx, live, m)
+	}
+	err = s.start(ctx, tx, r, m, in.caller)
+	in.receipt.Runs = append(in.receipt.Runs, r.Log)
+	return err
+}
+
+// standsInFor reports whether a live run can take the message that would otherwise start r.
+func standsInFor(live, r run.Run) bool {
+	return live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "" && !live.Terms.Compact
 }
 
 // addressees is the agent that a request names, or else those that it mentions, or else the space's default one.
@@ -126,7 +144,7 @@ func (tx locked) addressees(ctx context.Context, request run.Request) ([]run.Age
 }
 
 func (tx locked) mentioned(ctx context.Context, text string) (mentioned []run.Agent, err error) {
-	agents, err := Team(ctx, tx.Reader, tx.workspace.ID)
+	agents, err := roster.Agents(ctx, tx.Reader, tx.workspace.ID)
 	names, byName := make([]string, len(agents)), map[string]run.Agent{}
 	for i, agent := range agents {
 		names[i], byName[agent.Name] = agent.Name, agent

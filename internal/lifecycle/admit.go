@@ -25,7 +25,8 @@ func (s *Service) Admit(ctx context.Context, request run.Request, workflowID, pi
 		if err != nil {
 			return r, err
 		}
-		_, err = s.send(ctx, request, Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}, delivery{only: &r})
+		caller := Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}
+		err = s.takeIn(ctx, &intake{request: request, caller: caller, only: &r})
 		return r, err
 	case err != nil && !unknown:
 		return r, err

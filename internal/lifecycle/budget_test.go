@@ -4,59 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/dispatch/dispatch/internal/keyring"
 	"github.com/dispatch/dispatch/internal/ledger"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/team"
 	"github.com/dispatch/dispatch/internal/testenv"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// rig is the service on a real database. The tests play the agents and the workflows.
-type rig struct {
-	*Service
-	t *testing.T
-}
-
-func newRig(t *testing.T, db *store.Store) rig {
-	t.Cleanup(func() { _ = db.Close() })
-	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	return rig{&Service{DB: db, Keys: must(keyring.New(db, getenv, "secret"))}, t}
-}
-
-func sqlite(t *testing.T) *store.Store {
-	return must(store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db")))
-}
-
-func (r rig) book(caller run.Run, id string, micros int64, finished bool) {
-	call := run.ModelCall{ID: id, Model: caller.Model, Finished: finished, Usage: run.Usage{Tokens: run.Tokens{Output: 1}, CostMicros: micros}}
-	if err := ledger.New(r.t.Context(), r.DB, caller).Record(r.t.Context(), call); err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-// finish closes a run as its driver and its workflow would, and returns where its chain stands.
-func (r rig) finish(id string, failure *run.Failure) run.Run {
-	if cutoff := must(r.DB.Run(r.t.Context(), id)).Cutoff; cutoff != nil {
-		failure = cutoff
-	}
-	return must(r.Finalize(r.t.Context(), Closure{RunID: id, Ending: run.Ending{Spoke: true, Failure: failure}, Execution: run.Execution{First: id, Current: id}}))
-}
 
 // spender is a goal's agents, who call, spawn and crash at random.
 type spender struct {
@@ -189,7 +148,7 @@ func TestMonthlyBudgetsAndCosts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, ctx := newRig(t, open(t)), t.Context()
-			must(r.Apply(ctx, must(team.Load("team.yaml", []byte("agents: [{name: Dev, monthlyBudget: 1}]"))), false))
+			r.apply("agents: [{name: Dev, monthlyBudget: 1}]")
 			var top run.Run
 			// Each run spends 10 cents, and its subagent 10 more.
 			for i, incidents := range []int{0, 0, 0, 1, 2, 2} {

@@ -14,21 +14,33 @@ import (
 
 const maxTodo = 200
 
-// read makes a message of a person's text. A command that the agent has to act on becomes its directive.
-func (tx locked) read(text string, caller Caller) (run.Message, directive.Directive, error) {
+// maxDigestBytes is well above the summary that is asked for.
+const maxDigestBytes = 20_000
+
+// readMessage makes a message of a person's text. A command that the agent has to act on becomes its directive.
+func readMessage(workspace run.Workspace, author, text string) (run.Message, directive.Directive, error) {
 	var names []string
-	for _, skill := range tx.workspace.Skills {
+	for _, skill := range workspace.Skills {
 		names = append(names, skill.Name)
 	}
-	m := run.Message{Author: caller.Name, Text: text}
+	m := run.Message{Author: author, Text: text}
 	d, err := directive.Parse(text, names)
 	switch d.Kind {
 	case directive.Skill:
-		m.Directive = prompt.Invoke(tx.workspace.Skills[slices.Index(names, d.Skill)], d.Text)
+		m.Directive = prompt.Invoke(workspace.Skills[slices.Index(names, d.Skill)], d.Text)
 	case directive.Plan:
 		m.Directive = d.Text
 	}
 	return m, d, err
+}
+
+// readTask is readMessage for a text that is sent later, by a follow-up or a trigger. Of the commands, it may only call for a skill.
+func readTask(workspace run.Workspace, author, text string) (run.Message, error) {
+	m, d, err := readMessage(workspace, author, text)
+	if err == nil && !d.IsTask() {
+		err = run.Invalidf("/%s cannot be sent later: write the task in words, or name a skill", d.Kind)
+	}
+	return m, err
 }
 
 // obey carries out a command that needs no agent, and returns its answer. That is empty for all else.
@@ -37,7 +49,9 @@ func (tx locked) obey(ctx context.Context, d directive.Directive) (string, error
 	case d.Kind == directive.Todo:
 		return tx.todo(d.Text)
 	case d.Kind == directive.Compact:
-		return tx.compact(ctx)
+		if since, err := tx.Conversation(ctx, tx.space.ID, tx.space.Digest.Turn, tx.space.Turns, 1); len(since) == 0 {
+			return "There is nothing to compact.", err
+		}
 	case d.Kind == directive.Plan && d.Text == "":
 		return "The space is in plan mode. Say what to plan.", nil
 	}
@@ -68,20 +82,18 @@ func (tx locked) todo(text string) (string, error) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// compact replaces the finished turns by a digest, and has every agent start a fresh session.
-func (tx locked) compact(ctx context.Context) (string, error) {
-	through := tx.space.Turns
-	live, busy, err := holder(ctx, tx.Reader, tx.space.ID)
-	if err != nil {
-		return "", err
+// compacting makes r the run that summarises the conversation, and returns its task. As a run it is metered, holds no key and
+// waits for the turns before it, on any adapter. Neither its task nor its reply is part of the conversation.
+func compacting(r *run.Run, author, wishes string) run.Message {
+	r.Mode, r.TicketID = run.Chat, ""
+	r.Terms.Compact, r.Terms.ReadOnly, r.Terms.OutputSchema, r.Terms.Skills = true, true, nil, nil
+	return run.Message{Author: author, Unlisted: true, Text: prompt.Summarise(wishes)}
+}
+
+// keepDigest has a summary stand for all the turns before its run, which also has every agent start a fresh session.
+// A run that delivered none changes nothing.
+func (tx locked) keepDigest(r run.Run, summary string) {
+	if summary = strings.TrimSpace(summary); r.Delivered && summary != "" {
+		tx.space.Digest = run.Digest{Turn: r.Turn, Text: run.Clip(summary, maxDigestBytes)}
 	}
-	if busy {
-		through = live.Turn - 1
-	}
-	history, err := tx.Conversation(ctx, tx.space.ID, tx.space.Digest.Turn, through, prompt.WindowMessages)
-	if err != nil || len(history) == 0 {
-		return "There is nothing to compact.", err
-	}
-	tx.space.Digest = run.Digest{Turn: through, Text: prompt.Digest(tx.space.Digest.Text, history)}
-	return "The conversation so far is now a short digest, and the next run starts a fresh session. Agents can still look up every message.", nil
 }

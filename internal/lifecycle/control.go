@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/dispatch/dispatch/internal/directive"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -93,12 +92,14 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 				return last, err
 			}
 		}
-		m, d, err := tx.read(text, caller)
+		m, d, err := readMessage(tx.workspace, caller.Name, text)
 		switch m.ID = messageID; {
 		case err != nil:
 			return last, err
-		case d.Kind != directive.Plain && d.Kind != directive.Skill:
+		case !d.IsTask():
 			return last, run.Invalidf("/%s is for the space, not for a run: send it with `dispatch send --space %s`", d.Kind, last.SpaceName)
+		case last.Terms.Compact:
+			return last, run.Invalidf("run %s only summarises the conversation: send the message with `dispatch send --space %s`", run.ShortID(last.ID), last.SpaceName)
 		case last.Subagent():
 			return last, run.Invalidf("run %s is a subagent: steer its parent, %s", run.ShortID(last.ID), run.ShortID(last.Terms.Ancestors[0]))
 		}

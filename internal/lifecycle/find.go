@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/roster"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -35,7 +36,7 @@ func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (
 	if !errors.Is(err, store.ErrNotFound) && !agent.Retired {
 		return agent, err
 	}
-	agents, err := Team(ctx, db, workspaceID)
+	agents, err := roster.Agents(ctx, db, workspaceID)
 	if err != nil {
 		return agent, err
 	}

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
@@ -17,49 +15,7 @@ import (
 
 const maxFollowUps = 100
 
-// recurrence returns the first time after now at which a schedule comes round, or zero if it does not recur.
-// An interval keeps its phase from the given time, and skips what a stopped server missed.
-func recurrence(s run.Schedule, from, now time.Time) (time.Time, error) {
-	switch {
-	case s.Every != "" && s.Cron != "":
-		return time.Time{}, run.Invalidf("give an interval or a cron line, not both")
-	case s.Cron != "":
-		schedule, err := cron.ParseStandard("CRON_TZ=UTC " + s.Cron)
-		if err != nil {
-			return time.Time{}, run.Invalidf("%q is no cron line (%v): write five fields, as in \"0 9 * * 1-5\"", s.Cron, err)
-		}
-		return schedule.Next(now), nil
-	case s.Every != "":
-		var every run.Duration
-		if err := every.UnmarshalText([]byte(s.Every)); err != nil || time.Duration(every) < time.Second {
-			return time.Time{}, cmp.Or(err, run.Invalidf("an interval must be a second or more"))
-		}
-		interval := time.Duration(every)
-		return from.Add(interval * (max(now.Sub(from), 0)/interval + 1)), nil
-	}
-	return time.Time{}, nil
-}
-
-func firstTime(s run.Schedule, now time.Time) (time.Time, error) {
-	first, err := recurrence(s, now, now)
-	switch {
-	case err != nil:
-		return first, err
-	case s.In != "" && s.At == "":
-		var delay run.Duration
-		err = delay.UnmarshalText([]byte(s.In))
-		return now.Add(time.Duration(delay)), err
-	case s.At != "" && s.In == "":
-		if first, err = time.Parse(time.RFC3339, s.At); err != nil || first.Before(now.Add(-time.Minute)) {
-			return first, run.Invalidf("%q is no time to come: write it as in %s", s.At, now.Add(time.Hour).Format(time.RFC3339))
-		}
-	case s.At != "" || first.IsZero():
-		return first, run.Invalidf("say when, with one of in and at, or have it recur with every or cron")
-	}
-	return first, nil
-}
-
-// FollowUp stores f, once for each id, and has its timer started. f names its space, its agent, its choice and its schedule.
+// FollowUp stores f, once for each id, and has its timer started. f names its space and its schedule, and may name its agent and its choice.
 func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ run.FollowUp, err error) {
 	if err := run.ValidateMessage(f.Text); err != nil {
 		return f, err
@@ -69,71 +25,134 @@ func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ ru
 	}
 	err = s.inSpace(ctx, f.SpaceID, func(tx locked) error {
 		others, err := store.FollowUps.Group(ctx, tx.Reader, f.SpaceID)
+		if err != nil {
+			return err
+		}
 		if i := slices.IndexFunc(others, func(other run.FollowUp) bool { return other.ID == f.ID }); i >= 0 {
 			f = others[i]
 			return nil
 		}
-		if _, fired := tx.Run(ctx, run.DerivedID(f.ID, "1")); fired == nil {
-			return run.Invalidf("the same follow-up has come due already, and waits for this run to end")
+		if len(others) >= maxFollowUps {
+			return run.Invalidf("the space has %d follow-ups already: cancel some first", maxFollowUps)
 		}
-		if err != nil || len(others) >= maxFollowUps {
-			return cmp.Or(err, run.Invalidf("the space has %d follow-ups already: cancel some first", maxFollowUps))
-		}
-		agent, err := FindAgent(ctx, tx.Reader, tx.workspace.ID, cmp.Or(f.AgentID, tx.space.AgentID))
-		if err != nil {
-			return err
-		}
-		f.WorkspaceID, f.SpaceName, f.AgentID, f.AgentName, f.CreatedBy = tx.workspace.ID, tx.space.Name, agent.ID, agent.Name, by.Name
-		if f.Origin, err = s.adopt(ctx, tx.Tx, f.ID, by); err != nil {
-			return err
-		}
-		errand := store.Errand{Kind: store.BeginWorkflow, WorkflowID: f.WorkflowID(), Name: step.FollowUpWorkflow, Summary: step.Markdown(run.Headline(f.AgentName+": "+f.Text, 140))}
-		return errors.Join(store.FollowUps.Put(ctx, tx.Tx, f), store.Send(ctx, tx.Tx, errand, step.Due{ID: f.ID, At: f.NextAt}))
+		return s.addFollowUp(ctx, tx, &f, by)
 	})
 	return f, err
 }
 
-// FireFollowUp wakes a follow-up's agent, once for each time, and returns the next time if there is one.
-// A time is skipped while the last one's run is still open. A Due with no time cancels the follow-up.
-func (s *Service) FireFollowUp(ctx context.Context, due step.Due) (next step.Due, err error) {
-	f, err := store.FollowUps.Get(ctx, s.DB.Reader, due.ID)
+func (s *Service) addFollowUp(ctx context.Context, tx locked, f *run.FollowUp, by Author) error {
+	if _, err := tx.Run(ctx, followUpRunID(f.ID, 1)); !errors.Is(err, store.ErrNotFound) {
+		return cmp.Or(err, run.Invalidf("the same follow-up has come due already, and waits for this run to end"))
+	}
+	if by.Origin.RunID == "" {
+		if _, err := readTask(tx.workspace, by.Name, f.Text); err != nil {
+			return err
+		}
+	}
+	agent, err := tx.toWake(ctx, *f)
+	if err != nil {
+		return err
+	}
+	f.WorkspaceID, f.SpaceName, f.AgentID, f.AgentName, f.CreatedBy = tx.workspace.ID, tx.space.Name, agent.ID, agent.Name, by.Name
+	if f.Origin, err = s.adopt(ctx, tx.Tx, f.ID, by); err != nil {
+		return err
+	}
+	if err := store.FollowUps.Put(ctx, tx.Tx, *f); err != nil {
+		return err
+	}
+	return beginWorkflow(ctx, tx, step.FollowUpWorkflow, f.WorkflowID(), f.AgentName+": "+f.Text, step.Due{ID: f.ID, At: f.NextAt})
+}
+
+// toWake is the agent that a follow-up names, or else the one to whom its text would go as a message.
+func (tx locked) toWake(ctx context.Context, f run.FollowUp) (run.Agent, error) {
+	if f.AgentID != "" {
+		return FindAgent(ctx, tx.Reader, tx.workspace.ID, f.AgentID)
+	}
+	agents, err := tx.addressees(ctx, run.Request{Prompt: f.Text})
+	if err != nil || len(agents) > 1 {
+		return run.Agent{}, cmp.Or(err, run.Invalidf("a follow-up wakes one agent, and this one mentions %d: choose with --agent", len(agents)))
+	}
+	return agents[0], nil
+}
+
+func followUpRunID(id string, fired int) string { return run.DerivedID(id, strconv.Itoa(fired)) }
+
+// inFollowUp runs change with a follow-up and its space locked. It does nothing for one that is gone.
+func (s *Service) inFollowUp(ctx context.Context, id string, change func(locked, run.FollowUp) error) error {
+	f, err := store.FollowUps.Get(ctx, s.DB.Reader, id)
 	if err == nil {
-		err = s.inSpace(ctx, f.SpaceID, func(tx locked) (err error) {
-			if f, err = store.FollowUps.Lock(ctx, tx.Tx, due.ID); err != nil || (f.Fired > due.Fired && !due.At.IsZero()) {
+		err = s.inSpace(ctx, f.SpaceID, func(tx locked) error {
+			f, err := store.FollowUps.Lock(ctx, tx.Tx, id)
+			if err != nil {
 				return err
 			}
-			if f.NextAt = (time.Time{}); !due.At.IsZero() && !tx.space.Deleted {
-				err = s.fire(ctx, tx, &f, due.At)
-			}
-			if err != nil || !f.NextAt.IsZero() {
-				return cmp.Or(err, store.FollowUps.Put(ctx, tx.Tx, f))
-			}
-			if due.At.IsZero() {
-				err = tx.AddErrand(ctx, store.Errand{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()})
-			}
-			return errors.Join(err, store.FollowUps.Delete(ctx, tx.Tx, f.ID), tx.DeleteCallerKey(ctx, f.ID))
+			return change(tx, f)
 		})
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return next, nil
+		return nil
 	}
-	return step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}, err
+	return err
 }
 
-func (s *Service) fire(ctx context.Context, tx locked, f *run.FollowUp, at time.Time) (err error) {
+// FireFollowUp wakes a follow-up's agent, once for each time, and returns the next time if there is one.
+func (s *Service) FireFollowUp(ctx context.Context, due step.Due) (next step.Due, err error) {
+	err = s.inFollowUp(ctx, due.ID, func(tx locked, f run.FollowUp) (err error) {
+		if f.Fired <= due.Fired {
+			if f.NextAt, err = s.fire(ctx, tx, &f, due.At); err != nil {
+				return err
+			}
+		}
+		if f.NextAt.IsZero() {
+			return tx.forgetFollowUp(ctx, f)
+		}
+		next = step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}
+		return store.FollowUps.Put(ctx, tx.Tx, f)
+	})
+	return next, err
+}
+
+// fire skips a time while the last one's run is still open. A follow-up whose agent cannot be woken has no next time.
+func (s *Service) fire(ctx context.Context, tx locked, f *run.FollowUp, at time.Time) (next time.Time, err error) {
 	f.Fired++
-	if last, err := tx.LastAttempt(ctx, f.RunID); err != nil || last.Closed() {
+	last, err := tx.LastAttempt(ctx, f.RunID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return next, err
+	}
+	if err != nil || last.Closed() {
+		byAgent := f.Origin.RunID != ""
 		w := wake{
-			id: run.DerivedID(f.ID, fmt.Sprint(f.Fired)), reason: run.WakeFollowUp, agentID: f.AgentID, origin: f.Origin,
-			message: run.Message{Author: f.CreatedBy, FromAgent: f.Origin.RunID != "", Text: f.Text}, request: run.Request{Choice: f.Choice},
+			id: followUpRunID(f.ID, f.Fired), reason: run.WakeFollowUp, agentID: f.AgentID, origin: f.Origin, typed: !byAgent,
+			message: run.Message{Author: f.CreatedBy, FromAgent: byAgent, Text: f.Text}, request: run.Request{Choice: f.Choice},
 		}
 		if started, err := s.wake(ctx, tx, w); !started {
-			return err
+			return next, err
 		}
-		if f.RunID = w.id; f.Origin.RunID != "" {
+		if f.RunID = w.id; byAgent {
 			f.Origin.Hops++
 		}
 	}
-	f.NextAt, err = recurrence(f.Schedule, at, time.Now().UTC())
+	return recurrence(f.Schedule, at, time.Now().UTC())
+}
+
+// CancelFollowUp removes a follow-up, and ends its timer. It can be repeated.
+func (s *Service) CancelFollowUp(ctx context.Context, id string) error {
+	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error { return tx.cancelFollowUp(ctx, f) })
+}
+
+// cancelFollowUps cancels all those of the space.
+func (tx locked) cancelFollowUps(ctx context.Context) error {
+	all, err := store.FollowUps.Group(ctx, tx.Reader, tx.space.ID)
+	for _, f := range all {
+		err = cmp.Or(err, tx.cancelFollowUp(ctx, f))
+	}
 	return err
+}
+
+func (tx locked) cancelFollowUp(ctx context.Context, f run.FollowUp) error {
+	return cmp.Or(tx.forgetFollowUp(ctx, f), tx.AddErrand(ctx, store.Errand{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()}))
+}
+
+func (tx locked) forgetFollowUp(ctx context.Context, f run.FollowUp) error {
+	return cmp.Or(store.FollowUps.Delete(ctx, tx.Tx, f.ID), tx.DeleteCallerKey(ctx, f.ID))
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
+const spaceDeleted = "Its space was deleted."
+
 // beginGoal stores a goal whose segments are made from template, and has its workflow started.
 func (s *Service) beginGoal(ctx context.Context, tx locked, template run.Run, m run.Message, d directive.Directive, caller Caller) (run.Goal, error) {
 	spec, err := directive.ParseGoal(d.Text)
@@ -53,8 +55,7 @@ func (s *Service) activate(ctx context.Context, tx locked, g *store.GoalRecord, 
 	if err := store.Goals.Put(ctx, tx.Tx, *g); err != nil {
 		return err
 	}
-	errand := store.Errand{Kind: store.BeginWorkflow, WorkflowID: g.WorkflowID(), Name: step.GoalWorkflow, Summary: step.Markdown(run.Headline(g.AgentName+": "+g.Text, 140))}
-	return store.Send(ctx, tx.Tx, errand, step.GoalState{GoalID: g.ID, Epoch: g.Epoch, Tally: g.Tally})
+	return beginWorkflow(ctx, tx, step.GoalWorkflow, g.WorkflowID(), g.AgentName+": "+g.Text, step.GoalState{GoalID: g.ID, Epoch: g.Epoch, Tally: g.Tally})
 }
 
 // inGoal runs change with a goal and its space locked, and the goal's spend brought up to date.
@@ -99,7 +100,7 @@ func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment
 		case g.Epoch != ruling.Epoch || g.Status != run.Active:
 			return nil
 		case tx.space.Deleted:
-			return tx.endGoal(ctx, g, run.Cancelled, "Its space was deleted.")
+			return tx.endGoal(ctx, g, run.Cancelled, spaceDeleted)
 		case ruling.Status != run.Active:
 			return tx.endGoal(ctx, g, ruling.Status, ruling.Reason)
 		}
@@ -121,7 +122,7 @@ func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment
 	return segment, err
 }
 
-// endGoal also takes a pause, after which the caller's keys are still kept.
+// endGoal ends or pauses a goal, which the caller then writes back. A paused one keeps its caller's keys.
 func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, reason string) error {
 	if g.Status, g.Reason = status, reason; status == run.OnHold {
 		return nil
@@ -131,50 +132,4 @@ func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, status run.Pr
 		ActingUserID: g.Template.ActingUserID, Text: run.Headline(string(status)+": "+reason, 300),
 	})
 	return tx.DeleteCallerKey(ctx, g.ID)
-}
-
-// HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
-func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
-	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if g.Status != run.Active && g.Status != run.OnHold {
-			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Status)
-		}
-		if err := tx.stopChain(ctx, g.RunID, by); err != nil {
-			return err
-		}
-		return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
-	})
-}
-
-// ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
-func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
-	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if g.Status == run.Achieved || g.Status == run.Cancelled {
-			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
-		}
-		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
-			return run.Invalidf("its run %s is still %s: wait for that, or `dispatch goal pause` first", run.ShortID(last.ID), last.Status)
-		}
-		if caller.UserID != g.Template.ActingUserID { // nobody goes on with another's key
-			if err := tx.DeleteCallerKey(ctx, g.ID); err != nil {
-				return err
-			}
-		}
-		g.Epoch++
-		actFor(&g.Template, caller)
-		return s.activate(ctx, tx, g, limits, caller)
-	})
-}
-
-// pauseGoal follows a human's stop of a segment, even if the goal's workflow is gone.
-func (tx locked) pauseGoal(ctx context.Context, r run.Run) error {
-	if r.GoalID == "" || r.StoppedBy == "" || r.GoalResult != "" {
-		return nil
-	}
-	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
-	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
-		return err
-	}
-	g.Status, g.Reason = run.OnHold, r.Summary
-	return store.Goals.Put(ctx, tx.Tx, g)
 }

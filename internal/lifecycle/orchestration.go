@@ -2,81 +2,13 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 )
-
-// Place is a request for a new space with the repos of an existing one, as their sources now stand.
-func Place(space run.Space) run.Request {
-	request := run.Request{Workspace: space.WorkspaceID, Repos: slices.Clone(space.Repos)}
-	for i := range request.Repos {
-		request.Repos[i].IncludeChanges = false
-	}
-	return request
-}
-
-// ApproveProposal turns a chain's proposal into tickets that share its budget, and has their workflow started.
-func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller Caller) (o run.Orchestration, err error) {
-	_, err = s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
-		switch id := run.ShortID(last.ID); {
-		case last.Proposal == nil || !last.Closed():
-			return last, run.Invalidf("run %s has not ended with a proposal: `dispatch run --mode orchestrate` makes one", id)
-		case last.ApprovedAs != "":
-			return last, run.Invalidf("the proposal of run %s was already approved: see `dispatch orchestration show %s`", id, run.ShortID(last.ApprovedAs))
-		}
-		o = run.Orchestration{
-			ID: run.DerivedID(last.ID, "orchestration"), WorkspaceID: last.WorkspaceID, RunID: last.ID, Goal: last.Proposal.Goal,
-			BudgetCents: last.Proposal.BudgetCents, Status: run.Active, ActingUserID: caller.UserID, CreatedAt: time.Now().UTC(),
-		}
-		errand := store.Errand{
-			Kind: store.BeginWorkflow, WorkflowID: run.OrchestrationWorkflowID(o.ID), Name: step.OrchestrationWorkflow, Summary: step.Markdown(run.Headline(o.Goal, 140)),
-		}
-		if err := s.addTickets(ctx, tx, o, last, caller.Author()); err != nil {
-			return last, err
-		}
-		last.ApprovedAs = o.ID
-		return last, errors.Join(store.Orchestrations.Put(ctx, tx.Tx, o), store.Send(ctx, tx.Tx, errand, o.ID), tx.PutRun(ctx, last))
-	})
-	return o, err
-}
-
-// addTickets gives each ticket to the agent that has its role's name, as a name or a role, or else to the one who proposed it.
-func (s *Service) addTickets(ctx context.Context, tx locked, o run.Orchestration, proposer run.Run, by Author) error {
-	agents, err := Team(ctx, tx.Reader, o.WorkspaceID)
-	if err != nil {
-		return err
-	}
-	by.Origin.Ceiling = run.Ceiling{Pot: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
-	for _, proposed := range proposer.Proposal.Tickets {
-		t, place := run.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.space)
-		for _, id := range proposed.DependsOn {
-			t.DependsOn = append(t.DependsOn, run.DerivedID(o.ID, id))
-		}
-		change := run.TicketChange{
-			Title: proposed.Title, Assignee: proposer.AgentID,
-			Body: strings.TrimSpace(fmt.Sprintf("%s\n\nYour role is %s. This is one part of a larger goal: %s", proposed.Detail, proposed.Role, o.Goal)),
-		}
-		if i := slices.IndexFunc(agents, func(a run.Agent) bool {
-			return strings.EqualFold(a.Name, proposed.Role) || strings.EqualFold(a.Role, proposed.Role)
-		}); i >= 0 {
-			change.Assignee = agents[i].ID
-		}
-		if change.Assignee == proposer.AgentID {
-			place.Choice = proposer.Choice
-		}
-		if err := s.addTicket(ctx, tx.Tx, &t, place, change, by); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // Orchestration reads an orchestration with its tickets and its spend.
 func (s *Service) Orchestration(ctx context.Context, id string) (o run.Orchestration, err error) {
@@ -91,47 +23,79 @@ func (s *Service) Orchestration(ctx context.Context, id string) (o run.Orchestra
 }
 
 // Orchestrate makes the runs of the tickets that are ready, and ends the orchestration once nothing more can happen. It can be repeated.
-func (s *Service) Orchestrate(ctx context.Context, order step.OrchestrationOrder) (state step.OrchestrationState, err error) {
-	o, err := s.Orchestration(ctx, order.ID)
+func (s *Service) Orchestrate(ctx context.Context, id string) (state step.OrchestrationState, err error) {
+	o, err := s.Orchestration(ctx, id)
 	if err != nil || o.Status != run.Active {
 		return step.OrchestrationState{Status: o.Status, Reason: o.Reason}, err
 	}
-	spent := o.SpentMicros >= o.BudgetCents*run.MicrosPerCent
-	var working bool
-	var undelivered []string
-	for i, t := range o.Tickets {
-		if t.Status == run.TicketOpen && !spent && !order.Cancel {
-			t, err = s.inTicket(ctx, t, func(tx locked, t *run.Ticket) error {
-				return s.startTicket(ctx, tx, t, run.OrchestrationWorkflowID(o.ID))
-			})
+	if !exhausted(o) {
+		if err := s.startReady(ctx, o); err != nil {
+			return state, err
 		}
-		if err == nil && t.Status == run.TicketInProgress {
-			var r run.Run
-			if r, err = s.DB.Run(ctx, t.RunID); r.Starter == run.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
-				state.Due = append(state.Due, step.CardOf(r.Log))
-			}
+	}
+	if state = assess(o); state.Status != run.Active {
+		return state, s.endOrchestration(ctx, o, state)
+	}
+	for _, t := range o.Tickets {
+		if t.Status != run.TicketInProgress {
+			continue
 		}
+		r, err := s.DB.Run(ctx, t.RunID)
 		if err != nil {
 			return state, err
 		}
-		if o.Tickets[i], working = t, working || t.Status == run.TicketInProgress; !t.Delivered && t.Ended() {
+		if r.Starter == run.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
+			state.Due = append(state.Due, step.CardOf(r.Log))
+		}
+	}
+	return state, nil
+}
+
+// CancelOrchestration ends an orchestration that is still active, and stops its runs.
+func (s *Service) CancelOrchestration(ctx context.Context, id string) error {
+	o, err := s.Orchestration(ctx, id)
+	if err != nil {
+		return err
+	}
+	return s.endOrchestration(ctx, o, step.OrchestrationState{Status: run.Cancelled, Reason: "It was cancelled."})
+}
+
+func exhausted(o run.Orchestration) bool { return o.SpentMicros >= o.BudgetCents*run.MicrosPerCent }
+
+// startReady starts the open tickets whose dependencies have delivered, and brings them up to date in o.Tickets.
+func (s *Service) startReady(ctx context.Context, o run.Orchestration) (err error) {
+	awaited := map[string]bool{}
+	for _, t := range o.Tickets {
+		awaited[t.ID] = !t.Delivered
+	}
+	for i, t := range o.Tickets {
+		if err == nil && t.Status == run.TicketOpen && !slices.ContainsFunc(t.DependsOn, func(id string) bool { return awaited[id] }) {
+			o.Tickets[i], err = s.inTicket(ctx, t, func(tx locked, t *run.Ticket) error {
+				return s.startTicket(ctx, tx, t, run.OrchestrationWorkflowID(o.ID))
+			})
+		}
+	}
+	return err
+}
+
+// assess says how an orchestration stands once every ticket that can start has.
+func assess(o run.Orchestration) step.OrchestrationState {
+	var undelivered []string
+	for _, t := range o.Tickets {
+		if t.Status == run.TicketInProgress {
+			return step.OrchestrationState{Status: run.Active}
+		}
+		if t.Ended() && !t.Delivered {
 			undelivered = append(undelivered, t.Title)
 		}
 	}
 	switch {
-	case order.Cancel:
-		state = step.OrchestrationState{Status: run.Cancelled, Reason: "It was cancelled."}
-	case working:
-		state.Status = run.Active
-		return state, nil
 	case !slices.ContainsFunc(o.Tickets, func(t run.Ticket) bool { return !t.Delivered }):
-		state.Status, state.Reason = run.Achieved, "Every ticket has delivered."
-	case spent:
-		state.Status, state.Reason = run.BudgetExhausted, "It has spent its "+run.Dollars(o.BudgetCents*run.MicrosPerCent)+"."
-	default:
-		state.Status, state.Reason = run.GivenUp, run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)
+		return step.OrchestrationState{Status: run.Achieved, Reason: "Every ticket has delivered."}
+	case exhausted(o):
+		return step.OrchestrationState{Status: run.BudgetExhausted, Reason: "It has spent its " + run.Dollars(o.BudgetCents*run.MicrosPerCent) + "."}
 	}
-	return state, s.endOrchestration(ctx, o, state)
+	return step.OrchestrationState{Status: run.GivenUp, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
 }
 
 // endOrchestration records the end and cancels the tickets that are left, at once, so that no other end can come between.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/transcript"
 )
@@ -17,7 +16,7 @@ func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
 	if reply == "" {
 		return nil
 	}
-	m := run.Message{ID: run.ReplyID(r.ID), Turn: r.Turn, ChainID: r.ChainID, Author: r.AgentName, FromAgent: true, Unlisted: r.Subagent(), Text: reply}
+	m := run.Message{ID: run.ReplyID(r.ID), Turn: r.Turn, ChainID: r.ChainID, Author: r.AgentName, FromAgent: true, Unlisted: r.Aside(), Text: reply}
 	if !m.Unlisted {
 		received := r.Notice(run.MessageReceived, reply)
 		received.MessageID = m.ID
@@ -45,16 +44,16 @@ func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcr
 			return err
 		}
 	}
-	if r.Delivered && !r.Subagent() {
+	if r.Terms.Compact {
+		tx.keepDigest(r, t.LastWords())
+	}
+	if r.Delivered && !r.Aside() {
 		if err := s.wakeMentioned(ctx, tx, r, t.LastWords()); err != nil {
 			return err
 		}
 	}
-	if checker := tx.space.CheckerID; checker != "" && checker != r.AgentID && r.Status == run.Completed && !r.Subagent() {
-		if _, err := s.wake(ctx, tx, wake{
-			id: run.DerivedID(r.ID, "check"), reason: run.WakeFollowUp, agentID: checker, origin: r.Origin(),
-			message: run.Message{Author: "Dispatch", Unlisted: true, Text: prompt.Check(r.Log)}, request: run.Request{Mode: run.Review, PipelineRunID: r.PipelineRunID},
-		}); err != nil {
+	if r.Status == run.Completed && !r.Aside() {
+		if err := s.wakeChecker(ctx, tx, r); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,8 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 			return last, run.Invalidf("run %s is still %s: wait for it, or stop it first", id, last.Status)
 		case last.Subagent():
 			return last, run.Invalidf("run %s is a subagent: retry its parent, %s", id, run.ShortID(last.Terms.Ancestors[0]))
+		case last.GoalID != "":
+			return last, run.Invalidf("run %s is a segment of a goal: go on with `dispatch goal resume %s`", id, run.ShortID(last.GoalID))
 		case last.Delivered:
 			return last, run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
 		case last.RetriedAs != "":
@@ -53,7 +55,8 @@ func (s *Service) replay(ctx context.Context, tx locked, last run.Run, next *run
 	if caller.UserID != run.Owner { // whose rights a member's task does not gain by being run again
 		actFor(next, caller)
 	}
-	if err := s.start(ctx, tx, next, run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive}, caller); err != nil {
+	m := run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive, Unlisted: last.Terms.Compact}
+	if err := s.start(ctx, tx, next, m, caller); err != nil {
 		return err
 	}
 	last.RetriedAs = next.ID

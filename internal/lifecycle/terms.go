@@ -13,12 +13,13 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// fill settles what the request left open, from the space and then the agent. The space remembers what was asked for.
+// fill settles what the request left open, from the space and then the agent. The space remembers what a person asked for.
 func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Agent, request run.Request, caller Caller) (err error) {
 	space, choice := tx.space, request.Choice
 	if agent.ID == space.AgentID {
-		space.Choice = choice.Or(space.Choice)
-		choice = space.Choice
+		if choice = choice.Or(space.Choice); !caller.Automatic {
+			space.Choice = choice
+		}
 	}
 	if r.Choice, err = s.complete(ctx, tx, choice.Or(agent.Choice), keyring.Ask{Keys: caller.Keys, KeysOf: caller.KeysOf, Named: request.Credential}); err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -18,26 +17,13 @@ const (
 	maxTicketBytes  = 64 << 10
 )
 
-// Author is who makes or changes a ticket or a follow-up: a person with their keys, or a run.
-type Author struct {
-	Name   string
-	Origin run.Origin
-	Keys   credential.Set
-}
-
-// Author is the person as one.
-func (c Caller) Author() Author {
-	return Author{Name: c.Name, Keys: c.Keys, Origin: run.Origin{UserID: c.UserID, CoAuthor: c.CoAuthor}}
-}
-
-// adopt keeps an author's keys under a record's id, and returns the origin of the wakes that the record causes.
-func (s *Service) adopt(ctx context.Context, tx *store.Tx, id string, by Author) (run.Origin, error) {
-	if err := tx.DeleteCallerKey(ctx, id); err != nil {
-		return run.Origin{}, err
+// Place is a request for a new space with the repos of an existing one, as their sources now stand.
+func Place(space run.Space) run.Request {
+	request := run.Request{Workspace: space.WorkspaceID, Repos: slices.Clone(space.Repos)}
+	for i := range request.Repos {
+		request.Repos[i].IncludeChanges = false
 	}
-	err := s.Keys.Keep(ctx, tx, id, by.Keys, by.Origin.KeysOf)
-	by.Origin.KeysOf = id
-	return by.Origin, err
+	return request
 }
 
 // OpenTicket makes a ticket, once for each id, and starts it if it has an assignee and waits for nothing.
@@ -63,7 +49,10 @@ func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, pl
 		return err
 	}
 	t.WorkspaceID, t.SpaceID, t.Status, t.Choice, t.CreatedBy, t.CreatedAt = space.WorkspaceID, space.ID, run.TicketOpen, place.Choice, by.Name, time.Now().UTC()
-	return lock(ctx, tx, space.ID, func(tx locked) error { return s.changeTicket(ctx, tx, t, change, by) })
+	return lock(ctx, tx, space.ID, func(tx locked) error {
+		tx.space.Choice = t.Choice
+		return s.changeTicket(ctx, tx, t, change, by)
+	})
 }
 
 // inTicket runs change with a ticket and its space locked. change writes the ticket back if it has to.
@@ -152,53 +141,4 @@ func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.Ticket
 		return nil
 	}
 	return tx.endTicket(ctx, t, status, status == run.TicketDone, "Marked "+string(status)+" by "+by.Name+".")
-}
-
-// link sets a ticket's parent and dependencies, which must leave every ticket able to end.
-func (tx locked) link(ctx context.Context, t *run.Ticket, change run.TicketChange) error {
-	if change.Parent != "" {
-		parent, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, change.Parent)
-		if err != nil {
-			return err
-		}
-		if t.OrchestrationID != "" {
-			return run.Invalidf("an orchestration's ticket cannot be given a parent")
-		}
-		t.ParentID = parent.ID
-	}
-	for _, name := range change.DependsOn {
-		dependency, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, name)
-		if err == nil && !slices.Contains(t.DependsOn, dependency.ID) {
-			t.DependsOn, err = append(t.DependsOn, dependency.ID), tx.AddDependency(ctx, t.ID, dependency.ID)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if change.Parent == "" && len(change.DependsOn) == 0 {
-		return nil
-	}
-	if err := store.Tickets.Put(ctx, tx.Tx, *t); err != nil {
-		return err
-	}
-	return tx.refuseCycle(ctx, *t, t.ID, map[string]bool{})
-}
-
-// refuseCycle follows all that a ticket's end waits for: its dependencies and its children.
-func (tx locked) refuseCycle(ctx context.Context, from run.Ticket, id string, seen map[string]bool) error {
-	awaited, err := store.Tickets.Group(ctx, tx.Reader, from.ID)
-	for _, dependency := range from.DependsOn {
-		next, failure := store.Tickets.Get(ctx, tx.Reader, dependency)
-		awaited, err = append(awaited, next), cmp.Or(err, failure)
-	}
-	for _, next := range awaited {
-		if next.ID == id {
-			return run.Invalidf("ticket %s would wait for itself: a ticket waits for its dependencies and its children", run.ShortID(id))
-		}
-		if err == nil && !seen[next.ID] {
-			seen[next.ID] = true
-			err = tx.refuseCycle(ctx, next, id, seen)
-		}
-	}
-	return err
 }

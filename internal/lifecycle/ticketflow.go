@@ -74,11 +74,10 @@ func ticketWake(t run.Ticket, reason run.WakeReason, key, text string, others []
 func (tx locked) endTicket(ctx context.Context, t *run.Ticket, status run.TicketStatus, delivered bool, summary string) error {
 	t.Status, t.Delivered, t.Summary, t.Reported = status, delivered, summary, false
 	t.Endings++
-	errand := store.Errand{
-		Kind: store.BeginWorkflow, WorkflowID: fmt.Sprintf("ticket-%s-%d", t.ID, t.Endings), Name: step.ReactionWorkflow,
-		Summary: step.Markdown(run.Headline("After the ticket "+t.Title, 140)),
+	if err := tx.DeleteCallerKey(ctx, t.ID); err != nil {
+		return err
 	}
-	return cmp.Or(tx.DeleteCallerKey(ctx, t.ID), store.Send(ctx, tx.Tx, errand, step.Reaction{TicketID: t.ID}))
+	return beginWorkflow(ctx, tx, step.AfterTicketWorkflow, fmt.Sprintf("ticket-%s-%d", t.ID, t.Endings), t.Title, step.Ref{ID: t.ID})
 }
 
 // ticketOf locks the ticket of a top run. A pipeline may name a ticket of another system, which is not found.
@@ -147,6 +146,7 @@ func (s *Service) AfterTicket(ctx context.Context, id string) error {
 	return err
 }
 
+// report tells a parent, once, that its child has ended.
 func (s *Service) report(ctx context.Context, tx locked, parent run.Ticket, childID string) error {
 	child, err := store.Tickets.Lock(ctx, tx.Tx, childID)
 	if err != nil || !child.Ended() || child.Reported {

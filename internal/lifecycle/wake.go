@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -21,6 +22,8 @@ type wake struct {
 	// absorb are the runs whose work the space must hold, and starter the workflow that starts the run, if one does.
 	absorb  []string
 	starter string
+	// typed says that a person wrote the message, so that it may call for a skill.
+	typed bool
 	// quiet keeps an incident out of the feed.
 	quiet bool
 }
@@ -40,20 +43,32 @@ func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, er
 	if stopped, err := stopAtHopLimit(ctx, tx.Tx, w, incident, who); err != nil || stopped {
 		return false, err
 	}
-	r := fresh(w.id, w.reason)
-	r.Hops, r.Root, r.Starter = w.origin.Hops, w.origin.Root, w.starter
-	caller := Caller{Name: w.message.Author, UserID: w.origin.UserID, CoAuthor: w.origin.CoAuthor, KeysOf: w.origin.KeysOf, Unattended: true, Automatic: true}
-	if err = s.fill(ctx, tx, &r, agent, w.request, caller); agent.Retired {
-		err = run.Invalidf("it is no longer in the team")
-	}
-	if r.Terms.Ceiling, r.Terms.Absorb = w.origin.Ceiling, w.absorb; err == nil {
-		err = s.start(ctx, tx, &r, w.message, caller)
-	}
+	err = s.rouse(ctx, tx, agent, w)
 	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
 		incident.Kind, incident.Text = run.WakeFailed, fmt.Sprintf("%s could not be woken (%s): %s", agent.Name, w.reason, invalid.Message)
 		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	return err == nil, err
+}
+
+// rouse makes the run of a wake.
+func (s *Service) rouse(ctx context.Context, tx locked, agent run.Agent, w wake) (err error) {
+	if agent.Retired {
+		return run.Invalidf("it is no longer in the team")
+	}
+	if w.typed {
+		if w.message, err = readTask(tx.workspace, w.message.Author, w.message.Text); err != nil {
+			return err
+		}
+	}
+	r := fresh(w.id, w.reason)
+	r.Hops, r.Root, r.Starter = w.origin.Hops, w.origin.Root, w.starter
+	caller := Caller{Name: w.message.Author, UserID: w.origin.UserID, CoAuthor: w.origin.CoAuthor, KeysOf: w.origin.KeysOf, Unattended: true, Automatic: true}
+	if err := s.fill(ctx, tx, &r, agent, w.request, caller); err != nil {
+		return err
+	}
+	r.Terms.Ceiling, r.Terms.Absorb = w.origin.Ceiling, w.absorb
+	return s.start(ctx, tx, &r, w.message, caller)
 }
 
 // stopAtHopLimit records the incident if w is one automatic wake too many. Its text starts with what did not happen.
@@ -79,5 +94,18 @@ func (s *Service) wakeMentioned(ctx context.Context, tx locked, r run.Run, lastW
 			})
 		}
 	}
+	return err
+}
+
+// wakeChecker has the space's checker, if it has one, review another agent's run.
+func (s *Service) wakeChecker(ctx context.Context, tx locked, r run.Run) error {
+	if tx.space.CheckerID == "" || tx.space.CheckerID == r.AgentID {
+		return nil
+	}
+	_, err := s.wake(ctx, tx, wake{
+		id: run.DerivedID(r.ID, "check"), reason: run.WakeFollowUp, agentID: tx.space.CheckerID, origin: r.Origin(),
+		message: run.Message{Author: "Dispatch", Unlisted: true, Text: prompt.Check(r.Log)},
+		request: run.Request{Mode: run.Review, PipelineRunID: r.PipelineRunID},
+	})
 	return err
 }

@@ -25,7 +25,7 @@ func company(in Input) string {
 	}
 	return lines(
 		labelled("Called by: ", in.Run.RequestedBy), labelled("Also in this conversation: ", strings.Join(others, ", ")),
-		when(len(in.Team) > 0 && !in.Run.Subagent(), "To hand work to a teammate here, write @ and their name in your closing words. That wakes them, so do it for nothing less."),
+		when(len(in.Team) > 0 && !in.Run.Aside(), "To hand work to a teammate here, write @ and their name in your closing words. That wakes them, so do it for nothing less."),
 	)
 }
 
@@ -61,6 +61,14 @@ func task(m *run.Message) string {
 		return "Go on from where the earlier attempt stopped. Do not repeat what is already done."
 	}
 	return m.Spoken()
+}
+
+// Summarise is the task of the run that /compact starts, with what the person wrote after the command.
+func Summarise(wishes string) string { return join("Summarise the conversation so far.", wishes) }
+
+// digest is quoted, since a model wrote it, and its headings must not pass for sections of the prompt.
+func digest(text string) string {
+	return when(text != "", "<summary>\n"+strings.ReplaceAll(text, "</summary", `<\/summary`)+"\n</summary>")
 }
 
 // Invoke is the directive of a message that calls for a skill.

@@ -23,7 +23,7 @@ type Input struct {
 	Shell, Sandboxed bool
 
 	Memories []run.Memory
-	// Digest stands for the oldest part of the conversation, and Recalled are older messages that bear on the task.
+	// Digest is the summary of the oldest part of the conversation, and Recalled are older messages that bear on the task.
 	Digest   string
 	Recalled []run.Message
 	// History is what the agent's session has not seen, oldest first.
@@ -61,7 +61,7 @@ func Build(in Input) run.Prompt {
 			section("Who is here", company(in)),
 			section("Mode", mode(in)),
 			section("Memory", memory(in.Memories)),
-			section("Digest of the earlier conversation", in.Digest),
+			section("Summary of the earlier conversation", digest(in.Digest)),
 			section("Older messages that may matter", recalled(in.Recalled)),
 			section("Conversation so far", Window(in.History)),
 			section("Earlier attempt", in.Run.ContinuationSummary),

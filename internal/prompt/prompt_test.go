@@ -38,7 +38,7 @@ func full() Input {
 	in.Workspace = run.Workspace{Brief: "We ship daily.", Skills: []run.Skill{{Name: "fix-a-bug", Description: "Test first."}, {Name: "unbound"}}}
 	in.Team = []run.Agent{{Name: "Lead", Role: "tech lead"}, {Name: "QA", ReportsTo: "Lead"}}
 	in.Repos = []Repo{{Path: "/work/app", Origin: true, GuideName: "AGENTS.md", Guide: "Run make check."}, {Path: "/work/docs"}}
-	in.Sandboxed, in.Digest, in.Situation = true, "1. ada: Hello.", "A merge is unfinished."
+	in.Sandboxed, in.Digest, in.Situation = true, "Ada said hello.", "A merge is unfinished."
 	in.Memories = []run.Memory{{Text: "Staging is on port 6543.\nIt is behind a pooler.", Author: "ada"}}
 	in.Recalled = []run.Message{{Seq: 2, Author: "ada", Text: "Logins use passkeys."}}
 	in.History = []run.Message{{Seq: 8, Author: "grace", Text: "Who can look?"}, {Seq: 9, Author: "Lead", FromAgent: true, Text: "## Summary\nDev can."}}
@@ -109,6 +109,9 @@ func anyInput(t *rapid.T) Input {
 	}
 	if either("no skills") {
 		r.Terms.Skills = nil
+	}
+	if either("compact") {
+		r.Terms.Compact, r.Terms.ReadOnly, r.Terms.Skills, r.Terms.OutputSchema, r.Mode = true, true, nil, nil, run.Chat
 	}
 	if either("no ticket") {
 		r.TicketID = ""

@@ -59,24 +59,3 @@ func shorten(text string, limit int) string {
 	runes, keep := []rune(text), (limit-len(cut))/2
 	return string(runes[:keep]) + cut + string(runes[len(runes)-keep:])
 }
-
-// Digest extends an earlier digest by a line for each message: the start of what people asked, and the end of what agents
-// answered, where their conclusions are. The oldest lines go when it is full.
-func Digest(earlier string, history []run.Message) string {
-	const limit = 8000
-	entries := strings.Split(earlier, "\n")
-	for _, m := range history {
-		text := m.Text
-		if i := strings.LastIndex(text, "\n\n"); m.FromAgent && i >= 0 && len(text) > 400 {
-			text = text[i:]
-		}
-		entries = append(entries, fmt.Sprintf("%d. %s: %s", m.Seq, author(m), run.Headline(text, 300)))
-	}
-	room := limit
-	for i, line := range slices.Backward(entries) {
-		if room -= utf8.RuneCountInString(line) + 1; room < 0 {
-			return lines(entries[i+1:]...)
-		}
-	}
-	return lines(entries...)
-}

@@ -66,17 +66,3 @@ func TestAMessageCannotSpeakForAnother(t *testing.T) {
 		t.Error(window)
 	}
 }
-
-func TestDigestKeepsConclusionsAndDropsTheOldest(t *testing.T) {
-	answer := run.Message{Seq: 2, Author: "Dev", FromAgent: true, Text: strings.Repeat("I looked. ", 100) + "\n\nIt was the cache."}
-	digest := Digest("1. ada: Why is it slow?", []run.Message{answer})
-	if digest != "1. ada: Why is it slow?\n2. Dev (agent): It was the cache." {
-		t.Error(digest)
-	}
-	for range 50 {
-		digest = Digest(digest, conversation("é", 1000))
-	}
-	if utf8.RuneCountInString(digest) > 8000 || strings.Contains(digest, "slow") {
-		t.Errorf("a full digest has %d characters", utf8.RuneCountInString(digest))
-	}
-}

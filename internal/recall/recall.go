@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/dispatch/dispatch/internal/embedding"
 	"github.com/dispatch/dispatch/internal/run"
@@ -100,18 +99,18 @@ func (s scores) contenders() []int64 {
 	return seqs
 }
 
-func fuse(a, b []int64) []int64 {
-	seqs := map[string]int64{}
-	named := func(ranking []int64) (ids []string) {
-		for _, seq := range ranking {
-			id := strconv.FormatInt(seq, 10)
-			ids, seqs[id] = append(ids, id), seq
+// fuse joins rankings, each best first, by reciprocal rank. Ties keep the order of first appearance.
+func fuse(rankings ...[]int64) (seqs []int64) {
+	const offset = 60 // the usual one, which keeps one first place from outweighing agreement
+	fused := scores{}
+	for _, ranking := range rankings {
+		for rank, seq := range ranking {
+			if fused[seq] == 0 {
+				seqs = append(seqs, seq)
+			}
+			fused[seq] += 1 / float64(offset+rank+1)
 		}
-		return ids
 	}
-	var fused []int64
-	for _, id := range embedding.Fuse(named(a), named(b)) {
-		fused = append(fused, seqs[id])
-	}
-	return fused
+	slices.SortStableFunc(seqs, func(a, b int64) int { return cmp.Compare(fused[b], fused[a]) })
+	return seqs
 }

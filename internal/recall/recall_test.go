@@ -38,6 +38,12 @@ func TestRecall(t *testing.T) {
 	}
 }
 
+func TestFusePrefersAgreement(t *testing.T) {
+	if got := fuse([]int64{1, 2, 3}, nil, []int64{4, 3}); !slices.Equal(got, []int64{3, 1, 4, 2}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func (f fixture) messages(query string, limit int) (texts []string) {
 	for _, m := range must(f.Messages(f.t.Context(), f.space, math.MaxInt64, query, limit)) {
 		texts = append(texts, m.Text)

@@ -63,9 +63,12 @@ type Terms struct {
 	Check  string   `json:"check,omitempty"`
 	Absorb []string `json:"absorb,omitempty"`
 
-	// These are a subagent's: the runs above it, from the top, and that it may only read.
+	// Ancestors are the runs above a subagent, from the top.
 	Ancestors []string `json:"ancestors,omitempty"`
-	ReadOnly  bool     `json:"readOnly,omitempty"`
+	// Compact marks the run that summarises its space's conversation.
+	Compact bool `json:"compact,omitempty"`
+	// ReadOnly keeps a run from writing, whatever its mode.
+	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
 // Origin is what an automatic wake inherits from its cause.

@@ -31,12 +31,15 @@ const (
 // Subagent reports whether another run spawned this one.
 func (r Run) Subagent() bool { return len(r.Terms.Ancestors) > 0 }
 
+// Aside reports whether the run is no part of the conversation: a subagent, or one that summarises it.
+func (r Run) Aside() bool { return r.Subagent() || r.Terms.Compact }
+
 // ReadOnly reports whether the run may not change the worktrees.
 func (r Run) ReadOnly() bool { return r.Mode.Profile().ReadOnly || r.Terms.ReadOnly }
 
-// Occupant owns the run's home folder and session in its space: the agent, or a subagent's own chain.
+// Occupant owns the run's home folder and session in its space: the agent, or the chain of a run that is aside.
 func (r Run) Occupant() string {
-	if r.Subagent() {
+	if r.Aside() {
 		return r.ChainID
 	}
 	return r.AgentID
@@ -44,6 +47,9 @@ func (r Run) Occupant() string {
 
 // ServerTools names the gateway's tools that the run has.
 func (r Run) ServerTools() []string {
+	if r.Terms.Compact {
+		return []string{ToolGetMessages}
+	}
 	tools := []string{ToolGetMessages, ToolSearchMemory}
 	offer := func(on bool, names ...string) {
 		if on {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatch/dispatch/internal/adapter"
-	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/prompt"
+	"github.com/dispatch/dispatch/internal/roster"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -62,7 +62,7 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 // situation is what Dispatch has to say about a run: what it did to the files, and that the task before was called off.
 func (h *Runner) situation(ctx context.Context, r run.Run) (string, error) {
 	before, err := h.DB.Ahead(ctx, r.SpaceID, r.Turn, false)
-	if len(before) == 0 || before[0].StoppedBy == "" || r.Subagent() {
+	if len(before) == 0 || before[0].StoppedBy == "" || before[0].Aside() || r.Subagent() {
 		return r.Situation, err
 	}
 	return strings.TrimSpace(r.Situation + "\nThe last run here was stopped by " + before[0].StoppedBy + ". Do not take its task up again unless you are asked to."), nil
@@ -77,7 +77,7 @@ func (h *Runner) introduce(ctx context.Context, in *prompt.Input) (err error) {
 	if in.Agent, err = h.DB.Agent(ctx, r.WorkspaceID, r.AgentID); err != nil {
 		return err
 	}
-	in.Team, err = lifecycle.Team(ctx, h.DB.Reader, r.WorkspaceID)
+	in.Team, err = roster.Agents(ctx, h.DB.Reader, r.WorkspaceID)
 	in.Team = slices.DeleteFunc(in.Team, func(a run.Agent) bool { return a.ID == r.AgentID })
 	return err
 }

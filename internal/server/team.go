@@ -3,12 +3,15 @@ package server
 import (
 	"net/http"
 
+	"github.com/dispatch/dispatch/internal/roster"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/team"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-func (s *server) export(r *http.Request) (team.Team, error) { return s.Runs.Export(r.Context()) }
+func (s *server) export(r *http.Request) (team.Team, error) {
+	return roster.Export(r.Context(), s.DB.Reader)
+}
 
 func (s *server) apply(r *http.Request, wanted team.Team) ([]team.Change, error) {
 	for _, workspace := range wanted {
@@ -18,9 +21,9 @@ func (s *server) apply(r *http.Request, wanted team.Team) ([]team.Change, error)
 			}
 		}
 	}
-	return s.Runs.Apply(r.Context(), wanted, r.URL.Query().Get("dryRun") == "true")
+	return roster.Apply(r.Context(), s.DB, wanted, r.URL.Query().Get("dryRun") == "true")
 }
 
 func (s *server) agents(r *http.Request, p place) ([]run.Presence, error) {
-	return s.Runs.Presence(r.Context(), p.workspace)
+	return roster.Presence(r.Context(), s.DB.Reader, p.workspace)
 }

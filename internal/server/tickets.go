@@ -8,7 +8,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
 )
 
 func (s *server) openTicket(r *http.Request, in api.TicketChange) (run.Ticket, error) {
@@ -38,7 +37,7 @@ func (s *server) orchestration(r *http.Request, o run.Orchestration, _ noBody) (
 }
 
 func (s *server) cancelOrchestration(r *http.Request, o run.Orchestration, _ noBody) (run.Orchestration, error) {
-	if _, err := s.Runs.Orchestrate(r.Context(), step.OrchestrationOrder{ID: o.ID, Cancel: true}); err != nil {
+	if err := s.Runs.CancelOrchestration(r.Context(), o.ID); err != nil {
 		return o, err
 	}
 	return s.Runs.Orchestration(r.Context(), o.ID)

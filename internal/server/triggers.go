@@ -9,7 +9,6 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -22,8 +21,7 @@ func (s *server) addFollowUp(r *http.Request, p place, in api.FollowUp) (run.Fol
 }
 
 func (s *server) cancelFollowUp(r *http.Request, f run.FollowUp, _ noBody) (run.FollowUp, error) {
-	_, err := s.Runs.FireFollowUp(r.Context(), step.Due{ID: f.ID})
-	return f, err
+	return f, s.Runs.CancelFollowUp(r.Context(), f.ID)
 }
 
 func (s *server) triggers(r *http.Request, p place) ([]run.Trigger, error) {

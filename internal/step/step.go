@@ -69,6 +69,12 @@ const InvalidRequest = "invalidRequest"
 // TaskTimeout bounds how long a workflow task that died with its server holds the workflow up.
 const TaskTimeout = 4 * time.Second
 
+// Ref is the input of a step or a workflow that needs only the id of its run, or other record.
+// Like every input it is a struct, so that a later release can add to it.
+type Ref struct {
+	ID string `json:"id"`
+}
+
 // Admission is the input of Admit.
 type Admission struct {
 	Request run.Request `json:"request"`
@@ -112,6 +118,9 @@ func (c Card) Summary() string { return Markdown(c.about()) }
 
 // Request is the input of the run's workflow.
 func (c Card) Request() run.Request { return run.Request{About: c.about(), RunID: c.RunID} }
+
+// Summary makes one short line of a text, for the Temporal UI.
+func Summary(text string) string { return Markdown(run.Headline(text, 140)) }
 
 // Markdown escapes text, so that it stays text in the Temporal UI.
 func Markdown(text string) string {

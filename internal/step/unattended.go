@@ -6,12 +6,14 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// The workflows that start runs with no person there.
+// The workflows that act with no person there.
 const (
 	GoalWorkflow          = "Goal"
 	OrchestrationWorkflow = "Orchestration"
 	FollowUpWorkflow      = "FollowUp"
-	ReactionWorkflow      = "Reaction"
+	AfterTicketWorkflow   = "AfterTicket"
+	TriggerWorkflow       = "Trigger"
+	WebhookWorkflow       = "Webhook"
 )
 
 // SignalTicketEnded tells an orchestration to look at its tickets again.
@@ -19,12 +21,16 @@ const SignalTicketEnded = "ticketEnded"
 
 // Their activities.
 const (
-	ReadGoal    = "ReadGoal"
-	RuleGoal    = "RuleGoal"
-	Orchestrate = "Orchestrate"
-	FireFollow  = "FireFollowUp"
-	React       = "React"
-	PostWebhook = "PostWebhook"
+	ReadGoal            = "ReadGoal"
+	RuleGoal            = "RuleGoal"
+	Orchestrate         = "Orchestrate"
+	CancelOrchestration = "CancelOrchestration"
+	FireFollowUp        = "FireFollowUp"
+	CancelFollowUp      = "CancelFollowUp"
+	AfterTicket         = "AfterTicket"
+	FireTrigger         = "FireTrigger"
+	FailTrigger         = "FailTrigger"
+	PostWebhook         = "PostWebhook"
 )
 
 // GoalState is the input of the Goal workflow, and all that it carries across a continue-as-new.
@@ -48,12 +54,6 @@ type GoalRuling struct {
 	run.Ruling
 }
 
-// OrchestrationOrder is the input of Orchestrate.
-type OrchestrationOrder struct {
-	ID     string `json:"id"`
-	Cancel bool   `json:"cancel,omitempty"`
-}
-
 // OrchestrationState is the result of Orchestrate.
 type OrchestrationState struct {
 	Status run.Progress `json:"status"`
@@ -69,13 +69,14 @@ type Due struct {
 	At    time.Time `json:"at,omitzero"`
 }
 
-// Reaction is something that follows from a committed change, in other spaces or outside Dispatch.
-// It is the end of a ticket, or else a trigger that an event has set off.
-type Reaction struct {
-	TicketID  string     `json:"ticketId,omitempty"`
-	TriggerID string     `json:"triggerId,omitempty"`
-	Webhook   bool       `json:"webhook,omitempty"`
-	Notice    run.Notice `json:"notice,omitzero"`
-	// Failure is why a webhook was given up.
-	Failure string `json:"failure,omitempty"`
+// Firing is an event that has set a trigger off.
+type Firing struct {
+	TriggerID string     `json:"triggerId"`
+	Notice    run.Notice `json:"notice"`
+}
+
+// FailedFiring is the input of FailTrigger.
+type FailedFiring struct {
+	Firing
+	Reason string `json:"reason"`
 }

@@ -52,14 +52,16 @@ func (r Reader) Cause(ctx context.Context, workflowID string) (n run.Notice, err
 func (tx *Tx) trigger(ctx context.Context, n run.Notice) error {
 	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
 	for _, t := range triggers {
-		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Markdown(t.Name + ", on " + string(n.Type))}
+		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Summary(t.Name + ", on " + string(n.Type))}
 		switch {
 		case err != nil || !t.Matches(n):
 		case t.Workflow != "":
 			err = Send(ctx, tx, e, n)
 		default:
-			e.Name = step.ReactionWorkflow
-			err = Send(ctx, tx, e, step.Reaction{TriggerID: t.ID, Webhook: t.Webhook != "", Notice: n})
+			if e.Name = step.TriggerWorkflow; t.Webhook != "" {
+				e.Name = step.WebhookWorkflow
+			}
+			err = Send(ctx, tx, e, step.Firing{TriggerID: t.ID, Notice: n})
 		}
 	}
 	return err

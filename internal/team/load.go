@@ -22,8 +22,9 @@ const (
 const defaultWorkspace = "default"
 
 // Load reads a team file, and the skills that it names. Paths in it start at the file's folder.
+// A file that names no workspace is for the given one, or if that is empty, the default one.
 // The error is a *run.InvalidError with one mistake a line, each under its file and line.
-func Load(path string, data []byte) (Team, error) {
+func Load(path string, data []byte, workspace string) (Team, error) {
 	if len(data) > MaxFileBytes {
 		return nil, yamltext.Errorf(path, 1, "the file is over the limit of %d MiB: give each workspace a file of its own", MaxFileBytes>>20)
 	}
@@ -44,7 +45,7 @@ func Load(path string, data []byte) (Team, error) {
 	if err := r.measure(root, 0); err != nil {
 		return nil, err
 	}
-	team := r.team(root)
+	team := r.team(root, cmp.Or(workspace, defaultWorkspace))
 	for _, p := range team.problems() {
 		r.report(p)
 	}
@@ -74,7 +75,7 @@ type reader struct {
 	values, bytes int
 }
 
-func (r *reader) team(root *yaml.Node) (team Team) {
+func (r *reader) team(root *yaml.Node, unnamed string) (team Team) {
 	file := value{reader: r}.child("", root.Line, root)
 	for pair := range slices.Chunk(root.Content, 2) {
 		if keyForm(pair[0].Value) == string(workspaces) {
@@ -88,7 +89,7 @@ func (r *reader) team(root *yaml.Node) (team Team) {
 	if reflect.ValueOf(only).IsZero() {
 		return team
 	}
-	only.Name = cmp.Or(only.Name, defaultWorkspace)
+	only.Name = cmp.Or(only.Name, unnamed)
 	return append(team, only)
 }
 

@@ -28,9 +28,17 @@ func equal[T any](t interface {
 
 func load(t *testing.T, path, text string) Team {
 	t.Helper()
-	team, err := Load(path, []byte(text))
+	team, err := Load(path, []byte(text), "")
 	equal(t, err, nil)
 	return team
+}
+
+func TestAFileWithNoNameIsForTheChosenWorkspace(t *testing.T) {
+	for text, want := range map[string]string{"brief: Hello.": "shop", "name: docs": "docs"} {
+		team, err := Load("team.yaml", []byte(text), "shop")
+		equal(t, err, nil)
+		equal(t, team[0].Name, want)
+	}
 }
 
 func TestExampleHoweverItIsSaved(t *testing.T) {
@@ -96,7 +104,7 @@ func TestPaths(t *testing.T) {
 		{Name: "z", Source: run.Source{Location: "git@host:o/z.git"}},
 		{Name: "w", Source: run.Source{Location: "https://host/v", Ref: "1.10"}},
 	})
-	_, err := Load(file, []byte("\nskills: bad\nagents: {name: A, skills: bad}"))
+	_, err := Load(file, []byte("\nskills: bad\nagents: {name: A, skills: bad}"), "")
 	equal(t, strings.HasPrefix(fmt.Sprint(err), file+":2: "+filepath.Join(dir, "bad", "SKILL.md")+":2: not valid YAML"), true)
 	equal(t, strings.Contains(err.Error(), "\n"), false)
 }
@@ -148,7 +156,7 @@ func TestMistakes(t *testing.T) {
 		{"agents:\n" + strings.Repeat("  - name: A\n", MaxAgents+1), `1: "agents" has 201 entries`},
 		{strings.Repeat(" ", MaxFileBytes+1), "1: the file is over the limit"},
 	} {
-		_, err := Load("t.yaml", []byte(c[0]))
+		_, err := Load("t.yaml", []byte(c[0]), "")
 		_, invalid := errors.AsType[*run.InvalidError](err)
 		got := fmt.Sprint(err)
 		starts := func(line, want string) bool { return strings.HasPrefix(line, "t.yaml:"+want) }

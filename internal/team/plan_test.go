@@ -92,7 +92,7 @@ func TestExportIsLoadedBack(t *testing.T) {
 		data, err := Export(team)
 		equal(t, err, nil)
 		t.Log(string(data))
-		loaded, err := Load("t.yaml", data)
+		loaded, err := Load("t.yaml", data, "")
 		equal(t, err, nil)
 		equal(t, loaded, team)
 

@@ -21,14 +21,20 @@ type page struct {
 	Limit  int    `json:"limit,omitempty" jsonschema:"how many messages: 20 unless given, 100 at most"`
 }
 
+// find returns the messages of a page. The last are kept if not all fit, so they are the newest, or the best matches.
+func (t toolbox) find(ctx context.Context, p page) ([]run.Message, error) {
+	before, limit := cmp.Or(p.Before, math.MaxInt64), min(cmp.Or(max(p.Limit, 0), 20), 100)
+	if p.Query == "" {
+		return t.db.MessagesBefore(ctx, t.Run.SpaceID, before, limit)
+	}
+	messages, err := t.Recall.Messages(ctx, t.Run.SpaceID, before, p.Query, limit)
+	slices.Reverse(messages)
+	return messages, err
+}
+
 func (t toolbox) getMessages(ctx context.Context, p page) (string, error) {
 	const maxPageBytes = 60_000
-	before, limit := cmp.Or(p.Before, math.MaxInt64), min(cmp.Or(max(p.Limit, 0), 20), 100)
-	messages, err := t.db.MessagesBefore(ctx, t.Run.SpaceID, before, limit)
-	if p.Query != "" {
-		messages, err = t.Recall.Messages(ctx, t.Run.SpaceID, before, p.Query, limit)
-		slices.Reverse(messages) // the best are kept if not all fit
-	}
+	messages, err := t.find(ctx, p)
 	if err != nil || len(messages) == 0 {
 		return "There are no such messages.", err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -18,7 +19,15 @@ func (t toolbox) addSubmitOutput(s *mcp.Server, tool *mcp.Tool) {
 	if wanted := t.Run.Terms.OutputSchema; len(wanted) > 0 {
 		tool.Description += " It must match this JSON Schema: " + string(wanted)
 	}
-	tool.InputSchema = json.RawMessage(`{"type":"object","properties":{"output":{"description":"the result"}},"required":["output"]}`)
+	// Without a type, models often send an object as a string of JSON.
+	output := &jsonschema.Schema{Description: "the result"}
+	if wanted, err := schema.Compile(t.Run.Terms.OutputSchema); err == nil { // it was checked when the run was accepted
+		output.Type = wanted.Schema().Type
+	}
+	if output.Type == "array" {
+		output.Items = &jsonschema.Schema{Description: "one entry"} // which OpenAI requires
+	}
+	tool.InputSchema = &jsonschema.Schema{Type: "object", Required: []string{"output"}, Properties: map[string]*jsonschema.Schema{"output": output}}
 	s.AddTool(tool, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return result("The output is recorded.", t.submitOutput(ctx, request.Params.Arguments)), nil
 	})

@@ -53,8 +53,9 @@ func (t toolbox) createTicket(ctx context.Context, change run.TicketChange) (str
 	if own, err := store.Tickets.Get(ctx, t.db.Reader, t.Run.TicketID); err == nil && own.WorkspaceID == t.Run.WorkspaceID {
 		change.Parent = cmp.Or(change.Parent, own.ID)
 	}
-	// One run makes one ticket of a title and a body, however often it asks.
-	ticket, err := t.Runs.OpenTicket(ctx, run.DerivedID(t.Run.ChainID, "ticket", change.Title, change.Body), place, change, by)
+	// One run makes one ticket of a text for an assignee, however often it asks.
+	id := run.DerivedID(t.Run.ChainID, "ticket", change.Title, change.Body, strings.ToLower(change.Assignee))
+	ticket, err := t.Runs.OpenTicket(ctx, id, place, change, by)
 	return describeTicket(ticket), err
 }
 

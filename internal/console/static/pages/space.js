@@ -18,7 +18,7 @@ const commands = [
   ["/goal", "Work until it is done: --budget, --max, --days, --check"],
   ["/loop", "Refine it, pass after pass"],
   ["/todo", "Show the list, add to it, or: done N"],
-  ["/compact", "Replace the finished turns by a digest"],
+  ["/compact", "Have the conversation summarised, and go on from the summary"],
 ];
 
 const entry = (author, meta, body) =>

@@ -1,4 +1,5 @@
-package lifecycle
+// Package roster keeps the stored workspaces and their agents: it applies and exports team files, and says who is doing what.
+package roster
 
 import (
 	"context"
@@ -15,12 +16,12 @@ import (
 )
 
 // Apply makes the workspaces that a team names as it says, all or none, and returns what that changed, or would.
-func (s *Service) Apply(ctx context.Context, wanted team.Team, dryRun bool) (changes []team.Change, err error) {
+func Apply(ctx context.Context, db *store.Store, wanted team.Team, dryRun bool) (changes []team.Change, err error) {
 	if err := wanted.Validate(); err != nil {
 		return nil, err
 	}
 	changes = []team.Change{}
-	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+	err = db.Write(ctx, func(tx *store.Tx) error {
 		for _, w := range wanted {
 			var current team.State
 			workspace, err := tx.LockWorkspace(ctx, w.Name)
@@ -44,10 +45,10 @@ func (s *Service) Apply(ctx context.Context, wanted team.Team, dryRun bool) (cha
 }
 
 // Export returns every workspace as a team file would say it.
-func (s *Service) Export(ctx context.Context) (all team.Team, err error) {
-	workspaces, err := s.DB.Workspaces(ctx)
+func Export(ctx context.Context, db store.Reader) (all team.Team, err error) {
+	workspaces, err := db.Workspaces(ctx)
 	for _, workspace := range workspaces {
-		state, err := stateOf(ctx, s.DB.Reader, workspace)
+		state, err := stateOf(ctx, db, workspace)
 		if err != nil {
 			return nil, err
 		}
@@ -90,31 +91,31 @@ func putState(ctx context.Context, tx *store.Tx, state team.State) error {
 	return nil
 }
 
-// Team lists a workspace's agents that are not retired.
-func Team(ctx context.Context, db store.Reader, workspaceID string) ([]run.Agent, error) {
+// Agents lists a workspace's agents that are not retired.
+func Agents(ctx context.Context, db store.Reader, workspaceID string) ([]run.Agent, error) {
 	agents, err := db.Agents(ctx, workspaceID)
 	return slices.DeleteFunc(agents, func(a run.Agent) bool { return a.Retired }), err
 }
 
 // Presence says what each agent of a workspace is doing, going by its runs.
-func (s *Service) Presence(ctx context.Context, workspace run.Workspace) ([]run.Presence, error) {
-	agents, err := Team(ctx, s.DB.Reader, workspace.ID)
+func Presence(ctx context.Context, db store.Reader, workspace run.Workspace) ([]run.Presence, error) {
+	agents, err := Agents(ctx, db, workspace.ID)
 	if err != nil {
 		return nil, err
 	}
-	open, err := s.DB.OpenRuns(ctx)
+	open, err := db.OpenRuns(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var all []run.Presence
 	for _, agent := range agents {
-		recent, err := s.DB.Runs(ctx, store.RunFilter{AgentID: agent.ID, Limit: 1})
+		recent, err := db.Runs(ctx, store.RunFilter{AgentID: agent.ID, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
 		presence := run.PresenceOf(agent, slices.Concat(open, recent), time.Now())
 		presence.Default = agent.ID == workspace.DefaultAgentID
-		if presence.Standing, err = s.DB.Standing(ctx, workspace, agent, time.Now()); err != nil {
+		if presence.Standing, err = db.Standing(ctx, workspace, agent, time.Now()); err != nil {
 			return nil, err
 		}
 		all = append(all, presence)

@@ -1,0 +1,68 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/directive"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
+func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status != run.Active && g.Status != run.OnHold {
+			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Status)
+		}
+		if err := tx.stopChain(ctx, g.RunID, by); err != nil {
+			return err
+		}
+		return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
+	})
+}
+
+// ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
+func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status == run.Achieved || g.Status == run.Cancelled {
+			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
+		}
+		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
+			return run.Invalidf("its run %s is still %s: wait for that, or `dispatch goal pause` first", run.ShortID(last.ID), last.Status)
+		}
+		if caller.UserID != g.Template.ActingUserID { // nobody goes on with another's key
+			if err := tx.DeleteCallerKey(ctx, g.ID); err != nil {
+				return err
+			}
+		}
+		g.Epoch++
+		actFor(&g.Template, caller)
+		return s.activate(ctx, tx, g, limits, caller)
+	})
+}
+
+// pauseGoal follows a human's stop of a segment, even if the goal's workflow is gone.
+func (tx locked) pauseGoal(ctx context.Context, r run.Run) error {
+	if r.GoalID == "" || r.StoppedBy == "" || r.GoalResult != "" {
+		return nil
+	}
+	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
+	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
+		return err
+	}
+	g.Status, g.Reason = run.OnHold, r.Summary
+	return store.Goals.Put(ctx, tx.Tx, g)
+}
+
+// cancelGoals ends the goals that are active or paused in a space which is being deleted.
+func (tx locked) cancelGoals(ctx context.Context) error {
+	goals, err := store.Goals.Group(ctx, tx.Reader, tx.space.ID)
+	for _, g := range goals {
+		if err == nil && (g.Status == run.Active || g.Status == run.OnHold) {
+			err = errors.Join(tx.endGoal(ctx, &g, run.Cancelled, spaceDeleted), store.Goals.Put(ctx, tx.Tx, g))
+		}
+	}
+	return err
+}
