@@ -26,6 +26,7 @@ type Config struct {
 
 	DatabaseURL string `split_words:"true"`
 
+	TemporalUIListen  string `split_words:"true"`
 	TemporalAddress   string `split_words:"true"`
 	TemporalNamespace string `split_words:"true"`
 	TemporalAPIKey    string `split_words:"true"`
@@ -76,6 +77,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.Sandbox, "sandbox", "auto", "auto, or off to let agents do all that this user can")
 	flags.StringVar(&c.Worktree, "worktree", "auto", "auto, copy, or cow to refuse to start without copy-on-write")
 	flags.StringVar(&c.DatabaseURL, "database-url", "", "a PostgreSQL `URL` (default: SQLite in the data folder)")
+	flags.StringVar(&c.TemporalUIListen, "temporal-ui-listen", "", "the `address` of the bundled Temporal UI; it is served over TLS if the API is (default: loopback, on the last port if that is free)")
 	flags.StringVar(&c.TemporalAddress, "temporal-address", "", "an outside Temporal's `host:port` (default: the bundled server)")
 	flags.StringVar(&c.TemporalNamespace, "temporal-namespace", "", "its `namespace` (default \"default\")")
 	flags.StringVar(&c.TemporalAPIKey, "temporal-api-key", "", "its API `key`")

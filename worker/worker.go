@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,13 +33,14 @@ import (
 
 type daemon struct {
 	Config
-	dir       home.Dir
-	listeners []net.Listener
-	db        *store.Store
-	runner    *runner.Runner
-	runs      *lifecycle.Service
-	engine    *engine.Engine
-	identity  string
+	dir      home.Dir
+	apiPorts []net.Listener
+	uiPorts  []net.Listener
+	db       *store.Store
+	runner   *runner.Runner
+	runs     *lifecycle.Service
+	engine   *engine.Engine
+	identity string
 }
 
 // Run serves until ctx ends, or a client asks it to stop. Agents outlive it.
@@ -53,11 +54,12 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer unlock() //nolint:errcheck // the process is about to end, which unlocks too
-	if d.listeners, err = d.listen(); err != nil {
-		return err
+	err = d.listen()
+	for _, port := range slices.Concat(d.apiPorts, d.uiPorts) {
+		defer port.Close()
 	}
-	for _, listener := range d.listeners {
-		defer listener.Close()
+	if err != nil {
+		return err
 	}
 	if d.db, err = d.openStore(ctx); err != nil {
 		return err
@@ -147,30 +149,26 @@ func (d *daemon) serve(ctx context.Context) error {
 	if d.TemporalAddress != "" {
 		temporal = "the Temporal at " + d.TemporalAddress
 	}
-	api := &http.Server{
-		Handler: server.New(server.Config{
-			Home: d.dir, Token: token, DB: d.db, Runs: d.runs, Runner: d.runner, Engine: d.engine, Temporal: temporal, Stopping: ctx.Done(), Stop: stop,
-			MetricsToken: cmp.Or(strings.TrimSpace(d.MetricsToken), metricsToken),
-		}),
-		BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: 10 * time.Second,
-	}
-	tasks.Go(func() {
-		<-ctx.Done()
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-		defer cancel()
-		_ = errors.Join(d.dir.Withdraw(), api.Shutdown(grace), api.Close())
+	handler, temporalUI := server.New(server.Config{
+		Home: d.dir, Token: token, DB: d.db, Runs: d.runs, Runner: d.runner, Engine: d.engine, Temporal: temporal, Stopping: ctx.Done(), Stop: stop,
+		MetricsToken: cmp.Or(strings.TrimSpace(d.MetricsToken), metricsToken), TemporalUIPorts: d.uiPorts,
 	})
-	url := "http://" + d.listeners[0].Addr().String()
+	ended := make(chan error, len(d.apiPorts)+len(d.uiPorts))
+	for _, port := range d.apiPorts {
+		tasks.Go(func() { ended <- serveHTTP(ctx, port, handler) })
+	}
+	for _, port := range d.uiPorts {
+		tasks.Go(func() { ended <- serveHTTP(ctx, port, temporalUI) })
+	}
+	url := "http://" + d.apiPorts[0].Addr().String()
 	if err := d.dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
 		return err
 	}
 	slog.Info("ready", append([]any{"url", url, "home", d.dir, "database", d.db.Name(), "temporal", temporal}, d.equipment()...)...)
-	for _, public := range d.listeners[1:] {
-		tasks.Go(func() { _ = api.Serve(public); stop() })
-	}
-	if err := api.Serve(d.listeners[0]); !errors.Is(err, http.ErrServerClosed) {
-		return err
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
 	}
 	slog.Info("stopping; running agents wait for the next start")
-	return nil
+	return errors.Join(err, d.dir.Withdraw())
 }

@@ -20,6 +20,7 @@ import (
 type announcement struct {
 	Address string `json:"address,omitempty"`
 	UI      string `json:"ui,omitempty"`
+	UIPath  string `json:"uiPath,omitempty"`
 	Key     string `json:"key,omitempty"`
 	Error   string `json:"error,omitempty"`
 }
@@ -59,6 +60,6 @@ func serve(dir string, attributes []string) error {
 		return err
 	}
 	return serveUI(address(port), key, func(ui string) error {
-		return json.NewEncoder(os.Stdout).Encode(announcement{Address: address(port), UI: ui, Key: string(key)})
+		return json.NewEncoder(os.Stdout).Encode(announcement{Address: address(port), UI: ui, UIPath: key.uiPath(), Key: string(key)})
 	})
 }

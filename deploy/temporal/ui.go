@@ -1,9 +1,16 @@
 package main
 
 import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"regexp"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -15,12 +22,16 @@ import (
 	"github.com/temporalio/ui-server/v2/ui"
 )
 
-// publicPath is where dispatchd's proxy shows the UI.
-const publicPath = "/temporal"
+// uiPath is the path below which the UI has its pages. Only the key's holder can know it, so a cookie that is
+// bound to it goes to no other server on the same host.
+func (k apiKey) uiPath() string {
+	sum := sha256.Sum256([]byte("ui path " + k))
+	return "/" + hex.EncodeToString(sum[:10])
+}
 
 // serveUI calls ready with the UI's address, and returns only on failure.
 func serveUI(frontend string, key apiKey, ready func(address string) error) error {
-	routes, err := uiRoutes(frontend)
+	routes, err := uiRoutes(frontend, key.uiPath())
 	if err != nil {
 		return err
 	}
@@ -33,7 +44,7 @@ func serveUI(frontend string, key apiKey, ready func(address string) error) erro
 	}
 	server := http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !key.opens(r.Header.Get("Authorization")) {
-			http.Error(w, "`dispatch ui` prints a link to this page.", http.StatusUnauthorized)
+			http.Error(w, "`dispatch ui --temporal` prints a link to this page.", http.StatusUnauthorized)
 			return
 		}
 		routes.ServeHTTP(w, r)
@@ -43,7 +54,7 @@ func serveUI(frontend string, key apiKey, ready func(address string) error) erro
 
 // uiRoutes assembles the UI from its parts, because its own server opens a port that
 // cannot be put behind a key.
-func uiRoutes(frontend string) (http.Handler, error) {
+func uiRoutes(frontend, publicPath string) (http.Handler, error) {
 	cfg, err := config.NewConfigProviderWithRefresh(&config.Config{
 		TemporalGRPCAddress: frontend,
 		PublicPath:          publicPath,
@@ -68,5 +79,30 @@ func uiRoutes(frontend string) (http.Handler, error) {
 		return nil, err
 	}
 	route.SetRenderRoute(e, "/")
-	return e, route.SetUIRoutes(e, publicPath, assets, cfg)
+	if err := route.SetUIRoutes(e, publicPath, assets, cfg); err != nil {
+		return nil, err
+	}
+	return e, confine(e, publicPath)
+}
+
+// confine lets the UI's pages run no script but their own, and load nothing from elsewhere, whatever a payload holds.
+// Below a public path, the UI drops the policy that it comes with.
+func confine(e *echo.Echo, publicPath string) error {
+	index := httptest.NewRecorder()
+	e.ServeHTTP(index, httptest.NewRequestWithContext(context.Background(), http.MethodGet, publicPath+"/", nil))
+	script := regexp.MustCompile(`(?s)<script>(.*?)</script>`).FindSubmatch(index.Body.Bytes())
+	if script == nil {
+		return errors.New("the UI's page has no script")
+	}
+	sum := sha256.Sum256(script[1])
+	policy := "default-src 'self' data:; style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; form-action 'self'; " +
+		"script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			// The UI sets a policy of its own on some pages, and a browser holds a page to both.
+			c.Response().Before(func() { c.Response().Header().Add("Content-Security-Policy", policy) })
+			return next(c)
+		}
+	})
+	return nil
 }

@@ -4,10 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
-	"net/http/cookiejar"
 	"os"
 	"strings"
 	"testing"
@@ -50,7 +47,7 @@ func TestPipelines(t *testing.T) {
 	w := newWorld(t, setup{script: pipelinesScript, serverKey: true})
 	together(w, map[string]func(*world){
 		"the official CLI": officialCLI, "starter": starterPackage, "child": childWorkflow, "failure": failedWorkflow,
-		"signals": signals, "history": boundedHistory, "ui": signedInUI, "outside cluster": outsideCluster,
+		"signals": signals, "history": boundedHistory, "outside cluster": outsideCluster,
 	})
 }
 
@@ -184,36 +181,6 @@ func boundedHistory(w *world) {
 	// The task's headline and the counters have more characters, and a loaded machine may retry a workflow task.
 	if large > small+3000 || w.lastConversation(prompt) == "" {
 		w.t.Errorf("the history grew from %d to %d bytes, or the prompt did not arrive whole", small, large)
-	}
-}
-
-func signedInUI(w *world) {
-	jar, _ := cookiejar.New(nil)
-	visit := func(browser *http.Client, url string) (int, string) {
-		response, err := browser.Get(url)
-		w.check(err)
-		defer response.Body.Close()
-		body, _ := io.ReadAll(response.Body)
-		return response.StatusCode, string(body)
-	}
-	link, owner := w.dispatch("ui", "--temporal"), &http.Client{Jar: jar}
-	base, _, _ := strings.Cut(link, "/login")
-	if status, page := visit(owner, link); status != http.StatusOK || !strings.Contains(page, "<html") {
-		w.t.Fatalf("the link gave %d: %s", status, page)
-	}
-	for _, c := range []struct {
-		browser *http.Client
-		url     string
-		want    int
-	}{
-		{owner, base + "/temporal/api/v1/namespaces/default/workflows", http.StatusOK},
-		{http.DefaultClient, base + "/temporal/api/v1/namespaces/default/workflows", http.StatusUnauthorized},
-		{http.DefaultClient, link, http.StatusUnauthorized},
-		{owner, base + "/v1/runs", http.StatusUnauthorized},
-	} {
-		if status, _ := visit(c.browser, c.url); status != c.want {
-			w.t.Errorf("%s gave %d, want %d", c.url, status, c.want)
-		}
 	}
 }
 

@@ -47,10 +47,12 @@ var expectations = map[string]struct {
 	"POST /v1/triggers":              {audience: owners},
 	"DELETE /v1/triggers/{name}":     {audience: owners},
 
-	"GET /v1/status":    {audience: everyone},
-	"GET /v1/viewer":    {audience: everyone},
-	"POST /v1/links":    {audience: everyone},
-	"GET /v1/approvals": {audience: everyone},
+	"GET /v1/status":     {audience: everyone},
+	"GET /v1/viewer":     {audience: everyone},
+	"DELETE /v1/session": {audience: everyone},
+	"GET /v1/changes":    {audience: everyone},
+	"POST /v1/links":     {audience: everyone},
+	"GET /v1/approvals":  {audience: everyone},
 
 	"POST /v1/messages":                    {insiders, `{"request":{"workspace":"default"}}`},
 	"POST /v1/runs":                        {insiders, `{"request":{"workspace":"default"}}`},

@@ -62,7 +62,7 @@ func TestEveryPortIsOnLoopbackAndClosedWithoutTheKey(t *testing.T) {
 		case p.Address:
 			wantFrontendClosed(t, address)
 		case p.UI:
-			wantUIClosed(t, address)
+			wantUIClosed(t, address, p.UIPath)
 		default:
 			wantCertificateDemanded(t, address)
 		}
@@ -99,8 +99,8 @@ func wantFrontendClosed(t *testing.T, address string) {
 	}
 }
 
-func wantUIClosed(t *testing.T, address string) {
-	for _, path := range []string{"/", UIPath, UIPath + "api/v1/settings", UIPath + "api/v1/namespaces"} {
+func wantUIClosed(t *testing.T, address, base string) {
+	for _, path := range []string{"/", base + "/", base + "/api/v1/settings", base + "/api/v1/namespaces"} {
 		if code, _ := fetch(t, http.MethodGet, "http://"+address+path, "Authorization", "Bearer wrong"); code != http.StatusUnauthorized {
 			t.Errorf("the UI answered %s with %d", path, code)
 		}

@@ -19,6 +19,7 @@ const startTimeout = 2 * time.Minute
 type announcement struct {
 	Address string `json:"address"`
 	UI      string `json:"ui"`
+	UIPath  string `json:"uiPath"`
 	Key     string `json:"key"`
 	Error   string `json:"error"`
 }

@@ -6,11 +6,11 @@ import (
 	"net/url"
 )
 
-// UIPath is where the handler from UI must be mounted, with the prefix left on.
-const UIPath = "/temporal/"
+// UIPath is the path below which the bundled UI has its pages. It never changes, and cannot be guessed.
+func (e *Engine) UIPath() string { return e.bundled.latest().UIPath }
 
 // UI returns the bundled Temporal UI, or nil for an outside cluster. The handler adds the
-// server's key to each request, so the caller must admit the owner alone.
+// server's key to each request, so the caller must admit the owner alone, and refuse other sites' requests.
 func (e *Engine) UI() http.Handler {
 	if e.bundled == nil {
 		return nil
@@ -19,9 +19,7 @@ func (e *Engine) UI() http.Handler {
 		http.Error(w, "Temporal is restarting. Reload in a moment.", http.StatusServiceUnavailable)
 	}
 	transport := &http.Transport{DisableKeepAlives: true} // no connection outlives its process
-	// The caller's cookie comes along with requests from any page, one on another local port
-	// included, so changes are accepted from the UI's own origin only.
-	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p := e.bundled.latest()
 		if !p.alive() {
 			unavailable(w, r, nil)
@@ -33,5 +31,5 @@ func (e *Engine) UI() http.Handler {
 			r.Out.Header.Set("Authorization", "Bearer "+p.Key)
 		}}
 		proxy.ServeHTTP(w, r)
-	}))
+	})
 }

@@ -27,27 +27,21 @@ func TestTheUIWorksThroughTheProxy(t *testing.T) {
 	t.Parallel()
 	e := open(t, bundled(t))
 	start(t, e, "a/run", 0)
+	base := e.UIPath()
 	crash(t, e)
 	site := httptest.NewServer(e.UI())
 	defer site.Close()
-	want := func(method, path, from string, code int, text string) string {
+	want := func(path, text string) string {
 		t.Helper()
-		got, body := fetch(t, method, site.URL+path, "Sec-Fetch-Site", from)
-		if got != code || !strings.Contains(body, text) {
-			t.Fatalf("%s %s: %d, want %d with %q\n%.500s", method, path, got, code, text, body)
+		code, body := fetch(t, http.MethodGet, site.URL+path, "Authorization", "Bearer replaced")
+		if code != http.StatusOK || !strings.Contains(body, text) {
+			t.Fatalf("%s: %d, want %q\n%.500s", path, code, text, body)
 		}
 		return body
 	}
 
-	page := want("GET", "/temporal/namespaces/default/workflows", "none", 200, `base: "/temporal"`)
-	want("GET", regexp.MustCompile(`/temporal/_app/[^"]+\.js`).FindString(page), "same-origin", 200, "import")
-	want("GET", "/temporal/api/v1/settings", "same-origin", 200, `"DisableNewsFetch":true,"NotifyOnNewVersion":false`)
-
-	const run = "/temporal/api/v1/namespaces/default/workflows/a%2Frun"
-	want("POST", run+"/terminate", "same-site", 403, "")
-	want("POST", run+"/terminate", "cross-site", 403, "")
-	want("POST", run+"/cancel", "same-origin", 200, "")
-	want("GET", run+"/history", "same-origin", 200, "CANCEL_REQUESTED")
-	want("POST", run+"/terminate", "same-origin", 200, "")
-	want("GET", run, "same-origin", 200, "STATUS_TERMINATED")
+	page := want(base+"/namespaces/default/workflows", `base: "`+base+`"`)
+	want(regexp.MustCompile(base+`/_app/[^"]+\.js`).FindString(page), "import")
+	want(base+"/api/v1/settings", `"DisableNewsFetch":true,"NotifyOnNewVersion":false`)
+	want(base+"/api/v1/namespaces/default/workflows/a%2Frun/history", "EXECUTION_STARTED")
 }

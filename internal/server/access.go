@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,8 +22,8 @@ import (
 // actor is whose token a request carries. The owner has the id run.Owner.
 type actor struct {
 	run.Member
-	// console is set for a browser's session, and holds what its runs are started with.
-	console *api.Caller
+	// session is set for a browser.
+	session *session
 }
 
 type actorKey struct{}
@@ -54,7 +55,7 @@ func (s *server) admit(members bool, handle handler) http.HandlerFunc {
 		if err == nil && !members && !a.owner() {
 			err = forbidden("only the server's owner may do that")
 		}
-		if err == nil && !members && a.console != nil {
+		if err == nil && !members && a.session != nil {
 			err = forbidden("the console cannot reach the server's settings and secrets: use the command line")
 		}
 		if err == nil {
@@ -64,6 +65,15 @@ func (s *server) admit(members bool, handle handler) http.HandlerFunc {
 			fail(w, r, err)
 		}
 	}
+}
+
+// authenticate finds who holds the request's token or session.
+func (s *server) authenticate(r *http.Request) (actor, error) {
+	if sealed, isSession := strings.CutPrefix(bearer(r), sessionPrefix); isSession {
+		return s.sessionHolder(r.Context(), sealed, false)
+	}
+	name, _ := url.QueryUnescape(r.Header.Get(api.UserHeader))
+	return s.holder(r.Context(), bearer(r), name)
 }
 
 // holder finds whose token this is. The owner acts under the given name.
@@ -83,8 +93,8 @@ func user(r *http.Request) string { return who(r.Context()).Name }
 
 func caller(r *http.Request, c api.Caller) lifecycle.Caller {
 	a := who(r.Context())
-	if a.console != nil {
-		c = *a.console
+	if a.session != nil {
+		c = a.session.Caller
 	}
 	if !a.owner() {
 		c.CoAuthor = a.CoAuthor()

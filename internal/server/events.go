@@ -2,11 +2,11 @@ package server
 
 import (
 	"cmp"
-	"context"
+	"fmt"
+	"io"
 	"net/http"
+	"strconv"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
@@ -19,17 +19,19 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	present := func() {}
-	if r.FormValue("approver") == "true" && who(ctx).answersFor(found) {
-		var leave func()
-		present, leave = s.approver(ctx, found.ChainID)
-		defer leave()
+	sendPages, err := pager(w, r, func(after int64) (store.Page, error) { return s.DB.Events(ctx, found.ID, after) })
+	if err != nil {
+		return err
 	}
-	return s.serveSequence(w, r, sequence{
-		topic: store.RunTopic(found.ID), present: present,
-		page:  func(after int64) (store.Page, error) { return s.DB.Events(ctx, found.ID, after) },
-		ended: func() (bool, error) { return s.DB.Ended(ctx, found.ID) },
-	})
+	source := stream{topics: []store.Topic{store.RunTopic(found.ID)}, send: func(bool) (bool, error) {
+		ended, err := s.DB.Ended(ctx, found.ID) // before the events, so that none comes between
+		return ended, cmp.Or(err, sendPages())
+	}}
+	if r.FormValue("approver") == "true" && who(ctx).answersFor(found) {
+		source.approves = found.ChainID
+	}
+	s.serveStream(w, r, source)
+	return nil
 }
 
 func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
@@ -37,33 +39,62 @@ func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	present := func() {}
-	if r.FormValue("approver") == "true" {
-		var leave func()
-		present, leave = s.approver(r.Context(), approval.RunsOf(who(r.Context()).ID))
-		defer leave()
+	sendPages, err := pager(w, r, func(after int64) (store.Page, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) })
+	if err != nil {
+		return err
 	}
-	return s.serveSequence(w, r, sequence{
-		topic: store.FeedTopic(p.workspace.ID), present: present,
-		page:  func(after int64) (store.Page, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) },
-		ended: func() (bool, error) { return false, nil },
-	})
+	s.serveStream(w, r, stream{topics: []store.Topic{store.FeedTopic(p.workspace.ID)}, send: func(bool) (bool, error) { return false, sendPages() }})
+	return nil
 }
 
-// approver counts the follower as somebody who can answer the approvals of a chain, or of a user's runs, for as long as present is called.
-func (s *server) approver(ctx context.Context, subject string) (present, leave func()) {
-	ctx, id := context.WithoutCancel(ctx), uuid.NewString()
-	present = func() {
-		_ = s.DB.Write(ctx, func(tx *store.Tx) error {
-			// The lease that covered the time from the request to this attachment is no longer needed.
-			return cmp.Or(tx.LeaseApprover(ctx, id, subject, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, subject))
-		})
+// pager returns a function that writes the items which have been stored since its last call, or since the seq that the request names.
+func pager(w io.Writer, r *http.Request, read func(after int64) (store.Page, error)) (func() error, error) {
+	after, err := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), r.FormValue("after"), "0"), 10, 64)
+	if err != nil || after < 0 {
+		return nil, run.Invalidf("after must be the seq of an event, or 0")
 	}
-	return present, func() {
-		select {
-		case <-s.Stopping: // the follower will be back, and the next server keeps its place
-		default:
-			_ = s.DB.Write(ctx, func(tx *store.Tx) error { return tx.ReleaseApprover(ctx, id) })
+	return func() error {
+		for {
+			page, err := read(after)
+			if err != nil {
+				return err
+			}
+			var text []byte
+			for _, item := range page {
+				text, after = fmt.Appendf(text, "id: %d\ndata: %s\n\n", item.Seq, item.JSON), item.Seq
+			}
+			if _, err := w.Write(text); err != nil || !page.Full() {
+				return err
+			}
 		}
+	}, nil
+}
+
+// changeInterval is the least time between two events of a stream of changes. What happens meanwhile counts as one change.
+const changeInterval = 200 * time.Millisecond
+
+// changes tells a client when to read its lists again: at once, and then whenever a workspace that it sees has changed.
+// The events carry nothing, so there is nothing to resume.
+func (s *server) changes(w http.ResponseWriter, r *http.Request) error {
+	a := who(r.Context())
+	var next time.Time
+	source := stream{send: func(idle bool) (_ bool, err error) {
+		if !idle {
+			time.Sleep(time.Until(next))
+			next = time.Now().Add(changeInterval)
+			_, err = io.WriteString(w, "data: {}\n\n")
+		}
+		return false, err
+	}}
+	if a.owner() {
+		source.topics = []store.Topic{store.AnyWorkspace}
 	}
+	for _, id := range a.WorkspaceIDs {
+		source.topics = append(source.topics, store.WorkspaceTopic(id))
+	}
+	if r.FormValue("approver") == "true" {
+		source.approves = approval.RunsOf(a.ID)
+	}
+	s.serveStream(w, r, source)
+	return nil
 }

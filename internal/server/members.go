@@ -69,7 +69,8 @@ func (s *server) deleteMember(r *http.Request) (run.Member, error) {
 
 func (s *server) viewer(r *http.Request) (api.Viewer, error) {
 	a := who(r.Context())
-	viewer := api.Viewer{Name: a.Name, TemporalUI: a.owner() && s.Engine.UI() != nil}
+	_, unreachable := s.temporalOrigin(r)
+	viewer := api.Viewer{Name: a.Name, TemporalUI: unreachable == nil}
 	workspaces, err := s.DB.Workspaces(r.Context())
 	home, missing := s.locate(r.Context(), api.Scope{})
 	for _, workspace := range workspaces {

@@ -25,7 +25,7 @@ var parameters = map[string]string{
 	"after":     "Resume after this seq. The Last-Event-ID header does the same.",
 	"agent":     "An agent's name or id.",
 	"approval":  "An approval's id, or the start of it.",
-	"approver":  "true counts the follower as somebody who can answer the run's approvals.",
+	"approver":  "true counts the follower as somebody who can answer approvals: a run's, or with /v1/changes all that they may.",
 	"before":    "Only messages before this seq.",
 	"by":        "What to sum by, as for `dispatch costs --by`. The default is agent.",
 	"dryRun":    "true changes nothing.",

@@ -45,7 +45,7 @@ func taking[In any](r route) route {
 // raw is a route that writes its own answer.
 func raw(media string, handle handler) route { return route{handle: handle, media: media} }
 
-// streamOf is a route that answers through serveSequence.
+// streamOf is a route that answers with a numbered series, through serveStream.
 func streamOf[Item any](handle handler) route {
 	return route{handle: handle, media: "text/event-stream", out: reflect.TypeFor[Item](), query: []string{"after", "follow"}}
 }

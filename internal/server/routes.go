@@ -39,9 +39,11 @@ func (s *server) ownerRoutes() map[string]route {
 // memberRoutes are open to members too, each within their own workspaces.
 func (s *server) memberRoutes() map[string]route {
 	return map[string]route{
-		"GET /v1/status": reply(s.status).does("The server's version and state"),
-		"GET /v1/viewer": reply(s.viewer).does("Who asks, and their workspaces"),
-		"POST /v1/links": replyTo(s.link).does("Make a sign-in link that works once"),
+		"GET /v1/status":     reply(s.status).does("The server's version and state"),
+		"GET /v1/viewer":     reply(s.viewer).does("Who asks, and their workspaces"),
+		"POST /v1/links":     replyTo(s.link).does("Make a sign-in link that works once"),
+		"DELETE /v1/session": reply(s.signOut).does("End the browser's session that makes this request, and say whether it was one"),
+		"GET /v1/changes":    raw("text/event-stream", s.changes).does("Get an empty event whenever lists are worth reading again", "follow", "approver"),
 
 		"POST /v1/messages":                replyTo(s.send).does("Send a message, which may be a command, a goal, a steer, or for several agents"),
 		"POST /v1/runs":                    replyTo(s.submit).does("Start one run"),
@@ -102,7 +104,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "query"),
 		"POST /v1/memory":        inScopeWith(s, s.remember).does("Add a memory"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
-		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace", "approver"),
+		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
 		"GET /v1/incidents":      inScope(s, s.incidents).does("List the latest incidents"),
 	}
 }

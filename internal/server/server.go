@@ -27,6 +27,8 @@ type Config struct {
 	MetricsToken string
 	// Temporal describes the cluster in use, for people.
 	Temporal string
+	// TemporalUIPorts are where the bundled server's UI is shown: one on loopback, and then perhaps one with TLS.
+	TemporalUIPorts []net.Listener
 	// Stopping is closed when the server begins to stop, which Stop asks for.
 	Stopping <-chan struct{}
 	Stop     func()
@@ -34,11 +36,11 @@ type Config struct {
 
 type server struct {
 	Config
-	codes loginCodes
+	consoleCodes, temporalCodes loginCodes
 }
 
-// New returns the handler of every route.
-func New(config Config) http.Handler {
+// New returns the handler of the API and the console, and the one to serve on TemporalUIPorts.
+func New(config Config) (api, temporalUI http.Handler) {
 	s := &server{Config: config}
 	mux := http.NewServeMux()
 	for pattern, route := range s.ownerRoutes() {
@@ -47,14 +49,13 @@ func New(config Config) http.Handler {
 	for pattern, route := range s.memberRoutes() {
 		mux.Handle(pattern, s.admit(true, route.handle))
 	}
+	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		fail(w, r, hidden("route", r.Method+" "+r.URL.Path))
+	})
 	s.monitor(mux)
 	console.Mount(mux)
 	mux.HandleFunc("POST /login", s.signIn)
-	mux.HandleFunc("GET /login", s.login)
-	if ui := s.Engine.UI(); ui != nil {
-		mux.Handle(engine.UIPath, s.requireCookie(ui))
-	}
-	return guardBrowsers(mux)
+	return guardBrowsers(mux), s.temporalUI()
 }
 
 // guardBrowsers refuses what another site's page makes a browser send: a cross-site request, or one to a name that the
@@ -62,11 +63,12 @@ func New(config Config) http.Handler {
 func guardBrowsers(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		if r.TLS == nil && !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
+		if host := hostname(r); r.TLS == nil && !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
 			fail(w, r, forbidden("without TLS, this server answers only to localhost or an IP address: put one in the URL, or in your proxy's Host header"))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
+
+func hostname(r *http.Request) string { return (&url.URL{Host: r.Host}).Hostname() }

@@ -2,54 +2,50 @@ package server
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"io"
 	"net/http"
-	"strconv"
+	"slices"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// sequence is a numbered series that can be followed.
-type sequence struct {
-	topic store.Topic
-	page  func(after int64) (store.Page, error)
-	// ended reports whether nothing more will be added.
-	ended func() (bool, error)
-	// present is called at the start, and now and then for as long as the follower is there.
-	present func()
+// stream is a source of server-sent events.
+type stream struct {
+	topics []store.Topic
+	// send writes what is new, and reports whether nothing more will come. It is called at the start, when a topic has woken,
+	// and, with idle set, now and then in between.
+	send func(idle bool) (ended bool, err error)
+	// approves, if set, is the chain, or the user's runs, whose approvals the follower is there to answer.
+	approves string
 }
 
-// serveSequence sends the items after a seq as server-sent events, and goes on unless follow is false.
-// A stream that is whole ends with a comment that says so: a client that misses it resumes after its last id.
-// So once the stream has begun, an error only has to end it.
-func (s *server) serveSequence(w http.ResponseWriter, r *http.Request, items sequence) error {
-	after, err := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), r.FormValue("after"), "0"), 10, 64)
-	if err != nil || after < 0 {
-		return run.Invalidf("after must be the seq of an event, or 0")
-	}
+// serveStream goes on for as long as the stream does, unless follow is false. A stream that is whole ends with a comment
+// that says so, and a client that misses it asks again. So an error only has to end the answer.
+func (s *server) serveStream(w http.ResponseWriter, r *http.Request, source stream) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
-	if s.follow(w, r, items, after) == nil {
+	if s.follow(w, r, source) == nil {
 		_, _ = io.WriteString(w, ": end\n\n")
 	}
-	return nil
 }
 
 // follow returns nil once it has sent all that was asked for.
-func (s *server) follow(w http.ResponseWriter, r *http.Request, items sequence, after int64) error {
-	changed, stop := s.DB.Watch(items.topic)
+func (s *server) follow(w http.ResponseWriter, r *http.Request, source stream) error {
+	ctx := r.Context()
+	changed, stop := s.DB.Watch(source.topics...)
 	defer stop()
+	present, leave := s.approver(ctx, source.approves)
+	defer leave()
+	present()
 	keepAlive := time.NewTicker(run.ApproverLease / 3)
 	defer keepAlive.Stop()
-	for items.present(); ; {
-		ended, err := items.ended() // before the items, so that none comes between
-		if err != nil {
-			return err
-		}
-		if after, err = items.send(w, after); err != nil || ended || r.FormValue("follow") == "false" {
+	for idle := false; ; {
+		if ended, err := source.send(idle); err != nil || ended || r.FormValue("follow") == "false" {
 			return err
 		}
 		if err := http.NewResponseController(w).Flush(); err != nil {
@@ -57,32 +53,38 @@ func (s *server) follow(w http.ResponseWriter, r *http.Request, items sequence, 
 		}
 		select {
 		case <-changed:
+			idle = false
 		case <-keepAlive.C:
-			// A member who has been removed, or given a new token, stops hearing.
-			if _, err := s.authenticate(r); err != nil {
-				return err
+			// Whoever has signed out, or lost their token or a workspace, stops hearing.
+			if now, err := s.authenticate(r); err != nil || !slices.Equal(now.WorkspaceIDs, who(ctx).WorkspaceIDs) {
+				return errUnauthorized
 			}
+			idle = true
 			_, _ = io.WriteString(w, ":\n\n")
-			items.present()
-		case <-r.Context().Done():
-			return r.Context().Err()
+			present()
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
 
-// send writes all that is stored after a seq, and returns the last seq that it wrote.
-func (items sequence) send(w io.Writer, after int64) (int64, error) {
-	for {
-		page, err := items.page(after)
-		if err != nil {
-			return after, err
-		}
-		var text []byte
-		for _, item := range page {
-			text, after = fmt.Appendf(text, "id: %d\ndata: %s\n\n", item.Seq, item.JSON), item.Seq
-		}
-		if _, err := w.Write(text); err != nil || !page.Full() {
-			return after, err
+// approver counts a follower as somebody who can answer the subject's approvals, for as long as present is called.
+func (s *server) approver(ctx context.Context, subject string) (present, leave func()) {
+	if subject == "" {
+		return func() {}, func() {}
+	}
+	ctx, id := context.WithoutCancel(ctx), uuid.NewString()
+	present = func() {
+		_ = s.DB.Write(ctx, func(tx *store.Tx) error {
+			// The lease that covered the time from the request to this attachment is no longer needed.
+			return cmp.Or(tx.LeaseApprover(ctx, id, subject, time.Now().Add(run.ApproverLease)), tx.ReleaseApprover(ctx, subject))
+		})
+	}
+	return present, func() {
+		select {
+		case <-s.Stopping: // the follower will be back, and the next server keeps its place
+		default:
+			_ = s.DB.Write(ctx, func(tx *store.Tx) error { return tx.ReleaseApprover(ctx, id) })
 		}
 	}
 }

@@ -21,6 +21,11 @@ func (r Reader) PendingApprovals(ctx context.Context, runID string) ([]run.Appro
 
 // PutApproval adds or replaces an approval of a locked run.
 func (tx *Tx) PutApproval(ctx context.Context, chainID string, a run.Approval) error {
+	asker, err := tx.Run(ctx, a.RunID)
+	if err != nil {
+		return err
+	}
+	tx.touch(asker.WorkspaceID)
 	tx.Notify(ControlTopic(chainID))
 	return tx.exec(ctx, `INSERT INTO approvals (id, run_id, pending, created_at, doc) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (id) DO UPDATE SET pending = excluded.pending, doc = excluded.doc`,

@@ -9,6 +9,7 @@ import (
 
 // AddIncident records an incident, unless there is one with its id, and unless it is quiet publishes it.
 func (tx *Tx) AddIncident(ctx context.Context, incident run.Incident, quiet bool) error {
+	tx.touch(incident.WorkspaceID)
 	incident.Time = time.Now().UTC()
 	added, err := tx.changed(ctx, `INSERT INTO incidents (id, workspace_id, created_at, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		incident.ID, incident.WorkspaceID, incident.Time.UnixMilli(), jsonOf(&incident))

@@ -27,6 +27,17 @@ func SubagentsTopic(runID string) Topic { return Topic("subagents " + runID) }
 // QueueTopic wakes when a space's turn may have passed on.
 func QueueTopic(spaceID string) Topic { return Topic("queue " + spaceID) }
 
+// WorkspaceTopic wakes when one of a workspace's lists may have changed: its runs, spaces, agents, approvals, incidents or records.
+func WorkspaceTopic(workspaceID string) Topic { return Topic("workspace " + workspaceID) }
+
+// AnyWorkspace wakes with every WorkspaceTopic.
+const AnyWorkspace Topic = "workspaces"
+
+func (tx *Tx) touch(workspaceID string) {
+	tx.Notify(WorkspaceTopic(workspaceID))
+	tx.Notify(AnyWorkspace)
+}
+
 // Watch returns a channel that is ready after any commit, on any host, that touched one of the topics.
 // Call it before the first read, so that nothing falls between the two.
 func (s *Store) Watch(topics ...Topic) (woken <-chan struct{}, stop func()) {

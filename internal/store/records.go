@@ -65,6 +65,7 @@ func (t Table[T]) Lock(ctx context.Context, tx *Tx, id string) (T, error) {
 // Put adds a record, or writes back a locked one.
 func (t Table[T]) Put(ctx context.Context, tx *Tx, record T) error {
 	id, workspaceID, group := t.keys(record)
+	tx.touch(workspaceID)
 	return tx.exec(ctx, `INSERT INTO `+t.name+` (id, workspace_id, group_id, created_at, doc) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, doc = excluded.doc`, id, workspaceID, group, time.Now().UnixNano(), jsonOf(&record))
 }

@@ -91,6 +91,7 @@ func (r Reader) Runs(ctx context.Context, f RunFilter) ([]run.Run, error) {
 
 // AddRun stores a new, pending run.
 func (tx *Tx) AddRun(ctx context.Context, r run.Run) error {
+	tx.touch(r.WorkspaceID)
 	return tx.exec(ctx, `INSERT INTO runs (id, workspace_id, space_id, agent_id, spawned_by, chain_id, turn, attempt, open, status, family, created_at, root, doc)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, TRUE, $9, '', $10, $11, $12)`,
 		r.ID, r.WorkspaceID, r.SpaceID, r.AgentID, r.SpawnedBy, r.ChainID, r.Turn, r.Attempt, r.Status, r.CreatedAt.UnixMicro(), r.Root, jsonOf(&r))
@@ -113,6 +114,7 @@ func (tx *Tx) LockRun(ctx context.Context, id string) (run.Run, error) {
 
 // PutRun writes back a locked run.
 func (tx *Tx) PutRun(ctx context.Context, r run.Run) error {
+	tx.touch(r.WorkspaceID)
 	tx.Notify(RunTopic(r.ID))
 	if r.Closed() {
 		tx.Notify(Room)

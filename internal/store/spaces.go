@@ -30,6 +30,7 @@ func (r Reader) Spaces(ctx context.Context, workspaceID, repo string, limit int)
 
 // AddSpace stores a new space, unless its name is taken. Either way, FindSpace then finds one.
 func (tx *Tx) AddSpace(ctx context.Context, space run.Space) error {
+	tx.touch(space.WorkspaceID)
 	var firstRepo string
 	if len(space.Repos) > 0 {
 		firstRepo = run.Readable(space.Repos[0].Location)
@@ -46,6 +47,7 @@ func (tx *Tx) LockSpace(ctx context.Context, id string) (run.Space, error) {
 
 // PutSpace writes back a locked space.
 func (tx *Tx) PutSpace(ctx context.Context, space run.Space) error {
+	tx.touch(space.WorkspaceID)
 	tx.Notify(QueueTopic(space.ID))
 	return tx.exec(ctx, `UPDATE spaces SET name = $2, updated_at = $3, doc = $4 WHERE id = $1`,
 		space.ID, sql.NullString{String: folded(space.Name), Valid: !space.Deleted}, space.UpdatedAt.UnixMilli(), jsonOf(&space))

@@ -56,6 +56,7 @@ func (r Reader) Agents(ctx context.Context, workspaceID string) ([]run.Agent, er
 
 // PutAgent adds or replaces an agent.
 func (tx *Tx) PutAgent(ctx context.Context, agent run.Agent) error {
+	tx.touch(agent.WorkspaceID)
 	return tx.exec(ctx, `INSERT INTO agents (id, workspace_id, name, doc) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, doc = excluded.doc`,
 		agent.ID, agent.WorkspaceID, folded(agent.Name), jsonOf(&agent))

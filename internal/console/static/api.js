@@ -2,9 +2,9 @@
 
 const sessionKey = "dispatch.session";
 
-/** Tells of "offline", "online", "signedout" and "changed". */
+/** The bus tells of "offline", "online" and "signedout", that the server's data has "changed", that the user has "acted", and more. */
 export const bus = new EventTarget();
-const tell = (what) => bus.dispatchEvent(new Event(what));
+export const tell = (what) => bus.dispatchEvent(new Event(what));
 
 /** The workspace that calls are about. */
 export const scope = { workspace: "" };
@@ -17,7 +17,15 @@ export async function signIn(code) {
   if (response.ok) localStorage.setItem(sessionKey, await response.text());
 }
 
-export function signOut() {
+// Tabs share one session, so each starts afresh when another signs in or out.
+addEventListener("storage", ({ key }) => key === sessionKey && location.reload());
+
+export async function signOut() {
+  await request("session", {}, { method: "DELETE" });
+  forget();
+}
+
+function forget() {
   localStorage.removeItem(sessionKey);
   tell("signedout");
 }
@@ -36,16 +44,15 @@ export async function request(path, query, options) {
   }
   tell(response.status < 500 ? "online" : "offline");
   if (response.ok) return response;
-  if (response.status === 401 && session === localStorage.getItem(sessionKey)) signOut();
+  if (response.status === 401 && session === localStorage.getItem(sessionKey)) forget();
   const body = await response.json().catch(() => ({ error: response.statusText }));
   throw new (response.status < 500 ? Refusal : Error)(body.error);
 }
 
-/** get reads JSON. An empty list may come as null. */
-export const get = async (path, query) => (await (await request(path, query)).json()) ?? [];
+export const get = async (path, query) => (await request(path, query)).json();
 
 export async function post(path, body = {}) {
   const response = await request(path, {}, { method: "POST", body: JSON.stringify(body) });
-  tell("changed");
+  tell("acted");
   return response.json();
 }

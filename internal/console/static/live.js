@@ -1,71 +1,102 @@
 // Keeps a page up to date, through any absence of the server.
 
-import { Refusal, bus, request } from "./api.js";
+import { Refusal, bus, request, tell } from "./api.js";
 
-/** pause ends after a time, or as soon as the user has changed something or the tab is shown or hidden. */
-function pause(milliseconds) {
+// The server sends a keep-alive every few seconds, so a stream that is silent for this long has broken.
+const silenceLimit = 15000;
+
+// A browser has six connections for all of a server's tabs. So one tab listens for changes and tells the others, and only
+// a visible tab follows a run.
+const tabs = new BroadcastChannel("changes");
+tabs.onmessage = () => tell("changed");
+document.addEventListener("visibilitychange", () => tell(document.hidden ? "hidden" : "shown"));
+
+/** next resolves at the first of some events of the bus, or once the signal aborts. */
+function next(signal, ...events) {
   return new Promise((resolve) => {
     const over = new AbortController();
     const end = () => resolve(over.abort());
-    bus.addEventListener("changed", end, { signal: over.signal });
-    document.addEventListener("visibilitychange", end, { signal: over.signal });
-    setTimeout(end, milliseconds);
+    for (const event of events) bus.addEventListener(event, end, { signal: over.signal });
+    signal.addEventListener("abort", end, { signal: over.signal });
+    if (signal.aborted) end();
   });
 }
 
-/** poll calls refresh until the signal aborts, and rejects if the server refuses. */
-export async function poll(signal, refresh, milliseconds = 2000) {
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const visible = (signal) => document.hidden && next(signal, "shown");
+
+/** attempt reports whether the work succeeded, and rejects only if the server refuses it. */
+async function attempt(work) {
+  try {
+    await work();
+    return true;
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    if (error.name !== "AbortError") console.warn(error);
+    return false;
+  }
+}
+
+/**
+ * keepFresh calls refresh now and after each change, until the signal aborts. It rests between calls, unless the user has acted.
+ * A hidden tab waits to be shown, or with evenHidden only rests for longer.
+ */
+export async function keepFresh(signal, refresh, { rest = 1000, evenHidden = false } = {}) {
   while (!signal.aborted) {
-    const rested = pause(document.hidden ? 15000 : milliseconds);
-    try {
-      await refresh();
-    } catch (error) {
-      if (error instanceof Refusal) throw error;
-      console.warn(error);
-    }
+    const stale = next(signal, "changed", "acted");
+    const rested = Promise.race([next(signal, "acted", "shown"), sleep(document.hidden ? 5000 : rest)]);
+    if (await attempt(refresh)) await stale;
     await rested;
+    if (!evenHidden) await visible(signal);
   }
 }
 
 /** read hands over a stream's items in batches, and reports whether it came to its proper end. */
 async function read(path, query, signal, take) {
-  const response = await request(path, query, { signal });
+  const broken = new AbortController();
+  const response = await request(path, query, { signal: AbortSignal.any([signal, broken.signal]) });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ;) {
+    const watchdog = setTimeout(() => broken.abort(), silenceLimit);
     const { value, done } = await reader.read();
+    clearTimeout(watchdog);
     if (done) return false;
     const lines = (rest + value).split("\n");
     rest = lines.pop();
-    take(lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6))));
+    const items = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
+    if (items.length) take(items);
     if (lines.includes(": end")) return true;
   }
 }
 
-// A browser has six connections for all of a server's tabs, so only a visible tab follows a run, and only one holds the lease.
-
 /** follow hands over each of a run's events once, in order, resuming after the last whenever the stream breaks. */
 export async function follow(signal, runId, take) {
-  const over = new AbortController();
-  const wanted = AbortSignal.any([signal, over.signal]);
-  let after = 0;
-  await poll(
-    wanted,
-    async () => {
-      if (document.hidden) return;
-      const hidden = new AbortController();
-      document.addEventListener("visibilitychange", () => hidden.abort(), { once: true, signal: wanted });
-      const ended = await read(`runs/${runId}/events`, { after }, AbortSignal.any([wanted, hidden.signal]), (events) => {
-        after = events.at(-1)?.seq ?? after;
-        take(events);
-      });
-      if (ended) over.abort();
-    },
-    1000,
-  );
+  let [after, ended] = [0, false];
+  const keep = (events) => {
+    after = events.at(-1).seq;
+    take(events);
+  };
+  while (!ended && !signal.aborted) {
+    await visible(signal);
+    const [rested, hidden] = [sleep(1000), new AbortController()];
+    next(signal, "hidden").then(() => hidden.abort());
+    await attempt(async () => (ended = await read(`runs/${runId}/events`, { after }, hidden.signal, keep)));
+    await rested;
+  }
 }
 
-/** attend makes the user count as an approver for as long as a tab is open. It asks for none of the feed's events. */
+/** attend listens for changes, which also makes the user count as an approver, for as long as any tab is open. */
 export function attend(signal) {
-  const query = { workspace: "", approver: true, after: Number.MAX_SAFE_INTEGER };
-  return navigator.locks.request("approver", { signal }, () => poll(signal, () => read("feed", query, signal, () => {}), 1000));
+  const changed = () => {
+    tell("changed");
+    tabs.postMessage("changed");
+  };
+  return navigator.locks.request("changes", { signal }, async () => {
+    while (!signal.aborted) {
+      const rested = sleep(1000);
+      await attempt(() => read("changes", { workspace: "", approver: true }, signal, changed));
+      changed(); // so that every tab learns why the stream broke
+      await rested;
+    }
+  });
 }

@@ -1,9 +1,10 @@
 // Signs in, and shows the page that the address names.
 
-import { bus, get, scope, signIn } from "./api.js";
+import { bus, get, scope, signIn, tell } from "./api.js";
 import { fill, h } from "./dom.js";
+import { fillInbox, watchInbox } from "./inbox.js";
 import { listenForKeys } from "./keys.js";
-import { attend, poll } from "./live.js";
+import { attend } from "./live.js";
 import { costs } from "./pages/costs.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
@@ -38,9 +39,12 @@ function start(signal, viewer) {
     route();
   });
   function enter(id) {
+    if (id === scope.workspace) return;
     scope.workspace = id;
     frame.showWorkspace(id);
-    localStorage.setItem(workspaceKey, id);
+    // A tab keeps its workspace over a reload, and a new tab starts in the last one that any tab entered.
+    for (const storage of [sessionStorage, localStorage]) storage.setItem(workspaceKey, id);
+    tell("acted");
   }
 
   let leave;
@@ -60,11 +64,13 @@ function start(signal, viewer) {
     }
   }
 
-  const last = viewer.workspaces.find(({ id }) => id === localStorage.getItem(workspaceKey));
+  const lastId = sessionStorage.getItem(workspaceKey) ?? localStorage.getItem(workspaceKey);
+  const last = viewer.workspaces.find(({ id }) => id === lastId);
   enter((last ?? viewer.workspaces.find((workspace) => workspace.default)).id);
   addEventListener("hashchange", route, { signal });
   listenForKeys(signal, pages);
-  return Promise.all([route(), attend(signal), poll(signal, async () => frame.showPending((await get("approvals")).length))]);
+  watchInbox(signal, ({ needed }) => frame.showPending(needed.length));
+  return Promise.all([route(), attend(signal), fillInbox(signal)]);
 }
 
 // A new link, pasted into an open tab, changes only the fragment.

@@ -1,42 +1,12 @@
-// What waits for a person: the cards, each with the buttons that deal with it.
+// The inbox's cards, each with the buttons that deal with it.
 
-import { bus, post } from "./api.js";
+import { post } from "./api.js";
 import { h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
+import { dismiss } from "./inbox.js";
 import { markdown } from "./markdown.js";
 import { action, ago, badge, button, runPage } from "./parts.js";
-import { closed, dollars, listed, microsPerCent, outcome, spaced, standing } from "./words.js";
-
-const dismissedKey = "dispatch.dismissed";
-const dismissed = () => JSON.parse(localStorage.getItem(dismissedKey)) ?? [];
-
-function dismiss(id) {
-  localStorage.setItem(dismissedKey, JSON.stringify([...dismissed().slice(-2000), id]));
-  bus.dispatchEvent(new Event("changed"));
-}
-
-/** needs lists what is to be decided, the most urgent first. The runs come newest first. */
-export function needs({ approvals, runs, goals, incidents }) {
-  // An agent's later run in the same space supersedes a plan or a failure.
-  const latest = [
-    ...Map.groupBy(
-      runs.filter((run) => !run.spawnedBy),
-      (run) => run.spaceId + run.agentId,
-    ).values(),
-  ]
-    .map(([run]) => run)
-    .filter(closed);
-  const hidden = new Set(dismissed());
-  return [
-    ...approvals.map((approval) => ({ id: approval.id, approval })),
-    ...latest.filter(awaitsApproval).map((run) => ({ id: run.id, plan: run })),
-    ...latest.filter((run) => !run.delivered && !run.stoppedBy && !run.goalId).map((run) => ({ id: run.id, failure: run })),
-    ...goals
-      .filter((goal) => ["failed", "budgetExhausted"].includes(goal.status))
-      .map((goal) => ({ id: `${goal.id}-${goal.epoch}`, goal })),
-    ...incidents.map((incident) => ({ id: incident.id, incident })),
-  ].filter(({ id }) => !hidden.has(id));
-}
+import { canRetry, dollars, listed, microsPerCent, outcome, spaced, standing } from "./words.js";
 
 export function needView({ id, approval, plan, failure, goal, incident }) {
   if (approval) return approvalCard(approval);
@@ -121,9 +91,6 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
     ),
   );
 }
-
-export const canRetry = (run) => run.status === "error" && !run.nextRunId && !run.retriedAs && !run.spawnedBy && !run.goalId;
-export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;
 
 export function planView({ plan, proposal }) {
   const step = ({ id, title, detail, role, dependsOn }) =>

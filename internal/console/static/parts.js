@@ -20,7 +20,9 @@ export function avatar(name) {
 
 const age = (time) => `${span(Date.now() - new Date(time))} ago`;
 export const ago = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, age(time));
-setInterval(() => document.querySelectorAll("time").forEach((time) => (time.textContent = age(time.dateTime))), 5000);
+setInterval(() => {
+  if (!document.hidden) for (const time of document.querySelectorAll("time")) time.textContent = age(time.dateTime);
+}, 5000);
 
 export function toast(text, tone = "quiet") {
   const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, text);

@@ -46,7 +46,7 @@ export class Transcript {
 
   #take(events) {
     for (const event of events) this.#fold.add(event);
-    if (this.#due || !events.length) return;
+    if (this.#due) return;
     this.#due = true;
     setTimeout(() => {
       this.#due = false;

@@ -22,6 +22,8 @@ export function span(milliseconds) {
 }
 
 export const closed = (run) => run.status === "completed" || run.status === "error";
+export const canRetry = (run) => run.status === "error" && !run.nextRunId && !run.retriedAs && !run.spawnedBy && !run.goalId;
+export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;
 
 /** outcome says in a word or two how a run stands, and in which tone to show that. */
 export function outcome(run) {

@@ -186,6 +186,11 @@ CREATE TABLE approvers (
     until    BIGINT NOT NULL
 );
 
+CREATE TABLE sign_ins (
+    id    TEXT PRIMARY KEY,
+    until BIGINT NOT NULL
+);
+
 CREATE TABLE rules (
     owner_id TEXT NOT NULL, -- a workspace, an agent or a space
     target   TEXT NOT NULL,

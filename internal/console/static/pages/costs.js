@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { draw, fill, h } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { heading, section, select } from "../parts.js";
 import { count, dollars, listed, plural, sum } from "../words.js";
 
@@ -40,7 +40,7 @@ export function costs({ root, query, signal }) {
       groups.map(([, element]) => element),
     ),
   );
-  return poll(
+  return keepFresh(
     signal,
     async () => {
       draw(daily, await get("costs", { by: "day", since }), (all) => [
@@ -56,6 +56,6 @@ export function costs({ root, query, signal }) {
         element.show(all.slice(0, 20).map((group) => ({ ...group, most: all[0].costMicros })));
       }
     },
-    10000,
+    { rest: 10000 },
   );
 }

@@ -2,7 +2,7 @@
 
 import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spend } from "../parts.js";
 import { listed, plural, standing } from "../words.js";
 
@@ -73,7 +73,7 @@ export function goals({ root, signal }) {
   const own = section("", "No goal yet. Write /goal in a space, and an agent works until it is done.", goalView, "cards");
   const shared = section("Orchestrations", "None yet. An approved proposal becomes one.", orchestrationView, "cards");
   fill(root, heading("Goals"), own, shared);
-  return poll(signal, async () => {
+  return keepFresh(signal, async () => {
     own.show(await get("goals"));
     shared.show(await get("orchestrations"));
   });

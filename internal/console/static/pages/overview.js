@@ -3,15 +3,16 @@
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { draw, fill, h } from "../dom.js";
-import { poll } from "../live.js";
-import { needView, needs } from "../needs.js";
+import { watchInbox } from "../inbox.js";
+import { keepFresh } from "../live.js";
+import { needView } from "../needs.js";
 import { avatar, badge, heading, runPage, runRow, section, spend } from "../parts.js";
 import { closed, dollars, standing, sum } from "../words.js";
 import { newSpace } from "./spaces.js";
 
-const week = 7 * 86400000;
-
-const tile = ([label, value, tone = ""]) => h(".tile", h("span.sub", label), h(`strong.${tone}`, String(value)));
+const tile = (label) => h(".tile", h("span.sub", label), h("strong", "…"));
+const showTile = (element, value, warn) =>
+  Object.assign(element.lastChild, { textContent: value, className: warn ? "warn" : "" });
 
 const agentRow = ({ name, role, state, run, budget, monthMicros }) =>
   h(
@@ -28,7 +29,8 @@ const agentRow = ({ name, role, state, run, budget, monthMicros }) =>
   );
 
 export function overview({ root, signal }) {
-  const [tiles, spent] = [h(".tiles"), h(".card")];
+  const tiles = ["Needs you", "Running", "Idle agents", "Spent in 14 days"].map(tile);
+  const spent = h(".card");
   const waiting = section("Needs you", "Nothing waits for you.", needView, "cards");
   const working = section("Running", "Nothing is running.", runRow);
   const ended = section("Latest", "No run has ended this week. Open a space, or try dispatch run.", runRow);
@@ -36,42 +38,27 @@ export function overview({ root, signal }) {
   fill(
     root,
     heading("Overview", newSpace()),
-    tiles,
+    h(".tiles", tiles),
     h(".columns", h(".stack", waiting, ended), h(".stack", working, team, h("section", h("h2", "Cost by day"), spent))),
   );
 
-  return poll(
-    signal,
-    async () => {
-      const [approvals, runs, running, pending, goals, incidents, agents, costs] = await Promise.all([
-        get("approvals"),
-        get("runs", { since: "7d", limit: 200 }),
-        get("runs", { status: "running", limit: 200 }),
-        get("runs", { status: "pending", limit: 200 }),
-        get("goals"),
-        get("incidents"),
-        get("agents"),
-        get("costs", { by: "day", since: "13d" }),
-      ]);
-      const needed = needs({
-        approvals,
-        runs,
-        goals,
-        incidents: incidents.filter(({ time }) => Date.now() - new Date(time) < week),
-      });
-      waiting.show(needed);
-      working.show([...running, ...pending]);
-      ended.show(runs.filter(closed).slice(0, 6));
-      team.show(agents);
-      draw(spent, costs, () => chart(costs, 14));
-      const figures = [
-        ["Needs you", needed.length, needed.length ? "warn" : ""],
-        ["Running", running.length],
-        ["Idle agents", `${agents.filter(({ state }) => state === "idle").length} of ${agents.length}`],
-        ["Spent in 14 days", dollars(sum(costs, "costMicros"))],
-      ];
-      draw(tiles, figures, () => figures.map(tile));
-    },
-    3000,
-  );
+  watchInbox(signal, ({ needed, runs }) => {
+    waiting.show(needed);
+    ended.show(runs.filter(closed).slice(0, 6));
+    showTile(tiles[0], needed.length, needed.length > 0);
+  });
+  return keepFresh(signal, async () => {
+    const [running, pending, agents, costs] = await Promise.all([
+      get("runs", { status: "running", limit: 200 }),
+      get("runs", { status: "pending", limit: 200 }),
+      get("agents"),
+      get("costs", { by: "day", since: "13d" }),
+    ]);
+    working.show([...running, ...pending]);
+    team.show(agents);
+    draw(spent, costs, () => chart(costs, 14));
+    showTile(tiles[1], running.length + pending.length);
+    showTile(tiles[2], `${agents.filter(({ state }) => state === "idle").length} of ${agents.length}`);
+    showTile(tiles[3], dollars(sum(costs, "costMicros")));
+  });
 }

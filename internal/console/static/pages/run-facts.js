@@ -4,9 +4,9 @@ import { changes } from "../diff.js";
 import { h } from "../dom.js";
 import { codeBlock } from "../highlight.js";
 import { link, markdown } from "../markdown.js";
-import { approvePlan, awaitsApproval, planView } from "../needs.js";
+import { approvePlan, planView } from "../needs.js";
 import { ago, badge, runPage } from "../parts.js";
-import { closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span } from "../words.js";
+import { awaitsApproval, closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span } from "../words.js";
 
 const callout = (tone, title, ...body) => h(`.callout.${tone}`, h("strong", title), body);
 

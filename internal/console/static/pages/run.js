@@ -4,11 +4,11 @@ import { get, post, request } from "../api.js";
 import { composer } from "../composer.js";
 import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
-import { poll } from "../live.js";
-import { approvalCard, canRetry } from "../needs.js";
+import { keepFresh } from "../live.js";
+import { approvalCard } from "../needs.js";
 import { badge, button, dialog, field, runPage, spacePage, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
-import { closed, outcome, shortId } from "../words.js";
+import { canRetry, closed, outcome, shortId } from "../words.js";
 import { facts, result, tree } from "./run-facts.js";
 
 export async function run({ root, id, viewer, enter, signal }) {
@@ -45,7 +45,7 @@ export async function run({ root, id, viewer, enter, signal }) {
     h(".split", h(".stack", verdict, h(".panel", views.bar, views.panels, asks, steer)), h("aside.stack", details, family)),
   );
 
-  await poll(signal, async () => {
+  await keepFresh(signal, async () => {
     const [lineage, approvals] = await Promise.all([get(`${path}/lineage`), get("approvals")]);
     const wasClosed = closed(log);
     log = lineage.find((member) => member.id === log.id);

@@ -1,8 +1,8 @@
 // The list of runs, its filters, and the retry of all that failed.
 
-import { bus, get, post, scope } from "../api.js";
+import { get, post, scope, tell } from "../api.js";
 import { fill, h } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { button, dialog, field, heading, runRow, section, select, toast } from "../parts.js";
 import { listed, plural, shortId, spaced } from "../words.js";
 
@@ -30,7 +30,7 @@ export async function runs({ root, query, signal }) {
   const agents = [["", "Any agent"], ...(await get("agents")).map(({ name }) => [name, name])];
   const onchange = () => {
     history.replaceState(null, "", `#/runs?${new URLSearchParams(filter())}`);
-    bus.dispatchEvent(new Event("changed"));
+    tell("acted");
   };
   const selects = Object.entries({ ...choices, agent: agents }).map(([name, options]) =>
     select({ name, "aria-label": name, onchange }, options, query.get(name)),
@@ -66,7 +66,7 @@ export async function runs({ root, query, signal }) {
     more,
   );
 
-  await poll(signal, async () => {
+  await keepFresh(signal, async () => {
     loaded = await get("runs", { ...filter(), limit });
     show();
   });

@@ -3,12 +3,12 @@
 import { get, post, scope } from "../api.js";
 import { composer } from "../composer.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
-import { approvalCard, awaitsApproval } from "../needs.js";
+import { approvalCard } from "../needs.js";
 import { ago, avatar, badge, button, runPage, runRow, section, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
-import { closed, listed, outcome } from "../words.js";
+import { awaitsApproval, closed, listed, outcome } from "../words.js";
 import { result } from "./run-facts.js";
 import { repoNames } from "./spaces.js";
 
@@ -93,53 +93,45 @@ export async function space({ root, id, viewer, signal }) {
     h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, runs)),
   );
 
-  await poll(
-    signal,
-    async () => {
-      const [now, page, logs, approvals] = await Promise.all([
-        get(path),
-        get(`${path}/messages`),
-        get("runs", { space: place.id }),
-        get("approvals"),
-      ]);
-      const top = logs.filter((run) => !run.spawnedBy);
-      const working = top.find((run) => run.status === "running");
-      const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
-      draw(title, listed(repoNames(now), `${now.mode} mode`, now.takeOver && `taken over by ${now.takeOver.by}`), (about) => [
-        h("h1", now.name),
-        h(".byline", about),
-      ]);
-      draw(
-        todo,
-        now.todo ?? [],
-        (items) =>
-          items.length && [
-            h("h2", "To do"),
-            h(
-              "ol.card",
-              items.map((item) => h("li", item)),
-            ),
-          ],
-      );
-      runs.show(logs);
-      stickToEnd(scroller, () => {
-        showMessages(page, messages.size === 0);
-        draw(live, working?.id ?? "", () => showLive(working));
-        list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
-          entry(
-            run.agentName,
-            badge(outcome(run)),
-            h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`)),
+  await keepFresh(signal, async () => {
+    const [now, page, logs, approvals] = await Promise.all([
+      get(path),
+      get(`${path}/messages`),
+      get("runs", { space: place.id }),
+      get("approvals"),
+    ]);
+    const top = logs.filter((run) => !run.spawnedBy);
+    const working = top.find((run) => run.status === "running");
+    const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
+    draw(title, listed(repoNames(now), `${now.mode} mode`, now.takeOver && `taken over by ${now.takeOver.by}`), (about) => [
+      h("h1", now.name),
+      h(".byline", about),
+    ]);
+    draw(
+      todo,
+      now.todo ?? [],
+      (items) =>
+        items.length && [
+          h("h2", "To do"),
+          h(
+            "ol.card",
+            items.map((item) => h("li", item)),
           ),
-        );
-        draw(verdict, last, () => last.map(result));
-        list(
-          asks,
-          approvals.filter(({ runId }) => logs.some((run) => run.id === runId)),
-          approvalCard,
-        );
-      });
-    },
-    1500,
-  );
+        ],
+    );
+    runs.show(logs);
+    stickToEnd(scroller, () => {
+      showMessages(page, messages.size === 0);
+      draw(live, working?.id ?? "", () => showLive(working));
+      list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
+        entry(run.agentName, badge(outcome(run)), h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`))),
+      );
+      draw(verdict, last, () => last.map(result));
+      list(
+        asks,
+        approvals.filter(({ runId }) => logs.some((run) => run.id === runId)),
+        approvalCard,
+      );
+    });
+  });
 }

@@ -2,7 +2,7 @@
 
 import { get, post, scope } from "../api.js";
 import { fill, h } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { ago, button, dialog, field, heading, section, select, spacePage } from "../parts.js";
 import { listed, plural } from "../words.js";
 
@@ -57,12 +57,8 @@ export function spaces({ root, signal }) {
   const show = () => rows.show(loaded.filter(({ name }) => name.toLowerCase().includes(search.value.toLowerCase())));
   const search = h("input", { type: "search", placeholder: "Find", "aria-label": "Find a space", oninput: show });
   fill(root, heading("Spaces", newSpace()), h(".filters", search), rows);
-  return poll(
-    signal,
-    async () => {
-      loaded = await get("spaces");
-      show();
-    },
-    5000,
-  );
+  return keepFresh(signal, async () => {
+    loaded = await get("spaces");
+    show();
+  });
 }

@@ -2,7 +2,7 @@
 
 import { get, post, scope } from "../api.js";
 import { fill, h } from "../dom.js";
-import { poll } from "../live.js";
+import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
 import { badge, button, dialog, field, heading, runPage, section, select } from "../parts.js";
 import { listed, plural, shortId, spaced, standing } from "../words.js";
@@ -70,7 +70,7 @@ export function tickets({ root, signal }) {
       board.map(([column]) => column),
     ),
   );
-  return poll(signal, async () => {
+  return keepFresh(signal, async () => {
     const all = await get("tickets");
     for (const [column, statuses] of board) column.show(all.filter(({ status }) => statuses.includes(status)));
   });
