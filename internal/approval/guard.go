@@ -35,8 +35,35 @@ func (g *Guard) context(ctx context.Context, action run.Action) (place policy.Co
 	return place, err
 }
 
-// Decide judges a tool call. What the gateway will ask about anyway, knowing more, is let through to there.
-func (g *Guard) Decide(ctx context.Context, action run.Action) (policy.Decision, error) {
+// Judge settles a tool call, with the reason for a denial. Prompt means that a human has been asked: call again
+// with the same key. Once a human has been asked, their answer decides, whatever has become of the rules.
+func (g *Guard) Judge(ctx context.Context, key string, action run.Action) (effect policy.Effect, reason string, err error) {
+	decision, err := g.decide(ctx, action)
+	if err != nil {
+		return "", "", err
+	}
+	a, err := g.DB.Approval(ctx, idOf(g.Run.ID, key))
+	if errors.Is(err, store.ErrNotFound) {
+		if decision.Effect != policy.Prompt {
+			g.cover(nil)
+			return decision.Effect, decision.Reason(), nil
+		}
+		a, err = Ask(ctx, g.DB, g.Run.ID, key, run.Approval{Action: &action, Text: decision.Reason()})
+	}
+	switch {
+	case err != nil || a.State == run.ApprovalPending:
+		return policy.Prompt, "", err
+	case a.State == run.ApprovalGranted:
+		g.cover(decision.Classes)
+		return policy.Allow, "", nil
+	default:
+		g.cover(nil)
+		return policy.Deny, a.Refusal(), nil
+	}
+}
+
+// decide applies the rules. What the gateway will ask about anyway, knowing more, is let through to there.
+func (g *Guard) decide(ctx context.Context, action run.Action) (policy.Decision, error) {
 	place, err := g.context(ctx, action)
 	decision := policy.Decide(place, action)
 	if err != nil || decision.Effect != policy.Prompt {
@@ -58,8 +85,8 @@ func (g *Guard) Decide(ctx context.Context, action run.Action) (policy.Decision,
 	return decision, nil
 }
 
-// Cover notes the classes of a tool call that a human has just approved, or with none, that another call has begun.
-func (g *Guard) Cover(classes []policy.Class) {
+// cover notes the classes of a tool call that a human has just approved, or with none, that another call has begun.
+func (g *Guard) cover(classes []policy.Class) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.covered = slices.Clone(classes)
@@ -112,8 +139,11 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 		}
 		reason = a.Refusal()
 	}
-	denied := run.Denied(request.Action, reason)
-	err = g.DB.Write(ctx, func(tx *store.Tx) error {
+	return errors.Join(errors.New(reason), g.logRefusal(ctx, run.Denied(request.Action, reason)))
+}
+
+func (g *Guard) logRefusal(ctx context.Context, denied run.DeniedAction) error {
+	return g.DB.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, g.Run.ID)
 		// A package manager may ask a thousand times for what was refused once.
 		if err != nil || r.Closed() || len(r.Refusals) >= run.MaxDenied || slices.Contains(r.Refusals, denied) {
@@ -125,7 +155,6 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 		}
 		return tx.Append(ctx, r.ID, denied.Event())
 	})
-	return errors.Join(errors.New(reason), err)
 }
 
 func (g *Guard) ask(ctx context.Context, request Request, why string) (run.Approval, error) {

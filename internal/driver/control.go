@@ -50,7 +50,7 @@ func (d *driver) loadControls(ctx context.Context) (err error) {
 // interrupt ends an agent that has not finished by itself, if there is cause.
 func (d *driver) interrupt() (acted bool, err error) {
 	if d.finish != nil {
-		if d.interrupted() || d.quiet >= exitGrace || d.habits().Lingers || d.run.StoppedBy != "" {
+		if d.interrupted() || d.counted.Quiet >= exitGrace || d.habits().Lingers || d.run.StoppedBy != "" {
 			return false, d.Conn.Stop(stopGrace)
 		}
 		return false, nil
@@ -69,7 +69,6 @@ func (s *state) interrupted() bool {
 }
 
 func (d *driver) end(ending run.Ending) error {
-	d.quiet = 0
 	return d.send("finish", note{Finish: &ending}, nil)
 }
 

@@ -21,11 +21,20 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
+// Conn is the driver's side of a *shim.Conn.
+type Conn interface {
+	Next() (journal.Record, bool, error)
+	Wake() <-chan struct{}
+	Send(key string, note, line []byte) error
+	CloseStdin() error
+	Stop(grace time.Duration) error
+}
+
 // Config is one attachment to a run's shim.
 type Config struct {
 	DB    *store.Store
 	RunID string
-	Conn  *shim.Conn
+	Conn  Conn
 	Codec adapter.Codec
 	// Opening is the first message. It carries the run's task.
 	Opening adapter.Message
@@ -49,9 +58,9 @@ type driver struct {
 	Config
 	*state
 	controls
-	watchdog
 	stored store.Progress
 	shown  view
+	pulse  Pulse
 }
 
 // Drive returns nil once the agent has exited and the run's Ending is stored.
@@ -79,12 +88,12 @@ func Drive(ctx context.Context, config Config) (err error) {
 		if busy, err = d.step(ctx); err != nil || d.exit != nil {
 			break
 		}
-		journal := d.Conn.Wake()
+		records := d.Conn.Wake()
 		if busy {
-			journal = ready
+			records = atOnce
 		}
 		select {
-		case <-journal:
+		case <-records:
 		case <-control:
 			err = d.loadControls(ctx)
 		case <-ticker.C:
@@ -100,7 +109,8 @@ func Drive(ctx context.Context, config Config) (err error) {
 	return d.conclude(ctx)
 }
 
-var ready = func() <-chan struct{} {
+// atOnce is always ready to receive from.
+var atOnce = func() <-chan struct{} {
 	c := make(chan struct{})
 	close(c)
 	return c

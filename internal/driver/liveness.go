@@ -30,7 +30,7 @@ func (d *driver) show(ctx context.Context) error {
 }
 
 func (d *driver) liveness() run.Liveness {
-	quiet, limit := d.silence()
+	quiet, limit := d.quietFor()
 	switch {
 	case len(d.approvals) > 0 || d.paused():
 		return run.Blocked

@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim/journal"
+	"github.com/dispatch/dispatch/internal/transcript"
 )
 
 const maxStderrTail = 1000
@@ -21,6 +22,8 @@ type note struct {
 	Denied  *run.DeniedAction `json:"denied,omitempty"`
 	// Finish says that the agent is being ended: with this verdict, or if it is empty, with the agent's own.
 	Finish *run.Ending `json:"finish,omitempty"`
+	// Silence saves the watchdog's count, so that the next driver goes on from it.
+	Silence *silence `json:"silence,omitempty"`
 }
 
 // state is the fold of the journal.
@@ -56,9 +59,8 @@ type state struct {
 	// lastCall is the fingerprint of the last tool call, and repeats how often in a row it was made.
 	lastCall [sha256.Size]byte
 	repeats  int
-	// outputs counts all that the watchdog takes for a sign of life.
-	outputs    int
-	lastOutput time.Time
+
+	watchdog
 }
 
 // batch is what has been read and not stored yet.
@@ -78,6 +80,12 @@ type call struct {
 	name, input string
 	timeout     time.Duration
 	allowed     bool
+}
+
+func newCall(e run.Event) *call {
+	const maxTimeout = 24 * time.Hour
+	timeout := time.Duration(min(e.TimeoutMillis, maxTimeout.Milliseconds())) * time.Millisecond
+	return &call{name: run.Headline(e.Name, 100), input: transcript.Describe(e.Arguments, 80), timeout: timeout}
 }
 
 func newState(codec adapter.Codec, replayed int64) *state {
@@ -188,8 +196,11 @@ func (s *state) input(record journal.Record) error {
 			s.denied = append(s.denied, *n.Denied)
 		}
 	}
+	if n.Silence != nil && n.Silence.Outputs == s.outputs {
+		s.counted, s.saved = *n.Silence, *n.Silence
+	}
 	if n.Finish != nil {
-		s.finish = n.Finish
+		s.finish, s.counted.Quiet = n.Finish, 0
 	}
 	if n.Command != nil {
 		s.command(*n.Command)

@@ -8,10 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/transcript"
 )
 
 const (
@@ -24,16 +21,19 @@ const (
 // watchdog measures silence in ticks, not by the wall clock, so time does not pass
 // for it while the host sleeps, the server is away or the run is kept waiting.
 type watchdog struct {
-	quiet, age time.Duration
-	// heard is state.outputs at the last tick.
-	heard int
-	pulse Pulse
+	// outputs counts the agent's signs of life.
+	outputs    int
+	lastOutput time.Time
+	// counted is the silence as of the last tick, and saved the last one that was journalled.
+	counted, saved silence
+	// age is how long this driver has known the agent.
+	age time.Duration
 }
 
-func newCall(e run.Event) *call {
-	const maxTimeout = 24 * time.Hour
-	timeout := time.Duration(min(e.TimeoutMillis, maxTimeout.Milliseconds())) * time.Millisecond
-	return &call{name: run.Headline(e.Name, 100), input: transcript.Describe(e.Arguments, 80), timeout: timeout}
+// silence is how long the agent has been quiet since its output of that number.
+type silence struct {
+	Outputs int           `json:"outputs"`
+	Quiet   time.Duration `json:"quiet"`
 }
 
 func (d *driver) tickInterval() time.Duration {
@@ -53,44 +53,50 @@ func (d *driver) tick(ctx context.Context) error {
 		d.pulse = pulse
 		d.Beat(pulse)
 	}
-	switch {
-	case d.pid == 0:
+	if d.pid == 0 {
 		return nil
-	case d.heard != d.outputs && d.finish == nil: // output does not stretch the grace of an agent that has finished
-		d.heard, d.quiet = d.outputs, 0
-	case d.finish != nil || d.waitingFor() == "":
-		d.quiet += d.tickInterval()
 	}
 	d.age += d.tickInterval()
-	if len(d.approvals) == 0 || time.Now().Before(d.approvals[0].ExpiresAt) {
-		return nil
+	switch {
+	case d.finish != nil: // output does not stretch the grace of an agent that has finished
+		d.counted.Quiet += d.tickInterval()
+	case d.counted.Outputs != d.outputs:
+		d.counted = silence{Outputs: d.outputs}
+		d.saved = d.counted
+	case d.waitingFor() == "":
+		d.counted.Quiet += d.tickInterval()
+		return d.saveSilence()
 	}
-	return d.DB.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.LockRun(ctx, d.RunID)
-		if err != nil {
-			return err
-		}
-		return approval.Expire(ctx, tx, r, time.Now(), "nobody answered within an hour")
-	})
+	return d.expireApprovals(ctx)
 }
 
-// silence is the time since the last output, and how long it may last.
-func (d *driver) silence() (quiet, limit time.Duration) {
+// saveSilence journals the count at each tenth of the limit, which is then the most that a restart can add to it.
+func (d *driver) saveSilence() error {
+	quiet, limit := d.quietFor()
+	if quiet-d.saved.Quiet < limit/10 {
+		return nil
+	}
+	d.saved = d.counted
+	return d.send(fmt.Sprintf("silence %d %s", d.outputs, quiet), note{Silence: &d.counted}, nil)
+}
+
+// quietFor returns the time since the last output, and how long it may last.
+func (d *driver) quietFor() (quiet, limit time.Duration) {
 	limit = time.Duration(d.run.Terms.Silence)
 	for _, call := range d.calls {
 		if call.timeout > 0 {
 			limit = max(limit, call.timeout+timeoutMargin)
 		}
 	}
-	if d.heard != d.outputs {
+	if d.counted.Outputs != d.outputs {
 		return 0, limit
 	}
-	return d.quiet, limit
+	return d.counted.Quiet, limit
 }
 
 // overdue returns the failure of an agent that has been silent for too long.
 func (d *driver) overdue() *run.Failure {
-	quiet, limit := d.silence()
+	quiet, limit := d.quietFor()
 	switch {
 	case d.ready == nil && d.age >= handshakeLimit:
 		return run.Failf(run.SandboxInfrastructure, "The agent did not get ready within %s.%s", handshakeLimit, d.stderrTail())
