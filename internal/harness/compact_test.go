@@ -25,7 +25,7 @@ func busy(t *testing.T, turns int32, limit *atomic.Int32) (work, rest *scripted.
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		switch {
 		case len(body) > int(limit.Load()):
-			http.Error(w, `{"error":{"message":"prompt is too long"}}`, http.StatusBadRequest)
+			reject(w, "prompt is too long")
 		case bytes.Contains(body, []byte(`"tools"`)) && taken.Add(1) <= turns:
 			work.ServeHTTP(w, r)
 		default:
@@ -35,7 +35,7 @@ func busy(t *testing.T, turns int32, limit *atomic.Int32) (work, rest *scripted.
 }
 
 func TestCompactionNearTheLimit(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		var limit atomic.Int32
 		limit.Store(1 << 20)
 		work, rest, model := busy(t, 20, &limit)
@@ -60,7 +60,7 @@ func TestCompactionNearTheLimit(t *testing.T) {
 }
 
 func TestCompactionOfAHistoryTooBigForOneRequest(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		var limit atomic.Int32
 		limit.Store(1 << 20)
 		_, rest, model := busy(t, 25, &limit)

@@ -18,7 +18,7 @@ import (
 func isGate(s adapter.Signal) bool { return s.Gate != nil }
 
 func TestATurnWithTools(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		model := script(
 			scripted.Step{Thinking: "Let me see.", Calls: []scripted.Call{
 				{Name: "write", Arguments: map[string]any{"path": "a.txt", "content": "hello"}},
@@ -35,10 +35,15 @@ func TestATurnWithTools(t *testing.T) {
 		equal(t, calls[0].TimeoutMillis+calls[3].TimeoutMillis, 900_000)
 		equal(t, results[1].Text[:24], "Error: there is no tool ")
 		equal(t, results[3], scripted.ToolResult{ID: calls[3].ID, Text: "hello"})
-		contains(t, string(last(model).Body), "Let me see.", `"required":["content","path"]`)
-		if name == claude {
+		contains(t, string(last(model).Body), `"required":["content","path"]`)
+		switch name {
+		case local:
+			contains(t, string(last(model).Body), `"reasoning_content":"Let me see."`)
+		case gpt:
+			contains(t, string(last(model).Body), `"store":false`, `"strict":false`, `{"summary":[],"encrypted_content":"c2NyaXB0ZWQ=","type":"reasoning"}`)
+		case claude:
 			equal(t, strings.Count(string(last(model).Body), "cache_control"), 4)
-			contains(t, string(last(model).Body), `"signature"`, `"adaptive"`, `"input":{"content":"hello"`)
+			contains(t, string(last(model).Body), "Let me see.", `"signature"`, `"adaptive"`, `"input":{"content":"hello"`)
 		}
 
 		must(t, d.in.Close())
@@ -58,7 +63,7 @@ func TestADeniedCallDoesNotRun(t *testing.T) {
 }
 
 func TestSteeringArrivesOnceAfterTheResults(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		model := script(scripted.Step{Shell: "true"})
 		d := start(t, newLaunch(t, name, model, nil))
 		d.say("task", "go")
@@ -73,7 +78,7 @@ func TestSteeringArrivesOnceAfterTheResults(t *testing.T) {
 }
 
 func TestEachRequestHasRetriesOfItsOwn(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		faults := []scripted.Fault{{Cut: true}, {Status: 529}, {StreamError: true}, {Status: 429}}
 		d := start(t, newLaunch(t, name, script(
 			scripted.Step{Text: "one two three four ", Shell: "true", Faults: faults},
@@ -86,7 +91,7 @@ func TestEachRequestHasRetriesOfItsOwn(t *testing.T) {
 }
 
 func TestFailures(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		for _, c := range []struct {
 			fault    scripted.Fault
 			family   run.Family
@@ -122,7 +127,7 @@ func TestFailures(t *testing.T) {
 }
 
 func TestResumeOnTheOtherProviderAfterAKill(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		model := script(scripted.Step{Thinking: "A private thought.", Shell: "echo ran >> log; echo started; sleep 600"})
 		launch := newLaunch(t, name, model, nil)
 		d := start(t, launch)
@@ -133,7 +138,7 @@ func TestResumeOnTheOtherProviderAfterAKill(t *testing.T) {
 		must(t, err)
 		must(t, os.WriteFile(transcript(launch, d.session), append(saved, `{"message":{"blo`...), 0o600))
 
-		launch.Resume, launch.Model = d.session, map[run.Model]run.Model{claude: gpt, gpt: claude}[name]
+		launch.Resume, launch.Model = d.session, map[run.Model]run.Model{claude: local, local: claude, gpt: claude}[name]
 		for range 2 {
 			d = start(t, launch)
 			d.say("task", "go")

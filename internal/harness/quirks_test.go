@@ -1,20 +1,15 @@
 package harness_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/dispatch/dispatch/internal/harness/tool"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/scripted"
 )
@@ -30,9 +25,13 @@ func canned(rest http.Handler, bodies ...string) http.Handler {
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = io.WriteString(w, bodies[i])
 		default:
-			http.Error(w, fmt.Sprintf(`{"error":{"message":%q}}`, bodies[i]), http.StatusBadRequest)
+			reject(w, bodies[i])
 		}
 	})
+}
+
+func event(kind, rest string) string {
+	return fmt.Sprintf("event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, rest)
 }
 
 func chunk(delta, finish string) string {
@@ -46,7 +45,7 @@ func callChunk(id, arguments, finish string) string {
 func TestRepeatedAndMissingCallIDs(t *testing.T) {
 	const echo = `{"command":"echo hi"}`
 	model := script()
-	d := start(t, newLaunch(t, gpt, canned(model,
+	d := start(t, newLaunch(t, local, canned(model,
 		chunk(`{"reasoning":"Hm."}`, "")+callChunk("0", echo, "")+callChunk("0", echo, "")+callChunk("", echo, "stop"),
 		chunk(`{"reasoning_details":[{"type":"reasoning.text","text":"a"}]}`, "")+
 			chunk(`{"reasoning_details":[{"type":"reasoning.text","text":"b","signature":"sig"}]}`, "")+
@@ -64,12 +63,14 @@ func TestRepeatedAndMissingCallIDs(t *testing.T) {
 }
 
 func TestACutReplyIsContinuedAndItsCallNeverRuns(t *testing.T) {
-	event := func(kind, rest string) string {
-		return fmt.Sprintf("event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, rest)
-	}
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		cut := chunk(`{"content":"First "}`, "") + callChunk("a", `{"command":"rm -r build"}`, "length")
-		if name == claude {
+		switch name {
+		case gpt:
+			cut = event("response.output_text.delta", `,"delta":"First "`) +
+				event("response.output_item.done", `,"item":{"type":"function_call","call_id":"a","name":"bash","arguments":"{"}`) +
+				event("response.incomplete", `,"response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}`)
+		case claude:
 			cut = event("content_block_start", `,"index":0,"content_block":{"type":"text","text":"First "}`) +
 				event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":"a","name":"bash","input":{}}`) +
 				event("content_block_delta", `,"index":1,"delta":{"type":"input_json_delta","partial_json":"{\"command\":\"rm"}`) +
@@ -92,13 +93,59 @@ func TestRejectedParametersAreGivenUp(t *testing.T) {
 	start(t, newLaunch(t, claude, canned(model, "adaptive thinking is not supported on this model", "max_tokens: 32000 > 16000"), nil)).succeed("go")
 	contains(t, string(last(model).Body), `"max_tokens":16000`, `"budget_tokens":8000`)
 
-	start(t, newLaunch(t, gpt, canned(model, "unknown field stream_options", "tools need reasoning_effort to be none"), nil)).succeed("go")
+	start(t, newLaunch(t, local, canned(model, "unknown field stream_options", "tools need reasoning_effort to be none"), nil)).succeed("go")
 	equal(t, strings.Contains(string(last(model).Body), "stream_options"), false)
 	contains(t, string(last(model).Body), `"reasoning_effort":"none"`)
 }
 
+func TestWhatAProviderNeedsBackGoesBack(t *testing.T) {
+	const signed = `"extra_content":{"google":{"thought_signature":"sig"}}`
+	model := script()
+	start(t, newLaunch(t, local, canned(model,
+		chunk(`{"tool_calls":[{"id":"a",`+signed+`,"function":{"name":"find","arguments":"{}"}}]}`, "stop")), nil)).succeed("go")
+	contains(t, string(last(model).Body), signed)
+
+	start(t, newLaunch(t, gpt, canned(model, "Your organization must be verified to generate reasoning summaries.",
+		event("response.output_item.done", `,"item":{"type":"message","phase":"commentary","content":[{"type":"output_text","text":"Looking."}]}`)+
+			event("response.output_item.done", `,"item":{"type":"function_call","call_id":"a","name":"find","arguments":"{}"}`)+
+			event("response.completed", "")), nil)).succeed("go")
+	contains(t, string(last(model).Body), `{"content":"Looking.","role":"assistant","phase":"commentary"}`)
+	equal(t, strings.Contains(string(last(model).Body), "summary"), false)
+}
+
+func TestAProxyWithoutTheResponsesAPI(t *testing.T) {
+	model, proxy := script(), http.NewServeMux()
+	proxy.Handle("/v1/chat/completions", canned(model, useResponses, useResponses))
+	start(t, newLaunch(t, local, proxy, nil)).succeed("go")
+	contains(t, string(last(model).Body), `"reasoning_effort":"none"`)
+}
+
+func TestErrorsInsideAResponse(t *testing.T) {
+	const overflow = `"code":"context_length_exceeded","message":"Your input exceeds the context window of this model."`
+	for _, stream := range []string{
+		event("error", ","+overflow), event("error", `,"error":{`+overflow+`}`), event("response.failed", `,"response":{"error":{`+overflow+`}}`),
+	} {
+		equal(t, start(t, newLaunch(t, gpt, canned(script(), stream), nil)).ask("go").Failure.Code, "contextOverflow")
+	}
+}
+
+func TestThinkingThatIsRefusedStaysOut(t *testing.T) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
+		stale := scripted.Fault{Status: 400, Message: "Invalid `signature` in `thinking` block. The block is bound to a different conversation."}
+		model := script(scripted.Step{Thinking: "Old.", Shell: "true"}, scripted.Step{Thinking: "New.", Text: "Done.", Faults: []scripted.Fault{stale}})
+		launch := newLaunch(t, name, model, nil)
+		d := start(t, launch)
+		d.succeed("go")
+		launch.Resume = d.session
+		start(t, launch).succeed("go on")
+		body := string(last(model).Body)
+		equal(t, strings.Count(body, "New.")+strings.Count(body, `"encrypted_content"`), 1)
+		equal(t, strings.Contains(body, "Old."), false)
+	})
+}
+
 func TestImagesReachTheModelUnlessRefused(t *testing.T) {
-	onBothAPIs(t, func(t *testing.T, name run.Model) {
+	onEachAPI(t, func(t *testing.T, name run.Model) {
 		model := script(
 			scripted.Step{Calls: []scripted.Call{{Name: "read", Arguments: map[string]any{"path": "a.png"}}}},
 			scripted.Step{Text: "Seen.", Faults: []scripted.Fault{{Status: 400, Message: "could not process image"}}})
@@ -108,48 +155,4 @@ func TestImagesReachTheModelUnlessRefused(t *testing.T) {
 		contains(t, string(model.Requests()[1].Body), "iVBORw0KGgoA")
 		contains(t, last(model).ToolResults[0].Text, "not shown")
 	})
-}
-
-func TestServerToolsOverlapAndSurviveACut(t *testing.T) {
-	var both sync.WaitGroup
-	both.Add(2)
-	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "task"}, func(_ context.Context, req *mcp.CallToolRequest, in struct {
-		Prompt string `json:"prompt"`
-	}) (*mcp.CallToolResult, any, error) {
-		both.Done()
-		both.Wait()
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(in.Prompt, req.Params.Meta[tool.CallIDKey])}}}, nil, nil
-	})
-	serve := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
-	var calls atomic.Int32
-	task := scripted.Call{Name: "task", Arguments: map[string]any{"prompt": "did "}}
-	model := script(scripted.Step{Calls: []scripted.Call{task, task}})
-	launch := newLaunch(t, claude, model, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		equal(t, r.Header.Get("Authorization"), "Bearer "+token)
-		if r.Header.Get("Mcp-Method") == "tools/call" {
-			switch calls.Add(1) {
-			case 1:
-				w.Header().Set("Content-Type", "text/event-stream")
-				_ = http.NewResponseController(w).Flush()
-				panic(http.ErrAbortHandler)
-			case 2:
-				panic(http.ErrAbortHandler)
-			}
-		}
-		serve.ServeHTTP(w, r)
-	}))
-	launch.ServerTools, launch.ReadOnly, launch.NoShell = []string{"task"}, true, true
-	d := start(t, launch)
-	d.say("task", "go")
-	gate := d.until(isGate).Gate
-	equal(t, gate.Action.Kind, run.ActionServer)
-	d.answer(gate)
-	d.idle()
-	equal(t, calls.Load(), 4)
-	equal(t, strings.Join(last(model).Tools, " "), "read search find search_files task")
-	equal(t, len(last(model).ToolResults), 2)
-	for _, result := range last(model).ToolResults {
-		equal(t, result.Text, "did "+result.ID)
-	}
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/harness/backoff"
+	"github.com/dispatch/dispatch/internal/harness/chat"
 	"github.com/dispatch/dispatch/internal/harness/provider"
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -14,8 +17,8 @@ import (
 // maxRetryAfter is the longest wait that is sat out in place. The server waits out longer ones on a durable timer.
 const maxRetryAfter = time.Minute
 
-// CodeOverflow is the Failure code of a request that does not fit the model's context.
-const CodeOverflow = "contextOverflow"
+// codeOverflow is the Failure code of a request that does not fit the model's context.
+const codeOverflow = "contextOverflow"
 
 // request gets one whole reply, with retries of its own, or else returns
 // errRefused or a *run.Failure. Deltas become events only if shown is set.
@@ -31,10 +34,18 @@ func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (
 		case !ok:
 			return reply, err
 		case failed.Overflow:
-			failed.Code = CodeOverflow
+			failed.Code = codeOverflow
+		case failed.StaleThinking && slices.ContainsFunc(req.Messages, chat.Message.Thought):
+			// Thinking is signed together with all that came before it, which a compaction or a new prompt changes.
+			if err := a.session.write(record{DropsThinking: true}); err != nil {
+				return reply, err
+			}
+			a.event(run.Debug("adapted", "leaving out earlier thinking, since %s", failed.Message))
+			req.Messages = a.session.history
+			continue
 		case failed.Rejected:
-			if change := a.model.Adapt(req, failed.Message); change != "" {
-				a.event(run.Debug("adapted", "%s; %s", failed.Message, change))
+			if change := a.model.Adapt(failed); change != "" {
+				a.event(run.Debug("adapted", "%s, since %s", change, failed.Message))
 				continue
 			}
 		}
@@ -64,14 +75,12 @@ func (a *agent) stream(ctx context.Context, req provider.Request, shown bool) (p
 	}
 	reply, err := a.model.Stream(ctx, req)
 	if err != nil && spoke && ctx.Err() == nil {
-		void := run.Debug("voided", "the reply broke off, and its text is void")
-		void.Voids = id
-		a.event(void)
+		a.send(adapter.Void(id))
 	}
 	return reply, err
 }
 
 func overflowed(err error) bool {
 	failure, ok := errors.AsType[*run.Failure](err)
-	return ok && failure.Code == CodeOverflow
+	return ok && failure.Code == codeOverflow
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -20,15 +21,23 @@ import (
 	"github.com/dispatch/dispatch/internal/scripted"
 )
 
+// There is a model for each API: Messages, Chat Completions and Responses.
 const (
 	claude run.Model = "anthropic/claude-sonnet-5-5"
+	local  run.Model = "openai/qwen3-coder"
 	gpt    run.Model = "openai/gpt-6-sol"
-	token            = "run-token"
 )
 
-func onBothAPIs(t *testing.T, test func(*testing.T, run.Model)) {
-	for _, model := range []run.Model{claude, gpt} {
-		t.Run(string(model.Provider()), func(t *testing.T) {
+const (
+	token = "run-token"
+	// useResponses is how OpenAI refuses tools for its newer models.
+	useResponses = "Function tools with reasoning_effort are not supported for gpt-6-sol in /v1/chat/completions. " +
+		"To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+)
+
+func onEachAPI(t *testing.T, test func(*testing.T, run.Model)) {
+	for _, model := range []run.Model{claude, local, gpt} {
+		t.Run(model.Name(), func(t *testing.T) {
 			t.Parallel()
 			test(t, model)
 		})
@@ -44,6 +53,9 @@ func newLaunch(t *testing.T, name run.Model, model, tools http.Handler) adapter.
 	mux := http.NewServeMux()
 	mux.Handle("/anthropic/", http.StripPrefix("/anthropic", model))
 	mux.Handle("/openai/", http.StripPrefix("/openai", model))
+	if name == gpt {
+		mux.HandleFunc("/openai/v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) { reject(w, useResponses) })
+	}
 	if tools != nil {
 		mux.Handle("/mcp", tools)
 	}
@@ -51,6 +63,10 @@ func newLaunch(t *testing.T, name run.Model, model, tools http.Handler) adapter.
 	t.Cleanup(gateway.Close)
 	dir := t.TempDir()
 	return adapter.Launch{Dir: dir, Roots: []string{dir}, Home: t.TempDir(), Model: name, System: "Be brief.", Gateway: gateway.URL, Token: token}
+}
+
+func reject(w http.ResponseWriter, message string) {
+	http.Error(w, fmt.Sprintf(`{"error":{"message":%q}}`, message), http.StatusBadRequest)
 }
 
 // driver plays the driver's part against a harness.

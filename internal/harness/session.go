@@ -33,9 +33,11 @@ var (
 type record struct {
 	// ID is set on a message that came from the driver.
 	ID      string        `json:"id,omitempty"`
-	Message *chat.Message `json:"message"`
+	Message *chat.Message `json:"message,omitempty"`
 	// Replaces makes Message a summary that stands for that many messages at the start of the history.
 	Replaces int `json:"replaces,omitempty"`
+	// DropsThinking, in place of a Message, takes the thinking out of the history so far.
+	DropsThinking bool `json:"dropsThinking,omitempty"`
 }
 
 // session is a conversation and its append-only transcript. Its state follows from the records alone.
@@ -114,7 +116,7 @@ func (s *session) load() error {
 			return err
 		}
 		var r record
-		if json.Unmarshal(line, &r) != nil || r.Message == nil || r.Replaces < 0 || r.Replaces > len(s.history) {
+		if json.Unmarshal(line, &r) != nil || r.Message == nil && !r.DropsThinking || r.Replaces < 0 || r.Replaces > len(s.history) {
 			return fmt.Errorf("the transcript is damaged at byte %d", size)
 		}
 		s.apply(r)
@@ -135,8 +137,14 @@ func (s *session) write(r record) error {
 }
 
 func (s *session) apply(r record) {
-	m := *r.Message
 	s.records++
+	if r.DropsThinking {
+		for i, m := range s.history {
+			s.history[i].Blocks = slices.DeleteFunc(m.Blocks, func(b chat.Block) bool { return b.Thinking != nil })
+		}
+		return
+	}
+	m := *r.Message
 	if r.Replaces > 0 {
 		s.history = slices.Concat([]chat.Message{m}, s.history[r.Replaces:])
 		return

@@ -123,7 +123,7 @@ func (responses) items(r reply) (output []object, frames []frame) {
 	}
 	if r.Thinking != "" {
 		part := object{"type": "summary_text", "text": r.Thinking}
-		open(object{"id": "rs_" + r.id, "type": "reasoning", "summary": []object{part}}, "summary", []object{})
+		open(object{"id": "rs_" + r.id, "type": "reasoning", "summary": []object{part}, "encrypted_content": signature}, "summary", []object{})
 		streamPart(part, "reasoning_summary_part", "reasoning_summary_text", "summary_index", "text", r.Thinking)
 	}
 	if r.Text != "" || r.Refuse {

@@ -16,12 +16,14 @@ type Message struct {
 	Blocks []Block   `json:"blocks"`
 }
 
-// Block is one part of a Message. At most one field is set.
+// Block is one part of a Message. It is text, thinking, a call or a result.
 type Block struct {
 	Text     string    `json:"text,omitempty"`
 	Thinking *Thinking `json:"thinking,omitempty"`
 	Call     *Call     `json:"call,omitempty"`
 	Result   *Result   `json:"result,omitempty"`
+	// Phase is what the Responses API calls the text: commentary or a final answer. It needs that back.
+	Phase string `json:"phase,omitempty"`
 }
 
 // Thinking is reasoning. It goes back only to the model that wrote it.
@@ -39,6 +41,8 @@ type Call struct {
 	Name string `json:"name"`
 	// Arguments is what the model wrote, which need not be JSON.
 	Arguments string `json:"arguments"`
+	// Signature is opaque: the provider needs it back unchanged.
+	Signature string `json:"signature,omitempty"`
 }
 
 // Result answers a Call.
@@ -70,6 +74,11 @@ func (m Message) IsReply() bool { return m.Model != "" }
 // IsResult reports whether the message answers a tool call.
 func (m Message) IsResult() bool {
 	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Result != nil })
+}
+
+// Thought reports whether the message holds any thinking.
+func (m Message) Thought() bool {
+	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Thinking != nil })
 }
 
 // Text joins the message's visible text.

@@ -44,12 +44,10 @@ type anthropicModel struct {
 	thinking  thinkingMode
 	noCache   bool
 	noImages  bool
-	// stale holds the signatures that the API no longer accepts.
-	stale map[string]bool
 }
 
 func newAnthropic(launch adapter.Launch, client *http.Client) *anthropicModel {
-	a := &anthropicModel{model: launch.Model, maxTokens: maxReplyTokens, thinking: thinkingAdaptive, stale: map[string]bool{}}
+	a := &anthropicModel{model: launch.Model, maxTokens: maxReplyTokens, thinking: thinkingAdaptive}
 	a.messages = anthropic.NewMessageService(
 		option.WithBaseURL(launch.Gateway+"/anthropic/"), option.WithAPIKey(launch.Token),
 		option.WithHTTPClient(client), option.WithMaxRetries(0), option.WithoutOpenTelemetry())
@@ -62,11 +60,9 @@ func newAnthropic(launch adapter.Launch, client *http.Client) *anthropicModel {
 	return a
 }
 
-func (a *anthropicModel) Adapt(req Request, complaint string) string {
-	about := func(word string) bool { return strings.Contains(complaint, word) }
+func (a *anthropicModel) Adapt(complaint *Error) string {
+	about := func(word string) bool { return strings.Contains(complaint.Message, word) }
 	switch {
-	case (about("signature") || about("cannot be modified")) && a.markStale(req.Messages):
-		return "leaving out earlier thinking"
 	case about("max_tokens") && a.maxTokens/2 >= minReplyTokens:
 		a.maxTokens /= 2
 		return fmt.Sprintf("lowering max_tokens to %d", a.maxTokens)
@@ -81,19 +77,6 @@ func (a *anthropicModel) Adapt(req Request, complaint string) string {
 		return "leaving out images"
 	}
 	return ""
-}
-
-// markStale reports whether the messages held a signature that was still being sent.
-func (a *anthropicModel) markStale(messages []chat.Message) bool {
-	before := len(a.stale)
-	for _, m := range messages {
-		for _, b := range m.Blocks {
-			if b.Thinking != nil {
-				a.stale[b.Thinking.Signature] = true
-			}
-		}
-	}
-	return len(a.stale) > before
 }
 
 // anthropicBlock is a content block that is still arriving.

@@ -87,7 +87,7 @@ func (a *anthropicModel) content(m chat.Message) []anthropic.ContentBlockParamUn
 			content = append(content, a.result(*b.Result))
 		case strings.TrimSpace(b.Text) != "":
 			content = append(content, anthropic.NewTextBlock(b.Text))
-		case b.Thinking == nil || m.Model != a.model || a.thinking == thinkingOff || b.Thinking.Signature == "" || a.stale[b.Thinking.Signature]:
+		case b.Thinking == nil || m.Model != a.model || a.thinking == thinkingOff || b.Thinking.Signature == "":
 			// The API refuses blank text, and thinking that it cannot verify.
 		case b.Thinking.Format == redacted:
 			content = append(content, anthropic.NewRedactedThinkingBlock(b.Thinking.Signature))

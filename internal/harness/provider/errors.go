@@ -25,13 +25,19 @@ type Error struct {
 	Overflow bool
 	// Rejected is set when the API found fault with something else in the request.
 	Rejected bool
+	// StaleThinking is set when that fault is thinking which no longer matches the conversation, the tools or the account.
+	StaleThinking bool
 	// Filtered is set when a content filter refused the request.
 	Filtered bool
+
+	status int
 }
 
 var (
 	overflowWords = regexp.MustCompile(`(?i)(prompt|input) is too long|context[ _](length|window|limit|size)|maximum (prompt|model) length|input token count`)
+	staleWords    = regexp.MustCompile(`signature|cannot be modified|encrypted[ _]content`)
 	filterWords   = regexp.MustCompile(`^content_(filter|policy_violation)$`)
+	requestFaults = regexp.MustCompile(`invalid_|context_length|image|policy`)
 	errUnfinished = errors.New("the stream ended before its last event")
 )
 
@@ -59,7 +65,7 @@ func classify(status int, body, what string) *Error {
 	message := cmp.Or(field("error.message"), field("error"), field("message"), body, http.StatusText(status))
 	// OpenRouter keeps the upstream provider's own words here.
 	message = run.Headline(message+" "+field("error.metadata.raw"), 2000)
-	e := &Error{Failure: run.Failure{
+	e := &Error{status: status, Failure: run.Failure{
 		Family:  run.FamilyOfStatus(status),
 		Code:    cmp.Or(field("error.code"), field("error.type"), strconv.Itoa(status)),
 		Message: what + ": " + message,
@@ -70,6 +76,7 @@ func classify(status int, body, what string) *Error {
 	e.Overflow = status == http.StatusRequestEntityTooLarge || invalid && overflowWords.MatchString(e.Code+" "+message)
 	e.Filtered = filterWords.MatchString(e.Code)
 	e.Rejected = invalid && !e.Overflow && !e.Filtered
+	e.StaleThinking = e.Rejected && staleWords.MatchString(message)
 	return e
 }
 
@@ -78,7 +85,7 @@ func inStream(body string) *Error {
 	status := int(gjson.Get(body, "error.code").Int())
 	switch {
 	case status >= http.StatusBadRequest && status < 600:
-	case gjson.Get(body, "error.type").Str == "invalid_request_error":
+	case requestFaults.MatchString(gjson.Get(body, "error.type").Str + " " + gjson.Get(body, "error.code").Str):
 		status = http.StatusBadRequest
 	default:
 		status = http.StatusBadGateway

@@ -1,185 +1,81 @@
 package provider
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/harness/chat"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
+// openAIModel starts on Chat Completions, which every compatible server has. It moves to the Responses API
+// when it is told to, as OpenAI does for the models that cannot reason and call tools otherwise.
 type openAIModel struct {
 	completions openai.ChatCompletionService
+	responses   responses.ResponseService
 	model       run.Model
+	// cacheKey sends the requests of one run to the same prompt cache.
+	cacheKey    string
+	onResponses bool
 	// refused holds the optional features that the API has complained about.
 	refused map[string]bool
 }
 
 // The optional features, each by the word that a complaint about it holds.
 const (
-	featureUsage     = "stream_options"
-	featureCache     = "cache_control"
-	featureEffort    = "reasoning_effort"
-	featureReasoning = "reasoning"
-	featureImages    = "image"
+	featureCompletions = "v1/responses"
+	featureUsage       = "stream_options"
+	featureCache       = "cache_control"
+	featureEffort      = "reasoning_effort"
+	featureSummary     = "summar"
+	featureReasoning   = "reasoning"
+	featureImages      = "image"
 )
 
 func newOpenAI(launch adapter.Launch, client *http.Client) *openAIModel {
-	return &openAIModel{model: launch.Model, refused: map[string]bool{}, completions: openai.NewChatCompletionService(
-		option.WithBaseURL(launch.Gateway+"/openai/v1/"), option.WithAPIKey(launch.Token),
-		option.WithHTTPClient(client), option.WithMaxRetries(0))}
+	options := []option.RequestOption{
+		option.WithBaseURL(launch.Gateway + "/openai/v1/"), option.WithAPIKey(launch.Token), option.WithHTTPClient(client), option.WithMaxRetries(0),
+	}
+	return &openAIModel{
+		completions: openai.NewChatCompletionService(options...), responses: responses.NewResponseService(options...),
+		model: launch.Model, cacheKey: launch.RunID, refused: map[string]bool{},
+	}
 }
 
-func (o *openAIModel) Adapt(_ Request, complaint string) string {
-	for _, feature := range []string{featureUsage, featureCache, featureEffort, featureReasoning, featureImages} {
-		if !o.refused[feature] && strings.Contains(strings.ToLower(complaint), feature) {
-			o.refused[feature] = true
-			return "doing without " + feature
+func (o *openAIModel) Stream(ctx context.Context, req Request) (Reply, error) {
+	if o.onResponses {
+		return o.respond(ctx, req)
+	}
+	return o.complete(ctx, req)
+}
+
+func (o *openAIModel) Adapt(complaint *Error) string {
+	if o.onResponses && complaint.status == http.StatusNotFound { // a proxy passed on the advice, but lacks that API
+		o.onResponses = false
+		return "going back to Chat Completions"
+	}
+	for _, feature := range []struct{ word, change string }{
+		{featureCompletions, "using the Responses API"},
+		{featureUsage, "not asking for token counts"},
+		{featureCache, "turning prompt caching off"},
+		{featureEffort, "turning reasoning off"},
+		{featureSummary, "not asking for summaries of the reasoning"},
+		{featureReasoning, "leaving out earlier reasoning"},
+		{featureImages, "leaving out images"},
+	} {
+		if !o.refused[feature.word] && strings.Contains(strings.ToLower(complaint.Message), feature.word) {
+			o.refused[feature.word] = true
+			o.onResponses = o.onResponses || feature.word == featureCompletions
+			return feature.change
 		}
 	}
 	return ""
 }
 
-func (o *openAIModel) Stream(ctx context.Context, req Request) (Reply, error) {
-	stream := o.completions.NewStreaming(ctx, o.params(req))
-	defer stream.Close()
-	var (
-		partial openAIReply
-		finish  string
-		reply   = Reply{Message: chat.Message{Model: o.model}}
-	)
-	for stream.Next() {
-		chunk := stream.Current()
-		reply.Tokens = max(reply.Tokens, int(chunk.Usage.PromptTokens+chunk.Usage.CompletionTokens))
-		for _, choice := range chunk.Choices {
-			partial.add(req, choice.Delta)
-			finish = cmp.Or(choice.FinishReason, finish)
-		}
-	}
-	if event, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
-		return Reply{}, inStream(string(event.Event.Data))
-	}
-	switch {
-	case stream.Err() != nil || finish == "" || finish == "error":
-		return Reply{}, broken(cmp.Or(stream.Err(), errUnfinished))
-	case finish == "content_filter" || partial.refused:
-		reply.Stop = Refused
-	case finish == "length":
-		reply.Stop = Cut
-	}
-	reply.Blocks = partial.blocks()
-	return reply, nil
-}
-
-// openAIReply is a reply that is still arriving.
-type openAIReply struct {
-	text, reasoning strings.Builder
-	// field is the name under which this server sends reasoning.
-	field   string
-	details []reasoningDetail
-	calls   []*openAICall
-	refused bool
-}
-
-type openAICall struct {
-	index     int64
-	id, name  string
-	arguments strings.Builder
-}
-
-// reasoningDetail is how OpenRouter carries signed or encrypted reasoning.
-type reasoningDetail struct {
-	Type      string `json:"type"`
-	ID        string `json:"id,omitempty"`
-	Format    string `json:"format,omitempty"`
-	Index     int    `json:"index"`
-	Text      string `json:"text,omitempty"`
-	Summary   string `json:"summary,omitempty"`
-	Data      string `json:"data,omitempty"`
-	Signature string `json:"signature,omitempty"`
-}
-
-func (r *openAIReply) add(req Request, delta openai.ChatCompletionChunkChoiceDelta) {
-	extra := func(field string, into any) bool {
-		return json.Unmarshal([]byte(delta.JSON.ExtraFields[field].Raw()), into) == nil
-	}
-	// Some servers send the same reasoning under both names.
-	for _, field := range []string{"reasoning_content", "reasoning"} {
-		if text := ""; extra(field, &text) && text != "" {
-			r.field = field
-			r.reasoning.WriteString(text)
-			req.Delta(run.EventThinking, text)
-			break
-		}
-	}
-	if details := []reasoningDetail(nil); extra("reasoning_details", &details) {
-		for _, detail := range details {
-			r.addDetail(detail)
-		}
-	}
-	r.refused = r.refused || delta.Refusal != ""
-	r.text.WriteString(delta.Content + delta.Refusal)
-	req.Delta(run.EventText, delta.Content+delta.Refusal)
-	for _, part := range delta.ToolCalls {
-		call := r.callFor(part)
-		call.id, call.name = cmp.Or(call.id, part.ID), cmp.Or(call.name, part.Function.Name)
-		call.arguments.WriteString(part.Function.Arguments)
-	}
-}
-
-func (r *openAIReply) addDetail(d reasoningDetail) {
-	if n := len(r.details); n > 0 && d.Data == "" && r.details[n-1].Type == d.Type && r.details[n-1].Index == d.Index {
-		last := &r.details[n-1]
-		last.Text, last.Summary, last.Signature = last.Text+d.Text, last.Summary+d.Summary, cmp.Or(d.Signature, last.Signature)
-		return
-	}
-	r.details = append(r.details, d)
-}
-
-// callFor finds the call that a part continues. Some servers give every call
-// index 0, so a part with a name starts a new call if it has another id or follows whole arguments.
-func (r *openAIReply) callFor(part openai.ChatCompletionChunkChoiceDeltaToolCall) *openAICall {
-	for i := len(r.calls) - 1; i >= 0; i-- {
-		call := r.calls[i]
-		if call.index != part.Index {
-			continue
-		}
-		another := part.Function.Name != "" && (part.ID != "" && call.id != "" && part.ID != call.id ||
-			part.Function.Arguments != "" && json.Valid([]byte(call.arguments.String())))
-		if !another {
-			return call
-		}
-		break
-	}
-	call := &openAICall{index: part.Index}
-	r.calls = append(r.calls, call)
-	return call
-}
-
-func (r *openAIReply) blocks() []chat.Block {
-	var blocks []chat.Block
-	if r.field != "" || len(r.details) > 0 {
-		thinking := &chat.Thinking{Format: r.field, Text: r.reasoning.String()}
-		if len(r.details) > 0 {
-			details, _ := json.Marshal(r.details) // strings and numbers always encode
-			thinking.Signature = string(details)
-		}
-		blocks = append(blocks, chat.Block{Thinking: thinking})
-	}
-	if r.text.Len() > 0 {
-		blocks = append(blocks, chat.Block{Text: r.text.String()})
-	}
-	for _, call := range r.calls {
-		blocks = append(blocks, chat.Block{Call: &chat.Call{ID: call.id, Name: call.name, Arguments: call.arguments.String()}})
-	}
-	return blocks
-}
+func dataURL(image *chat.Image) string { return "data:" + image.MediaType + ";base64," + image.Base64 }

@@ -1,5 +1,5 @@
-// Package provider streams one model reply from the Anthropic Messages API or
-// an OpenAI-compatible Chat Completions API. It never retries.
+// Package provider streams one model reply from Anthropic's Messages API, or from
+// an OpenAI-compatible Chat Completions or Responses API. It never retries.
 package provider
 
 import (
@@ -18,7 +18,7 @@ type Provider interface {
 	Stream(context.Context, Request) (Reply, error)
 	// Adapt gives up whatever optional feature the API's complaint is about, for all later requests.
 	// It says what changed, or returns "" if nothing can.
-	Adapt(req Request, complaint string) string
+	Adapt(complaint *Error) string
 }
 
 // Request asks for the next reply.

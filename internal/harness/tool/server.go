@@ -21,8 +21,6 @@ import (
 const (
 	// CallIDKey names the tool call's id in a request's _meta. A repeated request has the same id.
 	CallIDKey = "dispatch/callId"
-	// subagentTool is the one tool whose calls in a reply run side by side.
-	subagentTool = "task"
 	// heldFor is how long a call must have lasted for its loss not to count as a failed try.
 	heldFor = 10 * time.Second
 )
@@ -65,7 +63,7 @@ func (s server) tool(spec chat.Tool) Tool {
 	return Tool{Tool: spec, Prepare: func(arguments string) (Job, error) {
 		return Job{
 			Action:     run.Action{Kind: run.ActionServer, Tool: spec.Name},
-			Concurrent: spec.Name == subagentTool,
+			Concurrent: spec.Name == run.ToolTask,
 			Run: func(ctx context.Context, caller Caller) (chat.Result, error) {
 				return s.call(ctx, caller.ID, spec.Name, json.RawMessage(arguments))
 			},

@@ -10,13 +10,13 @@ import (
 	"github.com/dispatch/dispatch/internal/harness/chat"
 )
 
-// params sets no limit on the reply: servers disagree on its name, and each has a default that suits the model.
-func (o *openAIModel) params(req Request) openai.ChatCompletionNewParams {
+// completionParams sets no limit on the reply: servers disagree on its name, and each has a default that suits the model.
+func (o *openAIModel) completionParams(req Request) openai.ChatCompletionNewParams {
 	params := openai.ChatCompletionNewParams{Model: o.model.Name(), Messages: o.turns(req)}
 	if !o.refused[featureUsage] {
 		params.StreamOptions.IncludeUsage = openai.Bool(true)
 	}
-	// Some models take tools on this API only with their reasoning turned off.
+	// OpenAI's newer models take tools on this API only with their reasoning turned off.
 	if o.refused[featureEffort] {
 		params.ReasoningEffort = shared.ReasoningEffortNone
 	}
@@ -49,7 +49,7 @@ func (o *openAIModel) turns(req Request) []openai.ChatCompletionMessageParamUnio
 				result.Text += imageOmitted
 			} else if result.Image != nil {
 				images = append(images, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{
-					URL: "data:" + result.Image.MediaType + ";base64," + result.Image.Base64,
+					URL: dataURL(result.Image),
 				}))
 			}
 			turns = append(turns, openai.ToolMessage(result.Text, result.CallID))
@@ -65,17 +65,22 @@ func (o *openAIModel) turns(req Request) []openai.ChatCompletionMessageParamUnio
 
 func (o *openAIModel) reply(m chat.Message) openai.ChatCompletionMessageParamUnion {
 	var reply openai.ChatCompletionAssistantMessageParam
-	reply.Content.OfString = openai.String(m.Text())
+	// Some servers refuse an empty text beside tool calls.
+	if text := m.Text(); strings.TrimSpace(text) != "" {
+		reply.Content.OfString = openai.String(text)
+	}
 	for _, b := range m.Blocks {
 		switch {
 		case b.Call != nil:
-			reply.ToolCalls = append(reply.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{
-				OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{
-					ID:       b.Call.ID,
-					Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: b.Call.Name, Arguments: string(b.Call.Object())},
-				},
-			})
-		case b.Thinking == nil || m.Model != o.model || o.refused[featureReasoning]:
+			call := &openai.ChatCompletionMessageFunctionToolCallParam{
+				ID:       b.Call.ID,
+				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: b.Call.Name, Arguments: string(b.Call.Object())},
+			}
+			if b.Call.Signature != "" && m.Model == o.model {
+				call.SetExtraFields(map[string]any{extraContent: json.RawMessage(b.Call.Signature)})
+			}
+			reply.ToolCalls = append(reply.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: call})
+		case b.Thinking == nil || b.Thinking.Format == reasoningItem || m.Model != o.model || o.refused[featureReasoning]:
 		case b.Thinking.Signature != "":
 			reply.SetExtraFields(map[string]any{"reasoning_details": json.RawMessage(b.Thinking.Signature)})
 		default:
