@@ -4,7 +4,11 @@
 // gateway are the boundary.
 package policy
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
 
 // Effect is the policy's answer.
 type Effect string
@@ -81,10 +85,10 @@ var deniedReadOnly = []Class{GitCommit, GitPush, PRCreate, PRPublish, PackageIns
 
 // serverTools classes the gateway's own tools. Those not listed have no class.
 var serverTools = map[string]Class{
-	"create_pull_request": PRCreate,
-	"remember":            WorkspaceMutation,
-	"create_ticket":       WorkspaceMutation,
-	"update_ticket":       WorkspaceMutation,
-	"schedule_follow_up":  WorkspaceMutation,
-	"task":                ProcessSpawn,
+	run.ToolCreatePullRequest: PRCreate,
+	run.ToolRemember:          WorkspaceMutation,
+	run.ToolCreateTicket:      WorkspaceMutation,
+	run.ToolUpdateTicket:      WorkspaceMutation,
+	run.ToolScheduleFollowUp:  WorkspaceMutation,
+	run.ToolTask:              ProcessSpawn,
 }

@@ -80,7 +80,7 @@ func (c call) gitAlias(settings []string, name string, rest []string) {
 		}
 		c.nest(func() {
 			if script, ok := strings.CutPrefix(value, "!"); ok {
-				c.script(script + " " + quote(rest))
+				c.script(script + " " + Quote(rest...))
 				return
 			}
 			var again []string

@@ -66,7 +66,7 @@ func ParseRule(scope Scope, target, effect string) (Rule, error) {
 			return rule, nil
 		}
 	}
-	rule.Prefix = quote(words)
+	rule.Prefix = Quote(words...)
 	if len(rule.Prefix) > MaxPrefixBytes {
 		return Rule{}, errLongPrefix
 	}

@@ -71,8 +71,8 @@ func unquote(parts []syntax.WordPart, escape *regexp.Regexp, vars variables) str
 	return text.String()
 }
 
-// quote joins words into a command line. Unlike syntax.Quote it leaves options such as --force=true bare.
-func quote(words []string) string {
+// Quote joins words into a command line. Unlike syntax.Quote it leaves options such as --force=true bare.
+func Quote(words ...string) string {
 	quoted := slices.Clone(words)
 	for i, word := range quoted {
 		if !plainWord.MatchString(word) {

@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"github.com/dispatch/dispatch/internal/policy"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -98,7 +99,7 @@ func (c *codec) action(d *description) run.Action {
 		// Codex labels some commands as reads or searches.
 		a.Kind, a.Command = run.ActionShell, cmp.Or(string(d.input.command), d.title)
 		if dir := cmp.Or(d.input.workdir, d.input.cwd); dir != "" && path.Clean(dir) != path.Clean(c.launch.Dir) {
-			a.Command = "cd " + shellWord(dir) + " && " + a.Command
+			a.Command = policy.Quote("cd", dir) + " && " + a.Command
 		}
 	case len(d.diffs) > 0:
 		a.Kind, a.Paths = run.ActionWrite, paths

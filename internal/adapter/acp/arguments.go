@@ -3,12 +3,11 @@ package acp
 import (
 	"encoding/json"
 	"path"
-	"regexp"
 	"slices"
-	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"github.com/dispatch/dispatch/internal/policy"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -110,19 +109,7 @@ func (c *commandLine) UnmarshalJSON(data []byte) error {
 	case len(argv) == 3 && slices.Contains(shells, path.Base(argv[0])) && (argv[1] == "-c" || argv[1] == "-lc"):
 		*c = commandLine(argv[2])
 	case len(argv) > 0:
-		for i, word := range argv {
-			argv[i] = shellWord(word)
-		}
-		*c = commandLine(strings.Join(argv, " "))
+		*c = commandLine(policy.Quote(argv...))
 	}
 	return nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

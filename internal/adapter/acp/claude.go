@@ -2,15 +2,15 @@ package acp
 
 import (
 	"encoding/json"
-	"fmt"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/adapter/claude"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-var claude = preset{
+var claudeCode = preset{
 	name:        "claude",
 	program:     "claude-agent-acp",
 	remedy:      "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
@@ -24,33 +24,11 @@ var claude = preset{
 }
 
 func configureClaude(launch adapter.Launch) setup {
-	env := []string{
-		"CLAUDE_CONFIG_DIR=" + launch.Home + "/.claude-acp",
-		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
-		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
-		// The policy judges relative paths from the working directory, so a cd must not outlast its command.
-		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
-		fmt.Sprint("CLAUDE_CODE_MAX_RETRIES=", modelRetries),
-		fmt.Sprint("API_TIMEOUT_MS=", patienceMillis),
-		fmt.Sprint("CLAUDE_STREAM_IDLE_TIMEOUT_MS=", patienceMillis),
-		fmt.Sprint("MCP_TOOL_TIMEOUT=", patienceMillis),
-		fmt.Sprint("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT=", patienceMillis),
-	}
-	if launch.ContextTokens > 0 {
-		env = append(env, fmt.Sprint("CLAUDE_CODE_AUTO_COMPACT_WINDOW=", launch.ContextTokens))
-	}
-	return setup{env: env}
+	return setup{env: append(claude.Tuning(launch), "CLAUDE_CONFIG_DIR="+launch.Home+"/.claude-acp")}
 }
 
 func claudeOptions(launch adapter.Launch) sdk.Meta {
-	tools := []string{"Read", "Glob", "Grep", "WebFetch"}
-	if !launch.ReadOnly {
-		tools = append(tools, "Write", "Edit", "NotebookEdit")
-	}
-	if !launch.NoShell {
-		tools = append(tools, "Bash")
-	}
+	tools := claude.ToolNames(launch)
 	return sdk.Meta{"claudeCode": encode(object{
 		"options": object{
 			"model": launch.Model.Name(),

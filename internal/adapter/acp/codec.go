@@ -12,9 +12,6 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// maxNoteBytes bounds what is quoted from a line that cannot be read, and from an error.
-const maxNoteBytes = 2 << 10
-
 // message is a JSON-RPC request, notification or response.
 type message struct {
 	Version string `json:"jsonrpc"`
@@ -93,7 +90,7 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 	}
 	c.out = nil
 	if err := c.receive(line); err != nil {
-		c.event(run.Debug("unreadableLine", "%s", quote(string(line))))
+		c.signal(adapter.Unreadable(line))
 	}
 	return c.out
 }
@@ -109,7 +106,7 @@ func (c *codec) receive(line []byte) error {
 	case m.ID != nil && m.Method == sdk.ClientMethodSessionRequestPermission:
 		c.permission(m)
 	case m.ID != nil:
-		c.write(message{ID: m.ID, Error: sdk.NewMethodNotFound(quote(m.Method))})
+		c.write(message{ID: m.ID, Error: sdk.NewMethodNotFound(adapter.Excerpt(m.Method))})
 	case m.Method == sdk.ClientMethodSessionUpdate && c.prompted:
 		return c.update(m.Params)
 	case m.Method == claudeStreamMethod:
@@ -194,7 +191,5 @@ func (m message) result(value any) error {
 	if data := string(m.Error.Data); data != "" && data != "null" {
 		text += " " + data
 	}
-	return errors.New(quote(text))
+	return errors.New(adapter.Excerpt(text))
 }
-
-func quote(text string) string { return run.Readable(run.Clip(text, maxNoteBytes)) }

@@ -20,7 +20,7 @@ type gate struct {
 func (c *codec) permission(m message) {
 	var r sdk.RequestPermissionRequest
 	if err := json.Unmarshal(m.Params, &r); err != nil {
-		c.write(message{ID: m.ID, Error: sdk.NewInvalidParams(quote(err.Error()))})
+		c.write(message{ID: m.ID, Error: sdk.NewInvalidParams(adapter.Excerpt(err.Error()))})
 		return
 	}
 	g := gate{requestID: m.ID, options: r.Options}

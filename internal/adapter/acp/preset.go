@@ -56,7 +56,7 @@ type setup struct {
 	prelude string
 }
 
-var presets = []*preset{&claude, &opencode, &gemini, &codex}
+var presets = []*preset{&claudeCode, &opencode, &gemini, &codex}
 
 // generic stands for every agent without a preset.
 var generic = preset{

@@ -33,9 +33,7 @@ func (c *codec) nextReply() {
 
 func (c *codec) voidReply() {
 	if c.reply.spoken {
-		void := run.Debug("replyRetried", "the model's reply broke off")
-		void.Voids = c.reply.id()
-		c.event(void)
+		c.signal(adapter.Void(c.reply.id()))
 	}
 	c.nextReply()
 }
@@ -107,7 +105,7 @@ func (c *codec) chunk(kind run.EventType, update json.RawMessage) error {
 	case chunk.Meta.Retry && kind == run.EventThinking:
 		c.voidReply()
 	case c.preset.notice != "" && strings.HasPrefix(text, c.preset.notice):
-		c.event(run.Debug("agentNotice", "%s", quote(text)))
+		c.signal(adapter.Note("agentNotice", text))
 	default:
 		last := &c.reply.textID
 		if kind == run.EventThinking {
@@ -164,7 +162,7 @@ func (c *codec) endTurn(m message) {
 }
 
 func stopFailure(reason sdk.StopReason) *run.Failure {
-	why := fmt.Sprintf("for the unknown reason %q", quote(string(reason)))
+	why := fmt.Sprintf("for the unknown reason %q", adapter.Excerpt(string(reason)))
 	switch reason {
 	case sdk.StopReasonMaxTokens:
 		why = "at the model's token limit"

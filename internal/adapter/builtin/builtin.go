@@ -12,9 +12,6 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// maxNoteBytes bounds the debug event that stands for a line that is no signal.
-const maxNoteBytes = 2 << 10
-
 // Adapter starts dispatch-agent.
 type Adapter struct {
 	// Program is the path of dispatch-agent.
@@ -51,8 +48,7 @@ func (codec) Decode(line []byte) []adapter.Signal {
 	}
 	var signal adapter.Signal
 	if err := json.Unmarshal(line, &signal); err != nil || !valid(signal) {
-		note := run.Debug("unreadableLine", "%s", run.Readable(run.Clip(string(line), maxNoteBytes)))
-		return []adapter.Signal{{Event: &note}}
+		return []adapter.Signal{adapter.Unreadable(line)}
 	}
 	if signal.Ready != nil {
 		signal.Ready.Habits = adapter.Habits{}

@@ -49,7 +49,7 @@ func (c *calls) request(id json.RawMessage, r request) []adapter.Signal {
 		r.ToolName, r.Input = argument[string](r.Input, "tool_name"), argument[json.RawMessage](r.Input, "tool_input")
 	}
 	if (!hook && r.Subtype != "can_use_tool") || r.ToolName == "" {
-		refusal := response{Subtype: "error", RequestID: id, Error: "Dispatch does not support this request: " + brief(r.Subtype)}
+		refusal := response{Subtype: "error", RequestID: id, Error: "Dispatch does not support this request: " + adapter.Excerpt(r.Subtype)}
 		return []adapter.Signal{{Write: refusal.line()}}
 	}
 	// The CLI asks a second time about some calls that the hook has allowed, such as writes under .git.

@@ -76,7 +76,7 @@ func arguments(launch adapter.Launch) []string {
 		"--append-system-prompt-file=" + filepath.Join(launch.ConfigDir, systemFile),
 		// Otherwise a resumed session keeps the system prompt of its first run.
 		"--system-prompt-snapshot=off",
-		"--tools=" + strings.Join(toolNames(launch), ","),
+		"--tools=" + strings.Join(ToolNames(launch), ","),
 		"--model=" + launch.Model.Name(),
 		session,
 	}
@@ -87,11 +87,17 @@ func environment(launch adapter.Launch) []string {
 	if launch.Subscription {
 		credential = "CLAUDE_CODE_OAUTH_TOKEN="
 	}
-	env := []string{
+	return append([]string{
 		credential + launch.Token,
 		"ANTHROPIC_BASE_URL=" + launch.Gateway + "/anthropic",
 		"CLAUDE_CONFIG_DIR=" + filepath.Join(launch.Home, ".claude"),
 		"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS=1",
+	}, Tuning(launch)...)
+}
+
+// Tuning is the environment that fits Claude Code to a run, whichever protocol it is driven over.
+func Tuning(launch adapter.Launch) []string {
+	env := []string{
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
 		// The policy judges relative paths from the working directory, so a cd must not outlast its command.

@@ -9,11 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-const (
-	handshakeID = "init"
-	// maxNoteBytes bounds what the CLI says in a debug event or a failure.
-	maxNoteBytes = 2 << 10
-)
+const handshakeID = "init"
 
 type codec struct {
 	launch  adapter.Launch
@@ -62,7 +58,7 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 	}
 	var out output
 	if err := decode(line, &out); err != nil || out.Type == "" {
-		return note("unreadableLine", string(line))
+		return []adapter.Signal{adapter.Unreadable(line)}
 	}
 	switch out.Type {
 	case "control_response":
@@ -145,6 +141,4 @@ func (c *codec) system(out *output) []adapter.Signal {
 
 func emit(event run.Event) []adapter.Signal { return []adapter.Signal{{Event: &event}} }
 
-func note(code, text string) []adapter.Signal { return emit(run.Debug(code, "%s", brief(text))) }
-
-func brief(text string) string { return run.Readable(run.Clip(text, maxNoteBytes)) }
+func note(code, text string) []adapter.Signal { return []adapter.Signal{adapter.Note(code, text)} }

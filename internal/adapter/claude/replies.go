@@ -75,7 +75,7 @@ func (r *replies) whole(line, message string, b block) []adapter.Signal {
 func (r *replies) abandon(from int) (signals []adapter.Signal) {
 	for _, b := range r.blocks {
 		if b.index >= from {
-			signals = append(signals, void(b.reply))
+			signals = append(signals, adapter.Void(b.reply))
 		}
 	}
 	r.blocks = nil
@@ -86,7 +86,7 @@ func (r *replies) abandon(from int) (signals []adapter.Signal) {
 func (r *replies) retract(lines []string) (signals []adapter.Signal) {
 	for _, line := range lines {
 		for _, reply := range r.byLine[line] {
-			signals = append(signals, void(reply))
+			signals = append(signals, adapter.Void(reply))
 		}
 		delete(r.byLine, line)
 	}
@@ -105,10 +105,4 @@ func (r *replies) unfinished(kind run.EventType) *streamed {
 func (r *replies) next() string {
 	r.count++
 	return "reply-" + strconv.Itoa(r.count)
-}
-
-func void(reply string) adapter.Signal {
-	event := run.Debug("replyVoided", "a model reply broke off, and was dropped")
-	event.Voids = reply
-	return adapter.Signal{Event: &event}
 }

@@ -28,7 +28,8 @@ var tools = []struct {
 	{"NotebookEdit", run.ActionWrite, "notebook_path"},
 }
 
-func toolNames(launch adapter.Launch) []string {
+// ToolNames lists the tools of its own that Claude Code gets in a run.
+func ToolNames(launch adapter.Launch) []string {
 	var names []string
 	for _, tool := range tools {
 		withheld := tool.kind == run.ActionWrite && launch.ReadOnly || tool.kind == run.ActionShell && launch.NoShell

@@ -60,8 +60,8 @@ func (t *turn) end(out *output) []adapter.Signal {
 	case out.IsError || out.Subtype != "success" || cmp.Or(out.TerminalReason, "completed") != "completed":
 		t.outcome = &adapter.Idle{Failure: &run.Failure{
 			Family:  t.family(out.APIStatus),
-			Code:    brief(cmp.Or(out.APIErrorType, t.apiError, out.TerminalReason, out.Subtype)),
-			Message: brief(said),
+			Code:    adapter.Excerpt(cmp.Or(out.APIErrorType, t.apiError, out.TerminalReason, out.Subtype)),
+			Message: adapter.Excerpt(said),
 		}}
 	default:
 		t.outcome = &adapter.Idle{}
@@ -93,5 +93,5 @@ func (t *turn) abort(family run.Family, code, message string) []adapter.Signal {
 		return nil
 	}
 	t.broken = true
-	return []adapter.Signal{{Idle: &adapter.Idle{Failure: &run.Failure{Family: family, Code: brief(code), Message: brief(message)}}}}
+	return []adapter.Signal{{Idle: &adapter.Idle{Failure: &run.Failure{Family: family, Code: adapter.Excerpt(code), Message: adapter.Excerpt(message)}}}}
 }
