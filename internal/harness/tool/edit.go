@@ -1,40 +1,15 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/run"
 )
-
-const bom = "\uFEFF"
-
-// plain is text as the model sees it: with LF endings and no BOM.
-func plain(text string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(text, bom), "\r\n", "\n")
-}
-
-// styleOf returns a file's BOM, if any, and the line ending that most of its lines have.
-func styleOf(text string) (mark, ending string) {
-	if strings.HasPrefix(text, bom) {
-		mark = bom
-	}
-	if 2*strings.Count(text, "\r\n") > strings.Count(text, "\n") {
-		return mark, "\r\n"
-	}
-	return mark, "\n"
-}
-
-// styledLike gives new text the BOM and CRLF endings of the file that it replaces, if that had them.
-func styledLike(old, text string) string {
-	mark, ending := styleOf(old)
-	if ending != "\n" {
-		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", ending)
-	}
-	return mark + strings.TrimPrefix(text, mark)
-}
 
 func (w *workspace) writeTool() Tool {
 	return define("write",
@@ -90,10 +65,11 @@ func (w *workspace) changeJob(path string, change func(old content) (text, repor
 		if err != nil {
 			return "", err
 		}
-		var report string
-		if file.text, report, err = change(file); err != nil {
+		text, report, err := change(file)
+		if err = cmp.Or(err, checkEncoding(file.text, text)); err != nil {
 			return "", err
 		}
+		file.text = text
 		return report, p.save(file)
 	})
 }
@@ -101,12 +77,19 @@ func (w *workspace) changeJob(path string, change func(old content) (text, repor
 // apply matches in the plain text, and leaves every byte outside the matches as it was saved.
 func (args editArgs) apply(file content) (text, report string, err error) {
 	seen := plain(file.text)
+	// The model cannot see that the last line has no ending.
+	if last, ok := strings.CutSuffix(args.Old, "\n"); ok && last != "" && strings.HasSuffix(seen, last) && !strings.Contains(seen, args.Old) {
+		args.Old, args.New, args.ReplaceAll = last, strings.TrimSuffix(args.New, "\n"), false
+	}
 	count := strings.Count(seen, args.Old)
 	switch {
 	case !file.exists:
 		return "", "", fmt.Errorf("%s does not exist; use write to create it", args.Path)
+	case count == 0 && !utf8.ValidString(seen):
+		return "", "", fmt.Errorf("old_string is not in %s, which is not UTF-8: only its ASCII text can be matched", args.Path)
 	case count == 0:
-		return "", "", fmt.Errorf("old_string is not in %s; read the file again and copy the text exactly", args.Path)
+		return "", "", fmt.Errorf("old_string is not in %s; read the file again and copy the text exactly, "+
+			"or match less of it, in case it has characters that you cannot see", args.Path)
 	case !args.ReplaceAll && strings.Index(seen, args.Old) != strings.LastIndex(seen, args.Old):
 		return "", "", fmt.Errorf("old_string matches %d times in %s; add surrounding lines, or set replace_all", max(count, 2), args.Path)
 	}

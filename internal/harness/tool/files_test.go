@@ -42,6 +42,22 @@ func TestChangesKeepAFileAsItWasSaved(t *testing.T) {
 	}
 }
 
+func TestALastLineWithNoEnding(t *testing.T) {
+	b := newBench(t, files{"a": "one\r\ntwo"}, ".")
+	b.works("edit", args{"path": "a", "old_string": "two\n", "new_string": "2\n3\n"})
+	b.holds(files{"a": "one\r\n2\r\n3"})
+}
+
+func TestAnotherEncodingIsNeverMixedWithUTF8(t *testing.T) {
+	b := newBench(t, files{"latin": "caf\xe9\ntea\n"}, ".")
+	b.fails("edit", args{"path": "latin", "old_string": "caf\uFFFD", "new_string": "x"}, "not UTF-8")
+	b.fails("edit", args{"path": "latin", "old_string": "tea", "new_string": "thé"}, "iconv")
+	b.fails("write", args{"path": "latin", "content": "caf\uFFFD\nmilk\n"}, "iconv")
+	b.fails("apply_patch", args{"patch": "--- a/latin\n+++ b/latin\n@@ -2 +2 @@\n-tea\n+thé\n"}, "iconv")
+	b.works("edit", args{"path": "latin", "old_string": "tea", "new_string": "milk"})
+	b.holds(files{"latin": "caf\xe9\nmilk\n"})
+}
+
 func TestAPatchIsAllOrNothing(t *testing.T) {
 	before := files{"a": "1\n", "b": "2\n"}
 	b := newBench(t, before, ".")

@@ -109,7 +109,7 @@ func (s *changeSet) plan(w *workspace, f patch.File) error {
 	mark, ending := styleOf(file.text)
 	text, err := patch.Apply(file.text[len(mark):], ending, f.Hunks)
 	s.after[to] = content{text: mark + text, mode: cmp.Or(f.Mode, file.mode), exists: true}
-	return err
+	return cmp.Or(err, checkEncoding(file.text, text))
 }
 
 // commit writes before it removes, and puts back what it has done if a step fails.
