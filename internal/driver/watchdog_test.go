@@ -100,6 +100,7 @@ func TestTheClockStandsStillWhileTheGatewayHoldsACall(t *testing.T) {
 	})
 }
 
+// An ACP agent that never answers session/new is one of these.
 func TestAnAgentThatNeverGetsReady(t *testing.T) {
 	play(t, func(r *rig) {
 		r.shim.add(journal.Record{Kind: journal.KindStderr, Data: []byte("please sign in first")})

@@ -69,10 +69,10 @@ func (w standIns) failed(l run.Log, family run.Family, parts ...string) []run.Ev
 func TestMisbehavingAgents(t *testing.T) {
 	t.Parallel()
 	w := newStandIns(t, false)
-	mute := w.acp("mute") // its deadline runs out while the other cases play
-
+	// These wait for some seconds, while the other cases play.
+	endings := map[string]string{}
 	for _, scene := range []string{"never-exits", "background", "exits-143"} {
-		w.subtest(scene, func(w standIns) { w.finished(w.claude(scene)) })
+		endings[scene] = w.submit("Go.", "--adapter=claude", "--model=anthropic/"+scene)
 	}
 	w.subtest("an error that claims success", func(w standIns) {
 		w.failed(w.claude("error-400"), run.Unknown, "API Error")
@@ -91,6 +91,9 @@ func TestMisbehavingAgents(t *testing.T) {
 			w.t.Errorf("the denied actions are %+v", l.DeniedActions)
 		}
 	})
+	for scene, id := range endings {
+		w.subtest(scene, func(w standIns) { w.finished(w.wait(id)) })
+	}
 	w.subtest("an old or missing program", func(w standIns) {
 		w.failed(w.run("Go.", "--acp=no-such-agent"), run.SandboxInfrastructure, "no-such-agent", "PATH")
 		program := w.write("on-path/claude", "#!/bin/sh\necho '1.0.3 (Claude Code)'\n")
@@ -99,9 +102,6 @@ func TestMisbehavingAgents(t *testing.T) {
 			w.check(os.Remove(program))
 			w.failed(w.claude("any"), run.SandboxInfrastructure, "needs Claude Code", "npm install")
 		}
-	})
-	w.subtest("no answer to session/new", func(w standIns) {
-		w.failed(w.wait(mute), run.SandboxInfrastructure, "did not get ready", "please sign in first")
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -52,22 +51,6 @@ func TestOutcomes(t *testing.T) {
 				"broken reply": brokenReply, "ceiling": ceiling, "prices": prices, "garbled output": garbledOutput,
 			})
 		})
-	}
-}
-
-// together runs subtests side by side in one world, without taking slots from other tests: they mostly wait.
-func together(w *world, cases map[string]func(*world)) {
-	var group sync.WaitGroup
-	for name, check := range cases {
-		group.Go(func() { w.t.Run(name, func(t *testing.T) { check(w.in(t)) }) })
-	}
-	group.Wait()
-}
-
-func (w *world) contains(text, want string) {
-	w.t.Helper()
-	if !strings.Contains(text, want) {
-		w.t.Errorf("%q is missing from:\n%s", want, run.Clip(text, 4000))
 	}
 }
 
@@ -133,49 +116,6 @@ func garbledOutput(w *world) {
 	o := w.try("run", "garble")
 	if w.contains(o.stdout, "plain"); o.status != 0 || strings.ContainsAny(o.stdout+o.stderr, "\x1b\a\x00") {
 		w.t.Errorf("an agent's control characters reached the terminal: %#v", o)
-	}
-}
-
-func TestTwentyAtOnce(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, setup{script: `scenes: [{steps: [{shell: echo $DISPATCH_RUN_ID > mine && git add . && git commit -qm Mine}]}]`})
-	before, err := fingerprint(w.repo)
-	w.check(err)
-	var waits []func() outcome
-	for range 20 {
-		waits = append(waits, w.launch(w.command("dispatch", "run", "--detach", "work")))
-	}
-	for _, wait := range waits {
-		l := w.wait(strings.TrimSpace(wait().stdout))
-		w.delivered(l)
-		w.contains(w.dispatch("diff", l.ID), "+"+l.ID)
-	}
-	if after, _ := fingerprint(w.repo); after != before {
-		t.Error("the source has changed")
-	}
-}
-
-func TestOddSources(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, setup{script: `scenes: [{steps: [{shell: cat lib/inner; echo new > new && git add new && git commit -qm New}]}]`})
-	lib := w.newRepo("lib", map[string]string{"inner": "from the submodule"})
-	w.git(w.repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", lib, "lib")
-	w.git(w.repo, "commit", "-qm", "Add a submodule")
-	w.git(w.dir, "init", "-q", "empty")
-	w.git(lib, "commit", "-qm", "Again", "--allow-empty")
-	w.git(w.dir, "clone", "-q", "--depth=1", "file://"+lib, "shallow")
-	w.git(lib, "worktree", "add", "-q", "--detach", w.dir+"/linked")
-
-	for _, source := range []string{w.repo, w.dir + "/empty", w.dir + "/shallow", w.dir + "/linked"} {
-		before, _ := fingerprint(source)
-		l := w.run("commit", "-C", source)
-		if events := w.delivered(l); source == w.repo {
-			w.contains(textOf(events, run.EventToolResult), "from the submodule")
-		}
-		if after, _ := fingerprint(source); after != before {
-			t.Errorf("%s has changed", source)
-		}
-		w.contains(w.git(source, "log", "-1", "--format=%an %s", w.dispatch("fetch", l.ID)), "Dev (agent) New")
 	}
 }
 

@@ -20,10 +20,6 @@ ask() {
 
 receive && answer 1 '{"protocolVersion":1}'
 receive
-if [ "$1" = mute ]; then
-	echo "please sign in first" >&2
-	exec sleep 3000
-fi
 answer 2 '{"sessionId":"s"}'
 receive
 
