@@ -14,13 +14,14 @@ import (
 	"github.com/dispatch/dispatch/internal/client"
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/team/yamltext"
 )
 
 func (a *app) credentialsCommand() *cobra.Command {
 	var c credential.Credential
 	var refresh credential.Refresh
 	set := command("set NAME", "Store a secret from standard input, encrypted", func(ctx context.Context, args []string) (err error) {
-		c.Name, c.Provider = args[0], cmp.Or(c.Provider, run.Provider(strings.ToLower(args[0])))
+		c.Name, c.Provider = args[0], run.Provider(strings.ToLower(cmp.Or(string(c.Provider), args[0])))
 		if c.Key, err = a.secret(); err != nil {
 			return err
 		}
@@ -41,6 +42,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 	set.Flags().StringVar((*string)(&c.Provider), "provider", "", "anthropic, openai, gemini or github (default: the name)")
 	set.Flags().StringVar(&c.BaseURL, "base-url", "", "the API's base `URL`, or a GitHub Enterprise's web address")
 	set.Flags().BoolVar(&c.Subscription, "subscription", false, "the secret is a Claude subscription's token, for the claude adapter")
+	set.Flags().BoolVar(&c.Bearer, "bearer", false, "send the key as a bearer token, like ANTHROPIC_AUTH_TOKEN")
 	set.Flags().StringVar(&c.AppID, "app-id", "", "the secret is the private key of the GitHub App with this `id`")
 	set.Flags().StringVar(&refresh.URL, "token-url", "", "the secret is an OAuth token response (JSON), to be refreshed at this `URL`")
 	set.Flags().StringVar(&refresh.ClientID, "client-id", "", "the OAuth client's `id`")
@@ -60,7 +62,12 @@ func (a *app) credentialsCommand() *cobra.Command {
 func (a *app) secret() (string, error) {
 	fd, tty := terminal(a.In)
 	if !tty {
-		return a.text([]string{"-"})
+		text, err := a.text([]string{"-"})
+		if err != nil {
+			return "", err
+		}
+		lines, err := yamltext.Lines("standard input", []byte(text))
+		return strings.Join(lines, "\n"), err
 	}
 	a.err.write(bold, "The secret (not shown): ")
 	secret, err := term.ReadPassword(fd)

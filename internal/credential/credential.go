@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/url"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
@@ -30,6 +30,8 @@ type Credential struct {
 	Key      string       `json:"key,omitempty"`
 	// Subscription marks a Claude subscription's token, which only Claude Code may use.
 	Subscription bool `json:"subscription,omitempty"`
+	// Bearer marks a key that goes in the Authorization header, whichever the provider's own is.
+	Bearer bool `json:"bearer,omitempty"`
 
 	// The rest is for stored credentials. With an AppID, Key is a GitHub App's private key.
 	Name    string   `json:"name,omitempty"`
@@ -60,52 +62,37 @@ func (c Credential) Public() Credential {
 		c.Refresh = &Refresh{URL: c.Refresh.URL, ClientID: c.Refresh.ClientID, ExpiresAt: c.Refresh.ExpiresAt}
 	}
 	if u, err := url.Parse(c.BaseURL); err == nil {
-		u.User = nil
+		u.User, u.RawQuery = nil, ""
 		c.BaseURL = u.String()
 	}
 	return c
 }
 
-type variables struct {
-	provider     run.Provider
-	key, baseURL string
-	subscription bool
-}
+// keyInShellSyntax matches what is left of NAME="key" where no shell has read it.
+var keyInShellSyntax = regexp.MustCompile(`^["'“‘]|^(export )?[A-Z_]+_(KEY|TOKEN) ?[=:]`)
 
-var known = []variables{
-	{provider: run.Anthropic, key: "ANTHROPIC_API_KEY", baseURL: "ANTHROPIC_BASE_URL"},
-	{provider: run.Anthropic, key: "CLAUDE_CODE_OAUTH_TOKEN", baseURL: "ANTHROPIC_BASE_URL", subscription: true},
-	{provider: run.OpenAI, key: "OPENAI_API_KEY", baseURL: "OPENAI_BASE_URL"},
-	{provider: run.Gemini, key: "GEMINI_API_KEY", baseURL: "GOOGLE_GEMINI_BASE_URL"},
+// CheckKey refuses a key that no provider could have issued, without quoting it.
+func (c Credential) CheckKey() error {
+	setting, _ := c.Settings()
+	switch {
+	case keyInShellSyntax.MatchString(c.Key):
+		return run.Invalidf("%s has quotes or a variable's name with the key: give the key alone", setting)
+	case strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return run.Invalidf("%s has a line break, or a character that no key has: give the key alone, on one line", setting)
+	}
+	return nil
 }
 
 // Set is the credentials of one environment.
 type Set []Credential
 
-// FromEnv reads the providers' usual variables. A base URL counts only together with its own key,
-// so that nobody can send another's key to a host of their choice.
-func FromEnv(getenv func(string) string) Set {
-	var set Set
-	for _, v := range known {
-		if key := strings.TrimSpace(getenv(v.key)); key != "" {
-			set = append(set, Credential{Provider: v.provider, Key: key, BaseURL: strings.TrimSpace(getenv(v.baseURL)), Subscription: v.subscription})
-		}
-	}
-	return set
-}
-
 // Plain drops what only a stored credential may have, so that a caller cannot pass one of theirs off as that.
 func (s Set) Plain() Set {
 	plain := make(Set, len(s))
 	for i, c := range s {
-		plain[i] = Credential{Provider: c.Provider, BaseURL: c.BaseURL, Key: c.Key, Subscription: c.Subscription}
+		plain[i] = Credential{Provider: c.Provider, BaseURL: c.BaseURL, Key: c.Key, Subscription: c.Subscription, Bearer: c.Bearer}
 	}
 	return plain
-}
-
-// IsVariable reports whether FromEnv reads the named variable.
-func IsVariable(name string) bool {
-	return slices.ContainsFunc(known, func(v variables) bool { return name == v.key || name == v.baseURL })
 }
 
 // For returns the first credential with which the choice can reach its model.
@@ -116,11 +103,4 @@ func (s Set) For(choice run.Choice) (Credential, bool) {
 		}
 	}
 	return Credential{}, false
-}
-
-// Missing is the error for a model that no credential reaches.
-func Missing(model run.Model) error {
-	i := slices.IndexFunc(known, func(v variables) bool { return v.provider == model.Provider() })
-	return run.Invalidf("no API key for %s: set %s where you run `dispatch`, or store one with `dispatch credentials set` "+
-		"(for a local server, set %s and any key), or choose another provider with --model", model, known[i].key, known[i].baseURL)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -30,10 +31,16 @@ var statusOfCode = map[string]int{
 	"rate_limit_exceeded":     http.StatusTooManyRequests,
 }
 
+// hopeless matches what OpenAI and Gemini report as a rate limit, with a reset time, though no wait can help: a request
+// that is larger than a whole minute's allowance, and a model for which the account has no allowance.
+var hopeless = regexp.MustCompile(`Request too large for \S+ .*on tokens per|Quota exceeded for metric: \S+, limit: 0\b`)
+
 // explain turns a provider's cleaned error into a cause and a remedy. status is zero for an error inside a reply.
 func (x *exchange) explain(status int, body []byte) *run.Failure {
 	code, said, innerStatus := readError(body)
 	switch known := statusOfCode[code]; {
+	case hopeless.Match(body):
+		status = http.StatusRequestEntityTooLarge
 	case known > http.StatusBadRequest:
 		status = known
 	case strings.Contains(said, "credit balance is too low"):
@@ -44,17 +51,19 @@ func (x *exchange) explain(status int, body []byte) *run.Failure {
 	p := x.provider
 	cause, remedy := "refused the request", "check the model and its settings"
 	switch {
-	case status == http.StatusUnauthorized && p.OAuth:
-		cause, remedy = "rejected the subscription token", "sign in again for a new one"
+	case status == http.StatusUnauthorized && p.oauth():
+		cause, remedy = "rejected the token", "sign in again, and set "+p.keySetting+" to the new one"
 	case status == http.StatusUnauthorized:
-		cause, remedy = "rejected the key", "set "+p.keyVariable+" to a valid key"
+		cause, remedy = "rejected the key", "set "+p.keySetting+" to a valid key"
 	case status == http.StatusPaymentRequired:
 		cause, remedy = "says that the account has no credit", "add credit or raise its spending limit, then retry"
 	case status == http.StatusForbidden:
-		cause, remedy = "denied access", fmt.Sprintf("check that the key in %s may use %s", p.keyVariable, x.model.Name())
+		cause, remedy = "denied access", fmt.Sprintf("check that the key in %s may use %s", p.keySetting, x.model.Name())
 	case status == http.StatusNotFound:
 		cause = fmt.Sprintf("does not know the model %q", x.model.Name())
-		remedy = fmt.Sprintf("check the name given to --model, and that %s, if set, is written like %s", p.baseVariable, p.baseURL)
+		remedy = fmt.Sprintf("check the name given to --model, and that %s, if set, is written like %s", p.baseSetting, p.baseURL)
+	case status == http.StatusRequestEntityTooLarge:
+		cause, remedy = "will not take a request of this size from this account", "raise the account's limits, or choose another model or a smaller context size"
 	case status == http.StatusTooManyRequests:
 		cause, remedy = "is limiting the rate of requests", "retry later, or run fewer agents at once"
 	case run.FamilyOfStatus(status) == run.TransientUpstream:
@@ -98,7 +107,7 @@ func (x *exchange) misaddressed(code, answer string) *run.Failure {
 	p := x.provider
 	return &run.Failure{
 		Family: run.Unknown, Code: code,
-		Message: fmt.Sprintf("%s answered with %s: set %s to the API's own address, written like %s", p.address(), answer, p.baseVariable, p.baseURL),
+		Message: fmt.Sprintf("%s answered with %s: set %s to the API's own address, written like %s", p.address(), answer, p.baseSetting, p.baseURL),
 	}
 }
 

@@ -37,6 +37,9 @@ func TestProviderErrorsNameCauseAndRemedy(t *testing.T) {
 			{scripted.Fault{Status: 404}, run.Unknown, `does not know the model "m"`},
 			{scripted.Fault{Status: 429, Code: "insufficient_quota", RetryAfter: time.Hour}, run.Unknown, "no credit"},
 			{scripted.Fault{Status: 400, Message: "Your credit balance is too low"}, run.Unknown, "no credit"},
+			{scripted.Fault{Status: 429, RetryAfter: time.Hour, Message: "Request too large for m in organization o on tokens per min (TPM)"}, run.Unknown, "limits"},
+			{scripted.Fault{Status: 429, RetryAfter: time.Hour, Message: "Quota exceeded for metric: requests, limit: 0, model: m"}, run.Unknown, "limits"},
+			{scripted.Fault{Status: 429, Message: "Quota exceeded for metric: requests, limit: 10, model: m"}, run.TransientUpstream, "limiting the rate"},
 			{scripted.Fault{Overflow: true}, run.Unknown, "token"},
 			{scripted.Fault{Status: 429}, run.TransientUpstream, "limiting the rate"},
 			{scripted.Fault{Status: 500, RetryAfter: time.Hour}, run.TransientUpstream, "retry later"},
@@ -45,6 +48,11 @@ func TestProviderErrorsNameCauseAndRemedy(t *testing.T) {
 			r.wantFailure(r.ask(w), c.family, c.words)
 		}
 	})
+}
+
+func TestARejectedStoredKeyIsNamed(t *testing.T) {
+	r := open(t, run.OpenAI, playing(scripted.Step{}), func(c *Config) { c.Upstream.Name, c.Upstream.Key = "router", "wrong" })
+	r.wantFailure(r.ask(wires[1]), run.Unknown, `set the credential "router" to a valid key`)
 }
 
 func TestWrongBaseURLs(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/scripted"
 )
@@ -39,15 +40,20 @@ func TestTheTokenIsRequiredAndNeverForwarded(t *testing.T) {
 	}
 }
 
-func TestASubscriptionTokenIsABearerWithItsBeta(t *testing.T) {
-	model := playing(scripted.Step{})
-	r := open(t, run.Anthropic, model, func(c *Config) { c.Upstream.OAuth = true })
-	request := r.request(http.MethodPost, wires[0].path, wires[0].body)
-	request.Header.Set("Anthropic-Beta", "other")
-	must(t, r.do(request).err)
-	h := model.Requests()[0].Header
-	if h.Get("Authorization") != "Bearer "+realKey || h.Get("X-Api-Key") != "" || h.Get("Anthropic-Beta") != "other,"+oauthBeta {
-		t.Errorf("got %v", h)
+func TestTokensAreSentAsBearers(t *testing.T) {
+	for betas, change := range map[string]func(*Config){
+		"other":              func(c *Config) { c.Upstream.Bearer = true },
+		"other," + oauthBeta: func(c *Config) { c.Upstream.Subscription = true },
+	} {
+		model := playing(scripted.Step{})
+		r := open(t, run.Anthropic, model, change)
+		request := r.request(http.MethodPost, wires[0].path, wires[0].body)
+		request.Header.Set("Anthropic-Beta", "other")
+		must(t, r.do(request).err)
+		h := model.Requests()[0].Header
+		if h.Get("Authorization") != "Bearer "+realKey || h.Get("X-Api-Key") != "" || h.Get("Anthropic-Beta") != betas {
+			t.Errorf("got %v", h)
+		}
 	}
 }
 
@@ -148,13 +154,13 @@ func TestAStandInKeyDoesNotChangeReplies(t *testing.T) {
 }
 
 func TestBadUpstreamsAreRefusedWithoutBeingQuoted(t *testing.T) {
-	for _, u := range []Upstream{
+	for _, u := range []credential.Credential{
 		{Provider: "hal"},
 		{Provider: run.OpenAI, BaseURL: "alice:hunter2@localhost:11434"},
 		{Provider: run.OpenAI, BaseURL: "http://alice:hunter2%@localhost"},
 		{Provider: run.OpenAI, Key: "hunter2\nhunter2"},
 	} {
-		_, err := newProvider(u)
+		_, err := newProvider(Upstream{Credential: u})
 		if _, invalid := errors.AsType[*run.InvalidError](err); !invalid || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", u, err)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/price"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/scripted"
@@ -129,7 +130,7 @@ func open(t *testing.T, provider run.Provider, upstream http.Handler, changes ..
 	l := &ledger{admit: func(context.Context) error { return nil }, record: func(run.ModelCall) error { return nil }}
 	config := Config{
 		Socket: filepath.Join(t.TempDir(), "gateway"), Token: token, Prices: prices, Ledger: l,
-		Upstream: Upstream{Provider: provider, BaseURL: server.URL + "/", Key: realKey},
+		Upstream: Upstream{Credential: credential.Credential{Provider: provider, BaseURL: server.URL + "/", Key: realKey}},
 		Log:      slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
 	if provider == run.OpenAI {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/price"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/scripted"
@@ -33,7 +34,7 @@ func FuzzStream(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	p, err := newProvider(Upstream{Provider: run.OpenAI})
+	p, err := newProvider(Upstream{Credential: credential.Credential{Provider: run.OpenAI}})
 	if err != nil {
 		f.Fatal(err)
 	}

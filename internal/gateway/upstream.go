@@ -8,22 +8,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
 // Upstream is where a run's model calls go.
 type Upstream struct {
-	Provider run.Provider
-	// BaseURL is as users write it in ANTHROPIC_BASE_URL (no /v1), OPENAI_BASE_URL (with /v1)
-	// or GOOGLE_GEMINI_BASE_URL. Empty means the provider's own.
-	BaseURL string
-	// Key may be empty for a local server.
-	Key string
-	// OAuth marks Key as a subscription token, which is sent as a bearer token with the OAuth beta.
-	OAuth bool
+	// Credential has the base URL as users write it: Anthropic's without /v1, and OpenAI's with it. Empty means the
+	// provider's own. The key may be empty for a local server.
+	credential.Credential
 	// Renew, if set, returns the key to use in place of Key, each time that a request is sent.
 	Renew func(context.Context) (string, error)
 	// PublicOnly refuses a base URL that leads to a loopback, private or link-local address.
@@ -34,16 +29,16 @@ const oauthBeta = "oauth-2025-04-20"
 
 // vendor is what differs between the providers.
 type vendor struct {
-	baseURL, baseVariable, keyVariable, keyHeader string
+	baseURL, keyHeader string
 	// mount is the gateway's path that stands for the base URL.
 	mount  string
 	routes []route
 }
 
 var vendors = map[run.Provider]vendor{
-	run.Anthropic: {"https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "X-Api-Key", "/anthropic", anthropicRoutes},
-	run.OpenAI:    {"https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "", "/openai/v1", openAIRoutes},
-	run.Gemini:    {"https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "X-Goog-Api-Key", "/gemini", geminiRoutes},
+	run.Anthropic: {"https://api.anthropic.com", "X-Api-Key", "/anthropic", anthropicRoutes},
+	run.OpenAI:    {"https://api.openai.com/v1", "", "/openai/v1", openAIRoutes},
+	run.Gemini:    {"https://generativelanguage.googleapis.com", "X-Goog-Api-Key", "/gemini", geminiRoutes},
 }
 
 // Only these pass from the agent to the provider: others could carry the
@@ -59,6 +54,8 @@ type provider struct {
 	Upstream
 	vendor
 	base *url.URL
+	// keySetting and baseSetting say in messages what the user has to change.
+	keySetting, baseSetting string
 	// hidden is what secrets is made of.
 	hidden    []string
 	secrets   secrets
@@ -71,13 +68,14 @@ func newProvider(u Upstream) (*provider, error) {
 		return nil, run.Invalidf("unknown provider %q: use anthropic, openai or gemini", u.Provider)
 	}
 	u.Key = strings.TrimSpace(u.Key)
-	if strings.ContainsFunc(u.Key, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return nil, run.Invalidf("the %s key holds a line break or an invisible character: set %s again", u.Provider, v.keyVariable)
+	if err := u.CheckKey(); err != nil {
+		return nil, err
 	}
+	keySetting, baseSetting := u.Settings()
 	// The URL may hold a password, so neither it nor the parser's error is quoted.
 	base, err := url.Parse(cmp.Or(strings.TrimSpace(u.BaseURL), v.baseURL))
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, run.Invalidf("%s is not an http or https URL: write it like %s", v.baseVariable, v.baseURL)
+		return nil, run.Invalidf("%s is not an http or https URL: write it like %s", baseSetting, v.baseURL)
 	}
 	password, _ := base.User.Password()
 	hidden := []string{u.Key, base.User.Username(), password}
@@ -91,7 +89,10 @@ func newProvider(u Upstream) (*provider, error) {
 	if u.PublicOnly { // a proxy would resolve the name for itself
 		transport.Proxy, transport.DialContext = nil, egress.Guard{}.DialContext
 	}
-	return &provider{Upstream: u, vendor: v, base: base, hidden: hidden, secrets: newSecrets(hidden), transport: transport}, nil
+	return &provider{
+		Upstream: u, vendor: v, base: base, keySetting: keySetting, baseSetting: baseSetting,
+		hidden: hidden, secrets: newSecrets(hidden), transport: transport,
+	}, nil
 }
 
 // renewed returns the provider with the key that is current now.
@@ -106,6 +107,9 @@ func (p *provider) renewed(ctx context.Context) (_ *provider, err error) {
 	next.secrets = newSecrets(append(slices.Clone(p.hidden), next.Key))
 	return &next, nil
 }
+
+// oauth reports whether the key is a token from signing in.
+func (p *provider) oauth() bool { return p.Subscription || p.Refresh != nil }
 
 // address is the base URL as messages show it.
 func (p *provider) address() string {
@@ -137,13 +141,13 @@ func (p *provider) authorize(out *http.Request) {
 	}
 	switch {
 	case p.Key == "":
-	case p.OAuth || p.keyHeader == "":
+	case p.oauth() || p.Bearer || p.keyHeader == "":
 		out.Header.Set("Authorization", "Bearer "+p.Key)
 	default:
 		out.Header.Set(p.keyHeader, p.Key)
 	}
 	betas := out.Header.Values("Anthropic-Beta")
-	if p.OAuth && p.Provider == run.Anthropic && !strings.Contains(strings.Join(betas, ","), oauthBeta) {
+	if p.oauth() && p.Provider == run.Anthropic && !strings.Contains(strings.Join(betas, ","), oauthBeta) {
 		out.Header.Set("Anthropic-Beta", strings.Join(append(betas, oauthBeta), ","))
 	}
 }

@@ -50,7 +50,7 @@ func Load(overrides []byte) (*Table, error) {
 	}
 	user, err := parse(overrides)
 	if err != nil {
-		return nil, run.Invalidf("prices.yaml: %v", err)
+		return nil, run.Invalidf("%v", err)
 	}
 	if user.fallback == nil {
 		user.fallback = base.fallback
@@ -73,9 +73,6 @@ func (t *Table) find(model run.Model) *rate {
 	}
 	return nil
 }
-
-// Knows reports whether the model has a price of its own.
-func (t *Table) Knows(model run.Model) bool { return t.find(model) != nil }
 
 // Cost prices one call, to the nearest micro-dollar. It is Estimated if the
 // fallback rate was used, or the input price in place of a missing cache price.

@@ -56,15 +56,13 @@ func TestCost(t *testing.T) {
 		{"openai/llama3:latest", used(1000, 1000, 1000, 0, 0), 0, false},
 		{"anthropic/claude-opus-5-20260724", used(10, 10, 0, 0, 0), 30, false},
 		{"anthropic/claude-opus-5", used(10, 10, 10, 0, 0), 40, true},
+		{"gemini/llama3", used(1, 0, 0, 0, 0), 10, true},
 		{"openai/claude-opus-5", used(1, 1, 0, 0, 0), 14, false},
 	} {
 		got := table.Cost(c.model, c.tokens)
 		if want := (run.Usage{Tokens: c.tokens.Tokens, CostMicros: c.micros, Estimated: c.estimated}); got != want {
 			t.Errorf("%s: got %+v, want %+v", c.model, got, want)
 		}
-	}
-	if !table.Knows("openai/llama3") || table.Knows("gemini/llama3") {
-		t.Error("a name with a provider must match on that provider alone")
 	}
 }
 
@@ -94,7 +92,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		}
 	}
 	for _, empty := range []string{"\uFEFF", "# nothing yet\n", "models:\n", "---\n"} {
-		if !load(t, empty).Knows("openai/gpt-5") {
+		if load(t, empty).Cost("openai/gpt-5", used(1, 1, 0, 0, 0)).Estimated {
 			t.Errorf("%q lost the built-in prices", empty)
 		}
 	}

@@ -51,10 +51,10 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 	config := gateway.Config{
 		Socket: h.folder(r.ID).socket(), Token: b.Launch.Token, Prices: h.Prices, Ledger: e.ledger, Log: slog.With("run", r.ID), Git: e.git, Proxy: e.proxy,
 		Tools:    tools.Handler(tools.Config{Run: r, Runs: h.Runs, Recall: h.Recall, Forge: h.Forge, Guard: e.guard, Check: func(ctx context.Context) error { return h.check(ctx, r) }}),
-		Upstream: gateway.Upstream{Provider: key.Provider, BaseURL: key.BaseURL, Key: key.Key, OAuth: key.Subscription},
+		Upstream: gateway.Upstream{Credential: key},
 	}
 	if key.Refresh != nil {
-		config.Upstream.OAuth, config.Upstream.Renew = true, func(ctx context.Context) (string, error) { return h.Keys.Current(ctx, key) }
+		config.Upstream.Renew = func(ctx context.Context) (string, error) { return h.Keys.Current(ctx, key) }
 	}
 	// A member's own base URL must not lead into the server's network.
 	config.Upstream.PublicOnly = source == credential.FromCaller && key.BaseURL != "" && r.ActingUserID != run.Owner

@@ -49,13 +49,14 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 
 	// A set-up whose server has died is of no use, so its shim soon gives it up.
 	spec := shim.Spec{GatewaySocket: f.socket(), Abandon: 5 * time.Second, Unobserved: true}
-	if spec.GatewayAddress, err = h.Box.GatewayAddress(); err != nil {
+	address, err := h.Box.GatewayAddress()
+	if err != nil {
 		return err
 	}
-	env, certificates := h.Network.Sandbox("http://"+spec.GatewayAddress, token, cache)
+	env, certificates := h.Network.Sandbox("http://"+address, token, cache)
 	if spec.Command, err = h.Box.Wrap(sandbox.Policy{
 		Dir: job.Dir, Writable: []string{job.Dir, cache}, ReadOnly: slices.Concat(job.ReadOnly, certificates, []string{f.gateway()}),
-		Home: filepath.Join(string(f), "home"), Temp: filepath.Join(string(f), "tmp"), Env: env,
+		Home: filepath.Join(string(f), "home"), Temp: filepath.Join(string(f), "tmp"), Env: env, Gateway: address,
 	}, []string{"bash", "-c", job.Command}); err != nil {
 		return err
 	}

@@ -66,8 +66,8 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	p.Writable = slices.Concat(p.Writable, []string{b.Cache})
 	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, certificates, []string{f.config(), f.gateway()})
 	p.Env = slices.Concat(ownEnv, networkEnv, gitEnv, environment(r), process.Env)
-	spec := shim.Spec{GatewaySocket: f.socket(), GatewayAddress: strings.TrimPrefix(b.Launch.Gateway, "http://"), Unobserved: h.Unobserved}
-	p.Gateway = spec.GatewayAddress
+	p.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
+	spec := shim.Spec{GatewaySocket: f.socket(), Unobserved: h.Unobserved}
 	// An agent can do its work without the token, so GitHub's being away does not stop it.
 	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
 		p.Env, spec.Masked = append(p.Env, "GH_TOKEN="+token), token

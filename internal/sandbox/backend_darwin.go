@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"os/exec"
+	"path/filepath"
 	"slices"
 )
 
@@ -17,7 +18,7 @@ const remedy = "Seatbelt does not nest, so start dispatchd outside any other san
 // systemFolders leave out /System/Volumes/Data, which is a second way to every user's files.
 var systemFolders = []string{
 	"/usr", "/bin", "/sbin", "/nix/store", "/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes",
-	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Applications/Xcode.app",
+	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java",
 }
 
 // settings are what programs need from the folders of the system and of Homebrew that may also hold secrets.
@@ -36,7 +37,12 @@ func init() {
 func findBackend() (string, error) { return exec.LookPath("/usr/bin/sandbox-exec") }
 
 func (s *Sandbox) buildView() error {
-	for _, path := range slices.Concat(systemFolders, settings) {
+	// The system's git and compilers only start those of an Xcode, which may have its version in its name.
+	xcodes, err := filepath.Glob("/Applications/Xcode*.app")
+	if err != nil {
+		return err
+	}
+	for _, path := range slices.Concat(systemFolders, xcodes, settings) {
 		if exists(path) {
 			s.view.add(bindReadOnly, resolved(path), resolved(path))
 		}
@@ -44,6 +50,11 @@ func (s *Sandbox) buildView() error {
 	s.view.addToolchains()
 	s.view.blanks = []string{"/usr/local/etc/npmrc"}
 	return nil
+}
+
+// systemEnv moves the cache of the system's git and compilers, which complain at each start if they cannot write it.
+func systemEnv(_, temp string) []string {
+	return []string{"xcrun_db=" + filepath.Join(temp, "xcrun_db")}
 }
 
 func (*Sandbox) tempIsTmp(Policy) bool { return false }

@@ -22,6 +22,8 @@ const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bub
 
 func findBackend() (string, error) { return exec.LookPath("bwrap") }
 
+func systemEnv(_, _ string) []string { return nil }
+
 func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	if s.config.Shim == "" {
 		return Command{}, errors.New("the path of dispatch-shim is not configured")

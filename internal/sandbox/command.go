@@ -20,6 +20,8 @@ type Command struct {
 	Dir  string   `json:"dir"`
 	// Launcher starts dispatch-shim as the first process of a sandbox. Only bubblewrap needs one.
 	Launcher []string `json:"launcher,omitempty"`
+	// Gateway is the policy's.
+	Gateway string `json:"gateway,omitempty"`
 	// Shared lists the policy's paths.
 	Shared []string `json:"shared,omitempty"`
 }
@@ -73,5 +75,5 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 	if err := p.prepare(); err != nil {
 		return Command{}, err
 	}
-	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/")}, nil
+	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway}, nil
 }

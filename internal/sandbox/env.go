@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -44,8 +45,8 @@ func searchPath() []string {
 }
 
 func (s *Sandbox) environment(p Policy) []string {
-	temp := p.Temp
-	if temp == "" || s.Enabled() && s.tempIsTmp(p) {
+	temp := cmp.Or(p.Temp, os.TempDir())
+	if s.Enabled() && (p.Temp == "" || s.tempIsTmp(p)) {
 		temp = "/tmp"
 	}
 	pairs := map[string]string{}

@@ -74,7 +74,7 @@ func TestHomeAndDataStayHiddenWhateverThePath(t *testing.T) {
 		t.Run(place, func(t *testing.T) {
 			top := t.TempDir()
 			home, data := top+"/home", filepath.Join(top, place)
-			for _, dir := range []string{home, home + "/.cargo", home + "/.local/share/keyrings", data, data + "/bin"} {
+			for _, dir := range []string{home, home + "/.cargo", home + "/.local/share/keyrings", home + "/.local/ssl", data, data + "/bin"} {
 				write(t, dir+"/secret", "secret")
 			}
 			write(t, home+"/.local/lib/node_modules/tool/cli", "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")/words\"")

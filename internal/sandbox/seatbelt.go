@@ -70,6 +70,8 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 			return nil, fmt.Errorf("the gateway's address %q is not a port on loopback", p.Gateway)
 		}
 		f.rule("allow network-outbound", fmt.Sprintf(`(remote tcp "localhost:%d")`, address.Port()))
+		// Go, and so gh, can check a server's certificate only through this service.
+		f.rule("allow mach-lookup", `(global-name "com.apple.trustd.agent")`)
 	}
 	args := []string{"-p", seatbeltBase + f.rules.String()}
 	for i, path := range f.paths {

@@ -19,9 +19,9 @@ var locators = map[string]string{
 }
 
 var (
-	// siblings are what the programs of a bin folder use from beside it.
-	siblings = []string{"lib", "lib64", "libexec", "include", "share", "ssl", "boot", "opt", "Cellar", "pyvenv.cfg",
-		"x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"}
+	// siblings are what the programs of a bin folder use from beside it. The rest of "ssl" may be private keys.
+	siblings = []string{"lib", "lib64", "libexec", "include", "share", "boot", "opt", "Cellar", "pyvenv.cfg",
+		"ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"}
 	// distributionMarks identify Go and Java installations, which are needed whole.
 	distributionMarks = []string{"pkg/tool", "lib/jvm.cfg", "jre/lib/rt.jar"}
 	// sharedFolders hold other people's files or live sockets, and are no toolchain even when on the PATH.

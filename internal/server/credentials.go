@@ -48,7 +48,7 @@ func checkCredential(c credential.Credential) error {
 	case c.Refresh != nil && (c.Refresh.Token == "" || !isWebURL(c.Refresh.URL)):
 		return run.Invalidf("an OAuth credential needs a refresh token, and --token-url")
 	}
-	return nil
+	return c.CheckKey()
 }
 
 func isWebURL(text string) bool {

@@ -57,10 +57,10 @@ func (f fixture) spec(script string) Spec {
 	f.check(err)
 	_, port, err := net.SplitHostPort(address)
 	f.check(err)
-	policy := sandbox.Policy{Dir: f.tree, Writable: []string{f.tree}, ReadOnly: []string{f.gateway}, Env: []string{"PORT=" + port}}
+	policy := sandbox.Policy{Dir: f.tree, Writable: []string{f.tree}, ReadOnly: []string{f.gateway}, Env: []string{"PORT=" + port}, Gateway: address}
 	command, err := f.box.Wrap(policy, []string{"bash", "--norc", "-c", script})
 	f.check(err)
-	return Spec{Command: command, GatewaySocket: f.gateway + "/socket", GatewayAddress: address}
+	return Spec{Command: command, GatewaySocket: f.gateway + "/socket"}
 }
 
 func (f fixture) start(spec Spec) *Conn {

@@ -25,10 +25,9 @@ var (
 // Spec says what a shim runs. It travels through pipes and is never written to disk.
 type Spec struct {
 	Command sandbox.Command `json:"command"`
-	// GatewaySocket is where connections to GatewayAddress lead; leave it empty for no bridge. The policy mounts its
+	// GatewaySocket is where connections to Command.Gateway lead; leave it empty for no bridge. The policy mounts its
 	// folder, which is not the run folder, and the server may re-create the socket at any time.
-	GatewaySocket  string `json:"gatewaySocket"`
-	GatewayAddress string `json:"gatewayAddress"`
+	GatewaySocket string `json:"gatewaySocket"`
 	// Masked is a secret that the agent holds, and that is replaced wherever its output has it.
 	Masked string `json:"masked,omitempty"`
 	// Abandon is how long the agent runs with nobody attached. The default is 24 hours.

@@ -58,11 +58,11 @@ func workspace(t *testing.T, n *egresstest.Network, env, files map[string]string
 		space, err := os.MkdirTemp(data, "space")
 		check(t, errors.Join(err, os.Mkdir(space+"/tree", 0o700)))
 		command, err := box.Wrap(sandbox.Policy{
-			Dir: space + "/tree", Home: space + "/home", Env: variables,
+			Dir: space + "/tree", Home: space + "/home", Env: variables, Gateway: address,
 			Writable: []string{space + "/tree", data + "/cache"}, ReadOnly: append(mounts, data+"/gateway"),
 		}, []string{"bash", "--norc", "-c", script})
 		check(t, err)
-		check(t, shim.Start(t.Context(), program, space+"/run", shim.Spec{Command: command, GatewaySocket: data + "/gateway/socket", GatewayAddress: address}))
+		check(t, shim.Start(t.Context(), program, space+"/run", shim.Spec{Command: command, GatewaySocket: data + "/gateway/socket"}))
 		awaitSuccess(t, space+"/run")
 	}
 }

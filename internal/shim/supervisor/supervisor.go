@@ -150,7 +150,10 @@ func (s *supervisor) obey(r wire.Request) error {
 // prepareAgent opens the bridge, and returns the agent's command, to be started by this process.
 func prepareAgent(spec shim.Spec) (*exec.Cmd, error) {
 	if spec.GatewaySocket != "" {
-		listener, err := net.Listen("tcp", spec.GatewayAddress)
+		if spec.Command.Gateway == "" {
+			return nil, errors.New("the sandbox's policy gives the gateway no address")
+		}
+		listener, err := net.Listen("tcp", spec.Command.Gateway)
 		if err != nil {
 			return nil, fmt.Errorf("open the bridge to the gateway: %w", err)
 		}

@@ -1,5 +1,0 @@
-//go:build unix
-
-package sandbox
-
-func systemEnv(_, _ string) []string { return nil }
