@@ -139,8 +139,9 @@ func (d *daemon) serve(ctx context.Context) error {
 	tasks.Go(func() { d.runner.Recall.Run(ctx) })
 	tasks.Go(func() {
 		janitor.Janitor{
-			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.SaveIdle, RunsDir: d.runner.Dir,
-			KeepTrees: time.Duration(d.KeepTrees), KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),
+			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.Checkpoint, RunsDir: d.runner.Dir, CachesDir: d.runner.Caches,
+			KeepTrees: time.Duration(d.KeepTrees), KeepCaches: time.Duration(d.KeepCaches),
+			KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),
 		}.Run(ctx)
 	})
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })

@@ -23,6 +23,10 @@ func (a *app) showCommand() *cobra.Command {
 			changed, _ := changes(repo)
 			work = append(work, fmt.Sprintf("%s: %s, %s..%s", repo.Name, changed, run.ShortID(repo.Base), run.ShortID(repo.Head)))
 		}
+		for i, edit := range l.Edits {
+			changed, _ := changes(edit.Repos...)
+			work = append(work, fmt.Sprintf("with edit %d, made by hand %s ago: %s", i+1, age(edit.Time), changed))
+		}
 		for _, action := range l.DeniedActions {
 			denied = append(denied, action.Tool+" "+action.Detail+"\n  "+action.Reason)
 		}

@@ -20,17 +20,48 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
+// savedWork is what diff and fetch act on: a run's work, or that with one of the edits made after it.
+type savedWork struct {
+	run.Log
+	edit int
+}
+
+func (w savedWork) route(what string, query url.Values) string {
+	query.Set("edit", strconv.Itoa(w.edit))
+	return client.Route(query, "runs", w.ID, what)
+}
+
+func editFlag(cmd *cobra.Command, edit *string) {
+	cmd.Flags().StringVar(edit, "edit", "", "of the edits made by hand after the run, the one of this `number`, or 0 for none (default: the last)")
+}
+
+func (a *app) findWork(ctx context.Context, args []string, edit string) (w savedWork, err error) {
+	if w.Log, err = client.Get[run.Log](ctx, a.api, runRoute("work")(args)); err != nil {
+		return w, err
+	}
+	id := run.ShortID(w.ID)
+	if w.edit, err = strconv.Atoi(cmp.Or(edit, strconv.Itoa(len(w.Edits)))); err != nil || w.edit < 0 || w.edit > len(w.Edits) {
+		return w, run.Invalidf("run %s has no edit %q: `%s show %[1]s` lists those that it has", id, edit, a.name)
+	}
+	if w.edit > 0 {
+		w.Repos = w.Edits[w.edit-1].Repos
+		a.err.line(yellow, "This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, w.edit, len(w.Edits))
+	}
+	return w, nil
+}
+
 func (a *app) diffCommand() *cobra.Command {
 	var stat bool
+	var edit string
 	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
-		holder, err := client.Get[run.Log](ctx, a.api, runRoute("work")(args))
+		work, err := a.findWork(ctx, args, edit)
 		if err != nil {
 			return err
 		}
-		if !holder.Closed() {
-			defer a.err.line(yellow, "Run %s is still %s: this is its work so far.", run.ShortID(holder.ID), holder.Status)
+		if !work.Closed() {
+			defer a.err.line(yellow, "Run %s is still %s: this is its work so far.", run.ShortID(work.ID), work.Status)
 		}
-		route := client.Route(url.Values{"stat": {strconv.FormatBool(stat)}}, "runs", args[0], "diff")
+		route := work.route("diff", url.Values{"stat": {strconv.FormatBool(stat)}})
 		if _, ok := terminal(a.Out); !ok {
 			return a.api.Download(ctx, route, a.Out) // byte for byte, so that `git apply` takes it
 		}
@@ -39,6 +70,7 @@ func (a *app) diffCommand() *cobra.Command {
 		return a.paint(patch)
 	})
 	cmd.Flags().BoolVar(&stat, "stat", false, "print a line for each file")
+	editFlag(cmd, &edit)
 	return cmd
 }
 
@@ -62,9 +94,9 @@ func (a *app) paint(patch io.Reader) error {
 }
 
 func (a *app) fetchCommand() *cobra.Command {
-	var into, branch, only string
+	var into, branch, only, edit string
 	cmd := command("fetch RUN", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
-		saved, err := client.Get[run.Log](ctx, a.api, runRoute("work")(args))
+		saved, err := a.findWork(ctx, args, edit)
 		if err != nil {
 			return err
 		}
@@ -80,18 +112,23 @@ func (a *app) fetchCommand() *cobra.Command {
 		case len(repos) > 1 && into != "":
 			return run.Invalidf("the run changed %d repos: with -C, choose one with --only (`dispatch show` names them)", len(repos))
 		}
+		name := "dispatch/" + run.ShortID(saved.ID)
+		if saved.edit > 0 {
+			name += "-edit-" + strconv.Itoa(saved.edit)
+		}
 		for _, work := range repos {
-			err = errors.Join(err, a.fetch(ctx, saved.ID, work, into, cmp.Or(branch, "dispatch/"+run.ShortID(saved.ID))))
+			err = errors.Join(err, a.fetch(ctx, saved, work, into, cmp.Or(branch, name)))
 		}
 		return err
 	})
 	cmd.Flags().StringVarP(&into, "repo", "C", "", "the checkout to fetch into (default: the one that the run started from, else the current `folder`)")
 	cmd.Flags().StringVarP(&branch, "branch", "b", "", "the branch's `name` (default: dispatch/RUN)")
 	cmd.Flags().StringVar(&only, "only", "", "of several repos, just the one of this `name`")
+	editFlag(cmd, &edit)
 	return cmd
 }
 
-func (a *app) fetch(ctx context.Context, runID string, work run.Work, into, branch string) error {
+func (a *app) fetch(ctx context.Context, saved savedWork, work run.Work, into, branch string) error {
 	if _, err := os.Stat(work.Location); into == "" && err == nil && filepath.IsAbs(work.Location) {
 		into = work.Location
 	}
@@ -101,7 +138,7 @@ func (a *app) fetch(ctx context.Context, runID string, work run.Work, into, bran
 		return err
 	}
 	defer os.Remove(bundle.Name())
-	err = a.api.Download(ctx, client.Route(url.Values{"repo": {work.Name}}, "runs", runID, "bundle"), bundle)
+	err = a.api.Download(ctx, saved.route("bundle", url.Values{"repo": {work.Name}}), bundle)
 	if err := errors.Join(err, bundle.Close()); err != nil {
 		return err
 	}

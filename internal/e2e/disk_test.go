@@ -52,25 +52,39 @@ scenes:
 	live := w.submit("CASE-ask", "--approvals", "wait")
 	w.asked(live)
 	w.signal(syscall.SIGTERM)
-	w.serverEnv = append(w.serverEnv, "DISPATCH_KEEP_TREES=1s", "DISPATCH_KEEP_JOURNALS=1s", "DISPATCH_KEEP_EVENTS=1s")
+	w.serverEnv = append(w.serverEnv, "DISPATCH_KEEP_TREES=1s", "DISPATCH_KEEP_JOURNALS=1s", "DISPATCH_KEEP_EVENTS=1s", "DISPATCH_KEEP_CACHES=1s")
 	w.start()
 	journal := func(id string) string { return w.home.Path(filepath.Join("runs", id)) }
+	cache := w.home.Path(filepath.Join("caches", made.WorkspaceID))
 	w.eventually("the sweep", func() bool {
 		return !exists(w.treeOf(made.ID)) && !exists(journal(made.ID)) && w.log(made.ID).EventsExpired
 	})
 	if events := w.events(made.ID); len(events) != 1 || events[0].Type != run.EventDone || w.log(made.ID).CostMicros != made.CostMicros {
 		t.Errorf("the log and its done event must stay, and no other: %+v", events)
 	}
-	if !exists(w.treeOf(live)) || !exists(journal(live)) || len(w.events(live)) < 2 {
-		t.Error("a live run lost its tree, journal or events")
+	if !exists(w.treeOf(live)) || !exists(journal(live)) || !exists(cache) || len(w.events(live)) < 2 {
+		t.Error("a live run lost its tree, journal, cache or events")
 	}
-	if got := w.fetched(made.ID, "made"); got != "by-the-agent" {
+	w.dispatch("stop", live)
+	w.eventually("the mirror and the cache to go", func() bool {
+		mirrors, err := os.ReadDir(w.home.Path("mirrors"))
+		return err == nil && len(mirrors) == 0 && !exists(cache)
+	})
+	if got := w.fetched(made.ID, "made") + " " + w.fetched(made.ID, "by-hand"); got != "by-the-agent after-the-run" {
 		t.Errorf("the saved work holds %q", got)
+	}
+	if diff := w.dispatch("diff", "--edit=0", made.ID); !strings.Contains(diff, "+by-the-agent") || strings.Contains(diff, "by-hand") {
+		t.Errorf("the run's own work is:\n%s", diff)
 	}
 
 	w.signal(syscall.SIGTERM)
-	w.serverEnv = w.serverEnv[:len(w.serverEnv)-3]
+	w.serverEnv = w.serverEnv[:len(w.serverEnv)-4]
 	w.start()
+	takeOver := w.command("dispatch", "takeover", made.ID)
+	takeOver.Stdin = strings.NewReader("cat made\n")
+	if got := w.must(takeOver); got != "by-the-agent" {
+		t.Errorf("a take-over of the dropped tree found %q", got)
+	}
 	again := w.run("CASE-look", "--space", made.SpaceID)
 	if printed := textOf(w.delivered(again), run.EventToolResult); !strings.Contains(printed, "carried\nset up with key=.\nby-the-agent\nafter-the-run\nhello") {
 		t.Errorf("in the rebuilt tree the agent found %q", printed)

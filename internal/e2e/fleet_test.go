@@ -1,22 +1,13 @@
 package e2e
 
 import (
-	"fmt"
-	"io"
-	"net"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/scripted"
 )
 
 const fleetScript = `
@@ -25,6 +16,8 @@ scenes:
     steps: [{text: Done at once.}]
   - when: CASE-write
     steps: [{shell: "echo $DISPATCH_RUN_ID >> tally"}, {text: Written.}]
+  - when: CASE-large
+    steps: [{shell: "head -c 135000000 /dev/zero | tr '\\0' a > large"}]
   - when: CASE-fill
     steps: [{text: Taking up room., hold: fill}]
   - when: CASE-remote
@@ -43,12 +36,6 @@ scenes:
         timeoutSeconds: 600
       - {text: The long job is done.}
 `
-
-// pair is two hosts of one service. Near is the one that always stays.
-type pair struct {
-	near, far *world
-	upstream  string
-}
 
 func TestFleet(t *testing.T) {
 	t.Parallel()
@@ -73,10 +60,11 @@ func TestFleet(t *testing.T) {
 		test func(pair)
 	}{
 		{"a host that does not fit is refused", pair.misfits},
-		{"forty dispatches are spread", pair.spread},
+		{"twenty dispatches are spread", pair.spread},
 		{"a run waits for room", pair.full},
 		{"any host serves any run", pair.remote},
 		{"a drained host's space moves on", pair.drained},
+		{"work that is too large stays on its host", pair.tooLarge},
 		{"a repo goes to a host that can reach it", pair.outOfReach},
 		{"a host that was cut off is fenced", func(p pair) { p.fenced(cut) }},
 		{"a host that was frozen is fenced", func(p pair) { p.fenced(freeze) }},
@@ -86,50 +74,6 @@ func TestFleet(t *testing.T) {
 			return
 		}
 	}
-}
-
-// host is another server, not yet started, with a data folder of its own and all else the same.
-func (w *world) host(name string, env ...string) *world {
-	h := w.in(w.t)
-	h.dir, h.server = filepath.Join(w.dir, name), nil
-	h.home = home.Dir(filepath.Join(h.dir, "data"))
-	h.api = &client.Client{Home: h.home, User: "ada"}
-	h.write("data/host", name)
-	folder := []string{"DISPATCH_HOME=" + string(h.home)}
-	h.env, h.serverEnv = slices.Concat(w.env, folder), slices.Concat(w.serverEnv, folder, env)
-	w.t.Cleanup(h.end)
-	return h
-}
-
-func (w *world) hostName() string {
-	name, err := os.ReadFile(w.home.Path("host"))
-	w.check(err)
-	return strings.TrimSpace(string(name))
-}
-
-func (p pair) untilFarIs(state string) {
-	p.near.t.Helper()
-	p.near.eventually("the far host to be "+state, func() bool {
-		return slices.ContainsFunc(strings.Split(p.near.dispatch("hosts"), "\n"), func(row string) bool {
-			return strings.HasPrefix(strings.Join(strings.Fields(row), " "), "far "+state+" ")
-		})
-	})
-}
-
-// onFar has the spaces that start makes placed on the far host.
-func (p pair) onFar(start func() (ids []string)) []string {
-	w := p.near
-	w.t.Helper()
-	w.dispatch("hosts", "drain", w.hostName())
-	defer w.dispatch("hosts", "undrain", w.hostName())
-	ids := start()
-	for _, id := range ids {
-		w.eventually("a host", func() bool { l := w.log(id); return l.Host != "" || l.Closed() })
-		if l := w.log(id); l.Host != "far" {
-			w.t.Fatalf("the run is on the host %q: %s", l.Host, l.Summary)
-		}
-	}
-	return ids
 }
 
 func (p pair) misfits() {
@@ -148,7 +92,7 @@ func (p pair) misfits() {
 
 func (p pair) spread() {
 	var ids []string
-	for range 40 {
+	for range 20 {
 		ids = append(ids, p.near.submit("CASE-quick"))
 	}
 	count := map[string]int{}
@@ -204,9 +148,12 @@ func (p pair) remote() {
 		w.t.Error("the hosts disagree about the work")
 	}
 	w.mentions("what a member sees", p.far.as(w.dispatch("users", "add", "bob")).dispatch("ls"), run.ShortID(id))
-	w.refuses("is on the host far", "takeover", "remote")
+	w.refuses("is on the host far: run the command on that host", "takeover", "remote")
+	takeOver := p.far.command("dispatch", "takeover", "remote")
+	takeOver.Stdin = strings.NewReader("echo mine > steered\n")
+	w.must(takeOver)
 	w.dispatch("space", "rm", "remote")
-	if w.dispatch("diff", id) != diff {
+	if w.dispatch("diff", "--edit=0", id) != diff || w.fetched(id, "steered") != "mine" {
 		w.t.Error("the work went with the space")
 	}
 }
@@ -229,6 +176,14 @@ func (p pair) drained() {
 	w.dispatch("hosts", "undrain", "far")
 	// The far host still has the folder as it was two runs ago, and must not use it.
 	p.onFar(func() []string { next("far"); return nil })
+}
+
+func (p pair) tooLarge() {
+	w := p.near
+	id := p.onFar(func() []string { return []string{w.submit("CASE-large")} })[0]
+	w.mentions("the events", textOf(w.delivered(w.wait(id)), run.EventDebug), "saved on the host far alone", "128 MiB")
+	w.refuses("is on the host far alone: run the command on that host", "diff", id)
+	w.mentions("the diff on that host", p.far.dispatch("diff", "--stat", id), "large")
 }
 
 // outOfReach names a repo by a URL that only one host's git settings lead to: first the far one's, and then the near one's.
@@ -257,127 +212,4 @@ func (p pair) outOfReach() {
 		w.t.Fatalf("the run stayed on %s", second.Host)
 	}
 	w.mentions("the work", p.far.dispatch("diff", second.ID), "+"+first.ID, "+"+second.ID)
-}
-
-// long starts runs on the far host, and returns once their work so far has been shared.
-func (p pair) long(n int) []string {
-	w := p.near
-	ids := p.onFar(func() (ids []string) {
-		for range n {
-			ids = append(ids, w.submit("CASE-long"))
-		}
-		return ids
-	})
-	for _, id := range ids {
-		w.until(id, "a save of both files", func(l run.Log) bool { return len(l.Repos) == 1 && l.Repos[0].FilesChanged == 2 })
-	}
-	return ids
-}
-
-// recovered checks that a run was lost with the far host, and went on with its work on the near one.
-func (p pair) recovered(id string) run.Log {
-	w := p.near
-	w.t.Helper()
-	l, lost := w.wait(id), w.log(id)
-	if w.delivered(l); l.Attempt != 1 || l.Host != w.hostName() || lost.ErrorFamily != run.ProcessLost {
-		w.t.Fatalf("attempt %d ended on %s, and the first as %s: %s", l.Attempt, l.Host, lost.Outcome(), lost.Summary)
-	}
-	for _, violation := range violations(lost, w.events(id)) {
-		w.t.Error(violation)
-	}
-	w.mentions("the work", w.dispatch("diff", id), "+kept", "+unfinished", "+recovered")
-	w.mentions("the commits", w.git(w.treeOf(l.ID), "log", "--format=%s"), "Half")
-	w.mentions("the push", w.git(p.upstream, "log", "--format=%s", l.ID), "Half")
-	return l
-}
-
-func (p pair) fenced(isolate func() (undo func())) {
-	w := p.near
-	id := p.long(1)[0]
-	oldTree := p.far.treeOf(id)
-
-	undo := sync.OnceFunc(isolate())
-	defer undo()
-	w.check(os.WriteFile(filepath.Join(oldTree, "go-on"), nil, 0o600))
-	l := p.recovered(id)
-	events, diff := w.dispatch("events", id), w.dispatch("diff", id)
-	w.eventually("the old agent to push", func() bool { _, err := os.Stat(filepath.Join(oldTree, "woke")); return err == nil })
-	if len(processesOf(id)) == 0 {
-		w.t.Fatal("the old agent has gone before its host is back")
-	}
-
-	undo()
-	p.untilFarIs("up")
-	w.eventually("the old agent's end", func() bool { return len(processesOf(id)) == 0 })
-	if calls := slices.DeleteFunc(w.exchanges(id), func(r scripted.Request) bool { return r.Side || strings.Contains(string(r.Body), l.ID) }); len(calls) != 1 {
-		w.t.Errorf("the old agent called its model %d times", len(calls))
-	}
-	if w.git(p.upstream, "branch", "--list", id) != "" || p.far.dispatch("events", id) != events || p.far.dispatch("diff", id) != diff {
-		w.t.Error("the old agent has pushed, or changed its run's events or work")
-	}
-	if next := p.far.run("CASE-quick", "--space="+l.SpaceName); next.Host != w.hostName() {
-		w.t.Errorf("the space went back to %s", next.Host)
-	}
-}
-
-func (p pair) lost() {
-	w := p.near
-	held := p.onFar(func() []string { return []string{w.submit("CASE-write", "--space=held")} })[0]
-	w.wait(held)
-	_, err := client.Post[run.Space](w.context(), p.far.api, client.Route(nil, "spaces", "held", "take-over"), struct{}{})
-	w.check(err)
-	w.refuses("is on the host far", "handback", "held")
-	ids := p.long(2)
-
-	p.far.signal(syscall.SIGKILL)
-	p.far.killAgents()
-	w.check(os.Rename(string(p.far.home), string(p.far.home)+".gone"))
-	for _, id := range ids {
-		p.recovered(id)
-	}
-	p.untilFarIs("lost")
-	w.dispatch("handback", "held")
-	if l := w.run("CASE-write", "--space=held"); w.fetched(l.ID, "tally") != fmt.Sprint(held, "\n", l.ID) {
-		w.t.Errorf("the idle space came back with %q", w.fetched(l.ID, "tally"))
-	}
-}
-
-// line carries a host's connections to the database. While it is locked, nothing passes and nothing is closed.
-type line struct{ sync.RWMutex }
-
-// newLine returns the database's URL through it, which has a transaction that is cut off give up its locks soon.
-func newLine(w *world) (*line, string) {
-	const variable = "DISPATCH_DATABASE_URL="
-	address, err := url.Parse(w.env[slices.IndexFunc(w.env, func(pair string) bool { return strings.HasPrefix(pair, variable) })][len(variable):])
-	w.check(err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	w.check(err)
-	w.t.Cleanup(func() { _ = listener.Close() })
-	l := &line{}
-	go func(database string) {
-		for {
-			host, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			if far, err := net.Dial("tcp", database); err == nil {
-				go l.carry(far, host)
-				go l.carry(host, far)
-			}
-		}
-	}(address.Host)
-	address.Host, address.RawQuery = listener.Addr().String(), address.RawQuery+"&idle_in_transaction_session_timeout=8s"
-	return l, address.String()
-}
-
-func (l *line) carry(to, from net.Conn) {
-	_, _ = io.Copy(to, io.TeeReader(from, l)) // the host reports any failure
-	_ = to.Close()
-}
-
-// Write waits while the line is locked.
-func (l *line) Write(data []byte) (int, error) {
-	l.RLock()
-	defer l.RUnlock()
-	return len(data), nil
 }

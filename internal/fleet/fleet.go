@@ -16,6 +16,9 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
+// forgetAfter is how long a lost host stays in the list. One that comes back later joins as a new one.
+const forgetAfter = 30 * 24 * time.Hour
+
 // Member is this host.
 type Member struct {
 	Runs     *lifecycle.Service
@@ -108,6 +111,8 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 			switch {
 			case h.Name == self.Name:
 				self = h
+			case h.Lost && h.Runs == 0 && time.Since(h.SeenAt) > forgetAfter:
+				err = errors.Join(err, tx.DeleteHost(ctx, h.Name))
 			case h.Lost || m.overdue(h):
 				if lost = append(lost, h.Name); !h.Lost {
 					slog.Warn("a host has stayed away past the grace period, so its runs move on", "host", h.Name)

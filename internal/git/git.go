@@ -3,7 +3,7 @@
 package git
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +79,14 @@ func (g Git) With(env ...string) Git {
 	return g
 }
 
+// As returns a Git that signs its commits and reflogs with a name, which is Dispatch if empty, and an address.
+func (g Git) As(name, email string) Git { return g.With(Identity(cmp.Or(name, "Dispatch"), email)...) }
+
+// Identity returns the variables that make someone git's author and committer.
+func Identity(name, email string) []string {
+	return []string{"GIT_AUTHOR_NAME=" + name, "GIT_AUTHOR_EMAIL=" + email, "GIT_COMMITTER_NAME=" + name, "GIT_COMMITTER_EMAIL=" + email}
+}
+
 // Error says that git ran and refused.
 type Error struct {
 	Args   []string
@@ -103,7 +111,7 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	if err != nil {
 		return err
 	}
-	var stderr tail
+	stderr := proc.Tail{Limit: 4096}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	err = cmd.Run()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // ssh's control master may keep a pipe open
@@ -113,7 +121,7 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 		return ctx.Err()
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		return &Error{Args: args, Code: exit.ExitCode(), Stderr: string(bytes.TrimSpace(stderr))}
+		return &Error{Args: args, Code: exit.ExitCode(), Stderr: strings.TrimSpace(stderr.String())}
 	}
 	return fmt.Errorf("git %s: %w", strings.Join(args, " "), err)
 }
@@ -155,13 +163,4 @@ func (g Git) Commit(ctx context.Context, rev string) (string, error) {
 func (g Git) Branch(ctx context.Context) (string, error) {
 	ref, _, err := g.Ask(ctx, "symbolic-ref", "--quiet", "HEAD")
 	return strings.TrimPrefix(ref, "refs/heads/"), err
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-4096):]
-	return len(p), nil
 }

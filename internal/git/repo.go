@@ -24,6 +24,18 @@ func Format(id string) string {
 	return "sha1"
 }
 
+// Refs returns the id of every ref, by its full name.
+func (g Git) Refs(ctx context.Context) (map[string]string, error) {
+	out, err := g.Output(ctx, "for-each-ref", "--format=%(objectname) %(refname)")
+	refs := map[string]string{}
+	for line := range strings.SplitSeq(out, "\n") {
+		if id, name, ok := strings.Cut(line, " "); ok {
+			refs[name] = id
+		}
+	}
+	return refs, err
+}
+
 // Pack writes a thin pack of all that the commits in tips reach and those in known do not.
 // Empty ids are skipped.
 func (g Git) Pack(ctx context.Context, w io.Writer, tips, known []string) error {

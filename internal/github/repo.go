@@ -3,7 +3,6 @@ package github
 import (
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -18,7 +17,6 @@ func (r Repo) apiPath() string {
 
 var (
 	repoPath = regexp.MustCompile(`^/?(\w[\w-]*)/([\w.-]+?)(?:\.git)?/*$`)
-	pullPath = regexp.MustCompile(`^(/[^/]+/[^/]+)/pull/([1-9][0-9]{0,8})(?:/.*)?$`)
 	scpForm  = regexp.MustCompile(`^((?:[\w.+-]+@)?[\w.-]+):([^:]+)$`)
 )
 
@@ -31,34 +29,15 @@ func (b *Broker) Repo(remoteURL string) (Repo, bool) {
 	if err != nil || !b.serves(u) {
 		return Repo{}, false
 	}
-	return parseRepo(strings.TrimPrefix(u.Path, "/"))
-}
-
-// CloneURL is the address at which a token reaches a repo.
-func (b *Broker) CloneURL(repo Repo) string { return b.web.String() + "/" + repo.String() + ".git" }
-
-// PullRequestURL reads the web address of a pull request, or of one of its tabs.
-func (b *Broker) PullRequestURL(address string) (repo Repo, number int, ok bool) {
-	u, err := url.Parse(address)
-	if err != nil || !b.serves(u) {
-		return Repo{}, 0, false
-	}
-	parts := pullPath.FindStringSubmatch(u.Path)
-	if parts == nil {
-		return Repo{}, 0, false
-	}
-	repo, ok = parseRepo(parts[1])
-	number, err = strconv.Atoi(parts[2])
-	return repo, number, ok && err == nil
-}
-
-func parseRepo(path string) (Repo, bool) {
-	parts := repoPath.FindStringSubmatch(path)
+	parts := repoPath.FindStringSubmatch(strings.TrimPrefix(u.Path, "/"))
 	if parts == nil || parts[2] == "." || parts[2] == ".." {
 		return Repo{}, false
 	}
 	return Repo{Owner: parts[1], Name: parts[2]}, true
 }
+
+// CloneURL is the address at which a token reaches a repo.
+func (b *Broker) CloneURL(repo Repo) string { return b.web.String() + "/" + repo.String() + ".git" }
 
 func (b *Broker) serves(u *url.URL) bool {
 	switch u.Scheme {

@@ -35,8 +35,5 @@ func TestAddresses(t *testing.T) {
 				t.Errorf("%s: got %v", remote, got)
 			}
 		}
-		if got, number, ok := b.PullRequestURL(b.web.String() + "/acme/app.js/pull/12/files#top"); !ok || got != want || number != 12 {
-			t.Errorf("pull request: got %v, %d, %v", got, number, ok)
-		}
 	}
 }

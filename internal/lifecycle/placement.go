@@ -27,7 +27,7 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 		if err != nil {
 			return "", "", err
 		}
-		if !hosts[i].Draining || !found || best.Draining || !last.Shared {
+		if !hosts[i].Draining || !found || best.Draining || last.Latest().Parcel == "" {
 			best, found = hosts[i], true
 		}
 	}
@@ -73,7 +73,7 @@ func (s *Service) Shun(ctx context.Context, r run.Run) (shunned bool, err error)
 			return err
 		}
 		last, found, err := tx.LastProvisioned(ctx, r.SpaceID)
-		if err != nil || (found && last.Host == s.Host && !last.Shared) {
+		if err != nil || (found && last.Host == s.Host && last.Latest().Parcel == "") {
 			return err
 		}
 		hosts, err := tx.LockHosts(ctx)
@@ -129,7 +129,7 @@ func (tx locked) strand(ctx context.Context, runID, host string) error {
 	}
 	tx.Notify(store.ControlTopic(r.ChainID))
 	errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: step.SignalHostLost}
-	return cmp.Or(err, tx.KeepParcel(ctx, r.SavedAs), store.Send(ctx, tx.Tx, errand, host))
+	return cmp.Or(err, tx.KeepParcel(ctx, r.Parcel), store.Send(ctx, tx.Tx, errand, host))
 }
 
 // Drain keeps new spaces off a host, or lets them come again.

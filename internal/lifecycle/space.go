@@ -45,6 +45,7 @@ func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, s
 		return err
 	}
 	if space.Deleted { // through another host
+		_ = save() // the deletion went ahead knowing of any save that fails
 		return reclaim()
 	}
 	// A save is too slow for the space's lock, so the question is put again after it.
@@ -80,8 +81,8 @@ func (tx locked) unusedOn(ctx context.Context, host string, before time.Time) (b
 	if tx.space.Host != host { // it has moved on
 		return true, nil
 	}
-	last, found, err := tx.LastProvisioned(ctx, tx.space.ID)
-	return found && last.SaveError == "" && !last.EndedAt.After(before) && tx.idle(ctx) == nil, err
+	last, _, err := tx.LastProvisioned(ctx, tx.space.ID)
+	return last.SaveError == "" && !last.EndedAt.After(before) && tx.idle(ctx) == nil, err
 }
 
 // SetChecker names the agent that reviews every other agent's run in a space, or with no name, none.

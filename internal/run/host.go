@@ -41,11 +41,18 @@ func (h Host) State(now time.Time) string {
 	return "up"
 }
 
+// AskHost is the remedy where only another host can do what was asked.
+const AskHost = "run the command on that host, or with DISPATCH_URL and DISPATCH_TOKEN set to its server"
+
 // InParcel reports whether a host must read the run's saved work from its parcel: it was saved elsewhere, or while the run was live.
-func (r Run) InParcel(host string) bool { return r.Host != host || (r.Shared && r.SavedAs != r.ID) }
+func (r Run) InParcel(host string) bool {
+	return r.Host != host || (r.Parcel != "" && r.SavedAs != r.ID)
+}
 
 // Parcel is a space's saved work, in a form that any host can serve, or rebuild the space from.
 type Parcel struct {
+	// ID is the same for saves of a space between which nothing changed.
+	ID string `json:"id"`
 	// Manifest describes the repos, and Packs holds, by name, the objects that their sources lack.
 	Manifest []byte            `json:"manifest"`
 	Packs    map[string][]byte `json:"packs,omitempty"`

@@ -70,6 +70,8 @@ type Log struct {
 
 	Repos     []Work `json:"repos,omitempty"`
 	SaveError string `json:"saveError,omitempty"`
+	// Edits are what people made of that work before the next run in the space.
+	Edits []Edit `json:"edits,omitempty"`
 	Deliverables
 
 	// EventsExpired is set once retention has deleted the prompt, and all events but done.

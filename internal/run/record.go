@@ -34,9 +34,9 @@ type Run struct {
 	// Placed is the host that has room for the run. Host follows once the space is ready there. HostLost is set if it has been given up.
 	Placed   string `json:"placed,omitempty"`
 	HostLost bool   `json:"hostLost,omitempty"`
-	// SavedAs is the id under which Repos is saved: the run's own, once it has ended. Shared says that all hosts can read it.
+	// SavedAs is the id under which Repos is saved: the run's own, once it has ended. Parcel is the id of its copy in the database, if it has one.
 	SavedAs string `json:"savedAs,omitempty"`
-	Shared  bool   `json:"shared,omitempty"`
+	Parcel  string `json:"parcel,omitempty"`
 	// Situation is what Dispatch itself has to tell the agent about this run.
 	Situation string `json:"situation,omitempty"`
 	// Handover is the continuation summary for whichever attempt follows this one.

@@ -3,6 +3,7 @@ package run
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Source says where a space gets one of its repos.
@@ -65,6 +66,27 @@ type Work struct {
 
 // Changed reports whether there is anything to fetch.
 func (w Work) Changed() bool { return w.Head != w.Base || len(w.Others) > 0 }
+
+// Edit is a space's work as it was saved after a person had changed it, between two runs.
+type Edit struct {
+	Time  time.Time `json:"time"`
+	Repos []Work    `json:"repos"`
+	// SavedAs and Parcel are as in Run.
+	SavedAs string `json:"savedAs"`
+	Parcel  string `json:"parcel,omitempty"`
+}
+
+// Edited returns the run with the work of its nth edit, counted from 1, in place of its own. With 0 it is as it was.
+func (r Run) Edited(n int) Run {
+	if n > 0 {
+		edit := r.Edits[n-1]
+		r.Repos, r.SavedAs, r.Parcel, r.SaveError = edit.Repos, edit.SavedAs, edit.Parcel, ""
+	}
+	return r
+}
+
+// Latest is the run with the work of its last edit, if it has one.
+func (r Run) Latest() Run { return r.Edited(len(r.Edits)) }
 
 // GitIdentity is an author or committer.
 type GitIdentity struct {

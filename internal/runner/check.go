@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -34,22 +35,12 @@ func (h *Runner) check(ctx context.Context, r run.Run) error {
 	if err != nil {
 		return err
 	}
-	var output tail
+	output := proc.Tail{Limit: 16 << 10}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", r.Terms.Check, cmp.Or(ctx.Err(), err), run.Readable(string(output)))
+		return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", r.Terms.Check, cmp.Or(ctx.Err(), err), run.Readable(output.String()))
 	}
 	return nil
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	const limit = 16 << 10
-	*t = append(*t, data...)
-	*t = (*t)[max(0, len(*t)-limit):]
-	return len(data), nil
 }
 
 // recheck takes back the completion of a goal whose agent went on to break its check.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // minFreeBytes is kept back so that the runs under way can still store their events and close.
@@ -13,7 +14,7 @@ const minFreeBytes = 64 << 20
 // Room reports whether the disk has space for another run.
 func (h *Runner) Room() error {
 	dir := filepath.Dir(h.Dir)
-	free, err := freeBytes(dir)
+	free, _, err := disk.Room(dir)
 	if err != nil {
 		return fmt.Errorf("measure the disk of %s: %w", dir, err)
 	}

@@ -1,20 +1,19 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
-	"github.com/dispatch/dispatch/internal/driver"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // Provision gives a run's space its worktrees, and records this host in the run's log.
@@ -57,19 +56,6 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	})
 }
 
-// settle records that a space which was looking for a host has found this one.
-func (h *Runner) settle(ctx context.Context, tx *store.Tx, space run.Space) error {
-	if !space.Moved && len(space.Shunned) == 0 {
-		return nil
-	}
-	space, err := tx.LockSpace(ctx, space.ID)
-	if err != nil || space.Host != h.Host {
-		return err
-	}
-	space.Moved, space.Shunned = false, nil
-	return tx.PutSpace(ctx, space)
-}
-
 // Capture builds a new space now if it is to have a checkout's uncommitted changes, which may be gone by the time that it has a run.
 // What goes wrong is left for that run to meet, and report.
 func (h *Runner) Capture(ctx context.Context, spaceID, userID string) {
@@ -102,24 +88,8 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 	}
 	folder, _ := h.Trees.Lookup(space.ID)
 	if !r.Subagent() { // whose worktrees are in use by its parent
-		ctx, sources := fetching(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
-		if err := h.endStranded(ctx, space.ID); err != nil {
+		if folder, r.Situation, err = h.build(ctx, space, *r); err != nil {
 			return err
-		}
-		if space.Moved {
-			if err := h.moveIn(ctx, space.ID); err != nil {
-				return err
-			}
-		}
-		if folder, err = h.Trees.Provision(ctx, space.ID, sources); err != nil {
-			return err
-		}
-		if others, err := h.gather(ctx, r.Terms.Absorb); err != nil {
-			return err
-		} else if len(others) > 0 {
-			if r.Situation, err = h.Trees.Absorb(ctx, space.ID, others, r.Terms.Author); err != nil {
-				return err
-			}
 		}
 	}
 	for _, tree := range folder.Trees {
@@ -131,16 +101,21 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 	return nil
 }
 
-// endStranded returns once the agent that this host had in a space when it was given up for lost has gone.
-func (h *Runner) endStranded(ctx context.Context, spaceID string) error {
-	if !h.DB.Shared() {
-		return nil
+// build gives a space its worktrees, with the work of a run's dependencies, and words what the agent must know of that.
+func (h *Runner) build(ctx context.Context, space run.Space, r run.Run) (folder worktree.Space, situation string, err error) {
+	ctx, sources := fetching(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
+	if situation, err = h.arrive(ctx, space); err != nil {
+		return folder, "", err
 	}
-	last, _, err := h.DB.LastProvisioned(ctx, spaceID)
-	if err != nil || !last.HostLost || last.Host != h.Host {
-		return err
+	if folder, err = h.Trees.Provision(ctx, space.ID, sources); err != nil {
+		return folder, "", err
 	}
-	return h.Launch(ctx, last.ID, func(driver.Pulse) {})
+	others, err := h.gather(ctx, r.Terms.Absorb)
+	if err != nil || len(others) == 0 {
+		return folder, cmp.Or(situation, r.Situation), err
+	}
+	merged, err := h.Trees.Absorb(ctx, space.ID, others, r.Terms.Author)
+	return folder, strings.TrimSpace(situation + "\n" + merged), err
 }
 
 // Refresh makes the worktrees of a space that is held anew from their sources, and words that for the conversation.
@@ -154,7 +129,10 @@ func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (s
 	ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
 	folder, err := h.Trees.Refresh(ctx, space.ID, sources)
 	if err == nil {
-		_, _, err = h.save(ctx, space.ID, uuid.NewString(), snapshotAuthor, true)
+		err = h.DB.Write(ctx, func(tx *store.Tx) error { return h.settle(ctx, tx, space) })
+	}
+	if err == nil {
+		err = h.Checkpoint(ctx, space.ID)
 	}
 	if err != nil {
 		return "", err

@@ -1,11 +1,11 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,72 +13,128 @@ import (
 	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// save stores what is in a space under an id. On a database that other hosts can use, it goes there too, and shared says so.
-// Work that is too large for that is still saved here.
-func (h *Runner) save(ctx context.Context, spaceID, id string, author run.GitIdentity, passing bool) (work []run.Work, shared bool, err error) {
+// dispatchAuthor signs the commits that hold uncommitted work which is no agent's.
+var dispatchAuthor = worktree.Credit{Author: run.GitIdentity{Name: "Dispatch", Email: "dispatch@agents.control-center.local"}}
+
+func creditOf(r run.Run) worktree.Credit {
+	return worktree.Credit{Author: r.Terms.Author, CoAuthor: r.Terms.CoAuthor}
+}
+
+func (h *Runner) saveTrees(ctx context.Context, spaceID, id string, credit worktree.Credit) ([]run.Work, error) {
 	if h.NoBox != nil {
-		return nil, false, h.NoBox
+		return nil, h.NoBox
 	}
-	if work, err = h.Trees.Save(ctx, spaceID, id, author); err != nil || !h.DB.Shared() {
-		return work, false, err
-	}
-	parcel, err := h.Trees.Export(ctx, id)
-	if err != nil {
-		slog.Warn("saved work stays on this host alone", "space", spaceID, "error", err)
-		return work, false, nil
-	}
-	for first := true; first || (err != nil && !passing && ctx.Err() == nil); first = false {
-		if !first {
-			time.Sleep(store.RetryInterval)
-		}
-		err = h.DB.Write(ctx, func(tx *store.Tx) error {
-			// A host that has been replaced must not pass its stale files off as the latest.
-			space, err := tx.LockSpace(ctx, spaceID)
-			if shared = err == nil && space.Host == h.Host && !space.Moved; !shared {
-				return err
-			}
-			if err := tx.PutParcel(ctx, spaceID, id, passing, parcel); err != nil || !passing {
-				return err
-			}
-			// This one has replaced the last that a live run saved.
-			live, err := tx.Holder(ctx, spaceID)
-			if err == nil && live.SavedAs != "" && live.SavedAs != live.ID {
-				_, err = tx.UpdateRun(ctx, live.ID, func(r *run.Run) { r.Repos, r.SavedAs = work, id })
-			}
-			if errors.Is(err, store.ErrNotFound) {
-				return nil
-			}
-			return err
-		})
-	}
-	return work, shared && err == nil, nil
+	return h.Trees.Save(ctx, spaceID, id, credit)
 }
 
 // Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
 func (h *Runner) Save(ctx context.Context, r run.Run) error {
+	if r.Host == "" { // it never got the worktrees
+		return nil
+	}
 	defer metrics.Save.Time()()
-	work, shared, failure := h.save(ctx, r.SpaceID, r.ID, r.Terms.Author, false)
+	work, failure := h.saveTrees(ctx, r.SpaceID, r.ID, creditOf(r))
+	var parcel run.Parcel
+	var unshared error
+	if failure == nil {
+		parcel, unshared = h.wrap(ctx, r.ID)
+	}
 	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := tx.LockSpace(ctx, r.SpaceID)
+		if err != nil {
+			return err
+		}
 		r, err := tx.LockRun(ctx, r.ID)
 		if err != nil || r.HostLost {
 			return err
 		}
-		if r.Repos, r.SaveError, r.SavedAs, r.Shared = work, "", r.ID, shared; failure != nil {
+		if r.Repos, r.SaveError, r.SavedAs, r.Parcel = work, "", r.ID, ""; failure != nil {
 			r.SaveError = run.Headline(failure.Error(), 500)
+		}
+		if parcel.ID != "" && h.has(space) {
+			r.Parcel, err = parcel.ID, tx.PutParcel(ctx, space.ID, parcel, false)
+		} else if unshared != nil && !r.Closed() {
+			err = tx.Append(ctx, r.ID, run.Debug(run.CodeGuard, "the work is saved on the host %s alone, and the space stays there: %v", h.Host, unshared))
+		}
+		if err != nil {
+			return err
 		}
 		return tx.PutRun(ctx, r)
 	})
 }
 
-// SaveIdle stores what is in a space that has no run, as the state from which it would be rebuilt.
-func (h *Runner) SaveIdle(ctx context.Context, spaceID string) error {
-	_, _, err := h.save(ctx, spaceID, uuid.NewString(), snapshotAuthor, true)
-	return err
+// has reports whether this host's files of a space are the latest. One that has been replaced must not pass its own off as such.
+func (h *Runner) has(space run.Space) bool { return space.Host == h.Host && !space.Moved }
+
+// wrap returns the parcel of a save, or a zero one if no other host could use it.
+func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {
+	if !h.DB.Shared() {
+		return run.Parcel{}, nil
+	}
+	parcel, err := h.Trees.Export(ctx, id)
+	if err != nil {
+		slog.Warn("saved work stays on this host alone", "save", id, "error", err)
+		return run.Parcel{}, err
+	}
+	return parcel, nil
 }
 
-// saveAtIntervals shares a live run's work until ctx ends, so that little is lost with this host.
+// Checkpoint saves a space as it stands, as the state from which it would be rebuilt. What a person has changed since the space's
+// last run ended becomes an edit of that run, where diff and fetch find it.
+func (h *Runner) Checkpoint(ctx context.Context, spaceID string) error {
+	return h.checkpoint(ctx, spaceID, dispatchAuthor, nil)
+}
+
+// checkpoint does no more than save if the work is as known.
+func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work) (err error) {
+	save, named := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}, false
+	defer func() {
+		if !named {
+			h.Trees.Forget(save.SavedAs)
+		}
+	}()
+	if save.Repos, err = h.saveTrees(ctx, spaceID, save.SavedAs, credit); err != nil || reflect.DeepEqual(save.Repos, known) {
+		return err
+	}
+	parcel, _ := h.wrap(ctx, save.SavedAs) // it is saved here all the same
+	save.Parcel = parcel.ID
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := tx.LockSpace(ctx, spaceID)
+		if err != nil || !h.has(space) {
+			return err
+		}
+		last, found, err := tx.LastProvisioned(ctx, spaceID)
+		if found {
+			last, err = tx.LockRun(ctx, last.ID)
+		}
+		if err != nil || !found || (last.HostLost && !last.Closed()) {
+			return err
+		}
+		// The parcel and the run's note of it are one transaction, so that a run never names one that has been replaced.
+		named = note(&last, save)
+		if parcel.ID != "" {
+			err = tx.PutParcel(ctx, spaceID, parcel, !named)
+		}
+		return errors.Join(err, tx.PutRun(ctx, last))
+	})
+}
+
+// note records a checkpoint in the last run of its space, and reports whether that is for good.
+func note(last *run.Run, save run.Edit) bool {
+	switch live := !last.Closed() && last.SavedAs != last.ID; {
+	case live && save.Parcel != "":
+		last.Repos, last.SavedAs, last.Parcel = save.Repos, save.SavedAs, save.Parcel
+	case !live && slices.ContainsFunc(save.Repos, run.Work.Changed) && !reflect.DeepEqual(save.Repos, last.Latest().Repos):
+		last.Edits = append(last.Edits, save)
+		return true
+	}
+	return false
+}
+
+// saveAtIntervals shares a live run's work, when that has changed, until ctx ends. So little is lost with this host.
 func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 	for h.DB.Shared() && h.SaveInterval > 0 {
 		select {
@@ -86,69 +142,13 @@ func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 		case <-ctx.Done():
 			return
 		}
+		r, err := h.DB.Run(ctx, runID)
+		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
+			err = h.checkpoint(ctx, r.SpaceID, creditOf(r), r.Repos)
+		}
 		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
-		if err := h.saveLive(ctx, runID); err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			slog.Warn("a live run's work could not be shared this time", "run", runID, "error", err)
 		}
 	}
-}
-
-// saveLive shares a run's work if that has changed. The parcel and the run's note of it are one transaction,
-// so that the run never names a parcel that has been replaced.
-func (h *Runner) saveLive(ctx context.Context, runID string) error {
-	r, err := h.DB.Run(ctx, runID)
-	if err != nil || r.Status != run.Running || r.Subagent() || r.ReadOnly() || h.NoBox != nil {
-		return err
-	}
-	id := uuid.NewString()
-	defer h.Trees.Forget(id)
-	work, err := h.Trees.Save(ctx, r.SpaceID, id, r.Terms.Author)
-	if err != nil || reflect.DeepEqual(work, r.Repos) {
-		return err
-	}
-	parcel, err := h.Trees.Export(ctx, id)
-	if err != nil {
-		return err
-	}
-	return h.DB.Write(ctx, func(tx *store.Tx) error {
-		if _, err := tx.LockSpace(ctx, r.SpaceID); err != nil {
-			return err
-		}
-		r, err := tx.LockRun(ctx, runID)
-		if err != nil || r.Closed() || r.HostLost {
-			return err
-		}
-		r.Repos, r.SavedAs, r.Shared = work, id, true
-		return cmp.Or(tx.PutParcel(ctx, r.SpaceID, id, true, parcel), tx.PutRun(ctx, r))
-	})
-}
-
-// moveIn makes a space that has come from another host ready to be rebuilt from its latest saved work.
-func (h *Runner) moveIn(ctx context.Context, spaceID string) error {
-	parcel, err := h.DB.LatestParcel(ctx, spaceID)
-	if errors.Is(err, store.ErrNotFound) {
-		return h.Trees.Remove(spaceID)
-	}
-	if err != nil {
-		return err
-	}
-	return h.Trees.Import(ctx, parcel, true)
-}
-
-// gather makes sure that this host has the saved work of some runs, and returns the ids that it is saved under.
-func (h *Runner) gather(ctx context.Context, runIDs []string) (ids []string, err error) {
-	for _, id := range runIDs {
-		r, err := h.DB.Run(ctx, id)
-		if err == nil && r.InParcel(h.Host) {
-			var parcel run.Parcel
-			if parcel, err = h.DB.Parcel(ctx, r.SavedAs); err == nil {
-				err = h.Trees.Import(ctx, parcel, false)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, cmp.Or(r.SavedAs, r.ID))
-	}
-	return ids, nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/shim"
@@ -63,14 +64,14 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	if err := shim.Start(ctx, h.Shim, f.shim(), spec); err != nil {
 		return err
 	}
-	var output tail
+	output := proc.Tail{Limit: 1000}
 	exit, err := outlive(ctx, f.shim(), (*shim.Conn).CloseStdin, &output)
 	if err != nil {
 		_, failure := outlive(context.WithoutCancel(ctx), f.shim(), kill, &output)
 		return errors.Join(fmt.Errorf("the setup command was broken off (it may take %s): %w", setupTimeout, err), failure)
 	}
 	if exit.Code != 0 {
-		return fmt.Errorf("it exited with status %d: %s", exit.Code, run.Readable(exit.SetupError+string(output[max(0, len(output)-1000):])))
+		return fmt.Errorf("it exited with status %d: %s", exit.Code, run.Readable(exit.SetupError+output.String()))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -94,7 +95,7 @@ func (h *Runner) settingsEnvironment(ctx context.Context, r run.Run) (env []stri
 
 // environment carries the wake context and the git identity.
 func environment(r run.Run) []string {
-	env := append(gitEnvironment(r.Terms.Author),
+	env := append(git.Identity(r.Terms.Author.Name, r.Terms.Author.Email),
 		"DISPATCH_WAKE_REASON="+string(r.WakeReason), "DISPATCH_RUN_ID="+r.ID, "DISPATCH_AGENT_ID="+r.AgentID,
 		"DISPATCH_WORKSPACE_ID="+r.WorkspaceID, "DISPATCH_SPACE_ID="+r.SpaceID, "DISPATCH_MESSAGE_ID="+r.MessageID,
 		"DISPATCH_TICKET_ID="+r.TicketID, "DISPATCH_PIPELINE_RUN_ID="+r.PipelineRunID,
@@ -103,8 +104,4 @@ func environment(r run.Run) []string {
 		env = append(env, "DISPATCH_GIT_COAUTHOR="+r.Terms.CoAuthor.Trailer())
 	}
 	return slices.DeleteFunc(env, func(pair string) bool { return strings.HasSuffix(pair, "_ID=") })
-}
-
-func gitEnvironment(id run.GitIdentity) []string {
-	return []string{"GIT_AUTHOR_NAME=" + id.Name, "GIT_AUTHOR_EMAIL=" + id.Email, "GIT_COMMITTER_NAME=" + id.Name, "GIT_COMMITTER_EMAIL=" + id.Email}
 }

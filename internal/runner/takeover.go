@@ -1,21 +1,21 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/forge"
+	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// snapshotAuthor signs the commits that hold a space's uncommitted work around a take-over.
-var snapshotAuthor = run.GitIdentity{Name: "Dispatch", Email: "dispatch@agents.control-center.local"}
-
-// MarkTakeOver records, once, how a space stood when its agent came to a standstill.
-func (h *Runner) MarkTakeOver(ctx context.Context, space run.Space) error {
+// MarkTakeOver records, once, how a space stood when its agent came to a standstill. Worktrees that were dropped are rebuilt.
+func (h *Runner) MarkTakeOver(ctx context.Context, space run.Space, userID string) error {
 	if h.NoBox != nil {
 		return h.Fit()
 	}
@@ -23,8 +23,15 @@ func (h *Runner) MarkTakeOver(ctx context.Context, space run.Space) error {
 	if hold.Still {
 		return nil
 	}
+	if _, built := h.Trees.Lookup(space.ID); !built {
+		ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
+		if _, err := h.Trees.Provision(ctx, space.ID, sources); err != nil {
+			return run.Invalidf("the worktrees of the space %s cannot be rebuilt: %v", space.Name, err)
+		}
+	}
 	// A space that cannot be saved is just what a human may need to get into, so that is no error.
-	hold.Before, _ = h.Trees.Save(ctx, space.ID, hold.ID, snapshotAuthor)
+	hold.Before, _ = h.Trees.Save(ctx, space.ID, hold.ID, dispatchAuthor)
+	h.Trees.Forget(hold.ID)
 	hold.Still = true
 	return h.DB.Write(ctx, func(tx *store.Tx) error {
 		space, err := tx.LockSpace(ctx, space.ID)
@@ -43,12 +50,8 @@ func (h *Runner) TakeOverReport(ctx context.Context, space run.Space) string {
 	if !hold.Still || h.NoBox != nil {
 		return ""
 	}
-	id := run.DerivedID(hold.ID, "after")
 	var stat strings.Builder
-	if _, _, err := h.save(ctx, space.ID, id, snapshotAuthor, true); err != nil {
-		return unknown
-	}
-	if _, built := h.Trees.Lookup(space.ID); built && h.Trees.Diff(ctx, id, worktree.DiffOptions{Stat: true, Since: hold.Before}, &stat) != nil {
+	if cmp.Or(h.Checkpoint(ctx, space.ID), h.Trees.Peek(ctx, space.ID, worktree.DiffOptions{Stat: true, Since: hold.Before}, &stat)) != nil {
 		return unknown
 	}
 	if stat.Len() == 0 {
@@ -72,7 +75,7 @@ func (h *Runner) Shell(ctx context.Context, space run.Space, human run.GitIdenti
 		p.Env = []string{"TERM=" + terminal, `PS1=(sandbox) \W \$ `}
 	}
 	if human.Valid() {
-		p.Env = append(p.Env, gitEnvironment(human)...)
+		p.Env = append(p.Env, git.Identity(human.Name, human.Email)...)
 	}
 	return h.Box.Command(ctx, p, "bash", "--norc")
 }

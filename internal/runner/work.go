@@ -50,18 +50,18 @@ func (h *Runner) Bundle(ctx context.Context, r run.Run, repo string, w io.Writer
 	return err
 }
 
-// parcelOf returns nil for work that this host has itself.
+// parcelOf returns nil for work that this host reads from its own stores.
 func (h *Runner) parcelOf(ctx context.Context, r run.Run) (*run.Parcel, error) {
 	switch id := run.ShortID(r.ID); {
 	case r.SaveError != "":
 		return nil, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it", id, r.SaveError, r.SpaceName)
 	case !r.InParcel(h.Host):
-		return nil, nil
-	case !r.Shared && !r.Closed():
-		return nil, run.Invalidf("run %s is on the host %s, which has shared none of its work yet: ask the server there, or wait", id, r.Host)
-	case !r.Shared:
-		return nil, run.Invalidf("the work of run %s was too large to share, and is on the host %s: ask the server there", id, r.Host)
+		return h.Trees.Archived(r.SavedAs)
+	case r.Parcel == "" && !r.Closed():
+		return nil, run.Invalidf("run %s is on the host %s, which has shared none of its work yet: wait, or %s", id, r.Host, run.AskHost)
+	case r.Parcel == "":
+		return nil, run.Invalidf("the work of run %s was too large to share, and is on the host %s alone: %s", id, r.Host, run.AskHost)
 	}
-	parcel, err := h.DB.Parcel(ctx, r.SavedAs)
+	parcel, err := h.DB.Parcel(ctx, r.Parcel)
 	return &parcel, err
 }

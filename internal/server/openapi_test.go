@@ -43,6 +43,7 @@ var parameters = map[string]string{
 	"since":     "How far back, as in 90m, 12h or 7d.",
 	"space":     "A space's name or id.",
 	"stat":      "true gives only the files and their counts of lines.",
+	"edit":      "The number of one of the run's edits, from 1. Without it, the work is as the run left it.",
 	"status":    "A run status.",
 	"term":      "The terminal type. Without one the shell has no terminal.",
 	"wait":      "true holds the answer back for up to 30 s, until the attempt has closed.",

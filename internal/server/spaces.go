@@ -58,7 +58,7 @@ func (s *server) elsewhere(space run.Space) error {
 	if space.Host == "" || space.Host == s.Runner.Host {
 		return nil
 	}
-	return run.Invalidf("the space %s is on the host %s: ask the server there, or if that is lost, start a run in the space to move it", space.Name, space.Host)
+	return run.Invalidf("the space %s is on the host %s: %s. If that host is lost, a run in the space moves it", space.Name, space.Host, run.AskHost)
 }
 
 // deleteSpace leaves a folder on another host to that host's janitor.
@@ -87,7 +87,7 @@ func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 		}
 		cause = last.SaveError
 	} else if cause == "" && here {
-		if failure := s.Runner.SaveIdle(ctx, space.ID); failure != nil {
+		if failure := s.Runner.Checkpoint(ctx, space.ID); failure != nil {
 			cause = run.Headline(failure.Error(), 500)
 		}
 	}

@@ -3,20 +3,12 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
-	"github.com/coder/websocket"
-	"github.com/creack/pty"
-
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/proc"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -27,12 +19,24 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 		err = errOccupied
 	}
 	if err == nil {
+		err = s.used(r.Context(), space)
+	}
+	if err == nil {
 		space, err = s.Runs.TakeOver(r.Context(), space.ID, user(r))
 	}
 	if err != nil {
 		return space, err
 	}
-	return space, s.Runner.MarkTakeOver(r.Context(), space)
+	return space, s.Runner.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
+}
+
+// used refuses a space that has had no run on this host, since a person's edits are found through the last one.
+func (s *server) used(ctx context.Context, space run.Space) error {
+	_, found, err := s.DB.LastProvisioned(ctx, space.ID)
+	if err == nil && (!found || space.Moved) {
+		err = run.Invalidf("the space %s has no worktree yet: take it over once a run has started there", space.Name)
+	}
+	return err
 }
 
 const errOccupied = forbidden("a run of somebody else's has the space: wait for it to end")
@@ -68,100 +72,23 @@ func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
 	if foreign && m.Text != "" {
 		return "", forbidden("a run of somebody else's is next in the space, and a note would steer it: hand back without one")
 	}
-	// Only the space's own host can save the human's work. But once that is lost, the hold must not be for ever.
-	if away := s.elsewhere(space); away != nil {
-		hosts, err := s.DB.Hosts(r.Context())
-		if !slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && h.Lost }) {
-			return "", cmp.Or(err, away)
-		}
-		space.TakeOver.Still = false
+	changed, err := s.saveEdits(r.Context(), space)
+	if err != nil {
+		return "", err
 	}
-	report := strings.TrimSpace(s.Runner.TakeOverReport(r.Context(), space) + "\n" + m.Text)
+	report := strings.TrimSpace(changed + "\n" + m.Text)
 	return report, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, report)
 }
 
-// shell serves a sandboxed shell over a WebSocket: on a terminal if the request names one, else on pipes. It ends with the take-over.
-func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
-	space, _, err := s.heldSpace(r)
-	if err = cmp.Or(err, s.elsewhere(space)); err != nil {
-		return err
+// saveEdits words what a human has changed. Only the space's own host can save that. But once it is lost, the hold must not be for ever.
+func (s *server) saveEdits(ctx context.Context, space run.Space) (string, error) {
+	away := s.elsewhere(space)
+	if away == nil {
+		return s.Runner.TakeOverReport(ctx, space), nil
 	}
-	if !space.TakeOver.Still {
-		return run.Invalidf("an agent may still be at work in the space %s: `dispatch takeover` waits for it", space.Name)
+	hosts, err := s.DB.Hosts(ctx)
+	if err != nil || slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && !h.Lost }) {
+		return "", cmp.Or(err, away)
 	}
-	ctx, end := context.WithCancel(r.Context())
-	defer end()
-	human := run.GitIdentity{Name: r.FormValue("name"), Email: r.FormValue("email")}
-	if member := who(ctx).CoAuthor(); member != nil {
-		human = *member
-	}
-	terminal := r.FormValue("term")
-	if !proc.HasPTY {
-		terminal = ""
-		w.Header().Set(api.NoTerminalHeader, "true")
-	}
-	cmd, err := s.Runner.Shell(ctx, space, human, terminal)
-	if err != nil {
-		return err
-	}
-	conn, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		return nil //nolint:nilerr // Accept has answered
-	}
-	conn.SetReadLimit(1 << 20)
-	go func() {
-		defer end()
-		_ = s.DB.Await(ctx, func() (bool, error) {
-			now, err := s.DB.Space(ctx, space.ID)
-			return err == nil && (now.TakeOver == nil || now.TakeOver.ID != space.TakeOver.ID), nil
-		}, store.QueueTopic(space.ID))
-	}()
-	status, reason := websocket.StatusNormalClosure, ""
-	if err := serveShell(r.Context(), conn, cmd, terminal != "", end); err != nil {
-		status, reason = websocket.StatusInternalError, run.Headline(err.Error(), 30)
-	}
-	_ = conn.Close(status, reason)
-	return nil
-}
-
-// serveShell returns once the shell has exited, with whatever status. hangUp is called if the client goes first.
-func serveShell(ctx context.Context, conn *websocket.Conn, cmd *exec.Cmd, onTerminal bool, hangUp func()) (err error) {
-	output := websocket.NetConn(ctx, conn, websocket.MessageBinary)
-	var input io.WriteCloser
-	var terminal *os.File
-	if onTerminal {
-		terminal, err = pty.Start(cmd)
-		input = terminal
-	} else {
-		cmd.Stdout, cmd.Stderr = output, output
-		if input, err = cmd.StdinPipe(); err == nil {
-			err = cmd.Start()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer input.Close()
-	go func() {
-		defer hangUp()
-		for {
-			kind, data, err := conn.Read(ctx)
-			var control api.ShellControl
-			switch {
-			case err != nil:
-				return
-			case kind == websocket.MessageBinary:
-				_, _ = input.Write(data) // it fails only once the shell has exited
-			case json.Unmarshal(data, &control) != nil || control.EndOfInput:
-				_ = input.Close()
-			case onTerminal:
-				_ = pty.Setsize(terminal, &pty.Winsize{Cols: cmp.Or(control.Columns, 80), Rows: cmp.Or(control.Rows, 24)})
-			}
-		}
-	}()
-	if onTerminal {
-		_, _ = io.Copy(output, terminal)
-	}
-	_ = cmd.Wait()
-	return nil
+	return "I took over the worktree, but its host " + space.Host + " was lost, so what I changed may be missing.", nil
 }

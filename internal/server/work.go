@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -30,7 +32,7 @@ func (s *server) holderOfWork(r *http.Request, found run.Run) (_ run.Run, err er
 		return found, err
 	}
 	for _, attempt := range slices.Backward(chain) {
-		if len(attempt.Repos) > 0 || attempt.SaveError != "" || (attempt.Host != "" && !attempt.Closed()) {
+		if len(attempt.Repos) > 0 || len(attempt.Edits) > 0 || attempt.SaveError != "" || (attempt.Host != "" && !attempt.Closed()) {
 			return attempt, nil
 		}
 	}
@@ -40,12 +42,20 @@ func (s *server) holderOfWork(r *http.Request, found run.Run) (_ run.Run, err er
 	return found, run.Invalidf("run %s has no saved work: it had no repo, or ended before it got a worktree", id)
 }
 
+// findWork is holderOfWork, with the work of the edit that the request names, if any.
 func (s *server) findWork(r *http.Request) (run.Run, error) {
 	found, err := s.findRun(r)
+	if err == nil {
+		found, err = s.holderOfWork(r, found)
+	}
 	if err != nil {
 		return found, err
 	}
-	return s.holderOfWork(r, found)
+	edit, err := strconv.Atoi(cmp.Or(r.FormValue("edit"), "0"))
+	if err != nil || edit < 0 || edit > len(found.Edits) {
+		return found, run.Invalidf("run %s has no edit %q: `dispatch show %[1]s` lists those that it has", run.ShortID(found.ID), r.FormValue("edit"))
+	}
+	return found.Edited(edit), nil
 }
 
 func (s *server) diff(w http.ResponseWriter, r *http.Request) error {

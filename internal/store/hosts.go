@@ -35,18 +35,24 @@ func (tx *Tx) PutHost(ctx context.Context, h run.Host) error {
 	return tx.exec(ctx, `INSERT INTO hosts (name, doc) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET doc = excluded.doc`, h.Name, jsonOf(&h))
 }
 
+// DeleteHost removes a locked host from the list.
+func (tx *Tx) DeleteHost(ctx context.Context, name string) error {
+	return tx.exec(ctx, `DELETE FROM hosts WHERE name = $1`, name)
+}
+
 // PlacedOn lists the open runs that a host has been given.
 func (r Reader) PlacedOn(ctx context.Context, host string) ([]run.Run, error) {
 	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE open AND placed = $1`, host)
 }
 
-// PutParcel stores a space's latest saved work. A passing one goes when the next comes, unless KeepParcel is called first.
-func (tx *Tx) PutParcel(ctx context.Context, spaceID, id string, passing bool, parcel run.Parcel) error {
-	if err := tx.exec(ctx, `DELETE FROM parcels WHERE space_id = $1 AND (passing OR id = $2)`, spaceID, id); err != nil {
+// PutParcel makes a parcel its space's latest, and stores it unless it has been. A passing one goes when the next comes, unless KeepParcel is called first.
+func (tx *Tx) PutParcel(ctx context.Context, spaceID string, parcel run.Parcel, passing bool) error {
+	if err := tx.exec(ctx, `DELETE FROM parcels WHERE space_id = $1 AND passing AND id <> $2`, spaceID, parcel.ID); err != nil {
 		return err
 	}
 	return tx.exec(ctx, `INSERT INTO parcels (id, space_id, passing, seq, doc)
-		SELECT $1, CAST($2 AS TEXT), $3, COALESCE(MAX(seq), 0) + 1, $4 FROM parcels WHERE space_id = $2`, id, spaceID, passing, jsonOf(&parcel))
+		SELECT $1, CAST($2 AS TEXT), $3, COALESCE(MAX(seq), 0) + 1, $4 FROM parcels WHERE space_id = $2
+		ON CONFLICT (id) DO UPDATE SET seq = excluded.seq, passing = parcels.passing AND excluded.passing`, parcel.ID, spaceID, passing, jsonOf(&parcel))
 }
 
 // KeepParcel makes a passing parcel last, since it is all that is left of a run's work.
@@ -54,7 +60,7 @@ func (tx *Tx) KeepParcel(ctx context.Context, id string) error {
 	return tx.exec(ctx, `UPDATE parcels SET passing = FALSE WHERE id = $1`, id)
 }
 
-// Parcel reads saved work by the id that it was saved under.
+// Parcel reads saved work by its parcel's id.
 func (r Reader) Parcel(ctx context.Context, id string) (run.Parcel, error) {
 	return doc[run.Parcel](ctx, r, "the shared copy of that work", `SELECT doc FROM parcels WHERE id = $1`, id)
 }

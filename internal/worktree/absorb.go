@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -35,7 +34,7 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 	if report, done := mf.Absorbed[key]; done {
 		return report, nil
 	}
-	heads, notes, err := m.gather(mf, fromRunIDs)
+	heads, notes, err := m.gather(ctx, mf, fromRunIDs)
 	if err != nil || len(heads) == 0 {
 		return strings.Join(notes, "\n"), err
 	}
@@ -57,13 +56,16 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 
 // gather returns the heads to merge, by the name of the repo that takes them, and sentences on the
 // runs and work that give none.
-func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
+func (m *Manager) gather(ctx context.Context, mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
 	heads = map[string][]merge.Head{}
 	for i, runID := range runIDs {
 		if slices.Contains(runIDs[:i], runID) {
 			continue
 		}
 		from, err := m.savedRun(runID)
+		if err == nil {
+			_, err = m.revive(ctx, &from)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
@@ -103,7 +105,6 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 	if out, err := copying.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("copy the worktrees: %w: %s", err, run.Clip(string(out), 2048))
 	}
-	name := cmp.Or(author.Name, "Dispatch")
 	var report []string
 	// Submodules go first, so that they have the commits at which their parents will point.
 	for _, r := range slices.Backward(mf.Repos) {
@@ -113,8 +114,7 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 		if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
 			return nil, err
 		}
-		tree := git.Through(launch, filepath.Join(work, r.Work.Name)).With("GIT_DIR=.git",
-			"GIT_AUTHOR_NAME="+name, "GIT_AUTHOR_EMAIL="+author.Email, "GIT_COMMITTER_NAME="+name, "GIT_COMMITTER_EMAIL="+author.Email)
+		tree := git.Through(launch, filepath.Join(work, r.Work.Name)).With("GIT_DIR=.git").As(author.Name, author.Email)
 		lines, err := merge.All(ctx, tree, r.Work.Name, heads[r.Work.Name])
 		if err != nil {
 			return nil, fmt.Errorf("merge work into %s: %w", r.Work.Name, err)

@@ -59,7 +59,7 @@ func benchmarkProvision(b *testing.B, dir string) {
 			measure(name, func() { _, err := m.Provision(b.Context(), id, sources); check(err) })
 			measure(name+"-status", func() { sh("git --no-optional-locks -C " + name + "/spaces/" + id + "/work/app status -s") })
 		}
-		measure("save", func() { _, err := managers["ready"].Save(b.Context(), id, id, author); check(err) })
+		measure("save", func() { _, err := managers["ready"].Save(b.Context(), id, id, credit); check(err) })
 	}
 	for name, list := range times {
 		slices.Sort(list)

@@ -76,6 +76,21 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 	return nil
 }
 
+// resume fills the folder from a space's last save, and notes in mf the setups that are then due.
+func (b *builder) resume(ctx context.Context, mf *manifest) error {
+	revived, err := b.revive(ctx, mf)
+	if revived {
+		err = writeJSON(b.latestFile(mf.Space), *mf)
+	}
+	if err != nil {
+		return err
+	}
+	for i, r := range mf.Repos {
+		mf.Repos[i].SetupDue = r.Setup != ""
+	}
+	return b.rebuild(ctx, mf.Repos)
+}
+
 // rebuild makes repos again in their recorded states. Their setup is left to the caller.
 func (b *builder) rebuild(ctx context.Context, repos []repo) error {
 	for _, r := range repos {

@@ -19,6 +19,7 @@ import (
 
 var (
 	author = run.GitIdentity{Name: "Ada (agent)", Email: "ada@agents.test"}
+	credit = worktree.Credit{Author: author, CoAuthor: &run.GitIdentity{Name: "Bo", Email: "bo@test"}}
 	gitEnv = []string{
 		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_EDITOR=true", "GIT_ALLOW_PROTOCOL=file",
 		"GIT_AUTHOR_NAME=T", "GIT_AUTHOR_EMAIL=t@test", "GIT_COMMITTER_NAME=T", "GIT_COMMITTER_EMAIL=t@test",
@@ -176,7 +177,7 @@ func (f fixture) provision(id string, sources ...run.Source) worktree.Space {
 func (f fixture) save(space worktree.Space, runID string) []run.Work {
 	f.Helper()
 	before := f.fingerprint(space.Root)
-	works, err := f.m.Save(f.Context(), filepath.Base(space.Root), runID, author)
+	works, err := f.m.Save(f.Context(), filepath.Base(space.Root), runID, credit)
 	f.ok(err)
 	f.equal(f.fingerprint(space.Root), before)
 	return works

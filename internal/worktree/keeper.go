@@ -67,23 +67,9 @@ func (m *Manager) keep(ctx context.Context, s *shelf) {
 
 // tend does the next thing that the shelf needs, and says whether there may be more.
 func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
-	k.pool.Lock()
-	o, idle := k.order, time.Since(k.used)
-	k.pool.Unlock()
-	free, total, err := disk.Room(k.Manager.dir)
-	if err != nil || free < min(total/10, plenty) || idle > dropAfter {
+	o, size, err := k.demand(ctx)
+	if err != nil || size == 0 {
 		return false, false, err
-	}
-	size := k.PoolSize
-	if idle > shrinkAfter {
-		size = 1
-	}
-	// A URL is asked only on behalf of a run, whose access it takes.
-	if o.plan.checkout {
-		id := o.plan.parts[0].mirror
-		if o.plan, err = k.plan(ctx, o.src); err != nil || o.plan.parts[0].layout.Commit == "" || o.plan.parts[0].mirror != id {
-			return false, false, err
-		}
 	}
 	ctx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
@@ -93,25 +79,16 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 	surplus, full := len(k.ready) > size, k.full(size, stale)
 	d := k.take(k.shelf, func(d *draft) bool { return surplus || stale(d) })
 	k.pool.Unlock()
-	switch {
-	case full:
+	if full {
 		return true, false, nil
-	case d == nil:
-		if d, err = k.newDraft(); err != nil {
-			return false, false, err
-		}
-	case surplus:
+	}
+	if surplus && d != nil {
 		k.bin.Release(d.dir)
 		return true, true, nil
 	}
-	err = priority.Low(ctx, func(ctx context.Context) error { return k.finish(ctx, d, o) })
-	if err == nil {
-		err = k.shelve(k.shelf, d)
-	}
-	if err != nil {
-		if k.bin.Release(d.dir); ctx.Err() != nil {
-			return true, false, nil
-		}
+	if err := k.stock(ctx, d, o); ctx.Err() != nil {
+		return true, false, nil
+	} else if err != nil {
 		return false, false, err
 	}
 	k.pool.Lock()
@@ -119,6 +96,44 @@ func (k *keeper) tend(ctx context.Context) (inUse, busy bool, err error) {
 	k.pool.Unlock()
 	// A folder that keeps changing is not chased.
 	return true, busy && o.plan.stamp == o.plan.restamp(ctx), nil
+}
+
+// demand returns what the shelf should hold now, and how many of it. None means that it should go.
+func (k *keeper) demand(ctx context.Context) (o order, size int, err error) {
+	k.pool.Lock()
+	o, idle := k.order, time.Since(k.used)
+	k.pool.Unlock()
+	free, total, err := disk.Room(k.Manager.dir)
+	if err != nil || free < min(total/10, plenty) || idle > dropAfter {
+		return o, 0, err
+	}
+	// A URL is asked only on behalf of a run, whose access it takes.
+	if o.plan.checkout {
+		id := o.plan.parts[0].mirror
+		if o.plan, err = k.plan(ctx, o.src); err != nil || o.plan.parts[0].layout.Commit == "" || o.plan.parts[0].mirror != id {
+			return o, 0, err
+		}
+	}
+	if idle > shrinkAfter {
+		return o, 1, nil
+	}
+	return o, k.PoolSize, nil
+}
+
+// stock finishes a draft, or a new one if that is nil, and shelves it.
+func (k *keeper) stock(ctx context.Context, d *draft, o order) (err error) {
+	if d == nil {
+		if d, err = k.newDraft(); err != nil {
+			return err
+		}
+	}
+	if err = priority.Low(ctx, func(ctx context.Context) error { return k.finish(ctx, d, o) }); err == nil {
+		err = k.shelve(k.shelf, d)
+	}
+	if err != nil {
+		k.bin.Release(d.dir)
+	}
+	return err
 }
 
 // full needs the pool locked.

@@ -33,6 +33,15 @@ type manifest struct {
 	Absorbed map[string]string `json:"absorbed,omitempty"`
 }
 
+// content leaves out the run, so it is the same for saves between which nothing changed.
+func (mf manifest) content() []byte {
+	mf.Run = ""
+	data, _ := json.Marshal(mf) // it holds only plain values
+	return data
+}
+
+func (mf manifest) digest() string { return fmt.Sprintf("%x", sha256.Sum256(mf.content())) }
+
 // repo is a tree, or a submodule in one.
 type repo struct {
 	// Work.Name is the path from the work folder.
@@ -68,8 +77,17 @@ func checkID(id string) error {
 
 func (m *Manager) root(spaceID string) string { return filepath.Join(m.dir, "spaces", spaceID) }
 
+// savedDir holds a space's stores and its latest manifest. Its time is that of their last use.
+func (m *Manager) savedDir(spaceID string) string {
+	return filepath.Join(m.dir, "saved", "spaces", spaceID)
+}
+
 func (m *Manager) latestFile(spaceID string) string {
-	return filepath.Join(m.dir, "saved", "spaces", spaceID, "latest.json")
+	return filepath.Join(m.savedDir(spaceID), "latest.json")
+}
+
+func (m *Manager) archiveFile(digest string) string {
+	return filepath.Join(m.dir, "saved", "archive", digest+".json")
 }
 
 func (m *Manager) runFile(runID string) string {
@@ -79,7 +97,7 @@ func (m *Manager) runFile(runID string) string {
 // storeDir is the bare repo that holds one space's saved work on one repo.
 func (m *Manager) storeDir(spaceID string, r repo) string {
 	sum := sha256.Sum256([]byte(r.Work.Name + r.Edition))
-	return filepath.Join(m.dir, "saved", "spaces", spaceID, fmt.Sprintf("%x.git", sum[:8]))
+	return filepath.Join(m.savedDir(spaceID), fmt.Sprintf("%x.git", sum[:8]))
 }
 
 func (m *Manager) store(spaceID string, r repo) git.Git { return git.Bare(m.storeDir(spaceID, r)) }
@@ -100,22 +118,35 @@ func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
 	return mf, found, err
 }
 
-func readManifest(path string) (mf manifest, found bool, err error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return mf, false, nil
+// Spaces lists the ids of the spaces that have a folder.
+func (m *Manager) Spaces() ([]string, error) { return names(m.root("")) }
+
+func names(dir string) (list []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		list = append(list, entry.Name())
 	}
-	if err == nil {
-		err = json.Unmarshal(data, &mf)
-	}
-	if err != nil {
-		return mf, false, fmt.Errorf("read %s: %w", path, err)
-	}
-	return mf, true, nil
+	return list, err
 }
 
-// writeManifest leaves the old file or the new one, whenever it is interrupted.
-func writeManifest(path string, mf manifest) error {
+var readManifest = readJSON[manifest]
+
+func readJSON[T any](path string) (value T, found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return value, false, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &value)
+	}
+	if err != nil {
+		return value, false, fmt.Errorf("read %s: %w", path, err)
+	}
+	return value, true, nil
+}
+
+// writeJSON leaves the old file or the new one, whenever it is interrupted.
+func writeJSON[T any](path string, value T) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -123,7 +154,7 @@ func writeManifest(path string, mf manifest) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(mf), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(value), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

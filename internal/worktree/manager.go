@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -18,13 +19,8 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/turn"
 )
 
-// The backends that Manager.Backend can name.
-const (
-	BackendCopy      = "copy"
-	BackendReflink   = "reflink"
-	BackendBtrfs     = "btrfs"
-	BackendClonefile = "clonefile"
-)
+// BackendCopy is the backend that shares no blocks.
+const BackendCopy = "copy"
 
 // Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
 // use, but only one may be open on a folder.
@@ -51,6 +47,8 @@ type Manager struct {
 	spaces  turn.Locks
 	peeks   turn.Locks
 	pool    pool
+	// working is held for reading by all who hold a space.
+	working sync.RWMutex
 }
 
 // Open chooses the backend for good: "copy", "cow", which fails without copy-on-write, or "auto".
@@ -60,7 +58,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "trash"} {
+	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "saved/archive", "trash"} {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
 			return nil, err
 		}
@@ -155,14 +153,20 @@ func (m *Manager) Remove(spaceID string) error {
 	return m.bin.Discard(m.root(spaceID))
 }
 
+// Discard makes a folder of the data folder vanish at once, and deletes it in the background.
+func (m *Manager) Discard(dir string) error { return m.bin.Discard(dir) }
+
 // takeSpace locks a space, and completes a replacement of its trees that a crash interrupted.
 func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
 	if err := checkID(spaceID); err != nil {
 		return nil, err
 	}
-	if release, err = m.spaces.Take(ctx, spaceID); err != nil {
+	unlock, err := m.spaces.Take(ctx, spaceID)
+	if err != nil {
 		return nil, err
 	}
+	m.working.RLock()
+	release = func() { m.working.RUnlock(); unlock() }
 	if err := m.settle(spaceID); err != nil {
 		release()
 		return nil, err

@@ -14,8 +14,11 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// MaxParcelBytes bounds all the parts of a parcel together.
-const MaxParcelBytes = 128 << 20
+// maxParcelBytes bounds all the parts of a parcel together.
+const maxParcelBytes = 128 << 20
+
+// ErrTooLarge says that saved work does not fit in a parcel.
+var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxParcelBytes>>20)
 
 // wrapping collects the parts of a parcel, and keeps the first error.
 type wrapping struct {
@@ -25,8 +28,8 @@ type wrapping struct {
 }
 
 func (w *wrapping) Write(data []byte) (int, error) {
-	if w.size += len(data); w.size > MaxParcelBytes {
-		w.err = fmt.Errorf("it is over the limit of %d MiB", MaxParcelBytes>>20)
+	if w.size += len(data); w.size > maxParcelBytes {
+		w.err = ErrTooLarge
 		return 0, w.err
 	}
 	return w.part.Write(data)
@@ -41,27 +44,34 @@ func (w *wrapping) add(write func(io.Writer) error) []byte {
 }
 
 // Export wraps up what was saved under an id, for other hosts.
-func (m *Manager) Export(ctx context.Context, runID string) (p run.Parcel, err error) {
+func (m *Manager) Export(ctx context.Context, runID string) (run.Parcel, error) {
 	mf, err := m.savedRun(runID)
 	if err != nil {
-		return p, err
+		return run.Parcel{}, err
 	}
+	if p, err := m.archived(mf); err != nil {
+		return run.Parcel{}, err
+	} else if p != nil {
+		return *p, nil
+	}
+	return m.export(ctx, mf)
+}
+
+func (m *Manager) export(ctx context.Context, mf manifest) (run.Parcel, error) {
 	var w wrapping
-	p.Packs, p.Bundles = map[string][]byte{}, map[string][]byte{}
+	p := run.Parcel{ID: mf.digest(), Manifest: mf.content(), Packs: map[string][]byte{}, Bundles: map[string][]byte{}}
 	for _, r := range mf.Repos {
+		store := m.store(mf.Space, r)
 		if tips := slices.DeleteFunc(r.State.Tips(), func(id string) bool { return id == r.Work.Base }); len(tips) > 0 {
-			p.Packs[r.Work.Name] = w.add(func(to io.Writer) error { return m.store(mf.Space, r).Pack(ctx, to, tips, []string{r.Work.Base}) })
+			p.Packs[r.Work.Name] = w.add(func(to io.Writer) error { return store.Pack(ctx, to, tips, []string{r.Work.Base}) })
+		}
+		if r.Work.Changed() && r.Work.Head != "" {
+			p.Bundles[r.Work.Name] = w.add(func(to io.Writer) error { return bundle(ctx, store, r, to) })
 		}
 	}
-	p.Patch = w.add(func(to io.Writer) error { return m.Diff(ctx, runID, DiffOptions{}, to) })
-	p.Stat = w.add(func(to io.Writer) error { return m.Diff(ctx, runID, DiffOptions{Stat: true}, to) })
-	for _, work := range mf.works() {
-		if work.Changed() {
-			p.Bundles[work.Name] = w.add(func(to io.Writer) error { return m.Bundle(ctx, runID, work, to) })
-		}
-	}
-	p.Manifest, err = json.Marshal(mf)
-	return p, cmp.Or(w.err, err)
+	p.Patch = w.add(func(to io.Writer) error { return m.diffSaved(ctx, mf, DiffOptions{}, to) })
+	p.Stat = w.add(func(to io.Writer) error { return m.diffSaved(ctx, mf, DiffOptions{Stat: true}, to) })
+	return p, w.err
 }
 
 // Forget drops this host's note of what was saved under an id. The space's latest work stays.
@@ -71,9 +81,26 @@ func (m *Manager) Forget(runID string) {
 	}
 }
 
-// Import makes another host's saved work this host's too. It fetches the bases from their sources.
-// With current, it is what the space is next built from, and whatever folder the space had here is dropped.
-func (m *Manager) Import(ctx context.Context, p run.Parcel, current bool) error {
+// Import makes another host's saved work this host's too, under an id. It fetches the bases from their sources.
+func (m *Manager) Import(ctx context.Context, p run.Parcel, runID string) error {
+	if _, missing := m.savedRun(runID); missing == nil || checkID(runID) != nil {
+		return checkID(runID)
+	}
+	return m.unwrap(ctx, p, func(mf manifest) error {
+		mf.Run = runID
+		return writeJSON(m.runFile(runID), mf)
+	})
+}
+
+// MoveIn makes another host's saved work what its space is next built from. Whatever folder the space had here is dropped.
+func (m *Manager) MoveIn(ctx context.Context, p run.Parcel) error {
+	return m.unwrap(ctx, p, func(mf manifest) error {
+		return cmp.Or(m.bin.Discard(m.root(mf.Space)), writeJSON(m.latestFile(mf.Space), mf))
+	})
+}
+
+// unwrap stores a parcel's objects, and gives its manifest to keep while the space is locked.
+func (m *Manager) unwrap(ctx context.Context, p run.Parcel, keep func(manifest) error) error {
 	var mf manifest
 	if err := json.Unmarshal(p.Manifest, &mf); err != nil {
 		return err
@@ -83,21 +110,26 @@ func (m *Manager) Import(ctx context.Context, p run.Parcel, current bool) error 
 		return err
 	}
 	defer release()
-	if _, err := m.savedRun(mf.Run); err == nil && !current {
-		return nil
-	}
-	for i := range mf.Repos {
-		if err := m.unpack(ctx, mf.Space, &mf.Repos[i], p.Packs[mf.Repos[i].Work.Name]); err != nil {
-			return fmt.Errorf("bring %s to this host: %w", mf.Repos[i].Work.Name, err)
-		}
-	}
-	if err := cmp.Or(checkID(mf.Run), writeManifest(m.runFile(mf.Run), mf)); err != nil || !current {
+	if err := m.unpack(ctx, &mf, p); err != nil {
 		return err
 	}
-	return cmp.Or(m.bin.Discard(m.root(mf.Space)), writeManifest(m.latestFile(mf.Space), mf))
+	return keep(mf)
 }
 
-func (m *Manager) unpack(ctx context.Context, spaceID string, r *repo, pack []byte) (err error) {
+// unpack fills the mirrors and stores of a parcel's manifest, and fits that to them.
+func (m *Manager) unpack(ctx context.Context, mf *manifest, p run.Parcel) error {
+	for i, r := range mf.Repos {
+		if err := m.unpackRepo(ctx, mf.Space, &mf.Repos[i], p.Packs[r.Work.Name]); err != nil {
+			return fmt.Errorf("bring %s to this host: %w", r.Work.Name, err)
+		}
+	}
+	if len(mf.Repos) == 0 {
+		return nil
+	}
+	return touch(m.savedDir(mf.Space)) // which keeps Prune away
+}
+
+func (m *Manager) unpackRepo(ctx context.Context, spaceID string, r *repo, pack []byte) (err error) {
 	if r.Mirror, _, err = m.updateMirror(ctx, run.Source{Location: r.Work.Location, Ref: r.Work.Base}); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
@@ -40,7 +39,7 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 		if err := m.mirrors.InitBare(ctx, r.Mirror, aside(r), borrowed...); err != nil {
 			return err
 		}
-		if mf.Repos[i], err = m.capture(ctx, mf, r, run.GitIdentity{}, aside(r), borrowed...); err != nil {
+		if mf.Repos[i], err = m.capture(ctx, mf, r, Credit{}, aside(r), borrowed...); err != nil {
 			return err
 		}
 	}

@@ -58,7 +58,7 @@ func (m *Manager) replace(spaceID string, fill func(scratch, next string) (manif
 	if err != nil {
 		return manifest{}, err
 	}
-	if err := errors.Join(writeManifest(filepath.Join(next, manifestFile), mf), os.MkdirAll(m.root(spaceID), 0o700)); err != nil {
+	if err := errors.Join(writeJSON(filepath.Join(next, manifestFile), mf), os.MkdirAll(m.root(spaceID), 0o700)); err != nil {
 		return manifest{}, err
 	}
 	if err := os.Rename(next, filepath.Join(m.root(spaceID), nextFolder)); err != nil {

@@ -20,12 +20,15 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
+// Credit says whom the commit of uncommitted work names.
+type Credit = snapshot.Credit
+
 // Save stores all that a space's trees hold as the work of a run, and changes nothing in them. With an
 // agent at work it may fail, or catch a change half made. It returns one Work for each tree, followed by one
 // for each of its submodules that changed, named TREE/PATH. A space that was never provisioned has none.
 //
 // It can be repeated. Once a later run of the space is saved, a run's work is final.
-func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.GitIdentity) ([]run.Work, error) {
+func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit) ([]run.Work, error) {
 	if err := checkID(runID); err != nil {
 		return nil, err
 	}
@@ -45,17 +48,17 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, author run.Gi
 	// Submodules go first, so that their parents can point at what was saved of them.
 	for i, r := range slices.Backward(mf.Repos) {
 		if err = m.openStore(ctx, spaceID, r); err == nil {
-			mf.Repos[i], err = m.capture(ctx, mf, r, author, m.storeDir(spaceID, r))
+			mf.Repos[i], err = m.capture(ctx, mf, r, credit, m.storeDir(spaceID, r))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("save %s: %w", r.Work.Name, err)
 		}
 	}
 	mf.Run = runID
-	if err := writeManifest(m.latestFile(spaceID), mf); err != nil {
+	if err := writeJSON(m.latestFile(spaceID), mf); err != nil {
 		return nil, err
 	}
-	return mf.works(), writeManifest(m.runFile(runID), mf)
+	return mf.works(), writeJSON(m.runFile(runID), mf)
 }
 
 func (mf manifest) works() []run.Work {
@@ -75,7 +78,7 @@ func (m *Manager) present(spaceID string, r repo) (dir string, ok bool) {
 }
 
 // capture puts what a repo holds into the bare repo store, which borrows from any further object folders.
-func (m *Manager) capture(ctx context.Context, mf manifest, r repo, author run.GitIdentity, store string, further ...string) (repo, error) {
+func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credit, store string, further ...string) (repo, error) {
 	dir, ok := m.present(mf.Space, r)
 	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
 		return r, nil
@@ -88,7 +91,7 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, author run.G
 	stored := filepath.Join(store, "objects")
 	unedited, edited := compare(dir, r.Prepared)
 	capture := snapshot.Capture{
-		Dir: dir, Launch: m.confine(mf, scratch, scratch, append(further, stored)...), Store: git.Bare(store), Last: r.State, Author: author,
+		Dir: dir, Launch: m.confine(mf, scratch, scratch, append(further, stored)...), Store: git.Bare(store), Last: r.State, Credit: credit,
 		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: unedited, Rules: unignoreRules(edited),
 		NewRepo: func(ctx context.Context, further ...string) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")

@@ -46,6 +46,7 @@ var saving = scenarios{
 		repo := f.fetched(src, "r2", work)
 		f.equal(f.sh(repo, "git log -3 --format='%an: %s' w; git show w:a w:new w-side:a; git grep -h ^s $(git for-each-ref --format='%(refname)' 'refs/heads/w-stash*') | sort"),
 			"Ada (agent): Save uncommitted work\nT: detached\nT: early\nedit\nnew\nside\ns1\ns2")
+		f.equal(f.sh(repo, "git log -1 --format=%b w"), "Co-Authored-By: Bo <bo@test>")
 		f.equal(f.sh(repo, "git apply --cached <<'END'\n"+f.diff("r2", worktree.DiffOptions{})+"END\ngit diff --cached w"), "")
 		f.equal(f.agent(f.provision("s"), state), before)
 	},

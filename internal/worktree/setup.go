@@ -48,7 +48,7 @@ func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 			return err
 		}
 		mf.Repos[i].SetupDue = false
-		if err := writeManifest(filepath.Join(m.root(mf.Space), manifestFile), mf); err != nil {
+		if err := writeJSON(filepath.Join(m.root(mf.Space), manifestFile), mf); err != nil {
 			return err
 		}
 	}

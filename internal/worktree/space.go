@@ -96,10 +96,7 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 		return Space{}, err
 	}
 	if known {
-		err = b.rebuild(ctx, mf.Repos)
-		for i, r := range mf.Repos {
-			mf.Repos[i].SetupDue = r.Setup != ""
-		}
+		err = b.resume(ctx, &mf)
 	} else {
 		err = b.build(ctx, sources)
 		mf = manifest{Space: spaceID, Repos: b.repos}
@@ -107,7 +104,7 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	if err != nil {
 		return Space{}, err
 	}
-	if err := writeManifest(filepath.Join(root, manifestFile), mf); err != nil {
+	if err := writeJSON(filepath.Join(root, manifestFile), mf); err != nil {
 		return Space{}, err
 	}
 	// A folder with no manifest can only hold what a caller put there after Remove.
@@ -143,7 +140,7 @@ func (m *Manager) mend(ctx context.Context, mf manifest) error {
 			err = b.rebuildGitDir(ctx, r)
 		default:
 			mf.Repos[i].SetupDue = r.Setup != ""
-			if err = writeManifest(filepath.Join(m.root(mf.Space), manifestFile), mf); err == nil {
+			if err = writeJSON(filepath.Join(m.root(mf.Space), manifestFile), mf); err == nil {
 				err = b.rebuild(ctx, family(mf.Repos, r))
 			}
 		}

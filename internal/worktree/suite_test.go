@@ -24,7 +24,8 @@ func TestBackends(t *testing.T) {
 	}
 	delete(files, "no repo and several")
 	maps.Copy(files, pooling)
-	for _, more := range []scenarios{pooling, preparing, replacing} {
+	files["archived work is merged"] = pruning["archived work is merged"]
+	for _, more := range []scenarios{pooling, preparing, replacing, pruning} {
 		maps.Copy(all, more)
 	}
 	suite := func(t *testing.T, list scenarios, parent, wanted, chosen string) {
@@ -38,8 +39,8 @@ func TestBackends(t *testing.T) {
 		}
 	}
 	t.Run("copy", func(t *testing.T) { suite(t, all, t.TempDir(), "copy", worktree.BackendCopy) })
-	t.Run("reflink", func(t *testing.T) { suite(t, files, mount(t, "xfs", "512M"), "auto", worktree.BackendReflink) })
-	t.Run("btrfs", func(t *testing.T) { suite(t, files, mount(t, "btrfs", "1G"), "auto", worktree.BackendBtrfs) })
+	t.Run("reflink", func(t *testing.T) { suite(t, files, mount(t, "xfs", "512M"), "auto", "reflink") })
+	t.Run("btrfs", func(t *testing.T) { suite(t, files, mount(t, "btrfs", "1G"), "auto", "btrfs") })
 }
 
 func TestCowIsNeverFaked(t *testing.T) {
@@ -67,7 +68,7 @@ func TestCheck(t *testing.T) {
 		f.ok(worktree.Check(t.Context(), good))
 	}
 	for bad, says := range map[*run.Source]string{
-		new(at(t.TempDir())): "git init", new(at(src + "/none")): "not a git repo", new(at("")): "absolute path", new(at("relative/path")): "absolute path",
+		new(at(t.TempDir())): "name one with -C", new(at(src + "/none")): "not a git repo", new(at("")): "absolute path", new(at("relative/path")): "absolute path",
 		new(at("ext::true")): "git URL", new(at("-u:x")): "git URL", new(at("ssh://-x/y")): "git URL", new(at("me:hunter2@host.invalid:a")): "git URL",
 		new(at("https://me:hunter2@host.invalid/a")): "credential helper", new(at("https://hunter2@host.invalid/a")): "credential helper",
 		{Location: src, Ref: "nope"}: "no branch", {Location: src, Ref: "--all"}: "cannot use ref", {Location: src, Ref: "x@{9}"}: "no branch",
@@ -159,7 +160,7 @@ func TestFailedProvisioningLeavesNoSpace(t *testing.T) {
 	left, err := os.ReadDir(filepath.Join(f.data, "spaces"))
 	f.ok(err)
 	f.equal(len(left), 0)
-	works, err := f.m.Save(t.Context(), "s", "r", author)
+	works, err := f.m.Save(t.Context(), "s", "r", credit)
 	f.ok(err)
 	f.equal(len(works), 0)
 }

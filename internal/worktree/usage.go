@@ -2,7 +2,6 @@ package worktree
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 
 	"github.com/dispatch/dispatch/internal/worktree/disk"
@@ -18,7 +17,7 @@ type Usage struct {
 // Usage looks at every file, so it takes a time that grows with their number.
 func (m *Manager) Usage(ctx context.Context) (Usage, error) {
 	u := Usage{Spaces: map[string]int64{}}
-	spaces, err := os.ReadDir(filepath.Join(m.dir, "spaces"))
+	spaces, err := m.Spaces()
 	if err != nil {
 		return u, err
 	}
@@ -28,7 +27,7 @@ func (m *Manager) Usage(ctx context.Context) (Usage, error) {
 		}
 	}
 	for _, space := range spaces {
-		if u.Spaces[space.Name()], err = disk.Size(ctx, m.root(space.Name())); err != nil {
+		if u.Spaces[space], err = disk.Size(ctx, m.root(space)); err != nil {
 			return u, err
 		}
 	}

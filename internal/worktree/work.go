@@ -33,6 +33,10 @@ func (m *Manager) Diff(ctx context.Context, runID string, opts DiffOptions, w io
 	if err != nil {
 		return err
 	}
+	return m.diffSaved(ctx, mf, opts, w)
+}
+
+func (m *Manager) diffSaved(ctx context.Context, mf manifest, opts DiffOptions, w io.Writer) error {
 	return mf.diff(ctx, func(r repo) string { return m.storeDir(mf.Space, r) }, opts, w)
 }
 
@@ -96,13 +100,18 @@ func diffEnds(ctx context.Context, store git.Git, work run.Work) (from, to strin
 
 // Bundle writes a run's work on one repo as a git bundle, for Fetch. Its one prerequisite is work.Base.
 func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.Writer) error {
-	store, r, err := m.findWork(runID, work)
+	mf, err := m.savedRun(runID)
 	if err != nil {
 		return err
 	}
-	if r.Work.Head == "" {
-		return run.Invalidf("run %s left no commit or file in %s: there is nothing to fetch", runID, work.Name)
+	i := slices.IndexFunc(mf.Repos, func(r repo) bool { return r.Work.Name == work.Name && r.Work.Head != "" })
+	if i < 0 {
+		return run.Invalidf("run %s left no commit or file in %q: there is nothing to fetch", runID, work.Name)
 	}
+	return bundle(ctx, m.store(mf.Space, mf.Repos[i]), mf.Repos[i], w)
+}
+
+func bundle(ctx context.Context, store git.Git, r repo, w io.Writer) error {
 	// `git bundle create` would refuse work with no new commit, and needs a ref for each name.
 	header := "# v3 git bundle\n@object-format=" + r.Mirror.Format + "\n"
 	if r.Work.Base != "" {
@@ -116,19 +125,6 @@ func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.
 		return err
 	}
 	return store.Pack(ctx, w, append(r.Work.OtherHeads, r.Work.Head), []string{r.Work.Base})
-}
-
-func (m *Manager) findWork(runID string, work run.Work) (git.Git, repo, error) {
-	mf, err := m.savedRun(runID)
-	if err != nil {
-		return git.Git{}, repo{}, err
-	}
-	for _, r := range mf.Repos {
-		if r.Work.Name == work.Name {
-			return m.store(mf.Space, r), r, nil
-		}
-	}
-	return git.Git{}, repo{}, run.Invalidf("run %s has no saved work on %q: name one of its repos", runID, work.Name)
 }
 
 func (m *Manager) savedRun(runID string) (manifest, error) {

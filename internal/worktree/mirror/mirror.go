@@ -57,7 +57,20 @@ func New(dir string, bin *trash.Bin) *Set {
 	return &Set{dir: dir, bin: bin, configs: map[string]string{}, recent: map[string]answer{}}
 }
 
-func (s *Set) gitDir(id ID) string { return filepath.Join(s.dir, id.Key, "repo.git") }
+// Dir is the folder of a mirror and its template.
+func (s *Set) Dir(key string) string { return filepath.Join(s.dir, key) }
+
+func (s *Set) gitDir(id ID) string { return filepath.Join(s.Dir(id.Key), "repo.git") }
+
+// Shed deletes a mirror's template, and with whole the mirror too. Nothing may be using either.
+func (s *Set) Shed(key string, whole bool) error {
+	s.templates.Delete(key)
+	if !whole {
+		return s.bin.Discard(s.template(key))
+	}
+	s.known.Delete(key)
+	return s.bin.Discard(s.Dir(key))
+}
 
 // Objects is the folder that borrowers must be able to read.
 func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "objects") }
@@ -164,5 +177,5 @@ func (s *Set) create(ctx context.Context, id ID) error {
 	if err := initRepo(ctx, id, filepath.Join(scratch, id.Key, "repo.git"), "--bare"); err != nil {
 		return err
 	}
-	return os.Rename(filepath.Join(scratch, id.Key), filepath.Join(s.dir, id.Key))
+	return os.Rename(filepath.Join(scratch, id.Key), s.Dir(id.Key))
 }

@@ -39,9 +39,11 @@ var Cloners = []*Cloner{
 // everyone is the weight that it takes to move a template. Each clone of it takes one.
 const everyone = math.MaxInt32
 
+func (s *Set) template(key string) string { return filepath.Join(s.Dir(key), "template") }
+
 // cloneTemplate makes dir hold the files of commit, and returns an index for them.
 func (s *Set) cloneTemplate(ctx context.Context, id ID, commit, dir string) ([]byte, error) {
-	template := filepath.Join(s.dir, id.Key, "template")
+	template := s.template(id.Key)
 	release, err := s.holdTemplate(ctx, id, template, commit)
 	if err != nil {
 		return nil, err

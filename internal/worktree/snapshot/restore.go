@@ -28,7 +28,7 @@ func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base, origin
 		head = []string{"update-ref", "--no-deref", "HEAD", s.Commit}
 	}
 	// The reflog would otherwise name this host's user.
-	tree = tree.With("GIT_COMMITTER_NAME=Dispatch", "GIT_COMMITTER_EMAIL=dispatch@localhost")
+	tree = tree.As("Dispatch", "dispatch@localhost")
 	if err := tree.Run(ctx, head...); err != nil {
 		return err
 	}

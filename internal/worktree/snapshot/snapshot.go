@@ -3,7 +3,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -78,8 +77,14 @@ type Capture struct {
 	// Omit has the tracked files whose unstaged changes are not work.
 	Omit map[string]bool
 	// Rules has lines that count as the last ones of the tree's info/exclude.
-	Rules  string
-	Author run.GitIdentity
+	Rules string
+	Credit
+}
+
+// Credit says whom the commit of uncommitted work names.
+type Credit struct {
+	Author   run.GitIdentity
+	CoAuthor *run.GitIdentity
 }
 
 // Take stores the tree's state. Damage to its .git costs as little as it can: first the branches
@@ -172,7 +177,8 @@ func (c Capture) commit(ctx context.Context, repo git.Git, tree, parent, message
 	if parent != "" {
 		args = append(args, "-p", parent)
 	}
-	name := cmp.Or(c.Author.Name, "Dispatch")
-	return repo.With("GIT_AUTHOR_NAME="+name, "GIT_AUTHOR_EMAIL="+c.Author.Email,
-		"GIT_COMMITTER_NAME="+name, "GIT_COMMITTER_EMAIL="+c.Author.Email).Output(ctx, args...)
+	if c.CoAuthor != nil {
+		args = append(args, "-m", c.CoAuthor.Trailer())
+	}
+	return repo.As(c.Author.Name, c.Author.Email).Output(ctx, args...)
 }

@@ -19,8 +19,10 @@ func Locate(ctx context.Context, dir string) (Start, error) {
 		return Start{Format: facts[0], Checkout: true, gitDir: facts[2], commonDir: facts[3], Location: facts[4]}, nil
 	case refusal != nil && len(facts) == 4 && facts[1] == "true": // only the last question has no answer
 		return Start{Format: facts[0], gitDir: facts[2], commonDir: facts[3], Location: facts[2]}, nil
+	case refusal != nil && strings.Contains(refusal.Stderr, "not a git repository (or any"):
+		return Start{}, run.Invalidf("%s is not a git repo: run this in a checkout, or name one with -C", dir)
 	case refusal != nil:
-		return Start{}, run.Invalidf("%s is not a git repo that can be read: name a checkout, or run `git init` there (%s)", dir, refusal.Stderr)
+		return Start{}, run.Invalidf("%s is not a git repo that can be read (%s): name one with -C", dir, strings.TrimPrefix(refusal.Stderr, "fatal: "))
 	}
 	return Start{}, cmp.Or(err, run.Invalidf("the path of the repo at %q has a line break: rename the folder", dir))
 }
