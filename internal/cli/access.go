@@ -25,7 +25,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 		if c.Key, err = a.secret(); err != nil {
 			return err
 		}
-		if refresh.URL != "" {
+		if refresh != (credential.Refresh{}) {
 			if err := readOAuth(&c, refresh); err != nil {
 				return err
 			}
@@ -76,6 +76,9 @@ func (a *app) secret() (string, error) {
 }
 
 func readOAuth(c *credential.Credential, refresh credential.Refresh) error {
+	if refresh.URL == "" {
+		return run.Invalidf("--client-id needs --token-url")
+	}
 	var response struct {
 		Access    string `json:"access_token"`
 		Refresh   string `json:"refresh_token"`

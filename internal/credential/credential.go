@@ -71,16 +71,25 @@ func (c Credential) Public() Credential {
 // keyInShellSyntax matches what is left of NAME="key" where no shell has read it.
 var keyInShellSyntax = regexp.MustCompile(`^["'“‘]|^(export )?[A-Z_]+_(KEY|TOKEN) ?[=:]`)
 
-// CheckKey refuses a key that no provider could have issued, without quoting it.
-func (c Credential) CheckKey() error {
-	setting, _ := c.Settings()
+// Check refuses a key that no provider could have issued, and a base URL that is none. It quotes neither, since the
+// URL may hold a password too.
+func (c Credential) Check() error {
+	key, baseURL := c.Settings()
 	switch {
 	case keyInShellSyntax.MatchString(c.Key):
-		return run.Invalidf("%s has quotes or a variable's name with the key: give the key alone", setting)
-	case strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }):
-		return run.Invalidf("%s has a line break, or a character that no key has: give the key alone, on one line", setting)
+		return run.Invalidf("%s has quotes or a variable's name with the key: give the key alone", key)
+	case c.AppID == "" && strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return run.Invalidf("%s has a line break, or a character that no key has: give the key alone, on one line", key)
+	case c.BaseURL != "" && !IsWebURL(c.BaseURL):
+		return run.Invalidf("%s is not a URL: start it with https:// or http://, and percent-encode any special characters in its password", baseURL)
 	}
 	return nil
+}
+
+// IsWebURL reports whether text is an http or https URL with a host.
+func IsWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
 }
 
 // Set is the credentials of one environment.

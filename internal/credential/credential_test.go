@@ -43,7 +43,7 @@ func TestKeysAsPeoplePasteThem(t *testing.T) {
 		`"marker"`: false, "OPENAI_API_KEY=marker": false, "export OPENAI_API_KEY='marker'": false,
 		"marker\nmarker": false, "marker\u200b": false, "sk\u2013marker": false,
 	} {
-		err := Credential{Provider: run.OpenAI, Key: key}.CheckKey()
+		err := Credential{Provider: run.OpenAI, Key: key}.Check()
 		if (err == nil) != good || !good && (strings.Contains(err.Error(), "marker") || !strings.Contains(err.Error(), "OPENAI_API_KEY")) {
 			t.Errorf("%q: got %v", key, err)
 		}

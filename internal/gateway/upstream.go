@@ -67,15 +67,14 @@ func newProvider(u Upstream) (*provider, error) {
 	if !known {
 		return nil, run.Invalidf("unknown provider %q: use anthropic, openai or gemini", u.Provider)
 	}
-	u.Key = strings.TrimSpace(u.Key)
-	if err := u.CheckKey(); err != nil {
+	u.Key, u.BaseURL = strings.TrimSpace(u.Key), strings.TrimSpace(u.BaseURL)
+	if err := u.Check(); err != nil {
 		return nil, err
 	}
 	keySetting, baseSetting := u.Settings()
-	// The URL may hold a password, so neither it nor the parser's error is quoted.
-	base, err := url.Parse(cmp.Or(strings.TrimSpace(u.BaseURL), v.baseURL))
-	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, run.Invalidf("%s is not an http or https URL: write it like %s", baseSetting, v.baseURL)
+	base, err := url.Parse(cmp.Or(u.BaseURL, v.baseURL))
+	if err != nil {
+		return nil, err
 	}
 	password, _ := base.User.Password()
 	hidden := []string{u.Key, base.User.Username(), password}

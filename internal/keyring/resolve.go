@@ -71,7 +71,7 @@ func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (c cr
 	}
 	for _, source := range sources {
 		if c, ok := source.For(r.Choice); ok {
-			return c, strings.TrimSpace(source.Name + " " + c.Name), nil
+			return c, strings.TrimSpace(source.Name + " " + c.Name), c.Check()
 		}
 	}
 	held, err := k.kept(ctx, db, heldID(r.ChainID))

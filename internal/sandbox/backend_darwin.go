@@ -57,8 +57,6 @@ func systemEnv(_, temp string) []string {
 	return []string{"xcrun_db=" + filepath.Join(temp, "xcrun_db")}
 }
 
-func (*Sandbox) tempIsTmp(Policy) bool { return false }
-
 // wrap confines the agent alone. Its init and the bridge stay outside, where the agent cannot signal them.
 func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	args, err := seatbeltArguments(s.view, p, resolved)

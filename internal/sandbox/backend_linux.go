@@ -10,7 +10,7 @@ import (
 
 const (
 	backend = "bubblewrap"
-	// namespaces says that each sandbox has a loopback of its own.
+	// namespaces says that each sandbox has a loopback and a /tmp of its own.
 	namespaces  = true
 	descriptors = "/proc/self/fd"
 )

@@ -21,8 +21,6 @@ func findBackend() (string, error) { return "", errNoBackend }
 
 func (*Sandbox) buildView() error { return errNoBackend }
 
-func (*Sandbox) tempIsTmp(Policy) bool { return false }
-
 func (*Sandbox) wrap(Policy, Command) (Command, error) { return Command{}, errNoBackend }
 
 func (*Sandbox) confined(context.Context, Policy, Command) (*exec.Cmd, error) {

@@ -46,8 +46,8 @@ func searchPath() []string {
 
 func (s *Sandbox) environment(p Policy) []string {
 	temp := cmp.Or(p.Temp, os.TempDir())
-	if s.Enabled() && (p.Temp == "" || s.tempIsTmp(p)) {
-		temp = "/tmp"
+	if s.Enabled() && namespaces {
+		temp = "/tmp" // The host's path can be too long for a socket in it.
 	}
 	pairs := map[string]string{}
 	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, systemEnv(s.HomeInside(p), temp), p.Env) {

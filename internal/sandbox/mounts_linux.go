@@ -64,7 +64,7 @@ func (s *Sandbox) buildView() error {
 }
 
 // tempIsTmp reports whether p.Temp can serve as /tmp. It cannot when there are mount points below /tmp, which the
-// agent could then replace with links.
+// agent could then replace with links. /tmp is in memory then.
 func (s *Sandbox) tempIsTmp(p Policy) bool {
 	return p.Temp != "" && !slices.ContainsFunc(s.mounts(p), func(m mount) bool { return within("/tmp", m.path) })
 }

@@ -55,7 +55,7 @@ func TestOnlyThePolicysFoldersAreWritable(t *testing.T) {
 	write(t, p.Dir+"/docs/page", "text")
 	p.ReadOnly = []string{p.Dir + "/docs"}
 	got := shell(t, s, p, `for d in . "$HOME" "$TMPDIR" /tmp docs .. `+data+` / /etc /usr; do
-		if test -w "$d"; then printf w; else printf r; fi; done; test ! -e /etc/shadow; test ! -s /usr/etc/npmrc; test ~agent -ef "$HOME"; cat docs/page`)
+		if test -w "$d"; then printf w; else printf r; fi; done; test ! -e /etc/shadow; test ! -s /usr/etc/npmrc; test ~agent -ef "$HOME"; test $TMPDIR = /tmp; cat docs/page`)
 	if got != "wwwwrrrrrrtext" {
 		t.Errorf("got %q", got)
 	}

@@ -2,7 +2,6 @@ package server
 
 import (
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -38,22 +37,21 @@ func checkCredential(c credential.Credential) error {
 		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini or github", c.Provider)
 	case c.Key == "":
 		return run.Invalidf("the secret is empty: pipe it to standard input")
-	case c.BaseURL != "" && !isWebURL(c.BaseURL):
-		return run.Invalidf("the base URL must start with https:// or http://")
-	case c.Provider == credential.GitHub && c.Refresh == nil:
-		_, err := forge.NewBroker(credential.Set{c})
-		return err
-	case c.AppID != "" || c.Provider == credential.GitHub || strings.ContainsAny(c.Key, " \r\n"):
-		return run.Invalidf("a key is one word; only a GitHub App has an app id and a PEM file, and only a model provider's token can be refreshed")
-	case c.Refresh != nil && (c.Refresh.Token == "" || !isWebURL(c.Refresh.URL)):
-		return run.Invalidf("an OAuth credential needs a refresh token, and --token-url")
+	case c.AppID != "" && c.Provider != credential.GitHub:
+		return run.Invalidf("only a GitHub App has an app id: give --provider github, or leave out --app-id")
+	case c.Subscription && c.Provider != run.Anthropic:
+		return run.Invalidf("only Claude has subscriptions: give --provider anthropic, or leave out --subscription")
+	case c.Refresh != nil && (c.Provider == credential.GitHub || c.Refresh.Token == "" || !credential.IsWebURL(c.Refresh.URL)):
+		return run.Invalidf("an OAuth credential needs a model provider, a refresh token, and a --token-url that starts with https://")
+	case c.AppID == "" && strings.Contains(c.Key, " "):
+		return run.Invalidf("the secret has a space in it: give the key alone, or --app-id with a GitHub App's PEM file")
 	}
-	return c.CheckKey()
-}
-
-func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")
+	if c.Provider == credential.GitHub {
+		if _, err := forge.NewBroker(credential.Set{c}); err != nil {
+			return err
+		}
+	}
+	return c.Check()
 }
 
 func (s *server) deleteCredential(r *http.Request) (existed bool, err error) {
