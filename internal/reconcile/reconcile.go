@@ -7,26 +7,18 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
-	enumspb "go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
-	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 const sweepInterval = 10 * time.Second
-
-// tokenSweep is the key in Reconciler.closing of the revocation of the tokens that closed runs have left.
-const tokenSweep = "tokens"
 
 // Config is what a Reconciler works with.
 type Config struct {
@@ -46,9 +38,9 @@ type Reconciler struct {
 	suspects chan string
 	// restart is when Temporal last came back.
 	restart time.Time
-	// closing holds the ids of the runs that are being closed.
-	closing sync.Map
-	tasks   sync.WaitGroup
+	// busy holds the names of the tasks that are under way.
+	busy  sync.Map
+	tasks sync.WaitGroup
 }
 
 // New returns a Reconciler that does nothing until it is Run.
@@ -92,13 +84,18 @@ func (c *Reconciler) Run(ctx context.Context) {
 	}
 }
 
-func (c *Reconciler) sweep(ctx context.Context) error {
-	if _, busy := c.closing.LoadOrStore(tokenSweep, true); !busy {
+// aside does a slow task in the background, unless one of that name is still under way.
+func (c *Reconciler) aside(name string, task func()) {
+	if _, busy := c.busy.LoadOrStore(name, true); !busy {
 		c.tasks.Go(func() {
-			defer c.closing.Delete(tokenSweep)
-			_ = c.Runner.Forge.Revoke(ctx, "") // what fails stays on record for the next sweep
+			defer c.busy.Delete(name)
+			task()
 		})
 	}
+}
+
+func (c *Reconciler) sweep(ctx context.Context) error {
+	c.aside("revoke", func() { _ = c.Runner.Forge.Revoke(ctx, "") }) // what fails stays on record for the next sweep
 	open, err := c.Runs.DB.OpenRuns(ctx)
 	for _, r := range open {
 		err = errors.Join(err, c.check(ctx, r.ID))
@@ -125,14 +122,11 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 	case running(described):
 		return c.hurry(ctx, described)
 	}
-	if _, busy := c.closing.LoadOrStore(r.ID, true); !busy {
-		c.tasks.Go(func() {
-			defer c.closing.Delete(r.ID)
-			if err := c.close(life, r, causeOf(cmp.Or(described, starter))); err != nil && life.Err() == nil {
-				slog.Warn("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
-			}
-		})
-	}
+	c.aside("close "+r.ID, func() {
+		if err := c.close(life, r, causeOf(cmp.Or(described, starter))); err != nil && life.Err() == nil {
+			slog.Warn("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
+		}
+	})
 	return nil
 }
 
@@ -151,47 +145,6 @@ func (c *Reconciler) willStart(ctx context.Context, r run.Run) (will bool, paren
 		will, err = c.Runs.DB.HasErrand(ctx, store.Errand{RunID: r.ID, Kind: store.StartWorkflow})
 	}
 	return will, parent, err
-}
-
-type description = workflowservice.DescribeWorkflowExecutionResponse
-
-// describe returns the workflow's latest execution, so one that was reset counts as running. It returns nil if there is none.
-func (c *Reconciler) describe(ctx context.Context, workflowID string) (*description, error) {
-	described, err := c.Temporal.DescribeWorkflowExecution(ctx, workflowID, "")
-	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
-		return nil, nil
-	}
-	return described, err
-}
-
-func running(d *description) bool {
-	return d.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
-}
-
-// hurry fails this host's activities that a crash may have cut off, so that they are retried now and not after their
-// heartbeat timeout: those that an earlier server took, and those whose task or result Temporal may have lost in transit.
-func (c *Reconciler) hurry(ctx context.Context, d *description) (err error) {
-	execution := d.GetWorkflowExecutionInfo().GetExecution()
-	for _, activity := range d.GetPendingActivities() {
-		worker := activity.GetLastWorkerIdentity()
-		cutOff := worker != c.Identity || activity.GetLastStartedTime().AsTime().Before(c.restart)
-		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && cutOff && strings.HasPrefix(worker, c.Runner.Host+"/") {
-			err = errors.Join(err, c.Temporal.CompleteActivityByID(ctx, c.Namespace, execution.GetWorkflowId(), execution.GetRunId(),
-				activity.GetActivityId(), nil, errors.New("dispatchd or Temporal restarted")))
-		}
-	}
-	return err
-}
-
-func causeOf(d *description) run.Ending {
-	switch status := d.GetWorkflowExecutionInfo().GetStatus(); status {
-	case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED, enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:
-		return run.Ending{StoppedBy: step.TemporalUser}
-	case enumspb.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED:
-		return run.Ending{Failure: run.Failf(run.Unknown, "The run's workflow no longer exists in Temporal.")}
-	default:
-		return run.Ending{Failure: run.Failf(run.Unknown, "The run's workflow ended (%s) before the run had.", status)}
-	}
 }
 
 func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (err error) {
