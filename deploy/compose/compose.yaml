@@ -1,5 +1,5 @@
 # Two Dispatch hosts on one PostgreSQL and one Temporal. Run ./setup first.
-# Every published port is on loopback. Keep it so for Temporal's UI and Prometheus, which ask for no token.
+# Every published port is on loopback. Temporal's UI and Prometheus ask for no token, so they start only with --profile dashboards.
 name: dispatch
 
 x-worker: &worker
@@ -68,6 +68,7 @@ services:
 
   temporal-ui:
     image: temporalio/ui:2.34.0
+    profiles: [dashboards]
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
@@ -78,6 +79,7 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    profiles: [dashboards]
     restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
     secrets: [tls.crt, metrics-token]
