@@ -2,13 +2,13 @@ package worker
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"slices"
 	"time"
 
 	"github.com/kelseyhightower/envconfig"
+	"github.com/spf13/pflag"
 
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -63,7 +63,8 @@ var ErrVersion = errors.New("the version was asked for")
 
 // Configure reads the environment, and then the flags, which win. Usage goes to out.
 func Configure(args []string, out io.Writer) (c Config, err error) {
-	flags := flag.NewFlagSet("dispatchd", flag.ContinueOnError)
+	flags := pflag.NewFlagSet("dispatchd", pflag.ContinueOnError)
+	flags.SortFlags = false
 	flags.SetOutput(out)
 	flags.Usage = func() {
 		fmt.Fprint(out, "dispatchd is the Dispatch server. It runs in the foreground.\n"+
@@ -109,7 +110,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 		return c, fmt.Errorf("%s cannot be %q: unset it, or see `dispatchd --help` for what it takes", bad.KeyName, bad.Value)
 	}
 	if err := flags.Parse(args); err != nil {
-		return c, err
+		return c, fmt.Errorf("%w: see `dispatchd --help`", err)
 	}
 	switch {
 	case *showVersion:

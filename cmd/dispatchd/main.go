@@ -4,12 +4,13 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/spf13/pflag"
 
 	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/worker"
@@ -24,8 +25,8 @@ func main() {
 		do, file := maintenance[args[0]], args[1]
 		args, job = args[2:], func(ctx context.Context, config worker.Config) error { return do(ctx, config, file) }
 	}
-	config, err := worker.Configure(args, os.Stderr)
-	if errors.Is(err, flag.ErrHelp) {
+	config, err := worker.Configure(args, os.Stdout)
+	if errors.Is(err, pflag.ErrHelp) {
 		return
 	}
 	if errors.Is(err, worker.ErrVersion) {

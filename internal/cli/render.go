@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/transcript"
@@ -55,7 +53,7 @@ func (r *renderer) show(e run.Event) {
 		}
 	case run.EventDone:
 		if r.endLines(); r.verbose {
-			r.note(bold, "done: %s, %s", e.Status, e.Liveness)
+			r.note(bold, "done: %s", verdict(*e.Verdict))
 		}
 	}
 }
@@ -97,47 +95,4 @@ func (r *renderer) note(look style, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	indent := text[:len(text)-len(strings.TrimLeft(text, " "))]
 	r.rest.line(look, "%s%s", indent, run.Headline(text, r.rest.width-1-len(indent)))
-}
-
-func tokens(t run.Tokens) string {
-	text := fmt.Sprintf("%d tokens in, %d out", t.Input+t.CacheRead+t.CacheWrite, t.Output)
-	if t.CacheRead > 0 {
-		text += fmt.Sprintf(" (%d from the cache)", t.CacheRead)
-	}
-	return text
-}
-
-func cost(u run.Usage) string {
-	if u.Estimated {
-		return "~" + run.Dollars(u.CostMicros)
-	}
-	return run.Dollars(u.CostMicros)
-}
-
-func changes(repos ...run.Work) (text string, some bool) {
-	var sum run.Work
-	for _, work := range repos {
-		sum.FilesChanged, sum.Insertions, sum.Deletions = sum.FilesChanged+work.FilesChanged, sum.Insertions+work.Insertions, sum.Deletions+work.Deletions
-		some = some || work.Head != work.Base || len(work.Others) > 0
-	}
-	if sum.FilesChanged == 0 {
-		return "no files changed", some
-	}
-	return fmt.Sprintf("%s changed (+%d −%d)", plural(sum.FilesChanged, "file"), sum.Insertions, sum.Deletions), true
-}
-
-func elapsed(l run.Log) time.Duration {
-	return cmp.Or(l.EndedAt, time.Now()).Sub(l.CreatedAt).Round(100 * time.Millisecond)
-}
-
-func lookOf(l run.Log) (mark string, look style) {
-	switch {
-	case l.Delivered:
-		return "✓", green
-	case l.Status == run.Errored:
-		return "✗", red
-	case l.Closed():
-		return "○", yellow
-	}
-	return "…", plain
 }

@@ -84,7 +84,12 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 	o.spaceFlags(cmd)
 	o.placing.flags(cmd)
 	f := cmd.Flags()
-	f.Var(duration{&o.request.Silence}, "silence", "end the run after this long with no output (default: 15m, or the mode's)")
+	f.Func("silence", "end the run after this `duration` with no output (default: 15m, or the mode's)", func(text string) error {
+		if err := o.request.Silence.UnmarshalText([]byte(text)); err != nil || o.request.Silence > 0 {
+			return err
+		}
+		return errors.New("the watchdog cannot be turned off: choose up to 240m")
+	})
 	f.Float64Var(&o.dollars, "budget", 0, "end the run once it has spent this many `dollars`")
 	f.StringVar(&o.request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
 	f.StringVar(&o.request.Credential, "credential", "", "use the stored credential of this `name`")

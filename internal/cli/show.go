@@ -32,7 +32,7 @@ func (a *app) showCommand() *cobra.Command {
 		}
 		a.fields([][]string{
 			{"Run", l.ID},
-			{"Outcome", fmt.Sprintf("%s (%s)", l.Outcome(), listed("status "+string(l.Status), "liveness "+string(l.Liveness), labelled("family", strings.TrimPrefix(string(l.ErrorFamily), l.Outcome())), labelled("code", l.ErrorCode)))},
+			{"Outcome", fmt.Sprintf("%s (%s)", l.Outcome(), listed(verdict(l.Verdict), labelled("code", l.ErrorCode)))},
 			{"Waiting for", l.WaitingFor}, {summary, l.Summary}, {"Remedy", l.Remedy}, {"Task", l.Task},
 			{"Agent", listed(l.AgentName, string(l.Adapter), strings.Join(l.Command, " "), string(l.Model), string(l.Mode)+" mode")},
 			{"Space", l.SpaceName},

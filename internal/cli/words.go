@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 func listed(parts ...string) string {
@@ -47,4 +50,51 @@ func quoted(text string) string {
 		return "''"
 	}
 	return word
+}
+
+func tokens(t run.Tokens) string {
+	text := fmt.Sprintf("%d tokens in, %d out", t.Input+t.CacheRead+t.CacheWrite, t.Output)
+	if t.CacheRead > 0 {
+		text += fmt.Sprintf(" (%d from the cache)", t.CacheRead)
+	}
+	return text
+}
+
+func cost(u run.Usage) string {
+	if u.Estimated {
+		return "~" + run.Dollars(u.CostMicros)
+	}
+	return run.Dollars(u.CostMicros)
+}
+
+func changes(repos ...run.Work) (text string, some bool) {
+	var sum run.Work
+	for _, work := range repos {
+		sum.FilesChanged, sum.Insertions, sum.Deletions = sum.FilesChanged+work.FilesChanged, sum.Insertions+work.Insertions, sum.Deletions+work.Deletions
+		some = some || work.Head != work.Base || len(work.Others) > 0
+	}
+	if sum.FilesChanged == 0 {
+		return "no files changed", some
+	}
+	return fmt.Sprintf("%s changed (+%d −%d)", plural(sum.FilesChanged, "file"), sum.Insertions, sum.Deletions), true
+}
+
+func elapsed(l run.Log) time.Duration {
+	return cmp.Or(l.EndedAt, time.Now()).Sub(l.CreatedAt).Round(100 * time.Millisecond)
+}
+
+func lookOf(l run.Log) (mark string, look style) {
+	switch {
+	case l.Delivered:
+		return "✓", green
+	case l.Status == run.Errored:
+		return "✗", red
+	case l.Closed():
+		return "○", yellow
+	}
+	return "…", plain
+}
+
+func verdict(v run.Verdict) string {
+	return listed("status "+string(v.Status), "liveness "+string(v.Liveness), labelled("family", string(v.ErrorFamily)))
 }

@@ -102,6 +102,8 @@ func (l Log) Outcome() string {
 	switch {
 	case l.Status == Errored && l.StoppedBy != "":
 		return "stopped"
+	case l.Status == Errored && l.ErrorFamily == Unknown:
+		return "failed"
 	case l.Status == Errored:
 		return string(l.ErrorFamily)
 	case l.Delivered:
