@@ -44,7 +44,7 @@ func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (
 			req.Messages = a.session.history
 			continue
 		case failed.Rejected:
-			if change := a.model.Adapt(failed); change != "" {
+			if change := a.model.Adapt(failed.Message); change != "" {
 				a.event(run.Debug("adapted", "%s, since %s", change, failed.Message))
 				continue
 			}

@@ -21,7 +21,8 @@ func TestServerToolsOverlapAndSurviveACut(t *testing.T) {
 	both.Add(2)
 	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "task"}, func(_ context.Context, req *mcp.CallToolRequest, in struct {
-		Prompt string `json:"prompt"`
+		Prompt string   `json:"prompt"`
+		Files  []string `json:"files,omitempty"`
 	}) (*mcp.CallToolResult, any, error) {
 		both.Done()
 		both.Wait()
@@ -54,6 +55,7 @@ func TestServerToolsOverlapAndSurviveACut(t *testing.T) {
 	d.idle()
 	equal(t, calls.Load(), 4)
 	equal(t, strings.Join(last(model).Tools, " "), "read search find search_files task")
+	contains(t, string(last(model).Body), `"type":"array"`)
 	equal(t, len(last(model).ToolResults), 2)
 	for _, result := range last(model).ToolResults {
 		equal(t, result.Text, "did "+result.ID)

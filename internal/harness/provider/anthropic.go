@@ -60,8 +60,8 @@ func newAnthropic(launch adapter.Launch, client *http.Client) *anthropicModel {
 	return a
 }
 
-func (a *anthropicModel) Adapt(complaint *Error) string {
-	about := func(word string) bool { return strings.Contains(complaint.Message, word) }
+func (a *anthropicModel) Adapt(complaint string) string {
+	about := func(word string) bool { return strings.Contains(complaint, word) }
 	switch {
 	case about("max_tokens") && a.maxTokens/2 >= minReplyTokens:
 		a.maxTokens /= 2

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -21,21 +22,21 @@ type openAIModel struct {
 	responses   responses.ResponseService
 	model       run.Model
 	// cacheKey sends the requests of one run to the same prompt cache.
-	cacheKey    string
-	onResponses bool
+	cacheKey string
+
+	onResponses, triedResponses bool
 	// refused holds the optional features that the API has complained about.
 	refused map[string]bool
 }
 
 // The optional features, each by the word that a complaint about it holds.
 const (
-	featureCompletions = "v1/responses"
-	featureUsage       = "stream_options"
-	featureCache       = "cache_control"
-	featureEffort      = "reasoning_effort"
-	featureSummary     = "summar"
-	featureReasoning   = "reasoning"
-	featureImages      = "image"
+	featureUsage     = "stream_options"
+	featureCache     = "cache_control"
+	featureEffort    = "reasoning_effort"
+	featureSummary   = "summar"
+	featureReasoning = "reasoning"
+	featureImages    = "image"
 )
 
 func newOpenAI(launch adapter.Launch, client *http.Client) *openAIModel {
@@ -49,19 +50,25 @@ func newOpenAI(launch adapter.Launch, client *http.Client) *openAIModel {
 }
 
 func (o *openAIModel) Stream(ctx context.Context, req Request) (Reply, error) {
+	stream := o.complete
 	if o.onResponses {
-		return o.respond(ctx, req)
+		stream = o.respond
 	}
-	return o.complete(ctx, req)
+	reply, err := stream(ctx, req)
+	switch failed, ok := errors.AsType[*Error](err); {
+	case !ok || !failed.Rejected:
+	case !o.triedResponses && strings.Contains(failed.Message, "v1/responses"):
+		o.onResponses, o.triedResponses = true, true
+		return o.Stream(ctx, req)
+	case o.onResponses && failed.status == http.StatusNotFound: // a proxy passed on the advice, but lacks that API
+		o.onResponses = false
+		return o.Stream(ctx, req)
+	}
+	return reply, err
 }
 
-func (o *openAIModel) Adapt(complaint *Error) string {
-	if o.onResponses && complaint.status == http.StatusNotFound { // a proxy passed on the advice, but lacks that API
-		o.onResponses = false
-		return "going back to Chat Completions"
-	}
+func (o *openAIModel) Adapt(complaint string) string {
 	for _, feature := range []struct{ word, change string }{
-		{featureCompletions, "using the Responses API"},
 		{featureUsage, "not asking for token counts"},
 		{featureCache, "turning prompt caching off"},
 		{featureEffort, "turning reasoning off"},
@@ -69,9 +76,8 @@ func (o *openAIModel) Adapt(complaint *Error) string {
 		{featureReasoning, "leaving out earlier reasoning"},
 		{featureImages, "leaving out images"},
 	} {
-		if !o.refused[feature.word] && strings.Contains(strings.ToLower(complaint.Message), feature.word) {
+		if !o.refused[feature.word] && strings.Contains(strings.ToLower(complaint), feature.word) {
 			o.refused[feature.word] = true
-			o.onResponses = o.onResponses || feature.word == featureCompletions
 			return feature.change
 		}
 	}

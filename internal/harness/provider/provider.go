@@ -18,7 +18,7 @@ type Provider interface {
 	Stream(context.Context, Request) (Reply, error)
 	// Adapt gives up whatever optional feature the API's complaint is about, for all later requests.
 	// It says what changed, or returns "" if nothing can.
-	Adapt(complaint *Error) string
+	Adapt(complaint string) string
 }
 
 // Request asks for the next reply.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +25,9 @@ const (
 	// heldFor is how long a call must have lasted for its loss not to count as a failed try.
 	heldFor = 10 * time.Second
 )
+
+// nullableType is how the MCP SDK describes a Go slice or pointer. Gemini refuses a list of types.
+var nullableType = regexp.MustCompile(`"type":\["null",("\w+")\]`)
 
 // server is the gateway's MCP endpoint.
 type server struct {
@@ -49,6 +53,7 @@ func Served(ctx context.Context, launch adapter.Launch, firstWait time.Duration)
 			if err != nil {
 				return err
 			}
+			schema = nullableType.ReplaceAll(schema, []byte(`"type":$1`))
 			if slices.Contains(launch.ServerTools, listed.Name) {
 				tools = append(tools, s.tool(chat.Tool{Name: listed.Name, Description: listed.Description, Schema: schema}))
 			}
