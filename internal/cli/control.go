@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -79,66 +77,4 @@ func (a *app) steerCommand() *cobra.Command {
 		a.out.line(plain, "%s", l.ID)
 		return nil
 	})
-}
-
-func (a *app) retryCommand() *cobra.Command {
-	var how watching
-	var failed bool
-	var model run.Model
-	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
-	cmd := command("retry [RUN]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
-		switch {
-		case failed == (len(args) == 1):
-			return run.Invalidf("name one run, or give --failed to retry many")
-		case failed && model != "":
-			return run.Invalidf("--model goes with one run, not with --failed")
-		case failed:
-			return a.retryFailed(ctx, bulk, how.json)
-		case bulk.DryRun || bulk.Filter != (api.Filter{}):
-			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
-		}
-		next, err := a.order(ctx, args[0], "retry", api.Message{Model: model, Caller: a.attending(how)})
-		if err != nil {
-			return err
-		}
-		return a.watch(ctx, next, how)
-	})
-	how.flags(cmd)
-	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
-	cmd.Flags().BoolVar(&failed, "failed", false, "retry every failed run that was not stopped, recovered or already retried")
-	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
-	cmd.Flags().Var(duration{&bulk.Pace}, "pace", "the time between the starts of two retries")
-	filterFlags(cmd, &bulk.Filter)
-	return cmd
-}
-
-func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) error {
-	bulk.Workspace, bulk.Caller = a.workspace, a.caller()
-	replays, err := client.Post[[]run.Replay](ctx, a.api, "retries", bulk)
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		return printJSON(a, replays)
-	}
-	rows, retried, verb := [][]string{{"RUN", "FAILED AS", "RETRY", "TASK"}}, 0, "Retrying"
-	if bulk.DryRun {
-		verb = "Would retry"
-	}
-	for _, replay := range replays {
-		id := run.ShortID(replay.Run.ID)
-		if replay.Skipped != "" {
-			a.err.line(dim, "Skipped %s: %s", id, replay.Skipped)
-			continue
-		}
-		retried++
-		rows = append(rows, []string{id, replay.Run.Outcome(), cmp.Or(run.ShortID(replay.NewRunID), "-"), run.Headline(replay.Run.Task, 60)})
-	}
-	if retried == 0 {
-		a.err.line(plain, "Nothing to retry.")
-		return nil
-	}
-	a.out.table(rows)
-	a.err.line(plain, "%s %s, one every %s.", verb, plural(retried, "run"), bulk.Pace)
-	return nil
 }
