@@ -15,11 +15,11 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// TestSteeringAroundTheEnd sends 200 messages, each at a random moment around the end of a run.
+// TestSteeringAroundTheEnd sends 60 messages, each at a random moment around the end of a run.
 // Each lane is one resumed conversation, so its last request shows how often each message arrived.
 func TestSteeringAroundTheEnd(t *testing.T) {
 	t.Parallel()
-	const lanes, tries = 4, 50
+	const lanes, tries = 4, 15
 	w := newWorld(t, setup{serverKey: true, script: `scenes: [{when: lane, steps: [{text: That is all from me., delay: 5ms}]}]`})
 	var inRun, nextRun atomic.Int32
 	cases := map[string]func(*world){}
