@@ -8,6 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/transcript"
 )
@@ -59,7 +60,7 @@ func (s *Service) afterReset(ctx context.Context, tx locked, r, last run.Run, ex
 	}
 	next := successor(last, id)
 	next.Starter = r.WorkflowID
-	err := s.replay(ctx, tx, last, &next, Caller{Name: last.RequestedBy, Unattended: true})
+	err := s.replay(ctx, tx, last, &next, Caller{Name: step.TemporalUser, Unattended: true})
 	return next, err
 }
 

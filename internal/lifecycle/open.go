@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -21,6 +23,7 @@ func (s *Service) OpenSpace(ctx context.Context, request run.Request) (space run
 	if err := request.Validate(); err != nil {
 		return space, err
 	}
+	request.Prompt = ""
 	err = s.DB.Write(ctx, func(tx *store.Tx) error {
 		if space, err = findOrAddSpace(ctx, tx, request); err != nil {
 			return err
@@ -56,31 +59,18 @@ func Sources(workspace run.Workspace, request run.Request) (sources []run.Source
 	return sources, nil
 }
 
-// findOrAddSpace gives a new space the repos that the request names, or else all of the workspace's.
+// findOrAddSpace returns the space that a request names. If there is none, it makes it.
 func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request) (run.Space, error) {
 	workspace, err := FindWorkspace(ctx, tx.Reader, request.Workspace)
 	if err != nil {
 		return run.Space{}, err
 	}
-	chosen := len(request.Repos) > 0
-	if !chosen {
-		for _, linked := range workspace.Repos {
-			request.Repos = append(request.Repos, run.Source{Location: linked.Name})
-		}
-	}
-	id := uuid.NewString()
-	wanted := run.Space{
-		ID: id, WorkspaceID: workspace.ID, Name: cmp.Or(request.Space, run.ShortID(id)), Mode: run.Chat,
-		AgentID: workspace.DefaultAgentID, UpdatedAt: time.Now().UTC(),
-	}
-	if wanted.Repos, err = Sources(workspace, request); err != nil {
+	wanted, err := draftSpace(workspace, request)
+	if err != nil {
 		return wanted, err
 	}
-	if request.PullRequest != 0 {
-		if len(wanted.Repos) != 1 || request.PullRequest < 0 {
-			return wanted, run.Invalidf("a pull request has a number above 0, and is in one repo: name that one with -C")
-		}
-		chosen, wanted.Mode, wanted.Repos[0].Ref = true, run.Review, run.PullRef(request.PullRequest)
+	if request.Space == "" {
+		return addNamedAfter(ctx, tx, wanted, request.Prompt)
 	}
 	// An id names a space that exists, and is never a new space's name.
 	if uuid.Validate(request.Space) != nil {
@@ -88,23 +78,68 @@ func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request) (run
 			return wanted, err
 		}
 	}
-	space, err := FindSpace(ctx, tx.Reader, workspace.ID, wanted.Name)
-	switch sameRepo := func(a, b run.Source) bool { return a.Location == b.Location }; {
-	case err != nil || space.ID == id:
+	space, err := FindSpace(ctx, tx.Reader, workspace.ID, request.Space)
+	if err != nil || space.ID == wanted.ID || (len(request.Repos) == 0 && request.PullRequest == 0) {
 		return space, err
-	case request.Space == "":
-		return space, errors.New("the new space's name is taken: try again")
-	case !chosen:
-		return space, nil
-	case !slices.EqualFunc(wanted.Repos, space.Repos, sameRepo):
-		return space, run.Invalidf("the space %s holds other repos: leave the repos out to go on there, or choose a new space", space.Name)
-	case slices.ContainsFunc(wanted.Repos, func(repo run.Source) bool { return repo.IncludeChanges }):
-		return space, run.Invalidf("the space %s already has its worktrees, so changes cannot be carried into it: choose a new space", space.Name)
 	}
-	for i, repo := range wanted.Repos {
-		if repo.Ref != "" && repo.Ref != "HEAD" && repo.Ref != space.Repos[i].Ref {
-			return space, run.Invalidf("the space %s did not start at %s: leave the ref out to go on there, or choose a new space", space.Name, repo.Ref)
+	return space, checkRepos(space, wanted.Repos)
+}
+
+// draftSpace is the space that a request would make: with the repos that it names, or else all of the workspace's.
+func draftSpace(workspace run.Workspace, request run.Request) (space run.Space, err error) {
+	if len(request.Repos) == 0 {
+		for _, linked := range workspace.Repos {
+			request.Repos = append(request.Repos, run.Source{Location: linked.Name})
 		}
 	}
+	space = run.Space{
+		ID: uuid.NewString(), WorkspaceID: workspace.ID, Name: request.Space, Mode: run.Chat, AgentID: workspace.DefaultAgentID, UpdatedAt: time.Now().UTC(),
+	}
+	if space.Repos, err = Sources(workspace, request); err != nil || request.PullRequest == 0 {
+		return space, err
+	}
+	if len(space.Repos) != 1 || request.PullRequest < 0 {
+		return space, run.Invalidf("a pull request has a number above 0, and is in one repo: name that one with -C")
+	}
+	space.Mode, space.Repos[0].Ref = run.Review, run.PullRef(request.PullRequest)
 	return space, nil
+}
+
+// addNamedAfter stores a space under the first words of its task, and as little of its id as makes that name its own.
+func addNamedAfter(ctx context.Context, tx *store.Tx, space run.Space, task string) (run.Space, error) {
+	for _, suffix := range []string{space.ID[:4], space.ID[:8], space.ID} {
+		space.Name = slug(task) + "-" + suffix
+		if err := tx.AddSpace(ctx, space); err != nil {
+			return space, err
+		}
+		if named, err := tx.FindSpace(ctx, space.WorkspaceID, space.Name); err != nil || named.ID == space.ID {
+			return named, err
+		}
+	}
+	return space, errors.New("the new space's name is taken: try again")
+}
+
+var plainWord = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
+
+// slug is the first words of a text that can be typed on any keyboard, and need no quotes in a shell.
+func slug(text string) string {
+	words := strings.FieldsFunc(strings.ToLower(run.Headline(text, 200)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) && r != '\'' })
+	words = slices.DeleteFunc(words, func(word string) bool { return !plainWord.MatchString(word) })
+	return cmp.Or(strings.Join(words[:min(len(words), 4)], "-"), "space")
+}
+
+// checkRepos refuses a request that asks an existing space for other repos, or another start, than it has.
+func checkRepos(space run.Space, wanted []run.Source) error {
+	if !slices.EqualFunc(wanted, space.Repos, func(a, b run.Source) bool { return a.Location == b.Location }) {
+		return run.Invalidf("the space %s holds other repos: leave the repos out to go on there, or choose a new space", space.Name)
+	}
+	for i, repo := range wanted {
+		switch {
+		case repo.IncludeChanges:
+			return run.Invalidf("the space %s already has its worktrees, so changes cannot be carried into it: choose a new space", space.Name)
+		case repo.Ref != "" && repo.Ref != "HEAD" && repo.Ref != space.Repos[i].Ref:
+			return run.Invalidf("the space %s did not start at %s: leave the ref out to go on there, or choose a new space", space.Name, repo.Ref)
+		}
+	}
+	return nil
 }

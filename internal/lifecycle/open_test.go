@@ -1,0 +1,28 @@
+package lifecycle
+
+import (
+	"testing"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+func TestASpaceIsNamedAfterItsTask(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	for task, want := range map[string]string{
+		"Fix the flaky test in CI": "fix-the-flaky-test", "--$(rm -rf) `x`; don't": "rm-rf-x", "修复测试": "space", "Répare le café": "le",
+	} {
+		if l := must(r.Accept(ctx, run.Request{Prompt: task}, ada)); l.SpaceName != want+"-"+l.SpaceID[:4] {
+			t.Errorf("%q gave %q, want %s", task, l.SpaceName, want)
+		}
+	}
+	workspace := must(FindWorkspace(ctx, r.DB.Reader, ""))
+	for i, want := range [][2]string{{"aaaa1111-0", "go-aaaa"}, {"aaaa2222-0", "go-aaaa2222"}} {
+		r.check(r.DB.Write(ctx, func(tx *store.Tx) error {
+			if got := must(addNamedAfter(ctx, tx, run.Space{ID: want[0], WorkspaceID: workspace.ID}, "Go")); got.Name != want[1] {
+				t.Errorf("space %d is called %s, want %s", i, got.Name, want[1])
+			}
+			return nil
+		}))
+	}
+}
