@@ -28,7 +28,7 @@ func (a *app) feedCommand() *cobra.Command {
 				_ = json.NewEncoder(a.Out).Encode(n)
 				return
 			}
-			a.out.line(plain, "%d  %s  %s  %s  %s", n.Seq, n.Time.Local().Format(time.DateTime), n.Type, listed(n.AgentName, run.ShortID(n.RunID)), run.Headline(n.Text, 100))
+			a.out.line(plain, "%d  %s  %s  %s  %s", n.Seq, n.Time.Local().Format(time.DateTime), n.Type, listed(n.AgentName, run.ShortID(n.RunID), labelled("a subagent of", run.ShortID(n.SpawnedBy))), run.Headline(n.Text, 100))
 		})
 	})
 	streamFlags(cmd, &stream, &asJSON)

@@ -112,6 +112,9 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 	}
 	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Status, plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
 	a.err.line(plain, "%s", g.Reason)
+	if g.Status != run.Achieved && g.RunID != "" {
+		a.err.line(plain, "Its work so far: %s diff %s", a.name, run.ShortID(g.RunID))
+	}
 	switch g.Status {
 	case run.Achieved:
 		return a.done(nil, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, run.ShortID(g.RunID))

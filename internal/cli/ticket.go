@@ -29,7 +29,7 @@ func (a *app) ticketCommand() *cobra.Command {
 		in.Caller = a.caller()
 		in.CoAuthor = gitUser(ctx, p.checkouts)
 		t, err = client.Post[run.Ticket](ctx, a.api, route, in)
-		return t, a.done(err, "Ticket %s is %s.", run.ShortID(t.ID), listed(string(t.Status), labelled("with", t.Assignee), labelled("in run", run.ShortID(t.RunID))))
+		return t, a.done(err, "Ticket %s is %s.", run.ShortID(t.ID), listed(string(t.Status), labelled("with", t.Assignee), awaited(t)))
 	}
 	create := command("new TITLE...", "Make a ticket, and print its id", func(ctx context.Context, args []string) (err error) {
 		if err := p.parse(); err != nil {
@@ -67,6 +67,7 @@ func (a *app) ticketCommand() *cobra.Command {
 			a.fields(
 				[]string{"Ticket", t.ID}, []string{"Title", t.Title}, []string{"Status", ticketStatus(t)}, []string{"Outcome", t.Summary}, []string{"Assignee", t.Assignee},
 				[]string{"Parent", run.ShortID(t.ParentID)}, []string{"After", shortIDs(t.DependsOn)}, []string{"Run", run.ShortID(t.RunID)},
+				[]string{"Work", labelled(a.name+" diff", run.ShortID(t.WorkOf))},
 				[]string{"Made by", t.CreatedBy + ", " + age(t.CreatedAt) + " ago"}, []string{"Body", t.Body},
 			)
 		}),
@@ -74,6 +75,19 @@ func (a *app) ticketCommand() *cobra.Command {
 		edit,
 		change("cancel TICKET", "Cancel a ticket, and stop its run", func([]string) { in.Status = run.TicketCancelled }),
 	)
+}
+
+// awaited says what a ticket that has not ended waits for.
+func awaited(t run.Ticket) string {
+	switch {
+	case t.Ended():
+		return ""
+	case t.Status == run.TicketInProgress:
+		return "in run " + run.ShortID(t.RunID)
+	case t.Assignee == "":
+		return "and starts once it has an assignee"
+	}
+	return labelled("and starts after", shortIDs(t.DependsOn))
 }
 
 func shortIDs(ids []string) string {

@@ -56,12 +56,12 @@ func goalCheck(d desk) {
 	d.refuses("start a new one", "goal", "resume", g.ID)
 	d.replayWorkflow("goal-completed", g.WorkflowID())
 
-	d.expectGoal(d.submit("/goal CASE-relapse --max 1 --check cat ok"), run.BudgetExhausted, 1, "had its")
+	d.expectGoal(d.submit("/goal CASE-relapse --max 1 --check cat ok"), run.BudgetExhausted, 1, "--max of 1")
 }
 
 func goalLimits(d desk) {
 	d.prints(3, []string{"run", "/loop CASE-pass --max 2"}, "budgetExhausted", "goal resume")
-	g := d.expectGoal(d.newestGoal(), run.BudgetExhausted, 2, "limit of runs, 2")
+	g := d.expectGoal(d.newestGoal(), run.BudgetExhausted, 2, "--max of 2")
 	d.mentions("the second prompt", d.dispatch("prompt", g.RunID), "in passes", "This is segment 2")
 	d.mentions("the continuation summary", d.log(g.RunID).ContinuationSummary, "The title is next.")
 	if passes := d.fetched(g.RunID, "passes"); passes != "pass\npass" {

@@ -115,6 +115,7 @@ func childWorkflow(w *world) {
 	var results [2]starter.Result
 	w.check(handle.Get(w.context(), &results))
 	w.delivered(results[0])
+	w.replay("pipeline-step", results[0])
 	w.expect(results[1], run.Errored, run.Failed, run.Unknown)
 	if results[1].SpaceID != results[0].SpaceID {
 		w.t.Error("the second step did not go on in the first one's space")
@@ -158,6 +159,7 @@ func signals(w *world) {
 	w.untilEvent(id, run.EventDebug, "by signal")
 	w.check(c.SignalWorkflow(w.context(), run.WorkflowID(id), "", starter.SignalResume, nil))
 	w.delivered(w.wait(id))
+	w.replay("signalled", w.log(id))
 	if w.lastConversation("by signal") == "" {
 		w.t.Error("the steer did not reach the model")
 	}

@@ -73,7 +73,7 @@ func childTickets(d desk) {
 	d.expectWake(told[0], run.WakeChildCompleted, bobID)
 	d.mentions("the parent's files", d.results(told[0].ID), "\n"+child.ID)
 	d.prints(0, []string{"ticket", "ls"}, "The parent", "The child")
-	d.prints(0, []string{"ticket", "show", child.ID}, "Pal", "done")
+	d.prints(0, []string{"ticket", "show", child.ID}, "Pal", "done", "dispatch diff "+run.ShortID(child.WorkOf))
 	d.refuses("would wait for itself", "ticket", "edit", child.ID, "--after", parent.ID)
 	d.replayWorkflow("ticket-ended", "ticket-"+child.ID+"-1")
 }
@@ -119,6 +119,15 @@ func ticketRights(d desk) {
 	)
 	if refusals := countEvents(d.delivered(asking.run("Try")), func(e run.Event) bool { return e.Type == run.EventToolResult && e.IsError }); refusals != 4 {
 		d.t.Errorf("%d of 4 calls about another workspace's ticket were refused", refusals)
+	}
+
+	never := []string{d.ticket("Never", "")}
+	handTo := func(agent string) scripted.Call {
+		return scripted.Call{Name: run.ToolCreateTicket, Arguments: map[string]any{"title": "The same", "assignee": agent, "dependsOn": never}}
+	}
+	d.calling(handTo("Dev"), handTo("Pal"), handTo("pal")).run("Hand it out")
+	if made := only(read[[]run.Ticket](d, "tickets"), func(t run.Ticket) bool { return t.Title == "The same" }); len(made) != 2 {
+		d.t.Errorf("one text for two agents, and once more for one of them, made %+v", made)
 	}
 
 	own := d.ticket("Mine", "")

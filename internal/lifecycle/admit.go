@@ -56,8 +56,8 @@ func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) 
 	return "", nil
 }
 
-// Hold is what a pending run must wait for before it launches. With no Reason it may go to Host, unless it is Over.
-type Hold struct {
+// Clearance is what a pending run must wait for before it launches. With no Reason it may go to Host, unless it is Over.
+type Clearance struct {
 	Reason string
 	// Until is zero when the run waits for its space, or for Room on a host.
 	Until time.Time
@@ -67,72 +67,81 @@ type Hold struct {
 	Over bool
 }
 
+// pastClearance returns the clearance of a run that has a host already, or will never get one.
+func pastClearance(r run.Run) (c Clearance, past bool) {
+	return Clearance{Host: r.Host, Over: r.Host == ""}, r.Closed() || r.StoppedBy != "" || r.HostLost || r.Host != ""
+}
+
 // Clear resolves a run's credential, and gives it a host or says what it must still wait for. The run log says the same.
-func (s *Service) Clear(ctx context.Context, runID string) (hold Hold, err error) {
+func (s *Service) Clear(ctx context.Context, runID string) (c Clearance, err error) {
 	r, err := s.DB.Run(ctx, runID)
-	if err != nil || r.Closed() || r.StoppedBy != "" || r.HostLost || r.Host != "" {
-		return Hold{Host: r.Host, Over: r.Host == ""}, err
+	if c, past := pastClearance(r); err != nil || past {
+		return c, err
 	}
 	key, source, err := s.Keys.Resolve(ctx, s.DB.Reader, r)
 	if err != nil {
-		return hold, err
+		return c, err
 	}
 	if err := enforceBudget(ctx, s.DB.Reader, r); err != nil {
-		return hold, err
+		return c, err
 	}
-	if hold, err = s.hold(ctx, r, key); err != nil || (hold.Reason != "" && hold.Reason == r.WaitingFor && r.CredentialID == key.ID()) {
-		return hold, err
+	if c, err = s.delay(ctx, r, key); err != nil || (c.Reason != "" && c.Reason == r.WaitingFor && r.CredentialID == key.ID()) {
+		return c, err
 	}
-	err = s.DB.Write(ctx, func(raw *store.Tx) error {
-		space, err := raw.LockSpace(ctx, r.SpaceID)
+	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := tx.LockSpace(ctx, r.SpaceID)
 		if err != nil {
 			return err
 		}
 		// This host may have been cut off since it read the run, while another cleared it.
-		if r, err = raw.Run(ctx, runID); err != nil || r.Closed() || r.HostLost || r.Host != "" {
-			hold = Hold{Host: r.Host, Over: r.Host == ""}
+		r, err := tx.Run(ctx, runID)
+		if now, past := pastClearance(r); err != nil || past {
+			c = now
 			return err
 		}
-		tx, before := locked{Tx: raw, space: &space}, space.Host
-		if hold.Reason == "" {
-			hold.Host, hold.Reason, err = s.place(ctx, tx, r)
-			hold.Room = hold.Reason != ""
+		if c.Reason == "" {
+			if c, err = s.findRoom(ctx, tx, space, r); err != nil || (c.Room && c.Reason == r.WaitingFor) {
+				return err
+			}
 		}
-		// Writing a space wakes all that wait in it, so that is done only when it has changed.
-		if err == nil && space.Host != before {
-			err = tx.PutSpace(ctx, space)
-		}
-		if err != nil || (hold.Room && hold.Reason == r.WaitingFor) {
-			return err
-		}
-		r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
-			r.WaitingFor, r.Placed, r.CredentialID, r.CredentialSource = hold.Reason, hold.Host, key.ID(), source
+		r, err = tx.UpdateRun(ctx, runID, func(r *run.Run) {
+			r.WaitingFor, r.Placed, r.CredentialID, r.CredentialSource = c.Reason, c.Host, key.ID(), source
 		})
 		if err != nil || r.Closed() {
 			return err
 		}
-		return s.Keys.Hold(ctx, raw, r.ChainID, key, source)
+		return s.Keys.Hold(ctx, tx, r.ChainID, key, source)
 	})
-	return hold, err
+	return c, err
 }
 
-// hold is what a run waits for before it can be given a host.
-func (s *Service) hold(ctx context.Context, r run.Run, key credential.Credential) (hold Hold, err error) {
+// findRoom places a run of a locked space. Writing a space wakes all that wait in it, so that is done only when it has moved.
+func (s *Service) findRoom(ctx context.Context, tx *store.Tx, space run.Space, r run.Run) (c Clearance, err error) {
+	before := space.Host
+	c.Host, c.Reason, err = s.place(ctx, locked{Tx: tx, space: &space}, r)
+	if c.Room = c.Reason != ""; err == nil && space.Host != before {
+		err = tx.PutSpace(ctx, space)
+	}
+	return c, err
+}
+
+// delay is what a run waits for before it can be given a host.
+func (s *Service) delay(ctx context.Context, r run.Run, key credential.Credential) (c Clearance, err error) {
 	space, err := s.DB.Space(ctx, r.SpaceID)
 	if err != nil {
-		return hold, err
+		return c, err
 	}
-	if hold.Reason, err = obstacle(ctx, s.DB.Reader, space, r); err != nil || hold.Reason != "" {
-		return hold, err
+	if c.Reason, err = obstacle(ctx, s.DB.Reader, space, r); err != nil || c.Reason != "" {
+		return c, err
 	}
 	limited, err := s.DB.LimitedUntil(ctx, key.ID())
 	switch now := time.Now(); {
 	case limited.After(now):
-		hold = Hold{Reason: run.RateLimitWait(limited), Until: limited}
+		c = Clearance{Reason: run.RateLimitWait(limited), Until: limited}
 	case r.NotBefore.After(now):
-		hold = Hold{Reason: "its retry time, " + r.NotBefore.UTC().Format(time.RFC3339), Until: r.NotBefore}
+		c = Clearance{Reason: "its retry time, " + r.NotBefore.UTC().Format(time.RFC3339), Until: r.NotBefore}
 	}
-	return hold, err
+	return c, err
 }
 
 // AwaitTurn returns once a run no longer waits for what it does now: its space, or room on a host.
@@ -150,8 +159,8 @@ func (s *Service) AwaitTurn(ctx context.Context, runID string) error {
 		topic = store.Room
 	}
 	return s.DB.Await(ctx, func() (bool, error) {
-		hold, err := s.Clear(ctx, runID)
-		return hold.Reason == "" || !hold.Until.IsZero() || hold.Room != first.Room, err
+		c, err := s.Clear(ctx, runID)
+		return c.Reason == "" || !c.Until.IsZero() || c.Room != first.Room, err
 	}, topic)
 }
 

@@ -72,22 +72,17 @@ func (s *Service) ChangeTicket(ctx context.Context, t run.Ticket, change run.Tic
 }
 
 func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, change run.TicketChange, by Author) (err error) {
-	if len(change.Title)+len(change.Body) > maxTicketBytes || len(change.DependsOn) > maxDependencies {
-		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
+	if err := checkChange(change); err != nil {
+		return err
 	}
-	t.Title, t.Body = cmp.Or(run.Headline(change.Title, 200), t.Title), cmp.Or(change.Body, t.Body)
+	t.Title, t.Body = cmp.Or(run.Headline(change.Title, 200), t.Title), cmp.Or(strings.TrimSpace(change.Body), t.Body)
 	if err := tx.link(ctx, t, change); err != nil {
 		return err
 	}
-	if change.Assignee != "" {
-		agent, err := FindAgent(ctx, tx.Reader, t.WorkspaceID, change.Assignee)
-		if err != nil {
-			return err
-		}
-		if t.AssigneeID != "" && t.AssigneeID != agent.ID {
-			t.Choice, tx.space.Choice, change.Status = run.Choice{}, run.Choice{}, cmp.Or(change.Status, run.TicketOpen)
-		}
-		t.AssigneeID, t.Assignee, tx.space.AgentID = agent.ID, agent.Name, agent.ID
+	if reassigned, err := tx.assign(ctx, t, change.Assignee); err != nil {
+		return err
+	} else if reassigned {
+		change.Status = cmp.Or(change.Status, run.TicketOpen)
 	}
 	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.
 	if t.OrchestrationID != "" && t.Origin.Ceiling.Pot != "" {
@@ -96,22 +91,43 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 	if t.Origin, err = s.adopt(ctx, tx.Tx, t.ID, by); err != nil {
 		return err
 	}
-	switch change.Status {
-	case "":
-	case run.TicketOpen, run.TicketDone, run.TicketFailed, run.TicketCancelled:
-		if err := tx.setStatus(ctx, t, change.Status, by); err != nil {
-			return err
-		}
-	default:
-		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
+	if err := tx.setStatus(ctx, t, cmp.Or(change.Status, t.Status), by); err != nil {
+		return err
 	}
 	if t.Ended() {
 		err = tx.DeleteCallerKey(ctx, t.ID)
 	}
+	// An orchestration starts its tickets by itself.
 	if err := cmp.Or(err, tx.putTicket(ctx, *t, by.Origin.RunID)); err != nil || t.OrchestrationID != "" {
 		return err
 	}
 	return s.startTicket(ctx, tx, t, "")
+}
+
+func checkChange(change run.TicketChange) error {
+	if len(change.Title)+len(change.Body) > maxTicketBytes || len(change.DependsOn) > maxDependencies {
+		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
+	}
+	if !slices.Contains([]run.TicketStatus{"", run.TicketOpen, run.TicketDone, run.TicketFailed, run.TicketCancelled}, change.Status) {
+		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
+	}
+	return nil
+}
+
+// assign gives a ticket to the named agent, if one is named. One that takes it from another runs on its own adapter and model.
+func (tx locked) assign(ctx context.Context, t *run.Ticket, name string) (reassigned bool, err error) {
+	if name == "" {
+		return false, nil
+	}
+	agent, err := FindAgent(ctx, tx.Reader, t.WorkspaceID, name)
+	if err != nil {
+		return false, err
+	}
+	if reassigned = t.AssigneeID != "" && t.AssigneeID != agent.ID; reassigned {
+		t.Choice, tx.space.Choice = run.Choice{}, run.Choice{}
+	}
+	t.AssigneeID, t.Assignee, tx.space.AgentID = agent.ID, agent.Name, agent.ID
+	return reassigned, nil
 }
 
 // setStatus overrules the ticket's run, which is stopped unless it is the one that speaks.

@@ -101,7 +101,7 @@ func (t Tally) Rule(limits Limits, last Log, now time.Time) Ruling {
 	case left <= 0:
 		return Ruling{Status: BudgetExhausted, Reason: "It has spent its " + Dollars(limits.BudgetCents*MicrosPerCent) + "."}
 	case limits.MaxRuns > 0 && t.Segments >= limits.MaxRuns:
-		return Ruling{Status: BudgetExhausted, Reason: fmt.Sprintf("It has had its limit of runs, %d.", limits.MaxRuns)}
+		return Ruling{Status: BudgetExhausted, Reason: fmt.Sprintf("It has reached its --max of %d.", limits.MaxRuns)}
 	case !limits.Deadline.IsZero() && !now.Before(limits.Deadline):
 		return Ruling{Status: BudgetExhausted, Reason: "Its days are over."}
 	}

@@ -19,18 +19,22 @@ func (t toolbox) addSubmitOutput(s *mcp.Server, tool *mcp.Tool) {
 	if wanted := t.Run.Terms.OutputSchema; len(wanted) > 0 {
 		tool.Description += " It must match this JSON Schema: " + string(wanted)
 	}
-	// Without a type, models often send an object as a string of JSON.
+	tool.InputSchema = outputArguments(t.Run.Terms.OutputSchema)
+	s.AddTool(tool, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return result("The output is recorded.", t.submitOutput(ctx, request.Params.Arguments)), nil
+	})
+}
+
+// outputArguments repeats the type of the caller's schema. Without one, models often send an object as a string of JSON.
+func outputArguments(wanted json.RawMessage) *jsonschema.Schema {
 	output := &jsonschema.Schema{Description: "the result"}
-	if wanted, err := schema.Compile(t.Run.Terms.OutputSchema); err == nil { // it was checked when the run was accepted
-		output.Type = wanted.Schema().Type
+	if compiled, err := schema.Compile(wanted); err == nil { // it was checked when the run was accepted
+		output.Type = compiled.Schema().Type
 	}
 	if output.Type == "array" {
 		output.Items = &jsonschema.Schema{Description: "one entry"} // which OpenAI requires
 	}
-	tool.InputSchema = &jsonschema.Schema{Type: "object", Required: []string{"output"}, Properties: map[string]*jsonschema.Schema{"output": output}}
-	s.AddTool(tool, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		return result("The output is recorded.", t.submitOutput(ctx, request.Params.Arguments)), nil
-	})
+	return &jsonschema.Schema{Type: "object", Required: []string{"output"}, Properties: map[string]*jsonschema.Schema{"output": output}}
 }
 
 func (t toolbox) submitOutput(ctx context.Context, arguments json.RawMessage) error {

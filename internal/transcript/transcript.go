@@ -120,7 +120,7 @@ func (t *Transcript) Progress() string {
 func Describe(arguments json.RawMessage, limit int) string {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(arguments, &fields) == nil {
-		for _, name := range []string{"command", "cmd", "pattern", "query", "path", "file_path", "filePath", "url", "question", "goal", "title", "patch"} {
+		for _, name := range []string{"command", "cmd", "pattern", "query", "path", "file_path", "filePath", "url", "question", "goal", "title", "patch", "prompt", "summary", "text"} {
 			var value string
 			if json.Unmarshal(fields[name], &value) == nil && value != "" {
 				return run.Headline(value, limit)
