@@ -170,3 +170,15 @@ func toolsKeepToTheirWorkspace(w *world) {
 		w.t.Errorf("the other workspace was changed:\n%s", other)
 	}
 }
+
+// claudeCompacts has an outside agent summarise what the built-in one said.
+func claudeCompacts(d desk) {
+	agentsPath(d.t, "claude")
+	d.run("CASE-env", "--space", "long")
+	summary := d.run("/compact", "--space", "long", "--adapter", "claude")
+	d.delivered(summary)
+	next := d.dispatch("prompt", d.run("Go on", "--space", "long", "--adapter", "builtin").ID)
+	if d.mentions("the next prompt", next, "<summary>\nIt was about the wake."); summary.CostMicros == 0 || strings.Contains(next, "CASE-env") {
+		d.t.Errorf("the summary cost %d, and the next prompt is:\n%s", summary.CostMicros, next)
+	}
+}

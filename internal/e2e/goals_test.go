@@ -87,11 +87,14 @@ func goalControl(d desk) {
 	segment(2)
 	d.refuses("is still running", "goal", "resume", id)
 	d.prints(0, []string{"goal", "pause", id}, "paused")
+	d.dispatch("goal", "resume", id)
+	d.cancelWorkflow(segment(3).WorkflowID())
+	d.replayWorkflow("goal-cancelled-in-temporal", d.expectGoal(id, run.OnHold, 3, "Temporal").WorkflowID())
 	bob, bobID := d.member()
 	bob.dispatch("goal", "resume", id)
-	last := segment(3).RunID
+	last := segment(4).RunID
 	d.prints(0, []string{"goal", "cancel", id}, "cancelled")
-	d.expectGoal(id, run.Cancelled, 3, "cancelled by ada")
+	d.expectGoal(id, run.Cancelled, 4, "cancelled by ada")
 	if l := d.wait(last); l.StoppedBy != "ada" || l.ActingUserID != bobID {
 		d.t.Errorf("the last segment acted for %s, and was stopped by %q", l.ActingUserID, l.StoppedBy)
 	}

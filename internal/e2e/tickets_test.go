@@ -215,4 +215,11 @@ func orchestrationFallsShort(d desk) {
 	}
 	d.prints(0, []string{"orchestration", "ls"}, "cancelled", "budgetExhausted", "failed")
 	d.replayWorkflow("orchestration-cancelled", run.OrchestrationWorkflowID(id))
+
+	id = d.approve("CASE-stuck")
+	d.eventually("the fourth ticket run", func() bool { return len(d.woken(run.WakeAssignment)) == 4 })
+	d.cancelWorkflow(run.OrchestrationWorkflowID(id))
+	d.expectOrchestration(id, run.Cancelled, run.TicketCancelled, run.TicketCancelled)
+	d.expect(d.wait(d.woken(run.WakeAssignment)[3].ID), run.Errored, run.Failed, "")
+	d.replayWorkflow("orchestration-cancelled-in-temporal", run.OrchestrationWorkflowID(id))
 }

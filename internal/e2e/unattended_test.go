@@ -19,6 +19,7 @@ const dear = "anthropic/claude-opus-5-5"
 
 const unattendedScript = `
 scenes:
+  - {when: Summarise the conversation, steps: [{text: It was about the wake.}]}
   - {when: CASE-env, steps: [` + showWake + `]}
   - {when: CASE-hang, steps: [{text: I am stuck, hold: for ever}]}
   - {when: CASE-reject, steps: [{faults: [{status: 400, always: true}]}]}
@@ -33,7 +34,8 @@ func TestUnattended(t *testing.T) {
 	w.start()
 	cases := map[string]func(desk){
 		"budget-builtin": func(d desk) { neverStops(d, "builtin") }, "budget-claude": func(d desk) { agentsPath(d.t, "claude"); neverStops(d, "claude") },
-		"check": goalCheck, "goal-limits": goalLimits, "goal-control": goalControl, "monthly": monthlyBudget,
+		"compact-claude": claudeCompacts,
+		"check":          goalCheck, "goal-limits": goalLimits, "goal-control": goalControl, "monthly": monthlyBudget,
 		"children": childTickets, "dependencies": dependentTickets, "ticket-rights": ticketRights,
 		"orchestration": orchestrationCompletes, "orchestration-ends": orchestrationFallsShort,
 		"wakes": otherWakes, "endless": endlessFollowUp, "checker": checkerReviews,
@@ -141,6 +143,12 @@ func (d desk) awaitIncident(kind run.IncidentKind) (found []run.Incident) {
 		return len(found) > 0
 	})
 	return found
+}
+
+// cancelWorkflow does what the button in the Temporal UI does.
+func (d desk) cancelWorkflow(id string) {
+	d.t.Helper()
+	d.check(d.temporalClient().CancelWorkflow(d.context(), id, ""))
 }
 
 // prints runs the CLI, and checks its exit status and all that it wrote.
