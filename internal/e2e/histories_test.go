@@ -71,7 +71,7 @@ func (w *world) replayWorkflow(name, workflowID string) {
 	me, err := user.Current()
 	w.check(err)
 	anonymous := strings.NewReplacer(w.dir, "/home/ada", w.status().Host, "host-1", me.Username+"@"+machine, "ada@host",
-		`"`+machine+":", `"host:`, `"`+me.Username+": ", `"ada: `)
+		`"`+machine+":", `"host:`, "@"+machine+"@", "@host@", `"`+me.Username+": ", `"ada: `)
 	w.check(proxy.VisitPayloads(w.context(), history, proxy.VisitPayloadsOptions{
 		Visitor: func(_ *proxy.VisitPayloadsContext, payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
 			for _, payload := range payloads {

@@ -25,12 +25,11 @@ func (r rig) end(t run.Ticket) {
 	r.check(r.AfterTicket(r.t.Context(), t.ID))
 }
 
-func (r rig) expectTicket(t run.Ticket, status run.TicketStatus) run.Ticket {
+func (r rig) expectTicket(t run.Ticket, status run.TicketStatus) {
 	r.t.Helper()
 	if t = must(store.Tickets.Get(r.t.Context(), r.DB.Reader, t.ID)); t.Status != status {
 		r.t.Fatalf("the ticket is %+v, want %s", t, status)
 	}
-	return t
 }
 
 func TestAParentWithNoAssigneeEndsWithItsLastChild(t *testing.T) {
