@@ -91,6 +91,7 @@ func (p pair) lost() {
 	for _, id := range ids {
 		p.recovered(id)
 	}
+	w.replay("host-lost", w.log(ids[0]))
 	p.untilFarIs("lost")
 	w.mentions("the hand-back", w.try("handback", "held").stderr, "Handed back", "may be missing")
 	if l := w.run("CASE-write", "--space=held"); w.fetched(l.ID, "tally") != fmt.Sprint(held, "\n", l.ID) {
