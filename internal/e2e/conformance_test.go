@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -121,12 +120,8 @@ func (w *world) enter(agent contender) trial {
 	w.check(err)
 	script.Key = providerKey
 	own := w.in(w.t)
-	own.model = scripted.New(script)
-	model := httptest.NewServer(own.model)
-	w.t.Cleanup(func() { model.CloseClientConnections(); model.Close() })
-	own.modelURL = model.URL
-	own.env = slices.Concat(w.env, own.keyEnv(agent.model.Provider()))
-	return trial{own, agent}
+	own.model, own.provider = scripted.New(script), agent.model.Provider()
+	return trial{own.account(), agent}
 }
 
 func (tr trial) begin(prompt string, flags ...string) string {
