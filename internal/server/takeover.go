@@ -27,13 +27,17 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 	if err != nil {
 		return space, err
 	}
-	return space, s.Runner.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
+	err = s.Runner.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
+	if _, hopeless := errors.AsType[*run.InvalidError](err); hopeless && !space.TakeOver.Still {
+		err = errors.Join(err, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, "")) // there can be no shell, so no run need wait
+	}
+	return space, err
 }
 
 // used refuses a space that has had no run on this host, since a person's edits are found through the last one.
 func (s *server) used(ctx context.Context, space run.Space) error {
-	_, found, err := s.DB.LastProvisioned(ctx, space.ID)
-	if err == nil && (!found || space.Moved) {
+	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
+	if err == nil && (last.Host != s.Runner.Host || space.Moved) {
 		err = run.Invalidf("the space %s has no worktree yet: take it over once a run has started there", space.Name)
 	}
 	return err
