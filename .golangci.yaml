@@ -83,3 +83,4 @@ linters:
             - github.com/dispatch/dispatch/internal/policy
             - github.com/dispatch/dispatch/internal/prompt
             - github.com/dispatch/dispatch/internal/price
+            - github.com/dispatch/dispatch/internal/team/yamltext

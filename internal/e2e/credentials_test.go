@@ -14,6 +14,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/github/githubtest"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 const credentialsScript = `
@@ -68,10 +69,25 @@ func (v *vault) expectWinner(key, source string, flags ...string) {
 	l := v.run("CASE-look", flags...)
 	v.delivered(l)
 	v.expectKeys(key)
+	v.expectForgotten(l)
 	v.mentions("show", v.dispatch("show", l.ID), source)
 	if len(flags) == 0 {
 		v.mentions("doctor", v.dispatch("doctor"), "anthropic from the "+source)
 	}
+}
+
+// expectForgotten checks that no key is kept for a chain that has ended.
+func (v *vault) expectForgotten(l run.Log) {
+	db, err := store.OpenSQLite(v.context(), v.home.Path("dispatch.db"))
+	v.check(err)
+	defer db.Close()
+	v.eventually("the chain's keys to be deleted", func() bool {
+		callers, err := db.CallerKey(v.context(), l.ID)
+		v.check(err)
+		servers, err := db.CallerKey(v.context(), "server "+l.ID)
+		v.check(err)
+		return callers+servers == ""
+	})
 }
 
 func TestCredentials(t *testing.T) {
@@ -106,6 +122,9 @@ func TestCredentials(t *testing.T) {
 	v.expectWinner(caller, "caller's environment")
 	v.expectWinner(named, "stored credential spare", "--credential", "Spare")
 	v.mentions("the refusal", v.try("run", "--credential", "nope", "hello").stderr, `no stored credential "nope"`)
+	mistaken := v.in(t)
+	mistaken.env = slices.Concat(v.env, []string{"ANTHROPIC_BASE_URL=localhost:11434"})
+	v.mentions("the refusal", mistaken.try("run", "hello").stderr, "dispatch: ANTHROPIC_BASE_URL is not a URL")
 	v.refreshes()
 	v.applyTeam(team+"adapters: {builtin: {env: {ANTHROPIC_API_KEY: $TEAM_KEY, ANTHROPIC_BASE_URL: %q}}}", v.url)
 	l := v.run("CASE-look")

@@ -77,8 +77,10 @@ func TestNoSandbox(t *testing.T) {
 
 	refused := w.try("run", "hello")
 	w.contains(refused.stderr, "--sandbox off")
+	// That started the server, which must not have kept the shell's key.
+	w.env = append(w.env, "ANTHROPIC_API_KEY=")
 	doctor := w.try("doctor")
-	w.contains(doctor.stdout, "✗ sandbox")
+	w.mentions("doctor", doctor.stdout, "✗ sandbox", "✗ keys")
 	if refused.status == 0 || doctor.status == 0 || len(get[[]run.Log](w, "runs")) > 0 {
 		t.Errorf("a host with no sandbox must refuse to dispatch: %+v", refused)
 	}

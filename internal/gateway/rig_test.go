@@ -125,7 +125,7 @@ func open(t *testing.T, provider run.Provider, upstream http.Handler, changes ..
 	t.Helper()
 	server := httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
-	prices, err := price.Load([]byte("models: {m: {input: 1, output: 10, cacheRead: 100, cacheWrite: 1000, cacheWriteHour: 10000}}"))
+	prices, err := price.Load("prices.yaml", []byte("models: {m: {input: 1, output: 10, cacheRead: 100, cacheWrite: 1000, cacheWriteHour: 10000}}"))
 	must(t, err)
 	l := &ledger{admit: func(context.Context) error { return nil }, record: func(run.ModelCall) error { return nil }}
 	config := Config{

@@ -30,7 +30,7 @@ func FuzzStream(f *testing.F) {
 			f.Add(uint8(i), recorder.Body.Bytes())
 		}
 	}
-	prices, err := price.Load(nil)
+	prices, err := price.Load("prices.yaml", nil)
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -55,8 +55,16 @@ func (k *Keyring) Current(ctx context.Context, c credential.Credential) (string,
 		if i < 0 {
 			return "", run.Failf(run.Unknown, "the credential %q has been removed: store it again with `dispatch credentials set`", c.Name)
 		}
-		if c, err = Open[credential.Credential](k, rows[i].Sealed); err != nil || c.Refresh == nil || time.Until(c.Refresh.ExpiresAt) > refreshMargin {
-			return c.Key, err
+		stored, err := Open[credential.Credential](k, rows[i].Sealed)
+		if err != nil {
+			return "", err
+		}
+		// The caller sends the key where the credential led when its run began.
+		if stored.Provider != c.Provider || stored.BaseURL != c.BaseURL {
+			return "", run.Failf(run.Unknown, "the credential %q has been replaced by one for another server: retry the run", c.Name)
+		}
+		if c = stored; c.Refresh == nil || time.Until(c.Refresh.ExpiresAt) > refreshMargin {
+			break
 		}
 		fresh, err := k.refresh(ctx, c, rows[i])
 		if fresh != "" {

@@ -98,6 +98,12 @@ func TestAllWhoWaitHearOfARefusedRefresh(t *testing.T) {
 	}))
 }
 
+func TestAKeyIsNotSentWhereItsPredecessorLed(t *testing.T) {
+	h := newHosts(t, time.Hour, http.StatusOK)
+	check(t, h.keys[0].Put(t.Context(), credential.Credential{Name: h.stored.Name, Provider: run.Anthropic, BaseURL: "https://other.test", Key: "marker"}))
+	h.race(t, "has been replaced")
+}
+
 func TestAnotherSecretOpensNothing(t *testing.T) {
 	h := newHosts(t, time.Hour, http.StatusOK)
 	other, err := New(h.keys[0].db, nil, "another")

@@ -1,16 +1,15 @@
 package price
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/team/yamltext"
 )
 
 const (
@@ -30,35 +29,32 @@ const (
 )
 
 type file struct {
+	name     string
 	models   map[string]*rate
 	fallback *rate
 }
 
-func parse(text []byte) (file, error) {
-	f := file{models: map[string]*rate{}}
+func parse(name string, text []byte) (file, error) {
+	f := file{name: name, models: map[string]*rate{}}
 	if len(text) > maxFileBytes {
-		return f, errors.New("the file is over 1 MiB: list only the models that you use")
+		return f, run.Invalidf("%s is over 1 MiB: list only the models that you use", name)
 	}
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return f, nil
-	} else if err != nil {
-		return f, fmt.Errorf("%w: write plain YAML, indented with ordinary spaces, not tabs", err)
-	}
-	if err := decoder.Decode(&second); err == nil {
-		return f, at(&second, "a second document starts here: remove the --- and join the two")
-	} else if !errors.Is(err, io.EOF) {
+	lines, err := yamltext.Lines(name, text)
+	if err != nil {
 		return f, err
 	}
-	err := eachKey(document.Content[0], func(name string, key, value *yaml.Node) (err error) {
+	root, err := yamltext.Parse(name, lines)
+	if root == nil {
+		return f, err
+	}
+	err = f.eachKey(root, func(name string, key, value *yaml.Node) (err error) {
 		switch name {
 		case "fallback":
-			f.fallback, err = parseRate(key, value, false)
+			f.fallback, err = f.parseRate(key, value, false)
 		case "models":
-			err = eachKey(value, f.addModel)
+			err = f.eachKey(value, f.addModel)
 		default:
-			err = at(key, "unknown key %q: the file holds models and fallback", key.Value)
+			err = f.at(key, "unknown key %q: the file holds models and fallback", key.Value)
 		}
 		return err
 	})
@@ -67,27 +63,27 @@ func parse(text []byte) (file, error) {
 
 func (f *file) addModel(name string, key, value *yaml.Node) (err error) {
 	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '*' || unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
-		return at(key, "%q is no model name: write it as for --model, with no space or pattern", key.Value)
+		return f.at(key, "%q is no model name: write it as for --model, with no space or pattern", key.Value)
 	}
-	f.models[name], err = parseRate(key, value, false)
+	f.models[name], err = f.parseRate(key, value, false)
 	return err
 }
 
 // parseRate reads the prices under owner: those of a model, or of its long-context tier.
-func parseRate(owner, node *yaml.Node, tier bool) (*rate, error) {
+func (f *file) parseRate(owner, node *yaml.Node, tier bool) (*rate, error) {
 	r := &rate{prices: map[string]int64{}}
-	err := eachKey(node, func(name string, key, value *yaml.Node) (err error) {
+	err := f.eachKey(node, func(name string, key, value *yaml.Node) (err error) {
 		switch {
 		case name == keyInput, name == keyOutput, name == keyCacheRead, name == keyCacheWrite, name == keyCacheWriteHour:
-			r.prices[name], err = parseDollars(value)
+			r.prices[name], err = f.parseDollars(value)
 		case name == "long" && !tier:
-			r.long, err = parseRate(key, value, true)
+			r.long, err = f.parseRate(key, value, true)
 		case name == "above" && tier:
 			if r.above, err = strconv.ParseInt(value.Value, 10, 64); err != nil || r.above <= 0 {
-				err = at(value, "%q is no number of tokens: write one such as 200000", value.Value)
+				err = f.at(value, "%q is no number of tokens: write one such as 200000", value.Value)
 			}
 		default:
-			err = at(key, "unknown key %q: use input, output, cacheRead, cacheWrite, cacheWriteHour, and long with above", key.Value)
+			err = f.at(key, "unknown key %q: use input, output, cacheRead, cacheWrite, cacheWriteHour, and long with above", key.Value)
 		}
 		return err
 	})
@@ -96,47 +92,44 @@ func parseRate(owner, node *yaml.Node, tier bool) (*rate, error) {
 	}
 	for _, name := range []string{keyInput, keyOutput} {
 		if _, listed := r.prices[name]; !listed {
-			return nil, at(owner, "%q has no %s price: add one, or 0 if it is free", owner.Value, name)
+			return nil, f.at(owner, "%q has no %s price: add one, or 0 if it is free", owner.Value, name)
 		}
 	}
 	if tier && r.above == 0 {
-		return nil, at(owner, "long has no above: add the prompt size, in tokens, past which it applies")
+		return nil, f.at(owner, "long has no above: add the prompt size, in tokens, past which it applies")
 	}
 	return r, nil
 }
 
-func parseDollars(node *yaml.Node) (int64, error) {
+func (f *file) parseDollars(node *yaml.Node) (int64, error) {
 	dollars, err := strconv.ParseFloat(node.Value, 64)
 	if err != nil || dollars != 0 && !(dollars >= minDollars && dollars <= maxDollars) {
-		return 0, at(node, "%q is no price: write dollars per million tokens, such as 2.5, either 0 or from %v to %v",
+		return 0, f.at(node, "%q is no price: write dollars per million tokens, such as 2.5, either 0 or from %v to %v",
 			node.Value, minDollars, maxDollars)
 	}
 	return int64(math.Round(dollars * million)), nil
 }
 
 // eachKey visits a mapping's keys by their lower-case names, and refuses one that comes twice.
-func eachKey(node *yaml.Node, visit func(name string, key, value *yaml.Node) error) error {
-	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
-		return at(node, "expected lines of the form NAME: VALUE")
+func (f *file) eachKey(node *yaml.Node, visit func(name string, key, value *yaml.Node) error) error {
+	if node.Kind != yaml.MappingNode && !yamltext.IsNull(node) {
+		return f.at(node, "expected lines of the form NAME: VALUE")
 	}
 	lines := map[string]int{}
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		key, value := node.Content[i], node.Content[i+1]
 		name := strings.ToLower(strings.TrimSpace(key.Value))
 		if line, seen := lines[name]; seen {
-			return at(key, "%q is already on line %d: keep one of them", key.Value, line)
+			return f.at(key, "%q is already on line %d: keep one of them", key.Value, line)
 		}
 		lines[name] = key.Line
-		if value.Alias != nil {
-			value = value.Alias
-		}
-		if err := visit(name, key, value); err != nil {
+		if err := visit(name, key, yamltext.Target(value)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func at(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
+func (f *file) at(node *yaml.Node, format string, args ...any) error {
+	return yamltext.Errorf(f.name, node.Line, format, args...)
 }

@@ -3,7 +3,6 @@ package price
 
 import (
 	_ "embed"
-	"fmt"
 	"math/big"
 	"regexp"
 	"strings"
@@ -42,15 +41,15 @@ type rate struct {
 	above int64
 }
 
-// Load lays the text of a user's price file, which may be empty, over the built-in prices.
-func Load(overrides []byte) (*Table, error) {
-	base, err := parse(builtIn)
+// Load lays the text of a user's price file, which may be empty, over the built-in prices. Errors name the file.
+func Load(name string, overrides []byte) (*Table, error) {
+	base, err := parse("the built-in prices", builtIn)
 	if err != nil {
-		return nil, fmt.Errorf("built-in prices: %w", err)
+		return nil, err
 	}
-	user, err := parse(overrides)
+	user, err := parse(name, overrides)
 	if err != nil {
-		return nil, run.Invalidf("%v", err)
+		return nil, err
 	}
 	if user.fallback == nil {
 		user.fallback = base.fallback

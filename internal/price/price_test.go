@@ -15,7 +15,7 @@ import (
 
 func load(t rapid.TB, text string) *price.Table {
 	t.Helper()
-	table, err := price.Load([]byte(text))
+	table, err := price.Load("prices.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,24 +100,24 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for text, want := range map[string]string{
-		"model:\n  a: {input: 1, output: 1}":                       `line 1: unknown key "model"`,
-		"models:\n  a:\n    input: 1\n    outgoing: 1":             `line 4: unknown key "outgoing"`,
-		"models:\n  a:\n    input: 1":                              `line 2: "a" has no output price`,
-		"models:\n  a: {input: -1, output: 1}":                     `line 2: "-1" is no price`,
-		"models:\n  a: {input: NaN, output: 1}":                    `line 2: "NaN" is no price`,
+		"model:\n  a: {input: 1, output: 1}":                       `prices.yaml:1: unknown key "model"`,
+		"models:\n  a:\n    input: 1\n    outgoing: 1":             `prices.yaml:4: unknown key "outgoing"`,
+		"models:\n  a:\n    input: 1":                              `prices.yaml:2: "a" has no output price`,
+		"models:\n  a: {input: -1, output: 1}":                     `prices.yaml:2: "-1" is no price`,
+		"models:\n  a: {input: NaN, output: 1}":                    `prices.yaml:2: "NaN" is no price`,
 		"models:\n  a: {input: 0.000003, output: 1}":               `per million tokens`,
-		"models:\n  a:\n    input: 1,5":                            `line 3: "1,5" is no price`,
-		"models:\n  a:\n    input:\n    output: 1":                 `line 3: "" is no price`,
-		"models:\n  a: {input: 1, output: 1}\n  A: {}":             `line 3: "A" is already on line 2`,
-		"models:\n  llama*: {input: 0, output: 0}":                 `line 2: "llama*" is no model name`,
-		"models:\n  - a":                                           `line 2: expected`,
+		"models:\n  a:\n    input: 1,5":                            `prices.yaml:3: "1,5" is no price`,
+		"models:\n  a:\n    input:\n    output: 1":                 `prices.yaml:3: "" is no price`,
+		"models:\n  a: {input: 1, output: 1}\n  A: {}":             `prices.yaml:3: "A" is already on line 2`,
+		"models:\n  llama*: {input: 0, output: 0}":                 `prices.yaml:2: "llama*" is no model name`,
+		"models:\n  - a":                                           `prices.yaml:2: expected`,
 		"fallback: {long: {input: 1, output: 1}}":                  `long has no above`,
 		"fallback: &a {input: 1, output: 1, long: *a}":             `unknown key "long"`,
-		"models:\n---\nmodels:\n  a: {input: 1, output: 1}":        `line 2: a second document`,
-		"models:\n\ta: 1":                                          `line 2`,
+		"models:\n---\nmodels:\n  a: {input: 1, output: 1}":        `prices.yaml:3: a second YAML document`,
+		"models:\n\ta: 1":                                          `prices.yaml:2: not valid YAML`,
 		"# " + strings.Repeat("long ", 1<<18) + "\nmodels: {a: 1}": `over 1 MiB`,
 	} {
-		_, err := price.Load([]byte(text))
+		_, err := price.Load("prices.yaml", []byte(text))
 		if _, invalid := errors.AsType[*run.InvalidError](err); !invalid || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want %s", text, err, want)
 		}

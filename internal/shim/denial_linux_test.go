@@ -79,35 +79,30 @@ func TestHiddenFailuresAreReportedOnceAndOnlyInASandbox(t *testing.T) {
 }
 
 func TestEverydayWorkReportsNothing(t *testing.T) {
-	both(t, func(f fixture) {
-		got := f.observed(`set -e; git status; git -C . diff; python3 -c 'import m, json'; mkdir -p "$PWD/sub" /usr; rm -f missing
-			echo >/dev/null; echo >/dev/stderr; cat a; cp -a . ~/copy; ln -s /bin/sh ~/sh; ln -sf /bin/ls ~/sh; rm ~/sh
-			(set -C; echo >a) || true; mv missing other || true; echo >sub || true
-			git clone -qs . ~/clone; cd ~/clone; touch g; git add g; git -c user.name=a -c user.email=a@b commit -qm y`)
-		if len(got) > 0 {
-			f.Errorf("got %+v", got)
-		}
-	})
+	f := newFixture(t, false)
+	got := f.observed(`set -e; git status; git -C . diff; python3 -c 'import m, json'; mkdir -p "$PWD/sub" /usr; rm -f missing
+		echo >/dev/null; echo >/dev/stderr; cat a; cp -a . ~/copy; ln -s /bin/sh ~/sh; ln -sf /bin/ls ~/sh; rm ~/sh
+		(set -C; echo >a) || true; mv missing other || true; echo >sub || true
+		git clone -qs . ~/clone; cd ~/clone; touch g; git add g; git -c user.name=a -c user.email=a@b commit -qm y`)
+	if len(got) > 0 {
+		f.Errorf("got %+v", got)
+	}
 }
 
 func TestDenialsAreBounded(t *testing.T) {
-	both(t, func(f fixture) {
-		if !f.box.Enabled() {
-			return
-		}
-		got := f.observed(`for i in {1..50}; do echo >$i; done; for i in {1..200}; do echo >/hidden/$i/x; done; echo >~/still-works`)
-		if len(got) != observer.MaxDenials || got[10].Path != "/hidden/1/x" ||
-			slices.IndexFunc(got, func(d journal.Denial) bool { return d.Last }) != observer.MaxDenials-1 {
-			f.Errorf("got %+v", got)
-		}
-	})
+	f := newFixture(t, false)
+	got := f.observed(`for i in {1..50}; do echo >$i; done; for i in {1..200}; do echo >/hidden/$i/x; done; echo >~/still-works`)
+	if len(got) != observer.MaxDenials || got[10].Path != "/hidden/1/x" ||
+		slices.IndexFunc(got, func(d journal.Denial) bool { return d.Last }) != observer.MaxDenials-1 {
+		f.Errorf("got %+v", got)
+	}
 }
 
 // Python's handlers lack SA_RESTART, so each call that waits for the observer can be interrupted.
 func TestWritesSurviveSignalsAndKilledCallers(t *testing.T) {
-	both(t, func(f fixture) {
-		got := f.observed(`set -e; cd; for i in {1..30}; do (while :; do echo >busy; done) & echo >$i; kill -9 $!; done
-			python3 -c '
+	f := newFixture(t, false)
+	got := f.observed(`set -e; cd; for i in {1..30}; do (while :; do echo >busy; done) & echo >$i; kill -9 $!; done
+		python3 -c '
 import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
@@ -118,34 +113,29 @@ for _ in range(1000):
     os.unlink("d/b")
     os.rmdir("d")
 signal.setitimer(signal.ITIMER_REAL, 0)'`)
-		if len(got) > 0 {
-			f.Errorf("got %+v", got)
-		}
-	})
+	if len(got) > 0 {
+		f.Errorf("got %+v", got)
+	}
 }
 
 func TestARunBelowAnotherObserverGoesOnUnobserved(t *testing.T) {
-	both(t, func(f fixture) {
-		if !f.box.Enabled() {
+	f := newFixture(t, false)
+	spec, started := f.spec(`echo >/usr/stray; echo >made && echo works`), make(chan error)
+	go func() {
+		// The thread ends with the goroutine, and takes the filter with it.
+		runtime.LockOSThread()
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			started <- err
 			return
 		}
-		spec, started := f.spec(`echo >/usr/stray; echo >made && echo works`), make(chan error)
-		go func() {
-			// The thread ends with the goroutine, and takes the filter with it.
-			runtime.LockOSThread()
-			if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-				started <- err
-				return
-			}
-			_ = observer.Start(make(chan journal.Denial, observer.MaxDenials)) // It fails where the tests themselves are observed, which serves as well.
-			started <- Start(f.Context(), f.program, f.dir, spec)
-		}()
-		f.check(<-started)
-		c := f.attach()
-		f.wantLine(c, "works")
-		f.wantExit(c, journal.Exit{})
-		if log, err := os.ReadFile(filepath.Join(f.dir, wire.LogFile)); err != nil || !strings.Contains(string(log), "not observed") {
-			f.Errorf("the log has %q, %v", log, err)
-		}
-	})
+		_ = observer.Start(make(chan journal.Denial, observer.MaxDenials)) // It fails where the tests themselves are observed, which serves as well.
+		started <- Start(f.Context(), f.program, f.dir, spec)
+	}()
+	f.check(<-started)
+	c := f.attach()
+	f.wantLine(c, "works")
+	f.wantExit(c, journal.Exit{})
+	if log, err := os.ReadFile(filepath.Join(f.dir, wire.LogFile)); err != nil || !strings.Contains(string(log), "not observed") {
+		f.Errorf("the log has %q, %v", log, err)
+	}
 }

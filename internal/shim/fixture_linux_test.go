@@ -24,24 +24,25 @@ type fixture struct {
 	box                         *sandbox.Sandbox
 }
 
+func newFixture(t *testing.T, off bool) fixture {
+	testenv.Tool(t, "bwrap")
+	data := t.TempDir()
+	f := fixture{T: t, program: testenv.Program(t, "dispatch-shim"), dir: data + "/run", tree: data + "/tree", gateway: data + "/gateway"}
+	var err error
+	f.box, err = sandbox.Open(t.Context(), sandbox.Config{Off: off, DataDir: data, Shim: f.program})
+	f.check(errors.Join(err, os.Mkdir(f.tree, 0o700), os.Mkdir(f.gateway, 0o700)))
+	t.Cleanup(func() {
+		if c, err := Attach(f.dir); err == nil {
+			f.check(errors.Join(c.Stop(0), c.Close()))
+		}
+	})
+	return f
+}
+
 // both runs a test with the sandbox on and off.
 func both(t *testing.T, test func(f fixture)) {
-	testenv.Tool(t, "bwrap")
-	program := testenv.Program(t, "dispatch-shim")
 	for name, off := range map[string]bool{"bubblewrap": false, "off": true} {
-		t.Run(name, func(t *testing.T) {
-			data := t.TempDir()
-			f := fixture{T: t, program: program, dir: data + "/run", tree: data + "/tree", gateway: data + "/gateway"}
-			var err error
-			f.box, err = sandbox.Open(t.Context(), sandbox.Config{Off: off, DataDir: data, Shim: program})
-			f.check(errors.Join(err, os.Mkdir(f.tree, 0o700), os.Mkdir(f.gateway, 0o700)))
-			t.Cleanup(func() {
-				if c, err := Attach(f.dir); err == nil {
-					f.check(errors.Join(c.Stop(0), c.Close()))
-				}
-			})
-			test(f)
-		})
+		t.Run(name, func(t *testing.T) { test(newFixture(t, off)) })
 	}
 }
 

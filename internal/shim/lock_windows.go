@@ -52,5 +52,7 @@ func (l *folderLock) Close() error {
 }
 
 func handOver(cmd *exec.Cmd, lock *folderLock, ready *os.File) {
+	// Without it, the link that shortens a socket's path would be made in the Windows folder.
+	cmd.Env = append(cmd.Env, "TMP="+os.TempDir())
 	cmd.Stdout, cmd.SysProcAttr.AdditionalInheritedHandles = ready, []syscall.Handle{syscall.Handle(lock.handle)}
 }
