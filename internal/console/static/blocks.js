@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
 import { markdown } from "./markdown.js";
-import { badge, runPage } from "./parts.js";
+import { badge, prose, runPage } from "./parts.js";
 import { outcome, span } from "./words.js";
 
 const telling = [
@@ -21,7 +21,20 @@ const telling = [
   "prompt",
   "patch",
 ];
-const notes = { steer: "Steered", approvalAsked: "Asked", approvalSettled: "Answered", guard: "Guard", launch: "Launched" };
+const notes = {
+  steer: "Steered",
+  approvalAsked: "Asked",
+  approvalSettled: "Answered",
+  guard: "Guard",
+  launch: "Launched",
+  nudge: "Nudged",
+  doomLoop: "Looping",
+  wrapUp: "Budget",
+};
+const languages = new Map([
+  ["command", "bash"],
+  ["patch", "diff"],
+]);
 const maxOutput = 300000;
 
 export function blockView(block) {
@@ -33,9 +46,9 @@ export function blockView(block) {
     case "toolCall":
       return call(block);
     case "sandboxViolation":
-      return h(".block.callout.warn", h("strong", "Sandbox violation"), h("p.plain", block.text));
+      return h(".block.callout.warn", h("strong", "Sandbox violation"), h("p.plain", prose(block.text)));
     case "error":
-      return h(".block.callout.bad", h("strong", "Error"), h("p.plain", block.text));
+      return h(".block.callout.bad", h("strong", "Error"), h("p.plain", prose(block.text)));
     case "done":
       return h(
         ".block.end",
@@ -50,6 +63,22 @@ export function blockView(block) {
   }
 }
 
+/** argumentsView shows texts as they are, so that a command or a file's content has its lines and its colours. */
+function argumentsView(given) {
+  if (typeof given !== "object") return codeBlock(String(given));
+  const extension = String(given.path ?? given.file_path ?? given.filePath)
+    .split(".")
+    .pop();
+  const view = (name, value) =>
+    typeof value === "string"
+      ? codeBlock(value, languages.get(name) ?? (value.includes("\n") ? extension : ""))
+      : codeBlock(JSON.stringify(value, null, 2), "json");
+  return h(
+    "dl.facts",
+    Object.entries(given).map(([name, value]) => [h("dt", name), h("dd", view(name, value))]),
+  );
+}
+
 /** call is folded to one line. Its body is drawn when it is opened, and stays open as output arrives. */
 function call(block) {
   const given = block.arguments ?? {};
@@ -57,12 +86,7 @@ function call(block) {
   const [mark, tone] = !block.endedAt ? ["●", "live"] : block.isError ? ["✗", "bad"] : ["✓", "good"];
   const took = new Date(block.endedAt) - new Date(block.time);
   const body = h(".body");
-  const drawBody = () =>
-    fill(
-      body,
-      gist === given.command ? codeBlock(gist, "bash") : codeBlock(JSON.stringify(given, null, 2), "json"),
-      block.text && h("pre.output", block.text.slice(-maxOutput)),
-    );
+  const drawBody = () => fill(body, argumentsView(given), block.text && h("pre.output", block.text.slice(-maxOutput)));
   const ontoggle = ({ target }) => (block.open = target.open) && !body.firstChild && drawBody();
   if (block.open) drawBody();
   return h(

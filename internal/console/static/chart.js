@@ -9,7 +9,7 @@ const label = (day) => new Date(day).toLocaleDateString("en", { month: "short", 
 /** ceiling is the round number at the top of the scale. */
 function ceiling(micros) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(micros, 10000)));
-  return unit * [1, 2, 4, 6, 8, 10].find((step) => step * unit >= micros);
+  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= micros);
 }
 
 /** chart has a bar for each of the last days, in UTC, whether or not anything was spent. */

@@ -9,6 +9,9 @@ import { count } from "./words.js";
 const pageSize = 500;
 const kinds = { "+": "added", "-": "removed", " ": "same" };
 
+/** nameIn finds the new path in a file's first line. Unless the file was renamed it stands there twice, whatever it holds. */
+const nameIn = (line) => line.match(/^diff --git "?a\/(.*?)"? "?b\/\1"?$/)?.[1] ?? line.replace(/^.* "?b\/|"$/g, "");
+
 function parse(patch) {
   const files = [];
   let file, before, after;
@@ -16,7 +19,7 @@ function parse(patch) {
     const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
     const kind = kinds[line[0]];
     if (line.startsWith("diff --git ")) {
-      file = { name: line.replace(/^.* "?b\/|"$/g, ""), note: "", lines: [], added: 0, removed: 0, same: 0 };
+      file = { name: nameIn(line), note: "", lines: [], added: 0, removed: 0, same: 0 };
       files.push(file);
     } else if (hunk) {
       [before, after] = [Number(hunk[1]), Number(hunk[2])];

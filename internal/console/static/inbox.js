@@ -36,11 +36,19 @@ function needs(approvals, runs, goals, incidents) {
 
 let current;
 
+/** withContext adds what the run that asks is working on. It may be in any workspace. */
+async function withContext(approval) {
+  const known = current?.needed.find(({ id }) => id === approval.id)?.approval;
+  if (known) return known;
+  const { spaceName, task } = await get(`runs/${approval.runId}`);
+  return { ...approval, context: `in ${spaceName}: ${task}` };
+}
+
 /** fillInbox keeps the inbox up to date, in a hidden tab too, whose title shows the count. */
 export function fillInbox(signal) {
   const refresh = async () => {
     const [approvals, runs, goals, incidents] = await Promise.all([
-      get("approvals"),
+      get("approvals").then((all) => Promise.all(all.map(withContext))),
       get("runs", { since: "7d", limit: 200 }),
       get("goals"),
       get("incidents"),

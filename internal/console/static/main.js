@@ -58,7 +58,8 @@ function start(signal, viewer) {
     frame.showPage(page);
     fill(frame.main, root).focus();
     try {
-      await ((id && page.one) || page.all)({ root, id, query, viewer, enter, signal: AbortSignal.any([signal, leave.signal]) });
+      const show = (id && page.one) || page.all;
+      await show({ root, id, query, viewer, enter, retitle: frame.retitle, signal: AbortSignal.any([signal, leave.signal]) });
     } catch (error) {
       fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", error.message)));
     }
@@ -69,7 +70,7 @@ function start(signal, viewer) {
   enter((last ?? viewer.workspaces.find((workspace) => workspace.default)).id);
   addEventListener("hashchange", route, { signal });
   listenForKeys(signal, pages);
-  watchInbox(signal, ({ needed }) => frame.showPending(needed.length));
+  watchInbox(signal, ({ needed }) => frame.showNeeded(needed.length));
   return Promise.all([route(), attend(signal), fillInbox(signal)]);
 }
 

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
 import { dismiss } from "./inbox.js";
 import { markdown } from "./markdown.js";
-import { action, ago, badge, button, runPage } from "./parts.js";
+import { action, ago, badge, button, prose, runPage, spacePage } from "./parts.js";
 import { canRetry, dollars, listed, microsPerCent, outcome, spaced, standing } from "./words.js";
 
 export function needView({ id, approval, plan, failure, goal, incident }) {
@@ -14,32 +14,35 @@ export function needView({ id, approval, plan, failure, goal, incident }) {
   if (plan)
     return card(
       [plan.plan ? "plan" : "proposal", "accent"],
-      about(plan),
+      aboutRun(plan),
       plan.endedAt,
       planView(plan),
-      h(".actions", approvePlan(plan), away),
+      h(".actions", approvePlan(plan), reply(plan), away),
     );
   if (failure)
     return card(
       outcome(failure),
-      about(failure),
+      aboutRun(failure),
       failure.endedAt,
-      h("p", failure.summary),
-      h(".actions", canRetry(failure) && button("Retry", () => post(`runs/${id}/retry`)), away),
+      h("p.excerpt", prose(failure.summary)),
+      h(".actions", canRetry(failure) && button("Retry", () => post(`runs/${id}/retry`)), reply(failure), away),
     );
   if (goal)
     return card(
       standing(goal.status),
-      h("a", { href: "#/goals" }, listed(goal.agentName, goal.text)),
+      about("#/goals", goal.agentName, goal.text),
       goal.createdAt,
       h("p", goal.reason),
       h(".actions", away),
     );
-  const source = h("a", { href: incident.runId && runPage(incident.runId) }, listed(incident.agentName, spaced(incident.kind)));
-  return card(["incident", "warn"], source, incident.time, h("p", incident.text), h(".actions", away));
+  const source = about(incident.runId && runPage(incident.runId), incident.agentName, spaced(incident.kind));
+  return card(["incident", "warn"], source, incident.time, h("p", prose(incident.text)), h(".actions", away));
 }
 
-const about = (run) => h("a", { href: runPage(run.id) }, listed(run.agentName, run.task));
+const about = (href, who, what) => h("a", { href, title: what }, h("strong", who), " ", h("span.sub", what));
+const aboutRun = (run) => about(runPage(run.id), run.agentName, `in ${run.spaceName}: ${run.task}`);
+
+const reply = (run) => button("Reply", () => location.assign(spacePage(run.spaceId)));
 
 const card = (label, source, time, ...body) =>
   h(
@@ -52,14 +55,14 @@ const card = (label, source, time, ...body) =>
 /** visible spells out the characters with which a command could look like another. */
 const visible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
-export function approvalCard({ id, runId, agentName, action: asked, text, options = [], createdAt }) {
+export function approvalCard({ id, runId, agentName, action: asked, text, options = [], context, createdAt }) {
   const answer = h("input", {
     required: !asked,
     "aria-label": asked ? "Reason for a denial" : "Answer",
     placeholder: asked ? "Reason to deny" : "Your answer",
   });
   const settle = (grant, words) => post(`approvals/${id}`, { grant, answer: words });
-  const source = h("a", { href: runPage(runId) }, asked ? `${agentName} wants to use ${asked.tool}` : `${agentName} asks`);
+  const source = about(runPage(runId), asked ? `${agentName} wants to use ${asked.tool}` : `${agentName} asks`, context);
   if (!asked) {
     return card(
       ["question", "warn"],
@@ -76,6 +79,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
       ),
     );
   }
+  const deny = () => settle(false, answer.value);
   const detail = asked.command ?? [...(asked.paths ?? []), ...(asked.deletes ?? []).map((path) => `delete ${path}`)].join("\n");
   return card(
     ["approval", "warn"],
@@ -84,9 +88,10 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
     detail && codeBlock(visible(detail), asked.command && "bash"),
     h("p.sub", text),
     h(
-      ".actions",
+      "form.actions",
+      { onsubmit: action(deny) },
       button("Approve", () => settle(true), "primary"),
-      button("Deny", () => settle(false, answer.value), "danger"),
+      button("Deny", deny, "danger"),
       answer,
     ),
   );

@@ -1,7 +1,7 @@
 // The small pieces that several pages show.
 
-import { h, list } from "./dom.js";
-import { cost, dollars, listed, microsPerCent, outcome, span } from "./words.js";
+import { fill, h, list } from "./dom.js";
+import { cost, listed, microsPerCent, outcome, span } from "./words.js";
 
 export const runPage = (id) => `#/runs/${id}`;
 export const spacePage = (id) => `#/spaces/${id}`;
@@ -9,8 +9,11 @@ export const spacePage = (id) => `#/spaces/${id}`;
 export const badge = ([text, tone]) => h(`span.badge.${tone}`, text);
 export const heading = (title, ...rest) => h("header.heading", h("h1", title), rest);
 
+/** prose is a message of Dispatch's own, in which backticks mark code. */
+export const prose = (text = "") => text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+
 export function avatar(name) {
-  const element = h("span.avatar", { "aria-hidden": "true" }, [...name][0]?.toUpperCase());
+  const element = h("span.avatar", { "aria-hidden": "true" }, [...name].slice(0, 2).join(""));
   element.style.setProperty(
     "--hue",
     [...name].reduce((hash, letter) => (hash * 47 + letter.codePointAt(0)) % 360, 0),
@@ -25,7 +28,7 @@ setInterval(() => {
 }, 5000);
 
 export function toast(text, tone = "quiet") {
-  const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, text);
+  const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, prose(text));
   document.querySelector(".toasts").append(element);
   setTimeout(() => element.remove(), tone === "bad" ? 15000 : 5000);
 }
@@ -66,7 +69,7 @@ export function dialog(title, content, verb, submit) {
       await submit(Object.fromEntries(new FormData(form)));
       element.close();
     } catch (error) {
-      problem.textContent = error.message;
+      fill(problem, prose(error.message));
     }
   });
   const buttons = h(
@@ -114,13 +117,8 @@ export const runRow = (run) =>
     h(".figures", h("span", cost(run)), h("span.sub", ago(run.createdAt))),
   );
 
-/** spend shows what is spent against a budget. */
-export function spend(spentMicros, budgetCents) {
+export function spendBar(spentMicros, budgetCents) {
   const max = budgetCents * microsPerCent;
   const tone = spentMicros >= max ? "bad" : spentMicros >= 0.8 * max ? "warn" : "live";
-  return h(
-    ".spend",
-    h(`progress.${tone}`, { value: spentMicros, max, "aria-label": "Spend against budget" }),
-    h("span.sub", `${dollars(spentMicros)} of ${dollars(max)}`),
-  );
+  return h(`progress.${tone}`, { value: spentMicros, max, "aria-label": "Spend against budget" });
 }

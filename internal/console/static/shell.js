@@ -8,14 +8,14 @@ import { avatar, button, select } from "./parts.js";
 const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), h("span", "Dispatch"));
 
 export function shell(viewer, pages, onworkspace) {
-  const asking = h("span.asking");
+  const needed = h("span.needed", { title: "Needs you" });
   const links = pages.map(({ path, title, icon }) =>
     h(
       "a",
       { href: `#/${path}` },
       svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
       h("span", title),
-      !path && asking,
+      !path && needed,
     ),
   );
   const workspaces = select(
@@ -44,20 +44,22 @@ export function shell(viewer, pages, onworkspace) {
     h(".toasts", { role: "status" }),
   );
 
-  let [title, pending] = ["", 0];
-  const retitle = () => (document.title = `${pending ? `(${pending}) ` : ""}${title} · Dispatch`);
+  let title = "";
+  function retitle(text) {
+    title = text;
+    document.title = `${needed.textContent && `(${needed.textContent}) `}${title} · Dispatch`;
+  }
   return {
     main,
+    retitle,
     showWorkspace: (id) => (workspaces.value = id),
     showPage(page) {
       links.forEach((link, i) => link.setAttribute("aria-current", pages[i] === page ? "page" : "false"));
-      title = page.title;
-      retitle();
+      retitle(page.title);
     },
-    showPending(number) {
-      pending = number;
-      asking.textContent = number || "";
-      retitle();
+    showNeeded(number) {
+      needed.textContent = number || "";
+      retitle(title);
     },
   };
 }

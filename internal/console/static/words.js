@@ -21,6 +21,10 @@ export function span(milliseconds) {
   return `${Math.floor(seconds / 86400)}d`;
 }
 
+const repoNames = (space) => space.repos?.map(({ name, location }) => name ?? location.split("/").pop()).join(", ");
+export const aboutSpace = (space) =>
+  listed(repoNames(space), `${space.mode} mode`, space.takeOver && `taken over by ${space.takeOver.by}`);
+
 export const closed = (run) => run.status === "completed" || run.status === "error";
 export const canRetry = (run) => run.status === "error" && !run.nextRunId && !run.retriedAs && !run.spawnedBy && !run.goalId;
 export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;

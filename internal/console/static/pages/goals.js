@@ -3,15 +3,19 @@
 import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spend } from "../parts.js";
-import { listed, plural, standing } from "../words.js";
+import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spendBar } from "../parts.js";
+import { dollars, listed, microsPerCent, plural, standing } from "../words.js";
 
 const card = (item, title, href, ...body) =>
   h(
     "article.card.goal.stop",
     { tabindex: -1 },
     h("header", badge(standing(item.status)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
-    spend(item.spentMicros, item.budgetCents),
+    h(
+      ".spend",
+      spendBar(item.spentMicros, item.budgetCents),
+      h("span.sub", `${dollars(item.spentMicros)} of ${dollars(item.budgetCents * microsPerCent)}`),
+    ),
     item.reason && h("p", item.reason),
     body,
   );

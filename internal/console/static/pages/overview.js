@@ -2,50 +2,46 @@
 
 import { get } from "../api.js";
 import { chart } from "../chart.js";
-import { draw, fill, h } from "../dom.js";
+import { draw, fill, h, list } from "../dom.js";
 import { watchInbox } from "../inbox.js";
 import { keepFresh } from "../live.js";
 import { needView } from "../needs.js";
-import { avatar, badge, heading, runPage, runRow, section, spend } from "../parts.js";
-import { closed, dollars, standing, sum } from "../words.js";
-import { newSpace } from "./spaces.js";
+import { avatar, heading, runPage, runRow, section, spendBar } from "../parts.js";
+import { newRun } from "../start.js";
+import { closed, dollars, listed, microsPerCent, standing, sum } from "../words.js";
 
-const tile = (label) => h(".tile", h("span.sub", label), h("strong", "…"));
-const showTile = (element, value, warn) =>
-  Object.assign(element.lastChild, { textContent: value, className: warn ? "warn" : "" });
-
-const agentRow = ({ name, role, state, run, budget, monthMicros }) =>
-  h(
-    "a.row.stop.agent",
-    { href: run ? runPage(run.id) : "#/spaces" },
+function agentView({ name, role, state, run, budget, monthMicros }) {
+  const [word, tone] = standing(state);
+  const cents = budget?.monthlyCents;
+  const title = [
+    role,
+    state !== "idle" && run.task,
+    cents && `${dollars(monthMicros)} of ${dollars(cents * microsPerCent)} this month`,
+  ];
+  return h(
+    `a.card.agent.${tone}`,
+    { href: state === "idle" ? `#/runs?${new URLSearchParams({ agent: name })}` : runPage(run.id), title: listed(...title) },
     avatar(name),
-    h(
-      ".what",
-      h(".title", name),
-      h(".sub", state === "idle" ? role : run.task),
-      budget?.monthlyCents > 0 && spend(monthMicros, budget.monthlyCents),
-    ),
-    badge(standing(state)),
+    h(".what", h(".title", name), h(".sub.title", h(`span.${tone}`, word), state !== "idle" && ` · ${run.spaceName}`)),
+    cents && spendBar(monthMicros, cents),
   );
+}
 
 export function overview({ root, signal }) {
-  const tiles = ["Needs you", "Running", "Idle agents", "Spent in 14 days"].map(tile);
-  const spent = h(".card");
+  const [idle, team, spent] = [h("span.total"), h(".team"), h("section")];
   const waiting = section("Needs you", "Nothing waits for you.", needView, "cards");
   const working = section("Running", "Nothing is running.", runRow);
-  const ended = section("Latest", "No run has ended this week. Open a space, or try dispatch run.", runRow);
-  const team = section("Agents", "There are no agents.", agentRow);
+  const ended = section("Latest", "No run has ended this week.", runRow);
   fill(
     root,
-    heading("Overview", newSpace()),
-    h(".tiles", tiles),
-    h(".columns", h(".stack", waiting, ended), h(".stack", working, team, h("section", h("h2", "Cost by day"), spent))),
+    heading("Overview", newRun()),
+    h("section", h("h2", "Agents", idle), team),
+    h(".columns", h(".stack", waiting, ended), h(".stack", working, spent)),
   );
 
   watchInbox(signal, ({ needed, runs }) => {
     waiting.show(needed);
-    ended.show(runs.filter(closed).slice(0, 6));
-    showTile(tiles[0], needed.length, needed.length > 0);
+    ended.show(runs.filter((run) => closed(run) && !run.spawnedBy).slice(0, 6));
   });
   return keepFresh(signal, async () => {
     const [running, pending, agents, costs] = await Promise.all([
@@ -55,10 +51,11 @@ export function overview({ root, signal }) {
       get("costs", { by: "day", since: "13d" }),
     ]);
     working.show([...running, ...pending]);
-    team.show(agents);
-    draw(spent, costs, () => chart(costs, 14));
-    showTile(tiles[1], running.length + pending.length);
-    showTile(tiles[2], `${agents.filter(({ state }) => state === "idle").length} of ${agents.length}`);
-    showTile(tiles[3], dollars(sum(costs, "costMicros")));
+    list(team, agents, agentView);
+    idle.textContent = `${agents.filter(({ state }) => state === "idle").length} of ${agents.length} idle`;
+    draw(spent, costs, () => [
+      h("h2", "Cost", h("span.total", `${dollars(sum(costs, "costMicros"))} in 14 days`)),
+      h(".card", chart(costs, 14)),
+    ]);
   });
 }

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { codeBlock } from "../highlight.js";
 import { link, markdown } from "../markdown.js";
 import { approvePlan, planView } from "../needs.js";
-import { ago, badge, runPage } from "../parts.js";
+import { ago, badge, prose, runPage } from "../parts.js";
 import { awaitsApproval, closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span } from "../words.js";
 
 const callout = (tone, title, ...body) => h(`.callout.${tone}`, h("strong", title), body);
@@ -19,7 +19,7 @@ export function result(run) {
   return [
     closed(run) &&
       !run.delivered &&
-      callout(outcome(run)[1], failure, h("p.plain", run.summary), run.remedy && h(".sub", markdown(run.remedy))),
+      callout(outcome(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
     (run.plan || run.proposal) &&
@@ -37,10 +37,12 @@ export function facts(run) {
       `${count(run.inputTokens + run.cacheReadTokens + run.cacheWriteTokens)} in, ${count(run.outputTokens)} out`,
       run.cacheReadTokens && h(".sub", `${count(run.cacheReadTokens)} from the cache`),
     ],
-    Work: run.repos?.map((repo) => h("div", `${repo.name} `, changes(repo.insertions, repo.deletions))),
+    Repos: run.repos?.map((repo) =>
+      h("div", `${repo.name} `, repo.insertions + repo.deletions > 0 && changes(repo.insertions, repo.deletions)),
+    ),
     "Pull requests": run.pullRequests?.map((url) => h("div", link(url, url))),
     Model: run.model,
-    Agent: listed(run.adapter, run.command?.join(" "), `${run.mode} mode`),
+    Adapter: listed(run.adapter, run.command?.join(" "), `${run.mode} mode`),
     "Woken by": listed(spaced(run.wakeReason), run.requestedBy),
     Started: [ago(run.createdAt), run.endedAt && `, for ${span(new Date(run.endedAt) - new Date(run.createdAt))}`],
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),

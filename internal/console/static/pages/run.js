@@ -6,15 +6,16 @@ import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../needs.js";
-import { badge, button, dialog, field, runPage, spacePage, toast } from "../parts.js";
+import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
 import { canRetry, closed, outcome, shortId } from "../words.js";
 import { facts, result, tree } from "./run-facts.js";
 
-export async function run({ root, id, viewer, enter, signal }) {
+export async function run({ root, id, viewer, enter, retitle, signal }) {
   let log = await get(`runs/${id}`);
   if (signal.aborted) return;
   enter(log.workspaceId);
+  retitle(log.task);
   const path = `runs/${log.id}`;
   const [title, controls, verdict, asks, details, family] = [
     h(".what"),
@@ -28,21 +29,22 @@ export async function run({ root, id, viewer, enter, signal }) {
   const transcript = new Transcript(signal, log.id, scroller);
   const views = tabs(transcript.tools, {
     Transcript: fill(scroller, transcript.element),
-    Diff: async () =>
-      closed(log)
-        ? diff(await (await request(`${path}/diff`)).text())
-        : h("p.empty", "The work is saved, and shown here, when the run ends."),
+    Diff: () => work(log, views.reload),
     Prompt: async () => {
       const { system, opening } = await get(`${path}/prompt`);
       return [h("h2", "First message"), h("pre", opening), h("h2", "System prompt"), h("pre", system)];
     },
   });
-  const steer = composer({ label: `Steer ${log.agentName}`, verb: "Steer", draftKey: path, send: (text) => send(log, text) });
+  const steer = composer({ label: `Write to ${log.agentName}`, verb: "Send", draftKey: path, send: (text) => send(log, text) });
   root.classList.add("full");
   fill(
     root,
     h("header.heading", title, controls),
-    h(".split", h(".stack", verdict, h(".panel", views.bar, views.panels, asks, steer)), h("aside.stack", details, family)),
+    h(
+      ".split",
+      h(".stack", verdict, h(".panel", views.bar, views.panels, asks, !log.spawnedBy && steer)),
+      h("aside.stack", details, family),
+    ),
   );
 
   await keepFresh(signal, async () => {
@@ -68,8 +70,18 @@ export async function run({ root, id, viewer, enter, signal }) {
       approvals.filter(({ runId }) => lineage.some((member) => member.id === runId)),
       approvalCard,
     );
-    steer.hidden = Boolean(log.spawnedBy) || (closed(log) && !steer.querySelector("textarea").value);
+    steer.querySelector("button").textContent = closed(log) ? "Reply" : "Steer";
   });
+}
+
+/** work is read only when asked for, since a live run's is taken from its worktree each time. */
+async function work(log, reload) {
+  const response = await request(`runs/${log.id}/diff`);
+  const patch = await response.text();
+  const note = response.headers.has("Dispatch-So-Far")
+    ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
+    : patch && h("span.sub", "Take it as a branch with ", h("code", `dispatch fetch ${shortId(log.id)}`));
+  return [note && h(".actions.note", note), diff(patch)];
 }
 
 async function send(log, text) {
@@ -112,7 +124,7 @@ function tabs(tools, views) {
     first.hidden = tools.hidden = !other.hidden;
     if (other.hidden) return;
     fill(other, h("p.empty", "Loading…"));
-    const content = await views[name]().catch((error) => h("p.empty", error.message));
+    const content = await views[name]().catch((error) => h("p.empty", prose(error.message)));
     if (current === name) fill(other, content);
   }
   return { bar: h(".tabs", buttons, tools), panels: [first, other], reload: () => current && show(current) };

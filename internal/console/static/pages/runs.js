@@ -4,6 +4,7 @@ import { get, post, scope, tell } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { button, dialog, field, heading, runRow, section, select, toast } from "../parts.js";
+import { newRun } from "../start.js";
 import { listed, plural, shortId, spaced } from "../words.js";
 
 const families = ["silentRun", "processLost", "transientUpstream", "sandboxInfrastructure", "budgetExceeded", "unknown"];
@@ -59,7 +60,11 @@ export async function runs({ root, query, signal }) {
     root,
     heading(
       "Runs",
-      button("Retry failed…", () => retryFailed(filter())),
+      h(
+        ".actions",
+        button("Retry failed…", () => retryFailed(filter())),
+        newRun(),
+      ),
     ),
     h(".filters", search, selects),
     rows,

@@ -8,9 +8,8 @@ import { markdown } from "../markdown.js";
 import { approvalCard } from "../needs.js";
 import { ago, avatar, badge, button, runPage, runRow, section, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
-import { awaitsApproval, closed, listed, outcome } from "../words.js";
+import { aboutSpace, awaitsApproval, closed, listed, outcome } from "../words.js";
 import { result } from "./run-facts.js";
-import { repoNames } from "./spaces.js";
 
 const pageSize = 100;
 const commands = [
@@ -31,8 +30,10 @@ const messageView = ({ author, fromAgent, chainId, text, time }) =>
     markdown(text),
   );
 
-export async function space({ root, id, viewer, signal }) {
+export async function space({ root, id, viewer, retitle, signal }) {
   const [place, agents] = await Promise.all([get(`spaces/${id}`), get("agents")]);
+  if (signal.aborted) return;
+  retitle(place.name);
   const path = `spaces/${place.id}`;
   const { skills = [] } = viewer.workspaces.find((workspace) => workspace.id === place.workspaceId);
   const messages = new Map();
@@ -64,13 +65,14 @@ export async function space({ root, id, viewer, signal }) {
     );
   }
 
+  const state = h("span");
   let watching;
   function showLive(run) {
     watching?.abort();
     watching = new AbortController();
     if (!run) return null;
     const transcript = new Transcript(AbortSignal.any([signal, watching.signal]), run.id, scroller);
-    return entry(run.agentName, h("a", { href: runPage(run.id) }, badge(["at work", "live"])), transcript.element);
+    return entry(run.agentName, [state, h("a.sub", { href: runPage(run.id) }, "see the run")], transcript.element);
   }
 
   // A command starts the message, or follows its leading mentions.
@@ -85,7 +87,7 @@ export async function space({ root, id, viewer, signal }) {
     if (note) toast(note);
     scroller.scrollTop = scroller.scrollHeight;
   }
-  const box = composer({ label: "Message, @agent or /command", verb: "Send", draftKey: path, send, suggest });
+  const box = composer({ label: "Write a message, an @agent or a /command", verb: "Send", draftKey: path, send, suggest });
   root.classList.add("full");
   fill(
     root,
@@ -103,7 +105,7 @@ export async function space({ root, id, viewer, signal }) {
     const top = logs.filter((run) => !run.spawnedBy);
     const working = top.find((run) => run.status === "running");
     const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
-    draw(title, listed(repoNames(now), `${now.mode} mode`, now.takeOver && `taken over by ${now.takeOver.by}`), (about) => [
+    draw(title, listed(agents.find((agent) => agent.id === now.agentId)?.name, aboutSpace(now)), (about) => [
       h("h1", now.name),
       h(".byline", about),
     ]);
@@ -123,6 +125,7 @@ export async function space({ root, id, viewer, signal }) {
     stickToEnd(scroller, () => {
       showMessages(page, messages.size === 0);
       draw(live, working?.id ?? "", () => showLive(working));
+      draw(state, working ? outcome(working) : null, (now) => now && badge(now));
       list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
         entry(run.agentName, badge(outcome(run)), h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`))),
       );

@@ -1,12 +1,12 @@
 // The board of tickets.
 
-import { get, post, scope } from "../api.js";
+import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
 import { badge, button, dialog, field, heading, runPage, section, select } from "../parts.js";
+import { place, repoField } from "../start.js";
 import { listed, plural, shortId, spaced, standing } from "../words.js";
-import { repoField, repos } from "./spaces.js";
 
 const columns = { Open: ["open"], "In progress": ["inProgress"], Done: ["done"], "Failed or cancelled": ["failed", "cancelled"] };
 
@@ -22,9 +22,7 @@ async function create() {
     await repoField(),
     await assignees("Nobody yet"),
   ];
-  dialog("New ticket", fields, "Open the ticket", ({ repo, ...ticket }) =>
-    post("tickets", { ...ticket, place: { ...scope, repos: repos(repo) } }),
-  );
+  dialog("New ticket", fields, "Open the ticket", ({ repo, ...ticket }) => post("tickets", { ...ticket, place: place(repo) }));
 }
 
 async function edit(ticket) {
