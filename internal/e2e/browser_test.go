@@ -36,6 +36,14 @@ func (w *world) newTab() tab {
 	return tab{w, browser}
 }
 
+// another opens a tab in the same browser, until the test ends.
+func (b tab) another() tab {
+	browser, closeTab := chromedp.NewContext(b.browser)
+	b.t.Cleanup(closeTab)
+	b.check(chromedp.Do(browser))
+	return tab{b.world, browser}
+}
+
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.browser, patience)

@@ -68,14 +68,25 @@ func (d dashboard) needs() {
 	d.await(`document.title.startsWith("(5)")`)
 	d.click(".need button", "Reissue them")
 	d.mentions("the answer", d.results(d.question), "Reissue them")
+	// The second half of a double click lands on the card that has moved up.
+	d.await(element(".need button", "Approve") + `.dispatchEvent(new MouseEvent("click", {detail: 2})), true`)
+	d.sees(".need", "in release: Publish the release branch")
 	d.click(".need input", "")
-	d.press("Not on a Friday")
-	d.click(".need button", "Deny")
+	d.press("Not on a Friday" + kb.Enter)
 	d.mentions("the denial", textOf(d.events(d.wait(d.push).ID), run.EventToolResult), "Not on a Friday")
 	d.sees(".need", "incident")
 	d.click(".need.hollow button", "Dismiss")
 	d.await("!" + element(".need", "Plan the search index"))
-	d.click(".need button", "Approve plan")
+	if sent := evaluate[int](d.tab, `{
+		const [real, button] = [fetch, `+element(".need button", "Approve plan")+`];
+		let sent = 0;
+		window.fetch = (...request) => (sent++, real(...request));
+		button.click(), button.click();
+		window.fetch = real;
+		sent
+	}`); sent != 1 {
+		d.t.Errorf("two quick clicks sent %d requests", sent)
+	}
 	d.sees(".block", "The plan is carried out.")
 }
 
@@ -100,11 +111,8 @@ func (d dashboard) runPage() {
 	d.click(".tab", "Diff")
 	d.sees(".line.added [data-token=keyword]", "const")
 	d.photograph("diff")
-	d.await("window.open = address => location.assign(address)")
-	d.click("button", "Workflow")
-	d.await(`location.pathname.includes("/workflows/dispatch-` + d.done + `")`)
 
-	d.open(d.dispatch("ui", d.empty))
+	d.visit("runs/" + d.empty)
 	d.sees(".callout.hollow", "did not deliver")
 	d.photograph("undelivered")
 }
@@ -149,6 +157,34 @@ func (d dashboard) proposal() {
 	d.sees(".ticket", "Issue the codes")
 	d.visit("goals")
 	d.sees(".goal:has(.badge.good)", "Sell gift cards")
+}
+
+// newRun also looks at the work of a run that has not ended, and goes on from one that has.
+func (d dashboard) newRun() {
+	d.visit("")
+	d.click("button", "New run")
+	d.sees("dialog", "Task")
+	d.press("Draft the notes" + kb.Tab + kb.Tab + "Rel")
+	d.click("dialog button", "Start the run")
+	d.held("Draft the notes")
+	d.click(".message a", "see the run")
+	d.click(".tab", "Diff")
+	d.sees(".note", "so far")
+	d.sees(".file summary", "a b é.md")
+	d.model.Release("notes")
+	d.sees(".note", "dispatch fetch")
+	d.sees(".byline", "Release in")
+	d.press("mAnd what do you think?" + kb.Enter)
+	d.sees(".block", "It reads well")
+}
+
+// secondTab has no stream of its own, and hears of changes from the first.
+func (d dashboard) secondTab() {
+	second := d.another()
+	second.open(evaluate[string](d.tab, "location.origin") + "/#/tickets")
+	second.sees(".ticket", "Translate the receipts")
+	d.dispatch("ticket", "new", "Renew the certificate")
+	second.sees(".ticket", "Renew the certificate")
 }
 
 func (d dashboard) controlAcrossRestart() {

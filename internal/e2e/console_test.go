@@ -64,8 +64,8 @@ func TestConsole(t *testing.T) {
 	}{
 		{"conversation", dashboard.conversation}, {"tickets", dashboard.tickets}, {"every page on every screen", dashboard.screens}, {"what needs me", dashboard.needs},
 		{"an approval", dashboard.approval}, {"a run", dashboard.runPage}, {"bulk retry", dashboard.bulkRetry}, {"goals", dashboard.goals}, {"a proposal", dashboard.proposal},
-		{"markup stays text", dashboard.markup},
-		{"a long transcript", dashboard.longTranscript}, {"guards", dashboard.guards},
+		{"a new run", dashboard.newRun}, {"a second tab", dashboard.secondTab}, {"markup stays text", dashboard.markup},
+		{"a long transcript", dashboard.longTranscript}, {"the Temporal UI", dashboard.temporalUI}, {"guards", dashboard.guards},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			sub := d

@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"regexp"
 	"slices"
@@ -87,7 +88,7 @@ func TestMembers(t *testing.T) {
 	t.Parallel()
 	w, hub := newWorld(t, setup{script: membersScript, serverKey: true, unstarted: true}), githubtest.New(t)
 	cert, key := w.certificate()
-	w.serverEnv = append(w.serverEnv, "DISPATCH_LISTEN=127.0.0.1:0", "DISPATCH_TLS_CERT="+cert, "DISPATCH_TLS_KEY="+key)
+	w.serverEnv = append(w.serverEnv, "DISPATCH_LISTEN=127.0.0.1:0", "DISPATCH_TEMPORAL_UI_LISTEN=127.0.0.1:0", "DISPATCH_TLS_CERT="+cert, "DISPATCH_TLS_KEY="+key)
 	w.start()
 	url := hub.AddRepo(t, "acme/app", w.repo)
 	w.git(w.repo, "remote", "add", "origin", url)
@@ -107,7 +108,7 @@ func TestMembers(t *testing.T) {
 	cases := map[string]func(*world){}
 	for name, check := range map[string]func(owner, bob *world){
 		"own runs": memberRuns, "the owner's live run": ownersLiveRun, "the owner's closed runs": ownersClosedRuns,
-		"acting user": actingUser, "limits": memberLimits,
+		"acting user": actingUser, "limits": memberLimits, "the Temporal UI": temporalUIOverTLS,
 		"submodule": func(w, _ *world) { privateSubmodule(w, hub) },
 	} {
 		cases[name] = func(w *world) { check(w, overTLS(w, "SSL_CERT_FILE="+cert)) }
@@ -173,6 +174,26 @@ func actingUser(w, _ *world) {
 		var l run.Log
 		w.check(workflow.Get(w.context(), &l))
 		w.withoutReach(l.ID)
+	}
+}
+
+func temporalUIOverTLS(w, bob *world) {
+	bob.refuses("only the server's owner", "ui", "--temporal")
+	token, err := w.home.Token()
+	w.check(err)
+	bob.env = append(bob.env, "DISPATCH_TOKEN="+token)
+	link := bob.dispatch("ui", "--temporal")
+
+	trusting := httptest.NewTLSServer(nil) // its client trusts the certificate
+	defer trusting.Close()
+	browser := trusting.Client()
+	browser.Jar, err = cookiejar.New(nil)
+	w.check(err)
+	response, err := browser.Get(link)
+	w.check(err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK || response.TLS == nil || !strings.HasSuffix(response.Request.URL.Path, "/workflows") {
+		w.t.Errorf("%s led to %s, with %s", link, response.Request.URL, response.Status)
 	}
 }
 

@@ -69,6 +69,8 @@ scenes:
     steps:
       - {shell: git status, usage: {input: 410000, output: 22000}}
       - {text: Two tests are left., hold: goal}
+  - when: Draft the notes
+    steps: [{shell: 'echo "Faster checkout" > "a b é.md"'}, {text: Drafting., hold: notes}]
   - when: Profile the product page
     steps: [{text: Measuring the slow queries., hold: profile, shell: "true"}, {text: Measured.}]
   - when: Look at the images too
@@ -96,3 +98,5 @@ scenes:
             arguments: {goal: Sell gift cards, budgetCents: 300, roles: [{name: coder}], tickets: [{id: codes, title: Issue the codes, role: coder}]}
   - when: Issue the codes
     steps: [{text: The codes are issued.}]
+  - when: Watch the
+    steps: [{text: I am watching., hold: never}]
