@@ -15,10 +15,11 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// shouldRetry is the header by which the providers' SDKs decide.
-const shouldRetry = "X-Should-Retry"
-
-const maxErrorBytes = 1 << 20
+const (
+	// shouldRetry is the header by which the providers' SDKs decide.
+	shouldRetry   = "X-Should-Retry"
+	maxErrorBytes = 1 << 20
+)
 
 // notAdmitted tells the agent why the ledger refuses its request.
 func (x *exchange) notAdmitted(ctx context.Context, err error) (*http.Response, error) {
