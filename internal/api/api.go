@@ -132,6 +132,8 @@ type ViewerWorkspace struct {
 type LinkRequest struct {
 	Run      string `json:"run,omitempty"`
 	Temporal bool   `json:"temporal,omitempty"`
+	// Workspace is the one that the console opens in. Without one, it is the browser's last.
+	Workspace string `json:"workspace,omitempty"`
 	Caller
 }
 

@@ -23,7 +23,7 @@ func (a *app) uiCommand() *cobra.Command {
 		if err := a.up(ctx); err != nil {
 			return err
 		}
-		request.Run, request.Caller = strings.Join(args, ""), a.caller()
+		request.Run, request.Workspace, request.Caller = strings.Join(args, ""), a.workspace, a.caller()
 		request.CoAuthor = gitUser(ctx, nil)
 		link, err := client.Post[api.Link](ctx, a.api, "links", request)
 		if err != nil {

@@ -30,9 +30,9 @@ func (w *world) send(origin string, p probe) http.Header {
 }
 
 func (d dashboard) guards() {
-	link := d.dispatch("ui")
+	link := d.dispatch("ui", "--workspace", "other")
 	d.open(link)
-	d.sees("h1", "Overview")
+	d.sees("h2", "of 1 idle")
 	session, api := evaluate[string](d.tab, `localStorage.getItem("dispatch.session")`), evaluate[string](d.tab, "location.origin")
 
 	workflows, err := url.Parse(evaluate[string](d.tab, `import("/console/api.js").then(api => api.post("links", {temporal: true})).then(link => link.url)`))

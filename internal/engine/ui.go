@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 )
 
 // UIPath is the path below which the bundled UI has its pages. It never changes, and cannot be guessed.
@@ -25,11 +26,19 @@ func (e *Engine) UI() http.Handler {
 			unavailable(w, r, nil)
 			return
 		}
-		proxy := httputil.ReverseProxy{Transport: transport, ErrorHandler: unavailable, Rewrite: func(r *httputil.ProxyRequest) {
+		proxy := httputil.ReverseProxy{Transport: transport, ErrorHandler: unavailable, ModifyResponse: cacheAssets, Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: p.UI})
 			r.Out.Header.Del("Cookie")
 			r.Out.Header.Set("Authorization", "Bearer "+p.Key)
 		}}
 		proxy.ServeHTTP(w, r)
 	})
+}
+
+// cacheAssets lets the browser keep the hundreds of files that each page loads. They are named after their content.
+func cacheAssets(response *http.Response) error {
+	if response.StatusCode == http.StatusOK && strings.Contains(response.Request.URL.EscapedPath(), "/_app/immutable/") {
+		response.Header.Set("Cache-Control", "private, max-age=31536000, immutable")
+	}
+	return nil
 }

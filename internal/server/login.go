@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -62,21 +63,25 @@ func (s *server) link(r *http.Request, in api.LinkRequest) (link api.Link, err e
 	if in.Temporal {
 		link.URL, err = s.temporalLink(r, found)
 	} else {
-		link.URL, err = s.consoleLink(r, found, in.Caller)
+		link.URL, err = s.consoleLink(r, found, in)
 	}
 	return link, err
 }
 
 // consoleLink has its code in the fragment, which no proxy logs and no link preview uses up.
-func (s *server) consoleLink(r *http.Request, found run.Run, c api.Caller) (string, error) {
+func (s *server) consoleLink(r *http.Request, found run.Run, in api.LinkRequest) (string, error) {
 	if who(r.Context()).session != nil {
 		return "", forbidden("a session cannot renew itself: run `dispatch ui`")
+	}
+	p, err := s.locate(r.Context(), api.Scope{Workspace: in.Workspace})
+	if err != nil {
+		return "", err
 	}
 	begun, err := s.newSession(r)
 	if err != nil {
 		return "", err
 	}
-	begun.Caller = api.Caller{Keys: c.Keys.Plain(), CoAuthor: c.CoAuthor}
+	begun.Caller = api.Caller{Keys: in.Keys.Plain(), CoAuthor: in.CoAuthor}
 	sealed, err := keyring.Seal(s.Runs.Keys, begun)
 	if err != nil {
 		return "", err
@@ -88,7 +93,11 @@ func (s *server) consoleLink(r *http.Request, found run.Run, c api.Caller) (stri
 	if found.ID != "" {
 		page += "runs/" + found.ID
 	}
-	return page + "?code=" + s.consoleCodes.issue(sealed, ""), nil
+	query := url.Values{"code": {s.consoleCodes.issue(sealed, "")}}
+	if in.Workspace != "" {
+		query.Set("workspace", p.workspace.ID)
+	}
+	return page + "?" + query.Encode(), nil
 }
 
 // signIn gives the console the session that its link's code stands for.

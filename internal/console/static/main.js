@@ -87,6 +87,7 @@ try {
   const { path, query } = address();
   if (query.has("code")) {
     await signIn(query.get("code"));
+    if (query.has("workspace")) sessionStorage.setItem(workspaceKey, query.get("workspace"));
     history.replaceState(null, "", `#/${path}`);
   }
   await start(session.signal, await get("viewer"));
