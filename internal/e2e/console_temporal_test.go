@@ -23,11 +23,11 @@ func (d dashboard) temporalUI() {
 	d.click("[data-testid=workflow-reset-event-id-select-button]", "")
 	d.click("[role=option]", "WorkflowTaskCompleted")
 	d.click(confirm, "")
+	d.sees("button:enabled", "Reset")         // it stands in place of Cancel once this execution has closed
 	d.click("a[href*='/workflows/']", "here") // the execution that the reset began
 	d.click("button:enabled", "Request Cancellation")
 	d.click(confirm, "")
 	d.expectStopped(first, step.TemporalUser)
-	d.sees("button:enabled", "Reset")
 
 	d.held("Watch the cache")
 	d.open(d.dispatch("ui", "--temporal", second))
