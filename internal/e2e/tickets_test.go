@@ -223,3 +223,15 @@ func orchestrationFallsShort(d desk) {
 	d.expect(d.wait(d.woken(run.WakeAssignment)[3].ID), run.Errored, run.Failed, "")
 	d.replayWorkflow("orchestration-cancelled-in-temporal", run.OrchestrationWorkflowID(id))
 }
+
+func orchestrationIsTerminated(d desk) {
+	id := d.approve("CASE-stuck")
+	d.eventually("the first ticket run", func() bool { return len(d.woken(run.WakeAssignment)) == 1 })
+	d.terminateWorkflow(run.OrchestrationWorkflowID(id))
+	var o run.Orchestration
+	d.eventually("the orchestration to end", func() bool { o = read[run.Orchestration](d, "orchestrations", id); return o.Status != run.Active })
+	// Temporal itself stops the first ticket's run, which may fail that ticket before the rest are cancelled.
+	if l := d.wait(d.woken(run.WakeAssignment)[0].ID); o.Status != run.Cancelled || o.Tickets[1].Status != run.TicketCancelled || l.StoppedBy == "" {
+		d.t.Errorf("the orchestration is %+v, and its run ended as %s", o, l.Outcome())
+	}
+}

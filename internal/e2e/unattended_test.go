@@ -37,7 +37,7 @@ func TestUnattended(t *testing.T) {
 		"compact-claude": claudeCompacts,
 		"check":          goalCheck, "goal-limits": goalLimits, "goal-control": goalControl, "monthly": monthlyBudget,
 		"children": childTickets, "dependencies": dependentTickets, "ticket-rights": ticketRights,
-		"orchestration": orchestrationCompletes, "orchestration-ends": orchestrationFallsShort,
+		"orchestration": orchestrationCompletes, "orchestration-ends": orchestrationFallsShort, "orchestration-terminated": orchestrationIsTerminated,
 		"wakes": otherWakes, "endless": endlessFollowUp, "checker": checkerReviews,
 		"prompt": promptTrigger, "webhook": webhookTrigger, "workflow": workflowTrigger, "example": examplePipeline,
 	}
@@ -149,6 +149,13 @@ func (d desk) awaitIncident(kind run.IncidentKind) (found []run.Incident) {
 func (d desk) cancelWorkflow(id string) {
 	d.t.Helper()
 	d.check(d.temporalClient().CancelWorkflow(d.context(), id, ""))
+}
+
+// terminateWorkflow waits for a workflow to start, and terminates it.
+func (d desk) terminateWorkflow(id string) {
+	d.t.Helper()
+	temporal := d.temporalClient()
+	d.eventually("the workflow "+id, func() bool { return temporal.TerminateWorkflow(d.context(), id, "", "a test") == nil })
 }
 
 // prints runs the CLI, and checks its exit status and all that it wrote.

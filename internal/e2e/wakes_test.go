@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -30,7 +31,10 @@ func followUpsOutlastRestart(w *world, t *testing.T) {
 	d.refuses("no time to come", "followup", "add", "cron", "x", "--at", "2001-01-01T00:00:00Z")
 	cron := d.dispatch("followup", "add", "cron", "CASE-env", "--cron", "@every 2s")
 	every, once := d.dispatch("followup", "add", "every", "CASE-env", "--every", "1s"), d.dispatch("followup", "add", "once", "CASE-env", "--in", "1s")
+	terminated := d.dispatch("followup", "add", "once", "Never", "--in", "99d")
+	d.terminateWorkflow(run.FollowUp{ID: terminated}.WorkflowID())
 	w.restart(syscall.SIGKILL)
+	d.eventually("the end of the terminated follow-up", func() bool { return !strings.Contains(d.dispatch("followup", "ls"), "Never") })
 	in := func(space string) []run.Log {
 		return only(d.woken(run.WakeFollowUp), func(l run.Log) bool { return l.SpaceName == space })
 	}

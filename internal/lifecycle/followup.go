@@ -60,7 +60,16 @@ func (s *Service) addFollowUp(ctx context.Context, tx locked, f *run.FollowUp, b
 	if err := store.FollowUps.Put(ctx, tx.Tx, *f); err != nil {
 		return err
 	}
-	return beginWorkflow(ctx, tx, step.FollowUpWorkflow, f.WorkflowID(), f.AgentName+": "+f.Text, step.Due{ID: f.ID, At: f.NextAt})
+	return tx.startTimer(ctx, *f)
+}
+
+// RestartFollowUp gives a follow-up whose workflow Temporal no longer knows a new one.
+func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
+	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error { return tx.startTimer(ctx, f) })
+}
+
+func (tx locked) startTimer(ctx context.Context, f run.FollowUp) error {
+	return beginWorkflow(ctx, tx, step.FollowUpWorkflow, f.WorkflowID(), f.AgentName+": "+f.Text, step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt})
 }
 
 // toWake is the agent that a follow-up names, or else the one to whom its text would go as a message.

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/credential"
+	"github.com/dispatch/dispatch/internal/directive"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
@@ -88,5 +89,18 @@ func TestFirstTime(t *testing.T) {
 		if got := fmt.Sprint(first.UTC().Format("01-02 15:04 "), err); !strings.Contains(got, want) {
 			t.Errorf("%+v gave %s, want %s", schedule, got, want)
 		}
+	}
+}
+
+func TestOnlyTheWorkflowThatAGoalStillHasCanAbandonIt(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	g := r.send("/goal go on").Goal
+	active := func() int { return len(must(store.Goals.Active(ctx, r.DB.Reader))) }
+	if r.check(r.AbandonGoal(ctx, g.ID, g.Epoch, "Temporal")); active() != 0 {
+		t.Fatal("the goal is still active")
+	}
+	must(r.ResumeGoal(ctx, g.ID, directive.GoalSpec{}, ada))
+	if r.check(r.AbandonGoal(ctx, g.ID, g.Epoch, "Temporal")); active() != 1 {
+		t.Fatal("the end of its earlier workflow paused the goal again")
 	}
 }

@@ -16,11 +16,26 @@ func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, 
 		if g.Status != run.Active && g.Status != run.OnHold {
 			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Status)
 		}
-		if err := tx.stopChain(ctx, g.RunID, by); err != nil {
-			return err
-		}
-		return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
+		return tx.haltGoal(ctx, g, status, by)
 	})
+}
+
+// AbandonGoal pauses a goal whose workflow of that epoch is gone, unless the goal has ended, or been resumed, meanwhile.
+func (s *Service) AbandonGoal(ctx context.Context, id string, epoch int, by string) error {
+	_, err := s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status != run.Active || g.Epoch != epoch {
+			return nil
+		}
+		return tx.haltGoal(ctx, g, run.OnHold, by)
+	})
+	return err
+}
+
+func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, by string) error {
+	if err := tx.stopChain(ctx, g.RunID, by); err != nil {
+		return err
+	}
+	return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
 }
 
 // ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.

@@ -1,5 +1,5 @@
-// Package reconcile keeps the database and Temporal in step. It closes the runs whose
-// workflow is gone, and hurries on the activities that a crash has cut off.
+// Package reconcile keeps the database and Temporal in step. It closes the runs, goals, orchestrations
+// and follow-ups whose workflow is gone, and hurries on the activities that a crash has cut off.
 package reconcile
 
 import (
@@ -18,7 +18,10 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-const sweepInterval = 10 * time.Second
+const (
+	sweepInterval = 10 * time.Second
+	checkTimeout  = 3 * time.Second
+)
 
 // Config is what a Reconciler works with.
 type Config struct {
@@ -96,6 +99,11 @@ func (c *Reconciler) aside(name string, task func()) {
 
 func (c *Reconciler) sweep(ctx context.Context) error {
 	c.aside("revoke", func() { _ = c.Runner.Forge.Revoke(ctx, "") }) // what fails stays on record for the next sweep
+	c.aside("unattended", func() {
+		if err := c.sweepUnattended(ctx); err != nil {
+			slog.Debug("reconciling failed, and will be tried again", "error", err)
+		}
+	})
 	open, err := c.Runs.DB.OpenRuns(ctx)
 	for _, r := range open {
 		err = errors.Join(err, c.check(ctx, r.ID))
@@ -104,7 +112,7 @@ func (c *Reconciler) sweep(ctx context.Context) error {
 }
 
 func (c *Reconciler) check(life context.Context, runID string) error {
-	ctx, cancel := context.WithTimeout(life, 3*time.Second)
+	ctx, cancel := context.WithTimeout(life, checkTimeout)
 	defer cancel()
 	r, err := c.Runs.DB.Run(ctx, runID)
 	if err != nil || r.Closed() || !c.mine(r) {

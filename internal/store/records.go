@@ -9,11 +9,17 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 )
 
-// Table is one of the tables whose rows are just an id, a workspace, a group and a doc.
+// Table is one of the tables whose rows are just a doc and its columns.
 type Table[T any] struct {
 	name, noun string
-	// keys returns a record's id and workspace, and the group by which it can be listed.
-	keys func(T) (id, workspaceID, group string)
+	columns    func(T) columns
+}
+
+// columns are what a record can be looked up by.
+type columns struct {
+	id, workspaceID, group string
+	// active is set while a workflow of the record's own should be running.
+	active bool
 }
 
 // GoalRecord is a goal, and the pending run that each of its segments is made from.
@@ -25,11 +31,21 @@ type GoalRecord struct {
 
 // The tables. Tickets are grouped by their parent or orchestration, and follow-ups by their space.
 var (
-	Goals          = Table[GoalRecord]{"goals", "goal", func(g GoalRecord) (_, _, _ string) { return g.ID, g.WorkspaceID, g.SpaceID }}
-	Tickets        = Table[run.Ticket]{"tickets", "ticket", func(t run.Ticket) (_, _, _ string) { return t.ID, t.WorkspaceID, cmp.Or(t.ParentID, t.OrchestrationID) }}
-	Orchestrations = Table[run.Orchestration]{"orchestrations", "orchestration", func(o run.Orchestration) (_, _, _ string) { return o.ID, o.WorkspaceID, "" }}
-	FollowUps      = Table[run.FollowUp]{"follow_ups", "follow-up", func(f run.FollowUp) (_, _, _ string) { return f.ID, f.WorkspaceID, f.SpaceID }}
-	Triggers       = Table[run.Trigger]{"triggers", "trigger", func(t run.Trigger) (_, _, _ string) { return t.ID, t.WorkspaceID, "" }}
+	Goals = Table[GoalRecord]{"goals", "goal", func(g GoalRecord) columns {
+		return columns{id: g.ID, workspaceID: g.WorkspaceID, group: g.SpaceID, active: g.Status == run.Active}
+	}}
+	Tickets = Table[run.Ticket]{"tickets", "ticket", func(t run.Ticket) columns {
+		return columns{id: t.ID, workspaceID: t.WorkspaceID, group: cmp.Or(t.ParentID, t.OrchestrationID)}
+	}}
+	Orchestrations = Table[run.Orchestration]{"orchestrations", "orchestration", func(o run.Orchestration) columns {
+		return columns{id: o.ID, workspaceID: o.WorkspaceID, active: o.Status == run.Active}
+	}}
+	FollowUps = Table[run.FollowUp]{"follow_ups", "follow-up", func(f run.FollowUp) columns {
+		return columns{id: f.ID, workspaceID: f.WorkspaceID, group: f.SpaceID, active: true}
+	}}
+	Triggers = Table[run.Trigger]{"triggers", "trigger", func(t run.Trigger) columns {
+		return columns{id: t.ID, workspaceID: t.WorkspaceID}
+	}}
 )
 
 // Get reads a record by its whole id.
@@ -40,7 +56,7 @@ func (t Table[T]) Get(ctx context.Context, r Reader, id string) (T, error) {
 // Find reads a workspace's record by its id, or the start of it.
 func (t Table[T]) Find(ctx context.Context, r Reader, workspaceID, prefix string) (T, error) {
 	record, err := byPrefix[T](ctx, r, t.noun, t.name, prefix)
-	if _, owner, _ := t.keys(record); err == nil && owner != workspaceID {
+	if err == nil && t.columns(record).workspaceID != workspaceID {
 		var none T
 		return none, fmt.Errorf("%s %q: %w", t.noun, prefix, ErrNotFound)
 	}
@@ -57,6 +73,11 @@ func (t Table[T]) Group(ctx context.Context, r Reader, group string) ([]T, error
 	return docs[T](ctx, r, `SELECT doc FROM `+t.name+` WHERE group_id = $1 ORDER BY created_at`, group)
 }
 
+// Active reads the records, of all workspaces, that should have a running workflow.
+func (t Table[T]) Active(ctx context.Context, r Reader) ([]T, error) {
+	return docs[T](ctx, r, `SELECT doc FROM `+t.name+` WHERE active`)
+}
+
 // Lock reads a record, and keeps other transactions from changing it until this one ends. Lock spaces and runs first.
 func (t Table[T]) Lock(ctx context.Context, tx *Tx, id string) (T, error) {
 	return doc[T](ctx, tx.Reader, t.noun+" "+id, `SELECT doc FROM `+t.name+` WHERE id = $1`+tx.forUpdate(), id)
@@ -64,10 +85,11 @@ func (t Table[T]) Lock(ctx context.Context, tx *Tx, id string) (T, error) {
 
 // Put adds a record, or writes back a locked one.
 func (t Table[T]) Put(ctx context.Context, tx *Tx, record T) error {
-	id, workspaceID, group := t.keys(record)
-	tx.touch(workspaceID)
-	return tx.exec(ctx, `INSERT INTO `+t.name+` (id, workspace_id, group_id, created_at, doc) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, doc = excluded.doc`, id, workspaceID, group, time.Now().UnixNano(), jsonOf(&record))
+	c := t.columns(record)
+	tx.touch(c.workspaceID)
+	return tx.exec(ctx, `INSERT INTO `+t.name+` (id, workspace_id, group_id, active, created_at, doc) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, active = excluded.active, doc = excluded.doc`,
+		c.id, c.workspaceID, c.group, c.active, time.Now().UnixNano(), jsonOf(&record))
 }
 
 // Delete removes a record.

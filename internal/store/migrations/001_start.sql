@@ -199,17 +199,20 @@ CREATE TABLE rules (
 );
 
 -- The next five tables have one shape. Their created_at is in nanoseconds.
-CREATE TABLE goals (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE TABLE goals (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, active BOOLEAN NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX goals_by_time ON goals (workspace_id, created_at);
-CREATE TABLE tickets (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX goals_by_group ON goals (group_id, created_at);
+CREATE INDEX goals_active ON goals (id) WHERE active;
+CREATE TABLE tickets (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, active BOOLEAN NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX tickets_by_time ON tickets (workspace_id, created_at);
 CREATE INDEX tickets_by_group ON tickets (group_id, created_at);
-CREATE TABLE orchestrations (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE TABLE orchestrations (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, active BOOLEAN NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX orchestrations_by_time ON orchestrations (workspace_id, created_at);
-CREATE TABLE follow_ups (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX orchestrations_active ON orchestrations (id) WHERE active;
+CREATE TABLE follow_ups (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, active BOOLEAN NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX follow_ups_by_time ON follow_ups (workspace_id, created_at);
 CREATE INDEX follow_ups_by_group ON follow_ups (group_id, created_at);
-CREATE TABLE triggers (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
+CREATE TABLE triggers (id TEXT PRIMARY KEY, workspace_id TEXT NOT NULL, group_id TEXT NOT NULL, active BOOLEAN NOT NULL, created_at BIGINT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX triggers_by_time ON triggers (workspace_id, created_at);
 
 CREATE TABLE dependencies (
