@@ -58,52 +58,97 @@ func (a *app) chat(ctx context.Context, space run.Space, next api.Submission) er
 		next.Request.Mode = "" // from now on it is the space's, which /plan may change
 		a.acknowledge(receipt)
 	}
-	shown := map[string]bool{}
-	for first, prompted := true, false; ; first = false {
-		l, found, err := w.nextRun(ctx, space, shown, first)
+	return w.converse(ctx, &turns{spaceID: space.ID})
+}
+
+// converse follows each run that is due, and in between waits for a line or a change.
+func (w *watcher) converse(ctx context.Context, t *turns) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed, refused := make(chan struct{}, 1), make(chan error, 1)
+	go func() {
+		wake := func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+		refused <- w.api.Changes(ctx, wake, wake)
+	}()
+	for prompted, away := false, false; ; {
+		l, found, err := t.next(ctx, w.app)
+		var retry <-chan time.Time
 		switch {
-		case err != nil:
+		case client.IsMistake(err):
 			return err
+		case err != nil:
+			if retry = time.After(time.Second); !away {
+				w.away()
+				prompted = false
+			}
 		case found:
 			if _, ended := errors.AsType[exit](w.follow(ctx, l)); ended && !w.current.Closed() {
 				return exitInterrupted
 			}
-			prompted = false
+			prompted, away = false, false
 			continue
 		case w.lines == nil:
 			return nil
-		case !prompted && a.interactive():
-			a.err.write(bold, "> ")
+		case !prompted && w.interactive():
+			w.err.write(bold, "> ")
 			prompted = true
 		}
+		away = err != nil
 		select {
 		case line, open := <-w.lines:
 			prompted = false
 			_ = w.typed(ctx, "", line, open) // which fails only on the answer to a question
 		case <-w.interrupts:
-			a.err.write(plain, "\n")
+			w.err.write(plain, "\n")
 			return nil
-		case <-time.After(time.Second):
+		case err := <-refused:
+			return err
+		case <-changed:
+		case <-retry:
 		}
 	}
 }
 
-// nextRun finds the oldest chain of the space that has not been shown. With skipClosed, those that have ended count as shown.
-func (w *watcher) nextRun(ctx context.Context, space run.Space, shown map[string]bool, skipClosed bool) (l run.Log, found bool, err error) {
-	var logs []run.Log
-	err = client.Patiently(ctx, w.away, func() (err error) {
-		logs, err = client.Get[[]run.Log](ctx, w.api, w.routeWith(url.Values{"space": {space.ID}, "limit": {"1000"}}, "runs"))
-		return err
-	})
-	for _, l := range slices.Backward(logs) {
-		if l.SpawnedBy != "" || shown[l.ChainID] || (skipClosed && l.NextRunID != "") {
-			continue
+// turns keeps track of which of a space's chains a chat has shown.
+type turns struct {
+	spaceID string
+	// shown is nil until the first look, at which the chains that have ended count as shown.
+	shown map[string]bool
+	// clear is when a look last began that found nothing. Later ones need only the runs since then.
+	clear time.Time
+}
+
+// next finds the oldest chain that has not been shown.
+func (t *turns) next(ctx context.Context, a *app) (l run.Log, found bool, err error) {
+	// The wall clock, unlike the monotonic one, goes on while this machine sleeps. The margin is for the clocks of several hosts.
+	const margin = time.Minute
+	now, query := time.Now().Round(0), url.Values{"space": {t.spaceID}, "limit": {"1000"}}
+	if !t.clear.IsZero() {
+		query.Set("since", (max(now.Sub(t.clear), 0) + margin).String())
+	}
+	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(query, "runs"))
+	if err != nil {
+		return l, false, err
+	}
+	if t.shown == nil {
+		t.shown = map[string]bool{}
+		for _, l := range logs {
+			t.shown[l.ChainID] = t.shown[l.ChainID] || (l.Closed() && l.NextRunID == "")
 		}
-		if shown[l.ChainID] = true; !skipClosed || !l.Closed() {
+	}
+	for _, l := range slices.Backward(logs) {
+		if l.SpawnedBy == "" && !t.shown[l.ChainID] {
+			t.shown[l.ChainID] = true
 			return l, true, nil
 		}
 	}
-	return l, false, err
+	t.clear = now
+	return l, false, nil
 }
 
 // readLines brings each line of the input, and is closed at its end.

@@ -61,6 +61,11 @@ func (c *Client) Feed(ctx context.Context, workspace string, s Stream, visit fun
 	return follow(ctx, c, s, url.Values{"workspace": {workspace}}, []string{"feed"}, func(n run.Notice) int64 { visit(n); return n.Seq })
 }
 
+// Changes calls changed at once, and then whenever lists are worth reading again, which includes the server's return.
+func (c *Client) Changes(ctx context.Context, away, changed func()) error {
+	return Patiently(ctx, away, func() error { return stream(ctx, c, "changes", func(struct{}) { changed() }) })
+}
+
 // follow resumes after the seq that visit returned last.
 func follow[T any](ctx context.Context, c *Client, s Stream, query url.Values, path []string, visit func(T) (seq int64)) error {
 	return Patiently(ctx, s.Away, func() error {

@@ -112,10 +112,13 @@ func chatSteers(w *world) {
 	c.on("Not sent: unknown skill", "@Lead HURRY\n")
 	c.on("Lead on", "")
 	c.on("Hurried.", "")
+	c.on("> ", "")
+	w.post(run.Request{Space: "talk", Prompt: "HURRY"}) // an idle chat wakes for what others send
+	c.on("Hurried.", "")
 	c.on("> ", "\x04")
 	c.exits(0)
-	if logs := w.runsIn("talk"); len(logs) != 2 {
-		w.t.Errorf("three messages, one of them a steer, made %d runs", len(logs))
+	if logs := w.runsIn("talk"); len(logs) != 3 {
+		w.t.Errorf("four messages, one of them a steer, made %d runs", len(logs))
 	}
 }
 
