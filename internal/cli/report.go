@@ -18,6 +18,11 @@ func (a *app) report(l run.Log, hint bool) error {
 	mark, look := lookOf(l)
 	l.CostMicros = max(l.CostMicros, l.ChainCostMicros)
 	changed, some := changes(l.Repos...)
+	if l.Compaction { // whose log holds the work of the runs before it
+		if changed, some = "nothing summarised", false; l.Delivered {
+			changed = "conversation summarised"
+		}
+	}
 	a.err.line(look, "\n%s %s · %s · %s · %s", mark, l.Outcome(), changed, cost(l.Usage), elapsed(l))
 	if !l.Delivered {
 		a.err.line(plain, "%s\n%s", l.Summary, l.Remedy)

@@ -63,9 +63,15 @@ func (s *Service) route(ctx context.Context, tx locked, in *intake) error {
 	if err != nil {
 		return err
 	}
-	if d.Kind == directive.Plan {
-		tx.space.Mode, in.request.Mode = run.PlanMode, run.PlanMode
+	switch {
+	case d.Kind == directive.Plan:
+		in.request.Mode = run.PlanMode
+	case d.Kind == directive.Compact && in.request.Space == "":
+		return run.Invalidf("/compact needs the space whose conversation it summarises: name that with --space, or use --continue")
+	case d.Kind == directive.Compact:
+		in.caller.Automatic = true // a model that is chosen for the summary is not the space's from then on
 	}
+	tx.space.Mode = cmp.Or(in.request.Mode, tx.space.Mode) // even with a message that makes no run
 	in.receipt.Note, err = tx.obey(ctx, d)
 	switch {
 	case err != nil:
@@ -120,7 +126,7 @@ func (s *Service) hand(ctx context.Context, tx locked, in *intake, agent run.Age
 
 // standsInFor reports whether a live run can take the message that would otherwise start r.
 func standsInFor(live, r run.Run) bool {
-	return live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "" && !live.Terms.Compact
+	return live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "" && !live.Compaction
 }
 
 // addressees is the agent that a request names, or else those that it mentions, or else the space's default one.

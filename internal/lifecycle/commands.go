@@ -86,7 +86,7 @@ func (tx locked) todo(text string) (string, error) {
 // waits for the turns before it, on any adapter. Neither its task nor its reply is part of the conversation.
 func compacting(r *run.Run, author, wishes string) run.Message {
 	r.Mode, r.TicketID = run.Chat, ""
-	r.Terms.Compact, r.Terms.ReadOnly, r.Terms.OutputSchema, r.Terms.Skills = true, true, nil, nil
+	r.Compaction, r.Terms.ReadOnly, r.Terms.OutputSchema, r.Terms.Skills = true, true, nil, nil
 	return run.Message{Author: author, Unlisted: true, Text: prompt.Summarise(wishes)}
 }
 

@@ -1,12 +1,14 @@
 package lifecycle
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 func TestCompactReplacesTheConversationOnlyByASummary(t *testing.T) {
@@ -34,6 +36,32 @@ func TestCompactReplacesTheConversationOnlyByASummary(t *testing.T) {
 	}
 	if messages := must(r.DB.Conversation(ctx, work.SpaceID, 0, 99, 99)); len(messages) != 2 {
 		t.Errorf("the conversation is %+v", messages)
+	}
+}
+
+func TestCompactLeavesTheSpaceAndItsTriggersAlone(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	_, err := r.Send(ctx, run.Request{Prompt: "/compact"}, ada, false)
+	r.refused(err, "--space")
+	work := r.answer(r.send("Fix it").Runs[0].ID, "Fixed.", nil)
+	must(r.PutTrigger(ctx, run.Trigger{WorkspaceID: work.WorkspaceID, Name: "ship", On: run.AgentRunCompleted, When: "delivered", Workflow: "Deploy", TaskQueue: "ci"}))
+	deploys := func() bool {
+		return slices.ContainsFunc(must(r.DB.Errands(ctx)), func(e store.Errand) bool { return e.Name == "Deploy" })
+	}
+	cheap := must(r.Send(ctx, run.Request{Space: "here", Prompt: "/compact", Choice: run.Choice{Model: "anthropic/cheap"}}, ada, false)).Runs[0]
+	if summary := r.answer(cheap.ID, "Dev fixed it.", nil); !summary.Delivered || !summary.Compaction || summary.Model != "anthropic/cheap" || deploys() {
+		t.Errorf("the run is %+v, and the trigger fired: %t", summary.Log, deploys())
+	}
+	if next := r.answer(r.send("Go on").Runs[0].ID, "Done.", nil); next.Model != work.Model || next.Compaction || !deploys() {
+		t.Errorf("the next run is %+v, and the trigger fired: %t", next.Log, deploys())
+	}
+}
+
+func TestAModeHoldsEvenIfItsMessageMakesNoRun(t *testing.T) {
+	r := newTeam(t)
+	must(r.Send(t.Context(), run.Request{Space: "here", Mode: run.Review, Prompt: "/todo"}, ada, true))
+	if l := r.send("Look").Runs[0]; l.Mode != run.Review {
+		t.Errorf("the run is in %s mode", l.Mode)
 	}
 }
 

@@ -98,7 +98,7 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 			return last, err
 		case !d.IsTask():
 			return last, run.Invalidf("/%s is for the space, not for a run: send it with `dispatch send --space %s`", d.Kind, last.SpaceName)
-		case last.Terms.Compact:
+		case last.Compaction:
 			return last, run.Invalidf("run %s only summarises the conversation: send the message with `dispatch send --space %s`", run.ShortID(last.ID), last.SpaceName)
 		case last.Subagent():
 			return last, run.Invalidf("run %s is a subagent: steer its parent, %s", run.ShortID(last.ID), run.ShortID(last.Terms.Ancestors[0]))

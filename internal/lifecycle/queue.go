@@ -31,7 +31,7 @@ func successor(r run.Run, id string) run.Run {
 	r.Terms.Check = ""
 	return run.Run{Terms: r.Terms, Log: run.Log{
 		ID: id, WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, SpaceName: r.SpaceName, AgentID: r.AgentID, AgentName: r.AgentName,
-		Task: r.Task, Mode: r.Mode, Choice: r.Choice, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
+		Task: r.Task, Mode: r.Mode, Choice: r.Choice, Compaction: r.Compaction, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
 		TicketID: r.TicketID, PipelineRunID: r.PipelineRunID, ActingUserID: r.ActingUserID, RequestedBy: r.RequestedBy,
 		WorkflowID: run.WorkflowID(id), SpawnedBy: r.SpawnedBy,
 	}}

@@ -44,7 +44,7 @@ func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcr
 			return err
 		}
 	}
-	if r.Terms.Compact {
+	if r.Compaction {
 		tx.keepDigest(r, t.LastWords())
 	}
 	if r.Delivered && !r.Aside() {

@@ -55,7 +55,7 @@ func (s *Service) replay(ctx context.Context, tx locked, last run.Run, next *run
 	if caller.UserID != run.Owner { // whose rights a member's task does not gain by being run again
 		actFor(next, caller)
 	}
-	m := run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive, Unlisted: last.Terms.Compact}
+	m := run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive, Unlisted: last.Compaction}
 	if err := s.start(ctx, tx, next, m, caller); err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (s *Service) HandBack(ctx context.Context, spaceID string, hold run.TakeOve
 		switch {
 		case err != nil || report == "":
 			return err
-		case busy && !r.Terms.Compact:
+		case busy && !r.Compaction:
 			return tx.queue(ctx, r, m)
 		}
 		// A turn of its own, so that a resumed session has not seen it yet.

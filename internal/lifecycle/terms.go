@@ -13,7 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// fill settles what the request left open, from the space and then the agent. The space remembers what a person asked for.
+// fill settles what the request left open, from the space and then the agent. The space remembers the choice that a person made.
 func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Agent, request run.Request, caller Caller) (err error) {
 	space, choice := tx.space, request.Choice
 	if agent.ID == space.AgentID {
@@ -23,9 +23,6 @@ func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Age
 	}
 	if r.Choice, err = s.complete(ctx, tx, choice.Or(agent.Choice), keyring.Ask{Keys: caller.Keys, KeysOf: caller.KeysOf, Named: request.Credential}); err != nil {
 		return err
-	}
-	if !caller.Automatic {
-		space.Mode = cmp.Or(request.Mode, space.Mode)
 	}
 	r.WorkspaceID, r.SpaceID, r.SpaceName, r.AgentID, r.AgentName = space.WorkspaceID, space.ID, space.Name, agent.ID, agent.Name
 	r.Mode, r.TicketID, r.PipelineRunID = cmp.Or(request.Mode, space.Mode), request.TicketID, request.PipelineRunID

@@ -111,7 +111,7 @@ func anyInput(t *rapid.T) Input {
 		r.Terms.Skills = nil
 	}
 	if either("compact") {
-		r.Terms.Compact, r.Terms.ReadOnly, r.Terms.Skills, r.Terms.OutputSchema, r.Mode = true, true, nil, nil, run.Chat
+		r.Compaction, r.Terms.ReadOnly, r.Terms.Skills, r.Terms.OutputSchema, r.Mode = true, true, nil, nil, run.Chat
 	}
 	if either("no ticket") {
 		r.TicketID = ""

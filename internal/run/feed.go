@@ -40,6 +40,7 @@ type Notice struct {
 	TicketID      string `json:"ticketId,omitempty"`
 	GoalID        string `json:"goalId,omitempty"`
 	PipelineRunID string `json:"pipelineRunId,omitempty"`
+	Compaction    bool   `json:"compaction,omitempty"`
 
 	// These are for AgentRunCompleted. Final is false when a recovery follows.
 	*Verdict
@@ -52,7 +53,7 @@ func (l Log) Notice(kind NoticeType, text string) Notice {
 	return Notice{
 		Type: kind, WorkspaceID: l.WorkspaceID, Text: Headline(text, 300),
 		AgentName: l.AgentName, SpaceID: l.SpaceID, RunID: l.ID, TicketID: l.TicketID, PipelineRunID: l.PipelineRunID,
-		GoalID: l.GoalID, SpawnedBy: l.SpawnedBy, ActingUserID: l.ActingUserID,
+		GoalID: l.GoalID, SpawnedBy: l.SpawnedBy, ActingUserID: l.ActingUserID, Compaction: l.Compaction,
 	}
 }
 

@@ -27,6 +27,8 @@ type Log struct {
 	Task string `json:"task"`
 	Mode Mode   `json:"mode"`
 	Choice
+	// Compaction marks the run that /compact starts. It only summarises its space's conversation.
+	Compaction bool `json:"compaction,omitempty"`
 
 	Verdict
 	Summary string `json:"summary"`

@@ -65,8 +65,6 @@ type Terms struct {
 
 	// Ancestors are the runs above a subagent, from the top.
 	Ancestors []string `json:"ancestors,omitempty"`
-	// Compact marks the run that summarises its space's conversation.
-	Compact bool `json:"compact,omitempty"`
 	// ReadOnly keeps a run from writing, whatever its mode.
 	ReadOnly bool `json:"readOnly,omitempty"`
 }

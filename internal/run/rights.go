@@ -32,7 +32,7 @@ const (
 func (r Run) Subagent() bool { return len(r.Terms.Ancestors) > 0 }
 
 // Aside reports whether the run is no part of the conversation: a subagent, or one that summarises it.
-func (r Run) Aside() bool { return r.Subagent() || r.Terms.Compact }
+func (r Run) Aside() bool { return r.Subagent() || r.Compaction }
 
 // ReadOnly reports whether the run may not change the worktrees.
 func (r Run) ReadOnly() bool { return r.Mode.Profile().ReadOnly || r.Terms.ReadOnly }
@@ -47,7 +47,7 @@ func (r Run) Occupant() string {
 
 // ServerTools names the gateway's tools that the run has.
 func (r Run) ServerTools() []string {
-	if r.Terms.Compact {
+	if r.Compaction {
 		return []string{ToolGetMessages}
 	}
 	tools := []string{ToolGetMessages, ToolSearchMemory}

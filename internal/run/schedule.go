@@ -58,7 +58,7 @@ type Trigger struct {
 	Sealed  string `json:"sealed,omitempty"`
 }
 
-// Matches reports whether an event sets the trigger off. Of AgentRunCompleted, only the last attempts of top runs do.
+// Matches reports whether an event sets the trigger off. Of AgentRunCompleted, only the last attempts of top runs that are no compaction do.
 func (t Trigger) Matches(n Notice) bool {
 	switch {
 	case n.Type != t.On || (t.From != "" && t.From != n.AgentName):
@@ -66,5 +66,5 @@ func (t Trigger) Matches(n Notice) bool {
 	case n.Type != AgentRunCompleted:
 		return true
 	}
-	return *n.Final && n.SpawnedBy == "" && (t.When == "" || (t.When == "delivered") == n.Delivered)
+	return *n.Final && n.SpawnedBy == "" && !n.Compaction && (t.When == "" || (t.When == "delivered") == n.Delivered)
 }

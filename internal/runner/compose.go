@@ -62,7 +62,10 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 // situation is what Dispatch has to say about a run: what it did to the files, and that the task before was called off.
 func (h *Runner) situation(ctx context.Context, r run.Run) (string, error) {
 	before, err := h.DB.Ahead(ctx, r.SpaceID, r.Turn, false)
-	if len(before) == 0 || before[0].StoppedBy == "" || before[0].Aside() || r.Subagent() {
+	for len(before) > 0 && before[0].Compaction {
+		before, err = h.DB.Ahead(ctx, r.SpaceID, before[0].Turn, false)
+	}
+	if len(before) == 0 || before[0].StoppedBy == "" || r.Subagent() {
 		return r.Situation, err
 	}
 	return strings.TrimSpace(r.Situation + "\nThe last run here was stopped by " + before[0].StoppedBy + ". Do not take its task up again unless you are asked to."), nil
