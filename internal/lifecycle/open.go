@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/google/uuid"
 
@@ -119,13 +118,18 @@ func addNamedAfter(ctx context.Context, tx *store.Tx, space run.Space, task stri
 	return space, errors.New("the new space's name is taken: try again")
 }
 
-var plainWord = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
+var plainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,15}|[A-Z]{2,5})[.,:;!?]*$`)
 
-// slug is the first words of a text that can be typed on any keyboard, and need no quotes in a shell.
+// slug is the first plain words of a text, which need no quotes in a shell. A name is shown in more places than its task,
+// and for longer, so it takes no part of a URL, a path, an assignment or anything that looks like a token.
 func slug(text string) string {
-	words := strings.FieldsFunc(strings.ToLower(run.Headline(text, 200)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) && r != '\'' })
-	words = slices.DeleteFunc(words, func(word string) bool { return !plainWord.MatchString(word) })
-	return cmp.Or(strings.Join(words[:min(len(words), 4)], "-"), "space")
+	var words []string
+	for word := range strings.FieldsSeq(run.Headline(text, 200)) {
+		if match := plainWord.FindStringSubmatch(word); match != nil && len(words) < 4 {
+			words = append(words, strings.ToLower(match[1]))
+		}
+	}
+	return cmp.Or(strings.Join(words, "-"), "space")
 }
 
 // checkRepos refuses a request that asks an existing space for other repos, or another start, than it has.

@@ -10,7 +10,8 @@ import (
 func TestASpaceIsNamedAfterItsTask(t *testing.T) {
 	r, ctx := newTeam(t), t.Context()
 	for task, want := range map[string]string{
-		"Fix the flaky test in CI": "fix-the-flaky-test", "--$(rm -rf) `x`; don't": "rm-rf-x", "修复测试": "space", "Répare le café": "le",
+		"Fix the flaky test in CI": "fix-the-flaky-test", "--$(rm -rf) `x`; don't": "space", "修复测试": "space", "Répare le café": "le",
+		"Clone https://bob:hunter2@git.test/app, please.": "clone-please", "Use sk-live-abc_def or PASS=word or hunter2": "use-or-or", "@Dev fix CI!": "fix-ci",
 	} {
 		if l := must(r.Accept(ctx, run.Request{Prompt: task}, ada)); l.SpaceName != want+"-"+l.SpaceID[:4] {
 			t.Errorf("%q gave %q, want %s", task, l.SpaceName, want)
