@@ -118,11 +118,16 @@ func TestMembers(t *testing.T) {
 		t.Errorf("a member pushed: %+v", pushes)
 	}
 
-	w.delivered(w.run("CASE-reach"))
+	last := w.run("CASE-reach")
+	w.delivered(last)
 	if pushes := hub.Pushes(); len(pushes) != 1 || pushes[0].Token != hub.PAT {
 		t.Errorf("the owner's push came as %+v", pushes)
 	}
+	shell := w.as(token).console("takeover", last.SpaceID)
+	shell.on("(sandbox)", "")
 	w.dispatch("users", "rm", "bob")
+	shell.on("the token is missing or wrong", "")
+	shell.exits(2)
 	w.as(token).refuses("the token is missing or wrong", "ls")
 }
 

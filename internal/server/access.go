@@ -76,6 +76,12 @@ func (s *server) authenticate(r *http.Request) (actor, error) {
 	return s.holder(r.Context(), bearer(r), name)
 }
 
+// revoked reports whether, since a long request was admitted, its actor has signed out, lost their token or been given other workspaces.
+func (s *server) revoked(r *http.Request) bool {
+	now, err := s.authenticate(r)
+	return errors.Is(err, errUnauthorized) || (err == nil && !slices.Equal(now.WorkspaceIDs, who(r.Context()).WorkspaceIDs))
+}
+
 // holder finds whose token this is. The owner acts under the given name.
 func (s *server) holder(ctx context.Context, token, name string) (actor, error) {
 	if hmac.Equal([]byte(token), []byte(s.Token)) {

@@ -73,6 +73,9 @@ func pager(w io.Writer, r *http.Request, read func(after int64) (store.Page, err
 // changeInterval is the least time between two events of a stream of changes. What happens meanwhile counts as one change.
 const changeInterval = 200 * time.Millisecond
 
+// consoleLinger covers a reload, a reconnection, and one tab's taking over from another. An approval that was asked for in such a gap would be denied.
+const consoleLinger = 5 * time.Second
+
 // changes tells a client when to read its lists again: at once, and then whenever a workspace that it sees has changed.
 // The events carry nothing, so there is nothing to resume.
 func (s *server) changes(w http.ResponseWriter, r *http.Request) error {
@@ -93,7 +96,7 @@ func (s *server) changes(w http.ResponseWriter, r *http.Request) error {
 		source.topics = append(source.topics, store.WorkspaceTopic(id))
 	}
 	if r.FormValue("approver") == "true" {
-		source.approves = approval.RunsOf(a.ID)
+		source.approves, source.linger = approval.RunsOf(a.ID), consoleLinger
 	}
 	s.serveStream(w, r, source)
 	return nil

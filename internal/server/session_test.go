@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -17,27 +18,32 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
+func newServer(t *testing.T) *server {
+	db, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	keys, err := keyring.New(db, nil, "secret")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &server{Config: Config{Token: "owner's", DB: db, Runs: &lifecycle.Service{Keys: keys}}}
+}
+
+func request(ctx context.Context, token, target string) *http.Request {
+	r := httptest.NewRequestWithContext(ctx, http.MethodPost, target, nil)
+	r.Header.Set("Authorization", "Bearer "+token)
+	return r
+}
+
 func TestLinksAndSessionsExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer db.Close()
-		keys, err := keyring.New(db, nil, "secret")
-		if err != nil {
-			t.Fatal(err)
-		}
-		s := &server{Config: Config{Token: "owner's", DB: db, Runs: &lifecycle.Service{Keys: keys}}}
-		request := func(token, target string) *http.Request {
-			r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, target, nil)
-			r.Header.Set("Authorization", "Bearer "+token)
-			return r
-		}
+		s := newServer(t)
 		newCode := func() string {
 			var link api.Link
 			answer := httptest.NewRecorder()
-			s.admit(true, replyTo(s.link).handle)(answer, request(s.Token, "/"))
+			s.admit(true, replyTo(s.link).handle)(answer, request(t.Context(), s.Token, "/"))
 			if err := json.Unmarshal(answer.Body.Bytes(), &link); err != nil {
 				t.Fatal(err)
 			}
@@ -57,11 +63,11 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 		}
 
 		time.Sleep(sessionLife - time.Hour)
-		if a, err := s.authenticate(request(sessionPrefix+l.session, "/")); err != nil || !a.owner() {
+		if a, err := s.authenticate(request(t.Context(), sessionPrefix+l.session, "/")); err != nil || !a.owner() {
 			t.Errorf("in its last hour, a session gave %+v, %v", a, err)
 		}
 		time.Sleep(time.Hour)
-		if _, err := s.authenticate(request(sessionPrefix+l.session, "/")); !errors.Is(err, errUnauthorized) {
+		if _, err := s.authenticate(request(t.Context(), sessionPrefix+l.session, "/")); !errors.Is(err, errUnauthorized) {
 			t.Errorf("past its time, a session gave %v", err)
 		}
 	})

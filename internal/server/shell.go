@@ -18,7 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// shell serves a sandboxed shell over a WebSocket: on a terminal if the request names one, else on pipes. It ends with the take-over.
+// shell serves a sandboxed shell over a WebSocket: on a terminal if the request names one, else on pipes. It ends with the take-over, or with its user's rights.
 func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 	space, _, err := s.heldSpace(r)
 	if err = cmp.Or(err, s.elsewhere(space)); err != nil {
@@ -51,8 +51,8 @@ func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 		defer end()
 		_ = s.DB.Await(ctx, func() (bool, error) {
 			now, err := s.DB.Space(ctx, space.ID)
-			return err == nil && (now.TakeOver == nil || now.TakeOver.ID != space.TakeOver.ID), nil
-		}, store.QueueTopic(space.ID))
+			return s.revoked(r) || (err == nil && (now.TakeOver == nil || now.TakeOver.ID != space.TakeOver.ID)), nil
+		}, store.QueueTopic(space.ID), store.Membership)
 	}()
 	status, reason := websocket.StatusNormalClosure, ""
 	if err := serveShell(r.Context(), conn, cmd, terminal != "", end); err != nil {

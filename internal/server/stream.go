@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,6 +21,8 @@ type stream struct {
 	send func(idle bool) (ended bool, err error)
 	// approves, if set, is the chain, or the user's runs, whose approvals the follower is there to answer.
 	approves string
+	// linger is how long the follower still counts as there after leaving.
+	linger time.Duration
 }
 
 // serveStream goes on for as long as the stream does, unless follow is false. A stream that is whole ends with a comment
@@ -40,7 +41,7 @@ func (s *server) follow(w http.ResponseWriter, r *http.Request, source stream) e
 	changed, stop := s.DB.Watch(source.topics...)
 	defer stop()
 	present, leave := s.approver(ctx, source.approves)
-	defer leave()
+	defer func() { time.AfterFunc(source.linger, leave) }()
 	present()
 	keepAlive := time.NewTicker(run.ApproverLease / 3)
 	defer keepAlive.Stop()
@@ -55,8 +56,7 @@ func (s *server) follow(w http.ResponseWriter, r *http.Request, source stream) e
 		case <-changed:
 			idle = false
 		case <-keepAlive.C:
-			// Whoever has signed out, or lost their token or a workspace, stops hearing.
-			if now, err := s.authenticate(r); err != nil || !slices.Equal(now.WorkspaceIDs, who(ctx).WorkspaceIDs) {
+			if s.revoked(r) {
 				return errUnauthorized
 			}
 			idle = true

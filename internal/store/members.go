@@ -28,6 +28,7 @@ func (r Reader) Members(ctx context.Context) ([]run.Member, error) {
 
 // PutMember adds or replaces a member. With no token, one who exists keeps theirs.
 func (tx *Tx) PutMember(ctx context.Context, m run.Member, token string) error {
+	tx.Notify(Membership)
 	if token == "" {
 		return tx.exec(ctx, `UPDATE members SET doc = $2 WHERE id = $1`, m.ID, jsonOf(&m))
 	}
@@ -37,5 +38,6 @@ func (tx *Tx) PutMember(ctx context.Context, m run.Member, token string) error {
 
 // DeleteMember removes a member and their token.
 func (tx *Tx) DeleteMember(ctx context.Context, id string) error {
+	tx.Notify(Membership)
 	return tx.exec(ctx, `DELETE FROM members WHERE id = $1`, id)
 }

@@ -15,6 +15,9 @@ type Topic string
 // Outbox wakes when there is work for the relay.
 const Outbox Topic = "outbox"
 
+// Membership wakes when a member has been changed or removed.
+const Membership Topic = "members"
+
 // RunTopic wakes for a run's new events and for changes to its log.
 func RunTopic(runID string) Topic { return Topic("run " + runID) }
 
@@ -27,7 +30,7 @@ func SubagentsTopic(runID string) Topic { return Topic("subagents " + runID) }
 // QueueTopic wakes when a space's turn may have passed on.
 func QueueTopic(spaceID string) Topic { return Topic("queue " + spaceID) }
 
-// WorkspaceTopic wakes when one of a workspace's lists may have changed: its runs, spaces, agents, approvals, incidents or records.
+// WorkspaceTopic wakes when one of a workspace's lists may have changed: its runs, spaces, agents, skills, approvals, incidents or records.
 func WorkspaceTopic(workspaceID string) Topic { return Topic("workspace " + workspaceID) }
 
 // AnyWorkspace wakes with every WorkspaceTopic.

@@ -40,6 +40,7 @@ func (tx *Tx) LockWorkspace(ctx context.Context, name string) (run.Workspace, er
 
 // PutWorkspace adds or replaces a workspace.
 func (tx *Tx) PutWorkspace(ctx context.Context, w run.Workspace) error {
+	tx.touch(w.ID)
 	return tx.exec(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc`, w.ID, folded(w.Name), jsonOf(&w))
 }
 
