@@ -11,6 +11,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -42,6 +43,13 @@ func (b tab) another() tab {
 	b.t.Cleanup(closeTab)
 	b.check(chromedp.Do(browser))
 	return tab{b.world, browser}
+}
+
+// live freezes the tab, as a browser does to save power, or wakes it.
+func (b tab) live(state page.SetWebLifecycleStateState) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.browser, page.SetWebLifecycleState, page.SetWebLifecycleStateParams{State: state})
+	b.check(err)
 }
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {

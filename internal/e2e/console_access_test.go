@@ -89,6 +89,8 @@ func (d dashboard) member() {
 	d.sees(".ticket", "Show Eve around")
 	d.visit("runs/" + d.done)
 	d.sees(".callout", "not found")
+	d.dispatch("users", "add", "eve", "--workspaces", "default")
+	d.sees("h1", "Retry failed webhooks")
 	d.dispatch("users", "rm", "eve")
 	d.sees("h1", "not signed in")
 }

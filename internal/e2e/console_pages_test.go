@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 
 	"github.com/chromedp/chromedp/kb"
@@ -112,6 +113,15 @@ func (d dashboard) runPage() {
 	d.sees(".line.added [data-token=keyword]", "const")
 	d.photograph("diff")
 
+	takeOver := d.command("dispatch", "takeover", "webhooks")
+	takeOver.Stdin = strings.NewReader("echo 'Retries take 31 s.' > NOTES.md\n")
+	d.must(takeOver)
+	d.visit("runs/" + d.newestIn(d.log(d.done).SpaceID).ID)
+	d.click(".tab", "Diff")
+	d.sees(".note", "edits made by hand")
+	d.sees(".line.added", "Retries take 31 s.")
+	d.photograph("edits")
+
 	d.visit("runs/" + d.empty)
 	d.sees(".callout.hollow", "did not deliver")
 	d.photograph("undelivered")
@@ -178,13 +188,20 @@ func (d dashboard) newRun() {
 	d.sees(".block", "It reads well")
 }
 
-// secondTab has no stream of its own, and hears of changes from the first.
+// secondTab hears of changes although the tab that listened for them is frozen.
 func (d dashboard) secondTab() {
-	second := d.another()
-	second.open(evaluate[string](d.tab, "location.origin") + "/#/tickets")
-	second.sees(".ticket", "Translate the receipts")
-	d.dispatch("ticket", "new", "Renew the certificate")
-	second.sees(".ticket", "Renew the certificate")
+	tickets := evaluate[string](d.tab, "location.origin") + "/#/tickets"
+	hears := func(b tab, title string) {
+		b.sees(".ticket", "Translate the receipts")
+		d.dispatch("ticket", "new", title)
+		b.sees(".ticket", title)
+	}
+	frozen, second := d.another(), d.another()
+	frozen.open(tickets)
+	hears(frozen, "Rotate the logs")
+	frozen.live("frozen")
+	second.open(tickets)
+	hears(second, "Renew the certificate")
 }
 
 func (d dashboard) controlAcrossRestart() {

@@ -11,19 +11,20 @@ const tabs = new BroadcastChannel("changes");
 tabs.onmessage = () => tell("changed");
 document.addEventListener("visibilitychange", () => tell(document.hidden ? "hidden" : "shown"));
 
-/** next resolves at the first of some events of the bus, or once the signal aborts. */
-function next(signal, ...events) {
+/** next resolves at the first of some events of the bus, once the signal aborts, or after a limit in milliseconds. */
+function next(signal, events, limit) {
   return new Promise((resolve) => {
     const over = new AbortController();
     const end = () => resolve(over.abort());
     for (const event of events) bus.addEventListener(event, end, { signal: over.signal });
     signal.addEventListener("abort", end, { signal: over.signal });
+    if (limit) setTimeout(end, limit);
     if (signal.aborted) end();
   });
 }
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const visible = (signal) => document.hidden && next(signal, "shown");
+const visible = (signal) => document.hidden && next(signal, ["shown"]);
 
 /** attempt reports whether the work succeeded, and rejects only if the server refuses it. */
 async function attempt(work) {
@@ -43,8 +44,8 @@ async function attempt(work) {
  */
 export async function keepFresh(signal, refresh, { rest = 1000, evenHidden = false } = {}) {
   while (!signal.aborted) {
-    const stale = next(signal, "changed", "acted");
-    const rested = Promise.race([next(signal, "acted", "shown"), sleep(document.hidden ? 5000 : rest)]);
+    const stale = next(signal, ["changed", "acted"]);
+    const rested = next(signal, ["acted", "shown"], document.hidden ? 5000 : rest);
     if (await attempt(refresh)) await stale;
     await rested;
     if (!evenHidden) await visible(signal);
@@ -79,24 +80,33 @@ export async function follow(signal, runId, take) {
   while (!ended && !signal.aborted) {
     await visible(signal);
     const [rested, hidden] = [sleep(1000), new AbortController()];
-    next(signal, "hidden").then(() => hidden.abort());
+    next(signal, ["hidden"]).then(() => hidden.abort());
     await attempt(async () => (ended = await read(`runs/${runId}/events`, { after }, hidden.signal, keep)));
     await rested;
   }
 }
 
-/** attend listens for changes, which also makes the user count as an approver, for as long as any tab is open. */
-export function attend(signal) {
+/** listen passes changes on to all tabs, which also makes the user count as an approver. */
+async function listen(signal) {
   const changed = () => {
     tell("changed");
     tabs.postMessage("changed");
   };
-  return navigator.locks.request("changes", { signal }, async () => {
-    while (!signal.aborted) {
-      const rested = sleep(1000);
-      await attempt(() => read("changes", { workspace: "", approver: true }, signal, changed));
-      changed(); // so that every tab learns why the stream broke
-      await rested;
-    }
-  });
+  while (!signal.aborted) {
+    const rested = sleep(1000);
+    await attempt(() => read("changes", { workspace: "", approver: true }, signal, changed));
+    changed(); // so that every tab learns why the stream broke
+    await rested;
+  }
+}
+
+/** attend has one tab listen for as long as any is open. A tab that is shown takes the job, since the browser may freeze the others. */
+export async function attend(signal) {
+  for (let steal = !document.hidden; !signal.aborted;) {
+    const turn = new AbortController();
+    const over = AbortSignal.any([signal, turn.signal]);
+    const lost = navigator.locks.request("changes", steal ? { steal } : { signal: over }, () => listen(over));
+    steal = await Promise.race([next(over, ["shown"]).then(() => true), attempt(() => lost).then(() => false)]);
+    turn.abort();
+  }
 }

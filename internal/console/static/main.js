@@ -1,10 +1,10 @@
 // Signs in, and shows the page that the address names.
 
-import { bus, get, scope, signIn, tell } from "./api.js";
+import { Refusal, bus, get, scope, signIn, tell } from "./api.js";
 import { fill, h } from "./dom.js";
 import { fillInbox, watchInbox } from "./inbox.js";
 import { listenForKeys } from "./keys.js";
-import { attend } from "./live.js";
+import { attend, keepFresh } from "./live.js";
 import { costs } from "./pages/costs.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
@@ -13,6 +13,7 @@ import { runs } from "./pages/runs.js";
 import { space } from "./pages/space.js";
 import { spaces } from "./pages/spaces.js";
 import { tickets } from "./pages/tickets.js";
+import { prose } from "./parts.js";
 import { notice, shell } from "./shell.js";
 
 // A page draws itself into root, and keeps itself up to date until its signal aborts. "one" is the page of a single item.
@@ -41,7 +42,7 @@ function start(signal, viewer) {
   function enter(id) {
     if (id === scope.workspace) return;
     scope.workspace = id;
-    frame.showWorkspace(id);
+    frame.showWorkspaces(id);
     // A tab keeps its workspace over a reload, and a new tab starts in the last one that any tab entered.
     for (const storage of [sessionStorage, localStorage]) storage.setItem(workspaceKey, id);
     tell("acted");
@@ -57,11 +58,14 @@ function start(signal, viewer) {
     document.querySelector("dialog")?.close();
     frame.showPage(page);
     fill(frame.main, root).focus();
+    const left = AbortSignal.any([signal, leave.signal]);
     try {
       const show = (id && page.one) || page.all;
-      await show({ root, id, query, viewer, enter, retitle: frame.retitle, signal: AbortSignal.any([signal, leave.signal]) });
+      await show({ root, id, query, viewer, enter, retitle: frame.retitle, signal: left });
     } catch (error) {
-      fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", error.message)));
+      fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", prose(error.message))));
+      const again = () => setTimeout(() => left.aborted || route(), 1000);
+      if (!(error instanceof Refusal)) bus.addEventListener("online", again, { once: true, signal: left });
     }
   }
 
@@ -71,7 +75,17 @@ function start(signal, viewer) {
   addEventListener("hashchange", route, { signal });
   listenForKeys(signal, pages);
   watchInbox(signal, ({ needed }) => frame.showNeeded(needed.length));
-  return Promise.all([route(), attend(signal), fillInbox(signal)]);
+  async function readViewer() {
+    Object.assign(viewer, await get("viewer"));
+    if (viewer.workspaces.some(({ id }) => id === scope.workspace)) frame.showWorkspaces(scope.workspace);
+    else location.reload(); // a member who was taken out of this workspace goes on in another
+  }
+  return Promise.all([
+    route(),
+    attend(signal),
+    keepFresh(signal, readViewer, { rest: 10000 }),
+    fillInbox(signal).catch((error) => readViewer().then(() => Promise.reject(error))),
+  ]);
 }
 
 // A new link, pasted into an open tab, changes only the fragment.
@@ -93,4 +107,5 @@ try {
   await start(session.signal, await get("viewer"));
 } catch (error) {
   if (!session.signal.aborted) notice("The console cannot go on", error.message, " Reload the page to try again.");
+  session.abort(); // a tab that shows no approval must not count as an approver
 }

@@ -1,9 +1,9 @@
 // What surrounds every page: the navigation, the workspace and the state of the connection.
 
 import { bus, signOut } from "./api.js";
-import { h, svg } from "./dom.js";
+import { draw, h, svg } from "./dom.js";
 import { showKeys } from "./keys.js";
-import { avatar, button, select } from "./parts.js";
+import { avatar, button } from "./parts.js";
 
 const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), h("span", "Dispatch"));
 
@@ -18,10 +18,7 @@ export function shell(viewer, pages, onworkspace) {
       !path && needed,
     ),
   );
-  const workspaces = select(
-    { "aria-label": "Workspace", hidden: viewer.workspaces.length < 2, onchange: () => onworkspace(workspaces.value) },
-    viewer.workspaces.map(({ id, name }) => [id, name]),
-  );
+  const workspaces = h("select", { "aria-label": "Workspace", onchange: () => onworkspace(workspaces.value) });
   const offline = h(
     ".offline",
     { role: "status", hidden: true },
@@ -52,7 +49,10 @@ export function shell(viewer, pages, onworkspace) {
   return {
     main,
     retitle,
-    showWorkspace: (id) => (workspaces.value = id),
+    showWorkspaces(current) {
+      draw(workspaces, viewer.workspaces, (all) => all.map(({ id, name }) => h("option", { value: id }, name)));
+      Object.assign(workspaces, { value: current, hidden: viewer.workspaces.length < 2 });
+    },
     showPage(page) {
       links.forEach((link, i) => link.setAttribute("aria-current", pages[i] === page ? "page" : "false"));
       retitle(page.title);

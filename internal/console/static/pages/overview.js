@@ -43,19 +43,20 @@ export function overview({ root, signal }) {
     waiting.show(needed);
     ended.show(runs.filter((run) => closed(run) && !run.spawnedBy).slice(0, 6));
   });
-  return keepFresh(signal, async () => {
-    const [running, pending, agents, costs] = await Promise.all([
+  async function readWork() {
+    const [running, pending, agents] = await Promise.all([
       get("runs", { status: "running", limit: 200 }),
       get("runs", { status: "pending", limit: 200 }),
       get("agents"),
-      get("costs", { by: "day", since: "13d" }),
     ]);
     working.show([...running, ...pending]);
     list(team, agents, agentView);
     idle.textContent = `${agents.filter(({ state }) => state === "idle").length} of ${agents.length} idle`;
-    draw(spent, costs, () => [
+  }
+  const readCosts = async () =>
+    draw(spent, await get("costs", { by: "day", since: "13d" }), (costs) => [
       h("h2", "Cost", h("span.total", `${dollars(sum(costs, "costMicros"))} in 14 days`)),
       h(".card", chart(costs, 14)),
     ]);
-  });
+  return Promise.all([keepFresh(signal, readWork), keepFresh(signal, readCosts, { rest: 10000 })]);
 }

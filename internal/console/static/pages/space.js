@@ -35,7 +35,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   if (signal.aborted) return;
   retitle(place.name);
   const path = `spaces/${place.id}`;
-  const { skills = [] } = viewer.workspaces.find((workspace) => workspace.id === place.workspaceId);
+  const skills = () => viewer.workspaces.find((workspace) => workspace.id === place.workspaceId)?.skills ?? [];
   const messages = new Map();
   const [title, said, live, queued, verdict, asks, todo] = [
     h(".what"),
@@ -79,7 +79,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   const suggest = (before) => [
     ...agents.map(({ name, role }) => [`@${name}`, role]),
     ...(/^\s*(@\S+\s+)*\S*$/.test(before)
-      ? [...commands, ...skills.map(({ name, description }) => [`/skill:${name}`, description])]
+      ? [...commands, ...skills().map(({ name, description }) => [`/skill:${name}`, description])]
       : []),
   ];
   async function send(prompt) {
