@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/team/yamltext"
+	"github.com/dispatch/dispatch/internal/yamltext"
 )
 
 const (

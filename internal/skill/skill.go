@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/team/yamltext"
+	"github.com/dispatch/dispatch/internal/yamltext"
 )
 
 // FileName is what a skill's file is called in its folder.

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/dispatch/dispatch/internal/team/yamltext"
+	"github.com/dispatch/dispatch/internal/yamltext"
 )
 
 // binding ties a Go variable to its form in the file.
