@@ -39,6 +39,7 @@ linters:
           list-mode: strict
           files: ["**/workflows/**", "!$test"]
           allow:
+            - go.temporal.io/sdk/interceptor$
             - go.temporal.io/sdk/log$
             - go.temporal.io/sdk/temporal$
             - go.temporal.io/sdk/workflow$
@@ -83,4 +84,4 @@ linters:
             - github.com/dispatch/dispatch/internal/policy
             - github.com/dispatch/dispatch/internal/prompt
             - github.com/dispatch/dispatch/internal/price
-            - github.com/dispatch/dispatch/internal/team/yamltext
+            - github.com/dispatch/dispatch/internal/yamltext

@@ -89,5 +89,6 @@ func workerOptions() worker.Options {
 		// A workflow that an earlier server had cached is handed to this one soon.
 		StickyScheduleToStartTimeout: time.Second,
 		DeadlockDetectionTimeout:     step.TaskTimeout,
+		Interceptors:                 workflows.Interceptors(),
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 type dispatch struct {
 	step.Status
-	signals signals
 	// hostLost is set once the run's host has been given up, and abandon then ends the wait for the step under way.
 	hostLost bool
 	abandon  workflow.CancelFunc
@@ -29,7 +28,7 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	if err := d.admit(always, request); err != nil {
 		return run.Log{}, err
 	}
-	d.signals.serve(always, d.RunID)
+	signalsOf(ctx).serve(always, d.RunID)
 	serveSubagents(always)
 	d.watchHost(always)
 
@@ -41,7 +40,7 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	if err != nil {
 		return last, err
 	}
-	if err := d.signals.drain(always); err != nil {
+	if err := signalsOf(ctx).drain(always); err != nil {
 		return last, err
 	}
 	return last, d.report(always, last)

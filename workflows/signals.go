@@ -4,49 +4,59 @@ import (
 	"fmt"
 	"slices"
 
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/dispatch/dispatch/internal/step"
 )
 
 // signals writes each signal as a row. From there it takes the same way as the CLI's commands.
+// It is an interceptor because channels keep only the order within one name, and a pause must not overtake a resume.
 type signals struct {
-	channels []workflow.ReceiveChannel
-	busy     bool
+	interceptor.WorkflowInboundInterceptorBase
+	// unwritten holds the names of the signals that have arrived, oldest first.
+	unwritten []string
+}
+
+type watchSignals struct {
+	interceptor.WorkerInterceptorBase
+}
+
+func (*watchSignals) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &signals{WorkflowInboundInterceptorBase: interceptor.WorkflowInboundInterceptorBase{Next: next}}
+}
+
+type signalsKey struct{}
+
+func (s *signals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
+	return s.Next.ExecuteWorkflow(workflow.WithValue(ctx, signalsKey{}, s), in)
+}
+
+func signalsOf(ctx workflow.Context) *signals { return ctx.Value(signalsKey{}).(*signals) }
+
+func (s *signals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
+	if slices.Contains([]string{step.SignalSteer, step.SignalPause, step.SignalResume}, in.SignalName) {
+		s.unwritten = append(s.unwritten, in.SignalName)
+	}
+	return s.Next.HandleSignal(ctx, in)
 }
 
 func (s *signals) serve(ctx workflow.Context, runID string) {
-	names := []string{step.SignalSteer, step.SignalPause, step.SignalResume}
-	for _, name := range names {
-		s.channels = append(s.channels, workflow.GetSignalChannel(ctx, name))
-	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		selector := workflow.NewSelector(ctx)
-		for i, name := range names {
-			count := 0
-			selector.AddReceive(s.channels[i], func(channel workflow.ReceiveChannel, _ bool) {
-				var signal step.Signal
-				if !channel.ReceiveAsync(&signal) {
-					return
-				}
-				count++
+		for count := 1; workflow.Await(ctx, func() bool { return len(s.unwritten) > 0 }) == nil; count++ {
+			var signal step.Signal
+			if name := s.unwritten[0]; workflow.GetSignalChannel(ctx, name).ReceiveAsync(&signal) {
 				order := step.Order{RunID: runID, Signal: name, Text: signal.Text, Key: fmt.Sprint(workflow.GetInfo(ctx).FirstRunID, " ", count)}
-				s.busy = true
 				if err := local(ctx, step.Control, order, nil); err != nil {
 					workflow.GetLogger(ctx).Warn("a signal was refused", "signal", name, "error", err)
 				}
-				s.busy = false
-			})
-		}
-		for {
-			selector.Select(ctx)
+			}
+			s.unwritten = s.unwritten[1:]
 		}
 	})
 }
 
 // drain waits until every signal that has arrived is written, so that none is lost with the workflow's end.
 func (s *signals) drain(ctx workflow.Context) error {
-	return workflow.Await(ctx, func() bool {
-		return !s.busy && !slices.ContainsFunc(s.channels, func(c workflow.ReceiveChannel) bool { return c.Len() > 0 })
-	})
+	return workflow.Await(ctx, func() bool { return len(s.unwritten) == 0 })
 }

@@ -58,7 +58,9 @@ func (w *world) replay(name string, l run.Log) {
 func (w *world) replayWorkflow(name, workflowID string) {
 	w.t.Helper()
 	w.workflowEnd(run.Log{WorkflowID: workflowID})
-	history, replayer := w.history(workflowID), worker.NewWorkflowReplayer()
+	history := w.history(workflowID)
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: workflows.Interceptors()})
+	w.check(err)
 	for _, code := range workflows.All() {
 		replayer.RegisterWorkflow(code)
 	}
