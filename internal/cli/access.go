@@ -14,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/client"
 	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/team/yamltext"
+	"github.com/dispatch/dispatch/internal/yamltext"
 )
 
 func (a *app) credentialsCommand() *cobra.Command {

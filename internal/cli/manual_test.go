@@ -73,3 +73,25 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheArchitecturePageNamesEveryPackage(t *testing.T) {
+	_, page, _ := strings.Cut(manual(t)["../../docs/architecture.md"], "below `internal`:")
+	table, rest, _ := strings.Cut(strings.TrimSpace(page), "\n\n")
+	var named, folders []string
+	for _, match := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(table, -1) {
+		named = append(named, match[1])
+	}
+	entries, _ := os.ReadDir("..")
+	for _, entry := range entries {
+		folders = append(folders, entry.Name())
+	}
+	if slices.Sort(named); !slices.Equal(named, folders) {
+		t.Errorf("the page names %q,\nand internal holds %q", named, folders)
+	}
+	for _, file := range regexp.MustCompile(`\w+/\w+\.go`).FindAllString(rest, -1) {
+		_, inside := os.Stat("../" + file)
+		if _, beside := os.Stat("../../" + file); inside != nil && beside != nil {
+			t.Errorf("the page names %s, which is not there", file)
+		}
+	}
+}
