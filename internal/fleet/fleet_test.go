@@ -63,7 +63,7 @@ func (p pair) join(name string) *Member {
 func (p pair) drain(name string, draining bool) { must(p.near.Runs.Drain(p.Context(), name, draining)) }
 
 // next adds a run to the space, and returns it with where the near host puts it.
-func (p pair) next() (run.Run, lifecycle.Hold) {
+func (p pair) next() (run.Run, lifecycle.Clearance) {
 	r := must(p.near.Runs.Accept(p.Context(), run.Request{Prompt: "Work", Space: "s"}, lifecycle.Caller{Name: "ada"}))
 	return r, must(p.near.Runs.Clear(p.Context(), r.ID))
 }
