@@ -13,8 +13,9 @@ run: run-tools build
 	@scripts/run
 
 # The bundled server is tested through its built program: with -race it would compile for a quarter of an hour.
+# End-to-end tests wait a good deal, so one more runs at a time than there are cores.
 test: test-tools build
-	go test -race -count=1 -timeout 30m ./...
+	go test -race -count=1 -timeout 30m -parallel $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./...
 
 lint: go
 	@scripts/tools golangci-lint workflowcheck

@@ -38,7 +38,10 @@ scenes:
     steps:
       # The low usage keeps the harness from compacting, which would start the scene again.
       - {shell: yes | head -c 4000000, usage: {input: 9}}
-      - {shell: echo $RANDOM, repeat: 99, usage: {input: 9}}
+      - {text: Done., usage: {input: 9}}
+  - when: many calls
+    steps:
+      - {shell: echo $RANDOM, repeat: 100, usage: {input: 9}}
       - {text: Done., usage: {input: 9}}
 `
 
@@ -179,7 +182,7 @@ func boundedHistory(w *world) {
 	}
 	small := measure(w.run("one line"))
 	prompt := strings.Repeat("word ", 160_000) + "a great deal"
-	large := measure(w.run(prompt))
+	large := max(measure(w.run(prompt)), measure(w.run("many calls")))
 	// The task's headline and the counters have more characters, and a loaded machine may retry a workflow task.
 	if large > small+3000 || w.lastConversation(prompt) == "" {
 		w.t.Errorf("the history grew from %d to %d bytes, or the prompt did not arrive whole", small, large)
