@@ -35,7 +35,7 @@ type manifest struct {
 
 // kept is all that is copied besides the databases. Whatever refers to something comes before it,
 // so that what is written meanwhile can only add to the copy.
-var kept = []string{"host", "secret", "token", "metrics-token", "prices.yaml", "temporal/key", "saved/runs", "saved/spaces", "mirrors/*/repo.git", "saved/archive"}
+var kept = []string{"host", "secret", "token", "metrics-token", "prices.yaml", "temporal/key", "saved/runs", "saved/spaces", "mirrors/*/repo.git"}
 
 // Write makes a new archive at path, which only its owner can read. It appears whole or not at all.
 func Write(ctx context.Context, dir home.Dir, path string) (err error) {

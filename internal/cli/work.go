@@ -32,7 +32,7 @@ func (w savedWork) route(what string, query url.Values) string {
 }
 
 func editFlag(cmd *cobra.Command, edit *string) {
-	cmd.Flags().StringVar(edit, "edit", "", "of the edits made by hand after the run, the one of this `number`, or 0 for none (default: the last)")
+	cmd.Flags().StringVar(edit, "edit", "", "of the edits made by hand after the run, the one of this `number`, or 0 for none (default: the last before any refresh)")
 }
 
 func (a *app) findWork(ctx context.Context, args []string, edit string) (w savedWork, err error) {
@@ -40,7 +40,12 @@ func (a *app) findWork(ctx context.Context, args []string, edit string) (w saved
 		return w, err
 	}
 	id := run.ShortID(w.ID)
-	if w.edit, err = strconv.Atoi(cmp.Or(edit, strconv.Itoa(len(w.Edits)))); err != nil || w.edit < 0 || w.edit > len(w.Edits) {
+	last := len(w.Edits)
+	if anew := slices.IndexFunc(w.Edits, func(e run.Edit) bool { return e.Anew }); anew >= 0 && edit == "" {
+		last = anew
+		a.err.line(yellow, "The space was refreshed after run %s, and then edited: --edit %d gives that.", id, len(w.Edits))
+	}
+	if w.edit, err = strconv.Atoi(cmp.Or(edit, strconv.Itoa(last))); err != nil || w.edit < 0 || w.edit > len(w.Edits) {
 		return w, run.Invalidf("run %s has no edit %q: `%s show %[1]s` lists those that it has", id, edit, a.name)
 	}
 	if w.edit > 0 {
@@ -95,6 +100,7 @@ func (a *app) paint(patch io.Reader) error {
 
 func (a *app) fetchCommand() *cobra.Command {
 	var into, branch, only, edit string
+	var history bool
 	cmd := command("fetch RUN", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
 		saved, err := a.findWork(ctx, args, edit)
 		if err != nil {
@@ -117,28 +123,43 @@ func (a *app) fetchCommand() *cobra.Command {
 			name += "-edit-" + strconv.Itoa(saved.edit)
 		}
 		for _, work := range repos {
-			err = errors.Join(err, a.fetch(ctx, saved, work, into, cmp.Or(branch, name)))
+			err = errors.Join(err, a.fetch(ctx, saved, work, into, cmp.Or(branch, name), history))
 		}
 		return err
 	})
 	cmd.Flags().StringVarP(&into, "repo", "C", "", "the checkout to fetch into (default: the one that the run started from, else the current `folder`)")
 	cmd.Flags().StringVarP(&branch, "branch", "b", "", "the branch's `name` (default: dispatch/RUN)")
 	cmd.Flags().StringVar(&only, "only", "", "of several repos, just the one of this `name`")
+	cmd.Flags().BoolVar(&history, "history", false, "if the repo lacks the commit that the work is based on, bring that and its history too")
 	editFlag(cmd, &edit)
 	return cmd
 }
 
-func (a *app) fetch(ctx context.Context, saved savedWork, work run.Work, into, branch string) error {
+func (a *app) fetch(ctx context.Context, saved savedWork, work run.Work, into, branch string, history bool) error {
 	if _, err := os.Stat(work.Location); into == "" && err == nil && filepath.IsAbs(work.Location) {
 		into = work.Location
 	}
 	into = cmp.Or(into, ".")
+	checkout, err := worktree.Inspect(ctx, into)
+	if err != nil {
+		return err
+	}
+	query := url.Values{"repo": {work.Name}}
+	// The source can only have lost the base, as after a rebase. Any other repo that lacks it may be the wrong one.
+	if work.Base != "" && (history || checkout.Root == work.Location) {
+		if has, err := checkout.Has(ctx, work.Base); err != nil {
+			return err
+		} else if !has {
+			work.Base = ""
+			query.Set("history", "true")
+		}
+	}
 	bundle, err := os.CreateTemp("", "dispatch-*.bundle")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(bundle.Name())
-	err = a.api.Download(ctx, saved.route("bundle", url.Values{"repo": {work.Name}}), bundle)
+	err = a.api.Download(ctx, saved.route("bundle", query), bundle)
 	if err := errors.Join(err, bundle.Close()); err != nil {
 		return err
 	}

@@ -66,10 +66,7 @@ scenes:
 		t.Error("a live run lost its tree, journal, cache or events")
 	}
 	w.dispatch("stop", live)
-	w.eventually("the mirror and the cache to go", func() bool {
-		mirrors, err := os.ReadDir(w.home.Path("mirrors"))
-		return err == nil && len(mirrors) == 0 && !exists(cache)
-	})
+	w.eventually("the cache to go", func() bool { return !exists(cache) })
 	if got := w.fetched(made.ID, "made") + " " + w.fetched(made.ID, "by-hand"); got != "by-the-agent after-the-run" {
 		t.Errorf("the saved work holds %q", got)
 	}

@@ -45,7 +45,10 @@ func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, s
 		return err
 	}
 	if space.Deleted { // through another host
-		_ = save() // the deletion went ahead knowing of any save that fails
+		// The deletion went ahead knowing of any save that fails, but not of one that a shutdown cuts short.
+		if save() != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
 		return reclaim()
 	}
 	// A save is too slow for the space's lock, so the question is put again after it.

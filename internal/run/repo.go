@@ -71,6 +71,8 @@ func (w Work) Changed() bool { return w.Head != w.Base || len(w.Others) > 0 }
 type Edit struct {
 	Time  time.Time `json:"time"`
 	Repos []Work    `json:"repos"`
+	// Anew is set if the trees had been refreshed since the run, and so lack its work.
+	Anew bool `json:"anew,omitempty"`
 	// SavedAs and Parcel are as in Run.
 	SavedAs string `json:"savedAs"`
 	Parcel  string `json:"parcel,omitempty"`

@@ -85,11 +85,14 @@ func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {
 // Checkpoint saves a space as it stands, as the state from which it would be rebuilt. What a person has changed since the space's
 // last run ended becomes an edit of that run, where diff and fetch find it.
 func (h *Runner) Checkpoint(ctx context.Context, spaceID string) error {
-	return h.checkpoint(ctx, spaceID, dispatchAuthor, nil)
+	return h.checkpoint(ctx, spaceID, dispatchAuthor, nil, note)
 }
 
+// noter records a checkpoint in the last run of its space, and reports whether that is for good.
+type noter func(last *run.Run, save run.Edit) bool
+
 // checkpoint does no more than save if the work is as known.
-func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work) (err error) {
+func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
 	save, named := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}, false
 	defer func() {
 		if !named {
@@ -122,15 +125,23 @@ func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree
 	})
 }
 
-// note records a checkpoint in the last run of its space, and reports whether that is for good.
+// note is the noter of a live run's work, and of a person's edits.
 func note(last *run.Run, save run.Edit) bool {
 	switch live := !last.Closed() && last.SavedAs != last.ID; {
 	case live && save.Parcel != "":
 		last.Repos, last.SavedAs, last.Parcel = save.Repos, save.SavedAs, save.Parcel
-	case !live && slices.ContainsFunc(save.Repos, run.Work.Changed) && !reflect.DeepEqual(save.Repos, last.Latest().Repos):
+	case !live && slices.ContainsFunc(save.Repos, run.Work.Changed) &&
+		!reflect.DeepEqual(save.Repos, last.Latest().Repos) && !reflect.DeepEqual(save.Repos, last.Refreshed):
+		save.Anew = last.Refreshed != nil
 		last.Edits = append(last.Edits, save)
 		return true
 	}
+	return false
+}
+
+// noteRefresh is the noter of trees that were just made anew. They may hold a checkout's uncommitted changes.
+func noteRefresh(last *run.Run, save run.Edit) bool {
+	last.Refreshed = save.Repos
 	return false
 }
 
@@ -144,7 +155,7 @@ func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 		}
 		r, err := h.DB.Run(ctx, runID)
 		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
-			err = h.checkpoint(ctx, r.SpaceID, creditOf(r), r.Repos)
+			err = h.checkpoint(ctx, r.SpaceID, creditOf(r), r.Repos, note)
 		}
 		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
 		if err != nil && ctx.Err() == nil {

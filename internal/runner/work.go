@@ -32,8 +32,8 @@ func (h *Runner) Diff(ctx context.Context, r run.Run, stat bool, w io.Writer) er
 	return err
 }
 
-// Bundle writes a closed run's work on one repo as a git bundle.
-func (h *Runner) Bundle(ctx context.Context, r run.Run, repo string, w io.Writer) error {
+// Bundle writes a closed run's work on one repo as a git bundle. With history, that holds all that the work is based on too.
+func (h *Runner) Bundle(ctx context.Context, r run.Run, repo string, history bool, w io.Writer) error {
 	if !r.Closed() {
 		return run.Invalidf("run %s is still %s, and its work is saved when it ends: `dispatch wait %[1]s`", run.ShortID(r.ID), r.Status)
 	}
@@ -42,6 +42,12 @@ func (h *Runner) Bundle(ctx context.Context, r run.Run, repo string, w io.Writer
 	case err != nil:
 	case i < 0:
 		err = fmt.Errorf("repo %q: %w", repo, store.ErrNotFound)
+	case history && r.Host != h.Host:
+		err = run.Invalidf("the history under the work of run %s is on the host %s: %s", run.ShortID(r.ID), r.Host, run.AskHost)
+	case history:
+		work := r.Repos[i]
+		work.Base = ""
+		err = h.Trees.Bundle(ctx, r.SavedAs, work, w)
 	case parcel == nil:
 		err = h.Trees.Bundle(ctx, r.SavedAs, r.Repos[i], w)
 	default:
@@ -56,7 +62,7 @@ func (h *Runner) parcelOf(ctx context.Context, r run.Run) (*run.Parcel, error) {
 	case r.SaveError != "":
 		return nil, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it", id, r.SaveError, r.SpaceName)
 	case !r.InParcel(h.Host):
-		return h.Trees.Archived(r.SavedAs)
+		return nil, nil
 	case r.Parcel == "" && !r.Closed():
 		return nil, run.Invalidf("run %s is on the host %s, which has shared none of its work yet: wait, or %s", id, r.Host, run.AskHost)
 	case r.Parcel == "":

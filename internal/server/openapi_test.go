@@ -33,6 +33,7 @@ var parameters = map[string]string{
 	"family":    "An error family.",
 	"follow":    "false ends the stream at the last item so far.",
 	"force":     "true deletes the space even if its work cannot be saved.",
+	"history":   "true leaves the bundle no prerequisite: it holds the history under the work too.",
 	"id":        "The record's id, or the start of it.",
 	"keys":      "The providers for which the caller has a key, separated by spaces.",
 	"limit":     "How many at most.",

@@ -56,7 +56,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/runs/{run}/work":          onRun(s, s.work).does("The log of the run that holds this one's work, saved or so far"),
 		"GET /v1/runs/{run}/events":        streamOf[run.Event](s.events).does("Follow a run's events", "approver"),
 		"GET /v1/runs/{run}/diff":          raw("text/plain", s.diff).does("The saved work, as a patch. That of a live run is its work so far, and has the header Dispatch-So-Far", "stat", "edit"),
-		"GET /v1/runs/{run}/bundle":        raw("application/octet-stream", s.bundle).does("The saved work of one repo, as a git bundle", "repo", "edit"),
+		"GET /v1/runs/{run}/bundle":        raw("application/octet-stream", s.bundle).does("The saved work of one repo, as a git bundle", "repo", "edit", "history"),
 		"POST /v1/runs/{run}/stop":         s.change(s.stop).does("Stop a run"),
 		"POST /v1/runs/{run}/pause":        s.change(s.pause).does("Pause a run"),
 		"POST /v1/runs/{run}/resume":       s.change(s.resume).does("Resume a paused run"),

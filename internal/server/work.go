@@ -76,7 +76,9 @@ func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return download(w, "application/octet-stream", func(w io.Writer) error { return s.Runner.Bundle(r.Context(), holder, r.FormValue("repo"), w) })
+	return download(w, "application/octet-stream", func(w io.Writer) error {
+		return s.Runner.Bundle(r.Context(), holder, r.FormValue("repo"), r.FormValue("history") == "true", w)
+	})
 }
 
 // download answers with what write writes. A failure after the first byte breaks the connection, so that a client never takes a part for the whole.

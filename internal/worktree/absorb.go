@@ -34,7 +34,7 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 	if report, done := mf.Absorbed[key]; done {
 		return report, nil
 	}
-	heads, notes, err := m.gather(ctx, mf, fromRunIDs)
+	heads, notes, err := m.gather(mf, fromRunIDs)
 	if err != nil || len(heads) == 0 {
 		return strings.Join(notes, "\n"), err
 	}
@@ -56,16 +56,13 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 
 // gather returns the heads to merge, by the name of the repo that takes them, and sentences on the
 // runs and work that give none.
-func (m *Manager) gather(ctx context.Context, mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
+func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
 	heads = map[string][]merge.Head{}
 	for i, runID := range runIDs {
 		if slices.Contains(runIDs[:i], runID) {
 			continue
 		}
 		from, err := m.savedRun(runID)
-		if err == nil {
-			_, err = m.revive(ctx, &from)
-		}
 		if err != nil {
 			return nil, nil, err
 		}

@@ -78,8 +78,8 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 
 // resume fills the folder from a space's last save, and notes in mf the setups that are then due.
 func (b *builder) resume(ctx context.Context, mf *manifest) error {
-	revived, err := b.revive(ctx, mf)
-	if revived {
+	fetched, err := b.refetch(ctx, mf)
+	if fetched {
 		err = writeJSON(b.latestFile(mf.Space), *mf)
 	}
 	if err != nil {

@@ -3,7 +3,9 @@ package worktree
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
@@ -40,6 +42,12 @@ func (c Checkout) Dirty(ctx context.Context) (dirty bool, err error) {
 		return err
 	})
 	return dirty, err
+}
+
+// Has reports whether the repo has a commit.
+func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
+	found, err := git.User(c.Root).Commit(ctx, commit)
+	return found != "", err
 }
 
 // Fetch adds a bundle's work to the user's repo: work.Head as branch, and each of work.Others as
@@ -90,7 +98,8 @@ func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, wor
 		if base, err := repo.Commit(ctx, work.Base); err != nil {
 			return nil, err
 		} else if base == "" {
-			return nil, run.Invalidf("%s lacks commit %.12s, on which the work is based: run this in a clone of %s, after `git fetch`", repoDir, work.Base, work.Location)
+			return nil, run.Invalidf("%s lacks commit %.12s, on which the work is based: run this in a clone of %s after `git fetch`, "+
+				"or add --history to bring that commit too", repoDir, work.Base, work.Location)
 		}
 	}
 	bundleFile, err := filepath.Abs(bundleFile)
@@ -102,6 +111,14 @@ func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, wor
 	for line := range strings.SplitSeq(out, "\n") {
 		id, ref, _ := strings.Cut(line, " ")
 		tips[ref] = id
+	}
+	if err != nil || work.Base != "" {
+		return tips, err
+	}
+	// The history of a shallow source breaks off, and git takes a branch that leads to a missing commit for damage.
+	err = repo.Run(ctx, slices.Concat([]string{"rev-list", "--quiet"}, slices.Collect(maps.Values(tips)), []string{"--not", "--all", "--"})...)
+	if git.Refusal(err) != nil {
+		return nil, run.Invalidf("the work began in a shallow clone, and %s lacks the history before it: run this in a full clone, or take the patch from `dispatch diff`", repoDir)
 	}
 	return tips, err
 }

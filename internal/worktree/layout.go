@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
@@ -66,6 +67,11 @@ type repo struct {
 	Prepared map[string]string `json:"prepared,omitempty"`
 }
 
+// ownTips lists the commits that reach all that the repo has beyond its base.
+func (r repo) ownTips() []string {
+	return slices.DeleteFunc(r.State.Tips(), func(id string) bool { return id == r.Work.Base })
+}
+
 var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)
 
 func checkID(id string) error {
@@ -77,17 +83,13 @@ func checkID(id string) error {
 
 func (m *Manager) root(spaceID string) string { return filepath.Join(m.dir, "spaces", spaceID) }
 
-// savedDir holds a space's stores and its latest manifest. Its time is that of their last use.
+// savedDir holds a space's stores and its latest manifest.
 func (m *Manager) savedDir(spaceID string) string {
 	return filepath.Join(m.dir, "saved", "spaces", spaceID)
 }
 
 func (m *Manager) latestFile(spaceID string) string {
 	return filepath.Join(m.savedDir(spaceID), "latest.json")
-}
-
-func (m *Manager) archiveFile(digest string) string {
-	return filepath.Join(m.dir, "saved", "archive", digest+".json")
 }
 
 func (m *Manager) runFile(runID string) string {
@@ -119,34 +121,30 @@ func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
 }
 
 // Spaces lists the ids of the spaces that have a folder.
-func (m *Manager) Spaces() ([]string, error) { return names(m.root("")) }
-
-func names(dir string) (list []string, err error) {
-	entries, err := os.ReadDir(dir)
+func (m *Manager) Spaces() (list []string, err error) {
+	entries, err := os.ReadDir(m.root(""))
 	for _, entry := range entries {
 		list = append(list, entry.Name())
 	}
 	return list, err
 }
 
-var readManifest = readJSON[manifest]
-
-func readJSON[T any](path string) (value T, found bool, err error) {
+func readManifest(path string) (mf manifest, found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return value, false, nil
+		return mf, false, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(data, &value)
+		err = json.Unmarshal(data, &mf)
 	}
 	if err != nil {
-		return value, false, fmt.Errorf("read %s: %w", path, err)
+		return mf, false, fmt.Errorf("read %s: %w", path, err)
 	}
-	return value, true, nil
+	return mf, true, nil
 }
 
 // writeJSON leaves the old file or the new one, whenever it is interrupted.
-func writeJSON[T any](path string, value T) error {
+func writeJSON(path string, mf manifest) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -154,7 +152,7 @@ func writeJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(value), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(mf), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -58,7 +58,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "saved/archive", "trash"} {
+	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "trash"} {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
 			return nil, err
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -17,8 +16,7 @@ import (
 // maxParcelBytes bounds all the parts of a parcel together.
 const maxParcelBytes = 128 << 20
 
-// ErrTooLarge says that saved work does not fit in a parcel.
-var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxParcelBytes>>20)
+var errTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxParcelBytes>>20)
 
 // wrapping collects the parts of a parcel, and keeps the first error.
 type wrapping struct {
@@ -29,7 +27,7 @@ type wrapping struct {
 
 func (w *wrapping) Write(data []byte) (int, error) {
 	if w.size += len(data); w.size > maxParcelBytes {
-		w.err = ErrTooLarge
+		w.err = errTooLarge
 		return 0, w.err
 	}
 	return w.part.Write(data)
@@ -49,20 +47,11 @@ func (m *Manager) Export(ctx context.Context, runID string) (run.Parcel, error) 
 	if err != nil {
 		return run.Parcel{}, err
 	}
-	if p, err := m.archived(mf); err != nil {
-		return run.Parcel{}, err
-	} else if p != nil {
-		return *p, nil
-	}
-	return m.export(ctx, mf)
-}
-
-func (m *Manager) export(ctx context.Context, mf manifest) (run.Parcel, error) {
 	var w wrapping
 	p := run.Parcel{ID: mf.digest(), Manifest: mf.content(), Packs: map[string][]byte{}, Bundles: map[string][]byte{}}
 	for _, r := range mf.Repos {
 		store := m.store(mf.Space, r)
-		if tips := slices.DeleteFunc(r.State.Tips(), func(id string) bool { return id == r.Work.Base }); len(tips) > 0 {
+		if tips := r.ownTips(); len(tips) > 0 {
 			p.Packs[r.Work.Name] = w.add(func(to io.Writer) error { return store.Pack(ctx, to, tips, []string{r.Work.Base}) })
 		}
 		if r.Work.Changed() && r.Work.Head != "" {
@@ -110,30 +99,23 @@ func (m *Manager) unwrap(ctx context.Context, p run.Parcel, keep func(manifest) 
 		return err
 	}
 	defer release()
-	if err := m.unpack(ctx, &mf, p); err != nil {
-		return err
-	}
-	return keep(mf)
-}
-
-// unpack fills the mirrors and stores of a parcel's manifest, and fits that to them.
-func (m *Manager) unpack(ctx context.Context, mf *manifest, p run.Parcel) error {
 	for i, r := range mf.Repos {
 		if err := m.unpackRepo(ctx, mf.Space, &mf.Repos[i], p.Packs[r.Work.Name]); err != nil {
 			return fmt.Errorf("bring %s to this host: %w", r.Work.Name, err)
 		}
 	}
-	if len(mf.Repos) == 0 {
-		return nil
+	if err := m.markUsed(mf); err != nil {
+		return err
 	}
-	return touch(m.savedDir(mf.Space)) // which keeps Prune away
+	return keep(mf)
 }
 
+// unpackRepo fills a repo's mirror from its source and its store from pack, and fits r to them.
 func (m *Manager) unpackRepo(ctx context.Context, spaceID string, r *repo, pack []byte) (err error) {
 	if r.Mirror, _, err = m.updateMirror(ctx, run.Source{Location: r.Work.Location, Ref: r.Work.Base}); err != nil {
 		return err
 	}
-	if known, _ := m.mirrors.Git(r.Mirror).Commit(ctx, r.Origin.Commit); known == "" {
+	if !m.mirrors.Holds(ctx, r.Mirror, r.Origin.Commit) {
 		r.Origin = source.Tip{} // the default branch has been rewritten since
 	}
 	if err := m.openStore(ctx, spaceID, *r); err != nil || len(pack) == 0 {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -19,6 +20,7 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 	if err != nil {
 		return err
 	}
+	release = sync.OnceFunc(release)
 	defer release()
 	mf, _, err := m.current(spaceID)
 	if err != nil {
@@ -43,5 +45,6 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 			return err
 		}
 	}
+	release() // a reader may take any time, as a pager does
 	return mf.diff(ctx, aside, opts, w)
 }

@@ -3,97 +3,68 @@ package worktree
 import (
 	"context"
 	"errors"
-	"os"
+	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
-// Prune deletes the mirrors that have had no tree, and no save, since before. The saved work that
-// borrows from one is archived first. A mirror whose borrowers cannot be loses only its template.
+// Prune gives back the disk of repos that have had no tree and no save since before. A mirror that saved work is based on
+// loses only its template: its source may have been rewritten or deleted, and then no other copy of that history is left.
 func (m *Manager) Prune(ctx context.Context, before time.Time) error {
 	idle, err := m.idleMirrors(before)
 	if err != nil || len(idle) == 0 {
 		return err
 	}
-	saves, err := m.savesBySpace()
+	needed, stores, err := m.borrowers(ctx)
 	if err != nil {
 		return err
-	}
-	var failures error
-	for key, borrowers := range idle {
-		size, err := disk.Size(ctx, m.mirrors.Dir(key))
-		for _, spaceID := range borrowers {
-			err = errors.Join(err, m.archive(ctx, spaceID, saves[spaceID], before, size))
-		}
-		failures = errors.Join(failures, err)
 	}
 
 	// A space that is being built borrows from mirrors that nothing names yet. Nobody waits for a prune, so it is the one to give way.
 	if !m.working.TryLock() {
-		return failures
+		return nil
 	}
 	defer m.working.Unlock()
-	unused, err := m.idleMirrors(time.Now())
-	for key, borrowers := range unused {
-		if _, was := idle[key]; was {
-			failures = errors.Join(failures, m.mirrors.Shed(key, len(borrowers) == 0))
+	// A save that the search has missed has marked its mirrors as used.
+	stillIdle, err := m.idleMirrors(before)
+	if err != nil {
+		return err
+	}
+	for _, key := range idle {
+		switch {
+		case !slices.Contains(stillIdle, key):
+		case needed[key]:
+			// The mark spares the next sweeps the search.
+			err = errors.Join(err, m.mirrors.Shed(key, false), m.mirrors.Touch(key))
+		default:
+			for _, store := range stores[key] {
+				err = errors.Join(err, m.bin.Discard(store))
+			}
+			err = errors.Join(err, m.mirrors.Shed(key, true))
 		}
 	}
-	return errors.Join(failures, err)
+	return err
 }
 
-// idleMirrors maps the key of each mirror that has had no tree and no save since before to the spaces whose saved work borrows from it.
-func (m *Manager) idleMirrors(before time.Time) (map[string][]string, error) {
-	keys, err := names(filepath.Join(m.dir, "mirrors"))
-	if err != nil {
+// idleMirrors lists the keys of the mirrors that have no tree, and have had no save since before.
+func (m *Manager) idleMirrors(before time.Time) ([]string, error) {
+	keys, err := m.mirrors.Unused(before)
+	if err != nil || len(keys) == 0 {
 		return nil, err
-	}
-	idle := map[string][]string{}
-	for _, key := range keys {
-		if !changedSince(m.mirrors.Dir(key), before) {
-			idle[key] = nil
-		}
 	}
 	inUse, err := m.mirrorsOfTrees()
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range inUse {
-		delete(idle, key)
-	}
-	if len(idle) == 0 {
-		return nil, nil
-	}
-	spaceIDs, err := names(m.savedDir(""))
-	if err != nil {
-		return nil, err
-	}
-	for _, spaceID := range spaceIDs {
-		for _, store := range m.stores(spaceID) {
-			key, err := m.mirrors.Lender(store)
-			if err != nil {
-				return nil, err
-			}
-			if changedSince(m.savedDir(spaceID), before) {
-				delete(idle, key)
-			} else if borrowers, ok := idle[key]; ok {
-				idle[key] = slices.Compact(append(borrowers, spaceID))
-			}
-		}
-	}
-	return idle, nil
+	return slices.DeleteFunc(keys, func(key string) bool { return inUse[key] }), err
 }
 
-// mirrorsOfTrees lists the keys of the mirrors that the spaces' folders and the pool borrow from.
-func (m *Manager) mirrorsOfTrees() (keys []string, err error) {
+// mirrorsOfTrees has the keys of the mirrors that the spaces' folders and the pool borrow from.
+func (m *Manager) mirrorsOfTrees() (map[string]bool, error) {
+	keys := map[string]bool{}
 	m.pool.Lock()
 	for _, s := range m.pool.shelves {
 		for _, part := range s.order.plan.parts {
-			keys = append(keys, part.mirror.Key)
+			keys[part.mirror.Key] = true
 		}
 	}
 	m.pool.Unlock()
@@ -103,32 +74,57 @@ func (m *Manager) mirrorsOfTrees() (keys []string, err error) {
 			mf, _, unreadable := readManifest(filepath.Join(m.root(spaceID), folder, manifestFile))
 			err = errors.Join(err, unreadable)
 			for _, r := range mf.Repos {
-				keys = append(keys, r.Mirror.Key)
+				keys[r.Mirror.Key] = true
 			}
 		}
 	}
 	return keys, err
 }
 
-// stores lists a space's stores, of every edition.
-func (m *Manager) stores(spaceID string) (dirs []string) {
-	entries, _ := os.ReadDir(m.savedDir(spaceID)) // what cannot be read cannot be rebuilt or served either
-	for _, entry := range entries {
-		if entry.IsDir() {
-			dirs = append(dirs, filepath.Join(m.savedDir(spaceID), entry.Name()))
+// borrowers reads every save. By the mirror's key, it says whether one with work needs it, and which stores borrow from it.
+// Such a save needs the mirrors of its unchanged repos too, since a space is rebuilt whole.
+func (m *Manager) borrowers(ctx context.Context) (needed map[string]bool, stores map[string][]string, err error) {
+	needed, stores = map[string]bool{}, map[string][]string{}
+	err = filepath.WalkDir(filepath.Join(m.dir, "saved"), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || ctx.Err() != nil:
+			return errors.Join(err, ctx.Err())
+		case entry.IsDir() && filepath.Dir(filepath.Dir(path)) == m.savedDir(""): // a store
+			return fs.SkipDir
+		case entry.IsDir() || filepath.Ext(path) != ".json":
+			return nil
 		}
-	}
-	return dirs
+		mf, _, err := readManifest(path)
+		worked := slices.ContainsFunc(mf.Repos, func(r repo) bool { return len(r.ownTips()) > 0 })
+		for _, r := range mf.Repos {
+			key := r.Mirror.Key
+			needed[key], stores[key] = needed[key] || worked, append(stores[key], m.storeDir(mf.Space, r))
+		}
+		return err
+	})
+	return needed, stores, err
 }
 
-func (m *Manager) savesBySpace() (map[string][]manifest, error) {
-	files, err := names(filepath.Dir(m.runFile("")))
-	saves := map[string][]manifest{}
-	for _, file := range files {
-		if id, whole := strings.CutSuffix(file, ".json"); whole {
-			mf, _, unreadable := readManifest(m.runFile(id))
-			saves[mf.Space], err = append(saves[mf.Space], mf), errors.Join(err, unreadable)
+// markUsed keeps Prune away from a save's mirrors. It comes before the save is written.
+func (m *Manager) markUsed(mf manifest) (err error) {
+	for _, r := range mf.Repos {
+		if failure := m.mirrors.Touch(r.Mirror.Key); !errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, failure)
 		}
 	}
-	return saves, err
+	return err
+}
+
+// refetch brings back from their sources what Prune has taken of a save's mirrors, and reports whether there was any such.
+func (m *Manager) refetch(ctx context.Context, mf *manifest) (fetched bool, err error) {
+	for i, r := range mf.Repos {
+		if m.mirrors.Holds(ctx, r.Mirror, r.Work.Base, r.Origin.Commit) {
+			continue
+		}
+		if err := m.unpackRepo(ctx, mf.Space, &mf.Repos[i], nil); err != nil {
+			return false, fmt.Errorf("fetch the commit that %s started from (`dispatch space refresh` starts from a new one): %w", r.Work.Name, err)
+		}
+		fetched = true
+	}
+	return fetched, nil
 }

@@ -2,74 +2,78 @@ package worktree_test
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
-
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// prune counts all as old, and returns how many mirrors and parcels are then left.
+// prune counts all as old, and returns how many mirrors are then left.
 func (f fixture) prune() string {
 	f.Helper()
 	f.ok(f.m.Prune(f.Context(), time.Now().Add(time.Hour)))
-	return f.sh(f.data, "echo $(ls mirrors | wc -l) $(ls saved/archive | wc -l)")
-}
-
-func (f fixture) archived(runID string) run.Parcel {
-	f.Helper()
-	parcel, err := f.m.Archived(runID)
-	f.ok(err)
-	f.equal(parcel != nil, true)
-	return *parcel
+	return f.sh(f.data, "ls mirrors | wc -l")
 }
 
 var pruning = scenarios{
-	"saved work outlives its mirror": func(f fixture) {
+	"saved work outlives its source": func(f fixture) {
 		src := f.repo(withSubmodule)
 		space := f.provision("s", at(src))
-		f.agent(space, "echo 1 > a; git commit -qam one; git branch side; git reset -q --hard HEAD~; echo edit > vendor/lib/l; echo new > new")
-		works := f.save(space, "r1")
-		f.save(space, "same")
-		patch, state := f.diff("r1", worktree.DiffOptions{}), "git status --porcelain -b; git for-each-ref; cat vendor/lib/l"
+		f.agent(space, "echo 1 > a; git commit -qam one; git branch side; git reset -q --hard HEAD~; echo new > new")
+		work := f.save(space, "r1")[0]
+		state := "git status --porcelain -b; git for-each-ref; cat vendor/lib/l"
 		before := f.agent(space, state)
-		f.equal(f.prune(), "2 0")
+		f.ok(f.m.Remove("s"))
+		f.equal(f.prune(), 2)
+		f.await("mirrors/*/template", 0)
+		f.ok(os.RemoveAll(src))
+
+		rescue := f.repo("git init -q")
+		work.Base = ""
+		_, err := f.fetch(rescue, "r1", work, "w")
+		f.ok(err)
+		f.equal(f.sh(rescue, "git fsck; git show w:new w:d/b w-side:a"), "new\ntwo\n1")
+		f.equal(f.agent(f.provision("s"), state), before)
+	},
+	"work that was undone, or that no run names, keeps its mirror": func(f fixture) {
+		undone, unnamed := f.provision("undone", at(f.source(sample))), f.provision("unnamed", at(f.source(sample)))
+		f.agent(undone, "echo 1 > a")
+		f.save(undone, "r1")
+		f.agent(undone, "git restore a")
+		f.save(undone, "r2")
+		f.agent(unnamed, "echo 1 > a")
+		f.save(unnamed, "passing")
+		f.m.Forget("passing")
+		f.ok(f.m.Remove("undone"))
+		f.ok(f.m.Remove("unnamed"))
+		f.equal(f.prune(), 2)
+	},
+	"a mirror with no work goes, and comes back": func(f fixture) {
+		src := f.repo(withSubmodule)
+		space := f.provision("s", at(src), at(f.source("git init -q")))
+		f.save(space, "r1")
+		f.equal(f.prune(), 3)
 		f.ok(f.m.Remove("s"))
 		f.ok(f.m.Prune(f.Context(), time.Now().Add(-time.Hour)))
-		f.await("mirrors/*", 2)
-
-		f.equal(f.prune(), "0 1")
-		f.equal(string(f.archived("same").Patch), patch)
-		bundle := filepath.Join(f.TempDir(), "bundle")
-		f.ok(os.WriteFile(bundle, f.archived("r1").Bundles["app"], 0o600))
-		_, err := worktree.Fetch(f.Context(), src, bundle, works[0], "w")
+		f.await("mirrors/*", 3)
+		f.equal(f.prune(), 0)
+		_, err := f.m.Save(f.Context(), "s", "dropped", credit)
 		f.ok(err)
-		f.equal(f.sh(src, "git show w:new w-side:a"), "new\n1")
 
-		f.equal(f.agent(f.provision("s"), state), before)
-		f.agent(space, "echo more > new")
+		f.sh(src, "echo later > a; git commit -qam later")
+		f.equal(f.agent(f.provision("s"), "git -C app-2 status -s; cd app; git fsck --no-dangling; cat a vendor/lib/l"), "one\nlib")
 		f.save(space, "r2")
 		f.ok(f.m.Remove("s"))
-		f.equal(f.prune(), "0 2")
-		f.equal(strings.Contains(string(f.archived("r2").Patch), "+more"), true)
-
+		f.equal(f.prune(), 0)
 		f.ok(os.RemoveAll(src))
 		_, err = f.m.Provision(f.Context(), "s", nil)
-		f.invalid(err, "archived")
-		f.equal(string(f.archived("r1").Patch), patch)
+		f.invalid(err, "dispatch space refresh")
 	},
-	"archived work is merged": func(f fixture) {
-		src := f.source(sample)
-		f.dependency("one", src, "echo 1 > a")
-		f.equal(f.prune(), "0 1")
-		space := f.provision("s", at(src))
-		f.absorb("one")
-		f.equal(f.agent(space, "cat a"), 1)
-	},
-	"a mirror stays where an archive would be larger": func(f fixture) {
-		f.dependency("big", f.source(sample), "head -c 1000000 /dev/urandom > big")
-		f.equal(f.prune(), "1 0")
-		f.equal(strings.Contains(f.diff("big", worktree.DiffOptions{Stat: true}), "big"), true)
+	"a shallow history never makes a broken branch": func(f fixture) {
+		full := f.repo(sample)
+		work := f.dependency("r", f.repo("git clone -q --depth 1 file://"+full+" .; echo 3 > c; git add c; git commit -qm third"), "echo 1 > a")
+		work.Base = ""
+		empty := f.repo("git init -q")
+		_, err := f.fetch(empty, "r", work, "w")
+		f.invalid(err, "shallow")
+		f.equal(f.sh(empty, "git for-each-ref; git gc -q"), "")
+		f.equal(f.sh(f.fetched(full, "r", work), "git show w:a w:c"), "1\n3")
 	},
 }

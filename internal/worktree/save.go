@@ -47,6 +47,9 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit
 
 	// Submodules go first, so that their parents can point at what was saved of them.
 	for i, r := range slices.Backward(mf.Repos) {
+		if _, ok := m.present(spaceID, r); !ok {
+			continue
+		}
 		if err = m.openStore(ctx, spaceID, r); err == nil {
 			mf.Repos[i], err = m.capture(ctx, mf, r, credit, m.storeDir(spaceID, r))
 		}
@@ -55,6 +58,9 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit
 		}
 	}
 	mf.Run = runID
+	if err := m.markUsed(mf); err != nil {
+		return nil, err
+	}
 	if err := writeJSON(m.latestFile(spaceID), mf); err != nil {
 		return nil, err
 	}

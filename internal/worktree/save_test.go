@@ -2,6 +2,7 @@ package worktree_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -63,6 +64,16 @@ var saving = scenarios{
 			f.equal(soFar.String(), f.diff(fmt.Sprint("r", i), worktree.DiffOptions{}))
 			f.equal(soFar.Len() > 0, i > 0)
 		}
+	},
+	"a slow reader of work so far holds up no other": func(f fixture) {
+		f.agent(f.provision("s", at(f.source(sample))), "seq 100000 > big")
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(f.m.Peek(f.Context(), "s", worktree.DiffOptions{}, w)) }()
+		_, err := r.Read(make([]byte, 1))
+		f.ok(err)
+		f.ok(f.m.Peek(f.Context(), "s", worktree.DiffOptions{}, io.Discard))
+		_, err = io.Copy(io.Discard, r)
+		f.ok(err)
 	},
 	"work is private to its space": func(f fixture) {
 		src := f.source(sample)

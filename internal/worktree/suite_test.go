@@ -24,7 +24,7 @@ func TestBackends(t *testing.T) {
 	}
 	delete(files, "no repo and several")
 	maps.Copy(files, pooling)
-	files["archived work is merged"] = pruning["archived work is merged"]
+	files["saved work outlives its source"] = pruning["saved work outlives its source"]
 	for _, more := range []scenarios{pooling, preparing, replacing, pruning} {
 		maps.Copy(all, more)
 	}

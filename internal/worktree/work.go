@@ -99,6 +99,7 @@ func diffEnds(ctx context.Context, store git.Git, work run.Work) (from, to strin
 }
 
 // Bundle writes a run's work on one repo as a git bundle, for Fetch. Its one prerequisite is work.Base.
+// If that is empty, it has the whole history.
 func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.Writer) error {
 	mf, err := m.savedRun(runID)
 	if err != nil {
@@ -108,7 +109,9 @@ func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.
 	if i < 0 {
 		return run.Invalidf("run %s left no commit or file in %q: there is nothing to fetch", runID, work.Name)
 	}
-	return bundle(ctx, m.store(mf.Space, mf.Repos[i]), mf.Repos[i], w)
+	r := mf.Repos[i]
+	r.Work.Base = work.Base
+	return bundle(ctx, m.store(mf.Space, r), r, w)
 }
 
 func bundle(ctx context.Context, store git.Git, r repo, w io.Writer) error {

@@ -62,6 +62,33 @@ func (s *Set) Dir(key string) string { return filepath.Join(s.dir, key) }
 
 func (s *Set) gitDir(id ID) string { return filepath.Join(s.Dir(id.Key), "repo.git") }
 
+// Touch marks a mirror as used now.
+func (s *Set) Touch(key string) error { return os.Chtimes(s.Dir(key), time.Time{}, time.Now()) }
+
+// Unused lists the keys of the mirrors that were made, and last touched, before a time.
+func (s *Set) Unused(before time.Time) (keys []string, err error) {
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		if info, gone := entry.Info(); gone == nil && info.ModTime().Before(before) {
+			keys = append(keys, entry.Name())
+		}
+	}
+	return keys, err
+}
+
+// Holds reports whether a mirror exists, and has those of the commits that are not "".
+func (s *Set) Holds(ctx context.Context, id ID, commits ...string) bool {
+	for _, commit := range commits {
+		if commit == "" {
+			continue
+		}
+		if found, _ := s.Git(id).Commit(ctx, commit); found == "" {
+			return false
+		}
+	}
+	return source.IsRealDir(s.gitDir(id))
+}
+
 // Shed deletes a mirror's template, and with whole the mirror too. Nothing may be using either.
 func (s *Set) Shed(key string, whole bool) error {
 	s.templates.Delete(key)

@@ -58,13 +58,6 @@ func (s *Set) InitBare(ctx context.Context, id ID, gitDir string, further ...str
 	return s.writeGitDir(ctx, id, gitDir, files, further)
 }
 
-// Lender returns the key of the mirror that a repo from InitBare borrows from.
-func (s *Set) Lender(gitDir string) (string, error) {
-	alternates, err := os.ReadFile(filepath.Join(gitDir, "objects", "info", "alternates"))
-	objects, _, _ := strings.Cut(string(alternates), "\n")
-	return filepath.Base(filepath.Dir(filepath.Dir(objects))), err
-}
-
 // lay writes a tree's .git, all but the index, as a clone would have it.
 func (s *Set) lay(ctx context.Context, id ID, gitDir string, l Layout) error {
 	files := map[string]string{"HEAD": l.Commit + "\n", "packed-refs": l.Tags, "info/exclude": ""}
