@@ -70,6 +70,8 @@ CREATE TABLE runs (
     doc            TEXT NOT NULL
 );
 CREATE INDEX runs_by_time ON runs (workspace_id, created_at);
+CREATE INDEX runs_by_status ON runs (workspace_id, status, created_at);
+CREATE INDEX runs_by_space_and_time ON runs (workspace_id, space_id, created_at);
 CREATE INDEX runs_unexpired ON runs (created_at) WHERE NOT expired;
 CREATE INDEX runs_placed ON runs (placed, spawned_by) WHERE open;
 CREATE INDEX runs_by_root ON runs (root);
