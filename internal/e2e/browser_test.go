@@ -138,6 +138,7 @@ func (b tab) screen(width, height int64, scheme string) {
 func (b tab) photograph(name string) {
 	b.t.Helper()
 	if dir := os.Getenv("DISPATCH_SCREENSHOTS"); dir != "" {
+		b.await(`document.getAnimations().every(a => a.animationName != "arrive")`)
 		picture, err := chromedp.Run(b.browser, chromedp.CaptureScreenshot())
 		b.check(err)
 		b.check(os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o600))

@@ -188,7 +188,7 @@ func (d dashboard) newRun() {
 	d.sees(".block", "It reads well")
 }
 
-// secondTab hears of changes although the tab that listened for them is frozen.
+// secondTab hears of changes although the tab that listened for them is frozen. When both close, the first takes over again.
 func (d dashboard) secondTab() {
 	tickets := evaluate[string](d.tab, "location.origin") + "/#/tickets"
 	hears := func(b tab, title string) {
@@ -196,6 +196,10 @@ func (d dashboard) secondTab() {
 		d.dispatch("ticket", "new", title)
 		b.sees(".ticket", title)
 	}
+	d.t.Cleanup(func() {
+		d.visit("tickets")
+		hears(d.tab, "Close the books")
+	})
 	frozen, second := d.another(), d.another()
 	frozen.open(tickets)
 	hears(frozen, "Rotate the logs")

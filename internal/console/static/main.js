@@ -56,6 +56,7 @@ function start(signal, viewer) {
     leave?.abort();
     leave = new AbortController();
     document.querySelector("dialog")?.close();
+    for (const note of document.querySelectorAll(".toast.quiet")) note.remove();
     frame.showPage(page);
     fill(frame.main, root).focus();
     const left = AbortSignal.any([signal, leave.signal]);

@@ -85,7 +85,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
     ["approval", "warn"],
     source,
     createdAt,
-    detail && codeBlock(visible(detail), asked.command && "bash"),
+    detail && codeBlock(visible(detail), asked.kind === "shell" && "bash"),
     h("p.sub", text),
     h(
       "form.actions",

@@ -1,7 +1,7 @@
 // The small pieces that several pages show.
 
 import { fill, h, list } from "./dom.js";
-import { cost, listed, microsPerCent, outcome, span } from "./words.js";
+import { cost, listed, microsPerCent, outcome, span, waits } from "./words.js";
 
 export const runPage = (id) => `#/runs/${id}`;
 export const spacePage = (id) => `#/spaces/${id}`;
@@ -110,7 +110,7 @@ export const runRow = (run) =>
           run.spaceName,
           run.spawnedBy && "subagent",
           run.attempt > 0 && `attempt ${run.attempt}`,
-          run.waitingFor && `waits for ${run.waitingFor}`,
+          run.waitingFor && `waits for ${waits(run)}`,
         ),
       ),
     ),

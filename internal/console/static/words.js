@@ -25,6 +25,9 @@ const repoNames = (space) => space.repos?.map(({ name, location }) => name ?? lo
 export const aboutSpace = (space) =>
   listed(repoNames(space), `${space.mode} mode`, space.takeOver && `taken over by ${space.takeOver.by}`);
 
+/** waits leaves out an approval's id, which only the command line needs. */
+export const waits = (run) => run.waitingFor?.replace(/^(approval|an answer)(?: to)? [0-9a-f]{8}:/, "$1:");
+
 export const closed = (run) => run.status === "completed" || run.status === "error";
 export const canRetry = (run) => run.status === "error" && !run.nextRunId && !run.retriedAs && !run.spawnedBy && !run.goalId;
 export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;

@@ -6,7 +6,7 @@ import { codeBlock } from "../highlight.js";
 import { link, markdown } from "../markdown.js";
 import { approvePlan, planView } from "../needs.js";
 import { ago, badge, prose, runPage } from "../parts.js";
-import { awaitsApproval, closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span } from "../words.js";
+import { awaitsApproval, closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span, waits } from "../words.js";
 
 const callout = (tone, title, ...body) => h(`.callout.${tone}`, h("strong", title), body);
 
@@ -31,7 +31,7 @@ export function result(run) {
 
 export function facts(run) {
   const rows = {
-    "Waits for": run.waitingFor,
+    "Waits for": waits(run),
     Cost: [h("strong", cost(run)), run.subagentCostMicros && h(".sub", `${dollars(run.subagentCostMicros)} by subagents`)],
     Tokens: [
       `${count(run.inputTokens + run.cacheReadTokens + run.cacheWriteTokens)} in, ${count(run.outputTokens)} out`,

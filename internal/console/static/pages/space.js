@@ -46,7 +46,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
     h(".asks"),
     h("section"),
   ];
-  const runs = section("Runs", "No run yet.", runRow);
+  const runs = section("Runs", "No run yet.", (run) => runRow({ ...run, spaceName: "" }));
   const earlier = button(
     "↑ Earlier messages",
     async () => showMessages(await get(`${path}/messages`, { before: Math.min(...messages.keys()) }), true),
