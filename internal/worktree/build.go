@@ -78,12 +78,17 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 
 // resume fills the folder from a space's last save, and notes in mf the setups that are then due.
 func (b *builder) resume(ctx context.Context, mf *manifest) error {
-	fetched, err := b.refetch(ctx, mf)
-	if fetched {
-		err = writeJSON(b.latestFile(mf.Space), *mf)
+	saved := mf.digest()
+	for i, r := range mf.Repos {
+		// Prune may have taken the mirror of a space that has no work.
+		if err := b.fetchBase(ctx, &mf.Repos[i]); err != nil {
+			return fmt.Errorf("fetch the commit that %s started from (`dispatch space refresh` starts from a new one): %w", r.Work.Name, err)
+		}
 	}
-	if err != nil {
-		return err
+	if mf.digest() != saved {
+		if err := writeJSON(b.latestFile(mf.Space), *mf); err != nil {
+			return err
+		}
 	}
 	for i, r := range mf.Repos {
 		mf.Repos[i].SetupDue = r.Setup != ""

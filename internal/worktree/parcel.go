@@ -110,16 +110,27 @@ func (m *Manager) unwrap(ctx context.Context, p run.Parcel, keep func(manifest) 
 	return keep(mf)
 }
 
-// unpackRepo fills a repo's mirror from its source and its store from pack, and fits r to them.
-func (m *Manager) unpackRepo(ctx context.Context, spaceID string, r *repo, pack []byte) (err error) {
+// unpackRepo fills a repo's mirror, and its store from pack.
+func (m *Manager) unpackRepo(ctx context.Context, spaceID string, r *repo, pack []byte) error {
+	if err := m.fetchBase(ctx, r); err != nil {
+		return err
+	}
+	if err := m.openStore(ctx, spaceID, *r); err != nil || len(pack) == 0 {
+		return err
+	}
+	return m.store(spaceID, *r).Stream(ctx, bytes.NewReader(pack), io.Discard, "index-pack", "--stdin", "--strict", "--fix-thin")
+}
+
+// fetchBase gives a saved repo a mirror that has its base, and fits r to that. It asks the source only for what is missing.
+func (m *Manager) fetchBase(ctx context.Context, r *repo) (err error) {
+	if m.mirrors.Holds(ctx, r.Mirror, r.Work.Base, r.Origin.Commit) {
+		return nil
+	}
 	if r.Mirror, _, err = m.updateMirror(ctx, run.Source{Location: r.Work.Location, Ref: r.Work.Base}); err != nil {
 		return err
 	}
 	if !m.mirrors.Holds(ctx, r.Mirror, r.Origin.Commit) {
 		r.Origin = source.Tip{} // the default branch has been rewritten since
 	}
-	if err := m.openStore(ctx, spaceID, *r); err != nil || len(pack) == 0 {
-		return err
-	}
-	return m.store(spaceID, *r).Stream(ctx, bytes.NewReader(pack), io.Discard, "index-pack", "--stdin", "--strict", "--fix-thin")
+	return nil
 }

@@ -3,7 +3,6 @@ package worktree
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -113,18 +112,4 @@ func (m *Manager) markUsed(mf manifest) (err error) {
 		}
 	}
 	return err
-}
-
-// refetch brings back from their sources what Prune has taken of a save's mirrors, and reports whether there was any such.
-func (m *Manager) refetch(ctx context.Context, mf *manifest) (fetched bool, err error) {
-	for i, r := range mf.Repos {
-		if m.mirrors.Holds(ctx, r.Mirror, r.Work.Base, r.Origin.Commit) {
-			continue
-		}
-		if err := m.unpackRepo(ctx, mf.Space, &mf.Repos[i], nil); err != nil {
-			return false, fmt.Errorf("fetch the commit that %s started from (`dispatch space refresh` starts from a new one): %w", r.Work.Name, err)
-		}
-		fetched = true
-	}
-	return fetched, nil
 }

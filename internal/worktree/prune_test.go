@@ -32,6 +32,15 @@ var pruning = scenarios{
 		f.equal(f.sh(rescue, "git fsck; git show w:new w:d/b w-side:a"), "new\ntwo\n1")
 		f.equal(f.agent(f.provision("s"), state), before)
 	},
+	"a space comes back to its host without its source": func(f fixture) {
+		src := f.repo(sample)
+		f.dependency("s", src, "echo 1 > a")
+		parcel, err := f.m.Export(f.Context(), "s")
+		f.ok(err)
+		f.ok(os.RemoveAll(src))
+		f.ok(f.m.MoveIn(f.Context(), parcel))
+		f.equal(f.agent(f.provision("s"), "cat a"), 1)
+	},
 	"work that was undone, or that no run names, keeps its mirror": func(f fixture) {
 		undone, unnamed := f.provision("undone", at(f.source(sample))), f.provision("unnamed", at(f.source(sample)))
 		f.agent(undone, "echo 1 > a")
