@@ -188,7 +188,7 @@ func (d dashboard) newRun() {
 	d.sees(".block", "It reads well")
 }
 
-// secondTab hears of changes although the tab that listened for them is frozen. When both close, the first takes over again.
+// secondTab has this tab hear of changes although the one that listened is frozen, and again once a later one has closed.
 func (d dashboard) secondTab() {
 	tickets := evaluate[string](d.tab, "location.origin") + "/#/tickets"
 	hears := func(b tab, title string) {
@@ -196,16 +196,17 @@ func (d dashboard) secondTab() {
 		d.dispatch("ticket", "new", title)
 		b.sees(".ticket", title)
 	}
-	d.t.Cleanup(func() {
-		d.visit("tickets")
-		hears(d.tab, "Close the books")
-	})
-	frozen, second := d.another(), d.another()
+	d.t.Cleanup(func() { hears(d.tab, "Close the books") })
+	d.open("about:blank")
+	frozen := d.another()
 	frozen.open(tickets)
 	hears(frozen, "Rotate the logs")
 	frozen.live("frozen")
-	second.open(tickets)
-	hears(second, "Renew the certificate")
+	d.open(tickets)
+	hears(d.tab, "Renew the certificate")
+	later := d.another()
+	later.open(tickets)
+	later.sees(".ticket", "Renew the certificate")
 }
 
 func (d dashboard) controlAcrossRestart() {

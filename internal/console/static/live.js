@@ -100,7 +100,7 @@ async function listen(signal) {
   }
 }
 
-/** attend has one tab listen for as long as any is open. A tab that is shown takes the job, since the browser may freeze the others. */
+/** attend has one of the open tabs listen. A tab that is shown takes the job, since the browser may freeze the others. */
 export async function attend(signal) {
   for (let steal = !document.hidden; !signal.aborted;) {
     const turn = new AbortController();
