@@ -112,7 +112,10 @@ func (a *app) fetchCommand() *cobra.Command {
 		repos := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
 			return !work.Changed() || (only != "" && work.Name != only)
 		})
+		tree, _, _ := strings.Cut(only, "/") // a submodule is listed only if it has changed
 		switch {
+		case only != "" && !slices.ContainsFunc(saved.Repos, func(work run.Work) bool { return work.Name == tree }):
+			return run.Invalidf("run %s has no repo %q: `%s show %[1]s` names them", run.ShortID(saved.ID), only, a.name)
 		case len(repos) == 0:
 			a.err.line(plain, "Run %s changed nothing%s, so there is nothing to fetch.", run.ShortID(saved.ID), labelled(" in", only))
 		case len(repos) > 1 && into != "":

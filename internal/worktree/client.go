@@ -112,13 +112,14 @@ func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, wor
 		id, ref, _ := strings.Cut(line, " ")
 		tips[ref] = id
 	}
-	if err != nil || work.Base != "" {
+	if err != nil {
 		return tips, err
 	}
 	// The history of a shallow source breaks off, and git takes a branch that leads to a missing commit for damage.
 	err = repo.Run(ctx, slices.Concat([]string{"rev-list", "--quiet"}, slices.Collect(maps.Values(tips)), []string{"--not", "--all", "--"})...)
 	if git.Refusal(err) != nil {
-		return nil, run.Invalidf("the work began in a shallow clone, and %s lacks the history before it: run this in a full clone, or take the patch from `dispatch diff`", repoDir)
+		return nil, run.Invalidf("the work began in a shallow clone, and %s lacks the history before it: fetch into a full clone (`git fetch --unshallow`), "+
+			"or take the patch from `dispatch diff`", repoDir)
 	}
 	return tips, err
 }

@@ -78,10 +78,13 @@ var pruning = scenarios{
 	"a shallow history never makes a broken branch": func(f fixture) {
 		full := f.repo(sample)
 		work := f.dependency("r", f.repo("git clone -q --depth 1 file://"+full+" .; echo 3 > c; git add c; git commit -qm third"), "echo 1 > a")
+		base, empty := work.Base, f.repo("git init -q")
+		// The first try leaves the base behind, without its history.
+		for _, work.Base = range []string{"", base} {
+			_, err := f.fetch(empty, "r", work, "w")
+			f.invalid(err, "shallow")
+		}
 		work.Base = ""
-		empty := f.repo("git init -q")
-		_, err := f.fetch(empty, "r", work, "w")
-		f.invalid(err, "shallow")
 		f.equal(f.sh(empty, "git for-each-ref; git gc -q"), "")
 		f.equal(f.sh(f.fetched(full, "r", work), "git show w:a w:c"), "1\n3")
 	},
