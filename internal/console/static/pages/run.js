@@ -77,9 +77,10 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
 /** work is what `dispatch diff` shows. It is read only when asked for, since a live run's is taken from its worktree each time. */
 async function work(log, reload) {
   const { edits = [] } = await get(`runs/${log.id}/work`);
-  const response = await request(`runs/${log.id}/diff`, { edit: edits.length });
+  const edit = edits.filter(({ anew }) => !anew).length; // one made after a refresh lacks the run's work
+  const response = await request(`runs/${log.id}/diff`, { edit });
   const patch = await response.text();
-  const edited = edits.length ? "This includes edits made by hand after the run. " : "";
+  const edited = edit ? "This includes edits made by hand after the run. " : "";
   const note = response.headers.has("Dispatch-So-Far")
     ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
     : patch && h("span.sub", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\``));
