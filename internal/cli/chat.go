@@ -67,13 +67,12 @@ func (w *watcher) converse(ctx context.Context, t *turns) error {
 	defer cancel()
 	changed, refused := make(chan struct{}, 1), make(chan error, 1)
 	go func() {
-		wake := func() {
+		refused <- w.api.Changes(ctx, func() {
 			select {
 			case changed <- struct{}{}:
 			default:
 			}
-		}
-		refused <- w.api.Changes(ctx, wake, wake)
+		})
 	}()
 	for prompted, away := false, false; ; {
 		l, found, err := t.next(ctx, w.app)

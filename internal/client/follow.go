@@ -61,9 +61,12 @@ func (c *Client) Feed(ctx context.Context, workspace string, s Stream, visit fun
 	return follow(ctx, c, s, url.Values{"workspace": {workspace}}, []string{"feed"}, func(n run.Notice) int64 { visit(n); return n.Seq })
 }
 
-// Changes calls changed at once, and then whenever lists are worth reading again, which includes the server's return.
-func (c *Client) Changes(ctx context.Context, away, changed func()) error {
-	return Patiently(ctx, away, func() error { return stream(ctx, c, "changes", func(struct{}) { changed() }) })
+// Changes calls changed at once, and then whenever lists are worth reading again, or the server has gone.
+func (c *Client) Changes(ctx context.Context, changed func()) error {
+	return Patiently(ctx, func() {}, func() error {
+		defer changed()
+		return stream(ctx, c, "changes", func(struct{}) { changed() })
+	})
 }
 
 // follow resumes after the seq that visit returned last.
