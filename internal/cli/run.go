@@ -64,7 +64,13 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		if send && o.json {
 			return printJSON(a, receipt)
 		}
-		if a.acknowledge(receipt); space.ID == "" && (send || receipt.Note != "") {
+		answered := receipt.Note != ""
+		if answered && !send && (o.json || o.detach) { // where a script reads stdout for events or an id
+			a.err.line(plain, "%s", receipt.Note)
+		} else {
+			a.acknowledge(receipt)
+		}
+		if space.ID == "" && (send || answered) {
 			a.err.line(dim, "Made the space %s. Go on there with --space %s.", receipt.SpaceName, quoted(receipt.SpaceName))
 		}
 		if receipt.Goal != nil {
