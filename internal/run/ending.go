@@ -52,6 +52,9 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	case e.Calls > 0 && e.Denied >= e.Calls:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Blocked}, fmt.Sprintf("Every tool call was denied (%d).", e.Calls)
 		r.Remedy = "Change the rule with `dispatch policy set`, or stay attached to approve, then " + again + "."
+		if r.Mode.Profile().ReadOnly { // whose denials no rule lifts
+			r.Remedy = fmt.Sprintf("Nothing may change in %s mode: for that, use `dispatch run --space %s --mode chat`. `dispatch policy explain` names any other rule.", r.Mode, r.SpaceName)
+		}
 	case missing != "":
 		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
 		r.Summary = "The agent stopped without calling " + missing + ", so nothing was delivered."
