@@ -118,14 +118,17 @@ func addNamedAfter(ctx context.Context, tx *store.Tx, space run.Space, task stri
 	return space, errors.New("the new space's name is taken: try again")
 }
 
-var plainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,15}|[A-Z]{2,5})[.,:;!?]*$`)
+var plainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,15}|[A-Z]{2,8})[.,:;!?]*$`)
 
 // slug is the first plain words of a text, which need no quotes in a shell. A name is shown in more places than its task,
 // and for longer, so it takes no part of a URL, a path, an assignment or anything that looks like a token.
 func slug(text string) string {
 	var words []string
 	for word := range strings.FieldsSeq(run.Headline(text, 200)) {
-		if match := plainWord.FindStringSubmatch(word); match != nil && len(words) < 4 {
+		if len(words) == 4 || strings.HasPrefix(word, "--") { // an option's value is no part of the task
+			break
+		}
+		if match := plainWord.FindStringSubmatch(word); match != nil {
 			words = append(words, strings.ToLower(match[1]))
 		}
 	}

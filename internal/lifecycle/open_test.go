@@ -12,6 +12,7 @@ func TestASpaceIsNamedAfterItsTask(t *testing.T) {
 	for task, want := range map[string]string{
 		"Fix the flaky test in CI": "fix-the-flaky-test", "--$(rm -rf) `x`; don't": "space", "修复测试": "space", "Répare le café": "le",
 		"Clone https://bob:hunter2@git.test/app, please.": "clone-please", "Use sk-live-abc_def or PASS=word or hunter2": "use-or-or", "@Dev fix CI!": "fix-ci",
+		"Edit README --password swordfish": "edit-readme",
 	} {
 		if l := must(r.Accept(ctx, run.Request{Prompt: task}, ada)); l.SpaceName != want+"-"+l.SpaceID[:4] {
 			t.Errorf("%q gave %q, want %s", task, l.SpaceName, want)
