@@ -100,6 +100,8 @@ func (tx *Tx) insertEvents(ctx context.Context, events []run.Event) error {
 		return err
 	}
 	defer statement.Close()
+	// The transaction still ends with ctx. The driver would start a goroutine for each row to watch it too.
+	ctx = context.WithoutCancel(ctx)
 	for _, e := range events {
 		if _, err := statement.ExecContext(ctx, e.RunID, e.Seq, e.Reply, jsonOf(&e)); err != nil {
 			return err
