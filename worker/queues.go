@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/fleet"
 	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/version"
 	"github.com/dispatch/dispatch/workflows"
 )
 
@@ -31,6 +32,8 @@ func (d *daemon) join(ctx context.Context) (*fleet.Member, error) {
 
 // work serves the shared task queue and this host's own until ctx ends. wait returns once it has stopped.
 func (d *daemon) work(ctx context.Context, steps *activities.Activities, cutOff func() bool) (wait func(), err error) {
+	// Histories then name the release, and the SDK does not hash the program at each start.
+	worker.SetBinaryChecksum(version.String())
 	options := workerOptions()
 	options.DisableWorkflowWorker = true
 	own, shared := worker.New(d.engine.Client(), step.HostQueue(d.runner.Host), options), d.sharedWorker(steps)

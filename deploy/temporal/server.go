@@ -3,6 +3,7 @@ package main
 import (
 	"time"
 
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
@@ -39,6 +40,8 @@ var settings = dynamicconfig.StaticClient{
 // startServer runs all of Temporal's services in this process. They find each other by a
 // static list, so there are no membership ports, and no members left over from a crash.
 func startServer(frontendPort int, key apiKey) error {
+	// Temporal's own workers would otherwise hash this whole program, which is half the time of a start.
+	worker.SetBinaryChecksum(clusterName)
 	cfg, err := serverConfig(frontendPort)
 	if err != nil {
 		return err
