@@ -58,7 +58,7 @@ func localPath(location string) (string, bool) {
 // remoteURL picks origin, or else the only remote, or else that of the current branch.
 func remoteURL(ctx context.Context, checkout git.Git) (string, error) {
 	out, err := checkout.Output(ctx, "remote")
-	if err != nil {
+	if err != nil || out == "" {
 		return "", err
 	}
 	remotes, name := strings.Fields(out), "origin"
