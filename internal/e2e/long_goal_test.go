@@ -28,6 +28,7 @@ import (
 // `make chaos` gives it 1,000 segments.
 func TestLongGoal(t *testing.T) {
 	t.Parallel()
+	slog.SetLogLoggerLevel(slog.LevelWarn) // the segments are accepted and closed in this process, with a line for each
 	segments := int(numberFromEnv(t, "DISPATCH_GOAL_SEGMENTS", 110))
 	w, ctx, dir := &world{t: t}, t.Context(), t.TempDir()
 	db, err := store.OpenSQLite(ctx, filepath.Join(dir, "db"))
