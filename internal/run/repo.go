@@ -58,6 +58,8 @@ type Work struct {
 	// Others names saved branches and stashes that Head does not contain, and OtherHeads has the commit of each.
 	Others     []string `json:"others,omitempty"`
 	OtherHeads []string `json:"otherHeads,omitempty"`
+	// LeftOut names what the tree holds and this work lacks.
+	LeftOut LeftOut `json:"leftOut,omitzero"`
 
 	FilesChanged int `json:"filesChanged"`
 	Insertions   int `json:"insertions"`

@@ -1,0 +1,144 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxOmissions is how many omissions one repo's saved work lists by name. The rest are counted.
+const MaxOmissions = 100
+
+// OmissionReason says why something is not in saved work.
+type OmissionReason string
+
+// The reasons to leave something out.
+const (
+	// OmittedUnreadable is a file or folder that could not be read.
+	OmittedUnreadable OmissionReason = "unreadable"
+	// OmittedSpecial is a pipe or a device, which git cannot store.
+	OmittedSpecial OmissionReason = "special"
+	// OmittedRefused is a file whose name or content git does not accept.
+	OmittedRefused OmissionReason = "refused"
+	// OmittedDamaged is a ref or a commit that is incomplete, or unsafe to check out.
+	OmittedDamaged OmissionReason = "damaged"
+	// OmittedSecret is an untracked file that looks like a secret.
+	OmittedSecret OmissionReason = "secret"
+	// OmittedTooLarge is an untracked file over the size limit.
+	OmittedTooLarge OmissionReason = "too_large"
+	// OmittedToken is a file or a commit that holds one of the run's own tokens.
+	OmittedToken OmissionReason = "token"
+	// OmittedFilter is a file that one of the checkout's git filters could not convert.
+	OmittedFilter OmissionReason = "filter"
+)
+
+var omissionPhrases = map[OmissionReason]string{
+	OmittedUnreadable: "it could not be read",
+	OmittedSpecial:    "git cannot store a pipe or a device",
+	OmittedRefused:    "git does not accept it",
+	OmittedDamaged:    "it is damaged or unsafe",
+	OmittedSecret:     "it looks like a secret, and was never staged",
+	OmittedTooLarge:   "it is over 100 MiB, and was never staged",
+	OmittedToken:      "it holds a token that Dispatch gave to the agent",
+	OmittedFilter:     "a git filter could not convert it",
+}
+
+// Omission is one thing that is in a space's tree and not in its saved work. It has a Path or a Ref.
+type Omission struct {
+	// Path is a file, or a folder if it ends in a slash, from the top of the repo. See QuotePath.
+	Path string `json:"path,omitempty"`
+	// Ref is a ref's name, or a commit's id.
+	Ref    string         `json:"ref,omitempty"`
+	Reason OmissionReason `json:"reason"`
+	// Detail adds to the reason, on one line.
+	Detail string `json:"detail,omitempty"`
+}
+
+// String names the thing and the reason, on one line.
+func (o Omission) String() string {
+	phrase, known := omissionPhrases[o.Reason]
+	if !known {
+		phrase = string(o.Reason)
+	}
+	if o.Detail != "" {
+		phrase += " (" + o.Detail + ")"
+	}
+	return o.Path + o.Ref + ": " + phrase
+}
+
+// LeftOut names what a save did not take. All of it is still in the space's tree.
+type LeftOut struct {
+	Items []Omission `json:"items,omitempty"`
+	// More counts the omissions beyond MaxOmissions.
+	More int `json:"more,omitempty"`
+}
+
+// Add records an omission, unless that path or ref is listed already. It takes names as they are on disk, and makes them safe to store and print.
+func (l *LeftOut) Add(o Omission) {
+	o.Path = QuotePath(o.Path)
+	o.Ref = QuotePath(o.Ref)
+	o.Detail = QuotePath(Headline(o.Detail, 200))
+	l.list(o)
+}
+
+// Merge adds all of other.
+func (l *LeftOut) Merge(other LeftOut) {
+	for _, o := range other.Items {
+		l.list(o)
+	}
+	l.More += other.More
+}
+
+func (l *LeftOut) list(o Omission) {
+	switch {
+	case slices.ContainsFunc(l.Items, func(listed Omission) bool { return listed.Path == o.Path && listed.Ref == o.Ref }):
+	case len(l.Items) < MaxOmissions:
+		l.Items = append(slices.Clip(l.Items), o) // copies of a Work share their list
+	default:
+		l.More++
+	}
+}
+
+// Count is the number of omissions, listed or not.
+func (l LeftOut) Count() int { return len(l.Items) + l.More }
+
+// QuotePath returns a name as it is, or as a quoted Go string if it starts with a quote or holds anything but printable UTF-8.
+func QuotePath(name string) string {
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, unprintable) || strings.HasPrefix(name, `"`) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+// UnquotePath undoes QuotePath.
+func UnquotePath(shown string) string {
+	if name, err := strconv.Unquote(shown); err == nil && strings.HasPrefix(shown, `"`) {
+		return name
+	}
+	return shown
+}
+
+// LeftOutLines describes what was left out of works, in a line for each of at most limit omissions and one that counts the rest.
+// With several repos, each line starts with its repo's name.
+func LeftOutLines(works []Work, limit int) []string {
+	var lines []string
+	total := 0
+	for _, work := range works {
+		total += work.LeftOut.Count()
+		for _, o := range work.LeftOut.Items[:min(len(work.LeftOut.Items), limit-len(lines))] {
+			if len(works) > 1 {
+				lines = append(lines, work.Name+": "+o.String())
+			} else {
+				lines = append(lines, o.String())
+			}
+		}
+	}
+	if rest := total - len(lines); rest > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", rest))
+	}
+	return lines
+}
