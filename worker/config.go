@@ -16,13 +16,14 @@ import (
 // Config is the server's configuration. Each field has a flag and a DISPATCH_* variable.
 // None has an envconfig tag, which would also read the name without the prefix.
 type Config struct {
-	Home       string
-	Listen     string
-	TLSCert    string `split_words:"true"`
-	TLSKey     string `split_words:"true"`
-	Unobserved bool
-	Sandbox    string
-	Worktree   string
+	Home     string
+	Listen   string
+	TLSCert  string `split_words:"true"`
+	TLSKey   string `split_words:"true"`
+	Sandbox  string
+	Worktree string
+
+	ObserveWrites bool `split_words:"true"`
 
 	DatabaseURL string `split_words:"true"`
 
@@ -48,6 +49,15 @@ type Config struct {
 	Capacity     int
 	HostGrace    run.Duration `split_words:"true"`
 	SaveInterval run.Duration `split_words:"true"`
+
+	RunMemory      run.Size `split_words:"true"`
+	RunProcesses   int      `split_words:"true"`
+	RunDisk        run.Size `split_words:"true"`
+	RunOutput      run.Size `split_words:"true"`
+	TotalMemory    run.Size `split_words:"true"`
+	TotalProcesses int      `split_words:"true"`
+	MinFreeMemory  run.Size `split_words:"true"`
+	MinFreeDisk    run.Size `split_words:"true"`
 
 	KeepTrees    run.Duration `split_words:"true"`
 	KeepCaches   run.Duration `split_words:"true"`
@@ -75,7 +85,9 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.Listen, "listen", "", "the API's `address`; beyond loopback it needs TLS (default: loopback, on the last port if that is free)")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "the certificate `file` with which to serve that address over TLS")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "its key `file`")
-	flags.BoolVar(&c.Unobserved, "unobserved", false, "do not report the writes that the sandbox denies")
+	flags.BoolVar(&c.ObserveWrites, "observe-writes", false, "report the writes that the sandbox denies; a signal can then interrupt a program's open")
+	flags.Bool("unobserved", false, "")
+	_ = flags.MarkDeprecated("unobserved", "it is the default now: leave it out") // fails only for an unknown flag
 	flags.StringVar(&c.Sandbox, "sandbox", "auto", "auto, or off to let agents do all that this user can")
 	flags.StringVar(&c.Worktree, "worktree", "auto", "auto, copy, or cow to refuse to start without copy-on-write")
 	flags.StringVar(&c.DatabaseURL, "database-url", "", "a PostgreSQL `URL` (default: SQLite in the data folder)")
@@ -93,6 +105,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.StringVar(&c.EmbeddingKey, "embedding-key", "", "its API `key`")
 	flags.IntVar(&c.Pool, "pool", 2, "how many ready worktrees to keep for each repo in use")
 	flags.IntVar(&c.Capacity, "capacity", 256, "how many runs this host takes at once")
+	c.limitFlags(flags)
 	flags.TextVar(&c.HostGrace, "host-grace", run.Duration(5*time.Minute), "move another host's runs on once it has been away for this `duration`")
 	flags.TextVar(&c.SaveInterval, "save-interval", run.Duration(2*time.Minute), "save a live run's work to PostgreSQL, for other hosts, after each such `duration` (0: only at its end)")
 	flags.TextVar(&c.KeepTrees, "keep-trees", 7*run.Day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
@@ -126,5 +139,5 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	case !slices.Contains([]string{"", "auto", "copy", "cow"}, c.Worktree):
 		return c, fmt.Errorf("unknown worktree backend %q: choose auto, copy or cow", c.Worktree)
 	}
-	return c, nil
+	return c, c.checkLimits()
 }

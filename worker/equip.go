@@ -32,7 +32,7 @@ import (
 
 // equip probes the host once. A host with no sandbox still serves what it has stored, and refuses new runs.
 func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
-	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db, Unobserved: d.Unobserved, SaveInterval: time.Duration(d.SaveInterval)}
+	c := runner.Config{Dir: d.dir.Path("runs"), DB: d.db, Unobserved: !d.ObserveWrites, SaveInterval: time.Duration(d.SaveInterval)}
 	if c.Host, err = d.dir.Keep("host", hostName); err != nil {
 		return nil, err
 	}
@@ -63,6 +63,9 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	c.Trees.PoolSize = d.Pool
 	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Host: c.Host, Backoff: time.Duration(d.RecoveryBackoff)}, &recall.Service{DB: d.db}
 	c.Forge, c.Caches = &forge.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
+	if err := d.setLimits(&c); err != nil {
+		return nil, err
+	}
 	c.Scratch = d.dir.Path("scratch")
 	_ = os.RemoveAll(c.Scratch) // what an earlier server left, and what stays does no harm
 	userHome, _ := os.UserHomeDir()

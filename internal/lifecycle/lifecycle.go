@@ -19,6 +19,10 @@ type Service struct {
 	Host string
 	// Backoff is the wait before a chain's first recovery. Later ones wait longer.
 	Backoff time.Duration
+	// Limits are this host's.
+	Limits run.HostLimits
+	// Shortage, if set, says what this host has too little of to start a run.
+	Shortage func() string
 }
 
 // Caller is who asks, and what they bring along.

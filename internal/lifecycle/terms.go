@@ -35,7 +35,11 @@ func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Age
 		}
 		r.ActingUserID, caller.CoAuthor = cmp.Or(member.ID, r.ActingUserID), member.CoAuthor()
 	}
+	if err := s.Limits.CheckMemory(request.Memory, r.ActingUserID); err != nil {
+		return err
+	}
 	r.Terms = run.Terms{
+		Memory:        request.Memory,
 		Silence:       cmp.Or(request.Silence, agent.Silence, run.Duration(r.Mode.Profile().Silence)),
 		OutputSchema:  request.OutputSchema,
 		AwaitApprover: request.Approvals == run.ApprovalsWait,

@@ -11,6 +11,8 @@ type Host struct {
 	Draining bool `json:"draining,omitempty"`
 	// Lost is set by another host, once this one has been silent for the grace period. It clears that by coming back.
 	Lost bool `json:"lost,omitempty"`
+	// Shortage says what it has too little of to start a run, if anything.
+	Shortage string `json:"shortage,omitempty"`
 	// Beats counts its signs of life. It counts as away from DueAt on.
 	Beats  int64     `json:"beats"`
 	SeenAt time.Time `json:"seenAt"`

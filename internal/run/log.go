@@ -42,6 +42,9 @@ type Log struct {
 	Paused        bool           `json:"paused,omitempty"`
 	DeniedActions []DeniedAction `json:"deniedActions,omitempty"`
 	Usage
+	// Limits are settled when the run gets its host. Resources is filled in when its agent has ended.
+	Limits ResourceLimits `json:"limits,omitzero"`
+	Resources
 
 	WakeReason    WakeReason `json:"wakeReason"`
 	MessageID     string     `json:"messageId"`

@@ -61,6 +61,9 @@ type Terms struct {
 	Skills        []string        `json:"skills,omitempty"`
 	Credential    string          `json:"credential,omitempty"`
 
+	// Memory is the memory limit that was asked for, if any.
+	Memory Size `json:"memory,omitempty"`
+
 	// Check is the command that a goal must pass, and Absorb the runs whose work the space must hold.
 	Check  string   `json:"check,omitempty"`
 	Absorb []string `json:"absorb,omitempty"`

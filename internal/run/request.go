@@ -50,6 +50,8 @@ type Request struct {
 	// Silence replaces the watchdog's limit, and BudgetCents is a cost ceiling.
 	Silence     Duration `json:"silence,omitempty"`
 	BudgetCents int64    `json:"budgetCents,omitempty"`
+	// Memory replaces the host's memory limit for this run.
+	Memory Size `json:"memory,omitempty"`
 	// OutputSchema is a JSON Schema. With one, the agent must hand over a matching result.
 	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
 	// Approvals is empty, or ApprovalsWait.
@@ -138,6 +140,8 @@ func (r Request) Validate() error {
 		return Invalidf("a silence limit of %s is out of range: choose from 1s to 240m", r.Silence)
 	case r.BudgetCents < 0 || r.BudgetCents > 1e9:
 		return Invalidf("a budget of %d cents is out of range: choose up to $10,000,000, or 0 for none", r.BudgetCents)
+	case r.Memory != 0 && r.Memory < MinMemory:
+		return Invalidf("a memory limit of %s is too small for an agent: choose %s or more", r.Memory, MinMemory)
 	case len(r.OutputSchema) > MaxSchemaBytes:
 		return Invalidf("the output schema is over the limit of %d KiB: make it smaller", MaxSchemaBytes>>10)
 	case r.Approvals != "" && r.Approvals != ApprovalsWait:

@@ -51,6 +51,7 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 		_, err := tx.UpdateRun(ctx, runID, func(stored *run.Run) {
 			stored.Host, stored.Sandbox, stored.WorktreeBackend, stored.LogPath = h.Host, h.Box.Name(), h.Trees.Backend(), shim.JournalPath(h.folder(r.ID).shim())
 			stored.Remotes, stored.Situation = r.Remotes, r.Situation
+			stored.Limits = h.Limits.For(r)
 		})
 		return err
 	})

@@ -53,6 +53,12 @@ type Config struct {
 	NoBox error
 	// Unobserved leaves denied writes unreported.
 	Unobserved bool
+	// Limits.For gives each run's limits.
+	Limits run.HostLimits
+	// Cgroup is the folder below which each run gets a cgroup, if the host has one to give.
+	Cgroup string
+	// UsageDir is where the shims tell each other what their runs use.
+	UsageDir string
 }
 
 // Runner is safe for concurrent use.

@@ -101,6 +101,9 @@ func newDescriber(t *testing.T) *describer {
 			if of == reflect.TypeFor[run.Duration]() {
 				return &jsonschema.Schema{Type: "string", Examples: []any{"90m"}}
 			}
+			if of == reflect.TypeFor[run.Size]() {
+				return &jsonschema.Schema{Type: "string", Examples: []any{"4GiB"}}
+			}
 			return nil
 		},
 	}

@@ -1,0 +1,65 @@
+package worker
+
+import (
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/dispatch/dispatch/internal/machine"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/runner"
+)
+
+// minProcesses leaves room for the threads of the sandbox's first process and of an agent.
+const minProcesses = 64
+
+func (c *Config) limitFlags(flags *pflag.FlagSet) {
+	size := func(into *run.Size, name, usage string) {
+		flags.Func(name, usage, func(text string) error { return into.UnmarshalText([]byte(text)) })
+	}
+	size(&c.RunMemory, "run-memory", "the `size` of the memory that one run may use (default: 3/4 of the total)")
+	flags.IntVar(&c.RunProcesses, "run-processes", 0, "how many processes and threads one run may have (default: 256 for each core, and at least 4096)")
+	size(&c.RunDisk, "run-disk", "the `size` that one run may add to its space (default: half of the disk)")
+	size(&c.RunOutput, "run-output", "the `size` of all that one agent may print (default: 512MiB, and less on a small disk)")
+	size(&c.TotalMemory, "total-memory", "the `size` of the memory that all runs together may use (default: about 7/8 of the machine's)")
+	flags.IntVar(&c.TotalProcesses, "total-processes", 0, "how many processes and threads all runs together may have (default: 3/4 of the system's limit)")
+	size(&c.MinFreeMemory, "min-free-memory", "new runs wait while less than this `size` of memory is free (default: 512MiB, and less on a small machine)")
+	size(&c.MinFreeDisk, "min-free-disk", "new runs wait while less than this `size` of the disk is free (default: 512MiB, and less on a small disk)")
+}
+
+func (c *Config) checkLimits() error {
+	for _, memory := range []run.Size{c.RunMemory, c.TotalMemory} {
+		if memory != 0 && memory < run.MinMemory {
+			return fmt.Errorf("a memory limit of %s is too small for an agent: choose %s or more", memory, run.MinMemory)
+		}
+	}
+	for _, processes := range []int{c.RunProcesses, c.TotalProcesses} {
+		if processes != 0 && processes < minProcesses {
+			return fmt.Errorf("a limit of %d processes is too small for an agent: choose %d or more", processes, minProcesses)
+		}
+	}
+	if c.TotalMemory != 0 && c.RunMemory > c.TotalMemory {
+		return fmt.Errorf("one run's memory, %s, is more than the total, %s: lower the one or raise the other", c.RunMemory, c.TotalMemory)
+	}
+	if c.TotalProcesses != 0 && c.RunProcesses > c.TotalProcesses {
+		return fmt.Errorf("one run's %d processes are more than the total, %d: lower the one or raise the other", c.RunProcesses, c.TotalProcesses)
+	}
+	return nil
+}
+
+// setLimits settles what this host's runs may use.
+func (d *daemon) setLimits(c *runner.Config) error {
+	host, err := machine.Measure(string(d.dir))
+	if err != nil {
+		return err
+	}
+	c.Limits = host.Limits(run.HostLimits{
+		Run:            run.ResourceLimits{Memory: d.RunMemory, Processes: d.RunProcesses, Disk: d.RunDisk, Output: d.RunOutput},
+		TotalMemory:    d.TotalMemory,
+		TotalProcesses: d.TotalProcesses,
+		MinFreeMemory:  d.MinFreeMemory,
+		MinFreeDisk:    d.MinFreeDisk,
+	})
+	c.Runs.Limits = c.Limits
+	return nil
+}
