@@ -69,7 +69,7 @@ func (c copier) addEntries(ctx context.Context, dir string) error {
 		vanished = false
 		for _, entry := range entries {
 			name := entry.Name()
-			if done[name] || unfinished(path.Join(dir, name)) || (!entry.IsDir() && !entry.Type().IsRegular()) {
+			if done[name] || unfinished(path.Join(dir, name)) || rebuilt(path.Join(dir, name)) || (!entry.IsDir() && !entry.Type().IsRegular()) {
 				continue
 			}
 			done[name] = true
@@ -100,3 +100,6 @@ func unfinished(name string) bool {
 	return strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, ".json.new") ||
 		(strings.Contains(name, ".git/objects/") && strings.Contains(name, "tmp"))
 }
+
+// rebuilt reports whether a path holds a mirror's views. Only trees use those, and they are made again with them.
+func rebuilt(name string) bool { return strings.HasSuffix(name, "/repo.git/objects/views") }

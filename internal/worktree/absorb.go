@@ -71,8 +71,9 @@ func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge
 			notes = append(notes, fmt.Sprintf("Run %s left no changes to merge.", runID))
 		}
 		for _, r := range changed {
-			if name := m.counterpart(mf, r); name != "" {
-				heads[name] = append(heads[name], merge.Head{Run: runID, Commit: r.Work.Head, Base: r.Work.Base, Store: m.store(from.Space, r)})
+			if target, ok := m.counterpart(mf, r); ok {
+				head := merge.Head{Run: runID, Commit: r.Work.Head, Known: []string{target.Work.Base, target.Origin.Commit}, Store: m.store(from.Space, r)}
+				heads[target.Work.Name] = append(heads[target.Work.Name], head)
 			} else {
 				notes = append(notes, fmt.Sprintf("Run %s changed %q, which this space lacks, so that work is not here.", runID, r.Work.Name))
 			}
@@ -81,15 +82,14 @@ func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge
 	return heads, notes, nil
 }
 
-// counterpart names the space's repo that has other's location, or "" if there is none. Among
-// several, the one with other's name wins.
-func (m *Manager) counterpart(mf manifest, other repo) (name string) {
+// counterpart returns the space's repo that has other's location. Among several, the one with other's name wins.
+func (m *Manager) counterpart(mf manifest, other repo) (match repo, found bool) {
 	for _, r := range mf.Repos {
-		if _, ok := m.present(mf.Space, r); ok && r.Mirror == other.Mirror && (name == "" || r.Work.Name == other.Work.Name) {
-			name = r.Work.Name
+		if _, ok := m.present(mf.Space, r); ok && r.Mirror == other.Mirror && (!found || r.Work.Name == other.Work.Name) {
+			match, found = r, true
 		}
 	}
-	return name
+	return match, found
 }
 
 // mergeCopy copies the space's trees into the folder work and merges there, all inside the sandbox.
@@ -109,6 +109,14 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 			continue
 		}
 		if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
+			return nil, err
+		}
+		// The history under another space's work may break off at commits that were fetched after this tree was made.
+		shallow, err := m.mirrors.Shallow(r.Mirror)
+		if err == nil && shallow != "" {
+			err = script(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, filepath.Join(work, r.Work.Name))
+		}
+		if err != nil {
 			return nil, err
 		}
 		tree := git.Through(launch, filepath.Join(work, r.Work.Name)).With("GIT_DIR=.git").As(author.Name, author.Email)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -92,6 +91,7 @@ func (b *builder) resume(ctx context.Context, mf *manifest) error {
 	}
 	for i, r := range mf.Repos {
 		mf.Repos[i].SetupDue = r.Setup != ""
+		mf.Repos[i].View = r.startView()
 	}
 	return b.rebuild(ctx, mf.Repos)
 }
@@ -145,11 +145,8 @@ func (b *builder) restore(ctx context.Context, r repo, use func(dir string) erro
 	}
 	defer b.bin.Release(scratch)
 	dir := filepath.Join(scratch, treeName)
-	layout := mirror.Layout{Commit: r.Work.Base, Origin: r.Origin, Top: r.Parent == ""}
-	if layout.Commit == "" {
-		layout.Branch = cmp.Or(r.Branch, "main")
-	}
-	if layout.Contents, err = b.mirrors.Contents(ctx, r.Mirror, r.Work.Base); err != nil {
+	layout, err := b.startLayout(ctx, r)
+	if err != nil {
 		return err
 	}
 	if err := b.mirrors.Checkout(ctx, r.Mirror, layout, dir); err != nil {

@@ -50,6 +50,8 @@ type repo struct {
 	// Parent is the name of the repo of which this is a submodule.
 	Parent string    `json:"parent,omitempty"`
 	Mirror mirror.ID `json:"mirror"`
+	// View is the part of the mirror that the tree can read. A tree of format 1 has none, and reads all of it until its next run.
+	View mirror.View `json:"view,omitempty"`
 	// Branch is the one that the space started on.
 	Branch string            `json:"branch,omitempty"`
 	State  snapshot.Snapshot `json:"state"`
@@ -115,6 +117,7 @@ func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
 		mf.Absorbed = built.Absorbed
 		for i := range min(len(mf.Repos), len(built.Repos)) {
 			mf.Repos[i].SetupDue, mf.Repos[i].Prepared = built.Repos[i].SetupDue, built.Repos[i].Prepared
+			mf.Repos[i].View = built.Repos[i].View
 		}
 	}
 	return mf, found, err

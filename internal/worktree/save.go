@@ -104,7 +104,7 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 			if err != nil {
 				return "", err
 			}
-			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, append([]string{stored}, further...)...)
+			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, append([]string{stored, m.borrowed(r)}, further...)...)
 		},
 	}
 	for _, sub := range mf.Repos {

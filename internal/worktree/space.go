@@ -52,7 +52,7 @@ func (m *Manager) describe(mf manifest) Space {
 	root := m.root(mf.Space)
 	space := Space{Root: root, Dir: filepath.Join(root, workFolder)}
 	for _, r := range mf.Repos {
-		if objects := m.mirrors.Objects(r.Mirror); !slices.Contains(space.ReadOnly, objects) {
+		if objects := m.borrowed(r); !slices.Contains(space.ReadOnly, objects) {
 			space.ReadOnly = append(space.ReadOnly, objects)
 		}
 		if r.Parent == "" {
@@ -81,8 +81,11 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	if err != nil {
 		return Space{}, err
 	}
-	if space, ok := m.Lookup(spaceID); ok {
-		return space, m.mend(ctx, mf)
+	if _, ok := m.Lookup(spaceID); ok {
+		if err := m.moveToViews(ctx, mf); err != nil {
+			return Space{}, err
+		}
+		return m.describe(mf), m.mend(ctx, mf)
 	}
 
 	scratch, err := m.bin.Scratch()

@@ -45,6 +45,7 @@ func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
 			Work:   run.Work{Name: part.name, Location: part.location, Base: l.Commit, Head: l.Commit},
 			Parent: part.parent, Mirror: part.mirror, Branch: l.Branch, State: snapshot.At(l.Commit, l.Branch), Origin: l.Origin,
 		}
+		r.View = r.startView()
 		if !hasRoom(d.dir, r) {
 			continue
 		}

@@ -17,8 +17,8 @@ const maxListed = 50
 type Head struct {
 	Run    string
 	Commit string
-	// Base is a commit that both Store and the tree have, or empty.
-	Base  string
+	// Known are commits that both Store and the tree have.
+	Known []string
 	Store git.Git
 }
 
@@ -29,7 +29,7 @@ func (h Head) branch() string { return "dependency-" + h.Commit[:12] }
 func All(ctx context.Context, tree git.Git, name string, heads []Head) (report []string, err error) {
 	stopped := false
 	for _, h := range heads {
-		if err := h.Store.Transfer(ctx, tree, []string{h.Commit}, []string{h.Base}); err != nil {
+		if err := h.Store.Transfer(ctx, tree, []string{h.Commit}, h.Known); err != nil {
 			return nil, err
 		}
 		outcome := fmt.Sprintf("is still to merge: after the above, run `git merge %s`.", h.branch())

@@ -1,13 +1,11 @@
 // Package mirror keeps our own copy of each source repo. Trees and saved work borrow its objects,
-// so it never drops one; and sandboxes can read it, so it holds nothing that came from a space.
+// so it never drops one. A sandbox reads only a View of it.
 package mirror
 
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -99,7 +97,7 @@ func (s *Set) Shed(key string, whole bool) error {
 	return s.bin.Discard(s.Dir(key))
 }
 
-// Objects is the folder that borrowers must be able to read.
+// Objects is the folder of all of a mirror's objects.
 func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "objects") }
 
 // Git runs commands in a mirror.
@@ -136,73 +134,4 @@ func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) 
 	defer s.mu.Unlock()
 	s.recent[src.Location] = answer{src, access, asked, id, start}
 	return id, start, nil
-}
-
-// fetch pins the start and the default branch under refs that are never moved or deleted, and
-// returns the start's commit.
-func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access source.Access) (string, error) {
-	release, err := s.locks.Take(ctx, "mirror "+id.Key)
-	if err != nil {
-		return "", err
-	}
-	defer release()
-	if err := s.create(ctx, id); err != nil || start.Commit == "" {
-		return "", err
-	}
-	commit, err := s.pinned(ctx, id, start.Commit)
-	if err != nil {
-		return "", err
-	}
-	var wanted []string
-	if commit == "" {
-		wanted = append(wanted, start.Commit+":refs/pins/"+start.Commit)
-	}
-	if tip := start.Default.Commit; tip != "" && tip != start.Commit {
-		if held, err := s.pinned(ctx, id, tip); err != nil {
-			return "", err
-		} else if held == "" {
-			wanted = append(wanted, tip+":refs/pins/"+tip)
-		}
-	}
-	if len(wanted) == 0 {
-		return commit, nil
-	}
-	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
-		return "", err
-	}
-	s.known.Delete(id.Key) // a fetch may bring tags
-	history := "--update-shallow"
-	if start.Partial {
-		history = "--depth=1"
-	}
-	err = access.Git(s.gitDir(id)).With("GIT_DIR=.").Run(ctx, append([]string{
-		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
-		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
-		"fetch", "--quiet", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", history,
-		"--", access.URL(start.Location),
-	}, wanted...)...)
-	if err != nil {
-		return "", access.Explain(start.Location, err)
-	}
-	commit, err = s.pinned(ctx, id, start.Commit)
-	if commit == "" && err == nil {
-		err = run.Invalidf("%s of %s is not a commit: name a branch, tag or commit", start.Commit, start.Location)
-	}
-	return commit, err
-}
-
-func (s *Set) create(ctx context.Context, id ID) error {
-	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	s.known.Delete(id.Key)
-	scratch, err := s.bin.Scratch()
-	if err != nil {
-		return err
-	}
-	defer s.bin.Release(scratch)
-	if err := initRepo(ctx, id, filepath.Join(scratch, id.Key, "repo.git"), "--bare"); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(scratch, id.Key), s.Dir(id.Key))
 }

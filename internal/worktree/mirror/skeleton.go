@@ -54,8 +54,11 @@ func (s *Set) config(ctx context.Context, id ID) (string, error) {
 
 // InitBare makes a bare repo that borrows objects from the mirror and from any further object folders.
 func (s *Set) InitBare(ctx context.Context, id ID, gitDir string, further ...string) error {
-	files := map[string]string{"HEAD": "ref: refs/heads/main\n", "config": "[core]\n\tbare = true\n\tlogAllRefUpdates = false\n"}
-	return s.writeGitDir(ctx, id, gitDir, files, further)
+	return s.writeGitDir(ctx, id, gitDir, bareFiles(), append([]string{s.Objects(id)}, further...))
+}
+
+func bareFiles() map[string]string {
+	return map[string]string{"HEAD": "ref: refs/heads/main\n", "config": "[core]\n\tbare = true\n\tlogAllRefUpdates = false\n"}
 }
 
 // lay writes a tree's .git, all but the index, as a clone would have it.
@@ -79,20 +82,28 @@ func (s *Set) lay(ctx context.Context, id ID, gitDir string, l Layout) error {
 		// This marks submodules as initialised without recording where they came from.
 		files["config"] += "[submodule]\n\tactive = .\n"
 	}
-	return s.writeGitDir(ctx, id, gitDir, files, nil, "hooks", "refs/tags")
+	view, err := s.OpenView(ctx, id, l)
+	if err != nil {
+		return err
+	}
+	return s.writeGitDir(ctx, id, gitDir, files, []string{s.ViewObjects(id, view)}, "hooks", "refs/tags")
 }
 
-func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[string]string, further []string, folders ...string) error {
+func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[string]string, alternates []string, folders ...string) error {
 	config, err := s.config(ctx, id)
 	if err != nil {
 		return err
 	}
 	files["config"] = config + files["config"]
-	files["objects/info/alternates"] = strings.Join(append([]string{s.Objects(id)}, further...), "\n") + "\n"
-	if shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow")); err == nil {
-		files["shallow"] = string(shallow)
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if len(alternates) > 0 {
+		files["objects/info/alternates"] = strings.Join(alternates, "\n") + "\n"
+	}
+	shallow, err := s.Shallow(id)
+	if err != nil {
 		return err
+	}
+	if shallow != "" {
+		files["shallow"] = shallow
 	}
 	for _, name := range append(folders, "objects/pack", "refs/heads") {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(gitDir, name), 0o777))
@@ -102,4 +113,13 @@ func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[s
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(content), 0o666))
 	}
 	return err
+}
+
+// Shallow returns the lines that tell git at which commits the mirror's history breaks off.
+func (s *Set) Shallow(id ID) (string, error) {
+	shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(shallow), err
 }

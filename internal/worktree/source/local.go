@@ -69,7 +69,7 @@ func resolveLocal(ctx context.Context, src run.Source, start Start) (_ Start, er
 			return Start{}, run.Invalidf("uncommitted changes belong to a checkout's HEAD, which %q of %s is not: leave out the ref or --include-changes", ref, src.Location)
 		}
 	}
-	if _, start.Partial, err = repo.Ask(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`); err != nil {
+	if _, start.Partial, err = repo.Ask(ctx, "config", "--get-regexp", promisorSettings); err != nil {
 		return Start{}, err
 	}
 	start.Default, err = localDefault(ctx, start)

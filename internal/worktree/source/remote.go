@@ -63,7 +63,11 @@ func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, e
 
 // listRemote returns the ids of matching refs by name, and the ref that HEAD stands for.
 func listRemote(ctx context.Context, location string, access Access, patterns ...string) (ids map[string]string, head string, err error) {
-	out, err := access.Git("/").Output(ctx, slices.Concat([]string{"ls-remote", "--symref", "--", access.URL(location)}, patterns)...)
+	var out string
+	err = Retry(ctx, location, func() (err error) {
+		out, err = access.Git("/").Output(ctx, slices.Concat([]string{"ls-remote", "--symref", "--", access.URL(location)}, patterns)...)
+		return err
+	})
 	ids = map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
 		value, name, _ := strings.Cut(line, "\t")

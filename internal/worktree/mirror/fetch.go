@@ -1,0 +1,143 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/durable"
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// fetch pins the start and the default branch under refs that are never moved or deleted, and
+// returns the start's commit.
+func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access source.Access) (string, error) {
+	release, err := s.locks.Take(ctx, "mirror "+id.Key)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	if err := s.create(ctx, id); err != nil {
+		return "", fmt.Errorf("make a mirror of %s: %w", start.Location, err)
+	}
+	if start.Commit == "" {
+		return "", nil
+	}
+	// The default branch comes first and by itself, so that a new mirror's first pack can serve every view.
+	for _, object := range slices.Compact([]string{start.Default.Commit, start.Commit}) {
+		if object == "" {
+			continue
+		}
+		held, err := s.pinned(ctx, id, object)
+		if err != nil {
+			return "", err
+		}
+		if held != "" {
+			continue
+		}
+		if err := s.download(ctx, id, start, access, object); err != nil {
+			return "", err
+		}
+	}
+	commit, err := s.pinned(ctx, id, start.Commit)
+	if err != nil {
+		return "", err
+	}
+	if commit == "" {
+		return "", run.Invalidf("%s of %s is not a commit: name a branch, tag or commit", start.Commit, start.Location)
+	}
+	return commit, nil
+}
+
+// download brings one object and its history into the mirror, and returns once they are on disk.
+func (s *Set) download(ctx context.Context, id ID, start source.Start, access source.Access, object string) error {
+	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
+		return err
+	}
+	_, packsBefore, err := packFiles(s.Objects(id))
+	if err != nil {
+		return err
+	}
+	s.known.Delete(id.Key) // a fetch may bring tags
+	args := []string{
+		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
+		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
+		"fetch", "--quiet", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head",
+	}
+	if start.Partial {
+		scratch, err := s.bin.Scratch()
+		if err != nil {
+			return err
+		}
+		defer s.bin.Release(scratch)
+		uploadPack, err := source.CompletePartial(ctx, start, object, scratch)
+		if err != nil {
+			return err
+		}
+		args = append(args, "--depth=1", "--upload-pack="+uploadPack)
+	} else {
+		args = append(args, "--update-shallow")
+	}
+	args = append(args, "--", access.URL(start.Location), object+":refs/pins/"+object)
+	err = source.Retry(ctx, start.Location, func() error { return access.Git(s.gitDir(id)).With("GIT_DIR=.").Run(ctx, args...) })
+	if err != nil {
+		return access.Explain(start.Location, err)
+	}
+	// Git syncs the content of packs and refs, but neither their names nor the list of shallow commits.
+	for _, name := range []string{"shallow", "objects/pack", "refs/pins", "refs", "."} {
+		if err := durable.Sync(filepath.Join(s.gitDir(id), name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if packsBefore > 0 {
+		return nil
+	}
+	return s.shareFirstPack(ctx, id, object)
+}
+
+// shareFirstPack makes a view of a new mirror, which holds one object's history and nothing else. That spares packing it again.
+func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
+	commit, err := s.pinned(ctx, id, object)
+	if err != nil || commit == "" {
+		return err
+	}
+	packs, count, err := packFiles(s.Objects(id))
+	// Git's dumb protocol copies loose objects, and whole packs with other branches in them.
+	loose, _ := filepath.Glob(filepath.Join(s.Objects(id), "??"))
+	if err != nil || count != 1 || len(loose) > 0 {
+		return err
+	}
+	release, err := s.locks.Take(ctx, "views "+id.Key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return s.createView(ctx, id, ViewOf(commit, ""), packs, []string{commit}, nil)
+}
+
+// create makes an empty mirror, unless it exists.
+func (s *Set) create(ctx context.Context, id ID) error {
+	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.known.Delete(id.Key)
+	scratch, err := s.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer s.bin.Release(scratch)
+	aside := filepath.Join(scratch, id.Key)
+	if err := initRepo(ctx, id, filepath.Join(aside, "repo.git"), "--bare"); err != nil {
+		return err
+	}
+	if err := durable.SyncTree(aside); err != nil {
+		return err
+	}
+	return durable.Rename(aside, s.Dir(id.Key))
+}
