@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -63,6 +64,10 @@ func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 	}
 	if (last.Failure != nil || last.Refused) && e.StoppedBy == "" && r.Cutoff == nil && (e.Failure == nil || vague(e.Failure.Family)) {
 		e.Failure, e.Refused = last.Failure, last.Refused
+	}
+	// An agent that broke down on a disk which something else had filled can go on once there is room.
+	if e.Failure != nil && r.Cutoff == nil && durable.SaysDiskFull(e.Failure.Message) {
+		e.Failure = run.Failf(run.ProcessLost, "The agent was lost to a full disk: %s", e.Failure.Message)
 	}
 	return e
 }

@@ -28,6 +28,10 @@ func (d *driver) nextSteer() (adapter.Message, *run.Event) {
 			return adapter.Message{ID: m.ID, Text: m.Spoken()}, &event
 		}
 	}
+	if id := run.DerivedID(d.RunID, "disk warning"); d.run.DiskWarning != "" && !d.sent[messageKey(id)] {
+		event := run.Debug(run.CodeGuard, "told the agent: %s", d.run.DiskWarning)
+		return adapter.Message{ID: id, Text: d.run.DiskWarning}, &event
+	}
 	if id := run.DerivedID(d.RunID, "wrap up"); d.run.WrapUp && !d.sent[messageKey(id)] {
 		event := run.Debug(run.CodeWrapUp, "%d%% of the segment's budget is spent: told the agent to wrap up", run.WrapUpPercent)
 		return adapter.Message{ID: id, Text: "This segment's budget is nearly spent. Start nothing new: bring the files to a sound state, " +

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bufio"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/dispatch/dispatch/internal/adapter"
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/harness/chat"
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -129,7 +131,17 @@ func (s *session) add(m chat.Message) error { return s.write(record{Message: &m}
 func (s *session) write(r record) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := json.NewEncoder(s.file).Encode(r); err != nil {
+	rest, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	rest = append(rest, '\n')
+	err = durable.RetryWhileFull(context.Background(), func() error {
+		written, err := s.file.Write(rest)
+		rest = rest[written:]
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("%w: %w", errTranscript, err)
 	}
 	s.apply(r)

@@ -43,6 +43,9 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	case e.Failure != nil:
 		r.Verdict, r.Summary, r.ErrorCode = e.Failure.Family.verdict(), e.Failure.Message, e.Failure.Code
 		r.Remedy = strings.ReplaceAll(remedies[e.Failure.Family], "RUN", ShortID(r.ID))
+		if e.Failure.Code == CodeDiskFull {
+			r.Remedy = fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", r.SpaceName)
+		}
 		if e.Failure.Code == CodeMonthlyBudget {
 			r.Remedy = "Raise the budget in the team file and `dispatch apply` it, or wait for the next month; then `dispatch retry " + ShortID(r.ID) + "`."
 		}

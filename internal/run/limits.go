@@ -7,6 +7,9 @@ const MinMemory = 64 * MiB
 // a run that was ended for it. The event's Name is the Resource.
 const CodeLimit = "limit"
 
+// CodeDiskFull is the code of the failure of a run that was ended because it was filling its host's disk.
+const CodeDiskFull = "diskFull"
+
 // Resource is something that a run has a limit on.
 type Resource string
 

@@ -31,6 +31,8 @@ type Run struct {
 	Root string `json:"root,omitempty"`
 	// WrapUp is set once a goal's segment has spent most of its allowance.
 	WrapUp bool `json:"wrapUp,omitempty"`
+	// DiskWarning is what the agent is told once the run is near its disk limit.
+	DiskWarning string `json:"diskWarning,omitempty"`
 	// Placed is the host that has room for the run. Host follows once the space is ready there. HostLost is set if it has been given up.
 	Placed   string `json:"placed,omitempty"`
 	HostLost bool   `json:"hostLost,omitempty"`

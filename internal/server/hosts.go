@@ -45,6 +45,7 @@ func (s *server) disk(r *http.Request) (api.Disk, error) {
 		{Name: "spaces", Bytes: spaces}, {Name: "ready trees", Bytes: trees.Pool}, {Name: "mirrors", Bytes: trees.Mirrors}, {Name: "saved work", Bytes: trees.Saved},
 		{Name: "package caches", Bytes: sizeOf("caches")}, {Name: "journals", Bytes: sizeOf("runs")},
 		{Name: "database", Bytes: sizeOf("dispatch.db", "dispatch.db-wal")}, {Name: "Temporal", Bytes: sizeOf("temporal")}, {Name: "being deleted", Bytes: trees.Trash},
+		{Name: "reserve", Bytes: sizeOf(disk.ReserveFile)},
 	}
 	return usage, err
 }
