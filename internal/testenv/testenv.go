@@ -14,10 +14,15 @@ import (
 // Missing skips a test for want of a tool, or fails it under CI=true.
 func Missing(t testing.TB, what string) {
 	t.Helper()
+	unavailable(t, what+" is missing: `make test` installs it")
+}
+
+func unavailable(t testing.TB, reason string) {
+	t.Helper()
 	if os.Getenv("CI") == "true" {
-		t.Fatalf("%s is missing: `make test` installs it", what)
+		t.Fatal(reason)
 	}
-	t.Skipf("%s is missing: `make test` installs it", what)
+	t.Skip(reason)
 }
 
 // Root returns the top folder of the checkout.
