@@ -38,6 +38,8 @@ var networkEnv = []string{
 type link struct {
 	git.Git
 	url, token string
+	// guest is true if the server user's own configuration and keys may not be used.
+	guest bool
 }
 
 // reach gets an Access for the length of use, whose git runs in the gate's folder.
@@ -56,6 +58,7 @@ func (s *stage) reach(ctx context.Context, write bool, use func(link) error) err
 			return fmt.Errorf("the upstream of %s is reached with the server's own ssh keys or files, which only the owner's runs may use: "+
 				"ask the owner to set up the GitHub App", s.Name)
 		}
+		l.guest = true
 		l.Git = git.Isolated(s.config.Dir).With(guestEnv(s.config.Dir, u, access.Token)...)
 	}
 	if err = use(l); err != nil && !access.Ambient && access.Token == "" {

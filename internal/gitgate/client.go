@@ -19,8 +19,11 @@ type Client struct {
 }
 
 const originConfig = `[remote "origin"]
-	url = "%s"
+	url = "%[1]s"
 	fetch = +refs/heads/*:refs/remotes/origin/*
+[lfs]
+	url = "%[1]s/info/lfs"
+	pushurl = "%[1]s/info/lfs"
 [push]
 	default = current
 	autoSetupRemote = true

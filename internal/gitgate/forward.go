@@ -3,6 +3,8 @@ package gitgate
 import (
 	"context"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 // outcome is the upstream's answer to a push.
@@ -14,7 +16,7 @@ type outcome struct {
 
 // forward pushes exactly the permitted ids, each only over the value that was permitted.
 // An error comes with the results of the refs that the upstream did answer for.
-func (h held) forward(ctx context.Context) (outcome, error) {
+func (h held) forward(ctx context.Context, large []lfs.File) (outcome, error) {
 	args := []string{"-c", "push.pushOption=", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"}
 	if h.atomic {
 		args = append(args, "--atomic")
@@ -31,6 +33,9 @@ func (h held) forward(ctx context.Context) (outcome, error) {
 	}
 	var result outcome
 	err := h.reach(ctx, true, func(l link) error {
+		if err := h.uploadLFS(ctx, l, large); err != nil {
+			return err
+		}
 		out, err := h.view(l.Git).Output(ctx, append(append(args, "--", l.url), refspecs...)...)
 		result = readOutcome(l.hide(out))
 		return l.explain("the push was permitted, but the upstream did not take all of it", err)

@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/turn"
 )
 
@@ -51,6 +53,11 @@ type Config struct {
 	Access func(ctx context.Context, repo Repo, write bool) (Access, error)
 	// Permit may block. Its context ends if the agent's git leaves, and the agent sees its error.
 	Permit func(ctx context.Context, push Push) error
+	// Review, if set, may refuse a push before anyone is asked. The push adds what tips reach and known do not, and the
+	// folder objects has all of that. Review returns where to look for the push's Git LFS objects; with nowhere, none is sent.
+	Review func(ctx context.Context, repo Repo, objects string, tips, known []string) ([]lfs.Source, error)
+	// Refreshed, if set, is shown the gate's copy of an upstream before the agent gets anything new from it.
+	Refreshed func(ctx context.Context, repo Repo, upstream git.Git) error
 }
 
 // Gate speaks git's smart HTTP protocol. It checks no token, and bounds request bodies itself.
@@ -86,7 +93,7 @@ func (g *Gate) Close() {
 	}
 }
 
-var route = regexp.MustCompile(`^` + Prefix + `(.+)\.git/(info/refs|` + uploadPack + `|` + receivePack + `)$`)
+var route = regexp.MustCompile(`^` + Prefix + `(.+)\.git/(info/refs|` + uploadPack + `|` + receivePack + `|` + lfsBatch + `|` + lfsObject + `)$`)
 
 // ServeHTTP never answers 401, which would make git ask for a password.
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -114,6 +121,10 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = s.serveFetch(w, r)
 	case action == "POST "+receivePack:
 		err = s.servePush(w, r)
+	case action == "POST "+lfsBatch:
+		err = serveLFSBatch(w, r)
+	case action == "GET "+lfsObject:
+		err = s.serveLFSObject(w, r)
 	default:
 		err = errors.New("only git's smart HTTP protocol is served here")
 	}

@@ -96,10 +96,14 @@ func (h held) decide(ctx context.Context) (outcome, error) {
 			return outcome{}, link{}.explain("cannot read the commits for "+push.Updates[i].Ref, err)
 		}
 	}
+	large, err := h.review(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
 	if err := h.config.Permit(ctx, push); err != nil {
 		return outcome{}, err
 	}
-	return h.forward(ctx)
+	return h.forward(ctx, large)
 }
 
 func describe(ctx context.Context, repo git.Git, u *Update) (err error) {

@@ -35,13 +35,17 @@ func (s *stage) refresh(ctx context.Context, prefixes []string) error {
 	if err := os.MkdirAll(s.config.Dir, 0o700); err != nil {
 		return err
 	}
-	return s.reach(ctx, false, func(l link) error {
+	err = s.reach(ctx, false, func(l link) error {
 		err := s.create(ctx, l)
 		if err == nil {
 			err = s.fetch(ctx, l, prefixes)
 		}
 		return l.explain("the server cannot read the upstream of "+s.Name+"; its owner should check the address and the credentials", err)
 	})
+	if err != nil || s.config.Refreshed == nil {
+		return err
+	}
+	return s.config.Refreshed(ctx, s.Repo, s.git())
 }
 
 // create clones, because that learns the upstream's hash function and default branch, and passes

@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/egress"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/gateway"
+	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/github"
 	"github.com/dispatch/dispatch/internal/ledger"
@@ -18,6 +19,7 @@ import (
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/tools"
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 // exits are all the ways out of one run's sandbox: to its model, our tools, its upstreams and the network.
@@ -91,6 +93,12 @@ func (h *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Co
 				need = github.Push
 			}
 			return h.Forge.Access(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, repo.Upstream, need)
+		},
+		Refreshed: func(ctx context.Context, repo gitgate.Repo, upstream git.Git) error {
+			return h.Trees.NoteUpstream(ctx, r.SpaceID, repo.Name, upstream)
+		},
+		Review: func(ctx context.Context, repo gitgate.Repo, objects string, tips, known []string) ([]lfs.Source, error) {
+			return h.Trees.ReviewPush(ctx, r.SpaceID, repo.Name, objects, tips, known)
 		},
 		Permit: func(ctx context.Context, push gitgate.Push) error {
 			return guard.Permit(ctx, approval.Request{

@@ -72,7 +72,7 @@ func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge
 		}
 		for _, r := range changed {
 			if target, ok := m.counterpart(mf, r); ok {
-				head := merge.Head{Run: runID, Commit: r.Work.Head, Known: []string{target.Work.Base, target.Origin.Commit}, Store: m.store(from.Space, r)}
+				head := merge.Head{Run: runID, Commit: r.Work.Head, Known: []string{target.Work.Base, target.Origin.Commit}, Store: m.store(from.Space, r), LFS: r.Git.LFS}
 				heads[target.Work.Name] = append(heads[target.Work.Name], head)
 			} else {
 				notes = append(notes, fmt.Sprintf("Run %s changed %q, which this space lacks, so that work is not here.", runID, r.Work.Name))
@@ -118,6 +118,14 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 		}
 		if err != nil {
 			return nil, err
+		}
+		for _, head := range heads[r.Work.Name] {
+			if err := m.noteForeign(ctx, mf.Space, r, []string{head.Commit}); err != nil {
+				return nil, err
+			}
+			if err := lendLFS(ctx, launch, head.Store, head.LFS, work, filepath.Join(work, r.Work.Name)); err != nil {
+				return nil, fmt.Errorf("copy the LFS objects of run %s: %w", head.Run, err)
+			}
 		}
 		tree := git.Through(launch, filepath.Join(work, r.Work.Name)).With("GIT_DIR=.git").As(author.Name, author.Email)
 		lines, err := merge.All(ctx, tree, r.Work.Name, heads[r.Work.Name])

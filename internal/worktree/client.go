@@ -106,7 +106,7 @@ func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, wor
 	if err != nil {
 		return nil, err
 	}
-	out, err := repo.Output(ctx, "bundle", "unbundle", bundleFile)
+	out, err := unbundleObjects(ctx, repo, repoDir, bundleFile, work.Base)
 	tips := map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
 		id, ref, _ := strings.Cut(line, " ")

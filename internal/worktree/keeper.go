@@ -143,7 +143,7 @@ func (s *shelf) full(size int, stale func(*draft) bool) bool {
 
 // finish makes a draft ready for an order.
 func (k *keeper) finish(ctx context.Context, d *draft, o order) error {
-	if err := errors.Join(k.realize(ctx, d, o.plan), ctx.Err()); err != nil {
+	if err := errors.Join(k.realize(context.WithValue(ctx, forPoolKey{}, true), d, o.plan), ctx.Err()); err != nil {
 		return err
 	}
 	if err := ripen(ctx, filepath.Join(d.dir, treeName, ".git", "index")); err != nil || o.src.Setup == "" || k.late {

@@ -67,6 +67,8 @@ type repo struct {
 	SetupDue bool     `json:"setupDue,omitempty"`
 	// Prepared has the digests, by path, of the files that Setup made or changed.
 	Prepared map[string]string `json:"prepared,omitempty"`
+	// Git makes the work come back as the user's git would have committed it.
+	Git userGit `json:"git,omitzero"`
 }
 
 // ownTips lists the commits that reach all that the repo has beyond its base.
@@ -118,6 +120,7 @@ func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
 		for i := range min(len(mf.Repos), len(built.Repos)) {
 			mf.Repos[i].SetupDue, mf.Repos[i].Prepared = built.Repos[i].SetupDue, built.Repos[i].Prepared
 			mf.Repos[i].View = built.Repos[i].View
+			mf.Repos[i].Git.Warning = built.Repos[i].Git.Warning
 		}
 	}
 	return mf, found, err

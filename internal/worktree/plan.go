@@ -3,6 +3,7 @@ package worktree
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -35,6 +37,7 @@ type part struct {
 	name, parent, location string
 	mirror                 mirror.ID
 	layout                 mirror.Layout
+	settings               gitconfig.Settings
 }
 
 func (p plan) equal(q plan) bool {
@@ -79,7 +82,12 @@ func (m *Manager) addPart(ctx context.Context, p *plan, src run.Source, parent, 
 	if layout.Contents, err = m.mirrors.Contents(ctx, id, start.Commit); err != nil {
 		return start, err
 	}
-	if p.parts = append(p.parts, part{name, parent, start.Location, id, layout}); !layout.Modules {
+	user, err := userConfig(ctx, start.Location)
+	if err != nil {
+		return start, err
+	}
+	p.parts = append(p.parts, part{name, parent, start.Location, id, layout, user.Settings})
+	if !layout.Modules {
 		return start, nil
 	}
 	submodules, err := source.Submodules(ctx, m.mirrors.Git(id), start, src.IncludeChanges)
@@ -101,16 +109,34 @@ func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, 
 	if err := source.Check(ctx, src); err != nil {
 		return mirror.ID{}, source.Start{}, err
 	}
-	url, token, release, err := m.Authorize(ctx, src.Location)
-	if err != nil {
-		return mirror.ID{}, source.Start{}, fmt.Errorf("get access to %s: %w", src.Location, err)
-	}
-	if release != nil {
-		defer release()
-	}
-	access, err := source.WithToken(ctx, cmp.Or(url, src.Location), token)
+	access, release, err := m.access(ctx, src.Location)
 	if err != nil {
 		return mirror.ID{}, source.Start{}, err
 	}
+	defer release()
 	return m.mirrors.Update(ctx, src, access)
+}
+
+// forPoolKey marks the context of work that no run has asked for.
+type forPoolKey struct{}
+
+// access returns the way to reach a URL for the run that is asking. Unless there is an error, the caller releases it.
+func (m *Manager) access(ctx context.Context, location string) (access source.Access, release func(), err error) {
+	if ctx.Value(forPoolKey{}) != nil && m.Authorize != nil {
+		return source.Access{}, nil, errors.New("a URL is asked only on behalf of a run")
+	}
+	var url, token string
+	if m.Authorize != nil {
+		if url, token, release, err = m.Authorize(ctx, location); err != nil {
+			return source.Access{}, nil, fmt.Errorf("get access to %s: %w", location, err)
+		}
+	}
+	if release == nil {
+		release = func() {}
+	}
+	if access, err = source.WithToken(ctx, cmp.Or(url, location), token); err != nil {
+		release()
+		return source.Access{}, nil, err
+	}
+	return access, release, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/index"
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -28,7 +29,8 @@ type draft struct {
 // realize makes a draft hold what a plan says, with as little work as its last plan allows.
 // After an error it is good only to delete.
 func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
-	if d.plan.equal(p) {
+	// LFS objects that were missing may be there by now.
+	if d.plan.equal(p) && !slices.ContainsFunc(d.repos, func(r repo) bool { return r.Git.Warning != "" }) {
 		return nil
 	}
 	reused, err := m.catchUp(ctx, d, p)
@@ -54,6 +56,13 @@ func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
 				return err
 			}
 		}
+		r.Git.Settings = part.settings
+		if err := r.Git.Settings.Install(dir); err != nil {
+			return err
+		}
+		if r.Git.Warning, err = m.fillLFS(ctx, "", r, dir); err != nil {
+			return err
+		}
 		r.Seal = index.Seal(dir)
 		d.repos = append(d.repos, r)
 	}
@@ -66,6 +75,9 @@ func (m *Manager) catchUp(ctx context.Context, d *draft, p plan) (bool, error) {
 		return false, nil
 	}
 	tree := filepath.Join(d.dir, treeName)
+	if source.IsRealDir(lfs.TreeStore(tree).Dir) {
+		return false, nil // its files are not those of its commit
+	}
 	for _, name := range d.plan.carry {
 		if err := m.bin.Discard(filepath.Join(tree, name)); err != nil {
 			return false, err
@@ -100,5 +112,9 @@ func carry(ctx context.Context, checkout, tree string, folders []string) (err er
 			return fmt.Errorf("carry %s: %w", name, err)
 		}
 	}
-	return root.WriteFile(".git/info/exclude", []byte(ignoreRules(folders)), 0o666)
+	rules, err := root.ReadFile(".git/info/exclude")
+	if err != nil {
+		return err
+	}
+	return root.WriteFile(".git/info/exclude", append(rules, ignoreRules(folders)...), 0o666)
 }

@@ -20,6 +20,8 @@ type Head struct {
 	// Known are commits that both Store and the tree have.
 	Known []string
 	Store git.Git
+	// LFS is the commit in Store that holds the work's Git LFS objects, or empty.
+	LFS string
 }
 
 func (h Head) branch() string { return "dependency-" + h.Commit[:12] }

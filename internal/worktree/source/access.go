@@ -55,8 +55,8 @@ func (a Access) basic() string {
 	return base64.StdEncoding.EncodeToString([]byte("x-access-token:" + a.token))
 }
 
-// mask takes the token out of git's message, in case the server repeated it.
-func (a Access) mask(err error) {
+// Mask takes the token out of git's message, in case the server repeated it.
+func (a Access) Mask(err error) {
 	if refusal := git.Refusal(err); refusal != nil && a.token != "" {
 		refusal.Stderr = strings.NewReplacer(a.basic(), "***", a.token, "***").Replace(refusal.Stderr)
 	}

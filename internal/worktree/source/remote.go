@@ -18,7 +18,7 @@ var permanent = regexp.MustCompile(`(?i)not found|not appear to be a git repo|no
 // Explain turns a failure to reach a repo into a *run.InvalidError if trying again cannot help.
 // The result never holds the token.
 func (a Access) Explain(location string, err error) error {
-	a.mask(err)
+	a.Mask(err)
 	if refusal := git.Refusal(err); refusal != nil && permanent.MatchString(refusal.Stderr) {
 		return run.Invalidf("cannot fetch from %s: check the URL and ref, and that `git ls-remote` reaches it without a prompt as the server's user (%s)",
 			location, refusal.Stderr)

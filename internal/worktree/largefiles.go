@@ -1,0 +1,279 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/filter"
+	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// bundleLFS is the ref of the lfs.Archive in a bundle.
+const bundleLFS = "refs/dispatch/lfs"
+
+// treeLFS reads the LFS store of a tree in which an agent may be at work.
+func (m *Manager) treeLFS(spaceID string, r repo) lfs.Source {
+	return lfs.Under(filepath.Join(m.root(spaceID), workFolder), filepath.Join(r.Work.Name, ".git", "lfs"))
+}
+
+// captureConfig is the git configuration with which a save reads a tree. LFS puts the objects of uncommitted files
+// into the folder lfsDir. If it cannot run, the files are taken whole, and applyFilters makes the pointers.
+func captureConfig(r repo, lfsDir string) []string {
+	config := r.Git.Settings.Config()
+	if lfs.Installed() {
+		config = append(config, "filter.lfs.clean=git-lfs clean -- %f", "lfs.storage="+lfsDir)
+	}
+	return config
+}
+
+// fillLFS turns LFS on in a tree that no agent has touched, and replaces its pointers by real files. The tree gets
+// only the objects of its base and of its own saved work. fillLFS returns a warning if some files stay pointers.
+func (m *Manager) fillLFS(ctx context.Context, spaceID string, r repo, tree string) (warning string, err error) {
+	installed := lfs.Installed()
+	if installed {
+		if err := gitconfig.Append(filepath.Join(tree, ".git"), lfs.TreeConfig); err != nil {
+			return "", err
+		}
+	}
+	used, err := usesFilters(ctx, m.mirrors.Git(r.Mirror), r, nil)
+	if err != nil || !used && r.Git.LFS == "" {
+		return "", err
+	}
+	store := lfs.TreeStore(tree)
+	archive, err := lfs.OpenArchive(ctx, m.store(spaceID, r), r.Git.LFS)
+	if err != nil {
+		return "", err
+	}
+	if err := archive.Extract(ctx, store); err != nil {
+		return "", err
+	}
+	files, err := lfs.Unfilled(ctx, tree)
+	if err != nil || len(files) == 0 {
+		return "", err
+	}
+	const stayPointers = "These Git LFS files are pointers in the worktree, not their content: %s. %s."
+	if !installed {
+		return fmt.Sprintf(stayPointers, lfs.Names(files), "Install git-lfs on the server"), nil
+	}
+	reason, err := m.collectBaseLFS(ctx, r, store)
+	if err != nil {
+		return "", err
+	}
+	var present, missing []lfs.File
+	for _, file := range files {
+		if _, err := os.Stat(store.Path(file.Pointer)); err == nil {
+			present = append(present, file)
+		} else {
+			missing = append(missing, file)
+		}
+	}
+	if err := lfs.Fill(ctx, tree, present); err != nil {
+		return "", fmt.Errorf("write the LFS files of %s: %w", r.Work.Location, err)
+	}
+	if len(missing) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf(stayPointers, lfs.Names(missing), "Neither the source nor its LFS server gave their objects"+reason), nil
+}
+
+// collectBaseLFS copies the objects of a repo's base into a store: from the checkout, or else from the LFS server by way
+// of a cache beside the mirror. If the download fails, it returns the reason, in brackets.
+func (m *Manager) collectBaseLFS(ctx context.Context, r repo, to lfs.Store) (reason string, err error) {
+	if r.Work.Base == "" {
+		return "", nil
+	}
+	files, err := lfs.In(ctx, m.mirrors.Git(r.Mirror), r.Work.Base)
+	if err != nil {
+		return "", err
+	}
+	user, err := userConfig(ctx, r.Work.Location)
+	if err != nil {
+		return "", err
+	}
+	cache := lfs.Store{Dir: filepath.Join(m.mirrors.Dir(r.Mirror.Key), "lfs")}
+	missing, err := to.Collect(files, lfs.Store{Dir: user.LFSDir}.Source(), cache.Source())
+	if err != nil || len(missing) == 0 {
+		return "", err
+	}
+	for _, file := range missing {
+		// A power cut may have torn it, and git-lfs does not download what seems to be there.
+		if err := os.RemoveAll(cache.Path(file.Pointer)); err != nil {
+			return "", err
+		}
+	}
+	if err := m.downloadLFS(ctx, r, user, cache); err != nil {
+		if refusal := git.Refusal(err); refusal != nil {
+			err = errors.New(refusal.Stderr)
+		}
+		reason = " (" + run.Headline(err.Error(), 200) + ")"
+	}
+	_, err = to.Collect(missing, cache.Source())
+	return reason, errors.Join(err, ctx.Err())
+}
+
+// downloadLFS fetches the objects of a repo's base from its LFS server. It works in a throwaway repo, since git-lfs writes settings.
+func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, to lfs.Store) error {
+	scratch, err := m.bin.Scratch()
+	if err != nil {
+		return err
+	}
+	defer m.bin.Release(scratch)
+	if err := m.mirrors.InitBare(ctx, r.Mirror, scratch); err != nil {
+		return err
+	}
+	args := []string{"-c", "lfs.storage=" + to.Dir}
+	var access source.Access
+	url := r.Work.Location
+	if source.IsLocal(url) {
+		remote, err := git.User(url).Output(ctx, "ls-remote", "--get-url")
+		if err != nil {
+			return errors.New("the source has no remote")
+		}
+		if strings.HasPrefix(remote, ".") {
+			remote = filepath.Join(url, remote)
+		}
+		url = remote
+		if user.LFSURL != "" {
+			args = append(args, "-c", "lfs.url="+user.LFSURL)
+		}
+		// With this HEAD git-lfs obeys the base's .lfsconfig. That of a URL is not obeyed: it could aim the server's keys anywhere.
+		if err := os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(r.Work.Base+"\n"), 0o600); err != nil {
+			return err
+		}
+	} else {
+		var release func()
+		if access, release, err = m.access(ctx, url); err != nil {
+			return err
+		}
+		defer release()
+		url = access.URL(url)
+	}
+	err = access.Git(scratch).With("GIT_DIR="+scratch).Run(ctx, append(args, "-c", "remote.origin.url="+url, "lfs", "fetch", "origin", r.Work.Base)...)
+	access.Mask(err)
+	return err
+}
+
+// archiveLFS returns the commit, in the rewriter's repo, of an archive that also has the objects that tips need.
+func (m *Manager) archiveLFS(ctx context.Context, spaceID string, r repo, rewriter *filter.Rewriter, tips []string, captured string, leftOut *run.LeftOut) (string, error) {
+	files, err := lfs.Added(ctx, rewriter.Repo(), tips, append([]string{r.Work.Base}, rewriter.Known...))
+	if err != nil {
+		return "", err
+	}
+	archive, err := lfs.OpenArchive(ctx, rewriter.Repo(), r.Git.LFS)
+	if err != nil {
+		return "", err
+	}
+	// The work may hold the commits of another run, whose objects no upstream has.
+	if len(r.Git.Foreign) > 0 {
+		merged, err := lfs.Added(ctx, rewriter.Repo(), r.Git.Foreign, []string{r.Work.Base, r.Origin.Commit})
+		if err != nil {
+			return "", err
+		}
+		merged = slices.DeleteFunc(merged, func(f lfs.File) bool { return archive.Has(f.Pointer) })
+		absent, err := rewriter.LFS.Collect(merged, m.treeLFS(spaceID, r))
+		if err != nil {
+			return "", err
+		}
+		files = append(files, without(merged, absent)...)
+	}
+	files = slices.DeleteFunc(files, func(f lfs.File) bool { return archive.Has(f.Pointer) })
+	// The capture's store is read from its parent folder, since a sandbox could write to it.
+	missing, err := rewriter.LFS.Collect(files, rewriter.LFS.Source(), lfs.Under(filepath.Dir(captured), filepath.Base(captured)), m.treeLFS(spaceID, r))
+	if err != nil {
+		return "", err
+	}
+	for _, file := range missing {
+		leftOut.Add(run.Omission{Path: file.Path, Reason: run.OmittedFilter, Detail: "only its Git LFS pointer is saved: the worktree lacks the object"})
+	}
+	return archive.Extend(ctx, rewriter.LFS, without(files, missing))
+}
+
+func without(files, others []lfs.File) []lfs.File {
+	return slices.DeleteFunc(slices.Clone(files), func(f lfs.File) bool { return slices.Contains(others, f) })
+}
+
+// lendLFS copies the LFS objects of another run's saved work into a tree that an agent has used.
+func lendLFS(ctx context.Context, launch git.Launcher, from git.Git, commit, work, tree string) error {
+	archive, err := lfs.OpenArchive(ctx, from, commit)
+	if err != nil || commit == "" {
+		return err
+	}
+	// The objects are laid out beside the trees, and the sandbox moves them in: the tree's .git may hold links.
+	aside, err := os.MkdirTemp(work, ".lfs-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(aside)
+	if err := archive.Extract(ctx, lfs.Store{Dir: aside}); err != nil {
+		return err
+	}
+	return script(ctx, launch, aside+"\n", nil, `read -r from && mkdir -p "$0/.git/lfs" && cp -Rf "$from/objects" "$0/.git/lfs/"`, tree)
+}
+
+// unbundleObjects is `git bundle unbundle`, and returns what that prints. A bundle's LFS objects go into the
+// repo's LFS store, and never among its git objects.
+func unbundleObjects(ctx context.Context, into git.Git, repoDir, bundleFile, base string) (string, error) {
+	heads, err := into.Output(ctx, "bundle", "list-heads", bundleFile)
+	if err != nil {
+		return "", err
+	}
+	var archived string
+	var lines, tips []string
+	for line := range strings.SplitSeq(heads, "\n") {
+		id, ref, _ := strings.Cut(line, " ")
+		if ref == bundleLFS {
+			archived = id
+		} else {
+			lines = append(lines, line)
+			tips = append(tips, id)
+		}
+	}
+	if archived == "" {
+		return into.Output(ctx, "bundle", "unbundle", bundleFile)
+	}
+
+	objects, err := into.Output(ctx, "rev-parse", "--path-format=absolute", "--git-path", "objects")
+	if err != nil {
+		return "", err
+	}
+	aside, err := os.MkdirTemp(objects, "tmp_objdir-dispatch-") // git gc removes a folder of this name that a crash left
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(aside)
+	if err := os.Mkdir(filepath.Join(aside, "info"), 0o700); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(filepath.Join(aside, "info", "alternates"), []byte(objects+"\n"), 0o600); err != nil {
+		return "", err
+	}
+	quarantine := into.With("GIT_OBJECT_DIRECTORY=" + aside)
+	if err := quarantine.Run(ctx, "bundle", "unbundle", bundleFile); err != nil {
+		return "", err
+	}
+	start, err := source.Locate(ctx, repoDir)
+	if err != nil {
+		return "", err
+	}
+	user, err := gitconfig.Read(ctx, start.Location)
+	if err != nil {
+		return "", err
+	}
+	archive, err := lfs.OpenArchive(ctx, quarantine, archived)
+	if err != nil {
+		return "", err
+	}
+	if err := archive.Extract(ctx, lfs.Store{Dir: user.LFSDir, Sync: true}); err != nil {
+		return "", err
+	}
+	return strings.Join(lines, "\n"), quarantine.Transfer(ctx, into, tips, []string{base})
+}
