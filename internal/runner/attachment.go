@@ -84,6 +84,10 @@ func (a *attachment) supervise(ctx context.Context) error {
 // try returns a *run.Failure when the run cannot go on, and any other error when it may later.
 func (a *attachment) try(ctx context.Context) error {
 	r, err := a.DB.Run(ctx, a.runID)
+	if err != nil {
+		return err
+	}
+	r, err = a.endIfPowerWasCut(ctx, r)
 	if err != nil || (r.Ending != nil && !r.Closed() && !r.HostLost) {
 		return err
 	}

@@ -111,6 +111,11 @@ func (h *Runner) build(ctx context.Context, space run.Space, r run.Run) (folder 
 	if folder, err = h.Trees.Provision(ctx, space.ID, sources); err != nil {
 		return folder, "", err
 	}
+	powerCut, err := h.takeInPowerCut(ctx, space.ID)
+	if err != nil {
+		return folder, "", err
+	}
+	situation = strings.TrimSpace(situation + "\n" + powerCut)
 	others, err := h.gather(ctx, r.Terms.Absorb)
 	if err != nil || len(others) == 0 {
 		return folder, cmp.Or(situation, r.Situation), err

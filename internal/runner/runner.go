@@ -87,6 +87,9 @@ func (h *Runner) Detach() {
 	h.detach()
 	h.mu.Unlock()
 	h.tasks.Wait()
+	if err := h.Trees.FlushForGood(h.mayHaveAgents()); err != nil {
+		slog.Error("the spaces could not be flushed to disk", "error", err)
+	}
 }
 
 // Reattach picks up the agents that an earlier server left, without waiting for Temporal to ask.
@@ -99,6 +102,7 @@ func (h *Runner) Reattach(ctx context.Context) error {
 		}
 	}
 	h.tasks.Go(h.endStrays)
+	h.tasks.Go(h.flushAtIntervals)
 	return err
 }
 

@@ -38,6 +38,7 @@ func (s *server) checks(r *http.Request) ([]api.Check, error) {
 		check("sandbox", sandbox, s.Runner.NoBox, "then `dispatch down`, so that the next server probes again"),
 		check("worktrees", backend, s.Runner.NoBox, "they need the sandbox"),
 		check("disk", string(s.Home), s.Runner.Room(), ""),
+		s.savedWorkCheck(r.Context()),
 		check("database", s.DB.Name(), s.DB.Ping(ctx), "start it, or correct DISPATCH_DATABASE_URL"),
 		check("Temporal", s.Temporal, s.Engine.Health(ctx), "see the log in "+s.Home.Path("temporal")+", or check DISPATCH_TEMPORAL_ADDRESS"),
 		check("GitHub", github, githubErr, "store it again with `dispatch credentials set`"),

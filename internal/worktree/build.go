@@ -27,6 +27,8 @@ type builder struct {
 	edition string
 	work    string
 	repos   []repo
+	// included has the paths, from work, that were changed to match a checkout's uncommitted changes.
+	included []string
 }
 
 func (b *builder) build(ctx context.Context, sources []run.Source) error {
@@ -66,8 +68,12 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 		}
 		b.repos = append(b.repos, r)
 		if src.IncludeChanges {
-			if err := source.CopyChanges(ctx, r.Work.Location, filepath.Join(b.work, r.Work.Name)); err != nil {
+			paths, err := source.CopyChanges(ctx, r.Work.Location, filepath.Join(b.work, r.Work.Name))
+			if err != nil {
 				return fmt.Errorf("copy the uncommitted changes of %s: %w", r.Work.Location, err)
+			}
+			for _, path := range paths {
+				b.included = append(b.included, r.Work.Name+"/"+path)
 			}
 		}
 	}

@@ -7,12 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree/flush"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 	"github.com/dispatch/dispatch/internal/worktree/trash"
@@ -49,6 +52,11 @@ type Manager struct {
 	pool    pool
 	// working is held for reading by all who hold a space.
 	working sync.RWMutex
+	flushes *flush.Log
+	// written is set when a space may have changed since the last flush.
+	written atomic.Bool
+	// audited has a stamp of each store that was found whole, by its folder.
+	audited sync.Map
 }
 
 // Open chooses the backend for good: "copy", "cow", which fails without copy-on-write, or "auto".
@@ -78,7 +86,25 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	if err := m.bin.Discard(filepath.Join(m.dir, poolFolder)); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	if err := m.recoverFromPowerCut(); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
 	return m, nil
+}
+
+// recoverFromPowerCut finds out which spaces must be verified before their next use, and repairs torn stores.
+func (m *Manager) recoverFromPowerCut() error {
+	spaceIDs, err := m.Spaces()
+	if err != nil {
+		return err
+	}
+	if m.flushes, err = flush.Open(m.dir, spaceIDs); err != nil {
+		return err
+	}
+	if err := m.repairSaved(context.Background()); err != nil {
+		slog.Error("some saved work is damaged; `dispatch doctor` names it", "error", err)
+	}
+	return nil
 }
 
 func (m *Manager) chooseBackend(wanted string) (*mirror.Cloner, error) {
@@ -145,7 +171,7 @@ func Pin(ctx context.Context, src run.Source) (run.Pin, error) {
 // Remove makes a space's folder vanish at once and deletes it in the background. It saves nothing
 // itself; what was saved stays.
 func (m *Manager) Remove(spaceID string) error {
-	release, err := m.takeSpace(context.Background(), spaceID)
+	release, err := m.lockSpace(context.Background(), spaceID)
 	if err != nil {
 		return err
 	}
@@ -156,8 +182,20 @@ func (m *Manager) Remove(spaceID string) error {
 // Discard makes a folder of the data folder vanish at once, and deletes it in the background.
 func (m *Manager) Discard(dir string) error { return m.bin.Discard(dir) }
 
-// takeSpace locks a space, and completes a replacement of its trees that a crash interrupted.
+// takeSpace locks a space, and makes sure that no power cut has left its files torn.
 func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
+	if release, err = m.lockSpace(ctx, spaceID); err != nil {
+		return nil, err
+	}
+	if err := m.verify(ctx, spaceID); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// lockSpace locks a space, and completes a replacement of its trees that a crash interrupted.
+func (m *Manager) lockSpace(ctx context.Context, spaceID string) (release func(), err error) {
 	if err := checkID(spaceID); err != nil {
 		return nil, err
 	}
@@ -166,7 +204,11 @@ func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func()
 		return nil, err
 	}
 	m.working.RLock()
-	release = func() { m.working.RUnlock(); unlock() }
+	release = func() {
+		m.written.Store(true)
+		m.working.RUnlock()
+		unlock()
+	}
 	if err := m.settle(spaceID); err != nil {
 		release()
 		return nil, err

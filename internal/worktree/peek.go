@@ -16,6 +16,9 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 	if err := checkID(spaceID); err != nil {
 		return err
 	}
+	if err := m.verifyIfDue(ctx, spaceID); err != nil {
+		return err
+	}
 	release, err := m.peeks.Take(ctx, spaceID)
 	if err != nil {
 		return err

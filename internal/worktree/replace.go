@@ -61,6 +61,10 @@ func (m *Manager) replace(spaceID string, fill func(scratch, next string) (manif
 	if err := errors.Join(writeJSON(filepath.Join(next, manifestFile), mf), os.MkdirAll(m.root(spaceID), 0o700)); err != nil {
 		return manifest{}, err
 	}
+	// No save describes the new trees, so they could not be verified after a power cut.
+	if err := m.flushes.Flush(false); err != nil {
+		return manifest{}, err
+	}
 	if err := os.Rename(next, filepath.Join(m.root(spaceID), nextFolder)); err != nil {
 		return manifest{}, err
 	}

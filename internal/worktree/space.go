@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -106,6 +108,11 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	}
 	if err != nil {
 		return Space{}, err
+	}
+	if len(b.included) > 0 {
+		if err := durable.WriteFile(filepath.Join(root, includedFile), []byte(strings.Join(b.included, "\x00"))); err != nil {
+			return Space{}, err
+		}
 	}
 	if err := writeJSON(filepath.Join(root, manifestFile), mf); err != nil {
 		return Space{}, err

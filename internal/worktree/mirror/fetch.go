@@ -121,9 +121,10 @@ func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
 	return s.createView(ctx, id, ViewOf(commit, ""), packs, []string{commit}, nil)
 }
 
-// create makes an empty mirror, unless it exists.
+// create makes an empty mirror, or repairs the one that exists if that is torn.
 func (s *Set) create(ctx context.Context, id ID) error {
 	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
+		_, err := s.Repair(ctx, id)
 		return err
 	}
 	s.known.Delete(id.Key)

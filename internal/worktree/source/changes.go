@@ -22,12 +22,17 @@ func Changes(ctx context.Context, checkout string) ([]string, error) {
 }
 
 // CopyChanges makes tree, a fresh checkout of the same commit, hold checkout's uncommitted changes.
-// It does not go into submodules or nested repos.
-func CopyChanges(ctx context.Context, checkout, tree string) (err error) {
+// It does not go into submodules or nested repos. It returns the paths that it changed. The copies are on disk by
+// then, since the checkout may have moved on by the time that a power cut is repaired.
+func CopyChanges(ctx context.Context, checkout, tree string) ([]string, error) {
 	paths, err := Changes(ctx, checkout)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	return paths, copyPaths(ctx, checkout, tree, paths)
+}
+
+func copyPaths(ctx context.Context, checkout, tree string, paths []string) (err error) {
 	root, err := os.OpenRoot(tree)
 	if err != nil {
 		return err
@@ -89,7 +94,7 @@ func copyFile(from string, root *os.Root, path string, mode fs.FileMode) error {
 	dst, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
 	if err == nil {
 		_, err = io.Copy(dst, src)
-		err = errors.Join(err, dst.Close())
+		err = errors.Join(err, dst.Sync(), dst.Close())
 	}
 	return errors.Join(err, src.Close())
 }
