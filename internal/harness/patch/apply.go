@@ -14,7 +14,7 @@ var views = []func(string) string{
 	strings.TrimSpace,
 }
 
-// Apply changes text by the hunks, in order. Added lines get the given ending, and all others keep their bytes.
+// Apply changes text by the hunks, in order. Added lines get the given ending, and all others keep their own.
 func Apply(text, ending string, hunks []Hunk) (string, error) {
 	bare := text != "" && !strings.HasSuffix(text, "\n")
 	if bare {
@@ -29,23 +29,32 @@ func Apply(text, ending string, hunks []Hunk) (string, error) {
 			return "", fmt.Errorf("hunk %d: %w", i+1, err)
 		}
 		out, next = append(out, lines[next:at]...), at
+		var removed, added strings.Builder
+		endChange := func() {
+			out = append(out, KeepEndings(removed.String(), added.String(), ending))
+			removed.Reset()
+			added.Reset()
+		}
 		for _, line := range hunk.lines {
 			switch line[0] {
 			case '+':
-				out = append(out, line[1:]+ending)
+				added.WriteString(line[1:] + "\n")
 			case ' ':
+				endChange()
 				out, next = append(out, lines[next]), next+1
 			default:
+				removed.WriteString(lines[next])
 				next++
 			}
 		}
+		endChange()
 		if hunk.oldBare || hunk.newBare {
 			bare = hunk.newBare
 		}
 	}
 	result := strings.Join(append(out, lines[next:]...), "")
 	if bare {
-		result = strings.TrimSuffix(strings.TrimSuffix(result, ending), "\n")
+		result = trimEnding(result)
 	}
 	return result, nil
 }

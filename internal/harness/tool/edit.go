@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/dispatch/dispatch/internal/harness/patch"
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -94,7 +95,12 @@ func (args editArgs) apply(file content) (text, report string, err error) {
 		return "", "", fmt.Errorf("old_string matches %d times in %s; add surrounding lines, or set replace_all", max(count, 2), args.Path)
 	}
 	mark, ending := styleOf(file.text)
-	saved := file.text[len(mark):]
+	text = mark + replaceMatches(file.text[len(mark):], strings.Split(seen, args.Old), args, ending)
+	return text, fmt.Sprintf("Replaced %d match(es) in %s.", count, args.Path), nil
+}
+
+// replaceMatches edits the saved text. Between holds its plain text before, between and after the matches.
+func replaceMatches(saved string, between []string, args editArgs, ending string) string {
 	// take cuts from the saved text what stands for n bytes of the plain text.
 	take := func(n int) (taken string) {
 		end := 0
@@ -106,11 +112,25 @@ func (args editArgs) apply(file content) (text, report string, err error) {
 		taken, saved = saved[:end], saved[end:]
 		return taken
 	}
-	var kept []string
-	for _, between := range strings.SplitN(seen, args.Old, count+1)[:count] {
-		kept = append(kept, take(len(between)))
-		take(len(args.Old))
+	var out strings.Builder
+	out.WriteString(take(len(between[0])))
+	// A change runs from a match to the end of its last line, which may hold further matches.
+	var before, after strings.Builder
+	for i, rest := range between[1:] {
+		lineEnd := strings.IndexByte(rest, '\n') + 1
+		more := lineEnd == 0 && i < len(between)-2
+		if lineEnd == 0 {
+			lineEnd = len(rest)
+		}
+		before.WriteString(take(len(args.Old) + lineEnd))
+		after.WriteString(args.New + rest[:lineEnd])
+		if more {
+			continue
+		}
+		out.WriteString(patch.KeepEndings(before.String(), after.String(), ending))
+		out.WriteString(take(len(rest) - lineEnd))
+		before.Reset()
+		after.Reset()
 	}
-	text = mark + strings.Join(append(kept, saved), strings.ReplaceAll(args.New, "\n", ending))
-	return text, fmt.Sprintf("Replaced %d match(es) in %s.", count, args.Path), nil
+	return out.String()
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dispatch/dispatch/internal/harness/patch"
 )
 
 const bom = "\uFEFF"
@@ -27,8 +29,8 @@ func styleOf(text string) (mark, ending string) {
 // styledLike gives new text the BOM and CRLF endings of the file that it replaces, if that had them.
 func styledLike(old, text string) string {
 	mark, ending := styleOf(old)
-	if ending != "\n" {
-		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", ending)
+	if strings.Contains(old, "\r\n") {
+		text = patch.KeepEndings(old[len(mark):], plain(text), ending)
 	}
 	return mark + strings.TrimPrefix(text, mark)
 }
