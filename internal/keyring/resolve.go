@@ -48,15 +48,7 @@ func (k *Keyring) Sources(ctx context.Context, db store.Reader, ask Ask) (source
 
 // Override is the credentials among an adapter's variables.
 func (k *Keyring) Override(settings run.AdapterSettings) credential.Set {
-	return credential.FromEnv(func(name string) string { return k.Expand(settings.Env[name]) })
-}
-
-// Expand reads a setting's $NAME from the server's environment. Any other value stands for itself.
-func (k *Keyring) Expand(value string) string {
-	if name, ok := strings.CutPrefix(value, "$"); ok {
-		return k.getenv(strings.Trim(name, "{}"))
-	}
-	return value
+	return credential.FromEnv(func(name string) string { return k.expand(settings.Env[name]) })
 }
 
 // Resolve returns a run's credential, and where it came from. It calls no provider: Current does.
@@ -65,7 +57,21 @@ func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (c cr
 	if err != nil {
 		return c, "", err
 	}
-	sources, err := k.Sources(ctx, db, Ask{Settings: workspace.Adapters[r.Adapter], KeysOf: r.ChainID, Named: r.Terms.Credential})
+	settings := workspace.Adapters[r.Adapter]
+	if unset := k.checkVariables(r.Adapter, settings); unset != nil {
+		// The server may have restarted without the variable. A chain then keeps its key, and a live agent goes on.
+		held, err := k.kept(ctx, db, heldID(r.ChainID))
+		if err != nil {
+			return c, "", err
+		}
+		if c, ok := held.For(r.Choice); ok {
+			return c, credential.FromServer, nil
+		}
+		if r.Status != run.Running {
+			return c, "", unset
+		}
+	}
+	sources, err := k.Sources(ctx, db, Ask{Settings: settings, KeysOf: r.ChainID, Named: r.Terms.Credential})
 	if err != nil {
 		return c, "", err
 	}

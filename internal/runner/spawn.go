@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/credential"
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/run"
@@ -59,7 +58,7 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 		}
 	}
 	networkEnv, certificates := h.Network.Sandbox(b.Launch.Gateway, b.Launch.Token, b.Cache)
-	ownEnv, err := h.settingsEnvironment(ctx, r)
+	ownEnv, secrets, err := h.settingsEnvironment(ctx, r, b.Launch.Dir)
 	if err != nil {
 		return err
 	}
@@ -68,10 +67,11 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, certificates, []string{f.config(), f.gateway()})
 	p.Env = slices.Concat(ownEnv, networkEnv, gitEnv, environment(r), process.Env)
 	p.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
-	spec := shim.Spec{GatewaySocket: f.socket(), Unobserved: h.Unobserved}
+	spec := shim.Spec{GatewaySocket: f.socket(), Secrets: secrets, Unobserved: h.Unobserved}
 	// An agent can do its work without the token, so GitHub's being away does not stop it.
 	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
-		p.Env, spec.Masked = append(p.Env, "GH_TOKEN="+token), token
+		p.Env = append(p.Env, "GH_TOKEN="+token)
+		spec.Secrets = append(spec.Secrets, token)
 	} else if err != nil {
 		note := run.Debug(run.CodeGuard, "the agent starts without GH_TOKEN: %v", err)
 		_ = h.DB.Write(ctx, func(tx *store.Tx) error { return tx.Append(ctx, r.ID, note) })
@@ -80,17 +80,6 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 		return err
 	}
 	return shim.Start(ctx, h.Shim, f.shim(), spec)
-}
-
-// settingsEnvironment is the variables that the workspace sets for the adapter. A provider's stay outside.
-func (h *Runner) settingsEnvironment(ctx context.Context, r run.Run) (env []string, err error) {
-	workspace, err := h.DB.Workspace(ctx, r.WorkspaceID)
-	for name, value := range workspace.Adapters[r.Adapter].Env {
-		if !credential.IsVariable(name) {
-			env = append(env, name+"="+h.Keys.Expand(value))
-		}
-	}
-	return env, err
 }
 
 // environment carries the wake context and the git identity.

@@ -28,8 +28,8 @@ type Spec struct {
 	// GatewaySocket is where connections to Command.Gateway lead; leave it empty for no bridge. The policy mounts its
 	// folder, which is not the run folder, and the server may re-create the socket at any time.
 	GatewaySocket string `json:"gatewaySocket"`
-	// Masked is a secret that the agent holds, and that is replaced wherever its output has it.
-	Masked string `json:"masked,omitempty"`
+	// Secrets are values that the agent holds, and that are masked wherever its output has them.
+	Secrets []string `json:"secrets,omitempty"`
 	// Abandon is how long the agent runs with nobody attached. The default is 24 hours.
 	Abandon time.Duration `json:"abandon"`
 	// Unobserved leaves out the observer of denied writes. They are refused all the same.

@@ -41,26 +41,16 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 	}
 }
 
-// masking keeps a secret out of the journal, and so out of all that is made from it.
-func masking(secret string, emit func(line []byte, cut int64)) func([]byte, int64) {
-	return func(line []byte, cut int64) {
-		if secret != "" && bytes.Contains(line, []byte(secret)) {
-			line = bytes.ReplaceAll(line, []byte(secret), []byte("[masked]"))
-		}
-		emit(line, cut)
-	}
-}
-
-func copyStdout(from io.Reader, to *journal.Writer, secret string) {
-	splitLines(from, maxStdoutLine, masking(secret, func(line []byte, cut int64) {
+func copyStdout(from io.Reader, to *journal.Writer, secrets []string) {
+	splitLines(from, maxStdoutLine, masking(secrets, func(line []byte, cut int64) {
 		to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
 	}))
 }
 
-func copyStderr(from io.Reader, to *journal.Writer, secret string) {
+func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
 	var total, tailSize, dropped int64
 	var tail []journal.Record
-	splitLines(from, maxStderrLine, masking(secret, func(line []byte, cut int64) {
+	splitLines(from, maxStderrLine, masking(secrets, func(line []byte, cut int64) {
 		size := int64(journal.HeaderSize + len(line))
 		if total += size; total <= maxStderr {
 			to.Hold(journal.Record{Kind: journal.KindStderr, Data: line, Cut: cut})

@@ -77,8 +77,8 @@ func supervise(dir string, ready *os.File) error {
 	s.begin(journal.Record{Kind: journal.KindStart, PID: s.agent.pid}, ready)
 
 	var output sync.WaitGroup
-	output.Go(func() { copyStdout(s.agent.stdout, s.journal, s.spec.Masked) })
-	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Masked) })
+	output.Go(func() { copyStdout(s.agent.stdout, s.journal, s.spec.Secrets) })
+	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Secrets) })
 	output.Go(func() {
 		for denial := range s.agent.denials {
 			s.journal.Hold(journal.Record{Kind: journal.KindDenial, Denial: &denial})
