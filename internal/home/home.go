@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/proc"
 )
 
@@ -82,18 +83,13 @@ func (d Dir) Keep(name string, fresh func() string) (string, error) {
 		return text, err
 	}
 	text := fresh()
-	file, err := os.OpenFile(d.Path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
-	if err != nil {
-		return "", err
-	}
-	_, err = file.WriteString(text + "\n")
-	return text, errors.Join(err, file.Close())
+	return text, durable.WriteFile(d.Path(name), []byte(text+"\n"))
 }
 
 // Token returns the owner's token.
 func (d Dir) Token() (string, error) { return d.Keep("token", rand.Text) }
 
-// Replace writes a private file so that no reader ever sees a part of it.
+// Replace writes a private file so that no reader ever sees a part of it. A power cut may leave it empty.
 func Replace(path string, data []byte) error {
 	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
 		return err

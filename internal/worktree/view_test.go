@@ -117,3 +117,11 @@ func TestAFailureThatPassesIsRetried(t *testing.T) {
 	f.equal(f.agent(space, "cat a"), "one")
 	f.equal(lists.Load(), 4)
 }
+
+func TestIncludedChangesHaveTheFilesOfUntrackedRepos(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, t.TempDir(), "copy")
+	src := f.source(sample + "git init -q lib; cd lib; echo out > .gitignore; echo 1 > tracked; git add .; git commit -qm lib; echo 2 > new; echo 3 > out")
+	space := f.provision("s", run.Source{Location: src, IncludeChanges: true})
+	f.equal(f.agent(space, "ls -A lib"), ".gitignore\nnew\ntracked")
+}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/dispatch/dispatch/internal/git"
@@ -22,14 +23,39 @@ func Changes(ctx context.Context, checkout string) ([]string, error) {
 }
 
 // CopyChanges makes tree, a fresh checkout of the same commit, hold checkout's uncommitted changes.
-// It does not go into submodules or nested repos. It returns the paths that it changed. The copies are on disk by
+// It does not go into submodules. It returns the paths that it changed. The copies are on disk by
 // then, since the checkout may have moved on by the time that a power cut is repaired.
 func CopyChanges(ctx context.Context, checkout, tree string) ([]string, error) {
 	paths, err := Changes(ctx, checkout)
 	if err != nil {
 		return nil, err
 	}
+	if paths, err = expandNestedRepos(ctx, checkout, paths); err != nil {
+		return nil, err
+	}
 	return paths, copyPaths(ctx, checkout, tree, paths)
+}
+
+// expandNestedRepos replaces each untracked repo, which git lists as a folder, by its files that are not ignored.
+func expandNestedRepos(ctx context.Context, dir string, paths []string) (files []string, err error) {
+	for _, path := range paths {
+		if !strings.HasSuffix(path, "/") {
+			files = append(files, path)
+			continue
+		}
+		nested := filepath.Join(dir, path)
+		inner, err := git.User(nested).Records(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+		if err == nil {
+			inner, err = expandNestedRepos(ctx, nested, inner)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range inner {
+			files = append(files, path+name)
+		}
+	}
+	return files, nil
 }
 
 func copyPaths(ctx context.Context, checkout, tree string, paths []string) (err error) {
