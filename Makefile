@@ -49,9 +49,9 @@ go:
 	@scripts/check-go
 
 run-tools: go
-	@scripts/packages git bubblewrap
+	@scripts/packages git git-lfs bubblewrap
 
 test-tools: go
-	@scripts/packages git bubblewrap gcc postgresql xfsprogs btrfs-progs chromium
+	@scripts/packages git git-lfs bubblewrap gcc postgresql xfsprogs btrfs-progs chromium
 	@scripts/tools temporal promtool
 	@scripts/install-agents
