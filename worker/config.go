@@ -109,7 +109,7 @@ func Configure(args []string, out io.Writer) (c Config, err error) {
 	flags.TextVar(&c.HostGrace, "host-grace", run.Duration(5*time.Minute), "move another host's runs on once it has been away for this `duration`")
 	flags.TextVar(&c.SaveInterval, "save-interval", run.Duration(2*time.Minute), "save a live run's work to PostgreSQL, for other hosts, after each such `duration` (0: only at its end)")
 	flags.TextVar(&c.KeepTrees, "keep-trees", 7*run.Day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
-	flags.TextVar(&c.KeepCaches, "keep-caches", 30*run.Day, "delete a repo's mirror this `duration` after its last use, unless saved work needs it, and empty a package cache at this age (0: never)")
+	flags.TextVar(&c.KeepCaches, "keep-caches", 30*run.Day, "delete a repo's mirror this `duration` after its last use, unless saved work needs it, and likewise a downloaded package file (0: never)")
 	flags.TextVar(&c.KeepJournals, "keep-journals", 7*run.Day, "delete a run's raw journal this `duration` after its end (0: never)")
 	flags.TextVar(&c.KeepEvents, "keep-events", 365*run.Day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
 	flags.TextVar(&c.RecoveryBackoff, "recovery-backoff", run.Duration(time.Second), "wait this `duration` before a lost agent's first recovery, and longer before later ones")

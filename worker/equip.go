@@ -72,6 +72,9 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	if c.Network, err = toolenv.Read(os.Getenv, userHome); err != nil {
 		return nil, err
 	}
+	if err := c.Network.ShareDownloads(d.downloadStore(), d.dir.Path("certificates")); err != nil {
+		return nil, err
+	}
 	if d.EmbeddingModel != "" {
 		c.Recall.Embedder = &embedding.Client{BaseURL: cmp.Or(d.EmbeddingURL, "https://api.openai.com/v1"), Key: d.EmbeddingKey, Model: d.EmbeddingModel}
 	}

@@ -52,10 +52,14 @@ scenes:
 	live := w.submit("CASE-ask", "--approvals", "wait")
 	w.asked(live)
 	w.signal(syscall.SIGTERM)
+	// In format 1 the workspace's spaces shared this folder.
+	cache := w.home.Path(filepath.Join("caches", made.WorkspaceID))
+	if err := os.MkdirAll(cache, 0o700); err != nil {
+		t.Fatal(err)
+	}
 	w.serverEnv = append(w.serverEnv, "DISPATCH_KEEP_TREES=1s", "DISPATCH_KEEP_JOURNALS=1s", "DISPATCH_KEEP_EVENTS=1s", "DISPATCH_KEEP_CACHES=1s")
 	w.start()
 	journal := func(id string) string { return w.home.Path(filepath.Join("runs", id)) }
-	cache := w.home.Path(filepath.Join("caches", made.WorkspaceID))
 	w.eventually("the sweep", func() bool {
 		return !exists(w.treeOf(made.ID)) && !exists(journal(made.ID)) && w.log(made.ID).EventsExpired
 	})

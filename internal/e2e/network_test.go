@@ -25,7 +25,7 @@ scenes:
       - shell: 'for i in 1 2 3; do curl -s http://refused.invalid/$i; done; curl -s --noproxy "" $UNLISTED'
       - shell: 'echo ''for i in 1 2; do touch "$FORBIDDEN" 2>/dev/null; done; true'' | sh'
   - when: CASE-install
-    steps: [{shell: 'go mod download example.com/tiny@v1.0.0 && cat "$GOMODCACHE/example.com/tiny@v1.0.0/tiny.go"'}]
+    steps: [{shell: 'go mod download example.com/tiny@v1.0.0 && cd "$GOMODCACHE/example.com/tiny@v1.0.0" && cat tiny.go && chmod u+w tiny.go && echo package edited >tiny.go && echo changed'}]
   - when: CASE-push
     steps: [{shell: "git commit -q --allow-empty -m Pushed && git push origin HEAD:refs/heads/pushed"}]
 `
@@ -113,10 +113,10 @@ func TestNetwork(t *testing.T) {
 				w.t.Errorf("denied: %+v; answered: %s", l.DeniedActions, w.results(l.ID))
 			}
 		},
-		"two spaces download a package once": func(w *world) {
+		"two spaces download a package once, and do not see each other's edits": func(w *world) {
 			for range 2 {
 				id := w.submit("CASE-install")
-				w.mentions("the module", w.results(id), "package tiny")
+				w.mentions("the module", w.results(id), "package tiny", "changed")
 				if found := violationsOf(w.events(id)); len(found) > 0 || downloads.Load() != 1 {
 					w.t.Errorf("%d downloads, and the violations %+v", downloads.Load(), found)
 				}

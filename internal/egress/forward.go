@@ -13,7 +13,10 @@ import (
 var errHostProxyLogin = errors.New("the server's own proxy wants other credentials than its HTTP_PROXY or HTTPS_PROXY holds")
 
 // forward relays a request with an absolute URL. Redirects go back to the client, so each hop is judged.
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error { return p.relay(w, r, true) }
+
+// relay passes a request on. With addLogin, a download from a mirror gets the machine's credential for it.
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, addLogin bool) error {
 	// The answer to TRACE is the request, with the credentials that were added to it.
 	if r.URL.Scheme != "http" && r.URL.Scheme != "https" || strings.EqualFold(r.Method, http.MethodTrace) {
 		http.Error(w, "The gateway relays only http and https, and no TRACE.", http.StatusBadRequest)
@@ -29,11 +32,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		destination.Host = way.host
 	}
-	relay := httputil.ReverseProxy{
-		Transport: p.transport,
+	reverse := httputil.ReverseProxy{
+		Transport: sharingTransport{p, way},
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL, request.Out.Host = &destination, ""
-			if login := p.config.Host.authorization(r.Method, &destination); login != "" && r.Header.Get("Authorization") == "" {
+			if login := p.config.Host.authorization(r.Method, &destination); addLogin && login != "" && r.Header.Get("Authorization") == "" {
 				request.Out.Header.Set("Authorization", login)
 			}
 		},
@@ -47,6 +50,6 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 		// A download that breaks off is the client's to report.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	relay.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, way)))
+	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, way)))
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/dispatch/dispatch/internal/egress/downloads"
 )
 
 // Host is how the server's own machine reaches the network. The zero value goes straight out.
@@ -19,6 +21,9 @@ type Host struct {
 	Roots *x509.CertPool
 	// Mirrors are on every run's allow-list.
 	Mirrors []Mirror
+	// Downloads, if set, keeps package files for all runs. Those of HTTPS registries need an Authority that the run's tools trust.
+	Downloads *downloads.Store
+	Authority *Authority
 }
 
 // ProxyFromEnv reads HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, in either case.

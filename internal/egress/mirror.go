@@ -16,6 +16,8 @@ type Mirror struct {
 	Login, Folder string
 	// StandIn, if set, is a made-up plain-HTTP host name, for which the proxy makes the real request.
 	StandIn string
+	// Unverified is set if its client accepts any certificate from it. The proxy does not, so it leaves those tunnels alone.
+	Unverified bool
 
 	target target
 }

@@ -14,11 +14,16 @@ import (
 	"golang.org/x/net/proxy"
 )
 
-// tunnel serves CONNECT. What passes through is not read.
+const tunnelEstablished = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+// tunnel serves CONNECT. What passes through is not read, unless a package manager is calling a registry.
 func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) error {
 	way, err := p.admit(r.Context(), &url.URL{Scheme: "https", Host: r.URL.Host})
 	if err != nil {
 		return err
+	}
+	if p.intercepts(way.target, r.UserAgent()) {
+		return p.intercept(w, way.target)
 	}
 	server, fromServer, err := p.connect(r.Context(), way)
 	if err != nil {
@@ -41,7 +46,7 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) error {
 		}
 	}()
 	// Either side learns of an error in the copies from its connection closing.
-	_, _ = io.Copy(client, io.MultiReader(strings.NewReader("HTTP/1.1 200 Connection established\r\n\r\n"), fromServer))
+	_, _ = io.Copy(client, io.MultiReader(strings.NewReader(tunnelEstablished), fromServer))
 	_, _ = client.Close(), server.Close()
 	<-sent
 	return nil

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/egress/downloads"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -24,8 +25,9 @@ type Janitor struct {
 	Trees *worktree.Manager
 	// Save stores what an idle space holds, before its folder goes.
 	Save func(ctx context.Context, spaceID string) error
-	// RunsDir holds a folder for each run, and CachesDir one for each workspace.
-	RunsDir, CachesDir string
+	// RunsDir holds a folder for each run, and OldCachesDir the format-1 package caches of each workspace.
+	RunsDir, OldCachesDir string
+	Downloads             *downloads.Store
 	// These say how long each thing is kept after its last use. Zero is for ever.
 	KeepTrees, KeepCaches, KeepJournals, KeepEvents time.Duration
 }
@@ -36,7 +38,7 @@ func (j Janitor) Run(ctx context.Context) {
 		keep   time.Duration
 		remove func(ctx context.Context, before time.Time) error
 	}{
-		{j.KeepTrees, j.trees}, {j.KeepCaches, j.Trees.Prune}, {j.KeepCaches, j.caches}, {j.KeepJournals, j.journals}, {j.KeepEvents, j.Runs.DB.Expire},
+		{j.KeepTrees, j.trees}, {j.KeepCaches, j.Trees.Prune}, {j.KeepCaches, j.downloads}, {j.KeepJournals, j.journals}, {j.KeepEvents, j.Runs.DB.Expire},
 	}
 	interval := time.Hour
 	for _, chore := range chores {
@@ -49,6 +51,9 @@ func (j Janitor) Run(ctx context.Context) {
 		case <-time.After(wait):
 		case <-ctx.Done():
 			return
+		}
+		if err := j.oldCaches(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("the package caches of an earlier version could not be deleted yet", "error", err)
 		}
 		for _, chore := range chores {
 			if chore.keep == 0 {
@@ -72,16 +77,21 @@ func (j Janitor) trees(ctx context.Context, before time.Time) error {
 	return err
 }
 
-// caches goes by a cache's age and not its last use, since tools only ever add to one.
-func (j Janitor) caches(ctx context.Context, before time.Time) error {
-	workspaceIDs, err := older(j.CachesDir, before)
+func (j Janitor) downloads(_ context.Context, before time.Time) error {
+	return j.Downloads.Expire(before)
+}
+
+// oldCaches deletes the caches that a workspace's spaces shared in format 1. Any agent may have changed them, so no
+// new run gets them, but one that is still open may have started with them.
+func (j Janitor) oldCaches(ctx context.Context) error {
+	workspaceIDs, err := older(j.OldCachesDir, time.Now())
 	for _, id := range workspaceIDs {
 		open, unknown := j.Runs.DB.PlacedOn(ctx, j.Runs.Host)
 		if unknown != nil {
 			return unknown
 		}
 		if !slices.ContainsFunc(open, func(r run.Run) bool { return r.WorkspaceID == id }) {
-			err = errors.Join(err, j.Trees.Discard(filepath.Join(j.CachesDir, id)))
+			err = errors.Join(err, j.Trees.Discard(filepath.Join(j.OldCachesDir, id)))
 		}
 	}
 	return err

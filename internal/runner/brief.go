@@ -26,10 +26,12 @@ type brief struct {
 	Sandboxed     bool            `json:"sandboxed"`
 	// Trees names the worktrees.
 	Trees []string `json:"trees"`
-	// Cache is the workspace's folder of packages, and Objects are the mirrors' object folders.
+	// Cache is the space's folder of packages, and Objects are the mirrors' object folders.
 	Cache   string        `json:"cache"`
 	Objects []string      `json:"objects"`
 	Network []run.Network `json:"network"`
+	// OwnCache is false in a format-1 brief, whose Cache is the whole workspace's.
+	OwnCache bool `json:"ownCache"`
 }
 
 func (b brief) place() policy.Context {
@@ -43,7 +45,7 @@ func (h *Runner) briefing(ctx context.Context, r run.Run, key credential.Credent
 	if err == nil {
 		err = json.Unmarshal(data, &b)
 	}
-	if err == nil {
+	if err == nil && (started || b.OwnCache) {
 		return b, nil
 	}
 	if started {
@@ -59,6 +61,7 @@ func (h *Runner) briefing(ctx context.Context, r run.Run, key credential.Credent
 	if b, err = h.compose(ctx, r, space); err != nil {
 		return b, err
 	}
+	b.Cache, b.OwnCache = space.Cache(), true
 	b.Launch.Subscription = key.Subscription
 	if err := h.write(f, r, &b); err != nil {
 		return b, launchFailure(ctx, err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/proc"
@@ -28,8 +27,14 @@ func (h *Runner) check(ctx context.Context, r run.Run) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	p, cache := confine(space, r.Occupant(), r.ReadOnly()), filepath.Join(h.Caches, r.WorkspaceID)
-	p.Env, _ = h.Network.Sandbox("http://127.0.0.1:1", "none", cache)
+	cache, err := h.checkCache(r, space)
+	if err != nil {
+		return fmt.Errorf("make the package caches for the check %q: %w", r.Terms.Check, err)
+	}
+	p := confine(space, r.Occupant(), r.ReadOnly())
+	env, certificates := h.Network.Sandbox("http://127.0.0.1:1", "none", cache)
+	p.Env = env
+	p.ReadOnly = append(p.ReadOnly, certificates...)
 	p.Writable = append(p.Writable, cache)
 	cmd, err := h.Box.Command(ctx, p, "bash", "-c", r.Terms.Check)
 	if err != nil {

@@ -42,7 +42,7 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 		return nil, err
 	}
 	e.proxy = egress.New(egress.Config{
-		Token: b.Launch.Token, Lists: b.Network, Host: h.Network.Host,
+		Token: b.Launch.Token, Lists: b.Network, Host: h.proxyHost(b),
 		Permit: func(ctx context.Context, host string) error {
 			return e.guard.Permit(ctx, approval.Request{
 				Key: "host " + host, Final: true, Class: policy.NetworkEgress, Action: run.Action{Kind: run.ActionFetch, Tool: "the network", Command: host},

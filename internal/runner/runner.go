@@ -38,9 +38,10 @@ type Config struct {
 	Recall    *recall.Service
 	Keys      *keyring.Keyring
 	Forge     *forge.Service
-	// Network is how this host reaches packages, and Caches holds each workspace's downloads.
+	// Network is how this host reaches packages.
 	Network toolenv.Machine
-	Caches  string
+	// Caches holds the package caches that the spaces of a workspace shared in format 1.
+	Caches string
 	// SaveInterval is how often a live run's work is shared with other hosts.
 	SaveInterval time.Duration
 	// Scratch holds what a setup command needs while it runs.

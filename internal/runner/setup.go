@@ -23,7 +23,7 @@ import (
 
 const setupTimeout = 30 * time.Minute
 
-// setup runs a repo's set-up command in the sandbox, with the workspace's network and caches and nothing else: no model, no git, no token.
+// setup runs a repo's set-up command in the sandbox, with the workspace's network, the tree's own caches and nothing else: no model, no git, no token.
 func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	workspace, err := h.DB.Workspace(ctx, job.Scope)
 	if err := cmp.Or(h.NoBox, err); err != nil {
@@ -31,7 +31,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	f, cache, token := folder(filepath.Join(h.Scratch, rand.Text())), filepath.Join(h.Caches, workspace.ID), rand.Text()
+	f, cache, token := folder(filepath.Join(h.Scratch, rand.Text())), job.Cache, rand.Text()
 	defer os.RemoveAll(string(f))
 	for _, dir := range []string{f.shim(), f.gateway(), cache} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

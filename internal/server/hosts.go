@@ -43,7 +43,7 @@ func (s *server) disk(r *http.Request) (api.Disk, error) {
 	}
 	usage.Parts = []api.Use{
 		{Name: "spaces", Bytes: spaces}, {Name: "ready trees", Bytes: trees.Pool}, {Name: "mirrors", Bytes: trees.Mirrors}, {Name: "saved work", Bytes: trees.Saved},
-		{Name: "package caches", Bytes: sizeOf("caches")}, {Name: "journals", Bytes: sizeOf("runs")},
+		{Name: "package caches", Bytes: sizeOf("downloads", "caches")}, {Name: "journals", Bytes: sizeOf("runs")},
 		{Name: "database", Bytes: sizeOf("dispatch.db", "dispatch.db-wal")}, {Name: "Temporal", Bytes: sizeOf("temporal")}, {Name: "being deleted", Bytes: trees.Trash},
 		{Name: "reserve", Bytes: sizeOf(disk.ReserveFile)},
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+const privateKeyMark = "PRIVATE KEY-----"
+
 // caVariables name certificate files, or lists of folders of them. npm's and pip's are read with their other settings.
 var caVariables = []string{
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
@@ -57,7 +59,7 @@ func (s *survey) trust(key, path string) {
 			return nil
 		}
 		content, _ := os.ReadFile(file)
-		if bytes.Contains(content, []byte("PRIVATE KEY-----")) {
+		if bytes.Contains(content, []byte(privateKeyMark)) {
 			s.fail("%s would show agents the private key in %s; point it at certificates only", key, file)
 			return fs.SkipAll
 		}

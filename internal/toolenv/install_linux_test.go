@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/egress"
+	"github.com/dispatch/dispatch/internal/egress/downloads"
 	"github.com/dispatch/dispatch/internal/egress/egresstest"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -23,9 +24,14 @@ import (
 const install = `set -e
 go mod init app; go mod download example.com/tiny@v1.0.0; test -f "$GOMODCACHE/example.com/tiny@v1.0.0/tiny.go"
 echo {} >package.json; npm install --fetch-retries 0 --no-audit --no-update-notifier tiny; test -f node_modules/tiny/package.json
-if grep dispatch.internal package-lock.json; then exit 1; fi
+if grep -e dispatch.internal -e "${HTTP_PROXY##*@}" package-lock.json; then exit 1; fi
 python3 -m pip install --disable-pip-version-check --retries 0 --target lib tiny; test -f lib/tiny.py
-if env | grep marker; then exit 1; fi`
+if env | grep marker; then exit 1; fi
+if grep -r edited "$GOMODCACHE" node_modules lib; then exit 1; fi
+`
+
+// editCaches is what an agent might do to try out a change in a dependency.
+const editCaches = `find "$GOMODCACHE" "$npm_config_cache" -type f -exec sh -c 'chmod u+w "$0"; echo edited >"$0"' {} \;`
 
 func open(t *testing.T, n *egresstest.Network, config egress.Config) *egress.Proxy {
 	config.Resolver, config.Dial = n, n.Dial
@@ -42,8 +48,9 @@ func workspace(t *testing.T, n *egresstest.Network, env, files map[string]string
 	data, program := testenv.TempDir(t), testenv.Program(t, "dispatch-shim")
 	host, err := machine(t, env, files)
 	check(t, err)
+	check(t, host.ShareDownloads(downloads.NewStore(data+"/downloads", 1<<30), data+"/certificates"))
 	box, err := sandbox.Open(t.Context(), sandbox.Config{DataDir: data, Shim: program})
-	check(t, errors.Join(err, os.Mkdir(data+"/gateway", 0o700), os.Mkdir(data+"/cache", 0o700)))
+	check(t, errors.Join(err, os.Mkdir(data+"/gateway", 0o700)))
 	listener, err := unixsock.Listen(data + "/gateway/socket")
 	check(t, err)
 	gateway := &httptest.Server{Listener: listener, Config: &http.Server{
@@ -53,13 +60,13 @@ func workspace(t *testing.T, n *egresstest.Network, env, files map[string]string
 	t.Cleanup(gateway.Close)
 	address, err := box.GatewayAddress()
 	check(t, err)
-	variables, mounts := host.Sandbox("http://"+address, token, data+"/cache")
 	return func(script string) {
 		space, err := os.MkdirTemp(data, "space")
-		check(t, errors.Join(err, os.Mkdir(space+"/tree", 0o700)))
+		check(t, errors.Join(err, os.Mkdir(space+"/tree", 0o700), os.Mkdir(space+"/cache", 0o700)))
+		variables, mounts := host.Sandbox("http://"+address, token, space+"/cache")
 		command, err := box.Wrap(sandbox.Policy{
 			Dir: space + "/tree", Home: space + "/home", Env: variables, Gateway: address,
-			Writable: []string{space + "/tree", data + "/cache"}, ReadOnly: append(mounts, data+"/gateway"),
+			Writable: []string{space + "/tree", space + "/cache"}, ReadOnly: append(mounts, data+"/gateway"),
 		}, []string{"bash", "--norc", "-c", script})
 		check(t, err)
 		check(t, shim.Start(t.Context(), program, space+"/run", shim.Spec{Command: command, GatewaySocket: data + "/gateway/socket"}))
@@ -96,8 +103,8 @@ func mirrorsAt(origin string) map[string]string {
 
 func TestInstallFromLoopbackMirrorsThatNeedAPassword(t *testing.T) {
 	t.Parallel()
-	var downloads egresstest.Notes
-	packages := registry(t, &downloads)
+	var fetched egresstest.Notes
+	packages := registry(t, &fetched)
 	server := egresstest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != "marker" {
 			http.Error(w, "no password", http.StatusForbidden)
@@ -107,13 +114,13 @@ func TestInstallFromLoopbackMirrorsThatNeedAPassword(t *testing.T) {
 	}))
 	address := server.Listener.Addr().String()
 	workspace(t, &egresstest.Network{Servers: map[string]*httptest.Server{address: server}}, mirrorsAt("http://me:marker@"+address), nil)(install)
-	downloads.Expect(t, ".zip", ".tgz", ".whl")
+	fetched.Expect(t, ".zip", ".tgz", ".whl")
 }
 
 func TestInstallThroughTheHostsProxyAndThenFromTheSharedCache(t *testing.T) {
 	t.Parallel()
-	var downloads egresstest.Notes
-	server := httptest.NewTLSServer(registry(t, &downloads))
+	var fetched egresstest.Notes
+	server := httptest.NewTLSServer(registry(t, &fetched))
 	defer server.Close()
 	outside := &egresstest.Network{Names: map[string][]string{"example.com": {"203.0.113.7"}}, Servers: map[string]*httptest.Server{"203.0.113.7:443": server}}
 	office := &egresstest.Network{Servers: map[string]*httptest.Server{
@@ -125,8 +132,20 @@ func TestInstallThroughTheHostsProxyAndThenFromTheSharedCache(t *testing.T) {
 		env[key] = "$HOME/ca.pem"
 	}
 	space := workspace(t, office, env, map[string]string{"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))})
+	space(install + editCaches)
+	fetched.Expect(t, ".zip", ".tgz", ".whl")
 	space(install)
-	downloads.Expect(t, ".zip", ".tgz", ".whl")
+	fetched.Expect(t)
+}
+
+func TestASecondSpaceDownloadsNothingFromLoopbackMirrorsAndSeesNoEdit(t *testing.T) {
+	t.Parallel()
+	var fetched egresstest.Notes
+	server := egresstest.Serve(t, registry(t, &fetched))
+	network := &egresstest.Network{Servers: map[string]*httptest.Server{server.Listener.Addr().String(): server}}
+	space := workspace(t, network, mirrorsAt(server.URL), nil)
+	space(install + editCaches)
+	fetched.Expect(t, ".zip", ".tgz", ".whl")
 	space(install)
-	downloads.Expect(t)
+	fetched.Expect(t)
 }

@@ -68,15 +68,15 @@ func (s *survey) eitherCase(key string) string {
 	return cmp.Or(s.getenv(strings.ToUpper(key)), s.getenv(strings.ToLower(key)))
 }
 
-// caches maps variables to folders below the shared cache. Maven's is not shared because `mvn install` puts a space's
-// own builds there, nor Gradle's, whose locks need a network in common.
+// caches maps variables to folders below a space's cache, which its agents and its setup command share.
+// Other tools, such as Maven and Gradle, keep theirs in the agent's home.
 var caches = map[string]string{
 	"GOMODCACHE": "go/mod", "GOCACHE": "go/build", "npm_config_cache": "npm", "PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv",
 	"CARGO_HOME": "cargo",
 }
 
 // Sandbox returns the variables and read-only mounts that lead a sandbox's tools to the proxy at gatewayURL, such as
-// http://127.0.0.1:29417. The caller mounts cacheDir writable; if it is empty, caches stay in the agent's home.
+// http://127.0.0.1:29417. The caller mounts cacheDir writable, for one space only; if it is empty, caches stay in the agent's home.
 func (m Machine) Sandbox(gatewayURL, token, cacheDir string) (env, readOnlyMounts []string) {
 	const user, local = "dispatch", "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
 	gateway := url.URL{Scheme: "http", User: url.UserPassword(user, token), Host: strings.TrimRight(strings.TrimPrefix(gatewayURL, "http://"), "/")}

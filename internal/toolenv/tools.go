@@ -161,6 +161,7 @@ func (s *survey) readPip() {
 	adjust := func(m *egress.Mirror) {
 		// An index keeps its files beside its "simple" folder.
 		m.Folder = pipIndexFolder.ReplaceAllString(m.Folder, "")
+		m.Unverified = slices.Contains(trusted, m.URL.Host) || slices.Contains(trusted, m.URL.Hostname())
 		// Its links may be absolute, and NO_PROXY would keep pip from following them.
 		s.pipViaProxy = s.pipViaProxy || m.Loopback()
 		if s.standIn(m); m.StandIn != "" {

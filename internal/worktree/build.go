@@ -59,6 +59,11 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 	if err := os.Rename(filepath.Join(d.dir, treeName), filepath.Join(b.work, name)); err != nil {
 		return err
 	}
+	if d.setUp {
+		if err := adoptCache(d.dir, filepath.Dir(b.work)); err != nil {
+			return err
+		}
+	}
 	for _, r := range d.repos {
 		r.Work.Name, r.Edition = name+strings.TrimPrefix(r.Work.Name, treeName), b.edition
 		if r.Parent != "" {

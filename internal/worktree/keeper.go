@@ -150,7 +150,12 @@ func (k *keeper) finish(ctx context.Context, d *draft, o order) error {
 		return err
 	}
 	d.setUp = true
-	if err := k.setUp(ctx, Job{Scope: o.scope, Command: o.src.Setup}, d.dir, d.repos, 0); err != nil {
+	// What another commit's setup left must not reach this one's space.
+	cache := filepath.Join(d.dir, cacheFolder)
+	if err := k.bin.Discard(cache); err != nil {
+		return err
+	}
+	if err := k.setUp(ctx, Job{Scope: o.scope, Cache: cache, Command: o.src.Setup}, d.dir, d.repos, 0); err != nil {
 		return err
 	}
 	var err error

@@ -36,7 +36,11 @@ func (f fixture) ready() {
 // runSetups makes the manager run setup commands as a server does.
 func (f fixture) runSetups() {
 	f.m.Setup = func(ctx context.Context, job worktree.Job) error {
-		cmd, err := f.box.Command(ctx, sandbox.Policy{Dir: job.Dir, Writable: []string{job.Dir}, ReadOnly: job.ReadOnly, Env: slices.Concat(gitEnv, []string{"SCOPE=" + job.Scope})}, "sh", "-ec", job.Command)
+		if err := os.MkdirAll(job.Cache, 0o700); err != nil {
+			return err
+		}
+		env := slices.Concat(gitEnv, []string{"SCOPE=" + job.Scope, "CACHE=" + job.Cache})
+		cmd, err := f.box.Command(ctx, sandbox.Policy{Dir: job.Dir, Writable: []string{job.Dir, job.Cache}, ReadOnly: job.ReadOnly, Env: env}, "sh", "-ec", job.Command)
 		if err != nil {
 			return err
 		}
@@ -148,6 +152,23 @@ var preparing = scenarios{
 		f.await("pool/*/*/tree/pooled", 0)
 		f.ready()
 		f.equal(provision("other", "v"), "v third")
+	},
+	"each space gets the packages of its own setup": func(f fixture) {
+		f.m.PoolSize = 1
+		f.runSetups()
+		src := run.Source{Location: f.source(sample), Setup: `mkdir -p "$CACHE/go"; pwd >> "$CACHE/go/built"`}
+		cold := f.provision("cold", src)
+		f.sh(cold.Cache(), "echo edited >> go/built")
+		f.ready()
+		warm := f.provision("warm", src)
+		f.equal(f.agent(warm, "ls -d pooled"), "pooled")
+		f.equal(f.sh(warm.Cache(), "grep -c . go/built"), "1")
+
+		f.sh(warm.Cache(), "mv go/built go/kept")
+		f.ready()
+		_, err := f.m.Refresh(f.Context(), "warm", []run.Source{src})
+		f.ok(err)
+		f.equal(f.sh(warm.Cache(), "ls go"), "built\nkept")
 	},
 	"setup that records its path runs in place": func(f fixture) {
 		f.m.PoolSize = 1

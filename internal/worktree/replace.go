@@ -91,6 +91,9 @@ func (m *Manager) settle(spaceID string) error {
 			return err
 		}
 	}
+	if err := adoptCache(next, root); err != nil {
+		return err
+	}
 	if err := os.Rename(filepath.Join(next, manifestFile), filepath.Join(root, manifestFile)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

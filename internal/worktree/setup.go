@@ -19,9 +19,10 @@ import (
 type Job struct {
 	// Scope is what WithScope was given.
 	Scope string
-	// Dir is the tree: the working directory, and the one folder that must be writable.
-	Dir     string
-	Command string
+	// Dir is the tree, and the working directory. Cache is for the package caches that go with it, and may not exist yet.
+	// Only these two must be writable.
+	Dir, Cache string
+	Command    string
 	// ReadOnly is what a sandbox must mount for git to work in the tree.
 	ReadOnly []string
 }
@@ -44,7 +45,7 @@ func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 		if !r.SetupDue {
 			continue
 		}
-		if err := m.setUp(ctx, Job{Scope: scopeOf(ctx), Command: r.Setup}, filepath.Join(m.root(mf.Space), workFolder), mf.Repos, i); err != nil {
+		if err := m.setUp(ctx, Job{Scope: scopeOf(ctx), Cache: filepath.Join(m.root(mf.Space), cacheFolder), Command: r.Setup}, filepath.Join(m.root(mf.Space), workFolder), mf.Repos, i); err != nil {
 			return err
 		}
 		mf.Repos[i].SetupDue = false
@@ -104,7 +105,7 @@ func (m *Manager) setUp(ctx context.Context, job Job, work string, repos []repo,
 // that a move would break it.
 func (m *Manager) namesItself(ctx context.Context, d *draft) (bool, error) {
 	var found strings.Builder
-	err := script(ctx, m.launcher(sandbox.Policy{Dir: d.dir, ReadOnly: []string{d.dir}}), "", &found,
+	err := script(ctx, m.launcher(sandbox.Policy{Dir: filepath.Join(d.dir, treeName), ReadOnly: []string{d.dir}}), "", &found,
 		`{ find . -lname "*$0*" -print; grep -rlsF -D skip -e "$0" .; test $? -le 1 || echo unsure; } | head -n 1`, filepath.Base(d.dir))
 	return found.Len() > 0, err
 }

@@ -17,7 +17,7 @@ import (
 
 // Space is a space's place on disk.
 type Space struct {
-	// Root is the space's folder. Callers may keep their own folders in it, except for "work" and "next",
+	// Root is the space's folder. Callers may keep their own folders in it, except for "work", "next" and "cache",
 	// but no agent may write to it.
 	Root string
 	// Dir is the working directory: the one tree, or else the folder that holds them all.
