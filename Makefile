@@ -32,7 +32,8 @@ dist: build
 	@scripts/dist
 
 chaos: test-tools build
-	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos|TestLongGoal' -v ./internal/e2e
+	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos$$|TestLongGoal' -v ./internal/e2e
+	DISPATCH_CHAOS_DISK_FAULTS=50 go test -timeout 60m -run 'TestChaosPowerCuts|TestChaosFullDisks' -v ./internal/e2e
 
 # ROWS chooses among the rows of docs/performance.md.
 bench: run-tools build
@@ -52,6 +53,6 @@ run-tools: go
 	@scripts/packages git git-lfs bubblewrap
 
 test-tools: go
-	@scripts/packages git git-lfs bubblewrap gcc postgresql xfsprogs btrfs-progs chromium
+	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium
 	@scripts/tools temporal promtool
 	@scripts/install-agents

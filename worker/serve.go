@@ -78,6 +78,8 @@ func (d *daemon) resume(ctx context.Context, tasks *sync.WaitGroup) error {
 	if err != nil {
 		return err
 	}
+	tasks.Go(func() { d.runner.WatchDisk(ctx) })
+	tasks.Go(func() { d.runner.RepeatFailedSaves(ctx) })
 	member, err := d.join(ctx)
 	if err != nil {
 		return err

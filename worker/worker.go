@@ -15,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/runner"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 type daemon struct {
@@ -22,6 +23,7 @@ type daemon struct {
 	dir      home.Dir
 	apiPorts []net.Listener
 	uiPorts  []net.Listener
+	reserve  *disk.Reserve
 	db       *store.Store
 	runner   *runner.Runner
 	runs     *lifecycle.Service
@@ -40,6 +42,10 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer unlock() //nolint:errcheck // the process is about to end, which unlocks too
+	d.reserve = disk.NewReserve(string(d.dir))
+	if err := d.reserve.ReleaseForCommand(); err != nil {
+		slog.Warn("the disk's reserve could not be released", "error", err)
+	}
 	err = d.listen()
 	for _, port := range slices.Concat(d.apiPorts, d.uiPorts) {
 		defer port.Close()

@@ -8,9 +8,11 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/driver"
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/shim/journal"
@@ -28,6 +30,8 @@ type attachment struct {
 
 	// The exits outlast a driver that lost the database, so that model replies in flight are not cut.
 	exits *exits
+	// live is set once the agent has been started.
+	live atomic.Pointer[liveAgent]
 }
 
 func (h *Runner) attach(runID string) *attachment {
@@ -63,7 +67,16 @@ func (h *Runner) attach(runID string) *attachment {
 // supervise returns nil once the run has its Ending and no process.
 func (a *attachment) supervise(ctx context.Context) error {
 	for reported := ""; ; {
-		err := a.try(ctx)
+		var err error
+		if a.haltDue() {
+			err = a.carryOutHalt(ctx)
+		}
+		if err == nil {
+			err = a.try(ctx)
+		}
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil && a.haltDue() {
+			continue
+		}
 		if failure, ok := errors.AsType[*run.Failure](err); ok {
 			err = a.abandon(ctx, run.Ending{Failure: failure})
 		}
@@ -122,6 +135,9 @@ func (a *attachment) try(ctx context.Context) error {
 			return launchFailure(ctx, err)
 		}
 	}
+	a.expose(r, b, started)
+	ctx, cancel := a.untilHalted(ctx)
+	defer cancel()
 	return a.drive(ctx, r, b)
 }
 
@@ -192,10 +208,13 @@ func failing(family run.Family, err error) error {
 	return err
 }
 
-// launchFailure makes an error of this host final, unless the server is merely stopping.
+// launchFailure makes an error of this host final, unless the server is merely stopping, or the disk is full for now.
 func launchFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if durable.IsDiskFull(err) {
+		return err
 	}
 	return run.Failf(run.SandboxInfrastructure, "The agent could not be launched: %v", err)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/gitgate"
 	"github.com/dispatch/dispatch/internal/metrics"
@@ -27,7 +28,7 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	if err != nil {
 		return err
 	}
-	err = h.prepare(ctx, space, &r)
+	err = durable.RetryWhileFull(ctx, func() error { return h.prepare(ctx, space, &r) })
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

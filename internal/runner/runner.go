@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/adapter"
@@ -26,6 +27,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/toolenv"
 	"github.com/dispatch/dispatch/internal/worktree"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
 // Config is the host's equipment.
@@ -54,6 +56,8 @@ type Config struct {
 	NoBox error
 	// Unobserved leaves denied writes unreported.
 	Unobserved bool
+	// Reserve is the room that is held back for when the disk runs out.
+	Reserve *disk.Reserve
 	// Limits.For gives each run's limits.
 	Limits run.HostLimits
 	// Cgroup is the folder below which each run gets a cgroup, if the host has one to give.
@@ -68,6 +72,8 @@ type Runner struct {
 	life   context.Context
 	detach context.CancelFunc
 	tasks  sync.WaitGroup
+	// savesOwed is set when a save has found the disk full.
+	savesOwed atomic.Bool
 
 	mu          sync.Mutex
 	attachments map[string]*attachment

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/metrics"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -27,7 +28,15 @@ func (h *Runner) saveTrees(ctx context.Context, spaceID, id string, credit workt
 	if h.NoBox != nil {
 		return nil, h.NoBox
 	}
-	return h.Trees.Save(ctx, spaceID, id, credit)
+	var work []run.Work
+	err := durable.RetryWhileFull(ctx, func() (err error) {
+		work, err = h.Trees.Save(ctx, spaceID, id, credit)
+		return err
+	})
+	if durable.IsDiskFull(err) {
+		h.savesOwed.Store(true)
+	}
+	return work, err
 }
 
 // Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.

@@ -51,8 +51,12 @@ func TempDir(t testing.TB) string {
 }
 
 // Program brings bin/NAME up to date, once per test process, and returns its path.
+// If DISPATCH_TEST_PROGRAMS names a folder, such as that of a release, the program there is taken as it is.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	if dir := os.Getenv("DISPATCH_TEST_PROGRAMS"); dir != "" {
+		return filepath.Join(dir, name)
+	}
 	if name == "dispatch-temporal" {
 		return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", filepath.Join("deploy", "temporal"), ".")
 	}
