@@ -109,11 +109,11 @@ func (b *builder) resume(ctx context.Context, mf *manifest) error {
 
 // rebuild makes repos again in their recorded states. Their setup is left to the caller.
 func (b *builder) rebuild(ctx context.Context, repos []repo) error {
-	for _, r := range repos {
+	for i, r := range repos {
 		if !hasRoom(b.work, r) {
 			continue
 		}
-		err := b.restore(ctx, r, func(dir string) error {
+		err := b.restore(ctx, &repos[i], func(dir string) error {
 			// Saved work must come back even if the checkout has gone, or no longer fits.
 			folders, err := source.Carried(ctx, source.Start{Location: r.Work.Location, Checkout: true}, r.Carry)
 			if err == nil {
@@ -135,9 +135,9 @@ func (b *builder) rebuild(ctx context.Context, repos []repo) error {
 // rebuildGitDir gives a tree a new .git. It is copied, since no rename leaves a btrfs subvolume, and
 // HEAD comes last, since that is the sign of a whole one.
 func (b *builder) rebuildGitDir(ctx context.Context, r repo) error {
-	return b.restore(ctx, r, func(dir string) error {
+	return b.restore(ctx, &r, func(dir string) error {
 		from, to := filepath.Join(dir, ".git"), filepath.Join(b.work, r.Work.Name, ".git")
-		err := errors.Join(b.bin.Discard(to), os.Rename(from+"/HEAD", from+"/HEAD.new"), os.WriteFile(from+"/info/exclude", []byte(ignoreRules(r.Carry)), 0o666))
+		err := errors.Join(b.bin.Discard(to), os.Rename(from+"/HEAD", from+"/HEAD.new"), os.WriteFile(from+"/info/exclude", []byte(r.Git.Settings.Ignore+ignoreRules(r.Carry)), 0o666))
 		if err == nil {
 			err = reflink.Copy(ctx, from, to)
 		}
@@ -149,21 +149,28 @@ func (b *builder) rebuildGitDir(ctx context.Context, r repo) error {
 }
 
 // restore builds a repo in its recorded state, in a folder that is deleted after use.
-func (b *builder) restore(ctx context.Context, r repo, use func(dir string) error) error {
+func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) error) error {
 	scratch, err := b.bin.Scratch()
 	if err != nil {
 		return err
 	}
 	defer b.bin.Release(scratch)
 	dir := filepath.Join(scratch, treeName)
-	layout, err := b.startLayout(ctx, r)
+	layout, err := b.startLayout(ctx, *r)
 	if err != nil {
 		return err
 	}
 	if err := b.mirrors.Checkout(ctx, r.Mirror, layout, dir); err != nil {
 		return err
 	}
-	if err := r.State.Restore(ctx, git.Isolated(dir), b.store(b.spaceID, r), r.Work.Base, r.Origin.Commit); err != nil {
+	if err := r.Git.Settings.Install(dir); err != nil {
+		return err
+	}
+	if err := r.State.Restore(ctx, git.Isolated(dir), b.store(b.spaceID, *r), r.Work.Base, r.Origin.Commit); err != nil {
+		return err
+	}
+	// LFS is turned on last, so that the checkout above cannot download from an address that an agent wrote.
+	if r.Git.Warning, err = b.fillLFS(ctx, b.spaceID, *r, dir); err != nil {
 		return err
 	}
 	return use(dir)

@@ -25,6 +25,8 @@ type Space struct {
 	Trees []Tree
 	// ReadOnly is what a sandbox must mount for git to work in the trees.
 	ReadOnly []string
+	// Warnings say what the trees lacked when they were made, for the user and the agent.
+	Warnings []string
 }
 
 // Tree is one repo's worktree.
@@ -56,6 +58,9 @@ func (m *Manager) describe(mf manifest) Space {
 	for _, r := range mf.Repos {
 		if objects := m.borrowed(r); !slices.Contains(space.ReadOnly, objects) {
 			space.ReadOnly = append(space.ReadOnly, objects)
+		}
+		if r.Git.Warning != "" {
+			space.Warnings = append(space.Warnings, r.Work.Name+": "+r.Git.Warning)
 		}
 		if r.Parent == "" {
 			space.Trees = append(space.Trees, Tree{
