@@ -49,6 +49,16 @@ func (a *app) spaceCommand() *cobra.Command {
 			report, err := client.Post[string](ctx, a.api, a.route("spaces", args[0], "refresh"), struct{}{})
 			return a.done(err, "%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))
 		}),
+		command("share SPACE...", "Let the workspace's members see private spaces, with all their history, and work there", func(ctx context.Context, args []string) error {
+			for _, name := range args {
+				space, err := client.Post[run.Space](ctx, a.api, a.route("spaces", name, "share"), struct{}{})
+				if err != nil {
+					return err
+				}
+				a.err.line(plain, "The space %s is shared with the workspace's members.", space.Name)
+			}
+			return nil
+		}),
 		remove,
 	)
 }
@@ -82,6 +92,9 @@ func spaceRow(space run.Space) []string {
 		}
 	}
 	mode := string(space.Mode)
+	if space.Private {
+		mode += ", private"
+	}
 	if space.TakeOver != nil {
 		mode += ", taken over"
 	}

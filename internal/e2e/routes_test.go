@@ -77,6 +77,7 @@ var expectations = map[string]struct {
 	"GET /v1/spaces/{space}":               {audience: insiders},
 	"DELETE /v1/spaces/{space}":            {audience: insiders},
 	"GET /v1/spaces/{space}/messages":      {audience: insiders},
+	"POST /v1/spaces/{space}/share":        {audience: insiders},
 	"POST /v1/spaces/{space}/refresh":      {audience: insiders},
 	"POST /v1/spaces/{space}/take-over":    {audience: insiders},
 	"POST /v1/spaces/{space}/hand-back":    {audience: insiders},

@@ -48,7 +48,11 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 		return err
 	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error {
-		space, err := findOrAddSpace(ctx, tx, in.request)
+		user, err := spaceUserOf(ctx, tx.Reader, in.request, in.caller)
+		if err != nil {
+			return err
+		}
+		space, err := findOrAddSpace(ctx, tx, in.request, user)
 		if err != nil {
 			return err
 		}
@@ -59,6 +63,9 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 
 // route answers a command that needs no agent, and hands any other message to those that it is for.
 func (s *Service) route(ctx context.Context, tx locked, in *intake) error {
+	if err := tx.mayWorkFor(ctx, in.request.TicketID); err != nil {
+		return err
+	}
 	m, d, err := readMessage(tx.workspace, in.caller.Name, in.request.Prompt)
 	if err != nil {
 		return err

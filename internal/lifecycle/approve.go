@@ -70,6 +70,7 @@ func (s *Service) addTickets(ctx context.Context, tx locked, o run.Orchestration
 	if err != nil {
 		return err
 	}
+	by.SpaceID = tx.space.ID
 	by.Origin.Ceiling = run.Ceiling{Pot: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
 	for _, proposed := range proposer.Proposal.Tickets {
 		t, place := run.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.space)

@@ -13,6 +13,8 @@ type Author struct {
 	Name   string
 	Origin run.Origin
 	Keys   credential.Set
+	// SpaceID is the space that a new ticket comes from, if any. The ticket is as private as that.
+	SpaceID string
 }
 
 // Author is the caller as the author of a ticket or a follow-up.

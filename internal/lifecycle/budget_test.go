@@ -174,7 +174,7 @@ func TestMonthlyBudgetsAndCosts(t *testing.T) {
 				"agent": all("Dev"), "model": all(string(top.Model)), "pipeline": all("nightly"), "day": all(top.EndedAt.Format(time.DateOnly)),
 				"space": {{Group: "s0", Calls: 6, OutputTokens: 6, CostMicros: 6e5}, {Group: "s1", Calls: 6, OutputTokens: 6, CostMicros: 6e5}},
 			} {
-				if got := must(r.DB.Costs(ctx, top.WorkspaceID, by, top.CreatedAt)); !slices.Equal(got, want) {
+				if got := must(r.DB.Costs(ctx, top.WorkspaceID, run.Owner, by, top.CreatedAt)); !slices.Equal(got, want) {
 					t.Errorf("by %s: got %+v, want %+v", by, got, want)
 				}
 			}

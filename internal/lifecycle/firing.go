@@ -35,7 +35,7 @@ func (s *Service) FireTrigger(ctx context.Context, firing step.Firing) error {
 func firingID(f step.Firing) string { return run.DerivedID(f.TriggerID, fmt.Sprint(f.Notice.Seq)) }
 
 func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t run.Trigger, n run.Notice, w wake) error {
-	space, err := findOrAddSpace(ctx, tx, run.Request{Workspace: t.WorkspaceID, Space: cmp.Or(t.Space, n.SpaceID, "trigger-"+t.Name)})
+	space, err := triggerSpace(ctx, tx, t, n)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// OpenSpace makes a space, with no message yet. Of the request only the workspace, space, repos, agent, choice and mode count.
+// OpenSpace makes a space, with no message yet. Of the request only the workspace, space, repos, agent, choice, mode and acting user count.
 func (s *Service) OpenSpace(ctx context.Context, request run.Request) (space run.Space, err error) {
 	request.Prompt = "none"
 	if err := request.Validate(); err != nil {
@@ -24,7 +24,11 @@ func (s *Service) OpenSpace(ctx context.Context, request run.Request) (space run
 	}
 	request.Prompt = ""
 	err = s.DB.Write(ctx, func(tx *store.Tx) error {
-		if space, err = findOrAddSpace(ctx, tx, request); err != nil {
+		user, err := spaceUserOf(ctx, tx.Reader, request, Caller{})
+		if err != nil {
+			return err
+		}
+		if space, err = findOrAddSpace(ctx, tx, request, user); err != nil {
 			return err
 		}
 		return lock(ctx, tx, space.ID, func(tx locked) error {
@@ -59,13 +63,16 @@ func Sources(workspace run.Workspace, request run.Request) (sources []run.Source
 }
 
 // findOrAddSpace returns the space that a request names. If there is none, it makes it.
-func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request) (run.Space, error) {
+func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request, user spaceUser) (run.Space, error) {
 	workspace, err := FindWorkspace(ctx, tx.Reader, request.Workspace)
 	if err != nil {
 		return run.Space{}, err
 	}
 	wanted, err := draftSpace(workspace, request)
 	if err != nil {
+		return wanted, err
+	}
+	if err := user.setAccess(ctx, tx.Reader, workspace, &wanted); err != nil {
 		return wanted, err
 	}
 	if request.Space == "" {
@@ -78,8 +85,14 @@ func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request) (run
 		}
 	}
 	space, err := FindSpace(ctx, tx.Reader, workspace.ID, request.Space)
-	if err != nil || space.ID == wanted.ID || (len(request.Repos) == 0 && request.PullRequest == 0) {
+	if err != nil || space.ID == wanted.ID {
 		return space, err
+	}
+	if err := user.mayEnter(space, request.Space); err != nil {
+		return run.Space{}, err
+	}
+	if len(request.Repos) == 0 && request.PullRequest == 0 {
+		return space, nil
 	}
 	return space, checkRepos(space, wanted.Repos)
 }

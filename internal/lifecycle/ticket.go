@@ -44,7 +44,7 @@ func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, 
 
 func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, place run.Request, change run.TicketChange, by Author) error {
 	place.Space = "ticket-" + run.ShortID(t.ID)
-	space, err := findOrAddSpace(ctx, tx, place)
+	space, err := findOrAddSpace(ctx, tx, place, spaceUser{id: by.Origin.UserID, fromSpaceID: by.SpaceID})
 	if err != nil {
 		return err
 	}

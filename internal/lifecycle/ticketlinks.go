@@ -43,6 +43,9 @@ func (tx locked) setParent(ctx context.Context, t *run.Ticket, name string) erro
 	case t.Ended():
 		return run.Invalidf("ticket %s has ended, so it cannot become a child: make %s depend on it instead", id, run.ShortID(parent.ID))
 	}
+	if err := tx.mayReportTo(ctx, parent); err != nil {
+		return err
+	}
 	t.ParentID = parent.ID
 	return nil
 }
@@ -54,6 +57,9 @@ func (tx locked) addDependency(ctx context.Context, t *run.Ticket, name string) 
 		return err
 	case t.OrchestrationID != "" && dependency.OrchestrationID != t.OrchestrationID:
 		return run.Invalidf("an orchestration's ticket can depend only on its other tickets, and %s is not one", run.ShortID(dependency.ID))
+	}
+	if err := tx.mayReceive(ctx, dependency); err != nil {
+		return err
 	}
 	// With the lock it ends either before this transaction reads it, or after this one can be found among its dependents.
 	if _, err := store.Tickets.Lock(ctx, tx.Tx, dependency.ID); err != nil {

@@ -12,4 +12,6 @@ type Memory struct {
 	Text        string    `json:"text"`
 	Author      string    `json:"author"`
 	Time        time.Time `json:"time"`
+	// SpaceID is set if an agent learned the fact in a private space. Only those who see that space see the fact.
+	SpaceID string `json:"spaceId,omitempty"`
 }

@@ -13,6 +13,9 @@ type Space struct {
 	Name        string   `json:"name"`
 	Mode        Mode     `json:"mode"`
 	Repos       []Source `json:"repos,omitempty"`
+	// MakerID is the user who made the space. A Private one is seen by that user and the owner alone.
+	MakerID string `json:"makerId,omitempty"`
+	Private bool   `json:"private,omitempty"`
 	// AgentID is the default agent, and Choice what it was last asked to run on here.
 	AgentID string `json:"agentId"`
 	Choice  Choice `json:"choice,omitzero"`

@@ -109,7 +109,7 @@ func (h *Runner) remind(ctx context.Context, in *prompt.Input) (session run.Sess
 	// Each search may wait for the embedding endpoint, so they go side by side.
 	var searches errgroup.Group
 	searches.Go(func() (err error) {
-		in.Memories, err = h.Recall.Memories(ctx, r.WorkspaceID, task.Spoken(), promptMemories)
+		in.Memories, err = h.Recall.MemoriesFor(ctx, r, task.Spoken(), promptMemories)
 		return err
 	})
 	if !r.Subagent() {

@@ -7,12 +7,17 @@ import (
 
 	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // mayAnswer reports whether the approval is the actor's to see and to settle.
 func (s *server) mayAnswer(ctx context.Context, a run.Approval) bool {
 	asker, err := s.DB.Run(ctx, a.RunID)
-	return err == nil && who(ctx).answersFor(asker)
+	if err != nil || !who(ctx).answersFor(asker) {
+		return false
+	}
+	seen, err := s.view(ctx).Sees(ctx, store.Subject{SpaceID: asker.SpaceID})
+	return err == nil && seen
 }
 
 func (s *server) approvals(r *http.Request) ([]run.Approval, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // costs covers this month (UTC), unless since says how far back to go.
@@ -19,9 +20,13 @@ func (s *server) costs(r *http.Request, p place) ([]run.Cost, error) {
 		}
 		from = now.Add(-time.Duration(since))
 	}
-	return s.DB.Costs(r.Context(), p.workspace.ID, cmp.Or(r.FormValue("by"), "agent"), from)
+	return s.DB.Costs(r.Context(), p.workspace.ID, who(r.Context()).ID, cmp.Or(r.FormValue("by"), "agent"), from)
 }
 
 func (s *server) incidents(r *http.Request, p place) ([]run.Incident, error) {
-	return s.DB.Incidents(r.Context(), p.workspace.ID)
+	incidents, err := s.DB.Incidents(r.Context(), p.workspace.ID)
+	if err != nil {
+		return nil, err
+	}
+	return store.Visible(r.Context(), s.view(r.Context()), incidents, store.IncidentSubject)
 }

@@ -39,7 +39,10 @@ func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	sendPages, err := pager(w, r, func(after int64) (store.Page, error) { return s.DB.Feed(r.Context(), p.workspace.ID, after) })
+	var scanned int64
+	sendPages, err := pager(w, r, func(after int64) (store.Page, error) {
+		return s.visibleFeed(r.Context(), p.workspace.ID, after, &scanned)
+	})
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *server) goals(r *http.Request, p place) ([]run.Goal, error) {
-	records, err := store.Goals.List(r.Context(), s.DB.Reader, p.workspace.ID)
+	records, err := store.Goals.ListVisible(r.Context(), s.view(r.Context()), p.workspace.ID)
 	goals := make([]run.Goal, len(records))
 	for i, record := range records {
 		if err == nil {

@@ -11,10 +11,15 @@ import (
 )
 
 func (s *server) memories(r *http.Request, p place) ([]run.Memory, error) {
+	view := s.view(r.Context())
 	if query := r.FormValue("query"); query != "" {
-		return s.Runner.Recall.Memories(r.Context(), p.workspace.ID, query, 20)
+		return s.Runner.Recall.VisibleMemories(r.Context(), view, p.workspace.ID, query, 20)
 	}
-	return s.DB.Memories(r.Context(), p.workspace.ID, 10_000)
+	memories, err := s.DB.Memories(r.Context(), p.workspace.ID, 10_000)
+	if err != nil {
+		return nil, err
+	}
+	return store.Visible(r.Context(), view, memories, store.MemorySubject)
 }
 
 func (s *server) remember(r *http.Request, p place, m api.Message) (memory run.Memory, err error) {
@@ -28,7 +33,10 @@ func (s *server) remember(r *http.Request, p place, m api.Message) (memory run.M
 func (s *server) forget(r *http.Request, p place) (memory run.Memory, err error) {
 	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
 		memory, err = tx.Forget(r.Context(), p.workspace.ID, r.PathValue("id"))
-		return err
+		if err != nil {
+			return err
+		}
+		return tx.ViewOf(who(r.Context()).ID).Require(r.Context(), store.MemorySubject(memory), "memory", r.PathValue("id"))
 	})
 	return memory, err
 }

@@ -66,6 +66,7 @@ func (s *server) openSpace(r *http.Request, request run.Request) (run.Space, err
 	if err != nil {
 		return run.Space{}, err
 	}
+	request.ActingUserID = cmp.Or(request.ActingUserID, who(r.Context()).ID)
 	space, err := s.Runs.OpenSpace(r.Context(), request)
 	return space, s.capture(r, space.ID, err)
 }

@@ -69,6 +69,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/spaces/{space}":            reply(s.space).does("A space", "workspace"),
 		"DELETE /v1/spaces/{space}":         reply(s.deleteSpace).does("Delete a space and its worktrees", "workspace", "force"),
 		"GET /v1/spaces/{space}/messages":   reply(s.messages).does("The last 100 messages", "workspace", "before"),
+		"POST /v1/spaces/{space}/share":     reply(s.shareSpace).does("Share a private space with the workspace's members", "workspace"),
 		"POST /v1/spaces/{space}/refresh":   reply(s.refresh).does("Move a review space to the new head", "workspace"),
 		"POST /v1/spaces/{space}/take-over": reply(s.takeOver).does("Take a space over from its agent", "workspace"),
 		"POST /v1/spaces/{space}/hand-back": replyTo(s.handBack).does("Hand a space back, with a note", "workspace"),

@@ -18,10 +18,16 @@ import (
 
 func (s *server) findRun(r *http.Request) (run.Run, error) {
 	found, err := lifecycle.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
-	if err == nil && !who(r.Context()).sees(found.WorkspaceID) {
+	if err != nil {
+		return run.Run{}, err
+	}
+	if !who(r.Context()).sees(found.WorkspaceID) {
 		return run.Run{}, hidden("run", r.PathValue("run"))
 	}
-	return found, err
+	if err := s.view(r.Context()).Require(r.Context(), store.Subject{SpaceID: found.SpaceID}, "run", r.PathValue("run")); err != nil {
+		return run.Run{}, err
+	}
+	return found, nil
 }
 
 func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) route {
@@ -136,6 +142,7 @@ func (s *server) resolve(r *http.Request, in api.Filter) (filter store.RunFilter
 	}
 	place, err := s.locate(r.Context(), in.Scope)
 	filter = store.RunFilter{WorkspaceID: place.workspace.ID, Status: in.Status, Family: in.Family, AgentID: place.agent.ID, SpaceID: place.space.ID}
+	filter.VisibleTo = who(r.Context()).ID
 	if in.Since != 0 {
 		filter.Since = time.Now().Add(-time.Duration(in.Since))
 	}

@@ -22,7 +22,7 @@ type place struct {
 	space     run.Space
 }
 
-// locate is the one way from a name to a workspace, so it is where a member is kept to their own.
+// locate is the one way from a name to a workspace, so it is where a member is kept to their own, and out of private spaces.
 func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err error) {
 	a := who(ctx)
 	if scope.Workspace == "" && len(a.WorkspaceIDs) > 0 {
@@ -36,6 +36,9 @@ func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err erro
 	}
 	if err == nil && scope.Space != "" {
 		p.space, err = lifecycle.FindSpace(ctx, s.DB.Reader, p.workspace.ID, scope.Space)
+		if err == nil && !p.space.VisibleTo(a.ID) {
+			return place{}, hidden("space", scope.Space)
+		}
 	}
 	return p, err
 }
@@ -61,14 +64,14 @@ func inScopeWith[In, Out any](s *server, do func(*http.Request, place, In) (Out,
 // all answers with a table's records in the query's workspace.
 func all[T any](s *server, table store.Table[T]) route {
 	return inScope(s, func(r *http.Request, p place) ([]T, error) {
-		return table.List(r.Context(), s.DB.Reader, p.workspace.ID)
+		return table.ListVisible(r.Context(), s.view(r.Context()), p.workspace.ID)
 	})
 }
 
 // one answers for the record of the query's workspace that the path's id names.
 func one[T, In, Out any](s *server, table store.Table[T], do func(*http.Request, T, In) (Out, error)) route {
 	return inScopeWith(s, func(r *http.Request, p place, in In) (out Out, err error) {
-		record, err := table.Find(r.Context(), s.DB.Reader, p.workspace.ID, r.PathValue("id"))
+		record, err := table.FindVisible(r.Context(), s.view(r.Context()), p.workspace.ID, r.PathValue("id"))
 		if err != nil {
 			return out, err
 		}

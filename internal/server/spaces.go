@@ -15,7 +15,7 @@ func (s *server) spaces(r *http.Request, p place) ([]run.Space, error) {
 	if sources, err := lifecycle.Sources(p.workspace, run.Request{Repos: []run.Source{{Location: repo}}}); err == nil {
 		repo = sources[0].Location
 	}
-	return s.DB.Spaces(r.Context(), p.workspace.ID, repo, 1000)
+	return s.DB.Spaces(r.Context(), p.workspace.ID, who(r.Context()).ID, repo, 1000)
 }
 
 func (s *server) repos(_ *http.Request, p place) ([]string, error) {
@@ -64,6 +64,9 @@ func (s *server) elsewhere(space run.Space) error {
 // deleteSpace leaves a folder on another host to that host's janitor.
 func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
 	space, err := s.space(r)
+	if err == nil {
+		err = who(r.Context()).requireMaker(space, "delete it")
+	}
 	if err == nil && r.FormValue("force") != "true" {
 		err = s.ensureSaved(r.Context(), space)
 	}

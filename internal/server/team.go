@@ -25,5 +25,9 @@ func (s *server) apply(r *http.Request, wanted team.Team) ([]team.Change, error)
 }
 
 func (s *server) agents(r *http.Request, p place) ([]run.Presence, error) {
-	return roster.Presence(r.Context(), s.DB.Reader, p.workspace)
+	agents, err := roster.Presence(r.Context(), s.DB.Reader, p.workspace)
+	if err != nil {
+		return nil, err
+	}
+	return s.withoutHiddenRuns(r.Context(), agents)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 func (s *server) openTicket(r *http.Request, in api.TicketChange) (run.Ticket, error) {
@@ -33,12 +34,17 @@ func (s *server) approveProposal(r *http.Request, found run.Run) (run.Orchestrat
 }
 
 func (s *server) orchestration(r *http.Request, o run.Orchestration, _ noBody) (run.Orchestration, error) {
-	return s.Runs.Orchestration(r.Context(), o.ID)
+	o, err := s.Runs.Orchestration(r.Context(), o.ID)
+	if err != nil {
+		return o, err
+	}
+	o.Tickets, err = store.Visible(r.Context(), s.view(r.Context()), o.Tickets, store.Tickets.Subject)
+	return o, err
 }
 
 func (s *server) cancelOrchestration(r *http.Request, o run.Orchestration, _ noBody) (run.Orchestration, error) {
 	if err := s.Runs.CancelOrchestration(r.Context(), o.ID); err != nil {
 		return o, err
 	}
-	return s.Runs.Orchestration(r.Context(), o.ID)
+	return s.orchestration(r, o, noBody{})
 }

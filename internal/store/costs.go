@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -37,17 +38,25 @@ func (r Reader) Standing(ctx context.Context, workspace run.Workspace, agent run
 var groupings = map[string]string{"agent": "agent_name", "space": "space_name", "model": "model", "pipeline": "pipeline_run_id", "day": "day"}
 
 // Costs sums a workspace's spend from the day (UTC) of since on, by agent, space, model, pipeline or day.
-func (r Reader) Costs(ctx context.Context, workspaceID, by string, since time.Time) ([]run.Cost, error) {
+// The spaces and pipelines that are hidden from the user share one row, so that the rows still add up.
+func (r Reader) Costs(ctx context.Context, workspaceID, userID, by string, since time.Time) ([]run.Cost, error) {
+	args := []any{workspaceID, day(since)}
 	column, order := groupings[by], "5 DESC, 1"
 	switch column {
 	case "":
 		return nil, run.Invalidf("costs cannot be grouped by %q: choose agent, space, model, pipeline or day", by)
 	case "day":
 		order = "1"
+	case "space_name", "pipeline_run_id":
+		if isMember(userID) {
+			args = append(args, userID)
+			column = `CASE WHEN EXISTS (SELECT 1 FROM runs JOIN spaces ON spaces.id = runs.space_id WHERE runs.id = run_id AND ` +
+				strings.Replace(spaceVisibleTo, "?", "$3", 1) + `) THEN ` + column + ` ELSE '(private)' END`
+		}
 	}
 	return rows(ctx, r, func(rows *sql.Rows, c *run.Cost) error {
 		return rows.Scan(&c.Group, &c.Calls, &c.InputTokens, &c.OutputTokens, &c.CostMicros)
 	},
 		`SELECT `+column+`, COUNT(*), SUM(input), SUM(output), SUM(cost) FROM model_calls WHERE workspace_id = $1 AND day >= $2 GROUP BY 1 ORDER BY `+order,
-		workspaceID, day(since))
+		args...)
 }

@@ -29,6 +29,9 @@ func (tx *Tx) Remember(ctx context.Context, m run.Memory) (run.Memory, error) {
 	}
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(m.Text)))
 	known, err := doc[run.Memory](ctx, tx.Reader, "memory", `SELECT doc FROM memories WHERE workspace_id = $1 AND digest = $2`, scope.ID, digest)
+	if err == nil && known.SpaceID != "" && known.SpaceID != m.SpaceID {
+		return tx.rememberAgain(ctx, known, m)
+	}
 	if !errors.Is(err, ErrNotFound) {
 		return known, err
 	}
@@ -39,6 +42,22 @@ func (tx *Tx) Remember(ctx context.Context, m run.Memory) (run.Memory, error) {
 		return run.Memory{}, err
 	}
 	return m, tx.index(ctx, scope, scope.Last+1, m.Text)
+}
+
+// rememberAgain handles a fact that is known from a private space, and is now told elsewhere. A text is stored once, so unless
+// the new teller sees the known one already, the fact becomes the whole workspace's: two parties know it independently.
+func (tx *Tx) rememberAgain(ctx context.Context, known, told run.Memory) (run.Memory, error) {
+	if told.SpaceID != "" {
+		view, err := tx.ViewFrom(ctx, told.SpaceID)
+		if err != nil {
+			return run.Memory{}, err
+		}
+		if seen, err := view.Sees(ctx, MemorySubject(known)); err != nil || seen {
+			return known, err
+		}
+	}
+	known.SpaceID, known.Author = "", told.Author
+	return known, tx.exec(ctx, `UPDATE memories SET doc = $2 WHERE id = $1`, known.ID, jsonOf(&known))
 }
 
 // Forget deletes the one memory of a workspace whose id starts with idPrefix, of four characters or more, and returns it.

@@ -20,6 +20,8 @@ type columns struct {
 	id, workspaceID, group string
 	// active is set while a workflow of the record's own should be running.
 	active bool
+	// subject decides who sees the record. It is not stored.
+	subject Subject
 }
 
 // GoalRecord is a goal, and the pending run that each of its segments is made from.
@@ -32,16 +34,16 @@ type GoalRecord struct {
 // The tables. Tickets are grouped by their parent or orchestration, and follow-ups by their space.
 var (
 	Goals = Table[GoalRecord]{"goals", "goal", func(g GoalRecord) columns {
-		return columns{id: g.ID, workspaceID: g.WorkspaceID, group: g.SpaceID, active: g.Status == run.Active}
+		return columns{id: g.ID, workspaceID: g.WorkspaceID, group: g.SpaceID, active: g.Status == run.Active, subject: Subject{SpaceID: g.SpaceID}}
 	}}
 	Tickets = Table[run.Ticket]{"tickets", "ticket", func(t run.Ticket) columns {
-		return columns{id: t.ID, workspaceID: t.WorkspaceID, group: cmp.Or(t.ParentID, t.OrchestrationID)}
+		return columns{id: t.ID, workspaceID: t.WorkspaceID, group: cmp.Or(t.ParentID, t.OrchestrationID), subject: Subject{SpaceID: t.SpaceID}}
 	}}
 	Orchestrations = Table[run.Orchestration]{"orchestrations", "orchestration", func(o run.Orchestration) columns {
-		return columns{id: o.ID, workspaceID: o.WorkspaceID, active: o.Status == run.Active}
+		return columns{id: o.ID, workspaceID: o.WorkspaceID, active: o.Status == run.Active, subject: Subject{RunID: o.RunID}}
 	}}
 	FollowUps = Table[run.FollowUp]{"follow_ups", "follow-up", func(f run.FollowUp) columns {
-		return columns{id: f.ID, workspaceID: f.WorkspaceID, group: f.SpaceID, active: true}
+		return columns{id: f.ID, workspaceID: f.WorkspaceID, group: f.SpaceID, active: true, subject: Subject{SpaceID: f.SpaceID}}
 	}}
 	Triggers = Table[run.Trigger]{"triggers", "trigger", func(t run.Trigger) columns {
 		return columns{id: t.ID, workspaceID: t.WorkspaceID}

@@ -75,6 +75,8 @@ type RunFilter struct {
 	SpaceID     string
 	Since       time.Time
 	Limit       int
+	// VisibleTo leaves out the runs in spaces that are hidden from this user.
+	VisibleTo string
 }
 
 // Runs lists runs, newest first.
@@ -85,6 +87,7 @@ func (r Reader) Runs(ctx context.Context, f RunFilter) ([]run.Run, error) {
 	w.add(f.Family != "", "family = ?", f.Family)
 	w.add(f.AgentID != "", "agent_id = ?", f.AgentID)
 	w.add(f.SpaceID != "", "space_id = ?", f.SpaceID)
+	w.add(isMember(f.VisibleTo), "EXISTS (SELECT 1 FROM spaces WHERE spaces.id = space_id AND "+spaceVisibleTo+")", f.VisibleTo)
 	w.add(!f.Since.IsZero(), "created_at >= ?", f.Since.UnixMicro())
 	return docs[run.Run](ctx, r, fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC LIMIT %d`, &w, f.Limit), w.args...)
 }

@@ -11,21 +11,46 @@ import (
 
 // Space reads a space by its whole id, deleted or not.
 func (r Reader) Space(ctx context.Context, id string) (run.Space, error) {
-	return doc[run.Space](ctx, r, "space "+id, `SELECT doc FROM spaces WHERE id = $1`, id)
+	return r.space(ctx, "space "+id, `WHERE id = $1`, id)
+}
+
+// spaces reads the spaces that a clause selects. Who may see one comes from its columns, which an older host leaves alone.
+func (r Reader) spaces(ctx context.Context, clause string, args ...any) ([]run.Space, error) {
+	scan := func(rows *sql.Rows, space *run.Space) error {
+		var makerID string
+		var private bool
+		err := rows.Scan(jsonOf(space), &makerID, &private)
+		space.MakerID, space.Private = makerID, private
+		return err
+	}
+	return rows(ctx, r, scan, `SELECT doc, maker_id, private FROM spaces `+clause, args...)
+}
+
+// space is spaces for one row. what names the space in the error for none.
+func (r Reader) space(ctx context.Context, what, clause string, args ...any) (run.Space, error) {
+	found, err := r.spaces(ctx, clause, args...)
+	if err != nil {
+		return run.Space{}, err
+	}
+	if len(found) == 0 {
+		return run.Space{}, fmt.Errorf("%s: %w", what, ErrNotFound)
+	}
+	return found[0], nil
 }
 
 // FindSpace finds a workspace's live space by name or id.
 func (r Reader) FindSpace(ctx context.Context, workspaceID, name string) (run.Space, error) {
-	return doc[run.Space](ctx, r, fmt.Sprintf("space %q", name),
-		`SELECT doc FROM spaces WHERE workspace_id = $1 AND name IS NOT NULL AND (name = $2 OR id = $2)`, workspaceID, folded(name))
+	return r.space(ctx, fmt.Sprintf("space %q", name),
+		`WHERE workspace_id = $1 AND name IS NOT NULL AND (name = $2 OR id = $2)`, workspaceID, folded(name))
 }
 
-// Spaces lists a workspace's live spaces, the last used first. A repo keeps to those that start with it.
-func (r Reader) Spaces(ctx context.Context, workspaceID, repo string, limit int) ([]run.Space, error) {
+// Spaces lists the live spaces that a user sees in a workspace, the last used first. A repo keeps to those that start with it.
+func (r Reader) Spaces(ctx context.Context, workspaceID, userID, repo string, limit int) ([]run.Space, error) {
 	w := where{conditions: []string{"name IS NOT NULL"}}
 	w.add(true, "workspace_id = ?", workspaceID)
 	w.add(repo != "", "first_repo = ?", run.Readable(repo))
-	return docs[run.Space](ctx, r, fmt.Sprintf(`SELECT doc FROM spaces %s ORDER BY updated_at DESC LIMIT %d`, &w, limit), w.args...)
+	w.add(isMember(userID), spaceVisibleTo, userID)
+	return r.spaces(ctx, fmt.Sprintf(`%s ORDER BY updated_at DESC LIMIT %d`, &w, limit), w.args...)
 }
 
 // AddSpace stores a new space, unless its name is taken. Either way, FindSpace then finds one.
@@ -35,14 +60,14 @@ func (tx *Tx) AddSpace(ctx context.Context, space run.Space) error {
 	if len(space.Repos) > 0 {
 		firstRepo = run.Readable(space.Repos[0].Location)
 	}
-	return tx.exec(ctx, `INSERT INTO spaces (id, workspace_id, name, first_repo, updated_at, doc)
-		VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
-		space.ID, space.WorkspaceID, folded(space.Name), firstRepo, space.UpdatedAt.UnixMilli(), jsonOf(&space))
+	return tx.exec(ctx, `INSERT INTO spaces (id, workspace_id, name, first_repo, updated_at, maker_id, private, doc)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+		space.ID, space.WorkspaceID, folded(space.Name), firstRepo, space.UpdatedAt.UnixMilli(), space.MakerID, space.Private, jsonOf(&space))
 }
 
 // LockSpace reads a space, and keeps other transactions from locking it until this one ends.
 func (tx *Tx) LockSpace(ctx context.Context, id string) (run.Space, error) {
-	return doc[run.Space](ctx, tx.Reader, "space "+id, `SELECT doc FROM spaces WHERE id = $1`+tx.forUpdate(), id)
+	return tx.space(ctx, "space "+id, `WHERE id = $1`+tx.forUpdate(), id)
 }
 
 // PutSpace writes back a locked space.

@@ -13,7 +13,11 @@ import (
 // DefaultWorkspace exists from the first start.
 const DefaultWorkspace = "default"
 
+// seed adds what every database needs, and a migration cannot give it.
 func (tx *Tx) seed(ctx context.Context) error {
+	if err := tx.backfillSpaceAccess(ctx); err != nil {
+		return fmt.Errorf("decide who may see older spaces: %w", err)
+	}
 	workspace := run.Workspace{ID: uuid.NewString(), Name: DefaultWorkspace, DefaultAgentID: uuid.NewString()}
 	created, err := tx.changed(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
 		workspace.ID, workspace.Name, jsonOf(&workspace))

@@ -18,7 +18,15 @@ type fact struct {
 
 func (t toolbox) remember(ctx context.Context, f fact) (string, error) {
 	return "Remembered.", t.db.Write(ctx, func(tx *store.Tx) error {
-		_, err := tx.Remember(ctx, run.Memory{ID: uuid.NewString(), WorkspaceID: t.Run.WorkspaceID, Text: f.Text, Author: t.Run.AgentName})
+		space, err := tx.Space(ctx, t.Run.SpaceID)
+		if err != nil {
+			return err
+		}
+		memory := run.Memory{ID: uuid.NewString(), WorkspaceID: t.Run.WorkspaceID, Text: f.Text, Author: t.Run.AgentName}
+		if space.Private {
+			memory.SpaceID = space.ID
+		}
+		_, err = tx.Remember(ctx, memory)
 		return err
 	})
 }
@@ -28,7 +36,7 @@ type search struct {
 }
 
 func (t toolbox) searchMemory(ctx context.Context, s search) (string, error) {
-	found, err := t.Recall.Memories(ctx, t.Run.WorkspaceID, s.Query, 10)
+	found, err := t.Recall.MemoriesFor(ctx, t.Run, s.Query, 10)
 	if err != nil || len(found) == 0 {
 		return "Nothing is recorded about that.", err
 	}

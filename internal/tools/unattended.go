@@ -29,7 +29,7 @@ func (t toolbox) completeGoal(ctx context.Context, c completion) (string, error)
 // author is read anew, since a human's message resets the count of hops.
 func (t toolbox) author(ctx context.Context) (lifecycle.Author, error) {
 	r, err := t.db.Run(ctx, t.Run.ID)
-	return lifecycle.Author{Name: r.AgentName, Origin: r.Origin()}, err
+	return lifecycle.Author{Name: r.AgentName, Origin: r.Origin(), SpaceID: r.SpaceID}, err
 }
 
 func describeTicket(t run.Ticket) string {
@@ -66,10 +66,18 @@ type ticketUpdate struct {
 
 func (t toolbox) updateTicket(ctx context.Context, update ticketUpdate) (string, error) {
 	by, err := t.author(ctx)
-	ticket, failure := store.Tickets.Find(ctx, t.db.Reader, t.Run.WorkspaceID, update.ID)
-	if err = cmp.Or(err, failure); err == nil {
-		ticket, err = t.Runs.ChangeTicket(ctx, ticket, update.TicketChange, by)
+	if err != nil {
+		return "", err
 	}
+	view, err := t.db.ViewFrom(ctx, t.Run.SpaceID)
+	if err != nil {
+		return "", err
+	}
+	ticket, err := store.Tickets.FindVisible(ctx, view, t.Run.WorkspaceID, update.ID)
+	if err != nil {
+		return "", err
+	}
+	ticket, err = t.Runs.ChangeTicket(ctx, ticket, update.TicketChange, by)
 	if update.Status == run.TicketDone && ticket.Status == run.TicketInProgress {
 		return "That is your own ticket. It is done once you stop, and your work has been saved.", err
 	}
@@ -81,16 +89,24 @@ type ticketQuery struct {
 }
 
 func (t toolbox) getTickets(ctx context.Context, q ticketQuery) (string, error) {
+	view, err := t.db.ViewFrom(ctx, t.Run.SpaceID)
+	if err != nil {
+		return "", err
+	}
 	var lines []string
 	tickets, err := store.Tickets.List(ctx, t.db.Reader, t.Run.WorkspaceID)
 	if q.ID != "" {
-		one, failure := store.Tickets.Find(ctx, t.db.Reader, t.Run.WorkspaceID, q.ID)
+		one, failure := store.Tickets.FindVisible(ctx, view, t.Run.WorkspaceID, q.ID)
 		if failure != nil {
 			return "", failure
 		}
 		lines = []string{describeTicket(one), one.Body, "Outcome: " + cmp.Or(one.Summary, "none yet"), "Depends on: " + strings.Join(one.DependsOn, ", "), "Children:"}
 		tickets, err = store.Tickets.Group(ctx, t.db.Reader, one.ID)
 	}
+	if err != nil {
+		return "", err
+	}
+	tickets, err = store.Visible(ctx, view, tickets, store.Tickets.Subject)
 	for _, ticket := range tickets[:min(len(tickets), 100)] {
 		lines = append(lines, "- "+describeTicket(ticket))
 	}

@@ -23,7 +23,7 @@ export function span(milliseconds) {
 
 const repoNames = (space) => space.repos?.map(({ name, location }) => name ?? location.split("/").pop()).join(", ");
 export const aboutSpace = (space) =>
-  listed(repoNames(space), `${space.mode} mode`, space.takeOver && `taken over by ${space.takeOver.by}`);
+  listed(repoNames(space), `${space.mode} mode`, space.private && "private", space.takeOver && `taken over by ${space.takeOver.by}`);
 
 /** waits leaves out an approval's id, which only the command line needs. */
 export const waits = (run) => run.waitingFor?.replace(/^(approval|an answer)(?: to)? [0-9a-f]{8}:/, "$1:");

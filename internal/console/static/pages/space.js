@@ -6,7 +6,7 @@ import { draw, fill, h, list, stickToEnd } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
 import { approvalCard } from "../needs.js";
-import { ago, avatar, badge, button, runPage, runRow, section, toast } from "../parts.js";
+import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
 import { aboutSpace, awaitsApproval, closed, listed, outcome } from "../words.js";
 import { result } from "./run-facts.js";
@@ -29,6 +29,12 @@ const messageView = ({ author, fromAgent, chainId, text, time }) =>
     [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "see the run")],
     markdown(text),
   );
+
+/** @param {string} path the route of a private space */
+function shareButton(path) {
+  const warning = "Every member of the workspace will see its conversation, runs and files, and can work in it. This cannot be undone.";
+  return button("Share", () => dialog("Share this space?", h("p", warning), "Share the space", () => post(`${path}/share`)));
+}
 
 export async function space({ root, id, viewer, retitle, signal }) {
   const [place, agents] = await Promise.all([get(`spaces/${id}`), get("agents")]);
@@ -66,6 +72,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   }
 
   const state = h("span");
+  const sharing = h(".actions");
   let watching;
   function showLive(run) {
     watching?.abort();
@@ -91,7 +98,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   root.classList.add("full");
   fill(
     root,
-    h("header.heading", title),
+    h("header.heading", title, sharing),
     h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, runs)),
   );
 
@@ -109,6 +116,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
       h("h1", now.name),
       h(".byline", about),
     ]);
+    draw(sharing, Boolean(now.private), (hidden) => hidden && shareButton(path));
     draw(
       todo,
       now.todo ?? [],
