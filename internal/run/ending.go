@@ -36,6 +36,7 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	r.Ending, r.StoppedBy = &e, e.StoppedBy
 	r.WaitingFor, r.PausedBy, r.Paused = "", "", false
 	again := fmt.Sprintf("`dispatch run --space %s`", r.SpaceName)
+	allDenied := e.Calls > 0 && e.Denied >= e.Calls
 	switch {
 	case e.StoppedBy != "":
 		r.Verdict, r.Summary = Verdict{Status: Errored, Liveness: Failed}, "Stopped by "+e.StoppedBy+"."
@@ -52,16 +53,19 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	case e.Refused:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Blocked}, "The model refused the task."
 		r.Remedy = "Reword the task, or choose another model, with " + again + "."
-	case e.Calls > 0 && e.Denied >= e.Calls:
+	case missing != "":
+		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
+		r.Summary = "The agent stopped without calling " + missing + ", so nothing was delivered."
+		r.Remedy = "Ask again with " + again + ", or choose a model that calls tools reliably."
+		if allDenied {
+			r.Summary += fmt.Sprintf(" Every tool call that it made was denied (%d).", e.Calls)
+		}
+	case allDenied:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Blocked}, fmt.Sprintf("Every tool call was denied (%d).", e.Calls)
 		r.Remedy = "Change the rule with `dispatch policy set`, or stay attached to approve, then " + again + "."
 		if r.Mode.Profile().ReadOnly { // whose denials no rule lifts
 			r.Remedy = fmt.Sprintf("Nothing may change in %s mode: for that, use `dispatch run --space %s --mode chat`. `dispatch policy explain` names any other rule.", r.Mode, r.SpaceName)
 		}
-	case missing != "":
-		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
-		r.Summary = "The agent stopped without calling " + missing + ", so nothing was delivered."
-		r.Remedy = "Ask again with " + again + ", or choose a model that calls tools reliably."
 	case !e.Spoke:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}, "The agent ended with no output at all."
 		r.Remedy = "Check the model's name and base URL, then ask again with " + again + "."

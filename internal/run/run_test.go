@@ -28,6 +28,7 @@ func TestConclude(t *testing.T) {
 		"no output":        {want: Verdict{Completed, Empty, SilentRun, false}, summary: "no output"},
 		"refused":          {plan, Ending{Spoke: true, Refused: true}, Verdict{Completed, Blocked, "", false}, "refused"},
 		"all denied":       {ending: Ending{Spoke: true, Calls: 2, Denied: 2}, want: Verdict{Completed, Blocked, "", false}, summary: "denied"},
+		"denied, no plan":  {plan, Ending{Spoke: true, Calls: 1, Denied: 1}, Verdict{Completed, Empty, SilentRun, false}, "submit_plan"},
 		"watchdog":         {ending: Ending{Failure: Failf(SilentRun, "why")}, want: Verdict{Errored, Stalled, SilentRun, false}, summary: "why"},
 		"lost":             {ending: Ending{Failure: Failf(ProcessLost, "why")}, want: Verdict{Errored, Dead, ProcessLost, false}, summary: "why"},
 		"budget":           {ending: Ending{Failure: Failf(BudgetExceeded, "why")}, want: Verdict{Errored, Failed, BudgetExceeded, false}, summary: "why"},
