@@ -92,6 +92,8 @@ func (d *driver) act(ctx context.Context) (acted bool, err error) {
 		return false, nil
 	case !d.sent[messageKey(d.Opening.ID)]:
 		return true, d.say(d.Opening, nil)
+	case d.loops.cycle().rounds >= incidentRounds && !d.sent[loopIncidentKey]:
+		return true, d.reportLoop(ctx)
 	}
 	switch steer, event := d.nextSteer(); {
 	case event != nil && (settled || d.SteersMidTurn):

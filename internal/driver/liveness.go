@@ -36,7 +36,7 @@ func (d *driver) liveness() run.Liveness {
 		return run.Blocked
 	case quiet >= limit/2:
 		return run.Stalled
-	case d.repeats >= doomRepeats:
+	case d.loops.cycle().rounds >= warnRounds:
 		return run.Looping
 	case d.productive:
 		return run.Productive

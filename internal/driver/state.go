@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -56,9 +55,7 @@ type state struct {
 	tally      run.Ending
 	denied     []run.DeniedAction
 	productive bool
-	// lastCall is the fingerprint of the last tool call, and repeats how often in a row it was made.
-	lastCall [sha256.Size]byte
-	repeats  int
+	loops      loopDetector
 
 	watchdog
 }
@@ -169,14 +166,12 @@ func (s *state) event(e run.Event, at time.Time) {
 	case run.EventToolCall:
 		s.tally.Spoke, s.tally.Calls = true, s.tally.Calls+1
 		s.calls[e.ID] = newCall(e)
-		if fingerprint := fingerprint(e); fingerprint != s.lastCall {
-			s.lastCall, s.repeats = fingerprint, 0
-		}
-		s.repeats++
+		s.loops.called(e)
 	case run.EventToolResult:
 		if !e.Partial {
 			s.productive = s.productive || !e.IsError
 			delete(s.calls, e.ID)
+			s.loops.returned(e)
 		}
 	}
 }

@@ -2,17 +2,11 @@ package driver
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/adapter"
 	"github.com/dispatch/dispatch/internal/run"
 )
-
-// doomRepeats identical tool calls in a row are a loop.
-const doomRepeats = 3
 
 func messageKey(id string) string { return "message " + id }
 
@@ -37,17 +31,7 @@ func (d *driver) nextSteer() (adapter.Message, *run.Event) {
 		return adapter.Message{ID: id, Text: "This segment's budget is nearly spent. Start nothing new: bring the files to a sound state, " +
 			"say what is done and what is next, and stop."}, &event
 	}
-	if d.repeats < doomRepeats {
-		return adapter.Message{}, nil
-	}
-	// One steer for each stretch of identical calls, named by the call at which it began.
-	id := run.DerivedID(d.RunID, "loop", fmt.Sprint(d.tally.Calls-d.repeats))
-	if d.sent[messageKey(id)] {
-		return adapter.Message{}, nil
-	}
-	event := run.Debug(run.CodeDoomLoop, "the same tool call %d times in a row: told the agent to change its approach", d.repeats)
-	return adapter.Message{ID: id, Text: "You have made the same tool call several times in a row. " +
-		"Repeating it will not change the result. Think about why it is not getting you further, and try another approach."}, &event
+	return d.loopWarning()
 }
 
 // mayYield reports whether the turn can be cut short with nothing lost: the agent
@@ -83,14 +67,4 @@ func (d *driver) nudgeOrFinish(ctx context.Context) error {
 	}
 	event := run.Debug(run.CodeNudge, "the agent stopped without calling %s: reminded it once", missing)
 	return d.say(adapter.Message{ID: id, Text: "You stopped without calling " + missing + ". Nothing is delivered until you do. Call it now."}, &event)
-}
-
-// fingerprint is the same for identical tool calls, however their JSON is spaced or ordered.
-func fingerprint(call run.Event) [sha256.Size]byte {
-	arguments := []byte(call.Arguments)
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(arguments, &fields) == nil {
-		arguments, _ = json.Marshal(fields)
-	}
-	return sha256.Sum256(append([]byte(call.Name+"\x00"), arguments...))
 }

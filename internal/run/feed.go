@@ -65,6 +65,7 @@ const (
 	HopLimit      IncidentKind = "hopLimit"
 	TriggerFailed IncidentKind = "triggerFailed"
 	WakeFailed    IncidentKind = "wakeFailed"
+	ToolLoop      IncidentKind = "toolLoop"
 	SoftBudget    IncidentKind = "budgetSoft"
 	HardBudget    IncidentKind = "budgetHard"
 )
