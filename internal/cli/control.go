@@ -69,10 +69,13 @@ func (a *app) steerCommand() *cobra.Command {
 		if err := client.Patiently(ctx, a.away, func() (err error) { l, err = a.order(ctx, asked.ID, "steer", m); return err }); err != nil {
 			return err
 		}
-		if l.ChainID == asked.ChainID {
-			a.err.line(plain, "The agent gets the message at its next turn. If it ends first, the message starts the next run.")
-		} else {
+		switch {
+		case l.ChainID != asked.ChainID:
 			a.err.line(plain, "The run had ended, so the message starts a new one: `%s attach %s`.", a.name, run.ShortID(l.ID))
+		case l.HeldMessages > 0:
+			a.err.line(yellow, "The run was stopped or has no budget left, so the message starts nothing. It waits for the next run: `%s run --space %s`.", a.name, quoted(l.SpaceName))
+		default:
+			a.err.line(plain, "The agent gets the message at its next turn. If it ends first, the next run does.")
 		}
 		a.out.line(plain, "%s", l.ID)
 		return nil

@@ -32,7 +32,7 @@ func (a *app) goalCommand() *cobra.Command {
 	}
 	var limits api.GoalLimits
 	var dollars float64
-	resume := command("resume GOAL", "Take up a goal that was paused, ran out of budget or failed", func(ctx context.Context, args []string) (err error) {
+	resume := command("resume GOAL", "Take up a goal that was paused, reached a limit or failed", func(ctx context.Context, args []string) (err error) {
 		if limits.BudgetCents, err = run.Cents(dollars); err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (a *app) goalCommand() *cobra.Command {
 	cmd := parent("goal", "Follow and control autonomous work",
 		query(a, "ls", "List the goals, newest first", a.listing("goals"),
 			list(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, func(g run.Goal) []string {
-				return []string{run.ShortID(g.ID), string(g.Status), g.AgentName, g.SpaceName, fmt.Sprint(g.Segments), spentOf(g.SpentMicros, g.BudgetCents), run.Headline(g.Text, 50)}
+				return []string{run.ShortID(g.ID), g.Outcome(), g.AgentName, g.SpaceName, fmt.Sprint(g.Segments), spentOf(g.SpentMicros, g.BudgetCents), run.Headline(g.Text, 50)}
 			})),
 		query(a, "show GOAL", "Print how a goal stands", a.byID("goals"), a.showGoal),
 		command("watch GOAL", "Watch a goal's runs until it ends", func(ctx context.Context, args []string) error {
@@ -72,7 +72,7 @@ func (a *app) showGoal(g run.Goal) {
 		deadline = g.Deadline.Local().Format(time.DateTime)
 	}
 	a.fields(
-		[]string{"Goal", g.ID}, []string{"Status", string(g.Status)}, []string{"Reason", g.Reason}, []string{"Text", g.Text}, []string{"Check", g.Check},
+		[]string{"Goal", g.ID}, []string{"Status", g.Outcome()}, []string{"Reason", g.Reason}, []string{"Text", g.Text}, []string{"Check", g.Check},
 		[]string{"Agent", g.AgentName}, []string{"Space", g.SpaceName}, []string{"Spent", spentOf(g.SpentMicros, g.BudgetCents)},
 		[]string{"Runs", listed(runs, labelled("the last is", run.ShortID(g.RunID)))}, []string{"Until", deadline}, []string{"Workflow", g.WorkflowID()},
 	)
@@ -110,7 +110,7 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 			return err
 		}
 	}
-	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Status, plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
+	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Outcome(), plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
 	a.err.line(plain, "%s", g.Reason)
 	if g.Status != run.Achieved && g.RunID != "" {
 		a.err.line(plain, "Its work so far: %s diff %s", a.name, run.ShortID(g.RunID))
@@ -122,10 +122,13 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 		a.err.line(plain, "Next: mend the cause, then %s goal resume %s", a.name, id)
 		return exitFailed
 	case run.BudgetExhausted, run.OnHold:
-		a.err.line(plain, "Next: %s goal resume %s [--budget DOLLARS] [--max RUNS] [--days N]", a.name, id)
+		a.err.line(plain, "Next: %[1]s goal resume %[2]s%[3]s, or %[1]s goal cancel %[2]s", a.name, id, raiseLimit[g.LimitReached])
 	}
 	return exitNotDelivered
 }
+
+// raiseLimit is what a resume needs after each limit.
+var raiseLimit = map[run.GoalLimit]string{run.BudgetLimit: " --budget DOLLARS", run.RunsLimit: " --max RUNS", run.DaysLimit: " --days N"}
 
 func (a *app) costsCommand() *cobra.Command {
 	var by string

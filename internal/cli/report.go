@@ -50,6 +50,10 @@ func (a *app) mentionFollower(l run.Log) {
 	if l.FollowedBy != "" {
 		a.err.line(yellow, "A message that was still waiting has started run %[2]s: `%[1]s attach %[2]s` or `%[1]s stop %[2]s`.", a.name, run.ShortID(l.FollowedBy))
 	}
+	if l.HeldMessages > 0 {
+		a.err.line(yellow, "The agent did not get %s. No run was started: the next one gets what waits, as with `%s run --space %s`.",
+			plural(l.HeldMessages, "message"), a.name, quoted(l.SpaceName))
+	}
 }
 
 func statusOf(l run.Log) error {

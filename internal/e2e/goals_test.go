@@ -60,7 +60,7 @@ func goalCheck(d desk) {
 }
 
 func goalLimits(d desk) {
-	d.prints(3, []string{"run", "/loop CASE-pass --max 2"}, "budgetExhausted", "goal resume")
+	d.prints(3, []string{"run", "/loop CASE-pass --max 2"}, "runLimitReached", "goal resume", "--max RUNS")
 	g := d.expectGoal(d.newestGoal(), run.BudgetExhausted, 2, "--max of 2")
 	d.mentions("the second prompt", d.dispatch("prompt", g.RunID), "in passes", "This is segment 2")
 	d.mentions("the continuation summary", d.log(g.RunID).ContinuationSummary, "The title is next.")
@@ -70,7 +70,7 @@ func goalLimits(d desk) {
 	d.expectGoal(d.submit("/goal CASE-pass --days 0.00001"), run.BudgetExhausted, 0, "days are over")
 	d.prints(1, []string{"run", "/goal CASE-reject"}, "3 segments in a row")
 	d.replayWorkflow("goal-failed", d.expectGoal(d.newestGoal(), run.GivenUp, 3, "").WorkflowID())
-	d.prints(0, []string{"goal", "ls"}, "failed", "budgetExhausted")
+	d.prints(0, []string{"goal", "ls"}, "failed", "runLimitReached", "deadlineReached")
 	d.refuses("--max cannot be", "run", "/goal go --max many")
 }
 

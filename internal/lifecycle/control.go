@@ -78,13 +78,14 @@ func (tx locked) control(ctx context.Context, r run.Run, change func(*run.Run)) 
 }
 
 // Steer queues a message for a run's chain or, if that has ended, starts the next run with it.
-// It returns the run that will take the message. The same messageID is only ever stored once.
+// After a stop, or with no budget left, the message is held in the conversation and starts nothing.
+// It returns the run that will take the message, or else the one that it was for. The same messageID is only ever stored once.
 func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, caller Caller) (run.Run, error) {
 	if err := run.ValidateMessage(text); err != nil {
 		return r, err
 	}
 	return s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
-		next := successor(last, run.DerivedID(messageID, "run"))
+		next := continuation(last, run.DerivedID(messageID, "run"))
 		for _, id := range []string{messageID, run.DerivedID(next.ID, "task")} {
 			if m, err := tx.Message(ctx, id); err == nil {
 				return tx.LastAttempt(ctx, m.ChainID)
@@ -104,11 +105,19 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 			return last, run.Invalidf("run %s is a subagent: steer its parent, %s", run.ShortID(last.ID), run.ShortID(last.Terms.Ancestors[0]))
 		}
 		// Nobody speaks through a run that has another's rights.
-		if actFor(&next, caller); last.Closed() || next.ActingUserID != last.ActingUserID {
-			err := s.start(ctx, tx, &next, m, caller)
-			return next, err
+		actFor(&next, caller)
+		if !last.Closed() && last.StoppedBy == "" && next.ActingUserID == last.ActingUserID {
+			return last, tx.queue(ctx, last, m)
 		}
-		return last, tx.queue(ctx, last, m)
+		allowed, err := tx.mayContinue(ctx, last)
+		if err != nil {
+			return last, err
+		}
+		if !allowed {
+			return tx.holdSteer(ctx, last, m)
+		}
+		err = s.start(ctx, tx, &next, m, caller)
+		return next, err
 	})
 }
 

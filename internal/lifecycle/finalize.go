@@ -65,11 +65,11 @@ func (s *Service) afterReset(ctx context.Context, tx locked, r, last run.Run, ex
 }
 
 func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t *transcript.Transcript) (run.Run, error) {
-	ending, pausedBy := c.Ending, r.PausedBy
+	ending, pausedBy, stopAskedBy := c.Ending, r.PausedBy, r.StoppedBy
 	if r.Ending != nil {
 		ending = *r.Ending
 	}
-	// A stop that came too late for an agent that had finished changes nothing. It does rule out a recovery.
+	// A stop that came too late for an agent that had finished leaves its outcome as it is. It does rule out a recovery.
 	if r.Ending == nil || ending.Failure != nil || ending.StoppedBy != "" {
 		ending.StoppedBy = cmp.Or(r.StoppedBy, ending.StoppedBy, c.Ending.StoppedBy)
 	}
@@ -96,7 +96,7 @@ func (s *Service) close(ctx context.Context, tx locked, r run.Run, c Closure, t 
 		return r, err
 	}
 	if !recovers {
-		return r, s.endChain(ctx, tx, r, t)
+		return r, s.endChain(ctx, tx, r, t, cmp.Or(r.StoppedBy, stopAskedBy, c.Ending.StoppedBy))
 	}
 	next.ChainID, next.Turn, next.Starter, next.PausedBy = r.ChainID, r.Turn, r.WorkflowID, pausedBy
 	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, r.ID, r.Attempt+1, r.Handover

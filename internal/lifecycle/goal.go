@@ -16,7 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-const spaceDeleted = "Its space was deleted."
+var spaceDeleted = run.Ruling{Status: run.Cancelled, Reason: "Its space was deleted."}
 
 // beginGoal stores a goal whose segments are made from template, and has its workflow started.
 func (s *Service) beginGoal(ctx context.Context, tx locked, template run.Run, m run.Message, d directive.Directive, caller Caller) (run.Goal, error) {
@@ -42,7 +42,8 @@ func (s *Service) activate(ctx context.Context, tx locked, g *store.GoalRecord, 
 	if limits.Days > 0 {
 		g.Deadline = time.Now().Add(time.Duration(limits.Days * float64(24*time.Hour))).UTC()
 	}
-	g.Status, g.Reason, g.BadSegments, g.Template.ChainID = run.Active, "", 0, g.ID
+	g.Status, g.Reason, g.LimitReached = run.Active, "", ""
+	g.BadSegments, g.Template.ChainID = 0, g.ID
 	if ruling := g.Rule(g.Limits, run.Log{}, time.Now()); ruling.Status != run.Active {
 		return run.Invalidf("%s To go on, give it a higher --budget or --max, or more --days", ruling.Reason)
 	}
@@ -100,9 +101,9 @@ func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment
 		case g.Epoch != ruling.Epoch || g.Status != run.Active:
 			return nil
 		case tx.space.Deleted:
-			return tx.endGoal(ctx, g, run.Cancelled, spaceDeleted)
+			return tx.endGoal(ctx, g, spaceDeleted)
 		case ruling.Status != run.Active:
-			return tx.endGoal(ctx, g, ruling.Status, ruling.Reason)
+			return tx.endGoal(ctx, g, ruling.Ruling)
 		}
 		g.Segments, g.BadSegments = ruling.Segments+1, ruling.BadSegments
 		segment = successor(g.Template, id)
@@ -123,13 +124,15 @@ func (s *Service) RuleGoal(ctx context.Context, ruling step.GoalRuling) (segment
 }
 
 // endGoal ends or pauses a goal, which the caller then writes back. A paused one keeps its caller's keys.
-func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, reason string) error {
-	if g.Status, g.Reason = status, reason; status == run.OnHold {
+func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, ruling run.Ruling) error {
+	announced := g.Ended() // GoalEnded may set off a trigger, so cancelling a goal that had run out does not publish it again
+	g.Status, g.Reason, g.LimitReached = ruling.Status, ruling.Reason, ruling.LimitReached
+	if !g.Ended() || announced {
 		return nil
 	}
 	tx.Publish(run.Notice{
 		Type: run.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
-		ActingUserID: g.Template.ActingUserID, Text: run.Headline(string(status)+": "+reason, 300),
+		ActingUserID: g.Template.ActingUserID, Text: run.Headline(g.Outcome()+": "+g.Reason, 300),
 	})
 	return tx.DeleteCallerKey(ctx, g.ID)
 }

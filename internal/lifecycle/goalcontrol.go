@@ -11,12 +11,19 @@ import (
 )
 
 // HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
+// Any goal that could be resumed can be cancelled, which also stops the other runs that spend from its budget.
 func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
 	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if g.Status != run.Active && g.Status != run.OnHold {
-			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Status)
+		if !g.Resumable() || (status == run.OnHold && g.Ended()) {
+			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Outcome())
 		}
-		return tx.haltGoal(ctx, g, status, by)
+		if err := tx.haltGoal(ctx, g, status, by); err != nil {
+			return err
+		}
+		if status != run.Cancelled {
+			return nil
+		}
+		return stopSpenders(ctx, tx.Tx, g.ID, by)
 	})
 }
 
@@ -35,13 +42,13 @@ func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status run.P
 	if err := tx.stopChain(ctx, g.RunID, by); err != nil {
 		return err
 	}
-	return tx.endGoal(ctx, g, status, fmt.Sprintf("It was %s by %s.", status, by))
+	return tx.endGoal(ctx, g, run.Ruling{Status: status, Reason: fmt.Sprintf("It was %s by %s.", status, by)})
 }
 
 // ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
 func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
 	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if g.Status == run.Achieved || g.Status == run.Cancelled {
+		if !g.Resumable() {
 			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
 		}
 		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
@@ -59,24 +66,24 @@ func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.Go
 }
 
 // pauseGoal follows a human's stop of a segment, even if the goal's workflow is gone.
-func (tx locked) pauseGoal(ctx context.Context, r run.Run) error {
-	if r.GoalID == "" || r.StoppedBy == "" || r.GoalResult != "" {
+func (tx locked) pauseGoal(ctx context.Context, r run.Run, stoppedBy string) error {
+	if r.GoalID == "" || stoppedBy == "" || r.GoalResult != "" {
 		return nil
 	}
 	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
 	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
 		return err
 	}
-	g.Status, g.Reason = run.OnHold, r.Summary
+	g.Status, g.Reason = run.OnHold, "Stopped by "+stoppedBy+"."
 	return store.Goals.Put(ctx, tx.Tx, g)
 }
 
-// cancelGoals ends the goals that are active or paused in a space which is being deleted.
+// cancelGoals ends the goals that could still go on in a space which is being deleted.
 func (tx locked) cancelGoals(ctx context.Context) error {
 	goals, err := store.Goals.Group(ctx, tx.Reader, tx.space.ID)
 	for _, g := range goals {
-		if err == nil && (g.Status == run.Active || g.Status == run.OnHold) {
-			err = errors.Join(tx.endGoal(ctx, &g, run.Cancelled, spaceDeleted), store.Goals.Put(ctx, tx.Tx, g))
+		if err == nil && g.Resumable() {
+			err = errors.Join(tx.endGoal(ctx, &g, spaceDeleted), store.Goals.Put(ctx, tx.Tx, g))
 		}
 	}
 	return err

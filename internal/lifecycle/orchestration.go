@@ -107,6 +107,11 @@ func (s *Service) endOrchestration(ctx context.Context, o run.Orchestration, end
 		if err := s.cancelTickets(ctx, tx, o.ID); err != nil {
 			return err
 		}
+		if end.Status == run.Cancelled {
+			if err := stopSpenders(ctx, tx, o.ID, "its orchestration"); err != nil {
+				return err
+			}
+		}
 		tx.Publish(run.Notice{
 			Type: run.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
 		})

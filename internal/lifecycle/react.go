@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -26,33 +25,33 @@ func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
 }
 
 // endChain does all that follows from a chain's last attempt, and forgets the caller's key.
-func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcript.Transcript) error {
-	task, err := tx.Message(ctx, r.MessageID)
-	if err != nil {
+// stoppedBy is who asked for a stop, even one that came when the agent had finished. After a stop nobody is woken.
+func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcript.Transcript, stoppedBy string) error {
+	if err := tx.settleTask(ctx, r); err != nil {
 		return err
 	}
-	// A task that was withdrawn before any agent saw it must not reach the next one as an open request.
-	task.Unlisted, task.Queued = task.Unlisted || (task.Queued && r.StoppedBy != ""), false
-	if err := tx.PutMessage(ctx, task); err != nil {
+	if err := tx.settleLateMessages(ctx, r, stoppedBy != ""); err != nil {
 		return err
 	}
-	if err := tx.passOn(ctx, r); err != nil {
+	if err := tx.settleTicket(ctx, r); err != nil {
 		return err
 	}
-	for _, react := range []func(context.Context, run.Run) error{tx.settleTicket, tx.pauseGoal, tx.evaluateBudget} {
-		if err := react(ctx, r); err != nil {
-			return err
-		}
+	if err := tx.pauseGoal(ctx, r, stoppedBy); err != nil {
+		return err
+	}
+	if err := tx.evaluateBudget(ctx, r); err != nil {
+		return err
 	}
 	if r.Compaction {
 		tx.keepDigest(r, t.LastWords())
 	}
-	if r.Delivered && !r.Aside() {
+	wakesOthers := stoppedBy == "" && !r.Aside()
+	if wakesOthers && r.Delivered {
 		if err := s.wakeMentioned(ctx, tx, r, t.LastWords()); err != nil {
 			return err
 		}
 	}
-	if r.Status == run.Completed && !r.Aside() {
+	if wakesOthers && r.Status == run.Completed {
 		if err := s.wakeChecker(ctx, tx, r); err != nil {
 			return err
 		}
@@ -60,22 +59,17 @@ func (s *Service) endChain(ctx context.Context, tx locked, r run.Run, t *transcr
 	return s.Keys.Forget(ctx, tx.Tx, r.ChainID)
 }
 
-// passOn hands the messages that came too late for a chain to a new run.
-func (tx locked) passOn(ctx context.Context, r run.Run) error {
-	late, err := tx.QueuedMessages(ctx, r.ChainID)
-	if err != nil || len(late) == 0 {
+// settleTask takes an ended chain's task off its queue. A task that was withdrawn before any agent saw it must not
+// reach the next one as an open request. A late steer is not withdrawn with the run that it happened to start.
+func (tx locked) settleTask(ctx context.Context, r run.Run) error {
+	task, err := tx.Message(ctx, r.MessageID)
+	if err != nil {
 		return err
 	}
-	next := successor(r, run.DerivedID(late[0].ID, "run"))
-	if err := tx.enqueue(ctx, &next, &late[0]); err != nil {
-		return err
+	lateSteer := r.ChainID == run.DerivedID(task.ID, "run")
+	if task.Queued && r.StoppedBy != "" && !lateSteer {
+		task.Unlisted = true
 	}
-	for _, m := range late {
-		m.ChainID, m.Turn = next.ChainID, next.Turn
-		if err := tx.PutMessage(ctx, m); err != nil {
-			return err
-		}
-	}
-	r.FollowedBy = next.ID
-	return cmp.Or(tx.PutRun(ctx, r), tx.CopyCallerKey(ctx, r.ChainID, next.ChainID))
+	task.Queued = false
+	return tx.PutMessage(ctx, task)
 }

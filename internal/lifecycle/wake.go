@@ -56,6 +56,13 @@ func (s *Service) rouse(ctx context.Context, tx locked, agent run.Agent, w wake)
 	if agent.Retired {
 		return run.Invalidf("it is no longer in the team")
 	}
+	status, err := budgetStatus(ctx, tx.Reader, w.origin.Ceiling.Pot)
+	if err != nil {
+		return err
+	}
+	if status == run.Cancelled {
+		return run.Invalidf("the goal or orchestration that would pay for the run was cancelled")
+	}
 	if w.typed {
 		if w.message, err = readTask(tx.workspace, w.message.Author, w.message.Text); err != nil {
 			return err

@@ -35,6 +35,16 @@ type Limits struct {
 	Deadline    time.Time `json:"deadline,omitzero"`
 }
 
+// GoalLimit names one of a goal's Limits.
+type GoalLimit string
+
+// The limits that can end a goal.
+const (
+	BudgetLimit GoalLimit = "budget"
+	RunsLimit   GoalLimit = "runs"
+	DaysLimit   GoalLimit = "days"
+)
+
 // Tally is what a goal has used. Its workflow carries it from segment to segment.
 type Tally struct {
 	SpentMicros int64 `json:"spentMicros"`
@@ -58,6 +68,8 @@ type Goal struct {
 	Tally
 	Status Progress `json:"status"`
 	Reason string   `json:"reason,omitempty"`
+	// LimitReached says which limit ended a goal whose status is budgetExhausted.
+	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// RunID is the latest segment.
 	RunID string `json:"runId,omitempty"`
 	// Epoch counts the resumes. Each has a workflow of its own, and those before it have no say.
@@ -68,10 +80,30 @@ type Goal struct {
 // WorkflowID is that of the goal's current workflow.
 func (g Goal) WorkflowID() string { return fmt.Sprintf("goal-%s-%d", g.ID, g.Epoch) }
 
+// Ended reports whether the goal is neither active nor paused.
+func (g Goal) Ended() bool { return g.Status != Active && g.Status != OnHold }
+
+// Resumable reports whether the goal may still have runs: it is neither completed nor cancelled.
+func (g Goal) Resumable() bool { return g.Status != Achieved && g.Status != Cancelled }
+
+// Outcome is the goal's status for people, which tells a limit on runs or days from a spent budget.
+func (g Goal) Outcome() string {
+	switch g.LimitReached {
+	case RunsLimit:
+		return "runLimitReached"
+	case DaysLimit:
+		return "deadlineReached"
+	default:
+		return string(g.Status)
+	}
+}
+
 // Ruling is the supervisor's decision: another segment while Status is Active, and otherwise the goal's end.
 type Ruling struct {
 	Status Progress `json:"status"`
 	Reason string   `json:"reason,omitempty"`
+	// LimitReached goes with the status BudgetExhausted.
+	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// AllowanceMicros is what the next segment may spend.
 	AllowanceMicros int64 `json:"allowanceMicros,omitempty"`
 }
@@ -99,11 +131,11 @@ func (t Tally) Rule(limits Limits, last Log, now time.Time) Ruling {
 	case t.BadSegments >= MaxBadSegments:
 		return Ruling{Status: GivenUp, Reason: fmt.Sprintf("%d segments in a row failed or were empty. The last: %s", t.BadSegments, last.Summary)}
 	case left <= 0:
-		return Ruling{Status: BudgetExhausted, Reason: "It has spent its " + Dollars(limits.BudgetCents*MicrosPerCent) + "."}
+		return Ruling{Status: BudgetExhausted, LimitReached: BudgetLimit, Reason: "It has spent its " + Dollars(limits.BudgetCents*MicrosPerCent) + "."}
 	case limits.MaxRuns > 0 && t.Segments >= limits.MaxRuns:
-		return Ruling{Status: BudgetExhausted, Reason: fmt.Sprintf("It has reached its --max of %d.", limits.MaxRuns)}
+		return Ruling{Status: BudgetExhausted, LimitReached: RunsLimit, Reason: fmt.Sprintf("It has reached its --max of %d.", limits.MaxRuns)}
 	case !limits.Deadline.IsZero() && !now.Before(limits.Deadline):
-		return Ruling{Status: BudgetExhausted, Reason: "Its days are over."}
+		return Ruling{Status: BudgetExhausted, LimitReached: DaysLimit, Reason: "Its days are over."}
 	}
 	return Ruling{Status: Active, AllowanceMicros: min(left, SegmentCents*MicrosPerCent)}
 }

@@ -67,6 +67,8 @@ type Log struct {
 	ChainCostMicros int64 `json:"chainCostMicros"`
 	// FollowedBy is the run that took the messages which came too late for this one.
 	FollowedBy string `json:"followedBy,omitempty"`
+	// HeldMessages counts those that started no run, because of a stop or a spent budget. They wait in the conversation.
+	HeldMessages int `json:"heldMessages,omitempty"`
 	// SpawnedBy is the run whose subagent this is. SubagentCostMicros is the part of CostMicros that a run's own subagents spent.
 	SpawnedBy          string `json:"spawnedBy,omitempty"`
 	SubagentCostMicros int64  `json:"subagentCostMicros,omitempty"`
