@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +29,11 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	if err != nil {
 		return err
 	}
-	err = durable.RetryWhileFull(ctx, func() error { return h.prepare(ctx, space, &r) })
+	var warnings []run.Event
+	err = durable.RetryWhileFull(ctx, func() (err error) {
+		warnings, err = h.prepare(ctx, space, &r)
+		return err
+	})
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -47,6 +52,9 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	}
 	return h.DB.Write(ctx, func(tx *store.Tx) error {
 		if err := h.settle(ctx, tx, space); err != nil {
+			return err
+		}
+		if err := tx.Append(ctx, runID, warnings...); err != nil && !errors.Is(err, store.ErrStale) {
 			return err
 		}
 		_, err := tx.UpdateRun(ctx, runID, func(stored *run.Run) {
@@ -83,15 +91,22 @@ func (h *Runner) claim(ctx context.Context, spaceID string) (space run.Space, er
 }
 
 // prepare does the work on disk, and notes in r what each worktree's origin stands for.
-func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err error) {
+// It tells the agent what the worktrees lack, and returns the same as events for the user.
+func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (warnings []run.Event, err error) {
 	defer metrics.Provision.Time()()
 	if err := h.Fit(); err != nil {
-		return err
+		return nil, err
 	}
 	folder, _ := h.Trees.Lookup(space.ID)
 	if !r.Subagent() { // whose worktrees are in use by its parent
 		if folder, r.Situation, err = h.build(ctx, space, *r); err != nil {
-			return err
+			return nil, err
+		}
+	}
+	for _, warning := range folder.Warnings {
+		warnings = append(warnings, run.Debug("worktreeIncomplete", "%s", warning))
+		if !strings.Contains(r.Situation, warning) { // this step may be repeated
+			r.Situation = strings.TrimSpace(r.Situation + "\n" + warning)
 		}
 	}
 	for _, tree := range folder.Trees {
@@ -100,7 +115,7 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (err 
 			r.Remotes = append(r.Remotes, run.Remote{Name: tree.Name, Upstream: upstream})
 		}
 	}
-	return nil
+	return warnings, nil
 }
 
 // build gives a space its worktrees, with the work of a run's dependencies, and words what the agent must know of that.
