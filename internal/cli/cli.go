@@ -4,7 +4,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"os/exec"
@@ -115,6 +114,7 @@ func (a *app) root() *cobra.Command {
 
 func (a *app) connect() error {
 	a.api = &client.Client{URL: a.Getenv("DISPATCH_URL"), Token: strings.TrimSpace(a.Getenv("DISPATCH_TOKEN")), User: a.Getenv("USER")}
+	a.api.Notify = func(text string) { a.err.line(yellow, "%s", text) }
 	if account, err := user.Current(); err == nil {
 		a.api.User = cmp.Or(a.api.User, account.Username)
 	}
@@ -132,11 +132,4 @@ func (a *app) up(ctx context.Context, env ...string) error {
 
 func (a *app) away() {
 	a.err.line(yellow, "The server is away. The run goes on, and so will this once it is back…")
-}
-
-func printJSON[T any](a *app, value T) error {
-	encoder := json.NewEncoder(a.Out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

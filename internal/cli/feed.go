@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +24,7 @@ func (a *app) feedCommand() *cobra.Command {
 		}
 		return a.api.Feed(ctx, a.workspace, stream, func(n run.Notice) {
 			if asJSON {
-				_ = json.NewEncoder(a.Out).Encode(n)
+				_ = newJSONEncoder(a.Out).Encode(n)
 				return
 			}
 			a.out.line(plain, "%d  %s  %s  %s  %s", n.Seq, n.Time.Local().Format(time.DateTime), n.Type, listed(n.AgentName, run.ShortID(n.RunID), labelled("a subagent of", run.ShortID(n.SpawnedBy))), run.Headline(n.Text, 100))

@@ -1,20 +1,6 @@
 package cli
 
-import (
-	"io"
-	"strings"
-
-	"github.com/dispatch/dispatch/internal/run"
-)
-
-// text is the words of a message, or standard input for "-".
-func (a *app) text(args []string) (string, error) {
-	if len(args) != 1 || args[0] != "-" {
-		return strings.Join(args, " "), nil
-	}
-	data, err := io.ReadAll(io.LimitReader(a.In, 2*run.MaxPromptBytes))
-	return strings.TrimPrefix(string(data), utf8BOM), err
-}
+import "github.com/dispatch/dispatch/internal/run"
 
 const utf8BOM = "\uFEFF"
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -19,8 +18,7 @@ type renderer struct {
 }
 
 func jsonLines(w io.Writer) func(run.Event) {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
+	encoder := newJSONEncoder(w)
 	return func(e run.Event) { _ = encoder.Encode(e) }
 }
 

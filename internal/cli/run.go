@@ -27,7 +27,8 @@ type runOptions struct {
 
 func (a *app) runCommand() *cobra.Command {
 	cmd := a.messageCommand("run PROMPT...", "Give an agent a task, and watch it work", false)
-	cmd.Long = "Give an agent a task in its own copy of your repo, and watch it work. A PROMPT of - is read from standard input.\n\n" +
+	cmd.Long = "Give an agent a task in its own copy of your repo, and watch it work. Text that is piped in is added to the prompt;\n" +
+		"a last word of - waits for it however long it takes.\n\n" +
 		"Exit status: 0 delivered, 1 failed, 2 bad usage, 3 completed but not delivered."
 	return cmd
 }
@@ -44,7 +45,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 	var o runOptions
 	cmd := command(use, short, func(ctx context.Context, args []string) error {
 		o.detach = o.detach || send
-		if err := o.complete(a, args); err != nil {
+		if err := o.complete(ctx, a, args); err != nil {
 			return err
 		}
 		request, space, err := a.placeQuietly(ctx, &o.placing)
@@ -127,8 +128,8 @@ func (a *app) mentionHandOver(ctx context.Context, spaceID string) {
 }
 
 // complete fills the request from the arguments and the flags, and checks it.
-func (o *runOptions) complete(a *app, args []string) (err error) {
-	if o.request.Prompt, err = a.text(args); err != nil {
+func (o *runOptions) complete(ctx context.Context, a *app, args []string) (err error) {
+	if o.request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
 		return err
 	}
 	if o.request.BudgetCents, err = run.Cents(o.dollars); err != nil {

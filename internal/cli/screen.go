@@ -50,12 +50,17 @@ func terminal[Stream any](stream Stream) (fd int, ok bool) {
 	return 0, false
 }
 
+// controlsTerminal reports whether a terminal may act on a character instead of showing it.
+func controlsTerminal(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+}
+
 func harmless(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\r':
 			return -1
-		case r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)):
+		case r != '\n' && r != '\t' && controlsTerminal(r):
 			return unicode.ReplacementChar
 		}
 		return r

@@ -89,7 +89,12 @@ func (a *app) shell(ctx context.Context, space run.Space) error {
 	if err != nil {
 		return err
 	}
-	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPHeader: header}) //nolint:bodyclose // Dial closes it
+	dialing, stopWatching := a.api.WatchServer(ctx, address)
+	conn, response, err := websocket.Dial(dialing, address, &websocket.DialOptions{HTTPHeader: header}) //nolint:bodyclose // Dial closes it
+	if cause := context.Cause(dialing); err != nil && cause != nil {
+		err = cause
+	}
+	stopWatching()
 	if err != nil && response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 		return client.RefusalOf(response)
 	} else if err != nil {

@@ -90,9 +90,14 @@ func (a *app) exportCommand() *cobra.Command {
 			return run.Invalidf("there is no workspace %q: leave --workspace out to export all", a.workspace)
 		}
 		text, err := team.Export(all)
-		if err == nil {
-			_, err = a.Out.Write(text)
+		if err != nil {
+			return err
 		}
+		if _, ok := terminal(a.Out); ok {
+			a.out.write(plain, string(text))
+			return nil
+		}
+		_, err = a.Out.Write(text)
 		return err
 	})
 }

@@ -82,7 +82,7 @@ func stream[T any](ctx context.Context, c *Client, route string, visit func(T)) 
 	defer cancel()
 	stalled := time.AfterFunc(stallLimit, cancel)
 	defer stalled.Stop()
-	response, err := c.open(ctx, http.MethodGet, route, nil)
+	response, err := c.open(ctx, request{method: http.MethodGet, route: route})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -25,6 +26,7 @@ const maxLogBytes = 16 << 20
 // The server gets the given variables, and none of the shell's provider keys.
 func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 	var exited <-chan error
+	noticeDelay := c.slowNotice(c.notReady())
 	for c.URL == "" {
 		if _, ready := c.Home.Server(); ready {
 			break
@@ -43,6 +45,9 @@ func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 				return err
 			}
 		case <-time.After(20 * time.Millisecond):
+			if exited == nil {
+				noticeDelay()
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -50,12 +55,18 @@ func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 	return nil
 }
 
+func (c *Client) notReady() string {
+	return "A server holds the data folder, but is not ready: it is starting, stopping or frozen. Waiting for it; see " + c.Home.Path(LogFile) + "."
+}
+
 // AwaitStart returns once the data folder's server, if one is starting, is ready or has given up.
 func (c *Client) AwaitStart(ctx context.Context) {
+	noticeDelay := c.slowNotice(c.notReady())
 	for c.URL == "" && ctx.Err() == nil {
 		if _, ready := c.Home.Server(); ready || !c.Home.Held() {
 			return
 		}
+		noticeDelay()
 		time.Sleep(20 * time.Millisecond)
 	}
 }
@@ -106,8 +117,11 @@ func spawn(dir home.Dir, env []string) (<-chan error, error) {
 
 // Down stops the server, and returns how many runs it left open.
 func (c *Client) Down(ctx context.Context) (openRuns int, err error) {
-	openRuns, err = Post[int](ctx, c, "shutdown", struct{}{})
+	// It is sent only once, since a second copy could reach the next server.
+	openRuns, err = call[int](ctx, c, request{method: http.MethodPost, route: "shutdown"})
+	noticeDelay := c.slowNotice("The server has not stopped yet. Waiting for it; see " + c.Home.Path(LogFile) + ".")
 	for err == nil && c.URL == "" && c.Home.Held() {
+		noticeDelay()
 		time.Sleep(20 * time.Millisecond)
 		err = ctx.Err()
 	}
