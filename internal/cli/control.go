@@ -56,7 +56,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 func (a *app) steerCommand() *cobra.Command {
 	return command("steer RUN TEXT...", "Send a message to a running agent, and print the id of the run that takes it", func(ctx context.Context, args []string) error {
-		text, err := a.text(args[1:])
+		text, err := a.promptWithStdin(ctx, args[1:])
 		if err != nil {
 			return err
 		}
