@@ -28,13 +28,10 @@ func (s *Service) OpenSpace(ctx context.Context, request run.Request) (space run
 		if err != nil {
 			return err
 		}
-		if space, err = findOrAddSpace(ctx, tx, request, user); err != nil {
+		if space, err = addSpace(ctx, tx, request, user); err != nil {
 			return err
 		}
 		return lock(ctx, tx, space.ID, func(tx locked) error {
-			if tx.space.Turns > 0 {
-				return run.Invalidf("there is a space %s already: choose another name", space.Name)
-			}
 			tx.space.Mode, tx.space.Choice = cmp.Or(request.Mode, tx.space.Mode), request.Choice
 			_, err := tx.addressees(ctx, request)
 			space = *tx.space
@@ -64,37 +61,58 @@ func Sources(workspace run.Workspace, request run.Request) (sources []run.Source
 
 // findOrAddSpace returns the space that a request names. If there is none, it makes it.
 func findOrAddSpace(ctx context.Context, tx *store.Tx, request run.Request, user spaceUser) (run.Space, error) {
+	space, wanted, err := claimSpaceName(ctx, tx, request, user)
+	if err != nil {
+		return space, err
+	}
+	if space.ID == wanted.ID || (len(request.Repos) == 0 && request.PullRequest == 0) {
+		return space, nil
+	}
+	return space, checkRepos(space, wanted.Repos)
+}
+
+// addSpace makes the space that a request describes, and refuses a name that is taken, in whatever letter case.
+func addSpace(ctx context.Context, tx *store.Tx, request run.Request, user spaceUser) (run.Space, error) {
+	space, wanted, err := claimSpaceName(ctx, tx, request, user)
+	if err != nil {
+		return space, err
+	}
+	if space.ID != wanted.ID {
+		return space, run.Invalidf("there is a space %s already: choose another name", space.Name)
+	}
+	return space, nil
+}
+
+// claimSpaceName stores the space that a request wants, unless its name is taken. It returns the space that then has the name.
+func claimSpaceName(ctx context.Context, tx *store.Tx, request run.Request, user spaceUser) (space, wanted run.Space, err error) {
 	workspace, err := FindWorkspace(ctx, tx.Reader, request.Workspace)
 	if err != nil {
-		return run.Space{}, err
+		return space, wanted, err
 	}
-	wanted, err := draftSpace(workspace, request)
-	if err != nil {
-		return wanted, err
+	if wanted, err = draftSpace(workspace, request); err != nil {
+		return space, wanted, err
 	}
 	if err := user.setAccess(ctx, tx.Reader, workspace, &wanted); err != nil {
-		return wanted, err
+		return space, wanted, err
 	}
 	if request.Space == "" {
-		return addNamedAfter(ctx, tx, wanted, request.Prompt)
+		space, err = addNamedAfter(ctx, tx, wanted, request.Prompt)
+		return space, wanted, err
 	}
 	// An id names a space that exists, and is never a new space's name.
 	if uuid.Validate(request.Space) != nil {
 		if err := tx.AddSpace(ctx, wanted); err != nil {
-			return wanted, err
+			return space, wanted, err
 		}
 	}
-	space, err := FindSpace(ctx, tx.Reader, workspace.ID, request.Space)
+	space, err = FindSpace(ctx, tx.Reader, workspace.ID, request.Space)
 	if err != nil || space.ID == wanted.ID {
-		return space, err
+		return space, wanted, err
 	}
 	if err := user.mayEnter(space, request.Space); err != nil {
-		return run.Space{}, err
+		return run.Space{}, wanted, err
 	}
-	if len(request.Repos) == 0 && request.PullRequest == 0 {
-		return space, nil
-	}
-	return space, checkRepos(space, wanted.Repos)
+	return space, wanted, nil
 }
 
 // draftSpace is the space that a request would make: with the repos that it names, or else all of the workspace's.

@@ -28,3 +28,15 @@ func TestASpaceIsNamedAfterItsTask(t *testing.T) {
 		}))
 	}
 }
+
+func TestANewSpaceNeverOpensAnOldOne(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	old := must(r.Send(ctx, run.Request{Space: "dup", Prompt: "/todo tidy up"}, ada, false))
+	for _, name := range []string{"dup", "DUP", old.SpaceID} {
+		_, err := r.OpenSpace(ctx, run.Request{Space: name, Mode: run.PlanMode})
+		r.refused(err, "there is a space dup already")
+	}
+	if mode := must(r.DB.Space(ctx, old.SpaceID)).Mode; mode != run.Chat {
+		t.Errorf("the old space is now in %s mode", mode)
+	}
+}
