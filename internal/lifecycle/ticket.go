@@ -15,6 +15,8 @@ import (
 const (
 	maxDependencies = 200
 	maxTicketBytes  = 64 << 10
+	// ticketSpacePrefix and a ticket's short id are the name of its space.
+	ticketSpacePrefix = "ticket-"
 )
 
 // Place is a request for a new space with the repos of an existing one, as their sources now stand.
@@ -43,7 +45,7 @@ func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, 
 }
 
 func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, place run.Request, change run.TicketChange, by Author) error {
-	place.Space = "ticket-" + run.ShortID(t.ID)
+	place.Space = ticketSpacePrefix + run.ShortID(t.ID)
 	space, err := findOrAddSpace(ctx, tx, place, spaceUser{id: by.Origin.UserID, fromSpaceID: by.SpaceID})
 	if err != nil {
 		return err
@@ -79,9 +81,12 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 	if err := tx.link(ctx, t, change); err != nil {
 		return err
 	}
-	if reassigned, err := tx.assign(ctx, t, change.Assignee); err != nil {
+	reassigned, err := tx.assign(ctx, t, change.Assignee)
+	if err != nil {
 		return err
-	} else if reassigned {
+	}
+	// A new assignee takes up work that is still wanted. Only an explicit status reopens a cancelled or delivered ticket.
+	if reassigned && t.Status != run.TicketCancelled && !t.Delivered {
 		change.Status = cmp.Or(change.Status, run.TicketOpen)
 	}
 	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
@@ -101,11 +102,42 @@ func (tx locked) claimTicket(ctx context.Context, r run.Run) error {
 	return tx.putTicket(ctx, t, r.ID)
 }
 
+// ticketDeliveredBy returns the ticket of r's space, locked and in progress with r, if the ticket had ended without
+// delivering and r has now done so. Any run that may change the files counts, though it was not started for the ticket.
+func (tx locked) ticketDeliveredBy(ctx context.Context, r run.Run) (t run.Ticket, found bool, err error) {
+	shortID, named := strings.CutPrefix(tx.space.Name, ticketSpacePrefix)
+	if !named || len(shortID) != len(run.ShortID(r.ID)) || !r.Delivered || r.Aside() || r.ReadOnly() {
+		return t, false, nil
+	}
+	t, err = store.Tickets.Find(ctx, tx.Reader, r.WorkspaceID, shortID)
+	if errors.Is(err, store.ErrNotFound) {
+		return t, false, nil
+	}
+	if err != nil {
+		return t, false, fmt.Errorf("find the ticket of the space %s: %w", tx.space.Name, err)
+	}
+	if t, err = store.Tickets.Lock(ctx, tx.Tx, t.ID); err != nil {
+		return t, false, err
+	}
+	if t.SpaceID != r.SpaceID || !t.Ended() || t.Delivered || t.Status == run.TicketCancelled {
+		return t, false, nil
+	}
+	t.Status, t.RunID = run.TicketInProgress, r.ChainID
+	return t, true, nil
+}
+
 // settleTicket has a ticket follow the status of its latest chain, unless a child of it is open or has yet to be reported.
 func (tx locked) settleTicket(ctx context.Context, r run.Run) error {
-	t, found, err := tx.ticketOf(ctx, r)
-	if !found || t.RunID != r.ChainID {
+	find := tx.ticketOf
+	if r.TicketID == "" {
+		find = tx.ticketDeliveredBy
+	}
+	t, found, err := find(ctx, r)
+	if err != nil {
 		return err
+	}
+	if !found || t.RunID != r.ChainID {
+		return nil
 	}
 	if t.Origin.Hops, t.Origin.RunID = r.Hops, cmp.Or(t.Origin.RunID, r.ID); len(r.Repos) > 0 {
 		t.WorkOf = r.ID
