@@ -157,3 +157,12 @@ func TestCancellingAGoalEndsAllItsSpending(t *testing.T) {
 	r.expectIdle()
 	r.expectTold(segment, r.ask("Go on", 0), "Mind the gap")
 }
+
+func TestAMessageWithABudgetIsNoSteer(t *testing.T) {
+	r := newTeam(t)
+	r.ask("Work without a limit", 0)
+	receipt := must(r.Send(t.Context(), run.Request{Space: "here", Prompt: "Then this", BudgetCents: 100}, ada, true))
+	if len(receipt.Runs) != 1 {
+		t.Errorf("the message went to a run that ignores its budget: %+v", receipt)
+	}
+}
