@@ -6,7 +6,7 @@ import { codeBlock } from "./highlight.js";
 import { dismiss } from "./inbox.js";
 import { markdown } from "./markdown.js";
 import { action, ago, badge, button, prose, runPage, spacePage } from "./parts.js";
-import { canRetry, dollars, listed, microsPerCent, outcome, spaced, standing } from "./words.js";
+import { canRetry, dollars, goalStanding, listed, microsPerCent, outcome, spaced } from "./words.js";
 
 export function needView({ id, approval, plan, failure, goal, incident }) {
   if (approval) return approvalCard(approval);
@@ -29,7 +29,7 @@ export function needView({ id, approval, plan, failure, goal, incident }) {
     );
   if (goal)
     return card(
-      standing(goal.status),
+      goalStanding(goal),
       about("#/goals", goal.agentName, goal.text),
       goal.createdAt,
       h("p", goal.reason),

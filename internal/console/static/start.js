@@ -2,7 +2,8 @@
 
 import { get, post, scope } from "./api.js";
 import { h } from "./dom.js";
-import { button, dialog, field, select, spacePage } from "./parts.js";
+import { button, dialog, field, select, spacePage, toast } from "./parts.js";
+import { goalBegun } from "./words.js";
 
 const modes = ["chat", "plan", "review", "orchestrate"].map((mode) => [mode, mode]);
 const modeField = () => field("Mode", select({ name: "mode" }, modes));
@@ -32,7 +33,8 @@ async function askForRun() {
     field("Model", h("input", { name: "model", placeholder: "The agent's own, or PROVIDER/MODEL" })),
   ];
   dialog("New run", fields, "Start the run", async ({ repo, model, ...rest }) => {
-    const { spaceId } = await post("messages", { request: { ...place(repo), ...rest, model: model.trim() } });
+    const { spaceId, goal } = await post("messages", { request: { ...place(repo), ...rest, model: model.trim() } });
+    if (goal) toast(goalBegun(goal));
     location.assign(spacePage(spaceId));
   });
 }

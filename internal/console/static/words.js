@@ -46,9 +46,22 @@ export function outcome(run) {
 const tones = {
   good: ["completed", "done"],
   live: ["active", "working", "inProgress"],
-  warn: ["blocked", "budgetExhausted"],
+  warn: ["blocked", "budgetExhausted", "runLimitReached", "deadlineReached"],
   bad: ["failed"],
 };
 
 /** standing is outcome for the state of an agent, a goal or a ticket. */
 export const standing = (state) => [spaced(state), Object.keys(tones).find((tone) => tones[tone].includes(state)) ?? "quiet"];
+
+const limitOutcomes = { runs: "runLimitReached", days: "deadlineReached" };
+
+/** goalStanding is standing for a goal or an orchestration. It tells a limit on runs or days from a spent budget. */
+export const goalStanding = (goal) => standing(limitOutcomes[goal.limitReached] ?? goal.status);
+
+/** goalBegun echoes the limits that a new goal was understood to have. */
+export const goalBegun = (goal) =>
+  listed(
+    `The goal may spend ${dollars(goal.budgetCents * microsPerCent)}`,
+    goal.maxRuns && `up to ${plural(goal.maxRuns, "run")}`,
+    goal.deadline && `until ${new Date(goal.deadline).toLocaleString()}`,
+  );

@@ -4,13 +4,13 @@ import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spendBar } from "../parts.js";
-import { dollars, listed, microsPerCent, plural, standing } from "../words.js";
+import { dollars, goalStanding, listed, microsPerCent, plural } from "../words.js";
 
 const card = (item, title, href, ...body) =>
   h(
     "article.card.goal.stop",
     { tabindex: -1 },
-    h("header", badge(standing(item.status)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
+    h("header", badge(goalStanding(item)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
     h(
       ".spend",
       spendBar(item.spentMicros, item.budgetCents),
@@ -61,7 +61,7 @@ const goalView = (goal) =>
       ),
       goal.status === "active" && button("Pause", () => post(`goals/${goal.id}/pause`)),
       ["paused", "budgetExhausted", "failed"].includes(goal.status) && button("Resume", () => resume(goal)),
-      ["active", "paused"].includes(goal.status) && cancel(`goals/${goal.id}`, "goal"),
+      !["completed", "cancelled"].includes(goal.status) && cancel(`goals/${goal.id}`, "goal"),
     ),
   );
 

@@ -90,6 +90,7 @@ async function work(log, reload) {
 async function send(log, text) {
   const taker = await post(`runs/${log.id}/steer`, { text });
   if (taker.chainId !== log.chainId) location.assign(runPage(taker.id));
+  else if (taker.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
   else toast(`${log.agentName} gets it at the next step.`);
 }
 

@@ -8,7 +8,7 @@ import { markdown } from "../markdown.js";
 import { approvalCard } from "../needs.js";
 import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../parts.js";
 import { Transcript } from "../transcript.js";
-import { aboutSpace, awaitsApproval, closed, listed, outcome } from "../words.js";
+import { aboutSpace, awaitsApproval, closed, goalBegun, listed, outcome } from "../words.js";
 import { result } from "./run-facts.js";
 
 const pageSize = 100;
@@ -90,8 +90,9 @@ export async function space({ root, id, viewer, retitle, signal }) {
       : []),
   ];
   async function send(prompt) {
-    const { note } = await post("messages", { request: { ...scope, space: place.id, prompt }, steer: true });
+    const { note, goal } = await post("messages", { request: { ...scope, space: place.id, prompt }, steer: true });
     if (note) toast(note);
+    if (goal) toast(goalBegun(goal));
     scroller.scrollTop = scroller.scrollHeight;
   }
   const box = composer({ label: "Write a message, an @agent or a /command", verb: "Send", draftKey: path, send, suggest });
