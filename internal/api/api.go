@@ -49,9 +49,11 @@ type Filter struct {
 	Since  run.Duration `json:"since,omitempty"`
 }
 
-// BulkRetry retries the failed runs that a filter selects.
+// BulkRetry retries the failed runs that a filter selects, or those that are named.
 type BulkRetry struct {
 	Filter
+	// Runs are ids, such as those that a dry run listed, in place of the filter. An empty list retries nothing.
+	Runs []string `json:"runs,omitzero"`
 	// Pace is the time between the starts of two retries.
 	Pace   run.Duration `json:"pace"`
 	DryRun bool         `json:"dryRun,omitempty"`

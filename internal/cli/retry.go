@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,13 +18,16 @@ func (a *app) retryCommand() *cobra.Command {
 	var failed bool
 	var model run.Model
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
-	cmd := command("retry [RUN]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
+	cmd := command("retry [RUN...]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
 		switch {
-		case failed == (len(args) == 1):
+		case !failed && len(args) != 1:
 			return run.Invalidf("name one run, or give --failed to retry many")
 		case failed && model != "":
 			return run.Invalidf("--model goes with one run, not with --failed")
 		case failed:
+			if len(args) > 0 {
+				bulk.Runs = args
+			}
 			return a.retryFailed(ctx, bulk, how.json)
 		case bulk.DryRun || bulk.Filter != (api.Filter{}):
 			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
@@ -36,7 +40,7 @@ func (a *app) retryCommand() *cobra.Command {
 	})
 	how.flags(cmd)
 	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
-	cmd.Flags().BoolVar(&failed, "failed", false, "retry every failed run that was not stopped, recovered or already retried")
+	cmd.Flags().BoolVar(&failed, "failed", false, "retry the named runs, or else every failed one, unless it was stopped, recovered, retried or superseded")
 	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
 	cmd.Flags().Var(duration{&bulk.Pace}, "pace", "the time between the starts of two retries")
 	filterFlags(cmd, &bulk.Filter)
@@ -52,7 +56,8 @@ func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) 
 	if asJSON {
 		return printJSON(a, replays)
 	}
-	rows, retried, verb := [][]string{{"RUN", "FAILED AS", "RETRY", "TASK"}}, 0, "Retrying"
+	var retried []string
+	rows, verb := [][]string{{"RUN", "FAILED AS", "RETRY", "TASK"}}, "Retrying"
 	if bulk.DryRun {
 		verb = "Would retry"
 	}
@@ -62,14 +67,21 @@ func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) 
 			a.err.line(dim, "Skipped %s: %s", id, replay.Skipped)
 			continue
 		}
-		retried++
+		retried = append(retried, id)
 		rows = append(rows, []string{id, replay.Run.Outcome(), cmp.Or(run.ShortID(replay.NewRunID), "-"), run.Headline(replay.Run.Task, 60)})
 	}
-	if retried == 0 {
+	if len(retried) == 0 {
 		a.err.line(plain, "Nothing to retry.")
 		return nil
 	}
 	a.out.table(rows)
-	a.err.line(plain, "%s %s, one every %s.", verb, plural(retried, "run"), bulk.Pace)
+	a.err.line(plain, "%s %s, one every %s.", verb, plural(len(retried), "run"), bulk.Pace)
+	if bulk.DryRun {
+		words := []string{a.name, "retry", "--failed", "--pace", bulk.Pace.String()}
+		if a.workspace != "" {
+			words = append(words, "--workspace", quoted(a.workspace))
+		}
+		a.err.line(plain, "To retry exactly these: %s", strings.Join(append(words, retried...), " "))
+	}
 	return nil
 }

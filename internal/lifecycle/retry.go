@@ -3,16 +3,13 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/transcript"
 )
 
@@ -70,60 +67,6 @@ func handover(r run.Run, t *transcript.Transcript) string {
 		return r.ContinuationSummary
 	}
 	return strings.TrimSpace(fmt.Sprintf("Run %s ended (%s): %s\nThe files are as it left them.\n%s", run.ShortID(r.ID), r.Outcome(), run.Headline(r.Summary, 1000), progress))
-}
-
-// MaxReplays bounds the failed runs that one bulk retry looks at.
-const MaxReplays = 10_000
-
-// RetryFailed retries the failed runs that match, oldest first, each one pace after the one before.
-// The pace is kept by the new runs' own durable timers.
-func (s *Service) RetryFailed(ctx context.Context, filter store.RunFilter, pace time.Duration, dryRun bool, caller Caller) ([]run.Replay, error) {
-	filter.Status, filter.Limit = run.Errored, MaxReplays+1
-	failed, err := s.DB.Runs(ctx, filter)
-	if err != nil {
-		return nil, err
-	}
-	if len(failed) > MaxReplays {
-		return nil, run.Invalidf("more than %d failed runs match: narrow them with --since, --family or --agent", MaxReplays)
-	}
-	replays, at := []run.Replay{}, time.Now()
-	for _, r := range slices.Backward(failed) {
-		space, err := s.DB.Space(ctx, r.SpaceID)
-		if err != nil {
-			return replays, err
-		}
-		replay := run.Replay{Run: r.Log, Skipped: skipReason(r, space)}
-		if replay.Skipped == "" && !dryRun {
-			next, err := s.Retry(ctx, r, "", at, caller)
-			if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
-				replay.Skipped = invalid.Message
-			} else if err != nil {
-				return replays, err
-			} else {
-				replay.NewRunID, at = next.ID, at.Add(pace)
-			}
-		}
-		replays = append(replays, replay)
-	}
-	return replays, nil
-}
-
-func skipReason(r run.Run, space run.Space) string {
-	switch {
-	case r.StoppedBy != "":
-		return "stopped by " + r.StoppedBy
-	case r.Subagent():
-		return "a subagent of " + run.ShortID(r.SpawnedBy)
-	case r.GoalID != "":
-		return "a segment of goal " + run.ShortID(r.GoalID)
-	case r.NextRunID != "":
-		return "recovered as " + run.ShortID(r.NextRunID)
-	case r.RetriedAs != "":
-		return "already retried as " + run.ShortID(r.RetriedAs)
-	case space.Deleted:
-		return "its space was deleted"
-	}
-	return ""
 }
 
 // Lineage lists the whole family of a run, each after the one that it came from: attempts, retries and subagents.

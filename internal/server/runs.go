@@ -102,14 +102,6 @@ func (s *server) approvePlan(r *http.Request, found run.Run, m api.Message) (run
 	return s.Runs.ApprovePlan(r.Context(), found, m.Text, caller(r, m.Caller))
 }
 
-func (s *server) retryFailed(r *http.Request, in api.BulkRetry) ([]run.Replay, error) {
-	filter, err := s.resolve(r, in.Filter)
-	if err != nil {
-		return nil, err
-	}
-	return s.Runs.RetryFailed(r.Context(), filter, max(0, time.Duration(in.Pace)), in.DryRun, caller(r, in.Caller))
-}
-
 func (s *server) list(r *http.Request) ([]run.Log, error) {
 	const defaultLimit, maxLimit = 50, 10_000
 	in := api.Filter{Scope: scope(r), Status: run.Status(r.FormValue("status")), Family: run.Family(r.FormValue("family"))}

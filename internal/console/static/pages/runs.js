@@ -77,11 +77,11 @@ export async function runs({ root, query, signal }) {
   });
 }
 
-/** retryFailed shows what a bulk retry would do before it does it. */
+/** retryFailed shows what a bulk retry would do, and then retries only the runs that it showed. */
 async function retryFailed(filter) {
-  const order = { ...scope, ...filter, status: "error" };
-  const replays = await post("retries", { ...order, pace: "0s", dryRun: true });
-  const due = (all) => all.filter(({ skipped }) => !skipped).length;
+  const replays = await post("retries", { ...scope, ...filter, status: "error", pace: "0s", dryRun: true });
+  const due = (all) => all.filter(({ skipped }) => !skipped).map(({ run }) => run.id);
+  const runs = due(replays);
   const row = ({ run, skipped }) =>
     h(
       ".row",
@@ -94,9 +94,10 @@ async function retryFailed(filter) {
   const content = [
     h("p.sub", "These are the failed runs of the chosen cause, time and agent."),
     h(".rows.scroll", { "data-empty": "No failed run matches." }, replays.map(row)),
-    due(replays) > 1 && field("Time between starts", h("input", { name: "pace", value: "2s", required: true })),
+    runs.length > 1 && field("Time between starts", h("input", { name: "pace", value: "2s", required: true })),
   ];
-  dialog("Retry failed runs", content, due(replays) && `Retry ${plural(due(replays), "run")}`, async ({ pace = "0s" }) => {
-    toast(`Retrying ${plural(due(await post("retries", { ...order, pace })), "run")}.`);
+  dialog("Retry failed runs", content, runs.length && `Retry ${plural(runs.length, "run")}`, async ({ pace = "0s" }) => {
+    const retried = due(await post("retries", { ...scope, runs, pace }));
+    toast(`Retrying ${plural(retried.length, "run")}.`);
   });
 }
