@@ -14,19 +14,24 @@ import (
 )
 
 func (a *app) spaceCommand() *cobra.Command {
-	var force bool
-	remove := command("rm SPACE...", "Delete spaces and their worktrees; saved work stays", func(ctx context.Context, args []string) error {
+	var force, purge bool
+	remove := command("rm SPACE...", "Delete spaces and their worktrees; saved work stays, unless --purge", func(ctx context.Context, args []string) error {
 		for _, name := range args {
-			route := client.Route(url.Values{"workspace": {a.workspace}, "force": {strconv.FormatBool(force)}}, "spaces", name)
+			route := client.Route(url.Values{"workspace": {a.workspace}, "force": {strconv.FormatBool(force)}, "purge": {strconv.FormatBool(purge)}}, "spaces", name)
 			space, err := client.Delete[run.Space](ctx, a.api, route)
 			if err != nil {
 				return err
 			}
-			a.err.line(plain, "Deleted the space %s. The work of its runs can still be fetched.", space.Name)
+			if space.Purged {
+				a.err.line(plain, "Deleted the space %s and its saved work.", space.Name)
+			} else {
+				a.err.line(plain, "Deleted the space %s. The work of its runs can still be fetched.", space.Name)
+			}
 		}
 		return nil
 	})
 	remove.Flags().BoolVar(&force, "force", false, "delete even work that could not be saved")
+	remove.Flags().BoolVar(&purge, "purge", false, "delete its saved work too, for good; this also takes a space that was deleted earlier")
 	return parent("space", "Manage spaces: conversations with their own worktrees", a.newSpaceCommand(),
 		query(a, "ls", "List spaces, the last used first", a.listing("spaces"),
 			list(a, "No spaces.", []string{"SPACE", "MODE", "TURNS", "LAST USED", "REPOS"}, spaceRow)),

@@ -42,7 +42,8 @@ func (c *diskChaos) audit() {
 			continue
 		}
 		chains++
-		if !l.Delivered && l.Attempt < run.MaxRecoveries && !c.doomed[l.ChainID] {
+		usedUp := l.Attempt >= run.MaxRecoveries && (l.ErrorFamily == run.ProcessLost || l.ErrorFamily == run.TransientUpstream)
+		if !l.Delivered && !usedUp && !c.doomed[l.ChainID] {
 			c.t.Errorf("run %s, attempt %d, ended as %s: %s", l.ID, l.Attempt, l.Outcome(), l.Summary)
 		}
 		c.auditSaved(l, logs)

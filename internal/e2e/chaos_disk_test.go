@@ -1,12 +1,10 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -224,14 +222,12 @@ func (c *diskChaos) fillFromOutside(command string) {
 	bystander := c.beginBystander()
 	time.Sleep(time.Duration(c.random.IntN(1000)) * time.Millisecond)
 
-	filler := c.home.Path("filler")
-	c.check(os.Mkdir(filler, 0o700))
-	c.fill(filler)
+	filler := c.fill()
 	time.Sleep(600 * time.Millisecond) // in which the server may release some of its reserve
 	if command == "up" {
 		c.signal(syscall.SIGKILL)
 	}
-	c.fill(filler)
+	c.fill()
 	switch command {
 	case "space rm":
 		c.dispatch("space", "rm", spaceID)
@@ -250,21 +246,4 @@ func (c *diskChaos) fillFromOutside(command string) {
 		c.start()
 	}
 	c.finishBystander(bystander)
-}
-
-// fill takes every block that is free, with a new file in dir.
-func (c *diskChaos) fill(dir string) {
-	file, err := os.Create(filepath.Join(dir, fmt.Sprint(c.random.Int())))
-	if errors.Is(err, syscall.ENOSPC) {
-		return
-	}
-	c.check(err)
-	defer file.Close()
-	for offset, step := int64(0), int64(64<<20); step >= 4096; {
-		if syscall.Fallocate(int(file.Fd()), 0, offset, step) == nil {
-			offset += step
-		} else {
-			step /= 4
-		}
-	}
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -123,4 +124,20 @@ func (d *loopDisk) killAll(processes map[int]*os.Process) {
 		d.eventually("a killed process to end", func() bool { return commandLine(pid) == "" || process.Signal(syscall.Signal(0)) != nil })
 		_ = process.Release()
 	}
+}
+
+// fill takes every block that is free for a file in the data folder, and returns its path. It can be repeated.
+func (d *loopDisk) fill() string {
+	d.t.Helper()
+	file, err := os.OpenFile(d.home.Path("filler"), os.O_WRONLY|os.O_CREATE, 0o600)
+	d.check(err)
+	defer file.Close()
+	for step := int64(64 << 20); step >= 4096; {
+		end, err := file.Seek(0, io.SeekEnd)
+		d.check(err)
+		if syscall.Fallocate(int(file.Fd()), 0, end, step) != nil {
+			step /= 4
+		}
+	}
+	return file.Name()
 }

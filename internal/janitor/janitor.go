@@ -1,5 +1,5 @@
 // Package janitor gives back the disk that finished work no longer needs: idle worktrees and mirrors, package caches, journals and old events.
-// Run logs, messages, costs and saved work stay.
+// Run logs, messages and costs stay, and so does saved work until someone deletes it.
 package janitor
 
 import (
@@ -55,6 +55,9 @@ func (j Janitor) Run(ctx context.Context) {
 		if err := j.oldCaches(ctx); err != nil && ctx.Err() == nil {
 			slog.Warn("the package caches of an earlier version could not be deleted yet", "error", err)
 		}
+		if err := j.purged(ctx); err != nil && ctx.Err() == nil {
+			slog.Error("saved work that was deleted is still on this host's disk; the next sweep tries again", "error", err)
+		}
 		for _, chore := range chores {
 			if chore.keep == 0 {
 				continue
@@ -69,12 +72,36 @@ func (j Janitor) Run(ctx context.Context) {
 func (j Janitor) trees(ctx context.Context, before time.Time) error {
 	ids, err := j.Trees.Spaces()
 	for _, id := range ids {
-		save, remove := func() error { return j.Save(ctx, id) }, func() error { return j.Trees.Remove(id) }
-		if failure := j.Runs.Evict(ctx, id, before, save, remove); !errors.Is(failure, store.ErrNotFound) {
+		save := func() error { return j.Save(ctx, id) }
+		removeIf := func(allowed func() (bool, error)) error { return j.Trees.RemoveIf(ctx, id, allowed) }
+		if failure := j.Runs.Evict(ctx, id, before, save, removeIf); !errors.Is(failure, store.ErrNotFound) {
 			err = errors.Join(err, failure)
 		}
 	}
 	return err
+}
+
+// purged deletes the saved work that was purged through another host, or while this one crashed, and the mirrors that nothing needs since.
+func (j Janitor) purged(ctx context.Context) error {
+	withFolder, err := j.Trees.Spaces()
+	if err != nil {
+		return err
+	}
+	withWork, err := j.Trees.SavedSpaces()
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(withFolder, withWork...)))) {
+		space, err := j.Runs.DB.Space(ctx, id)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if space.Purged {
+			failures = append(failures, j.Trees.Purge(ctx, id))
+		}
+	}
+	return errors.Join(append(failures, j.Trees.PruneReleased(ctx))...)
 }
 
 func (j Janitor) downloads(_ context.Context, before time.Time) error {

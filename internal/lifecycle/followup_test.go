@@ -71,7 +71,7 @@ func TestDeletingASpaceEndsItsFollowUpsAndGoals(t *testing.T) {
 	g := must(r.Send(ctx, run.Request{Prompt: "/goal go on"}, caller, false)).Goal
 	must(r.HaltGoal(ctx, g.ID, run.OnHold, "ada"))
 	f := must(r.followUp(g.SpaceID, "Look", caller.Author()))
-	r.check(r.DeleteSpace(ctx, g.SpaceID, func() error { return nil }))
+	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
 	left, goal := must(store.FollowUps.List(ctx, r.DB.Reader, g.WorkspaceID)), must(store.Goals.Get(ctx, r.DB.Reader, g.ID))
 	if keys := must(r.DB.CallerKey(ctx, g.ID)) + must(r.DB.CallerKey(ctx, f.ID)); len(left) > 0 || goal.Status != run.Cancelled || keys != "" {
 		t.Errorf("%+v is left, the goal is %s, and %d bytes of keys are kept", left, goal.Status, len(keys))

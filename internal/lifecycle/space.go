@@ -20,8 +20,9 @@ func (tx locked) idle(ctx context.Context) error {
 	return err
 }
 
-// DeleteSpace marks an idle space as deleted, and ends its follow-ups and goals. reclaim runs while nothing can start there, and must be quick.
-func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func() error) error {
+// DeleteSpace marks an idle space as deleted, and ends its follow-ups and goals. With purge it marks its saved work as deleted too,
+// and deletes the copies in the database. It can be repeated. The caller deletes the files afterwards.
+func (s *Service) DeleteSpace(ctx context.Context, spaceID string, purge bool) error {
 	return s.inSpace(ctx, spaceID, func(tx locked) error {
 		if err := tx.idle(ctx); err != nil {
 			return err
@@ -33,15 +34,22 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, reclaim func(
 		if err := tx.cancelGoals(ctx); err != nil {
 			return err
 		}
-		return reclaim()
+		if !purge {
+			return nil
+		}
+		tx.space.Purged = true
+		return tx.DeleteParcels(ctx, spaceID)
 	})
 }
 
+// RemoveIf takes the lock on a space's files, and removes them if allowed then agrees. In that order no transaction waits for files.
+type RemoveIf func(allowed func() (bool, error)) error
+
 // Evict has the folder of a space that has not been used since before saved, and then reclaimed. The next run there rebuilds it.
 // The save is for what no run's has: a person's edits in the folder itself, or those of a take-over whose own save failed.
-func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, save, reclaim func() error) error {
+func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, save func() error, removeIf RemoveIf) error {
 	space, err := s.DB.Space(ctx, spaceID)
-	if err != nil || (!space.Deleted && space.UpdatedAt.After(before)) {
+	if err != nil || space.Purged || (!space.Deleted && space.UpdatedAt.After(before)) {
 		return err
 	}
 	if space.Deleted { // through another host
@@ -49,7 +57,7 @@ func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, s
 		if save() != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		return reclaim()
+		return removeIf(func() (bool, error) { return true, nil })
 	}
 	// A save is too slow for the space's lock, so the question is put again after it.
 	var unused bool
@@ -63,16 +71,17 @@ func (s *Service) Evict(ctx context.Context, spaceID string, before time.Time, s
 	if err := save(); err != nil {
 		return fmt.Errorf("the space %s keeps its worktrees, which cannot be saved: %w", space.Name, err)
 	}
-	return s.inSpace(ctx, spaceID, func(tx locked) error {
-		if unused, err := tx.unusedOn(ctx, s.Host, before); err != nil || !unused {
-			return err
-		}
-		if tx.space.Host == s.Host {
-			if err := tx.ForgetSessions(ctx, spaceID); err != nil {
+	return removeIf(func() (bool, error) {
+		err := s.inSpace(ctx, spaceID, func(tx locked) (err error) {
+			if unused, err = tx.unusedOn(ctx, s.Host, before); err != nil {
 				return err
 			}
-		}
-		return reclaim()
+			if !unused || tx.space.Host != s.Host {
+				return nil
+			}
+			return tx.ForgetSessions(ctx, spaceID)
+		})
+		return unused, err
 	})
 }
 

@@ -32,8 +32,10 @@ type Space struct {
 	Todo     []string `json:"todo,omitempty"`
 	Digest   Digest   `json:"digest,omitzero"`
 	// TakeOver is set while a human has the space.
-	TakeOver  *TakeOver `json:"takeOver,omitempty"`
-	Deleted   bool      `json:"deleted,omitempty"`
+	TakeOver *TakeOver `json:"takeOver,omitempty"`
+	Deleted  bool      `json:"deleted,omitempty"`
+	// Purged is set once the saved work of a deleted space has been deleted too.
+	Purged    bool      `json:"purged,omitempty"`
 	UpdatedAt time.Time `json:"updatedAt"`
 }
 

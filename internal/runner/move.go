@@ -54,7 +54,12 @@ func (h *Runner) settle(ctx context.Context, tx *store.Tx, space run.Space) erro
 func (h *Runner) gather(ctx context.Context, runIDs []string) (ids []string, err error) {
 	for _, id := range runIDs {
 		r, err := h.DB.Run(ctx, id)
-		if err == nil && r.InParcel(h.Host) {
+		var space run.Space
+		if err == nil {
+			space, err = h.DB.Space(ctx, r.SpaceID)
+		}
+		// Work that was deleted cannot be brought here. A space that has merged it already does not need it again.
+		if err == nil && r.InParcel(h.Host) && !space.Purged {
 			var parcel *run.Parcel
 			if parcel, err = h.parcelOf(ctx, r); err == nil {
 				err = h.Trees.Import(ctx, *parcel, r.SavedAs)

@@ -74,6 +74,9 @@ func (h *Runner) Capture(ctx context.Context, spaceID, userID string) {
 		return
 	}
 	if space, err = h.claim(ctx, spaceID); err == nil && space.Host == h.Host {
+		// No run holds the space, so it can be deleted while its setup command runs.
+		ctx, cancel := h.untilDeleted(ctx, spaceID)
+		defer cancel()
 		ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
 		_, _ = h.Trees.Provision(ctx, spaceID, sources)
 	}

@@ -76,7 +76,9 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 }
 
 // has reports whether this host's files of a space are the latest. One that has been replaced must not pass its own off as such.
-func (h *Runner) has(space run.Space) bool { return space.Host == h.Host && !space.Moved }
+func (h *Runner) has(space run.Space) bool {
+	return space.Host == h.Host && !space.Moved && !space.Purged
+}
 
 // wrap returns the parcel of a save, or a zero one if no other host could use it.
 func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {

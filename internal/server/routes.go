@@ -67,7 +67,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/spaces":                    inScope(s, s.spaces).does("List the spaces", "repo"),
 		"POST /v1/spaces":                   replyTo(s.openSpace).does("Open a space without a run"),
 		"GET /v1/spaces/{space}":            reply(s.space).does("A space", "workspace"),
-		"DELETE /v1/spaces/{space}":         reply(s.deleteSpace).does("Delete a space and its worktrees", "workspace", "force"),
+		"DELETE /v1/spaces/{space}":         reply(s.deleteSpace).does("Delete a space and its worktrees; with purge its saved work too, even if it was deleted earlier", "workspace", "force", "purge"),
 		"GET /v1/spaces/{space}/messages":   reply(s.messages).does("The last 100 messages", "workspace", "before"),
 		"POST /v1/spaces/{space}/share":     reply(s.shareSpace).does("Share a private space with the workspace's members", "workspace"),
 		"POST /v1/spaces/{space}/refresh":   reply(s.refresh).does("Move a review space to the new head", "workspace"),

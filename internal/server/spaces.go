@@ -61,21 +61,6 @@ func (s *server) elsewhere(space run.Space) error {
 	return run.Invalidf("the space %s is on the host %s: %s. If that host is lost, a run in the space moves it", space.Name, space.Host, run.AskHost)
 }
 
-// deleteSpace leaves a folder on another host to that host's janitor.
-func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
-	space, err := s.space(r)
-	if err == nil {
-		err = who(r.Context()).requireMaker(space, "delete it")
-	}
-	if err == nil && r.FormValue("force") != "true" {
-		err = s.ensureSaved(r.Context(), space)
-	}
-	if err != nil {
-		return space, err
-	}
-	return space, s.Runs.DeleteSpace(r.Context(), space.ID, func() error { return s.Runner.Trees.Remove(space.ID) })
-}
-
 // ensureSaved repeats the last run's save if that failed, and otherwise saves what has changed in the folder since.
 func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 	last, _, err := s.DB.LastProvisioned(ctx, space.ID)

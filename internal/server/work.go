@@ -22,6 +22,13 @@ func (s *server) work(r *http.Request, found run.Run) (run.Log, error) {
 // holderOfWork is the last attempt of a run's chain that has the worktrees, or saved them. It holds the work of those before it, and of its subagents.
 func (s *server) holderOfWork(r *http.Request, found run.Run) (_ run.Run, err error) {
 	id := run.ShortID(found.ID)
+	space, err := s.DB.Space(r.Context(), found.SpaceID)
+	if err != nil {
+		return found, err
+	}
+	if space.Purged {
+		return found, run.Invalidf("the saved work of run %s was deleted, with that of its space %s: only a backup from before can have it", id, space.Name)
+	}
 	if found.Subagent() {
 		if found, err = s.DB.Run(r.Context(), found.Terms.Ancestors[0]); err != nil {
 			return found, err

@@ -9,9 +9,17 @@ import (
 	"time"
 )
 
+// pruneLock is held by a prune. It is no valid id of a space.
+const pruneLock = "the mirrors"
+
 // Prune gives back the disk of repos that have had no tree and no save since before. A mirror that saved work is based on
 // loses only its template: its source may have been rewritten or deleted, and then no other copy of that history is left.
 func (m *Manager) Prune(ctx context.Context, before time.Time) error {
+	done, err := m.spaces.Take(ctx, pruneLock)
+	if err != nil {
+		return err
+	}
+	defer done()
 	idle, err := m.idleMirrors(before)
 	if err != nil || len(idle) == 0 {
 		return err
@@ -59,7 +67,7 @@ func (m *Manager) idleMirrors(before time.Time) ([]string, error) {
 
 // mirrorsOfTrees has the keys of the mirrors that the spaces' folders and the pool borrow from.
 func (m *Manager) mirrorsOfTrees() (map[string]bool, error) {
-	keys := map[string]bool{}
+	keys, err := m.mirrorsOfSpaces()
 	m.pool.Lock()
 	for _, s := range m.pool.shelves {
 		for _, part := range s.order.plan.parts {
@@ -67,6 +75,12 @@ func (m *Manager) mirrorsOfTrees() (map[string]bool, error) {
 		}
 	}
 	m.pool.Unlock()
+	return keys, err
+}
+
+// mirrorsOfSpaces has the keys of the mirrors that the spaces' folders borrow from.
+func (m *Manager) mirrorsOfSpaces() (map[string]bool, error) {
+	keys := map[string]bool{}
 	spaceIDs, err := m.Spaces()
 	for _, spaceID := range spaceIDs {
 		for _, folder := range []string{".", nextFolder} {
