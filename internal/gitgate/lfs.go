@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -98,16 +99,16 @@ func (s *stage) downloadLFS(ctx context.Context, pointer lfs.Pointer, w io.Write
 		return errNoLFS
 	}
 	return s.reach(ctx, false, func(l link) error {
-		args := append(l.lfsArgs(s.lfsStore()), "smudge")
+		args := append(l.lfsArgs(), "smudge")
 		err := l.With("GIT_DIR="+s.dir, "GIT_LFS_SKIP_SMUDGE=0").Stream(ctx, strings.NewReader(pointer.String()), w, args...)
 		return l.explain("the upstream did not give the Git LFS object "+pointer.OID, err)
 	})
 }
 
 // lfsArgs start a git-lfs command for the upstream.
-func (l link) lfsArgs(store lfs.Store) []string {
+func (l link) lfsArgs() []string {
 	args := []string{
-		"-c", "lfs.storage=" + store.Dir, "-c", "remote.origin.url=" + l.url,
+		"-c", "remote.origin.url=" + l.url,
 		"-c", "lfs.skipDownloadErrors=false", "-c", "lfs.fetchInclude=", "-c", "lfs.fetchExclude=", "-c", "lfs.locksVerify=false",
 	}
 	if l.guest {
@@ -118,7 +119,8 @@ func (l link) lfsArgs(store lfs.Store) []string {
 	return append(args, "lfs")
 }
 
-func (h held) lfsStore() lfs.Store { return lfs.Store{Dir: filepath.Join(h.objects, "lfs")} }
+// heldLFS has the LFS objects of a push until it is permitted.
+func (h held) heldLFS() lfs.Store { return lfs.Store{Dir: filepath.Join(h.objects, "lfs")} }
 
 // review has the push checked, and sets its LFS objects aside, so that those that are sent are those of the permitted commits.
 func (h held) review(ctx context.Context) ([]lfs.File, error) {
@@ -148,7 +150,7 @@ func (h held) review(ctx context.Context) ([]lfs.File, error) {
 		return nil, fmt.Errorf("the push has Git LFS files, and %w", errNoLFS)
 	}
 	fromUpstream := func(p lfs.Pointer, w io.Writer) error { return h.downloadLFS(ctx, p, w) }
-	missing, err := h.lfsStore().Collect(files, append(sources, fromUpstream)...)
+	missing, err := h.heldLFS().Collect(files, append(sources, fromUpstream)...)
 	if err != nil {
 		return nil, err
 	}
@@ -161,8 +163,17 @@ func (h held) review(ctx context.Context) ([]lfs.File, error) {
 
 // uploadLFS sends objects that review has set aside.
 func (h held) uploadLFS(ctx context.Context, l link, files []lfs.File) error {
+	for _, file := range files {
+		target := h.lfsStore().Path(file.Pointer)
+		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+			return err
+		}
+		if err := os.Link(h.heldLFS().Path(file.Pointer), target); err != nil && !errors.Is(err, os.ErrExist) {
+			return err
+		}
+	}
 	for batch := range slices.Chunk(files, lfsPushBatch) {
-		args := append(l.lfsArgs(h.lfsStore()), "push", "--object-id", "origin")
+		args := append(l.lfsArgs(), "push", "--object-id", "origin")
 		for _, file := range batch {
 			args = append(args, file.OID)
 		}

@@ -15,7 +15,7 @@ import (
 var copied = []string{"refs/heads/", "refs/tags/", "refs/notes/"}
 
 // stage is the gate's bare copy of one upstream. It never drops an object, since a request in
-// flight may rely on it, and nothing that an agent sent ever enters it.
+// flight may rely on it, and no git object that an agent sent ever enters it.
 type stage struct {
 	Repo
 	config *Config
@@ -58,7 +58,7 @@ func (s *stage) create(ctx context.Context, l link) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"clone", "--quiet", "--bare", "--no-local", "--no-reject-shallow", "--template="}
+	args := []string{"clone", "--quiet", "--bare", "--no-local", "--no-reject-shallow", "--template=", "--config=lfs.storage=lfs"}
 	if s.config.Objects != nil {
 		for _, objects := range s.config.Objects(s.Name) {
 			args = append(args, "--reference-if-able="+filepath.Dir(objects))

@@ -130,7 +130,11 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 	if err := m.mirrors.InitBare(ctx, r.Mirror, scratch); err != nil {
 		return err
 	}
-	args := []string{"-c", "lfs.storage=" + to.Dir}
+	// Given with -c, this setting would also apply to a remote that is on this host.
+	if err := git.Bare(scratch).Run(ctx, "config", "lfs.storage", to.Dir); err != nil {
+		return err
+	}
+	var args []string
 	var access source.Access
 	url := r.Work.Location
 	if source.IsLocal(url) {
