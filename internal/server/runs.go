@@ -78,6 +78,7 @@ func (s *server) prompt(r *http.Request, found run.Run) (run.Prompt, error) {
 }
 
 func (s *server) stop(r *http.Request, found run.Run, _ api.Message) (run.Run, error) {
+	s.makeRoom()
 	return s.Runs.Stop(r.Context(), found, user(r))
 }
 

@@ -2,6 +2,7 @@
 
 import { get, post, request } from "../api.js";
 import { composer } from "../composer.js";
+import { deleteWorkButton } from "../delete-space.js";
 import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
 import { keepFresh } from "../live.js";
@@ -83,7 +84,10 @@ async function work(log, reload) {
   const edited = edit ? "This includes edits made by hand after the run. " : "";
   const note = response.headers.has("Dispatch-So-Far")
     ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
-    : patch && h("span.sub", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\``));
+    : patch && [
+        h("span.sub.what", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\``)),
+        deleteWorkButton(log),
+      ];
   return [note && h(".actions.note", note), diff(patch)];
 }
 

@@ -2,6 +2,7 @@
 
 import { get, post, scope } from "../api.js";
 import { composer } from "../composer.js";
+import { deleteSpaceButton } from "../delete-space.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
@@ -72,7 +73,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   }
 
   const state = h("span");
-  const sharing = h(".actions");
+  const controls = h(".actions");
   let watching;
   function showLive(run) {
     watching?.abort();
@@ -99,7 +100,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   root.classList.add("full");
   fill(
     root,
-    h("header.heading", title, sharing),
+    h("header.heading", title, controls),
     h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, runs)),
   );
 
@@ -117,7 +118,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
       h("h1", now.name),
       h(".byline", about),
     ]);
-    draw(sharing, Boolean(now.private), (hidden) => hidden && shareButton(path));
+    draw(controls, Boolean(now.private), (hidden) => [hidden && shareButton(path), deleteSpaceButton(place)]);
     draw(
       todo,
       now.todo ?? [],
