@@ -130,11 +130,11 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 	if err := m.mirrors.InitBare(ctx, r.Mirror, scratch); err != nil {
 		return err
 	}
-	// Given with -c, this setting would also apply to a remote that is on this host.
+	// With -c, or with GIT_DIR set, git-lfs would also apply this setting to a remote that is on this host.
 	if err := git.Bare(scratch).Run(ctx, "config", "lfs.storage", to.Dir); err != nil {
 		return err
 	}
-	var args []string
+	args := []string{"-c", "safe.bareRepository=all"}
 	var access source.Access
 	url := r.Work.Location
 	if source.IsLocal(url) {
@@ -161,7 +161,7 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 		defer release()
 		url = access.URL(url)
 	}
-	err = access.Git(scratch).With("GIT_DIR="+scratch).Run(ctx, append(args, "-c", "remote.origin.url="+url, "lfs", "fetch", "origin", r.Work.Base)...)
+	err = access.Git(scratch).Run(ctx, append(args, "-c", "remote.origin.url="+url, "lfs", "fetch", "origin", r.Work.Base)...)
 	access.Mask(err)
 	return err
 }
