@@ -3,6 +3,8 @@ package activities
 import (
 	"context"
 
+	"go.temporal.io/sdk/temporal"
+
 	"github.com/dispatch/dispatch/internal/step"
 )
 
@@ -58,6 +60,9 @@ func (a *Activities) FailTrigger(ctx context.Context, failed step.FailedFiring) 
 // PostWebhook makes one attempt to deliver an event.
 func (a *Activities) PostWebhook(ctx context.Context, firing step.Firing) error {
 	endpoint, found, err := a.Runs.Endpoint(ctx, firing.TriggerID)
+	if err != nil && a.Runs.DB.Ping(ctx) != nil {
+		return temporal.NewApplicationError(err.Error(), step.DatabaseAway)
+	}
 	if found {
 		err = endpoint.Post(ctx, firing.TriggerID, firing.Notice)
 	}

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"errors"
+	"math"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -17,10 +19,34 @@ func persistent() *temporal.RetryPolicy {
 	return &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: time.Second}
 }
 
+// maxLocalAttempts rides out a restart of the database.
+const maxLocalAttempts = 20
+
 // local runs a short step that touches only the database, and waits out an outage of any length. out may be nil.
+//
+// While a local activity is retried, the history grows by some events every few seconds, and Temporal terminates
+// a workflow at 51,200. So a step that keeps failing goes on as an ordinary activity, whose retries add none.
 func local[In any](ctx workflow.Context, name string, in In, out any) error {
+	err := tryLocally(ctx, name, in, out)
+	if err == nil || ctx.Err() != nil || isFinal(err) {
+		return err
+	}
+	if workflow.GetVersion(ctx, "outage-as-activity", workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+		return err
+	}
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		TaskQueue: step.TaskQueue, Summary: "Wait for the database", StartToCloseTimeout: 5 * time.Minute,
+		// No limit on attempts would be the same to Temporal, but means ten to its test environment.
+		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 10 * time.Second, MaximumAttempts: math.MaxInt32},
+	})
+	return workflow.ExecuteActivity(ctx, name, in).Get(ctx, out)
+}
+
+func tryLocally[In any](ctx workflow.Context, name string, in In, out any) error {
+	retries := persistent()
+	retries.MaximumAttempts = maxLocalAttempts
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		StartToCloseTimeout: 5 * time.Minute, ScheduleToCloseTimeout: tenYears, RetryPolicy: persistent(), Summary: name,
+		StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: tenYears, RetryPolicy: retries, Summary: name,
 	})
 	for {
 		// A worker that stops cancels its local activities. That is no reason to give up a run.
@@ -28,6 +54,12 @@ func local[In any](ctx workflow.Context, name string, in In, out any) error {
 			return err
 		}
 	}
+}
+
+// isFinal reports whether an activity has marked its error as one that no retry can mend.
+func isFinal(err error) bool {
+	cause, ok := errors.AsType[*temporal.ApplicationError](err)
+	return ok && cause.NonRetryable()
 }
 
 // onHost runs a step of any length on one host, or on any if host is empty. Missed heartbeats are how a lost worker shows.

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -67,9 +68,18 @@ func Webhook(ctx workflow.Context, firing step.Firing) error {
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 30 * time.Minute},
 	})
 	err := workflow.ExecuteActivity(posting, step.PostWebhook, firing).Get(ctx, nil)
+	// A day that ends without the database is not held against the receiver.
+	for databaseWasAway(err) && workflow.GetVersion(ctx, "webhook-outlasts-outage", workflow.DefaultVersion, 1) == 1 {
+		err = workflow.ExecuteActivity(posting, step.PostWebhook, firing).Get(ctx, nil)
+	}
 	if err == nil || temporal.IsCanceledError(err) {
 		return err
 	}
 	failed := step.FailedFiring{Firing: firing, Reason: "its webhook was given up: " + causeOf(err).Failure.Message}
 	return cmp.Or(local(ctx, step.FailTrigger, failed, nil), refusal(err))
+}
+
+func databaseWasAway(err error) bool {
+	cause, ok := errors.AsType[*temporal.ApplicationError](err)
+	return ok && cause.Type() == step.DatabaseAway
 }

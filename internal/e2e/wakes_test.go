@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
+
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/testenv"
 	"github.com/dispatch/dispatch/starter"
@@ -33,7 +36,22 @@ func followUpsOutlastRestart(w *world, t *testing.T) {
 	every, once := d.dispatch("followup", "add", "every", "CASE-env", "--every", "1s"), d.dispatch("followup", "add", "once", "CASE-env", "--in", "1s")
 	terminated := d.dispatch("followup", "add", "once", "Never", "--in", "99d")
 	d.terminateWorkflow(run.FollowUp{ID: terminated}.WorkflowID())
+	outgrown := run.FollowUp{ID: d.dispatch("followup", "add", "once", "Some day", "--in", "99d")}
+	temporal := d.temporalClient()
+	d.eventually("Temporal to terminate a timer as it does a long history", func() bool {
+		_, err := temporal.WorkflowService().TerminateWorkflowExecution(d.context(), &workflowservice.TerminateWorkflowExecutionRequest{
+			Namespace: d.exports()["TEMPORAL_NAMESPACE"], WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: outgrown.WorkflowID()}, Identity: "history-service",
+		})
+		return err == nil
+	})
 	w.restart(syscall.SIGKILL)
+	temporal = d.temporalClient()
+	d.eventually("a new timer", func() bool {
+		described, err := temporal.DescribeWorkflowExecution(d.context(), outgrown.WorkflowID(), "")
+		return err == nil && described.GetWorkflowExecutionInfo().GetCloseTime() == nil
+	})
+	d.prints(0, []string{"followup", "ls"}, "Some day")
+	d.dispatch("followup", "rm", outgrown.ID)
 	d.eventually("the end of the terminated follow-up", func() bool { return !strings.Contains(d.dispatch("followup", "ls"), "Never") })
 	in := func(space string) []run.Log {
 		return only(d.woken(run.WakeFollowUp), func(l run.Log) bool { return l.SpaceName == space })

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/faultlog"
 	"github.com/dispatch/dispatch/internal/keyring"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
@@ -82,6 +83,7 @@ func (m *Member) CutOff() bool {
 
 // Run beats until ctx ends, and then tells the others to send no more work. They take over what is here only after the grace period.
 func (m *Member) Run(ctx context.Context) {
+	heartbeat := faultlog.Task{Name: "the host's heartbeat"}
 	for {
 		select {
 		case <-time.After(m.interval()):
@@ -91,7 +93,9 @@ func (m *Member) Run(ctx context.Context) {
 			_ = m.beat(ctx, 0) // if that fails, the silence tells them
 			return
 		}
-		if err := m.beat(ctx, 3*m.interval()); err != nil {
+		err := m.beat(ctx, 3*m.interval())
+		heartbeat.Report(ctx, err)
+		if err != nil {
 			m.silent = nil
 		}
 	}

@@ -60,17 +60,23 @@ func (s *Service) addFollowUp(ctx context.Context, tx locked, f *run.FollowUp, b
 	if err := store.FollowUps.Put(ctx, tx.Tx, *f); err != nil {
 		return err
 	}
-	return tx.startTimer(ctx, *f)
+	return store.Send(ctx, tx.Tx, timerErrand(*f), dueOf(*f))
 }
 
-// RestartFollowUp gives a follow-up whose workflow Temporal no longer knows a new one.
+// RestartFollowUp gives a follow-up a new workflow, in place of one that Temporal has lost or terminated by itself.
 func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
-	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error { return tx.startTimer(ctx, f) })
+	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error {
+		errand := timerErrand(f)
+		errand.Restart = true
+		return store.Send(ctx, tx.Tx, errand, dueOf(f))
+	})
 }
 
-func (tx locked) startTimer(ctx context.Context, f run.FollowUp) error {
-	return beginWorkflow(ctx, tx, step.FollowUpWorkflow, f.WorkflowID(), f.AgentName+": "+f.Text, step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt})
+func timerErrand(f run.FollowUp) store.Errand {
+	return store.Errand{Kind: store.BeginWorkflow, Name: step.FollowUpWorkflow, WorkflowID: f.WorkflowID(), Summary: step.Summary(f.AgentName + ": " + f.Text)}
 }
+
+func dueOf(f run.FollowUp) step.Due { return step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt} }
 
 // toWake is the agent that a follow-up names, or else the one to whom its text would go as a message.
 func (tx locked) toWake(ctx context.Context, f run.FollowUp) (run.Agent, error) {
@@ -115,7 +121,7 @@ func (s *Service) FireFollowUp(ctx context.Context, due step.Due) (next step.Due
 		if f.NextAt.IsZero() {
 			return tx.forgetFollowUp(ctx, f)
 		}
-		next = step.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}
+		next = dueOf(f)
 		return store.FollowUps.Put(ctx, tx.Tx, f)
 	})
 	return next, err

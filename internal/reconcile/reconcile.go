@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/dispatch/dispatch/internal/faultlog"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
@@ -44,11 +45,17 @@ type Reconciler struct {
 	// busy holds the names of the tasks that are under way.
 	busy  sync.Map
 	tasks sync.WaitGroup
+	// revoking and settling are each used by one background task at a time.
+	revoking, settling faultlog.Task
 }
 
 // New returns a Reconciler that does nothing until it is Run.
 func New(config Config) *Reconciler {
-	return &Reconciler{Config: config, suspects: make(chan string, 256)}
+	return &Reconciler{
+		Config: config, suspects: make(chan string, 256),
+		revoking: faultlog.Task{Name: "revoking the tokens of ended runs"},
+		settling: faultlog.Task{Name: "reconciling goals, orchestrations and follow-ups"},
+	}
 }
 
 // Suspect has a run looked at now, and not only by the next sweep.
@@ -64,25 +71,26 @@ func (c *Reconciler) Run(ctx context.Context) {
 	defer c.tasks.Wait()
 	sweep := time.NewTimer(0)
 	defer sweep.Stop()
+	reconciling := faultlog.Task{Name: "reconciling runs"}
 	for {
-		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case runID := <-c.suspects:
-			err = c.check(ctx, runID)
+			if err := c.check(ctx, runID); err != nil {
+				reconciling.Report(ctx, err)
+			}
 		case <-c.Restarted:
 			c.restart = time.Now()
 			sweep.Reset(0)
 		case <-sweep.C:
-			if err = c.sweep(ctx); err != nil {
+			err := c.sweep(ctx)
+			reconciling.Report(ctx, err)
+			if err != nil {
 				sweep.Reset(time.Second)
 			} else {
 				sweep.Reset(sweepInterval)
 			}
-		}
-		if err != nil {
-			slog.Debug("reconciling failed, and will be tried again", "error", err)
 		}
 	}
 }
@@ -98,12 +106,8 @@ func (c *Reconciler) aside(name string, task func()) {
 }
 
 func (c *Reconciler) sweep(ctx context.Context) error {
-	c.aside("revoke", func() { _ = c.Runner.Forge.Revoke(ctx, "") }) // what fails stays on record for the next sweep
-	c.aside("unattended", func() {
-		if err := c.sweepUnattended(ctx); err != nil {
-			slog.Debug("reconciling failed, and will be tried again", "error", err)
-		}
-	})
+	c.aside("revoke", func() { c.revoking.Report(ctx, c.Runner.Forge.Revoke(ctx, "")) }) // what fails stays on record for the next sweep
+	c.aside("unattended", func() { c.settling.Report(ctx, c.sweepUnattended(ctx)) })
 	open, err := c.Runs.DB.OpenRuns(ctx)
 	for _, r := range open {
 		err = errors.Join(err, c.check(ctx, r.ID))
@@ -132,7 +136,7 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 	}
 	c.aside("close "+r.ID, func() {
 		if err := c.close(life, r, causeOf(cmp.Or(described, starter))); err != nil && life.Err() == nil {
-			slog.Warn("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
+			slog.Error("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
 		}
 	})
 	return nil

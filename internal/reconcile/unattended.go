@@ -21,7 +21,11 @@ func (c *Reconciler) sweepUnattended(ctx context.Context) error {
 			return c.Runs.CancelOrchestration(ctx, o.ID)
 		}),
 		sweepActive(ctx, c, store.FollowUps, run.FollowUp.WorkflowID, func(f run.FollowUp, closed *description) error {
-			if closed == nil { // as after a move to another Temporal, which must not cost people their schedules
+			lost, err := c.lostByTemporal(ctx, closed)
+			if err != nil {
+				return err
+			}
+			if lost { // which must not cost people their schedules
 				return c.Runs.RestartFollowUp(ctx, f.ID)
 			}
 			return c.Runs.CancelFollowUp(ctx, f.ID)

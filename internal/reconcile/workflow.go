@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -26,6 +27,29 @@ func (c *Reconciler) describe(ctx context.Context, workflowID string) (*descript
 
 func running(d *description) bool {
 	return d.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+}
+
+// historyService is the identity under which Temporal terminates a workflow whose history has grown too large.
+const historyService = "history-service"
+
+// lostByTemporal reports whether a workflow that is not running was ended by no person: Temporal does not know it,
+// as after a move to another cluster, or has terminated it by itself.
+func (c *Reconciler) lostByTemporal(ctx context.Context, d *description) (bool, error) {
+	if d == nil {
+		return true, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	execution := d.GetWorkflowExecutionInfo().GetExecution()
+	events := c.Temporal.GetWorkflowHistory(ctx, execution.GetWorkflowId(), execution.GetRunId(), false, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	if !events.HasNext() {
+		return false, fmt.Errorf("the history of %s does not say how it ended", execution.GetWorkflowId())
+	}
+	end, err := events.Next()
+	if err != nil {
+		return false, fmt.Errorf("read how %s ended: %w", execution.GetWorkflowId(), err)
+	}
+	return end.GetWorkflowExecutionTerminatedEventAttributes().GetIdentity() == historyService, nil
 }
 
 // hurry fails this host's activities that a crash may have cut off, so that they are retried now and not after their

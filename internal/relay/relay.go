@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/dispatch/dispatch/internal/faultlog"
 	"github.com/dispatch/dispatch/internal/step"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -23,15 +24,14 @@ const sweepInterval = 30 * time.Second
 func Run(ctx context.Context, db *store.Store, temporal client.Client) {
 	filled, stop := db.Watch(store.Outbox)
 	defer stop()
-	for failing := false; ctx.Err() == nil; {
+	task := faultlog.Task{Name: "carrying the outbox to Temporal"}
+	for ctx.Err() == nil {
 		wait := sweepInterval
 		err := empty(ctx, db, temporal)
+		task.Report(ctx, err)
 		if err != nil {
-			if wait = store.RetryInterval; !failing && ctx.Err() == nil {
-				slog.Warn("accepted runs wait in the outbox", "error", err)
-			}
+			wait = store.RetryInterval
 		}
-		failing = err != nil
 		select {
 		case <-filled:
 		case <-time.After(wait):
@@ -51,7 +51,9 @@ func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
 			continue
 		}
 		failure := carry(ctx, db, temporal, errand)
-		if failure == nil {
+		if refusedForGood(errand, failure) {
+			failure = giveUp(ctx, db, errand, failure)
+		} else if failure == nil {
 			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteErrand(ctx, errand) })
 		}
 		if failure != nil {
@@ -69,6 +71,9 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 		return ignoring[*serviceerror.NotFound](temporal.SignalWorkflow(ctx, errand.WorkflowID, "", errand.Name, errand.Input))
 	case store.BeginWorkflow:
 		return begin(ctx, temporal, errand, errand.Input)
+	case store.StartWorkflow, store.CancelWorkflow:
+	default:
+		return fmt.Errorf("the outbox message %q is of a kind that only a newer host can deliver: upgrade Dispatch here", errand.ID)
 	}
 	if errand.RunID == "" {
 		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, errand.WorkflowID, ""))
@@ -88,6 +93,9 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 func begin[In any](ctx context.Context, temporal client.Client, e store.Errand, input In) error {
 	options := client.StartWorkflowOptions{
 		ID: e.WorkflowID, TaskQueue: e.Queue, StaticSummary: e.Summary, WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+	}
+	if e.Restart {
+		options.WorkflowIDReusePolicy = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
 	}
 	if e.Queue == "" {
 		options.TaskQueue, options.WorkflowTaskTimeout, options.EnableEagerStart = step.TaskQueue, step.TaskTimeout, true

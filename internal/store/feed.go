@@ -48,6 +48,15 @@ func (r Reader) Cause(ctx context.Context, workflowID string) (n run.Notice, err
 		run.Readable(triggerID), n.Seq)
 }
 
+// TriggerOf returns the trigger that a workflow is for, or ErrNotFound if there is none.
+func (r Reader) TriggerOf(ctx context.Context, workflowID string) (run.Trigger, error) {
+	var triggerID string
+	if _, err := fmt.Sscanf(workflowID, triggerWorkflow, &triggerID, new(int64)); err != nil {
+		return run.Trigger{}, ErrNotFound
+	}
+	return Triggers.Get(ctx, r, run.Readable(triggerID))
+}
+
 // trigger has a workflow started, once, for each trigger that a notice sets off.
 func (tx *Tx) trigger(ctx context.Context, n run.Notice) error {
 	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)

@@ -34,6 +34,8 @@ type Errand struct {
 	Queue   string          `json:"queue,omitempty"`
 	Summary string          `json:"summary,omitempty"`
 	Input   json.RawMessage `json:"input,omitempty"`
+	// Restart lets a workflow begin although one with its id has been terminated.
+	Restart bool `json:"restart,omitempty"`
 }
 
 // key is the same for errands that need be run only once.
