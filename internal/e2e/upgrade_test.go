@@ -154,7 +154,9 @@ func (data oldData) expectUnchanged(now programs) {
 			now.t.Error(lost)
 		}
 	}
-	now.mentions("the member's view", now.as(data.memberToken).dispatch("ticket", "ls"), "Join")
+	member := now.as(data.memberToken)
+	now.mentions("the member's view", member.dispatch("memory", "ls"), "streams its input")
+	member.refuses("not found", "diff", data.first) // the owner's space on a repo that is not linked
 	now.mentions("the rules", now.cli("policy", "ls"), "terraform apply")
 	now.mentions("the memory's search", now.cli("memory", "search", "importer"), "streams its input")
 }

@@ -29,7 +29,7 @@ func (tx *Tx) PutApproval(ctx context.Context, chainID string, a run.Approval) e
 	tx.Notify(ControlTopic(chainID))
 	return tx.exec(ctx, `INSERT INTO approvals (id, run_id, pending, created_at, doc) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (id) DO UPDATE SET pending = excluded.pending, doc = excluded.doc`,
-		a.ID, a.RunID, a.State == run.ApprovalPending, a.CreatedAt.UnixMilli(), jsonOf(&a))
+		a.ID, a.RunID, a.State == run.ApprovalPending, a.CreatedAt.UnixMilli(), jsonOver(ctx, tx, &a, `approvals WHERE id = $1`, a.ID))
 }
 
 // LeaseApprover records that a human is there to answer for a chain until the given time.

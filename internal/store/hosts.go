@@ -32,7 +32,8 @@ func (tx *Tx) LockHosts(ctx context.Context) ([]run.Host, error) {
 // PutHost adds a host, or writes back a locked one.
 func (tx *Tx) PutHost(ctx context.Context, h run.Host) error {
 	tx.Notify(Room)
-	return tx.exec(ctx, `INSERT INTO hosts (name, doc) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET doc = excluded.doc`, h.Name, jsonOf(&h))
+	return tx.exec(ctx, `INSERT INTO hosts (name, doc) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET doc = excluded.doc`,
+		h.Name, jsonOver(ctx, tx, &h, `hosts WHERE name = $1`, h.Name))
 }
 
 // DeleteHost removes a locked host from the list.

@@ -29,11 +29,12 @@ func (r Reader) Members(ctx context.Context) ([]run.Member, error) {
 // PutMember adds or replaces a member. With no token, one who exists keeps theirs.
 func (tx *Tx) PutMember(ctx context.Context, m run.Member, token string) error {
 	tx.Notify(Membership)
+	record := jsonOver(ctx, tx, &m, `members WHERE id = $1`, m.ID)
 	if token == "" {
-		return tx.exec(ctx, `UPDATE members SET doc = $2 WHERE id = $1`, m.ID, jsonOf(&m))
+		return tx.exec(ctx, `UPDATE members SET doc = $2 WHERE id = $1`, m.ID, record)
 	}
 	return tx.exec(ctx, `INSERT INTO members (id, name, token_hash, doc) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (id) DO UPDATE SET token_hash = excluded.token_hash, doc = excluded.doc`, m.ID, folded(m.Name), hashed(token), jsonOf(&m))
+		ON CONFLICT (id) DO UPDATE SET token_hash = excluded.token_hash, doc = excluded.doc`, m.ID, folded(m.Name), hashed(token), record)
 }
 
 // DeleteMember removes a member and their token.

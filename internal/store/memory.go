@@ -57,7 +57,7 @@ func (tx *Tx) rememberAgain(ctx context.Context, known, told run.Memory) (run.Me
 		}
 	}
 	known.SpaceID, known.Author = "", told.Author
-	return known, tx.exec(ctx, `UPDATE memories SET doc = $2 WHERE id = $1`, known.ID, jsonOf(&known))
+	return known, tx.exec(ctx, `UPDATE memories SET doc = $2 WHERE id = $1`, known.ID, jsonOver(ctx, tx, &known, `memories WHERE id = $1`, known.ID))
 }
 
 // Forget deletes the one memory of a workspace whose id starts with idPrefix, of four characters or more, and returns it.

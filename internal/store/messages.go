@@ -28,7 +28,7 @@ func (tx *Tx) AddMessage(ctx context.Context, space *run.Space, m run.Message) e
 // PutMessage writes back a message that has been taken, or handed to another chain.
 func (tx *Tx) PutMessage(ctx context.Context, m run.Message) error {
 	return tx.exec(ctx, `UPDATE messages SET turn = $2, chain_id = $3, queued = $4, listed = $5, doc = $6 WHERE id = $1`,
-		m.ID, m.Turn, m.ChainID, m.Queued, !m.Unlisted, jsonOf(&m))
+		m.ID, m.Turn, m.ChainID, m.Queued, !m.Unlisted, jsonOver(ctx, tx, &m, `messages WHERE id = $1`, m.ID))
 }
 
 // TakeMessage marks a chain's message as delivered. Any other id is ignored.

@@ -91,7 +91,7 @@ func (t Table[T]) Put(ctx context.Context, tx *Tx, record T) error {
 	tx.touch(c.workspaceID)
 	return tx.exec(ctx, `INSERT INTO `+t.name+` (id, workspace_id, group_id, active, created_at, doc) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, active = excluded.active, doc = excluded.doc`,
-		c.id, c.workspaceID, c.group, c.active, time.Now().UnixNano(), jsonOf(&record))
+		c.id, c.workspaceID, c.group, c.active, time.Now().UnixNano(), jsonOver(ctx, tx, &record, t.name+` WHERE id = $1`, c.id))
 }
 
 // Delete removes a record.

@@ -126,7 +126,7 @@ func (tx *Tx) PutRun(ctx context.Context, r run.Run) error {
 		tx.Notify(SubagentsTopic(r.SpawnedBy))
 	}
 	return tx.exec(ctx, `UPDATE runs SET open = $2, status = $3, family = $4, placed = $5, doc = $6 WHERE id = $1`,
-		r.ID, !r.Closed(), r.Status, r.ErrorFamily, r.Placed, jsonOf(&r))
+		r.ID, !r.Closed(), r.Status, r.ErrorFamily, r.Placed, jsonOver(ctx, tx, &r, `runs WHERE id = $1`, r.ID))
 }
 
 // UpdateRun applies change to a run that is still open, and returns the run. A closed run stays as it is.
@@ -156,5 +156,5 @@ func (r Reader) Prompt(ctx context.Context, runID string) (run.Prompt, error) {
 // PutPrompt records what a run is given.
 func (tx *Tx) PutPrompt(ctx context.Context, runID string, prompt run.Prompt) error {
 	return tx.exec(ctx, `INSERT INTO prompts (run_id, doc) VALUES ($1, $2)
-		ON CONFLICT (run_id) DO UPDATE SET doc = excluded.doc`, runID, jsonOf(&prompt))
+		ON CONFLICT (run_id) DO UPDATE SET doc = excluded.doc`, runID, jsonOver(ctx, tx, &prompt, `prompts WHERE run_id = $1`, runID))
 }

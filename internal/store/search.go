@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pressly/goose/v3"
-
 	"github.com/dispatch/dispatch/internal/run"
 )
 
@@ -21,7 +19,6 @@ const maxIndexedWords = 20_000
 
 // textIndex is all of search that differs between the databases.
 type textIndex struct {
-	migration string
 	// add and remove take a key and its words, with spaces between them.
 	add, remove string
 	// match takes a word, the bounds of the keys and a limit.
@@ -30,16 +27,14 @@ type textIndex struct {
 
 var (
 	sqliteIndex = textIndex{
-		migration: "002_search_sqlite.sql",
-		add:       `INSERT INTO search_words (rowid, words) VALUES ($1, $2)`,
-		remove:    `DELETE FROM search_words WHERE rowid = $1 AND $2 IS NOT NULL`,
+		add:    `INSERT INTO search_words (rowid, words) VALUES ($1, $2)`,
+		remove: `DELETE FROM search_words WHERE rowid = $1 AND $2 IS NOT NULL`,
 		match: `SELECT rowid FROM search_words
 			WHERE search_words MATCH '"' || $1 || '"' AND rowid >= $2 AND rowid < $3 ORDER BY rowid DESC LIMIT $4`,
 	}
 	postgresIndex = textIndex{
-		migration: "002_search_postgres.sql",
-		add:       `INSERT INTO search_words (stem, key) SELECT DISTINCT stem, $1::bigint FROM ` + postgresStems,
-		remove:    `DELETE FROM search_words WHERE key = $1 AND stem = ANY (ARRAY(SELECT stem FROM ` + postgresStems + `))`,
+		add:    `INSERT INTO search_words (stem, key) SELECT DISTINCT stem, $1::bigint FROM ` + postgresStems,
+		remove: `DELETE FROM search_words WHERE key = $1 AND stem = ANY (ARRAY(SELECT stem FROM ` + postgresStems + `))`,
 		// A limit that the planner cannot see makes it walk the index in order. Otherwise, whenever its statistics
 		// promise few matches, it fetches them all and sorts.
 		match: `SELECT key FROM search_words
@@ -54,11 +49,6 @@ func indexOf(postgres bool) textIndex {
 		return postgresIndex
 	}
 	return sqliteIndex
-}
-
-// ownMigrations leaves out the other database's.
-func ownMigrations(dialect goose.Dialect) goose.ProviderOption {
-	return goose.WithExcludeNames([]string{indexOf(dialect != goose.DialectPostgres).migration})
 }
 
 // Scope is what one search covers: a space's messages or a workspace's memories. Its entries count from 1 to Last.

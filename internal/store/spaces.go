@@ -75,7 +75,7 @@ func (tx *Tx) PutSpace(ctx context.Context, space run.Space) error {
 	tx.touch(space.WorkspaceID)
 	tx.Notify(QueueTopic(space.ID))
 	return tx.exec(ctx, `UPDATE spaces SET name = $2, updated_at = $3, doc = $4 WHERE id = $1`,
-		space.ID, sql.NullString{String: folded(space.Name), Valid: !space.Deleted}, space.UpdatedAt.UnixMilli(), jsonOf(&space))
+		space.ID, sql.NullString{String: folded(space.Name), Valid: !space.Deleted}, space.UpdatedAt.UnixMilli(), jsonOver(ctx, tx, &space, `spaces WHERE id = $1`, space.ID))
 }
 
 // Session returns what an agent can resume in a space, or the zero Session.
@@ -90,5 +90,6 @@ func (r Reader) Session(ctx context.Context, spaceID, agentID string) (run.Sessi
 // PutSession replaces an agent's session in a space. The zero Session forgets it.
 func (tx *Tx) PutSession(ctx context.Context, spaceID, agentID string, session run.Session) error {
 	return tx.exec(ctx, `INSERT INTO sessions (space_id, agent_id, doc) VALUES ($1, $2, $3)
-		ON CONFLICT (space_id, agent_id) DO UPDATE SET doc = excluded.doc`, spaceID, agentID, jsonOf(&session))
+		ON CONFLICT (space_id, agent_id) DO UPDATE SET doc = excluded.doc`,
+		spaceID, agentID, jsonOver(ctx, tx, &session, `sessions WHERE space_id = $1 AND agent_id = $2`, spaceID, agentID))
 }

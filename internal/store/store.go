@@ -8,7 +8,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"time"
 
@@ -85,6 +84,9 @@ func OpenPostgres(ctx context.Context, address string) (*Store, error) {
 	if err == nil {
 		s.listener, err = listen(address, &s.hub)
 	}
+	if _, oldHost := errors.AsType[*oldHostError](err); oldHost {
+		return nil, errors.Join(err, s.Close())
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open PostgreSQL (check DISPATCH_DATABASE_URL, and that the server is up): %w", err), s.Close())
 	}
@@ -94,28 +96,6 @@ func OpenPostgres(ctx context.Context, address string) (*Store, error) {
 func limit(db *sql.DB, connections int) {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-}
-
-func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...goose.ProviderOption) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(dialect, s.writer, files, append(options, ownMigrations(dialect))...)
-	if err != nil {
-		return err
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if current > known {
-		return fmt.Errorf("its format is version %d, and this program knows up to %d: upgrade Dispatch", current, known)
-	}
-	return s.Write(ctx, func(tx *Tx) error { return tx.seed(ctx) })
 }
 
 // Name says which database this is.

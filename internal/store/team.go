@@ -45,7 +45,8 @@ func (tx *Tx) LockWorkspace(ctx context.Context, name string) (run.Workspace, er
 // PutWorkspace adds or replaces a workspace.
 func (tx *Tx) PutWorkspace(ctx context.Context, w run.Workspace) error {
 	tx.touch(w.ID)
-	return tx.exec(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc`, w.ID, folded(w.Name), jsonOf(&w))
+	return tx.exec(ctx, `INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc`,
+		w.ID, folded(w.Name), jsonOver(ctx, tx, &w, `workspaces WHERE id = $1`, w.ID))
 }
 
 // Agent finds an agent of a workspace by id, or by name in any letter case.
@@ -64,7 +65,7 @@ func (tx *Tx) PutAgent(ctx context.Context, agent run.Agent) error {
 	tx.touch(agent.WorkspaceID)
 	return tx.exec(ctx, `INSERT INTO agents (id, workspace_id, name, doc) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, doc = excluded.doc`,
-		agent.ID, agent.WorkspaceID, folded(agent.Name), jsonOf(&agent))
+		agent.ID, agent.WorkspaceID, folded(agent.Name), jsonOver(ctx, tx, &agent, `agents WHERE id = $1`, agent.ID))
 }
 
 // folded is the form in which names are compared.

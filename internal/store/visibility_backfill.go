@@ -10,7 +10,7 @@ import (
 )
 
 // backfillSpaceAccess decides who may see the spaces that were stored without a maker. Until then only the owner sees them.
-// It runs at every start, because during a rolling upgrade the older hosts go on adding such spaces.
+// It runs at every start, so a start that is cut short after the migration leaves none undecided.
 func (tx *Tx) backfillSpaceAccess(ctx context.Context) error {
 	spaces, err := tx.spaces(ctx, `WHERE maker_id = '' ORDER BY id`+tx.forUpdate())
 	if err != nil || len(spaces) == 0 {
