@@ -115,7 +115,14 @@ var expectations = map[string]struct {
 
 func (w *world) call(token, method, path, body string) (status int, answer string) {
 	w.t.Helper()
-	address, _, err := w.api.Address(strings.TrimPrefix(path, "/v1/") + "?workspace=default&follow=false&repo=app")
+	query := "?workspace=default"
+	switch path[strings.LastIndex(path, "/")+1:] {
+	case "events", "feed", "changes":
+		query += "&follow=false"
+	case "bundle":
+		query += "&repo=app"
+	}
+	address, _, err := w.api.Address(strings.TrimPrefix(path, "/v1/") + query)
 	w.check(err)
 	return w.exchange(token, method, address, body)
 }

@@ -80,7 +80,11 @@ func read[T any](d desk, route ...string) (value T) {
 	d.t.Helper()
 	ctx := d.context()
 	d.check(client.Patiently(ctx, func() {}, func() (err error) {
-		value, err = client.Get[T](ctx, d.api, strings.Join(route, "/")+"?limit=10000&workspace="+d.workspace)
+		address := strings.Join(route, "/") + "?workspace=" + d.workspace
+		if slices.Equal(route, []string{"runs"}) {
+			address += "&limit=10000"
+		}
+		value, err = client.Get[T](ctx, d.api, address)
 		return err
 	}))
 	return value

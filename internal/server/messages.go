@@ -9,6 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/lifecycle"
 	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -18,7 +19,7 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 	if request.RunID != "" {
 		return request, run.Invalidf("runId is set by the server alone: leave it out")
 	}
-	p, err := s.locate(ctx, api.Scope{Workspace: request.Workspace})
+	p, err := s.locateFromBody(r, api.Scope{Workspace: request.Workspace})
 	if err := cmp.Or(err, who(ctx).restrict(request), s.Runner.Fit()); err != nil {
 		return request, err
 	}
@@ -38,7 +39,7 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 // capture takes a new space's uncommitted changes before the answer goes out, unless err says that there is no space. It returns err.
 func (s *server) capture(r *http.Request, spaceID string, err error) error {
 	if err == nil {
-		s.Runner.Capture(r.Context(), spaceID, who(r.Context()).ID)
+		store.AfterWrites(r.Context(), func() { s.Runner.Capture(r.Context(), spaceID, who(r.Context()).ID) })
 	}
 	return err
 }

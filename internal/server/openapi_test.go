@@ -20,8 +20,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite docs/openapi.json")
 
-// parameters describes every placeholder and query parameter.
+// parameters describes every placeholder, query parameter and header.
 var parameters = map[string]string{
+	api.IdempotencyHeader: "A unique key, such as a UUID. For 24 hours, the same request with it gets the first answer and does nothing more.",
+
 	"after":     "Resume after this seq. The Last-Event-ID header does the same.",
 	"agent":     "An agent's name or id.",
 	"approval":  "An approval's id, or the start of it.",
@@ -38,6 +40,7 @@ var parameters = map[string]string{
 	"keys":      "The providers for which the caller has a key, separated by spaces.",
 	"limit":     "How many at most.",
 	"name":      "A name.",
+	"purge":     "true deletes the saved work too, for good.",
 	"query":     "Words to search for.",
 	"repo":      "A repo's name.",
 	"run":       "A run's id, or the start of it.",
@@ -130,13 +133,20 @@ func (d *describer) operation(pattern string, r route) operation {
 		if parameters[name] == "" {
 			d.t.Errorf("%s: the parameter %s needs a description", pattern, name)
 		}
-		o.Parameters = append(o.Parameters, parameter{name, in, in == "path", parameters[name], jsonschema.Schema{Type: "string"}})
+		schema := jsonschema.Schema{Type: string(textParameter)}
+		if in == "query" {
+			schema.Type = string(parameterTypes[name])
+		}
+		o.Parameters = append(o.Parameters, parameter{name, in, in == "path", parameters[name], schema})
 	}
 	for _, placeholder := range regexp.MustCompile(`{(\w+)}`).FindAllStringSubmatch(pattern, -1) {
 		add(placeholder[1], "path")
 	}
 	for _, name := range r.query {
 		add(name, "query")
+	}
+	if strings.HasPrefix(pattern, "POST ") {
+		add(api.IdempotencyHeader, "header")
 	}
 	if r.in != nil && r.in != reflect.TypeFor[noBody]() {
 		o.RequestBody = &body{Content: map[string]content{"application/json": {d.schema(r.in, true)}}}

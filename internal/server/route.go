@@ -29,6 +29,8 @@ type route struct {
 	in, out reflect.Type
 	// media is the type of the answer, and empty for a WebSocket.
 	media string
+	// atomic is set by creates.
+	atomic bool
 }
 
 // does adds a summary, and the names of the query parameters that the handler reads.
@@ -74,14 +76,25 @@ func replyTo[In, Out any](do func(*http.Request, In) (Out, error)) route {
 // withBody decodes the request's JSON, which may be left out, for do.
 func withBody[In, Out any](do func(*http.Request, In) (Out, error)) func(*http.Request) (Out, error) {
 	return func(r *http.Request) (out Out, err error) {
-		var in In
-		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
-			return out, run.Invalidf("the request's body is not the JSON that this route takes: %v", err)
+		in, err := decodeBody[In](r)
+		if err != nil {
+			return out, err
 		}
 		return do(r, in)
 	}
+}
+
+// decodeBody takes one JSON value with no unknown field, or an empty body.
+func decodeBody[In any](r *http.Request) (in In, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
+		return in, run.Invalidf("the request's body is not the JSON that this route takes: %v", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return in, run.Invalidf("the request's body goes on after its JSON: send one value")
+	}
+	return in, nil
 }
 
 // fail answers with an error, under the status that fits its kind.
@@ -94,6 +107,8 @@ func fail(w http.ResponseWriter, r *http.Request, err error) {
 		status = http.StatusUnauthorized
 	case denied:
 		status = http.StatusForbidden
+	case errors.Is(err, errKeyReused):
+		status = http.StatusUnprocessableEntity
 	case invalid:
 		status = http.StatusBadRequest
 	case errors.Is(err, store.ErrNotFound):

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -24,14 +25,14 @@ func (s *server) ownerRoutes() map[string]route {
 		"POST /v1/rules": replyTo(s.changeRule).does("Set or remove a guardrail rule"),
 
 		"GET /v1/triggers":           inScope(s, s.triggers).does("List the triggers"),
-		"POST /v1/triggers":          inScopeWith(s, s.putTrigger).does("Add or replace a trigger. A webhook's secret is returned"),
+		"POST /v1/triggers":          inScopeWith(s, s.putTrigger).creates().does("Add or replace a trigger. A webhook's secret is returned"),
 		"DELETE /v1/triggers/{name}": inScope(s, s.deleteTrigger).does("Remove a trigger"),
 
 		"GET /v1/credentials":           reply(s.credentials).does("List the credentials, without their secrets"),
 		"POST /v1/credentials":          replyTo(s.putCredential).does("Store a credential"),
 		"DELETE /v1/credentials/{name}": reply(s.deleteCredential).does("Remove a credential, and say whether it existed"),
 		"GET /v1/members":               reply(s.members).does("List the members"),
-		"POST /v1/members":              replyTo(s.putMember).does("Add or change a member, and return their token"),
+		"POST /v1/members":              replyTo(s.putMember).creates().does("Add or change a member, and return their token"),
 		"DELETE /v1/members/{name}":     reply(s.deleteMember).does("Remove a member"),
 	}
 }
@@ -45,8 +46,8 @@ func (s *server) memberRoutes() map[string]route {
 		"DELETE /v1/session": reply(s.signOut).does("End the browser's session that makes this request, and say whether it was one"),
 		"GET /v1/changes":    raw("text/event-stream", s.changes).does("Get an empty event whenever lists are worth reading again", "follow", "approver"),
 
-		"POST /v1/messages":                replyTo(s.send).does("Send a message, which may be a command, a goal, a steer, or for several agents"),
-		"POST /v1/runs":                    replyTo(s.submit).does("Start one run"),
+		"POST /v1/messages":                replyTo(s.send).creates().does("Send a message, which may be a command, a goal, a steer, or for several agents"),
+		"POST /v1/runs":                    replyTo(s.submit).creates().does("Start one run"),
 		"GET /v1/runs":                     reply(s.list).does("List runs, newest first", "workspace", "agent", "space", "status", "family", "since", "limit"),
 		"POST /v1/retries":                 replyTo(s.retryFailed).does("Retry the failed runs that a filter matches"),
 		"GET /v1/runs/{run}":               onRun(s, s.show).does("A run's log"),
@@ -60,12 +61,12 @@ func (s *server) memberRoutes() map[string]route {
 		"POST /v1/runs/{run}/stop":         s.change(s.stop).does("Stop a run"),
 		"POST /v1/runs/{run}/pause":        s.change(s.pause).does("Pause a run"),
 		"POST /v1/runs/{run}/resume":       s.change(s.resume).does("Resume a paused run"),
-		"POST /v1/runs/{run}/steer":        s.change(s.steer).does("Steer a run. With an id it is safe to send again"),
-		"POST /v1/runs/{run}/retry":        s.change(s.retry).does("Retry a closed run"),
-		"POST /v1/runs/{run}/approve-plan": s.change(s.approvePlan).does("Approve a run's plan, which starts the work"),
+		"POST /v1/runs/{run}/steer":        s.change(s.steer).creates().does("Steer a run"),
+		"POST /v1/runs/{run}/retry":        s.change(s.retry).creates().does("Retry a closed run"),
+		"POST /v1/runs/{run}/approve-plan": s.change(s.approvePlan).creates().does("Approve a run's plan, which starts the work"),
 
 		"GET /v1/spaces":                    inScope(s, s.spaces).does("List the spaces", "repo"),
-		"POST /v1/spaces":                   replyTo(s.openSpace).does("Open a space without a run"),
+		"POST /v1/spaces":                   replyTo(s.openSpace).creates().does("Open a space without a run"),
 		"GET /v1/spaces/{space}":            reply(s.space).does("A space", "workspace"),
 		"DELETE /v1/spaces/{space}":         reply(s.deleteSpace).does("Delete a space and its worktrees; with purge its saved work too, even if it was deleted earlier", "workspace", "force", "purge"),
 		"GET /v1/spaces/{space}/messages":   reply(s.messages).does("The last 100 messages", "workspace", "before"),
@@ -77,7 +78,7 @@ func (s *server) memberRoutes() map[string]route {
 
 		"GET /v1/approvals":             reply(s.approvals).does("List the approvals and questions that wait"),
 		"GET /v1/approvals/{approval}":  reply(s.approval).does("An approval or question"),
-		"POST /v1/approvals/{approval}": replyTo(s.settle).does("Grant, deny or answer"),
+		"POST /v1/approvals/{approval}": replyTo(s.settle).creates().does("Grant, deny or answer"),
 		"GET /v1/rules":                 reply(s.rules).does("The guardrail rules that apply", "workspace", "agent", "space"),
 		"POST /v1/rules/explain":        replyTo(s.explain).does("What the policy would decide about an action"),
 
@@ -85,17 +86,17 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/goals/{id}":                   one(s, store.Goals, s.goal).does("A goal"),
 		"POST /v1/goals/{id}/pause":            s.haltGoal(run.OnHold).does("Pause a goal"),
 		"POST /v1/goals/{id}/cancel":           s.haltGoal(run.Cancelled).does("Cancel a goal"),
-		"POST /v1/goals/{id}/resume":           one(s, store.Goals, s.resumeGoal).does("Resume a goal, with new limits if they are given"),
+		"POST /v1/goals/{id}/resume":           one(s, store.Goals, s.resumeGoal).creates().does("Resume a goal, with new limits if they are given"),
 		"GET /v1/tickets":                      all(s, store.Tickets).does("List the tickets"),
-		"POST /v1/tickets":                     replyTo(s.openTicket).does("Open a ticket"),
+		"POST /v1/tickets":                     replyTo(s.openTicket).creates().does("Open a ticket"),
 		"GET /v1/tickets/{id}":                 one(s, store.Tickets, s.ticket).does("A ticket"),
-		"POST /v1/tickets/{id}":                one(s, store.Tickets, s.changeTicket).does("Change or assign a ticket"),
-		"POST /v1/runs/{run}/approve-proposal": onRun(s, s.approveProposal).does("Approve a run's proposal, which starts the orchestration"),
+		"POST /v1/tickets/{id}":                one(s, store.Tickets, s.changeTicket).creates().does("Change or assign a ticket"),
+		"POST /v1/runs/{run}/approve-proposal": taking[api.Caller](onRun(s, s.approveProposal)).creates().does("Approve a run's proposal, which starts the orchestration"),
 		"GET /v1/orchestrations":               all(s, store.Orchestrations).does("List the orchestrations"),
 		"GET /v1/orchestrations/{id}":          one(s, store.Orchestrations, s.orchestration).does("An orchestration"),
 		"POST /v1/orchestrations/{id}/cancel":  one(s, store.Orchestrations, s.cancelOrchestration).does("Cancel an orchestration"),
 		"GET /v1/follow-ups":                   all(s, store.FollowUps).does("List the follow-ups"),
-		"POST /v1/follow-ups":                  inScopeWith(s, s.addFollowUp).does("Schedule a follow-up", "agent", "space"),
+		"POST /v1/follow-ups":                  inScopeWith(s, s.addFollowUp).creates().does("Schedule a follow-up", "agent", "space"),
 		"DELETE /v1/follow-ups/{id}":           one(s, store.FollowUps, s.cancelFollowUp).does("Cancel a follow-up"),
 		"POST /v1/spaces/{space}/checker":      replyTo(s.setChecker).does("Name the agent that checks a space's runs", "workspace"),
 		"GET /v1/costs":                        inScope(s, s.costs).does("Spend, this month unless since is given", "by", "since"),
@@ -103,7 +104,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/repos":          inScope(s, s.repos).does("The names of the workspace's repos"),
 		"GET /v1/agents":         inScope(s, s.agents).does("List the agents, with their presence"),
 		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "query"),
-		"POST /v1/memory":        inScopeWith(s, s.remember).does("Add a memory"),
+		"POST /v1/memory":        inScopeWith(s, s.remember).creates().does("Add a memory"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
 		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
 		"GET /v1/incidents":      inScope(s, s.incidents).does("List the latest incidents"),

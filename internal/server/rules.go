@@ -12,7 +12,7 @@ import (
 
 // rulesAt lists the rules that a run in a place would be under.
 func (s *server) rulesAt(r *http.Request, scope api.Scope) (place, []policy.Rule, error) {
-	p, err := s.locate(r.Context(), scope)
+	p, err := s.locateFromBody(r, scope)
 	if err != nil {
 		return p, nil, err
 	}
@@ -27,7 +27,7 @@ func (s *server) rules(r *http.Request) ([]policy.Rule, error) {
 
 func (s *server) changeRule(r *http.Request, in api.RuleChange) (rule policy.Rule, err error) {
 	ctx := r.Context()
-	p, err := s.locate(ctx, in.Scope)
+	p, err := s.locateFromBody(r, in.Scope)
 	if err != nil {
 		return rule, err
 	}

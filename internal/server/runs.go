@@ -52,7 +52,7 @@ func (s *server) show(_ *http.Request, found run.Run) (run.Log, error) { return 
 
 // result is the last attempt of the run's chain. With wait, it is held back until that has closed, or for half a minute.
 func (s *server) result(r *http.Request, found run.Run) (run.Log, error) {
-	if r.FormValue("wait") != "" {
+	if r.FormValue("wait") == "true" {
 		ctx, cancel := context.WithTimeout(r.Context(), 30*time.Second)
 		defer cancel()
 		if last, err := s.Runs.AwaitChain(ctx, found); err == nil {
@@ -133,7 +133,7 @@ func (s *server) resolve(r *http.Request, in api.Filter) (filter store.RunFilter
 			return filter, err
 		}
 	}
-	place, err := s.locate(r.Context(), in.Scope)
+	place, err := s.locateFromBody(r, in.Scope)
 	filter = store.RunFilter{WorkspaceID: place.workspace.ID, Status: in.Status, Family: in.Family, AgentID: place.agent.ID, SpaceID: place.space.ID}
 	filter.VisibleTo = who(r.Context()).ID
 	if in.Since != 0 {

@@ -44,10 +44,10 @@ func New(config Config) (api, temporalUI http.Handler) {
 	s := &server{Config: config}
 	mux := http.NewServeMux()
 	for pattern, route := range s.ownerRoutes() {
-		mux.Handle(pattern, s.admit(false, route.handle))
+		mux.Handle(pattern, s.admit(false, route.strict(s.idempotent(route))))
 	}
 	for pattern, route := range s.memberRoutes() {
-		mux.Handle(pattern, s.admit(true, route.handle))
+		mux.Handle(pattern, s.admit(true, route.strict(s.idempotent(route))))
 	}
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
 		fail(w, r, hidden("route", r.Method+" "+r.URL.Path))

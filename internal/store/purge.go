@@ -8,7 +8,7 @@ import (
 
 // DeletedSpaces lists a workspace's deleted spaces that had a name or have an id, the last used first. Names are used again, so there may be several.
 func (r Reader) DeletedSpaces(ctx context.Context, workspaceID, name string) ([]run.Space, error) {
-	deleted, err := docs[run.Space](ctx, r, `SELECT doc FROM spaces WHERE workspace_id = $1 AND name IS NULL ORDER BY updated_at DESC`, workspaceID)
+	deleted, err := r.spaces(ctx, `WHERE workspace_id = $1 AND name IS NULL ORDER BY updated_at DESC`, workspaceID)
 	var named []run.Space
 	for _, space := range deleted {
 		if space.ID == name || folded(space.Name) == folded(name) {

@@ -132,23 +132,40 @@ type Tx struct {
 func (tx *Tx) AfterCommit(report func()) { tx.after = append(tx.after, report) }
 
 // Write runs change in a transaction, and wakes the watchers of what it touched once that has committed.
+// Inside Atomically, it shares that transaction.
 func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
-	raw, err := s.writer.BeginTx(ctx, nil)
+	if group := openGroup(ctx); group != nil {
+		return group.write(ctx, s, change)
+	}
+	tx, err := s.begin(ctx)
 	if err != nil {
 		return err
 	}
-	defer raw.Rollback() //nolint:errcheck // it fails only after a commit
-	tx := &Tx{Reader: Reader{raw}, tx: raw, postgres: s.Shared()}
+	defer tx.rollback()
 	if err := change(tx); err != nil {
 		return err
 	}
+	return s.commit(ctx, tx)
+}
+
+func (s *Store) begin(ctx context.Context) (*Tx, error) {
+	raw, err := s.writer.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Tx{Reader: Reader{raw}, tx: raw, postgres: s.Shared()}, nil
+}
+
+func (tx *Tx) rollback() { _ = tx.tx.Rollback() } // it fails only after a commit
+
+func (s *Store) commit(ctx context.Context, tx *Tx) error {
 	if err := tx.flush(ctx); err != nil {
 		return err
 	}
 	if err := tx.broadcast(ctx); err != nil {
 		return err
 	}
-	if err := raw.Commit(); err != nil {
+	if err := tx.tx.Commit(); err != nil {
 		return err
 	}
 	for _, report := range tx.after {
