@@ -79,6 +79,16 @@ func (g Git) With(env ...string) Git {
 	return g
 }
 
+// Configured returns a Git that has settings, each as KEY=VALUE. They replace those of an earlier call.
+func (g Git) Configured(settings ...string) Git {
+	env := []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))}
+	for i, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, value))
+	}
+	return g.With(env...)
+}
+
 // As returns a Git that signs its commits and reflogs with a name, which is Dispatch if empty, and an address.
 func (g Git) As(name, email string) Git { return g.With(Identity(cmp.Or(name, "Dispatch"), email)...) }
 

@@ -36,28 +36,33 @@ func (g Git) Refs(ctx context.Context) (map[string]string, error) {
 	return refs, err
 }
 
-// Pack writes a thin pack of all that the commits in tips reach and those in known do not.
-// Empty ids are skipped.
-func (g Git) Pack(ctx context.Context, w io.Writer, tips, known []string) error {
-	var revs strings.Builder
-	for prefix, ids := range map[string][]string{"": tips, "^": known} {
-		for _, id := range ids {
-			if id != "" {
-				revs.WriteString(prefix + id + "^{commit}\n")
-			}
-		}
+// IsAncestor reports whether descendant is commit or has it in its history. It is false if either is empty.
+func (g Git) IsAncestor(ctx context.Context, commit, descendant string) (bool, error) {
+	if commit == "" || descendant == "" {
+		return false, nil
 	}
-	return g.Stream(ctx, strings.NewReader(revs.String()), w, "pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout")
+	_, yes, err := g.Ask(ctx, "merge-base", "--is-ancestor", commit, descendant)
+	return yes, err
 }
 
-// Transfer copies to another repo what Pack selects. The receiver trusts nothing: it checks every
-// object as fsck does, and that none links to a missing one. A fetch from a bundle would skip
-// these checks before git 2.46.
+// Pack writes a thin pack of all that tips reach and the objects in known do not. Each tip must be a commit,
+// or a tag of one. Empty ids are skipped.
+func (g Git) Pack(ctx context.Context, w io.Writer, tips, known []string) error {
+	var wanted []string
+	for _, id := range tips {
+		if id != "" {
+			wanted = append(wanted, id, id+"^{commit}")
+		}
+	}
+	return g.Stream(ctx, strings.NewReader(Revisions(wanted, known)), w, "pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout")
+}
+
+// Transfer copies to another repo what Pack selects. The receiver trusts nothing: see IndexPackArgs.
 func (g Git) Transfer(ctx context.Context, to Git, tips, known []string) error {
 	r, w := io.Pipe()
 	packed := make(chan error, 1)
 	go func() { packed <- errors.Join(g.Pack(ctx, w, tips, known), w.Close()) }()
-	received := to.Stream(ctx, r, nil, "index-pack", "--stdin", "--fix-thin", "--strict")
+	received := to.Stream(ctx, r, nil, IndexPackArgs()...)
 	closed := r.Close()
 	return errors.Join(received, closed, <-packed)
 }

@@ -19,7 +19,7 @@ type OmissionReason string
 const (
 	// OmittedUnreadable is a file or folder that could not be read.
 	OmittedUnreadable OmissionReason = "unreadable"
-	// OmittedSpecial is a pipe or a device, which git cannot store.
+	// OmittedSpecial is a pipe, a socket or a device, which git cannot store.
 	OmittedSpecial OmissionReason = "special"
 	// OmittedRefused is a file whose name or content git does not accept.
 	OmittedRefused OmissionReason = "refused"
@@ -29,6 +29,8 @@ const (
 	OmittedSecret OmissionReason = "secret"
 	// OmittedTooLarge is an untracked file over the size limit.
 	OmittedTooLarge OmissionReason = "too_large"
+	// OmittedNoRoom is an untracked file for which the host's disk had no room.
+	OmittedNoRoom OmissionReason = "no_room"
 	// OmittedToken is a file or a commit that holds one of the run's own tokens.
 	OmittedToken OmissionReason = "token"
 	// OmittedFilter is a file that one of the checkout's git filters could not convert.
@@ -37,11 +39,12 @@ const (
 
 var omissionPhrases = map[OmissionReason]string{
 	OmittedUnreadable: "it could not be read",
-	OmittedSpecial:    "git cannot store a pipe or a device",
+	OmittedSpecial:    "git cannot store a pipe, a socket or a device",
 	OmittedRefused:    "git does not accept it",
 	OmittedDamaged:    "it is damaged or unsafe",
 	OmittedSecret:     "it looks like a secret, and was never staged",
 	OmittedTooLarge:   "it is over 100 MiB, and was never staged",
+	OmittedNoRoom:     "the host's disk has no room for it, and it was never staged",
 	OmittedToken:      "it holds a token that Dispatch gave to the agent",
 	OmittedFilter:     "a git filter could not convert it",
 }

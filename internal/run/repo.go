@@ -53,11 +53,17 @@ type Work struct {
 	Location string `json:"location"`
 	// Base is the commit that the space started from, empty for a repo with no commits.
 	Base string `json:"base"`
-	// Head holds the agent's commits and, on top, its uncommitted work.
+	// Head holds the agent's commits and, on top, its uncommitted work. It descends from the Head of the space's save before.
 	Head string `json:"head"`
 	// Others names saved branches and stashes that Head does not contain, and OtherHeads has the commit of each.
 	Others     []string `json:"others,omitempty"`
 	OtherHeads []string `json:"otherHeads,omitempty"`
+	// Tags has the object of each tag that was made in the space, by name.
+	Tags map[string]string `json:"tags,omitempty"`
+	// Upstream has the newest of the source's commits that the space has merged or been rebased on.
+	// DiffBase is then Base together with those, and the diff and the totals start from it.
+	Upstream []string `json:"upstream,omitempty"`
+	DiffBase string   `json:"diffBase,omitempty"`
 	// LeftOut names what the tree holds and this work lacks.
 	LeftOut LeftOut `json:"leftOut,omitzero"`
 
@@ -67,7 +73,15 @@ type Work struct {
 }
 
 // Changed reports whether there is anything to fetch.
-func (w Work) Changed() bool { return w.Head != w.Base || len(w.Others) > 0 }
+func (w Work) Changed() bool { return w.Head != w.Base || len(w.Others) > 0 || len(w.Tags) > 0 }
+
+// DiffStart is the commit from which the space's own changes are counted.
+func (w Work) DiffStart() string {
+	if w.DiffBase != "" {
+		return w.DiffBase
+	}
+	return w.Base
+}
 
 // Edit is a space's work as it was saved after a person had changed it, between two runs.
 type Edit struct {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -166,7 +165,7 @@ func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) err
 	if err := r.Git.Settings.Install(dir); err != nil {
 		return err
 	}
-	if err := r.State.Restore(ctx, git.Isolated(dir), b.store(b.spaceID, *r), r.Work.Base, r.Origin.Commit); err != nil {
+	if err := r.State.Restore(ctx, dir, b.store(b.spaceID, *r), r.Work.Base, r.Origin.Commit); err != nil {
 		return err
 	}
 	// LFS is turned on last, so that the checkout above cannot download from an address that an agent wrote.

@@ -51,8 +51,8 @@ func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
 }
 
 // Fetch adds a bundle's work to the user's repo: work.Head as branch, and each of work.Others as
-// branch-NAME. It returns those names, and makes all of them or none. It touches no other ref, no
-// file and not the index. A branch that exists only ever moves forward.
+// branch-NAME, and each of work.Tags as tags/branch-NAME. It returns those names, and makes all of them or none.
+// It touches no other ref, no file and not the index. A branch that exists only ever moves forward.
 func Fetch(ctx context.Context, repoDir, bundleFile string, work run.Work, branch string) (branches []string, err error) {
 	if _, err := source.Locate(ctx, repoDir); err != nil {
 		return nil, err
@@ -82,6 +82,18 @@ func Fetch(ctx context.Context, repoDir, bundleFile string, work run.Work, branc
 		}
 		updates.WriteString(update)
 		branches = append(branches, name)
+	}
+	for _, tag := range slices.Sorted(maps.Keys(work.Tags)) {
+		id := tips[bundleTags+tag]
+		if id == "" {
+			return nil, run.Invalidf("the bundle does not hold this run's tag %s: download it again", tag)
+		}
+		name, update, err := planTag(ctx, repo, branch+"-"+tag, id)
+		if err != nil {
+			return nil, err
+		}
+		updates.WriteString(update)
+		branches = append(branches, "tags/"+name)
 	}
 	err = repo.Stream(ctx, strings.NewReader(updates.String()), nil, "update-ref", "--no-deref", "-m", "dispatch fetch", "--stdin")
 	if refusal := git.Refusal(err); refusal != nil {
@@ -122,6 +134,21 @@ func unbundle(ctx context.Context, repo git.Git, repoDir, bundleFile string, wor
 			"or take the patch from `dispatch diff`", repoDir)
 	}
 	return tips, err
+}
+
+// planTag returns the name under which a tag is fetched, and the update-ref command if one is needed.
+// A tag never moves, so one that the agent has moved since an earlier fetch gets its id added to its name.
+func planTag(ctx context.Context, repo git.Git, wanted, id string) (name, update string, err error) {
+	for _, name = range []string{wanted, fmt.Sprintf("%s-%.8s", wanted, id)} {
+		old, taken, err := repo.Ask(ctx, "rev-parse", "--quiet", "--verify", "refs/tags/"+name)
+		if err != nil || old == id {
+			return name, "", err
+		}
+		if !taken {
+			break
+		}
+	}
+	return name, fmt.Sprintf("create refs/tags/%s %s\n", name, id), nil
 }
 
 // planBranch returns the update-ref command, if any is needed, that makes a branch contain id.

@@ -201,17 +201,10 @@ func (m *Manager) foreignCommits(ctx context.Context, spaceID string, r repo, ob
 	return newest, nil
 }
 
-// keepCommits copies commits into a store, which has those in known, and pins them there.
+// keepCommits copies commits into a store, which has those in known.
 func keepCommits(ctx context.Context, from git.Git, store string, commits, known []string) error {
 	if len(commits) == 0 {
 		return nil
 	}
-	if err := from.Transfer(ctx, git.Bare(store), commits, known); err != nil {
-		return err
-	}
-	var pins strings.Builder
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(commits))) {
-		fmt.Fprintf(&pins, "update refs/heads/%s-pin %s\n", id, id)
-	}
-	return git.Bare(store).Stream(ctx, strings.NewReader(pins.String()), nil, "update-ref", "--stdin")
+	return from.Transfer(ctx, git.Bare(store), commits, known)
 }

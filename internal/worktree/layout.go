@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,6 +56,8 @@ type repo struct {
 	// Branch is the one that the space started on.
 	Branch string            `json:"branch,omitempty"`
 	State  snapshot.Snapshot `json:"state"`
+	// Published has the last head that could be fetched, of the work and of each other branch. See publish.
+	Published map[string]string `json:"published,omitempty"`
 	// Origin is the source's default branch when the tree was first made.
 	Origin source.Tip `json:"origin,omitzero"`
 	// Edition differs after each Refresh, which gives the repo a store of its own.
@@ -71,9 +74,16 @@ type repo struct {
 	Git userGit `json:"git,omitzero"`
 }
 
-// ownTips lists the commits that reach all that the repo has beyond its base.
+// ownTips lists the commits and tags that reach all that the repo has beyond its base.
 func (r repo) ownTips() []string {
-	return slices.DeleteFunc(r.State.Tips(), func(id string) bool { return id == r.Work.Base })
+	tips := slices.Concat(r.State.Tips(), r.fetchedTips(), slices.Collect(maps.Values(r.Published)), []string{r.Work.DiffBase})
+	slices.Sort(tips)
+	return slices.DeleteFunc(slices.Compact(tips), func(id string) bool { return id == "" || id == r.Work.Base })
+}
+
+// fetchedTips lists the commits and tags that a fetch brings. Some may be empty.
+func (r repo) fetchedTips() []string {
+	return slices.Concat([]string{r.Work.Head, r.Git.LFS}, r.Work.OtherHeads, slices.Sorted(maps.Values(r.Work.Tags)))
 }
 
 var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)

@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
+	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
@@ -77,14 +79,20 @@ func (m *Manager) Import(ctx context.Context, p run.Parcel, runID string) error 
 	}
 	return m.unwrap(ctx, p, func(mf manifest) error {
 		mf.Run = runID
-		return writeJSON(m.runFile(runID), mf)
+		return writeSaved(m.runFile(runID), mf)
 	})
 }
 
 // MoveIn makes another host's saved work what its space is next built from. Whatever folder the space had here is dropped.
 func (m *Manager) MoveIn(ctx context.Context, p run.Parcel) error {
 	return m.unwrap(ctx, p, func(mf manifest) error {
-		return cmp.Or(m.bin.Discard(m.root(mf.Space)), writeJSON(m.latestFile(mf.Space), mf))
+		for i := range mf.Repos {
+			mf.Repos[i].markPublished() // the interim save of a run whose host was lost is that run's work
+		}
+		if err := m.bin.Discard(m.root(mf.Space)); err != nil {
+			return err
+		}
+		return writeSaved(m.latestFile(mf.Space), mf)
 	})
 }
 
@@ -118,7 +126,11 @@ func (m *Manager) unpackRepo(ctx context.Context, spaceID string, r *repo, pack 
 	if err := m.openStore(ctx, spaceID, *r); err != nil || len(pack) == 0 {
 		return err
 	}
-	return m.store(spaceID, *r).Stream(ctx, bytes.NewReader(pack), io.Discard, "index-pack", "--stdin", "--strict", "--fix-thin")
+	since := m.lastSynced(spaceID)
+	if err := m.store(spaceID, *r).Stream(ctx, bytes.NewReader(pack), io.Discard, git.IndexPackArgs()...); err != nil {
+		return errors.Join(err, removeTemporaryFiles(m.storeDir(spaceID, *r)))
+	}
+	return m.sealStore(spaceID, *r, since)
 }
 
 // fetchBase gives a saved repo a mirror that has its base, and fits r to that. It asks the source only for what is missing.

@@ -4,21 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/git"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
 	"github.com/dispatch/dispatch/internal/worktree/index"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
+
+// untrackedShare limits untracked files to that fraction of the free disk, so that the rest of the work can always be saved.
+// A save has two copies of each for a while.
+const untrackedShare = 4
 
 // Credit says whom the commit of uncommitted work names.
 type Credit = snapshot.Credit
@@ -27,8 +32,17 @@ type Credit = snapshot.Credit
 // agent at work it may fail, or catch a change half made. It returns one Work for each tree, followed by one
 // for each of its submodules that changed, named TREE/PATH. A space that was never provisioned has none.
 //
-// It can be repeated. Once a later run of the space is saved, a run's work is final.
+// All is on disk when it returns. It can be repeated. Once a later run of the space is saved, a run's work is final.
 func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit) ([]run.Work, error) {
+	return m.save(ctx, spaceID, runID, credit, true)
+}
+
+// SaveInterim is Save for work that nobody fetches unless the space moves to another host. Later saves do not extend it.
+func (m *Manager) SaveInterim(ctx context.Context, spaceID, runID string, credit Credit) ([]run.Work, error) {
+	return m.save(ctx, spaceID, runID, credit, false)
+}
+
+func (m *Manager) save(ctx context.Context, spaceID, runID string, credit Credit, fetchable bool) ([]run.Work, error) {
 	if err := checkID(runID); err != nil {
 		return nil, err
 	}
@@ -45,32 +59,43 @@ func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit
 		return earlier.works(), err
 	}
 
+	since := m.lastSynced(spaceID)
 	// Submodules go first, so that their parents can point at what was saved of them.
 	for i, r := range slices.Backward(mf.Repos) {
-		if _, ok := m.present(spaceID, r); !ok {
-			continue
-		}
-		if err = m.openStore(ctx, spaceID, r); err == nil {
-			mf.Repos[i], err = m.capture(ctx, mf, r, credit, m.storeDir(spaceID, r))
-		}
-		if err != nil {
+		if mf.Repos[i], err = m.saveRepo(ctx, mf, r, credit, since); err != nil {
 			return nil, fmt.Errorf("save %s: %w", r.Work.Name, err)
+		}
+		if fetchable {
+			mf.Repos[i].markPublished()
 		}
 	}
 	mf.Run = runID
 	if err := m.markUsed(mf); err != nil {
 		return nil, err
 	}
-	if err := writeJSON(m.latestFile(spaceID), mf); err != nil {
+	if err := writeSaved(m.latestFile(spaceID), mf); err != nil {
 		return nil, err
 	}
-	return mf.works(), writeJSON(m.runFile(runID), mf)
+	return mf.works(), writeSaved(m.runFile(runID), mf)
+}
+
+// saveRepo captures a repo into its store, and syncs what the store has gained since a time.
+func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, credit Credit, since time.Time) (repo, error) {
+	if err := m.openStore(ctx, mf.Space, r); err != nil {
+		return r, err
+	}
+	store := m.storeDir(mf.Space, r)
+	r, err := m.capture(ctx, mf, r, credit, store)
+	if err != nil {
+		return r, errors.Join(err, removeTemporaryFiles(store))
+	}
+	return r, m.sealStore(mf.Space, r, since)
 }
 
 func (mf manifest) works() []run.Work {
 	var works []run.Work
 	for _, r := range mf.Repos {
-		if r.Parent == "" || r.Work.Changed() {
+		if r.Parent == "" || r.Work.Changed() || r.Work.LeftOut.Count() > 0 {
 			works = append(works, r.Work)
 		}
 	}
@@ -85,6 +110,7 @@ func (m *Manager) present(spaceID string, r repo) (dir string, ok bool) {
 
 // capture puts what a repo holds into the bare repo store, which borrows from any further object folders.
 func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credit, store string, further ...string) (repo, error) {
+	r.Work.LeftOut = run.LeftOut{}
 	dir, ok := m.present(mf.Space, r)
 	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
 		return r, nil
@@ -94,17 +120,34 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 		return r, err
 	}
 	defer m.bin.Release(scratch)
+	masker, err := m.masker(mf.Space)
+	if err != nil {
+		return r, err
+	}
+	contents, err := m.mirrors.Contents(ctx, r.Mirror, r.Work.Base)
+	if err != nil {
+		return r, err
+	}
+	free, _, err := disk.Room(scratch)
+	if err != nil {
+		return r, err
+	}
 	stored := filepath.Join(store, "objects")
+	lfsDir := filepath.Join(scratch, "lfs")
 	unedited, edited := compare(dir, r.Prepared)
 	capture := snapshot.Capture{
 		Dir: dir, Launch: m.confine(mf, scratch, scratch, append(further, stored)...), Store: git.Bare(store), Last: r.State, Credit: credit,
+		Format: r.Mirror.Format, Base: r.Work.Base, BaseTags: contents.Tags, UpstreamBranches: []string{r.Origin.Branch, r.Branch},
+		Config: captureConfig(r, lfsDir), GlobalIgnore: r.Git.Settings.Ignore,
+		Attributes: r.Git.Settings.Attributes, GlobalAttributes: r.Git.Settings.GlobalAttributes,
+		Room: int64(free / untrackedShare), Masker: masker,
 		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: unedited, Rules: unignoreRules(edited),
-		NewRepo: func(ctx context.Context, further ...string) (string, error) {
+		NewRepo: func(ctx context.Context) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {
 				return "", err
 			}
-			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, append([]string{stored, m.borrowed(r)}, further...)...)
+			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, stored, m.borrowed(r))
 		},
 	}
 	for _, sub := range mf.Repos {
@@ -112,32 +155,16 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 			capture.Submodules[strings.TrimPrefix(sub.Work.Name, sub.Parent+"/")] = sub.Work.Head
 		}
 	}
-	if r.State, err = capture.Take(ctx); err != nil {
+	var leftOut run.LeftOut
+	if r.State, leftOut, err = capture.Take(ctx); err != nil {
 		return r, err
 	}
-	r.Work, err = summarize(ctx, capture.Store, r)
+	err = m.publish(ctx, mf.Space, &r, store, lfsDir, leftOut, credit)
 	return r, err
 }
 
 // isNew reports whether no save has found a change.
 func (r repo) isNew() bool { return reflect.DeepEqual(r.State, snapshot.At(r.Work.Base, r.Branch)) }
-
-func (m *Manager) openStore(ctx context.Context, spaceID string, r repo) error {
-	dir := m.storeDir(spaceID, r)
-	if err := git.ClearLocks(dir, "."); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	scratch, err := m.bin.Scratch()
-	if err != nil {
-		return err
-	}
-	defer m.bin.Release(scratch)
-	aside := filepath.Join(scratch, "store")
-	if err := errors.Join(m.mirrors.InitBare(ctx, r.Mirror, aside), os.MkdirAll(filepath.Dir(dir), 0o700)); err != nil {
-		return err
-	}
-	return os.Rename(aside, dir)
-}
 
 // confine returns a way to run programs that can read the space's trees and any further folders,
 // and write only to a home in scratch and to the folder writable.

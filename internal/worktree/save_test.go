@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -18,6 +19,7 @@ func saves(script, query, want string) func(fixture) {
 		f.equal(f.sh(f.fetched(src, "r1", works[0]), query), want)
 
 		f.ok(f.m.Remove("s"))
+		works[0].LeftOut = run.LeftOut{} // it went with the tree
 		f.equal(f.save(f.provision("s"), "r2"), works)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 const (
 	bundleHead   = "refs/dispatch/head"
 	bundleOthers = "refs/dispatch/others/"
+	bundleTags   = "refs/dispatch/tags/"
 )
 
 // DiffOptions says how Diff prints.
@@ -44,9 +46,9 @@ func (mf manifest) diff(ctx context.Context, storeOf func(repo) string, opts Dif
 	several := len(mf.works()) > 1
 	for _, r := range mf.Repos {
 		if i := slices.IndexFunc(opts.Since, func(earlier run.Work) bool { return earlier.Name == r.Work.Name }); i >= 0 {
-			r.Work.Base = opts.Since[i].Head
+			r.Work.Base, r.Work.DiffBase = opts.Since[i].Head, ""
 		}
-		if err := diffRepo(ctx, git.Bare(storeOf(r)), r.Work, opts.Stat, several, w); err != nil {
+		if err := diffRepo(ctx, syncedStore(storeOf(r)), r.Work, opts.Stat, several, w); err != nil {
 			return err
 		}
 	}
@@ -54,7 +56,7 @@ func (mf manifest) diff(ctx context.Context, storeOf func(repo) string, opts Dif
 }
 
 func diffRepo(ctx context.Context, store git.Git, work run.Work, stat, named bool, w io.Writer) error {
-	if work.Head == work.Base {
+	if work.Head == work.DiffStart() {
 		return nil
 	}
 	from, to, err := diffEnds(ctx, store, work)
@@ -91,7 +93,7 @@ func nest(ctx context.Context, store git.Git, treeish, path string) (string, err
 }
 
 func diffEnds(ctx context.Context, store git.Git, work run.Work) (from, to string, err error) {
-	from = work.Base
+	from = work.DiffStart()
 	if from == "" {
 		from, err = store.Output(ctx, "mktree")
 	}
@@ -124,10 +126,16 @@ func bundle(ctx context.Context, store git.Git, r repo, w io.Writer) error {
 	for i, name := range r.Work.Others {
 		header += r.Work.OtherHeads[i] + " " + bundleOthers + name + "\n"
 	}
+	for _, name := range slices.Sorted(maps.Keys(r.Work.Tags)) {
+		header += r.Work.Tags[name] + " " + bundleTags + name + "\n"
+	}
+	if r.Git.LFS != "" {
+		header += r.Git.LFS + " " + bundleLFS + "\n"
+	}
 	if _, err := io.WriteString(w, header+"\n"); err != nil {
 		return err
 	}
-	return store.Pack(ctx, w, append(r.Work.OtherHeads, r.Work.Head), []string{r.Work.Base})
+	return store.Pack(ctx, w, r.fetchedTips(), []string{r.Work.Base})
 }
 
 func (m *Manager) savedRun(runID string) (manifest, error) {
@@ -141,23 +149,14 @@ func (m *Manager) savedRun(runID string) (manifest, error) {
 	return mf, err
 }
 
-// summarize describes a repo's state as work since the space's start.
-func summarize(ctx context.Context, store git.Git, r repo) (run.Work, error) {
-	work := run.Work{Name: r.Work.Name, Location: r.Work.Location, Base: r.Work.Base, Head: r.State.Head}
-	var err error
-	if work.Others, err = others(ctx, store, r); err != nil {
-		return work, err
+// countChanges fills in the totals of work.
+func countChanges(ctx context.Context, store git.Git, work *run.Work) error {
+	if work.Head == work.DiffStart() {
+		return nil
 	}
-	named := r.State.Named()
-	for _, name := range work.Others {
-		work.OtherHeads = append(work.OtherHeads, named[name])
-	}
-	if work.Head == work.Base {
-		return work, nil
-	}
-	from, to, err := diffEnds(ctx, store, work)
+	from, to, err := diffEnds(ctx, store, *work)
 	if err != nil {
-		return work, err
+		return err
 	}
 	stats, err := store.Output(ctx, "diff-tree", "-r", "-M", "--numstat", from, to)
 	for line := range strings.Lines(stats) {
@@ -168,7 +167,7 @@ func summarize(ctx context.Context, store git.Git, r repo) (run.Work, error) {
 			}
 		}
 	}
-	return work, err
+	return err
 }
 
 // others names the branches and stashes that are not in the head, the base or the default branch.

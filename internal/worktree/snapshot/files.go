@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 const (
@@ -21,93 +21,133 @@ const (
 	maxExclude = 16 << 20
 )
 
-// writeTree stores the files as `git add --all` would, in repo's own index, and returns their tree.
-// Unlike that command it loses no edit to an index flag or to a nested repo.
-func (c Capture) writeTree(ctx context.Context, repo git.Git, gitDir, start string, readable bool) (string, error) {
-	listing, err := c.loadIndex(ctx, repo, gitDir, start, readable)
+// indexEntry is a line of `git ls-files --stage -v`.
+type indexEntry struct {
+	// flag is H for a plain entry, M for a conflict and S for one that a sparse checkout skips. Lower case means "assume unchanged".
+	flag, mode, id, stage, path string
+}
+
+// listing is how the files stand against the index.
+type listing struct {
+	entries []indexEntry
+	// changed has the tracked paths that may differ from their entries. In untracked, a nested repo ends in a slash.
+	changed, untracked []string
+}
+
+// writeTree stores the files as `git add --all` would, in the staging repo's own index, and returns their tree.
+// Unlike that command it loses no edit to an index flag or to a nested repo, and no file to another that is odd.
+func (a *attempt) writeTree(ctx context.Context, start string) (string, error) {
+	files, err := a.loadIndex(ctx, start)
 	if err != nil {
 		return "", err
 	}
-	entries, changed, plain := survey(listing)
-	if !plain {
-		if err := c.prepareIndex(ctx, repo, entries); err != nil {
-			return "", err
-		}
-		if err := exposeNestedRepos(ctx, repo); err != nil {
+	if a.trust != trustIndex {
+		if err := a.forgetFileStatus(ctx, files.entries); err != nil {
 			return "", err
 		}
 	}
-	if changed || !plain {
-		if err := c.omit(ctx, repo, entries); err != nil {
+	if slices.ContainsFunc(files.entries, func(e indexEntry) bool { return e.flag != "H" || e.mode == gitlink }) {
+		if err := a.prepareIndex(ctx, files.entries); err != nil {
 			return "", err
 		}
-		if err := repo.Run(ctx, "add", "--all"); err != nil {
+		if files, err = a.list(ctx); err != nil {
 			return "", err
 		}
 	}
-	return repo.Output(ctx, "write-tree")
+	if files, err = a.exposeNestedRepos(ctx, files); err != nil {
+		return "", err
+	}
+	if err := a.nameOddities(ctx); err != nil {
+		return "", err
+	}
+	if err := a.stage(ctx, files.changed, files.untracked); err != nil {
+		return "", err
+	}
+	return a.files.Output(ctx, "write-tree", "--missing-ok")
 }
 
-// omit makes `git add` pass over those files of Omit that are still tracked, and have no conflict.
-func (c Capture) omit(ctx context.Context, repo git.Git, entries []string) error {
-	var paths strings.Builder
-	for _, entry := range entries {
-		if meta, path, _ := strings.Cut(entry, "\t"); c.Omit[path] && strings.HasSuffix(meta, " 0") {
-			paths.WriteString(path + "\x00")
+// list compares the files with the index. Unless the index is trusted, every tracked file counts as changed.
+func (a *attempt) list(ctx context.Context) (listing, error) {
+	args := []string{"ls-files", "-z", "--stage", "-v", "--others", "--exclude-standard"}
+	if a.trust == trustIndex {
+		args = append(args, "--modified")
+	}
+	lines, err := a.history.Records(ctx, args...)
+	if err != nil {
+		return listing{}, err
+	}
+	var files listing
+	for _, line := range lines {
+		if path, untracked := strings.CutPrefix(line, "? "); untracked {
+			files.untracked = append(files.untracked, path)
+			continue
+		}
+		meta, path, _ := strings.Cut(line, "\t")
+		fields := strings.Fields(meta)
+		if len(fields) != 4 {
+			return listing{}, fmt.Errorf("unexpected index entry %q", line)
+		}
+		entry := indexEntry{fields[0], fields[1], fields[2], fields[3], path}
+		modified := strings.EqualFold(entry.flag, "C")
+		if !modified {
+			files.entries = append(files.entries, entry)
+		}
+		if entry.mode == gitlink || a.sparse[path] {
+			continue
+		}
+		if entry.stage != "0" || (modified || a.trust != trustIndex) && !a.Omit[path] {
+			files.changed = append(files.changed, path)
 		}
 	}
-	if paths.Len() == 0 {
-		return nil
-	}
-	return repo.Stream(ctx, strings.NewReader(paths.String()), nil, "update-index", "--assume-unchanged", "-z", "--stdin")
-}
-
-// survey picks the index's entries out of loadIndex's listing. It says whether any file is changed
-// or untracked, and whether the tree is plain: with no index flag, conflict, submodule or nested repo.
-func survey(listing []string) (entries []string, changed, plain bool) {
-	plain = true
-	for _, line := range listing {
-		switch tag, rest, _ := strings.Cut(line, " "); tag {
-		case "?", "C", "c":
-			changed = true
-			plain = plain && !strings.HasSuffix(rest, "/")
-		default:
-			entries = append(entries, line)
-			plain = plain && tag == "H" && !strings.HasPrefix(rest, gitlink)
-		}
-	}
-	return entries, changed, plain
+	files.changed = slices.Compact(files.changed)
+	return files, nil
 }
 
 // loadIndex starts from a copy of the agent's index, which knows what is tracked though ignored
-// and spares git from reading unchanged files. Failing that, it starts from the commit start.
-// It lists the entries, and the files that differ from them.
-func (c Capture) loadIndex(ctx context.Context, repo git.Git, gitDir, start string, readable bool) ([]string, error) {
-	list := []string{"ls-files", "-z", "--stage", "-v", "--modified", "--others", "--exclude-standard"}
-	if _, err := c.copyGitFile("info/exclude", gitDir, maxExclude); err != nil {
-		return nil, err
+// and spares git from reading unchanged files. Failing that, it starts from the commit start, or else from the last save.
+func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) {
+	if _, err := a.copyGitFile("info/exclude", a.gitDir, maxExclude); err != nil {
+		return listing{}, err
 	}
-	if err := appendFile(filepath.Join(gitDir, "info/exclude"), c.Rules); err != nil {
-		return nil, err
+	if err := appendFile(filepath.Join(a.gitDir, "info/exclude"), a.Rules); err != nil {
+		return listing{}, err
 	}
-	if readable {
-		copied, err := c.copyGitFile("index", gitDir, maxIndex)
+	if a.trust != trustNothing {
+		copied, err := a.copyGitFile("index", a.gitDir, maxIndex)
 		if err != nil {
-			return nil, err
+			return listing{}, err
 		}
 		if copied {
-			if entries, err := repo.Records(ctx, list...); !damaged(err) {
-				return entries, err
+			// If the comparison of files is what fails, the next attempt can still use the index.
+			if files, err := a.list(ctx); !damaged(err) || a.trust == trustIndex {
+				return files, err
 			}
 		}
 	}
-	if err := os.RemoveAll(filepath.Join(gitDir, "index")); err != nil {
-		return nil, err
+	if err := os.RemoveAll(filepath.Join(a.gitDir, "index")); err != nil {
+		return listing{}, err
 	}
-	if err := repo.Run(ctx, "read-tree", cmp.Or(start, "--empty")); err != nil {
-		return nil, err
+	err := a.history.Run(ctx, "read-tree", cmp.Or(start, "--empty"))
+	if damaged(err) {
+		err = a.history.Run(ctx, "read-tree", cmp.Or(a.Last.Head, "--empty"))
 	}
-	return repo.Records(ctx, list...)
+	if err != nil {
+		return listing{}, err
+	}
+	return a.list(ctx)
+}
+
+// forgetFileStatus makes the index anew without the files' times and sizes, so that git reads and stores each file again.
+func (a *attempt) forgetFileStatus(ctx context.Context, entries []indexEntry) error {
+	if err := os.RemoveAll(filepath.Join(a.gitDir, "index")); err != nil {
+		return err
+	}
+	var records []string
+	for _, e := range entries {
+		records = append(records, fmt.Sprintf("%s %s %s\t%s", e.mode, e.id, e.stage, e.path))
+	}
+	_, err := updateIndex(ctx, a.files, records, "--index-info")
+	return err
 }
 
 func appendFile(path, text string) error {
@@ -137,85 +177,101 @@ func (c Capture) copyGitFile(name, gitDir string, limit int64) (copied bool, err
 }
 
 // prepareIndex clears the flags that hide edits, and decides what stands for each submodule.
-func (c Capture) prepareIndex(ctx context.Context, repo git.Git, entries []string) error {
-	var updates, settled strings.Builder
-	for _, entry := range entries {
-		meta, path, _ := strings.Cut(entry, "\t")
-		fields := strings.Fields(meta)
-		if len(fields) != 4 {
-			return fmt.Errorf("unexpected index entry %q", entry)
-		}
-		flag, mode, id := fields[0], fields[1], fields[2]
-		if mode == gitlink {
-			commit, err := c.submodule(ctx, path, id)
+func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error {
+	var updates []string
+	for _, e := range entries {
+		if e.mode == gitlink {
+			commit, err := a.submodule(ctx, e.path, e.id)
 			if err != nil {
 				return err
 			}
 			if commit == "" {
-				fmt.Fprintf(&updates, "0 %s\t%s\x00", id, path)
-				continue
+				e.mode = "0"
+			} else {
+				e.id = commit
+				a.gitlinks[e.path] = true
 			}
-			id = commit
-			settled.WriteString(path + "\x00")
-		} else if flag == "H" || flag == "M" {
+		} else if e.flag == "H" || e.flag == "M" {
 			continue
-		} else if _, err := os.Lstat(filepath.Join(c.Dir, path)); err != nil && flag != "h" {
-			continue // left out by a sparse checkout, not deleted
+		} else if _, err := a.root.Lstat(e.path); err != nil && e.flag != "h" {
+			a.sparse[e.path] = true
+			continue
 		}
-		fmt.Fprintf(&updates, "%s %s\t%s\x00", mode, id, path)
+		updates = append(updates, fmt.Sprintf("%s %s\t%s", e.mode, e.id, e.path))
 	}
-	if updates.Len() == 0 {
-		return nil
-	}
-	if err := repo.Stream(ctx, strings.NewReader(updates.String()), nil, "update-index", "-z", "--index-info"); err != nil {
+	if _, err := updateIndex(ctx, a.files, updates, "--index-info"); err != nil {
 		return err
 	}
-	return repo.Stream(ctx, strings.NewReader(settled.String()), nil, "update-index", "--assume-unchanged", "-z", "--stdin")
+	// Git would otherwise look into each submodule to see whether it has changed.
+	var settled []string
+	for path := range a.gitlinks {
+		settled = append(settled, path)
+	}
+	_, err := updateIndex(ctx, a.files, settled, "--assume-unchanged", "--stdin")
+	return err
 }
 
 // submodule returns the commit that stands for the folder at path. It returns "" if no commit that
 // can be had elsewhere does, so that whatever is there is stored as plain files.
-func (c Capture) submodule(ctx context.Context, path, recorded string) (string, error) {
-	if commit, ok := c.Submodules[path]; ok {
+func (a *attempt) submodule(ctx context.Context, path, recorded string) (string, error) {
+	if commit, ok := a.Submodules[path]; ok {
 		return commit, nil
 	}
-	dir := filepath.Join(c.Dir, path)
-	if info, unreadable := os.Lstat(dir); unreadable == nil && info.IsDir() {
-		if files, err := os.ReadDir(dir); err != nil || len(files) == 0 {
-			return recorded, err
+	dir := filepath.Join(a.Dir, path)
+	if info, missing := os.Lstat(dir); missing == nil && info.IsDir() {
+		files, unreadable := os.ReadDir(dir)
+		if unreadable != nil {
+			a.leftOut.Add(run.Omission{Path: path + "/", Reason: run.OmittedUnreadable})
 		}
-		for _, args := range [][]string{{"status", "--porcelain"}, {"rev-list", "-1", "HEAD", "--not", "--remotes"}} {
-			if own, err := c.repoAt(dir).Output(ctx, args...); own != "" || damaged(err) {
+		if len(files) == 0 {
+			return recorded, nil
+		}
+		for _, args := range [][]string{{"status", "--porcelain"}, {"rev-list", "-1", "HEAD", "--branches", "--glob=refs/stash*", "--not", "--remotes"}} {
+			if own, err := a.repoAt(dir).Output(ctx, args...); own != "" || damaged(err) {
 				return "", nil
 			} else if err != nil {
 				return "", err
 			}
 		}
-		return c.repoAt(dir).Commit(ctx, "HEAD")
+		return a.repoAt(dir).Commit(ctx, "HEAD")
 	}
 	return "", nil
 }
 
-// exposeNestedRepos makes git treat untracked repos as plain folders, which it does once the index
-// has a path inside them. `git add` drops those paths again, as no such files exist.
-func exposeNestedRepos(ctx context.Context, repo git.Git) error {
+// exposeNestedRepos makes git treat untracked repos as plain folders, which it does once the index has a path
+// inside them. Staging drops those paths again, as no such files exist. It returns the listing after that.
+func (a *attempt) exposeNestedRepos(ctx context.Context, files listing) (listing, error) {
+	isRepo := func(path string) bool { return strings.HasSuffix(path, "/") }
+	anyID := strings.Repeat("1", 2*newHash(a.Format).Size())
 	for range maxNesting {
-		paths, err := repo.Records(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		nested := slices.DeleteFunc(paths, func(path string) bool { return !strings.HasSuffix(path, "/") })
-		if err != nil || len(nested) == 0 {
-			return err
+		var updates []string
+		for _, path := range files.changed {
+			// Git does not list a repo that has taken the place of a tracked file.
+			if info, err := a.root.Lstat(path); err == nil && info.IsDir() {
+				updates = append(updates, fmt.Sprintf("0 %s\t%s", anyID, path))
+			}
 		}
-		blob, err := repo.Output(ctx, "hash-object", "-w", "--stdin")
+		for _, path := range files.untracked {
+			if isRepo(path) {
+				updates = append(updates, fmt.Sprintf("100644 %s\t%s.dispatch-placeholder", anyID, path))
+			}
+		}
+		if len(updates) == 0 {
+			return files, nil
+		}
+		_, err := updateIndex(ctx, a.files, updates, "--index-info")
 		if err != nil {
-			return err
+			return files, err
 		}
-		var updates strings.Builder
-		for _, dir := range nested {
-			fmt.Fprintf(&updates, "100644 %s\t%s.dispatch-placeholder\x00", blob, dir)
-		}
-		if err := repo.Stream(ctx, strings.NewReader(updates.String()), nil, "update-index", "-z", "--index-info"); err != nil {
-			return err
+		if files, err = a.list(ctx); err != nil {
+			return files, err
 		}
 	}
-	return fmt.Errorf("the tree has git repos nested more than %d deep: remove or ignore them", maxNesting)
+	for _, path := range files.untracked {
+		if isRepo(path) {
+			a.leftOut.Add(run.Omission{Path: path, Reason: run.OmittedRefused, Detail: "a repo that is nested too deep, or has a reserved name"})
+		}
+	}
+	files.untracked = slices.DeleteFunc(files.untracked, isRepo)
+	return files, nil
 }

@@ -5,44 +5,67 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
+
+// transientRefs are the prefixes of refs that hold no work of their own.
+var transientRefs = []string{"refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/rewritten/", "refs/original/"}
 
 // repoAt reads a repo that the agent controls. Naming its .git keeps git from finding a parent's.
 func (c Capture) repoAt(dir string) git.Git {
 	return git.Through(c.Launch, dir).With("GIT_DIR=.git")
 }
 
-func (c Capture) readRefs(ctx context.Context) (Refs, error) {
+// readRefs reads where the agent's refs stand, and names those that cannot be saved.
+func (c Capture) readRefs(ctx context.Context, root *os.Root, leftOut *run.LeftOut) (Refs, error) {
 	repo := c.repoAt(c.Dir)
-	out, err := repo.Output(ctx, "for-each-ref", "--format=%(objectname) %(refname) %(HEAD)", "refs/heads", "refs/stash")
+	out, err := repo.Output(ctx, "for-each-ref", "--format=%(objectname) %(refname) %(HEAD)")
 	if err != nil {
 		return Refs{}, err
 	}
 	refs := Refs{Branches: map[string]string{}}
-	for line := range strings.SplitSeq(out, "\n") {
+	listed := map[string]bool{}
+	isSourceTag := c.sourceTags()
+	for line := range strings.Lines(out) {
 		id, rest, _ := strings.Cut(line, " ")
 		ref, mark, _ := strings.Cut(rest, " ")
-		if name, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
-			refs.Branches[name] = id
-			if mark == "*" {
-				refs.Commit, refs.Branch = id, name
+		listed[ref] = true
+		branch, isBranch := strings.CutPrefix(ref, "refs/heads/")
+		tag, isTag := strings.CutPrefix(ref, "refs/tags/")
+		switch name := []byte(ref); {
+		case isTransient(ref) || isTag && isSourceTag[id+" "+tag]:
+		case !utf8.ValidString(ref):
+			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedRefused, Detail: "its name is not UTF-8"})
+		case c.Masker.mask(name):
+			leftOut.Add(run.Omission{Ref: string(name), Reason: run.OmittedToken})
+		case isBranch:
+			refs.Branches[branch] = id
+			if strings.HasPrefix(mark, "*") {
+				refs.Commit, refs.Branch = id, branch
 			}
-		} else if ref == "refs/stash" {
+		case isTag:
+			refs.setTag(tag, id)
+		case ref == "refs/stash":
 			log, err := repo.Output(ctx, "rev-list", "--walk-reflogs", ref, "--")
 			if err != nil && !damaged(err) {
 				return Refs{}, err
 			}
 			refs.Stashes = slices.Compact(append([]string{id}, strings.Fields(log)...))
+		default:
+			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedRefused, Detail: "only branches, tags and stashes are saved"})
 		}
 	}
+	nameBrokenRefs(root, listed, leftOut)
 	// An unfinished rebase or merge may hold uncommitted work in a stash that has no ref.
 	for _, name := range []string{"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"} {
 		var content strings.Builder
@@ -51,7 +74,7 @@ func (c Capture) readRefs(ctx context.Context) (Refs, error) {
 		}
 	}
 	if refs.Commit == "" {
-		if refs.Commit, err = repo.Commit(ctx, "HEAD"); err != nil {
+		if refs.Commit, _, err = repo.Ask(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); err != nil {
 			return Refs{}, err
 		}
 	}
@@ -66,19 +89,89 @@ func (c Capture) readRefs(ctx context.Context) (Refs, error) {
 	return refs, err
 }
 
-// soundRefs leaves out the branches and stashes that lack some of their objects.
-func (c Capture) soundRefs(ctx context.Context, refs Refs) (Refs, error) {
-	var failed error
-	broken := func(id string) bool {
-		err := c.repoAt(c.Dir).Run(ctx, "rev-list", "--quiet", "--objects", id+"^{commit}", "--not", refs.Commit, "--")
-		if !damaged(err) {
-			failed = errors.Join(failed, err)
-		}
-		return err != nil
+func isTransient(ref string) bool {
+	return slices.ContainsFunc(transientRefs, func(prefix string) bool { return strings.HasPrefix(ref, prefix) })
+}
+
+// sourceTags has "ID NAME" for each tag that the tree started with, or that its last fetch brought.
+func (c Capture) sourceTags() map[string]bool {
+	tags := map[string]bool{}
+	for line := range strings.SplitSeq(c.BaseTags, "\n") {
+		tags[strings.Replace(line, " refs/tags/", " ", 1)] = true
 	}
-	maps.DeleteFunc(refs.Branches, func(_, id string) bool { return broken(id) })
-	refs.Stashes = slices.DeleteFunc(refs.Stashes, broken)
-	return refs, failed
+	var fetched strings.Builder
+	if _, err := c.readGitFile("FETCH_HEAD", &fetched, maxReflog); err != nil {
+		return tags
+	}
+	for line := range strings.Lines(fetched.String()) {
+		id, _, _ := strings.Cut(line, "\t")
+		if _, rest, isTag := strings.Cut(line, "\ttag '"); isTag {
+			name, _, _ := strings.Cut(rest, "' of ")
+			tags[id+" "+name] = true
+		}
+	}
+	return tags
+}
+
+// nameBrokenRefs names the files under .git/refs that git did not list, since it could not make sense of them.
+func nameBrokenRefs(root *os.Root, listed map[string]bool, leftOut *run.LeftOut) {
+	_ = fs.WalkDir(root.FS(), ".git/refs", func(name string, entry fs.DirEntry, err error) error {
+		ref := strings.TrimPrefix(name, ".git/")
+		switch {
+		case errors.Is(err, fs.ErrNotExist) || isTransient(ref):
+		case err != nil || entry.IsDir() && !canList(entry):
+			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedUnreadable})
+		case !entry.IsDir() && !listed[ref] && !strings.HasSuffix(ref, ".lock"):
+			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedDamaged})
+		}
+		return nil // so the walk cannot fail
+	})
+}
+
+// soundRefs names the refs whose commits cannot all be read. Such a branch, or HEAD, stays where it was last saved.
+func (a *attempt) soundRefs(ctx context.Context, refs Refs) (Refs, error) {
+	verdicts := map[string]error{}
+	for _, id := range refs.ids() {
+		revisions := strings.NewReader(git.Revisions([]string{id + "^{commit}"}, a.known()))
+		verdicts[id] = a.history.Stream(ctx, revisions, nil, "rev-list", "--quiet", "--objects", "--missing=allow-any", "--stdin")
+		if err := verdicts[id]; err != nil && !damaged(err) {
+			return Refs{}, err
+		}
+	}
+	broken := func(ref, id string) bool {
+		if verdicts[id] != nil {
+			a.leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedDamaged, Detail: complaint(verdicts[id])})
+		}
+		return verdicts[id] != nil
+	}
+	sound := Refs{Commit: refs.Commit, Branch: refs.Branch, Branches: map[string]string{}}
+	for _, name := range slices.Sorted(maps.Keys(refs.Branches)) {
+		if !broken("refs/heads/"+name, refs.Branches[name]) {
+			sound.Branches[name] = refs.Branches[name]
+		} else if last, saved := a.Last.Branches[name]; saved {
+			sound.Branches[name] = last
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(refs.Tags)) {
+		if !broken("refs/tags/"+name, refs.Tags[name]) {
+			sound.setTag(name, refs.Tags[name])
+		}
+	}
+	for _, id := range refs.Stashes {
+		if !broken(stashName(id), id) {
+			sound.Stashes = append(sound.Stashes, id)
+		}
+	}
+	if broken("HEAD", refs.Commit) {
+		sound.Commit = a.Last.Commit
+		if sound.Branches[sound.Branch] != sound.Commit {
+			sound.Branch = ""
+		}
+		if sound.Commit == "" {
+			sound.Branch = cmp.Or(sound.Branch, a.Last.Branch)
+		}
+	}
+	return sound, nil
 }
 
 // readGitFile copies up to limit bytes of a plain file in the tree's .git, following no link out

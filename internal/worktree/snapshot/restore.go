@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -13,7 +14,8 @@ import (
 // Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state:
 // commits as commits, and uncommitted work as unstaged changes. The objects come from store,
 // except for the history of base and origin, which the checkout borrows.
-func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base, origin string) error {
+func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, origin string) error {
+	tree := git.Isolated(dir)
 	if slices.ContainsFunc(s.Tips(), func(id string) bool { return id != base }) {
 		if err := store.Transfer(ctx, tree, s.Tips(), []string{base, origin}); err != nil {
 			return err
@@ -22,6 +24,9 @@ func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base, origin
 	var branches strings.Builder
 	for name, id := range s.Branches {
 		fmt.Fprintf(&branches, "create refs/heads/%s %s\n", name, id)
+	}
+	for name, id := range s.Tags {
+		fmt.Fprintf(&branches, "update refs/tags/%s %s\n", name, id)
 	}
 	head := []string{"symbolic-ref", "HEAD", "refs/heads/" + s.Branch}
 	if s.Branch == "" {
@@ -52,9 +57,34 @@ func (s Snapshot) Restore(ctx context.Context, tree, store git.Git, base, origin
 		return err
 	}
 	// An ignored file can only be here because it was added by force, so it stays tracked.
-	forced, err := tree.Output(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+	staged, err := tree.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
 	if err != nil {
 		return err
 	}
-	return tree.Stream(ctx, strings.NewReader(forced), nil, "update-index", "--add", "-z", "--stdin")
+	if s.Screened {
+		screened, err := screenedFiles(ctx, dir)
+		if err != nil {
+			return err
+		}
+		staged = append(staged, screened...)
+	}
+	_, err = updateIndex(ctx, tree, staged, "--add", "--stdin")
+	return err
+}
+
+// screenedFiles lists the untracked files that the next save would leave out, unless they are staged again.
+func screenedFiles(ctx context.Context, dir string) ([]string, error) {
+	untracked, err := git.Isolated(dir).Records(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return slices.DeleteFunc(untracked, func(name string) bool {
+		info, err := root.Lstat(name)
+		return err != nil || screen(root, name, info) == ""
+	}), nil
 }

@@ -1,0 +1,96 @@
+package worktree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/snapshot"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// tokensFile, in a space's folder, has the fingerprint of each token that its agents were given besides the gateway's.
+const tokensFile = "tokens"
+
+// NoteToken has the saves of a space mask a token that one of its agents is about to get.
+func (m *Manager) NoteToken(spaceID, token string) error {
+	file, err := os.OpenFile(filepath.Join(m.root(spaceID), tokensFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(snapshot.Fingerprint(token))
+	return errors.Join(err, file.Close())
+}
+
+func (m *Manager) masker(spaceID string) (*snapshot.Masker, error) {
+	fingerprints, err := os.ReadFile(filepath.Join(m.root(spaceID), tokensFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return snapshot.NewMasker(string(fingerprints)), nil
+}
+
+// LastSaved returns the work of a space's last save on this host.
+func (m *Manager) LastSaved(spaceID string) ([]run.Work, error) {
+	if err := checkID(spaceID); err != nil {
+		return nil, err
+	}
+	mf, _, err := readManifest(m.latestFile(spaceID))
+	return mf.works(), err
+}
+
+// CopyLeftOut writes a file that work names as left out, as the space's tree has it now and with our tokens masked.
+func (m *Manager) CopyLeftOut(spaceID string, work run.Work, path string, w io.Writer) error {
+	if err := checkID(spaceID); err != nil {
+		return err
+	}
+	path = run.UnquotePath(path)
+	shown := run.QuotePath(path)
+	listed := slices.ContainsFunc(work.LeftOut.Items, func(o run.Omission) bool { return o.Path == shown })
+	if !filepath.IsLocal(path) || !listed && work.LeftOut.More == 0 {
+		return run.Invalidf("%s is not a file that was left out of %s: `dispatch show` lists those", shown, work.Name)
+	}
+	file, err := m.openInTree(spaceID, filepath.Join(work.Name, path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return run.Invalidf("%s is no longer in the space's worktree", shown)
+	}
+	if err != nil {
+		return run.Invalidf("%s cannot be read (%v): get it with `dispatch takeover`", shown, err)
+	}
+	defer file.Close()
+	masker, err := m.masker(spaceID)
+	if err != nil {
+		return err
+	}
+	if _, err := masker.Copy(w, file); err != nil {
+		return fmt.Errorf("copy %s: %w", shown, err)
+	}
+	return nil
+}
+
+// openInTree opens a plain file in a space's work folder. It follows no link out of there, and never waits on a pipe.
+func (m *Manager) openInTree(spaceID, name string) (*os.File, error) {
+	work := filepath.Join(m.root(spaceID), workFolder)
+	if !source.IsRealDir(work) {
+		return nil, fs.ErrNotExist
+	}
+	root, err := os.OpenRoot(work)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(errors.New("it is not a plain file"), file.Close())
+	}
+	return file, nil
+}

@@ -1,0 +1,129 @@
+package snapshot
+
+import (
+	"bufio"
+	"compress/zlib"
+	"context"
+	"crypto/sha1" //nolint:gosec // git names its objects with it
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/dispatch/dispatch/internal/git"
+)
+
+// errBadObject says that an object of the agent's repo is missing, or is not what its id says.
+var errBadObject = errors.New("an object is missing or corrupt")
+
+func newHash(format string) hash.Hash {
+	if format == "sha256" {
+		return sha256.New()
+	}
+	return sha1.New() //nolint:gosec // git names its objects with it
+}
+
+// objectReader reads objects one by one through a single git process, which it starts when needed.
+type objectReader struct {
+	repo     git.Git
+	requests io.Writer
+	replies  *bufio.Reader
+	// stop ends the process, and returns how it ended. It is nil while none runs.
+	stop func() error
+}
+
+func (o *objectReader) start(ctx context.Context) error {
+	stdin, requests, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	replies, stdout := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- o.repo.Stream(ctx, stdin, stdout, "cat-file", "--batch")
+		_ = stdout.Close() // it cannot fail
+	}()
+	o.requests = requests
+	o.replies = bufio.NewReaderSize(replies, chunkSize)
+	o.stop = func() error {
+		o.stop = nil
+		closed := requests.Close()
+		_, _ = io.Copy(io.Discard, replies) // git ends once it has written its last reply
+		return errors.Join(<-ended, closed, stdin.Close())
+	}
+	return nil
+}
+
+func (o *objectReader) close() {
+	if o.stop != nil {
+		_ = o.stop() // every reply has been checked
+	}
+}
+
+// read gives an object's content to use, which must read all of it or fail.
+func (o *objectReader) read(ctx context.Context, id string, use func(kind string, size int64, content io.Reader) error) error {
+	if o.stop == nil {
+		if err := o.start(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := io.WriteString(o.requests, id+"\n"); err != nil {
+		return err
+	}
+	header, err := o.replies.ReadString('\n')
+	if err != nil {
+		return o.died()
+	}
+	var kind string
+	var size int64
+	if _, err := fmt.Sscanf(header, id+" %s %d", &kind, &size); err != nil {
+		return errBadObject
+	}
+	sum := newHash(git.Format(id))
+	fmt.Fprintf(sum, "%s %d\x00", kind, size)
+	if err := use(kind, size, io.TeeReader(io.LimitReader(o.replies, size), sum)); err != nil {
+		o.close()
+		return err
+	}
+	if _, err := o.replies.ReadByte(); err != nil {
+		return o.died()
+	}
+	if hex.EncodeToString(sum.Sum(nil)) != id {
+		o.close()
+		return errBadObject
+	}
+	return nil
+}
+
+// died explains why git ended in the middle of a reply.
+func (o *objectReader) died() error {
+	if err := o.stop(); err != nil && !damaged(err) {
+		return err
+	}
+	return errBadObject
+}
+
+// writeObject adds a loose object to the repo at gitDir. It takes no process, and fill must write size bytes.
+func writeObject(gitDir, format, kind string, size int64, fill func(io.Writer) error) (id string, err error) {
+	file, err := os.CreateTemp(gitDir, "object-")
+	if err != nil {
+		return "", err
+	}
+	sum := newHash(format)
+	compressed := zlib.NewWriter(file)
+	w := io.MultiWriter(sum, compressed)
+	_, err = fmt.Fprintf(w, "%s %d\x00", kind, size)
+	if err := errors.Join(err, fill(w), compressed.Close(), file.Close()); err != nil {
+		return "", fmt.Errorf("write a %s: %w", kind, err)
+	}
+	id = hex.EncodeToString(sum.Sum(nil))
+	dir := filepath.Join(gitDir, "objects", id[:2])
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return id, os.Rename(file.Name(), filepath.Join(dir, id[2:]))
+}

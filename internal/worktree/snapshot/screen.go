@@ -1,0 +1,69 @@
+package snapshot
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/worktree/disk"
+)
+
+const (
+	// maxUntrackedSize is the size of the largest untracked file that is saved, and of the largest that GitHub takes.
+	maxUntrackedSize = 100 << 20
+	// maxKeySize is far above that of a private key with its certificates.
+	maxKeySize = 64 << 10
+)
+
+var (
+	envFile     = regexp.MustCompile(`^\.env([._-].+)?$|.\.env$`)
+	envTemplate = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)([._-]|$)|\.(md|[cm]?[jt]s)$`)
+	secretNames = []string{"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pgpass", ".git-credentials"}
+	keyStores   = []string{".p12", ".pfx", ".jks", ".keystore", ".ppk"}
+
+	// keyFile is a file that is a private key, or a cloud account's JSON with one. Code that quotes a key does not match.
+	keyFile = regexp.MustCompile(`\A\s*-----BEGIN [A-Z0-9 ]*PRIVATE KEY|(?s)\A\s*\{.*"private_key"\s*:\s*"-----BEGIN`)
+	// keyBlock is a key among the certificates of a PEM file.
+	keyBlock = regexp.MustCompile(`(?m)^-----BEGIN [A-Z0-9 ]*PRIVATE KEY`)
+)
+
+// screen returns why an untracked file is saved only once it has been staged, or "" for an ordinary file.
+func screen(root *os.Root, name string, info fs.FileInfo) run.OmissionReason {
+	if !info.Mode().IsRegular() || info.Size() == 0 {
+		return ""
+	}
+	if info.Size() > maxUntrackedSize {
+		return run.OmittedTooLarge
+	}
+	if hasSecretName(name) || info.Size() <= maxKeySize && holdsPrivateKey(root, name) {
+		return run.OmittedSecret
+	}
+	return ""
+}
+
+func hasSecretName(name string) bool {
+	base := strings.ToLower(path.Base(name))
+	if envFile.MatchString(base) {
+		return !envTemplate.MatchString(base)
+	}
+	return slices.Contains(secretNames, base) || slices.Contains(keyStores, path.Ext(base))
+}
+
+func holdsPrivateKey(root *os.Root, name string) bool {
+	var content bytes.Buffer
+	if _, err := disk.CopyPlain(&content, root.OpenFile, name, maxKeySize); err != nil {
+		return false // git cannot read it either, and it is named for that
+	}
+	if !bytes.Contains(content.Bytes(), []byte("PRIVATE KEY")) {
+		return false
+	}
+	if ext := path.Ext(name); ext == ".pem" || ext == ".key" {
+		return keyBlock.Match(content.Bytes())
+	}
+	return keyFile.Match(content.Bytes())
+}
