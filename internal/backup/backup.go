@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -29,15 +30,16 @@ const (
 // manifest is an archive's first file.
 type manifest struct {
 	Format int `json:"format"`
-	// Home is the real path of the folder that was copied, by which saved work names the mirrors.
-	Home string `json:"home"`
 }
 
 // kept is all that is copied besides the databases. Whatever refers to something comes before it,
 // so that what is written meanwhile can only add to the copy.
-var kept = []string{"host", "secret", "token", "metrics-token", "prices.yaml", "temporal/key", "saved/runs", "saved/spaces", "mirrors/*/repo.git"}
+var kept = []string{
+	"host", "secret", "token", "metrics-token", "prices.yaml", "temporal/key",
+	"saved/runs", "saved/spaces", "mirrors/*/repo.git", "mirrors/*/lfs/objects",
+}
 
-// Write makes a new archive at path, which only its owner can read. It appears whole or not at all.
+// Write makes a new archive at path, which only its owner can read. It appears whole or not at all, and is on disk when Write returns.
 func Write(ctx context.Context, dir home.Dir, path string) (err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return err
@@ -59,7 +61,7 @@ func Write(ctx context.Context, dir home.Dir, path string) (err error) {
 		return fmt.Errorf("write beside %s: %w", path, err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	description, err := json.Marshal(manifest{Format: format, Home: source})
+	description, err := json.Marshal(manifest{Format: format})
 	if err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func Write(ctx context.Context, dir home.Dir, path string) (err error) {
 	if err := errors.Join(pack(ctx, file, scratch, source), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return durable.Rename(file.Name(), path)
 }
 
 func pack(ctx context.Context, file *os.File, scratch, source string) error {

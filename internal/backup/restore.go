@@ -2,8 +2,6 @@ package backup
 
 import (
 	"archive/tar"
-	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -13,9 +11,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/home"
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -34,28 +32,43 @@ func Restore(ctx context.Context, file string, dir home.Dir, open func(staged ho
 	if err := vacant(dir); err != nil { // a lock would change a folder that is somebody's
 		return err
 	}
+	if err := durable.MkdirAll(string(dir)); err != nil {
+		return err
+	}
 	unlock, err := dir.Lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	target, err := filepath.EvalSymlinks(string(dir))
-	if err := cmp.Or(err, vacant(dir)); err != nil {
+	if err := vacant(dir); err != nil {
 		return err
 	}
 	staged := home.Dir(dir.Path("restoring"))
 	defer func() { err = errors.Join(err, os.RemoveAll(string(staged))) }()
-	if err := unpack(ctx, archive, staged, target); err != nil {
+	if err := unpack(ctx, archive, staged); err != nil {
 		return fmt.Errorf("%s cannot be restored: %w", file, err)
 	}
 	if err := open(staged); err != nil {
 		return fmt.Errorf("%s cannot be restored: %w", file, err)
 	}
-	entries, err := os.ReadDir(string(staged))
-	for _, entry := range entries {
-		err = errors.Join(err, os.Rename(staged.Path(entry.Name()), dir.Path(entry.Name())))
+	return moveIn(staged, dir)
+}
+
+// moveIn puts the staged files on disk, and then in their place.
+func moveIn(staged, dir home.Dir) error {
+	if err := durable.SyncTree(string(staged)); err != nil {
+		return fmt.Errorf("sync the restored files: %w", err)
 	}
-	return err
+	entries, err := os.ReadDir(string(staged))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := os.Rename(staged.Path(entry.Name()), dir.Path(entry.Name())); err != nil {
+			return err
+		}
+	}
+	return durable.Sync(string(dir))
 }
 
 func vacant(dir home.Dir) error {
@@ -73,15 +86,17 @@ func damaged(err error) error {
 	return run.Invalidf("it is cut short, damaged or not a backup (%v): use another copy", err)
 }
 
-// unpack writes the archive's files to staged, as they must be once they are in the folder target.
-func unpack(ctx context.Context, file io.Reader, staged home.Dir, target string) error {
+// unpack writes the archive's files to staged. The server fits saved work to its new folder when it starts.
+func unpack(ctx context.Context, file io.Reader, staged home.Dir) error {
 	zipped, err := gzip.NewReader(file)
 	if err != nil {
 		return damaged(err)
 	}
 	archive := tar.NewReader(zipped)
-	m, err := readManifest(archive)
-	if err := cmp.Or(err, staged.Create()); err != nil {
+	if err := checkManifest(archive); err != nil {
+		return err
+	}
+	if err := staged.Create(); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(string(staged))
@@ -94,7 +109,7 @@ func unpack(ctx context.Context, file io.Reader, staged home.Dir, target string)
 		if errors.Is(err, io.EOF) {
 			// The checksum comes last.
 			if _, err = io.Copy(io.Discard, zipped); err == nil {
-				return m.relink(root, target)
+				return nil
 			}
 		} else if err == nil {
 			err = extract(root, header, archive)
@@ -108,7 +123,8 @@ func unpack(ctx context.Context, file io.Reader, staged home.Dir, target string)
 	return ctx.Err()
 }
 
-func readManifest(archive *tar.Reader) (m manifest, err error) {
+func checkManifest(archive *tar.Reader) error {
+	var m manifest
 	header, err := archive.Next()
 	if err == nil && header.Name != manifestFile {
 		err = errors.New("it does not begin with " + manifestFile)
@@ -117,12 +133,12 @@ func readManifest(archive *tar.Reader) (m manifest, err error) {
 		err = json.NewDecoder(io.LimitReader(archive, 1<<20)).Decode(&m)
 	}
 	if err != nil {
-		return m, damaged(err)
+		return damaged(err)
 	}
 	if m.Format > format {
-		return m, run.Invalidf("a newer Dispatch wrote it (format %d; this one knows %d): upgrade Dispatch", m.Format, format)
+		return run.Invalidf("a newer Dispatch wrote it (format %d; this one knows %d): upgrade Dispatch", m.Format, format)
 	}
-	return m, nil
+	return nil
 }
 
 func extract(root *os.Root, header *tar.Header, content io.Reader) error {
@@ -144,24 +160,5 @@ func create(root *os.Root, name string, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Sync(), file.Close())
-}
-
-// relink has saved work borrow its objects from the mirrors in target.
-func (m manifest) relink(root *os.Root, target string) error {
-	names, err := fs.Glob(root.FS(), "saved/spaces/*/*.git/objects/info/alternates")
-	for _, name := range names {
-		old, err := root.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		mirror, ok := bytes.CutPrefix(old, []byte(m.Home))
-		if !ok {
-			return fmt.Errorf("%s names %q, which was not in the data folder %s", name, old, m.Home)
-		}
-		if err := create(root, name, bytes.NewReader(append([]byte(target), mirror...))); err != nil {
-			return err
-		}
-	}
-	return err
+	return errors.Join(err, file.Close())
 }

@@ -18,6 +18,8 @@ scenes:
       - {text: The first job is done.}
   - when: CASE-next
     steps: [{shell: "cat committed loose by-hand > gathered; git log --format=%s -1 side >> gathered"}]
+  - when: CASE-history
+    steps: [{shell: "git show HEAD:README.md > history 2>&1; cat left >> history"}]
   - when: CASE-left
     steps: [{shell: echo left > left}]
   - when: CASE-join
@@ -43,6 +45,8 @@ type oldData struct {
 	// waitingTicket has no assignee, and depends on a ticket that is done.
 	waitingTicket string
 	memberToken   string
+	// untouchedSpace is that of the ticket that is done.
+	untouchedSpace string
 	// answers holds, by route, what the API said about all that stands still.
 	answers map[string]string
 }
@@ -89,7 +93,19 @@ func upgradeFrom(w *world, r release) {
 	}
 
 	now.cli("down")
-	w.check(os.Rename(string(w.home), string(w.home)+".gone"))
+	moved := w.at("moved")
+	w.check(os.Rename(string(w.home), string(moved.home)))
+	moved.start()
+	if route := "runs/" + data.first + "/diff"; moved.current().answer(route) != data.answers[route] {
+		w.t.Error("after a move of the data folder, old work differs")
+	}
+	// This space's tree is still as the release made it.
+	next := moved.current().finish("CASE-history", "--space", data.untouchedSpace)
+	if found := moved.current().fetchFile(next, "moved", "history"); found != "hello\nleft" {
+		w.t.Errorf("after a move of the data folder, an old space's next run found %q", found)
+	}
+	moved.dispatch("down")
+
 	restored := w.at("restored")
 	restored.dispatch("restore", backup)
 	restored.start()
@@ -116,6 +132,7 @@ func writeEveryKind(old programs) oldData {
 	data.waitingTicket = old.cli("ticket", "new", "Join", "--body", "CASE-join", "--after", doneTicket)
 	old.awaitField("tickets/"+doneTicket, "status", "done")
 	ticketRun := old.field("tickets/"+doneTicket, "runId")
+	data.untouchedSpace = old.field("runs/"+ticketRun, "spaceId")
 
 	old.cli("run", "--detach", "/goal CASE-goal")
 	old.held("CASE-goal")

@@ -53,7 +53,7 @@ func (j Janitor) Run(ctx context.Context) {
 			return
 		}
 		if err := j.oldCaches(ctx); err != nil && ctx.Err() == nil {
-			slog.Warn("the package caches of an earlier version could not be deleted yet", "error", err)
+			slog.Error("the package caches of an earlier version could not be deleted yet", "error", err)
 		}
 		if err := j.purged(ctx); err != nil && ctx.Err() == nil {
 			slog.Error("saved work that was deleted is still on this host's disk; the next sweep tries again", "error", err)
@@ -63,7 +63,7 @@ func (j Janitor) Run(ctx context.Context) {
 				continue
 			}
 			if err := chore.remove(ctx, time.Now().Add(-chore.keep)); err != nil && ctx.Err() == nil {
-				slog.Warn("some disk could not be given back yet", "error", err)
+				slog.Error("some disk could not be given back yet", "error", err)
 			}
 		}
 	}

@@ -86,6 +86,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	if err := m.bin.Discard(filepath.Join(m.dir, poolFolder)); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	m.relocate()
 	if err := m.recoverFromPowerCut(); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
