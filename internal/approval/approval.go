@@ -13,6 +13,11 @@ import (
 // Ask opens an approval, or returns how the one with the same key stands.
 // Whether anybody is there to answer is tested once, on opening: if not, it comes back denied.
 func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval) (run.Approval, error) {
+	return open(ctx, db, runID, key, a, false)
+}
+
+// open is Ask. An approval atGateway is also listed among the run's unfinished ones.
+func open(ctx context.Context, db *store.Store, runID, key string, a run.Approval, atGateway bool) (run.Approval, error) {
 	a.ID = idOf(runID, key)
 	if known, err := db.Approval(ctx, a.ID); !errors.Is(err, store.ErrNotFound) {
 		return known, err
@@ -34,6 +39,12 @@ func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval
 		a.ExpiresAt = a.CreatedAt.Add(run.ApprovalTimeout)
 		if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
 			return err
+		}
+		if atGateway {
+			addUnfinished(&r, a.ID)
+			if err := tx.PutRun(ctx, r); err != nil {
+				return err
+			}
 		}
 		return announce(ctx, tx, r, a, run.Debug(run.CodeApprovalAsked, "%s", a.Headline()))
 	})
@@ -64,15 +75,6 @@ func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
 	return db.HasApprover(ctx, top.ChainID)
 }
 
-// Await is Ask that returns once the approval is settled.
-func Await(ctx context.Context, db *store.Store, r run.Run, key string, question run.Approval) (a run.Approval, err error) {
-	err = db.Await(ctx, func() (settled bool, err error) {
-		a, err = Ask(ctx, db, r.ID, key, question)
-		return a.State != run.ApprovalPending, err
-	}, store.ControlTopic(r.ChainID))
-	return a, err
-}
-
 // Settle records a decision. The first one stands.
 func Settle(ctx context.Context, db *store.Store, id, by string, d run.Decision) (a run.Approval, err error) {
 	if a, err = db.Approval(ctx, id); err != nil {
@@ -88,6 +90,9 @@ func Settle(ctx context.Context, db *store.Store, id, by string, d run.Decision)
 		}
 		if a, err = tx.Approval(ctx, a.ID); err != nil {
 			return err
+		}
+		if a.State == run.ApprovalWithdrawn {
+			return run.Invalidf("approval %s was withdrawn: %s", run.ShortID(a.ID), a.Answer)
 		}
 		if a.State != run.ApprovalPending {
 			return run.Invalidf("approval %s was already %s by %s", run.ShortID(a.ID), a.State, a.DecidedBy)

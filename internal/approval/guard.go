@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/policy"
 	"github.com/dispatch/dispatch/internal/run"
@@ -25,6 +26,10 @@ type Guard struct {
 	mu sync.Mutex
 	// covered are the classes of the tool call under way, if a human approved it.
 	covered []policy.Class
+	// waiting counts the requests that wait for each approval, and withdrawal is the timer for those that have none.
+	waiting    map[string]int
+	withdrawal *time.Timer
+	closed     bool
 }
 
 func (g *Guard) context(ctx context.Context, action run.Action) (place policy.Context, err error) {
@@ -115,6 +120,7 @@ type Request struct {
 }
 
 // Permit returns nil once the action may happen, or else why it may not. That goes into the run's log.
+// Unless the request is Final, call Done once the action has happened.
 func (g *Guard) Permit(ctx context.Context, request Request) error {
 	place, err := g.context(ctx, request.Action)
 	if err != nil {
@@ -133,7 +139,7 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 	}
 	reason := decision.Reason()
 	if decision.Effect == policy.Prompt {
-		a, err := g.ask(ctx, request, reason)
+		a, err := g.await(ctx, request, run.Approval{Action: &request.Action, Text: reason})
 		if err != nil || a.State == run.ApprovalGranted {
 			return err
 		}
@@ -145,11 +151,12 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 func (g *Guard) logRefusal(ctx context.Context, denied run.DeniedAction) error {
 	return g.DB.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, g.Run.ID)
-		// A package manager may ask a thousand times for what was refused once.
-		if err != nil || r.Closed() || len(r.Refusals) >= run.MaxDenied || slices.Contains(r.Refusals, denied) {
+		if err != nil {
 			return err
 		}
-		r.Refusals, r.DeniedActions = append(r.Refusals, denied), append(r.DeniedActions, denied)
+		if r.Closed() || !addRefusal(&r, denied) {
+			return nil
+		}
 		if err := tx.PutRun(ctx, r); err != nil {
 			return err
 		}
@@ -157,17 +164,38 @@ func (g *Guard) logRefusal(ctx context.Context, denied run.DeniedAction) error {
 	})
 }
 
-func (g *Guard) ask(ctx context.Context, request Request, why string) (run.Approval, error) {
-	key := request.Key
-	for !request.Final {
-		earlier, err := g.DB.Approval(ctx, idOf(g.Run.ID, key))
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return earlier, err
-		}
-		if earlier.State != run.ApprovalDenied {
-			break
-		}
-		key = "after " + earlier.ID
+// addRefusal lists a denied action, and reports whether it is new. A package manager may ask a thousand times for what was refused once.
+func addRefusal(r *run.Run, denied run.DeniedAction) bool {
+	if len(r.Refusals) >= run.MaxDenied || slices.Contains(r.Refusals, denied) {
+		return false
 	}
-	return Await(ctx, g.DB, g.Run, key, run.Approval{Action: &request.Action, Text: why})
+	r.Refusals, r.DeniedActions = append(r.Refusals, denied), append(r.DeniedActions, denied)
+	return true
+}
+
+// Question asks a human, and returns once that is settled.
+func (g *Guard) Question(ctx context.Context, text string, options []string) (run.Approval, error) {
+	return g.await(ctx, Request{Key: "question " + text, Final: true}, run.Approval{Text: text, Options: options})
+}
+
+// await opens a request's approval unless it has one, and returns once that is settled.
+func (g *Guard) await(ctx context.Context, request Request, question run.Approval) (a run.Approval, err error) {
+	key, err := g.currentKey(ctx, request)
+	if err != nil {
+		return a, err
+	}
+	leave := g.wait(idOf(g.Run.ID, key))
+	defer leave()
+	err = g.DB.Await(ctx, func() (settled bool, err error) {
+		a, err = open(ctx, g.DB, g.Run.ID, key, question, true)
+		return a.State != run.ApprovalPending, err
+	}, store.ControlTopic(g.Run.ChainID))
+	if err != nil {
+		g.scheduleWithdrawal()
+		return a, err
+	}
+	if a.State == run.ApprovalGranted && !request.Final {
+		return a, nil // It is unfinished until Done.
+	}
+	return a, g.finish(ctx, a.ID)
 }

@@ -53,6 +53,8 @@ type Config struct {
 	Access func(ctx context.Context, repo Repo, write bool) (Access, error)
 	// Permit may block. Its context ends if the agent's git leaves, and the agent sees its error.
 	Permit func(ctx context.Context, push Push) error
+	// Pushed, if set, is called once the upstream has taken all of a permitted push.
+	Pushed func(ctx context.Context, push Push)
 	// Review, if set, may refuse a push before anyone is asked. The push adds what tips reach and known do not, and the
 	// folder objects has all of that. Review returns where to look for the push's Git LFS objects; with nowhere, none is sent.
 	Review func(ctx context.Context, repo Repo, objects string, tips, known []string) ([]lfs.Source, error)

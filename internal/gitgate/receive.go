@@ -103,7 +103,11 @@ func (h held) decide(ctx context.Context) (outcome, error) {
 	if err := h.config.Permit(ctx, push); err != nil {
 		return outcome{}, err
 	}
-	return h.forward(ctx, large)
+	result, err := h.forward(ctx, large)
+	if err == nil && h.config.Pushed != nil {
+		h.config.Pushed(ctx, push)
+	}
+	return result, err
 }
 
 func describe(ctx context.Context, repo git.Git, u *Update) (err error) {

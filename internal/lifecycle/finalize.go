@@ -121,6 +121,9 @@ func (tx locked) rollUp(ctx context.Context, r *run.Run) error {
 
 // lastEvents settles all that the run left open, and then writes done.
 func (tx locked) lastEvents(ctx context.Context, r *run.Run, t *transcript.Transcript) error {
+	if err := approval.WithdrawUnfinished(ctx, tx.Tx, r); err != nil {
+		return err
+	}
 	if err := approval.Expire(ctx, tx.Tx, *r, r.EndedAt.Add(run.ApprovalTimeout), "the run ended"); err != nil {
 		return err
 	}

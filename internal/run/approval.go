@@ -19,6 +19,8 @@ const (
 	ApprovalPending ApprovalState = "pending"
 	ApprovalGranted ApprovalState = "approved"
 	ApprovalDenied  ApprovalState = "denied"
+	// ApprovalWithdrawn means that the request which waited for the answer is gone.
+	ApprovalWithdrawn ApprovalState = "withdrawn"
 )
 
 // Approval is something that a run asks of a human: leave for an action, or the answer to a question.
@@ -33,7 +35,7 @@ type Approval struct {
 	Options []string `json:"options,omitempty"`
 
 	State ApprovalState `json:"state"`
-	// Answer is the reply to a question, or the reason for a denial.
+	// Answer is the reply to a question, or the reason for a denial or a withdrawal.
 	Answer    string    `json:"answer,omitempty"`
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`

@@ -24,6 +24,8 @@ type Run struct {
 	// Ending is set once the agent has exited.
 	Ending  *Ending  `json:"ending,omitempty"`
 	Remotes []Remote `json:"remotes,omitempty"`
+	// Unfinished are the ids of the approvals that the gateway asked for, and whose requests it has not served yet.
+	Unfinished []string `json:"unfinished,omitempty"`
 	// Refusals are the DeniedActions that the gateway added, and RefusedHosts those that an event has named.
 	Refusals     []DeniedAction `json:"refusals,omitempty"`
 	RefusedHosts []string       `json:"refusedHosts,omitempty"`

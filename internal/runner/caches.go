@@ -23,7 +23,7 @@ func (h *Runner) proxyHost(b brief) egress.Host {
 func (h *Runner) checkCache(r run.Run, space worktree.Space) (string, error) {
 	if _, err := os.Stat(space.Cache()); err != nil {
 		// Each launch makes the space's own, so this run's agent was started by a format-1 server.
-		shared := filepath.Join(h.Caches, r.WorkspaceID)
+		shared := filepath.Join(h.OldCaches, r.WorkspaceID)
 		if _, err := os.Stat(shared); err == nil {
 			return shared, nil
 		}

@@ -50,7 +50,7 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 	if b.Session, err = h.remind(ctx, &in); err != nil {
 		return b, err
 	}
-	b.Sandboxed, b.Cache, b.Objects = in.Sandboxed, filepath.Join(h.Caches, r.WorkspaceID), space.ReadOnly
+	b.Sandboxed, b.Objects = in.Sandboxed, space.ReadOnly
 	b.Network = []run.Network{in.Workspace.Network, in.Agent.Network}
 	p := prompt.Build(in)
 	b.Launch.System, b.Launch.Resume, b.Launch.ContextTokens = p.System, b.Session.ID, in.Agent.ContextTokens

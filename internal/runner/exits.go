@@ -60,7 +60,13 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 	}
 	// A member's own base URL must not lead into the server's network.
 	config.Upstream.PublicOnly = source == credential.FromCaller && key.BaseURL != "" && r.ActingUserID != run.Owner
+	if r.Status == run.Running {
+		if err := e.guard.Resume(life); err != nil {
+			slog.Warn("the approvals that a restart cut off could not be taken over", "run", r.ID, "error", err)
+		}
+	}
 	if e.gateway, err = gateway.Open(config); err != nil {
+		e.guard.Close()
 		return nil, errors.Join(err, e.proxy.Close())
 	}
 	return e, nil
@@ -68,6 +74,7 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 
 // close returns once every model call is booked, and every token that was minted for one action is revoked.
 func (e *exits) close() error {
+	e.guard.Close()
 	defer e.git.Close()
 	return errors.Join(e.gateway.Close(), e.proxy.Close())
 }
@@ -100,12 +107,15 @@ func (h *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Co
 		Review: func(ctx context.Context, repo gitgate.Repo, objects string, tips, known []string) ([]lfs.Source, error) {
 			return h.Trees.ReviewPush(ctx, r.SpaceID, repo.Name, objects, tips, known)
 		},
-		Permit: func(ctx context.Context, push gitgate.Push) error {
-			return guard.Permit(ctx, approval.Request{
-				Key: "push " + push.Key(), Class: policy.GitPush, Action: run.Action{Kind: run.ActionOther, Tool: "git push", Command: push.String()},
-				Drastic: slices.ContainsFunc(push.Updates, func(u gitgate.Update) bool { return u.Forced || u.Deleted }),
-			})
-		},
+		Permit: func(ctx context.Context, push gitgate.Push) error { return guard.Permit(ctx, pushRequest(push)) },
+		Pushed: func(ctx context.Context, push gitgate.Push) { guard.Done(ctx, pushRequest(push)) },
+	}
+}
+
+func pushRequest(push gitgate.Push) approval.Request {
+	return approval.Request{
+		Key: "push " + push.Key(), Class: policy.GitPush, Action: run.Action{Kind: run.ActionOther, Tool: approval.PushTool, Command: push.String()},
+		Drastic: slices.ContainsFunc(push.Updates, func(u gitgate.Update) bool { return u.Forced || u.Deleted }),
 	}
 }
 

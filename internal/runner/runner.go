@@ -42,8 +42,8 @@ type Config struct {
 	Forge     *forge.Service
 	// Network is how this host reaches packages.
 	Network toolenv.Machine
-	// Caches holds the package caches that the spaces of a workspace shared in format 1.
-	Caches string
+	// OldCaches holds the package caches that the spaces of a workspace shared in format 1.
+	OldCaches string
 	// SaveInterval is how often a live run's work is shared with other hosts.
 	SaveInterval time.Duration
 	// Scratch holds what a setup command needs while it runs.

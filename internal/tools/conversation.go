@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/approval"
 	"github.com/dispatch/dispatch/internal/prompt"
 	"github.com/dispatch/dispatch/internal/run"
 )
@@ -63,7 +62,7 @@ func (t toolbox) askUser(ctx context.Context, q question) (string, error) {
 	if strings.TrimSpace(q.Question) == "" {
 		return "", errors.New("the question is empty")
 	}
-	a, err := approval.Await(ctx, t.db, t.Run, "question "+q.Question, run.Approval{Text: q.Question, Options: q.Options})
+	a, err := t.Guard.Question(ctx, q.Question, q.Options)
 	if a.State != run.ApprovalGranted {
 		return "There is no answer: " + cmp.Or(a.Answer, "the human declined") + ". Decide by yourself, and say what you assumed.", err
 	}

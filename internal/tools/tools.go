@@ -108,14 +108,21 @@ func add[In any](s *mcp.Server, tool *mcp.Tool, call func(context.Context, In) (
 // guarded puts each call to the policy. An agent can reach this server without passing the driver's gate.
 func (t toolbox) guarded(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		if call, ok := request.(*mcp.CallToolRequest); ok {
-			ctx = context.WithValue(ctx, requestKey{}, call.Params)
-			action := run.Action{Kind: run.ActionServer, Tool: strings.TrimPrefix(call.Params.Name, "dispatch_"), Command: string(call.Params.Arguments)}
-			if err := t.Guard.Permit(ctx, approval.Request{Key: "tool " + action.Tool + action.Command, Action: action}); err != nil {
-				return result("", err), nil
-			}
+		call, ok := request.(*mcp.CallToolRequest)
+		if !ok {
+			return next(ctx, method, request)
 		}
-		return next(ctx, method, request)
+		ctx = context.WithValue(ctx, requestKey{}, call.Params)
+		action := run.Action{Kind: run.ActionServer, Tool: strings.TrimPrefix(call.Params.Name, "dispatch_"), Command: string(call.Params.Arguments)}
+		asked := approval.Request{Key: "tool " + action.Tool + action.Command, Action: action}
+		if err := t.Guard.Permit(ctx, asked); err != nil {
+			return result("", err), nil
+		}
+		answer, err := next(ctx, method, request)
+		if ctx.Err() == nil {
+			t.Guard.Done(ctx, asked)
+		}
+		return answer, err
 	}
 }
 
