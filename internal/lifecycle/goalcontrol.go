@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/dispatch/dispatch/internal/directive"
@@ -81,10 +80,22 @@ func (tx locked) pauseGoal(ctx context.Context, r run.Run, stoppedBy string) err
 // cancelGoals ends the goals that could still go on in a space which is being deleted.
 func (tx locked) cancelGoals(ctx context.Context) error {
 	goals, err := store.Goals.Group(ctx, tx.Reader, tx.space.ID)
+	if err != nil {
+		return fmt.Errorf("list the goals of the space %s: %w", tx.space.Name, err)
+	}
 	for _, g := range goals {
-		if err == nil && g.Resumable() {
-			err = errors.Join(tx.endGoal(ctx, &g, spaceDeleted), store.Goals.Put(ctx, tx.Tx, g))
+		if !g.Resumable() {
+			continue
+		}
+		if err := tx.endGoal(ctx, &g, spaceDeleted); err != nil {
+			return err
+		}
+		if err := store.Goals.Put(ctx, tx.Tx, g); err != nil {
+			return err
+		}
+		if err := stopSpenders(ctx, tx.Tx, g.ID, "its goal"); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -31,5 +33,17 @@ func TestAGoalThatRanOutNamesItsLimitAndCanBeCancelled(t *testing.T) {
 				t.Errorf("after a cancellation the goal is %s", got)
 			}
 		})
+	}
+}
+
+func TestDeletingAGoalsSpaceStopsTheRunsThatItPaysFor(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	g, segment := r.goal("/goal work")
+	by := Author{Name: "Dev", Origin: segment.Origin()}
+	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, run.TicketChange{Title: "Help", Assignee: "Pal"}, by))
+	r.finish(segment.ID, nil)
+	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
+	if helper := r.run(ticket.RunID); helper.StoppedBy == "" {
+		t.Errorf("the ticket's run is %s", helper.Outcome())
 	}
 }
