@@ -74,3 +74,5 @@ func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exe
 	cmd.Dir = command.Dir
 	return cmd, nil
 }
+
+func (*Sandbox) memoryFolders(Policy) []string { return nil }

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,6 +12,7 @@ const (
 	// namespaces says that each sandbox has a loopback and a /tmp of its own.
 	namespaces  = true
 	descriptors = "/proc/self/fd"
+	shimInside  = ownFolder + "/dispatch-shim"
 )
 
 const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bubblewrap`) and allow unprivileged user " +
@@ -26,13 +26,12 @@ func systemEnv(_, _ string) []string { return nil }
 
 func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	if s.config.Shim == "" {
-		return Command{}, errors.New("the path of dispatch-shim is not configured")
+		return Command{}, errNoShim
 	}
-	const shim = ownFolder + "/dispatch-shim"
 	// There is no --die-with-parent: the init sees its shim die, and is the last of the sandbox to go.
 	command.Launcher = slices.Concat(
-		[]string{s.program, "--new-session", "--as-pid-1", "--ro-bind", s.config.Shim, shim},
-		s.arguments(p), []string{"--", shim})
+		[]string{s.program, "--new-session", "--as-pid-1", "--ro-bind", s.config.Shim, shimInside},
+		s.arguments(p), []string{"--", shimInside})
 	return command, nil
 }
 
@@ -47,8 +46,26 @@ func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exe
 		}
 		session, files = []string{"--seccomp", "3"}, []*os.File{filter}
 	}
+	if command.limited() {
+		if s.config.Shim == "" {
+			return nil, errNoShim
+		}
+		var err error
+		if command.Argv, err = belowShim(shimInside, command.Bounds, command.Argv); err != nil {
+			return nil, err
+		}
+		session = append(session, "--as-pid-1", "--ro-bind", s.config.Shim, shimInside)
+	}
 	args := slices.Concat(session, s.arguments(p), []string{"--die-with-parent", "--chdir", command.Dir, "--"}, command.Argv)
 	cmd := exec.CommandContext(ctx, s.program, args...)
 	cmd.Dir, cmd.ExtraFiles = "/", files
 	return cmd, nil
+}
+
+// memoryFolders has /dev, which holds /dev/shm.
+func (s *Sandbox) memoryFolders(p Policy) []string {
+	if s.tempIsTmp(p) {
+		return []string{"/dev"}
+	}
+	return []string{"/dev", "/tmp"}
 }

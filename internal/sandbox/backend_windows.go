@@ -29,3 +29,5 @@ func (*Sandbox) confined(context.Context, Policy, Command) (*exec.Cmd, error) {
 
 // SealDescriptors has nothing to do: on Windows, Go gives a child only the handles that are named for it.
 func SealDescriptors() error { return nil }
+
+func (*Sandbox) memoryFolders(Policy) []string { return nil }

@@ -24,6 +24,7 @@ type Command struct {
 	Gateway string `json:"gateway,omitempty"`
 	// Shared lists the policy's paths.
 	Shared []string `json:"shared,omitempty"`
+	Bounds
 }
 
 // Exposes reports whether the command's sandbox mounts path or a folder above it.
@@ -60,6 +61,13 @@ func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.
 		cmd = exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Dir = command.Dir
 	}
+	// Bubblewrap has the shim inside the sandbox.
+	if command.limited() && (!s.Enabled() || !namespaces) {
+		if cmd.Args, err = belowShim(s.config.Shim, command.Bounds, cmd.Args); err != nil {
+			return nil, err
+		}
+		cmd.Path = s.config.Shim
+	}
 	if !p.Terminal {
 		proc.CancelAsGroup(cmd, syscall.SIGKILL)
 	}
@@ -75,5 +83,5 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 	if err := p.prepare(); err != nil {
 		return Command{}, err
 	}
-	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway}, nil
+	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway, Bounds: s.bounds(p)}, nil
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 // Policy says what one process may use. All paths are absolute, and are the same inside as on the host.
@@ -24,6 +26,8 @@ type Policy struct {
 	Terminal bool
 	// Gateway is the address from GatewayAddress, the only one that the process may reach. Only Wrap supports it.
 	Gateway string `json:",omitempty"`
+	// Limits bound the process and all that it starts.
+	Limits run.ResourceLimits `json:",omitzero"`
 }
 
 func (p Policy) writable() []string {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/shim/usage"
 	"github.com/dispatch/dispatch/internal/shim/wire"
 )
 
@@ -34,6 +35,10 @@ type Spec struct {
 	Abandon time.Duration `json:"abandon"`
 	// Unobserved leaves out the observer of denied writes. They are refused all the same.
 	Unobserved bool `json:"unobserved,omitempty"`
+	// Cgroup is the folder below which the run gets a cgroup, if the host has one to give.
+	Cgroup string `json:"cgroup,omitempty"`
+	// Host is where the run counts towards the host's total. Its own limits are the Command's.
+	Host usage.Host `json:"host,omitzero"`
 }
 
 // JournalPath returns where a folder's journal is.

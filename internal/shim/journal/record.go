@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 // Kind tells records apart. The values are stored in journals.
@@ -20,6 +22,9 @@ const (
 	KindInput
 	KindExit
 	KindDenial
+	KindLimit
+	// KindResources comes once, when no process of the run is left.
+	KindResources
 )
 
 // Record is one entry of a journal.
@@ -39,6 +44,9 @@ type Record struct {
 	Exit *Exit
 	// Denial comes from the sandbox's first process, never from the agent's output.
 	Denial *Denial
+	// Limit and Resources come from the shim too.
+	Limit     *LimitHit
+	Resources *run.Resources
 }
 
 // payload returns the field that is stored as JSON in place of Data, if the kind has one.
@@ -48,6 +56,10 @@ func (r *Record) payload() any {
 		return &r.Exit
 	case KindDenial:
 		return &r.Denial
+	case KindLimit:
+		return &r.Limit
+	case KindResources:
+		return &r.Resources
 	}
 	return nil
 }

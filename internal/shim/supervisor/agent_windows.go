@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/dispatch/dispatch/internal/proc"
+	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/shim/journal"
 )
@@ -26,15 +27,14 @@ type agent struct {
 	pid       int
 	job       windows.Handle
 	terminate sync.Once
-	// denials is closed from the start, since no sandbox refuses anything.
-	denials chan journal.Denial
+	// records gets what the run used, and is then closed.
+	records chan journal.Record
 }
 
 // launch returns once the agent's program is running. On an error no process is left.
 func launch(spec shim.Spec) (_ *agent, err error) {
-	a := &agent{denials: make(chan journal.Denial)}
-	close(a.denials)
-	if a.job, err = newJob(); err != nil {
+	a := &agent{records: make(chan journal.Record, 1)}
+	if a.job, err = newJob(spec.Command.Limits); err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)
 	}
 	if a.cmd, err = prepareAgent(spec); err != nil {
@@ -58,12 +58,20 @@ func launch(spec shim.Spec) (_ *agent, err error) {
 	return a, nil
 }
 
-func newJob() (windows.Handle, error) {
+func newJob(limits run.ResourceLimits) (windows.Handle, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return 0, err
 	}
 	jobLimits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+	if limits.Memory > 0 {
+		jobLimits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_JOB_MEMORY
+		jobLimits.JobMemoryLimit = uintptr(limits.Memory)
+	}
+	if limits.Processes > 0 {
+		jobLimits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_ACTIVE_PROCESS
+		jobLimits.BasicLimitInformation.ActiveProcessLimit = uint32(limits.Processes)
+	}
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&jobLimits)), uint32(unsafe.Sizeof(jobLimits)))
 	return job, err
@@ -74,10 +82,12 @@ var (
 	jobLimits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	// jobCounts is a JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
 	jobCounts struct {
-		_      [4]int64
-		_, _   uint32
-		active uint32
-		_      uint32
+		// user and kernel count in units of 100 ns.
+		user, kernel int64
+		_            [2]int64
+		_, _         uint32
+		active       uint32
+		_            uint32
 	}
 )
 
@@ -104,12 +114,27 @@ func (a *agent) wait() journal.Exit {
 	}
 	a.stdout.finish()
 	a.stderr.finish()
+	a.records <- journal.Record{Kind: journal.KindResources, Resources: a.resources()}
+	close(a.records)
 	exit := journal.Exit{Code: a.cmd.ProcessState.ExitCode()}
 	if exit.Code == killed {
 		exit.Signal = "SIGKILL"
 	}
 	return exit
 }
+
+// resources uses the counts that populated read last.
+func (a *agent) resources() *run.Resources {
+	used := &run.Resources{CPUMillis: (jobCounts.user + jobCounts.kernel) / 10_000}
+	if windows.QueryInformationJobObject(a.job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&jobLimits)), uint32(unsafe.Sizeof(jobLimits)), nil) == nil {
+		used.PeakMemoryBytes = int64(jobLimits.PeakJobMemoryUsed)
+	}
+	return used
+}
+
+// expectWork has no monitor to wake: the job object enforces the limits.
+func (*agent) expectWork() {}
 
 func (a *agent) populated() bool {
 	err := windows.QueryInformationJobObject(a.job, windows.JobObjectBasicAccountingInformation,

@@ -14,18 +14,32 @@ import (
 	"github.com/dispatch/dispatch/internal/shim"
 	"github.com/dispatch/dispatch/internal/shim/family"
 	"github.com/dispatch/dispatch/internal/shim/journal"
+	"github.com/dispatch/dispatch/internal/shim/monitor"
 	"github.com/dispatch/dispatch/internal/shim/observer"
-	"github.com/dispatch/dispatch/internal/shim/wire"
+	"github.com/dispatch/dispatch/internal/shim/usage"
 )
 
-// report goes from the init to the supervisor: first the PID or an Error, then any Denials, then the Exit.
+// report goes from the init to the supervisor: first the PID or an Error, then any Denials, Limits and Samples,
+// then the Exit.
 type report struct {
 	PID   int    `json:"pid,omitempty"`
 	Error string `json:"error,omitempty"`
 	// Unobserved comes with the PID, and says why no Denial can follow.
-	Unobserved string          `json:"unobserved,omitempty"`
-	Denial     *journal.Denial `json:"denial,omitempty"`
-	Exit       *journal.Exit   `json:"exit,omitempty"`
+	Unobserved string `json:"unobserved,omitempty"`
+	// Warning comes with the PID, and says what the kernel could not be made to enforce.
+	Warning string            `json:"warning,omitempty"`
+	Denial  *journal.Denial   `json:"denial,omitempty"`
+	Limit   *journal.LimitHit `json:"limit,omitempty"`
+	Sample  *monitor.Sample   `json:"sample,omitempty"`
+	Exit    *journal.Exit     `json:"exit,omitempty"`
+}
+
+// order goes from the supervisor to the init, after the spec. One field is set.
+type order struct {
+	Stop bool `json:"stop,omitempty"`
+	// Wake says that the agent has been given input, and so may start a tool.
+	Wake bool          `json:"wake,omitempty"`
+	Shed *usage.Excess `json:"shed,omitempty"`
 }
 
 // runInit starts the agent and reaps for it. When the agent or the supervisor ends, so does everything else.
@@ -43,6 +57,9 @@ func runInit(control *os.File) error {
 		return fmt.Errorf("read the spec: %w", err)
 	}
 	var started report
+	if err := monitor.Prepare(spec.Command.Limits); err != nil {
+		started.Warning = err.Error()
+	}
 	denials := make(chan journal.Denial, observer.MaxDenials)
 	if len(spec.Command.Launcher) > 0 && !spec.Unobserved {
 		if err := observer.Start(denials); err != nil {
@@ -57,11 +74,23 @@ func runInit(control *os.File) error {
 	if err := reports.Encode(started); err != nil {
 		return err
 	}
+	watcher := startMonitor(spec, pid, control)
 	stops := make(chan struct{})
 	go func() {
 		defer close(stops)
-		for orders.Decode(new(wire.Operation)) == nil {
-			stops <- struct{}{}
+		for {
+			var next order
+			if orders.Decode(&next) != nil {
+				return
+			}
+			switch {
+			case next.Stop:
+				stops <- struct{}{}
+			case next.Wake:
+				watcher.Wake()
+			case next.Shed != nil:
+				watcher.Shed(*next.Shed)
+			}
 		}
 	}()
 	// One loop both signals and reaps, so the pid cannot have been reused.
@@ -82,6 +111,23 @@ func runInit(control *os.File) error {
 			}
 		}
 	}
+}
+
+// startMonitor has the monitor write its own reports, so that each is on its way before the kill that it tells of.
+// A report is one write, so those of two goroutines do not mix. If one fails the supervisor is gone, and the init ends.
+func startMonitor(spec shim.Spec, agent int, control *os.File) *monitor.Monitor {
+	reports := json.NewEncoder(control)
+	var last monitor.Sample
+	return monitor.Start(monitor.Config{
+		Limits: spec.Command.Limits, MemoryFolders: spec.Command.MemoryFolders, Agent: agent, Wrapped: true,
+		Hit: func(hit journal.LimitHit) { _ = reports.Encode(report{Limit: &hit}) },
+		Sampled: func(sample monitor.Sample) {
+			if worthReporting(last, sample) {
+				last = sample
+				_ = reports.Encode(report{Sample: &sample})
+			}
+		},
+	})
 }
 
 // reportEnd loses no denial of a call that has returned, since each is queued before its call goes on.

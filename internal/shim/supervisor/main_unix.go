@@ -33,6 +33,12 @@ func Main(args []string) error {
 		return supervise(args[1], os.NewFile(parentFD, "ready"))
 	case len(args) == 1 && args[0] == "init":
 		return runInit(os.NewFile(parentFD, "supervisor"))
+	case len(args) > 2 && args[0] == "limit":
+		status, err := runLimited(args[1], args[2:])
+		if err != nil {
+			return err
+		}
+		os.Exit(status)
 	}
 	return errUsage
 }

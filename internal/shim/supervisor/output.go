@@ -41,9 +41,16 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 	}
 }
 
-func copyStdout(from io.Reader, to *journal.Writer, secrets []string) {
+// copyStdout calls stop, and drops all that follows, once the output is over its limit.
+func copyStdout(from io.Reader, to *journal.Writer, secrets []string, meter journal.OutputMeter, stop func()) {
 	splitLines(from, maxStdoutLine, masking(secrets, func(line []byte, cut int64) {
-		to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
+		if hit := meter.Add(line); hit != nil {
+			stop()
+			to.Hold(journal.Record{Kind: journal.KindLimit, Limit: hit})
+		}
+		if !meter.Full() {
+			to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
+		}
 	}))
 }
 

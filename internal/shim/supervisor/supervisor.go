@@ -77,11 +77,14 @@ func supervise(dir string, ready *os.File) error {
 	s.begin(journal.Record{Kind: journal.KindStart, PID: s.agent.pid}, ready)
 
 	var output sync.WaitGroup
-	output.Go(func() { copyStdout(s.agent.stdout, s.journal, s.spec.Secrets) })
+	output.Go(func() {
+		meter := journal.OutputMeter{Limit: s.spec.Command.Limits.Output}
+		copyStdout(s.agent.stdout, s.journal, s.spec.Secrets, meter, func() { s.agent.stop(ownGrace) })
+	})
 	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Secrets) })
 	output.Go(func() {
-		for denial := range s.agent.denials {
-			s.journal.Hold(journal.Record{Kind: journal.KindDenial, Denial: &denial})
+		for record := range s.agent.records {
+			s.journal.Hold(record)
 		}
 	})
 	exit := <-exited
@@ -134,6 +137,9 @@ func (s *supervisor) begin(first journal.Record, ready *os.File) {
 func (s *supervisor) obey(r wire.Request) error {
 	switch r.Op {
 	case wire.Send:
+		if s.agent != nil && r.Line != nil {
+			s.agent.expectWork()
+		}
 		return s.input.send(r.Key, r.Note, r.Line)
 	case wire.CloseStdin:
 		s.input.close()

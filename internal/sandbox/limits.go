@@ -1,0 +1,45 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/run"
+)
+
+// Bounds is what dispatch-shim needs to keep a command within its limits.
+type Bounds struct {
+	Limits run.ResourceLimits `json:"limits,omitzero"`
+	// MemoryFolders are the sandbox's own mounts whose files take memory.
+	MemoryFolders []string `json:"memoryFolders,omitempty"`
+}
+
+func (s *Sandbox) bounds(p Policy) Bounds {
+	bounds := Bounds{Limits: p.Limits}
+	if s.Enabled() {
+		bounds.MemoryFolders = s.memoryFolders(p)
+	}
+	return bounds
+}
+
+// limited reports whether a synchronous command runs below `dispatch-shim limit`, which Windows lacks.
+func (c Command) limited() bool {
+	return c.Limits != (run.ResourceLimits{}) && runtime.GOOS != "windows"
+}
+
+// belowShim returns the command line that runs argv within the bounds.
+func belowShim(shim string, bounds Bounds, argv []string) ([]string, error) {
+	if shim == "" {
+		return nil, errNoShim
+	}
+	encoded, err := json.Marshal(bounds)
+	if err != nil {
+		return nil, fmt.Errorf("encode the command's limits: %w", err)
+	}
+	return slices.Concat([]string{shim, "limit", string(encoded)}, argv), nil
+}
+
+var errNoShim = errors.New("the path of dispatch-shim is not configured")
