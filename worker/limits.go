@@ -1,10 +1,14 @@
 package worker
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/spf13/pflag"
 
+	"github.com/dispatch/dispatch/internal/cgroup"
 	"github.com/dispatch/dispatch/internal/machine"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/runner"
@@ -60,6 +64,17 @@ func (d *daemon) setLimits(c *runner.Config) error {
 		MinFreeMemory:  d.MinFreeMemory,
 		MinFreeDisk:    d.MinFreeDisk,
 	})
-	c.Runs.Limits = c.Limits
+	c.UsageDir = d.dir.Path("usage")
+	c.Runs.Limits, c.Runs.Shortage = c.Limits, c.Shortage
+
+	group, err := cgroup.Local().Open(context.Background(), run.ResourceLimits{Memory: c.Limits.TotalMemory, Processes: c.Limits.TotalProcesses})
+	switch {
+	case errors.Is(err, cgroup.ErrNotDelegated):
+		slog.Debug("the shims alone enforce the runs' limits", "reason", err)
+	case err != nil:
+		slog.Warn("the delegated cgroup cannot be used, so the shims alone enforce the runs' limits", "error", err)
+	default:
+		c.Cgroup = group
+	}
 	return nil
 }

@@ -34,7 +34,7 @@ func (r *renderer) show(e run.Event) {
 		r.endLines()
 		r.rest.line(yellow, "! %s", run.Headline(e.Text, 600)) // not cut to the screen: the remedy comes last
 	case run.EventError:
-		if r.verbose || e.Code == "lineCut" {
+		if r.verbose || e.Code == "lineCut" || e.Code == "outputSkipped" || e.Code == run.CodeLimit {
 			r.endLines()
 			r.rest.line(red, "error: %s", e.Text)
 		}

@@ -97,6 +97,12 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		}
 		return errors.New("the watchdog cannot be turned off: choose up to 240m")
 	})
+	f.Func("memory", "let the run use this `size` of memory, as in 4G (default: the host's limit)", func(text string) error {
+		if err := o.request.Memory.UnmarshalText([]byte(text)); err != nil || o.request.Memory > 0 {
+			return err
+		}
+		return errors.New("the memory limit cannot be turned off: choose a size, as in 4G")
+	})
 	f.Float64Var(&o.dollars, "budget", 0, "end the run once it has spent this many `dollars`")
 	f.StringVar(&o.request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
 	f.StringVar(&o.request.Credential, "credential", "", "use the stored credential of this `name`")

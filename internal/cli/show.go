@@ -41,6 +41,7 @@ func (a *app) showCommand() *cobra.Command {
 			{"Time", fmt.Sprintf("%s, for %s", l.CreatedAt.Local().Format(time.DateTime), elapsed(l))},
 			{"Cost", listed(cost(l.Usage)+" for "+tokens(l.Tokens), subagentCost(l))}, {"Key", l.CredentialSource},
 			{"Work", strings.Join(work, "\n")}, {"Not saved", l.SaveError}, {"Denied", strings.Join(denied, "\n")}, {"Result", deliverables(l.Deliverables)},
+			{"Resources", resourcesUsed(l)},
 			{"Host", listed(l.Host, labelled("sandbox", l.Sandbox), labelled("worktree", l.WorktreeBackend))},
 			{"Workflow", l.WorkflowID}, {"Journal", l.LogPath},
 		}...)

@@ -58,7 +58,7 @@ func (d *driver) interrupt() (acted bool, err error) {
 	if d.run.StoppedBy != "" {
 		return true, d.end(run.Ending{StoppedBy: d.run.StoppedBy})
 	}
-	if failure := cmp.Or(d.run.Cutoff, d.overdue()); failure != nil {
+	if failure := cmp.Or(d.run.Cutoff, d.overLimit, d.overdue()); failure != nil {
 		return true, d.end(run.Ending{Failure: failure})
 	}
 	return false, nil

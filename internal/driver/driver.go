@@ -42,6 +42,8 @@ type Config struct {
 	Session       run.Session
 	SteersMidTurn bool
 	Guard         *approval.Guard
+	// OutputLimit is the run's, or zero for none.
+	OutputLimit run.Size
 	// Holding says what the gateway keeps the agent's model calls waiting for, if anything.
 	Holding func() string
 	// Beat is called on each tick of the watchdog that finds the pulse changed.
@@ -76,6 +78,7 @@ func Drive(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	d.state = newState(d.Codec, d.stored.Offset)
+	d.output.Limit = d.OutputLimit
 	if place := d.Guard.Place; place.ReadOnly {
 		d.readOnlyTrees = place.Roots
 	}
@@ -126,8 +129,14 @@ func (d *driver) step(ctx context.Context) (busy bool, err error) {
 		return false, err
 	}
 	// An agent that floods its output must still be stoppable.
-	if acted, err := d.interrupt(); acted || busy || err != nil {
+	ending, err := d.interrupt()
+	switch {
+	case err != nil:
 		return true, err
+	case busy && (ending || d.interrupted() || d.run.StoppedBy != ""):
+		return true, d.endDespiteBacklog()
+	case busy || ending:
+		return true, nil
 	}
 	if acted, err := d.act(ctx); acted || err != nil {
 		return true, err

@@ -21,6 +21,7 @@ func (d *driver) conclude(ctx context.Context) error {
 		r, err := tx.UpdateRun(ctx, d.RunID, func(r *run.Run) {
 			ending := d.ending(*r, calls)
 			r.Ending, r.DeniedActions = &ending, slices.Concat(d.denied, r.Refusals)
+			r.Resources = d.resources
 		})
 		if err != nil || r.Closed() || r.Ending == nil || d.keepsSession(*r.Ending) {
 			return err
@@ -51,10 +52,15 @@ func (s *state) ending(r run.Run, calls []run.ModelCall) run.Ending {
 		e.StoppedBy = r.StoppedBy
 	case r.Cutoff != nil:
 		e.Failure = r.Cutoff
+	case s.overLimit != nil && s.finish == nil:
+		e.Failure = s.overLimit
 	case finished: // what the agent reported stands, whatever its exit status
 		e.Refused, e.Failure = s.idle.Refused, s.idle.Failure
 	default:
 		e.Failure = s.death()
+	}
+	if e.Failure != nil && e.Failure.Code == run.CodeLimit {
+		return e // a model call that was cut off is the effect, and a recovery would hit the limit again
 	}
 	// The gateway saw the provider's own words, which some agents garble and others swallow.
 	last := lastCall(calls, r.Model)

@@ -34,6 +34,8 @@ type fakeShim struct {
 	// commands are what the agent has been sent.
 	commands []adapter.Command
 	wake     chan struct{}
+	// readTime is how long each record takes the driver.
+	readTime time.Duration
 }
 
 func (s *fakeShim) add(r journal.Record) {
@@ -51,6 +53,7 @@ func (s *fakeShim) add(r journal.Record) {
 }
 
 func (s *fakeShim) Next() (journal.Record, bool, error) {
+	time.Sleep(s.readTime)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.read == len(s.records) {
@@ -87,6 +90,8 @@ type rig struct {
 	db   *store.Store
 	run  run.Run
 	shim *fakeShim
+	// outputLimit is for the next driver.
+	outputLimit run.Size
 	// detach ends the driver, as the end of its server would.
 	detach func()
 }
@@ -124,7 +129,7 @@ func (r *rig) attach(holding func() string) {
 	driving.Go(func() {
 		if err := driver.Drive(ctx, driver.Config{
 			DB: r.db, RunID: r.run.ID, Conn: r.shim, Codec: builtin.Adapter{}.Codec(adapter.Launch{}),
-			Opening: adapter.Message{ID: r.run.ID, Text: "Go."}, SteersMidTurn: true,
+			Opening: adapter.Message{ID: r.run.ID, Text: "Go."}, SteersMidTurn: true, OutputLimit: r.outputLimit,
 			Guard: &approval.Guard{DB: r.db, Run: r.run}, Holding: holding, Beat: func(driver.Pulse) {},
 		}); err != nil && ctx.Err() == nil {
 			r.Error(err)

@@ -58,6 +58,7 @@ type state struct {
 	loops      loopDetector
 
 	watchdog
+	limitState
 }
 
 // batch is what has been read and not stored yet.
@@ -100,16 +101,23 @@ func (s *state) apply(record journal.Record) error {
 		s.pid, s.started = record.PID, record.Time
 		s.emit(run.Debug(run.CodeLaunch, "the agent started with pid %d", s.pid), record.Time)
 	case journal.KindStdout:
-		s.stdout(record)
+		if s.admitOutput(record) {
+			s.stdout(record)
+		}
 	case journal.KindStderr:
 		s.stderr += string(record.Data) + "\n"
 		s.stderr = s.stderr[max(0, len(s.stderr)-maxStderrTail):]
 	case journal.KindDenial:
 		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: record.Denial.Explain(s.readOnlyTrees)}, record.Time)
+	case journal.KindLimit:
+		s.limitHit(*record.Limit, record.Time)
+	case journal.KindResources:
+		s.resources = *record.Resources
 	case journal.KindInput:
 		return s.input(record)
 	case journal.KindExit:
 		s.exit = record.Exit
+		s.reportSkipped(record.Time)
 	}
 	return nil
 }
@@ -156,6 +164,9 @@ func (s *state) event(e run.Event, at time.Time) {
 		return
 	}
 	e.Usage, e.Verdict, e.NextRunID = nil, nil, ""
+	if e.Type == run.EventToolResult && !e.Partial && s.namesLimit(e) {
+		e.IsError = true
+	}
 	s.emit(e, at)
 	if e.Type != run.EventDebug {
 		s.outputs, s.lastOutput = s.outputs+1, at

@@ -22,6 +22,9 @@ func (d *driver) nextSteer() (adapter.Message, *run.Event) {
 			return adapter.Message{ID: m.ID, Text: m.Spoken()}, &event
 		}
 	}
+	if notice, event := d.limitNotice(); event != nil {
+		return notice, event
+	}
 	if id := run.DerivedID(d.RunID, "disk warning"); d.run.DiskWarning != "" && !d.sent[messageKey(id)] {
 		event := run.Debug(run.CodeGuard, "told the agent: %s", d.run.DiskWarning)
 		return adapter.Message{ID: id, Text: d.run.DiskWarning}, &event

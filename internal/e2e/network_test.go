@@ -88,7 +88,7 @@ func goMirror(t *testing.T, downloads *atomic.Int32) string {
 func TestNetwork(t *testing.T) {
 	t.Parallel()
 	var downloads atomic.Int32
-	w, unlisted := networkWorld(t, "/usr/forbidden", "GOPROXY="+goMirror(t, &downloads), "GOSUMDB=off")
+	w, unlisted := networkWorld(t, "/usr/forbidden", "GOPROXY="+goMirror(t, &downloads), "GOSUMDB=off", "DISPATCH_OBSERVE_WRITES=true")
 	together(w, map[string]func(*world){
 		"listed": func(w *world) { w.mentions("the answer", w.results(w.submit("CASE-listed")), "a listed page") },
 		"violations": func(w *world) {

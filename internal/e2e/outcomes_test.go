@@ -135,12 +135,18 @@ func TestFullDisk(t *testing.T) {
 	id := w.submit("work")
 	w.held("work")
 
+	// Too little room for a new run, but enough to take its request.
+	w.must(w.command("sh", "-c", fmt.Sprintf("head -c 60M /dev/zero > %q", w.home.Path("first filler"))))
+	next := w.submit("more work")
+	w.until(next, "the wait for disk space", func(l run.Log) bool { return strings.Contains(l.WaitingFor, "short of disk space") })
+
 	w.launch(w.command("sh", "-c", fmt.Sprintf("cat /dev/zero > %q", w.home.Path("filler"))))()
 	w.model.Release("full")
-	o := w.try("run", "more work")
-	if w.contains(o.stderr, "is full"); o.status == 0 {
-		t.Error("a run was accepted on a full disk")
-	}
 	w.check(os.Remove(w.home.Path("filler")))
 	w.delivered(w.wait(id))
+	if l := w.log(next); l.Status != run.Pending {
+		t.Errorf("a run is %s on a disk that is short of space", l.Status)
+	}
+	w.check(os.Remove(w.home.Path("first filler")))
+	w.delivered(w.wait(next))
 }

@@ -106,6 +106,7 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 	if err != nil {
 		return err
 	}
+	shortage := m.Runs.OwnShortage()
 	var lost []string
 	var accompanied *time.Time
 	err = m.Runs.DB.Write(ctx, func(tx *store.Tx) error {
@@ -128,6 +129,7 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 			}
 		}
 		self.Beats++
+		self.Shortage = shortage
 		self.Cluster = m.Cluster
 		self.Capacity, self.Proof, self.Lost, self.SeenAt, self.DueAt = m.Capacity, proof, false, time.Now().UTC(), time.Now().Add(validFor).UTC()
 		return cmp.Or(err, tx.PutHost(ctx, self))

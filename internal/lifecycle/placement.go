@@ -21,6 +21,11 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 	if err != nil {
 		return "", "", err
 	}
+	for i, h := range hosts {
+		if h.Name == s.Host { // its row is only as fresh as its last heartbeat
+			hosts[i].Shortage = s.OwnShortage()
+		}
+	}
 	best, found := s.roomiest(hosts, *tx.space)
 	if i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == tx.space.Host && !h.Lost }); i >= 0 {
 		last, _, err := tx.LastProvisioned(ctx, tx.space.ID)
@@ -36,6 +41,8 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 		return "", "a host: all are draining or away", nil
 	case !s.present(best):
 		return "", "the host " + best.Name + ", which has its space and is away", nil
+	case best.Shortage != "":
+		return "", "the host " + best.Name + ", which is short of " + best.Shortage, nil
 	case best.Runs >= best.Capacity:
 		return "", fmt.Sprintf("room on the host %s, which takes %d at once", best.Name, best.Capacity), nil
 	case tx.space.Host != "" && tx.space.Host != best.Name:
@@ -43,6 +50,14 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 	}
 	tx.space.Host = best.Name
 	return best.Name, "", err
+}
+
+// OwnShortage says what this host has too little of to start a run, or nothing.
+func (s *Service) OwnShortage() string {
+	if s.Shortage == nil {
+		return ""
+	}
+	return s.Shortage()
 }
 
 func (s *Service) present(h run.Host) bool { return !h.Lost && (h.Name == s.Host || h.Up(time.Now())) }
@@ -58,6 +73,9 @@ func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, fo
 	room := func(h run.Host) float64 {
 		if h.Draining {
 			return -1
+		}
+		if h.Shortage != "" {
+			return 0
 		}
 		return 1 - float64(h.Runs)/float64(h.Capacity)
 	}

@@ -47,6 +47,9 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 		if e.Failure.Code == CodeDiskFull {
 			r.Remedy = fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", r.SpaceName)
 		}
+		if e.Failure.Code == CodeLimit {
+			r.Remedy = "Go on with " + again + ". To allow more, add --memory, or raise the server's DISPATCH_RUN_MEMORY, _PROCESSES, _DISK or _OUTPUT."
+		}
 		if e.Failure.Code == CodeMonthlyBudget {
 			r.Remedy = "Raise the budget in the team file and `dispatch apply` it, or wait for the next month; then `dispatch retry " + ShortID(r.ID) + "`."
 		}

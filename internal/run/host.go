@@ -39,6 +39,8 @@ func (h Host) State(now time.Time) string {
 		return "drained"
 	case h.Draining:
 		return "draining"
+	case h.Shortage != "":
+		return "short"
 	}
 	return "up"
 }

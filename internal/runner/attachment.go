@@ -150,6 +150,7 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 	return driver.Drive(ctx, driver.Config{
 		DB: a.DB, RunID: r.ID, Conn: conn, Codec: a.Adapters[r.Adapter].Codec(b.Launch),
 		Opening: b.Opening, Session: b.Session, SteersMidTurn: b.SteersMidTurn, Guard: a.exits.guard, Holding: a.exits.ledger.Holding,
+		OutputLimit: a.Limits.For(r).Output,
 		Beat: func(pulse driver.Pulse) {
 			select {
 			case a.pulses <- pulse:
@@ -189,6 +190,8 @@ func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, outp
 			return *record.Exit, nil
 		case record.Kind == journal.KindStdout || record.Kind == journal.KindStderr:
 			_, err = fmt.Fprintf(output, "%s\n", record.Data)
+		case record.Kind == journal.KindLimit && record.Limit.Fatal:
+			_, err = fmt.Fprintln(output, record.Limit.Text)
 		case !ok && err == nil:
 			select {
 			case <-conn.Wake():

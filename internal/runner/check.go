@@ -34,6 +34,7 @@ func (h *Runner) check(ctx context.Context, r run.Run) error {
 	p := confine(space, r.Occupant(), r.ReadOnly())
 	env, certificates := h.Network.Sandbox("http://127.0.0.1:1", "none", cache)
 	p.Env = env
+	p.Limits = h.Limits.For(r)
 	p.ReadOnly = append(p.ReadOnly, certificates...)
 	p.Writable = append(p.Writable, cache)
 	cmd, err := h.Box.Command(ctx, p, "bash", "-c", r.Terms.Check)

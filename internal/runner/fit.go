@@ -11,7 +11,7 @@ import (
 // minFreeBytes is kept back so that the runs under way can still store their events and close.
 const minFreeBytes = 64 << 20
 
-// Room reports whether the disk has space for another run.
+// Room fails if the disk is full.
 func (h *Runner) Room() error {
 	dir := filepath.Dir(h.Dir)
 	free, _, err := disk.Room(dir)
@@ -25,10 +25,10 @@ func (h *Runner) Room() error {
 	return nil
 }
 
-// Fit says why this host can take no run now, if it cannot.
+// Fit says why this host can take no run until someone mends it. A Shortage is no such reason, since runs wait that out.
 func (h *Runner) Fit() error {
 	if h.NoBox != nil {
 		return run.Invalidf("%v; then `dispatch down`, so that the next server probes again", h.NoBox)
 	}
-	return h.Room()
+	return nil
 }

@@ -145,7 +145,7 @@ func (h *Runner) build(ctx context.Context, space run.Space, r run.Run) (folder 
 
 // Refresh makes the worktrees of a space that is held anew from their sources, and words that for the conversation.
 func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (string, error) {
-	if err := h.Fit(); err != nil {
+	if err := cmp.Or(h.Fit(), h.Room()); err != nil {
 		return "", err
 	}
 	for i := range space.Repos {

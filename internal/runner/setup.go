@@ -50,6 +50,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 
 	// A set-up whose server has died is of no use, so its shim soon gives it up.
 	spec := shim.Spec{GatewaySocket: f.socket(), Abandon: 5 * time.Second, Unobserved: true}
+	h.countInTotal(&spec)
 	address, err := h.Box.GatewayAddress()
 	if err != nil {
 		return err
@@ -58,6 +59,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	if spec.Command, err = h.Box.Wrap(sandbox.Policy{
 		Dir: job.Dir, Writable: []string{job.Dir, cache}, ReadOnly: slices.Concat(job.ReadOnly, certificates, []string{f.gateway()}),
 		Home: filepath.Join(string(f), "home"), Temp: filepath.Join(string(f), "tmp"), Env: env, Gateway: address,
+		Limits: h.Limits.Run,
 	}, []string{"bash", "-c", job.Command}); err != nil {
 		return err
 	}

@@ -63,11 +63,13 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 		return err
 	}
 	p := b.Policy
+	p.Limits = h.Limits.For(r)
 	p.Writable = slices.Concat(p.Writable, []string{b.Cache})
 	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, certificates, []string{f.config(), f.gateway()})
 	p.Env = slices.Concat(ownEnv, networkEnv, gitEnv, environment(r), process.Env)
 	p.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
 	spec := shim.Spec{GatewaySocket: f.socket(), Secrets: secrets, Unobserved: h.Unobserved}
+	h.countInTotal(&spec)
 	// An agent can do its work without the token, so GitHub's being away does not stop it.
 	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
 		p.Env = append(p.Env, "GH_TOKEN="+token)

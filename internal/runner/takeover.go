@@ -71,6 +71,7 @@ func (h *Runner) Shell(ctx context.Context, space run.Space, human run.GitIdenti
 		return nil, run.Invalidf("the space %s has no worktree: start a run there first", space.Name)
 	}
 	p := confine(folder, "human", false)
+	p.Limits = h.Limits.Run
 	if p.Terminal = terminal != ""; p.Terminal {
 		p.Env = []string{"TERM=" + terminal, `PS1=(sandbox) \W \$ `}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"os/exec"
@@ -39,11 +40,27 @@ func (s *server) checks(r *http.Request) ([]api.Check, error) {
 		check("worktrees", backend, s.Runner.NoBox, "they need the sandbox"),
 		check("disk", string(s.Home), s.Runner.Room(), ""),
 		s.savedWorkCheck(r.Context()),
+		s.limitsCheck(),
 		check("database", s.DB.Name(), s.DB.Ping(ctx), "start it, or correct DISPATCH_DATABASE_URL"),
 		check("Temporal", s.Temporal, s.Engine.Health(ctx), "see the log in "+s.Home.Path("temporal")+", or check DISPATCH_TEMPORAL_ADDRESS"),
 		check("GitHub", github, githubErr, "store it again with `dispatch credentials set`"),
 		s.keyCheck(r),
 	}, nil
+}
+
+// limitsCheck says what a run may use, and fails while new runs must wait.
+func (s *server) limitsCheck() api.Check {
+	limits, enforcer := s.Runner.Limits, "the shim"
+	if s.Runner.Cgroup != "" {
+		enforcer = "the shim and the cgroup " + s.Runner.Cgroup
+	}
+	var waiting error
+	if shortage := s.Runner.Shortage(); shortage != "" {
+		waiting = errors.New("new runs wait, since the host is short of " + shortage)
+	}
+	detail := fmt.Sprintf("a run gets %s of memory and %d processes, and all together %s and %d; enforced by %s",
+		limits.Run.Memory, limits.Run.Processes, limits.TotalMemory, limits.TotalProcesses, enforcer)
+	return check("limits", detail, waiting, "they go on by themselves once there is enough")
 }
 
 // keyCheck names, for each provider, the source that wins and those that it beats.

@@ -53,7 +53,7 @@ func (s *server) monitor(mux *http.ServeMux) {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 		defer cancel()
-		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Runner.Fit() != nil {
+		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Runner.Fit() != nil || s.Runner.Room() != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})

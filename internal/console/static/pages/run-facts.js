@@ -45,6 +45,11 @@ export function facts(run) {
     Adapter: listed(run.adapter, run.command?.join(" "), `${run.mode} mode`),
     "Woken by": listed(spaced(run.wakeReason), run.requestedBy),
     Started: [ago(run.createdAt), run.endedAt && `, for ${span(new Date(run.endedAt) - new Date(run.createdAt))}`],
+    Memory: (run.peakMemoryBytes || run.limits?.memory) && [
+      run.peakMemoryBytes && `${count(Math.ceil(run.peakMemoryBytes / 2 ** 20))} MiB at its peak`,
+      run.limits?.memory && h(".sub", `limit ${run.limits.memory}`),
+    ],
+    "CPU time": run.cpuMs && `${count(Math.ceil(run.cpuMs / 100) / 10)}s`,
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
     Sandbox: run.sandbox,
