@@ -180,7 +180,7 @@ func (m *Manager) foreignCommits(ctx context.Context, spaceID string, r repo, ob
 		return nil, nil
 	}
 	var history strings.Builder
-	revs := git.Range(tips, []string{r.Work.Base, r.Origin.Commit})
+	revs := git.Revisions(tips, []string{r.Work.Base, r.Origin.Commit})
 	if err := objects.Stream(ctx, strings.NewReader(revs), &history, "rev-list", "--topo-order", "--parents", "--stdin"); err != nil {
 		return nil, err
 	}

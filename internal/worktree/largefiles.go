@@ -191,7 +191,9 @@ func (m *Manager) archiveLFS(ctx context.Context, spaceID string, r repo, rewrit
 	}
 	files = slices.DeleteFunc(files, func(f lfs.File) bool { return archive.Has(f.Pointer) })
 	// The capture's store is read from its parent folder, since a sandbox could write to it.
-	missing, err := rewriter.LFS.Collect(files, rewriter.LFS.Source(), lfs.Under(filepath.Dir(captured), filepath.Base(captured)), m.treeLFS(spaceID, r))
+	fromCapture := lfs.Under(filepath.Dir(captured), filepath.Base(captured))
+	fromFiles := lfs.Working(filepath.Join(m.root(spaceID), workFolder), r.Work.Name, files)
+	missing, err := rewriter.LFS.Collect(files, rewriter.LFS.Source(), fromCapture, m.treeLFS(spaceID, r), fromFiles)
 	if err != nil {
 		return "", err
 	}

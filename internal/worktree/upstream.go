@@ -53,7 +53,7 @@ func (m *Manager) NoteUpstream(ctx context.Context, spaceID, name string, upstre
 		}
 	}
 	var commits strings.Builder
-	revs := git.Range(nil, []string{r.Work.Base, r.Origin.Commit})
+	revs := git.Revisions(nil, []string{r.Work.Base, r.Origin.Commit})
 	if err := upstream.Stream(ctx, strings.NewReader(revs), &commits, "rev-list", "--ignore-missing", "--all", "--stdin"); err != nil {
 		return err
 	}

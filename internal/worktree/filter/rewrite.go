@@ -85,7 +85,7 @@ func (r *Rewriter) Repo() git.Git { return r.repo }
 
 // Rewrite rewrites tips and their new history. It returns the new id of each commit that changed, by its old id.
 func (r *Rewriter) Rewrite(ctx context.Context, tips []string) (map[string]string, error) {
-	listing, err := r.feed(ctx, git.Range(tips, append([]string{r.Base}, r.Known...)), "rev-list", "--topo-order", "--reverse", "--boundary", "--stdin")
+	listing, err := r.feed(ctx, git.Revisions(tips, append([]string{r.Base}, r.Known...)), "rev-list", "--topo-order", "--reverse", "--boundary", "--stdin")
 	if err != nil {
 		return nil, err
 	}

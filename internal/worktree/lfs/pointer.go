@@ -61,7 +61,7 @@ func Installed() bool {
 
 // Added lists the pointers that the commits in tips reach and those in known do not.
 func Added(ctx context.Context, repo git.Git, tips, known []string) ([]File, error) {
-	return scan(ctx, repo, git.Range(tips, known))
+	return scan(ctx, repo, git.Revisions(tips, known))
 }
 
 // In lists the pointers in one commit's files.
@@ -78,7 +78,7 @@ func scan(ctx context.Context, repo git.Git, revs string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only blobs of a pointer's exact size are read: those for an object of one digit's size, up to eighteen digits.
+	// Only blobs that are as long as a pointer are read. That length varies with the line ends and the digits of the size.
 	shortest := len(Pointer{OID: strings.Repeat("0", 64)}.String())
 	var paths []string
 	var sizes []int

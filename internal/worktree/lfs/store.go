@@ -32,12 +32,25 @@ func (s Store) Source() Source { return Under(s.Dir, ".") }
 
 // Under reads the store at dir in the folder root, which an agent may be changing. It follows no link out of root.
 func Under(root, dir string) Source {
+	return reading(root, func(p Pointer) string { return filepath.Join(dir, relativePath(p)) })
+}
+
+// Working reads the files themselves, from the tree at dir in root. That helps if the tree's store has been damaged.
+func Working(root, dir string, files []File) Source {
+	paths := map[Pointer]string{}
+	for _, file := range files {
+		paths[file.Pointer] = filepath.Join(dir, file.Path)
+	}
+	return reading(root, func(p Pointer) string { return paths[p] })
+}
+
+func reading(root string, pathOf func(Pointer) string) Source {
 	return func(p Pointer, w io.Writer) error {
 		opened, err := os.OpenRoot(root)
 		if err != nil {
 			return err
 		}
-		_, err = disk.CopyPlain(w, opened.OpenFile, filepath.Join(dir, relativePath(p)), p.Size)
+		_, err = disk.CopyPlain(w, opened.OpenFile, pathOf(p), p.Size)
 		return errors.Join(err, opened.Close())
 	}
 }

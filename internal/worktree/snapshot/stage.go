@@ -39,7 +39,11 @@ func (a *attempt) stage(ctx context.Context, changed, untracked []string) error 
 		if info == nil {
 			continue
 		}
-		if reason := screen(a.root, name, info); reason != "" {
+		reason := screen(a.root, name, info)
+		if reason == run.OmittedTooLarge && a.isLFS(ctx, name) {
+			reason = ""
+		}
+		if reason != "" {
 			a.leftOut.Add(run.Omission{Path: name, Reason: reason})
 		} else {
 			files = append(files, untrackedFile{name, info.Size()})
@@ -49,6 +53,12 @@ func (a *attempt) stage(ctx context.Context, changed, untracked []string) error 
 		return err
 	}
 	return a.add(ctx, append(present, a.fitRoom(files)...))
+}
+
+// isLFS reports whether a commit gets only a pointer to a file, so that its size is no burden on the history.
+func (a *attempt) isLFS(ctx context.Context, name string) bool {
+	answer, err := a.files.Records(ctx, "check-attr", "-z", "filter", "--", name)
+	return err == nil && len(answer) == 3 && answer[2] == "lfs"
 }
 
 // inspect describes a file that git can read. For any other it returns nil, and names it unless it is gone.
