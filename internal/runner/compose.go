@@ -65,8 +65,14 @@ func (h *Runner) situation(ctx context.Context, r run.Run) (string, error) {
 	for len(before) > 0 && before[0].Compaction {
 		before, err = h.DB.Ahead(ctx, r.SpaceID, before[0].Turn, false)
 	}
-	if len(before) == 0 || before[0].StoppedBy == "" || r.Subagent() {
+	if len(before) == 0 || r.Subagent() {
 		return r.Situation, err
+	}
+	if code := before[0].ErrorCode; code == run.CodeLimit || code == run.CodeDiskFull {
+		return strings.TrimSpace(r.Situation + "\nThe last run here did not finish. " + before[0].Summary), nil
+	}
+	if before[0].StoppedBy == "" {
+		return r.Situation, nil
 	}
 	return strings.TrimSpace(r.Situation + "\nThe last run here was stopped by " + before[0].StoppedBy + ". Do not take its task up again unless you are asked to."), nil
 }

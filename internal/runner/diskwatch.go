@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/faultlog"
 	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
@@ -33,11 +34,9 @@ func (h *Runner) WatchDisk(ctx context.Context) {
 	w := &diskWatch{Runner: h, usage: map[string]*diskUsage{}}
 	ticker := time.NewTicker(diskPoll)
 	defer ticker.Stop()
-	for reported := ""; ; {
-		if err := w.poll(ctx); err != nil && ctx.Err() == nil && err.Error() != reported {
-			reported = err.Error()
-			slog.Error("the disk watch failed, and tries again", "error", err)
-		}
+	faults := faultlog.Task{Name: "the watch on the disk"}
+	for {
+		faults.Report(ctx, w.poll(ctx))
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():

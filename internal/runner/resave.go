@@ -3,11 +3,11 @@ package runner
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/durable"
+	"github.com/dispatch/dispatch/internal/faultlog"
 	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
@@ -15,6 +15,7 @@ import (
 func (h *Runner) RepeatFailedSaves(ctx context.Context) {
 	// A save that is too large fills the disk again while it lasts, so each try waits for twice the room that the last one had.
 	triedWith := map[string]uint64{}
+	faults := faultlog.Task{Name: "repeating the saves that found the disk full"}
 	h.savesOwed.Store(true) // an earlier server may have left some
 	for {
 		select {
@@ -26,9 +27,7 @@ func (h *Runner) RepeatFailedSaves(ctx context.Context) {
 			continue
 		}
 		owed, err := h.repeatSaves(ctx, triedWith)
-		if err != nil && ctx.Err() == nil {
-			slog.Debug("saves that found the disk full could not be repeated yet", "error", err)
-		}
+		faults.Report(ctx, err)
 		if owed || err != nil {
 			h.savesOwed.Store(true)
 		}

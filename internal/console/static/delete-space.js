@@ -13,7 +13,7 @@ async function remove(id, options) {
   const response = await request(`spaces/${id}`, options, { method: "DELETE" });
   const { name, purged } = await response.json();
   tell("acted");
-  toast(purged ? `Deleted the space ${name} and its saved work.` : `Deleted the space ${name}. Its saved work stays.`);
+  toast(purged ? `Deleted the space ${name} and its saved work.` : `Deleted the space ${name}. Its saved work stays.`, "good");
   location.hash = "#/spaces";
 }
 
