@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/durable"
 	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/worktree/repair"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -213,7 +214,10 @@ func (m *Manager) describeRepair(mf manifest, reference string) (repair.Files, e
 	}
 	for _, r := range mf.Repos {
 		for _, omission := range r.Work.LeftOut.Items {
-			files.Unsaved[r.Work.Name+"/"+omission.Path] = true
+			files.Unsaved[r.Work.Name+"/"+run.UnquotePath(omission.Path)] = true
+		}
+		if r.Work.LeftOut.More > 0 {
+			files.Known = files.Built // any file may be one that the save lacks
 		}
 	}
 	return files, nil
