@@ -33,6 +33,9 @@ type manifest struct {
 	Repos []repo `json:"repos"`
 	// Absorbed has the report of each Absorb that the trees hold, by its runs.
 	Absorbed map[string]string `json:"absorbed,omitempty"`
+
+	// newer is the JSON that this was read from, if that has fields which only a newer host knows.
+	newer []byte
 }
 
 // content leaves out the run, so it is the same for saves between which nothing changed.
