@@ -101,7 +101,7 @@ func (d *daemon) resume(ctx context.Context, tasks *sync.WaitGroup) error {
 	tasks.Go(func() { d.runner.Recall.Run(ctx) })
 	tasks.Go(func() {
 		janitor.Janitor{
-			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.Checkpoint, RunsDir: d.runner.Dir,
+			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.CheckpointAll, RunsDir: d.runner.Dir,
 			OldCachesDir: d.runner.OldCaches, Downloads: d.runner.Network.Host.Downloads,
 			KeepTrees: time.Duration(d.KeepTrees), KeepCaches: time.Duration(d.KeepCaches),
 			KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),

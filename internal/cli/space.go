@@ -50,10 +50,7 @@ func (a *app) spaceCommand() *cobra.Command {
 			space, err := client.Post[run.Space](ctx, a.api, a.route("spaces", args[0], "checker"), name)
 			return a.done(err, "The checker of the space %s is %s.", space.Name, cmp.Or(name, "nobody"))
 		}),
-		command("refresh SPACE", "Make a space's worktrees anew from their sources, as for a pull request that has moved", func(ctx context.Context, args []string) error {
-			report, err := client.Post[string](ctx, a.api, a.route("spaces", args[0], "refresh"), struct{}{})
-			return a.done(err, "%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))
-		}),
+		a.refreshCommand(),
 		command("share SPACE...", "Let the workspace's members see private spaces, with all their history, and work there", func(ctx context.Context, args []string) error {
 			for _, name := range args {
 				space, err := client.Post[run.Space](ctx, a.api, a.route("spaces", name, "share"), struct{}{})
@@ -104,4 +101,15 @@ func spaceRow(space run.Space) []string {
 		mode += ", taken over"
 	}
 	return []string{space.Name, mode, strconv.FormatInt(space.Turns, 10), age(space.UpdatedAt), strings.Join(repos, ", ")}
+}
+
+func (a *app) refreshCommand() *cobra.Command {
+	var force bool
+	cmd := command("refresh SPACE", "Make a space's worktrees anew from their sources, as for a pull request that has moved", func(ctx context.Context, args []string) error {
+		route := client.Route(url.Values{"workspace": {a.workspace}, "force": {strconv.FormatBool(force)}}, "spaces", args[0], "refresh")
+		report, err := client.Post[string](ctx, a.api, route, struct{}{})
+		return a.done(err, "%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "drop even what could not be saved")
+	return cmd
 }

@@ -71,7 +71,7 @@ func changes(repos ...run.Work) (text string, some bool) {
 	var sum run.Work
 	for _, work := range repos {
 		sum.FilesChanged, sum.Insertions, sum.Deletions = sum.FilesChanged+work.FilesChanged, sum.Insertions+work.Insertions, sum.Deletions+work.Deletions
-		some = some || work.Head != work.Base || len(work.Others) > 0
+		some = some || work.Changed()
 	}
 	if sum.FilesChanged == 0 {
 		return "no files changed", some

@@ -48,6 +48,9 @@ func (a *app) findWork(ctx context.Context, args []string, edit string) (w saved
 	if w.edit, err = strconv.Atoi(cmp.Or(edit, strconv.Itoa(last))); err != nil || w.edit < 0 || w.edit > len(w.Edits) {
 		return w, run.Invalidf("run %s has no edit %q: `%s show %[1]s` lists those that it has", id, edit, a.name)
 	}
+	if w.edit == 0 && w.SaveError != "" {
+		return w, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it", id, w.SaveError, w.SpaceName)
+	}
 	if w.edit > 0 {
 		w.Repos = w.Edits[w.edit-1].Repos
 		a.err.line(yellow, "This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, w.edit, len(w.Edits))
@@ -66,6 +69,7 @@ func (a *app) diffCommand() *cobra.Command {
 		if !work.Closed() {
 			defer a.err.line(yellow, "Run %s is still %s: this is its work so far.", run.ShortID(work.ID), work.Status)
 		}
+		defer a.warnLeftOut(work.ID, work.Repos)
 		route := work.route("diff", url.Values{"stat": {strconv.FormatBool(stat)}})
 		if _, ok := terminal(a.Out); !ok {
 			return a.api.Download(ctx, route, a.Out) // byte for byte, so that `git apply` takes it
@@ -99,7 +103,7 @@ func (a *app) paint(patch io.Reader) error {
 }
 
 func (a *app) fetchCommand() *cobra.Command {
-	var into, branch, only, edit string
+	var into, branch, only, edit, file string
 	var history bool
 	cmd := command("fetch RUN", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
 		saved, err := a.findWork(ctx, args, edit)
@@ -109,6 +113,10 @@ func (a *app) fetchCommand() *cobra.Command {
 		if !saved.Closed() {
 			return run.Invalidf("run %[2]s is still %[3]s: `%[1]s wait %[2]s` first, or see its work so far with `%[1]s diff %[2]s`", a.name, run.ShortID(saved.ID), saved.Status)
 		}
+		if file != "" {
+			return a.fetchLeftOut(ctx, saved, only, file)
+		}
+		defer a.warnLeftOut(saved.ID, saved.Repos)
 		repos := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
 			return !work.Changed() || (only != "" && work.Name != only)
 		})
@@ -116,6 +124,8 @@ func (a *app) fetchCommand() *cobra.Command {
 		switch {
 		case only != "" && !slices.ContainsFunc(saved.Repos, func(work run.Work) bool { return work.Name == tree }):
 			return run.Invalidf("run %s has no repo %q: `%s show %[1]s` names them", run.ShortID(saved.ID), only, a.name)
+		case len(repos) == 0 && leftOutCount(saved.Repos) != "":
+			a.err.line(plain, "Run %s saved no change%s, so there is nothing to fetch.", run.ShortID(saved.ID), labelled(" in", only))
 		case len(repos) == 0:
 			a.err.line(plain, "Run %s changed nothing%s, so there is nothing to fetch.", run.ShortID(saved.ID), labelled(" in", only))
 		case len(repos) > 1 && into != "":
@@ -133,6 +143,7 @@ func (a *app) fetchCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&into, "repo", "C", "", "the checkout to fetch into (default: the one that the run started from, else the current `folder`)")
 	cmd.Flags().StringVarP(&branch, "branch", "b", "", "the branch's `name` (default: dispatch/RUN)")
 	cmd.Flags().StringVar(&only, "only", "", "of several repos, just the one of this `name`")
+	cmd.Flags().StringVar(&file, "file", "", "make no branch, and print the file at this `path`, which the saved work left out")
 	cmd.Flags().BoolVar(&history, "history", false, "if the repo lacks the commit that the work is based on, bring that and its history too")
 	editFlag(cmd, &edit)
 	return cmd
@@ -173,5 +184,7 @@ func (a *app) fetch(ctx context.Context, saved savedWork, work run.Work, into, b
 	a.out.line(plain, "%s", strings.Join(branches, "\n"))
 	changed, _ := changes(work)
 	a.err.line(plain, "Fetched into %s: %s. Take it there with `git merge %s`.", into, changed, branch)
-	return nil
+	unseen, err := checkout.CountUnseen(ctx, work.Upstream, branches)
+	a.mentionUpstream(unseen, branch)
+	return err
 }

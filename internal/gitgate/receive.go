@@ -84,7 +84,7 @@ func (h held) take(ctx context.Context, pack io.Reader) error {
 	if err != nil || !slices.ContainsFunc(h.updates, func(u Update) bool { return !u.Deleted }) {
 		return err
 	}
-	err = h.view(h.git()).Stream(ctx, pack, nil, "index-pack", "--stdin", "--fix-thin", "--strict")
+	err = h.view(h.git()).Stream(ctx, pack, nil, git.IndexPackArgs()...)
 	return link{}.explain("the push has damaged objects, or needs history that the upstream lacks; see what git fsck says", err)
 }
 

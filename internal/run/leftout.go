@@ -1,6 +1,7 @@
 package run
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -108,6 +109,12 @@ func (l *LeftOut) list(o Omission) {
 // Count is the number of omissions, listed or not.
 func (l LeftOut) Count() int { return len(l.Items) + l.More }
 
+// MayHave reports whether a path, quoted or not, is listed or could be among the rest.
+func (l LeftOut) MayHave(path string) bool {
+	shown := QuotePath(UnquotePath(path))
+	return l.More > 0 || slices.ContainsFunc(l.Items, func(o Omission) bool { return o.Path == shown })
+}
+
 // QuotePath returns a name as it is, or as a quoted Go string if it starts with a quote or holds anything but printable UTF-8.
 func QuotePath(name string) string {
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
@@ -123,6 +130,15 @@ func UnquotePath(shown string) string {
 		return name
 	}
 	return shown
+}
+
+// LeftOutError names the first few things that were left out of works. It is nil if nothing was.
+func LeftOutError(works []Work) error {
+	lines := LeftOutLines(works, 3)
+	if len(lines) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(lines, "; "))
 }
 
 // LeftOutLines describes what was left out of works, in a line for each of at most limit omissions and one that counts the rest.

@@ -24,13 +24,16 @@ func creditOf(r run.Run) worktree.Credit {
 	return worktree.Credit{Author: r.Terms.Author, CoAuthor: r.Terms.CoAuthor}
 }
 
-func (h *Runner) saveTrees(ctx context.Context, spaceID, id string, credit worktree.Credit) ([]run.Work, error) {
+// saver is Save or SaveInterim of the worktree manager.
+type saver func(ctx context.Context, spaceID, id string, credit worktree.Credit) ([]run.Work, error)
+
+func (h *Runner) saveTrees(ctx context.Context, save saver, spaceID, id string, credit worktree.Credit) ([]run.Work, error) {
 	if h.NoBox != nil {
 		return nil, h.NoBox
 	}
 	var work []run.Work
 	err := durable.RetryWhileFull(ctx, func() (err error) {
-		work, err = h.Trees.Save(ctx, spaceID, id, credit)
+		work, err = save(ctx, spaceID, id, credit)
 		return err
 	})
 	if durable.IsDiskFull(err) {
@@ -45,7 +48,7 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 		return nil
 	}
 	defer metrics.Save.Time()()
-	work, failure := h.saveTrees(ctx, r.SpaceID, r.ID, creditOf(r))
+	work, failure := h.saveTrees(ctx, h.Trees.Save, r.SpaceID, r.ID, creditOf(r))
 	var parcel run.Parcel
 	var unshared error
 	if failure == nil {
@@ -59,6 +62,11 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 		r, err := tx.LockRun(ctx, r.ID)
 		if err != nil || r.HostLost {
 			return err
+		}
+		if events := leftOutEvents(work); len(events) > 0 && !r.Closed() && r.SavedAs != r.ID {
+			if err := tx.Append(ctx, r.ID, events...); err != nil {
+				return err
+			}
 		}
 		if r.Repos, r.SaveError, r.SavedAs, r.Parcel = work, "", r.ID, ""; failure != nil {
 			r.SaveError = run.Headline(failure.Error(), 500)
@@ -103,14 +111,18 @@ func (h *Runner) Checkpoint(ctx context.Context, spaceID string) error {
 type noter func(last *run.Run, save run.Edit) bool
 
 // checkpoint does no more than save if the work is as known.
-func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
+func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work, note noter) error {
+	return h.checkpointWith(ctx, h.Trees.Save, spaceID, credit, known, note)
+}
+
+func (h *Runner) checkpointWith(ctx context.Context, saveWith saver, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
 	save, named := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}, false
 	defer func() {
 		if !named {
 			h.Trees.Forget(save.SavedAs)
 		}
 	}()
-	if save.Repos, err = h.saveTrees(ctx, spaceID, save.SavedAs, credit); err != nil || reflect.DeepEqual(save.Repos, known) {
+	if save.Repos, err = h.saveTrees(ctx, saveWith, spaceID, save.SavedAs, credit); err != nil || reflect.DeepEqual(save.Repos, known) {
 		return err
 	}
 	parcel, _ := h.wrap(ctx, save.SavedAs) // it is saved here all the same
@@ -166,7 +178,7 @@ func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 		}
 		r, err := h.DB.Run(ctx, runID)
 		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
-			err = h.checkpoint(ctx, r.SpaceID, creditOf(r), r.Repos, note)
+			err = h.checkpointWith(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
 		}
 		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
 		if err != nil && ctx.Err() == nil {

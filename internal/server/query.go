@@ -44,6 +44,7 @@ var parameterTypes = map[string]parameterType{
 	"family":    textParameter,
 	"keys":      textParameter,
 	"name":      textParameter,
+	"path":      textParameter,
 	"query":     textParameter,
 	"repo":      textParameter,
 	"since":     textParameter,

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/dispatch/dispatch/internal/api"
@@ -33,7 +34,8 @@ func (s *server) refresh(r *http.Request) (report string, err error) {
 	if err != nil || space.Host == "" {
 		return "", err
 	}
-	if err := s.ensureSaved(ctx, space); err != nil {
+	// What can be saved still is, with force too.
+	if err := s.ensureSaved(ctx, space); err != nil && r.FormValue("force") != "true" {
 		return "", err
 	}
 	err = s.Runs.Hold(ctx, space.ID, user(r), func() (string, error) {
@@ -61,28 +63,35 @@ func (s *server) elsewhere(space run.Space) error {
 	return run.Invalidf("the space %s is on the host %s: %s. If that host is lost, a run in the space moves it", space.Name, space.Host, run.AskHost)
 }
 
-// ensureSaved repeats the last run's save if that failed, and otherwise saves what has changed in the folder since.
+// ensureSaved refuses a space whose trees hold anything that its saved work lacks. It first repeats the last
+// run's save if that failed, and saves what has changed in the folder since.
 func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
 	if err != nil || !last.Closed() {
 		return err
 	}
-	_, here := s.Runner.Trees.Lookup(space.ID)
-	cause := last.SaveError
-	if cause != "" && last.Host == s.Runner.Host {
-		if err = s.Runner.Save(ctx, last); err == nil {
-			last, err = s.DB.Run(ctx, last.ID)
+	if last.SaveError != "" && last.Host == s.Runner.Host {
+		if err := s.Runner.Save(ctx, last); err != nil {
+			return err
 		}
-		cause = last.SaveError
-	} else if cause == "" && here {
-		if failure := s.Runner.Checkpoint(ctx, space.ID); failure != nil {
-			cause = run.Headline(failure.Error(), 500)
+		if last, err = s.DB.Run(ctx, last.ID); err != nil {
+			return err
 		}
 	}
-	if err == nil && cause != "" {
-		err = run.Invalidf("the space %s holds work that cannot be saved (%s): mend that, or give the work up with `dispatch space rm --force`", space.Name, cause)
+	var unsaved error
+	switch _, here := s.Runner.Trees.Lookup(space.ID); {
+	case last.SaveError != "":
+		unsaved = errors.New(last.SaveError)
+	case here:
+		unsaved = s.Runner.CheckpointAll(ctx, space.ID)
+	case space.Host != s.Runner.Host:
+		unsaved = run.LeftOutError(last.Latest().Repos)
 	}
-	return err
+	if unsaved != nil {
+		return run.Invalidf("the space %s holds work that cannot be saved (%s): mend or remove that, or give it up with --force",
+			space.Name, run.Headline(unsaved.Error(), 500))
+	}
+	return nil
 }
 
 func (s *server) setChecker(r *http.Request, name string) (run.Space, error) {

@@ -88,6 +88,16 @@ func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+func (s *server) leftOutFile(w http.ResponseWriter, r *http.Request) error {
+	holder, err := s.findWork(r)
+	if err != nil {
+		return err
+	}
+	return download(w, "application/octet-stream", func(w io.Writer) error {
+		return s.Runner.CopyLeftOut(r.Context(), holder, r.FormValue("repo"), r.FormValue("path"), w)
+	})
+}
+
 // download answers with what write writes. A failure after the first byte breaks the connection, so that a client never takes a part for the whole.
 func download(w http.ResponseWriter, media string, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", media)

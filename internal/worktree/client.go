@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/git"
@@ -48,6 +49,22 @@ func (c Checkout) Dirty(ctx context.Context) (dirty bool, err error) {
 func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
 	found, err := git.User(c.Root).Commit(ctx, commit)
 	return found != "", err
+}
+
+// CountUnseen counts the commits that tips reach and no local or remote branch does, apart from the branches in except.
+func (c Checkout) CountUnseen(ctx context.Context, tips, except []string) (int, error) {
+	if len(tips) == 0 {
+		return 0, nil
+	}
+	args := slices.Concat([]string{"rev-list", "--count"}, tips, []string{"--not"})
+	for _, branch := range except {
+		args = append(args, "--exclude="+branch)
+	}
+	count, err := git.User(c.Root).Output(ctx, append(args, "--branches", "--remotes", "--")...)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(count)
 }
 
 // Fetch adds a bundle's work to the user's repo: work.Head as branch, and each of work.Others as

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	"github.com/dispatch/dispatch/internal/run"
@@ -52,8 +51,7 @@ func (m *Manager) CopyLeftOut(spaceID string, work run.Work, path string, w io.W
 	}
 	path = run.UnquotePath(path)
 	shown := run.QuotePath(path)
-	listed := slices.ContainsFunc(work.LeftOut.Items, func(o run.Omission) bool { return o.Path == shown })
-	if !filepath.IsLocal(path) || !listed && work.LeftOut.More == 0 {
+	if !filepath.IsLocal(path) || !work.LeftOut.MayHave(shown) {
 		return run.Invalidf("%s is not a file that was left out of %s: `dispatch show` lists those", shown, work.Name)
 	}
 	file, err := m.openInTree(spaceID, filepath.Join(work.Name, path))
