@@ -15,13 +15,13 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/disk"
 )
 
-// fillers are the ways in which an agent fills the disk. None ends by itself.
+// fillers are the ways in which an agent fills the disk. Each would write 1 GiB.
 var fillers = map[string]string{
-	"one file":     "cat /dev/zero > made-filler",
-	"many files":   "mkdir made-filler; for i in $(seq 1000); do head -c 4M /dev/urandom > made-filler/$i || break; done",
+	"one file":     "head -c 1G /dev/zero > made-filler",
+	"many files":   "mkdir made-filler; for i in $(seq 250); do head -c 4M /dev/urandom > made-filler/$i || break; done",
 	"allocation":   "for i in $(seq 100); do fallocate -l ${i}0M made-filler; done",
-	"temp folder":  "cat /dev/zero > $TMPDIR/filler",
-	"deleted file": "exec 3> made-filler; rm made-filler; cat /dev/zero >&3",
+	"home folder":  "head -c 1G /dev/zero > $HOME/filler",
+	"deleted file": "exec 3> made-filler; rm made-filler; head -c 1G /dev/zero >&3",
 }
 
 // diskScript has each step of CASE-work write a file of its own, and say so. One step also commits.
@@ -106,8 +106,16 @@ func (c *diskChaos) awaitAll() (logs []run.Log) {
 func TestChaosPowerCuts(t *testing.T) {
 	t.Parallel()
 	c := newDiskChaos(t, "1G")
-	for range c.faults {
+	// A torn mirror can hide every other loss, so half of the trials begin with one that has reached the disk.
+	if c.random.IntN(2) == 0 {
+		c.wait(c.begin("CASE-work", ""))
+		c.must(c.command("sync", "--file-system", string(c.home)))
+	}
+	for i := range c.faults {
 		c.topUp()
+		if i%5 == 4 { // a server flushes the disk when it stops, as it does at intervals
+			c.restart(syscall.SIGTERM)
+		}
 		c.awaitMoment()
 		before := c.runs()
 		c.cutPower()

@@ -61,3 +61,27 @@ func TestDeletingSpacesAndTheirWork(t *testing.T) {
 		}
 	}
 }
+
+func TestConsoleDeletesASpaceAndThenItsWork(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{script: "scenes: [{steps: [{shell: echo regretted > made}]}]"})
+	l := w.run("Write")
+	b := w.newTab()
+	b.open(w.dispatch("ui"))
+	b.sees("h1", "Overview")
+
+	b.visit("spaces/" + l.SpaceID)
+	b.click(".heading button", "Delete")
+	b.photograph("delete-space")
+	b.click("dialog button", "Delete the space")
+	b.sees(".toast", "Its saved work stays")
+
+	b.visit("runs/" + l.ID)
+	b.click(".tab", "Diff")
+	b.click(".note button", "Delete saved work")
+	b.click("dialog button", "Delete for good")
+	b.sees(".toast", "and its saved work")
+	b.visit("runs/" + l.ID)
+	b.click(".tab", "Diff")
+	b.sees(".empty", "was deleted")
+}
