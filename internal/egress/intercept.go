@@ -36,8 +36,8 @@ func (p *Proxy) intercepts(t target, userAgent string) bool {
 }
 
 // intercept ends a tunnel's TLS here, and relays each request in it to the tunnel's target, whatever host it names.
-func (p *Proxy) intercept(w http.ResponseWriter, t target) error {
-	certificate, err := p.config.Host.Authority.issue(t.host)
+func (p *Proxy) intercept(w http.ResponseWriter, way route) error {
+	certificate, err := p.config.Host.Authority.issue(way.host)
 	if err != nil {
 		return err
 	}
@@ -57,10 +57,12 @@ func (p *Proxy) intercept(w http.ResponseWriter, t target) error {
 	server := http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r = r.Clone(r.Context())
-			r.URL.Scheme, r.URL.Host = "https", strings.TrimSuffix(t.address(), ":443")
+			destination := *r.URL
+			destination.Scheme, destination.Opaque = "https", ""
+			destination.Host = strings.TrimSuffix(way.address(), ":443")
 			// An upgrade would take the connection away from this server.
 			r.Header.Del("Upgrade")
-			if err := p.relay(w, r, false); err != nil {
+			if err := p.relay(w, r, destination, way, ""); err != nil {
 				p.fail(w, err)
 			}
 		}),

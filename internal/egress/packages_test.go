@@ -196,3 +196,14 @@ func TestAClientWithCertificatesOfItsOwnGetsAPlainTunnel(t *testing.T) {
 		}
 	}
 }
+
+func TestATunnelThatTheProxyAnswersIsPutToThePolicyOnce(t *testing.T) {
+	var asked egresstest.Notes
+	config := Config{Permit: func(_ context.Context, host string) error {
+		asked.Add(host)
+		return nil
+	}}
+	_, err := newRegistries(t).download(t, config, publicNPM+"a-1.tgz", nil)
+	check(t, err)
+	asked.Expect(t, "registry.npmjs.org")
+}

@@ -23,7 +23,7 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if p.intercepts(way.target, r.UserAgent()) {
-		return p.intercept(w, way.target)
+		return p.intercept(w, way)
 	}
 	server, fromServer, err := p.connect(r.Context(), way)
 	if err != nil {
