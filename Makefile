@@ -50,7 +50,7 @@ go:
 	@scripts/check-go
 
 run-tools: go
-	@scripts/packages git git-lfs bubblewrap
+	@scripts/packages git bubblewrap
 
 test-tools: go
 	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium

@@ -10,7 +10,7 @@ RUN CGO_ENABLED=0 go build -buildvcs=false -o /out/ ./cmd/dispatch ./cmd/dispatc
 # Agents see this image's /usr: build on it to give them toolchains, or Claude Code.
 FROM debian:bookworm-slim
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap ca-certificates git openssh-client \
+ && apt-get install -y --no-install-recommends bubblewrap ca-certificates git git-lfs openssh-client \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 1000 --create-home dispatch \
  && install -d -o dispatch -g dispatch -m 700 /data

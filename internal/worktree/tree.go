@@ -30,7 +30,8 @@ type draft struct {
 // After an error it is good only to delete.
 func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
 	// LFS objects that were missing may be there by now.
-	if d.plan.equal(p) && !slices.ContainsFunc(d.repos, func(r repo) bool { return r.Git.Warning != "" }) {
+	retryLFS := slices.ContainsFunc(d.repos, func(r repo) bool { return r.Git.Warning != "" }) && lfs.Installed()
+	if d.plan.equal(p) && !retryLFS {
 		return nil
 	}
 	reused, err := m.catchUp(ctx, d, p)
