@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/shell"
 
@@ -136,7 +137,8 @@ func (a *app) findSpace(ctx context.Context, p *placing, sources []run.Source) (
 		return spaces[0], nil
 	case p.request.Space != "":
 		space, err = client.Get[run.Space](ctx, a.api, a.route("spaces", p.request.Space))
-		if refusal, ok := errors.AsType[*client.Refusal](err); ok && refusal.Status == http.StatusNotFound {
+		isID := uuid.Validate(p.request.Space) == nil // which never names a new space
+		if refusal, ok := errors.AsType[*client.Refusal](err); ok && refusal.Status == http.StatusNotFound && !isID {
 			err = nil
 		}
 	}

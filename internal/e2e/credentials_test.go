@@ -135,6 +135,7 @@ func TestCredentials(t *testing.T) {
 	}
 
 	// A live run has files that a closed one no longer has.
+	v.dispatch("space", "share", l.SpaceID)
 	live := v.atGate(v.as(member).submit("CASE-midway", "--space", l.SpaceID))
 	v.expectNoMarkers()
 	v.openGate(live)

@@ -147,6 +147,7 @@ func (p pair) remote() {
 	if w.mentions("the diff", diff, "+granted", "+ran"); diff != p.far.dispatch("diff", id) || w.fetched(id, "steered") != "ran" {
 		w.t.Error("the hosts disagree about the work")
 	}
+	w.dispatch("space", "share", "remote")
 	w.mentions("what a member sees", p.far.as(w.dispatch("users", "add", "bob")).dispatch("ls"), run.ShortID(id))
 	w.refuses("is on the host far: run the command on that host", "takeover", "remote")
 	takeOver := p.far.command("dispatch", "takeover", "remote")
