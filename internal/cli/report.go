@@ -18,6 +18,10 @@ func (a *app) report(l run.Log, hint bool) error {
 	mark, look := lookOf(l)
 	l.CostMicros = max(l.CostMicros, l.ChainCostMicros)
 	changed, some := changes(l.Repos...)
+	changed += leftOutCount(l.Repos)
+	if l.SaveError != "" {
+		changed = "work not saved"
+	}
 	if l.Compaction { // whose log holds the work of the runs before it
 		if changed, some = "nothing summarised", false; l.Delivered {
 			changed = "conversation summarised"
@@ -31,7 +35,8 @@ func (a *app) report(l run.Log, hint bool) error {
 		a.err.line(yellow, "Denied: %s. `%s show %s` lists them.", plural(n, "tool call"), a.name, id)
 	}
 	a.mentionFollower(l)
-	if l.SaveError != "" {
+	a.warnLeftOut(l.ID, l.Repos)
+	if l.SaveError != "" && l.ErrorCode != run.CodeSaveFailed { // which has it as its cause
 		a.err.line(red, "The work could not be saved, and is still in the space: %s", l.SaveError)
 	}
 	switch {

@@ -128,6 +128,12 @@ func TestAFailedSaveKeepsTheSpace(t *testing.T) {
 	if unsaved.SaveError == "" {
 		t.Fatal("the log does not say that the save failed")
 	}
+	w.expect(unsaved, run.Errored, run.Failed, run.SandboxInfrastructure)
+	for _, verb := range []string{"wait", "diff", "fetch"} {
+		if o := w.try(verb, unsaved.ID); o.status == 0 || !strings.Contains(o.stderr, "could not be saved") {
+			t.Errorf("%s gave %+v", verb, o)
+		}
+	}
 	for _, l := range []run.Log{earlier, unsaved} {
 		for _, verb := range []string{"rm", "refresh"} {
 			if o := w.try("space", verb, l.SpaceID); o.status != 2 || !strings.Contains(o.stderr, "cannot be saved") || !exists(w.treeOf(l.ID)) {

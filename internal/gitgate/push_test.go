@@ -75,6 +75,16 @@ func TestLargePushFromShallowClone(t *testing.T) {
 	r.wantCalls(1, 1)
 }
 
+func TestACommitWithAnOddTimeZoneCanBePushed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).start()
+	r.agent.run(`who='A <a@test> 1313584730 +051800'
+		odd=$(printf 'tree %s\nparent %s\nauthor %s\ncommitter %s\n\nodd\n' $(git write-tree) $(git rev-parse HEAD) "$who" "$who" |
+			git hash-object -t commit -w --literally --stdin)
+		git reset -q $odd; git push; test "$(git -C "$ROOT/up.git" rev-parse main)" = $odd`)
+	r.wantCalls(1, 1)
+}
+
 func TestEmptyUpstream(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start()

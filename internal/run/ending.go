@@ -12,6 +12,9 @@ import (
 // MaxRecoveries is how often a chain is dispatched again after a failure that may pass.
 const MaxRecoveries = 3
 
+// CodeSaveFailed is the error code of a run whose agent finished, and whose work could not be saved.
+const CodeSaveFailed = "saveFailed"
+
 // maxWaits is how many attempts a chain may lose to short rate limits for free.
 const maxWaits = 5
 
@@ -72,6 +75,10 @@ func (r *Run) Conclude(e Ending, lastWords string) {
 	case !e.Spoke:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}, "The agent ended with no output at all."
 		r.Remedy = "Check the model's name and base URL, then ask again with " + again + "."
+	case r.SaveError != "":
+		r.Verdict, r.ErrorCode = SandboxInfrastructure.verdict(), CodeSaveFailed
+		r.Summary = "The agent finished, but its work could not be saved: " + r.SaveError
+		r.Remedy = "The work is still in the space. Fix the cause (`dispatch doctor` checks the host), and the next " + again + " saves it."
 	default:
 		r.Verdict, r.Summary = Verdict{Status: Completed, Liveness: Finished, Delivered: true}, cmp.Or(strings.TrimSpace(lastWords), "Done.")
 	}

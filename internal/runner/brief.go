@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"os"
@@ -74,7 +73,7 @@ func (h *Runner) write(f folder, r run.Run, b *brief) error {
 	if err != nil {
 		return err
 	}
-	b.Launch.Gateway, b.Launch.Token, b.Launch.ConfigDir = "http://"+address, "dispatch-run-"+rand.Text(), f.config()
+	b.Launch.Gateway, b.Launch.Token, b.Launch.ConfigDir = "http://"+address, run.NewGatewayToken(), f.config()
 	process, err := h.Adapters[r.Adapter].Process(b.Launch)
 	if err != nil {
 		return err

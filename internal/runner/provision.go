@@ -157,7 +157,7 @@ func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (s
 		err = h.DB.Write(ctx, func(tx *store.Tx) error { return h.settle(ctx, tx, space) })
 	}
 	if err == nil {
-		err = h.checkpoint(ctx, space.ID, dispatchAuthor, nil, noteRefresh)
+		err = h.checkpoint(ctx, h.Trees.Save, space.ID, dispatchAuthor, nil, noteRefresh)
 	}
 	if err != nil {
 		return "", err

@@ -104,18 +104,14 @@ func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {
 // Checkpoint saves a space as it stands, as the state from which it would be rebuilt. What a person has changed since the space's
 // last run ended becomes an edit of that run, where diff and fetch find it.
 func (h *Runner) Checkpoint(ctx context.Context, spaceID string) error {
-	return h.checkpoint(ctx, spaceID, dispatchAuthor, nil, note)
+	return h.checkpoint(ctx, h.Trees.Save, spaceID, dispatchAuthor, nil, note)
 }
 
 // noter records a checkpoint in the last run of its space, and reports whether that is for good.
 type noter func(last *run.Run, save run.Edit) bool
 
 // checkpoint does no more than save if the work is as known.
-func (h *Runner) checkpoint(ctx context.Context, spaceID string, credit worktree.Credit, known []run.Work, note noter) error {
-	return h.checkpointWith(ctx, h.Trees.Save, spaceID, credit, known, note)
-}
-
-func (h *Runner) checkpointWith(ctx context.Context, saveWith saver, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
+func (h *Runner) checkpoint(ctx context.Context, saveWith saver, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
 	save, named := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}, false
 	defer func() {
 		if !named {
@@ -178,7 +174,7 @@ func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
 		}
 		r, err := h.DB.Run(ctx, runID)
 		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
-			err = h.checkpointWith(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
+			err = h.checkpoint(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
 		}
 		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
 		if err != nil && ctx.Err() == nil {

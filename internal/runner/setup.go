@@ -31,7 +31,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	f, cache, token := folder(filepath.Join(h.Scratch, rand.Text())), job.Cache, rand.Text()
+	f, cache, token := folder(filepath.Join(h.Scratch, rand.Text())), job.Cache, run.NewGatewayToken()
 	defer os.RemoveAll(string(f))
 	for _, dir := range []string{f.shim(), f.gateway(), cache} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

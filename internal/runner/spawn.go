@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,6 +73,9 @@ func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	h.countInTotal(&spec)
 	// An agent can do its work without the token, so GitHub's being away does not stop it.
 	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
+		if err := h.Trees.NoteToken(r.SpaceID, token); err != nil {
+			return fmt.Errorf("keep GH_TOKEN out of saved work: %w", err)
+		}
 		p.Env = append(p.Env, "GH_TOKEN="+token)
 		spec.Secrets = append(spec.Secrets, token)
 	} else if err != nil {

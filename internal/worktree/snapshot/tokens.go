@@ -8,6 +8,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/run"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 	chunkSize         = 128 << 10
 )
 
-var gatewayToken = regexp.MustCompile(`dispatch-run-[A-Z2-7]{26}`)
+var gatewayToken = regexp.MustCompile(run.GatewayTokenPattern)
 
 // Fingerprint returns a line by which a Masker finds a token, and from which the token cannot be learnt.
 func Fingerprint(token string) string {

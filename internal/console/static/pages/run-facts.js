@@ -3,6 +3,7 @@
 import { changes } from "../diff.js";
 import { h } from "../dom.js";
 import { codeBlock } from "../highlight.js";
+import { leftOut } from "../left-out.js";
 import { link, markdown } from "../markdown.js";
 import { approvePlan, planView } from "../needs.js";
 import { ago, badge, prose, runPage } from "../parts.js";
@@ -21,6 +22,7 @@ export function result(run) {
       !run.delivered &&
       callout(outcome(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
+    leftOut(run.id, run.repos),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
     (run.plan || run.proposal) &&
       callout("accent", run.plan ? "Plan" : "Proposal", planView(run), awaitsApproval(run) && h(".actions", approvePlan(run))),

@@ -5,6 +5,7 @@ import { composer } from "../composer.js";
 import { deleteWorkButton } from "../delete-space.js";
 import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
+import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../needs.js";
 import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../parts.js";
@@ -77,7 +78,7 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
 
 /** work is what `dispatch diff` shows. It is read only when asked for, since a live run's is taken from its worktree each time. */
 async function work(log, reload) {
-  const { edits = [] } = await get(`runs/${log.id}/work`);
+  const { id, repos, edits = [] } = await get(`runs/${log.id}/work`);
   const edit = edits.filter(({ anew }) => !anew).length; // one made after a refresh lacks the run's work
   const response = await request(`runs/${log.id}/diff`, { edit });
   const patch = await response.text();
@@ -88,7 +89,7 @@ async function work(log, reload) {
         h("span.sub.what", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\``)),
         deleteWorkButton(log),
       ];
-  return [note && h(".actions.note", note), diff(patch)];
+  return [note && h(".actions.note", note), leftOut(id, edit ? edits[edit - 1].repos : repos, edit), diff(patch)];
 }
 
 async function send(log, text) {
