@@ -37,6 +37,8 @@ type Habits struct {
 	Forgets bool `json:"forgets,omitempty"`
 	// Lingers is set when the agent does not exit once its stdin closes.
 	Lingers bool `json:"lingers,omitempty"`
+	// DropsKilledOutput is set when the agent does not show its model the output of a command that was killed.
+	DropsKilledOutput bool `json:"dropsKilledOutput,omitempty"`
 }
 
 // Gate is a request for permission.

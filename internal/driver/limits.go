@@ -47,10 +47,14 @@ func (s *state) limitHit(hit journal.LimitHit, at time.Time) {
 }
 
 // namesLimit reports whether a tool's result has the text that the shim left on the tool's stderr.
+// If the model reads that result, it needs no other notice.
 func (s *state) namesLimit(result run.Event) bool {
-	before := len(s.untold)
-	s.untold = slices.DeleteFunc(s.untold, func(hit untoldHit) bool { return strings.Contains(result.Text, hit.text) })
-	return len(s.untold) < before
+	named := func(hit untoldHit) bool { return strings.Contains(result.Text, hit.text) }
+	found := slices.ContainsFunc(s.untold, named)
+	if !s.habits().DropsKilledOutput {
+		s.untold = slices.DeleteFunc(s.untold, named)
+	}
+	return found
 }
 
 // limitNotice tells the agent of a hit that no tool's result has named, as when the tool ran in the background or

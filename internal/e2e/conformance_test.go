@@ -68,6 +68,7 @@ var scenarios = []struct {
 }{
 	{"work", trial.work}, {"control", trial.control}, {"loop", trial.loop}, {"stop", trial.stop},
 	{"contract", trial.contract}, {"failure", trial.failure}, {"refusal", trial.refusal}, {"delegate", trial.delegate},
+	{"limit", trial.limit},
 }
 
 // TestConformance has every agent play the same scenarios, on one server.

@@ -15,7 +15,7 @@ var codex = preset{
 	remedy:    "install it on the server's PATH with `npm install -g @zed-industries/codex-acp`",
 	providers: []run.Provider{run.OpenAI},
 	configure: configureCodex,
-	habits:    adapter.Habits{Yields: true, Lingers: true},
+	habits:    adapter.Habits{Yields: true, Lingers: true, DropsKilledOutput: true},
 	// A server that is named in session/new cannot be given a timeout.
 	configuresServer: true,
 	notice:           "Model metadata for `",

@@ -24,6 +24,13 @@ scenes:
   - when: the same tool call several times
     steps: [{text: I left the loop.}]
 
+  - when: CASE-limit
+    steps:
+      - shell: perl -e 'vec($m, 448 << 20, 8) = 1; sleep 20'
+      - text: That took too much.
+  - when: Dispatch killed a command
+    steps: [{text: I will use less.}]
+
   - when: CASE-hang
     steps: [{shell: "echo ran > started; sleep 3000", timeoutSeconds: 600}]
   - when: CASE-silent

@@ -62,6 +62,7 @@ func (m *Monitor) enforce(l limit) {
 	agentUse := use(agent, l.resource)
 	if len(tools) == 0 || agentUse > l.most/10*9 {
 		m.Hit(journal.LimitHit{Resource: l.resource, Text: "Dispatch ended the run's main process: " + l.reason, Fatal: true})
+		m.agentKilled = true
 		kill(slices.Collect(maps.Values(now.processes)))
 		return
 	}
@@ -70,6 +71,11 @@ func (m *Monitor) enforce(l limit) {
 	// A fork bomb that spreads over many process groups would grow back from any that were spared.
 	if l.resource == run.ResourceProcesses && use(victims, l.resource) < (total-agentUse)/2 {
 		victims = slices.Concat(tools...)
+		// What shares the agent's group may be a part of it, such as an MCP server.
+		apart := slices.DeleteFunc(slices.Clone(victims), func(p process) bool { return len(agent) > 0 && p.group == agent[0].group })
+		if use(apart, l.resource) > (total-agentUse)/2 {
+			victims = apart
+		}
 	}
 	m.killTool(l.resource, "Dispatch killed a command: "+l.reason, now, victims)
 }

@@ -46,9 +46,11 @@ type Monitor struct {
 	Config
 	woken  chan struct{}
 	excess chan usage.Excess
+	// agentKilled ends the watch.
+	agentKilled bool
 }
 
-// Start watches for the life of this process.
+// Start watches until this process ends, or the monitor has had to kill the agent.
 func Start(config Config) *Monitor {
 	m := &Monitor{Config: config, woken: make(chan struct{}, 1), excess: make(chan usage.Excess, 1)}
 	go m.watch()
@@ -71,7 +73,7 @@ func (m *Monitor) watch() {
 	reserveThreads()
 	var lastCPU time.Duration
 	lastBusy, interval := time.Now(), busyInterval
-	for {
+	for !m.agentKilled {
 		select {
 		case excess := <-m.excess:
 			m.enforce(hostLimit(excess))
