@@ -23,7 +23,7 @@ linters:
       rules:
         # Imports point one way: worker → workflows, activities → internal.
         internal:
-          files: ["**/internal/**", "!**/internal/e2e/**"]
+          files: ["**/internal/**", "!**/internal/testing/e2e/**"]
           deny:
             - { pkg: github.com/dispatch/dispatch/worker, desc: &up imports point from worker to workflows and activities to internal }
             - { pkg: github.com/dispatch/dispatch/workflows, desc: *up }
@@ -45,8 +45,8 @@ linters:
             - go.temporal.io/sdk/workflow$
             - go.temporal.io/sdk/converter$
             - go.temporal.io/api/enums
-            - github.com/dispatch/dispatch/internal/run$
-            - github.com/dispatch/dispatch/internal/step$
+            - github.com/dispatch/dispatch/internal/core/run$
+            - github.com/dispatch/dispatch/internal/temporal/contract$
             - bytes$
             - cmp$
             - encoding/json$
@@ -61,7 +61,7 @@ linters:
             - unicode$
             - unicode/utf8$
         pure:
-          files: ["**/internal/run/**", "**/internal/policy/**", "**/internal/prompt/**", "**/internal/price/**", "!$test"]
+          files: ["**/internal/core/run/**", "**/internal/core/policy/**", "**/internal/core/prompt/**", "**/internal/core/price/**", "!$test"]
           deny:
             - { pkg: os, desc: &pure this package does no I/O }
             - { pkg: net$, desc: *pure }
@@ -76,12 +76,12 @@ linters:
             - { pkg: go.temporal.io/sdk, desc: *pure }
         pure-imports-pure:
           list-mode: lax
-          files: ["**/internal/run/**", "**/internal/policy/**", "**/internal/prompt/**", "**/internal/price/**", "!$test"]
+          files: ["**/internal/core/run/**", "**/internal/core/policy/**", "**/internal/core/prompt/**", "**/internal/core/price/**", "!$test"]
           deny:
             - { pkg: github.com/dispatch/dispatch/, desc: *pure }
           allow:
-            - github.com/dispatch/dispatch/internal/run
-            - github.com/dispatch/dispatch/internal/policy
-            - github.com/dispatch/dispatch/internal/prompt
-            - github.com/dispatch/dispatch/internal/price
-            - github.com/dispatch/dispatch/internal/yamltext
+            - github.com/dispatch/dispatch/internal/core/run
+            - github.com/dispatch/dispatch/internal/core/policy
+            - github.com/dispatch/dispatch/internal/core/prompt
+            - github.com/dispatch/dispatch/internal/core/price
+            - github.com/dispatch/dispatch/internal/core/yamltext

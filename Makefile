@@ -32,13 +32,13 @@ dist: build
 	@scripts/dist
 
 chaos: test-tools build
-	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos$$|TestLongGoal' -v ./internal/e2e
-	DISPATCH_CHAOS_DISK_FAULTS=50 go test -timeout 60m -run 'TestChaosPowerCuts|TestChaosFullDisks' -v ./internal/e2e
+	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos$$|TestLongGoal' -v ./internal/testing/e2e
+	DISPATCH_CHAOS_DISK_FAULTS=50 go test -timeout 60m -run 'TestChaosPowerCuts|TestChaosFullDisks' -v ./internal/testing/e2e
 
 # ROWS chooses among the rows of docs/performance.md.
 bench: run-tools build
 	@scripts/packages xfsprogs btrfs-progs || true
-	CGO_ENABLED=0 go run ./internal/bench $(ROWS)
+	CGO_ENABLED=0 go run ./internal/testing/bench $(ROWS)
 
 bench-packages: test-tools build
 	CGO_ENABLED=0 go test -timeout 60m -p 1 -run '^$$' -bench . -benchmem ./...

@@ -10,12 +10,12 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/dispatch/dispatch/internal/driver"
-	"github.com/dispatch/dispatch/internal/lifecycle"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/runner"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/driver"
+	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // Activities is registered as a whole: each exported method is the activity of that name.
@@ -27,59 +27,59 @@ type Activities struct {
 }
 
 // Admit binds the workflow to its run, which it creates for a request that came straight to Temporal.
-func (a *Activities) Admit(ctx context.Context, in step.Admission) (step.Card, error) {
+func (a *Activities) Admit(ctx context.Context, in contract.Admission) (contract.Card, error) {
 	execution := activity.GetInfo(ctx).WorkflowExecution
 	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, in.Pipeline, run.Execution{First: in.FirstExecution, Current: execution.RunID})
-	return step.CardOf(r.Log), final(err)
+	return contract.CardOf(r.Log), final(err)
 }
 
 // Identities resolves the run's credential, and says what the run must still wait for.
-func (a *Activities) Identities(ctx context.Context, in step.Ref) (step.Hold, error) {
+func (a *Activities) Identities(ctx context.Context, in contract.Ref) (contract.Hold, error) {
 	hold, err := a.Runs.Clear(ctx, in.ID)
 	if hold.Until.IsZero() {
-		return step.Hold{Reason: hold.Reason, Host: hold.Host, Over: hold.Over}, final(err)
+		return contract.Hold{Reason: hold.Reason, Host: hold.Host, Over: hold.Over}, final(err)
 	}
-	return step.Hold{Reason: hold.Reason, Wait: max(time.Until(hold.Until), time.Millisecond)}, final(err)
+	return contract.Hold{Reason: hold.Reason, Wait: max(time.Until(hold.Until), time.Millisecond)}, final(err)
 }
 
 // AwaitTurn returns once the run has its space.
-func (a *Activities) AwaitTurn(ctx context.Context, in step.Ref) error {
+func (a *Activities) AwaitTurn(ctx context.Context, in contract.Ref) error {
 	defer a.keepAlive(ctx, in.ID, nil)()
 	return final(a.Runs.AwaitTurn(ctx, in.ID))
 }
 
 // Provision prepares the worktrees.
-func (a *Activities) Provision(ctx context.Context, in step.Ref) (step.Card, error) {
+func (a *Activities) Provision(ctx context.Context, in contract.Ref) (contract.Card, error) {
 	defer a.keepAlive(ctx, in.ID, nil)()
 	if err := a.Runner.Provision(ctx, in.ID); err != nil {
-		return step.Card{}, final(err)
+		return contract.Card{}, final(err)
 	}
 	r, err := a.Runs.DB.Run(ctx, in.ID)
-	return step.CardOf(r.Log), final(err)
+	return contract.CardOf(r.Log), final(err)
 }
 
 // Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the run's pulse.
-func (a *Activities) Launch(ctx context.Context, in step.Ref) error {
+func (a *Activities) Launch(ctx context.Context, in contract.Ref) error {
 	pulses := make(chan driver.Pulse)
 	defer a.keepAlive(ctx, in.ID, pulses)()
 	return a.Runner.Launch(ctx, in.ID, func(pulse driver.Pulse) { pulses <- pulse })
 }
 
 // Close ends the agent and saves its work.
-func (a *Activities) Close(ctx context.Context, in step.Closure) error {
+func (a *Activities) Close(ctx context.Context, in contract.Closure) error {
 	defer a.keepAlive(ctx, in.RunID, nil)()
 	return final(a.Runner.Close(ctx, in.RunID, in.Cause, a.Orphaned))
 }
 
 // Finalize closes the run's log, and returns the run in which its chain now stands.
-func (a *Activities) Finalize(ctx context.Context, in step.Closure) (run.Log, error) {
+func (a *Activities) Finalize(ctx context.Context, in contract.Closure) (run.Log, error) {
 	execution := run.Execution{First: in.FirstExecution, Current: activity.GetInfo(ctx).WorkflowExecution.RunID}
 	last, err := a.Runs.Finalize(ctx, lifecycle.Closure{RunID: in.RunID, Ending: in.Cause, Execution: execution})
 	return last.Log, final(err)
 }
 
 // AwaitChain returns the log of the chain's last attempt, once that has closed.
-func (a *Activities) AwaitChain(ctx context.Context, in step.Ref) (run.Log, error) {
+func (a *Activities) AwaitChain(ctx context.Context, in contract.Ref) (run.Log, error) {
 	a.Orphaned(in.ID)
 	defer a.keepAlive(ctx, in.ID, nil)()
 	r, err := a.Runs.DB.Run(ctx, in.ID)
@@ -90,20 +90,20 @@ func (a *Activities) AwaitChain(ctx context.Context, in step.Ref) (run.Log, erro
 }
 
 // Control writes a signal as a row.
-func (a *Activities) Control(ctx context.Context, order step.Order) error {
+func (a *Activities) Control(ctx context.Context, order contract.Order) error {
 	r, err := a.Runs.DB.Run(ctx, order.RunID)
 	if err != nil {
 		return final(err)
 	}
 	switch order.Signal {
-	case step.SignalSteer:
-		_, err = a.Runs.Steer(ctx, r, run.DerivedID(r.ID, "signal", order.Key), order.Text, lifecycle.Caller{Name: step.TemporalUser, Unattended: true})
-	case step.SignalPause:
-		_, err = a.Runs.Pause(ctx, r, step.TemporalUser)
-	case step.SignalResume:
+	case contract.SignalSteer:
+		_, err = a.Runs.Steer(ctx, r, run.DerivedID(r.ID, "signal", order.Key), order.Text, lifecycle.Caller{Name: contract.TemporalUser, Unattended: true})
+	case contract.SignalPause:
+		_, err = a.Runs.Pause(ctx, r, contract.TemporalUser)
+	case contract.SignalResume:
 		_, err = a.Runs.Resume(ctx, r)
-	case step.OrderStop:
-		_, err = a.Runs.Stop(ctx, r, step.TemporalUser)
+	case contract.OrderStop:
+		_, err = a.Runs.Stop(ctx, r, contract.TemporalUser)
 	}
 	return final(err)
 }
@@ -139,7 +139,7 @@ func final(err error) error {
 		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Family), nil, failure.Code)
 	}
 	if _, invalid := errors.AsType[*run.InvalidError](err); invalid || errors.Is(err, store.ErrNotFound) {
-		return temporal.NewNonRetryableApplicationError(err.Error(), step.InvalidRequest, nil)
+		return temporal.NewNonRetryableApplicationError(err.Error(), contract.InvalidRequest, nil)
 	}
 	return err
 }

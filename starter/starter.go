@@ -10,18 +10,18 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // The workflow's type, task queue, signals and query.
 const (
-	Workflow     = step.Workflow
-	TaskQueue    = step.TaskQueue
-	SignalSteer  = step.SignalSteer
-	SignalPause  = step.SignalPause
-	SignalResume = step.SignalResume
-	QueryStatus  = step.QueryStatus
+	Workflow     = contract.Workflow
+	TaskQueue    = contract.TaskQueue
+	SignalSteer  = contract.SignalSteer
+	SignalPause  = contract.SignalPause
+	SignalResume = contract.SignalResume
+	QueryStatus  = contract.QueryStatus
 )
 
 type (
@@ -30,7 +30,7 @@ type (
 	// Result is the log of the chain's last attempt. Delivered is the one field that says whether it did its job.
 	Result = run.Log
 	// Status answers QueryStatus.
-	Status = step.Status
+	Status = contract.Status
 	// Event is the input of a workflow that a trigger starts.
 	Event = run.Notice
 
@@ -66,7 +66,7 @@ func Start(ctx context.Context, c client.Client, workflowID string, request Requ
 		return nil, err
 	}
 	return c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: step.Summary(request.Prompt), WorkflowTaskTimeout: step.TaskTimeout,
+		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: contract.Summary(request.Prompt), WorkflowTaskTimeout: contract.TaskTimeout,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 	}, Workflow, request)
 }
@@ -75,7 +75,7 @@ func Start(ctx context.Context, c client.Client, workflowID string, request Requ
 // If the parent is cancelled or ends first, the agent is stopped and its work saved.
 func Child(ctx workflow.Context, request Request) workflow.ChildWorkflowFuture {
 	options := workflow.GetChildWorkflowOptions(ctx)
-	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, step.Summary(request.Prompt), step.TaskTimeout
+	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, contract.Summary(request.Prompt), contract.TaskTimeout
 	options.ParentClosePolicy, options.WaitForCancellation = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, true
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Workflow, request)
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/dispatch/dispatch/internal/backup"
-	"github.com/dispatch/dispatch/internal/home"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/backup"
+	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
 )
 

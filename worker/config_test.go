@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func TestConfigure(t *testing.T) {

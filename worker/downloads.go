@@ -1,8 +1,8 @@
 package worker
 
 import (
-	"github.com/dispatch/dispatch/internal/egress/downloads"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/gateway/egress/downloads"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 // maxDownloads bounds the shared package files. On a small disk they get a twentieth of it.

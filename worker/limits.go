@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/dispatch/dispatch/internal/cgroup"
-	"github.com/dispatch/dispatch/internal/machine"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/runner"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/platform/cgroup"
+	"github.com/dispatch/dispatch/internal/platform/machine"
 )
 
 // minProcesses leaves room for the threads of the sandbox's first process and of an agent.

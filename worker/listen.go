@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/home"
+	"github.com/dispatch/dispatch/internal/platform/home"
 )
 
 // site is something that dispatchd serves over HTTP.

@@ -11,9 +11,9 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/dispatch/dispatch/activities"
-	"github.com/dispatch/dispatch/internal/fleet"
-	"github.com/dispatch/dispatch/internal/step"
-	"github.com/dispatch/dispatch/internal/version"
+	"github.com/dispatch/dispatch/internal/control/fleet"
+	"github.com/dispatch/dispatch/internal/platform/version"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 	"github.com/dispatch/dispatch/workflows"
 )
 
@@ -36,7 +36,7 @@ func (d *daemon) work(ctx context.Context, steps *activities.Activities, cutOff 
 	worker.SetBinaryChecksum(version.String())
 	options := workerOptions()
 	options.DisableWorkflowWorker = true
-	own, shared := worker.New(d.engine.Client(), step.HostQueue(d.runner.Host), options), d.sharedWorker(steps)
+	own, shared := worker.New(d.engine.Client(), contract.HostQueue(d.runner.Host), options), d.sharedWorker(steps)
 	own.RegisterActivity(steps)
 	if err := shared.Start(); err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (d *daemon) share(ctx context.Context, shared worker.Worker, steps *activit
 }
 
 func (d *daemon) sharedWorker(steps *activities.Activities) worker.Worker {
-	shared := worker.New(d.engine.Client(), step.TaskQueue, workerOptions())
+	shared := worker.New(d.engine.Client(), contract.TaskQueue, workerOptions())
 	for _, code := range workflows.All() {
 		shared.RegisterWorkflow(code)
 	}
@@ -91,7 +91,7 @@ func workerOptions() worker.Options {
 		MaxHeartbeatThrottleInterval:       3 * time.Second,
 		// A workflow that an earlier server had cached is handed to this one soon.
 		StickyScheduleToStartTimeout: time.Second,
-		DeadlockDetectionTimeout:     step.TaskTimeout,
+		DeadlockDetectionTimeout:     contract.TaskTimeout,
 		Interceptors:                 workflows.Interceptors(),
 	}
 }

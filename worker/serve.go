@@ -14,13 +14,13 @@ import (
 
 	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/home"
-	"github.com/dispatch/dispatch/internal/janitor"
-	"github.com/dispatch/dispatch/internal/reconcile"
-	"github.com/dispatch/dispatch/internal/relay"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/server"
+	"github.com/dispatch/dispatch/internal/api/server"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/janitor"
+	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/reconcile"
+	"github.com/dispatch/dispatch/internal/temporal/relay"
 )
 
 // serve returns once ctx has ended or a port has failed, and all that it started has stopped.

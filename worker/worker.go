@@ -8,14 +8,14 @@ import (
 	"net"
 	"slices"
 
-	"github.com/dispatch/dispatch/internal/engine"
-	"github.com/dispatch/dispatch/internal/home"
-	"github.com/dispatch/dispatch/internal/lifecycle"
-	"github.com/dispatch/dispatch/internal/metrics"
-	"github.com/dispatch/dispatch/internal/runner"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/home"
+	"github.com/dispatch/dispatch/internal/platform/metrics"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
+	"github.com/dispatch/dispatch/internal/temporal/engine"
 )
 
 type daemon struct {
@@ -82,7 +82,7 @@ func (d *daemon) openEngine(ctx context.Context) (*engine.Engine, error) {
 	config := engine.Config{
 		Dir: d.dir.Path("temporal"), Address: d.TemporalAddress, Namespace: d.TemporalNamespace, APIKey: d.TemporalAPIKey,
 		TLS: d.TemporalTLS, TLSCert: d.TemporalTLSCert, TLSKey: d.TemporalTLSKey, TLSCA: d.TemporalTLSCa,
-		Identity: d.identity, SearchAttributes: step.Attributes(), Log: slog.Default(), Metrics: metrics.Temporal{},
+		Identity: d.identity, SearchAttributes: contract.Attributes(), Log: slog.Default(), Metrics: metrics.Temporal{},
 	}
 	if config.Address == "" {
 		var err error

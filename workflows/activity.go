@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // tenYears stands for no time limit, which Temporal does not offer.
@@ -35,7 +35,7 @@ func local[In any](ctx workflow.Context, name string, in In, out any) error {
 		return err
 	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue: step.TaskQueue, Summary: "Wait for the database", StartToCloseTimeout: 5 * time.Minute,
+		TaskQueue: contract.TaskQueue, Summary: "Wait for the database", StartToCloseTimeout: 5 * time.Minute,
 		// No limit on attempts would be the same to Temporal, but means ten to its test environment.
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 10 * time.Second, MaximumAttempts: math.MaxInt32},
 	})
@@ -64,12 +64,12 @@ func isFinal(err error) bool {
 
 // onHost runs a step of any length on one host, or on any if host is empty. Missed heartbeats are how a lost worker shows.
 func onHost[In any](ctx workflow.Context, host, name, summary string, in In) workflow.Future {
-	queue := step.TaskQueue
+	queue := contract.TaskQueue
 	if host != "" {
-		queue = step.HostQueue(host)
+		queue = contract.HostQueue(host)
 	}
 	silence := 15 * time.Second
-	if name == step.Launch {
+	if name == contract.Launch {
 		// Each heartbeat is a write in Temporal, for every live run. No other host could take this step over,
 		// and its own has it retried as soon as it is back.
 		silence = time.Minute

@@ -7,12 +7,12 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 type dispatch struct {
-	step.Status
+	contract.Status
 	// hostLost is set once the run's host has been given up, and abandon then ends the wait for the step under way.
 	hostLost bool
 	abandon  workflow.CancelFunc
@@ -35,7 +35,7 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	last, err := d.close(always, causeOf(d.attempt(d.whileHosted(ctx))))
 	if err == nil && !last.Closed() {
 		d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
-		last, err = runChild(ctx, always, step.CardOf(last))
+		last, err = runChild(ctx, always, contract.CardOf(last))
 	}
 	if err != nil {
 		return last, err
@@ -46,18 +46,18 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	return last, d.report(always, last)
 }
 
-func (d *dispatch) ref() step.Ref { return step.Ref{ID: d.RunID} }
+func (d *dispatch) ref() contract.Ref { return contract.Ref{ID: d.RunID} }
 
 func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
-	err := workflow.SetQueryHandler(ctx, step.QueryStatus, func() (step.Status, error) { return d.Status, nil })
+	err := workflow.SetQueryHandler(ctx, contract.QueryStatus, func() (contract.Status, error) { return d.Status, nil })
 	if err != nil {
 		return err
 	}
-	admission := step.Admission{Request: request, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
+	admission := contract.Admission{Request: request, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
 	if root := workflow.GetInfo(ctx).RootWorkflowExecution; root != nil {
 		admission.Pipeline = root.ID
 	}
-	if err := local(ctx, step.Admit, admission, &d.Card); err != nil {
+	if err := local(ctx, contract.Admit, admission, &d.Card); err != nil {
 		return refusal(err)
 	}
 	return d.publish(ctx)
@@ -75,19 +75,19 @@ func (d *dispatch) attempt(ctx workflow.Context) error {
 			return err
 		}
 		d.enter(ctx, "preparing the worktrees")
-		if err := onHost(ctx, hold.Host, step.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.Card); err != nil {
+		if err := onHost(ctx, hold.Host, contract.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.Card); err != nil {
 			return err
 		}
 	}
 	d.enter(ctx, "the agent is running")
-	return onHost(ctx, d.Host, step.Launch, "Run the agent", d.ref()).Get(ctx, nil)
+	return onHost(ctx, d.Host, contract.Launch, "Run the agent", d.ref()).Get(ctx, nil)
 }
 
 // awaitClearance resolves the run's identities, and waits for its turn, its backoff, its provider's rate limit and room on a host.
-func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
+func (d *dispatch) awaitClearance(ctx workflow.Context) (contract.Hold, error) {
 	for {
-		var hold step.Hold
-		err := local(ctx, step.Identities, d.ref(), &hold)
+		var hold contract.Hold
+		err := local(ctx, contract.Identities, d.ref(), &hold)
 		if err != nil || hold.Reason == "" {
 			return hold, err
 		}
@@ -95,7 +95,7 @@ func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
 		if hold.Wait > 0 {
 			err = workflow.NewTimerWithOptions(ctx, hold.Wait, workflow.TimerOptions{Summary: "Wait for " + hold.Reason}).Get(ctx, nil)
 		} else {
-			err = onHost(ctx, "", step.AwaitTurn, "Wait for the space", d.ref()).Get(ctx, nil)
+			err = onHost(ctx, "", contract.AwaitTurn, "Wait for the space", d.ref()).Get(ctx, nil)
 		}
 		if err != nil {
 			return hold, err
@@ -105,7 +105,7 @@ func (d *dispatch) awaitClearance(ctx workflow.Context) (step.Hold, error) {
 
 func (d *dispatch) watchHost(ctx workflow.Context) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		workflow.GetSignalChannel(ctx, step.SignalHostLost).Receive(ctx, nil)
+		workflow.GetSignalChannel(ctx, contract.SignalHostLost).Receive(ctx, nil)
 		d.hostLost = true
 		d.abandon()
 	})
@@ -120,16 +120,16 @@ func (d *dispatch) whileHosted(ctx workflow.Context) workflow.Context {
 // close ends the agent, saves its work and closes the log. It returns the run in which the chain then stands.
 func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, err error) {
 	d.enter(ctx, "closing")
-	closure := step.Closure{RunID: d.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
+	closure := contract.Closure{RunID: d.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
 	if d.Provisioned && !d.Closed && !d.hostLost {
-		if err := onHost(d.whileHosted(ctx), d.Host, step.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil && !d.hostLost {
+		if err := onHost(d.whileHosted(ctx), d.Host, contract.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil && !d.hostLost {
 			return last, err
 		}
 	}
 	if d.hostLost { // which is no human's stop: the run's log has the cause
 		closure.Cause = run.Ending{}
 	}
-	err = local(ctx, step.Finalize, closure, &last)
+	err = local(ctx, contract.Finalize, closure, &last)
 	return last, refusal(err)
 }
 
@@ -139,7 +139,7 @@ func causeOf(err error) run.Ending {
 		return run.Ending{}
 	}
 	if temporal.IsCanceledError(err) {
-		return run.Ending{StoppedBy: step.TemporalUser}
+		return run.Ending{StoppedBy: contract.TemporalUser}
 	}
 	failure := run.Failure{Family: run.Unknown, Message: err.Error()}
 	if cause, ok := errors.AsType[*temporal.ApplicationError](err); ok {

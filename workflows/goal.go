@@ -5,18 +5,18 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // Goal supervises autonomous work: one child Dispatch for each segment, until a ruling ends it.
 // A pause ends the workflow too, and a resume starts the next.
-func Goal(ctx workflow.Context, state step.GoalState) (run.Ruling, error) {
+func Goal(ctx workflow.Context, state contract.GoalState) (run.Ruling, error) {
 	always, _ := workflow.NewDisconnectedContext(ctx)
 	var last run.Log
 	for round := 0; ; round++ {
-		var reading step.GoalReading
-		if err := local(always, step.ReadGoal, state, &reading); err != nil {
+		var reading contract.GoalReading
+		if err := local(always, contract.ReadGoal, state, &reading); err != nil {
 			return run.Ruling{}, err
 		}
 		state.SpentMicros = reading.SpentMicros
@@ -26,10 +26,10 @@ func Goal(ctx workflow.Context, state step.GoalState) (run.Ruling, error) {
 		case ctx.Err() != nil || !reading.Current:
 			ruling = run.Ruling{Status: run.OnHold, Reason: "Its workflow was cancelled."}
 		case round == roundsPerHistory:
-			return ruling, workflow.NewContinueAsNewError(ctx, step.GoalWorkflow, state)
+			return ruling, workflow.NewContinueAsNewError(ctx, contract.GoalWorkflow, state)
 		}
-		var segment step.Card
-		if err := local(always, step.RuleGoal, step.GoalRuling{GoalState: state, Ruling: ruling}, &segment); err != nil || segment.RunID == "" {
+		var segment contract.Card
+		if err := local(always, contract.RuleGoal, contract.GoalRuling{GoalState: state, Ruling: ruling}, &segment); err != nil || segment.RunID == "" {
 			return ruling, err
 		}
 		workflow.SetCurrentDetails(ctx, fmt.Sprintf("Segment %d is run %s. %s of %s is spent.",

@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 func skippingTime() *testsuite.TestWorkflowEnvironment {
@@ -31,20 +31,20 @@ func TestAFollowUpOutlastsADayWithoutTheDatabase(t *testing.T) {
 	back := env.Now().Add(24 * time.Hour)
 	var localAttempts, fired int
 	scheduled := map[string]bool{}
-	env.RegisterActivityWithOptions(func(ctx context.Context, _ step.Due) (step.Due, error) {
+	env.RegisterActivityWithOptions(func(ctx context.Context, _ contract.Due) (contract.Due, error) {
 		if info := activity.GetInfo(ctx); info.IsLocalActivity {
 			localAttempts++
 		} else {
 			scheduled[info.ActivityID] = true
 		}
 		if env.Now().Before(back) {
-			return step.Due{}, errors.New("connection refused")
+			return contract.Due{}, errors.New("connection refused")
 		}
 		fired++
-		return step.Due{}, nil
-	}, activity.RegisterOptions{Name: step.FireFollowUp})
+		return contract.Due{}, nil
+	}, activity.RegisterOptions{Name: contract.FireFollowUp})
 
-	env.ExecuteWorkflow(FollowUp, step.Due{ID: "follow-up", At: env.Now().Add(time.Minute)})
+	env.ExecuteWorkflow(FollowUp, contract.Due{ID: "follow-up", At: env.Now().Add(time.Minute)})
 
 	if err := env.GetWorkflowError(); err != nil || fired != 1 {
 		t.Errorf("the follow-up fired %d times: %v", fired, err)
@@ -62,13 +62,13 @@ func TestAFinalErrorIsNotTriedAgain(t *testing.T) {
 			if calls <= outage {
 				return errors.New("connection refused")
 			}
-			return temporal.NewNonRetryableApplicationError("no such run", step.InvalidRequest, nil)
+			return temporal.NewNonRetryableApplicationError("no such run", contract.InvalidRequest, nil)
 		}, activity.RegisterOptions{Name: "Step"})
 
 		env.ExecuteWorkflow(func(ctx workflow.Context) error { return refusal(local(ctx, "Step", "", nil)) })
 
 		refused, ok := errors.AsType[*temporal.ApplicationError](env.GetWorkflowError())
-		if !ok || refused.Type() != step.InvalidRequest || calls != outage+1 {
+		if !ok || refused.Type() != contract.InvalidRequest || calls != outage+1 {
 			t.Errorf("after an outage of %d calls, %d calls gave %v", outage, calls, env.GetWorkflowError())
 		}
 	}
@@ -77,15 +77,15 @@ func TestAFinalErrorIsNotTriedAgain(t *testing.T) {
 func TestAWebhookOutlastsDaysWithoutTheDatabase(t *testing.T) {
 	env, posted := skippingTime(), 0
 	back := env.Now().Add(60 * time.Hour)
-	env.RegisterActivityWithOptions(func(context.Context, step.Firing) error {
+	env.RegisterActivityWithOptions(func(context.Context, contract.Firing) error {
 		if env.Now().Before(back) {
-			return temporal.NewApplicationError("connection refused", step.DatabaseAway)
+			return temporal.NewApplicationError("connection refused", contract.DatabaseAway)
 		}
 		posted++
 		return nil
-	}, activity.RegisterOptions{Name: step.PostWebhook})
+	}, activity.RegisterOptions{Name: contract.PostWebhook})
 
-	env.ExecuteWorkflow(Webhook, step.Firing{})
+	env.ExecuteWorkflow(Webhook, contract.Firing{})
 
 	if err := env.GetWorkflowError(); err != nil || posted != 1 {
 		t.Errorf("the event was posted %d times: %v", posted, err)

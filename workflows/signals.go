@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // signals writes each signal as a row. From there it takes the same way as the CLI's commands.
@@ -35,7 +35,7 @@ func (s *signals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteW
 func signalsOf(ctx workflow.Context) *signals { return ctx.Value(signalsKey{}).(*signals) }
 
 func (s *signals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if slices.Contains([]string{step.SignalSteer, step.SignalPause, step.SignalResume}, in.SignalName) {
+	if slices.Contains([]string{contract.SignalSteer, contract.SignalPause, contract.SignalResume}, in.SignalName) {
 		s.unwritten = append(s.unwritten, in.SignalName)
 	}
 	return s.Next.HandleSignal(ctx, in)
@@ -44,10 +44,10 @@ func (s *signals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSigna
 func (s *signals) serve(ctx workflow.Context, runID string) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for count := 1; workflow.Await(ctx, func() bool { return len(s.unwritten) > 0 }) == nil; count++ {
-			var signal step.Signal
+			var signal contract.Signal
 			if name := s.unwritten[0]; workflow.GetSignalChannel(ctx, name).ReceiveAsync(&signal) {
-				order := step.Order{RunID: runID, Signal: name, Text: signal.Text, Key: fmt.Sprint(workflow.GetInfo(ctx).FirstRunID, " ", count)}
-				if err := local(ctx, step.Control, order, nil); err != nil {
+				order := contract.Order{RunID: runID, Signal: name, Text: signal.Text, Key: fmt.Sprint(workflow.GetInfo(ctx).FirstRunID, " ", count)}
+				if err := local(ctx, contract.Control, order, nil); err != nil {
 					workflow.GetLogger(ctx).Warn("a signal was refused", "signal", name, "error", err)
 				}
 			}

@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 func TestSignalsThatPileUpKeepTheirOrder(t *testing.T) {
@@ -21,11 +21,11 @@ func TestSignalsThatPileUpKeepTheirOrder(t *testing.T) {
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	env := suite.NewTestWorkflowEnvironment().SetWorkerOptions(worker.Options{Interceptors: Interceptors()})
 	var written []string
-	env.RegisterActivityWithOptions(func(_ context.Context, order step.Order) error {
+	env.RegisterActivityWithOptions(func(_ context.Context, order contract.Order) error {
 		written = append(written, order.Signal)
 		return nil
-	}, activity.RegisterOptions{Name: step.Control})
-	sent := []string{step.SignalPause, step.SignalResume, step.SignalSteer, step.SignalResume, step.SignalPause}
+	}, activity.RegisterOptions{Name: contract.Control})
+	sent := []string{contract.SignalPause, contract.SignalResume, contract.SignalSteer, contract.SignalResume, contract.SignalPause}
 	env.RegisterDelayedCallback(func() {
 		for _, name := range sent {
 			env.SignalWorkflow(name, "text")

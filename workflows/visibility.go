@@ -6,8 +6,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 func keyword(name, value string) temporal.SearchAttributeUpdate {
@@ -17,11 +17,11 @@ func keyword(name, value string) temporal.SearchAttributeUpdate {
 // publish makes the workflow findable by who and what it is for.
 func (d *dispatch) publish(ctx workflow.Context) error {
 	updates := []temporal.SearchAttributeUpdate{
-		keyword(step.AttributeRun, d.RunID), keyword(step.AttributeAgent, d.Agent),
-		keyword(step.AttributeSpace, d.Space), keyword(step.AttributeWakeReason, string(d.WakeReason)),
+		keyword(contract.AttributeRun, d.RunID), keyword(contract.AttributeAgent, d.Agent),
+		keyword(contract.AttributeSpace, d.Space), keyword(contract.AttributeWakeReason, string(d.WakeReason)),
 	}
 	if d.PipelineRunID != "" {
-		updates = append(updates, keyword(step.AttributePipelineRun, d.PipelineRunID))
+		updates = append(updates, keyword(contract.AttributePipelineRun, d.PipelineRunID))
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx, updates...)
 }
@@ -30,14 +30,14 @@ func (d *dispatch) publish(ctx workflow.Context) error {
 func (d *dispatch) enter(ctx workflow.Context, phase string) {
 	d.Phase = phase
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("%s\n\n**Now:** %s\n\nSpace %s, attempt %d. See `dispatch show %s`.",
-		d.Summary(), step.Markdown(phase), step.Markdown(d.Space), d.Attempt, run.ShortID(d.RunID)))
+		d.Summary(), contract.Markdown(phase), contract.Markdown(d.Space), d.Attempt, run.ShortID(d.RunID)))
 }
 
 // report returns the error, if any, by which Temporal shows how the chain ended.
 func (d *dispatch) report(ctx workflow.Context, last run.Log) error {
 	d.enter(ctx, last.Outcome()+". "+run.Headline(last.Summary, 300))
 	if last.ErrorFamily != "" {
-		if err := workflow.UpsertTypedSearchAttributes(ctx, keyword(step.AttributeErrorFamily, string(last.ErrorFamily))); err != nil {
+		if err := workflow.UpsertTypedSearchAttributes(ctx, keyword(contract.AttributeErrorFamily, string(last.ErrorFamily))); err != nil {
 			return err
 		}
 	}

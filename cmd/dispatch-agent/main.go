@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/harness"
+	"github.com/dispatch/dispatch/internal/agent/harness"
 )
 
 // stopGrace is how long a signalled agent may take to end its tools.

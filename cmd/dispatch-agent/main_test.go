@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/adapter"
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
 func TestExit(t *testing.T) {

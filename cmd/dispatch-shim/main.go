@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/dispatch/dispatch/internal/shim/supervisor"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/supervisor"
 )
 
 func main() {

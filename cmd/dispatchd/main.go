@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/dispatch/dispatch/internal/version"
+	"github.com/dispatch/dispatch/internal/platform/version"
 	"github.com/dispatch/dispatch/worker"
 )
 

@@ -2,8 +2,8 @@
 package api
 
 import (
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // UserHeader carries the name, percent-encoded, under which the owner acts.

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/home"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/version"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/home"
+	"github.com/dispatch/dispatch/internal/platform/version"
 )
 
 // System is the process's surroundings.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/api/client"
 )
 
 // command makes a command whose arguments are counted from its usage line: WORD is required, [WORD] optional, and WORD... repeats.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // dialogue is the questions that a watcher puts to the human. The terminal is read only while one is open.

@@ -1,6 +1,6 @@
 package cli
 
-import "github.com/dispatch/dispatch/internal/run"
+import "github.com/dispatch/dispatch/internal/core/run"
 
 const utf8BOM = "\uFEFF"
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {

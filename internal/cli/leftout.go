@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // maxLeftOutLines is how many omissions a command names in passing. `dispatch show` has the whole list.

@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/transcript"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/transcript"
 )
 
 // renderer shows events as they come: the agent's words on one screen, and all else on another, which may be the same.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // resourcesUsed words a run's peak memory and CPU time, or its memory limit while those are not known.

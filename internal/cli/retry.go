@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (a *app) retryCommand() *cobra.Command {

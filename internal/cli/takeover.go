@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // spaceOf takes a space's name, or the id of a run in it.

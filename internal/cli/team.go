@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/team"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/api/teamfile"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func (a *app) applyCommand() *cobra.Command {
 		if err := a.up(ctx); err != nil {
 			return err
 		}
-		changes, err := client.Post[[]team.Change](ctx, a.api, client.Route(url.Values{"dryRun": {strconv.FormatBool(dryRun)}}, "team"), wanted)
+		changes, err := client.Post[[]teamfile.Change](ctx, a.api, client.Route(url.Values{"dryRun": {strconv.FormatBool(dryRun)}}, "team"), wanted)
 		if err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (a *app) applyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) loadTeam(path string) (team.Team, error) {
+func (a *app) loadTeam(path string) (teamfile.Team, error) {
 	source := a.In
 	if path == "" {
 		return nil, run.Invalidf("name the team file with -f; examples/team/team.yaml is one to start from")
@@ -73,23 +73,23 @@ func (a *app) loadTeam(path string) (team.Team, error) {
 		defer file.Close()
 		source = file
 	}
-	data, err := io.ReadAll(io.LimitReader(source, team.MaxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(source, teamfile.MaxFileBytes+1))
 	if err != nil {
 		return nil, run.Invalidf("%v", err)
 	}
-	return team.Load(path, data, a.workspace)
+	return teamfile.Load(path, data, a.workspace)
 }
 
 func (a *app) exportCommand() *cobra.Command {
 	return command("export", "Print the workspaces as a team file", func(ctx context.Context, _ []string) error {
-		all, err := client.Get[team.Team](ctx, a.api, "team")
+		all, err := client.Get[teamfile.Team](ctx, a.api, "team")
 		if err != nil {
 			return err
 		}
-		if all = slices.DeleteFunc(all, func(w team.Workspace) bool { return a.workspace != "" && !strings.EqualFold(w.Name, a.workspace) }); len(all) == 0 {
+		if all = slices.DeleteFunc(all, func(w teamfile.Workspace) bool { return a.workspace != "" && !strings.EqualFold(w.Name, a.workspace) }); len(all) == 0 {
 			return run.Invalidf("there is no workspace %q: leave --workspace out to export all", a.workspace)
 		}
-		text, err := team.Export(all)
+		text, err := teamfile.Export(all)
 		if err != nil {
 			return err
 		}

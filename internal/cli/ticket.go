@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func ticketFlags(cmd *cobra.Command, change *run.TicketChange) {

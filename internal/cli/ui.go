@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/client"
+	"github.com/dispatch/dispatch/internal/api/client"
 )
 
 func (a *app) uiCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/egress"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
 const (

@@ -16,10 +16,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/egress"
-	"github.com/dispatch/dispatch/internal/gitgate"
-	"github.com/dispatch/dispatch/internal/price"
-	"github.com/dispatch/dispatch/internal/unixsock"
+	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/gateway/egress"
+	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/platform/unixsock"
 )
 
 const (

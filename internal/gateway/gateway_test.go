@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/scripted"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 func TestTheTokenIsRequiredAndNeverForwarded(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/scripted"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 func TestRepliesAreMetered(t *testing.T) {

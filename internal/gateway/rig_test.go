@@ -18,11 +18,11 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/price"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/scripted"
-	"github.com/dispatch/dispatch/internal/unixsock"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/unixsock"
+	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

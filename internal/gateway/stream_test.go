@@ -12,10 +12,10 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/price"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/scripted"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 // FuzzStream checks that any bytes, however they are split, pass unchanged and are billed once and alike.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/credential"
-	"github.com/dispatch/dispatch/internal/egress"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
 // Upstream is where a run's model calls go.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dispatch/dispatch/internal/price"
+	"github.com/dispatch/dispatch/internal/core/price"
 )
 
 // phase is how near a stream is to its end.

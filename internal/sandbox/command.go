@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/proc"
+	"github.com/dispatch/dispatch/internal/platform/proc"
 )
 
 // Command describes an agent's process for the shim to start.

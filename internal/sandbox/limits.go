@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Bounds is what dispatch-shim needs to keep a command within its limits.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Policy says what one process may use. All paths are absolute, and are the same inside as on the host.

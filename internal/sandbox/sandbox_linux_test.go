@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
 func check(t *testing.T, err error) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Approval reads an approval by its id, or the start of it.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // RecordCall books a model call's usage so far against its run, and on the call's end stores a usage event.

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dispatch/dispatch/internal/jsonkeep"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/jsonkeep"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // jsonColumn reads and writes a record as a doc column.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/dispatch/dispatch/internal/policy"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/core/policy"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
 func TestARewriteKeepsTheFieldsOfANewerHost(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Every figure here is a sum over model calls, so no cent counts twice, whatever rolls up into a run's log.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // ErrStale means that the run has closed, or that someone else has stored this part of its journal.

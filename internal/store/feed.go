@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/step"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // FeedTopic wakes for a workspace's new domain events.
@@ -61,16 +61,16 @@ func (r Reader) TriggerOf(ctx context.Context, workflowID string) (run.Trigger, 
 func (tx *Tx) trigger(ctx context.Context, n run.Notice) error {
 	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
 	for _, t := range triggers {
-		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: step.Summary(t.Name + ", on " + string(n.Type))}
+		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: contract.Summary(t.Name + ", on " + string(n.Type))}
 		switch {
 		case err != nil || !t.Matches(n):
 		case t.Workflow != "":
 			err = Send(ctx, tx, e, n)
 		default:
-			if e.Name = step.TriggerWorkflow; t.Webhook != "" {
-				e.Name = step.WebhookWorkflow
+			if e.Name = contract.TriggerWorkflow; t.Webhook != "" {
+				e.Name = contract.WebhookWorkflow
 			}
-			err = Send(ctx, tx, e, step.Firing{TriggerID: t.ID, Notice: n})
+			err = Send(ctx, tx, e, contract.Firing{TriggerID: t.ID, Notice: n})
 		}
 	}
 	return err

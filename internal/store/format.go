@@ -9,7 +9,7 @@ import (
 
 	"github.com/pressly/goose/v3"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // format is the version of the stored data that this program writes. Each PostgreSQL connection declares it,

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // AddIncident records an incident, unless there is one with its id, and unless it is quiet publishes it.

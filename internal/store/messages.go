@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // AddMessage appends a message to a locked space, which the caller then writes back.

@@ -3,7 +3,7 @@ package store
 import (
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
 func TestAnAbandonedTransactionHasALimit(t *testing.T) {

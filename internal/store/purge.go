@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // DeletedSpaces lists a workspace's deleted spaces that had a name or have an id, the last used first. Names are used again, so there may be several.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Table is one of the tables whose rows are just a doc and its columns.

@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // LoseWorktrees records that only saved work is left of every space. Agents start fresh sessions,

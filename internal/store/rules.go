@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/dispatch/dispatch/internal/policy"
+	"github.com/dispatch/dispatch/internal/core/policy"
 )
 
 // Rules lists the guardrail rules of a workspace, an agent and a space. An empty id has none.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Run reads a run by its whole id.

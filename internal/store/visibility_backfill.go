@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // backfillSpaceAccess decides who may see the spaces that were stored without a maker. Until then only the owner sees them.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/durable"
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/filter"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 	"github.com/dispatch/dispatch/internal/worktree/lfs"

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/sandbox"
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/worktree/disk"
-	"github.com/dispatch/dispatch/internal/worktree/priority"
+	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/priority"
 )
 
 const (

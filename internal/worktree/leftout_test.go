@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 

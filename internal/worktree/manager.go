@@ -13,13 +13,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/keylock"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/worktree/flush"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 	"github.com/dispatch/dispatch/internal/worktree/trash"
-	"github.com/dispatch/dispatch/internal/worktree/turn"
 )
 
 // BackendCopy is the backend that shares no blocks.
@@ -47,8 +47,8 @@ type Manager struct {
 	box     *sandbox.Sandbox
 	bin     *trash.Bin
 	mirrors *mirror.Set
-	spaces  turn.Locks
-	peeks   turn.Locks
+	spaces  keylock.Locks
+	peeks   keylock.Locks
 	pool    pool
 	// working is held for reading by all who hold a space.
 	working sync.RWMutex

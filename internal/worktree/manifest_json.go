@@ -3,7 +3,7 @@ package worktree
 import (
 	"bytes"
 
-	"github.com/dispatch/dispatch/internal/jsonkeep"
+	"github.com/dispatch/dispatch/internal/core/jsonkeep"
 )
 
 // manifestFields is a manifest without its JSON methods.

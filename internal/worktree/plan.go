@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/source"

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // oddNames are file names that trip up a careless reader of git's output. %d makes each unique.

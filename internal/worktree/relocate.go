@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/dispatch/dispatch/internal/durable"
+	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/sandbox"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
 	"github.com/dispatch/dispatch/internal/worktree/index"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/durable"
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dispatch/dispatch/internal/durable"
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // parallelSyncs is how many files are synced at once. A journaling filesystem serves them with one commit.

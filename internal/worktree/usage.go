@@ -4,7 +4,7 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 // Usage is bytes on disk. Blocks that clones share count for each of them.

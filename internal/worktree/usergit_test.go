@@ -16,10 +16,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/gitgate"
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/internal/worktree"
 	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/testenv"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 )
 

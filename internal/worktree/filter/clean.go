@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )

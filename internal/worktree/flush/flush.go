@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/durable"
+	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 // An entry starts with ten 32-bit numbers from lstat, of which the seventh is git's own mode.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // MaxPointerBytes is the most that a pointer file may hold.

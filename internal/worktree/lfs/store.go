@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dispatch/dispatch/internal/durable"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
 // Source writes an object's content, if it has it. What it writes may be wrong.

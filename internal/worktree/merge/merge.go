@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // maxListed keeps a merge with very many conflicts from filling the prompt.

@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/keylock"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 	"github.com/dispatch/dispatch/internal/worktree/trash"
-	"github.com/dispatch/dispatch/internal/worktree/turn"
 )
 
 // ID names one mirror.
@@ -32,7 +32,7 @@ type Set struct {
 
 	dir   string
 	bin   *trash.Bin
-	locks turn.Locks
+	locks keylock.Locks
 
 	configs   map[string]string // by object format, under the lock "config"
 	known     sync.Map          // *knowledge by key

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dispatch/dispatch/internal/durable"
+	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
 // IsTorn reports whether a bare repo has lost the content of a file without which git does not take it for a repo.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/btrfs"
 	"github.com/dispatch/dispatch/internal/worktree/index"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"

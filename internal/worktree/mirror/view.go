@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/durable"
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // A View is the part of a mirror that trees with the same start may read: the history of their starting

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dispatch/dispatch/internal/worktree/priority"
+	"github.com/dispatch/dispatch/internal/platform/priority"
 )
 
 // Probe really clones a file in the empty folder dir. The error wraps errors.ErrUnsupported if the

@@ -21,7 +21,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/worktree/disk"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // UncommittedSubject is the subject of a commit that holds uncommitted work.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // findOddities lists what git passes over without a word: folders that it cannot read, pipes, and all that is named .git.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // maxParsed bounds a tree, commit or tag, each of which is read whole.

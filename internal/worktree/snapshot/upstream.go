@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 const maxReflog = 16 << 20

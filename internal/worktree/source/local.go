@@ -5,8 +5,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // Locate finds the repo that holds dir. It leaves Commit and Branch empty.

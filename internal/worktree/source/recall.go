@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dispatch/dispatch/internal/run"
-	"github.com/dispatch/dispatch/internal/worktree/disk"
-	"github.com/dispatch/dispatch/internal/worktree/turn"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/keylock"
 )
 
 const maxRecalled = 1024
@@ -27,7 +27,7 @@ type answer struct {
 // recalled spares a dozen runs of git for each look at a repo whose refs have not changed.
 var recalled = struct {
 	sync.Mutex
-	turns   turn.Locks
+	turns   keylock.Locks
 	answers map[question]answer
 }{answers: map[question]answer{}}
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 var permanent = regexp.MustCompile(`(?i)not found|not appear to be a git repo|not exported|authentication failed|` +

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/git"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // transient matches what git, curl and ssh say of a network or a server that may work a moment later.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/dispatch/dispatch/internal/git"
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
 // Start is the point in a repo at which a tree starts.

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/dispatch/dispatch/internal/platform/priority"
 	"github.com/dispatch/dispatch/internal/worktree/btrfs"
-	"github.com/dispatch/dispatch/internal/worktree/priority"
 )
 
 // Bin is a folder whose contents are all doomed.

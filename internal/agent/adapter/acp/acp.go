@@ -1,0 +1,144 @@
+// Package acp is the adapter for agents that speak the Agent Client Protocol.
+//
+// Launch.Command is a preset's name or any command line. A preset, which is
+// also recognised by its program's name, adds what makes that agent work with
+// no network but the gateway and ask before it acts.
+package acp
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/proc"
+)
+
+// Adapter starts an ACP agent and translates its JSON-RPC.
+type Adapter struct{}
+
+// Presets returns the names that stand for a whole command line.
+func Presets() []string {
+	var names []string
+	for _, p := range presets {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// Providers returns the model APIs that the command's agent can speak, best first.
+func Providers(command []string) []run.Provider {
+	p, _ := presetOf(command)
+	return slices.Clone(p.providers)
+}
+
+// Process refuses a missing program, or a model that the agent cannot run, with a *run.InvalidError.
+func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
+	p, argv := presetOf(launch.Command)
+	if len(argv) == 0 {
+		return adapter.Process{}, run.Invalidf(
+			"the acp adapter needs a command: give one of %s, or the command line of an ACP agent", strings.Join(Presets(), ", "))
+	}
+	if !slices.Contains(p.providers, launch.Model.Provider()) {
+		return adapter.Process{}, run.Invalidf(
+			"%s cannot run %q: choose a model such as %s/NAME, or another agent", argv[0], launch.Model, p.providers[0])
+	}
+	program, err := locate(argv[0])
+	if err != nil {
+		return adapter.Process{}, run.Invalidf("cannot start the ACP agent: %v; %s", err, p.remedy)
+	}
+
+	s := p.configure(launch)
+	argv = slices.Concat([]string{program}, argv[1:])
+	mounts := []string{packageOf(program)}
+	for i := 1; i < len(argv); i++ {
+		if file, ok := hostFile(argv[i]); ok {
+			argv[i], mounts = file, append(mounts, packageOf(file))
+		}
+	}
+	argv = append(argv, s.args...)
+	if s.prelude != "" {
+		argv = append([]string{proc.Shell, "-ec", s.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
+	}
+	return adapter.Process{
+		Argv:   argv,
+		Env:    append(providerEnv(launch), s.env...),
+		Files:  s.files,
+		Mounts: slices.Compact(mounts),
+	}, nil
+}
+
+// Codec returns a translator at the start of the handshake.
+func (Adapter) Codec(launch adapter.Launch) adapter.Codec {
+	p, _ := presetOf(launch.Command)
+	return newCodec(launch, p)
+}
+
+// locate returns the program's real path. A virtual environment's python stays a link, by which it finds its packages.
+func locate(name string) (string, error) {
+	if name != filepath.Base(name) && !filepath.IsAbs(name) {
+		return "", fmt.Errorf("%q is a relative path", name)
+	}
+	path, err := exec.LookPath(name)
+	if err != nil || venvOf(path) != "" {
+		return path, err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// hostFile returns the real path of an argument that names a file, such as an interpreter's script.
+func hostFile(argument string) (string, bool) {
+	// Below these two, a path means one thing to the server and another to the agent.
+	if !filepath.IsAbs(argument) || strings.HasPrefix(argument, "/dev/") || strings.HasPrefix(argument, "/proc/") {
+		return "", false
+	}
+	path, err := filepath.EvalSymlinks(argument)
+	if err != nil {
+		return "", false
+	}
+	info, err := os.Stat(path)
+	return path, err == nil && info.Mode().IsRegular()
+}
+
+// packageOf returns what holds a program and its dependencies: the outermost
+// node_modules, a Python virtual environment, or else the file alone.
+func packageOf(program string) string {
+	const modules = string(filepath.Separator) + "node_modules"
+	if before, _, found := strings.Cut(program, modules+string(filepath.Separator)); found {
+		return before + modules
+	}
+	return cmp.Or(venvOf(program), program)
+}
+
+func venvOf(program string) string {
+	venv := filepath.Dir(filepath.Dir(program))
+	if _, err := os.Stat(filepath.Join(venv, "pyvenv.cfg")); err != nil {
+		return ""
+	}
+	return venv
+}
+
+// providerEnv points the usual variables of the run's provider at the gateway.
+func providerEnv(launch adapter.Launch) []string {
+	url, key, model := "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_MODEL"
+	switch launch.Model.Provider() {
+	case run.OpenAI:
+		url, key, model = "OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"
+	case run.Gemini:
+		url, key, model = "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "GEMINI_MODEL"
+	case run.Anthropic:
+	}
+	return []string{url + "=" + baseURL(launch), key + "=" + launch.Token, model + "=" + launch.Model.Name()}
+}
+
+func baseURL(launch adapter.Launch) string {
+	if launch.Model.Provider() == run.OpenAI {
+		return launch.Gateway + "/openai/v1"
+	}
+	return launch.Gateway + "/" + string(launch.Model.Provider())
+}

@@ -1,0 +1,81 @@
+package acp
+
+import (
+	"encoding/json"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/agent/adapter/claude"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+var claudeCode = preset{
+	name:        "claude",
+	program:     "claude-agent-acp",
+	remedy:      "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
+	providers:   []run.Provider{run.Anthropic},
+	habits:      adapter.Habits{Yields: true},
+	configure:   configureClaude,
+	sessionMeta: claudeOptions,
+	tune: func(_ adapter.Launch, session sdk.SessionId) request {
+		return request{sdk.AgentMethodSessionSetMode, sdk.SetSessionModeRequest{SessionId: session, ModeId: "default"}}
+	},
+}
+
+func configureClaude(launch adapter.Launch) setup {
+	return setup{env: append(claude.Tuning(launch), "CLAUDE_CONFIG_DIR="+launch.Home+"/.claude-acp")}
+}
+
+func claudeOptions(launch adapter.Launch) sdk.Meta {
+	tools := claude.ToolNames(launch)
+	return sdk.Meta{"claudeCode": encode(object{
+		"options": object{
+			"model": launch.Model.Name(),
+			// A session with a title spends no model call on getting one.
+			"title":                           "Dispatch",
+			"tools":                           tools,
+			"settingSources":                  []string{},
+			"strictMcpConfig":                 true,
+			"allowDangerouslySkipPermissions": false,
+			"settings":                        object{"permissions": object{"ask": tools}},
+		},
+		// Only the raw stream tells that a reply broke off.
+		"emitRawSDKMessages": []object{{"type": "stream_event"}},
+	})}
+}
+
+// claudeStreamMethod is the notification that carries a claudeStreamEvent.
+const claudeStreamMethod = "_claude/sdkMessage"
+
+type claudeStreamEvent struct {
+	Message struct {
+		Event struct {
+			Type  string `json:"type"`
+			Index int    `json:"index"`
+			Block struct {
+				Type string `json:"type"`
+			} `json:"content_block"`
+		} `json:"event"`
+		Abandoned *struct {
+			From int `json:"from_block_index"`
+		} `json:"abandoned_blocks"`
+	} `json:"message"`
+}
+
+// claudeStream voids the current reply if its last block of prose was abandoned.
+func (c *codec) claudeStream(params json.RawMessage) error {
+	var note claudeStreamEvent
+	if err := json.Unmarshal(params, &note); err != nil {
+		return err
+	}
+	switch event, abandoned := note.Message.Event, note.Message.Abandoned; {
+	case abandoned != nil && abandoned.From <= c.reply.lastBlock:
+		c.voidReply()
+	case event.Type == "message_start":
+		c.nextReply()
+	case event.Block.Type == "text" || event.Block.Type == "thinking":
+		c.reply.lastBlock = event.Index
+	}
+	return nil
+}

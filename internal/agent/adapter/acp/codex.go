@@ -1,0 +1,87 @@
+package acp
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+var codex = preset{
+	name:      "codex",
+	program:   "codex-acp",
+	remedy:    "install it on the server's PATH with `npm install -g @zed-industries/codex-acp`",
+	providers: []run.Provider{run.OpenAI},
+	configure: configureCodex,
+	habits:    adapter.Habits{Yields: true, Lingers: true, DropsKilledOutput: true},
+	// A server that is named in session/new cannot be given a timeout.
+	configuresServer: true,
+	notice:           "Model metadata for `",
+}
+
+const codexPrelude = `mkdir -p "$CODEX_HOME/rules"
+cat "$0/ask.rules" > "$CODEX_HOME/rules/ask.$DISPATCH_RUN_ID"
+mv -f "$CODEX_HOME/rules/ask.$DISPATCH_RUN_ID" "$CODEX_HOME/rules/ask.rules"
+`
+
+// codexRules asks about the commands that Codex takes to be safe.
+const codexRules = `prefix_rule(decision = "prompt", pattern = [[
+    "base64", "cat", "cd", "cut", "echo", "expr", "false", "find", "git", "grep", "head", "id", "ls", "nl", "numfmt", "paste",
+    "pwd", "rev", "rg", "sed", "seq", "stat", "tac", "tail", "tr", "true", "uname", "uniq", "wc", "which", "whoami",
+]])
+`
+
+func configureCodex(launch adapter.Launch) setup {
+	config := object{
+		"model":          launch.Model.Name(),
+		"model_provider": "gateway",
+
+		"model_providers.gateway.name":                   "Dispatch",
+		"model_providers.gateway.base_url":               baseURL(launch),
+		"model_providers.gateway.env_key":                "OPENAI_API_KEY",
+		"model_providers.gateway.request_max_retries":    1,
+		"model_providers.gateway.stream_max_retries":     modelRetries,
+		"model_providers.gateway.stream_idle_timeout_ms": patienceMillis,
+
+		// No session mode has this pair: ask first, and leave confinement to the sandbox around it.
+		"approval_policy": "untrusted",
+		"sandbox_mode":    "danger-full-access",
+		// A login shell would replace the PATH.
+		"allow_login_shell": false,
+
+		"project_doc_max_bytes":       0,
+		"web_search":                  "disabled",
+		"check_for_update_on_startup": false,
+		"analytics.enabled":           false,
+		"features.shell_tool":         !launch.NoShell,
+		// With unified_exec, the model can type into a running shell without asking.
+		"features.unified_exec":   false,
+		"features.shell_snapshot": false,
+		"features.multi_agent":    false,
+		"features.goals":          false,
+		"features.plugins":        false,
+		"features.apps":           false,
+	}
+	if launch.ContextTokens > 0 {
+		config["model_context_window"] = launch.ContextTokens
+	}
+	if len(launch.ServerTools) > 0 {
+		const server = "mcp_servers." + serverName
+		config[server+".url"] = launch.Gateway + "/mcp"
+		config[server+".bearer_token_env_var"] = "OPENAI_API_KEY"
+		config[server+".tool_timeout_sec"] = patienceMillis / 1000
+		config[server+".required"] = true
+	}
+	var args []string
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		args = append(args, "-c", fmt.Sprintf("%s=%s", key, encode(config[key]))) // these JSON values are TOML too
+	}
+	return setup{
+		prelude: codexPrelude,
+		args:    args,
+		files:   map[string][]byte{"ask.rules": []byte(codexRules)},
+		env:     []string{"CODEX_HOME=" + launch.Home + "/.codex"},
+	}
+}

@@ -1,0 +1,136 @@
+// Package claude is the adapter for the Claude Code CLI, driven over its
+// stream-json protocol with a hook that puts every tool call to the driver.
+package claude
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+const (
+	// patience is how long the CLI waits for the gateway or the driver. They hold it through
+	// pauses, approvals and restarts, and the driver's watchdog decides when that is too long.
+	patience = 7 * 24 * time.Hour
+	// maxShellTimeout is the longest that a command may ask to run.
+	maxShellTimeout = 4 * time.Hour
+	// maxRetries ends a turn after about 20 s of a failing provider. A server restart costs one retry.
+	maxRetries = 5
+
+	mcpServer = "dispatch"
+
+	mcpFile      = "mcp.json"
+	settingsFile = "settings.json"
+	systemFile   = "system.md"
+
+	// settings leaves commit trailers to Dispatch's own prompt.
+	settings = `{"attribution":{"commit":"","pr":""}}`
+)
+
+// Adapter starts the claude on the server's PATH.
+type Adapter struct{}
+
+// Process refuses another provider than Anthropic, and a missing or old CLI, with a *run.InvalidError.
+func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
+	if launch.Model.Provider() != run.Anthropic {
+		return adapter.Process{}, run.Invalidf(
+			"the claude adapter cannot run %q: choose anthropic/NAME, or use the builtin or acp adapter", launch.Model)
+	}
+	program, err := findProgram()
+	if err != nil {
+		return adapter.Process{}, err
+	}
+	mcp, err := mcpConfig(launch)
+	if err != nil {
+		return adapter.Process{}, fmt.Errorf("write the MCP config: %w", err)
+	}
+	return adapter.Process{
+		Argv:          append([]string{program}, arguments(launch)...),
+		Env:           environment(launch),
+		Files:         map[string][]byte{mcpFile: mcp, settingsFile: []byte(settings), systemFile: []byte(launch.System)},
+		Mounts:        []string{installation(program)},
+		SteersMidTurn: true,
+	}, nil
+}
+
+// arguments joins each value to its flag, so that none can be read as a flag itself.
+func arguments(launch adapter.Launch) []string {
+	session := "--session-id=" + launch.RunID
+	if launch.Resume != "" {
+		session = "--resume=" + launch.Resume
+	}
+	return []string{
+		"--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
+		"--include-partial-messages", "--replay-user-messages",
+		"--permission-mode=manual", "--permission-prompt-tool=stdio",
+		// A repo's own settings could run hooks and redirect the model's traffic.
+		"--setting-sources=", "--strict-mcp-config", "--disable-slash-commands",
+		"--settings=" + filepath.Join(launch.ConfigDir, settingsFile),
+		"--mcp-config=" + filepath.Join(launch.ConfigDir, mcpFile),
+		"--append-system-prompt-file=" + filepath.Join(launch.ConfigDir, systemFile),
+		// Otherwise a resumed session keeps the system prompt of its first run.
+		"--system-prompt-snapshot=off",
+		"--tools=" + strings.Join(ToolNames(launch), ","),
+		"--model=" + launch.Model.Name(),
+		session,
+	}
+}
+
+func environment(launch adapter.Launch) []string {
+	credential := "ANTHROPIC_API_KEY="
+	if launch.Subscription {
+		credential = "CLAUDE_CODE_OAUTH_TOKEN="
+	}
+	return append([]string{
+		credential + launch.Token,
+		"ANTHROPIC_BASE_URL=" + launch.Gateway + "/anthropic",
+		"CLAUDE_CONFIG_DIR=" + filepath.Join(launch.Home, ".claude"),
+		"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS=1",
+	}, Tuning(launch)...)
+}
+
+// Tuning is the environment that fits Claude Code to a run, whichever protocol it is driven over.
+func Tuning(launch adapter.Launch) []string {
+	env := []string{
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
+		// The policy judges relative paths from the working directory, so a cd must not outlast its command.
+		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
+		// Memory and each repo's instructions come in Dispatch's prompt.
+		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
+		"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1",
+		"CLAUDE_CODE_MAX_RETRIES=" + strconv.Itoa(maxRetries),
+		fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%d", maxShellTimeout.Milliseconds()),
+	}
+	for _, timeout := range []string{
+		"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
+		"MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS", "MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT",
+	} {
+		env = append(env, fmt.Sprintf("%s=%d", timeout, patience.Milliseconds()))
+	}
+	if launch.ContextTokens > 0 {
+		size := strconv.Itoa(launch.ContextTokens)
+		env = append(env, "CLAUDE_CODE_MAX_CONTEXT_TOKENS="+size, "CLAUDE_CODE_AUTO_COMPACT_WINDOW="+size)
+	}
+	return env
+}
+
+func mcpConfig(launch adapter.Launch) ([]byte, error) {
+	type server struct {
+		Type    string            `json:"type"`
+		URL     string            `json:"url"`
+		Headers map[string]string `json:"headers"`
+		// AlwaysLoad makes the first turn wait for the server's tools.
+		AlwaysLoad bool `json:"alwaysLoad"`
+	}
+	return json.Marshal(map[string]map[string]server{"mcpServers": {mcpServer: {
+		Type: "http", URL: launch.Gateway + "/mcp", AlwaysLoad: true,
+		Headers: map[string]string{"Authorization": "Bearer " + launch.Token},
+	}}})
+}

@@ -1,0 +1,115 @@
+// Package chat is a conversation with a model, in terms that suit every provider.
+// Its JSON form is what transcripts store.
+package chat
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// Message is a model's reply, or else a user's text or one tool result.
+type Message struct {
+	// Model wrote the message; it is empty on the user's side.
+	Model  run.Model `json:"model,omitempty"`
+	Blocks []Block   `json:"blocks"`
+}
+
+// Block is one part of a Message. It is text, thinking, a call or a result.
+type Block struct {
+	Text     string    `json:"text,omitempty"`
+	Thinking *Thinking `json:"thinking,omitempty"`
+	Call     *Call     `json:"call,omitempty"`
+	Result   *Result   `json:"result,omitempty"`
+	// Phase is what the Responses API calls the text: commentary or a final answer. It needs that back.
+	Phase string `json:"phase,omitempty"`
+}
+
+// Thinking is reasoning. It goes back only to the model that wrote it.
+type Thinking struct {
+	Text string `json:"text,omitempty"`
+	// Format is the provider's name for this kind of reasoning.
+	Format string `json:"format"`
+	// Signature is opaque: the provider needs it back unchanged.
+	Signature string `json:"signature,omitempty"`
+}
+
+// Call asks for a tool to be run.
+type Call struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is what the model wrote, which need not be JSON.
+	Arguments string `json:"arguments"`
+	// Signature is opaque: the provider needs it back unchanged.
+	Signature string `json:"signature,omitempty"`
+}
+
+// Result answers a Call.
+type Result struct {
+	CallID  string `json:"callId"`
+	Text    string `json:"text"`
+	Image   *Image `json:"image,omitempty"`
+	IsError bool   `json:"isError,omitempty"`
+}
+
+// Image is a picture in a Result.
+type Image struct {
+	MediaType string `json:"mediaType"`
+	Base64    string `json:"base64"`
+}
+
+// Tool describes a tool to the model.
+type Tool struct {
+	Name, Description string
+	Schema            json.RawMessage
+}
+
+// User makes a message of the user's text.
+func User(text string) Message { return Message{Blocks: []Block{{Text: text}}} }
+
+// IsReply reports whether a model wrote the message.
+func (m Message) IsReply() bool { return m.Model != "" }
+
+// IsResult reports whether the message answers a tool call.
+func (m Message) IsResult() bool {
+	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Result != nil })
+}
+
+// Thought reports whether the message holds any thinking.
+func (m Message) Thought() bool {
+	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Thinking != nil })
+}
+
+// Text joins the message's visible text.
+func (m Message) Text() string {
+	var text []byte
+	for _, b := range m.Blocks {
+		text = append(text, b.Text...)
+	}
+	return string(text)
+}
+
+// Calls returns the message's tool calls, in order.
+func (m Message) Calls() []*Call {
+	var calls []*Call
+	for _, b := range m.Blocks {
+		if b.Call != nil {
+			calls = append(calls, b.Call)
+		}
+	}
+	return calls
+}
+
+// Object returns the arguments if they are a JSON object. Otherwise it wraps
+// them in one, since providers refuse a history that holds anything else.
+func (c Call) Object() json.RawMessage {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(c.Arguments), &fields) == nil && fields != nil {
+		return json.RawMessage(c.Arguments)
+	}
+	wrapped, _ := json.Marshal(struct { // a string always encodes
+		Raw string `json:"raw"`
+	}{c.Arguments})
+	return wrapped
+}

@@ -1,0 +1,148 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// thinkingMode is ordered: a model that refuses one mode is offered the next lower.
+type thinkingMode int
+
+const (
+	thinkingOff thinkingMode = iota
+	thinkingBudget
+	thinkingAdaptive
+)
+
+const (
+	// maxReplyTokens is what every model since Claude 3.7 accepts.
+	maxReplyTokens = 32000
+	// minReplyTokens leaves room for the smallest thinking budget.
+	minReplyTokens = 2048
+	redacted       = "redacted_thinking"
+)
+
+// beforeAdaptive matches the models older than Claude 4.6, which think on a budget if at all.
+var beforeAdaptive = regexp.MustCompile(`claude-3|-4(-[015])?(-\d{8}|-latest)?$`)
+
+type anthropicModel struct {
+	messages  anthropic.MessageService
+	model     run.Model
+	maxTokens int64
+	thinking  thinkingMode
+	noCache   bool
+	noImages  bool
+}
+
+func newAnthropic(launch adapter.Launch, client *http.Client) *anthropicModel {
+	a := &anthropicModel{model: launch.Model, maxTokens: maxReplyTokens, thinking: thinkingAdaptive}
+	a.messages = anthropic.NewMessageService(
+		option.WithBaseURL(launch.Gateway+"/anthropic/"), option.WithAPIKey(launch.Token),
+		option.WithHTTPClient(client), option.WithMaxRetries(0), option.WithoutOpenTelemetry())
+	if beforeAdaptive.MatchString(launch.Model.Name()) {
+		a.thinking = thinkingBudget
+	}
+	if launch.ContextTokens > 0 {
+		a.maxTokens = min(maxReplyTokens, max(minReplyTokens, int64(launch.ContextTokens/5)))
+	}
+	return a
+}
+
+func (a *anthropicModel) Adapt(complaint string) string {
+	about := func(word string) bool { return strings.Contains(complaint, word) }
+	switch {
+	case about("max_tokens") && a.maxTokens/2 >= minReplyTokens:
+		a.maxTokens /= 2
+		return fmt.Sprintf("lowering max_tokens to %d", a.maxTokens)
+	case about("thinking") && a.thinking > thinkingOff:
+		a.thinking--
+		return "asking for a plainer kind of thinking, or none"
+	case about("cache_control") && !a.noCache:
+		a.noCache = true
+		return "turning prompt caching off"
+	case about("image") && !a.noImages:
+		a.noImages = true
+		return "leaving out images"
+	}
+	return ""
+}
+
+// anthropicBlock is a content block that is still arriving.
+type anthropicBlock struct {
+	start     anthropic.ContentBlockStartEventContentBlockUnion
+	body      strings.Builder
+	signature string
+}
+
+func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error) {
+	stream := a.messages.NewStreaming(ctx, a.params(req))
+	defer stream.Close()
+	reply := Reply{Message: chat.Message{Model: a.model}}
+	var blocks []*anthropicBlock
+	byIndex := map[int64]*anthropicBlock{}
+	for stream.Next() {
+		switch event := stream.Current(); event.Type {
+		case "message_start":
+			usage := event.Message.Usage
+			reply.Tokens = int(usage.InputTokens + usage.CacheReadInputTokens + usage.CacheCreationInputTokens)
+		case "content_block_start":
+			block := &anthropicBlock{start: event.ContentBlock, signature: event.ContentBlock.Signature}
+			blocks, byIndex[event.Index] = append(blocks, block), block
+			block.add(req, event.ContentBlock.Text, event.ContentBlock.Thinking)
+		case "content_block_delta":
+			if block := byIndex[event.Index]; block != nil {
+				block.add(req, event.Delta.Text, event.Delta.Thinking)
+				block.body.WriteString(event.Delta.PartialJSON)
+				block.signature += event.Delta.Signature
+			}
+		case "message_delta":
+			reply.Tokens += int(event.Usage.OutputTokens)
+			reply.Stop = anthropicStops[event.Delta.StopReason]
+		case "message_stop":
+			for _, block := range blocks {
+				reply.Blocks = append(reply.Blocks, block.finish())
+			}
+			return reply, nil
+		}
+	}
+	if event, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
+		return Reply{}, inStream(event.RawJSON())
+	}
+	return Reply{}, broken(cmp.Or(stream.Err(), errUnfinished))
+}
+
+var anthropicStops = map[anthropic.StopReason]Stop{
+	anthropic.StopReasonMaxTokens:                  Cut,
+	anthropic.StopReasonModelContextWindowExceeded: Cut,
+	anthropic.StopReasonRefusal:                    Refused,
+}
+
+func (b *anthropicBlock) add(req Request, text, thinking string) {
+	b.body.WriteString(text + thinking)
+	req.Delta(run.EventThinking, thinking)
+	req.Delta(run.EventText, text)
+}
+
+func (b *anthropicBlock) finish() chat.Block {
+	switch b.start.Type {
+	case "text":
+		return chat.Block{Text: b.body.String()}
+	case "thinking", redacted:
+		return chat.Block{Thinking: &chat.Thinking{Format: b.start.Type, Text: b.body.String(), Signature: b.signature + b.start.Data}}
+	case "tool_use":
+		return chat.Block{Call: &chat.Call{ID: b.start.ID, Name: b.start.Name, Arguments: cmp.Or(b.body.String(), b.start.JSON.Input.Raw())}}
+	}
+	return chat.Block{}
+}

@@ -1,0 +1,136 @@
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/agent/harness/backoff"
+	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+const (
+	// CallIDKey names the tool call's id in a request's _meta. A repeated request has the same id.
+	CallIDKey = "dispatch/callId"
+	// heldFor is how long a call must have lasted for its loss not to count as a failed try.
+	heldFor = 10 * time.Second
+)
+
+// nullableType is how the MCP SDK describes a Go slice or pointer. Gemini refuses a list of types.
+var nullableType = regexp.MustCompile(`"type":\["null",("\w+")\]`)
+
+// server is the gateway's MCP endpoint.
+type server struct {
+	endpoint, token string
+	transport       http.RoundTripper
+	firstWait       time.Duration
+}
+
+// Served returns the gateway's tools that the launch names, sorted by name. firstWait starts the backoff of retries.
+func Served(ctx context.Context, launch adapter.Launch, firstWait time.Duration) ([]Tool, error) {
+	if len(launch.ServerTools) == 0 {
+		return nil, nil
+	}
+	s := server{launch.Gateway + "/mcp", launch.Token, &http.Transport{DisableKeepAlives: true}, firstWait}
+	var tools []Tool
+	err := s.retry(ctx, func(session *mcp.ClientSession) error {
+		tools = nil
+		for listed, err := range session.Tools(ctx, nil) {
+			if err != nil {
+				return err
+			}
+			schema, err := json.Marshal(listed.InputSchema)
+			if err != nil {
+				return err
+			}
+			schema = nullableType.ReplaceAll(schema, []byte(`"type":$1`))
+			if slices.Contains(launch.ServerTools, listed.Name) {
+				tools = append(tools, s.tool(chat.Tool{Name: listed.Name, Description: listed.Description, Schema: schema}))
+			}
+		}
+		return nil
+	})
+	slices.SortFunc(tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
+	return tools, err
+}
+
+func (s server) tool(spec chat.Tool) Tool {
+	return Tool{Tool: spec, Prepare: func(arguments string) (Job, error) {
+		return Job{
+			Action:     run.Action{Kind: run.ActionServer, Tool: spec.Name},
+			Concurrent: spec.Name == run.ToolTask,
+			Run: func(ctx context.Context, caller Caller) (chat.Result, error) {
+				return s.call(ctx, caller.ID, spec.Name, json.RawMessage(arguments))
+			},
+		}, checkObject(arguments, nil)
+	}}
+}
+
+func (s server) call(ctx context.Context, id, name string, arguments json.RawMessage) (chat.Result, error) {
+	var answer *mcp.CallToolResult
+	if err := s.retry(ctx, func(session *mcp.ClientSession) (err error) {
+		answer, err = session.CallTool(ctx, &mcp.CallToolParams{Meta: mcp.Meta{CallIDKey: id}, Name: name, Arguments: arguments})
+		return err
+	}); err != nil {
+		return chat.Result{}, err
+	}
+	var texts []string
+	for _, part := range answer.Content {
+		if text, ok := part.(*mcp.TextContent); ok {
+			texts = append(texts, text.Text)
+		}
+	}
+	return chat.Result{Text: strings.Join(texts, "\n"), IsError: answer.IsError}, nil
+}
+
+// retry repeats work that a lost connection cut short: the server's tools are safe to call again.
+func (s server) retry(ctx context.Context, work func(*mcp.ClientSession) error) error {
+	for try := 1; ; try++ {
+		began := time.Now()
+		err := s.once(ctx, work)
+		if time.Since(began) > heldFor {
+			try = 1
+		}
+		if err == nil || answered(err) || try == backoff.Tries {
+			return err
+		}
+		if err := backoff.Sleep(ctx, backoff.Delay(s.firstWait, try)); err != nil {
+			return err
+		}
+	}
+}
+
+// once uses a session of its own, since a cut connection ends one for good.
+func (s server) once(ctx context.Context, work func(*mcp.ClientSession) error) error {
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "dispatch-agent", Version: "1"}, nil).Connect(ctx, &mcp.StreamableClientTransport{
+		Endpoint: s.endpoint, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true, MaxRetries: -1,
+	}, nil)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return work(session)
+}
+
+// answered tells the server's own refusal from the codes, -32000 to -32099, that the SDK gives to a failed transport.
+func answered(err error) bool {
+	refusal, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && (refusal.Code > -32000 || refusal.Code < -32099)
+}
+
+// RoundTrip adds the run's token.
+func (s server) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("Authorization", "Bearer "+s.token)
+	return s.transport.RoundTrip(req)
+}

@@ -1,0 +1,130 @@
+// Package tool holds the harness's tools: files, search, the shell and the
+// server's own. A call is prepared first, so that it can be judged before it runs.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// maxListingBytes bounds what read and the search tools return at once.
+const maxListingBytes = 50 << 10
+
+// Tool is one thing that the model can call.
+type Tool struct {
+	chat.Tool
+	// Prepare checks a call's arguments, and has no effect. Its error is the model's to correct.
+	Prepare func(arguments string) (Job, error)
+}
+
+// Job is a call that is ready to run.
+type Job struct {
+	Action run.Action
+	// Timeout is set only if the model declared one.
+	Timeout time.Duration
+	// Concurrent is set if the job may overlap others of its kind.
+	Concurrent bool
+	// Run does the work. Its error, too, is meant for the model.
+	Run func(context.Context, Caller) (chat.Result, error)
+}
+
+// Caller is what a running Job knows of its call.
+type Caller struct {
+	ID string
+	// Progress takes output as it appears. It is not called once Run has returned.
+	Progress func(text string)
+}
+
+// Local returns the file and shell tools that the launch allows, in a stable order.
+func Local(launch adapter.Launch) ([]Tool, error) {
+	w, err := newWorkspace(launch.Dir, launch.Roots)
+	if err != nil {
+		return nil, err
+	}
+	tools := []Tool{w.readTool(), w.searchTool(), w.findTool(), w.searchFilesTool()}
+	if !launch.ReadOnly {
+		tools = append(tools, w.writeTool(), w.editTool(), w.patchTool())
+	}
+	if !launch.NoShell {
+		tools = append(tools, bashTool(launch.Dir))
+	}
+	return tools, nil
+}
+
+// parameter is one argument in a tool's JSON Schema.
+type parameter struct {
+	Type        string `json:"type"`
+	Description string `json:"description"`
+	required    bool
+}
+
+type parameters map[string]parameter
+
+// required is a string that every call must give.
+func required(description string) parameter { return parameter{"string", description, true} }
+
+func optional(kind, description string) parameter { return parameter{kind, description, false} }
+
+// define makes a tool whose arguments are checked against its parameters and decoded into A.
+func define[A any](name, description string, params parameters, prepare func(A) (Job, error)) Tool {
+	needed := requiredNames(params)
+	schema, _ := json.Marshal(struct { // strings always encode
+		Type       string     `json:"type"`
+		Properties parameters `json:"properties"`
+		Required   []string   `json:"required"`
+	}{"object", params, needed})
+	return Tool{
+		Tool: chat.Tool{Name: name, Description: description, Schema: schema},
+		Prepare: func(arguments string) (Job, error) {
+			if err := checkObject(arguments, needed); err != nil {
+				return Job{}, err
+			}
+			var args A
+			if err := json.Unmarshal([]byte(arguments), &args); err != nil {
+				return Job{}, fmt.Errorf("an argument has the wrong type: %w", err)
+			}
+			job, err := prepare(args)
+			job.Action.Tool = name
+			return job, err
+		},
+	}
+}
+
+func requiredNames(params parameters) []string {
+	var names []string
+	for name, p := range params {
+		if p.required {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func checkObject(arguments string, needed []string) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(arguments), &fields); err != nil {
+		return fmt.Errorf("the arguments must be one JSON object: %w", err)
+	}
+	for _, name := range needed {
+		if value, ok := fields[name]; !ok || string(value) == "null" {
+			return fmt.Errorf("the argument %q is required", name)
+		}
+	}
+	return nil
+}
+
+// textJob makes a job of work that yields only text.
+func textJob(action run.Action, work func(context.Context) (string, error)) Job {
+	return Job{Action: action, Run: func(ctx context.Context, _ Caller) (chat.Result, error) {
+		text, err := work(ctx)
+		return chat.Result{Text: text}, err
+	}}
+}

@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+func TestAConsoleStaysAnApproverOverAReload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(t)
+		ctx, leave := context.WithCancel(t.Context())
+		go s.admit(true, s.changes)(httptest.NewRecorder(), request(ctx, s.Token, "/?approver=true"))
+		after := func(wait time.Duration, when string, want bool) {
+			time.Sleep(wait)
+			if present, err := s.DB.HasApprover(t.Context(), approval.RunsOf(run.Owner)); err != nil || present != want {
+				t.Errorf("%s, an approver is present: %t, %v", when, present, err)
+			}
+		}
+		after(3*run.ApproverLease-time.Millisecond, "while it is open", true)
+		leave()
+		after(consoleLinger-time.Second, "soon after it has left", true)
+		after(time.Second+time.Millisecond, "later", false)
+	})
+}
+
+func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ctx := newServer(t), t.Context()
+		workspace, err := s.DB.Workspace(ctx, store.DefaultWorkspace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// Each step publishes a notice too.
+		step := func(workspaceID, notice string) {
+			err := s.DB.Write(ctx, func(tx *store.Tx) error {
+				tx.Publish(run.Notice{Type: run.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
+				return tx.PutMember(ctx, run.Member{ID: "eve", Name: "eve", WorkspaceIDs: []string{workspaceID}}, "eve's")
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+		step(workspace.ID, "before")
+		answer := httptest.NewRecorder()
+		go s.admit(true, s.feed)(answer, request(ctx, "eve's", "/"))
+		synctest.Wait()
+		step("another", "meanwhile")
+		time.Sleep(run.ApproverLease)
+		step("another", "after")
+		if heard := answer.Body.String(); !strings.Contains(heard, "before") || strings.Contains(heard, "after") || strings.Contains(heard, ": end") {
+			t.Errorf("the member heard %q", heard)
+		}
+	})
+}

@@ -1,0 +1,158 @@
+package teamfile
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/dispatch/dispatch/internal/api/skill"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// absolute resolves a path as the file writes it.
+func (r *reader) absolute(path string) (string, error) {
+	first, rest, _ := strings.Cut(filepath.ToSlash(path), "/")
+	switch {
+	case first == "~":
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", run.Invalidf("cannot expand ~ (%v): write the full path", err)
+		}
+		return filepath.Join(home, rest), nil
+	case strings.HasPrefix(first, "~") || strings.HasPrefix(first, "$"):
+		return "", run.Invalidf("%s is not expanded: start the path with ~/, / or ./", quoted(first))
+	case filepath.IsAbs(path):
+		return filepath.Clean(path), nil
+	}
+	return filepath.Join(r.folder, path), nil
+}
+
+// repo is a location alone, or with a name and a ref.
+func repo(r *run.LinkedRepo) binding {
+	return binding{write: repoFields(r).write, read: func(v value) {
+		location := &r.Source.Location
+		if v.node.Kind == yaml.ScalarNode {
+			text(location).read(v)
+		} else {
+			repoFields(r).read(v)
+		}
+		// As in git, a colon before the first slash makes a URL.
+		if first, _, _ := strings.Cut(*location, "/"); filepath.IsAbs(*location) || *location != "" && !strings.Contains(first, ":") {
+			var err error
+			*location, err = v.reader.absolute(*location)
+			v.check(err)
+		}
+		if r.Name == "" {
+			path := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(filepath.ToSlash(*location), "/"), ".git"), "/")
+			// A query may hold a token, which must not reach an error through the name.
+			path, _, _ = strings.Cut(path, "?")
+			r.Name = path[strings.LastIndexAny(path, "/:@")+1:]
+		}
+	}}
+}
+
+// skills are written inline or as paths, and one path may stand for many.
+func skills(all *[]run.Skill) binding {
+	inline := list(all, func(s *run.Skill) binding { return skillFields(s).object() })
+	return binding{write: inline.write, read: func(v value) {
+		for _, node := range v.items() {
+			item := v.child(v.path.index(len(*all)), node.Line, node)
+			if item.node.Kind != yaml.ScalarNode {
+				inline.read(v.child(v.path, v.line, node))
+				continue
+			}
+			found, err := v.reader.skillsAt(strings.TrimSpace(item.node.Value))
+			if err != nil {
+				v.reader.fail(v.path.unread(), node.Line, err)
+			}
+			for _, s := range found {
+				v.reader.lines[v.path.index(len(*all))] = node.Line
+				*all = append(*all, s)
+			}
+		}
+	}}
+}
+
+// skillsAt reads a skill's file, its folder, or a folder of such folders.
+func (r *reader) skillsAt(written string) (found []run.Skill, err error) {
+	path, err := r.absolute(written)
+	if err != nil {
+		return nil, err
+	}
+	files, err := skillFiles(path, 1)
+	if len(files) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		return nil, run.Invalidf("no skill at %q: name a %s, its folder, or a folder of such folders", path, skill.FileName)
+	} else if err != nil {
+		return nil, unreadable(err)
+	}
+	for _, file := range files {
+		if r.bytes > MaxFileBytes {
+			return nil, errTooLarge
+		}
+		data, err := readStart(file, skill.MaxBytes+1)
+		if err != nil {
+			return nil, unreadable(err)
+		}
+		r.bytes += len(data)
+		s, err := skill.Parse(file, data)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, s)
+	}
+	return found, nil
+}
+
+func unreadable(err error) error {
+	return run.Invalidf("cannot read the skill (%v): check the path and its permissions", err)
+}
+
+// skillFiles looks the given number of folders below a folder that is no skill itself.
+func skillFiles(path string, depth int) (files []string, err error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Mode().IsRegular():
+		return []string{path}, nil
+	case !info.IsDir():
+		return nil, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() && strings.EqualFold(e.Name(), skill.FileName) }); i >= 0 {
+		return skillFiles(filepath.Join(path, entries[i].Name()), 0)
+	}
+	for _, e := range entries {
+		folder := filepath.Join(path, e.Name())
+		if depth == 0 || strings.HasPrefix(e.Name(), ".") {
+			continue
+		}
+		if info, err := os.Stat(folder); err == nil && !info.IsDir() {
+			continue
+		}
+		below, err := skillFiles(folder, depth-1)
+		if err != nil {
+			return files, err
+		}
+		files = append(files, below...)
+	}
+	return files, nil
+}
+
+func readStart(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}

@@ -1,0 +1,155 @@
+package teamfile
+
+import (
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"mvdan.cc/sh/v3/shell"
+
+	"github.com/dispatch/dispatch/internal/api/skill"
+	"github.com/dispatch/dispatch/internal/core/policy"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// The keys of the file are listed here once, for Load, Export and Plan.
+
+func (t *Team) fields() fields {
+	return fields{{"workspaces", list((*[]Workspace)(t), func(w *Workspace) binding { return w.fields().object() })}}
+}
+
+func (w *Workspace) fields() fields {
+	return fields{
+		{"name", text(&w.Name)},
+		{"brief", text(&w.Brief)},
+		{"defaultAgent", text(&w.DefaultAgent)},
+		{"repos", list(&w.Repos, repo)},
+		{"agents", list(&w.Agents, func(a *Agent) binding { return a.fields().object() })},
+		{"budgets", list(&w.Budgets, func(b *run.BudgetPolicy) binding { return budgetFields(b).object() })},
+		{"rules", rules(&w.Rules, policy.ScopeWorkspace)},
+		{"network", network(&w.Network)},
+		{"adapters", dictionary(&w.Adapters, strings.ToLower, adapterSettings)},
+		{"skills", skills(&w.Skills)},
+	}
+}
+
+func (a *Agent) fields() fields {
+	return fields{
+		{"name", text(&a.Name)},
+		{"role", text(&a.Role)},
+		{"reportsTo", text(&a.ReportsTo)},
+		{"adapter", spelt(&a.Adapter, lower)},
+		{"command", command(&a.Command)},
+		{"model", spelt(&a.Model, lowerProvider)},
+		{"contextTokens", number(&a.ContextTokens)},
+		{"silence", silence(&a.Silence)},
+		{"monthlyBudget", dollars(&a.MonthlyCents)},
+		{"budget", text(&a.BudgetPolicy)},
+		{"persona", text(&a.Persona)},
+		{"systemPrompt", text(&a.SystemPrompt)},
+		{"skills", list(&a.Skills, func(name *string) binding { return spelt(name, skill.Name) })},
+		{"rules", rules(&a.Rules, policy.ScopeAgent)},
+		{"network", network(&a.Network)},
+	}
+}
+
+func repoFields(r *run.LinkedRepo) fields {
+	return fields{
+		{"name", text(&r.Name)}, {"location", text(&r.Source.Location)}, {"ref", text(&r.Source.Ref)},
+		{"carry", list(&r.Source.Carry, text)}, {"setup", text(&r.Source.Setup)},
+	}
+}
+
+func skillFields(s *run.Skill) fields {
+	return fields{{"name", spelt(&s.Name, skill.Name)}, {"description", text(&s.Description)}, {"body", text(&s.Body)}}
+}
+
+func network(n *run.Network) binding {
+	host := func(entry *string) binding { return spelt(entry, lower) }
+	return fields{{"allow", list(&n.Allow, host)}, {"deny", list(&n.Deny, host)}}.object()
+}
+
+func adapterSettings(s *run.AdapterSettings) binding {
+	return fields{{"command", command(&s.Command)}, {"env", dictionary(&s.Env, strings.TrimSpace, verbatim)}}.object()
+}
+
+func lower(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+
+// lowerProvider leaves the model's own name alone, since providers tell its cases apart.
+func lowerProvider(model string) string {
+	provider, name, found := strings.Cut(strings.TrimSpace(model), "/")
+	if !found {
+		return provider
+	}
+	return lower(provider) + "/" + name
+}
+
+func number(n *int) binding {
+	return scalar(func(written string) (err error) {
+		if *n, err = strconv.Atoi(strings.ReplaceAll(written, "_", "")); err != nil {
+			return run.Invalidf("%s is not a whole number: write digits only, as in 200000", quoted(written))
+		}
+		return nil
+	}, func() *yaml.Node {
+		if *n == 0 {
+			return nil
+		}
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: strconv.Itoa(*n)}
+	})
+}
+
+func silence(d *run.Duration) binding {
+	return scalar(func(written string) error {
+		if err := d.UnmarshalText([]byte(written)); err != nil || *d != 0 {
+			return err
+		}
+		return checkSilence(0) // Stored, a zero would read as "not set".
+	}, func() *yaml.Node {
+		if *d == 0 {
+			return nil
+		}
+		return textNode(d.String())
+	})
+}
+
+// command is a list of words, or one line that is split as a shell would.
+func command(words *[]string) binding {
+	asList := list(words, verbatim)
+	asLine := scalar(func(line string) (err error) {
+		if !strings.ContainsAny(line, "$`{") {
+			if *words, err = shell.Fields(line, func(string) string { return "" }); err == nil {
+				return nil
+			}
+		}
+		return run.Invalidf("no shell runs this command: write its words as a list, as in [my-agent, --acp]")
+	}, nil)
+	return binding{write: asList.write, read: func(v value) {
+		if v.node.Kind == yaml.ScalarNode {
+			asLine.read(v)
+		} else {
+			asList.read(v)
+		}
+	}}
+}
+
+// rules are written one an item, as in "- deny: git push".
+func rules(all *[]policy.Rule, scope policy.Scope) binding {
+	return list(all, func(rule *policy.Rule) binding {
+		return binding{
+			read: func(v value) {
+				pair := v.node.Content
+				if v.node.Kind != yaml.MappingNode || len(pair) != 2 {
+					v.failf(`write each rule as one effect and one target, on a line of its own, as in "- deny: git push"`)
+					return
+				}
+				scalar(func(target string) (err error) {
+					*rule, err = policy.ParseRule(scope, target, pair[0].Value)
+					return err
+				}, nil).read(v.child(v.path, pair[0].Line, pair[1]))
+			},
+			write: func() *yaml.Node {
+				return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{textNode(string(rule.Effect)), textNode(rule.Target())}}
+			},
+		}
+	})
+}

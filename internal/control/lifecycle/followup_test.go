@@ -1,0 +1,106 @@
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/directive"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
+)
+
+func (r rig) followUp(spaceID, text string, by Author) (run.FollowUp, error) {
+	return r.FollowUp(r.t.Context(), run.FollowUp{ID: uuid.NewString(), SpaceID: spaceID, Schedule: run.Schedule{Text: text, Every: "1h"}}, by)
+}
+
+func (r rig) fireNow(f run.FollowUp) contract.Due {
+	return must(r.FireFollowUp(r.t.Context(), contract.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}))
+}
+
+func TestWhatIsSentLaterMayCallAnAgentAndASkill(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	space := must(r.OpenSpace(ctx, run.Request{}))
+	for text, why := range map[string]string{"/goal on": "cannot be sent later", "/skill:nope": "unknown skill", "@Dev @Pal go": "wakes one agent"} {
+		_, err := r.followUp(space.ID, text, ada.Author())
+		r.refused(err, why)
+	}
+	trigger := run.Trigger{WorkspaceID: space.WorkspaceID, Name: "after", On: run.GoalEnded, Agent: "Pal", Prompt: "/todo"}
+	_, err := r.PutTrigger(ctx, trigger)
+	r.refused(err, "cannot be sent later")
+
+	trigger.Prompt = "/tidy the cart"
+	must(r.PutTrigger(ctx, trigger))
+	r.check(r.FireTrigger(ctx, contract.Firing{TriggerID: TriggerID(space.WorkspaceID, "after"), Notice: run.Notice{Seq: 1}}))
+	r.fireNow(must(r.followUp(space.ID, "@Pal /tidy the cart", ada.Author())))
+	if len(r.open()) != 2 {
+		t.Fatalf("the runs are %+v", r.open())
+	}
+	for _, woken := range r.open() {
+		if task := must(r.DB.Message(ctx, woken.MessageID)).Spoken(); woken.AgentName != "Pal" || !strings.Contains(task, "Sort the imports.\n</skill>\n\nthe cart") {
+			t.Errorf("%s was told %q", woken.AgentName, task)
+		}
+	}
+}
+
+func TestAFollowUpFiresOnceForEachTimeAndLeavesTheSpaceAsItIs(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	const chosen, earlier = "anthropic/chosen", "anthropic/earlier"
+	space := must(r.OpenSpace(ctx, run.Request{Choice: run.Choice{Model: chosen}}))
+	f := run.FollowUp{ID: uuid.NewString(), SpaceID: space.ID, Choice: run.Choice{Model: earlier}, Schedule: run.Schedule{Text: "Look", Every: "1h"}}
+	f = must(r.FollowUp(ctx, f, ada.Author()))
+	next, again := r.fireNow(f), r.fireNow(f)
+	skipped := must(r.FireFollowUp(ctx, next)) // since the first run is still open
+	if open := r.open(); !next.At.Equal(again.At) || skipped.At.Sub(f.NextAt) != 2*time.Hour || len(open) != 1 || open[0].Model != earlier {
+		t.Errorf("the times are %v, %v and %v, and the runs %+v", next, again, skipped, open)
+	}
+	if model := must(r.DB.Space(ctx, space.ID)).Choice.Model; model != chosen {
+		t.Errorf("the space now runs on %s", model)
+	}
+}
+
+func TestDeletingASpaceEndsItsFollowUpsAndGoals(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	caller := ada
+	caller.Keys = credential.FromEnv(func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "own"}[name] })
+	g := must(r.Send(ctx, run.Request{Prompt: "/goal go on"}, caller, false)).Goal
+	must(r.HaltGoal(ctx, g.ID, run.OnHold, "ada"))
+	f := must(r.followUp(g.SpaceID, "Look", caller.Author()))
+	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
+	left, goal := must(store.FollowUps.List(ctx, r.DB.Reader, g.WorkspaceID)), must(store.Goals.Get(ctx, r.DB.Reader, g.ID))
+	if keys := must(r.DB.CallerKey(ctx, g.ID)) + must(r.DB.CallerKey(ctx, f.ID)); len(left) > 0 || goal.Status != run.Cancelled || keys != "" {
+		t.Errorf("%+v is left, the goal is %s, and %d bytes of keys are kept", left, goal.Status, len(keys))
+	}
+}
+
+func TestFirstTime(t *testing.T) {
+	now := time.Date(2030, 1, 31, 8, 30, 0, 0, time.UTC)
+	for schedule, want := range map[run.Schedule]string{
+		{In: "2d"}: "02-02 08:30", {At: "2030-01-31T12:00:00+02:00"}: "01-31 10:00", {Every: "1h"}: "01-31 09:30", {In: "1m", Every: "1h"}: "01-31 08:31",
+		{Cron: "0 9 * * 1"}: "02-04 09:00", {Cron: "0 9 30 2 *"}: "never comes due", {Every: "1ms"}: "a second or more",
+		{Every: "1h", Cron: "@daily"}: "not both", {In: "1h", At: "2031-01-01T00:00:00Z"}: "say when",
+	} {
+		first, err := firstTime(schedule, now)
+		if got := fmt.Sprint(first.UTC().Format("01-02 15:04 "), err); !strings.Contains(got, want) {
+			t.Errorf("%+v gave %s, want %s", schedule, got, want)
+		}
+	}
+}
+
+func TestOnlyTheWorkflowThatAGoalStillHasCanAbandonIt(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	g := r.send("/goal go on").Goal
+	active := func() int { return len(must(store.Goals.Active(ctx, r.DB.Reader))) }
+	if r.check(r.AbandonGoal(ctx, g.ID, g.Epoch, "Temporal")); active() != 0 {
+		t.Fatal("the goal is still active")
+	}
+	must(r.ResumeGoal(ctx, g.ID, directive.GoalSpec{}, ada))
+	if r.check(r.AbandonGoal(ctx, g.ID, g.Epoch, "Temporal")); active() != 1 {
+		t.Fatal("the end of its earlier workflow paused the goal again")
+	}
+}

@@ -1,0 +1,101 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/core/directive"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
+// Any goal that could be resumed can be cancelled, which also stops the other runs that spend from its budget.
+func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if !g.Resumable() || (status == run.OnHold && g.Ended()) {
+			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Outcome())
+		}
+		if err := tx.haltGoal(ctx, g, status, by); err != nil {
+			return err
+		}
+		if status != run.Cancelled {
+			return nil
+		}
+		return stopSpenders(ctx, tx.Tx, g.ID, by)
+	})
+}
+
+// AbandonGoal pauses a goal whose workflow of that epoch is gone, unless the goal has ended, or been resumed, meanwhile.
+func (s *Service) AbandonGoal(ctx context.Context, id string, epoch int, by string) error {
+	_, err := s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if g.Status != run.Active || g.Epoch != epoch {
+			return nil
+		}
+		return tx.haltGoal(ctx, g, run.OnHold, by)
+	})
+	return err
+}
+
+func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, by string) error {
+	if err := tx.stopChain(ctx, g.RunID, by); err != nil {
+		return err
+	}
+	return tx.endGoal(ctx, g, run.Ruling{Status: status, Reason: fmt.Sprintf("It was %s by %s.", status, by)})
+}
+
+// ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
+func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
+	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
+		if !g.Resumable() {
+			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
+		}
+		if last, err := tx.LastAttempt(ctx, g.RunID); err == nil && !last.Closed() {
+			return run.Invalidf("its run %s is still %s: wait for that, or `dispatch goal pause` first", run.ShortID(last.ID), last.Status)
+		}
+		if caller.UserID != g.Template.ActingUserID { // nobody goes on with another's key
+			if err := tx.DeleteCallerKey(ctx, g.ID); err != nil {
+				return err
+			}
+		}
+		g.Epoch++
+		actFor(&g.Template, caller)
+		return s.activate(ctx, tx, g, limits, caller)
+	})
+}
+
+// pauseGoal follows a human's stop of a segment, even if the goal's workflow is gone.
+func (tx locked) pauseGoal(ctx context.Context, r run.Run, stoppedBy string) error {
+	if r.GoalID == "" || stoppedBy == "" || r.GoalResult != "" {
+		return nil
+	}
+	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
+	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
+		return err
+	}
+	g.Status, g.Reason = run.OnHold, "Stopped by "+stoppedBy+"."
+	return store.Goals.Put(ctx, tx.Tx, g)
+}
+
+// cancelGoals ends the goals that could still go on in a space which is being deleted.
+func (tx locked) cancelGoals(ctx context.Context) error {
+	goals, err := store.Goals.Group(ctx, tx.Reader, tx.space.ID)
+	if err != nil {
+		return fmt.Errorf("list the goals of the space %s: %w", tx.space.Name, err)
+	}
+	for _, g := range goals {
+		if !g.Resumable() {
+			continue
+		}
+		if err := tx.endGoal(ctx, &g, spaceDeleted); err != nil {
+			return err
+		}
+		if err := store.Goals.Put(ctx, tx.Tx, g); err != nil {
+			return err
+		}
+		if err := stopSpenders(ctx, tx.Tx, g.ID, "its goal"); err != nil {
+			return err
+		}
+	}
+	return nil
+}

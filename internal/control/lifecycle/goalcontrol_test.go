@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+func TestAGoalThatRanOutNamesItsLimitAndCanBeCancelled(t *testing.T) {
+	for outcome, used := range map[string]struct {
+		tally run.Tally
+		time  time.Duration
+	}{
+		"budgetExhausted": {tally: run.Tally{SpentMicros: 1e6}},
+		"runLimitReached": {tally: run.Tally{Segments: 2}},
+		"deadlineReached": {time: 25 * time.Hour},
+		"failed":          {tally: run.Tally{BadSegments: run.MaxBadSegments}},
+	} {
+		t.Run(outcome, func(t *testing.T) {
+			r, ctx := newTeam(t), t.Context()
+			g := *r.send("/loop work --budget 1 --max 2 --days 1").Goal
+			r.rule(g, used.tally, time.Now().Add(used.time))
+			if got := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Outcome(); got != outcome {
+				t.Errorf("the goal is %s", got)
+			}
+			_, err := r.HaltGoal(ctx, g.ID, run.OnHold, "ada")
+			r.refused(err, outcome)
+			if got := must(r.HaltGoal(ctx, g.ID, run.Cancelled, "ada")).Outcome(); got != "cancelled" {
+				t.Errorf("after a cancellation the goal is %s", got)
+			}
+		})
+	}
+}
+
+func TestDeletingAGoalsSpaceStopsTheRunsThatItPaysFor(t *testing.T) {
+	r, ctx := newTeam(t), t.Context()
+	g, segment := r.goal("/goal work")
+	by := Author{Name: "Dev", Origin: segment.Origin()}
+	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, run.TicketChange{Title: "Help", Assignee: "Pal"}, by))
+	r.finish(segment.ID, nil)
+	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
+	if helper := r.run(ticket.RunID); helper.StoppedBy == "" {
+		t.Errorf("the ticket's run is %s", helper.Outcome())
+	}
+}

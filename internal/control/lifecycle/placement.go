@@ -1,0 +1,166 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
+)
+
+// place chooses the host for a run whose turn it is, or says what it waits for. A space stays where it is unless that host is lost or draining.
+func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitingFor string, err error) {
+	if r.Placed != "" || r.Subagent() { // which never waits for room, since its parent waits for it
+		return cmp.Or(r.Placed, tx.space.Host), "", nil
+	}
+	hosts, err := tx.LockHosts(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	for i, h := range hosts {
+		if h.Name == s.Host { // its row is only as fresh as its last heartbeat
+			hosts[i].Shortage = s.OwnShortage()
+		}
+	}
+	best, found := s.roomiest(hosts, *tx.space)
+	if i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == tx.space.Host && !h.Lost }); i >= 0 {
+		last, _, err := tx.LastProvisioned(ctx, tx.space.ID)
+		if err != nil {
+			return "", "", err
+		}
+		if !hosts[i].Draining || !found || best.Draining || last.Latest().Parcel == "" {
+			best, found = hosts[i], true
+		}
+	}
+	switch {
+	case !found:
+		return "", "a host: all are draining or away", nil
+	case !s.present(best):
+		return "", "the host " + best.Name + ", which has its space and is away", nil
+	case best.Shortage != "":
+		return "", "the host " + best.Name + ", which is short of " + best.Shortage, nil
+	case best.Runs >= best.Capacity:
+		return "", fmt.Sprintf("room on the host %s, which takes %d at once", best.Name, best.Capacity), nil
+	case tx.space.Host != "" && tx.space.Host != best.Name:
+		tx.space.Moved, err = true, tx.ForgetSessions(ctx, tx.space.ID)
+	}
+	tx.space.Host = best.Name
+	return best.Name, "", err
+}
+
+// OwnShortage says what this host has too little of to start a run, or nothing.
+func (s *Service) OwnShortage() string {
+	if s.Shortage == nil {
+		return ""
+	}
+	return s.Shortage()
+}
+
+func (s *Service) present(h run.Host) bool { return !h.Lost && (h.Name == s.Host || h.Up(time.Now())) }
+
+// roomiest is the host with the most room among those that can take a space. A draining one does only for a space that the others cannot reach.
+func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, found bool) {
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h run.Host) bool {
+		return !s.present(h) || slices.Contains(space.Shunned, h.Name) || (h.Draining && len(space.Shunned) == 0)
+	})
+	if len(hosts) == 0 {
+		return best, false
+	}
+	room := func(h run.Host) float64 {
+		if h.Draining {
+			return -1
+		}
+		if h.Shortage != "" {
+			return 0
+		}
+		return 1 - float64(h.Runs)/float64(h.Capacity)
+	}
+	return slices.MaxFunc(hosts, func(a, b run.Host) int { return cmp.Compare(room(a), room(b)) }), true
+}
+
+// Shun has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try,
+// or if the space's latest work is here alone.
+func (s *Service) Shun(ctx context.Context, r run.Run) (shunned bool, err error) {
+	err = s.inSpace(ctx, r.SpaceID, func(tx locked) error {
+		if now, err := tx.Run(ctx, r.ID); err != nil || now.Closed() || now.HostLost {
+			shunned = true // the space is no longer this host's to give away
+			return err
+		}
+		last, found, err := tx.LastProvisioned(ctx, r.SpaceID)
+		if err != nil || (found && last.Host == s.Host && last.Latest().Parcel == "") {
+			return err
+		}
+		hosts, err := tx.LockHosts(ctx)
+		tx.space.Shunned = append(tx.space.Shunned, s.Host)
+		if _, shunned = s.roomiest(hosts, *tx.space); !shunned || err != nil {
+			tx.space.Shunned = nil
+			return err
+		}
+		tx.space.Host, tx.space.Moved = "", true
+		_, err = tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Placed = "" })
+		return cmp.Or(err, tx.ForgetSessions(ctx, r.SpaceID))
+	})
+	return shunned, err
+}
+
+// Evacuate ends the runs of a lost host, and has their workflows stop waiting for it. From then on
+// the gateway serves their agents nothing, wherever they are. It can be repeated.
+func (s *Service) Evacuate(ctx context.Context, host string) error {
+	stranded, err := s.DB.PlacedOn(ctx, host)
+	for _, r := range stranded {
+		if err == nil && !r.HostLost {
+			err = s.inSpace(ctx, r.SpaceID, func(tx locked) error { return tx.strand(ctx, r.ID, host) })
+		}
+	}
+	return err
+}
+
+func (tx locked) strand(ctx context.Context, runID, host string) error {
+	hosts, err := tx.LockHosts(ctx)
+	if !slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == host && h.Lost }) {
+		return err
+	}
+	if r, err := tx.Run(ctx, runID); err != nil || r.HostLost {
+		return err
+	}
+	r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
+		r.HostLost, r.Cutoff = true, run.Failf(run.ProcessLost, "The host %s stayed away past the grace period. What was not saved there is lost.", host)
+		// An outcome stands only if its work was saved. A subagent is not recovered, since its parent is.
+		if r.SavedAs != r.ID {
+			r.Ending = &run.Ending{Failure: r.Cutoff}
+		}
+		if r.Subagent() {
+			r.StoppedBy = cmp.Or(r.StoppedBy, "the loss of its host")
+		}
+	})
+	if err != nil || r.Closed() {
+		return err
+	}
+	// Those that still wait for their turn have no host, and must not start beside the recovery.
+	subagents, err := tx.OpenSubagents(ctx, r.ID)
+	for _, subagent := range subagents {
+		err = cmp.Or(err, tx.strand(ctx, subagent.ID, host))
+	}
+	tx.Notify(store.ControlTopic(r.ChainID))
+	errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: contract.SignalHostLost}
+	return cmp.Or(err, tx.KeepParcel(ctx, r.Parcel), store.Send(ctx, tx.Tx, errand, host))
+}
+
+// Drain keeps new spaces off a host, or lets them come again.
+func (s *Service) Drain(ctx context.Context, name string, draining bool) (host run.Host, err error) {
+	err = s.DB.Write(ctx, func(tx *store.Tx) error {
+		hosts, err := tx.LockHosts(ctx)
+		i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == name })
+		if err != nil || i < 0 {
+			return cmp.Or(err, run.Invalidf("there is no host %q: `dispatch hosts` lists them", name))
+		}
+		host = hosts[i]
+		host.Draining = draining
+		return tx.PutHost(ctx, host)
+	})
+	return host, err
+}

@@ -1,0 +1,217 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// Context is what a decision depends on besides the action. Its paths are absolute, as the agent sees them.
+type Context struct {
+	// Rules may come in any order.
+	Rules    []Rule
+	ReadOnly bool
+	// Required is the server tool that the mode requires. It is never denied.
+	Required string
+	// Dir is the working directory, and Roots are the worktrees. With no Roots, Dir is the worktree.
+	Dir   string
+	Roots []string
+	// Scratch holds the agent's home and temp folders, where writing is not "outside". /tmp always counts.
+	Scratch []string
+	// Home is what ~ and $HOME stand for.
+	Home string
+}
+
+// Decision is the answer for one action, and why.
+type Decision struct {
+	Effect Effect `json:"effect"`
+	// Rule is the deciding one.
+	Rule Rule `json:"rule"`
+	// Classes are those of the whole action, in the order of Classes().
+	Classes []Class `json:"classes,omitempty"`
+	// Part is the command, redirection or path that decided, shortened to one line.
+	Part string `json:"part,omitempty"`
+	// Problem says why the command could not be read, if that decided.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Reason is one sentence, for the model and the user, that names the rule and its scope.
+func (d Decision) Reason() string {
+	subject := "This action"
+	if d.Part != "" {
+		subject = fmt.Sprintf("%q", d.Part)
+	}
+	outcome := map[Effect]string{Allow: "is allowed", Prompt: "needs approval", Deny: "is denied"}[d.Effect]
+	switch {
+	case d.Problem != "" && d.Rule.Scope == ScopeMode:
+		return fmt.Sprintf("The read-only mode denies a command that cannot be checked (%s): correct it, or split it up.", d.Problem)
+	case d.Problem != "":
+		return fmt.Sprintf("By default a command that cannot be checked needs approval (%s): correct it, or split it up.", d.Problem)
+	case d.Rule.Scope == ScopeMode && d.Effect == Allow:
+		return fmt.Sprintf("%s %s, because the mode requires it.", subject, outcome)
+	case d.Rule.Scope == ScopeMode:
+		return fmt.Sprintf("%s %s by the read-only mode, which forbids %s.", subject, outcome, cmp.Or(d.Rule.Class, "changing the worktree"))
+	case d.Rule.Target() == "":
+		return fmt.Sprintf("%s %s by default, as no rule applies.", subject, outcome)
+	default:
+		return fmt.Sprintf("%s %s under the %s rule: %s.", subject, outcome, d.Rule.Scope, d.Rule.statement())
+	}
+}
+
+// part is a piece of an action that is judged by itself: one command, one redirection or one path.
+type part struct {
+	text string
+	// forms are what prefix rules match: a command as written, and again without each of its wrappers.
+	forms           [][]string
+	classes         []Class
+	changesWorktree bool
+	problem         string
+}
+
+func (p *part) add(class Class) {
+	if class != "" && !slices.Contains(p.classes, class) {
+		p.classes = append(p.classes, class)
+	}
+}
+
+// Decide judges a tool call. For each class of each of its parts the most
+// specific scope decides; among equals, and over all of them, the strictest wins.
+func Decide(ctx Context, action run.Action) Decision {
+	decision := ctx.judge(ctx.parts(action))
+	if action.Kind == run.ActionServer && ctx.Required != "" && action.Tool == ctx.Required {
+		decision.Effect, decision.Rule = Allow, Rule{Scope: ScopeMode, Effect: Allow}
+	}
+	return decision
+}
+
+// DecideClass judges an effect that has no command line, such as a push that
+// reaches the gateway. Prefix rules do not apply to it.
+func DecideClass(ctx Context, class Class) Decision {
+	return ctx.judge([]*part{{classes: []Class{class}, changesWorktree: class == FileDelete}})
+}
+
+func (ctx Context) parts(action run.Action) []*part {
+	var parts []*part
+	switch action.Kind {
+	case run.ActionShell:
+		parts = readCommand(ctx, action.Command)
+	case run.ActionServer:
+		parts = []*part{{text: action.Tool}}
+		parts[0].add(serverTools[action.Tool])
+	case run.ActionFetch:
+		parts = []*part{{text: action.Tool, classes: []Class{NetworkEgress}}}
+	case run.ActionWrite:
+		if len(action.Paths)+len(action.Deletes) == 0 {
+			parts = []*part{{text: action.Tool, changesWorktree: true}}
+		}
+	}
+	for i, name := range slices.Concat(action.Paths, action.Deletes) {
+		p := &part{text: name}
+		p.read(name)
+		if i >= len(action.Paths) {
+			p.add(FileDelete)
+		}
+		if i >= len(action.Paths) || action.Kind == run.ActionWrite {
+			p.write(ctx.locate(ctx.Dir, ctx.expandHome(name)))
+		}
+		parts = append(parts, p)
+	}
+	return parts
+}
+
+func (ctx Context) judge(parts []*part) Decision {
+	rules := compile(ctx.Rules)
+	decision := Decision{Rule: Rule{Scope: ScopeDefault, Effect: Allow}}
+	var whole part
+	for _, p := range parts {
+		for _, class := range p.classes {
+			whole.add(class)
+		}
+		if rule := rules.forPart(p, ctx.ReadOnly); stricter(rule, decision.Rule) > 0 {
+			decision = Decision{Rule: rule, Part: run.Headline(p.text, 200), Problem: p.problem}
+		}
+	}
+	decision.Effect = decision.Rule.Effect
+	decision.Classes = append(decision.Classes, slices.DeleteFunc(Classes(), func(c Class) bool { return !slices.Contains(whole.classes, c) })...)
+	return decision
+}
+
+type ruleSet []compiledRule
+
+type compiledRule struct {
+	Rule
+	words []string
+}
+
+// compile puts the rules in order of precedence, so that the first match decides.
+func compile(rules []Rule) ruleSet {
+	set := make(ruleSet, len(rules))
+	for i, rule := range rules {
+		// A damaged rule fails closed.
+		if rule.Effect.strictness() < 0 {
+			rule.Effect = Deny
+		}
+		set[i].Rule = rule
+		if rule.Prefix != "" {
+			// A prefix that ParseRule would refuse has no words, and matches no command.
+			set[i].words, _ = prefixWords(rule.Prefix)
+		}
+	}
+	slices.SortFunc(set, func(a, b compiledRule) int {
+		return cmp.Or(b.Scope.specificity()-a.Scope.specificity(), stricter(b.Rule, a.Rule))
+	})
+	return set
+}
+
+// stricter orders rules by effect. Ties go to the rule that explains more, and never depend on the rules' order.
+func stricter(a, b Rule) int {
+	return cmp.Or(
+		a.Effect.strictness()-b.Effect.strictness(),
+		a.Scope.specificity()-b.Scope.specificity(),
+		cmp.Compare(a.Prefix, b.Prefix),
+		cmp.Compare(a.Class, b.Class),
+	)
+}
+
+func (set ruleSet) forPart(p *part, readOnly bool) Rule {
+	if readOnly {
+		if i := slices.IndexFunc(p.classes, func(c Class) bool { return slices.Contains(deniedReadOnly, c) }); i >= 0 {
+			return Rule{Scope: ScopeMode, Class: p.classes[i], Effect: Deny}
+		}
+		if p.changesWorktree || p.problem != "" {
+			return Rule{Scope: ScopeMode, Effect: Deny}
+		}
+	}
+	if p.problem != "" {
+		return Rule{Scope: ScopeDefault, Effect: Prompt}
+	}
+	if len(p.classes) == 0 {
+		return set.forClass(p, "")
+	}
+	var rules []Rule
+	for _, class := range p.classes {
+		rules = append(rules, set.forClass(p, class))
+	}
+	return slices.MaxFunc(rules, stricter)
+}
+
+func (set ruleSet) forClass(p *part, class Class) Rule {
+	for _, rule := range set {
+		if (class != "" && rule.Class == class) || slices.ContainsFunc(p.forms, rule.matches) {
+			return rule.Rule
+		}
+	}
+	return Rule{Scope: ScopeDefault, Class: class, Effect: class.Default()}
+}
+
+// matches compares whole words. A bare program name stands for that program in any folder.
+func (r compiledRule) matches(command []string) bool {
+	if len(r.words) == 0 || len(command) < len(r.words) {
+		return false
+	}
+	sameProgram := r.words[0] == path.Base(command[0]) || path.Clean(r.words[0]) == path.Clean(command[0])
+	return sameProgram && slices.Equal(r.words[1:], command[1:len(r.words)])
+}

@@ -1,0 +1,195 @@
+// Package githubtest is a scripted GitHub Enterprise Server on loopback, with real git behind it.
+// All its repos are private.
+package githubtest
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/forge/github"
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/testing/testenv"
+)
+
+// Server is one GitHub, with one App, and one personal access token that reaches everything.
+type Server struct {
+	URL, AppID, PAT string
+	PrivateKey      []byte
+
+	key       *rsa.PrivateKey
+	root, git string
+
+	mu        sync.Mutex
+	installed map[string]bool // by OWNER/NAME, for every repo
+	owners    []string        // an installation's id is its place here, from 1
+	granted   map[string]string
+	skew      time.Duration
+	limitEnd  time.Time
+	tokens    []Token
+	pulls     []Pull
+	pushes    []Push
+}
+
+// Token is an installation token that was minted.
+type Token struct {
+	Value string
+	// Repos are in the form OWNER/NAME.
+	Repos       []string
+	Permissions map[string]string
+	ExpiresAt   time.Time
+	Revoked     bool
+}
+
+// Pull is a pull request that was opened, and the token that did it.
+type Pull struct {
+	github.PullRequest
+	Repo, URL, Token string
+	Number           int
+}
+
+// Push is a push that changed refs, and the token that made it.
+type Push struct {
+	Repo, Token string
+	// Refs has the new id of each ref that changed, or "" if it was deleted.
+	Refs map[string]string
+}
+
+var appKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
+
+// New starts a server that ends with the test. The App may write contents and pull requests.
+func New(t testing.TB) *Server {
+	t.Helper()
+	key, err := appKey()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{
+		AppID: "4242", PAT: "ghp_" + rand.Text(), key: key, root: t.TempDir(), git: testenv.Tool(t, "git"),
+		PrivateKey: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
+		installed:  map[string]bool{},
+		granted:    map[string]string{"metadata": "read", "contents": "write", "pull_requests": "write"},
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/api/v3/", http.StripPrefix("/api/v3", s.api()))
+	mux.HandleFunc("/", s.serveGit)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	s.URL = server.URL
+	return s
+}
+
+// Config has both the App and the personal access token. Clear what a test should lack.
+func (s *Server) Config() github.Config {
+	return github.Config{BaseURL: s.URL, AppID: s.AppID, PrivateKey: s.PrivateKey, PAT: s.PAT}
+}
+
+// AddRepo makes OWNER/NAME as a copy of the local repo from, or empty if from is "", and installs
+// the App on it. It returns the clone URL.
+func (s *Server) AddRepo(t testing.TB, repo, from string) string {
+	t.Helper()
+	args := []string{"init", "--bare", "--template=", "--initial-branch=main", s.Dir(repo)}
+	if from != "" {
+		args = []string{"clone", "--bare", "--template=", "--no-hardlinks", from, s.Dir(repo)}
+	}
+	if err := git.Isolated(s.root).Run(t.Context(), args...); err != nil {
+		t.Fatal(err)
+	}
+	s.locked(func() {
+		s.installed[strings.ToLower(repo)] = true
+		if !slices.Contains(s.owners, ownerOf(repo)) {
+			s.owners = append(s.owners, ownerOf(repo))
+		}
+	})
+	return s.URL + "/" + repo + ".git"
+}
+
+// Dir is the bare repo behind OWNER/NAME.
+func (s *Server) Dir(repo string) string { return filepath.Join(s.root, strings.ToLower(repo)+".git") }
+
+// Uninstall takes a repo out of the App's reach.
+func (s *Server) Uninstall(repo string) {
+	s.locked(func() { s.installed[strings.ToLower(repo)] = false })
+}
+
+// Grant sets one of the App's permissions to "read", "write" or "".
+func (s *Server) Grant(permission, level string) { s.locked(func() { s.granted[permission] = level }) }
+
+// Skew sets how far the server's clock is ahead. Over an hour expires the tokens minted so far.
+func (s *Server) Skew(ahead time.Duration) { s.locked(func() { s.skew = ahead }) }
+
+// RateLimit refuses API calls until a time.
+func (s *Server) RateLimit(until time.Time) { s.locked(func() { s.limitEnd = until }) }
+
+// Tokens returns every token that was minted, oldest first.
+func (s *Server) Tokens() (tokens []Token) {
+	s.locked(func() { tokens = slices.Clone(s.tokens) })
+	return tokens
+}
+
+// LiveTokens returns the minted tokens that still work.
+func (s *Server) LiveTokens() (tokens []Token) {
+	s.locked(func() { tokens = slices.DeleteFunc(slices.Clone(s.tokens), s.dead) })
+	return tokens
+}
+
+// Pulls returns the pull requests, oldest first.
+func (s *Server) Pulls() (pulls []Pull) {
+	s.locked(func() { pulls = slices.Clone(s.pulls) })
+	return pulls
+}
+
+// Pushes returns the pushes, oldest first. Each is there by the time its client has its answer.
+func (s *Server) Pushes() (pushes []Push) {
+	s.locked(func() { pushes = slices.Clone(s.pushes) })
+	return pushes
+}
+
+func (s *Server) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+func (s *Server) now() time.Time { return time.Now().Add(s.skew) }
+
+func (s *Server) dead(token Token) bool { return token.Revoked || s.now().After(token.ExpiresAt) }
+
+// live returns the place of a working token in s.tokens, or -1.
+func (s *Server) live(value string) int {
+	return slices.IndexFunc(s.tokens, func(token Token) bool { return token.Value == value && !s.dead(token) })
+}
+
+// check returns the HTTP status that a token earns when it asks for a permission on a repo.
+func (s *Server) check(value, repo, permission, level string) int {
+	token := Token{Repos: slices.Collect(maps.Keys(s.installed)), Permissions: map[string]string{permission: "write"}}
+	if i := s.live(value); i >= 0 {
+		token = s.tokens[i]
+	} else if value != s.PAT {
+		return http.StatusUnauthorized
+	}
+	switch {
+	case !slices.Contains(token.Repos, strings.ToLower(repo)):
+		return http.StatusNotFound
+	case !covers(token.Permissions[permission], level):
+		return http.StatusForbidden
+	}
+	return http.StatusOK
+}
+
+func covers(held, wanted string) bool { return held == "write" || held == wanted }
+
+func ownerOf(repo string) string {
+	owner, _, _ := strings.Cut(strings.ToLower(repo), "/")
+	return owner
+}

@@ -1,0 +1,184 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/metrics"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
+)
+
+// dispatchAuthor signs the commits that hold uncommitted work which is no agent's.
+var dispatchAuthor = worktree.Credit{Author: run.GitIdentity{Name: "Dispatch", Email: "dispatch@agents.control-center.local"}}
+
+func creditOf(r run.Run) worktree.Credit {
+	return worktree.Credit{Author: r.Terms.Author, CoAuthor: r.Terms.CoAuthor}
+}
+
+// saver is Save or SaveInterim of the worktree manager.
+type saver func(ctx context.Context, spaceID, id string, credit worktree.Credit) ([]run.Work, error)
+
+func (h *Runner) saveTrees(ctx context.Context, save saver, spaceID, id string, credit worktree.Credit) ([]run.Work, error) {
+	if h.NoBox != nil {
+		return nil, h.NoBox
+	}
+	var work []run.Work
+	err := durable.RetryWhileFull(ctx, func() (err error) {
+		work, err = save(ctx, spaceID, id, credit)
+		return err
+	})
+	if durable.IsDiskFull(err) {
+		h.savesOwed.Store(true)
+	}
+	return work, err
+}
+
+// Save stores what is in the space as the run's work. A failure to save goes into the run's log, and is no error here.
+func (h *Runner) Save(ctx context.Context, r run.Run) error {
+	if r.Host == "" { // it never got the worktrees
+		return nil
+	}
+	defer metrics.Save.Time()()
+	work, failure := h.saveTrees(ctx, h.Trees.Save, r.SpaceID, r.ID, creditOf(r))
+	var parcel run.Parcel
+	var unshared error
+	if failure == nil {
+		parcel, unshared = h.wrap(ctx, r.ID)
+	}
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := tx.LockSpace(ctx, r.SpaceID)
+		if err != nil {
+			return err
+		}
+		r, err := tx.LockRun(ctx, r.ID)
+		if err != nil || r.HostLost {
+			return err
+		}
+		if events := leftOutEvents(work); len(events) > 0 && !r.Closed() && r.SavedAs != r.ID {
+			if err := tx.Append(ctx, r.ID, events...); err != nil {
+				return err
+			}
+		}
+		if r.Repos, r.SaveError, r.SavedAs, r.Parcel = work, "", r.ID, ""; failure != nil {
+			r.SaveError = run.Headline(failure.Error(), 500)
+		}
+		if parcel.ID != "" && h.has(space) {
+			r.Parcel, err = parcel.ID, tx.PutParcel(ctx, space.ID, parcel, false)
+		} else if unshared != nil && !r.Closed() {
+			err = tx.Append(ctx, r.ID, run.Debug(run.CodeGuard, "the work is saved on the host %s alone, and the space stays there: %v", h.Host, unshared))
+		}
+		if err != nil {
+			return err
+		}
+		return tx.PutRun(ctx, r)
+	})
+}
+
+// has reports whether this host's files of a space are the latest. One that has been replaced must not pass its own off as such.
+func (h *Runner) has(space run.Space) bool {
+	return space.Host == h.Host && !space.Moved && !space.Purged
+}
+
+// wrap returns the parcel of a save, or a zero one if no other host could use it.
+func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {
+	if !h.DB.Shared() {
+		return run.Parcel{}, nil
+	}
+	parcel, err := h.Trees.Export(ctx, id)
+	if err != nil {
+		slog.Warn("saved work stays on this host alone", "save", id, "error", err)
+		return run.Parcel{}, err
+	}
+	return parcel, nil
+}
+
+// Checkpoint saves a space as it stands, as the state from which it would be rebuilt. What a person has changed since the space's
+// last run ended becomes an edit of that run, where diff and fetch find it.
+func (h *Runner) Checkpoint(ctx context.Context, spaceID string) error {
+	return h.checkpoint(ctx, h.Trees.Save, spaceID, dispatchAuthor, nil, note)
+}
+
+// noter records a checkpoint in the last run of its space, and reports whether that is for good.
+type noter func(last *run.Run, save run.Edit) bool
+
+// checkpoint does no more than save if the work is as known.
+func (h *Runner) checkpoint(ctx context.Context, saveWith saver, spaceID string, credit worktree.Credit, known []run.Work, note noter) (err error) {
+	save, named := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}, false
+	defer func() {
+		if !named {
+			h.Trees.Forget(save.SavedAs)
+		}
+	}()
+	if save.Repos, err = h.saveTrees(ctx, saveWith, spaceID, save.SavedAs, credit); err != nil || reflect.DeepEqual(save.Repos, known) {
+		return err
+	}
+	parcel, _ := h.wrap(ctx, save.SavedAs) // it is saved here all the same
+	save.Parcel = parcel.ID
+	return h.DB.Write(ctx, func(tx *store.Tx) error {
+		space, err := tx.LockSpace(ctx, spaceID)
+		if err != nil || !h.has(space) {
+			return err
+		}
+		last, found, err := tx.LastProvisioned(ctx, spaceID)
+		if found {
+			last, err = tx.LockRun(ctx, last.ID)
+		}
+		if err != nil || !found || (last.HostLost && !last.Closed()) {
+			return err
+		}
+		// The parcel and the run's note of it are one transaction, so that a run never names one that has been replaced.
+		named = note(&last, save)
+		if parcel.ID != "" {
+			err = tx.PutParcel(ctx, spaceID, parcel, !named)
+		}
+		return errors.Join(err, tx.PutRun(ctx, last))
+	})
+}
+
+// note is the noter of a live run's work, and of a person's edits.
+func note(last *run.Run, save run.Edit) bool {
+	switch live := !last.Closed() && last.SavedAs != last.ID; {
+	case live && save.Parcel != "":
+		last.Repos, last.SavedAs, last.Parcel = save.Repos, save.SavedAs, save.Parcel
+	case !live && slices.ContainsFunc(save.Repos, run.Work.Changed) &&
+		!reflect.DeepEqual(save.Repos, last.Latest().Repos) && !reflect.DeepEqual(save.Repos, last.Refreshed):
+		save.Anew = last.Refreshed != nil
+		last.Edits = append(last.Edits, save)
+		return true
+	}
+	return false
+}
+
+// noteRefresh is the noter of trees that were just made anew. They may hold a checkout's uncommitted changes.
+func noteRefresh(last *run.Run, save run.Edit) bool {
+	last.Refreshed = save.Repos
+	return false
+}
+
+// saveAtIntervals shares a live run's work, when that has changed, until ctx ends. So little is lost with this host.
+func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
+	for h.DB.Shared() && h.SaveInterval > 0 {
+		select {
+		case <-time.After(h.SaveInterval):
+		case <-ctx.Done():
+			return
+		}
+		r, err := h.DB.Run(ctx, runID)
+		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
+			err = h.checkpoint(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
+		}
+		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
+		if err != nil && ctx.Err() == nil {
+			slog.Warn("a live run's work could not be shared this time", "run", runID, "error", err)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+// Package webhook posts domain events, signed in the Standard Webhooks form.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// Endpoint is where to post, and the key to sign with. Both are secret.
+type Endpoint struct {
+	URL string `json:"url"`
+	Key []byte `json:"key"`
+}
+
+// New checks a URL, and gives it a fresh key. It also returns the part of the URL that is safe to show.
+func New(address string) (e Endpoint, shown string, err error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
+		return e, "", run.Invalidf("a webhook's URL must start with https:// or http://")
+	}
+	e = Endpoint{URL: address, Key: make([]byte, 32)}
+	_, _ = rand.Read(e.Key) // it never fails
+	return e, u.Scheme + "://" + u.Host, nil
+}
+
+// Secret is the key as receivers' libraries take it.
+func (e Endpoint) Secret() string { return "whsec_" + base64.StdEncoding.EncodeToString(e.Key) }
+
+var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+// Post sends an event once. Its id is the same on every attempt. A *run.InvalidError means that trying again cannot help.
+func (e Endpoint) Post(ctx context.Context, triggerID string, notice run.Notice) error {
+	body, err := json.Marshal(notice)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
+	if err != nil {
+		return run.Invalidf("the URL is not valid")
+	}
+	id, now := fmt.Sprintf("%s-%d", triggerID, notice.Seq), strconv.FormatInt(time.Now().Unix(), 10)
+	mac := hmac.New(sha256.New, e.Key)
+	mac.Write([]byte(id + "." + now + "." + string(body)))
+	request.Header = http.Header{
+		"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
+		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL
+	}
+	defer response.Body.Close()
+	switch {
+	case response.StatusCode/100 == 2:
+		return nil
+	case run.FamilyOfStatus(response.StatusCode) == run.TransientUpstream:
+		return fmt.Errorf("it answered %d", response.StatusCode)
+	}
+	return run.Invalidf("it answered %d", response.StatusCode)
+}

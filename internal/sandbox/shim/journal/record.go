@@ -1,0 +1,112 @@
+// Package journal is the file in which a shim records all that its agent says and is told. A new server reads the
+// journals of an old one, so the format can only be extended.
+package journal
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// Kind tells records apart. The values are stored in journals.
+type Kind uint8
+
+// The kinds of record. An agent that never ran has no KindStart; KindExit is always last.
+const (
+	KindStart Kind = iota + 1
+	KindStdout
+	KindStderr
+	KindInput
+	KindExit
+	KindDenial
+	KindLimit
+	// KindResources comes once, when no process of the run is left.
+	KindResources
+)
+
+// Record is one entry of a journal.
+type Record struct {
+	Kind Kind
+	Time time.Time
+	// End is the journal offset just after this record.
+	End int64
+	// Data is one line without its newline, or for KindInput the caller's note.
+	Data []byte
+	// Key is the key given to Send.
+	Key string
+	// Cut counts the bytes dropped from the end of an over-long line.
+	Cut int64
+	// PID is the host pid of the agent, or of its sandbox.
+	PID  int
+	Exit *Exit
+	// Denial comes from the sandbox's first process, never from the agent's output.
+	Denial *Denial
+	// Limit and Resources come from the shim too.
+	Limit     *LimitHit
+	Resources *run.Resources
+}
+
+// payload returns the field that is stored as JSON in place of Data, if the kind has one.
+func (r *Record) payload() any {
+	switch r.Kind {
+	case KindExit:
+		return &r.Exit
+	case KindDenial:
+		return &r.Denial
+	case KindLimit:
+		return &r.Limit
+	case KindResources:
+		return &r.Resources
+	}
+	return nil
+}
+
+// Exit says how an agent ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the number of the signal.
+	Code int `json:"code"`
+	// Signal is a name such as "SIGKILL".
+	Signal string `json:"signal,omitempty"`
+	// SetupError means that the sandbox or the exec failed: the agent never ran.
+	SetupError string `json:"setupError,omitempty"`
+	// Abandoned means that the shim ended the agent because nobody attached.
+	Abandoned bool `json:"abandoned,omitempty"`
+}
+
+// A record is stored as this header, in little-endian order, then its key and its data:
+// checksum of all that follows (4), key size (4), data size (4), kind (1), time (8), pid (4), cut (8).
+const (
+	// HeaderSize is what a record takes besides those two.
+	HeaderSize = 33
+	// MaxRecord bounds a record's key and data together.
+	MaxRecord = 64 << 20
+)
+
+var little = binary.LittleEndian
+
+// encode returns the bytes that precede the data, and the data, which may be too large to copy.
+func encode(r Record) (head, data []byte, err error) {
+	data = r.Data
+	if payload := r.payload(); payload != nil {
+		if data, err = json.Marshal(payload); err != nil {
+			return nil, nil, err
+		}
+	}
+	head = make([]byte, 4, HeaderSize+len(r.Key))
+	head = little.AppendUint32(head, uint32(len(r.Key)))
+	head = little.AppendUint32(head, uint32(len(data)))
+	head = append(head, byte(r.Kind))
+	head = little.AppendUint64(head, uint64(r.Time.UnixNano()))
+	head = little.AppendUint32(head, uint32(r.PID))
+	head = little.AppendUint64(head, uint64(r.Cut))
+	head = append(head, r.Key...)
+	little.PutUint32(head, checksum(head, data))
+	return head, data, nil
+}
+
+func checksum(head, rest []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(head[4:]), crc32.IEEETable, rest)
+}

@@ -1,0 +1,197 @@
+//go:build unix
+
+package monitor
+
+import (
+	"os"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/usage"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
+)
+
+// The pauses between samples.
+const (
+	busyInterval = 100 * time.Millisecond
+	// quietInterval applies while tools exist but use no CPU, and idleInterval while there are none.
+	quietInterval = 250 * time.Millisecond
+	idleInterval  = time.Second
+)
+
+// Config says what to watch.
+type Config struct {
+	Limits run.ResourceLimits
+	// MemoryFolders are the run's own mounts whose files take memory.
+	MemoryFolders []string
+	// Agent is the pid of the process that is killed last.
+	Agent int
+	// Wrapped says that the agent may be a launcher, which passes its stdin and stdout on to the real one.
+	Wrapped bool
+	// Hit is called before the kill that it reports. Sampled, if set, gets each sample.
+	Hit     func(journal.LimitHit)
+	Sampled func(Sample)
+}
+
+// Sample is what a run uses at one moment.
+type Sample struct {
+	usage.Amount
+	// CPU is the time used so far, also by processes that have ended.
+	CPU time.Duration `json:"cpu"`
+}
+
+// Monitor watches the descendants of this process.
+type Monitor struct {
+	Config
+	woken  chan struct{}
+	excess chan usage.Excess
+	// agentKilled ends the watch.
+	agentKilled bool
+}
+
+// Start watches until this process ends, or the monitor has had to kill the agent.
+func Start(config Config) *Monitor {
+	m := &Monitor{Config: config, woken: make(chan struct{}, 1), excess: make(chan usage.Excess, 1)}
+	go m.watch()
+	return m
+}
+
+// Wake has the monitor sample often for a moment, because the agent may be about to start a tool.
+func (m *Monitor) Wake() { wire.Nudge(m.woken) }
+
+// Shed has the run give up its part of an excess over the host's total, unless it has done so by now.
+func (m *Monitor) Shed(excess usage.Excess) {
+	select {
+	case m.excess <- excess:
+	default: // the host's total is checked again soon
+	}
+}
+
+func (m *Monitor) watch() {
+	timer := time.NewTimer(busyInterval)
+	reserveThreads()
+	var lastCPU time.Duration
+	lastBusy, interval := time.Now(), busyInterval
+	for !m.agentKilled {
+		select {
+		case excess := <-m.excess:
+			m.enforce(hostLimit(excess))
+		case <-m.woken:
+			lastBusy = time.Now()
+			if interval > busyInterval {
+				interval = busyInterval
+				timer.Reset(0)
+			}
+		case <-timer.C:
+			now := m.check()
+			if now.cpu != lastCPU {
+				lastCPU, lastBusy = now.cpu, time.Now()
+			}
+			switch {
+			case time.Since(lastBusy) < idleInterval:
+				interval = busyInterval
+			case len(now.processes) > len(m.agentProcesses(now)):
+				interval = quietInterval
+			default:
+				interval = idleInterval
+			}
+			timer.Reset(interval)
+		}
+	}
+}
+
+// check takes a sample, and enforces the run's own limits.
+func (m *Monitor) check() snapshot {
+	now, complete := m.snapshot(m.Limits.Processes)
+	if m.Limits.Processes > 0 && (!complete || now.total(run.ResourceProcesses) > int64(m.Limits.Processes)) {
+		m.enforce(runLimit(run.ResourceProcesses, int64(m.Limits.Processes)))
+		return now
+	}
+	if m.Sampled != nil {
+		amount := usage.Amount{Memory: now.total(run.ResourceMemory), Processes: now.total(run.ResourceProcesses)}
+		m.Sampled(Sample{Amount: amount, CPU: now.cpu})
+	}
+	if m.Limits.Memory > 0 && now.total(run.ResourceMemory) > int64(m.Limits.Memory) {
+		m.enforce(runLimit(run.ResourceMemory, int64(m.Limits.Memory)))
+	}
+	return now
+}
+
+// process is a row of the system's process table.
+type process struct {
+	pid, parent, group int
+	threads            int64
+	// private is the memory that no file backs, and shared is that of shared mappings and of mapped files in memory.
+	private, shared int64
+	// cpu includes the children that the process has waited for.
+	cpu time.Duration
+	// started orders processes by age.
+	started         uint64
+	zombie, stopped bool
+}
+
+func (p process) use(resource run.Resource) int64 {
+	if resource == run.ResourceMemory {
+		return p.private + p.shared
+	}
+	return p.threads
+}
+
+// snapshot is all of a run at one moment.
+type snapshot struct {
+	processes map[int]process
+	// files is the size of what is in the memory folders.
+	files int64
+	cpu   time.Duration
+}
+
+func (s snapshot) total(resource run.Resource) int64 {
+	var threads, private, shared int64
+	for _, p := range s.processes {
+		threads += p.threads
+		private += p.private
+		shared += p.shared
+	}
+	if resource == run.ResourceProcesses {
+		return threads
+	}
+	// A file in a memory folder that is also mapped must count once.
+	return private + max(shared, s.files)
+}
+
+// snapshot gives up once it finds more than maxProcesses, unless that is zero: a fork bomb would leave it too little
+// CPU to read them all.
+func (m *Monitor) snapshot(maxProcesses int) (s snapshot, complete bool) {
+	tooMany := func(pids []int) bool { return maxProcesses > 0 && len(pids) > maxProcesses }
+	s = snapshot{processes: map[int]process{}, files: sizeOfFolders(m.MemoryFolders), cpu: reapedCPU()}
+	pids, listed := descendants(maxProcesses), time.Now()
+	if tooMany(pids) {
+		return s, false
+	}
+	for _, pid := range pids {
+		if time.Since(listed) > busyInterval {
+			if tooMany(descendants(maxProcesses)) {
+				return s, false
+			}
+			listed = time.Now()
+		}
+		p, found := readProcess(pid)
+		aboutToBeReaped := p.zombie && p.parent == os.Getpid()
+		if found && !aboutToBeReaped {
+			s.processes[pid] = p
+			s.cpu += p.cpu
+		}
+	}
+	// Forked processes share pages, which the quick figures count in each. The exact ones take milliseconds a gigabyte.
+	if m.Limits.Memory > 0 && s.total(run.ResourceMemory) > int64(m.Limits.Memory) {
+		s.divideSharedPages()
+	}
+	return s, true
+}
+
+func (s snapshot) divideSharedPages() {
+	for pid, p := range s.processes {
+		s.processes[pid] = withProportionalMemory(p)
+	}
+}

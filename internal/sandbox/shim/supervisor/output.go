@@ -1,0 +1,78 @@
+package supervisor
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
+)
+
+const (
+	maxStdoutLine = 16 << 20
+	maxStderrLine = 64 << 10
+	// Past maxStderr bytes of journal, only the last stderrTail bytes are kept.
+	maxStderr  = 8 << 20
+	stderrTail = 128 << 10
+)
+
+// splitLines calls emit for each line, with at most limit bytes of it. The bytes are valid only during the call.
+func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
+	buffer := bufio.NewReaderSize(from, 64<<10)
+	var line []byte
+	var cut int64
+	for {
+		part, err := buffer.ReadSlice('\n')
+		part = bytes.TrimSuffix(part, []byte("\n"))
+		keep := min(len(part), limit-len(line))
+		line, cut = append(line, part[:keep]...), cut+int64(len(part)-keep)
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if err == nil || len(line) > 0 {
+			emit(line, cut)
+		}
+		if err != nil {
+			return
+		}
+		line, cut = line[:0], 0
+	}
+}
+
+// copyStdout calls stop, and drops all that follows, once the output is over its limit.
+func copyStdout(from io.Reader, to *journal.Writer, secrets []string, meter journal.OutputMeter, stop func()) {
+	splitLines(from, maxStdoutLine, masking(secrets, func(line []byte, cut int64) {
+		if hit := meter.Add(line); hit != nil {
+			stop()
+			to.Hold(journal.Record{Kind: journal.KindLimit, Limit: hit})
+		}
+		if !meter.Full() {
+			to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
+		}
+	}))
+}
+
+func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
+	var total, tailSize, dropped int64
+	var tail []journal.Record
+	splitLines(from, maxStderrLine, masking(secrets, func(line []byte, cut int64) {
+		size := int64(journal.HeaderSize + len(line))
+		if total += size; total <= maxStderr {
+			to.Hold(journal.Record{Kind: journal.KindStderr, Data: line, Cut: cut})
+			return
+		}
+		tail, tailSize = append(tail, journal.Record{Kind: journal.KindStderr, Data: bytes.Clone(line), Cut: cut}), tailSize+size
+		for tailSize > stderrTail {
+			tailSize -= int64(journal.HeaderSize + len(tail[0].Data))
+			tail, dropped = tail[1:], dropped+1
+		}
+	}))
+	if dropped > 0 {
+		to.Hold(journal.Record{Kind: journal.KindStderr, Data: fmt.Appendf(nil, "[%d lines of stderr were dropped here]", dropped)})
+	}
+	for _, record := range tail {
+		to.Hold(record)
+	}
+}

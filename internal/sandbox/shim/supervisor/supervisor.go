@@ -1,0 +1,182 @@
+// Package supervisor is the program dispatch-shim.
+//
+// The supervisor journals one agent's output, and obeys the server. Between it and the agent stands an init process,
+// inside the sandbox if there is one. Each of the two kills everything below it when the other dies, and both hold the
+// folder's lock. On Windows a job object takes the place of the init.
+package supervisor
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/platform/unixsock"
+	"github.com/dispatch/dispatch/internal/sandbox/shim"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/bridge"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
+)
+
+const (
+	defaultAbandon = 24 * time.Hour
+	// ownGrace applies when the supervisor itself decides to stop the agent.
+	ownGrace = 5 * time.Second
+)
+
+var errUsage = errors.New("this program is started by dispatchd; use `dispatch run`")
+
+// supervisor owns one agent, from its launch to its exit record.
+type supervisor struct {
+	spec        shim.Spec
+	listener    net.Listener
+	journal     *journal.Writer
+	input       *input
+	attachments *attachments
+	abandoned   chan struct{}
+	agent       *agent
+}
+
+func supervise(dir string, ready *os.File) error {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	s, err := newSupervisor(dir)
+	if err != nil {
+		_, reportErr := ready.WriteString(err.Error())
+		return errors.Join(err, reportErr)
+	}
+	if s.agent, err = launch(s.spec); err != nil {
+		exit := journal.Record{Kind: journal.KindExit, Exit: &journal.Exit{Code: 127, SetupError: err.Error()}}
+		s.input.end()
+		s.begin(exit, ready)
+		return nil
+	}
+	go func() {
+		select {
+		case <-signals:
+		case <-s.abandoned:
+		}
+		s.agent.stop(ownGrace)
+	}()
+	exited := make(chan journal.Exit, 1)
+	go func() {
+		exit := s.agent.wait()
+		s.input.end()
+		exited <- exit
+	}()
+	go s.input.feed(s.agent.stdin)
+	s.begin(journal.Record{Kind: journal.KindStart, PID: s.agent.pid}, ready)
+
+	var output sync.WaitGroup
+	output.Go(func() {
+		meter := journal.OutputMeter{Limit: s.spec.Command.Limits.Output}
+		copyStdout(s.agent.stdout, s.journal, s.spec.Secrets, meter, func() { s.agent.stop(ownGrace) })
+	})
+	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Secrets) })
+	output.Go(func() {
+		for record := range s.agent.records {
+			s.journal.Hold(record)
+		}
+	})
+	exit := <-exited
+	select {
+	case <-s.abandoned:
+		exit.Abandoned = true
+	default:
+	}
+	output.Wait()
+	s.journal.Hold(journal.Record{Kind: journal.KindExit, Exit: &exit})
+	return nil
+}
+
+// newSupervisor listens before it claims the folder, so a journal with no listener always means a shim that is gone.
+func newSupervisor(dir string) (*supervisor, error) {
+	s := &supervisor{abandoned: make(chan struct{})}
+	if err := json.NewDecoder(os.Stdin).Decode(&s.spec); err != nil {
+		return nil, fmt.Errorf("read the spec: %w", err)
+	}
+	if err := os.Chdir("/"); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.listener, err = unixsock.Listen(filepath.Join(dir, wire.SocketFile)); err != nil {
+		return nil, err
+	}
+	patience := cmp.Or(s.spec.Abandon, defaultAbandon)
+	s.attachments = &attachments{
+		patience: patience,
+		abandon:  time.AfterFunc(patience, sync.OnceFunc(func() { close(s.abandoned) })),
+	}
+	// Only the process that creates the journal may start the folder's agent.
+	if s.journal, err = journal.Create(shim.JournalPath(dir), s.attachments.wake, s.abandoned); err != nil {
+		return nil, err
+	}
+	s.input = newInput(s.journal)
+	return s, nil
+}
+
+// begin writes the first record and opens for commands. A full disk delays the record, but not the commands.
+func (s *supervisor) begin(first journal.Record, ready *os.File) {
+	err := s.journal.Write(first)
+	go s.attachments.serve(s.listener, s.obey)
+	_ = ready.Close() // Start may have died by now, which changes nothing.
+	if err != nil {
+		s.journal.Hold(first)
+	}
+}
+
+func (s *supervisor) obey(r wire.Request) error {
+	switch r.Op {
+	case wire.Send:
+		if s.agent != nil && r.Line != nil {
+			s.agent.expectWork()
+		}
+		return s.input.send(r.Key, r.Note, r.Line)
+	case wire.CloseStdin:
+		s.input.close()
+	case wire.Stop:
+		if s.agent != nil {
+			s.agent.stop(r.Grace)
+		}
+	default:
+		return fmt.Errorf("unknown command %q", r.Op)
+	}
+	return nil
+}
+
+// prepareAgent opens the bridge, and returns the agent's command, to be started by this process.
+func prepareAgent(spec shim.Spec) (*exec.Cmd, error) {
+	if spec.GatewaySocket != "" {
+		if spec.Command.Gateway == "" {
+			return nil, errors.New("the sandbox's policy gives the gateway no address")
+		}
+		listener, err := net.Listen("tcp", spec.Command.Gateway)
+		if err != nil {
+			return nil, fmt.Errorf("open the bridge to the gateway: %w", err)
+		}
+		go acceptEach(listener, func(client net.Conn) { go bridge.Join(client, spec.GatewaySocket) })
+	}
+	command := spec.Command
+	if err := os.Chdir(command.Dir); err != nil {
+		return nil, err
+	}
+	for _, pair := range command.Env {
+		if path, found := strings.CutPrefix(pair, "PATH="); found {
+			if err := os.Setenv("PATH", path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	cmd := exec.Command(command.Argv[0], command.Argv[1:]...)
+	cmd.Env = command.Env
+	return cmd, nil
+}

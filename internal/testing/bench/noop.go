@@ -1,0 +1,126 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	temporal "go.temporal.io/sdk/client"
+	attributes "go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
+	"github.com/dispatch/dispatch/internal/temporal/engine"
+)
+
+const sharedQueue, hostQueue = "bench", "bench-host"
+
+func now(context.Context) (time.Time, error) { return time.Now(), nil }
+
+// noOp has the shape of the Dispatch workflow: its steps, local or not, on their queues. It returns when the launch step began.
+func noOp(ctx workflow.Context) (launched time.Time, err error) {
+	local := func() error {
+		ctx := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
+		return workflow.ExecuteLocalActivity(ctx, now).Get(ctx, nil)
+	}
+	on := func(queue string, began *time.Time) error {
+		ctx := workflow.WithActivityOptions(ctx, workflow.ActivityOptions{TaskQueue: queue, StartToCloseTimeout: time.Hour, HeartbeatTimeout: 15 * time.Second})
+		return workflow.ExecuteActivity(ctx, now).Get(ctx, began)
+	}
+	var published []attributes.SearchAttributeUpdate
+	for _, name := range []string{contract.AttributeRun, contract.AttributeAgent, contract.AttributeSpace, contract.AttributeWakeReason} {
+		published = append(published, attributes.NewSearchAttributeKeyKeyword(name).ValueSet("bench"))
+	}
+	err = errors.Join(
+		local(), workflow.UpsertTypedSearchAttributes(ctx, published...), // admit
+		local(),                         // identities
+		on(sharedQueue, new(time.Time)), // provision
+		on(hostQueue, &launched),        // launch
+		on(hostQueue, new(time.Time)),   // close
+		local(),                         // finalize
+	)
+	return launched, err
+}
+
+// noOps serves noOp on the server's own Temporal. The function runs one to its end, and returns the time to its launch step.
+func (s *server) noOps() func() time.Duration {
+	exports := map[string]string{}
+	for _, pair := range must(client.Get[[]string](s.ctx, s.api, "env")) {
+		name, value, _ := strings.Cut(pair, "=")
+		exports[name] = value
+	}
+	e := must(engine.Open(s.ctx, engine.Config{Address: exports["TEMPORAL_ADDRESS"], APIKey: exports["TEMPORAL_API_KEY"], Log: slog.New(slog.DiscardHandler)}))
+	s.later(func() { check(e.Close()) })
+	for _, queue := range []string{sharedQueue, hostQueue} {
+		w := worker.New(e.Client(), queue, worker.Options{DisableWorkflowWorker: queue == hostQueue})
+		if w.RegisterActivity(now); queue == sharedQueue {
+			w.RegisterWorkflow(noOp)
+		}
+		check(w.Start())
+		s.later(w.Stop)
+	}
+	return func() time.Duration {
+		began, launched := time.Now(), time.Time{}
+		options := temporal.StartWorkflowOptions{TaskQueue: sharedQueue, EnableEagerStart: true}
+		check(must(e.Client().ExecuteWorkflow(s.ctx, options, noOp)).Get(s.ctx, &launched))
+		return launched.Sub(began)
+	}
+}
+
+// apiToProcess reads the baseline both ways: as the whole no-op workflow, and as the part before its launch step.
+func apiToProcess(l *lab) []result {
+	s, repo := l.serve(l.bin, l.dir, says(done)), l.madeRepo(1)
+	noOp := s.noOps()
+	bubblewrap := func() time.Duration {
+		cmd := l.command("/", "bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
+		return timed(func() { output(cmd) })
+	}
+	dispatch := func() time.Duration {
+		defer s.settle()
+		began := time.Now()
+		return s.await(s.submit(repo)).StartedAt.Sub(began)
+	}
+	dispatch()
+	noOp()
+	var toLaunch []time.Duration
+	samples := interleave(15, dispatch, func() time.Duration {
+		defer l.sleep(100 * time.Millisecond)
+		sandbox := bubblewrap()
+		return sandbox + timed(func() { toLaunch = append(toLaunch, sandbox+noOp()) })
+	})
+	return []result{
+		compare("API request to agent process, against the whole no-op", samples[0], samples[1], 2),
+		compare("API request to agent process, against the no-op up to its launch", samples[0], toLaunch, 2),
+	}
+}
+
+// burst times 20 dispatches until the last has closed.
+func burst(l *lab) []result {
+	const atOnce = 20
+	repo := l.madeRepo(1)
+	dispatches := func(s *server) func() time.Duration {
+		s.await(s.submit(repo))
+		s.settle()
+		return func() time.Duration {
+			defer s.settle()
+			return together(atOnce, func() { s.await(s.submit(repo)) })
+		}
+	}
+	s := l.serve(l.standIn(textSignal(done.Text)), l.dir, says(done))
+	noOp := s.noOps()
+	noOp()
+	samples := interleave(5, dispatches(s), dispatches(l.serve(l.bin, l.dir, says(done))), func() time.Duration {
+		defer s.settle()
+		return together(atOnce, func() { noOp() })
+	})
+	return []result{
+		compare("20 dispatches at once, stand-in agent", samples[0], samples[2], 3),
+		compare("20 dispatches at once, harness with one model call", samples[1], samples[2], 3),
+	}
+}
