@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -32,7 +33,7 @@ type (
 	// Status answers QueryStatus.
 	Status = contract.Status
 	// Event is the input of a workflow that a trigger starts.
-	Event = run.Notice
+	Event = automation.Notice
 
 	// Repo is a local path or a git URL, and the ref to start from.
 	Repo = run.Source

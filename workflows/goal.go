@@ -5,26 +5,27 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // Goal supervises autonomous work: one child Dispatch for each segment, until a ruling ends it.
 // A pause ends the workflow too, and a resume starts the next.
-func Goal(ctx workflow.Context, state contract.GoalState) (run.Ruling, error) {
+func Goal(ctx workflow.Context, state contract.GoalState) (automation.Ruling, error) {
 	always, _ := workflow.NewDisconnectedContext(ctx)
 	var last run.Log
 	for round := 0; ; round++ {
 		var reading contract.GoalReading
 		if err := local(always, contract.ReadGoal, state, &reading); err != nil {
-			return run.Ruling{}, err
+			return automation.Ruling{}, err
 		}
 		state.SpentMicros = reading.SpentMicros
 		ruling := state.Rule(reading.Limits, last, workflow.Now(ctx))
 		switch {
-		case ruling.Status != run.Active:
+		case ruling.Status != automation.Active:
 		case ctx.Err() != nil || !reading.Current:
-			ruling = run.Ruling{Status: run.OnHold, Reason: "Its workflow was cancelled."}
+			ruling = automation.Ruling{Status: automation.OnHold, Reason: "Its workflow was cancelled."}
 		case round == roundsPerHistory:
 			return ruling, workflow.NewContinueAsNewError(ctx, contract.GoalWorkflow, state)
 		}

@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
@@ -22,7 +22,7 @@ func Orchestration(ctx workflow.Context, orchestration contract.Ref) (contract.O
 		if ctx.Err() != nil {
 			return state, cmp.Or(local(always, contract.CancelOrchestration, orchestration, nil), ctx.Err())
 		}
-		if err := local(always, contract.Orchestrate, orchestration, &state); err != nil || state.Status != run.Active {
+		if err := local(always, contract.Orchestrate, orchestration, &state); err != nil || state.Status != automation.Active {
 			return state, err
 		}
 		for _, card := range state.Due {

@@ -2,8 +2,10 @@
 package api
 
 import (
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // UserHeader carries the name, percent-encoded, under which the owner acts.
@@ -124,10 +126,10 @@ type Viewer struct {
 
 // ViewerWorkspace is a workspace with its skills, which come without their bodies.
 type ViewerWorkspace struct {
-	ID      string      `json:"id"`
-	Name    string      `json:"name"`
-	Default bool        `json:"default,omitempty"`
-	Skills  []run.Skill `json:"skills,omitempty"`
+	ID      string       `json:"id"`
+	Name    string       `json:"name"`
+	Default bool         `json:"default,omitempty"`
+	Skills  []team.Skill `json:"skills,omitempty"`
 }
 
 // LinkRequest asks for a link to the console, or to the Temporal UI, and perhaps to a run's page there.
@@ -164,14 +166,14 @@ type GoalLimits struct {
 
 // TicketChange makes or changes a ticket. Place is a new one's workspace, repos, adapter and model.
 type TicketChange struct {
-	run.TicketChange
+	automation.TicketChange
 	Place run.Request `json:"place,omitzero"`
 	Caller
 }
 
 // FollowUp schedules a message.
 type FollowUp struct {
-	run.Schedule
+	automation.Schedule
 	Caller
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/core/yamltext"
 )
 
@@ -130,7 +131,7 @@ func (a *app) usersCommand() *cobra.Command {
 				return []string{m.Name, m.FullName, m.Email, strings.Join(m.Workspaces, ", ")}
 			})),
 		command("rm NAME", "Remove a member; their token stops working", func(ctx context.Context, args []string) error {
-			_, err := client.Delete[run.Member](ctx, a.api, a.route("members", args[0]))
+			_, err := client.Delete[team.Member](ctx, a.api, a.route("members", args[0]))
 			return a.done(err, "Removed %s. Runs of theirs that are under way go on until they are stopped.", args[0])
 		}),
 	)

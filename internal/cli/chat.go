@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -50,7 +51,7 @@ func (a *app) chat(ctx context.Context, space run.Space, next api.Submission) er
 		if message.Request.Prompt = text; strings.HasPrefix(text, "@") {
 			message.Request.Agent = "" // --agent is for the lines that call nobody
 		}
-		receipt, err := client.Post[run.Receipt](ctx, a.api, "messages", message)
+		receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", message)
 		if err != nil {
 			a.err.line(red, "Not sent: %v", err)
 			return

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -22,7 +23,7 @@ func (a *app) feedCommand() *cobra.Command {
 		if _, err := client.Get[[]string](ctx, a.api, a.route("repos")); err != nil {
 			return err // a server that is not there at all is not waited for
 		}
-		return a.api.Feed(ctx, a.workspace, stream, func(n run.Notice) {
+		return a.api.Feed(ctx, a.workspace, stream, func(n automation.Notice) {
 			if asJSON {
 				_ = newJSONEncoder(a.Out).Encode(n)
 				return
@@ -36,5 +37,5 @@ func (a *app) feedCommand() *cobra.Command {
 
 func (a *app) incidentsCommand() *cobra.Command {
 	return query(a, "incidents", "List what went wrong unattended: budgets crossed, and wakes that were refused", a.listing("incidents"),
-		list(a, "No incidents.", []string{"AGE", "KIND", "WHAT"}, func(i run.Incident) []string { return []string{age(i.Time), string(i.Kind), i.Text} }))
+		list(a, "No incidents.", []string{"AGE", "KIND", "WHAT"}, func(i automation.Incident) []string { return []string{age(i.Time), string(i.Kind), i.Text} }))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -23,7 +24,7 @@ func spentOf(micros, budgetCents int64) string {
 func (a *app) goalCommand() *cobra.Command {
 	halt := func(verb, short string) *cobra.Command {
 		return command(verb+" GOAL", short, func(ctx context.Context, args []string) error {
-			g, err := client.Post[run.Goal](ctx, a.api, a.route("goals", args[0], verb), struct{}{})
+			g, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], verb), struct{}{})
 			if err == nil && g.RunID != "" {
 				_, err = a.api.Result(ctx, g.RunID, a.away)
 			}
@@ -37,7 +38,7 @@ func (a *app) goalCommand() *cobra.Command {
 			return err
 		}
 		limits.Caller = a.caller()
-		g, err := client.Post[run.Goal](ctx, a.api, a.route("goals", args[0], "resume"), limits)
+		g, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], "resume"), limits)
 		return a.done(err, "Goal %[1]s goes on, with %[2]s spent. `%[3]s goal watch %[1]s` follows it.", run.ShortID(g.ID), spentOf(g.SpentMicros, g.BudgetCents), a.name)
 	})
 	resume.Flags().Float64Var(&dollars, "budget", 0, "its new budget in `dollars`, what it has spent included")
@@ -45,12 +46,12 @@ func (a *app) goalCommand() *cobra.Command {
 	resume.Flags().Float64Var(&limits.Days, "days", 0, "how many `days` it has from now")
 	cmd := parent("goal", "Follow and control autonomous work",
 		query(a, "ls", "List the goals, newest first", a.listing("goals"),
-			list(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, func(g run.Goal) []string {
+			list(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, func(g automation.Goal) []string {
 				return []string{run.ShortID(g.ID), g.Outcome(), g.AgentName, g.SpaceName, fmt.Sprint(g.Segments), spentOf(g.SpentMicros, g.BudgetCents), run.Headline(g.Text, 50)}
 			})),
 		query(a, "show GOAL", "Print how a goal stands", a.byID("goals"), a.showGoal),
 		command("watch GOAL", "Watch a goal's runs until it ends", func(ctx context.Context, args []string) error {
-			g, err := client.Get[run.Goal](ctx, a.api, a.route("goals", args[0]))
+			g, err := client.Get[automation.Goal](ctx, a.api, a.route("goals", args[0]))
 			if err != nil {
 				return err
 			}
@@ -63,7 +64,7 @@ func (a *app) goalCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showGoal(g run.Goal) {
+func (a *app) showGoal(g automation.Goal) {
 	runs, deadline := fmt.Sprint(g.Segments), ""
 	if g.MaxRuns > 0 {
 		runs += fmt.Sprint(" of ", g.MaxRuns)
@@ -79,7 +80,7 @@ func (a *app) showGoal(g run.Goal) {
 }
 
 // watchGoal shows a goal's segments as they come. It exits with 0 if the goal is completed, 1 if it failed, and else 3.
-func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
+func (a *app) watchGoal(ctx context.Context, g automation.Goal, how watching) error {
 	id := run.ShortID(g.ID)
 	if how.detach {
 		a.out.line(plain, "%s", g.ID)
@@ -88,7 +89,7 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 	w := a.watcher(how)
 	defer w.close()
 	w.quiet = true
-	for shown := ""; g.Status == run.Active; {
+	for shown := ""; g.Status == automation.Active; {
 		if g.RunID != shown {
 			shown = g.RunID
 			l, err := a.log(ctx, shown)
@@ -105,30 +106,30 @@ func (a *app) watchGoal(ctx context.Context, g run.Goal, how watching) error {
 			return exitInterrupted
 		case <-time.After(100 * time.Millisecond):
 		}
-		err := client.Patiently(ctx, a.away, func() (err error) { g, err = client.Get[run.Goal](ctx, a.api, a.route("goals", id)); return err })
+		err := client.Patiently(ctx, a.away, func() (err error) { g, err = client.Get[automation.Goal](ctx, a.api, a.route("goals", id)); return err })
 		if err != nil {
 			return err
 		}
 	}
 	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Outcome(), plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
 	a.err.line(plain, "%s", g.Reason)
-	if g.Status != run.Achieved && g.RunID != "" {
+	if g.Status != automation.Achieved && g.RunID != "" {
 		a.err.line(plain, "Its work so far: %s diff %s", a.name, run.ShortID(g.RunID))
 	}
 	switch g.Status {
-	case run.Achieved:
+	case automation.Achieved:
 		return a.done(nil, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, run.ShortID(g.RunID))
-	case run.GivenUp:
+	case automation.GivenUp:
 		a.err.line(plain, "Next: mend the cause, then %s goal resume %s", a.name, id)
 		return exitFailed
-	case run.BudgetExhausted, run.OnHold:
+	case automation.BudgetExhausted, automation.OnHold:
 		a.err.line(plain, "Next: %[1]s goal resume %[2]s%[3]s, or %[1]s goal cancel %[2]s", a.name, id, raiseLimit[g.LimitReached])
 	}
 	return exitNotDelivered
 }
 
 // raiseLimit is what a resume needs after each limit.
-var raiseLimit = map[run.GoalLimit]string{run.BudgetLimit: " --budget DOLLARS", run.RunsLimit: " --max RUNS", run.DaysLimit: " --days N"}
+var raiseLimit = map[automation.GoalLimit]string{automation.BudgetLimit: " --budget DOLLARS", automation.RunsLimit: " --max RUNS", automation.DaysLimit: " --days N"}
 
 func (a *app) costsCommand() *cobra.Command {
 	var by string

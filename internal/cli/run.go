@@ -15,6 +15,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -54,7 +55,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 		}
 		submission := api.Submission{Request: request, Caller: a.attending(o.watching), Steer: send}
 		submission.CoAuthor = gitUser(ctx, o.checkouts)
-		receipt, err := client.Post[run.Receipt](ctx, a.api, "messages", submission)
+		receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", submission)
 		if err != nil {
 			return err
 		}
@@ -112,7 +113,7 @@ func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
 }
 
 // acknowledge prints what a message did, other than start runs.
-func (a *app) acknowledge(receipt run.Receipt) {
+func (a *app) acknowledge(receipt automation.Receipt) {
 	if receipt.Note != "" {
 		a.out.line(plain, "%s", receipt.Note)
 	}

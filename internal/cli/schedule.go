@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -23,7 +24,7 @@ func (a *app) followUpCommand() *cobra.Command {
 		}
 		in.Caller = a.caller()
 		in.CoAuthor = gitUser(ctx, nil)
-		f, err := client.Post[run.FollowUp](ctx, a.api, a.routeWith(url.Values{"space": {args[0]}, "agent": {agent}}, "follow-ups"), in)
+		f, err := client.Post[automation.FollowUp](ctx, a.api, a.routeWith(url.Values{"space": {args[0]}, "agent": {agent}}, "follow-ups"), in)
 		if err == nil {
 			a.out.line(plain, "%s", f.ID)
 		}
@@ -36,22 +37,22 @@ func (a *app) followUpCommand() *cobra.Command {
 	add.Flags().StringVar(&in.Cron, "cron", "", "again and again, by these five `fields`, in UTC")
 	return parent("followup", "Wake an agent later, once or again and again", add,
 		query(a, "ls", "List the follow-ups that are still to come", a.listing("follow-ups"),
-			list(a, "No follow-ups.", []string{"ID", "NEXT", "REPEATS", "AGENT", "SPACE", "TEXT"}, func(f run.FollowUp) []string {
+			list(a, "No follow-ups.", []string{"ID", "NEXT", "REPEATS", "AGENT", "SPACE", "TEXT"}, func(f automation.FollowUp) []string {
 				return []string{run.ShortID(f.ID), f.NextAt.Local().Format(time.DateTime), recurs(f), f.AgentName, f.SpaceName, run.Headline(f.Text, 50)}
 			})),
 		command("rm ID", "Cancel a follow-up", func(ctx context.Context, args []string) error {
-			f, err := client.Delete[run.FollowUp](ctx, a.api, a.route("follow-ups", args[0]))
+			f, err := client.Delete[automation.FollowUp](ctx, a.api, a.route("follow-ups", args[0]))
 			return a.done(err, "Cancelled: %s", run.Headline(f.Text, 100))
 		}),
 	)
 }
 
-func recurs(f run.FollowUp) string {
+func recurs(f automation.FollowUp) string {
 	return cmp.Or(labelled("every", f.Every), labelled("by cron", f.Cron))
 }
 
 func (a *app) triggerCommand() *cobra.Command {
-	var t run.Trigger
+	var t automation.Trigger
 	add := command("add NAME", "Have an event start a run or a Temporal workflow, or call a webhook", func(ctx context.Context, args []string) error {
 		t.Name = args[0]
 		secret, err := client.Post[string](ctx, a.api, a.route("triggers"), t)
@@ -68,7 +69,7 @@ func (a *app) triggerCommand() *cobra.Command {
   dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook`
 	f := add.Flags()
 	f.SortFlags = false
-	f.StringVar((*string)(&t.On), "on", "", fmt.Sprint("the `event`: one of ", run.NoticeTypes()))
+	f.StringVar((*string)(&t.On), "on", "", fmt.Sprint("the `event`: one of ", automation.NoticeTypes()))
 	f.StringVar(&t.From, "from", "", "only the events of this `agent`")
 	f.StringVar(&t.When, "when", "", "only the runs that are delivered, or undelivered")
 	f.StringVar(&t.Prompt, "prompt", "", "start a run with this `task`")
@@ -78,7 +79,7 @@ func (a *app) triggerCommand() *cobra.Command {
 	f.StringVar(&t.TaskQueue, "task-queue", "", "that workflow's task `queue`")
 	f.StringVar(&t.Webhook, "webhook", "", "post the event to this `URL`, signed")
 	return parent("trigger", "React to what happens in the workspace", add,
-		query(a, "ls", "List the triggers", a.listing("triggers"), list(a, "No triggers.", []string{"NAME", "ON", "ACTION"}, func(t run.Trigger) []string {
+		query(a, "ls", "List the triggers", a.listing("triggers"), list(a, "No triggers.", []string{"NAME", "ON", "ACTION"}, func(t automation.Trigger) []string {
 			return []string{
 				t.Name, listed(string(t.On), labelled("from", t.From), t.When),
 				listed(labelled("run", run.Headline(t.Prompt, 50)), labelled("as", t.Agent), labelled("in", t.Space), labelled("workflow", t.Workflow), labelled("post to", t.Webhook)),

@@ -15,7 +15,9 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/api/teamfile"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -104,12 +106,12 @@ func (a *app) exportCommand() *cobra.Command {
 
 func (a *app) agentsCommand() *cobra.Command {
 	return query(a, "agents", "List the agents, and what each is doing", a.listing("agents"),
-		list(a, "No agents.", []string{"AGENT", "STATE", "ROLE", "RUNS ON", "THIS MONTH", "LATEST"}, func(p run.Presence) []string {
+		list(a, "No agents.", []string{"AGENT", "STATE", "ROLE", "RUNS ON", "THIS MONTH", "LATEST"}, func(p team.Presence) []string {
 			name, latest := p.Name, ""
 			if p.Default {
 				name += " (default)"
 			}
-			if p.Lifecycle == run.OnHold {
+			if p.Lifecycle == automation.OnHold {
 				p.State += ", paused"
 			}
 			if p.Run != nil {
@@ -121,7 +123,7 @@ func (a *app) agentsCommand() *cobra.Command {
 }
 
 func (a *app) memoryCommand() *cobra.Command {
-	show := list(a, "No such facts. `"+a.name+" memory add` records one.", []string{"ID", "BY", "AGE", "FACT"}, func(m run.Memory) []string {
+	show := list(a, "No such facts. `"+a.name+" memory add` records one.", []string{"ID", "BY", "AGE", "FACT"}, func(m team.Memory) []string {
 		return []string{run.ShortID(m.ID), m.Author, age(m.Time), m.Text}
 	})
 	return parent("memory", "Keep the facts that a workspace's agents should know",
@@ -134,14 +136,14 @@ func (a *app) memoryCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			memory, err := client.Post[run.Memory](ctx, a.api, a.route("memory"), api.Message{Text: text})
+			memory, err := client.Post[team.Memory](ctx, a.api, a.route("memory"), api.Message{Text: text})
 			if err == nil {
 				a.out.line(plain, "%s", memory.ID)
 			}
 			return err
 		}),
 		command("rm ID", "Forget a fact", func(ctx context.Context, args []string) error {
-			memory, err := client.Delete[run.Memory](ctx, a.api, a.route("memory", args[0]))
+			memory, err := client.Delete[team.Memory](ctx, a.api, a.route("memory", args[0]))
 			return a.done(err, "Forgot: %s", run.Headline(memory.Text, 100))
 		}),
 	)

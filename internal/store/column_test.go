@@ -11,8 +11,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
@@ -35,18 +37,18 @@ func TestARewriteKeepsTheFieldsOfANewerHost(t *testing.T) {
 			putAll := func(tx *Tx) error {
 				return errors.Join(
 					tx.PutWorkspace(ctx, workspace),
-					tx.PutAgent(ctx, run.Agent{ID: workspace.DefaultAgentID, WorkspaceID: workspace.ID, Name: "Dev"}),
+					tx.PutAgent(ctx, team.Agent{ID: workspace.DefaultAgentID, WorkspaceID: workspace.ID, Name: "Dev"}),
 					tx.PutSpace(ctx, must(tx.LockSpace(ctx, f.space.ID))),
 					tx.PutMessage(ctx, message),
 					tx.PutSession(ctx, f.space.ID, "agent", run.Session{}),
 					tx.PutRun(ctx, r),
 					tx.PutPrompt(ctx, r.ID, run.Prompt{}),
 					tx.RecordCall(ctx, r.ID, run.ModelCall{ID: "call"}),
-					tx.PutMember(ctx, run.Member{ID: "bob", Name: "bob"}, "token"),
+					tx.PutMember(ctx, team.Member{ID: "bob", Name: "bob"}, "token"),
 					tx.PutApproval(ctx, r.ID, run.Approval{ID: "approval", RunID: r.ID}),
 					tx.ReplaceRules(ctx, workspace.ID, []policy.Rule{{Prefix: "make"}}),
 					tx.PutHost(ctx, run.Host{Name: "host"}),
-					Tickets.Put(ctx, tx, run.Ticket{ID: "ticket"}))
+					Tickets.Put(ctx, tx, automation.Ticket{ID: "ticket"}))
 			}
 			f.write(putAll)
 			tables := strings.Fields("workspaces agents spaces messages sessions runs prompts model_calls members approvals rules hosts tickets")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Every figure here is a sum over model calls, so no cent counts twice, whatever rolls up into a run's log.
@@ -29,10 +30,10 @@ func (r Reader) PipelineSpent(ctx context.Context, workspaceID, pipelineRunID st
 }
 
 // Standing is an agent's spend in the month (UTC) of the given time, against its budget.
-func (r Reader) Standing(ctx context.Context, workspace run.Workspace, agent run.Agent, at time.Time) (run.Standing, error) {
+func (r Reader) Standing(ctx context.Context, workspace team.Workspace, agent team.Agent, at time.Time) (team.Standing, error) {
 	month := day(at)[:len("2006-01-")]
 	spent, err := r.sum(ctx, `agent_id = $1 AND day BETWEEN $2 AND $3`, agent.ID, month+"01", month+"31")
-	return run.StandingOf(workspace, agent, spent), err
+	return team.StandingOf(workspace, agent, spent), err
 }
 
 var groupings = map[string]string{"agent": "agent_name", "space": "space_name", "model": "model", "pipeline": "pipeline_run_id", "day": "day"}

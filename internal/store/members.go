@@ -4,30 +4,29 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // hashed is all that is stored of a token. Tokens are long and random, so they need no salt.
 func hashed(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
 // Member finds a member by id, or by name in any letter case.
-func (r Reader) Member(ctx context.Context, name string) (run.Member, error) {
-	return doc[run.Member](ctx, r, fmt.Sprintf("member %q", name), `SELECT doc FROM members WHERE id = $1 OR name = $1`, folded(name))
+func (r Reader) Member(ctx context.Context, name string) (team.Member, error) {
+	return doc[team.Member](ctx, r, fmt.Sprintf("member %q", name), `SELECT doc FROM members WHERE id = $1 OR name = $1`, folded(name))
 }
 
 // MemberWithToken finds whose token this is.
-func (r Reader) MemberWithToken(ctx context.Context, token string) (run.Member, error) {
-	return doc[run.Member](ctx, r, "token", `SELECT doc FROM members WHERE token_hash = $1`, hashed(token))
+func (r Reader) MemberWithToken(ctx context.Context, token string) (team.Member, error) {
+	return doc[team.Member](ctx, r, "token", `SELECT doc FROM members WHERE token_hash = $1`, hashed(token))
 }
 
 // Members lists the members by name.
-func (r Reader) Members(ctx context.Context) ([]run.Member, error) {
-	return docs[run.Member](ctx, r, `SELECT doc FROM members ORDER BY name`)
+func (r Reader) Members(ctx context.Context) ([]team.Member, error) {
+	return docs[team.Member](ctx, r, `SELECT doc FROM members ORDER BY name`)
 }
 
 // PutMember adds or replaces a member. With no token, one who exists keeps theirs.
-func (tx *Tx) PutMember(ctx context.Context, m run.Member, token string) error {
+func (tx *Tx) PutMember(ctx context.Context, m team.Member, token string) error {
 	tx.Notify(Membership)
 	record := jsonOver(ctx, tx, &m, `members WHERE id = $1`, m.ID)
 	if token == "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -26,7 +27,7 @@ type columns struct {
 
 // GoalRecord is a goal, and the pending run that each of its segments is made from.
 type GoalRecord struct {
-	run.Goal
+	automation.Goal
 	Template run.Run     `json:"template"`
 	Message  run.Message `json:"message"`
 }
@@ -34,18 +35,18 @@ type GoalRecord struct {
 // The tables. Tickets are grouped by their parent or orchestration, and follow-ups by their space.
 var (
 	Goals = Table[GoalRecord]{"goals", "goal", func(g GoalRecord) columns {
-		return columns{id: g.ID, workspaceID: g.WorkspaceID, group: g.SpaceID, active: g.Status == run.Active, subject: Subject{SpaceID: g.SpaceID}}
+		return columns{id: g.ID, workspaceID: g.WorkspaceID, group: g.SpaceID, active: g.Status == automation.Active, subject: Subject{SpaceID: g.SpaceID}}
 	}}
-	Tickets = Table[run.Ticket]{"tickets", "ticket", func(t run.Ticket) columns {
+	Tickets = Table[automation.Ticket]{"tickets", "ticket", func(t automation.Ticket) columns {
 		return columns{id: t.ID, workspaceID: t.WorkspaceID, group: cmp.Or(t.ParentID, t.OrchestrationID), subject: Subject{SpaceID: t.SpaceID}}
 	}}
-	Orchestrations = Table[run.Orchestration]{"orchestrations", "orchestration", func(o run.Orchestration) columns {
-		return columns{id: o.ID, workspaceID: o.WorkspaceID, active: o.Status == run.Active, subject: Subject{RunID: o.RunID}}
+	Orchestrations = Table[automation.Orchestration]{"orchestrations", "orchestration", func(o automation.Orchestration) columns {
+		return columns{id: o.ID, workspaceID: o.WorkspaceID, active: o.Status == automation.Active, subject: Subject{RunID: o.RunID}}
 	}}
-	FollowUps = Table[run.FollowUp]{"follow_ups", "follow-up", func(f run.FollowUp) columns {
+	FollowUps = Table[automation.FollowUp]{"follow_ups", "follow-up", func(f automation.FollowUp) columns {
 		return columns{id: f.ID, workspaceID: f.WorkspaceID, group: f.SpaceID, active: true, subject: Subject{SpaceID: f.SpaceID}}
 	}}
-	Triggers = Table[run.Trigger]{"triggers", "trigger", func(t run.Trigger) columns {
+	Triggers = Table[automation.Trigger]{"triggers", "trigger", func(t automation.Trigger) columns {
 		return columns{id: t.ID, workspaceID: t.WorkspaceID}
 	}}
 )
@@ -105,6 +106,6 @@ func (tx *Tx) AddDependency(ctx context.Context, ticketID, onID string) error {
 }
 
 // Dependents lists the tickets that have ever been made to wait for one.
-func (r Reader) Dependents(ctx context.Context, ticketID string) ([]run.Ticket, error) {
-	return docs[run.Ticket](ctx, r, `SELECT doc FROM tickets JOIN dependencies ON id = ticket_id WHERE on_id = $1 ORDER BY created_at`, ticketID)
+func (r Reader) Dependents(ctx context.Context, ticketID string) ([]automation.Ticket, error) {
+	return docs[automation.Ticket](ctx, r, `SELECT doc FROM tickets JOIN dependencies ON id = ticket_id WHERE on_id = $1 ORDER BY created_at`, ticketID)
 }

@@ -14,9 +14,8 @@ import (
 	"github.com/lib/pq"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	_ "modernc.org/sqlite" // the SQLite driver
-
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 //go:embed migrations/*.sql
@@ -124,7 +123,7 @@ type Tx struct {
 	tx       *sql.Tx
 	postgres bool
 	topics   []Topic
-	notices  []run.Notice
+	notices  []automation.Notice
 	after    []func()
 }
 

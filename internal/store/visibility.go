@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // View decides which spaces one user may know of, and so which runs, tickets and other records.
@@ -100,7 +102,7 @@ func Visible[T any](ctx context.Context, v View, records []T, subjectOf func(T) 
 }
 
 // MemorySubject is the private space in which a memory was learned, if it was.
-func MemorySubject(m run.Memory) Subject { return Subject{SpaceID: m.SpaceID} }
+func MemorySubject(m team.Memory) Subject { return Subject{SpaceID: m.SpaceID} }
 
 // Subject is the space or the run that a record belongs to.
 func (t Table[T]) Subject(record T) Subject { return t.columns(record).subject }
@@ -140,16 +142,16 @@ func (tx *Tx) SetSpaceAccess(ctx context.Context, space run.Space) error {
 }
 
 // NoticeSubject is the space and the run that a domain event tells of. A budget is the whole workspace's concern, whichever run crossed it.
-func NoticeSubject(n run.Notice) Subject {
-	if n.Type == run.BudgetThresholdCrossed {
+func NoticeSubject(n automation.Notice) Subject {
+	if n.Type == automation.BudgetThresholdCrossed {
 		return Subject{}
 	}
 	return Subject{SpaceID: n.SpaceID, RunID: n.RunID}
 }
 
 // IncidentSubject is NoticeSubject for an incident.
-func IncidentSubject(i run.Incident) Subject {
-	if i.Kind == run.SoftBudget || i.Kind == run.HardBudget {
+func IncidentSubject(i automation.Incident) Subject {
+	if i.Kind == automation.SoftBudget || i.Kind == automation.HardBudget {
 		return Subject{}
 	}
 	return Subject{RunID: i.RunID}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -57,7 +58,7 @@ func (r Reader) firstActingUser(ctx context.Context, spaceID string) (string, er
 
 // spreadPrivacyOverTickets makes a ticket's space private too if it gets the work of a private one: of a dependency, or of a child.
 func (r Reader) spreadPrivacyOverTickets(ctx context.Context, spaces map[string]run.Space) error {
-	type flow struct{ from, to run.Ticket }
+	type flow struct{ from, to automation.Ticket }
 	scan := func(rows *sql.Rows, f *flow) error { return rows.Scan(jsonOf(&f.from), jsonOf(&f.to)) }
 	flows, err := rows(ctx, r, scan, `
 		SELECT a.doc, b.doc FROM dependencies JOIN tickets a ON a.id = on_id JOIN tickets b ON b.id = ticket_id

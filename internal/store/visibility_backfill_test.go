@@ -5,14 +5,16 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func TestSpacesStoredWithoutAMakerGetTheSafeAnswer(t *testing.T) {
 	ctx, path := t.Context(), filepath.Join(t.TempDir(), "db")
 	db := must(OpenSQLite(ctx, path))
 	workspace := must(db.Workspace(ctx, DefaultWorkspace))
-	workspace.Repos = []run.LinkedRepo{{Name: "app", Source: run.Source{Location: "/app"}}}
+	workspace.Repos = []team.LinkedRepo{{Name: "app", Source: run.Source{Location: "/app"}}}
 	cases := []struct {
 		name, repo, dependsOn, maker string
 		private                      bool
@@ -29,7 +31,7 @@ func TestSpacesStoredWithoutAMakerGetTheSafeAnswer(t *testing.T) {
 			steps = append(steps,
 				tx.exec(ctx, `INSERT INTO spaces (id, workspace_id, name, first_repo, updated_at, doc) VALUES ($1, $2, $1, '', 0, $3)`, c.name, workspace.ID, jsonOf(&space)),
 				tx.AddRun(ctx, run.Run{Log: run.Log{ID: c.name, WorkspaceID: workspace.ID, SpaceID: c.name, ActingUserID: "bob"}}),
-				Tickets.Put(ctx, tx, run.Ticket{ID: c.name, WorkspaceID: workspace.ID, SpaceID: c.name}),
+				Tickets.Put(ctx, tx, automation.Ticket{ID: c.name, WorkspaceID: workspace.ID, SpaceID: c.name}),
 				tx.AddDependency(ctx, c.name, c.dependsOn),
 			)
 		}

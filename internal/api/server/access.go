@@ -16,12 +16,13 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // actor is whose token a request carries. The owner has the id run.Owner.
 type actor struct {
-	run.Member
+	team.Member
 	// session is set for a browser.
 	session *session
 }
@@ -85,7 +86,7 @@ func (s *server) revoked(r *http.Request) bool {
 // holder finds whose token this is. The owner acts under the given name.
 func (s *server) holder(ctx context.Context, token, name string) (actor, error) {
 	if hmac.Equal([]byte(token), []byte(s.Token)) {
-		return actor{Member: run.Member{ID: run.Owner, Name: cmp.Or(run.Headline(name, 80), "the owner")}}, nil
+		return actor{Member: team.Member{ID: run.Owner, Name: cmp.Or(run.Headline(name, 80), "the owner")}}, nil
 	}
 	member, err := s.DB.MemberWithToken(ctx, token)
 	if errors.Is(err, store.ErrNotFound) {

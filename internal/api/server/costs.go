@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -23,7 +24,7 @@ func (s *server) costs(r *http.Request, p place) ([]run.Cost, error) {
 	return s.DB.Costs(r.Context(), p.workspace.ID, who(r.Context()).ID, cmp.Or(r.FormValue("by"), "agent"), from)
 }
 
-func (s *server) incidents(r *http.Request, p place) ([]run.Incident, error) {
+func (s *server) incidents(r *http.Request, p place) ([]automation.Incident, error) {
 	incidents, err := s.DB.Incidents(r.Context(), p.workspace.ID)
 	if err != nil {
 		return nil, err

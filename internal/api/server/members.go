@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -36,7 +37,7 @@ func (s *server) putMember(r *http.Request, in api.Member) (token string, err er
 	}
 	m, err := s.DB.Member(ctx, in.Name)
 	if errors.Is(err, store.ErrNotFound) {
-		m, err, in.NewToken = run.Member{ID: uuid.NewString(), Name: in.Name}, nil, true
+		m, err, in.NewToken = team.Member{ID: uuid.NewString(), Name: in.Name}, nil, true
 	}
 	if m.FullName, m.Email = cmp.Or(in.FullName, m.FullName), cmp.Or(in.Email, m.Email); err == nil && m.Email != "" && m.CoAuthor() == nil {
 		err = run.Invalidf("a name and an email address cannot hold angle brackets or line breaks")
@@ -59,7 +60,7 @@ func (s *server) putMember(r *http.Request, in api.Member) (token string, err er
 	return token, s.DB.Write(ctx, func(tx *store.Tx) error { return tx.PutMember(ctx, m, token) })
 }
 
-func (s *server) deleteMember(r *http.Request) (run.Member, error) {
+func (s *server) deleteMember(r *http.Request) (team.Member, error) {
 	m, err := s.DB.Member(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return m, err
@@ -79,7 +80,7 @@ func (s *server) viewer(r *http.Request) (api.Viewer, error) {
 		}
 		seen := api.ViewerWorkspace{ID: workspace.ID, Name: workspace.Name, Default: workspace.ID == home.workspace.ID}
 		for _, skill := range workspace.Skills {
-			seen.Skills = append(seen.Skills, run.Skill{Name: skill.Name, Description: skill.Description})
+			seen.Skills = append(seen.Skills, team.Skill{Name: skill.Name, Description: skill.Description})
 		}
 		viewer.Workspaces = append(viewer.Workspaces, seen)
 	}

@@ -6,11 +6,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) memories(r *http.Request, p place) ([]run.Memory, error) {
+func (s *server) memories(r *http.Request, p place) ([]team.Memory, error) {
 	view := s.view(r.Context())
 	if query := r.FormValue("query"); query != "" {
 		return s.Runner.Recall.VisibleMemories(r.Context(), view, p.workspace.ID, query, 20)
@@ -22,15 +22,15 @@ func (s *server) memories(r *http.Request, p place) ([]run.Memory, error) {
 	return store.Visible(r.Context(), view, memories, store.MemorySubject)
 }
 
-func (s *server) remember(r *http.Request, p place, m api.Message) (memory run.Memory, err error) {
+func (s *server) remember(r *http.Request, p place, m api.Message) (memory team.Memory, err error) {
 	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
-		memory, err = tx.Remember(r.Context(), run.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
+		memory, err = tx.Remember(r.Context(), team.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
 		return err
 	})
 	return memory, err
 }
 
-func (s *server) forget(r *http.Request, p place) (memory run.Memory, err error) {
+func (s *server) forget(r *http.Request, p place) (memory team.Memory, err error) {
 	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
 		memory, err = tx.Forget(r.Context(), p.workspace.ID, r.PathValue("id"))
 		if err != nil {

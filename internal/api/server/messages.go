@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -44,10 +45,10 @@ func (s *server) capture(r *http.Request, spaceID string, err error) error {
 	return err
 }
 
-func (s *server) send(r *http.Request, in api.Submission) (run.Receipt, error) {
+func (s *server) send(r *http.Request, in api.Submission) (automation.Receipt, error) {
 	request, err := s.vet(r, in.Request)
 	if err != nil {
-		return run.Receipt{}, err
+		return automation.Receipt{}, err
 	}
 	receipt, err := s.Runs.Send(r.Context(), request, caller(r, in.Caller), in.Steer)
 	return receipt, s.capture(r, receipt.SpaceID, err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -85,8 +86,8 @@ func (s *server) memberRoutes() map[string]route {
 
 		"GET /v1/goals":                        inScope(s, s.goals).does("List the goals"),
 		"GET /v1/goals/{id}":                   one(s, store.Goals, s.goal).does("A goal"),
-		"POST /v1/goals/{id}/pause":            s.haltGoal(run.OnHold).does("Pause a goal"),
-		"POST /v1/goals/{id}/cancel":           s.haltGoal(run.Cancelled).does("Cancel a goal"),
+		"POST /v1/goals/{id}/pause":            s.haltGoal(automation.OnHold).does("Pause a goal"),
+		"POST /v1/goals/{id}/cancel":           s.haltGoal(automation.Cancelled).does("Cancel a goal"),
 		"POST /v1/goals/{id}/resume":           one(s, store.Goals, s.resumeGoal).creates().does("Resume a goal, with new limits if they are given"),
 		"GET /v1/tickets":                      all(s, store.Tickets).does("List the tickets"),
 		"POST /v1/tickets":                     replyTo(s.openTicket).creates().does("Open a ticket"),
@@ -107,7 +108,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "query"),
 		"POST /v1/memory":        inScopeWith(s, s.remember).creates().does("Add a memory"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
-		"GET /v1/feed":           streamOf[run.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
+		"GET /v1/feed":           streamOf[automation.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
 		"GET /v1/incidents":      inScope(s, s.incidents).does("List the latest incidents"),
 	}
 }

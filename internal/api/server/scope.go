@@ -7,6 +7,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -17,8 +18,8 @@ func scope(r *http.Request) api.Scope {
 
 // place is what a Scope names. What it leaves out is zero.
 type place struct {
-	workspace run.Workspace
-	agent     run.Agent
+	workspace team.Workspace
+	agent     team.Agent
 	space     run.Space
 }
 

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -41,8 +43,8 @@ func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
 		// Each step publishes a notice too.
 		step := func(workspaceID, notice string) {
 			err := s.DB.Write(ctx, func(tx *store.Tx) error {
-				tx.Publish(run.Notice{Type: run.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
-				return tx.PutMember(ctx, run.Member{ID: "eve", Name: "eve", WorkspaceIDs: []string{workspaceID}}, "eve's")
+				tx.Publish(automation.Notice{Type: automation.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
+				return tx.PutMember(ctx, team.Member{ID: "eve", Name: "eve", WorkspaceIDs: []string{workspaceID}}, "eve's")
 			})
 			if err != nil {
 				t.Fatal(err)

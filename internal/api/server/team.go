@@ -6,6 +6,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/control/roster"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -24,7 +25,7 @@ func (s *server) apply(r *http.Request, wanted teamfile.Team) ([]teamfile.Change
 	return roster.Apply(r.Context(), s.DB, wanted, r.URL.Query().Get("dryRun") == "true")
 }
 
-func (s *server) agents(r *http.Request, p place) ([]run.Presence, error) {
+func (s *server) agents(r *http.Request, p place) ([]team.Presence, error) {
 	agents, err := roster.Presence(r.Context(), s.DB.Reader, p.workspace)
 	if err != nil {
 		return nil, err

@@ -7,33 +7,36 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) openTicket(r *http.Request, in api.TicketChange) (run.Ticket, error) {
+func (s *server) openTicket(r *http.Request, in api.TicketChange) (automation.Ticket, error) {
 	in.Place.Prompt = "none"
 	place, err := s.vet(r, in.Place)
 	if err := cmp.Or(err, place.Validate()); err != nil {
-		return run.Ticket{}, err
+		return automation.Ticket{}, err
 	}
 	t, err := s.Runs.OpenTicket(r.Context(), uuid.NewString(), place, in.TicketChange, caller(r, in.Caller).Author())
 	return t, s.capture(r, t.SpaceID, err)
 }
 
-func (s *server) ticket(_ *http.Request, t run.Ticket, _ noBody) (run.Ticket, error) { return t, nil }
+func (s *server) ticket(_ *http.Request, t automation.Ticket, _ noBody) (automation.Ticket, error) {
+	return t, nil
+}
 
-func (s *server) changeTicket(r *http.Request, t run.Ticket, in api.TicketChange) (run.Ticket, error) {
+func (s *server) changeTicket(r *http.Request, t automation.Ticket, in api.TicketChange) (automation.Ticket, error) {
 	return s.Runs.ChangeTicket(r.Context(), t, in.TicketChange, caller(r, in.Caller).Author())
 }
 
-func (s *server) approveProposal(r *http.Request, found run.Run) (run.Orchestration, error) {
-	return withBody(func(r *http.Request, in api.Caller) (run.Orchestration, error) {
+func (s *server) approveProposal(r *http.Request, found run.Run) (automation.Orchestration, error) {
+	return withBody(func(r *http.Request, in api.Caller) (automation.Orchestration, error) {
 		return s.Runs.ApproveProposal(r.Context(), found, caller(r, in))
 	})(r)
 }
 
-func (s *server) orchestration(r *http.Request, o run.Orchestration, _ noBody) (run.Orchestration, error) {
+func (s *server) orchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
 	o, err := s.Runs.Orchestration(r.Context(), o.ID)
 	if err != nil {
 		return o, err
@@ -42,7 +45,7 @@ func (s *server) orchestration(r *http.Request, o run.Orchestration, _ noBody) (
 	return o, err
 }
 
-func (s *server) cancelOrchestration(r *http.Request, o run.Orchestration, _ noBody) (run.Orchestration, error) {
+func (s *server) cancelOrchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
 	if err := s.Runs.CancelOrchestration(r.Context(), o.ID); err != nil {
 		return o, err
 	}

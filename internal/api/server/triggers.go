@@ -8,23 +8,24 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) addFollowUp(r *http.Request, p place, in api.FollowUp) (run.FollowUp, error) {
+func (s *server) addFollowUp(r *http.Request, p place, in api.FollowUp) (automation.FollowUp, error) {
 	if p.space.ID == "" {
-		return run.FollowUp{}, run.Invalidf("a follow-up happens in a space: name one with --space")
+		return automation.FollowUp{}, run.Invalidf("a follow-up happens in a space: name one with --space")
 	}
-	f := run.FollowUp{ID: uuid.NewString(), SpaceID: p.space.ID, AgentID: p.agent.ID, Schedule: in.Schedule}
+	f := automation.FollowUp{ID: uuid.NewString(), SpaceID: p.space.ID, AgentID: p.agent.ID, Schedule: in.Schedule}
 	return s.Runs.FollowUp(r.Context(), f, caller(r, in.Caller).Author())
 }
 
-func (s *server) cancelFollowUp(r *http.Request, f run.FollowUp, _ noBody) (run.FollowUp, error) {
+func (s *server) cancelFollowUp(r *http.Request, f automation.FollowUp, _ noBody) (automation.FollowUp, error) {
 	return f, s.Runs.CancelFollowUp(r.Context(), f.ID)
 }
 
-func (s *server) triggers(r *http.Request, p place) ([]run.Trigger, error) {
+func (s *server) triggers(r *http.Request, p place) ([]automation.Trigger, error) {
 	triggers, err := store.Triggers.List(r.Context(), s.DB.Reader, p.workspace.ID)
 	for i := range triggers {
 		triggers[i].Sealed = ""
@@ -32,7 +33,7 @@ func (s *server) triggers(r *http.Request, p place) ([]run.Trigger, error) {
 	return triggers, err
 }
 
-func (s *server) putTrigger(r *http.Request, p place, t run.Trigger) (secret string, err error) {
+func (s *server) putTrigger(r *http.Request, p place, t automation.Trigger) (secret string, err error) {
 	t.WorkspaceID = p.workspace.ID
 	return s.Runs.PutTrigger(r.Context(), t)
 }

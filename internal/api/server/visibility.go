@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -47,7 +49,7 @@ func (s *server) visibleFeed(ctx context.Context, workspaceID string, after int6
 			return nil, err
 		}
 		for _, item := range page {
-			var notice run.Notice
+			var notice automation.Notice
 			if err := json.Unmarshal(item.JSON, &notice); err != nil {
 				return nil, fmt.Errorf("read domain event %d: %w", item.Seq, err)
 			}
@@ -70,7 +72,7 @@ func (s *server) visibleFeed(ctx context.Context, workspaceID string, after int6
 }
 
 // withoutHiddenRuns keeps each agent's state, but not the run behind it if that is hidden.
-func (s *server) withoutHiddenRuns(ctx context.Context, agents []run.Presence) ([]run.Presence, error) {
+func (s *server) withoutHiddenRuns(ctx context.Context, agents []team.Presence) ([]team.Presence, error) {
 	view := s.view(ctx)
 	for i, agent := range agents {
 		if agent.Run == nil {

@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -29,22 +31,22 @@ func addPrivateWork(rig *apiRig) privateWork {
 	work.orchestration = run.DerivedID("orchestration")
 	err := rig.db.Write(ctx, func(tx *store.Tx) error {
 		r := work.run
-		work.memory = must(tx.Remember(ctx, run.Memory{WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, Text: "classified fact"})).ID
+		work.memory = must(tx.Remember(ctx, team.Memory{WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, Text: "classified fact"})).ID
 		if err := tx.RecordCall(ctx, r.ID, run.ModelCall{ID: "call", Usage: run.Usage{CostMicros: 7}}); err != nil {
 			return err
 		}
-		if err := tx.AddIncident(ctx, run.Incident{ID: r.ID, WorkspaceID: r.WorkspaceID, Kind: run.HopLimit, RunID: r.ID, Text: "classified"}, false); err != nil {
+		if err := tx.AddIncident(ctx, automation.Incident{ID: r.ID, WorkspaceID: r.WorkspaceID, Kind: automation.HopLimit, RunID: r.ID, Text: "classified"}, false); err != nil {
 			return err
 		}
-		return store.Orchestrations.Put(ctx, tx, run.Orchestration{ID: work.orchestration, WorkspaceID: r.WorkspaceID, RunID: r.ID, Goal: "classified"})
+		return store.Orchestrations.Put(ctx, tx, automation.Orchestration{ID: work.orchestration, WorkspaceID: r.WorkspaceID, RunID: r.ID, Goal: "classified"})
 	})
 	if err != nil {
 		rig.t.Fatal(err)
 	}
 	rig.fail(work.run.ID)
 	work.goal = must(rig.runs.Send(ctx, run.Request{Space: "classified", Prompt: "/goal classified"}, theOwner, false)).Goal.ID
-	work.ticket = must(rig.runs.OpenTicket(ctx, run.DerivedID("ticket"), run.Request{Repos: unlinked}, run.TicketChange{Title: "classified"}, theOwner.Author())).ID
-	work.followUp = answer[run.FollowUp](rig, ownerToken, "POST /v1/follow-ups?space=classified", `{"text":"classified","in":"1d"}`).ID
+	work.ticket = must(rig.runs.OpenTicket(ctx, run.DerivedID("ticket"), run.Request{Repos: unlinked}, automation.TicketChange{Title: "classified"}, theOwner.Author())).ID
+	work.followUp = answer[automation.FollowUp](rig, ownerToken, "POST /v1/follow-ups?space=classified", `{"text":"classified","in":"1d"}`).ID
 	return work
 }
 
@@ -126,7 +128,7 @@ func TestAMemberIsTheMakerOfTheirSpaces(t *testing.T) {
 func TestPrivateWorkDoesNotFlowIntoASharedSpace(t *testing.T) {
 	rig, ctx := newAPIRig(t, openSQLite(t)), t.Context()
 	work := addPrivateWork(rig)
-	shared := answer[run.Ticket](rig, ownerToken, "POST /v1/tickets", `{"title":"for all"}`)
+	shared := answer[automation.Ticket](rig, ownerToken, "POST /v1/tickets", `{"title":"for all"}`)
 	rig.expect(http.StatusBadRequest, ownerToken, "POST /v1/tickets/"+shared.ID, `{"dependsOn":["`+work.ticket+`"]}`)
 	rig.expect(http.StatusBadRequest, ownerToken, "POST /v1/tickets/"+work.ticket, `{"parent":"`+shared.ID+`"}`)
 	rig.expect(http.StatusBadRequest, ownerToken, "POST /v1/runs", `{"request":{"prompt":"hi","space":"classified","ticketId":"`+shared.ID+`"}}`)
@@ -142,14 +144,14 @@ func TestPrivateWorkDoesNotFlowIntoASharedSpace(t *testing.T) {
 
 	// An agent's ticket is as private as its space, whatever its repos.
 	agent := lifecycle.Author{Name: "Dev", Origin: work.run.Origin(), SpaceID: work.run.SpaceID}
-	derived := must(rig.runs.OpenTicket(ctx, run.DerivedID("derived"), run.Request{}, run.TicketChange{Title: "classified"}, agent))
+	derived := must(rig.runs.OpenTicket(ctx, run.DerivedID("derived"), run.Request{}, automation.TicketChange{Title: "classified"}, agent))
 	rig.expect(http.StatusNotFound, rig.bob, "GET /v1/tickets/"+derived.ID, "")
 
 	// A trigger answers a private event in a private space, whether its own space is shared or new.
 	rig.expect(http.StatusOK, ownerToken, "POST /v1/spaces", `{"space":"triage"}`)
 	for name, want := range map[string]string{"triage": "triage-private", "fresh": "fresh"} {
-		rig.expect(http.StatusOK, ownerToken, "POST /v1/triggers", asJSON(run.Trigger{Name: name, On: run.GoalEnded, Prompt: "Look.", Space: name}))
-		firing := contract.Firing{TriggerID: lifecycle.TriggerID(shared.WorkspaceID, name), Notice: work.run.Notice(run.GoalEnded, "classified")}
+		rig.expect(http.StatusOK, ownerToken, "POST /v1/triggers", asJSON(automation.Trigger{Name: name, On: automation.GoalEnded, Prompt: "Look.", Space: name}))
+		firing := contract.Firing{TriggerID: lifecycle.TriggerID(shared.WorkspaceID, name), Notice: automation.NoticeOf(work.run.Log, automation.GoalEnded, "classified")}
 		if err := rig.runs.FireTrigger(ctx, firing); err != nil {
 			t.Fatal(err)
 		}

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/core/yamltext"
 )
 
@@ -28,33 +29,33 @@ const fence = "---"
 
 // Parse reads a skill's file. Without a name in the header, a SKILL.md is named after its folder
 // and any other file after itself. Every error is a *run.InvalidError that names the file and the line.
-func Parse(fileName string, data []byte) (run.Skill, error) {
+func Parse(fileName string, data []byte) (team.Skill, error) {
 	if len(data) > MaxBytes {
-		return run.Skill{}, yamltext.Errorf(fileName, 1, "%v", errTooLong)
+		return team.Skill{}, yamltext.Errorf(fileName, 1, "%v", errTooLong)
 	}
 	lines, err := yamltext.Lines(fileName, data)
 	if err != nil {
-		return run.Skill{}, err
+		return team.Skill{}, err
 	}
 	var head header
 	if start := slices.IndexFunc(lines, func(line string) bool { return line != "" }); start >= 0 && lines[start] == fence {
 		length := slices.Index(lines[start+1:], fence)
 		if length < 0 {
-			return run.Skill{}, yamltext.Errorf(fileName, start+1, "the header never ends: put a line of --- after it")
+			return team.Skill{}, yamltext.Errorf(fileName, start+1, "the header never ends: put a line of --- after it")
 		}
 		end := start + 1 + length
 		if head, err = parseHeader(fileName, lines[:end]); err != nil {
-			return run.Skill{}, err
+			return team.Skill{}, err
 		}
 		lines = lines[end+1:]
 	}
-	skill := run.Skill{
+	skill := team.Skill{
 		Name:        Name(cmp.Or(head.name.Value, nameOfFile(fileName))),
 		Description: strings.TrimSpace(head.description.Value),
 		Body:        strings.TrimSpace(strings.Join(lines, "\n")),
 	}
 	if err := Validate(skill); err != nil {
-		return run.Skill{}, yamltext.Errorf(fileName, max(head.name.Line, 1), "%v", err)
+		return team.Skill{}, yamltext.Errorf(fileName, max(head.name.Line, 1), "%v", err)
 	}
 	return skill, nil
 }
@@ -103,7 +104,7 @@ var (
 )
 
 // Validate checks a skill, wherever it was written.
-func Validate(s run.Skill) error {
+func Validate(s team.Skill) error {
 	switch {
 	case !validName.MatchString(s.Name) || s.Name != Name(s.Name):
 		return run.Invalidf(`%q cannot be a skill's name: give it a "name" of up to 64 lower-case letters, digits and hyphens`, run.Headline(s.Name, 80))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 const (
@@ -22,7 +23,7 @@ func TestHoweverItIsSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := run.Skill{Name: "review", Description: "Review a café.", Body: "# Steps\n\n---\n  Read."}
+	want := team.Skill{Name: "review", Description: "Review a café.", Body: "# Steps\n\n---\n  Read."}
 	for name, text := range map[string]string{
 		"LF": sample, "CRLF": crlf, "BOM": "\uFEFF" + sample, "both": "\uFEFF" + crlf, "UTF-16": wide,
 		"blank lines": "\n\n" + sample + "\n\n", "trailing spaces": strings.ReplaceAll(sample, "\n", " \t\n"),

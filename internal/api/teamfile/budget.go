@@ -7,9 +7,10 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-func budgetFields(b *run.BudgetPolicy) fields {
+func budgetFields(b *team.BudgetPolicy) fields {
 	return fields{{"name", text(&b.Name)}, {"monthly", dollars(&b.MonthlyCents)}, {"softPercent", number(&b.SoftPercent)}, {"enforce", flag(&b.Enforce)}}
 }
 
@@ -49,7 +50,7 @@ func (c *checker) budgets(at place, w Workspace) {
 	if !c.within(budgets, len(w.Budgets), MaxAgents) {
 		return
 	}
-	names := namesOf(w.Budgets, func(b run.BudgetPolicy) string { return b.Name })
+	names := namesOf(w.Budgets, func(b team.BudgetPolicy) string { return b.Name })
 	c.distinct(budgets, "budget", namesOf(names, folded))
 	for i, b := range w.Budgets {
 		c.require(b.Name != "", budgets.index(i).key("name"), `the budget has no name: add "name: NAME"`)

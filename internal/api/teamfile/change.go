@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/policy"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Action is what a Change does.
@@ -87,7 +87,7 @@ func differences(before, after Workspace) []Change {
 }
 
 // reordered reports a change that no single repo shows, though spaces get their repos in this order.
-func reordered(before, after []run.LinkedRepo) bool {
+func reordered(before, after []team.LinkedRepo) bool {
 	was, is := namesOf(before, repoName), namesOf(after, repoName)
 	return !slices.Equal(was, is) && slices.Equal(slices.Sorted(slices.Values(was)), slices.Sorted(slices.Values(is)))
 }

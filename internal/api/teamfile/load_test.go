@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func equal[T any](t interface {
@@ -51,7 +52,7 @@ func TestExampleHoweverItIsSaved(t *testing.T) {
 	equal(t, namesOf(want[0].Agents, agentName), []string{"Lead", "Dev", "Reviewer"})
 	equal(t, namesOf(want[0].Skills, skillName), []string{"fix-a-bug", "review-diff", "release-notes"})
 	equal(t, want[0].Agents[2].Rules[0], policy.Rule{Scope: policy.ScopeAgent, Class: policy.GitCommit, Effect: policy.Deny})
-	equal(t, want[0].Budgets, []run.BudgetPolicy{{Name: "standard", MonthlyCents: 200_00, SoftPercent: 75, Enforce: true}})
+	equal(t, want[0].Budgets, []team.BudgetPolicy{{Name: "standard", MonthlyCents: 200_00, SoftPercent: 75, Enforce: true}})
 	equal(t, []any{want[0].Agents[1].BudgetPolicy, want[0].Agents[2].MonthlyCents}, []any{"standard", int64(50_00)})
 	for _, variant := range []string{
 		strings.NewReplacer("monthly: 200", "monthly: $200.00", "enforce: true", "enforce: Yes", "monthlyBudget: 50", `monthly_budget: "50"`).Replace(text),
@@ -97,8 +98,8 @@ func TestPaths(t *testing.T) {
 	}
 	file := filepath.Join(dir, "t.yaml")
 	got := load(t, file, "skills: [a/SKILL.md, ~/b, all/]\nrepos: [./x/, ~/y, 'git@host:o/z.git', {name: w, location: 'https://host/v', ref: 1.10}]")[0]
-	equal(t, got.Skills, []run.Skill{{Name: "a", Body: "A"}, {Name: "b", Body: "B"}, {Name: "c", Body: "C"}})
-	equal(t, got.Repos, []run.LinkedRepo{
+	equal(t, got.Skills, []team.Skill{{Name: "a", Body: "A"}, {Name: "b", Body: "B"}, {Name: "c", Body: "C"}})
+	equal(t, got.Repos, []team.LinkedRepo{
 		{Name: "x", Source: run.Source{Location: filepath.Join(dir, "x")}},
 		{Name: "y", Source: run.Source{Location: filepath.Join(dir, "home", "y")}},
 		{Name: "z", Source: run.Source{Location: "git@host:o/z.git"}},

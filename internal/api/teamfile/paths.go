@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // absolute resolves a path as the file writes it.
@@ -34,7 +35,7 @@ func (r *reader) absolute(path string) (string, error) {
 }
 
 // repo is a location alone, or with a name and a ref.
-func repo(r *run.LinkedRepo) binding {
+func repo(r *team.LinkedRepo) binding {
 	return binding{write: repoFields(r).write, read: func(v value) {
 		location := &r.Source.Location
 		if v.node.Kind == yaml.ScalarNode {
@@ -58,8 +59,8 @@ func repo(r *run.LinkedRepo) binding {
 }
 
 // skills are written inline or as paths, and one path may stand for many.
-func skills(all *[]run.Skill) binding {
-	inline := list(all, func(s *run.Skill) binding { return skillFields(s).object() })
+func skills(all *[]team.Skill) binding {
+	inline := list(all, func(s *team.Skill) binding { return skillFields(s).object() })
 	return binding{write: inline.write, read: func(v value) {
 		for _, node := range v.items() {
 			item := v.child(v.path.index(len(*all)), node.Line, node)
@@ -80,7 +81,7 @@ func skills(all *[]run.Skill) binding {
 }
 
 // skillsAt reads a skill's file, its folder, or a folder of such folders.
-func (r *reader) skillsAt(written string) (found []run.Skill, err error) {
+func (r *reader) skillsAt(written string) (found []team.Skill, err error) {
 	path, err := r.absolute(written)
 	if err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/policy"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // firstAgent is the agent of a new workspace whose file names none.
@@ -34,7 +34,7 @@ func Plan(current State, wanted Workspace, newID func() string) (next State, cha
 	for _, a := range wanted.Agents {
 		i, known := stored[folded(a.Name)]
 		if !known {
-			i, next.Agents = len(next.Agents), append(next.Agents, run.Agent{ID: newID(), WorkspaceID: next.Workspace.ID})
+			i, next.Agents = len(next.Agents), append(next.Agents, team.Agent{ID: newID(), WorkspaceID: next.Workspace.ID})
 		}
 		next.Agents[i] = a.over(next.Agents[i])
 		next.Rules[next.Agents[i].ID] = a.Rules
@@ -65,7 +65,7 @@ func complete(wanted, before Workspace) Workspace {
 	// An agent that stays as it is cannot keep a skill or a budget that goes.
 	skills := namesOf(wanted.Skills, skillName)
 	for i, a := range wanted.Agents {
-		if !slices.ContainsFunc(wanted.Budgets, func(b run.BudgetPolicy) bool { return folded(b.Name) == folded(a.BudgetPolicy) }) {
+		if !slices.ContainsFunc(wanted.Budgets, func(b team.BudgetPolicy) bool { return folded(b.Name) == folded(a.BudgetPolicy) }) {
 			wanted.Agents[i].BudgetPolicy = ""
 		}
 		wanted.Agents[i].Skills = nil

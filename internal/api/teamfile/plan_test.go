@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func TestPlan(t *testing.T) {
@@ -37,7 +38,7 @@ func TestPlan(t *testing.T) {
 
 	apply("agents: [{name: QA, model: openai/x, persona: y}, {name: dev}]",
 		"- repo b", "- repo a", "~ agent QA: model, persona", "+ agent dev (restored)", "- rule deny git push (agent QA)")
-	equal(t, state.Agents[0], run.Agent{ID: dev, WorkspaceID: state.Workspace.ID, Name: "dev"})
+	equal(t, state.Agents[0], team.Agent{ID: dev, WorkspaceID: state.Workspace.ID, Name: "dev"})
 }
 
 // awkward is text that YAML has its own ideas about.
@@ -60,12 +61,12 @@ func anyWorkspace(t *rapid.T, name string) Workspace {
 		return some(t, policy.Rule{Scope: scope, Class: policy.GitPush, Effect: policy.Allow}, policy.Rule{Scope: scope, Prefix: "echo 'a b'", Effect: policy.Deny})
 	}
 	w := Workspace{
-		Name: name, Brief: prose(), Rules: rules(policy.ScopeWorkspace), Network: run.Network{Allow: some(t, "*.a.org", "b.org:8443")},
-		Repos:  some(t, run.LinkedRepo{Name: "a", Source: run.Source{Location: "/x/y", Ref: "1.10"}}, run.LinkedRepo{Name: "b", Source: run.Source{Location: "git@h:b"}}),
-		Skills: some(t, run.Skill{Name: "null", Description: prose(), Body: "x" + prose()}, run.Skill{Name: "s", Body: prose() + "x"}),
+		Name: name, Brief: prose(), Rules: rules(policy.ScopeWorkspace), Network: team.Network{Allow: some(t, "*.a.org", "b.org:8443")},
+		Repos:  some(t, team.LinkedRepo{Name: "a", Source: run.Source{Location: "/x/y", Ref: "1.10"}}, team.LinkedRepo{Name: "b", Source: run.Source{Location: "git@h:b"}}),
+		Skills: some(t, team.Skill{Name: "null", Description: prose(), Body: "x" + prose()}, team.Skill{Name: "s", Body: prose() + "x"}),
 	}
 	if rapid.Bool().Draw(t, "adapters") {
-		w.Adapters = map[run.Adapter]run.AdapterSettings{
+		w.Adapters = map[run.Adapter]team.AdapterSettings{
 			run.Claude: {},
 			run.ACP:    {Command: []string{"x", awkward.Draw(t, "word")}, Env: map[string]string{"NULL": strings.TrimLeft(awkward.Draw(t, "value"), "$")}},
 		}
@@ -73,7 +74,7 @@ func anyWorkspace(t *rapid.T, name string) Workspace {
 	for _, agent := range some(t, "Dev", "no", "7", "Zoë") {
 		w.Agents = append(w.Agents, Agent{
 			Name: agent, Role: run.Headline(prose(), 50), Persona: prose(), SystemPrompt: prose(), ReportsTo: w.DefaultAgent,
-			Skills: some(t, namesOf(w.Skills, skillName)...), Rules: rules(policy.ScopeAgent), Network: run.Network{Deny: some(t, "c.org")},
+			Skills: some(t, namesOf(w.Skills, skillName)...), Rules: rules(policy.ScopeAgent), Network: team.Network{Deny: some(t, "c.org")},
 			Choice:        rapid.SampledFrom([]run.Choice{{}, {Adapter: run.Claude, Model: "anthropic/A"}, {Command: []string{"gemini"}}}).Draw(t, "choice"),
 			ContextTokens: 1000 * rapid.IntRange(0, 9).Draw(t, "context"),
 			Silence:       run.Duration(time.Duration(rapid.IntRange(0, 160).Draw(t, "silence")) * 90 * time.Second),

@@ -10,6 +10,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // place is a value's path, as in workspaces[0].agents[1].model.
@@ -117,6 +118,6 @@ func namesOf[T any](items []T, name func(T) string) []string {
 	return names
 }
 
-func agentName(a Agent) string         { return a.Name }
-func repoName(r run.LinkedRepo) string { return r.Name }
-func skillName(s run.Skill) string     { return s.Name }
+func agentName(a Agent) string          { return a.Name }
+func repoName(r team.LinkedRepo) string { return r.Name }
+func skillName(s team.Skill) string     { return s.Name }

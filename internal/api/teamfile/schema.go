@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // The keys of the file are listed here once, for Load, Export and Plan.
@@ -25,7 +26,7 @@ func (w *Workspace) fields() fields {
 		{"defaultAgent", text(&w.DefaultAgent)},
 		{"repos", list(&w.Repos, repo)},
 		{"agents", list(&w.Agents, func(a *Agent) binding { return a.fields().object() })},
-		{"budgets", list(&w.Budgets, func(b *run.BudgetPolicy) binding { return budgetFields(b).object() })},
+		{"budgets", list(&w.Budgets, func(b *team.BudgetPolicy) binding { return budgetFields(b).object() })},
 		{"rules", rules(&w.Rules, policy.ScopeWorkspace)},
 		{"network", network(&w.Network)},
 		{"adapters", dictionary(&w.Adapters, strings.ToLower, adapterSettings)},
@@ -53,23 +54,23 @@ func (a *Agent) fields() fields {
 	}
 }
 
-func repoFields(r *run.LinkedRepo) fields {
+func repoFields(r *team.LinkedRepo) fields {
 	return fields{
 		{"name", text(&r.Name)}, {"location", text(&r.Source.Location)}, {"ref", text(&r.Source.Ref)},
 		{"carry", list(&r.Source.Carry, text)}, {"setup", text(&r.Source.Setup)},
 	}
 }
 
-func skillFields(s *run.Skill) fields {
+func skillFields(s *team.Skill) fields {
 	return fields{{"name", spelt(&s.Name, skill.Name)}, {"description", text(&s.Description)}, {"body", text(&s.Body)}}
 }
 
-func network(n *run.Network) binding {
+func network(n *team.Network) binding {
 	host := func(entry *string) binding { return spelt(entry, lower) }
 	return fields{{"allow", list(&n.Allow, host)}, {"deny", list(&n.Deny, host)}}.object()
 }
 
-func adapterSettings(s *run.AdapterSettings) binding {
+func adapterSettings(s *team.AdapterSettings) binding {
 	return fields{{"command", command(&s.Command)}, {"env", dictionary(&s.Env, strings.TrimSpace, verbatim)}}.object()
 }
 

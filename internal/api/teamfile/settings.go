@@ -9,6 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
@@ -28,7 +29,7 @@ func (c *checker) rules(at place, rules []policy.Rule, scope policy.Scope) {
 	}
 }
 
-func (c *checker) network(at place, n run.Network) {
+func (c *checker) network(at place, n team.Network) {
 	c.hosts(at.key("allow"), n.Allow)
 	c.hosts(at.key("deny"), n.Deny)
 }
@@ -47,7 +48,7 @@ func (c *checker) command(at place, words []string) {
 		"the command cannot be run: start it with a program's name, and leave out NUL characters")
 }
 
-func (c *checker) adapters(at place, adapters map[run.Adapter]run.AdapterSettings) {
+func (c *checker) adapters(at place, adapters map[run.Adapter]team.AdapterSettings) {
 	for _, adapter := range slices.Sorted(maps.Keys(adapters)) {
 		at, settings := at.key(string(adapter)), adapters[adapter]
 		c.require(adapter != "", at, "the adapter has no name: choose builtin, claude or acp")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Team is what a team file says. Its paths are absolute and its skills are read, so it needs no file.
@@ -18,14 +19,14 @@ type Workspace struct {
 	Name  string `json:"name"`
 	Brief string `json:"brief,omitempty"`
 	// DefaultAgent names one of Agents. Empty means the first.
-	DefaultAgent string                              `json:"defaultAgent,omitempty"`
-	Agents       []Agent                             `json:"agents,omitempty"`
-	Repos        []run.LinkedRepo                    `json:"repos,omitempty"`
-	Skills       []run.Skill                         `json:"skills,omitempty"`
-	Adapters     map[run.Adapter]run.AdapterSettings `json:"adapters,omitempty"`
-	Network      run.Network                         `json:"network,omitzero"`
-	Budgets      []run.BudgetPolicy                  `json:"budgets,omitempty"`
-	Rules        []policy.Rule                       `json:"rules,omitempty"`
+	DefaultAgent string                               `json:"defaultAgent,omitempty"`
+	Agents       []Agent                              `json:"agents,omitempty"`
+	Repos        []team.LinkedRepo                    `json:"repos,omitempty"`
+	Skills       []team.Skill                         `json:"skills,omitempty"`
+	Adapters     map[run.Adapter]team.AdapterSettings `json:"adapters,omitempty"`
+	Network      team.Network                         `json:"network,omitzero"`
+	Budgets      []team.BudgetPolicy                  `json:"budgets,omitempty"`
+	Rules        []policy.Rule                        `json:"rules,omitempty"`
 }
 
 // Agent is what the file says of a run.Agent, with the agent's own rules.
@@ -41,15 +42,15 @@ type Agent struct {
 	BudgetPolicy  string        `json:"budgetPolicy,omitempty"`
 	ContextTokens int           `json:"contextTokens,omitempty"`
 	Silence       run.Duration  `json:"silence,omitempty"`
-	Network       run.Network   `json:"network,omitzero"`
+	Network       team.Network  `json:"network,omitzero"`
 	Rules         []policy.Rule `json:"rules,omitempty"`
 }
 
 // State is a workspace as it is stored.
 type State struct {
-	Workspace run.Workspace
+	Workspace team.Workspace
 	// Agents holds the retired ones too.
-	Agents []run.Agent
+	Agents []team.Agent
 	// Rules is keyed by the owner's id: the workspace's or an agent's.
 	Rules map[string][]policy.Rule
 }
@@ -73,7 +74,7 @@ func FromState(s State) Workspace {
 	return w
 }
 
-func agentOf(a run.Agent, rules []policy.Rule) Agent {
+func agentOf(a team.Agent, rules []policy.Rule) Agent {
 	return Agent{
 		Name: a.Name, Role: a.Role, Persona: a.Persona, SystemPrompt: a.SystemPrompt, Skills: a.Skills, ReportsTo: a.ReportsTo,
 		Choice: a.Choice, ContextTokens: a.ContextTokens, Silence: a.Silence, Network: a.Network, Rules: rules,
@@ -82,14 +83,14 @@ func agentOf(a run.Agent, rules []policy.Rule) Agent {
 }
 
 // over sets what the file decides, and keeps the rest of the stored workspace.
-func (w Workspace) over(s run.Workspace) run.Workspace {
+func (w Workspace) over(s team.Workspace) team.Workspace {
 	s.Name, s.Brief, s.Repos, s.Skills, s.Adapters, s.Network = w.Name, w.Brief, w.Repos, w.Skills, w.Adapters, w.Network
 	s.Budgets = w.Budgets
 	return s
 }
 
 // over sets what the file decides, and keeps the rest of the stored agent.
-func (a Agent) over(s run.Agent) run.Agent {
+func (a Agent) over(s team.Agent) team.Agent {
 	s.Name, s.Role, s.Persona, s.SystemPrompt, s.Skills, s.ReportsTo = a.Name, a.Role, a.Persona, a.SystemPrompt, a.Skills, a.ReportsTo
 	s.Choice, s.ContextTokens, s.Silence, s.Network, s.Retired = a.Choice, a.ContextTokens, a.Silence, a.Network, false
 	s.MonthlyCents, s.BudgetPolicy = a.MonthlyCents, a.BudgetPolicy

@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
@@ -152,7 +153,7 @@ func (c *checker) cycles(at place, agents []Agent) {
 var validRepoName = regexp.MustCompile(`^\.?[\pL\pN_][\pL\pM\pN _.+-]{0,99}$`)
 
 // repo leaves it to the server to find out whether the repo and its ref exist.
-func (c *checker) repo(at place, r run.LinkedRepo) {
+func (c *checker) repo(at place, r team.LinkedRepo) {
 	if !c.require(r.Source.Location != "", at.key("location"), `the repo has no location: add "location:" with a path or a git URL`) {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -41,7 +42,7 @@ func newRig(t *testing.T) *rig {
 	r.guard = &Guard{DB: r.db, Run: r.run}
 	r.check(r.db.Write(t.Context(), func(tx *store.Tx) error {
 		return errors.Join(
-			tx.PutWorkspace(t.Context(), run.Workspace{ID: "w", Name: "w"}),
+			tx.PutWorkspace(t.Context(), team.Workspace{ID: "w", Name: "w"}),
 			tx.AddSpace(t.Context(), run.Space{ID: "s", WorkspaceID: "w", Name: "s"}),
 			tx.PutRule(t.Context(), "s", policy.Rule{Scope: policy.ScopeSpace, Class: policy.NetworkEgress, Effect: policy.Prompt}),
 			tx.AddRun(t.Context(), r.run),

@@ -8,12 +8,13 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // Ask is what decides which credentials a run can draw on.
 type Ask struct {
-	Settings run.AdapterSettings
+	Settings team.AdapterSettings
 	// Keys are the caller's. If there are none, those kept under KeysOf stand in.
 	Keys   credential.Set
 	KeysOf string
@@ -47,7 +48,7 @@ func (k *Keyring) Sources(ctx context.Context, db store.Reader, ask Ask) (source
 }
 
 // Override is the credentials among an adapter's variables.
-func (k *Keyring) Override(settings run.AdapterSettings) credential.Set {
+func (k *Keyring) Override(settings team.AdapterSettings) credential.Set {
 	return credential.FromEnv(func(name string) string { return k.expand(settings.Env[name]) })
 }
 

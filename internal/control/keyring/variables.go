@@ -7,11 +7,12 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Environment returns the KEY=VALUE pairs that an adapter's settings add to a sandbox, and the values among them
 // that came from the server's environment, which are secrets. A provider's variables stay outside.
-func (k *Keyring) Environment(adapter run.Adapter, settings run.AdapterSettings) (env, secrets []string, err error) {
+func (k *Keyring) Environment(adapter run.Adapter, settings team.AdapterSettings) (env, secrets []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(settings.Env)) {
 		if credential.IsVariable(name) {
 			continue
@@ -30,7 +31,7 @@ func (k *Keyring) Environment(adapter run.Adapter, settings run.AdapterSettings)
 }
 
 // checkVariables returns an error for the first $NAME in an adapter's settings that the server lacks.
-func (k *Keyring) checkVariables(adapter run.Adapter, settings run.AdapterSettings) error {
+func (k *Keyring) checkVariables(adapter run.Adapter, settings team.AdapterSettings) error {
 	for _, name := range slices.Sorted(maps.Keys(settings.Env)) {
 		if setting := settings.Env[name]; strings.HasPrefix(setting, "$") && k.expand(setting) == "" {
 			return unsetVariable(adapter, name, setting)

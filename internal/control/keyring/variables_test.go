@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -19,8 +20,8 @@ func TestAVariableThatTheServerLacksIsNamed(t *testing.T) {
 	server := map[string]string{"ANTHROPIC_API_KEY": "the server's own", "TEAM_KEY": "the team's", "DB_PASSWORD": "marker"}
 	keys, err := New(db, func(name string) string { return server[name] }, "secret")
 	check(t, err)
-	settings := run.AdapterSettings{Env: map[string]string{"TZ": "UTC", "PGPASSWORD": "$DB_PASSWORD", "ANTHROPIC_API_KEY": "$TEAM_KEY"}}
-	workspace := run.Workspace{ID: "w", Name: "w", Adapters: map[run.Adapter]run.AdapterSettings{run.Builtin: settings}}
+	settings := team.AdapterSettings{Env: map[string]string{"TZ": "UTC", "PGPASSWORD": "$DB_PASSWORD", "ANTHROPIC_API_KEY": "$TEAM_KEY"}}
+	workspace := team.Workspace{ID: "w", Name: "w", Adapters: map[run.Adapter]team.AdapterSettings{run.Builtin: settings}}
 	check(t, db.Write(ctx, func(tx *store.Tx) error { return tx.PutWorkspace(ctx, workspace) }))
 	var r run.Run
 	r.WorkspaceID, r.ChainID, r.Adapter, r.Model = "w", "chain", run.Builtin, "anthropic/model"

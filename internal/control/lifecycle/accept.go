@@ -7,9 +7,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/control/roster"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/schema"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -21,13 +23,13 @@ type intake struct {
 	only *run.Run
 	// steer lets the message go to the space's live run.
 	steer   bool
-	receipt run.Receipt
+	receipt automation.Receipt
 }
 
 // Send takes in a person's message: it carries out its command, or hands it to each agent that it is for.
 // With steer it goes to the live run if agent, mode and acting user are the same; otherwise it waits its turn.
 // Once Send returns, the runs happen whatever crashes.
-func (s *Service) Send(ctx context.Context, request run.Request, caller Caller, steer bool) (run.Receipt, error) {
+func (s *Service) Send(ctx context.Context, request run.Request, caller Caller, steer bool) (automation.Receipt, error) {
 	in := &intake{request: request, caller: caller, steer: steer}
 	err := s.takeIn(ctx, in)
 	return in.receipt, err
@@ -56,7 +58,7 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 		if err != nil {
 			return err
 		}
-		in.receipt = run.Receipt{SpaceID: space.ID, SpaceName: space.Name}
+		in.receipt = automation.Receipt{SpaceID: space.ID, SpaceName: space.Name}
 		return lock(ctx, tx, space.ID, func(tx locked) error { return s.route(ctx, tx, in) })
 	})
 }
@@ -107,7 +109,7 @@ func (s *Service) route(ctx context.Context, tx locked, in *intake) error {
 }
 
 // hand gives a message to one agent: as a goal, as a word to its live run, or as a new run.
-func (s *Service) hand(ctx context.Context, tx locked, in *intake, agent run.Agent, m run.Message, d directive.Directive) error {
+func (s *Service) hand(ctx context.Context, tx locked, in *intake, agent team.Agent, m run.Message, d directive.Directive) error {
 	r := cmp.Or(in.only, new(fresh(uuid.NewString(), run.WakeUserMessage)))
 	if err := s.fill(ctx, tx, r, agent, in.request, in.caller); err != nil {
 		return err
@@ -140,13 +142,13 @@ func standsInFor(live, r run.Run) bool {
 }
 
 // addressees is the agent that a request names, or else those that it mentions, or else the space's default one.
-func (tx locked) addressees(ctx context.Context, request run.Request) ([]run.Agent, error) {
+func (tx locked) addressees(ctx context.Context, request run.Request) ([]team.Agent, error) {
 	if request.Agent != "" {
 		agent, err := FindAgent(ctx, tx.Reader, tx.workspace.ID, request.Agent)
 		if err == nil && tx.space.Turns == 0 {
 			tx.space.AgentID = agent.ID
 		}
-		return []run.Agent{agent}, err
+		return []team.Agent{agent}, err
 	}
 	agents, err := tx.mentioned(ctx, request.Prompt)
 	if err != nil || len(agents) > 0 {
@@ -156,12 +158,12 @@ func (tx locked) addressees(ctx context.Context, request run.Request) ([]run.Age
 	if err == nil && agent.Retired {
 		agent, err = tx.Agent(ctx, tx.workspace.ID, tx.workspace.DefaultAgentID)
 	}
-	return []run.Agent{agent}, err
+	return []team.Agent{agent}, err
 }
 
-func (tx locked) mentioned(ctx context.Context, text string) (mentioned []run.Agent, err error) {
+func (tx locked) mentioned(ctx context.Context, text string) (mentioned []team.Agent, err error) {
 	agents, err := roster.Agents(ctx, tx.Reader, tx.workspace.ID)
-	names, byName := make([]string, len(agents)), map[string]run.Agent{}
+	names, byName := make([]string, len(agents)), map[string]team.Agent{}
 	for i, agent := range agents {
 		names[i], byName[agent.Name] = agent.Name, agent
 	}

@@ -11,7 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/control/roster"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -42,7 +44,7 @@ func (s *Service) ApprovePlan(ctx context.Context, r run.Run, remark string, cal
 }
 
 // ApproveProposal turns a chain's proposal into tickets that share its budget, and has their workflow started.
-func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller Caller) (o run.Orchestration, err error) {
+func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller Caller) (o automation.Orchestration, err error) {
 	_, err = s.inChain(ctx, r, func(tx locked, last run.Run) (run.Run, error) {
 		switch id := run.ShortID(last.ID); {
 		case last.Proposal == nil || !last.Closed():
@@ -50,22 +52,22 @@ func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller Caller)
 		case last.ApprovedAs != "":
 			return last, run.Invalidf("the proposal of run %s was already approved: see `dispatch orchestration show %s`", id, run.ShortID(last.ApprovedAs))
 		}
-		o = run.Orchestration{
+		o = automation.Orchestration{
 			ID: run.DerivedID(last.ID, "orchestration"), WorkspaceID: last.WorkspaceID, RunID: last.ID, Goal: last.Proposal.Goal,
-			BudgetCents: last.Proposal.BudgetCents, Status: run.Active, ActingUserID: caller.UserID, CreatedAt: time.Now().UTC(),
+			BudgetCents: last.Proposal.BudgetCents, Status: automation.Active, ActingUserID: caller.UserID, CreatedAt: time.Now().UTC(),
 		}
 		if err := s.addTickets(ctx, tx, o, last, caller.Author()); err != nil {
 			return last, err
 		}
 		last.ApprovedAs = o.ID
 		return last, errors.Join(store.Orchestrations.Put(ctx, tx.Tx, o), tx.PutRun(ctx, last),
-			beginWorkflow(ctx, tx, contract.OrchestrationWorkflow, run.OrchestrationWorkflowID(o.ID), o.Goal, contract.Ref{ID: o.ID}))
+			beginWorkflow(ctx, tx, contract.OrchestrationWorkflow, automation.OrchestrationWorkflowID(o.ID), o.Goal, contract.Ref{ID: o.ID}))
 	})
 	return o, err
 }
 
 // addTickets gives each ticket to the agent that has its role's name, as a name or a role, or else to the one who proposed it.
-func (s *Service) addTickets(ctx context.Context, tx locked, o run.Orchestration, proposer run.Run, by Author) error {
+func (s *Service) addTickets(ctx context.Context, tx locked, o automation.Orchestration, proposer run.Run, by Author) error {
 	agents, err := roster.Agents(ctx, tx.Reader, o.WorkspaceID)
 	if err != nil {
 		return err
@@ -73,15 +75,15 @@ func (s *Service) addTickets(ctx context.Context, tx locked, o run.Orchestration
 	by.SpaceID = tx.space.ID
 	by.Origin.Ceiling = run.Ceiling{Pot: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
 	for _, proposed := range proposer.Proposal.Tickets {
-		t, place := run.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.space)
+		t, place := automation.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.space)
 		for _, id := range proposed.DependsOn {
 			t.DependsOn = append(t.DependsOn, run.DerivedID(o.ID, id))
 		}
-		change := run.TicketChange{
+		change := automation.TicketChange{
 			Title: proposed.Title, Assignee: proposer.AgentID,
 			Body: strings.TrimSpace(fmt.Sprintf("%s\n\nYour role is %s. This is one part of a larger goal: %s", proposed.Detail, proposed.Role, o.Goal)),
 		}
-		if i := slices.IndexFunc(agents, func(a run.Agent) bool {
+		if i := slices.IndexFunc(agents, func(a team.Agent) bool {
 			return strings.EqualFold(a.Name, proposed.Role) || strings.EqualFold(a.Role, proposed.Role)
 		}); i >= 0 {
 			change.Assignee = agents[i].ID

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -113,10 +114,10 @@ func TestAGoalPassesItsBudgetOnlyByTheCallsInFlight(t *testing.T) {
 				if segment.ID == "" {
 					break
 				}
-				last = s.work(segment, min(budget, s.spent+run.SegmentCents*run.MicrosPerCent)).Log
+				last = s.work(segment, min(budget, s.spent+automation.SegmentCents*run.MicrosPerCent)).Log
 				billed += last.ChainCostMicros
 			}
-			if end := must(store.Goals.Get(ctx, s.DB.Reader, g.ID)); end.Status != run.GivenUp && (end.Status != run.BudgetExhausted || s.spent < budget) {
+			if end := must(store.Goals.Get(ctx, s.DB.Reader, g.ID)); end.Status != automation.GivenUp && (end.Status != automation.BudgetExhausted || s.spent < budget) {
 				t.Errorf("with %d spent, the goal is %+v", s.spent, end.Goal)
 			}
 		})
@@ -127,7 +128,7 @@ func TestWhatASegmentWakesSpendsTheGoalsBudget(t *testing.T) {
 	r, ctx := newRig(t, sqlite(t)), t.Context()
 	g := must(r.Send(ctx, run.Request{Prompt: "/goal spend --budget 8"}, Caller{Name: "ada"}, false)).Goal
 	segment := must(r.RuleGoal(ctx, contract.GoalRuling{GoalState: contract.GoalState{GoalID: g.ID}, Ruling: g.Rule(g.Limits, run.Log{}, time.Now())}))
-	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, run.TicketChange{Title: "Help", Assignee: "Dev"}, Author{Name: "Dev", Origin: segment.Origin()}))
+	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, automation.TicketChange{Title: "Help", Assignee: "Dev"}, Author{Name: "Dev", Origin: segment.Origin()}))
 	helper := must(r.DB.Run(ctx, ticket.RunID))
 	r.book(segment, "all of the segment's share", 5e6, true)
 	if err := ledger.New(ctx, r.DB, helper).Admit(ctx); err != nil {
@@ -162,7 +163,7 @@ func TestMonthlyBudgetsAndCosts(t *testing.T) {
 				}
 			}
 			nextMonth := time.Date(top.EndedAt.Year(), top.EndedAt.Month()+1, 1, 0, 0, 0, 0, time.UTC)
-			for at, want := range map[time.Time]run.Progress{nextMonth.Add(-time.Second): run.OnHold, nextMonth: run.Active} {
+			for at, want := range map[time.Time]automation.Progress{nextMonth.Add(-time.Second): automation.OnHold, nextMonth: automation.Active} {
 				if got := must(standing(ctx, r.DB.Reader, top, at)); got.Lifecycle != want {
 					t.Errorf("at %s the agent is %+v", at, got)
 				}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -144,7 +145,7 @@ func (s *Service) skipReason(ctx context.Context, r run.Run, history *spaceHisto
 	if err != nil {
 		return "", err
 	}
-	if status == run.Cancelled {
+	if status == automation.Cancelled {
 		return "its goal or orchestration was cancelled", nil
 	}
 	if r.TicketID != "" {
@@ -153,7 +154,7 @@ func (s *Service) skipReason(ctx context.Context, r run.Run, history *spaceHisto
 		case errors.Is(err, store.ErrNotFound): // a ticket of another system
 		case err != nil:
 			return "", err
-		case ticket.WorkspaceID == r.WorkspaceID && (ticket.Status == run.TicketCancelled || ticket.Delivered):
+		case ticket.WorkspaceID == r.WorkspaceID && (ticket.Status == automation.TicketCancelled || ticket.Delivered):
 			return "its ticket is " + string(ticket.Status), nil
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -77,9 +78,9 @@ func TestABulkRetryLeavesSupersededFailuresAlone(t *testing.T) {
 
 func TestABulkRetryLeavesACancelledTicketAlone(t *testing.T) {
 	r := newTeam(t)
-	ticket := r.ticket(run.TicketChange{Assignee: "Dev"})
+	ticket := r.ticket(automation.TicketChange{Assignee: "Dev"})
 	r.finish(ticket.RunID, broken)
-	must(r.change(ticket, run.TicketChange{Status: run.TicketCancelled}))
+	must(r.change(ticket, automation.TicketChange{Status: automation.TicketCancelled}))
 	if got := r.preview(); len(got) > 0 {
 		t.Errorf("would retry %v", got)
 	}

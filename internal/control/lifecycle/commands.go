@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 const maxTodo = 200
@@ -18,7 +19,7 @@ const maxTodo = 200
 const maxDigestBytes = 20_000
 
 // readMessage makes a message of a person's text. A command that the agent has to act on becomes its directive.
-func readMessage(workspace run.Workspace, author, text string) (run.Message, directive.Directive, error) {
+func readMessage(workspace team.Workspace, author, text string) (run.Message, directive.Directive, error) {
 	var names []string
 	for _, skill := range workspace.Skills {
 		names = append(names, skill.Name)
@@ -35,7 +36,7 @@ func readMessage(workspace run.Workspace, author, text string) (run.Message, dir
 }
 
 // readTask is readMessage for a text that is sent later, by a follow-up or a trigger. Of the commands, it may only call for a skill.
-func readTask(workspace run.Workspace, author, text string) (run.Message, error) {
+func readTask(workspace team.Workspace, author, text string) (run.Message, error) {
 	m, d, err := readMessage(workspace, author, text)
 	if err == nil && !d.IsTask() {
 		err = run.Invalidf("/%s cannot be sent later: write the task in words, or name a skill", d.Kind)

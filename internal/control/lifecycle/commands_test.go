@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -44,7 +45,7 @@ func TestCompactLeavesTheSpaceAndItsTriggersAlone(t *testing.T) {
 	_, err := r.Send(ctx, run.Request{Prompt: "/compact"}, ada, false)
 	r.refused(err, "--space")
 	work := r.answer(r.send("Fix it").Runs[0].ID, "Fixed.", nil)
-	must(r.PutTrigger(ctx, run.Trigger{WorkspaceID: work.WorkspaceID, Name: "ship", On: run.AgentRunCompleted, When: "delivered", Workflow: "Deploy", TaskQueue: "ci"}))
+	must(r.PutTrigger(ctx, automation.Trigger{WorkspaceID: work.WorkspaceID, Name: "ship", On: automation.AgentRunCompleted, When: "delivered", Workflow: "Deploy", TaskQueue: "ci"}))
 	deploys := func() bool {
 		return slices.ContainsFunc(must(r.DB.Errands(ctx)), func(e store.Errand) bool { return e.Name == "Deploy" })
 	}

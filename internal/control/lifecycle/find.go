@@ -9,11 +9,12 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/roster"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // FindWorkspace finds the workspace that a user named, or the default one.
-func FindWorkspace(ctx context.Context, db store.Reader, name string) (run.Workspace, error) {
+func FindWorkspace(ctx context.Context, db store.Reader, name string) (team.Workspace, error) {
 	workspace, err := db.Workspace(ctx, cmp.Or(name, store.DefaultWorkspace))
 	return workspace, withRemedy(err, "leave it out to use the default one")
 }
@@ -31,7 +32,7 @@ func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, erro
 }
 
 // FindAgent finds the agent that a user named.
-func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (run.Agent, error) {
+func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (team.Agent, error) {
 	agent, err := db.Agent(ctx, workspaceID, strings.TrimPrefix(name, "@"))
 	if !errors.Is(err, store.ErrNotFound) && !agent.Retired {
 		return agent, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -34,7 +35,7 @@ func (s *Service) FireTrigger(ctx context.Context, firing contract.Firing) error
 // firingID is the id of the run, or the incident, that a firing leads to.
 func firingID(f contract.Firing) string { return run.DerivedID(f.TriggerID, fmt.Sprint(f.Notice.Seq)) }
 
-func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t run.Trigger, n run.Notice, w wake) error {
+func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.Notice, w wake) error {
 	space, err := triggerSpace(ctx, tx, t, n)
 	if err != nil {
 		return err
@@ -59,8 +60,8 @@ func (s *Service) FailTrigger(ctx context.Context, failed contract.FailedFiring)
 	if err != nil {
 		return err
 	}
-	incident := run.Incident{
-		ID: firingID(failed.Firing), WorkspaceID: t.WorkspaceID, Kind: run.TriggerFailed, RunID: n.RunID, ActingUserID: w.origin.UserID,
+	incident := automation.Incident{
+		ID: firingID(failed.Firing), WorkspaceID: t.WorkspaceID, Kind: automation.TriggerFailed, RunID: n.RunID, ActingUserID: w.origin.UserID,
 		Text: fmt.Sprintf("The trigger %s failed on event %d: %s", t.Name, n.Seq, failed.Reason),
 	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error { return tx.AddIncident(ctx, incident, w.quiet) })
@@ -68,9 +69,9 @@ func (s *Service) FailTrigger(ctx context.Context, failed contract.FailedFiring)
 
 // causedBy starts the wake that an event leads to, and returns the event's run if it has one.
 // The wake is a hop, with that run's rights, but not under its ceiling: reaching that may be just what it is about.
-func (s *Service) causedBy(ctx context.Context, n run.Notice) (w wake, cause run.Run, err error) {
+func (s *Service) causedBy(ctx context.Context, n automation.Notice) (w wake, cause run.Run, err error) {
 	// An incident about an incident could set the same trigger off for ever.
-	w = wake{reason: run.WakeFollowUp, quiet: n.Type == run.IncidentRecorded}
+	w = wake{reason: run.WakeFollowUp, quiet: n.Type == automation.IncidentRecorded}
 	if n.RunID != "" {
 		cause, err = s.DB.Run(ctx, n.RunID)
 		w.origin = cause.Origin()
@@ -93,7 +94,7 @@ func (s *Service) inherit(ctx context.Context, r *run.Run, pipeline string) (use
 		return "", err
 	}
 	var stopped bool
-	incident := run.Incident{ID: r.ID, WorkspaceID: n.WorkspaceID, RunID: n.RunID, ActingUserID: w.origin.UserID}
+	incident := automation.Incident{ID: r.ID, WorkspaceID: n.WorkspaceID, RunID: n.RunID, ActingUserID: w.origin.UserID}
 	if err = s.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		stopped, err = stopAtHopLimit(ctx, tx, w, incident, "A step of the workflow "+pipeline+" was refused")
 		return err

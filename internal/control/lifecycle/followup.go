@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -16,7 +18,7 @@ import (
 const maxFollowUps = 100
 
 // FollowUp stores f, once for each id, and has its timer started. f names its space and its schedule, and may name its agent and its choice.
-func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ run.FollowUp, err error) {
+func (s *Service) FollowUp(ctx context.Context, f automation.FollowUp, by Author) (_ automation.FollowUp, err error) {
 	if err := run.ValidateMessage(f.Text); err != nil {
 		return f, err
 	}
@@ -28,7 +30,7 @@ func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ ru
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(others, func(other run.FollowUp) bool { return other.ID == f.ID }); i >= 0 {
+		if i := slices.IndexFunc(others, func(other automation.FollowUp) bool { return other.ID == f.ID }); i >= 0 {
 			f = others[i]
 			return nil
 		}
@@ -40,7 +42,7 @@ func (s *Service) FollowUp(ctx context.Context, f run.FollowUp, by Author) (_ ru
 	return f, err
 }
 
-func (s *Service) addFollowUp(ctx context.Context, tx locked, f *run.FollowUp, by Author) error {
+func (s *Service) addFollowUp(ctx context.Context, tx locked, f *automation.FollowUp, by Author) error {
 	if _, err := tx.Run(ctx, followUpRunID(f.ID, 1)); !errors.Is(err, store.ErrNotFound) {
 		return cmp.Or(err, run.Invalidf("the same follow-up has come due already, and waits for this run to end"))
 	}
@@ -65,27 +67,29 @@ func (s *Service) addFollowUp(ctx context.Context, tx locked, f *run.FollowUp, b
 
 // RestartFollowUp gives a follow-up a new workflow, in place of one that Temporal has lost or terminated by itself.
 func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
-	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error {
+	return s.inFollowUp(ctx, id, func(tx locked, f automation.FollowUp) error {
 		errand := timerErrand(f)
 		errand.Restart = true
 		return store.Send(ctx, tx.Tx, errand, dueOf(f))
 	})
 }
 
-func timerErrand(f run.FollowUp) store.Errand {
+func timerErrand(f automation.FollowUp) store.Errand {
 	return store.Errand{Kind: store.BeginWorkflow, Name: contract.FollowUpWorkflow, WorkflowID: f.WorkflowID(), Summary: contract.Summary(f.AgentName + ": " + f.Text)}
 }
 
-func dueOf(f run.FollowUp) contract.Due { return contract.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt} }
+func dueOf(f automation.FollowUp) contract.Due {
+	return contract.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}
+}
 
 // toWake is the agent that a follow-up names, or else the one to whom its text would go as a message.
-func (tx locked) toWake(ctx context.Context, f run.FollowUp) (run.Agent, error) {
+func (tx locked) toWake(ctx context.Context, f automation.FollowUp) (team.Agent, error) {
 	if f.AgentID != "" {
 		return FindAgent(ctx, tx.Reader, tx.workspace.ID, f.AgentID)
 	}
 	agents, err := tx.addressees(ctx, run.Request{Prompt: f.Text})
 	if err != nil || len(agents) > 1 {
-		return run.Agent{}, cmp.Or(err, run.Invalidf("a follow-up wakes one agent, and this one mentions %d: choose with --agent", len(agents)))
+		return team.Agent{}, cmp.Or(err, run.Invalidf("a follow-up wakes one agent, and this one mentions %d: choose with --agent", len(agents)))
 	}
 	return agents[0], nil
 }
@@ -93,7 +97,7 @@ func (tx locked) toWake(ctx context.Context, f run.FollowUp) (run.Agent, error) 
 func followUpRunID(id string, fired int) string { return run.DerivedID(id, strconv.Itoa(fired)) }
 
 // inFollowUp runs change with a follow-up and its space locked. It does nothing for one that is gone.
-func (s *Service) inFollowUp(ctx context.Context, id string, change func(locked, run.FollowUp) error) error {
+func (s *Service) inFollowUp(ctx context.Context, id string, change func(locked, automation.FollowUp) error) error {
 	f, err := store.FollowUps.Get(ctx, s.DB.Reader, id)
 	if err == nil {
 		err = s.inSpace(ctx, f.SpaceID, func(tx locked) error {
@@ -112,7 +116,7 @@ func (s *Service) inFollowUp(ctx context.Context, id string, change func(locked,
 
 // FireFollowUp wakes a follow-up's agent, once for each time, and returns the next time if there is one.
 func (s *Service) FireFollowUp(ctx context.Context, due contract.Due) (next contract.Due, err error) {
-	err = s.inFollowUp(ctx, due.ID, func(tx locked, f run.FollowUp) (err error) {
+	err = s.inFollowUp(ctx, due.ID, func(tx locked, f automation.FollowUp) (err error) {
 		if f.Fired <= due.Fired {
 			if f.NextAt, err = s.fire(ctx, tx, &f, due.At); err != nil {
 				return err
@@ -128,7 +132,7 @@ func (s *Service) FireFollowUp(ctx context.Context, due contract.Due) (next cont
 }
 
 // fire skips a time while the last one's run is still open. A follow-up whose agent cannot be woken has no next time.
-func (s *Service) fire(ctx context.Context, tx locked, f *run.FollowUp, at time.Time) (next time.Time, err error) {
+func (s *Service) fire(ctx context.Context, tx locked, f *automation.FollowUp, at time.Time) (next time.Time, err error) {
 	f.Fired++
 	last, err := tx.LastAttempt(ctx, f.RunID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -152,7 +156,7 @@ func (s *Service) fire(ctx context.Context, tx locked, f *run.FollowUp, at time.
 
 // CancelFollowUp removes a follow-up, and ends its timer. It can be repeated.
 func (s *Service) CancelFollowUp(ctx context.Context, id string) error {
-	return s.inFollowUp(ctx, id, func(tx locked, f run.FollowUp) error { return tx.cancelFollowUp(ctx, f) })
+	return s.inFollowUp(ctx, id, func(tx locked, f automation.FollowUp) error { return tx.cancelFollowUp(ctx, f) })
 }
 
 // cancelFollowUps cancels all those of the space.
@@ -164,10 +168,10 @@ func (tx locked) cancelFollowUps(ctx context.Context) error {
 	return err
 }
 
-func (tx locked) cancelFollowUp(ctx context.Context, f run.FollowUp) error {
+func (tx locked) cancelFollowUp(ctx context.Context, f automation.FollowUp) error {
 	return cmp.Or(tx.forgetFollowUp(ctx, f), tx.AddErrand(ctx, store.Errand{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()}))
 }
 
-func (tx locked) forgetFollowUp(ctx context.Context, f run.FollowUp) error {
+func (tx locked) forgetFollowUp(ctx context.Context, f automation.FollowUp) error {
 	return cmp.Or(store.FollowUps.Delete(ctx, tx.Tx, f.ID), tx.DeleteCallerKey(ctx, f.ID))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -15,11 +16,11 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-func (r rig) followUp(spaceID, text string, by Author) (run.FollowUp, error) {
-	return r.FollowUp(r.t.Context(), run.FollowUp{ID: uuid.NewString(), SpaceID: spaceID, Schedule: run.Schedule{Text: text, Every: "1h"}}, by)
+func (r rig) followUp(spaceID, text string, by Author) (automation.FollowUp, error) {
+	return r.FollowUp(r.t.Context(), automation.FollowUp{ID: uuid.NewString(), SpaceID: spaceID, Schedule: automation.Schedule{Text: text, Every: "1h"}}, by)
 }
 
-func (r rig) fireNow(f run.FollowUp) contract.Due {
+func (r rig) fireNow(f automation.FollowUp) contract.Due {
 	return must(r.FireFollowUp(r.t.Context(), contract.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}))
 }
 
@@ -30,13 +31,13 @@ func TestWhatIsSentLaterMayCallAnAgentAndASkill(t *testing.T) {
 		_, err := r.followUp(space.ID, text, ada.Author())
 		r.refused(err, why)
 	}
-	trigger := run.Trigger{WorkspaceID: space.WorkspaceID, Name: "after", On: run.GoalEnded, Agent: "Pal", Prompt: "/todo"}
+	trigger := automation.Trigger{WorkspaceID: space.WorkspaceID, Name: "after", On: automation.GoalEnded, Agent: "Pal", Prompt: "/todo"}
 	_, err := r.PutTrigger(ctx, trigger)
 	r.refused(err, "cannot be sent later")
 
 	trigger.Prompt = "/tidy the cart"
 	must(r.PutTrigger(ctx, trigger))
-	r.check(r.FireTrigger(ctx, contract.Firing{TriggerID: TriggerID(space.WorkspaceID, "after"), Notice: run.Notice{Seq: 1}}))
+	r.check(r.FireTrigger(ctx, contract.Firing{TriggerID: TriggerID(space.WorkspaceID, "after"), Notice: automation.Notice{Seq: 1}}))
 	r.fireNow(must(r.followUp(space.ID, "@Pal /tidy the cart", ada.Author())))
 	if len(r.open()) != 2 {
 		t.Fatalf("the runs are %+v", r.open())
@@ -52,7 +53,7 @@ func TestAFollowUpFiresOnceForEachTimeAndLeavesTheSpaceAsItIs(t *testing.T) {
 	r, ctx := newTeam(t), t.Context()
 	const chosen, earlier = "anthropic/chosen", "anthropic/earlier"
 	space := must(r.OpenSpace(ctx, run.Request{Choice: run.Choice{Model: chosen}}))
-	f := run.FollowUp{ID: uuid.NewString(), SpaceID: space.ID, Choice: run.Choice{Model: earlier}, Schedule: run.Schedule{Text: "Look", Every: "1h"}}
+	f := automation.FollowUp{ID: uuid.NewString(), SpaceID: space.ID, Choice: run.Choice{Model: earlier}, Schedule: automation.Schedule{Text: "Look", Every: "1h"}}
 	f = must(r.FollowUp(ctx, f, ada.Author()))
 	next, again := r.fireNow(f), r.fireNow(f)
 	skipped := must(r.FireFollowUp(ctx, next)) // since the first run is still open
@@ -69,18 +70,18 @@ func TestDeletingASpaceEndsItsFollowUpsAndGoals(t *testing.T) {
 	caller := ada
 	caller.Keys = credential.FromEnv(func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "own"}[name] })
 	g := must(r.Send(ctx, run.Request{Prompt: "/goal go on"}, caller, false)).Goal
-	must(r.HaltGoal(ctx, g.ID, run.OnHold, "ada"))
+	must(r.HaltGoal(ctx, g.ID, automation.OnHold, "ada"))
 	f := must(r.followUp(g.SpaceID, "Look", caller.Author()))
 	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
 	left, goal := must(store.FollowUps.List(ctx, r.DB.Reader, g.WorkspaceID)), must(store.Goals.Get(ctx, r.DB.Reader, g.ID))
-	if keys := must(r.DB.CallerKey(ctx, g.ID)) + must(r.DB.CallerKey(ctx, f.ID)); len(left) > 0 || goal.Status != run.Cancelled || keys != "" {
+	if keys := must(r.DB.CallerKey(ctx, g.ID)) + must(r.DB.CallerKey(ctx, f.ID)); len(left) > 0 || goal.Status != automation.Cancelled || keys != "" {
 		t.Errorf("%+v is left, the goal is %s, and %d bytes of keys are kept", left, goal.Status, len(keys))
 	}
 }
 
 func TestFirstTime(t *testing.T) {
 	now := time.Date(2030, 1, 31, 8, 30, 0, 0, time.UTC)
-	for schedule, want := range map[run.Schedule]string{
+	for schedule, want := range map[automation.Schedule]string{
 		{In: "2d"}: "02-02 08:30", {At: "2030-01-31T12:00:00+02:00"}: "01-31 10:00", {Every: "1h"}: "01-31 09:30", {In: "1m", Every: "1h"}: "01-31 08:31",
 		{Cron: "0 9 * * 1"}: "02-04 09:00", {Cron: "0 9 30 2 *"}: "never comes due", {Every: "1ms"}: "a second or more",
 		{Every: "1h", Cron: "@daily"}: "not both", {In: "1h", At: "2031-01-01T00:00:00Z"}: "say when",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -16,22 +17,22 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-var spaceDeleted = run.Ruling{Status: run.Cancelled, Reason: "Its space was deleted."}
+var spaceDeleted = automation.Ruling{Status: automation.Cancelled, Reason: "Its space was deleted."}
 
 // beginGoal stores a goal whose segments are made from template, and has its workflow started.
-func (s *Service) beginGoal(ctx context.Context, tx locked, template run.Run, m run.Message, d directive.Directive, caller Caller) (run.Goal, error) {
+func (s *Service) beginGoal(ctx context.Context, tx locked, template run.Run, m run.Message, d directive.Directive, caller Caller) (automation.Goal, error) {
 	spec, err := directive.ParseGoal(d.Text)
 	if err != nil {
-		return run.Goal{}, err
+		return automation.Goal{}, err
 	}
 	if template.Mode.Profile().Required {
-		return run.Goal{}, run.Invalidf("a goal cannot run in %s mode: send it with --mode chat", template.Mode)
+		return automation.Goal{}, run.Invalidf("a goal cannot run in %s mode: send it with --mode chat", template.Mode)
 	}
-	g := store.GoalRecord{Template: template, Message: m, Goal: run.Goal{
+	g := store.GoalRecord{Template: template, Message: m, Goal: automation.Goal{
 		ID: uuid.NewString(), WorkspaceID: tx.workspace.ID, SpaceID: tx.space.ID, SpaceName: tx.space.Name, AgentName: template.AgentName,
 		Text: spec.Text, Loop: d.Kind == directive.Loop, Check: spec.Check, CreatedAt: time.Now().UTC(),
 	}}
-	spec.BudgetCents = cmp.Or(spec.BudgetCents, template.Terms.Ceiling.AllowanceMicros/run.MicrosPerCent, run.GoalCents)
+	spec.BudgetCents = cmp.Or(spec.BudgetCents, template.Terms.Ceiling.AllowanceMicros/run.MicrosPerCent, automation.GoalCents)
 	err = s.activate(ctx, tx, &g, spec, caller)
 	return g.Goal, err
 }
@@ -42,9 +43,9 @@ func (s *Service) activate(ctx context.Context, tx locked, g *store.GoalRecord, 
 	if limits.Days > 0 {
 		g.Deadline = time.Now().Add(time.Duration(limits.Days * float64(24*time.Hour))).UTC()
 	}
-	g.Status, g.Reason, g.LimitReached = run.Active, "", ""
+	g.Status, g.Reason, g.LimitReached = automation.Active, "", ""
 	g.BadSegments, g.Template.ChainID = 0, g.ID
-	if ruling := g.Rule(g.Limits, run.Log{}, time.Now()); ruling.Status != run.Active {
+	if ruling := g.Rule(g.Limits, run.Log{}, time.Now()); ruling.Status != automation.Active {
 		return run.Invalidf("%s To go on, give it a higher --budget or --max, or more --days", ruling.Reason)
 	}
 	if err := s.Keys.Keep(ctx, tx.Tx, g.ID, caller.Keys, ""); err != nil {
@@ -60,7 +61,7 @@ func (s *Service) activate(ctx context.Context, tx locked, g *store.GoalRecord, 
 }
 
 // inGoal runs change with a goal and its space locked, and the goal's spend brought up to date.
-func (s *Service) inGoal(ctx context.Context, id string, change func(locked, *store.GoalRecord) error) (run.Goal, error) {
+func (s *Service) inGoal(ctx context.Context, id string, change func(locked, *store.GoalRecord) error) (automation.Goal, error) {
 	g, err := store.Goals.Get(ctx, s.DB.Reader, id)
 	if err != nil {
 		return g.Goal, err
@@ -87,7 +88,7 @@ func (s *Service) ReadGoal(ctx context.Context, state contract.GoalState) (contr
 		return contract.GoalReading{}, err
 	}
 	spent, err := s.DB.PotSpent(ctx, g.ID)
-	return contract.GoalReading{Current: g.Status == run.Active && g.Epoch == state.Epoch, Limits: g.Limits, SpentMicros: spent}, err
+	return contract.GoalReading{Current: g.Status == automation.Active && g.Epoch == state.Epoch, Limits: g.Limits, SpentMicros: spent}, err
 }
 
 // RuleGoal ends a goal, or makes its next segment, as its current workflow says. It can be repeated.
@@ -98,11 +99,11 @@ func (s *Service) RuleGoal(ctx context.Context, ruling contract.GoalRuling) (seg
 			return err
 		}
 		switch {
-		case g.Epoch != ruling.Epoch || g.Status != run.Active:
+		case g.Epoch != ruling.Epoch || g.Status != automation.Active:
 			return nil
 		case tx.space.Deleted:
 			return tx.endGoal(ctx, g, spaceDeleted)
-		case ruling.Status != run.Active:
+		case ruling.Status != automation.Active:
 			return tx.endGoal(ctx, g, ruling.Ruling)
 		}
 		g.Segments, g.BadSegments = ruling.Segments+1, ruling.BadSegments
@@ -124,14 +125,14 @@ func (s *Service) RuleGoal(ctx context.Context, ruling contract.GoalRuling) (seg
 }
 
 // endGoal ends or pauses a goal, which the caller then writes back. A paused one keeps its caller's keys.
-func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, ruling run.Ruling) error {
+func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, ruling automation.Ruling) error {
 	announced := g.Ended() // GoalEnded may set off a trigger, so cancelling a goal that had run out does not publish it again
 	g.Status, g.Reason, g.LimitReached = ruling.Status, ruling.Reason, ruling.LimitReached
 	if !g.Ended() || announced {
 		return nil
 	}
-	tx.Publish(run.Notice{
-		Type: run.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
+	tx.Publish(automation.Notice{
+		Type: automation.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
 		ActingUserID: g.Template.ActingUserID, Text: run.Headline(g.Outcome()+": "+g.Reason, 300),
 	})
 	return tx.DeleteCallerKey(ctx, g.ID)

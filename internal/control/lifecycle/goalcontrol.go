@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -11,15 +12,15 @@ import (
 
 // HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
 // Any goal that could be resumed can be cancelled, which also stops the other runs that spend from its budget.
-func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, by string) (run.Goal, error) {
+func (s *Service) HaltGoal(ctx context.Context, id string, status automation.Progress, by string) (automation.Goal, error) {
 	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if !g.Resumable() || (status == run.OnHold && g.Ended()) {
+		if !g.Resumable() || (status == automation.OnHold && g.Ended()) {
 			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Outcome())
 		}
 		if err := tx.haltGoal(ctx, g, status, by); err != nil {
 			return err
 		}
-		if status != run.Cancelled {
+		if status != automation.Cancelled {
 			return nil
 		}
 		return stopSpenders(ctx, tx.Tx, g.ID, by)
@@ -29,23 +30,23 @@ func (s *Service) HaltGoal(ctx context.Context, id string, status run.Progress, 
 // AbandonGoal pauses a goal whose workflow of that epoch is gone, unless the goal has ended, or been resumed, meanwhile.
 func (s *Service) AbandonGoal(ctx context.Context, id string, epoch int, by string) error {
 	_, err := s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if g.Status != run.Active || g.Epoch != epoch {
+		if g.Status != automation.Active || g.Epoch != epoch {
 			return nil
 		}
-		return tx.haltGoal(ctx, g, run.OnHold, by)
+		return tx.haltGoal(ctx, g, automation.OnHold, by)
 	})
 	return err
 }
 
-func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status run.Progress, by string) error {
+func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status automation.Progress, by string) error {
 	if err := tx.stopChain(ctx, g.RunID, by); err != nil {
 		return err
 	}
-	return tx.endGoal(ctx, g, run.Ruling{Status: status, Reason: fmt.Sprintf("It was %s by %s.", status, by)})
+	return tx.endGoal(ctx, g, automation.Ruling{Status: status, Reason: fmt.Sprintf("It was %s by %s.", status, by)})
 }
 
 // ResumeGoal takes a goal up again, with any new limits. Its budget and its runs count from its start.
-func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (run.Goal, error) {
+func (s *Service) ResumeGoal(ctx context.Context, id string, limits directive.GoalSpec, caller Caller) (automation.Goal, error) {
 	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
 		if !g.Resumable() {
 			return run.Invalidf("goal %s is %s: start a new one with /goal", run.ShortID(g.ID), g.Status)
@@ -70,10 +71,10 @@ func (tx locked) pauseGoal(ctx context.Context, r run.Run, stoppedBy string) err
 		return nil
 	}
 	g, err := store.Goals.Lock(ctx, tx.Tx, r.GoalID)
-	if err != nil || g.Status != run.Active || g.RunID != r.ChainID {
+	if err != nil || g.Status != automation.Active || g.RunID != r.ChainID {
 		return err
 	}
-	g.Status, g.Reason = run.OnHold, "Stopped by "+stoppedBy+"."
+	g.Status, g.Reason = automation.OnHold, "Stopped by "+stoppedBy+"."
 	return store.Goals.Put(ctx, tx.Tx, g)
 }
 

@@ -6,19 +6,20 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 func TestAGoalThatRanOutNamesItsLimitAndCanBeCancelled(t *testing.T) {
 	for outcome, used := range map[string]struct {
-		tally run.Tally
+		tally automation.Tally
 		time  time.Duration
 	}{
-		"budgetExhausted": {tally: run.Tally{SpentMicros: 1e6}},
-		"runLimitReached": {tally: run.Tally{Segments: 2}},
+		"budgetExhausted": {tally: automation.Tally{SpentMicros: 1e6}},
+		"runLimitReached": {tally: automation.Tally{Segments: 2}},
 		"deadlineReached": {time: 25 * time.Hour},
-		"failed":          {tally: run.Tally{BadSegments: run.MaxBadSegments}},
+		"failed":          {tally: automation.Tally{BadSegments: automation.MaxBadSegments}},
 	} {
 		t.Run(outcome, func(t *testing.T) {
 			r, ctx := newTeam(t), t.Context()
@@ -27,9 +28,9 @@ func TestAGoalThatRanOutNamesItsLimitAndCanBeCancelled(t *testing.T) {
 			if got := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Outcome(); got != outcome {
 				t.Errorf("the goal is %s", got)
 			}
-			_, err := r.HaltGoal(ctx, g.ID, run.OnHold, "ada")
+			_, err := r.HaltGoal(ctx, g.ID, automation.OnHold, "ada")
 			r.refused(err, outcome)
-			if got := must(r.HaltGoal(ctx, g.ID, run.Cancelled, "ada")).Outcome(); got != "cancelled" {
+			if got := must(r.HaltGoal(ctx, g.ID, automation.Cancelled, "ada")).Outcome(); got != "cancelled" {
 				t.Errorf("after a cancellation the goal is %s", got)
 			}
 		})
@@ -40,7 +41,7 @@ func TestDeletingAGoalsSpaceStopsTheRunsThatItPaysFor(t *testing.T) {
 	r, ctx := newTeam(t), t.Context()
 	g, segment := r.goal("/goal work")
 	by := Author{Name: "Dev", Origin: segment.Origin()}
-	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, run.TicketChange{Title: "Help", Assignee: "Pal"}, by))
+	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, automation.TicketChange{Title: "Help", Assignee: "Pal"}, by))
 	r.finish(segment.ID, nil)
 	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
 	if helper := r.run(ticket.RunID); helper.StoppedBy == "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -31,7 +32,7 @@ func (tx locked) mayContinue(ctx context.Context, r run.Run) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if status == run.Cancelled || status == run.OnHold {
+	if status == automation.Cancelled || status == automation.OnHold {
 		return false, nil
 	}
 	spent, err := tx.PotSpent(ctx, ceiling.Pot)

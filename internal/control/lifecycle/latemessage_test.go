@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -24,14 +25,14 @@ func (r rig) steer(target run.Run, text string) run.Run {
 }
 
 // rule plays a goal's workflow for one ruling, and returns the segment if there is one.
-func (r rig) rule(g run.Goal, tally run.Tally, now time.Time) run.Run {
+func (r rig) rule(g automation.Goal, tally automation.Tally, now time.Time) run.Run {
 	state := contract.GoalState{GoalID: g.ID, Tally: tally}
 	return must(r.RuleGoal(r.t.Context(), contract.GoalRuling{GoalState: state, Ruling: tally.Rule(g.Limits, run.Log{}, now)}))
 }
 
-func (r rig) goal(text string) (g run.Goal, segment run.Run) {
+func (r rig) goal(text string) (g automation.Goal, segment run.Run) {
 	g = *r.send(text).Goal
-	return g, r.rule(g, run.Tally{}, time.Now())
+	return g, r.rule(g, automation.Tally{}, time.Now())
 }
 
 // expectTold checks that a run which resumes the session of an earlier one is told a message.
@@ -107,7 +108,7 @@ func TestAStopAfterTheAgentFinishedStillStartsNothing(t *testing.T) {
 		t.Errorf("the run is %s", ended.Outcome())
 	}
 	r.expectIdle()
-	if status := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Status; status != run.OnHold {
+	if status := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Status; status != automation.OnHold {
 		t.Errorf("the goal is %s", status)
 	}
 }
@@ -143,11 +144,11 @@ func TestCancellingAGoalEndsAllItsSpending(t *testing.T) {
 	r, ctx := newTeam(t), t.Context()
 	g, segment := r.goal("/goal work")
 	by := Author{Name: "Dev", Origin: segment.Origin()}
-	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, run.TicketChange{Title: "Help", Assignee: "Pal"}, by))
-	followUp := must(r.FollowUp(ctx, run.FollowUp{ID: uuid.NewString(), SpaceID: g.SpaceID, Schedule: run.Schedule{Text: "Look again", In: "1h"}}, by))
+	ticket := must(r.OpenTicket(ctx, uuid.NewString(), run.Request{}, automation.TicketChange{Title: "Help", Assignee: "Pal"}, by))
+	followUp := must(r.FollowUp(ctx, automation.FollowUp{ID: uuid.NewString(), SpaceID: g.SpaceID, Schedule: automation.Schedule{Text: "Look again", In: "1h"}}, by))
 	r.steer(segment, "Mind the gap")
 
-	must(r.HaltGoal(ctx, g.ID, run.Cancelled, "ada"))
+	must(r.HaltGoal(ctx, g.ID, automation.Cancelled, "ada"))
 	for _, id := range []string{segment.ID, ticket.RunID} {
 		if ended := r.finish(id, nil); ended.StoppedBy != "ada" {
 			t.Errorf("%q is %s", ended.Task, ended.Outcome())

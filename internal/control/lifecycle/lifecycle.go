@@ -7,6 +7,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -46,7 +47,7 @@ type Caller struct {
 type locked struct {
 	*store.Tx
 	space     *run.Space
-	workspace run.Workspace
+	workspace team.Workspace
 }
 
 func (s *Service) inSpace(ctx context.Context, spaceID string, change func(locked) error) error {

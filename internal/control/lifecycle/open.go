@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -42,11 +43,11 @@ func (s *Service) OpenSpace(ctx context.Context, request run.Request) (space run
 }
 
 // Sources returns the repos that a request asks for, with linked repos in place of their names.
-func Sources(workspace run.Workspace, request run.Request) (sources []run.Source, err error) {
+func Sources(workspace team.Workspace, request run.Request) (sources []run.Source, err error) {
 	for _, repo := range request.Repos {
 		repo.Ref = cmp.Or(repo.Ref, request.Ref)
 		if !filepath.IsAbs(repo.Location) && !strings.Contains(repo.Location, ":") {
-			i := slices.IndexFunc(workspace.Repos, func(linked run.LinkedRepo) bool { return strings.EqualFold(linked.Name, repo.Location) })
+			i := slices.IndexFunc(workspace.Repos, func(linked team.LinkedRepo) bool { return strings.EqualFold(linked.Name, repo.Location) })
 			if i < 0 {
 				return nil, run.Invalidf("%q is no folder, git URL or linked repo of the workspace %s: give an absolute path, or link it in the team file", repo.Location, workspace.Name)
 			}
@@ -116,7 +117,7 @@ func claimSpaceName(ctx context.Context, tx *store.Tx, request run.Request, user
 }
 
 // draftSpace is the space that a request would make: with the repos that it names, or else all of the workspace's.
-func draftSpace(workspace run.Workspace, request run.Request) (space run.Space, err error) {
+func draftSpace(workspace team.Workspace, request run.Request) (space run.Space, err error) {
 	if len(request.Repos) == 0 {
 		for _, linked := range workspace.Repos {
 			request.Repos = append(request.Repos, run.Source{Location: linked.Name})

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // Orchestration reads an orchestration with its tickets and its spend.
-func (s *Service) Orchestration(ctx context.Context, id string) (o run.Orchestration, err error) {
+func (s *Service) Orchestration(ctx context.Context, id string) (o automation.Orchestration, err error) {
 	if o, err = store.Orchestrations.Get(ctx, s.DB.Reader, id); err != nil {
 		return o, err
 	}
@@ -25,7 +26,7 @@ func (s *Service) Orchestration(ctx context.Context, id string) (o run.Orchestra
 // Orchestrate makes the runs of the tickets that are ready, and ends the orchestration once nothing more can happen. It can be repeated.
 func (s *Service) Orchestrate(ctx context.Context, id string) (state contract.OrchestrationState, err error) {
 	o, err := s.Orchestration(ctx, id)
-	if err != nil || o.Status != run.Active {
+	if err != nil || o.Status != automation.Active {
 		return contract.OrchestrationState{Status: o.Status, Reason: o.Reason}, err
 	}
 	if !exhausted(o) {
@@ -33,18 +34,18 @@ func (s *Service) Orchestrate(ctx context.Context, id string) (state contract.Or
 			return state, err
 		}
 	}
-	if state = assess(o); state.Status != run.Active {
+	if state = assess(o); state.Status != automation.Active {
 		return state, s.endOrchestration(ctx, o, state)
 	}
 	for _, t := range o.Tickets {
-		if t.Status != run.TicketInProgress {
+		if t.Status != automation.TicketInProgress {
 			continue
 		}
 		r, err := s.DB.Run(ctx, t.RunID)
 		if err != nil {
 			return state, err
 		}
-		if r.Starter == run.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
+		if r.Starter == automation.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
 			state.Due = append(state.Due, contract.CardOf(r.Log))
 		}
 	}
@@ -57,21 +58,23 @@ func (s *Service) CancelOrchestration(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return s.endOrchestration(ctx, o, contract.OrchestrationState{Status: run.Cancelled, Reason: "It was cancelled."})
+	return s.endOrchestration(ctx, o, contract.OrchestrationState{Status: automation.Cancelled, Reason: "It was cancelled."})
 }
 
-func exhausted(o run.Orchestration) bool { return o.SpentMicros >= o.BudgetCents*run.MicrosPerCent }
+func exhausted(o automation.Orchestration) bool {
+	return o.SpentMicros >= o.BudgetCents*run.MicrosPerCent
+}
 
 // startReady starts the open tickets whose dependencies have delivered, and brings them up to date in o.Tickets.
-func (s *Service) startReady(ctx context.Context, o run.Orchestration) (err error) {
+func (s *Service) startReady(ctx context.Context, o automation.Orchestration) (err error) {
 	awaited := map[string]bool{}
 	for _, t := range o.Tickets {
 		awaited[t.ID] = !t.Delivered
 	}
 	for i, t := range o.Tickets {
-		if err == nil && t.Status == run.TicketOpen && !slices.ContainsFunc(t.DependsOn, func(id string) bool { return awaited[id] }) {
-			o.Tickets[i], err = s.inTicket(ctx, t, func(tx locked, t *run.Ticket) error {
-				return s.startTicket(ctx, tx, t, run.OrchestrationWorkflowID(o.ID))
+		if err == nil && t.Status == automation.TicketOpen && !slices.ContainsFunc(t.DependsOn, func(id string) bool { return awaited[id] }) {
+			o.Tickets[i], err = s.inTicket(ctx, t, func(tx locked, t *automation.Ticket) error {
+				return s.startTicket(ctx, tx, t, automation.OrchestrationWorkflowID(o.ID))
 			})
 		}
 	}
@@ -79,41 +82,41 @@ func (s *Service) startReady(ctx context.Context, o run.Orchestration) (err erro
 }
 
 // assess says how an orchestration stands once every ticket that can start has.
-func assess(o run.Orchestration) contract.OrchestrationState {
+func assess(o automation.Orchestration) contract.OrchestrationState {
 	var undelivered []string
 	for _, t := range o.Tickets {
-		if t.Status == run.TicketInProgress {
-			return contract.OrchestrationState{Status: run.Active}
+		if t.Status == automation.TicketInProgress {
+			return contract.OrchestrationState{Status: automation.Active}
 		}
 		if t.Ended() && !t.Delivered {
 			undelivered = append(undelivered, t.Title)
 		}
 	}
 	switch {
-	case !slices.ContainsFunc(o.Tickets, func(t run.Ticket) bool { return !t.Delivered }):
-		return contract.OrchestrationState{Status: run.Achieved, Reason: "Every ticket has delivered."}
+	case !slices.ContainsFunc(o.Tickets, func(t automation.Ticket) bool { return !t.Delivered }):
+		return contract.OrchestrationState{Status: automation.Achieved, Reason: "Every ticket has delivered."}
 	case exhausted(o):
-		return contract.OrchestrationState{Status: run.BudgetExhausted, Reason: "It has spent its " + run.Dollars(o.BudgetCents*run.MicrosPerCent) + "."}
+		return contract.OrchestrationState{Status: automation.BudgetExhausted, Reason: "It has spent its " + run.Dollars(o.BudgetCents*run.MicrosPerCent) + "."}
 	}
-	return contract.OrchestrationState{Status: run.GivenUp, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
+	return contract.OrchestrationState{Status: automation.GivenUp, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
 }
 
 // endOrchestration records the end and cancels the tickets that are left, at once, so that no other end can come between.
-func (s *Service) endOrchestration(ctx context.Context, o run.Orchestration, end contract.OrchestrationState) error {
+func (s *Service) endOrchestration(ctx context.Context, o automation.Orchestration, end contract.OrchestrationState) error {
 	return s.DB.Write(ctx, func(tx *store.Tx) error {
-		if now, err := store.Orchestrations.Lock(ctx, tx, o.ID); err != nil || now.Status != run.Active {
+		if now, err := store.Orchestrations.Lock(ctx, tx, o.ID); err != nil || now.Status != automation.Active {
 			return err
 		}
 		if err := s.cancelTickets(ctx, tx, o.ID); err != nil {
 			return err
 		}
-		if end.Status == run.Cancelled {
+		if end.Status == automation.Cancelled {
 			if err := stopSpenders(ctx, tx, o.ID, "its orchestration"); err != nil {
 				return err
 			}
 		}
-		tx.Publish(run.Notice{
-			Type: run.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
+		tx.Publish(automation.Notice{
+			Type: automation.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
 		})
 		o.Status, o.Reason, o.Tickets = end.Status, end.Reason, nil
 		return store.Orchestrations.Put(ctx, tx, o)
@@ -133,7 +136,7 @@ func (s *Service) cancelTickets(ctx context.Context, tx *store.Tx, group string)
 				return err
 			}
 			by := Author{Name: "its orchestration", Origin: run.Origin{UserID: t.Origin.UserID}}
-			if err := s.changeTicket(ctx, tx, &t, run.TicketChange{Status: run.TicketCancelled}, by); err != nil {
+			if err := s.changeTicket(ctx, tx, &t, automation.TicketChange{Status: automation.TicketCancelled}, by); err != nil {
 				return err
 			}
 			return s.cancelTickets(ctx, tx.Tx, t.ID)

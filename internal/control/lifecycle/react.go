@@ -3,13 +3,14 @@ package lifecycle
 import (
 	"context"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/transcript"
 )
 
 // announce publishes the end of an attempt and, once its reply is stored, that too.
 func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
-	completed := r.Notice(run.AgentRunCompleted, r.Outcome()+": "+r.Summary)
+	completed := automation.NoticeOf(r.Log, automation.AgentRunCompleted, r.Outcome()+": "+r.Summary)
 	completed.Verdict, completed.Final, completed.CostMicros = &r.Verdict, new(r.NextRunID == ""), r.CostMicros
 	tx.Publish(completed)
 	if reply == "" {
@@ -17,7 +18,7 @@ func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
 	}
 	m := run.Message{ID: run.ReplyID(r.ID), Turn: r.Turn, ChainID: r.ChainID, Author: r.AgentName, FromAgent: true, Unlisted: r.Aside(), Text: reply}
 	if !m.Unlisted {
-		received := r.Notice(run.MessageReceived, reply)
+		received := automation.NoticeOf(r.Log, automation.MessageReceived, reply)
 		received.MessageID = m.ID
 		tx.Publish(received)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/roster"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -80,7 +81,7 @@ func (r rig) refused(err error, why string) {
 }
 
 // send is a message of ada's in the space "here", which may steer.
-func (r rig) send(text string) run.Receipt {
+func (r rig) send(text string) automation.Receipt {
 	return must(r.Send(r.t.Context(), run.Request{Space: "here", Prompt: text}, ada, true))
 }
 

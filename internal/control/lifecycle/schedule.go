@@ -6,12 +6,13 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // recurrence returns the first time after now at which a schedule comes round, or zero if it does not recur.
 // An interval keeps its phase from the given time, and skips what a stopped server missed.
-func recurrence(s run.Schedule, from, now time.Time) (time.Time, error) {
+func recurrence(s automation.Schedule, from, now time.Time) (time.Time, error) {
 	switch {
 	case s.Every != "" && s.Cron != "":
 		return time.Time{}, run.Invalidf("give an interval or a cron line, not both")
@@ -33,7 +34,7 @@ func recurrence(s run.Schedule, from, now time.Time) (time.Time, error) {
 }
 
 // firstTime checks a schedule, and returns when it first comes due.
-func firstTime(s run.Schedule, now time.Time) (time.Time, error) {
+func firstTime(s automation.Schedule, now time.Time) (time.Time, error) {
 	first, err := recurrence(s, now, now)
 	switch {
 	case err != nil:

@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // budgetStatus is the status of the goal or orchestration whose budget has this id. Any other budget counts as active.
-func budgetStatus(ctx context.Context, db store.Reader, id string) (run.Progress, error) {
+func budgetStatus(ctx context.Context, db store.Reader, id string) (automation.Progress, error) {
 	if id == "" {
-		return run.Active, nil
+		return automation.Active, nil
 	}
 	goal, err := store.Goals.Get(ctx, db, id)
 	if !errors.Is(err, store.ErrNotFound) {
@@ -22,7 +23,7 @@ func budgetStatus(ctx context.Context, db store.Reader, id string) (run.Progress
 	if !errors.Is(err, store.ErrNotFound) {
 		return orchestration.Status, err
 	}
-	return run.Active, nil
+	return automation.Active, nil
 }
 
 // stopSpenders stops every open run that spends from a budget, in whichever space it works.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // idle refuses a space that a run or a human has.
@@ -100,7 +101,7 @@ func (tx locked) unusedOn(ctx context.Context, host string, before time.Time) (b
 // SetChecker names the agent that reviews every other agent's run in a space, or with no name, none.
 func (s *Service) SetChecker(ctx context.Context, spaceID, name string) (space run.Space, err error) {
 	err = s.inSpace(ctx, spaceID, func(tx locked) (err error) {
-		var checker run.Agent
+		var checker team.Agent
 		if name != "" {
 			checker, err = FindAgent(ctx, tx.Reader, tx.workspace.ID, name)
 		}

@@ -10,11 +10,12 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // fill settles what the request left open, from the space and then the agent. The space remembers the choice that a person made.
-func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent run.Agent, request run.Request, caller Caller) (err error) {
+func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent team.Agent, request run.Request, caller Caller) (err error) {
 	space, choice := tx.space, request.Choice
 	if agent.ID == space.AgentID {
 		if choice = choice.Or(space.Choice); !caller.Automatic {

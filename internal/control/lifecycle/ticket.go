@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -30,7 +31,7 @@ func Place(space run.Space) run.Request {
 
 // OpenTicket makes a ticket, once for each id, and starts it if it has an assignee and waits for nothing.
 // Its space has the workspace, the repos and the choice of place.
-func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, change run.TicketChange, by Author) (t run.Ticket, err error) {
+func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, change automation.TicketChange, by Author) (t automation.Ticket, err error) {
 	if strings.TrimSpace(change.Title) == "" {
 		return t, run.Invalidf("a ticket needs a title")
 	}
@@ -38,19 +39,19 @@ func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, 
 		if t, err = store.Tickets.Get(ctx, tx.Reader, id); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		t = run.Ticket{ID: id}
+		t = automation.Ticket{ID: id}
 		return s.addTicket(ctx, tx, &t, place, change, by)
 	})
 	return t, err
 }
 
-func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, place run.Request, change run.TicketChange, by Author) error {
+func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *automation.Ticket, place run.Request, change automation.TicketChange, by Author) error {
 	place.Space = ticketSpacePrefix + run.ShortID(t.ID)
 	space, err := findOrAddSpace(ctx, tx, place, spaceUser{id: by.Origin.UserID, fromSpaceID: by.SpaceID})
 	if err != nil {
 		return err
 	}
-	t.WorkspaceID, t.SpaceID, t.Status, t.Choice, t.CreatedBy, t.CreatedAt = space.WorkspaceID, space.ID, run.TicketOpen, place.Choice, by.Name, time.Now().UTC()
+	t.WorkspaceID, t.SpaceID, t.Status, t.Choice, t.CreatedBy, t.CreatedAt = space.WorkspaceID, space.ID, automation.TicketOpen, place.Choice, by.Name, time.Now().UTC()
 	return lock(ctx, tx, space.ID, func(tx locked) error {
 		tx.space.Choice = t.Choice
 		return s.changeTicket(ctx, tx, t, change, by)
@@ -58,7 +59,7 @@ func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *run.Ticket, pl
 }
 
 // inTicket runs change with a ticket and its space locked. change writes the ticket back if it has to.
-func (s *Service) inTicket(ctx context.Context, t run.Ticket, change func(locked, *run.Ticket) error) (run.Ticket, error) {
+func (s *Service) inTicket(ctx context.Context, t automation.Ticket, change func(locked, *automation.Ticket) error) (automation.Ticket, error) {
 	err := s.inSpace(ctx, t.SpaceID, func(tx locked) (err error) {
 		if t, err = store.Tickets.Lock(ctx, tx.Tx, t.ID); err != nil {
 			return err
@@ -69,11 +70,11 @@ func (s *Service) inTicket(ctx context.Context, t run.Ticket, change func(locked
 }
 
 // ChangeTicket edits, assigns, ends or reopens a ticket.
-func (s *Service) ChangeTicket(ctx context.Context, t run.Ticket, change run.TicketChange, by Author) (run.Ticket, error) {
-	return s.inTicket(ctx, t, func(tx locked, t *run.Ticket) error { return s.changeTicket(ctx, tx, t, change, by) })
+func (s *Service) ChangeTicket(ctx context.Context, t automation.Ticket, change automation.TicketChange, by Author) (automation.Ticket, error) {
+	return s.inTicket(ctx, t, func(tx locked, t *automation.Ticket) error { return s.changeTicket(ctx, tx, t, change, by) })
 }
 
-func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, change run.TicketChange, by Author) (err error) {
+func (s *Service) changeTicket(ctx context.Context, tx locked, t *automation.Ticket, change automation.TicketChange, by Author) (err error) {
 	if err := checkChange(change); err != nil {
 		return err
 	}
@@ -86,8 +87,8 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 		return err
 	}
 	// A new assignee takes up work that is still wanted. Only an explicit status reopens a cancelled or delivered ticket.
-	if reassigned && t.Status != run.TicketCancelled && !t.Delivered {
-		change.Status = cmp.Or(change.Status, run.TicketOpen)
+	if reassigned && t.Status != automation.TicketCancelled && !t.Delivered {
+		change.Status = cmp.Or(change.Status, automation.TicketOpen)
 	}
 	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.
 	if t.OrchestrationID != "" && t.Origin.Ceiling.Pot != "" {
@@ -109,18 +110,18 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *run.Ticket, ch
 	return s.startTicket(ctx, tx, t, "")
 }
 
-func checkChange(change run.TicketChange) error {
+func checkChange(change automation.TicketChange) error {
 	if len(change.Title)+len(change.Body) > maxTicketBytes || len(change.DependsOn) > maxDependencies {
 		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
 	}
-	if !slices.Contains([]run.TicketStatus{"", run.TicketOpen, run.TicketDone, run.TicketFailed, run.TicketCancelled}, change.Status) {
+	if !slices.Contains([]automation.TicketStatus{"", automation.TicketOpen, automation.TicketDone, automation.TicketFailed, automation.TicketCancelled}, change.Status) {
 		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
 	}
 	return nil
 }
 
 // assign gives a ticket to the named agent, if one is named. One that takes it from another runs on its own adapter and model.
-func (tx locked) assign(ctx context.Context, t *run.Ticket, name string) (reassigned bool, err error) {
+func (tx locked) assign(ctx context.Context, t *automation.Ticket, name string) (reassigned bool, err error) {
 	if name == "" {
 		return false, nil
 	}
@@ -136,12 +137,12 @@ func (tx locked) assign(ctx context.Context, t *run.Ticket, name string) (reassi
 }
 
 // setStatus overrules the ticket's run, which is stopped unless it is the one that speaks.
-func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.TicketStatus, by Author) error {
+func (tx locked) setStatus(ctx context.Context, t *automation.Ticket, status automation.TicketStatus, by Author) error {
 	if t.Status == status {
 		return nil
 	}
-	if status == run.TicketOpen && t.OrchestrationID != "" {
-		if o, err := store.Orchestrations.Get(ctx, tx.Reader, t.OrchestrationID); err != nil || o.Status != run.Active {
+	if status == automation.TicketOpen && t.OrchestrationID != "" {
+		if o, err := store.Orchestrations.Get(ctx, tx.Reader, t.OrchestrationID); err != nil || o.Status != automation.Active {
 			return cmp.Or(err, run.Invalidf("its orchestration has ended (%s): make a new ticket, or go on with `dispatch run --space %s`", o.Status, tx.space.Name))
 		}
 	}
@@ -149,7 +150,7 @@ func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.Ticket
 	case errors.Is(err, store.ErrNotFound):
 	case err != nil:
 		return err
-	case last.ID == by.Origin.RunID && status == run.TicketDone:
+	case last.ID == by.Origin.RunID && status == automation.TicketDone:
 		return nil // its work is saved only when it ends, and the dependents must start from that
 	case last.ID != by.Origin.RunID:
 		if err := tx.stopChain(ctx, t.RunID, by.Name); err != nil {
@@ -157,9 +158,9 @@ func (tx locked) setStatus(ctx context.Context, t *run.Ticket, status run.Ticket
 		}
 		t.RunID = "" // so that its end says nothing of the ticket
 	}
-	if status == run.TicketOpen {
+	if status == automation.TicketOpen {
 		t.Status, t.Delivered, t.Summary = status, false, ""
 		return nil
 	}
-	return tx.endTicket(ctx, t, status, status == run.TicketDone, "Marked "+string(status)+" by "+by.Name+".")
+	return tx.endTicket(ctx, t, status, status == automation.TicketDone, "Marked "+string(status)+" by "+by.Name+".")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -17,13 +18,13 @@ import (
 const notWoken = "Its agent was not woken: `dispatch incidents` says why."
 
 // putTicket writes back a locked ticket and publishes the change, which the given run caused, if any did.
-func (tx locked) putTicket(ctx context.Context, t run.Ticket, runID string) error {
-	tx.Publish(run.Notice{
-		Type: run.TicketChanged, WorkspaceID: t.WorkspaceID, AgentName: t.Assignee, SpaceID: t.SpaceID, TicketID: t.ID, RunID: runID, ActingUserID: t.Origin.UserID,
+func (tx locked) putTicket(ctx context.Context, t automation.Ticket, runID string) error {
+	tx.Publish(automation.Notice{
+		Type: automation.TicketChanged, WorkspaceID: t.WorkspaceID, AgentName: t.Assignee, SpaceID: t.SpaceID, TicketID: t.ID, RunID: runID, ActingUserID: t.Origin.UserID,
 		Text: string(t.Status) + ": " + t.Title,
 	})
-	if t.OrchestrationID != "" && t.Status != run.TicketInProgress {
-		errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: run.OrchestrationWorkflowID(t.OrchestrationID), Name: contract.SignalTicketEnded}
+	if t.OrchestrationID != "" && t.Status != automation.TicketInProgress {
+		errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: automation.OrchestrationWorkflowID(t.OrchestrationID), Name: contract.SignalTicketEnded}
 		if err := store.Send(ctx, tx.Tx, errand, t.ID); err != nil {
 			return err
 		}
@@ -32,11 +33,11 @@ func (tx locked) putTicket(ctx context.Context, t run.Ticket, runID string) erro
 }
 
 // startTicket wakes the assignee of an open ticket whose dependencies have all delivered. starter is the workflow that starts the run, if one does.
-func (s *Service) startTicket(ctx context.Context, tx locked, t *run.Ticket, starter string) error {
-	if t.Status != run.TicketOpen || t.AssigneeID == "" {
+func (s *Service) startTicket(ctx context.Context, tx locked, t *automation.Ticket, starter string) error {
+	if t.Status != automation.TicketOpen || t.AssigneeID == "" {
 		return nil
 	}
-	var dependencies []run.Ticket
+	var dependencies []automation.Ticket
 	for _, id := range t.DependsOn {
 		dependency, err := store.Tickets.Get(ctx, tx.Reader, id)
 		if err != nil || !dependency.Delivered {
@@ -51,14 +52,14 @@ func (s *Service) startTicket(ctx context.Context, tx locked, t *run.Ticket, sta
 	if err != nil {
 		return err
 	}
-	if t.Status, t.RunID = run.TicketInProgress, w.id; !started {
-		t.RunID, err = "", tx.endTicket(ctx, t, run.TicketFailed, false, notWoken)
+	if t.Status, t.RunID = automation.TicketInProgress, w.id; !started {
+		t.RunID, err = "", tx.endTicket(ctx, t, automation.TicketFailed, false, notWoken)
 	}
 	return cmp.Or(err, tx.putTicket(ctx, *t, cmp.Or(t.RunID, t.Origin.RunID)))
 }
 
 // ticketWake is a run for a ticket that starts from the work of others.
-func ticketWake(t run.Ticket, reason run.WakeReason, key, text string, others []run.Ticket) wake {
+func ticketWake(t automation.Ticket, reason run.WakeReason, key, text string, others []automation.Ticket) wake {
 	w := wake{
 		id: run.DerivedID(t.ID, key), reason: reason, agentID: t.AssigneeID, origin: t.Origin,
 		message: run.Message{Text: text}, request: run.Request{TicketID: t.ID, Choice: t.Choice},
@@ -72,7 +73,7 @@ func ticketWake(t run.Ticket, reason run.WakeReason, key, text string, others []
 }
 
 // endTicket has a workflow of its own do what follows, since that happens in other spaces.
-func (tx locked) endTicket(ctx context.Context, t *run.Ticket, status run.TicketStatus, delivered bool, summary string) error {
+func (tx locked) endTicket(ctx context.Context, t *automation.Ticket, status automation.TicketStatus, delivered bool, summary string) error {
 	t.Status, t.Delivered, t.Summary, t.Reported = status, delivered, summary, false
 	t.Endings++
 	if err := tx.DeleteCallerKey(ctx, t.ID); err != nil {
@@ -82,14 +83,14 @@ func (tx locked) endTicket(ctx context.Context, t *run.Ticket, status run.Ticket
 }
 
 // ticketOf locks the ticket of a top run. A pipeline may name a ticket of another system, which is not found.
-func (tx locked) ticketOf(ctx context.Context, r run.Run) (t run.Ticket, found bool, err error) {
+func (tx locked) ticketOf(ctx context.Context, r run.Run) (t automation.Ticket, found bool, err error) {
 	if r.TicketID == "" || r.Subagent() {
 		return t, false, nil
 	}
 	if t, err = store.Tickets.Lock(ctx, tx.Tx, r.TicketID); errors.Is(err, store.ErrNotFound) {
 		return t, false, nil
 	}
-	return t, err == nil && t.WorkspaceID == r.WorkspaceID && t.Status != run.TicketCancelled, err
+	return t, err == nil && t.WorkspaceID == r.WorkspaceID && t.Status != automation.TicketCancelled, err
 }
 
 // claimTicket makes a new chain the one whose end settles its ticket.
@@ -98,13 +99,13 @@ func (tx locked) claimTicket(ctx context.Context, r run.Run) error {
 	if !found || r.WakeReason == run.WakeAssignment { // which startTicket sees to
 		return err
 	}
-	t.Status, t.Delivered, t.RunID = run.TicketInProgress, false, r.ChainID
+	t.Status, t.Delivered, t.RunID = automation.TicketInProgress, false, r.ChainID
 	return tx.putTicket(ctx, t, r.ID)
 }
 
 // ticketDeliveredBy returns the ticket of r's space, locked and in progress with r, if the ticket had ended without
 // delivering and r has now done so. Any run that may change the files counts, though it was not started for the ticket.
-func (tx locked) ticketDeliveredBy(ctx context.Context, r run.Run) (t run.Ticket, found bool, err error) {
+func (tx locked) ticketDeliveredBy(ctx context.Context, r run.Run) (t automation.Ticket, found bool, err error) {
 	shortID, named := strings.CutPrefix(tx.space.Name, ticketSpacePrefix)
 	if !named || len(shortID) != len(run.ShortID(r.ID)) || !r.Delivered || r.Aside() || r.ReadOnly() {
 		return t, false, nil
@@ -119,10 +120,10 @@ func (tx locked) ticketDeliveredBy(ctx context.Context, r run.Run) (t run.Ticket
 	if t, err = store.Tickets.Lock(ctx, tx.Tx, t.ID); err != nil {
 		return t, false, err
 	}
-	if t.SpaceID != r.SpaceID || !t.Ended() || t.Delivered || t.Status == run.TicketCancelled {
+	if t.SpaceID != r.SpaceID || !t.Ended() || t.Delivered || t.Status == automation.TicketCancelled {
 		return t, false, nil
 	}
-	t.Status, t.RunID = run.TicketInProgress, r.ChainID
+	t.Status, t.RunID = automation.TicketInProgress, r.ChainID
 	return t, true, nil
 }
 
@@ -143,12 +144,12 @@ func (tx locked) settleTicket(ctx context.Context, r run.Run) error {
 		t.WorkOf = r.ID
 	}
 	children, err := store.Tickets.Group(ctx, tx.Reader, t.ID)
-	if err != nil || t.Ended() || slices.ContainsFunc(children, func(child run.Ticket) bool { return !child.Ended() || !child.Reported }) {
+	if err != nil || t.Ended() || slices.ContainsFunc(children, func(child automation.Ticket) bool { return !child.Ended() || !child.Reported }) {
 		return cmp.Or(err, store.Tickets.Put(ctx, tx.Tx, t))
 	}
-	status := run.TicketDone
+	status := automation.TicketDone
 	if r.Status == run.Errored {
-		status = run.TicketFailed
+		status = automation.TicketFailed
 	}
 	if err := tx.endTicket(ctx, &t, status, r.Delivered, r.Summary); err != nil {
 		return err
@@ -165,7 +166,7 @@ func (s *Service) AfterTicket(ctx context.Context, id string) error {
 	dependents, err := s.DB.Dependents(ctx, id)
 	for _, dependent := range dependents {
 		if err == nil && dependent.OrchestrationID == "" {
-			_, err = s.inTicket(ctx, dependent, func(tx locked, t *run.Ticket) error { return s.startTicket(ctx, tx, t, "") })
+			_, err = s.inTicket(ctx, dependent, func(tx locked, t *automation.Ticket) error { return s.startTicket(ctx, tx, t, "") })
 		}
 	}
 	if err != nil || ended.ParentID == "" {
@@ -173,19 +174,19 @@ func (s *Service) AfterTicket(ctx context.Context, id string) error {
 	}
 	parent, err := store.Tickets.Get(ctx, s.DB.Reader, ended.ParentID)
 	if err == nil {
-		_, err = s.inTicket(ctx, parent, func(tx locked, parent *run.Ticket) error { return s.report(ctx, tx, *parent, id) })
+		_, err = s.inTicket(ctx, parent, func(tx locked, parent *automation.Ticket) error { return s.report(ctx, tx, *parent, id) })
 	}
 	return err
 }
 
 // report tells a parent, once, that its child has ended.
-func (s *Service) report(ctx context.Context, tx locked, parent run.Ticket, childID string) error {
+func (s *Service) report(ctx context.Context, tx locked, parent automation.Ticket, childID string) error {
 	child, err := store.Tickets.Lock(ctx, tx.Tx, childID)
 	if err != nil || !child.Ended() || child.Reported {
 		return err
 	}
 	child.Reported = true
-	if err := store.Tickets.Put(ctx, tx.Tx, child); err != nil || parent.Status != run.TicketInProgress {
+	if err := store.Tickets.Put(ctx, tx.Tx, child); err != nil || parent.Status != automation.TicketInProgress {
 		return err
 	}
 	last, err := tx.LastAttempt(ctx, parent.RunID)
@@ -195,14 +196,14 @@ func (s *Service) report(ctx context.Context, tx locked, parent run.Ticket, chil
 	if parent.AssigneeID == "" { // a pipeline worked on it, and there is nobody to wake
 		return tx.settleTicket(ctx, last)
 	}
-	w := ticketWake(parent, run.WakeChildCompleted, fmt.Sprint(child.ID, " ", child.Endings), prompt.ChildEnded(child), []run.Ticket{child})
+	w := ticketWake(parent, run.WakeChildCompleted, fmt.Sprint(child.ID, " ", child.Endings), prompt.ChildEnded(child), []automation.Ticket{child})
 	w.message.Author, w.message.FromAgent = cmp.Or(child.Assignee, child.CreatedBy), child.Assignee != ""
 	w.origin.Hops, w.origin.Root, w.origin.RunID = child.Origin.Hops+1, cmp.Or(child.Origin.Root, parent.Origin.Root), child.Origin.RunID
 	w.origin = w.origin.With(child.Origin.UserID)
 	if started, err := s.wake(ctx, tx, w); err != nil || started {
 		return err
 	}
-	if err := tx.endTicket(ctx, &parent, run.TicketFailed, false, notWoken); err != nil {
+	if err := tx.endTicket(ctx, &parent, automation.TicketFailed, false, notWoken); err != nil {
 		return err
 	}
 	return tx.putTicket(ctx, parent, last.ID)

@@ -5,12 +5,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // link sets a ticket's parent and dependencies, which must leave every ticket able to end.
-func (tx locked) link(ctx context.Context, t *run.Ticket, change run.TicketChange) error {
+func (tx locked) link(ctx context.Context, t *automation.Ticket, change automation.TicketChange) error {
 	if change.Parent == "" && len(change.DependsOn) == 0 {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (tx locked) link(ctx context.Context, t *run.Ticket, change run.TicketChang
 }
 
 // setParent refuses whatever would leave a parent waiting for a child whose end it is never told of.
-func (tx locked) setParent(ctx context.Context, t *run.Ticket, name string) error {
+func (tx locked) setParent(ctx context.Context, t *automation.Ticket, name string) error {
 	parent, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, name)
 	switch id := run.ShortID(t.ID); {
 	case err != nil || parent.ID == t.ParentID:
@@ -50,7 +51,7 @@ func (tx locked) setParent(ctx context.Context, t *run.Ticket, name string) erro
 	return nil
 }
 
-func (tx locked) addDependency(ctx context.Context, t *run.Ticket, name string) error {
+func (tx locked) addDependency(ctx context.Context, t *automation.Ticket, name string) error {
 	dependency, err := store.Tickets.Find(ctx, tx.Reader, t.WorkspaceID, name)
 	switch {
 	case err != nil || slices.Contains(t.DependsOn, dependency.ID):
@@ -70,7 +71,7 @@ func (tx locked) addDependency(ctx context.Context, t *run.Ticket, name string) 
 }
 
 // refuseCycle follows all that a ticket's end waits for: its dependencies and its children.
-func (tx locked) refuseCycle(ctx context.Context, from run.Ticket, id string, seen map[string]bool) error {
+func (tx locked) refuseCycle(ctx context.Context, from automation.Ticket, id string, seen map[string]bool) error {
 	awaited, err := store.Tickets.Group(ctx, tx.Reader, from.ID)
 	for _, dependency := range from.DependsOn {
 		next, failure := store.Tickets.Get(ctx, tx.Reader, dependency)

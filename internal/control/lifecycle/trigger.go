@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/webhook"
@@ -24,7 +25,7 @@ func TriggerID(workspaceID, name string) string {
 }
 
 // PutTrigger adds or replaces a workspace's trigger. For a webhook it returns the secret that signs it.
-func (s *Service) PutTrigger(ctx context.Context, t run.Trigger) (secret string, err error) {
+func (s *Service) PutTrigger(ctx context.Context, t automation.Trigger) (secret string, err error) {
 	if err := s.checkTrigger(ctx, &t); err != nil {
 		return "", err
 	}
@@ -40,7 +41,7 @@ func (s *Service) PutTrigger(ctx context.Context, t run.Trigger) (secret string,
 	}
 	return secret, s.DB.Write(ctx, func(tx *store.Tx) error {
 		others, err := store.Triggers.List(ctx, tx.Reader, t.WorkspaceID)
-		if err == nil && len(others) >= maxTriggers && !slices.ContainsFunc(others, func(other run.Trigger) bool { return other.ID == t.ID }) {
+		if err == nil && len(others) >= maxTriggers && !slices.ContainsFunc(others, func(other automation.Trigger) bool { return other.ID == t.ID }) {
 			err = run.Invalidf("the workspace has %d triggers already: remove some first", maxTriggers)
 		}
 		if err != nil {
@@ -51,22 +52,22 @@ func (s *Service) PutTrigger(ctx context.Context, t run.Trigger) (secret string,
 }
 
 // checkTrigger also spells the names in a trigger as events do.
-func (s *Service) checkTrigger(ctx context.Context, t *run.Trigger) error {
-	i := slices.IndexFunc(run.NoticeTypes(), func(kind run.NoticeType) bool { return strings.EqualFold(string(kind), string(t.On)) })
+func (s *Service) checkTrigger(ctx context.Context, t *automation.Trigger) error {
+	i := slices.IndexFunc(automation.NoticeTypes(), func(kind automation.NoticeType) bool { return strings.EqualFold(string(kind), string(t.On)) })
 	actions := slices.DeleteFunc([]string{t.Prompt, t.Workflow, t.Webhook}, func(action string) bool { return action == "" })
 	switch {
 	case !directive.Mentionable(t.Name):
 		return run.Invalidf("%q cannot be a trigger's name: use letters, digits and dashes", t.Name)
 	case i < 0:
-		return run.Invalidf("unknown event %q: give --on one of %v", t.On, run.NoticeTypes())
+		return run.Invalidf("unknown event %q: give --on one of %v", t.On, automation.NoticeTypes())
 	case len(actions) != 1 || (t.Workflow == "") != (t.TaskQueue == ""):
 		return run.Invalidf("a trigger has one action: --prompt, --webhook, or --workflow with --task-queue")
-	case t.When != "" && (run.NoticeTypes()[i] != run.AgentRunCompleted || (t.When != "delivered" && t.When != "undelivered")):
+	case t.When != "" && (automation.NoticeTypes()[i] != automation.AgentRunCompleted || (t.When != "delivered" && t.When != "undelivered")):
 		return run.Invalidf("--when is delivered or undelivered, and goes with AgentRunCompleted")
 	case len(t.Prompt) > maxTriggerBytes || slices.ContainsFunc([]string{t.Space, t.Workflow, t.TaskQueue}, func(name string) bool { return name != run.Headline(name, 200) }):
 		return run.Invalidf("a trigger's prompt may have %d KiB, and the names of its space, workflow and task queue one short line each", maxTriggerBytes>>10)
 	}
-	t.On = run.NoticeTypes()[i]
+	t.On = automation.NoticeTypes()[i]
 	for _, name := range []*string{&t.From, &t.Agent} {
 		if *name != "" {
 			agent, err := FindAgent(ctx, s.DB.Reader, t.WorkspaceID, *name)
@@ -83,7 +84,7 @@ func (s *Service) checkTrigger(ctx context.Context, t *run.Trigger) error {
 	return err
 }
 
-func (s *Service) trigger(ctx context.Context, id string) (t run.Trigger, found bool, err error) {
+func (s *Service) trigger(ctx context.Context, id string) (t automation.Trigger, found bool, err error) {
 	if t, err = store.Triggers.Get(ctx, s.DB.Reader, id); errors.Is(err, store.ErrNotFound) {
 		return t, false, nil
 	}

@@ -8,7 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -37,7 +39,7 @@ func spaceUserOf(ctx context.Context, db store.Reader, request run.Request, call
 }
 
 // setAccess gives a new space its maker, and makes it private if it has a repo that is not linked.
-func (u spaceUser) setAccess(ctx context.Context, db store.Reader, workspace run.Workspace, space *run.Space) error {
+func (u spaceUser) setAccess(ctx context.Context, db store.Reader, workspace team.Workspace, space *run.Space) error {
 	space.MakerID = cmp.Or(u.id, run.Owner)
 	if u.fromSpaceID == "" {
 		space.Private = u.private || !workspace.LinksAll(space.Repos)
@@ -76,7 +78,7 @@ func (s *Service) ShareSpace(ctx context.Context, spaceID string) (space run.Spa
 }
 
 // mayReceive refuses a link that would bring a private ticket's work or words into this space, where others would see them.
-func (tx locked) mayReceive(ctx context.Context, t run.Ticket) error {
+func (tx locked) mayReceive(ctx context.Context, t automation.Ticket) error {
 	from, err := tx.Space(ctx, t.SpaceID)
 	if err != nil {
 		return err
@@ -88,7 +90,7 @@ func (tx locked) mayReceive(ctx context.Context, t run.Ticket) error {
 }
 
 // mayReportTo is for a link by which this space works for a ticket. Each side then learns of the other.
-func (tx locked) mayReportTo(ctx context.Context, t run.Ticket) error {
+func (tx locked) mayReportTo(ctx context.Context, t automation.Ticket) error {
 	if err := tx.mayReceive(ctx, t); err != nil {
 		return err
 	}
@@ -123,7 +125,7 @@ func (tx locked) mayWorkFor(ctx context.Context, ticketID string) error {
 
 // triggerSpace finds or makes the space in which a trigger answers an event. The run is told of the event, so if that is private
 // and others see the trigger's space, the run goes to a private twin of it, which has the same repos and agent.
-func triggerSpace(ctx context.Context, tx *store.Tx, t run.Trigger, n run.Notice) (run.Space, error) {
+func triggerSpace(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.Notice) (run.Space, error) {
 	request := run.Request{Workspace: t.WorkspaceID, Space: cmp.Or(t.Space, n.SpaceID, "trigger-"+t.Name)}
 	event := store.NoticeSubject(n)
 	public, err := tx.ViewOf("").Sees(ctx, event)

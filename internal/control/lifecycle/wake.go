@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -38,21 +40,21 @@ func (s *Service) wake(ctx context.Context, tx locked, w wake) (started bool, er
 	if err != nil {
 		return false, err
 	}
-	incident := run.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID, ActingUserID: w.origin.UserID}
+	incident := automation.Incident{ID: w.id, WorkspaceID: tx.workspace.ID, AgentName: agent.Name, RunID: w.origin.RunID, ActingUserID: w.origin.UserID}
 	who := fmt.Sprintf("%s was not woken (%s) in the space %s", agent.Name, w.reason, tx.space.Name)
 	if stopped, err := stopAtHopLimit(ctx, tx.Tx, w, incident, who); err != nil || stopped {
 		return false, err
 	}
 	err = s.rouse(ctx, tx, agent, w)
 	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
-		incident.Kind, incident.Text = run.WakeFailed, fmt.Sprintf("%s could not be woken (%s): %s", agent.Name, w.reason, invalid.Message)
+		incident.Kind, incident.Text = automation.WakeFailed, fmt.Sprintf("%s could not be woken (%s): %s", agent.Name, w.reason, invalid.Message)
 		return false, tx.AddIncident(ctx, incident, w.quiet)
 	}
 	return err == nil, err
 }
 
 // rouse makes the run of a wake.
-func (s *Service) rouse(ctx context.Context, tx locked, agent run.Agent, w wake) (err error) {
+func (s *Service) rouse(ctx context.Context, tx locked, agent team.Agent, w wake) (err error) {
 	if agent.Retired {
 		return run.Invalidf("it is no longer in the team")
 	}
@@ -60,7 +62,7 @@ func (s *Service) rouse(ctx context.Context, tx locked, agent run.Agent, w wake)
 	if err != nil {
 		return err
 	}
-	if status == run.Cancelled {
+	if status == automation.Cancelled {
 		return run.Invalidf("the goal or orchestration that would pay for the run was cancelled")
 	}
 	if w.typed {
@@ -79,12 +81,12 @@ func (s *Service) rouse(ctx context.Context, tx locked, agent run.Agent, w wake)
 }
 
 // stopAtHopLimit records the incident if w is one automatic wake too many. Its text starts with what did not happen.
-func stopAtHopLimit(ctx context.Context, tx *store.Tx, w wake, incident run.Incident, refused string) (stopped bool, err error) {
+func stopAtHopLimit(ctx context.Context, tx *store.Tx, w wake, incident automation.Incident, refused string) (stopped bool, err error) {
 	woken, err := tx.Woken(ctx, w.origin.Root)
-	if err != nil || (w.origin.Hops <= run.MaxHops && woken < run.MaxWakes) {
+	if err != nil || (w.origin.Hops <= automation.MaxHops && woken < automation.MaxWakes) {
 		return false, err
 	}
-	incident.Kind = run.HopLimit
+	incident.Kind = automation.HopLimit
 	incident.Text = fmt.Sprintf("%s: agents have woken each other %d times with no human between. Send a message to go on.", refused, max(woken, w.origin.Hops-1))
 	return true, tx.AddIncident(ctx, incident, w.quiet)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
@@ -84,9 +85,9 @@ func (f fixture) say(texts ...string) {
 	}
 }
 
-func (f fixture) remember(text string) (m run.Memory) {
+func (f fixture) remember(text string) (m team.Memory) {
 	f.write(func(tx *store.Tx) (err error) {
-		m, err = tx.Remember(f.t.Context(), run.Memory{WorkspaceID: f.workspace, Text: text})
+		m, err = tx.Remember(f.t.Context(), team.Memory{WorkspaceID: f.workspace, Text: text})
 		return err
 	})
 	return m

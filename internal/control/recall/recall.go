@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/platform/embedding"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -34,8 +35,8 @@ func (s Service) Messages(ctx context.Context, spaceID string, beforeSeq int64, 
 }
 
 // Memories returns a workspace's most relevant memories, best first.
-func (s Service) Memories(ctx context.Context, workspaceID, query string, limit int) ([]run.Memory, error) {
-	memories := source[run.Memory]{workspaceID, math.MaxInt64, s.DB.MemoriesAt, func(m run.Memory) int { return len(m.Text) }}
+func (s Service) Memories(ctx context.Context, workspaceID, query string, limit int) ([]team.Memory, error) {
+	memories := source[team.Memory]{workspaceID, math.MaxInt64, s.DB.MemoriesAt, func(m team.Memory) int { return len(m.Text) }}
 	return memories.search(ctx, s, query, limit)
 }
 

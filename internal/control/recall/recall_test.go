@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/platform/embedding"
 	"github.com/dispatch/dispatch/internal/platform/embedding/embeddingtest"
 	"github.com/dispatch/dispatch/internal/store"
@@ -114,16 +115,16 @@ func anyText(f fixture) {
 
 func memories(f fixture) {
 	ctx, other := f.t.Context(), f.another(f.t)
-	first, second := f.remember("Deploys go out\non Tuesdays."), f.remember(strings.Repeat("é", run.MaxMemoryBytes/2))
+	first, second := f.remember("Deploys go out\non Tuesdays."), f.remember(strings.Repeat("é", team.MaxMemoryBytes/2))
 	f.expect([]string{f.remember("\uFEFFDeploys go out\r\non Tuesdays.\r\n").ID}, first.ID)
 	other.remember(first.Text)
-	if listed := must(f.DB.Memories(ctx, f.workspace, 5)); !slices.Equal(listed, []run.Memory{second, first}) {
+	if listed := must(f.DB.Memories(ctx, f.workspace, 5)); !slices.Equal(listed, []team.Memory{second, first}) {
 		f.t.Errorf("listed %v", listed)
 	}
 	f.expect(f.memories("When is Tuesday's deploy?"), first.Text)
 	f.write(func(tx *store.Tx) error {
 		for _, text := range []string{" \n", second.Text + "x"} {
-			if _, err := tx.Remember(ctx, run.Memory{WorkspaceID: f.workspace, Text: text}); !errors.As(err, new(*run.InvalidError)) {
+			if _, err := tx.Remember(ctx, team.Memory{WorkspaceID: f.workspace, Text: text}); !errors.As(err, new(*run.InvalidError)) {
 				f.t.Errorf("remember %d bytes: %v", len(text), err)
 			}
 		}

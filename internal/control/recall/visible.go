@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // VisibleMemories is Memories without those that were learned in a space which is hidden from the view.
-func (s Service) VisibleMemories(ctx context.Context, view store.View, workspaceID, query string, limit int) ([]run.Memory, error) {
+func (s Service) VisibleMemories(ctx context.Context, view store.View, workspaceID, query string, limit int) ([]team.Memory, error) {
 	found, err := s.Memories(ctx, workspaceID, query, limit)
 	if err != nil {
 		return nil, err
@@ -26,7 +27,7 @@ func (s Service) VisibleMemories(ctx context.Context, view store.View, workspace
 }
 
 // MemoriesFor is VisibleMemories for the agent of a run.
-func (s Service) MemoriesFor(ctx context.Context, r run.Run, query string, limit int) ([]run.Memory, error) {
+func (s Service) MemoriesFor(ctx context.Context, r run.Run, query string, limit int) ([]team.Memory, error) {
 	view, err := s.DB.ViewFrom(ctx, r.SpaceID)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/core/policy"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -57,7 +57,7 @@ func Export(ctx context.Context, db store.Reader) (all teamfile.Team, err error)
 	return all, err
 }
 
-func stateOf(ctx context.Context, db store.Reader, workspace run.Workspace) (state teamfile.State, err error) {
+func stateOf(ctx context.Context, db store.Reader, workspace team.Workspace) (state teamfile.State, err error) {
 	state = teamfile.State{Workspace: workspace, Rules: map[string][]policy.Rule{}}
 	if state.Agents, err = db.Agents(ctx, workspace.ID); err != nil {
 		return state, err
@@ -92,13 +92,13 @@ func putState(ctx context.Context, tx *store.Tx, state teamfile.State) error {
 }
 
 // Agents lists a workspace's agents that are not retired.
-func Agents(ctx context.Context, db store.Reader, workspaceID string) ([]run.Agent, error) {
+func Agents(ctx context.Context, db store.Reader, workspaceID string) ([]team.Agent, error) {
 	agents, err := db.Agents(ctx, workspaceID)
-	return slices.DeleteFunc(agents, func(a run.Agent) bool { return a.Retired }), err
+	return slices.DeleteFunc(agents, func(a team.Agent) bool { return a.Retired }), err
 }
 
 // Presence says what each agent of a workspace is doing, going by its runs.
-func Presence(ctx context.Context, db store.Reader, workspace run.Workspace) ([]run.Presence, error) {
+func Presence(ctx context.Context, db store.Reader, workspace team.Workspace) ([]team.Presence, error) {
 	agents, err := Agents(ctx, db, workspace.ID)
 	if err != nil {
 		return nil, err
@@ -107,13 +107,13 @@ func Presence(ctx context.Context, db store.Reader, workspace run.Workspace) ([]
 	if err != nil {
 		return nil, err
 	}
-	var all []run.Presence
+	var all []team.Presence
 	for _, agent := range agents {
 		recent, err := db.Runs(ctx, store.RunFilter{AgentID: agent.ID, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
-		presence := run.PresenceOf(agent, slices.Concat(open, recent), time.Now())
+		presence := team.PresenceOf(agent, slices.Concat(open, recent), time.Now())
 		presence.Default = agent.ID == workspace.DefaultAgentID
 		if presence.Standing, err = db.Standing(ctx, workspace, agent, time.Now()); err != nil {
 			return nil, err

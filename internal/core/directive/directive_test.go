@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 var (
@@ -92,7 +93,7 @@ func TestMentionableNamesAreFound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name := rapid.StringMatching(`[a-zA-Zé語0-9]{1,3}[-_. <@]?[a-z0-9]{0,3}`).Filter(Mentionable).Draw(t, "name")
 		text := "ask @" + strings.ToUpper(name) + rapid.SampledFrom([]string{"", ".", "...", ", now", "?", ":", ")"}).Draw(t, "after")
-		if got := Mentions(text, []string{name}); !slices.Equal(got, []string{name}) || !(run.Agent{Name: name}).GitIdentity().Valid() {
+		if got := Mentions(text, []string{name}); !slices.Equal(got, []string{name}) || !(team.Agent{Name: name}).GitIdentity().Valid() {
 			t.Fatalf("%q mentions %q", text, got)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func wake(r run.Run) string {
@@ -40,7 +41,7 @@ func mode(in Input) string {
 	return text
 }
 
-func memory(facts []run.Memory) string {
+func memory(facts []team.Memory) string {
 	entries := make([]string, len(facts))
 	for i, fact := range facts {
 		entries[i] = "- " + strings.ReplaceAll(fact.Text, "\n", "\n  ") + " (" + fact.Author + ")"
@@ -72,6 +73,6 @@ func digest(text string) string {
 }
 
 // Invoke is the directive of a message that calls for a skill.
-func Invoke(skill run.Skill, text string) string {
+func Invoke(skill team.Skill, text string) string {
 	return join(fmt.Sprintf("Follow the skill %q:\n<skill>\n%s\n</skill>", skill.Name, skill.Body), text)
 }

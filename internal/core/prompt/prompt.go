@@ -6,15 +6,16 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Input is all that a prompt is made from.
 type Input struct {
 	Run       run.Run
-	Agent     run.Agent
-	Workspace run.Workspace
+	Agent     team.Agent
+	Workspace team.Workspace
 	// Team is the workspace's other agents.
-	Team []run.Agent
+	Team []team.Agent
 
 	// Dir is the working directory.
 	Dir   string
@@ -22,7 +23,7 @@ type Input struct {
 	// Shell says whether the agent can run commands, and Sandboxed that they are confined.
 	Shell, Sandboxed bool
 
-	Memories []run.Memory
+	Memories []team.Memory
 	// Digest is the summary of the oldest part of the conversation, and Recalled are older messages that bear on the task.
 	Digest   string
 	Recalled []run.Message
@@ -52,7 +53,7 @@ func Build(in Input) run.Prompt {
 			section("Workspace layout", layout(in)),
 			section("Instructions", in.Agent.SystemPrompt),
 			section("Persona", persona(in.Agent)),
-			section("Team", team(in)),
+			section("Team", teamSection(in)),
 			section("Skills", skills(in)),
 			section("How to work", contract(in)),
 		),

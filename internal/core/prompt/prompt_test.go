@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -34,12 +35,12 @@ func full() Input {
 	in := bare()
 	in.Run.TicketID, in.Run.PipelineRunID, in.Run.ContinuationSummary = "TICKET", "PIPELINE", "The first attempt edited login.go."
 	in.Run.Terms = run.Terms{Skills: []string{"fix-a-bug"}, CoAuthor: &run.GitIdentity{Name: "Ada Lovelace", Email: "ada@example.com"}}
-	in.Agent = run.Agent{Role: "developer", Persona: "You make small changes.", SystemPrompt: "Answer in English.", ReportsTo: "Lead"}
-	in.Workspace = run.Workspace{Brief: "We ship daily.", Skills: []run.Skill{{Name: "fix-a-bug", Description: "Test first."}, {Name: "unbound"}}}
-	in.Team = []run.Agent{{Name: "Lead", Role: "tech lead"}, {Name: "QA", ReportsTo: "Lead"}}
+	in.Agent = team.Agent{Role: "developer", Persona: "You make small changes.", SystemPrompt: "Answer in English.", ReportsTo: "Lead"}
+	in.Workspace = team.Workspace{Brief: "We ship daily.", Skills: []team.Skill{{Name: "fix-a-bug", Description: "Test first."}, {Name: "unbound"}}}
+	in.Team = []team.Agent{{Name: "Lead", Role: "tech lead"}, {Name: "QA", ReportsTo: "Lead"}}
 	in.Repos = []Repo{{Path: "/work/app", Origin: true, GuideName: "AGENTS.md", Guide: "Run make check."}, {Path: "/work/docs"}}
 	in.Sandboxed, in.Digest, in.Situation = true, "Ada said hello.", "A merge is unfinished."
-	in.Memories = []run.Memory{{Text: "Staging is on port 6543.\nIt is behind a pooler.", Author: "ada"}}
+	in.Memories = []team.Memory{{Text: "Staging is on port 6543.\nIt is behind a pooler.", Author: "ada"}}
 	in.Recalled = []run.Message{{Seq: 2, Author: "ada", Text: "Logins use passkeys."}}
 	in.History = []run.Message{{Seq: 8, Author: "grace", Text: "Who can look?"}, {Seq: 9, Author: "Lead", FromAgent: true, Text: "## Summary\nDev can."}}
 	return in

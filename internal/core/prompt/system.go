@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func identity(r run.Run) string {
@@ -51,11 +52,11 @@ func layout(in Input) string {
 	return join(parts...)
 }
 
-func persona(agent run.Agent) string {
+func persona(agent team.Agent) string {
 	return join(when(agent.Role != "", "Your role is "+agent.Role+". Judge every task from that seat, and say so when one belongs to another."), agent.Persona)
 }
 
-func team(in Input) string {
+func teamSection(in Input) string {
 	var members []string
 	for _, agent := range in.Team {
 		members = append(members, "- "+agent.Name+labelled(": ", agent.Role)+labelled(", reports to ", agent.ReportsTo))

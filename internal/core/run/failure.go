@@ -40,3 +40,6 @@ func (e *InvalidError) Error() string { return e.Message }
 func Invalidf(format string, args ...any) error {
 	return &InvalidError{Message: fmt.Sprintf(format, args...)}
 }
+
+// CodeMonthlyBudget marks a run that an enforced monthly budget kept from starting.
+const CodeMonthlyBudget = "monthlyBudget"

@@ -98,3 +98,6 @@ type Cost struct {
 	OutputTokens int64 `json:"outputTokens"`
 	CostMicros   int64 `json:"costMicros"`
 }
+
+// WrapUpPercent is the share of a goal segment's allowance at which its agent is told to finish up.
+const WrapUpPercent = 80

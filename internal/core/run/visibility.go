@@ -1,10 +1,5 @@
 package run
 
-import (
-	"path/filepath"
-	"slices"
-)
-
 // VisibleTo reports whether a user of the space's workspace may know of the space and of all that happens in it.
 // The empty id stands for any member.
 func (s Space) VisibleTo(userID string) bool {
@@ -22,16 +17,3 @@ func (s Space) Audience() string {
 
 // MayFlowInto reports whether the space's work and words may be put into another space.
 func (s Space) MayFlowInto(other Space) bool { return s.VisibleTo(other.Audience()) }
-
-// LinksAll reports whether each of the repos is linked to the workspace.
-func (w Workspace) LinksAll(repos []Source) bool {
-	for _, repo := range repos {
-		linked := slices.ContainsFunc(w.Repos, func(linked LinkedRepo) bool {
-			return filepath.Clean(linked.Source.Location) == filepath.Clean(repo.Location)
-		})
-		if !linked {
-			return false
-		}
-	}
-	return true
-}

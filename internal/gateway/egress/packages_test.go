@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/gateway/egress/downloads"
 	"github.com/dispatch/dispatch/internal/gateway/egress/egresstest"
 )
@@ -159,7 +159,7 @@ func TestNoHeaderOfASandboxSwaysWhatIsStored(t *testing.T) {
 
 func TestTheListsAndThePolicyApplyToStoredFiles(t *testing.T) {
 	r := newRegistries(t)
-	denied := Config{Lists: []run.Network{{Deny: []string{"registry.npmjs.org", "npm.test"}}}}
+	denied := Config{Lists: []team.Network{{Deny: []string{"registry.npmjs.org", "npm.test"}}}}
 	forbidden := Config{Permit: func(context.Context, string) error { return errors.New("no") }}
 	for _, location := range []string{publicNPM + "a-1.tgz", "http://npm.test/open/a/-/a-1.tgz"} {
 		_, err := r.download(t, Config{}, location, nil)
@@ -170,7 +170,7 @@ func TestTheListsAndThePolicyApplyToStoredFiles(t *testing.T) {
 			}
 		}
 	}
-	_, err := r.download(t, Config{Lists: []run.Network{{Deny: []string{"storage.googleapis.com"}}}}, publicNPM+"large-1.tgz", nil)
+	_, err := r.download(t, Config{Lists: []team.Network{{Deny: []string{"storage.googleapis.com"}}}}, publicNPM+"large-1.tgz", nil)
 	if err == nil || !strings.Contains(err.Error(), "storage.googleapis.com") {
 		t.Errorf("a redirect to a denied host: got %v", err)
 	}

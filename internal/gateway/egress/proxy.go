@@ -7,11 +7,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 const (
@@ -26,7 +25,7 @@ type Config struct {
 	// Token is the password of basic proxy authentication. An empty one admits nobody.
 	Token string
 	// Lists add to the defaults and the host's mirrors. A denial in any of them wins.
-	Lists []run.Network
+	Lists []team.Network
 	Host  Host
 	// Permit is asked about each request or tunnel that the lists allow, before its host is resolved. It may block
 	// until ctx ends, and is called concurrently. Nil allows.

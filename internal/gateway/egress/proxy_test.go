@@ -16,13 +16,13 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/gateway/egress/egresstest"
 )
 
 func TestListsAndGuard(t *testing.T) {
 	origin, public := egresstest.Serve(t, egresstest.Echo), []string{"203.0.113.7"}
-	lists := []run.Network{
+	lists := []team.Network{
 		{Allow: []string{"*.corp.test", "DB.corp.test.:8080", "bücher.test", "bad.test", "127.0.0.1:81"}, Deny: []string{"gitlab.com"}},
 		{Allow: []string{"gitlab.com", "bad.test:8080"}, Deny: []string{"BAD.test", "*.secret.corp.test"}},
 	}
@@ -89,7 +89,7 @@ func TestEntries(t *testing.T) {
 		if CheckEntry(entry) == nil {
 			t.Errorf("%q was accepted", entry)
 		}
-		if _, reason := newRules(nil, []run.Network{{Deny: []string{entry}}}).judge(target{"pypi.org", 443}); reason == "" {
+		if _, reason := newRules(nil, []team.Network{{Deny: []string{entry}}}).judge(target{"pypi.org", 443}); reason == "" {
 			t.Errorf("%q left the network open", entry)
 		}
 	}
@@ -102,7 +102,7 @@ func TestEntries(t *testing.T) {
 		if again, err := canonicalHost(strings.ToUpper(name) + "."); again != name {
 			t.Fatalf("%q became %q, %v", name, again, err)
 		}
-		if _, reason := newRules(nil, []run.Network{{Allow: []string{"*", name}}, {Deny: []string{host}}}).judge(target{name, 443}); !strings.Contains(reason, "denied") {
+		if _, reason := newRules(nil, []team.Network{{Allow: []string{"*", name}}, {Deny: []string{host}}}).judge(target{name, 443}); !strings.Contains(reason, "denied") {
 			t.Fatalf("got %q", reason)
 		}
 	})
@@ -117,7 +117,7 @@ func TestTokenAndPolicyComeBeforeAnyLookUp(t *testing.T) {
 	}
 	var refused egresstest.Notes
 	p := open(t, n, Config{
-		Token: token, Lists: []run.Network{{Allow: []string{"*"}}}, Refused: func(r Refusal) { refused.Add(r.Host) },
+		Token: token, Lists: []team.Network{{Allow: []string{"*"}}}, Refused: func(r Refusal) { refused.Add(r.Host) },
 		Permit: func(_ context.Context, host string) error { return errors.New("nobody approved " + host) },
 	})
 	for i := range 2 * maxRefusals {
@@ -165,7 +165,7 @@ func TestCloseCutsTunnelsAndWaitingApprovals(t *testing.T) {
 func TestTunnelsFollowTheHostsProxy(t *testing.T) {
 	origin := httptest.NewTLSServer(egresstest.Echo)
 	defer origin.Close()
-	lists := []run.Network{{Allow: []string{"*"}}}
+	lists := []team.Network{{Allow: []string{"*"}}}
 	outside := &egresstest.Network{Names: map[string][]string{"example.com": {"203.0.113.7"}}, Servers: map[string]*httptest.Server{"203.0.113.7:443": origin}}
 	office := &egresstest.Network{Names: map[string][]string{"wiki.test": {"10.0.0.5"}}, Servers: map[string]*httptest.Server{
 		"proxy.test:3128": egresstest.Serve(t, open(t, outside, Config{Token: "office secret", Lists: lists})),

@@ -10,9 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/team"
 	"golang.org/x/net/idna"
-
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // defaults are the public registries and git hosts, with the hosts that they redirect downloads to.
@@ -151,7 +150,7 @@ type rules struct {
 	broken error
 }
 
-func newRules(mirrors []Mirror, lists []run.Network) rules {
+func newRules(mirrors []Mirror, lists []team.Network) rules {
 	var all rules
 	for _, m := range mirrors {
 		all.allow = append(all.allow, rule(m.target))

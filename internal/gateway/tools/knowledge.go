@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -22,7 +22,7 @@ func (t toolbox) remember(ctx context.Context, f fact) (string, error) {
 		if err != nil {
 			return err
 		}
-		memory := run.Memory{ID: uuid.NewString(), WorkspaceID: t.Run.WorkspaceID, Text: f.Text, Author: t.Run.AgentName}
+		memory := team.Memory{ID: uuid.NewString(), WorkspaceID: t.Run.WorkspaceID, Text: f.Text, Author: t.Run.AgentName}
 		if space.Private {
 			memory.SpaceID = space.ID
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -32,7 +33,7 @@ func (t toolbox) author(ctx context.Context) (lifecycle.Author, error) {
 	return lifecycle.Author{Name: r.AgentName, Origin: r.Origin(), SpaceID: r.SpaceID}, err
 }
 
-func describeTicket(t run.Ticket) string {
+func describeTicket(t automation.Ticket) string {
 	text := fmt.Sprintf("%s [%s] %s", t.ID, t.Status, t.Title)
 	if t.Assignee != "" {
 		text += " (" + t.Assignee + ")"
@@ -40,7 +41,7 @@ func describeTicket(t run.Ticket) string {
 	return text
 }
 
-func (t toolbox) createTicket(ctx context.Context, change run.TicketChange) (string, error) {
+func (t toolbox) createTicket(ctx context.Context, change automation.TicketChange) (string, error) {
 	by, err := t.author(ctx)
 	space, failure := t.db.Space(ctx, t.Run.SpaceID)
 	if err := cmp.Or(err, failure); err != nil {
@@ -61,7 +62,7 @@ func (t toolbox) createTicket(ctx context.Context, change run.TicketChange) (str
 
 type ticketUpdate struct {
 	ID string `json:"id"`
-	run.TicketChange
+	automation.TicketChange
 }
 
 func (t toolbox) updateTicket(ctx context.Context, update ticketUpdate) (string, error) {
@@ -78,7 +79,7 @@ func (t toolbox) updateTicket(ctx context.Context, update ticketUpdate) (string,
 		return "", err
 	}
 	ticket, err = t.Runs.ChangeTicket(ctx, ticket, update.TicketChange, by)
-	if update.Status == run.TicketDone && ticket.Status == run.TicketInProgress {
+	if update.Status == automation.TicketDone && ticket.Status == automation.TicketInProgress {
 		return "That is your own ticket. It is done once you stop, and your work has been saved.", err
 	}
 	return describeTicket(ticket), err
@@ -113,12 +114,12 @@ func (t toolbox) getTickets(ctx context.Context, q ticketQuery) (string, error) 
 	return cmp.Or(strings.Join(lines, "\n"), "There are no tickets."), err
 }
 
-func (t toolbox) scheduleFollowUp(ctx context.Context, schedule run.Schedule) (string, error) {
+func (t toolbox) scheduleFollowUp(ctx context.Context, schedule automation.Schedule) (string, error) {
 	by, err := t.author(ctx)
 	if err != nil {
 		return "", err
 	}
-	f, err := t.Runs.FollowUp(ctx, run.FollowUp{
+	f, err := t.Runs.FollowUp(ctx, automation.FollowUp{
 		ID: run.DerivedID(t.Run.ChainID, "follow-up", fmt.Sprint(schedule)), SpaceID: t.Run.SpaceID, AgentID: t.Run.AgentID, Choice: t.Run.Choice, Schedule: schedule,
 	}, by)
 	return "You will be woken here at " + f.NextAt.Format(time.RFC3339) + ".", err

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -149,13 +150,13 @@ func (d *driver) reportLoop(ctx context.Context) error {
 	r := d.run
 	text := fmt.Sprintf("%s has made %s, in the space %s. It may be stuck or waiting, and it goes on spending: `dispatch attach %[4]s` shows it, and `dispatch stop %[4]s` ends it.",
 		r.AgentName, d.loops.cycle(), r.SpaceName, run.ShortID(r.ID))
-	incident := run.Incident{
-		ID: run.DerivedID(r.ID, string(run.ToolLoop)), WorkspaceID: r.WorkspaceID, Kind: run.ToolLoop,
+	incident := automation.Incident{
+		ID: run.DerivedID(r.ID, string(automation.ToolLoop)), WorkspaceID: r.WorkspaceID, Kind: automation.ToolLoop,
 		AgentName: r.AgentName, RunID: r.ID, ActingUserID: r.ActingUserID, Text: text,
 	}
 	if err := d.DB.Write(ctx, func(tx *store.Tx) error { return tx.AddIncident(ctx, incident, false) }); err != nil {
 		return fmt.Errorf("record the incident of a loop: %w", err)
 	}
-	event := run.Debug(string(run.ToolLoop), "%s", text)
+	event := run.Debug(string(automation.ToolLoop), "%s", text)
 	return d.send(loopIncidentKey, note{Event: &event}, nil)
 }

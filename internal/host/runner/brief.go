@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/sandbox"
 )
@@ -26,9 +27,9 @@ type brief struct {
 	// Trees names the worktrees.
 	Trees []string `json:"trees"`
 	// Cache is the space's folder of packages, and Objects are the mirrors' object folders.
-	Cache   string        `json:"cache"`
-	Objects []string      `json:"objects"`
-	Network []run.Network `json:"network"`
+	Cache   string         `json:"cache"`
+	Objects []string       `json:"objects"`
+	Network []team.Network `json:"network"`
 	// OwnCache is false in a format-1 brief, whose Cache is the whole workspace's.
 	OwnCache bool `json:"ownCache"`
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/roster"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -51,7 +52,7 @@ func (h *Runner) compose(ctx context.Context, r run.Run, space worktree.Space) (
 		return b, err
 	}
 	b.Sandboxed, b.Objects = in.Sandboxed, space.ReadOnly
-	b.Network = []run.Network{in.Workspace.Network, in.Agent.Network}
+	b.Network = []team.Network{in.Workspace.Network, in.Agent.Network}
 	p := prompt.Build(in)
 	b.Launch.System, b.Launch.Resume, b.Launch.ContextTokens = p.System, b.Session.ID, in.Agent.ContextTokens
 	// The id is the attempt's own: a resumed agent skips a message whose id it knows, and would then do nothing.
@@ -87,7 +88,7 @@ func (h *Runner) introduce(ctx context.Context, in *prompt.Input) (err error) {
 		return err
 	}
 	in.Team, err = roster.Agents(ctx, h.DB.Reader, r.WorkspaceID)
-	in.Team = slices.DeleteFunc(in.Team, func(a run.Agent) bool { return a.ID == r.AgentID })
+	in.Team = slices.DeleteFunc(in.Team, func(a team.Agent) bool { return a.ID == r.AgentID })
 	return err
 }
 

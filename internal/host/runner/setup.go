@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
@@ -42,7 +43,7 @@ func (h *Runner) setup(ctx context.Context, job worktree.Job) error {
 	if err != nil {
 		return err
 	}
-	proxy := egress.New(egress.Config{Token: token, Lists: []run.Network{workspace.Network}, Host: h.Network.Host})
+	proxy := egress.New(egress.Config{Token: token, Lists: []team.Network{workspace.Network}, Host: h.Network.Host})
 	server := &http.Server{Handler: proxy, ReadHeaderTimeout: time.Minute}
 	go server.Serve(listener) //nolint:errcheck // if it fails, so does the command, and says why
 	defer proxy.Close()

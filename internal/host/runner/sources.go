@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/forge/github"
 	"github.com/dispatch/dispatch/internal/gateway/forge"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
@@ -55,7 +56,7 @@ func (h *Runner) authorize(ctx context.Context, location string) (url, token str
 func (h *Runner) vouch(ctx context.Context, f fetcher, location string) error {
 	workspace, err := h.DB.Workspace(ctx, f.workspaceID)
 	named := slices.ContainsFunc(f.sources, func(s run.Source) bool { return s.Location == location }) ||
-		slices.ContainsFunc(workspace.Repos, func(linked run.LinkedRepo) bool { return linked.Source.Location == location })
+		slices.ContainsFunc(workspace.Repos, func(linked team.LinkedRepo) bool { return linked.Source.Location == location })
 	if err != nil || named || gitgate.IsPublic(ctx, location) {
 		return err
 	}

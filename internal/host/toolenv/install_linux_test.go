@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/gateway/egress/downloads"
 	"github.com/dispatch/dispatch/internal/gateway/egress/egresstest"
@@ -124,7 +124,7 @@ func TestInstallThroughTheHostsProxyAndThenFromTheSharedCache(t *testing.T) {
 	defer server.Close()
 	outside := &egresstest.Network{Names: map[string][]string{"example.com": {"203.0.113.7"}}, Servers: map[string]*httptest.Server{"203.0.113.7:443": server}}
 	office := &egresstest.Network{Servers: map[string]*httptest.Server{
-		"proxy.test:3128": egresstest.Serve(t, open(t, outside, egress.Config{Token: "marker", Lists: []run.Network{{Allow: []string{"example.com"}}}})),
+		"proxy.test:3128": egresstest.Serve(t, open(t, outside, egress.Config{Token: "marker", Lists: []team.Network{{Allow: []string{"example.com"}}}})),
 	}}
 	env := mirrorsAt("https://example.com")
 	env["HTTPS_PROXY"] = "http://me:marker@proxy.test:3128"

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -42,7 +43,7 @@ func (e Endpoint) Secret() string { return "whsec_" + base64.StdEncoding.EncodeT
 var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // Post sends an event once. Its id is the same on every attempt. A *run.InvalidError means that trying again cannot help.
-func (e Endpoint) Post(ctx context.Context, triggerID string, notice run.Notice) error {
+func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.Notice) error {
 	body, err := json.Marshal(notice)
 	if err != nil {
 		return err

@@ -1,9 +1,8 @@
 package contract
 
 import (
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"time"
-
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // The workflows that act with no person there.
@@ -37,27 +36,27 @@ const (
 type GoalState struct {
 	GoalID string `json:"goalId"`
 	Epoch  int    `json:"epoch"`
-	run.Tally
+	automation.Tally
 }
 
 // GoalReading is the result of ReadGoal.
 type GoalReading struct {
 	// Current is false once the goal has been paused, cancelled or resumed under another workflow.
-	Current     bool       `json:"current"`
-	Limits      run.Limits `json:"limits"`
-	SpentMicros int64      `json:"spentMicros"`
+	Current     bool              `json:"current"`
+	Limits      automation.Limits `json:"limits"`
+	SpentMicros int64             `json:"spentMicros"`
 }
 
 // GoalRuling is the input of RuleGoal, whose result is the next segment's Card, if there is one.
 type GoalRuling struct {
 	GoalState
-	run.Ruling
+	automation.Ruling
 }
 
 // OrchestrationState is the result of Orchestrate.
 type OrchestrationState struct {
-	Status run.Progress `json:"status"`
-	Reason string       `json:"reason,omitempty"`
+	Status automation.Progress `json:"status"`
+	Reason string              `json:"reason,omitempty"`
 	// Due are the runs whose workflows have yet to be started.
 	Due []Card `json:"due,omitempty"`
 }
@@ -71,8 +70,8 @@ type Due struct {
 
 // Firing is an event that has set a trigger off.
 type Firing struct {
-	TriggerID string     `json:"triggerId"`
-	Notice    run.Notice `json:"notice"`
+	TriggerID string            `json:"triggerId"`
+	Notice    automation.Notice `json:"notice"`
 }
 
 // FailedFiring is the input of FailTrigger.

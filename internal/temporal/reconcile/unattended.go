@@ -5,7 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -17,10 +17,10 @@ func (c *Reconciler) sweepUnattended(ctx context.Context) error {
 		sweepActive(ctx, c, store.Goals, store.GoalRecord.WorkflowID, func(g store.GoalRecord, _ *description) error {
 			return c.Runs.AbandonGoal(ctx, g.ID, g.Epoch, contract.TemporalUser)
 		}),
-		sweepActive(ctx, c, store.Orchestrations, orchestrationWorkflowID, func(o run.Orchestration, _ *description) error {
+		sweepActive(ctx, c, store.Orchestrations, orchestrationWorkflowID, func(o automation.Orchestration, _ *description) error {
 			return c.Runs.CancelOrchestration(ctx, o.ID)
 		}),
-		sweepActive(ctx, c, store.FollowUps, run.FollowUp.WorkflowID, func(f run.FollowUp, closed *description) error {
+		sweepActive(ctx, c, store.FollowUps, automation.FollowUp.WorkflowID, func(f automation.FollowUp, closed *description) error {
 			lost, err := c.lostByTemporal(ctx, closed)
 			if err != nil {
 				return err
@@ -33,7 +33,9 @@ func (c *Reconciler) sweepUnattended(ctx context.Context) error {
 	)
 }
 
-func orchestrationWorkflowID(o run.Orchestration) string { return run.OrchestrationWorkflowID(o.ID) }
+func orchestrationWorkflowID(o automation.Orchestration) string {
+	return automation.OrchestrationWorkflowID(o.ID)
+}
 
 // sweepActive calls remedy for each active record whose workflow has closed or, with nil, does not exist.
 func sweepActive[T any](ctx context.Context, c *Reconciler, table store.Table[T], workflowID func(T) string, remedy func(T, *description) error) error {

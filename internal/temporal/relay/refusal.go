@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -24,7 +25,7 @@ func refusedForGood(errand store.Errand, err error) bool {
 // however many events set it off; so the incident cannot set it off for ever either.
 func giveUp(ctx context.Context, db *store.Store, errand store.Errand, refusal error) error {
 	slog.Error("Temporal refused a trigger's workflow", "workflow", errand.WorkflowID, "queue", errand.Queue, "error", refusal)
-	var event run.Notice
+	var event automation.Notice
 	if err := json.Unmarshal(errand.Input, &event); err != nil {
 		return fmt.Errorf("read the event of %s: %w", errand.WorkflowID, err)
 	}
@@ -39,8 +40,8 @@ func giveUp(ctx context.Context, db *store.Store, errand store.Errand, refusal e
 		if err != nil {
 			return err
 		}
-		return tx.AddIncident(ctx, run.Incident{
-			ID: run.DerivedID(trigger.ID, "refused", errand.Name, errand.Queue), WorkspaceID: trigger.WorkspaceID, Kind: run.TriggerFailed,
+		return tx.AddIncident(ctx, automation.Incident{
+			ID: run.DerivedID(trigger.ID, "refused", errand.Name, errand.Queue), WorkspaceID: trigger.WorkspaceID, Kind: automation.TriggerFailed,
 			Text: fmt.Sprintf("The trigger %s starts nothing, from event %d on: Temporal refuses the workflow %q on the task queue %q (%s). Add it again with other names.",
 				trigger.Name, event.Seq, errand.Name, errand.Queue, run.Headline(refusal.Error(), 300)),
 		}, false)

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 	"go.temporal.io/sdk/client"
 
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
@@ -41,10 +41,10 @@ func TestATriggerThatTemporalRefusesIsOneIncident(t *testing.T) {
 	workspace, err := db.Workspace(ctx, store.DefaultWorkspace)
 	check(t, err)
 	// Its own incident sets the trigger off again.
-	trigger := run.Trigger{ID: uuid.NewString(), WorkspaceID: workspace.ID, Name: "pager", On: run.IncidentRecorded, Workflow: "Page", TaskQueue: "/_sys/pager"}
+	trigger := automation.Trigger{ID: uuid.NewString(), WorkspaceID: workspace.ID, Name: "pager", On: automation.IncidentRecorded, Workflow: "Page", TaskQueue: "/_sys/pager"}
 	check(t, db.Write(ctx, func(tx *store.Tx) error {
 		for range 3 {
-			tx.Publish(run.Notice{Type: run.IncidentRecorded, WorkspaceID: workspace.ID})
+			tx.Publish(automation.Notice{Type: automation.IncidentRecorded, WorkspaceID: workspace.ID})
 		}
 		return store.Triggers.Put(ctx, tx, trigger)
 	}))

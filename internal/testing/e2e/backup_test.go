@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/api/client"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/platform/home"
 )
 
@@ -47,10 +47,10 @@ scenes:
 	events, diff := w.delivered(first), w.dispatch("diff", first.ID)
 	w.submit("/goal CASE-goal")
 	w.held("CASE-goal")
-	segment := get[[]run.Goal](w, "goals")[0].RunID
+	segment := get[[]automation.Goal](w, "goals")[0].RunID
 	achieved := func(w *world) {
-		w.eventually("the goal's end", func() bool { return get[[]run.Goal](w, "goals")[0].Status != run.Active })
-		if goal := get[[]run.Goal](w, "goals")[0]; goal.Status != run.Achieved {
+		w.eventually("the goal's end", func() bool { return get[[]automation.Goal](w, "goals")[0].Status != automation.Active })
+		if goal := get[[]automation.Goal](w, "goals")[0]; goal.Status != automation.Achieved {
 			t.Fatalf("the goal is %s: %s", goal.Status, goal.Reason)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -144,7 +145,7 @@ func (d dashboard) bulkRetry() {
 func (d dashboard) goals() {
 	d.visit("goals")
 	d.click("button", "Pause")
-	d.wait(get[[]run.Goal](d.world, "goals")[0].RunID)
+	d.wait(get[[]automation.Goal](d.world, "goals")[0].RunID)
 	d.click("button", "Resume")
 	d.sees("dialog", "Budget")
 	d.await(`document.querySelector("[name=budget]").value = "12.5"`)

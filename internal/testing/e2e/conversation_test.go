@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/embedding/embeddingtest"
 )
@@ -62,9 +63,9 @@ func (w *world) runsIn(space string) []run.Log {
 	return logs
 }
 
-func (w *world) post(request run.Request) run.Receipt {
+func (w *world) post(request run.Request) automation.Receipt {
 	w.t.Helper()
-	receipt, err := client.Post[run.Receipt](w.context(), w.api, "messages", api.Submission{Request: request, Steer: true})
+	receipt, err := client.Post[automation.Receipt](w.context(), w.api, "messages", api.Submission{Request: request, Steer: true})
 	w.check(err)
 	return receipt
 }
@@ -74,10 +75,10 @@ func hopLimit(w *world) {
 	space := w.post(run.Request{Prompt: "@Lead SERVE"}).SpaceID
 	var announced []string
 	w.eventually("the incident", func() bool {
-		stopped := len(get[[]run.Incident](w, "incidents")) > 0
+		stopped := len(get[[]automation.Incident](w, "incidents")) > 0
 		announced = nil
-		w.check(w.api.Feed(w.context(), "", client.Stream{Away: func() {}}, func(n run.Notice) {
-			if n.Type == run.MessageReceived && n.SpaceID == space {
+		w.check(w.api.Feed(w.context(), "", client.Stream{Away: func() {}}, func(n automation.Notice) {
+			if n.Type == automation.MessageReceived && n.SpaceID == space {
 				announced = append(announced, n.MessageID)
 			}
 		}))
@@ -92,10 +93,10 @@ func hopLimit(w *world) {
 	})
 	w.contains(w.dispatch("incidents"), "20 times with no human between")
 	logs := w.runsIn(space)
-	if len(logs) != run.MaxHops+1 || len(announced) != len(logs) {
+	if len(logs) != automation.MaxHops+1 || len(announced) != len(logs) {
 		w.t.Fatalf("there were %d runs and %d replies", len(logs), len(announced))
 	}
-	if last := logs[0]; last.Hops != run.MaxHops || last.AgentName != "Lead" || last.RequestedBy != "Dev" || last.ActingUserID != run.Owner {
+	if last := logs[0]; last.Hops != automation.MaxHops || last.AgentName != "Lead" || last.RequestedBy != "Dev" || last.ActingUserID != run.Owner {
 		w.t.Errorf("the last run is %+v", last)
 	}
 }

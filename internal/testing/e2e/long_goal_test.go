@@ -16,6 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -70,7 +71,7 @@ func TestLongGoal(t *testing.T) {
 	next := handle.GetRunID()
 	w.check(handle.Get(ctx, nil))
 	g, err := store.Goals.Get(ctx, db.Reader, receipt.Goal.ID)
-	if w.check(err); g.Status != run.BudgetExhausted || g.Segments != segments || g.SpentMicros != int64(segments)*run.MicrosPerCent {
+	if w.check(err); g.Status != automation.BudgetExhausted || g.Segments != segments || g.SpentMicros != int64(segments)*run.MicrosPerCent {
 		t.Errorf("the goal ended as %+v", g.Goal)
 	}
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
@@ -53,9 +54,9 @@ func (d desk) ticket(title, body string, flags ...string) string {
 	return d.dispatch(slices.Concat([]string{"ticket", "new", title, "--body", body}, flags)...)
 }
 
-func (d desk) expectTicket(id string, status run.TicketStatus) (t run.Ticket) {
+func (d desk) expectTicket(id string, status automation.TicketStatus) (t automation.Ticket) {
 	d.t.Helper()
-	d.eventually("the ticket to end", func() bool { t = read[run.Ticket](d, "tickets", id); return t.Ended() })
+	d.eventually("the ticket to end", func() bool { t = read[automation.Ticket](d, "tickets", id); return t.Ended() })
 	if t.Status != status {
 		d.t.Fatalf("the ticket is %+v, want %s", t, status)
 	}
@@ -64,8 +65,8 @@ func (d desk) expectTicket(id string, status run.TicketStatus) (t run.Ticket) {
 
 func childTickets(d desk) {
 	bob, bobID := d.member()
-	parent := d.expectTicket(bob.ticket("The parent", "CASE-parent", "--assign", "Dev"), run.TicketDone)
-	child, assigned, told := read[[]run.Ticket](d, "tickets")[0], d.woken(run.WakeAssignment), d.woken(run.WakeChildCompleted)
+	parent := d.expectTicket(bob.ticket("The parent", "CASE-parent", "--assign", "Dev"), automation.TicketDone)
+	child, assigned, told := read[[]automation.Ticket](d, "tickets")[0], d.woken(run.WakeAssignment), d.woken(run.WakeChildCompleted)
 	if child.ParentID != parent.ID || !child.Delivered || len(assigned) != 2 || len(told) != 1 || told[0].TicketID != parent.ID || assigned[1].ActingUserID != bobID {
 		d.t.Fatalf("the child is %+v, after the runs %+v and %+v", child, assigned, told)
 	}
@@ -81,23 +82,23 @@ func childTickets(d desk) {
 func dependentTickets(d desk) {
 	left, right := d.ticket("Left", "CASE-left", "--assign", "Dev"), d.ticket("Right", "CASE-right")
 	join := d.ticket("Join", "CASE-join", "--assign", "Dev", "--after", left+","+right)
-	d.expectTicket(left, run.TicketDone)
-	if t := read[run.Ticket](d, "tickets", join); t.Status != run.TicketOpen {
+	d.expectTicket(left, automation.TicketDone)
+	if t := read[automation.Ticket](d, "tickets", join); t.Status != automation.TicketOpen {
 		d.t.Errorf("a ticket began before its dependencies had delivered: %+v", t)
 	}
 	d.prints(0, []string{"ticket", "assign", right, "pal"}, "inProgress")
-	joined := d.expectTicket(join, run.TicketDone)
+	joined := d.expectTicket(join, automation.TicketDone)
 	d.mentions("the merged files", d.results(joined.RunID), "<<<<<<<", "left\n", "right\n")
 	d.mentions("the prompt", d.dispatch("prompt", joined.RunID), "conflict", "README.md")
 
-	failing := d.expectTicket(d.ticket("Doomed", "CASE-reject", "--assign", "Dev"), run.TicketFailed)
+	failing := d.expectTicket(d.ticket("Doomed", "CASE-reject", "--assign", "Dev"), automation.TicketFailed)
 	d.dispatch("ticket", "edit", failing.ID, "--body", "CASE-hang", "--status", "open")
-	hanging := read[run.Ticket](d, "tickets", failing.ID).RunID
+	hanging := read[automation.Ticket](d, "tickets", failing.ID).RunID
 	d.prints(0, []string{"ticket", "cancel", failing.ID}, "cancelled")
 	if l := d.wait(hanging); l.StoppedBy != "ada" {
 		d.t.Errorf("a cancelled ticket's run ended as %s", l.Outcome())
 	}
-	d.expectTicket(failing.ID, run.TicketCancelled)
+	d.expectTicket(failing.ID, automation.TicketCancelled)
 }
 
 // calling returns a desk whose runs have a model of their own, which makes these calls and then writes a file.
@@ -126,28 +127,28 @@ func ticketRights(d desk) {
 		return scripted.Call{Name: run.ToolCreateTicket, Arguments: map[string]any{"title": "The same", "assignee": agent, "dependsOn": never}}
 	}
 	d.calling(handTo("Dev"), handTo("Pal"), handTo("pal")).run("Hand it out")
-	if made := only(read[[]run.Ticket](d, "tickets"), func(t run.Ticket) bool { return t.Title == "The same" }); len(made) != 2 {
+	if made := only(read[[]automation.Ticket](d, "tickets"), func(t automation.Ticket) bool { return t.Title == "The same" }); len(made) != 2 {
 		d.t.Errorf("one text for two agents, and once more for one of them, made %+v", made)
 	}
 
 	own := d.ticket("Mine", "")
-	if seen := d.results(d.submit("CASE-list")); !strings.Contains(seen, own) || strings.Contains(seen, foreign) || read[[]run.Ticket](d, "tickets")[0].ParentID != "" {
-		d.t.Errorf("a run with no ticket saw %q, and left %+v", seen, read[[]run.Ticket](d, "tickets"))
+	if seen := d.results(d.submit("CASE-list")); !strings.Contains(seen, own) || strings.Contains(seen, foreign) || read[[]automation.Ticket](d, "tickets")[0].ParentID != "" {
+		d.t.Errorf("a run with no ticket saw %q, and left %+v", seen, read[[]automation.Ticket](d, "tickets"))
 	}
 	asking = d.calling(scripted.Call{Name: run.ToolUpdateTicket, Arguments: map[string]any{"id": own, "status": "done"}})
 	next := d.ticket("Next", "CASE-join", "--assign", "Dev", "--after", own)
 	asking.dispatch("ticket", "assign", own, "Dev")
-	d.mentions("the files after a ticket that called itself done early", d.results(d.expectTicket(next, run.TicketDone).RunID), "late")
+	d.mentions("the files after a ticket that called itself done early", d.results(d.expectTicket(next, automation.TicketDone).RunID), "late")
 
 	// The owner's child must not lend the owner's rights to a member's parent.
 	bob, bobID := d.member()
 	parent := bob.ticket("The member's", "CASE-env")
 	child := d.ticket("The owner's", "", "--parent", parent)
 	bob.dispatch("ticket", "assign", parent, "Dev")
-	d.wait(read[run.Ticket](d, "tickets", parent).RunID)
+	d.wait(read[automation.Ticket](d, "tickets", parent).RunID)
 	d.dispatch("ticket", "edit", child, "--status", "done")
 	d.expectWake(d.awaitWoken(run.WakeChildCompleted, 1), run.WakeChildCompleted, bobID)
-	d.expectTicket(parent, run.TicketDone)
+	d.expectTicket(parent, automation.TicketDone)
 }
 
 func (d desk) approve(task string, flags ...string) string {
@@ -155,10 +156,13 @@ func (d desk) approve(task string, flags ...string) string {
 	return d.dispatch("approve", d.run(task, append(flags, "--mode", "orchestrate")...).ID)
 }
 
-func (d desk) expectOrchestration(id string, status run.Progress, tickets ...run.TicketStatus) (o run.Orchestration) {
+func (d desk) expectOrchestration(id string, status automation.Progress, tickets ...automation.TicketStatus) (o automation.Orchestration) {
 	d.t.Helper()
-	d.eventually("the orchestration to end", func() bool { o = read[run.Orchestration](d, "orchestrations", id); return o.Status != run.Active })
-	if o.Status != status || !slices.EqualFunc(o.Tickets, tickets, func(t run.Ticket, want run.TicketStatus) bool { return t.Status == want }) {
+	d.eventually("the orchestration to end", func() bool {
+		o = read[automation.Orchestration](d, "orchestrations", id)
+		return o.Status != automation.Active
+	})
+	if o.Status != status || !slices.EqualFunc(o.Tickets, tickets, func(t automation.Ticket, want automation.TicketStatus) bool { return t.Status == want }) {
 		d.t.Fatalf("the orchestration is %+v, want %s with %v", o, status, tickets)
 	}
 	return o
@@ -168,14 +172,14 @@ func orchestrationCompletes(d desk) {
 	o := d.expectDiamond(d.approve("CASE-diamond"))
 	d.prints(0, []string{"orchestration", "show", o.ID}, "completed", "Pal")
 	d.refuses("already approved", "approve", o.RunID)
-	d.replayWorkflow("orchestration-completed", run.OrchestrationWorkflowID(o.ID))
+	d.replayWorkflow("orchestration-completed", automation.OrchestrationWorkflowID(o.ID))
 }
 
 // expectDiamond checks that each ticket was worked on once, and that the last has the work of all.
-func (d desk) expectDiamond(id string) run.Orchestration {
+func (d desk) expectDiamond(id string) automation.Orchestration {
 	d.t.Helper()
-	o := d.expectOrchestration(id, run.Achieved, slices.Repeat([]run.TicketStatus{run.TicketDone}, 4)...)
-	children := only(read[[]run.Ticket](d, "tickets"), func(t run.Ticket) bool { return t.ParentID == o.Tickets[1].ID })
+	o := d.expectOrchestration(id, automation.Achieved, slices.Repeat([]automation.TicketStatus{automation.TicketDone}, 4)...)
+	children := only(read[[]automation.Ticket](d, "tickets"), func(t automation.Ticket) bool { return t.ParentID == o.Tickets[1].ID })
 	told := only(d.woken(run.WakeChildCompleted), func(l run.Log) bool { return l.TicketID == o.Tickets[1].ID })
 	if len(children) != 1 || len(told) != 1 || o.Tickets[2].Assignee != "Pal" {
 		d.t.Fatalf("the children %+v led to the wakes %+v, in %+v", children, told, o)
@@ -183,23 +187,23 @@ func (d desk) expectDiamond(id string) run.Orchestration {
 	feed, assigned, branch := d.feed(0), d.woken(run.WakeAssignment), strings.Fields(d.dispatch("fetch", o.Tickets[3].WorkOf))[0]
 	for _, t := range append(children, o.Tickets...) {
 		starts := only(assigned, func(l run.Log) bool { return l.TicketID == t.ID })
-		ends := only(feed, func(n run.Notice) bool {
-			return n.Type == run.TicketChanged && n.TicketID == t.ID && strings.HasPrefix(n.Text, "done")
+		ends := only(feed, func(n automation.Notice) bool {
+			return n.Type == automation.TicketChanged && n.TicketID == t.ID && strings.HasPrefix(n.Text, "done")
 		})
 		if len(starts) != 1 || len(ends) != 1 || (t.ID != o.Tickets[1].ID && d.git(d.repo, "show", branch+":done/"+t.ID) != "once") {
 			d.t.Errorf("the ticket %s began %d times and ended %d times, or its work is doubled", t.Title, len(starts), len(ends))
 		}
 	}
-	if ends := only(feed, func(n run.Notice) bool { return n.Type == run.OrchestrationEnded && n.RunID == o.RunID }); len(ends) != 1 {
+	if ends := only(feed, func(n automation.Notice) bool { return n.Type == automation.OrchestrationEnded && n.RunID == o.RunID }); len(ends) != 1 {
 		d.t.Errorf("the orchestration ended %d times", len(ends))
 	}
 	return o
 }
 
 func orchestrationFallsShort(d desk) {
-	failed := d.expectOrchestration(d.approve("CASE-failing"), run.GivenUp, run.TicketFailed, run.TicketCancelled)
+	failed := d.expectOrchestration(d.approve("CASE-failing"), automation.GivenUp, automation.TicketFailed, automation.TicketCancelled)
 	d.refuses("orchestration has ended", "ticket", "edit", failed.Tickets[0].ID, "--status", "open")
-	if o := d.expectOrchestration(d.approve("CASE-dear", "--model", dear), run.BudgetExhausted, run.TicketFailed, run.TicketCancelled); o.SpentMicros != 1e6 {
+	if o := d.expectOrchestration(d.approve("CASE-dear", "--model", dear), automation.BudgetExhausted, automation.TicketFailed, automation.TicketCancelled); o.SpentMicros != 1e6 {
 		d.t.Errorf("a budget of a dollar let %d micro-dollars through", o.SpentMicros)
 	}
 	id := d.approve("CASE-stuck")
@@ -208,30 +212,33 @@ func orchestrationFallsShort(d desk) {
 	d.untilEvent(stuck.ID, run.EventText, "I")
 	child := d.ticket("Below", "", "--parent", stuck.TicketID)
 	d.prints(0, []string{"orchestration", "cancel", id}, "cancelled")
-	d.expectOrchestration(id, run.Cancelled, run.TicketCancelled, run.TicketCancelled)
-	d.expectTicket(child, run.TicketCancelled)
+	d.expectOrchestration(id, automation.Cancelled, automation.TicketCancelled, automation.TicketCancelled)
+	d.expectTicket(child, automation.TicketCancelled)
 	if l := d.wait(stuck.ID); l.StoppedBy == "" {
 		d.t.Errorf("its run ended as %s", l.Outcome())
 	}
 	d.prints(0, []string{"orchestration", "ls"}, "cancelled", "budgetExhausted", "failed")
-	d.replayWorkflow("orchestration-cancelled", run.OrchestrationWorkflowID(id))
+	d.replayWorkflow("orchestration-cancelled", automation.OrchestrationWorkflowID(id))
 
 	id = d.approve("CASE-stuck")
 	d.eventually("the fourth ticket run", func() bool { return len(d.woken(run.WakeAssignment)) == 4 })
-	d.cancelWorkflow(run.OrchestrationWorkflowID(id))
-	d.expectOrchestration(id, run.Cancelled, run.TicketCancelled, run.TicketCancelled)
+	d.cancelWorkflow(automation.OrchestrationWorkflowID(id))
+	d.expectOrchestration(id, automation.Cancelled, automation.TicketCancelled, automation.TicketCancelled)
 	d.expect(d.wait(d.woken(run.WakeAssignment)[3].ID), run.Errored, run.Failed, "")
-	d.replayWorkflow("orchestration-cancelled-in-temporal", run.OrchestrationWorkflowID(id))
+	d.replayWorkflow("orchestration-cancelled-in-temporal", automation.OrchestrationWorkflowID(id))
 }
 
 func orchestrationIsTerminated(d desk) {
 	id := d.approve("CASE-stuck")
 	d.eventually("the first ticket run", func() bool { return len(d.woken(run.WakeAssignment)) == 1 })
-	d.terminateWorkflow(run.OrchestrationWorkflowID(id))
-	var o run.Orchestration
-	d.eventually("the orchestration to end", func() bool { o = read[run.Orchestration](d, "orchestrations", id); return o.Status != run.Active })
+	d.terminateWorkflow(automation.OrchestrationWorkflowID(id))
+	var o automation.Orchestration
+	d.eventually("the orchestration to end", func() bool {
+		o = read[automation.Orchestration](d, "orchestrations", id)
+		return o.Status != automation.Active
+	})
 	// Temporal itself stops the first ticket's run, which may fail that ticket before the rest are cancelled.
-	if l := d.wait(d.woken(run.WakeAssignment)[0].ID); o.Status != run.Cancelled || o.Tickets[1].Status != run.TicketCancelled || l.StoppedBy == "" {
+	if l := d.wait(d.woken(run.WakeAssignment)[0].ID); o.Status != automation.Cancelled || o.Tickets[1].Status != automation.TicketCancelled || l.StoppedBy == "" {
 		d.t.Errorf("the orchestration is %+v, and its run ended as %s", o, l.Outcome())
 	}
 }

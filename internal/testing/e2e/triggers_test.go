@@ -17,14 +17,15 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/starter"
 )
 
 // reactionTo is the id of the workflow that the workspace's newest trigger starts for the nth event of a type.
-func (d desk) reactionTo(kind run.NoticeType, n int) string {
-	events := only(d.feed(0), func(n run.Notice) bool { return n.Type == kind })
-	id := fmt.Sprintf("trigger-%s-%d", read[[]run.Trigger](d, "triggers")[0].ID, events[n-1].Seq)
+func (d desk) reactionTo(kind automation.NoticeType, n int) string {
+	events := only(d.feed(0), func(n automation.Notice) bool { return n.Type == kind })
+	id := fmt.Sprintf("trigger-%s-%d", read[[]automation.Trigger](d, "triggers")[0].ID, events[n-1].Seq)
 	temporal := d.temporalClient()
 	d.eventually("the trigger's workflow", func() bool { _, err := temporal.DescribeWorkflowExecution(d.context(), id, ""); return err == nil })
 	return id
@@ -37,7 +38,7 @@ func promptTrigger(d desk) {
 	bob, bobID := d.member()
 	d.expect(bob.run("CASE-spend", "--model", dear, "--budget", "0.5"), run.Errored, run.Failed, run.BudgetExceeded)
 	d.expectWake(d.awaitWoken(run.WakeFollowUp, 1), run.WakeFollowUp, bobID)
-	d.replayWorkflow("trigger", d.reactionTo(run.AgentRunCompleted, 2))
+	d.replayWorkflow("trigger", d.reactionTo(automation.AgentRunCompleted, 2))
 	if woken := d.woken(run.WakeFollowUp); len(woken) != 1 || woken[0].AgentName != "Pal" {
 		d.t.Errorf("the trigger started %+v", woken)
 	}
@@ -66,7 +67,7 @@ func webhookTrigger(d desk) {
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 	d.check(err)
 	ticket := d.ticket("News", "")
-	d.replayWorkflow("webhook-retried", d.reactionTo(run.TicketChanged, 1))
+	d.replayWorkflow("webhook-retried", d.reactionTo(automation.TicketChanged, 1))
 	if len(calls) != 2 {
 		d.t.Fatalf("a 503 and a 204 took %d calls", len(calls))
 	}
@@ -77,8 +78,8 @@ func webhookTrigger(d desk) {
 		d.t.Errorf("the calls were %+v and %+v", first, second)
 	}
 	d.dispatch("ticket", "cancel", ticket)
-	d.mentions("the incident", d.awaitIncident(run.TriggerFailed)[0].Text, "410")
-	d.replayWorkflow("webhook-refused", d.reactionTo(run.TicketChanged, 2))
+	d.mentions("the incident", d.awaitIncident(automation.TriggerFailed)[0].Text, "410")
+	d.replayWorkflow("webhook-refused", d.reactionTo(automation.TicketChanged, 2))
 	if listed := d.dispatch("trigger", "ls", "--json"); strings.Contains(listed, "private-path") || strings.Contains(listed, "sealed") || len(calls) != 1 {
 		d.t.Errorf("a 410 took %d calls, and the list is %s", len(calls), listed)
 	}
@@ -96,8 +97,8 @@ func workflowTrigger(d desk) {
 	bob, bobID := d.member()
 	bob.run("CASE-env")
 	bob.run("CASE-reject")
-	d.awaitIncident(run.HopLimit)
-	if steps := only(d.woken(run.WakePipelineStep), func(l run.Log) bool { return l.ActingUserID == bobID }); len(steps) != run.MaxHops {
+	d.awaitIncident(automation.HopLimit)
+	if steps := only(d.woken(run.WakePipelineStep), func(l run.Log) bool { return l.ActingUserID == bobID }); len(steps) != automation.MaxHops {
 		d.t.Errorf("%d steps acted for the member", len(steps))
 	}
 }
@@ -110,7 +111,7 @@ func (c *chaos) orchestrate(kills int) {
 	d.dispatch("trigger", "add", "after", "--on", "OrchestrationEnded", "--space", "reports", "--prompt", "Report")
 	var ids []string
 	for range kills {
-		if len(ids) == 0 || read[run.Orchestration](d, "orchestrations", ids[len(ids)-1]).Status != run.Active {
+		if len(ids) == 0 || read[automation.Orchestration](d, "orchestrations", ids[len(ids)-1]).Status != automation.Active {
 			ids = append(ids, d.approve("CASE-diamond"))
 		}
 		time.Sleep(time.Duration(c.random.IntN(1500)) * time.Millisecond)
@@ -122,11 +123,11 @@ func (c *chaos) orchestrate(kills int) {
 	d.awaitWoken(run.WakeFollowUp, len(ids))
 	feed := d.feed(0)
 	for _, l := range read[[]run.Log](d, "runs") {
-		if ends := only(feed, func(n run.Notice) bool { return n.Type == run.AgentRunCompleted && n.RunID == l.ID }); len(ends) != 1 {
+		if ends := only(feed, func(n automation.Notice) bool { return n.Type == automation.AgentRunCompleted && n.RunID == l.ID }); len(ends) != 1 {
 			c.t.Errorf("the end of run %s was published %d times", l.ID, len(ends))
 		}
 	}
-	crossed := only(feed, func(n run.Notice) bool { return n.Type == run.BudgetThresholdCrossed })
+	crossed := only(feed, func(n automation.Notice) bool { return n.Type == automation.BudgetThresholdCrossed })
 	if triggered := d.woken(run.WakeFollowUp); len(triggered) != len(ids) || len(crossed) != 2 {
 		c.t.Errorf("%d orchestrations set off %d runs, and crossed %d thresholds", len(ids), len(triggered), len(crossed))
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -68,7 +69,7 @@ func (d desk) member() (desk, string) {
 	bob := desk{d.as(d.dispatch("users", "add", "bob-"+d.workspace, "--workspaces", d.workspace)), d.workspace}
 	bob.dispatch("space", "new", "own")
 	bob.dispatch("followup", "add", "own", "Some day", "--in", "99d") // which shows the id
-	id := read[[]run.FollowUp](d, "follow-ups")[0].Origin.UserID
+	id := read[[]automation.FollowUp](d, "follow-ups")[0].Origin.UserID
 	if id == "" || id == run.Owner {
 		d.t.Fatalf("a member's follow-up acts for %q", id)
 	}
@@ -128,10 +129,10 @@ func (d desk) expectWake(l run.Log, reason run.WakeReason, userID string) {
 }
 
 // feed reads the workspace's domain events after a seq, which must follow with no gap.
-func (d desk) feed(after int64) (notices []run.Notice) {
+func (d desk) feed(after int64) (notices []automation.Notice) {
 	d.t.Helper()
 	for line := range strings.Lines(d.dispatch("feed", "--json", "--after", fmt.Sprint(after))) {
-		var n run.Notice
+		var n automation.Notice
 		if d.check(json.Unmarshal([]byte(line), &n)); n.Seq != after+int64(len(notices))+1 {
 			d.t.Fatalf("event %d after %d has the seq %d", len(notices)+1, after, n.Seq)
 		}
@@ -140,10 +141,10 @@ func (d desk) feed(after int64) (notices []run.Notice) {
 	return notices
 }
 
-func (d desk) awaitIncident(kind run.IncidentKind) (found []run.Incident) {
+func (d desk) awaitIncident(kind automation.IncidentKind) (found []automation.Incident) {
 	d.t.Helper()
 	d.eventually("a "+string(kind)+" incident", func() bool {
-		found = only(read[[]run.Incident](d, "incidents"), func(i run.Incident) bool { return i.Kind == kind })
+		found = only(read[[]automation.Incident](d, "incidents"), func(i automation.Incident) bool { return i.Kind == kind })
 		return len(found) > 0
 	})
 	return found

@@ -10,6 +10,7 @@ import (
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/starter"
@@ -35,8 +36,8 @@ func followUpsOutlastRestart(w *world, t *testing.T) {
 	cron := d.dispatch("followup", "add", "cron", "CASE-env", "--cron", "@every 2s")
 	every, once := d.dispatch("followup", "add", "every", "CASE-env", "--every", "1s"), d.dispatch("followup", "add", "once", "CASE-env", "--in", "1s")
 	terminated := d.dispatch("followup", "add", "once", "Never", "--in", "99d")
-	d.terminateWorkflow(run.FollowUp{ID: terminated}.WorkflowID())
-	outgrown := run.FollowUp{ID: d.dispatch("followup", "add", "once", "Some day", "--in", "99d")}
+	d.terminateWorkflow(automation.FollowUp{ID: terminated}.WorkflowID())
+	outgrown := automation.FollowUp{ID: d.dispatch("followup", "add", "once", "Some day", "--in", "99d")}
 	temporal := d.temporalClient()
 	d.eventually("Temporal to terminate a timer as it does a long history", func() bool {
 		_, err := temporal.WorkflowService().TerminateWorkflowExecution(d.context(), &workflowservice.TerminateWorkflowExecutionRequest{
@@ -59,12 +60,12 @@ func followUpsOutlastRestart(w *world, t *testing.T) {
 	d.eventually("the follow-ups", func() bool { return len(in("once")) > 0 && len(in("every")) > 1 && len(in("cron")) > 1 })
 	d.prints(0, []string{"followup", "ls"}, "every 1s", "0 9 29 2 *")
 	d.dispatch("followup", "rm", every)
-	d.cancelWorkflow(run.FollowUp{ID: cron}.WorkflowID())
-	d.replayWorkflow("follow-up-cancelled-in-temporal", run.FollowUp{ID: cron}.WorkflowID())
-	d.replayWorkflow("follow-up-once", run.FollowUp{ID: once}.WorkflowID())
-	d.replayWorkflow("follow-up-cancelled", run.FollowUp{ID: every}.WorkflowID())
+	d.cancelWorkflow(automation.FollowUp{ID: cron}.WorkflowID())
+	d.replayWorkflow("follow-up-cancelled-in-temporal", automation.FollowUp{ID: cron}.WorkflowID())
+	d.replayWorkflow("follow-up-once", automation.FollowUp{ID: once}.WorkflowID())
+	d.replayWorkflow("follow-up-cancelled", automation.FollowUp{ID: every}.WorkflowID())
 	d.expectWake(d.wait(in("once")[0].ID), run.WakeFollowUp, run.Owner)
-	left := read[[]run.FollowUp](d, "follow-ups")
+	left := read[[]automation.FollowUp](d, "follow-ups")
 	if len(in("once")) != 1 || in("every")[1].Hops != 0 || len(left) != 1 || left[0].NextAt.Format("01-02 15:04") != "02-29 09:00" || left[0].NextAt.Before(time.Now()) {
 		t.Errorf("the runs are %+v and %+v, and %+v is left", in("once"), in("every"), left)
 	}
@@ -89,13 +90,13 @@ func otherWakes(d desk) {
 	var result starter.Result
 	d.check(handle.Get(d.context(), &result))
 	d.expectWake(result, run.WakePipelineStep, bobID)
-	d.expectTicket(ticket, run.TicketDone)
+	d.expectTicket(ticket, automation.TicketDone)
 }
 
 func endlessFollowUp(d desk) {
 	d.run("CASE-again")
-	d.awaitIncident(run.HopLimit)
-	if woken, left := d.woken(run.WakeFollowUp), read[[]run.FollowUp](d, "follow-ups"); len(woken) != run.MaxHops || len(left) != 0 {
+	d.awaitIncident(automation.HopLimit)
+	if woken, left := d.woken(run.WakeFollowUp), read[[]automation.FollowUp](d, "follow-ups"); len(woken) != automation.MaxHops || len(left) != 0 {
 		d.t.Errorf("%d runs followed, and %+v is left", len(woken), left)
 	}
 	d.prints(0, []string{"incidents"}, "20 times with no human between")

@@ -1,6 +1,9 @@
-package run
+package automation
 
-import "time"
+import (
+	"github.com/dispatch/dispatch/internal/core/run"
+	"time"
+)
 
 // Schedule says when a follow-up comes due. In or At is the first time; Every or Cron makes it recur.
 type Schedule struct {
@@ -25,10 +28,10 @@ type FollowUp struct {
 	Fired int    `json:"fired"`
 	RunID string `json:"runId,omitempty"`
 
-	CreatedBy string `json:"createdBy"`
-	Choice    Choice `json:"choice,omitzero"`
+	CreatedBy string     `json:"createdBy"`
+	Choice    run.Choice `json:"choice,omitzero"`
 	// Origin has a RunID if an agent set the follow-up. Each time is then a hop.
-	Origin Origin `json:"origin"`
+	Origin run.Origin `json:"origin"`
 }
 
 // WorkflowID is that of the workflow whose timer the follow-up is.

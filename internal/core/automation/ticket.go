@@ -1,6 +1,9 @@
-package run
+package automation
 
-import "time"
+import (
+	"github.com/dispatch/dispatch/internal/core/run"
+	"time"
+)
 
 // TicketStatus is where a ticket is in its life.
 type TicketStatus string
@@ -38,8 +41,8 @@ type Ticket struct {
 	CreatedAt       time.Time `json:"createdAt"`
 
 	// Choice replaces the assignee's own, and Origin is what its runs inherit.
-	Choice Choice `json:"choice,omitzero"`
-	Origin Origin `json:"origin"`
+	Choice run.Choice `json:"choice,omitzero"`
+	Origin run.Origin `json:"origin"`
 	// Starts and Endings count those, so that each has its reaction once. Reported is set once the parent's agent has been told of the last.
 	Starts   int  `json:"starts,omitempty"`
 	Endings  int  `json:"endings,omitempty"`

@@ -1,7 +1,9 @@
-package run
+package team
 
 import (
 	"cmp"
+	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"strings"
 )
 
@@ -20,25 +22,25 @@ type Standing struct {
 	Budget      BudgetPolicy `json:"budget,omitzero"`
 	SpentMicros int64        `json:"monthMicros"`
 	// Lifecycle is paused while the budget is exhausted, so it is active again in a new month or under a higher one.
-	Lifecycle Progress `json:"lifecycle"`
+	Lifecycle automation.Progress `json:"lifecycle"`
 }
 
 // StandingOf compares an agent's spend with its linked policy, or else its own figure. Zero is no limit.
 func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
-	s := Standing{Budget: BudgetPolicy{MonthlyCents: agent.MonthlyCents}, SpentMicros: spentMicros, Lifecycle: Active}
+	s := Standing{Budget: BudgetPolicy{MonthlyCents: agent.MonthlyCents}, SpentMicros: spentMicros, Lifecycle: automation.Active}
 	for _, policy := range workspace.Budgets {
 		if strings.EqualFold(policy.Name, agent.BudgetPolicy) {
 			s.Budget = policy
 		}
 	}
 	if s.reached(100) {
-		s.Lifecycle = OnHold
+		s.Lifecycle = automation.OnHold
 	}
 	return s
 }
 
 func (s Standing) reached(percent int) bool {
-	return s.Budget.MonthlyCents > 0 && s.SpentMicros*100 >= s.Budget.MonthlyCents*MicrosPerCent*int64(percent)
+	return s.Budget.MonthlyCents > 0 && s.SpentMicros*100 >= s.Budget.MonthlyCents*run.MicrosPerCent*int64(percent)
 }
 
 // Warned reports whether the soft threshold has been crossed.
@@ -46,7 +48,7 @@ func (s Standing) Warned() bool { return s.reached(cmp.Or(s.Budget.SoftPercent, 
 
 func (s Standing) String() string {
 	if s.Budget.MonthlyCents == 0 {
-		return Dollars(s.SpentMicros)
+		return run.Dollars(s.SpentMicros)
 	}
-	return Dollars(s.SpentMicros) + " of " + Dollars(s.Budget.MonthlyCents*MicrosPerCent)
+	return run.Dollars(s.SpentMicros) + " of " + run.Dollars(s.Budget.MonthlyCents*run.MicrosPerCent)
 }

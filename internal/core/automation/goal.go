@@ -1,7 +1,8 @@
-package run
+package automation
 
 import (
 	"fmt"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"time"
 )
 
@@ -9,8 +10,6 @@ import (
 const (
 	SegmentCents = 500
 	GoalCents    = 5000
-	// WrapUpPercent of a segment's allowance has the agent told to finish up.
-	WrapUpPercent = 80
 	// MaxBadSegments in a row, failed or empty, end a goal.
 	MaxBadSegments = 3
 )
@@ -108,21 +107,18 @@ type Ruling struct {
 	AllowanceMicros int64 `json:"allowanceMicros,omitempty"`
 }
 
-// CodeMonthlyBudget marks a run that an enforced monthly budget kept from starting.
-const CodeMonthlyBudget = "monthlyBudget"
-
 // Count adds a segment that has ended. Reaching its own ceiling is no failure.
-func (t *Tally) Count(segment Log) {
+func (t *Tally) Count(segment run.Log) {
 	t.Segments++
 	t.BadSegments++
-	if segment.Delivered || (segment.ErrorFamily == BudgetExceeded && segment.ErrorCode != CodeMonthlyBudget) {
+	if segment.Delivered || (segment.ErrorFamily == run.BudgetExceeded && segment.ErrorCode != run.CodeMonthlyBudget) {
 		t.BadSegments = 0
 	}
 }
 
 // Rule decides what follows the last segment, which is zero before the first.
-func (t Tally) Rule(limits Limits, last Log, now time.Time) Ruling {
-	left := limits.BudgetCents*MicrosPerCent - t.SpentMicros
+func (t Tally) Rule(limits Limits, last run.Log, now time.Time) Ruling {
+	left := limits.BudgetCents*run.MicrosPerCent - t.SpentMicros
 	switch {
 	case last.GoalResult != "":
 		return Ruling{Status: Achieved, Reason: last.GoalResult}
@@ -131,11 +127,11 @@ func (t Tally) Rule(limits Limits, last Log, now time.Time) Ruling {
 	case t.BadSegments >= MaxBadSegments:
 		return Ruling{Status: GivenUp, Reason: fmt.Sprintf("%d segments in a row failed or were empty. The last: %s", t.BadSegments, last.Summary)}
 	case left <= 0:
-		return Ruling{Status: BudgetExhausted, LimitReached: BudgetLimit, Reason: "It has spent its " + Dollars(limits.BudgetCents*MicrosPerCent) + "."}
+		return Ruling{Status: BudgetExhausted, LimitReached: BudgetLimit, Reason: "It has spent its " + run.Dollars(limits.BudgetCents*run.MicrosPerCent) + "."}
 	case limits.MaxRuns > 0 && t.Segments >= limits.MaxRuns:
 		return Ruling{Status: BudgetExhausted, LimitReached: RunsLimit, Reason: fmt.Sprintf("It has reached its --max of %d.", limits.MaxRuns)}
 	case !limits.Deadline.IsZero() && !now.Before(limits.Deadline):
 		return Ruling{Status: BudgetExhausted, LimitReached: DaysLimit, Reason: "Its days are over."}
 	}
-	return Ruling{Status: Active, AllowanceMicros: min(left, SegmentCents*MicrosPerCent)}
+	return Ruling{Status: Active, AllowanceMicros: min(left, SegmentCents*run.MicrosPerCent)}
 }

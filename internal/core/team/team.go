@@ -1,4 +1,10 @@
-package run
+package team
+
+import (
+	"github.com/dispatch/dispatch/internal/core/run"
+	"path/filepath"
+	"slices"
+)
 
 // Workspace holds agents, repos, skills, memory and rules. Nothing crosses from one to another.
 type Workspace struct {
@@ -11,14 +17,14 @@ type Workspace struct {
 	Skills  []Skill        `json:"skills,omitempty"`
 	Budgets []BudgetPolicy `json:"budgets,omitempty"`
 	// Adapters holds the settings of each adapter.
-	Adapters map[Adapter]AdapterSettings `json:"adapters,omitempty"`
-	Network  Network                     `json:"network,omitzero"`
+	Adapters map[run.Adapter]AdapterSettings `json:"adapters,omitempty"`
+	Network  Network                         `json:"network,omitzero"`
 }
 
 // LinkedRepo is a repo that a workspace's spaces get, and can choose by its name.
 type LinkedRepo struct {
-	Name   string `json:"name"`
-	Source Source `json:"source"`
+	Name   string     `json:"name"`
+	Source run.Source `json:"source"`
 }
 
 // Skill is a SKILL.md.
@@ -56,10 +62,10 @@ type Agent struct {
 	// Skills names skills of the workspace, and ReportsTo another of its agents.
 	Skills    []string `json:"skills,omitempty"`
 	ReportsTo string   `json:"reportsTo,omitempty"`
-	Choice
-	ContextTokens int      `json:"contextTokens,omitempty"`
-	Silence       Duration `json:"silence,omitempty"`
-	Network       Network  `json:"network,omitzero"`
+	run.Choice
+	ContextTokens int          `json:"contextTokens,omitempty"`
+	Silence       run.Duration `json:"silence,omitempty"`
+	Network       Network      `json:"network,omitzero"`
 	// BudgetPolicy names one of the workspace's, which then takes the place of MonthlyCents.
 	MonthlyCents int64  `json:"monthlyCents,omitempty"`
 	BudgetPolicy string `json:"budgetPolicy,omitempty"`
@@ -68,6 +74,19 @@ type Agent struct {
 }
 
 // GitIdentity is who the agent commits as: never a human.
-func (a Agent) GitIdentity() GitIdentity {
-	return GitIdentity{Name: a.Name + " (agent)", Email: a.ID + "@agents.control-center.local"}
+func (a Agent) GitIdentity() run.GitIdentity {
+	return run.GitIdentity{Name: a.Name + " (agent)", Email: a.ID + "@agents.control-center.local"}
+}
+
+// LinksAll reports whether each of the repos is linked to the workspace.
+func (w Workspace) LinksAll(repos []run.Source) bool {
+	for _, repo := range repos {
+		linked := slices.ContainsFunc(w.Repos, func(linked LinkedRepo) bool {
+			return filepath.Clean(linked.Source.Location) == filepath.Clean(repo.Location)
+		})
+		if !linked {
+			return false
+		}
+	}
+	return true
 }

@@ -1,7 +1,8 @@
-package run
+package team
 
 import (
 	"cmp"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Member is a person other than the owner, with a token and workspaces of their own.
@@ -16,8 +17,8 @@ type Member struct {
 }
 
 // CoAuthor is how commits credit the member, if they have an email address.
-func (m Member) CoAuthor() *GitIdentity {
-	if id := (GitIdentity{Name: cmp.Or(m.FullName, m.Name), Email: m.Email}); id.Valid() {
+func (m Member) CoAuthor() *run.GitIdentity {
+	if id := (run.GitIdentity{Name: cmp.Or(m.FullName, m.Name), Email: m.Email}); id.Valid() {
 		return &id
 	}
 	return nil

@@ -1,6 +1,9 @@
-package run
+package automation
 
-import "time"
+import (
+	"github.com/dispatch/dispatch/internal/core/run"
+	"time"
+)
 
 // NoticeType is a kind of domain event.
 type NoticeType string
@@ -43,15 +46,15 @@ type Notice struct {
 	Compaction    bool   `json:"compaction,omitempty"`
 
 	// These are for AgentRunCompleted. Final is false when a recovery follows.
-	*Verdict
+	*run.Verdict
 	Final      *bool `json:"final,omitempty"`
 	CostMicros int64 `json:"costMicros,omitempty"`
 }
 
-// Notice starts a domain event about the run.
-func (l Log) Notice(kind NoticeType, text string) Notice {
+// NoticeOf starts a domain event about a run.
+func NoticeOf(l run.Log, kind NoticeType, text string) Notice {
 	return Notice{
-		Type: kind, WorkspaceID: l.WorkspaceID, Text: Headline(text, 300),
+		Type: kind, WorkspaceID: l.WorkspaceID, Text: run.Headline(text, 300),
 		AgentName: l.AgentName, SpaceID: l.SpaceID, RunID: l.ID, TicketID: l.TicketID, PipelineRunID: l.PipelineRunID,
 		GoalID: l.GoalID, SpawnedBy: l.SpawnedBy, ActingUserID: l.ActingUserID, Compaction: l.Compaction,
 	}
@@ -94,9 +97,9 @@ type Receipt struct {
 	SpaceID   string `json:"spaceId"`
 	SpaceName string `json:"spaceName"`
 	// Runs are those that the message started, and Steered those that take it while they work.
-	Runs    []Log `json:"runs,omitempty"`
-	Steered []Log `json:"steered,omitempty"`
-	Goal    *Goal `json:"goal,omitempty"`
+	Runs    []run.Log `json:"runs,omitempty"`
+	Steered []run.Log `json:"steered,omitempty"`
+	Goal    *Goal     `json:"goal,omitempty"`
 	// Note is the answer to a command that needs no agent.
 	Note string `json:"note,omitempty"`
 }
