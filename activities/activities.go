@@ -27,10 +27,10 @@ type Activities struct {
 }
 
 // Admit binds the workflow to its run, which it creates for a request that came straight to Temporal.
-func (a *Activities) Admit(ctx context.Context, in contract.Admission) (contract.Card, error) {
+func (a *Activities) Admit(ctx context.Context, in contract.Admission) (contract.RunInfo, error) {
 	execution := activity.GetInfo(ctx).WorkflowExecution
 	r, err := a.Runs.Admit(ctx, in.Request, execution.ID, in.Pipeline, run.Execution{First: in.FirstExecution, Current: execution.RunID})
-	return contract.CardOf(r.Log), final(err)
+	return contract.RunInfoOf(r.Log), final(err)
 }
 
 // Identities resolves the run's credential, and says what the run must still wait for.
@@ -49,13 +49,13 @@ func (a *Activities) AwaitTurn(ctx context.Context, in contract.Ref) error {
 }
 
 // Provision prepares the worktrees.
-func (a *Activities) Provision(ctx context.Context, in contract.Ref) (contract.Card, error) {
+func (a *Activities) Provision(ctx context.Context, in contract.Ref) (contract.RunInfo, error) {
 	defer a.keepAlive(ctx, in.ID, nil)()
 	if err := a.Runner.Provision(ctx, in.ID); err != nil {
-		return contract.Card{}, final(err)
+		return contract.RunInfo{}, final(err)
 	}
 	r, err := a.Runs.DB.Run(ctx, in.ID)
-	return contract.CardOf(r.Log), final(err)
+	return contract.RunInfoOf(r.Log), final(err)
 }
 
 // Launch starts the agent, or finds it running, and returns once it has exited. Its heartbeats carry the run's pulse.

@@ -15,9 +15,9 @@ func (a *Activities) ReadGoal(ctx context.Context, state contract.GoalState) (co
 }
 
 // RuleGoal carries out the supervisor's ruling, and returns the next segment if there is one.
-func (a *Activities) RuleGoal(ctx context.Context, ruling contract.GoalRuling) (contract.Card, error) {
+func (a *Activities) RuleGoal(ctx context.Context, ruling contract.GoalRuling) (contract.RunInfo, error) {
 	segment, err := a.Runs.RuleGoal(ctx, ruling)
-	return contract.CardOf(segment.Log), final(err)
+	return contract.RunInfoOf(segment.Log), final(err)
 }
 
 // Orchestrate makes the runs of the tickets that are ready, and says how the orchestration stands.

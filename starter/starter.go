@@ -33,7 +33,7 @@ type (
 	// Status answers QueryStatus.
 	Status = contract.Status
 	// Event is the input of a workflow that a trigger starts.
-	Event = automation.Notice
+	Event = automation.DomainEvent
 
 	// Repo is a local path or a git URL, and the ref to start from.
 	Repo = run.Source

@@ -10,7 +10,7 @@ import (
 )
 
 // startChild starts the workflow of a run that the database already holds. A run's workflow id is never used twice.
-func startChild(ctx workflow.Context, card contract.Card) workflow.ChildWorkflowFuture {
+func startChild(ctx workflow.Context, card contract.RunInfo) workflow.ChildWorkflowFuture {
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: run.WorkflowID(card.RunID), TaskQueue: contract.TaskQueue, StaticSummary: card.Summary(), WorkflowTaskTimeout: contract.TaskTimeout,
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
@@ -20,7 +20,7 @@ func startChild(ctx workflow.Context, card contract.Card) workflow.ChildWorkflow
 }
 
 // runChild runs a pending run as a child, and returns the last log of its chain. The end of ctx stops it.
-func runChild(ctx, always workflow.Context, next contract.Card) (last run.Log, err error) {
+func runChild(ctx, always workflow.Context, next contract.RunInfo) (last run.Log, err error) {
 	if startChild(ctx, next).Get(ctx, &last) == nil {
 		return last, nil
 	}
@@ -43,7 +43,7 @@ func runChild(ctx, always workflow.Context, next contract.Card) (last run.Log, e
 func serveSubagents(ctx workflow.Context) {
 	spawns := workflow.GetSignalChannel(ctx, contract.SignalSpawn)
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for card := (contract.Card{}); spawns.Receive(ctx, &card); card = (contract.Card{}) {
+		for card := (contract.RunInfo{}); spawns.Receive(ctx, &card); card = (contract.RunInfo{}) {
 			startChild(ctx, card)
 		}
 	})

@@ -35,7 +35,7 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	last, err := d.close(always, causeOf(d.attempt(d.whileHosted(ctx))))
 	if err == nil && !last.Closed() {
 		d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
-		last, err = runChild(ctx, always, contract.CardOf(last))
+		last, err = runChild(ctx, always, contract.RunInfoOf(last))
 	}
 	if err != nil {
 		return last, err
@@ -57,7 +57,7 @@ func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 	if root := workflow.GetInfo(ctx).RootWorkflowExecution; root != nil {
 		admission.Pipeline = root.ID
 	}
-	if err := local(ctx, contract.Admit, admission, &d.Card); err != nil {
+	if err := local(ctx, contract.Admit, admission, &d.RunInfo); err != nil {
 		return refusal(err)
 	}
 	return d.publish(ctx)
@@ -75,7 +75,7 @@ func (d *dispatch) attempt(ctx workflow.Context) error {
 			return err
 		}
 		d.enter(ctx, "preparing the worktrees")
-		if err := onHost(ctx, hold.Host, contract.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.Card); err != nil {
+		if err := onHost(ctx, hold.Host, contract.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.RunInfo); err != nil {
 			return err
 		}
 	}

@@ -25,11 +25,11 @@ func Goal(ctx workflow.Context, state contract.GoalState) (automation.Ruling, er
 		switch {
 		case ruling.Status != automation.Active:
 		case ctx.Err() != nil || !reading.Current:
-			ruling = automation.Ruling{Status: automation.OnHold, Reason: "Its workflow was cancelled."}
+			ruling = automation.Ruling{Status: automation.Paused, Reason: "Its workflow was cancelled."}
 		case round == roundsPerHistory:
 			return ruling, workflow.NewContinueAsNewError(ctx, contract.GoalWorkflow, state)
 		}
-		var segment contract.Card
+		var segment contract.RunInfo
 		if err := local(always, contract.RuleGoal, contract.GoalRuling{GoalState: state, Ruling: ruling}, &segment); err != nil || segment.RunID == "" {
 			return ruling, err
 		}

@@ -23,7 +23,7 @@ func (a *app) feedCommand() *cobra.Command {
 		if _, err := client.Get[[]string](ctx, a.api, a.route("repos")); err != nil {
 			return err // a server that is not there at all is not waited for
 		}
-		return a.api.Feed(ctx, a.workspace, stream, func(n automation.Notice) {
+		return a.api.Feed(ctx, a.workspace, stream, func(n automation.DomainEvent) {
 			if asJSON {
 				_ = newJSONEncoder(a.Out).Encode(n)
 				return

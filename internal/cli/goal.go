@@ -113,16 +113,16 @@ func (a *app) watchGoal(ctx context.Context, g automation.Goal, how watching) er
 	}
 	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Outcome(), plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
 	a.err.line(plain, "%s", g.Reason)
-	if g.Status != automation.Achieved && g.RunID != "" {
+	if g.Status != automation.Completed && g.RunID != "" {
 		a.err.line(plain, "Its work so far: %s diff %s", a.name, run.ShortID(g.RunID))
 	}
 	switch g.Status {
-	case automation.Achieved:
+	case automation.Completed:
 		return a.done(nil, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, run.ShortID(g.RunID))
-	case automation.GivenUp:
+	case automation.Failed:
 		a.err.line(plain, "Next: mend the cause, then %s goal resume %s", a.name, id)
 		return exitFailed
-	case automation.BudgetExhausted, automation.OnHold:
+	case automation.BudgetExhausted, automation.Paused:
 		a.err.line(plain, "Next: %[1]s goal resume %[2]s%[3]s, or %[1]s goal cancel %[2]s", a.name, id, raiseLimit[g.LimitReached])
 	}
 	return exitNotDelivered

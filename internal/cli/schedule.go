@@ -69,7 +69,7 @@ func (a *app) triggerCommand() *cobra.Command {
   dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook`
 	f := add.Flags()
 	f.SortFlags = false
-	f.StringVar((*string)(&t.On), "on", "", fmt.Sprint("the `event`: one of ", automation.NoticeTypes()))
+	f.StringVar((*string)(&t.On), "on", "", fmt.Sprint("the `event`: one of ", automation.DomainEventTypes()))
 	f.StringVar(&t.From, "from", "", "only the events of this `agent`")
 	f.StringVar(&t.When, "when", "", "only the runs that are delivered, or undelivered")
 	f.StringVar(&t.Prompt, "prompt", "", "start a run with this `task`")

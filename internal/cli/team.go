@@ -111,7 +111,7 @@ func (a *app) agentsCommand() *cobra.Command {
 			if p.Default {
 				name += " (default)"
 			}
-			if p.Lifecycle == automation.OnHold {
+			if p.Lifecycle == automation.Paused {
 				p.State += ", paused"
 			}
 			if p.Run != nil {

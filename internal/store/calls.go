@@ -24,7 +24,7 @@ func (tx *Tx) RecordCall(ctx context.Context, runID string, call run.ModelCall) 
 		(run_id, id, updated_at, workspace_id, agent_id, agent_name, space_name, pipeline_run_id, pot, model, day, input, output, cost, doc)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
 		ON CONFLICT (run_id, id) DO UPDATE SET updated_at = excluded.updated_at, input = excluded.input, output = excluded.output, cost = excluded.cost, doc = excluded.doc`,
-		runID, call.ID, now.UnixNano(), r.WorkspaceID, r.AgentID, r.AgentName, r.SpaceName, r.PipelineRunID, r.Terms.Ceiling.Pot,
+		runID, call.ID, now.UnixNano(), r.WorkspaceID, r.AgentID, r.AgentName, r.SpaceName, r.PipelineRunID, r.Terms.Ceiling.BudgetID,
 		run.Headline(string(call.Model), 200), day(now), u.Input+u.CacheRead+u.CacheWrite, u.Output, u.CostMicros,
 		jsonOver(ctx, tx, &call, `model_calls WHERE run_id = $1 AND id = $2`, runID, call.ID)); err != nil {
 		return err

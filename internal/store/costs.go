@@ -19,8 +19,8 @@ func (r Reader) sum(ctx context.Context, condition string, args ...any) (micros 
 	return micros, err
 }
 
-// PotSpent is what has been spent from a ceiling's pot, calls in flight included as far as they are known.
-func (r Reader) PotSpent(ctx context.Context, pot string) (int64, error) {
+// BudgetSpent is what has been spent from a ceiling's pot, calls in flight included as far as they are known.
+func (r Reader) BudgetSpent(ctx context.Context, pot string) (int64, error) {
 	return r.sum(ctx, `pot = $1`, pot)
 }
 

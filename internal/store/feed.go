@@ -14,7 +14,7 @@ import (
 func FeedTopic(workspaceID string) Topic { return Topic("feed " + workspaceID) }
 
 // Publish adds a domain event to its workspace's feed when the transaction commits.
-func (tx *Tx) Publish(notice automation.Notice) { tx.notices = append(tx.notices, notice) }
+func (tx *Tx) Publish(notice automation.DomainEvent) { tx.notices = append(tx.notices, notice) }
 
 // flush numbers the notices. The counter stays locked until the commit, so no reader sees a later one first;
 // it is taken last of all locks, so it is part of no deadlock.
@@ -40,12 +40,12 @@ func (tx *Tx) flush(ctx context.Context) error {
 const triggerWorkflow = "trigger-%36s-%d"
 
 // Cause returns the domain event for which a trigger started a workflow, or ErrNotFound if none did.
-func (r Reader) Cause(ctx context.Context, workflowID string) (n automation.Notice, err error) {
+func (r Reader) Cause(ctx context.Context, workflowID string) (n automation.DomainEvent, err error) {
 	var triggerID string
 	if _, err := fmt.Sscanf(workflowID, triggerWorkflow, &triggerID, &n.Seq); err != nil {
 		return n, ErrNotFound
 	}
-	return doc[automation.Notice](ctx, r, "event", `SELECT feed.doc FROM feed JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`,
+	return doc[automation.DomainEvent](ctx, r, "event", `SELECT feed.doc FROM feed JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`,
 		run.Readable(triggerID), n.Seq)
 }
 
@@ -59,19 +59,19 @@ func (r Reader) TriggerOf(ctx context.Context, workflowID string) (automation.Tr
 }
 
 // trigger has a workflow started, once, for each trigger that a notice sets off.
-func (tx *Tx) trigger(ctx context.Context, n automation.Notice) error {
+func (tx *Tx) trigger(ctx context.Context, n automation.DomainEvent) error {
 	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
 	for _, t := range triggers {
-		e := Errand{Kind: BeginWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: contract.Summary(t.Name + ", on " + string(n.Type))}
+		e := OutboxMessage{Kind: StartWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: contract.Summary(t.Name + ", on " + string(n.Type))}
 		switch {
 		case err != nil || !t.Matches(n):
 		case t.Workflow != "":
-			err = Send(ctx, tx, e, n)
+			err = EnqueueWithInput(ctx, tx, e, n)
 		default:
 			if e.Name = contract.TriggerWorkflow; t.Webhook != "" {
 				e.Name = contract.WebhookWorkflow
 			}
-			err = Send(ctx, tx, e, contract.Firing{TriggerID: t.ID, Notice: n})
+			err = EnqueueWithInput(ctx, tx, e, contract.Firing{TriggerID: t.ID, Notice: n})
 		}
 	}
 	return err

@@ -81,9 +81,9 @@ func (s *Store) refuseBesideFormatOne(ctx context.Context) error {
 			}
 			up = append(up, host.Name)
 			if _, seen := firstSeen[host.Name]; !seen {
-				firstSeen[host.Name] = host.Beats
+				firstSeen[host.Name] = host.Heartbeats
 			}
-			alive = alive || host.Beats != firstSeen[host.Name]
+			alive = alive || host.Heartbeats != firstSeen[host.Name]
 		}
 		if alive {
 			return &oldHostError{up}

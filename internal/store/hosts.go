@@ -46,8 +46,8 @@ func (r Reader) PlacedOn(ctx context.Context, host string) ([]run.Run, error) {
 	return docs[run.Run](ctx, r, `SELECT doc FROM runs WHERE open AND placed = $1`, host)
 }
 
-// PutParcel makes a parcel its space's latest, and stores it unless it has been. A passing one goes when the next comes, unless KeepParcel is called first.
-func (tx *Tx) PutParcel(ctx context.Context, spaceID string, parcel run.Parcel, passing bool) error {
+// PutArchive makes a parcel its space's latest, and stores it unless it has been. A passing one goes when the next comes, unless KeepParcel is called first.
+func (tx *Tx) PutArchive(ctx context.Context, spaceID string, parcel run.WorkArchive, passing bool) error {
 	if err := tx.exec(ctx, `DELETE FROM parcels WHERE space_id = $1 AND passing AND id <> $2`, spaceID, parcel.ID); err != nil {
 		return err
 	}
@@ -56,17 +56,17 @@ func (tx *Tx) PutParcel(ctx context.Context, spaceID string, parcel run.Parcel, 
 		ON CONFLICT (id) DO UPDATE SET seq = excluded.seq, passing = parcels.passing AND excluded.passing`, parcel.ID, spaceID, passing, jsonOf(&parcel))
 }
 
-// KeepParcel makes a passing parcel last, since it is all that is left of a run's work.
-func (tx *Tx) KeepParcel(ctx context.Context, id string) error {
+// KeepArchive makes a passing parcel last, since it is all that is left of a run's work.
+func (tx *Tx) KeepArchive(ctx context.Context, id string) error {
 	return tx.exec(ctx, `UPDATE parcels SET passing = FALSE WHERE id = $1`, id)
 }
 
-// Parcel reads saved work by its parcel's id.
-func (r Reader) Parcel(ctx context.Context, id string) (run.Parcel, error) {
-	return doc[run.Parcel](ctx, r, "the shared copy of that work", `SELECT doc FROM parcels WHERE id = $1`, id)
+// Archive reads saved work by its parcel's id.
+func (r Reader) Archive(ctx context.Context, id string) (run.WorkArchive, error) {
+	return doc[run.WorkArchive](ctx, r, "the shared copy of that work", `SELECT doc FROM parcels WHERE id = $1`, id)
 }
 
-// LatestParcel reads a space's latest saved work.
-func (r Reader) LatestParcel(ctx context.Context, spaceID string) (run.Parcel, error) {
-	return doc[run.Parcel](ctx, r, "saved work", `SELECT doc FROM parcels WHERE space_id = $1 ORDER BY seq DESC LIMIT 1`, spaceID)
+// LatestArchive reads a space's latest saved work.
+func (r Reader) LatestArchive(ctx context.Context, spaceID string) (run.WorkArchive, error) {
+	return doc[run.WorkArchive](ctx, r, "saved work", `SELECT doc FROM parcels WHERE space_id = $1 ORDER BY seq DESC LIMIT 1`, spaceID)
 }

@@ -17,7 +17,7 @@ func (tx *Tx) AddIncident(ctx context.Context, incident automation.Incident, qui
 		if incident.Kind == automation.SoftBudget || incident.Kind == automation.HardBudget {
 			kind = automation.BudgetThresholdCrossed
 		}
-		tx.Publish(automation.Notice{Type: kind, WorkspaceID: incident.WorkspaceID, AgentName: incident.AgentName, RunID: incident.RunID, ActingUserID: incident.ActingUserID, Text: incident.Text})
+		tx.Publish(automation.DomainEvent{Type: kind, WorkspaceID: incident.WorkspaceID, AgentName: incident.AgentName, RunID: incident.RunID, ActingUserID: incident.ActingUserID, Text: incident.Text})
 	}
 	return err
 }

@@ -8,23 +8,23 @@ import (
 	"github.com/google/uuid"
 )
 
-// ErrandKind is what the relay must do.
-type ErrandKind string
+// OutboxKind is what the relay must do.
+type OutboxKind string
 
 // The kinds of errand.
 const (
-	// StartWorkflow is about a run's own workflow, and so is CancelWorkflow unless it names another.
-	StartWorkflow  ErrandKind = "start"
-	CancelWorkflow ErrandKind = "cancel"
-	// BeginWorkflow starts any other workflow, once, and SignalWorkflow signals one.
-	BeginWorkflow  ErrandKind = "begin"
-	SignalWorkflow ErrandKind = "signal"
+	// StartRunWorkflow is about a run's own workflow, and so is CancelWorkflow unless it names another.
+	StartRunWorkflow OutboxKind = "start"
+	CancelWorkflow   OutboxKind = "cancel"
+	// StartWorkflow starts any other workflow, once, and SignalWorkflow signals one.
+	StartWorkflow  OutboxKind = "begin"
+	SignalWorkflow OutboxKind = "signal"
 )
 
-// Errand is a row of the outbox: a call to Temporal that a committed transaction depends on.
-type Errand struct {
+// OutboxMessage is a row of the outbox: a call to Temporal that a committed transaction depends on.
+type OutboxMessage struct {
 	ID    string     `json:"id"`
-	Kind  ErrandKind `json:"kind"`
+	Kind  OutboxKind `json:"kind"`
 	RunID string     `json:"runId,omitempty"`
 
 	WorkflowID string `json:"workflowId,omitempty"`
@@ -39,41 +39,41 @@ type Errand struct {
 }
 
 // key is the same for errands that need be run only once.
-func (e Errand) key() string {
+func (e OutboxMessage) key() string {
 	if e.Kind == SignalWorkflow {
 		return uuid.NewString()
 	}
 	return string(e.Kind) + " " + e.RunID + e.WorkflowID
 }
 
-// AddErrand puts an errand in the outbox, if it is not there yet.
-func (tx *Tx) AddErrand(ctx context.Context, e Errand) error {
+// Enqueue puts an errand in the outbox, if it is not there yet.
+func (tx *Tx) Enqueue(ctx context.Context, e OutboxMessage) error {
 	e.ID = e.key()
 	tx.Notify(Outbox)
 	return tx.exec(ctx, `INSERT INTO outbox (id, created_at, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, e.ID, time.Now().UnixNano(), jsonOf(&e))
 }
 
-// Send is AddErrand with an input, which the workflow or the signal gets as JSON.
-func Send[In any](ctx context.Context, tx *Tx, e Errand, input In) (err error) {
+// EnqueueWithInput is AddErrand with an input, which the workflow or the signal gets as JSON.
+func EnqueueWithInput[In any](ctx context.Context, tx *Tx, e OutboxMessage, input In) (err error) {
 	if e.Input, err = json.Marshal(input); err != nil {
 		return err
 	}
-	return tx.AddErrand(ctx, e)
+	return tx.Enqueue(ctx, e)
 }
 
-// Errands lists the outbox, oldest first.
-func (r Reader) Errands(ctx context.Context) ([]Errand, error) {
-	return docs[Errand](ctx, r, `SELECT doc FROM outbox ORDER BY created_at`)
+// OutboxMessages lists the outbox, oldest first.
+func (r Reader) OutboxMessages(ctx context.Context) ([]OutboxMessage, error) {
+	return docs[OutboxMessage](ctx, r, `SELECT doc FROM outbox ORDER BY created_at`)
 }
 
-// HasErrand reports whether an errand is still in the outbox.
-func (r Reader) HasErrand(ctx context.Context, e Errand) (found bool, err error) {
+// InOutbox reports whether an errand is still in the outbox.
+func (r Reader) InOutbox(ctx context.Context, e OutboxMessage) (found bool, err error) {
 	err = r.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE id = $1)`, e.key()).Scan(&found)
 	return found, err
 }
 
-// DeleteErrand takes a finished errand out of the outbox.
-func (tx *Tx) DeleteErrand(ctx context.Context, e Errand) error {
+// DeleteOutboxMessage takes a finished errand out of the outbox.
+func (tx *Tx) DeleteOutboxMessage(ctx context.Context, e OutboxMessage) error {
 	return tx.exec(ctx, `DELETE FROM outbox WHERE id = $1`, e.ID)
 }
 

@@ -123,7 +123,7 @@ type Tx struct {
 	tx       *sql.Tx
 	postgres bool
 	topics   []Topic
-	notices  []automation.Notice
+	notices  []automation.DomainEvent
 	after    []func()
 }
 

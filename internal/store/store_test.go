@@ -185,9 +185,9 @@ func rollback(f fixture) {
 	woken, stop := f.Watch(Outbox)
 	defer stop()
 	equal(f, f.Write(f.ctx, func(tx *Tx) error {
-		return errors.Join(tx.AddErrand(f.ctx, Errand{RunID: id, Kind: StartWorkflow}), failure)
+		return errors.Join(tx.Enqueue(f.ctx, OutboxMessage{RunID: id, Kind: StartRunWorkflow}), failure)
 	}) != nil, true)
-	equal(f, len(must(f.Errands(f.ctx)))+len(woken), 0)
+	equal(f, len(must(f.OutboxMessages(f.ctx)))+len(woken), 0)
 }
 
 func findRuns(f fixture) {

@@ -142,7 +142,7 @@ func (tx *Tx) SetSpaceAccess(ctx context.Context, space run.Space) error {
 }
 
 // NoticeSubject is the space and the run that a domain event tells of. A budget is the whole workspace's concern, whichever run crossed it.
-func NoticeSubject(n automation.Notice) Subject {
+func NoticeSubject(n automation.DomainEvent) Subject {
 	if n.Type == automation.BudgetThresholdCrossed {
 		return Subject{}
 	}

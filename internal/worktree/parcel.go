@@ -44,13 +44,13 @@ func (w *wrapping) add(write func(io.Writer) error) []byte {
 }
 
 // Export wraps up what was saved under an id, for other hosts.
-func (m *Manager) Export(ctx context.Context, runID string) (run.Parcel, error) {
+func (m *Manager) Export(ctx context.Context, runID string) (run.WorkArchive, error) {
 	mf, err := m.savedRun(runID)
 	if err != nil {
-		return run.Parcel{}, err
+		return run.WorkArchive{}, err
 	}
 	var w wrapping
-	p := run.Parcel{ID: mf.digest(), Manifest: mf.content(), Packs: map[string][]byte{}, Bundles: map[string][]byte{}}
+	p := run.WorkArchive{ID: mf.digest(), Manifest: mf.content(), Packs: map[string][]byte{}, Bundles: map[string][]byte{}}
 	for _, r := range mf.Repos {
 		store := m.store(mf.Space, r)
 		if tips := r.ownTips(); len(tips) > 0 {
@@ -73,7 +73,7 @@ func (m *Manager) Forget(runID string) {
 }
 
 // Import makes another host's saved work this host's too, under an id. It fetches the bases from their sources.
-func (m *Manager) Import(ctx context.Context, p run.Parcel, runID string) error {
+func (m *Manager) Import(ctx context.Context, p run.WorkArchive, runID string) error {
 	if _, missing := m.savedRun(runID); missing == nil || checkID(runID) != nil {
 		return checkID(runID)
 	}
@@ -84,7 +84,7 @@ func (m *Manager) Import(ctx context.Context, p run.Parcel, runID string) error 
 }
 
 // MoveIn makes another host's saved work what its space is next built from. Whatever folder the space had here is dropped.
-func (m *Manager) MoveIn(ctx context.Context, p run.Parcel) error {
+func (m *Manager) MoveIn(ctx context.Context, p run.WorkArchive) error {
 	return m.unwrap(ctx, p, func(mf manifest) error {
 		for i := range mf.Repos {
 			mf.Repos[i].markPublished() // the interim save of a run whose host was lost is that run's work
@@ -97,7 +97,7 @@ func (m *Manager) MoveIn(ctx context.Context, p run.Parcel) error {
 }
 
 // unwrap stores a parcel's objects, and gives its manifest to keep while the space is locked.
-func (m *Manager) unwrap(ctx context.Context, p run.Parcel, keep func(manifest) error) error {
+func (m *Manager) unwrap(ctx context.Context, p run.WorkArchive, keep func(manifest) error) error {
 	var mf manifest
 	if err := json.Unmarshal(p.Manifest, &mf); err != nil {
 		return err

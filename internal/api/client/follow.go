@@ -58,8 +58,8 @@ func (c *Client) Events(ctx context.Context, s Stream, visit func(run.Event)) er
 }
 
 // Feed is Events for a workspace's domain events.
-func (c *Client) Feed(ctx context.Context, workspace string, s Stream, visit func(automation.Notice)) error {
-	return follow(ctx, c, s, url.Values{"workspace": {workspace}}, []string{"feed"}, func(n automation.Notice) int64 { visit(n); return n.Seq })
+func (c *Client) Feed(ctx context.Context, workspace string, s Stream, visit func(automation.DomainEvent)) error {
+	return follow(ctx, c, s, url.Values{"workspace": {workspace}}, []string{"feed"}, func(n automation.DomainEvent) int64 { visit(n); return n.Seq })
 }
 
 // Changes calls changed at once, and then whenever lists are worth reading again, or the server has gone.

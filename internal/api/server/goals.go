@@ -22,11 +22,11 @@ func (s *server) goals(r *http.Request, p place) ([]automation.Goal, error) {
 }
 
 func (s *server) goal(r *http.Request, g store.GoalRecord, _ noBody) (_ automation.Goal, err error) {
-	g.SpentMicros, err = s.DB.PotSpent(r.Context(), g.ID)
+	g.SpentMicros, err = s.DB.BudgetSpent(r.Context(), g.ID)
 	return g.Goal, err
 }
 
-func (s *server) haltGoal(status automation.Progress) route {
+func (s *server) haltGoal(status automation.Status) route {
 	return one(s, store.Goals, func(r *http.Request, g store.GoalRecord, _ noBody) (automation.Goal, error) {
 		return s.Runs.HaltGoal(r.Context(), g.ID, status, user(r))
 	})

@@ -86,7 +86,7 @@ func (s *server) memberRoutes() map[string]route {
 
 		"GET /v1/goals":                        inScope(s, s.goals).does("List the goals"),
 		"GET /v1/goals/{id}":                   one(s, store.Goals, s.goal).does("A goal"),
-		"POST /v1/goals/{id}/pause":            s.haltGoal(automation.OnHold).does("Pause a goal"),
+		"POST /v1/goals/{id}/pause":            s.haltGoal(automation.Paused).does("Pause a goal"),
 		"POST /v1/goals/{id}/cancel":           s.haltGoal(automation.Cancelled).does("Cancel a goal"),
 		"POST /v1/goals/{id}/resume":           one(s, store.Goals, s.resumeGoal).creates().does("Resume a goal, with new limits if they are given"),
 		"GET /v1/tickets":                      all(s, store.Tickets).does("List the tickets"),
@@ -108,7 +108,7 @@ func (s *server) memberRoutes() map[string]route {
 		"GET /v1/memory":         inScope(s, s.memories).does("List or search the memories", "query"),
 		"POST /v1/memory":        inScopeWith(s, s.remember).creates().does("Add a memory"),
 		"DELETE /v1/memory/{id}": inScope(s, s.forget).does("Forget a memory"),
-		"GET /v1/feed":           streamOf[automation.Notice](s.feed).does("Follow the workspace's domain events", "workspace"),
+		"GET /v1/feed":           streamOf[automation.DomainEvent](s.feed).does("Follow the workspace's domain events", "workspace"),
 		"GET /v1/incidents":      inScope(s, s.incidents).does("List the latest incidents"),
 	}
 }

@@ -43,7 +43,7 @@ func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
 		// Each step publishes a notice too.
 		step := func(workspaceID, notice string) {
 			err := s.DB.Write(ctx, func(tx *store.Tx) error {
-				tx.Publish(automation.Notice{Type: automation.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
+				tx.Publish(automation.DomainEvent{Type: automation.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
 				return tx.PutMember(ctx, team.Member{ID: "eve", Name: "eve", WorkspaceIDs: []string{workspaceID}}, "eve's")
 			})
 			if err != nil {

@@ -49,7 +49,7 @@ func (s *server) visibleFeed(ctx context.Context, workspaceID string, after int6
 			return nil, err
 		}
 		for _, item := range page {
-			var notice automation.Notice
+			var notice automation.DomainEvent
 			if err := json.Unmarshal(item.JSON, &notice); err != nil {
 				return nil, fmt.Errorf("read domain event %d: %w", item.Seq, err)
 			}

@@ -128,7 +128,7 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 				accompanied = new(time.Now())
 			}
 		}
-		self.Beats++
+		self.Heartbeats++
 		self.Shortage = shortage
 		self.Cluster = m.Cluster
 		self.Capacity, self.Proof, self.Lost, self.SeenAt, self.DueAt = m.Capacity, proof, false, time.Now().UTC(), time.Now().Add(validFor).UTC()
@@ -148,8 +148,8 @@ func (m *Member) overdue(h run.Host) bool {
 		m.silent = map[string]silence{}
 	}
 	s, known := m.silent[h.Name]
-	if s.since += m.interval(); !known || s.beats != h.Beats {
-		s = silence{beats: h.Beats}
+	if s.since += m.interval(); !known || s.beats != h.Heartbeats {
+		s = silence{beats: h.Heartbeats}
 	}
 	m.silent[h.Name] = s
 	return s.since >= m.Grace

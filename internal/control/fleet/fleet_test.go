@@ -95,7 +95,7 @@ func (p pair) loseFar() {
 }
 
 func (p pair) away() {
-	p.finish(p.onFar(func(r *run.Run) { r.Parcel = "shared" }))
+	p.finish(p.onFar(func(r *run.Run) { r.ArchiveID = "shared" }))
 	p.ok(p.far.beat(p.Context(), 0))
 	r, hold := p.next()
 	if hold.Host != "" || !strings.Contains(hold.Reason, "far, which has its space and is away") {
@@ -109,8 +109,8 @@ func (p pair) away() {
 
 func (p pair) loss() {
 	ctx := p.Context()
-	r := p.onFar(func(r *run.Run) { r.SavedAs, r.Parcel = "so far", "last" })
-	p.write(func(tx *store.Tx) error { return tx.PutParcel(ctx, r.SpaceID, run.Parcel{ID: "last"}, true) })
+	r := p.onFar(func(r *run.Run) { r.SavedAs, r.ArchiveID = "so far", "last" })
+	p.write(func(tx *store.Tx) error { return tx.PutArchive(ctx, r.SpaceID, run.WorkArchive{ID: "last"}, true) })
 	waiting := must(p.far.Runs.Spawn(ctx, r, "key", "Help", false))
 	p.loseFar()
 	for _, id := range []string{r.ID, waiting.ID} {
@@ -122,18 +122,18 @@ func (p pair) loss() {
 		p.Errorf("the subagent got %+v", hold)
 	}
 	// Neither a late word of the lost host, nor the next save, takes anything away.
-	if must(p.far.Runs.Shun(ctx, r)); must(p.db.Space(ctx, r.SpaceID)).Host != "far" {
+	if must(p.far.Runs.Reassign(ctx, r)); must(p.db.Space(ctx, r.SpaceID)).Host != "far" {
 		p.Error("the lost host gave the space away")
 	}
-	p.write(func(tx *store.Tx) error { return tx.PutParcel(ctx, r.SpaceID, run.Parcel{ID: "next"}, true) })
-	must(p.db.Parcel(ctx, "last"))
+	p.write(func(tx *store.Tx) error { return tx.PutArchive(ctx, r.SpaceID, run.WorkArchive{ID: "next"}, true) })
+	must(p.db.Archive(ctx, "last"))
 }
 
 func (p pair) unshared() {
-	p.finish(p.onFar(func(r *run.Run) { r.Parcel, r.Edits = "shared", []run.Edit{{SavedAs: "too large"}} }))
+	p.finish(p.onFar(func(r *run.Run) { r.ArchiveID, r.Edits = "shared", []run.Edit{{SavedAs: "too large"}} }))
 	p.drain("far", true)
 	r, hold := p.next()
-	if hold.Host != "far" || must(p.far.Runs.Shun(p.Context(), r)) {
+	if hold.Host != "far" || must(p.far.Runs.Reassign(p.Context(), r)) {
 		p.Errorf("the space left its work behind, for %+v", hold)
 	}
 }
@@ -162,13 +162,13 @@ func (p pair) forgotten() {
 func (p pair) parcels() {
 	ctx := p.Context()
 	for _, id := range []string{"kept", "passing", "kept", "passing", "later"} {
-		_, unknown := p.db.Parcel(ctx, "kept")
-		p.write(func(tx *store.Tx) error { return tx.PutParcel(ctx, "s", run.Parcel{ID: id}, unknown == nil) })
-		if latest := must(p.db.LatestParcel(ctx, "s")); latest.ID != id {
+		_, unknown := p.db.Archive(ctx, "kept")
+		p.write(func(tx *store.Tx) error { return tx.PutArchive(ctx, "s", run.WorkArchive{ID: id}, unknown == nil) })
+		if latest := must(p.db.LatestArchive(ctx, "s")); latest.ID != id {
 			p.Errorf("after %q the latest is %q", id, latest.ID)
 		}
 	}
-	if _, gone := p.db.Parcel(ctx, "passing"); gone == nil || must(p.db.Parcel(ctx, "kept")).ID != "kept" {
+	if _, gone := p.db.Archive(ctx, "passing"); gone == nil || must(p.db.Archive(ctx, "kept")).ID != "kept" {
 		p.Error("a passing parcel has stayed")
 	}
 }

@@ -130,10 +130,10 @@ func cutOff(ctx context.Context, tx *store.Tx, failure *run.Failure, runIDs ...s
 
 // spent is what counts against the run's ceiling.
 func (l *Ledger) spent(ctx context.Context, db store.Reader) (int64, error) {
-	if l.run.Terms.Ceiling.Pot == "" {
+	if l.run.Terms.Ceiling.BudgetID == "" {
 		return 0, nil
 	}
-	return db.PotSpent(ctx, l.run.Terms.Ceiling.Pot)
+	return db.BudgetSpent(ctx, l.run.Terms.Ceiling.BudgetID)
 }
 
 // Record books a call. Near a segment's ceiling it has the agent told to wrap up; at any ceiling it cuts the run off, and the runs above it.
@@ -143,7 +143,7 @@ func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
 			tx.AfterCommit(func() { metrics.Spent(call.Usage) })
 		}
 		ceiling := l.run.Terms.Ceiling
-		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished || ceiling.Pot == "" {
+		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished || ceiling.BudgetID == "" {
 			return err
 		}
 		line := slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})

@@ -135,7 +135,7 @@ func (s *Service) hand(ctx context.Context, tx locked, in *intake, agent team.Ag
 
 // standsInFor reports whether a live run can take the message that would otherwise start r.
 func standsInFor(live, r run.Run) bool {
-	if r.Terms.Ceiling.Pot != "" { // the message has a budget of its own, which the live run would ignore
+	if r.Terms.Ceiling.BudgetID != "" { // the message has a budget of its own, which the live run would ignore
 		return false
 	}
 	return live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "" && !live.Compaction

@@ -73,7 +73,7 @@ func (s *Service) addTickets(ctx context.Context, tx locked, o automation.Orches
 		return err
 	}
 	by.SpaceID = tx.space.ID
-	by.Origin.Ceiling = run.Ceiling{Pot: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
+	by.Origin.Ceiling = run.Ceiling{BudgetID: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
 	for _, proposed := range proposer.Proposal.Tickets {
 		t, place := automation.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.space)
 		for _, id := range proposed.DependsOn {

@@ -35,7 +35,7 @@ func (tx locked) evaluateBudget(ctx context.Context, r run.Run) error {
 	if err == nil && s.Warned() {
 		err = record(automation.SoftBudget, "")
 	}
-	if err == nil && s.Lifecycle == automation.OnHold {
+	if err == nil && s.Lifecycle == automation.Paused {
 		err = record(automation.HardBudget, ", and is paused until the next month or a higher budget")
 	}
 	return err
@@ -44,7 +44,7 @@ func (tx locked) evaluateBudget(ctx context.Context, r run.Run) error {
 // enforceBudget fails a run whose agent is paused under a policy that is enforced. A subagent is part of a run that has begun.
 func enforceBudget(ctx context.Context, db store.Reader, r run.Run) error {
 	s, err := standing(ctx, db, r, time.Now())
-	if err != nil || !s.Budget.Enforce || s.Lifecycle != automation.OnHold || r.Subagent() {
+	if err != nil || !s.Budget.Enforce || s.Lifecycle != automation.Paused || r.Subagent() {
 		return err
 	}
 	failure := run.Failf(run.BudgetExceeded, "%s has spent %s this month, and the budget %s is enforced.", r.AgentName, s, s.Budget.Name)

@@ -117,7 +117,7 @@ func TestAGoalPassesItsBudgetOnlyByTheCallsInFlight(t *testing.T) {
 				last = s.work(segment, min(budget, s.spent+automation.SegmentCents*run.MicrosPerCent)).Log
 				billed += last.ChainCostMicros
 			}
-			if end := must(store.Goals.Get(ctx, s.DB.Reader, g.ID)); end.Status != automation.GivenUp && (end.Status != automation.BudgetExhausted || s.spent < budget) {
+			if end := must(store.Goals.Get(ctx, s.DB.Reader, g.ID)); end.Status != automation.Failed && (end.Status != automation.BudgetExhausted || s.spent < budget) {
 				t.Errorf("with %d spent, the goal is %+v", s.spent, end.Goal)
 			}
 		})
@@ -163,7 +163,7 @@ func TestMonthlyBudgetsAndCosts(t *testing.T) {
 				}
 			}
 			nextMonth := time.Date(top.EndedAt.Year(), top.EndedAt.Month()+1, 1, 0, 0, 0, 0, time.UTC)
-			for at, want := range map[time.Time]automation.Progress{nextMonth.Add(-time.Second): automation.OnHold, nextMonth: automation.Active} {
+			for at, want := range map[time.Time]automation.Status{nextMonth.Add(-time.Second): automation.Paused, nextMonth: automation.Active} {
 				if got := must(standing(ctx, r.DB.Reader, top, at)); got.Lifecycle != want {
 					t.Errorf("at %s the agent is %+v", at, got)
 				}

@@ -141,7 +141,7 @@ func (s *Service) skipReason(ctx context.Context, r run.Run, history *spaceHisto
 	case history.space.Deleted:
 		return "its space was deleted", nil
 	}
-	status, err := budgetStatus(ctx, s.DB.Reader, r.Terms.Ceiling.Pot)
+	status, err := budgetStatus(ctx, s.DB.Reader, r.Terms.Ceiling.BudgetID)
 	if err != nil {
 		return "", err
 	}

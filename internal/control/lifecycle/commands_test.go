@@ -47,7 +47,7 @@ func TestCompactLeavesTheSpaceAndItsTriggersAlone(t *testing.T) {
 	work := r.answer(r.send("Fix it").Runs[0].ID, "Fixed.", nil)
 	must(r.PutTrigger(ctx, automation.Trigger{WorkspaceID: work.WorkspaceID, Name: "ship", On: automation.AgentRunCompleted, When: "delivered", Workflow: "Deploy", TaskQueue: "ci"}))
 	deploys := func() bool {
-		return slices.ContainsFunc(must(r.DB.Errands(ctx)), func(e store.Errand) bool { return e.Name == "Deploy" })
+		return slices.ContainsFunc(must(r.DB.OutboxMessages(ctx)), func(e store.OutboxMessage) bool { return e.Name == "Deploy" })
 	}
 	cheap := must(r.Send(ctx, run.Request{Space: "here", Prompt: "/compact", Choice: run.Choice{Model: "anthropic/cheap"}}, ada, false)).Runs[0]
 	if summary := r.answer(cheap.ID, "Dev fixed it.", nil); !summary.Delivered || !summary.Compaction || summary.Model != "anthropic/cheap" || deploys() {

@@ -63,7 +63,7 @@ func (tx locked) control(ctx context.Context, r run.Run, change func(*run.Run)) 
 	r, err := tx.UpdateRun(ctx, r.ID, change)
 	if err == nil && r.StoppedBy != "" {
 		// The row reaches the driver at once. The cancellation reaches a workflow that sleeps on a timer.
-		err = tx.AddErrand(ctx, store.Errand{RunID: r.ID, Kind: store.CancelWorkflow})
+		err = tx.Enqueue(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.CancelWorkflow})
 	}
 	if err != nil {
 		return r, err

@@ -35,7 +35,7 @@ func (s *Service) FireTrigger(ctx context.Context, firing contract.Firing) error
 // firingID is the id of the run, or the incident, that a firing leads to.
 func firingID(f contract.Firing) string { return run.DerivedID(f.TriggerID, fmt.Sprint(f.Notice.Seq)) }
 
-func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.Notice, w wake) error {
+func (s *Service) dispatchFor(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.DomainEvent, w wake) error {
 	space, err := triggerSpace(ctx, tx, t, n)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (s *Service) FailTrigger(ctx context.Context, failed contract.FailedFiring)
 
 // causedBy starts the wake that an event leads to, and returns the event's run if it has one.
 // The wake is a hop, with that run's rights, but not under its ceiling: reaching that may be just what it is about.
-func (s *Service) causedBy(ctx context.Context, n automation.Notice) (w wake, cause run.Run, err error) {
+func (s *Service) causedBy(ctx context.Context, n automation.DomainEvent) (w wake, cause run.Run, err error) {
 	// An incident about an incident could set the same trigger off for ever.
 	w = wake{reason: run.WakeFollowUp, quiet: n.Type == automation.IncidentRecorded}
 	if n.RunID != "" {

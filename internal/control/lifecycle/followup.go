@@ -62,7 +62,7 @@ func (s *Service) addFollowUp(ctx context.Context, tx locked, f *automation.Foll
 	if err := store.FollowUps.Put(ctx, tx.Tx, *f); err != nil {
 		return err
 	}
-	return store.Send(ctx, tx.Tx, timerErrand(*f), dueOf(*f))
+	return store.EnqueueWithInput(ctx, tx.Tx, timerErrand(*f), dueOf(*f))
 }
 
 // RestartFollowUp gives a follow-up a new workflow, in place of one that Temporal has lost or terminated by itself.
@@ -70,12 +70,12 @@ func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
 	return s.inFollowUp(ctx, id, func(tx locked, f automation.FollowUp) error {
 		errand := timerErrand(f)
 		errand.Restart = true
-		return store.Send(ctx, tx.Tx, errand, dueOf(f))
+		return store.EnqueueWithInput(ctx, tx.Tx, errand, dueOf(f))
 	})
 }
 
-func timerErrand(f automation.FollowUp) store.Errand {
-	return store.Errand{Kind: store.BeginWorkflow, Name: contract.FollowUpWorkflow, WorkflowID: f.WorkflowID(), Summary: contract.Summary(f.AgentName + ": " + f.Text)}
+func timerErrand(f automation.FollowUp) store.OutboxMessage {
+	return store.OutboxMessage{Kind: store.StartWorkflow, Name: contract.FollowUpWorkflow, WorkflowID: f.WorkflowID(), Summary: contract.Summary(f.AgentName + ": " + f.Text)}
 }
 
 func dueOf(f automation.FollowUp) contract.Due {
@@ -169,7 +169,7 @@ func (tx locked) cancelFollowUps(ctx context.Context) error {
 }
 
 func (tx locked) cancelFollowUp(ctx context.Context, f automation.FollowUp) error {
-	return cmp.Or(tx.forgetFollowUp(ctx, f), tx.AddErrand(ctx, store.Errand{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()}))
+	return cmp.Or(tx.forgetFollowUp(ctx, f), tx.Enqueue(ctx, store.OutboxMessage{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()}))
 }
 
 func (tx locked) forgetFollowUp(ctx context.Context, f automation.FollowUp) error {

@@ -37,7 +37,7 @@ func TestWhatIsSentLaterMayCallAnAgentAndASkill(t *testing.T) {
 
 	trigger.Prompt = "/tidy the cart"
 	must(r.PutTrigger(ctx, trigger))
-	r.check(r.FireTrigger(ctx, contract.Firing{TriggerID: TriggerID(space.WorkspaceID, "after"), Notice: automation.Notice{Seq: 1}}))
+	r.check(r.FireTrigger(ctx, contract.Firing{TriggerID: TriggerID(space.WorkspaceID, "after"), Notice: automation.DomainEvent{Seq: 1}}))
 	r.fireNow(must(r.followUp(space.ID, "@Pal /tidy the cart", ada.Author())))
 	if len(r.open()) != 2 {
 		t.Fatalf("the runs are %+v", r.open())
@@ -70,7 +70,7 @@ func TestDeletingASpaceEndsItsFollowUpsAndGoals(t *testing.T) {
 	caller := ada
 	caller.Keys = credential.FromEnv(func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "own"}[name] })
 	g := must(r.Send(ctx, run.Request{Prompt: "/goal go on"}, caller, false)).Goal
-	must(r.HaltGoal(ctx, g.ID, automation.OnHold, "ada"))
+	must(r.HaltGoal(ctx, g.ID, automation.Paused, "ada"))
 	f := must(r.followUp(g.SpaceID, "Look", caller.Author()))
 	r.check(r.DeleteSpace(ctx, g.SpaceID, false))
 	left, goal := must(store.FollowUps.List(ctx, r.DB.Reader, g.WorkspaceID)), must(store.Goals.Get(ctx, r.DB.Reader, g.ID))

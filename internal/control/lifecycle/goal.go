@@ -70,7 +70,7 @@ func (s *Service) inGoal(ctx context.Context, id string, change func(locked, *st
 		if g, err = store.Goals.Lock(ctx, tx.Tx, id); err != nil {
 			return err
 		}
-		if g.SpentMicros, err = tx.PotSpent(ctx, id); err != nil {
+		if g.SpentMicros, err = tx.BudgetSpent(ctx, id); err != nil {
 			return err
 		}
 		if err := change(tx, &g); err != nil {
@@ -87,7 +87,7 @@ func (s *Service) ReadGoal(ctx context.Context, state contract.GoalState) (contr
 	if err != nil {
 		return contract.GoalReading{}, err
 	}
-	spent, err := s.DB.PotSpent(ctx, g.ID)
+	spent, err := s.DB.BudgetSpent(ctx, g.ID)
 	return contract.GoalReading{Current: g.Status == automation.Active && g.Epoch == state.Epoch, Limits: g.Limits, SpentMicros: spent}, err
 }
 
@@ -109,7 +109,7 @@ func (s *Service) RuleGoal(ctx context.Context, ruling contract.GoalRuling) (seg
 		g.Segments, g.BadSegments = ruling.Segments+1, ruling.BadSegments
 		segment = successor(g.Template, id)
 		segment.GoalID, segment.Starter, segment.Terms.Check = g.ID, g.WorkflowID(), g.Check
-		segment.Terms.Ceiling = run.Ceiling{Pot: g.ID, FloorMicros: ruling.SpentMicros, AllowanceMicros: ruling.AllowanceMicros, WholeMicros: g.BudgetCents * run.MicrosPerCent}
+		segment.Terms.Ceiling = run.Ceiling{BudgetID: g.ID, FloorMicros: ruling.SpentMicros, AllowanceMicros: ruling.AllowanceMicros, WholeMicros: g.BudgetCents * run.MicrosPerCent}
 		m := g.Message
 		if m.Directive = prompt.Pursue(g.Goal); g.RunID != "" {
 			previous, err := tx.LastAttempt(ctx, g.RunID)
@@ -131,7 +131,7 @@ func (tx locked) endGoal(ctx context.Context, g *store.GoalRecord, ruling automa
 	if !g.Ended() || announced {
 		return nil
 	}
-	tx.Publish(automation.Notice{
+	tx.Publish(automation.DomainEvent{
 		Type: automation.GoalEnded, WorkspaceID: g.WorkspaceID, AgentName: g.AgentName, SpaceID: g.SpaceID, GoalID: g.ID, RunID: g.RunID,
 		ActingUserID: g.Template.ActingUserID, Text: run.Headline(g.Outcome()+": "+g.Reason, 300),
 	})

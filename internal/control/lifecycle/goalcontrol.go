@@ -12,9 +12,9 @@ import (
 
 // HaltGoal pauses or cancels a goal, and stops its segment. The work so far is saved.
 // Any goal that could be resumed can be cancelled, which also stops the other runs that spend from its budget.
-func (s *Service) HaltGoal(ctx context.Context, id string, status automation.Progress, by string) (automation.Goal, error) {
+func (s *Service) HaltGoal(ctx context.Context, id string, status automation.Status, by string) (automation.Goal, error) {
 	return s.inGoal(ctx, id, func(tx locked, g *store.GoalRecord) error {
-		if !g.Resumable() || (status == automation.OnHold && g.Ended()) {
+		if !g.Resumable() || (status == automation.Paused && g.Ended()) {
 			return run.Invalidf("goal %s has ended (%s), so there is nothing to stop", run.ShortID(g.ID), g.Outcome())
 		}
 		if err := tx.haltGoal(ctx, g, status, by); err != nil {
@@ -33,12 +33,12 @@ func (s *Service) AbandonGoal(ctx context.Context, id string, epoch int, by stri
 		if g.Status != automation.Active || g.Epoch != epoch {
 			return nil
 		}
-		return tx.haltGoal(ctx, g, automation.OnHold, by)
+		return tx.haltGoal(ctx, g, automation.Paused, by)
 	})
 	return err
 }
 
-func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status automation.Progress, by string) error {
+func (tx locked) haltGoal(ctx context.Context, g *store.GoalRecord, status automation.Status, by string) error {
 	if err := tx.stopChain(ctx, g.RunID, by); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (tx locked) pauseGoal(ctx context.Context, r run.Run, stoppedBy string) err
 	if err != nil || g.Status != automation.Active || g.RunID != r.ChainID {
 		return err
 	}
-	g.Status, g.Reason = automation.OnHold, "Stopped by "+stoppedBy+"."
+	g.Status, g.Reason = automation.Paused, "Stopped by "+stoppedBy+"."
 	return store.Goals.Put(ctx, tx.Tx, g)
 }
 

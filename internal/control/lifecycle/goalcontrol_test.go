@@ -28,7 +28,7 @@ func TestAGoalThatRanOutNamesItsLimitAndCanBeCancelled(t *testing.T) {
 			if got := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Outcome(); got != outcome {
 				t.Errorf("the goal is %s", got)
 			}
-			_, err := r.HaltGoal(ctx, g.ID, automation.OnHold, "ada")
+			_, err := r.HaltGoal(ctx, g.ID, automation.Paused, "ada")
 			r.refused(err, outcome)
 			if got := must(r.HaltGoal(ctx, g.ID, automation.Cancelled, "ada")).Outcome(); got != "cancelled" {
 				t.Errorf("after a cancellation the goal is %s", got)

@@ -25,17 +25,17 @@ func (tx locked) mayContinue(ctx context.Context, r run.Run) (bool, error) {
 		return false, nil
 	}
 	ceiling := r.Origin().Ceiling
-	if ceiling.Pot == "" {
+	if ceiling.BudgetID == "" {
 		return true, nil
 	}
-	status, err := budgetStatus(ctx, tx.Reader, ceiling.Pot)
+	status, err := budgetStatus(ctx, tx.Reader, ceiling.BudgetID)
 	if err != nil {
 		return false, err
 	}
-	if status == automation.Cancelled || status == automation.OnHold {
+	if status == automation.Cancelled || status == automation.Paused {
 		return false, nil
 	}
-	spent, err := tx.PotSpent(ctx, ceiling.Pot)
+	spent, err := tx.BudgetSpent(ctx, ceiling.BudgetID)
 	if err != nil {
 		return false, fmt.Errorf("read what run %s has left to spend: %w", run.ShortID(r.ID), err)
 	}

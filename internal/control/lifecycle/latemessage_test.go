@@ -108,7 +108,7 @@ func TestAStopAfterTheAgentFinishedStillStartsNothing(t *testing.T) {
 		t.Errorf("the run is %s", ended.Outcome())
 	}
 	r.expectIdle()
-	if status := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Status; status != automation.OnHold {
+	if status := must(store.Goals.Get(ctx, r.DB.Reader, g.ID)).Status; status != automation.Paused {
 		t.Errorf("the goal is %s", status)
 	}
 }

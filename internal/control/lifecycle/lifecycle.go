@@ -86,5 +86,5 @@ func (s *Service) inChain(ctx context.Context, r run.Run, change func(locked, ru
 
 // beginWorkflow has the relay start a workflow, once, when the transaction has committed.
 func beginWorkflow[In any](ctx context.Context, tx locked, name, id, about string, input In) error {
-	return store.Send(ctx, tx.Tx, store.Errand{Kind: store.BeginWorkflow, Name: name, WorkflowID: id, Summary: contract.Summary(about)}, input)
+	return store.EnqueueWithInput(ctx, tx.Tx, store.OutboxMessage{Kind: store.StartWorkflow, Name: name, WorkflowID: id, Summary: contract.Summary(about)}, input)
 }

@@ -16,7 +16,7 @@ func (s *Service) Orchestration(ctx context.Context, id string) (o automation.Or
 	if o, err = store.Orchestrations.Get(ctx, s.DB.Reader, id); err != nil {
 		return o, err
 	}
-	if o.SpentMicros, err = s.DB.PotSpent(ctx, id); err != nil {
+	if o.SpentMicros, err = s.DB.BudgetSpent(ctx, id); err != nil {
 		return o, err
 	}
 	o.Tickets, err = store.Tickets.Group(ctx, s.DB.Reader, id)
@@ -46,7 +46,7 @@ func (s *Service) Orchestrate(ctx context.Context, id string) (state contract.Or
 			return state, err
 		}
 		if r.Starter == automation.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
-			state.Due = append(state.Due, contract.CardOf(r.Log))
+			state.Due = append(state.Due, contract.RunInfoOf(r.Log))
 		}
 	}
 	return state, nil
@@ -94,11 +94,11 @@ func assess(o automation.Orchestration) contract.OrchestrationState {
 	}
 	switch {
 	case !slices.ContainsFunc(o.Tickets, func(t automation.Ticket) bool { return !t.Delivered }):
-		return contract.OrchestrationState{Status: automation.Achieved, Reason: "Every ticket has delivered."}
+		return contract.OrchestrationState{Status: automation.Completed, Reason: "Every ticket has delivered."}
 	case exhausted(o):
 		return contract.OrchestrationState{Status: automation.BudgetExhausted, Reason: "It has spent its " + run.Dollars(o.BudgetCents*run.MicrosPerCent) + "."}
 	}
-	return contract.OrchestrationState{Status: automation.GivenUp, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
+	return contract.OrchestrationState{Status: automation.Failed, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
 }
 
 // endOrchestration records the end and cancels the tickets that are left, at once, so that no other end can come between.
@@ -115,7 +115,7 @@ func (s *Service) endOrchestration(ctx context.Context, o automation.Orchestrati
 				return err
 			}
 		}
-		tx.Publish(automation.Notice{
+		tx.Publish(automation.DomainEvent{
 			Type: automation.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
 		})
 		o.Status, o.Reason, o.Tickets = end.Status, end.Reason, nil

@@ -32,7 +32,7 @@ func (s *Service) place(ctx context.Context, tx locked, r run.Run) (host, waitin
 		if err != nil {
 			return "", "", err
 		}
-		if !hosts[i].Draining || !found || best.Draining || last.Latest().Parcel == "" {
+		if !hosts[i].Draining || !found || best.Draining || last.Latest().ArchiveID == "" {
 			best, found = hosts[i], true
 		}
 	}
@@ -65,7 +65,7 @@ func (s *Service) present(h run.Host) bool { return !h.Lost && (h.Name == s.Host
 // roomiest is the host with the most room among those that can take a space. A draining one does only for a space that the others cannot reach.
 func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, found bool) {
 	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h run.Host) bool {
-		return !s.present(h) || slices.Contains(space.Shunned, h.Name) || (h.Draining && len(space.Shunned) == 0)
+		return !s.present(h) || slices.Contains(space.UnreachableFrom, h.Name) || (h.Draining && len(space.UnreachableFrom) == 0)
 	})
 	if len(hosts) == 0 {
 		return best, false
@@ -82,22 +82,22 @@ func (s *Service) roomiest(hosts []run.Host, space run.Space) (best run.Host, fo
 	return slices.MaxFunc(hosts, func(a, b run.Host) int { return cmp.Compare(room(a), room(b)) }), true
 }
 
-// Shun has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try,
+// Reassign has a run placed again because this host cannot reach its repos. It reports false if no other host is left to try,
 // or if the space's latest work is here alone.
-func (s *Service) Shun(ctx context.Context, r run.Run) (shunned bool, err error) {
+func (s *Service) Reassign(ctx context.Context, r run.Run) (shunned bool, err error) {
 	err = s.inSpace(ctx, r.SpaceID, func(tx locked) error {
 		if now, err := tx.Run(ctx, r.ID); err != nil || now.Closed() || now.HostLost {
 			shunned = true // the space is no longer this host's to give away
 			return err
 		}
 		last, found, err := tx.LastProvisioned(ctx, r.SpaceID)
-		if err != nil || (found && last.Host == s.Host && last.Latest().Parcel == "") {
+		if err != nil || (found && last.Host == s.Host && last.Latest().ArchiveID == "") {
 			return err
 		}
 		hosts, err := tx.LockHosts(ctx)
-		tx.space.Shunned = append(tx.space.Shunned, s.Host)
+		tx.space.UnreachableFrom = append(tx.space.UnreachableFrom, s.Host)
 		if _, shunned = s.roomiest(hosts, *tx.space); !shunned || err != nil {
-			tx.space.Shunned = nil
+			tx.space.UnreachableFrom = nil
 			return err
 		}
 		tx.space.Host, tx.space.Moved = "", true
@@ -146,8 +146,8 @@ func (tx locked) strand(ctx context.Context, runID, host string) error {
 		err = cmp.Or(err, tx.strand(ctx, subagent.ID, host))
 	}
 	tx.Notify(store.ControlTopic(r.ChainID))
-	errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: contract.SignalHostLost}
-	return cmp.Or(err, tx.KeepParcel(ctx, r.Parcel), store.Send(ctx, tx.Tx, errand, host))
+	errand := store.OutboxMessage{Kind: store.SignalWorkflow, WorkflowID: r.WorkflowID, Name: contract.SignalHostLost}
+	return cmp.Or(err, tx.KeepArchive(ctx, r.ArchiveID), store.EnqueueWithInput(ctx, tx.Tx, errand, host))
 }
 
 // Drain keeps new spaces off a host, or lets them come again.

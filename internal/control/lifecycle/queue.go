@@ -25,8 +25,8 @@ func actFor(r *run.Run, caller Caller) {
 // successor is a pending run with the same agent, space and terms as r, and nothing of its outcome.
 // It is in no goal, and has r's allowance afresh, unless r shares an orchestration's or its cause's.
 func successor(r run.Run, id string) run.Run {
-	if ceiling := r.Terms.Ceiling; ceiling.Pot != "" && (ceiling.Pot == r.ChainID || r.GoalID != "") {
-		r.Terms.Ceiling = run.Ceiling{Pot: id, AllowanceMicros: ceiling.AllowanceMicros}
+	if ceiling := r.Terms.Ceiling; ceiling.BudgetID != "" && (ceiling.BudgetID == r.ChainID || r.GoalID != "") {
+		r.Terms.Ceiling = run.Ceiling{BudgetID: id, AllowanceMicros: ceiling.AllowanceMicros}
 	}
 	r.Terms.Check = ""
 	return run.Run{Terms: r.Terms, Log: run.Log{
@@ -45,7 +45,7 @@ func (tx locked) add(ctx context.Context, r *run.Run) error {
 	if err := tx.AddRun(ctx, *r); err != nil || r.Starter != "" || r.Execution != (run.Execution{}) {
 		return err
 	}
-	return tx.AddErrand(ctx, store.Errand{RunID: r.ID, Kind: store.StartWorkflow})
+	return tx.Enqueue(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.StartRunWorkflow})
 }
 
 // enqueue makes r the first run of a new chain at the end of the space's queue. Its task is m, which the caller stores.

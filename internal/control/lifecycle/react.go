@@ -10,7 +10,7 @@ import (
 
 // announce publishes the end of an attempt and, once its reply is stored, that too.
 func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
-	completed := automation.NoticeOf(r.Log, automation.AgentRunCompleted, r.Outcome()+": "+r.Summary)
+	completed := automation.EventOfRun(r.Log, automation.AgentRunCompleted, r.Outcome()+": "+r.Summary)
 	completed.Verdict, completed.Final, completed.CostMicros = &r.Verdict, new(r.NextRunID == ""), r.CostMicros
 	tx.Publish(completed)
 	if reply == "" {
@@ -18,7 +18,7 @@ func (tx locked) announce(ctx context.Context, r run.Run, reply string) error {
 	}
 	m := run.Message{ID: run.ReplyID(r.ID), Turn: r.Turn, ChainID: r.ChainID, Author: r.AgentName, FromAgent: true, Unlisted: r.Aside(), Text: reply}
 	if !m.Unlisted {
-		received := automation.NoticeOf(r.Log, automation.MessageReceived, reply)
+		received := automation.EventOfRun(r.Log, automation.MessageReceived, reply)
 		received.MessageID = m.ID
 		tx.Publish(received)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // budgetStatus is the status of the goal or orchestration whose budget has this id. Any other budget counts as active.
-func budgetStatus(ctx context.Context, db store.Reader, id string) (automation.Progress, error) {
+func budgetStatus(ctx context.Context, db store.Reader, id string) (automation.Status, error) {
 	if id == "" {
 		return automation.Active, nil
 	}
@@ -33,7 +33,7 @@ func stopSpenders(ctx context.Context, tx *store.Tx, budgetID, by string) error 
 		return fmt.Errorf("list the runs to stop: %w", err)
 	}
 	for _, r := range open {
-		if r.Terms.Ceiling.Pot != budgetID || r.Subagent() || r.StoppedBy != "" {
+		if r.Terms.Ceiling.BudgetID != budgetID || r.Subagent() || r.StoppedBy != "" {
 			continue
 		}
 		err := lock(ctx, tx, r.SpaceID, func(tx locked) error { return tx.stopChain(ctx, r.ChainID, by) })

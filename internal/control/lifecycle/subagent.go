@@ -48,7 +48,7 @@ func (s *Service) Spawn(ctx context.Context, parent run.Run, key, task string, w
 			return child, err
 		}
 		tx.Notify(store.SubagentsTopic(live.ID))
-		return child, store.Send(ctx, tx.Tx, store.Errand{Kind: store.SignalWorkflow, WorkflowID: live.WorkflowID, Name: contract.SignalSpawn}, contract.CardOf(child.Log))
+		return child, store.EnqueueWithInput(ctx, tx.Tx, store.OutboxMessage{Kind: store.SignalWorkflow, WorkflowID: live.WorkflowID, Name: contract.SignalSpawn}, contract.RunInfoOf(child.Log))
 	})
 }
 

@@ -50,7 +50,7 @@ func (s *Service) fill(ctx context.Context, tx locked, r *run.Run, agent team.Ag
 		Credential:    request.Credential,
 	}
 	if request.BudgetCents > 0 {
-		r.Terms.Ceiling = run.Ceiling{Pot: r.ID, AllowanceMicros: request.BudgetCents * run.MicrosPerCent}
+		r.Terms.Ceiling = run.Ceiling{BudgetID: r.ID, AllowanceMicros: request.BudgetCents * run.MicrosPerCent}
 	}
 	if request.GitIdentity != nil {
 		r.Terms.Author = *request.GitIdentity

@@ -91,7 +91,7 @@ func (s *Service) changeTicket(ctx context.Context, tx locked, t *automation.Tic
 		change.Status = cmp.Or(change.Status, automation.TicketOpen)
 	}
 	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.
-	if t.OrchestrationID != "" && t.Origin.Ceiling.Pot != "" {
+	if t.OrchestrationID != "" && t.Origin.Ceiling.BudgetID != "" {
 		by.Origin.Ceiling = t.Origin.Ceiling
 	}
 	if t.Origin, err = s.adopt(ctx, tx.Tx, t.ID, by); err != nil {

@@ -103,7 +103,7 @@ func TestAnOrchestrationsTicketsStayWithinIt(t *testing.T) {
 	r.refused(err, "only on its other tickets")
 	must(r.change(o.Tickets[0], automation.TicketChange{Assignee: "Pal"}))
 	due := must(r.Orchestrate(ctx, o.ID)).Due
-	if len(due) != 1 || due[0].Agent != "Pal" || r.run(due[0].RunID).Terms.Ceiling.Pot != o.ID {
+	if len(due) != 1 || due[0].Agent != "Pal" || r.run(due[0].RunID).Terms.Ceiling.BudgetID != o.ID {
 		t.Errorf("an edit took the ticket out of its orchestration's budget: %+v", due)
 	}
 }

@@ -19,13 +19,13 @@ const notWoken = "Its agent was not woken: `dispatch incidents` says why."
 
 // putTicket writes back a locked ticket and publishes the change, which the given run caused, if any did.
 func (tx locked) putTicket(ctx context.Context, t automation.Ticket, runID string) error {
-	tx.Publish(automation.Notice{
+	tx.Publish(automation.DomainEvent{
 		Type: automation.TicketChanged, WorkspaceID: t.WorkspaceID, AgentName: t.Assignee, SpaceID: t.SpaceID, TicketID: t.ID, RunID: runID, ActingUserID: t.Origin.UserID,
 		Text: string(t.Status) + ": " + t.Title,
 	})
 	if t.OrchestrationID != "" && t.Status != automation.TicketInProgress {
-		errand := store.Errand{Kind: store.SignalWorkflow, WorkflowID: automation.OrchestrationWorkflowID(t.OrchestrationID), Name: contract.SignalTicketEnded}
-		if err := store.Send(ctx, tx.Tx, errand, t.ID); err != nil {
+		errand := store.OutboxMessage{Kind: store.SignalWorkflow, WorkflowID: automation.OrchestrationWorkflowID(t.OrchestrationID), Name: contract.SignalTicketEnded}
+		if err := store.EnqueueWithInput(ctx, tx.Tx, errand, t.ID); err != nil {
 			return err
 		}
 	}

@@ -53,21 +53,21 @@ func (s *Service) PutTrigger(ctx context.Context, t automation.Trigger) (secret 
 
 // checkTrigger also spells the names in a trigger as events do.
 func (s *Service) checkTrigger(ctx context.Context, t *automation.Trigger) error {
-	i := slices.IndexFunc(automation.NoticeTypes(), func(kind automation.NoticeType) bool { return strings.EqualFold(string(kind), string(t.On)) })
+	i := slices.IndexFunc(automation.DomainEventTypes(), func(kind automation.DomainEventType) bool { return strings.EqualFold(string(kind), string(t.On)) })
 	actions := slices.DeleteFunc([]string{t.Prompt, t.Workflow, t.Webhook}, func(action string) bool { return action == "" })
 	switch {
 	case !directive.Mentionable(t.Name):
 		return run.Invalidf("%q cannot be a trigger's name: use letters, digits and dashes", t.Name)
 	case i < 0:
-		return run.Invalidf("unknown event %q: give --on one of %v", t.On, automation.NoticeTypes())
+		return run.Invalidf("unknown event %q: give --on one of %v", t.On, automation.DomainEventTypes())
 	case len(actions) != 1 || (t.Workflow == "") != (t.TaskQueue == ""):
 		return run.Invalidf("a trigger has one action: --prompt, --webhook, or --workflow with --task-queue")
-	case t.When != "" && (automation.NoticeTypes()[i] != automation.AgentRunCompleted || (t.When != "delivered" && t.When != "undelivered")):
+	case t.When != "" && (automation.DomainEventTypes()[i] != automation.AgentRunCompleted || (t.When != "delivered" && t.When != "undelivered")):
 		return run.Invalidf("--when is delivered or undelivered, and goes with AgentRunCompleted")
 	case len(t.Prompt) > maxTriggerBytes || slices.ContainsFunc([]string{t.Space, t.Workflow, t.TaskQueue}, func(name string) bool { return name != run.Headline(name, 200) }):
 		return run.Invalidf("a trigger's prompt may have %d KiB, and the names of its space, workflow and task queue one short line each", maxTriggerBytes>>10)
 	}
-	t.On = automation.NoticeTypes()[i]
+	t.On = automation.DomainEventTypes()[i]
 	for _, name := range []*string{&t.From, &t.Agent} {
 		if *name != "" {
 			agent, err := FindAgent(ctx, s.DB.Reader, t.WorkspaceID, *name)

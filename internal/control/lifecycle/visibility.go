@@ -125,7 +125,7 @@ func (tx locked) mayWorkFor(ctx context.Context, ticketID string) error {
 
 // triggerSpace finds or makes the space in which a trigger answers an event. The run is told of the event, so if that is private
 // and others see the trigger's space, the run goes to a private twin of it, which has the same repos and agent.
-func triggerSpace(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.Notice) (run.Space, error) {
+func triggerSpace(ctx context.Context, tx *store.Tx, t automation.Trigger, n automation.DomainEvent) (run.Space, error) {
 	request := run.Request{Workspace: t.WorkspaceID, Space: cmp.Or(t.Space, n.SpaceID, "trigger-"+t.Name)}
 	event := store.NoticeSubject(n)
 	public, err := tx.ViewOf("").Sees(ctx, event)

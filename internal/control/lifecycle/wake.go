@@ -58,7 +58,7 @@ func (s *Service) rouse(ctx context.Context, tx locked, agent team.Agent, w wake
 	if agent.Retired {
 		return run.Invalidf("it is no longer in the team")
 	}
-	status, err := budgetStatus(ctx, tx.Reader, w.origin.Ceiling.Pot)
+	status, err := budgetStatus(ctx, tx.Reader, w.origin.Ceiling.BudgetID)
 	if err != nil {
 		return err
 	}

@@ -5,28 +5,28 @@ import (
 	"time"
 )
 
-// NoticeType is a kind of domain event.
-type NoticeType string
+// DomainEventType is a kind of domain event.
+type DomainEventType string
 
 // The domain events.
 const (
-	AgentRunCompleted      NoticeType = "AgentRunCompleted"
-	MessageReceived        NoticeType = "MessageReceived"
-	BudgetThresholdCrossed NoticeType = "BudgetThresholdCrossed"
-	IncidentRecorded       NoticeType = "IncidentRecorded"
-	TicketChanged          NoticeType = "TicketChanged"
-	OrchestrationEnded     NoticeType = "OrchestrationEnded"
-	GoalEnded              NoticeType = "GoalEnded"
+	AgentRunCompleted      DomainEventType = "AgentRunCompleted"
+	MessageReceived        DomainEventType = "MessageReceived"
+	BudgetThresholdCrossed DomainEventType = "BudgetThresholdCrossed"
+	IncidentRecorded       DomainEventType = "IncidentRecorded"
+	TicketChanged          DomainEventType = "TicketChanged"
+	OrchestrationEnded     DomainEventType = "OrchestrationEnded"
+	GoalEnded              DomainEventType = "GoalEnded"
 )
 
-// NoticeTypes lists the domain events.
-func NoticeTypes() []NoticeType {
-	return []NoticeType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded}
+// DomainEventTypes lists the domain events.
+func DomainEventTypes() []DomainEventType {
+	return []DomainEventType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded}
 }
 
-// Notice is a domain event. It is published once, by the transaction that made it true.
-type Notice struct {
-	Type NoticeType `json:"type"`
+// DomainEvent is a domain event. It is published once, by the transaction that made it true.
+type DomainEvent struct {
+	Type DomainEventType `json:"type"`
 	// Seq counts a workspace's notices from 1, with no gap.
 	Seq         int64     `json:"seq"`
 	Time        time.Time `json:"time"`
@@ -51,9 +51,9 @@ type Notice struct {
 	CostMicros int64 `json:"costMicros,omitempty"`
 }
 
-// NoticeOf starts a domain event about a run.
-func NoticeOf(l run.Log, kind NoticeType, text string) Notice {
-	return Notice{
+// EventOfRun starts a domain event about a run.
+func EventOfRun(l run.Log, kind DomainEventType, text string) DomainEvent {
+	return DomainEvent{
 		Type: kind, WorkspaceID: l.WorkspaceID, Text: run.Headline(text, 300),
 		AgentName: l.AgentName, SpaceID: l.SpaceID, RunID: l.ID, TicketID: l.TicketID, PipelineRunID: l.PipelineRunID,
 		GoalID: l.GoalID, SpawnedBy: l.SpawnedBy, ActingUserID: l.ActingUserID, Compaction: l.Compaction,

@@ -14,17 +14,17 @@ const (
 	MaxBadSegments = 3
 )
 
-// Progress is how a goal or an orchestration stands.
-type Progress string
+// Status is how a goal or an orchestration stands.
+type Status string
 
 // The states of a goal and of an orchestration.
 const (
-	Active          Progress = "active"
-	OnHold          Progress = "paused"
-	Achieved        Progress = "completed"
-	BudgetExhausted Progress = "budgetExhausted"
-	GivenUp         Progress = "failed"
-	Cancelled       Progress = "cancelled"
+	Active          Status = "active"
+	Paused          Status = "paused"
+	Completed       Status = "completed"
+	BudgetExhausted Status = "budgetExhausted"
+	Failed          Status = "failed"
+	Cancelled       Status = "cancelled"
 )
 
 // Limits bound a goal. A zero MaxRuns or Deadline is none.
@@ -65,8 +65,8 @@ type Goal struct {
 	Check string `json:"check,omitempty"`
 	Limits
 	Tally
-	Status Progress `json:"status"`
-	Reason string   `json:"reason,omitempty"`
+	Status Status `json:"status"`
+	Reason string `json:"reason,omitempty"`
 	// LimitReached says which limit ended a goal whose status is budgetExhausted.
 	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// RunID is the latest segment.
@@ -80,10 +80,10 @@ type Goal struct {
 func (g Goal) WorkflowID() string { return fmt.Sprintf("goal-%s-%d", g.ID, g.Epoch) }
 
 // Ended reports whether the goal is neither active nor paused.
-func (g Goal) Ended() bool { return g.Status != Active && g.Status != OnHold }
+func (g Goal) Ended() bool { return g.Status != Active && g.Status != Paused }
 
 // Resumable reports whether the goal may still have runs: it is neither completed nor cancelled.
-func (g Goal) Resumable() bool { return g.Status != Achieved && g.Status != Cancelled }
+func (g Goal) Resumable() bool { return g.Status != Completed && g.Status != Cancelled }
 
 // Outcome is the goal's status for people, which tells a limit on runs or days from a spent budget.
 func (g Goal) Outcome() string {
@@ -99,8 +99,8 @@ func (g Goal) Outcome() string {
 
 // Ruling is the supervisor's decision: another segment while Status is Active, and otherwise the goal's end.
 type Ruling struct {
-	Status Progress `json:"status"`
-	Reason string   `json:"reason,omitempty"`
+	Status Status `json:"status"`
+	Reason string `json:"reason,omitempty"`
 	// LimitReached goes with the status BudgetExhausted.
 	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// AllowanceMicros is what the next segment may spend.
@@ -121,11 +121,11 @@ func (t Tally) Rule(limits Limits, last run.Log, now time.Time) Ruling {
 	left := limits.BudgetCents*run.MicrosPerCent - t.SpentMicros
 	switch {
 	case last.GoalResult != "":
-		return Ruling{Status: Achieved, Reason: last.GoalResult}
+		return Ruling{Status: Completed, Reason: last.GoalResult}
 	case last.StoppedBy != "":
-		return Ruling{Status: OnHold, Reason: last.Summary}
+		return Ruling{Status: Paused, Reason: last.Summary}
 	case t.BadSegments >= MaxBadSegments:
-		return Ruling{Status: GivenUp, Reason: fmt.Sprintf("%d segments in a row failed or were empty. The last: %s", t.BadSegments, last.Summary)}
+		return Ruling{Status: Failed, Reason: fmt.Sprintf("%d segments in a row failed or were empty. The last: %s", t.BadSegments, last.Summary)}
 	case left <= 0:
 		return Ruling{Status: BudgetExhausted, LimitReached: BudgetLimit, Reason: "It has spent its " + run.Dollars(limits.BudgetCents*run.MicrosPerCent) + "."}
 	case limits.MaxRuns > 0 && t.Segments >= limits.MaxRuns:

@@ -39,10 +39,10 @@ func (f FollowUp) WorkflowID() string { return "follow-up-" + f.ID }
 
 // Trigger maps a workspace's domain events to one action: a Prompt, a Workflow or a Webhook.
 type Trigger struct {
-	ID          string     `json:"id"`
-	WorkspaceID string     `json:"workspaceId"`
-	Name        string     `json:"name"`
-	On          NoticeType `json:"on"`
+	ID          string          `json:"id"`
+	WorkspaceID string          `json:"workspaceId"`
+	Name        string          `json:"name"`
+	On          DomainEventType `json:"on"`
 	// From keeps to the events of one agent, and When to the runs that were "delivered" or "undelivered".
 	From string `json:"from,omitempty"`
 	When string `json:"when,omitempty"`
@@ -62,7 +62,7 @@ type Trigger struct {
 }
 
 // Matches reports whether an event sets the trigger off. Of AgentRunCompleted, only the last attempts of top runs that are no compaction do.
-func (t Trigger) Matches(n Notice) bool {
+func (t Trigger) Matches(n DomainEvent) bool {
 	switch {
 	case n.Type != t.On || (t.From != "" && t.From != n.AgentName):
 		return false

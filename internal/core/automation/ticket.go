@@ -71,7 +71,7 @@ type Orchestration struct {
 	Goal        string    `json:"goal"`
 	BudgetCents int64     `json:"budgetCents"`
 	SpentMicros int64     `json:"spentMicros"`
-	Status      Progress  `json:"status"`
+	Status      Status    `json:"status"`
 	Reason      string    `json:"reason,omitempty"`
 	CreatedAt   time.Time `json:"createdAt"`
 	// ActingUserID approved it.

@@ -13,10 +13,10 @@ type Host struct {
 	Lost bool `json:"lost,omitempty"`
 	// Shortage says what it has too little of to start a run, if anything.
 	Shortage string `json:"shortage,omitempty"`
-	// Beats counts its signs of life. It counts as away from DueAt on.
-	Beats  int64     `json:"beats"`
-	SeenAt time.Time `json:"seenAt"`
-	DueAt  time.Time `json:"dueAt"`
+	// Heartbeats counts its signs of life. It counts as away from DueAt on.
+	Heartbeats int64     `json:"beats"`
+	SeenAt     time.Time `json:"seenAt"`
+	DueAt      time.Time `json:"dueAt"`
 	// Proof is a text sealed with its secret, by which the next host to join checks that it has the same.
 	Proof string `json:"proof,omitempty"`
 	// Cluster is the id of its Temporal namespace, which must be the same on all.
@@ -48,13 +48,13 @@ func (h Host) State(now time.Time) string {
 // AskHost is the remedy where only another host can do what was asked.
 const AskHost = "run the command on that host, or with DISPATCH_URL and DISPATCH_TOKEN set to its server"
 
-// InParcel reports whether a host must read the run's saved work from its parcel: it was saved elsewhere, or while the run was live.
-func (r Run) InParcel(host string) bool {
-	return r.Host != host || (r.Parcel != "" && r.SavedAs != r.ID)
+// InArchive reports whether a host must read the run's saved work from its parcel: it was saved elsewhere, or while the run was live.
+func (r Run) InArchive(host string) bool {
+	return r.Host != host || (r.ArchiveID != "" && r.SavedAs != r.ID)
 }
 
-// Parcel is a space's saved work, in a form that any host can serve, or rebuild the space from.
-type Parcel struct {
+// WorkArchive is a space's saved work, in a form that any host can serve, or rebuild the space from.
+type WorkArchive struct {
 	// ID is the same for saves of a space between which nothing changed.
 	ID string `json:"id"`
 	// Manifest describes the repos, and Packs holds, by name, the objects that their sources lack.

@@ -60,7 +60,7 @@ func (u Usage) Sub(v Usage) Usage {
 // Ceiling bounds what is spent from one pot. A chain has a pot of its own, unless it is part of a goal or an
 // orchestration. Subagents, and the runs that a run wakes, spend from its pot too. The zero value bounds nothing.
 type Ceiling struct {
-	Pot string `json:"pot"`
+	BudgetID string `json:"pot"`
 	// FloorMicros is what the pot had spent when this allowance was granted.
 	FloorMicros     int64 `json:"floorMicros,omitempty"`
 	AllowanceMicros int64 `json:"allowanceMicros"`
@@ -73,12 +73,12 @@ func (c Ceiling) inherited() Ceiling {
 	if c.WholeMicros == 0 {
 		return c
 	}
-	return Ceiling{Pot: c.Pot, AllowanceMicros: c.WholeMicros}
+	return Ceiling{BudgetID: c.BudgetID, AllowanceMicros: c.WholeMicros}
 }
 
 // Exceeded returns the failure of a run whose pot has spent this much, if that is all that it may.
 func (c Ceiling) Exceeded(spent int64) *Failure {
-	if c.Pot == "" || spent-c.FloorMicros < c.AllowanceMicros {
+	if c.BudgetID == "" || spent-c.FloorMicros < c.AllowanceMicros {
 		return nil
 	}
 	return Failf(BudgetExceeded, "%s is spent, and the ceiling is %s.", Dollars(spent-c.FloorMicros), Dollars(c.AllowanceMicros))

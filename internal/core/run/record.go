@@ -39,8 +39,8 @@ type Run struct {
 	Placed   string `json:"placed,omitempty"`
 	HostLost bool   `json:"hostLost,omitempty"`
 	// SavedAs is the id under which Repos is saved: the run's own, once it has ended. Parcel is the id of its copy in the database, if it has one.
-	SavedAs string `json:"savedAs,omitempty"`
-	Parcel  string `json:"parcel,omitempty"`
+	SavedAs   string `json:"savedAs,omitempty"`
+	ArchiveID string `json:"parcel,omitempty"`
 	// Refreshed is how the space's trees stood when they were last made anew after this run. That is no edit.
 	Refreshed []Work `json:"refreshed,omitempty"`
 	// Situation is what Dispatch itself has to tell the agent about this run.

@@ -90,15 +90,15 @@ type Edit struct {
 	// Anew is set if the trees had been refreshed since the run, and so lack its work.
 	Anew bool `json:"anew,omitempty"`
 	// SavedAs and Parcel are as in Run.
-	SavedAs string `json:"savedAs"`
-	Parcel  string `json:"parcel,omitempty"`
+	SavedAs   string `json:"savedAs"`
+	ArchiveID string `json:"parcel,omitempty"`
 }
 
 // Edited returns the run with the work of its nth edit, counted from 1, in place of its own. With 0 it is as it was.
 func (r Run) Edited(n int) Run {
 	if n > 0 {
 		edit := r.Edits[n-1]
-		r.Repos, r.SavedAs, r.Parcel, r.SaveError = edit.Repos, edit.SavedAs, edit.Parcel, ""
+		r.Repos, r.SavedAs, r.ArchiveID, r.SaveError = edit.Repos, edit.SavedAs, edit.ArchiveID, ""
 	}
 	return r
 }

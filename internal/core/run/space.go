@@ -24,8 +24,8 @@ type Space struct {
 	// Host holds the worktrees. It is empty until the first provisioning.
 	Host string `json:"host,omitempty"`
 	// Moved is set until the space has been rebuilt on a new Host. Shunned are those that could not reach its repos.
-	Moved   bool     `json:"moved,omitempty"`
-	Shunned []string `json:"shunned,omitempty"`
+	Moved           bool     `json:"moved,omitempty"`
+	UnreachableFrom []string `json:"shunned,omitempty"`
 	// Turns counts the chains that have joined the queue, and Messages the messages.
 	Turns    int64    `json:"turns"`
 	Messages int64    `json:"messages"`

@@ -22,7 +22,7 @@ type Standing struct {
 	Budget      BudgetPolicy `json:"budget,omitzero"`
 	SpentMicros int64        `json:"monthMicros"`
 	// Lifecycle is paused while the budget is exhausted, so it is active again in a new month or under a higher one.
-	Lifecycle automation.Progress `json:"lifecycle"`
+	Lifecycle automation.Status `json:"lifecycle"`
 }
 
 // StandingOf compares an agent's spend with its linked policy, or else its own figure. Zero is no limit.
@@ -34,7 +34,7 @@ func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
 		}
 	}
 	if s.reached(100) {
-		s.Lifecycle = automation.OnHold
+		s.Lifecycle = automation.Paused
 	}
 	return s
 }

@@ -24,13 +24,13 @@ func (h *Runner) arrive(ctx context.Context, space run.Space) (string, error) {
 	if err != nil || !space.Moved {
 		return "", err
 	}
-	parcel, err := h.DB.LatestParcel(ctx, space.ID)
+	parcel, err := h.DB.LatestArchive(ctx, space.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		err = h.Trees.Remove(space.ID)
 	} else if err == nil {
 		err = h.Trees.MoveIn(ctx, parcel)
 	}
-	if !found || last.Latest().Parcel != "" || (last.HostLost && len(last.Repos) == 0) {
+	if !found || last.Latest().ArchiveID != "" || (last.HostLost && len(last.Repos) == 0) {
 		return "", err
 	}
 	return fmt.Sprintf("This space has moved from the host %s, and the work of run %s could not come along: the worktrees may lack it. "+
@@ -39,14 +39,14 @@ func (h *Runner) arrive(ctx context.Context, space run.Space) (string, error) {
 
 // settle records that a space which was looking for a host has found this one.
 func (h *Runner) settle(ctx context.Context, tx *store.Tx, space run.Space) error {
-	if !space.Moved && len(space.Shunned) == 0 {
+	if !space.Moved && len(space.UnreachableFrom) == 0 {
 		return nil
 	}
 	space, err := tx.LockSpace(ctx, space.ID)
 	if err != nil || space.Host != h.Host {
 		return err
 	}
-	space.Moved, space.Shunned = false, nil
+	space.Moved, space.UnreachableFrom = false, nil
 	return tx.PutSpace(ctx, space)
 }
 
@@ -59,8 +59,8 @@ func (h *Runner) gather(ctx context.Context, runIDs []string) (ids []string, err
 			space, err = h.DB.Space(ctx, r.SpaceID)
 		}
 		// Work that was deleted cannot be brought here. A space that has merged it already does not need it again.
-		if err == nil && r.InParcel(h.Host) && !space.Purged {
-			var parcel *run.Parcel
+		if err == nil && r.InArchive(h.Host) && !space.Purged {
+			var parcel *run.WorkArchive
 			if parcel, err = h.parcelOf(ctx, r); err == nil {
 				err = h.Trees.Import(ctx, *parcel, r.SavedAs)
 			}

@@ -49,7 +49,7 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 	}
 	defer metrics.Save.Time()()
 	work, failure := h.saveTrees(ctx, h.Trees.Save, r.SpaceID, r.ID, creditOf(r))
-	var parcel run.Parcel
+	var parcel run.WorkArchive
 	var unshared error
 	if failure == nil {
 		parcel, unshared = h.wrap(ctx, r.ID)
@@ -68,11 +68,11 @@ func (h *Runner) Save(ctx context.Context, r run.Run) error {
 				return err
 			}
 		}
-		if r.Repos, r.SaveError, r.SavedAs, r.Parcel = work, "", r.ID, ""; failure != nil {
+		if r.Repos, r.SaveError, r.SavedAs, r.ArchiveID = work, "", r.ID, ""; failure != nil {
 			r.SaveError = run.Headline(failure.Error(), 500)
 		}
 		if parcel.ID != "" && h.has(space) {
-			r.Parcel, err = parcel.ID, tx.PutParcel(ctx, space.ID, parcel, false)
+			r.ArchiveID, err = parcel.ID, tx.PutArchive(ctx, space.ID, parcel, false)
 		} else if unshared != nil && !r.Closed() {
 			err = tx.Append(ctx, r.ID, run.Debug(run.CodeGuard, "the work is saved on the host %s alone, and the space stays there: %v", h.Host, unshared))
 		}
@@ -89,14 +89,14 @@ func (h *Runner) has(space run.Space) bool {
 }
 
 // wrap returns the parcel of a save, or a zero one if no other host could use it.
-func (h *Runner) wrap(ctx context.Context, id string) (run.Parcel, error) {
+func (h *Runner) wrap(ctx context.Context, id string) (run.WorkArchive, error) {
 	if !h.DB.Shared() {
-		return run.Parcel{}, nil
+		return run.WorkArchive{}, nil
 	}
 	parcel, err := h.Trees.Export(ctx, id)
 	if err != nil {
 		slog.Warn("saved work stays on this host alone", "save", id, "error", err)
-		return run.Parcel{}, err
+		return run.WorkArchive{}, err
 	}
 	return parcel, nil
 }
@@ -122,7 +122,7 @@ func (h *Runner) checkpoint(ctx context.Context, saveWith saver, spaceID string,
 		return err
 	}
 	parcel, _ := h.wrap(ctx, save.SavedAs) // it is saved here all the same
-	save.Parcel = parcel.ID
+	save.ArchiveID = parcel.ID
 	return h.DB.Write(ctx, func(tx *store.Tx) error {
 		space, err := tx.LockSpace(ctx, spaceID)
 		if err != nil || !h.has(space) {
@@ -138,7 +138,7 @@ func (h *Runner) checkpoint(ctx context.Context, saveWith saver, spaceID string,
 		// The parcel and the run's note of it are one transaction, so that a run never names one that has been replaced.
 		named = note(&last, save)
 		if parcel.ID != "" {
-			err = tx.PutParcel(ctx, spaceID, parcel, !named)
+			err = tx.PutArchive(ctx, spaceID, parcel, !named)
 		}
 		return errors.Join(err, tx.PutRun(ctx, last))
 	})
@@ -147,8 +147,8 @@ func (h *Runner) checkpoint(ctx context.Context, saveWith saver, spaceID string,
 // note is the noter of a live run's work, and of a person's edits.
 func note(last *run.Run, save run.Edit) bool {
 	switch live := !last.Closed() && last.SavedAs != last.ID; {
-	case live && save.Parcel != "":
-		last.Repos, last.SavedAs, last.Parcel = save.Repos, save.SavedAs, save.Parcel
+	case live && save.ArchiveID != "":
+		last.Repos, last.SavedAs, last.ArchiveID = save.Repos, save.SavedAs, save.ArchiveID
 	case !live && slices.ContainsFunc(save.Repos, run.Work.Changed) &&
 		!reflect.DeepEqual(save.Repos, last.Latest().Repos) && !reflect.DeepEqual(save.Repos, last.Refreshed):
 		save.Anew = last.Refreshed != nil

@@ -57,17 +57,17 @@ func (h *Runner) Bundle(ctx context.Context, r run.Run, repo string, history boo
 }
 
 // parcelOf returns nil for work that this host reads from its own stores.
-func (h *Runner) parcelOf(ctx context.Context, r run.Run) (*run.Parcel, error) {
+func (h *Runner) parcelOf(ctx context.Context, r run.Run) (*run.WorkArchive, error) {
 	switch id := run.ShortID(r.ID); {
 	case r.SaveError != "":
 		return nil, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it", id, r.SaveError, r.SpaceName)
-	case !r.InParcel(h.Host):
+	case !r.InArchive(h.Host):
 		return nil, nil
-	case r.Parcel == "" && !r.Closed():
+	case r.ArchiveID == "" && !r.Closed():
 		return nil, run.Invalidf("run %s is on the host %s, which has shared none of its work yet: wait, or %s", id, r.Host, run.AskHost)
-	case r.Parcel == "":
+	case r.ArchiveID == "":
 		return nil, run.Invalidf("the work of run %s was too large to share, and is on the host %s alone: %s", id, r.Host, run.AskHost)
 	}
-	parcel, err := h.DB.Parcel(ctx, r.Parcel)
+	parcel, err := h.DB.Archive(ctx, r.ArchiveID)
 	return &parcel, err
 }

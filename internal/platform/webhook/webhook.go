@@ -43,7 +43,7 @@ func (e Endpoint) Secret() string { return "whsec_" + base64.StdEncoding.EncodeT
 var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // Post sends an event once. Its id is the same on every attempt. A *run.InvalidError means that trying again cannot help.
-func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.Notice) error {
+func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.DomainEvent) error {
 	body, err := json.Marshal(notice)
 	if err != nil {
 		return err

@@ -84,8 +84,8 @@ type Admission struct {
 	Pipeline string `json:"pipeline,omitempty"`
 }
 
-// Card is what a workflow knows, and shows, of its run.
-type Card struct {
+// RunInfo is what a workflow knows, and shows, of its run.
+type RunInfo struct {
 	RunID         string         `json:"runId"`
 	Agent         string         `json:"agent"`
 	Space         string         `json:"space"`
@@ -102,22 +102,22 @@ type Card struct {
 	Closed bool `json:"closed,omitempty"`
 }
 
-// CardOf describes a run.
-func CardOf(l run.Log) Card {
-	return Card{
+// RunInfoOf describes a run.
+func RunInfoOf(l run.Log) RunInfo {
+	return RunInfo{
 		RunID: l.ID, Agent: l.AgentName, Space: l.SpaceName, Task: l.Task, RequestedBy: l.RequestedBy,
 		WakeReason: l.WakeReason, Attempt: l.Attempt, PipelineRunID: l.PipelineRunID, Host: l.Host, Provisioned: l.Host != "",
 		Closed: l.Closed(),
 	}
 }
 
-func (c Card) about() string { return run.Headline(c.Agent+", for "+c.RequestedBy+": "+c.Task, 140) }
+func (c RunInfo) about() string { return run.Headline(c.Agent+", for "+c.RequestedBy+": "+c.Task, 140) }
 
 // Summary says who ran what, as the Markdown that the Temporal UI renders.
-func (c Card) Summary() string { return Markdown(c.about()) }
+func (c RunInfo) Summary() string { return Markdown(c.about()) }
 
 // Request is the input of the run's workflow.
-func (c Card) Request() run.Request { return run.Request{About: c.about(), RunID: c.RunID} }
+func (c RunInfo) Request() run.Request { return run.Request{About: c.about(), RunID: c.RunID} }
 
 // Summary makes one short line of a text, for the Temporal UI.
 func Summary(text string) string { return Markdown(run.Headline(text, 140)) }
@@ -180,7 +180,7 @@ type Order struct {
 
 // Status is the answer to the status query.
 type Status struct {
-	Card
+	RunInfo
 	// Phase is what the workflow is doing.
 	Phase string `json:"phase"`
 }

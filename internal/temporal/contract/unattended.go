@@ -55,10 +55,10 @@ type GoalRuling struct {
 
 // OrchestrationState is the result of Orchestrate.
 type OrchestrationState struct {
-	Status automation.Progress `json:"status"`
-	Reason string              `json:"reason,omitempty"`
+	Status automation.Status `json:"status"`
+	Reason string            `json:"reason,omitempty"`
 	// Due are the runs whose workflows have yet to be started.
-	Due []Card `json:"due,omitempty"`
+	Due []RunInfo `json:"due,omitempty"`
 }
 
 // Due is a follow-up's next time. At is zero when there is none.
@@ -70,8 +70,8 @@ type Due struct {
 
 // Firing is an event that has set a trigger off.
 type Firing struct {
-	TriggerID string            `json:"triggerId"`
-	Notice    automation.Notice `json:"notice"`
+	TriggerID string                 `json:"triggerId"`
+	Notice    automation.DomainEvent `json:"notice"`
 }
 
 // FailedFiring is the input of FailTrigger.

@@ -154,7 +154,7 @@ func (c *Reconciler) willStart(ctx context.Context, r run.Run) (will bool, paren
 		parent, err = c.describe(ctx, r.Starter)
 		will = running(parent) && r.StoppedBy == ""
 	default:
-		will, err = c.Runs.DB.HasErrand(ctx, store.Errand{RunID: r.ID, Kind: store.StartWorkflow})
+		will, err = c.Runs.DB.InOutbox(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.StartRunWorkflow})
 	}
 	return will, parent, err
 }

@@ -58,7 +58,7 @@ func (c *Reconciler) gone(ctx context.Context, workflowID string) (described *de
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	// The outbox is looked at before the workflow, which could otherwise start between the two looks.
-	if expected, err := c.Runs.DB.HasErrand(ctx, store.Errand{Kind: store.BeginWorkflow, WorkflowID: workflowID}); err != nil || expected {
+	if expected, err := c.Runs.DB.InOutbox(ctx, store.OutboxMessage{Kind: store.StartWorkflow, WorkflowID: workflowID}); err != nil || expected {
 		return nil, false, err
 	}
 	described, err = c.describe(ctx, workflowID)

@@ -16,21 +16,21 @@ import (
 
 // refusedForGood reports whether Temporal will never start the workflow that a user's trigger names.
 // Dispatch's own workflows are never given up, since accepted work depends on them.
-func refusedForGood(errand store.Errand, err error) bool {
+func refusedForGood(errand store.OutboxMessage, err error) bool {
 	_, invalid := errors.AsType[*serviceerror.InvalidArgument](err)
-	return invalid && errand.Kind == store.BeginWorkflow && errand.Queue != ""
+	return invalid && errand.Kind == store.StartWorkflow && errand.Queue != ""
 }
 
 // giveUp takes a refused start out of the outbox. A trigger gets one incident for each workflow and queue that it names,
 // however many events set it off; so the incident cannot set it off for ever either.
-func giveUp(ctx context.Context, db *store.Store, errand store.Errand, refusal error) error {
+func giveUp(ctx context.Context, db *store.Store, errand store.OutboxMessage, refusal error) error {
 	slog.Error("Temporal refused a trigger's workflow", "workflow", errand.WorkflowID, "queue", errand.Queue, "error", refusal)
-	var event automation.Notice
+	var event automation.DomainEvent
 	if err := json.Unmarshal(errand.Input, &event); err != nil {
 		return fmt.Errorf("read the event of %s: %w", errand.WorkflowID, err)
 	}
 	return db.Write(ctx, func(tx *store.Tx) error {
-		if err := tx.DeleteErrand(ctx, errand); err != nil {
+		if err := tx.DeleteOutboxMessage(ctx, errand); err != nil {
 			return err
 		}
 		trigger, err := tx.TriggerOf(ctx, errand.WorkflowID)

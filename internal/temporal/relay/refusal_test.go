@@ -44,14 +44,14 @@ func TestATriggerThatTemporalRefusesIsOneIncident(t *testing.T) {
 	trigger := automation.Trigger{ID: uuid.NewString(), WorkspaceID: workspace.ID, Name: "pager", On: automation.IncidentRecorded, Workflow: "Page", TaskQueue: "/_sys/pager"}
 	check(t, db.Write(ctx, func(tx *store.Tx) error {
 		for range 3 {
-			tx.Publish(automation.Notice{Type: automation.IncidentRecorded, WorkspaceID: workspace.ID})
+			tx.Publish(automation.DomainEvent{Type: automation.IncidentRecorded, WorkspaceID: workspace.ID})
 		}
 		return store.Triggers.Put(ctx, tx, trigger)
 	}))
 
 	check(t, errors.Join(empty(ctx, db, temporal), empty(ctx, db, temporal)))
 
-	left, err := db.Errands(ctx)
+	left, err := db.OutboxMessages(ctx)
 	check(t, err)
 	if len(left) != 0 {
 		t.Errorf("the outbox still holds %+v", left)
@@ -68,12 +68,12 @@ func TestAnErrandOfANewerHostIsLeftToIt(t *testing.T) {
 	db, err := store.OpenSQLite(ctx, filepath.Join(t.TempDir(), "dispatch.db"))
 	check(t, err)
 	defer db.Close()
-	check(t, db.Write(ctx, func(tx *store.Tx) error { return tx.AddErrand(ctx, store.Errand{Kind: "future", WorkflowID: "a"}) }))
+	check(t, db.Write(ctx, func(tx *store.Tx) error { return tx.Enqueue(ctx, store.OutboxMessage{Kind: "future", WorkflowID: "a"}) }))
 
 	if err := empty(ctx, db, nil); err == nil {
 		t.Error("an errand of an unknown kind counts as done")
 	}
-	if left, err := db.Errands(ctx); err != nil || len(left) != 1 {
+	if left, err := db.OutboxMessages(ctx); err != nil || len(left) != 1 {
 		t.Errorf("the outbox holds %+v: %v", left, err)
 	}
 }

@@ -43,7 +43,7 @@ func Run(ctx context.Context, db *store.Store, temporal client.Client) {
 // empty goes on past an errand that fails, so that one bad row holds up no other workflow.
 // Those for the same one wait: a signal that overtook its workflow's start would be lost.
 func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
-	errands, err := db.Errands(ctx)
+	errands, err := db.OutboxMessages(ctx)
 	held := map[string]bool{}
 	for _, errand := range errands {
 		target := cmp.Or(errand.WorkflowID, errand.RunID)
@@ -54,7 +54,7 @@ func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
 		if refusedForGood(errand, failure) {
 			failure = giveUp(ctx, db, errand, failure)
 		} else if failure == nil {
-			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteErrand(ctx, errand) })
+			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteOutboxMessage(ctx, errand) })
 		}
 		if failure != nil {
 			err, held[target] = failure, true
@@ -63,15 +63,15 @@ func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
 	return err
 }
 
-func carry(ctx context.Context, db *store.Store, temporal client.Client, errand store.Errand) error {
+func carry(ctx context.Context, db *store.Store, temporal client.Client, errand store.OutboxMessage) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	switch errand.Kind {
 	case store.SignalWorkflow:
 		return ignoring[*serviceerror.NotFound](temporal.SignalWorkflow(ctx, errand.WorkflowID, "", errand.Name, errand.Input))
-	case store.BeginWorkflow:
+	case store.StartWorkflow:
 		return begin(ctx, temporal, errand, errand.Input)
-	case store.StartWorkflow, store.CancelWorkflow:
+	case store.StartRunWorkflow, store.CancelWorkflow:
 	default:
 		return fmt.Errorf("the outbox message %q is of a kind that only a newer host can deliver: upgrade Dispatch here", errand.ID)
 	}
@@ -86,11 +86,11 @@ func carry(ctx context.Context, db *store.Store, temporal client.Client, errand 
 		// A workflow that has not started yet finds the stop in the run's log.
 		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, r.WorkflowID, ""))
 	}
-	card := contract.CardOf(r.Log)
-	return begin(ctx, temporal, store.Errand{WorkflowID: r.WorkflowID, Name: contract.Workflow, Summary: card.Summary()}, card.Request())
+	card := contract.RunInfoOf(r.Log)
+	return begin(ctx, temporal, store.OutboxMessage{WorkflowID: r.WorkflowID, Name: contract.Workflow, Summary: card.Summary()}, card.Request())
 }
 
-func begin[In any](ctx context.Context, temporal client.Client, e store.Errand, input In) error {
+func begin[In any](ctx context.Context, temporal client.Client, e store.OutboxMessage, input In) error {
 	options := client.StartWorkflowOptions{
 		ID: e.WorkflowID, TaskQueue: e.Queue, StaticSummary: e.Summary, WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 	}

@@ -42,9 +42,9 @@ func TestAFailedErrandHoldsUpItsOwnWorkflowOnly(t *testing.T) {
 	defer db.Close()
 	if err := db.Write(ctx, func(tx *store.Tx) error {
 		return errors.Join(
-			tx.AddErrand(ctx, store.Errand{Kind: store.BeginWorkflow, WorkflowID: "a"}),
-			tx.AddErrand(ctx, store.Errand{Kind: store.SignalWorkflow, WorkflowID: "a"}),
-			tx.AddErrand(ctx, store.Errand{Kind: store.BeginWorkflow, WorkflowID: "b"}))
+			tx.Enqueue(ctx, store.OutboxMessage{Kind: store.StartWorkflow, WorkflowID: "a"}),
+			tx.Enqueue(ctx, store.OutboxMessage{Kind: store.SignalWorkflow, WorkflowID: "a"}),
+			tx.Enqueue(ctx, store.OutboxMessage{Kind: store.StartWorkflow, WorkflowID: "b"}))
 	}); err != nil {
 		t.Fatal(err)
 	}

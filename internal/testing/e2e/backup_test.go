@@ -50,7 +50,7 @@ scenes:
 	segment := get[[]automation.Goal](w, "goals")[0].RunID
 	achieved := func(w *world) {
 		w.eventually("the goal's end", func() bool { return get[[]automation.Goal](w, "goals")[0].Status != automation.Active })
-		if goal := get[[]automation.Goal](w, "goals")[0]; goal.Status != automation.Achieved {
+		if goal := get[[]automation.Goal](w, "goals")[0]; goal.Status != automation.Completed {
 			t.Fatalf("the goal is %s: %s", goal.Status, goal.Reason)
 		}
 	}

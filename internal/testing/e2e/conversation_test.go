@@ -77,7 +77,7 @@ func hopLimit(w *world) {
 	w.eventually("the incident", func() bool {
 		stopped := len(get[[]automation.Incident](w, "incidents")) > 0
 		announced = nil
-		w.check(w.api.Feed(w.context(), "", client.Stream{Away: func() {}}, func(n automation.Notice) {
+		w.check(w.api.Feed(w.context(), "", client.Stream{Away: func() {}}, func(n automation.DomainEvent) {
 			if n.Type == automation.MessageReceived && n.SpaceID == space {
 				announced = append(announced, n.MessageID)
 			}

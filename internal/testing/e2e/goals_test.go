@@ -17,7 +17,7 @@ const goalScenes = `
 `
 
 // expectGoal waits until a goal is no longer active, and checks how it stands.
-func (d desk) expectGoal(id string, status automation.Progress, segments int, reason string) (g automation.Goal) {
+func (d desk) expectGoal(id string, status automation.Status, segments int, reason string) (g automation.Goal) {
 	d.t.Helper()
 	d.eventually("the goal to end", func() bool { g = read[automation.Goal](d, "goals", id); return g.Status != automation.Active })
 	if g.Status != status || (segments > 0 && g.Segments != segments) || !strings.Contains(g.Reason, reason) {
@@ -51,7 +51,7 @@ func neverStops(d desk, adapter string) {
 
 func goalCheck(d desk) {
 	d.prints(0, []string{"run", `/goal CASE-achieve --check "cat ok"`}, "completed", "It passes.")
-	g := d.expectGoal(d.newestGoal(), automation.Achieved, 1, "It passes.")
+	g := d.expectGoal(d.newestGoal(), automation.Completed, 1, "It passes.")
 	d.mentions("the tool results", d.results(g.RunID), "the goal is not complete", "No such file", "The goal is complete")
 	d.prints(0, []string{"goal", "show", g.ID}, "cat ok")
 	d.refuses("start a new one", "goal", "resume", g.ID)
@@ -70,7 +70,7 @@ func goalLimits(d desk) {
 	}
 	d.expectGoal(d.submit("/goal CASE-pass --days 0.00001"), automation.BudgetExhausted, 0, "days are over")
 	d.prints(1, []string{"run", "/goal CASE-reject"}, "3 segments in a row")
-	d.replayWorkflow("goal-failed", d.expectGoal(d.newestGoal(), automation.GivenUp, 3, "").WorkflowID())
+	d.replayWorkflow("goal-failed", d.expectGoal(d.newestGoal(), automation.Failed, 3, "").WorkflowID())
 	d.prints(0, []string{"goal", "ls"}, "failed", "runLimitReached", "deadlineReached")
 	d.refuses("--max cannot be", "run", "/goal go --max many")
 }
@@ -83,14 +83,14 @@ func goalControl(d desk) {
 		return g
 	}
 	d.dispatch("stop", segment(1).RunID)
-	d.replayWorkflow("goal-stopped", d.expectGoal(id, automation.OnHold, 1, "Stopped by ada").WorkflowID())
+	d.replayWorkflow("goal-stopped", d.expectGoal(id, automation.Paused, 1, "Stopped by ada").WorkflowID())
 	d.dispatch("goal", "resume", id)
 	segment(2)
 	d.refuses("is still running", "goal", "resume", id)
 	d.prints(0, []string{"goal", "pause", id}, "paused")
 	d.dispatch("goal", "resume", id)
 	d.cancelWorkflow(segment(3).WorkflowID())
-	d.replayWorkflow("goal-cancelled-in-temporal", d.expectGoal(id, automation.OnHold, 3, "Temporal").WorkflowID())
+	d.replayWorkflow("goal-cancelled-in-temporal", d.expectGoal(id, automation.Paused, 3, "Temporal").WorkflowID())
 	bob, bobID := d.member()
 	bob.dispatch("goal", "resume", id)
 	last := segment(4).RunID
@@ -111,7 +111,7 @@ func monthlyBudget(d desk) {
 	for range 3 { // a paused agent still takes work
 		d.delivered(d.run("CASE-fifty", "--space", "dear"))
 	}
-	crossed := only(d.feed(0), func(n automation.Notice) bool { return n.Type == automation.BudgetThresholdCrossed })
+	crossed := only(d.feed(0), func(n automation.DomainEvent) bool { return n.Type == automation.BudgetThresholdCrossed })
 	if len(crossed) != 2 {
 		d.t.Errorf("the feed has %+v", crossed)
 	}

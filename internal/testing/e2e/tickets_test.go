@@ -156,7 +156,7 @@ func (d desk) approve(task string, flags ...string) string {
 	return d.dispatch("approve", d.run(task, append(flags, "--mode", "orchestrate")...).ID)
 }
 
-func (d desk) expectOrchestration(id string, status automation.Progress, tickets ...automation.TicketStatus) (o automation.Orchestration) {
+func (d desk) expectOrchestration(id string, status automation.Status, tickets ...automation.TicketStatus) (o automation.Orchestration) {
 	d.t.Helper()
 	d.eventually("the orchestration to end", func() bool {
 		o = read[automation.Orchestration](d, "orchestrations", id)
@@ -178,7 +178,7 @@ func orchestrationCompletes(d desk) {
 // expectDiamond checks that each ticket was worked on once, and that the last has the work of all.
 func (d desk) expectDiamond(id string) automation.Orchestration {
 	d.t.Helper()
-	o := d.expectOrchestration(id, automation.Achieved, slices.Repeat([]automation.TicketStatus{automation.TicketDone}, 4)...)
+	o := d.expectOrchestration(id, automation.Completed, slices.Repeat([]automation.TicketStatus{automation.TicketDone}, 4)...)
 	children := only(read[[]automation.Ticket](d, "tickets"), func(t automation.Ticket) bool { return t.ParentID == o.Tickets[1].ID })
 	told := only(d.woken(run.WakeChildCompleted), func(l run.Log) bool { return l.TicketID == o.Tickets[1].ID })
 	if len(children) != 1 || len(told) != 1 || o.Tickets[2].Assignee != "Pal" {
@@ -187,21 +187,23 @@ func (d desk) expectDiamond(id string) automation.Orchestration {
 	feed, assigned, branch := d.feed(0), d.woken(run.WakeAssignment), strings.Fields(d.dispatch("fetch", o.Tickets[3].WorkOf))[0]
 	for _, t := range append(children, o.Tickets...) {
 		starts := only(assigned, func(l run.Log) bool { return l.TicketID == t.ID })
-		ends := only(feed, func(n automation.Notice) bool {
+		ends := only(feed, func(n automation.DomainEvent) bool {
 			return n.Type == automation.TicketChanged && n.TicketID == t.ID && strings.HasPrefix(n.Text, "done")
 		})
 		if len(starts) != 1 || len(ends) != 1 || (t.ID != o.Tickets[1].ID && d.git(d.repo, "show", branch+":done/"+t.ID) != "once") {
 			d.t.Errorf("the ticket %s began %d times and ended %d times, or its work is doubled", t.Title, len(starts), len(ends))
 		}
 	}
-	if ends := only(feed, func(n automation.Notice) bool { return n.Type == automation.OrchestrationEnded && n.RunID == o.RunID }); len(ends) != 1 {
+	if ends := only(feed, func(n automation.DomainEvent) bool {
+		return n.Type == automation.OrchestrationEnded && n.RunID == o.RunID
+	}); len(ends) != 1 {
 		d.t.Errorf("the orchestration ended %d times", len(ends))
 	}
 	return o
 }
 
 func orchestrationFallsShort(d desk) {
-	failed := d.expectOrchestration(d.approve("CASE-failing"), automation.GivenUp, automation.TicketFailed, automation.TicketCancelled)
+	failed := d.expectOrchestration(d.approve("CASE-failing"), automation.Failed, automation.TicketFailed, automation.TicketCancelled)
 	d.refuses("orchestration has ended", "ticket", "edit", failed.Tickets[0].ID, "--status", "open")
 	if o := d.expectOrchestration(d.approve("CASE-dear", "--model", dear), automation.BudgetExhausted, automation.TicketFailed, automation.TicketCancelled); o.SpentMicros != 1e6 {
 		d.t.Errorf("a budget of a dollar let %d micro-dollars through", o.SpentMicros)

@@ -23,8 +23,8 @@ import (
 )
 
 // reactionTo is the id of the workflow that the workspace's newest trigger starts for the nth event of a type.
-func (d desk) reactionTo(kind automation.NoticeType, n int) string {
-	events := only(d.feed(0), func(n automation.Notice) bool { return n.Type == kind })
+func (d desk) reactionTo(kind automation.DomainEventType, n int) string {
+	events := only(d.feed(0), func(n automation.DomainEvent) bool { return n.Type == kind })
 	id := fmt.Sprintf("trigger-%s-%d", read[[]automation.Trigger](d, "triggers")[0].ID, events[n-1].Seq)
 	temporal := d.temporalClient()
 	d.eventually("the trigger's workflow", func() bool { _, err := temporal.DescribeWorkflowExecution(d.context(), id, ""); return err == nil })
@@ -123,11 +123,11 @@ func (c *chaos) orchestrate(kills int) {
 	d.awaitWoken(run.WakeFollowUp, len(ids))
 	feed := d.feed(0)
 	for _, l := range read[[]run.Log](d, "runs") {
-		if ends := only(feed, func(n automation.Notice) bool { return n.Type == automation.AgentRunCompleted && n.RunID == l.ID }); len(ends) != 1 {
+		if ends := only(feed, func(n automation.DomainEvent) bool { return n.Type == automation.AgentRunCompleted && n.RunID == l.ID }); len(ends) != 1 {
 			c.t.Errorf("the end of run %s was published %d times", l.ID, len(ends))
 		}
 	}
-	crossed := only(feed, func(n automation.Notice) bool { return n.Type == automation.BudgetThresholdCrossed })
+	crossed := only(feed, func(n automation.DomainEvent) bool { return n.Type == automation.BudgetThresholdCrossed })
 	if triggered := d.woken(run.WakeFollowUp); len(triggered) != len(ids) || len(crossed) != 2 {
 		c.t.Errorf("%d orchestrations set off %d runs, and crossed %d thresholds", len(ids), len(triggered), len(crossed))
 	}

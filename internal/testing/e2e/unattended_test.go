@@ -129,10 +129,10 @@ func (d desk) expectWake(l run.Log, reason run.WakeReason, userID string) {
 }
 
 // feed reads the workspace's domain events after a seq, which must follow with no gap.
-func (d desk) feed(after int64) (notices []automation.Notice) {
+func (d desk) feed(after int64) (notices []automation.DomainEvent) {
 	d.t.Helper()
 	for line := range strings.Lines(d.dispatch("feed", "--json", "--after", fmt.Sprint(after))) {
-		var n automation.Notice
+		var n automation.DomainEvent
 		if d.check(json.Unmarshal([]byte(line), &n)); n.Seq != after+int64(len(notices))+1 {
 			d.t.Fatalf("event %d after %d has the seq %d", len(notices)+1, after, n.Seq)
 		}
