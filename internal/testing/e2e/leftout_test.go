@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func TestWhatASaveLeavesOutIsNamedAndKept(t *testing.T) {

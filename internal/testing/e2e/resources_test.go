@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // limit has a tool take more memory than the run may have. The tool stops at that size by itself.

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/run"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 const (
