@@ -10,7 +10,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 func TestTheTokenIsRequiredAndNeverForwarded(t *testing.T) {

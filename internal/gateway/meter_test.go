@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 func TestRepliesAreMetered(t *testing.T) {

@@ -21,8 +21,8 @@ import (
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -15,7 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // FuzzStream checks that any bytes, however they are split, pass unchanged and are billed once and alike.

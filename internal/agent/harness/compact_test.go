@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // busy calls a tool with 4 KB of output for that many turns, whatever became of its history,

@@ -12,7 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 func isGate(s adapter.Signal) bool { return s.Gate != nil }

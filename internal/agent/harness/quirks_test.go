@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // canned serves the first requests with the given bodies, as streams or else as HTTP 400, and hands on the rest.

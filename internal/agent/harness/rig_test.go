@@ -18,7 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/agent/harness"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // There is a model for each API: Messages, Chat Completions and Responses.

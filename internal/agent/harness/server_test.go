@@ -13,7 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/harness/tool"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 func TestServerToolsOverlapAndSurviveACut(t *testing.T) {

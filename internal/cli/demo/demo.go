@@ -10,7 +10,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // Task is what the agent is asked.

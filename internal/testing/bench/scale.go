@@ -12,8 +12,8 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
 )
 
 // liveRuns counts every process of the installation, dispatchd and Temporal too, while the model holds each reply open.

@@ -18,7 +18,7 @@ import (
 	_ "modernc.org/sqlite" // the driver of the store
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 const wordMark = "word-"

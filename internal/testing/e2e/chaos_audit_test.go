@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // audit lets the dispatches end, and checks every invariant.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // together runs subtests side by side in one world, without taking slots from other tests: they mostly wait.

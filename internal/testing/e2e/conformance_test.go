@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 

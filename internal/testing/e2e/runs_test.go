@@ -14,8 +14,8 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 

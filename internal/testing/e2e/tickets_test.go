@@ -7,7 +7,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/testing/scripted"
+	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // diamondScenes propose four tickets: b and c after a, and d after both. b has a child.
