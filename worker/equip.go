@@ -20,7 +20,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/toolenv"
 	"github.com/dispatch/dispatch/internal/platform/embedding"
@@ -63,7 +63,7 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	c.Trees.PoolSize = d.Pool
 	c.Reserve = d.reserve
 	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Host: c.Host, Backoff: time.Duration(d.RecoveryBackoff)}, &recall.Service{DB: d.db}
-	c.Forge, c.OldCaches = &forge.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
+	c.Forge, c.OldCaches = &forgeauth.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
 	if err := d.setLimits(&c); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -47,7 +47,7 @@ func checkCredential(c credential.Credential) error {
 		return run.Invalidf("the secret has a space in it: give the key alone, or --app-id with a GitHub App's PEM file")
 	}
 	if c.Provider == credential.GitHub {
-		if _, err := forge.NewBroker(credential.Set{c}); err != nil {
+		if _, err := forgeauth.NewBroker(credential.Set{c}); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/platform/metrics"
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/platform/version"
 )
 

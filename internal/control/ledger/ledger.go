@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/platform/metrics"
 	"github.com/dispatch/dispatch/internal/store"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/platform/metrics"
 	"github.com/dispatch/dispatch/internal/store"
 )
 

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/control/webhook"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/platform/webhook"
 	"github.com/dispatch/dispatch/internal/store"
 )
 

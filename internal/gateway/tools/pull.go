@@ -9,7 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/forge/github"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 )
 
 type pull struct {
@@ -29,7 +29,7 @@ func (t toolbox) createPullRequest(ctx context.Context, p pull) (string, error) 
 	case strings.TrimSpace(p.Title) == "" || p.Head == "":
 		return "", errors.New("give a title, and the branch that you have pushed as head")
 	}
-	created, err := t.Forge.OpenPullRequest(ctx, forge.Actor{RunID: t.Run.ID, UserID: t.Run.ActingUserID}, remotes[0].Upstream,
+	created, err := t.Forge.OpenPullRequest(ctx, forgeauth.Actor{RunID: t.Run.ID, UserID: t.Run.ActingUserID}, remotes[0].Upstream,
 		github.PullRequest{Head: p.Head, Base: p.Base, Title: p.Title, Body: p.Body, Draft: p.Draft})
 	if err != nil {
 		return "", err

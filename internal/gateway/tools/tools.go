@@ -15,7 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -27,7 +27,7 @@ type Config struct {
 	Run    run.Run
 	Runs   *lifecycle.Service
 	Recall *recall.Service
-	Forge  *forge.Service
+	Forge  *forgeauth.Service
 	Guard  *approval.Guard
 	// Check runs the command that the run's goal must pass.
 	Check func(context.Context) error

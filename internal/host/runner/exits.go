@@ -14,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/forge/github"
 	"github.com/dispatch/dispatch/internal/gateway"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/gateway/tools"
 	"github.com/dispatch/dispatch/internal/platform/git"
@@ -99,7 +99,7 @@ func (h *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Co
 			if write {
 				need = github.Push
 			}
-			return h.Forge.Access(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, repo.Upstream, need)
+			return h.Forge.Access(ctx, forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}, repo.Upstream, need)
 		},
 		Refreshed: func(ctx context.Context, repo gitgate.Repo, upstream git.Git) error {
 			return h.Trees.NoteUpstream(ctx, r.SpaceID, repo.Name, upstream)

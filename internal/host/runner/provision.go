@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/platform/durable"
-	"github.com/dispatch/dispatch/internal/platform/metrics"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -77,7 +77,7 @@ func (h *Runner) Capture(ctx context.Context, spaceID, userID string) {
 		// No run holds the space, so it can be deleted while its setup command runs.
 		ctx, cancel := h.untilDeleted(ctx, spaceID)
 		defer cancel()
-		ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
+		ctx, sources := fetching(ctx, forgeauth.Actor{UserID: userID}, space)
 		_, _ = h.Trees.Provision(ctx, spaceID, sources)
 	}
 }
@@ -123,7 +123,7 @@ func (h *Runner) prepare(ctx context.Context, space run.Space, r *run.Run) (warn
 
 // build gives a space its worktrees, with the work of a run's dependencies, and words what the agent must know of that.
 func (h *Runner) build(ctx context.Context, space run.Space, r run.Run) (folder worktree.Space, situation string, err error) {
-	ctx, sources := fetching(ctx, forge.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
+	ctx, sources := fetching(ctx, forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
 	if situation, err = h.arrive(ctx, space); err != nil {
 		return folder, "", err
 	}
@@ -151,7 +151,7 @@ func (h *Runner) Refresh(ctx context.Context, space run.Space, userID string) (s
 	for i := range space.Repos {
 		space.Repos[i].Pin = run.Pin{}
 	}
-	ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
+	ctx, sources := fetching(ctx, forgeauth.Actor{UserID: userID}, space)
 	folder, err := h.Trees.Refresh(ctx, space.ID, sources)
 	if err == nil {
 		err = h.DB.Write(ctx, func(tx *store.Tx) error { return h.settle(ctx, tx, space) })

@@ -16,14 +16,14 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/driver"
 	"github.com/dispatch/dispatch/internal/host/toolenv"
 	"github.com/dispatch/dispatch/internal/platform/disk"
-	"github.com/dispatch/dispatch/internal/platform/metrics"
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/store"
@@ -39,7 +39,7 @@ type Config struct {
 	Runs      *lifecycle.Service
 	Recall    *recall.Service
 	Keys      *keyring.Keyring
-	Forge     *forge.Service
+	Forge     *forgeauth.Service
 	// Network is how this host reaches packages.
 	Network toolenv.Machine
 	// OldCaches holds the package caches that the spaces of a workspace shared in format 1.

@@ -9,13 +9,13 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/forge/github"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // fetching returns a space's sources, and the context in which the worktree manager fetches and sets them up for an actor.
-func fetching(ctx context.Context, actor forge.Actor, space run.Space) (context.Context, []run.Source) {
+func fetching(ctx context.Context, actor forgeauth.Actor, space run.Space) (context.Context, []run.Source) {
 	f := fetcher{actor, space.WorkspaceID, sourcesOf(ctx, space)}
 	return worktree.WithScope(context.WithValue(ctx, fetcherKey{}, f), space.WorkspaceID), f.sources
 }
@@ -34,7 +34,7 @@ func sourcesOf(ctx context.Context, space run.Space) []run.Source {
 
 // fetcher is for whom the worktree manager fetches, and what.
 type fetcher struct {
-	forge.Actor
+	forgeauth.Actor
 	workspaceID string
 	sources     []run.Source
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -24,7 +24,7 @@ func (h *Runner) MarkTakeOver(ctx context.Context, space run.Space, userID strin
 		return nil
 	}
 	if _, built := h.Trees.Lookup(space.ID); !built {
-		ctx, sources := fetching(ctx, forge.Actor{UserID: userID}, space)
+		ctx, sources := fetching(ctx, forgeauth.Actor{UserID: userID}, space)
 		if _, err := h.Trees.Provision(ctx, space.ID, sources); err != nil {
 			return run.Invalidf("the worktrees of the space %s cannot be rebuilt: %v", space.Name, err)
 		}

@@ -1,8 +1,8 @@
-// Package forge decides with what a run may reach a repo's upstream, and keeps account of the tokens that it mints.
+// Package forgeauth decides with what a run may reach a repo's upstream, and keeps account of the tokens that it mints.
 //
 // A GitHub App's tokens are narrow, so any run may have them. The personal access token, and the ssh keys and
 // credential helpers of the server's user, reach all that the owner can, so they serve the owner's runs alone.
-package forge
+package forgeauth
 
 import (
 	"cmp"
