@@ -10,7 +10,8 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/driver"
 	"github.com/dispatch/dispatch/internal/host/runner"
@@ -20,8 +21,9 @@ import (
 
 // Activities is registered as a whole: each exported method is the activity of that name.
 type Activities struct {
-	Runs   *lifecycle.Service
-	Runner *runner.Runner
+	Runs        *runs.Service
+	Automations *automations.Service
+	Runner      *runner.Runner
 	// Orphaned is told of a run whose activity was cancelled, which may mean that its workflow was terminated.
 	Orphaned func(runID string)
 }
@@ -74,7 +76,7 @@ func (a *Activities) Close(ctx context.Context, in contract.Closure) error {
 // Finalize closes the run's log, and returns the run in which its chain now stands.
 func (a *Activities) Finalize(ctx context.Context, in contract.Closure) (run.Log, error) {
 	execution := run.Execution{First: in.FirstExecution, Current: activity.GetInfo(ctx).WorkflowExecution.RunID}
-	last, err := a.Runs.Finalize(ctx, lifecycle.Closure{RunID: in.RunID, Ending: in.Cause, Execution: execution})
+	last, err := a.Runs.Finalize(ctx, runs.Closure{RunID: in.RunID, Ending: in.Cause, Execution: execution})
 	return last.Log, final(err)
 }
 
@@ -97,7 +99,7 @@ func (a *Activities) Control(ctx context.Context, order contract.Order) error {
 	}
 	switch order.Signal {
 	case contract.SignalSteer:
-		_, err = a.Runs.Steer(ctx, r, run.DerivedID(r.ID, "signal", order.Key), order.Text, lifecycle.Caller{Name: contract.TemporalUser, Unattended: true})
+		_, err = a.Runs.Steer(ctx, r, run.DerivedID(r.ID, "signal", order.Key), order.Text, runs.Caller{Name: contract.TemporalUser, Unattended: true})
 	case contract.SignalPause:
 		_, err = a.Runs.Pause(ctx, r, contract.TemporalUser)
 	case contract.SignalResume:

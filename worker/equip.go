@@ -15,9 +15,10 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
 	"github.com/dispatch/dispatch/internal/agent/adapter/builtin"
 	"github.com/dispatch/dispatch/internal/agent/adapter/claude"
+	"github.com/dispatch/dispatch/internal/control"
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/control/recall"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
@@ -62,7 +63,9 @@ func (d *daemon) equip(ctx context.Context) (_ *runner.Runner, err error) {
 	}
 	c.Trees.PoolSize = d.Pool
 	c.Reserve = d.reserve
-	c.Runs, c.Recall = &lifecycle.Service{DB: d.db, Keys: c.Keys, Host: c.Host, Backoff: time.Duration(d.RecoveryBackoff)}, &recall.Service{DB: d.db}
+	services := control.Connect(&runs.Service{DB: d.db, Keys: c.Keys, Host: c.Host, Backoff: time.Duration(d.RecoveryBackoff)})
+	c.Runs, c.Automations, c.Hosts = services.Runs, services.Automations, services.Hosts
+	c.Recall = &recall.Service{DB: d.db}
 	c.Forge, c.OldCaches = &forgeauth.Service{DB: d.db, Keys: c.Keys}, d.dir.Path("caches")
 	if err := d.setLimits(&c); err != nil {
 		return nil, err

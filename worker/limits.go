@@ -65,7 +65,7 @@ func (d *daemon) setLimits(c *runner.Config) error {
 		MinFreeDisk:    d.MinFreeDisk,
 	})
 	c.UsageDir = d.dir.Path("usage")
-	c.Runs.Limits, c.Runs.Shortage = c.Limits, c.Shortage
+	c.Runs.Limits, c.Hosts.Shortage = c.Limits, c.Shortage
 
 	group, err := cgroup.Local().Open(context.Background(), run.ResourceLimits{Memory: c.Limits.TotalMemory, Processes: c.Limits.TotalProcesses})
 	switch {

@@ -11,15 +11,15 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/dispatch/dispatch/activities"
-	"github.com/dispatch/dispatch/internal/control/fleet"
+	"github.com/dispatch/dispatch/internal/control/hosts"
 	"github.com/dispatch/dispatch/internal/platform/version"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 	"github.com/dispatch/dispatch/workflows"
 )
 
 // join makes this host known to those that share its database.
-func (d *daemon) join(ctx context.Context) (*fleet.Member, error) {
-	member := &fleet.Member{Runs: d.runs, Capacity: d.Capacity, Grace: time.Duration(d.HostGrace)}
+func (d *daemon) join(ctx context.Context) (*hosts.Member, error) {
+	member := &hosts.Member{Hosts: d.runner.Hosts, Capacity: d.Capacity, Grace: time.Duration(d.HostGrace)}
 	if d.db.Shared() {
 		namespace, err := d.engine.Client().WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: d.engine.Namespace()})
 		if err != nil {

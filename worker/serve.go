@@ -60,7 +60,7 @@ func (d *daemon) serve(ctx context.Context) error {
 }
 
 func (d *daemon) apiConfig() (c server.Config, err error) {
-	c = server.Config{Home: d.dir, DB: d.db, Runs: d.runs, Runner: d.runner, Engine: d.engine, Temporal: api.BundledTemporal, TemporalUIPorts: d.uiPorts}
+	c = server.Config{Home: d.dir, DB: d.db, Runs: d.runs, Automations: d.runner.Automations, Hosts: d.runner.Hosts, Runner: d.runner, Engine: d.engine, Temporal: api.BundledTemporal, TemporalUIPorts: d.uiPorts}
 	if d.TemporalAddress != "" {
 		c.Temporal = "the Temporal at " + d.TemporalAddress
 	}
@@ -89,9 +89,9 @@ func (d *daemon) resume(ctx context.Context, tasks *sync.WaitGroup) error {
 		return err
 	}
 	reconciler := reconcile.New(reconcile.Config{
-		Runs: d.runs, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity, Restarted: d.engine.Restarted(),
+		Runs: d.runs, Automations: d.runner.Automations, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity, Restarted: d.engine.Restarted(),
 	})
-	stopped, err := d.work(ctx, &activities.Activities{Runs: d.runs, Runner: d.runner, Orphaned: reconciler.Suspect}, member.CutOff)
+	stopped, err := d.work(ctx, &activities.Activities{Runs: d.runs, Automations: d.runner.Automations, Runner: d.runner, Orphaned: reconciler.Suspect}, member.CutOff)
 	if err != nil {
 		return fmt.Errorf("start a Temporal worker: %w", err)
 	}

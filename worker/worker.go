@@ -8,8 +8,8 @@ import (
 	"net"
 	"slices"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/control/metrics"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
@@ -26,7 +26,7 @@ type daemon struct {
 	reserve  *disk.Reserve
 	db       *store.Store
 	runner   *runner.Runner
-	runs     *lifecycle.Service
+	runs     *runs.Service
 	engine   *engine.Engine
 	identity string
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -98,7 +98,7 @@ func (s *server) holder(ctx context.Context, token, name string) (actor, error) 
 // user is the name under which the request acts.
 func user(r *http.Request) string { return who(r.Context()).Name }
 
-func caller(r *http.Request, c api.Caller) lifecycle.Caller {
+func caller(r *http.Request, c api.Caller) runs.Caller {
 	a := who(r.Context())
 	if a.session != nil {
 		c = a.session.Caller
@@ -106,7 +106,7 @@ func caller(r *http.Request, c api.Caller) lifecycle.Caller {
 	if !a.owner() {
 		c.CoAuthor = a.CoAuthor()
 	}
-	return lifecycle.Caller{Name: a.Name, UserID: a.ID, Keys: c.Keys, CoAuthor: c.CoAuthor, Attached: c.Attached}
+	return runs.Caller{Name: a.Name, UserID: a.ID, Keys: c.Keys, CoAuthor: c.CoAuthor, Attached: c.Attached}
 }
 
 // hidden is the answer for what is in another's workspace: the same as if it did not exist.

@@ -28,7 +28,7 @@ func (s *server) goal(r *http.Request, g store.GoalRecord, _ noBody) (_ automati
 
 func (s *server) haltGoal(status automation.Status) route {
 	return one(s, store.Goals, func(r *http.Request, g store.GoalRecord, _ noBody) (automation.Goal, error) {
-		return s.Runs.HaltGoal(r.Context(), g.ID, status, user(r))
+		return s.Automations.HaltGoal(r.Context(), g.ID, status, user(r))
 	})
 }
 
@@ -36,5 +36,5 @@ func (s *server) resumeGoal(r *http.Request, g store.GoalRecord, in api.GoalLimi
 	if in.BudgetCents < 0 || in.BudgetCents > 1e9 || in.MaxRuns < 0 || in.Days < 0 || in.Days > 3650 {
 		return automation.Goal{}, run.Invalidf("a goal's limits must be above zero, and at most $10,000,000 and 3,650 days")
 	}
-	return s.Runs.ResumeGoal(r.Context(), g.ID, directive.GoalSpec{BudgetCents: in.BudgetCents, MaxRuns: in.MaxRuns, Days: in.Days}, caller(r, in.Caller))
+	return s.Automations.ResumeGoal(r.Context(), g.ID, directive.GoalSpec{BudgetCents: in.BudgetCents, MaxRuns: in.MaxRuns, Days: in.Days}, caller(r, in.Caller))
 }

@@ -19,7 +19,7 @@ func (s *server) hosts(r *http.Request) ([]run.Host, error) {
 }
 
 func (s *server) drain(r *http.Request, draining bool) (run.Host, error) {
-	host, err := s.Runs.Drain(r.Context(), r.PathValue("name"), draining)
+	host, err := s.Hosts.Drain(r.Context(), r.PathValue("name"), draining)
 	host.Proof = ""
 	return host, err
 }

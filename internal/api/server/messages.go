@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -25,7 +25,7 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 		return request, err
 	}
 	request.Workspace = p.workspace.ID
-	sources, err := lifecycle.Sources(p.workspace, request)
+	sources, err := runs.Sources(p.workspace, request)
 	for i, source := range sources[:min(len(sources), run.MaxRepos)] {
 		if request.PullRequest != 0 { // only the upstream has its ref
 			source.Ref, request.Repos[i].Pin = "", run.Pin{}

@@ -9,9 +9,11 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/control"
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/control/recall"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/store"
@@ -24,10 +26,11 @@ const ownerToken = "owner's token"
 
 // apiRig is the API on a real database. No workflow starts, so its runs stay pending.
 type apiRig struct {
-	t       *testing.T
-	db      *store.Store
-	runs    *lifecycle.Service
-	handler http.Handler
+	t           *testing.T
+	db          *store.Store
+	runs        *runs.Service
+	automations *automations.Service
+	handler     http.Handler
 	// bob is a member's token.
 	bob string
 }
@@ -42,11 +45,12 @@ func must[T any](value T, err error) T {
 func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	t.Cleanup(func() { _ = db.Close() })
 	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	rig := &apiRig{t: t, db: db, runs: &lifecycle.Service{DB: db, Keys: must(keyring.New(db, getenv, "secret"))}}
+	services := control.Connect(&runs.Service{DB: db, Keys: must(keyring.New(db, getenv, "secret"))})
+	rig := &apiRig{t: t, db: db, runs: services.Runs, automations: services.Automations}
 	trees := must(worktree.Open(t.TempDir(), "", nil))
 	t.Cleanup(func() { _ = trees.Close() })
-	host := runner.New(runner.Config{DB: db, Runs: rig.runs, Recall: &recall.Service{DB: db}, Trees: trees, Dir: t.TempDir()})
-	rig.handler, _ = New(Config{Token: ownerToken, DB: db, Runs: rig.runs, Runner: host, Engine: &engine.Engine{}})
+	host := runner.New(runner.Config{DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db}, Trees: trees, Dir: t.TempDir()})
+	rig.handler, _ = New(Config{Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Runner: host, Engine: &engine.Engine{}})
 	rig.bob = answer[string](rig, ownerToken, "POST /v1/members", asJSON(api.Member{Name: "bob"}))
 	return rig
 }
@@ -98,7 +102,7 @@ func answer[T any](rig *apiRig, token, line, body string) (value T) {
 
 // fail ends a run as its workflow would.
 func (rig *apiRig) fail(id string) {
-	closure := lifecycle.Closure{
+	closure := runs.Closure{
 		RunID: id, Execution: run.Execution{First: id, Current: id},
 		Ending: run.Ending{Spoke: true, Failure: run.Failf(run.BudgetExceeded, "It ran out.")},
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 func (s *server) findRun(r *http.Request) (run.Run, error) {
-	found, err := lifecycle.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
+	found, err := runs.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
 	if err != nil {
 		return run.Run{}, err
 	}

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -29,14 +29,14 @@ func (s *server) locate(ctx context.Context, scope api.Scope) (p place, err erro
 	if scope.Workspace == "" && len(a.WorkspaceIDs) > 0 {
 		scope.Workspace = a.WorkspaceIDs[0]
 	}
-	if p.workspace, err = lifecycle.FindWorkspace(ctx, s.DB.Reader, scope.Workspace); err == nil && !a.sees(p.workspace.ID) {
+	if p.workspace, err = runs.FindWorkspace(ctx, s.DB.Reader, scope.Workspace); err == nil && !a.sees(p.workspace.ID) {
 		return place{}, hidden("workspace", scope.Workspace)
 	}
 	if err == nil && scope.Agent != "" {
-		p.agent, err = lifecycle.FindAgent(ctx, s.DB.Reader, p.workspace.ID, scope.Agent)
+		p.agent, err = runs.FindAgent(ctx, s.DB.Reader, p.workspace.ID, scope.Agent)
 	}
 	if err == nil && scope.Space != "" {
-		p.space, err = lifecycle.FindSpace(ctx, s.DB.Reader, p.workspace.ID, scope.Space)
+		p.space, err = runs.FindSpace(ctx, s.DB.Reader, p.workspace.ID, scope.Space)
 		if err == nil && !p.space.VisibleTo(a.ID) {
 			return place{}, hidden("space", scope.Space)
 		}

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/api/console"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/hosts"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
@@ -17,12 +19,14 @@ import (
 
 // Config is what the API serves.
 type Config struct {
-	Home   home.Dir
-	Token  string
-	DB     *store.Store
-	Runs   *lifecycle.Service
-	Runner *runner.Runner
-	Engine *engine.Engine
+	Home        home.Dir
+	Token       string
+	DB          *store.Store
+	Runs        *runs.Service
+	Automations *automations.Service
+	Hosts       *hosts.Service
+	Runner      *runner.Runner
+	Engine      *engine.Engine
 	// MetricsToken opens /metrics, and nothing else.
 	MetricsToken string
 	// Temporal describes the cluster in use, for people.

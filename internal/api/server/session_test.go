@@ -14,7 +14,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -28,7 +28,7 @@ func newServer(t *testing.T) *server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &server{Config: Config{Token: "owner's", DB: db, Runs: &lifecycle.Service{Keys: keys}}}
+	return &server{Config: Config{Token: "owner's", DB: db, Runs: &runs.Service{Keys: keys}}}
 }
 
 func request(ctx context.Context, token, target string) *http.Request {

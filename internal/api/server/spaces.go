@@ -7,13 +7,13 @@ import (
 	"net/http"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (s *server) spaces(r *http.Request, p place) ([]run.Space, error) {
 	repo := r.FormValue("repo")
-	if sources, err := lifecycle.Sources(p.workspace, run.Request{Repos: []run.Source{{Location: repo}}}); err == nil {
+	if sources, err := runs.Sources(p.workspace, run.Request{Repos: []run.Source{{Location: repo}}}); err == nil {
 		repo = sources[0].Location
 	}
 	return s.DB.Spaces(r.Context(), p.workspace.ID, who(r.Context()).ID, repo, 1000)

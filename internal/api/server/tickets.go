@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -18,7 +19,7 @@ func (s *server) openTicket(r *http.Request, in api.TicketChange) (automation.Ti
 	if err := cmp.Or(err, place.Validate()); err != nil {
 		return automation.Ticket{}, err
 	}
-	t, err := s.Runs.OpenTicket(r.Context(), uuid.NewString(), place, in.TicketChange, caller(r, in.Caller).Author())
+	t, err := s.Automations.OpenTicket(r.Context(), uuid.NewString(), place, in.TicketChange, automations.AuthorOf(caller(r, in.Caller)))
 	return t, s.capture(r, t.SpaceID, err)
 }
 
@@ -27,17 +28,17 @@ func (s *server) ticket(_ *http.Request, t automation.Ticket, _ noBody) (automat
 }
 
 func (s *server) changeTicket(r *http.Request, t automation.Ticket, in api.TicketChange) (automation.Ticket, error) {
-	return s.Runs.ChangeTicket(r.Context(), t, in.TicketChange, caller(r, in.Caller).Author())
+	return s.Automations.ChangeTicket(r.Context(), t, in.TicketChange, automations.AuthorOf(caller(r, in.Caller)))
 }
 
 func (s *server) approveProposal(r *http.Request, found run.Run) (automation.Orchestration, error) {
 	return withBody(func(r *http.Request, in api.Caller) (automation.Orchestration, error) {
-		return s.Runs.ApproveProposal(r.Context(), found, caller(r, in))
+		return s.Automations.ApproveProposal(r.Context(), found, caller(r, in))
 	})(r)
 }
 
 func (s *server) orchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
-	o, err := s.Runs.Orchestration(r.Context(), o.ID)
+	o, err := s.Automations.Orchestration(r.Context(), o.ID)
 	if err != nil {
 		return o, err
 	}
@@ -46,7 +47,7 @@ func (s *server) orchestration(r *http.Request, o automation.Orchestration, _ no
 }
 
 func (s *server) cancelOrchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
-	if err := s.Runs.CancelOrchestration(r.Context(), o.ID); err != nil {
+	if err := s.Automations.CancelOrchestration(r.Context(), o.ID); err != nil {
 		return o, err
 	}
 	return s.orchestration(r, o, noBody{})

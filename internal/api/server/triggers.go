@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -18,11 +18,11 @@ func (s *server) addFollowUp(r *http.Request, p place, in api.FollowUp) (automat
 		return automation.FollowUp{}, run.Invalidf("a follow-up happens in a space: name one with --space")
 	}
 	f := automation.FollowUp{ID: uuid.NewString(), SpaceID: p.space.ID, AgentID: p.agent.ID, Schedule: in.Schedule}
-	return s.Runs.FollowUp(r.Context(), f, caller(r, in.Caller).Author())
+	return s.Automations.FollowUp(r.Context(), f, automations.AuthorOf(caller(r, in.Caller)))
 }
 
 func (s *server) cancelFollowUp(r *http.Request, f automation.FollowUp, _ noBody) (automation.FollowUp, error) {
-	return f, s.Runs.CancelFollowUp(r.Context(), f.ID)
+	return f, s.Automations.CancelFollowUp(r.Context(), f.ID)
 }
 
 func (s *server) triggers(r *http.Request, p place) ([]automation.Trigger, error) {
@@ -35,11 +35,11 @@ func (s *server) triggers(r *http.Request, p place) ([]automation.Trigger, error
 
 func (s *server) putTrigger(r *http.Request, p place, t automation.Trigger) (secret string, err error) {
 	t.WorkspaceID = p.workspace.ID
-	return s.Runs.PutTrigger(r.Context(), t)
+	return s.Automations.PutTrigger(r.Context(), t)
 }
 
 func (s *server) deleteTrigger(r *http.Request, p place) (name string, err error) {
-	t, err := store.Triggers.Get(r.Context(), s.DB.Reader, lifecycle.TriggerID(p.workspace.ID, r.PathValue("name")))
+	t, err := store.Triggers.Get(r.Context(), s.DB.Reader, automations.TriggerID(p.workspace.ID, r.PathValue("name")))
 	if errors.Is(err, store.ErrNotFound) {
 		return "", hidden("trigger", r.PathValue("name"))
 	} else if err != nil {

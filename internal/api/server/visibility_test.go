@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
@@ -15,7 +16,7 @@ import (
 
 var (
 	unlinked = []run.Source{{Location: "/home/ada/classified"}}
-	theOwner = lifecycle.Caller{Name: "ada", UserID: run.Owner}
+	theOwner = runs.Caller{Name: "ada", UserID: run.Owner}
 )
 
 // privateWork is a record of each kind on an unlinked repo. Every text in it holds the word "classified".
@@ -45,7 +46,7 @@ func addPrivateWork(rig *apiRig) privateWork {
 	}
 	rig.fail(work.run.ID)
 	work.goal = must(rig.runs.Send(ctx, run.Request{Space: "classified", Prompt: "/goal classified"}, theOwner, false)).Goal.ID
-	work.ticket = must(rig.runs.OpenTicket(ctx, run.DerivedID("ticket"), run.Request{Repos: unlinked}, automation.TicketChange{Title: "classified"}, theOwner.Author())).ID
+	work.ticket = must(rig.automations.OpenTicket(ctx, run.DerivedID("ticket"), run.Request{Repos: unlinked}, automation.TicketChange{Title: "classified"}, automations.AuthorOf(theOwner))).ID
 	work.followUp = answer[automation.FollowUp](rig, ownerToken, "POST /v1/follow-ups?space=classified", `{"text":"classified","in":"1d"}`).ID
 	return work
 }
@@ -143,16 +144,16 @@ func TestPrivateWorkDoesNotFlowIntoASharedSpace(t *testing.T) {
 	}
 
 	// An agent's ticket is as private as its space, whatever its repos.
-	agent := lifecycle.Author{Name: "Dev", Origin: work.run.Origin(), SpaceID: work.run.SpaceID}
-	derived := must(rig.runs.OpenTicket(ctx, run.DerivedID("derived"), run.Request{}, automation.TicketChange{Title: "classified"}, agent))
+	agent := automations.Author{Name: "Dev", Origin: work.run.Origin(), SpaceID: work.run.SpaceID}
+	derived := must(rig.automations.OpenTicket(ctx, run.DerivedID("derived"), run.Request{}, automation.TicketChange{Title: "classified"}, agent))
 	rig.expect(http.StatusNotFound, rig.bob, "GET /v1/tickets/"+derived.ID, "")
 
 	// A trigger answers a private event in a private space, whether its own space is shared or new.
 	rig.expect(http.StatusOK, ownerToken, "POST /v1/spaces", `{"space":"triage"}`)
 	for name, want := range map[string]string{"triage": "triage-private", "fresh": "fresh"} {
 		rig.expect(http.StatusOK, ownerToken, "POST /v1/triggers", asJSON(automation.Trigger{Name: name, On: automation.GoalEnded, Prompt: "Look.", Space: name}))
-		firing := contract.Firing{TriggerID: lifecycle.TriggerID(shared.WorkspaceID, name), Notice: automation.EventOfRun(work.run.Log, automation.GoalEnded, "classified")}
-		if err := rig.runs.FireTrigger(ctx, firing); err != nil {
+		firing := contract.Firing{TriggerID: automations.TriggerID(shared.WorkspaceID, name), Notice: automation.EventOfRun(work.run.Log, automation.GoalEnded, "classified")}
+		if err := rig.automations.FireTrigger(ctx, firing); err != nil {
 			t.Fatal(err)
 		}
 		if runs := answer[[]run.Log](rig, ownerToken, "GET /v1/runs?space="+want, ""); len(runs) != 1 {

@@ -12,8 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/recall"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/store"
@@ -24,11 +25,12 @@ const maxRequestBytes = 256 << 10
 
 // Config is one run, and what its tools work with.
 type Config struct {
-	Run    run.Run
-	Runs   *lifecycle.Service
-	Recall *recall.Service
-	Forge  *forgeauth.Service
-	Guard  *approval.Guard
+	Run         run.Run
+	Runs        *runs.Service
+	Automations *automations.Service
+	Recall      *recall.Service
+	Forge       *forgeauth.Service
+	Guard       *approval.Guard
 	// Check runs the command that the run's goal must pass.
 	Check func(context.Context) error
 }

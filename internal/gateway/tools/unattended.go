@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -28,9 +28,9 @@ func (t toolbox) completeGoal(ctx context.Context, c completion) (string, error)
 }
 
 // author is read anew, since a human's message resets the count of hops.
-func (t toolbox) author(ctx context.Context) (lifecycle.Author, error) {
+func (t toolbox) author(ctx context.Context) (automations.Author, error) {
 	r, err := t.db.Run(ctx, t.Run.ID)
-	return lifecycle.Author{Name: r.AgentName, Origin: r.Origin(), SpaceID: r.SpaceID}, err
+	return automations.Author{Name: r.AgentName, Origin: r.Origin(), SpaceID: r.SpaceID}, err
 }
 
 func describeTicket(t automation.Ticket) string {
@@ -47,7 +47,7 @@ func (t toolbox) createTicket(ctx context.Context, change automation.TicketChang
 	if err := cmp.Or(err, failure); err != nil {
 		return "", err
 	}
-	place := lifecycle.Place(space)
+	place := automations.Place(space)
 	if strings.EqualFold(change.Assignee, t.Run.AgentName) || change.Assignee == t.Run.AgentID {
 		place.Choice = t.Run.Choice
 	}
@@ -56,7 +56,7 @@ func (t toolbox) createTicket(ctx context.Context, change automation.TicketChang
 	}
 	// One run makes one ticket of a text for an assignee, however often it asks.
 	id := run.DerivedID(t.Run.ChainID, "ticket", change.Title, change.Body, strings.ToLower(change.Assignee))
-	ticket, err := t.Runs.OpenTicket(ctx, id, place, change, by)
+	ticket, err := t.Automations.OpenTicket(ctx, id, place, change, by)
 	return describeTicket(ticket), err
 }
 
@@ -78,7 +78,7 @@ func (t toolbox) updateTicket(ctx context.Context, update ticketUpdate) (string,
 	if err != nil {
 		return "", err
 	}
-	ticket, err = t.Runs.ChangeTicket(ctx, ticket, update.TicketChange, by)
+	ticket, err = t.Automations.ChangeTicket(ctx, ticket, update.TicketChange, by)
 	if update.Status == automation.TicketDone && ticket.Status == automation.TicketInProgress {
 		return "That is your own ticket. It is done once you stop, and your work has been saved.", err
 	}
@@ -119,7 +119,7 @@ func (t toolbox) scheduleFollowUp(ctx context.Context, schedule automation.Sched
 	if err != nil {
 		return "", err
 	}
-	f, err := t.Runs.FollowUp(ctx, automation.FollowUp{
+	f, err := t.Automations.FollowUp(ctx, automation.FollowUp{
 		ID: run.DerivedID(t.Run.ChainID, "follow-up", fmt.Sprint(schedule)), SpaceID: t.Run.SpaceID, AgentID: t.Run.AgentID, Choice: t.Run.Choice, Schedule: schedule,
 	}, by)
 	return "You will be woken here at " + f.NextAt.Format(time.RFC3339) + ".", err

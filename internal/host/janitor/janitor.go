@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/egress/downloads"
 	"github.com/dispatch/dispatch/internal/store"
@@ -21,7 +21,7 @@ import (
 
 // Janitor looks after one host.
 type Janitor struct {
-	Runs  *lifecycle.Service
+	Runs  *runs.Service
 	Trees *worktree.Manager
 	// Save stores what an idle space holds, before its folder goes.
 	Save func(ctx context.Context, spaceID string) error

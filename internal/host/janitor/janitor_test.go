@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control"
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -28,19 +29,19 @@ func TestOnlySavedAndIdleTreesAreDropped(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	db, trees := must(store.OpenSQLite(ctx, filepath.Join(dir, "db"))), must(worktree.Open(dir, "copy", nil))
 	t.Cleanup(func() { _, _ = db.Close(), trees.Close() })
-	runs := &lifecycle.Service{DB: db, Keys: must(keyring.New(db, func(string) string { return "" }, "secret")), Host: "here"}
+	service := control.Connect(&runs.Service{DB: db, Keys: must(keyring.New(db, func(string) string { return "" }, "secret")), Host: "here"}).Runs
 	names := map[string]string{}
 	for _, name := range []string{"idle", "never run", "deleted elsewhere", "live", "taken over", "last save failed", "next save fails"} {
-		space := must(runs.OpenSpace(ctx, run.Request{Space: name}))
+		space := must(service.OpenSpace(ctx, run.Request{Space: name}))
 		if name != "never run" {
-			r := must(runs.Accept(ctx, run.Request{Prompt: "Work", Space: name}, lifecycle.Caller{Name: "ada", Unattended: true}))
+			r := must(service.Accept(ctx, run.Request{Prompt: "Work", Space: name}, runs.Caller{Name: "ada", Unattended: true}))
 			must(db.UpdateRun(ctx, r.ID, func(r *run.Run) {
 				if r.Host = "here"; name == "last save failed" {
 					r.SaveError = "no room"
 				}
 			}))
 			if name != "live" {
-				must(runs.Finalize(ctx, lifecycle.Closure{RunID: r.ID, Ending: run.Ending{Spoke: true}}))
+				must(service.Finalize(ctx, runs.Closure{RunID: r.ID, Ending: run.Ending{Spoke: true}}))
 			}
 		}
 		if space.Host, space.Deleted = "here", name == "deleted elsewhere"; name == "taken over" {
@@ -53,7 +54,7 @@ func TestOnlySavedAndIdleTreesAreDropped(t *testing.T) {
 	}
 
 	var saved, kept []string
-	j := Janitor{Runs: runs, Trees: trees, Save: func(_ context.Context, spaceID string) error {
+	j := Janitor{Runs: service, Trees: trees, Save: func(_ context.Context, spaceID string) error {
 		if names[spaceID] == "next save fails" {
 			return errors.New("no room")
 		}

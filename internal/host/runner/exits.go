@@ -52,7 +52,7 @@ func (h *Runner) openExits(life context.Context, r run.Run, b brief, key credent
 	})
 	config := gateway.Config{
 		Socket: h.folder(r.ID).socket(), Token: b.Launch.Token, Prices: h.Prices, Ledger: e.ledger, Log: slog.With("run", r.ID), Git: e.git, Proxy: e.proxy,
-		Tools:    tools.Handler(tools.Config{Run: r, Runs: h.Runs, Recall: h.Recall, Forge: h.Forge, Guard: e.guard, Check: func(ctx context.Context) error { return h.check(ctx, r) }}),
+		Tools:    tools.Handler(tools.Config{Run: r, Runs: h.Runs, Automations: h.Automations, Recall: h.Recall, Forge: h.Forge, Guard: e.guard, Check: func(ctx context.Context) error { return h.check(ctx, r) }}),
 		Upstream: gateway.Upstream{Credential: key},
 	}
 	if key.Refresh != nil {

@@ -39,7 +39,7 @@ func (h *Runner) Provision(ctx context.Context, runID string) error {
 	}
 	if err != nil {
 		if _, built := h.Trees.Lookup(space.ID); !built || space.Moved {
-			if shunned, err := h.Runs.Reassign(ctx, r); shunned || err != nil {
+			if shunned, err := h.Hosts.Reassign(ctx, r); shunned || err != nil {
 				return err
 			}
 		}

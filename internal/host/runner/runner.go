@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/hosts"
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
 	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/control/recall"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
@@ -34,12 +36,14 @@ import (
 type Config struct {
 	Host string
 	// Dir holds a folder for each run, and Shim is the path of dispatch-shim.
-	Dir, Shim string
-	DB        *store.Store
-	Runs      *lifecycle.Service
-	Recall    *recall.Service
-	Keys      *keyring.Keyring
-	Forge     *forgeauth.Service
+	Dir, Shim   string
+	DB          *store.Store
+	Runs        *runs.Service
+	Automations *automations.Service
+	Hosts       *hosts.Service
+	Recall      *recall.Service
+	Keys        *keyring.Keyring
+	Forge       *forgeauth.Service
 	// Network is how this host reaches packages.
 	Network toolenv.Machine
 	// OldCaches holds the package caches that the spaces of a workspace shared in format 1.

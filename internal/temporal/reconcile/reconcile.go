@@ -12,7 +12,8 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/faultlog"
@@ -26,10 +27,11 @@ const (
 
 // Config is what a Reconciler works with.
 type Config struct {
-	Runs      *lifecycle.Service
-	Runner    *runner.Runner
-	Temporal  client.Client
-	Namespace string
+	Runs        *runs.Service
+	Automations *automations.Service
+	Runner      *runner.Runner
+	Temporal    client.Client
+	Namespace   string
 	// Identity is this server's in Temporal. Earlier servers of this host had other ones that also began with the host's name.
 	Identity string
 	// Restarted fires when Temporal is known to have come back from a crash. It may be nil.
@@ -170,6 +172,6 @@ func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (er
 			return err
 		}
 	}
-	_, err = c.Runs.Finalize(ctx, lifecycle.Closure{RunID: r.ID, Ending: cause})
+	_, err = c.Runs.Finalize(ctx, runs.Closure{RunID: r.ID, Ending: cause})
 	return err
 }

@@ -15,10 +15,10 @@ import (
 func (c *Reconciler) sweepUnattended(ctx context.Context) error {
 	return errors.Join(
 		sweepActive(ctx, c, store.Goals, store.GoalRecord.WorkflowID, func(g store.GoalRecord, _ *description) error {
-			return c.Runs.AbandonGoal(ctx, g.ID, g.Epoch, contract.TemporalUser)
+			return c.Automations.AbandonGoal(ctx, g.ID, g.Epoch, contract.TemporalUser)
 		}),
 		sweepActive(ctx, c, store.Orchestrations, orchestrationWorkflowID, func(o automation.Orchestration, _ *description) error {
-			return c.Runs.CancelOrchestration(ctx, o.ID)
+			return c.Automations.CancelOrchestration(ctx, o.ID)
 		}),
 		sweepActive(ctx, c, store.FollowUps, automation.FollowUp.WorkflowID, func(f automation.FollowUp, closed *description) error {
 			lost, err := c.lostByTemporal(ctx, closed)
@@ -26,9 +26,9 @@ func (c *Reconciler) sweepUnattended(ctx context.Context) error {
 				return err
 			}
 			if lost { // which must not cost people their schedules
-				return c.Runs.RestartFollowUp(ctx, f.ID)
+				return c.Automations.RestartFollowUp(ctx, f.ID)
 			}
-			return c.Runs.CancelFollowUp(ctx, f.ID)
+			return c.Automations.CancelFollowUp(ctx, f.ID)
 		}),
 	)
 }

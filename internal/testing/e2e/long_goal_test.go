@@ -13,9 +13,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/dispatch/dispatch/activities"
+	"github.com/dispatch/dispatch/internal/control"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/ledger"
-	"github.com/dispatch/dispatch/internal/control/lifecycle"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -40,7 +41,7 @@ func TestLongGoal(t *testing.T) {
 	temporal, err := engine.Open(ctx, engine.Config{Program: testenv.Program(t, "dispatch-temporal"), Dir: filepath.Join(dir, "temporal"), Log: slog.New(slog.DiscardHandler)})
 	w.check(err)
 	defer temporal.Close()
-	runs, c := &lifecycle.Service{DB: db, Keys: keys}, temporal.Client()
+	services, c := control.Connect(&runs.Service{DB: db, Keys: keys}), temporal.Client()
 
 	spend := func(ctx context.Context, id string) (run.Log, error) {
 		r, err := db.Run(ctx, id)
@@ -48,13 +49,13 @@ func TestLongGoal(t *testing.T) {
 			err = ledger.New(ctx, db, r).Record(ctx, run.ModelCall{ID: "call", Finished: true, Usage: run.Usage{CostMicros: run.MicrosPerCent}})
 		}
 		if err == nil {
-			r, err = runs.Finalize(ctx, lifecycle.Closure{RunID: id, Ending: run.Ending{Spoke: true}})
+			r, err = services.Runs.Finalize(ctx, runs.Closure{RunID: id, Ending: run.Ending{Spoke: true}})
 		}
 		return r.Log, err
 	}
 	own := worker.New(c, contract.TaskQueue, worker.Options{})
 	own.RegisterWorkflow(workflows.Goal)
-	own.RegisterActivity(&activities.Activities{Runs: runs})
+	own.RegisterActivity(&activities.Activities{Runs: services.Runs, Automations: services.Automations})
 	own.RegisterWorkflowWithOptions(func(ctx workflow.Context, request run.Request) (l run.Log, err error) {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
 		err = workflow.ExecuteLocalActivity(ctx, spend, request.RunID).Get(ctx, &l)
@@ -63,7 +64,7 @@ func TestLongGoal(t *testing.T) {
 	w.check(own.Start())
 	defer own.Stop()
 
-	receipt, err := runs.Send(ctx, run.Request{Prompt: fmt.Sprintf("/goal go on --budget %.2f", float64(segments)/100)}, lifecycle.Caller{Name: "ada"}, false)
+	receipt, err := services.Runs.Send(ctx, run.Request{Prompt: fmt.Sprintf("/goal go on --budget %.2f", float64(segments)/100)}, runs.Caller{Name: "ada"}, false)
 	w.check(err)
 	id := receipt.Goal.WorkflowID()
 	handle, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: contract.TaskQueue}, workflows.Goal, contract.GoalState{GoalID: receipt.Goal.ID})

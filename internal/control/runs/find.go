@@ -1,0 +1,56 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/control/roster"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// FindWorkspace finds the workspace that a user named, or the default one.
+func FindWorkspace(ctx context.Context, db store.Reader, name string) (team.Workspace, error) {
+	workspace, err := db.Workspace(ctx, cmp.Or(name, store.DefaultWorkspace))
+	return workspace, withRemedy(err, "leave it out to use the default one")
+}
+
+// FindSpace finds the space that a user named.
+func FindSpace(ctx context.Context, db store.Reader, workspaceID, name string) (run.Space, error) {
+	space, err := db.FindSpace(ctx, workspaceID, name)
+	return space, withRemedy(err, "`dispatch space ls` lists them")
+}
+
+// FindRun finds the run that a user named.
+func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, error) {
+	r, err := db.FindRun(ctx, prefix)
+	return r, withRemedy(err, "`dispatch ls` lists them")
+}
+
+// FindAgent finds the agent that a user named.
+func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (team.Agent, error) {
+	agent, err := db.Agent(ctx, workspaceID, strings.TrimPrefix(name, "@"))
+	if !errors.Is(err, store.ErrNotFound) && !agent.Retired {
+		return agent, err
+	}
+	agents, err := roster.Agents(ctx, db, workspaceID)
+	if err != nil {
+		return agent, err
+	}
+	var names []string
+	for _, known := range agents {
+		names = append(names, known.Name)
+	}
+	return agent, run.Invalidf("unknown agent %q: this workspace has %s", name, strings.Join(names, ", "))
+}
+
+func withRemedy(err error, remedy string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("%w; %s", err, remedy)
+	}
+	return err
+}
