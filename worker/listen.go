@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/platform/home"
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
 // site is something that dispatchd serves over HTTP.
@@ -74,7 +74,7 @@ func (s site) openLocally(address string) (net.Listener, error) {
 		if err != nil {
 			return nil, err
 		}
-		return listener, home.Replace(s.memo, []byte(listener.Addr().String()))
+		return listener, atomicfile.Write(s.memo, []byte(listener.Addr().String()), atomicfile.Options{})
 	}
 	if strings.HasPrefix(address, ":") {
 		address = "127.0.0.1" + address

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/control/hosts"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/platform/version"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 	"github.com/dispatch/dispatch/workflows"
@@ -54,22 +55,25 @@ func (d *daemon) work(ctx context.Context, steps *activities.Activities, cutOff 
 // share leaves the shared queue to the other hosts while this one is cut off from the database.
 // A workflow that it took meanwhile would wait here for the database, out of their reach.
 func (d *daemon) share(ctx context.Context, shared worker.Worker, steps *activities.Activities, cutOff func() bool) {
-	for ctx.Err() == nil {
-		switch leave := cutOff(); {
-		case leave && shared != nil:
-			slog.Warn("the database is out of reach, so workflows are left to the other hosts")
-			shared.Stop()
-			shared = nil
-		case !leave && shared == nil:
-			if next := d.sharedWorker(steps); next.Start() == nil { // else Temporal is away too, and the next round tries again
+	background.Loop{
+		Name:     "rejoining the shared task queue",
+		Interval: time.Second,
+		Step: func(context.Context) error {
+			switch leave := cutOff(); {
+			case leave && shared != nil:
+				slog.Warn("the database is out of reach, so workflows are left to the other hosts")
+				shared.Stop()
+				shared = nil
+			case !leave && shared == nil:
+				next := d.sharedWorker(steps)
+				if err := next.Start(); err != nil {
+					return err
+				}
 				shared = next
 			}
-		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-		}
-	}
+			return nil
+		},
+	}.Run(ctx)
 	if shared != nil {
 		shared.Stop()
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
@@ -167,12 +168,9 @@ func writeJSON(path string, mf manifest) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.Create(path + ".new")
+	data, err := json.Marshal(mf)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(mf), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return atomicfile.Write(path, append(data, '\n'), atomicfile.Options{Perm: 0o666, Sync: true})
 }

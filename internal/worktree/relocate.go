@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
@@ -136,19 +137,7 @@ func (m *Manager) relink(root *os.Root, list string) error {
 
 // replaceIn is durable.WriteFile for a folder that others can write to.
 func replaceIn(root *os.Root, name, content string) error {
-	aside := name + ".new"
-	if err := root.RemoveAll(aside); err != nil {
-		return err
-	}
-	file, err := root.OpenFile(aside, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := root.Rename(aside, name); err != nil {
+	if err := atomicfile.WriteIn(root, name, []byte(content), atomicfile.Options{Perm: 0o666, Sync: true}); err != nil {
 		return err
 	}
 	return durable.Sync(filepath.Join(root.Name(), filepath.Dir(name)))

@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/backoff"
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 	"github.com/dispatch/dispatch/internal/agent/harness/provider"
+	"github.com/dispatch/dispatch/internal/agent/harness/tool"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 // maxRetryAfter is the longest wait that is sat out in place. The server waits out longer ones on a durable timer.
@@ -23,8 +24,37 @@ const codeOverflow = "contextOverflow"
 // request gets one whole reply, with retries of its own, or else returns
 // errRefused or a *run.Failure. Deltas become events only if shown is set.
 func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
-	for try := 1; ; {
-		reply, err := a.stream(ctx, req, shown)
+	policy := tool.RetryPolicy(a.backoff)
+	policy.Retryable = func(err error) bool {
+		failed, ok := errors.AsType[*provider.Error](err)
+		return ok && failed.Retry && failed.After <= maxRetryAfter
+	}
+	// The policy calls the next two functions only with errors that it found retryable.
+	policy.MinDelay = func(err error) time.Duration {
+		failed, _ := errors.AsType[*provider.Error](err)
+		return failed.After
+	}
+	policy.OnRetry = func(err error, failures int, wait time.Duration) {
+		failed, _ := errors.AsType[*provider.Error](err)
+		a.event(run.Debug("retry", "%s; try %d of %d in %s", failed.Message, failures+1, policy.MaxTries, wait.Round(time.Millisecond)))
+	}
+	reply, err := retry.Value(ctx, policy, func() (provider.Reply, error) { return a.requestAdapting(ctx, &req, shown) })
+
+	failed, ok := errors.AsType[*provider.Error](err)
+	if !ok {
+		return reply, err
+	}
+	if failed.After > 0 && failed.Family == run.TransientUpstream {
+		failed.RetryAt = time.Now().Add(failed.After)
+	}
+	return reply, &failed.Failure
+}
+
+// requestAdapting makes one try of a request. If the provider rejects a part that can be left out or changed,
+// it sends the adapted request at once, which does not count as another try.
+func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, shown bool) (provider.Reply, error) {
+	for {
+		reply, err := a.stream(ctx, *req, shown)
 		failed, ok := errors.AsType[*provider.Error](err)
 		switch {
 		case ctx.Err() != nil:
@@ -49,18 +79,7 @@ func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (
 				continue
 			}
 		}
-		if !failed.Retry || try == backoff.Tries || failed.After > maxRetryAfter {
-			if failed.After > 0 && failed.Family == run.TransientUpstream {
-				failed.RetryAt = time.Now().Add(failed.After)
-			}
-			return reply, &failed.Failure
-		}
-		wait := max(failed.After, backoff.Delay(a.backoff, try))
-		try++
-		a.event(run.Debug("retry", "%s; try %d of %d in %s", failed.Message, try, backoff.Tries, wait.Round(time.Millisecond)))
-		if err := backoff.Sleep(ctx, wait); err != nil {
-			return reply, err
-		}
+		return reply, err
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 const (
@@ -23,20 +24,15 @@ const (
 
 // Patiently repeats try until it succeeds or is refused. away is told, once, if the server could not be reached meanwhile.
 func Patiently(ctx context.Context, away func(), try func() error) error {
-	for told := false; ; told = true {
-		err := try()
-		if err == nil || IsMistake(err) || ctx.Err() != nil {
-			return err
-		}
-		if !told {
-			away()
-		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return retry.Policy{
+		Delay:     retryInterval,
+		Retryable: func(err error) bool { return !IsMistake(err) && ctx.Err() == nil },
+		OnRetry: func(_ error, failures int, _ time.Duration) {
+			if failures == 1 {
+				away()
+			}
+		},
+	}.Do(ctx, try)
 }
 
 // Stream says which events to read.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 // resendLimit is how long a request whose answer was lost is sent again. It covers a restart of the server.
@@ -32,17 +34,17 @@ func Post[Out, In any](ctx context.Context, c *Client, route string, in In) (Out
 	}
 
 	c.notify("The server's answer was lost. Asking again, which does nothing twice…")
-	for deadline := time.Now().Add(resendLimit); time.Now().Before(deadline); {
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
-			return none, outcomeUnknown(ctx.Err())
-		}
-		if out, err = call[Out](ctx, c, post); err == nil || IsMistake(err) {
-			return out, err
-		}
+	select {
+	case <-time.After(retryInterval):
+	case <-ctx.Done():
+		return none, outcomeUnknown(ctx.Err())
 	}
-	return none, outcomeUnknown(err)
+	policy := retry.Policy{Delay: retryInterval, MaxElapsed: resendLimit, Retryable: func(err error) bool { return !IsMistake(err) }}
+	out, err = retry.Value(ctx, policy, func() (Out, error) { return call[Out](ctx, c, post) })
+	if err != nil && !IsMistake(err) {
+		return none, outcomeUnknown(err)
+	}
+	return out, err
 }
 
 func outcomeUnknown(err error) error {

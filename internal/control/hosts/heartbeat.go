@@ -12,7 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/platform/faultlog"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -82,22 +82,22 @@ func (m *Member) CutOff() bool {
 
 // Run beats until ctx ends, and then tells the others to send no more work. They take over what is here only after the grace period.
 func (m *Member) Run(ctx context.Context) {
-	heartbeat := faultlog.Task{Name: "the host's heartbeat"}
-	for {
-		select {
-		case <-time.After(m.interval()):
-		case <-ctx.Done():
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-			defer cancel()
-			_ = m.beat(ctx, 0) // if that fails, the silence tells them
-			return
-		}
-		err := m.beat(ctx, 3*m.interval())
-		heartbeat.Report(ctx, err)
-		if err != nil {
-			m.silent = nil
-		}
-	}
+	background.Loop{
+		Name:       "the host's heartbeat",
+		FirstDelay: m.interval(),
+		Interval:   m.interval(),
+		Step: func(ctx context.Context) error {
+			err := m.beat(ctx, 3*m.interval())
+			if err != nil {
+				m.silent = nil
+			}
+			return err
+		},
+	}.Run(ctx)
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = m.beat(ctx, 0) // If this fails, the other hosts notice that the heartbeats have stopped.
 }
 
 func (m *Member) beat(ctx context.Context, validFor time.Duration) error {

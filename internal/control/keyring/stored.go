@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -113,10 +114,12 @@ func (k *Keyring) refresh(ctx context.Context, c credential.Credential, row stor
 		c.Refresh.ExpiresAt = time.Now().Add(time.Hour)
 	}
 	sealed, err := Seal(k, c)
-	for err == nil && k.db.Write(ctx, func(tx *store.Tx) error { return tx.RenewCredential(ctx, row, sealed) }) != nil {
-		time.Sleep(store.RetryInterval)
-		err = ctx.Err()
+	if err != nil {
+		return c.Key, err
 	}
+	err = retry.Policy{Delay: store.RetryInterval}.Do(ctx, func() error {
+		return k.db.Write(ctx, func(tx *store.Tx) error { return tx.RenewCredential(ctx, row, sealed) })
+	})
 	return c.Key, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -168,18 +169,21 @@ func (l *Ledger) Limited(_ context.Context, until time.Time) error {
 func (l *Ledger) persist(change func(context.Context, *store.Tx) error) error {
 	// The first try is made even while the server stops, so that a graceful stop books the calls that it cuts.
 	ctx := context.WithoutCancel(l.life)
-	for warned := false; ; warned = true {
-		err := l.db.Write(ctx, func(tx *store.Tx) error { return change(ctx, tx) })
-		if err == nil {
-			return nil
-		}
-		if !warned {
-			slog.Warn("a model call waits for the database", "run", l.run.ID, "error", err)
-		}
-		select {
-		case <-time.After(store.RetryInterval):
-		case <-l.life.Done():
-			return fmt.Errorf("book a model call: %w", err)
-		}
+	policy := retry.Policy{
+		Delay: store.RetryInterval,
+		OnRetry: func(err error, failures int, _ time.Duration) {
+			if failures == 1 {
+				slog.Warn("a model call waits for the database", "run", l.run.ID, "error", err)
+			}
+		},
 	}
+	var writeErr error
+	err := policy.Do(l.life, func() error {
+		writeErr = l.db.Write(ctx, func(tx *store.Tx) error { return change(ctx, tx) })
+		return writeErr
+	})
+	if err != nil {
+		return fmt.Errorf("book a model call: %w", writeErr)
+	}
+	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/platform/embedding"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -19,26 +21,23 @@ func (s Service) Run(ctx context.Context) {
 	if s.Embedder == nil {
 		return
 	}
-	pause := store.RetryInterval
-	for {
-		err := s.DB.Await(ctx, func() (bool, error) {
-			err := s.catchUp(ctx)
-			if err == nil {
-				pause = store.RetryInterval
-			}
-			return false, err
-		}, store.Indexed)
-		if ctx.Err() != nil {
-			return
-		}
-		slog.WarnContext(ctx, "new messages and memories are not embedded yet", "error", err, "retryIn", pause)
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, maxRetryInterval)
-		case <-ctx.Done():
-			return
-		}
+	indexed, stop := s.DB.Watch(store.Indexed)
+	defer stop()
+	// New entries do not cut these waits short, so a busy server does not hammer an endpoint that is down.
+	policy := retry.Policy{
+		Delay:    store.RetryInterval,
+		MaxDelay: maxRetryInterval,
+		OnRetry: func(err error, _ int, wait time.Duration) {
+			slog.WarnContext(ctx, "new messages and memories are not embedded yet", "error", err, "retryIn", wait)
+		},
 	}
+	background.Loop{
+		Name: "embedding messages and memories",
+		Wake: indexed,
+		Step: func(ctx context.Context) error {
+			return policy.Do(ctx, func() error { return s.catchUp(ctx) })
+		},
+	}.Run(ctx)
 }
 
 // catchUp gives each scope one batch in turn, so that a long backlog holds up no other.

@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
 // copier archives files while git and the server work on them. Both replace a file by renaming, so one that is open stays whole.
@@ -97,7 +99,7 @@ func rank(name string) int {
 
 // unfinished reports whether a path is one under which git or the server is still writing.
 func unfinished(name string) bool {
-	return strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, ".json.new") ||
+	return strings.HasSuffix(name, ".lock") || atomicfile.IsTemporary(name) ||
 		(strings.Contains(name, ".git/objects/") && strings.Contains(name, "tmp"))
 }
 

@@ -5,8 +5,8 @@ package janitor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/egress/downloads"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -46,27 +47,22 @@ func (j Janitor) Run(ctx context.Context) {
 			interval = min(interval, max(chore.keep/2, time.Second))
 		}
 	}
-	for wait := min(interval, time.Minute); ; wait = interval {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
+	sweep := func(ctx context.Context) error {
+		var failures []error
+		if err := j.oldCaches(ctx); err != nil {
+			failures = append(failures, fmt.Errorf("delete the package caches of an earlier version: %w", err))
 		}
-		if err := j.oldCaches(ctx); err != nil && ctx.Err() == nil {
-			slog.Error("the package caches of an earlier version could not be deleted yet", "error", err)
-		}
-		if err := j.purged(ctx); err != nil && ctx.Err() == nil {
-			slog.Error("saved work that was deleted is still on this host's disk; the next sweep tries again", "error", err)
+		if err := j.purged(ctx); err != nil {
+			failures = append(failures, fmt.Errorf("delete purged work: %w", err))
 		}
 		for _, chore := range chores {
-			if chore.keep == 0 {
-				continue
-			}
-			if err := chore.remove(ctx, time.Now().Add(-chore.keep)); err != nil && ctx.Err() == nil {
-				slog.Error("some disk could not be given back yet", "error", err)
+			if chore.keep > 0 {
+				failures = append(failures, chore.remove(ctx, time.Now().Add(-chore.keep)))
 			}
 		}
+		return errors.Join(failures...)
 	}
+	background.Loop{Name: "freeing disk space", FirstDelay: min(interval, time.Minute), Interval: interval, Step: sweep}.Run(ctx)
 }
 
 func (j Janitor) trees(ctx context.Context, before time.Time) error {

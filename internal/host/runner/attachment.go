@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/driver"
 	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 	"github.com/dispatch/dispatch/internal/store"
@@ -47,12 +47,9 @@ func (h *Runner) attach(runID string) *attachment {
 	}
 	h.attachments[runID] = a
 	h.tasks.Go(func() {
-		saving, stopSaving := context.WithCancel(h.life)
-		var saver sync.WaitGroup
-		saver.Go(func() { h.saveAtIntervals(saving, runID) })
+		stopSaving := h.saveAtIntervals(h.life, runID)
 		a.err = a.supervise(h.life)
 		stopSaving()
-		saver.Wait()
 		if a.exits != nil {
 			a.err = errors.Join(a.err, a.exits.close())
 		}
@@ -66,7 +63,22 @@ func (h *Runner) attach(runID string) *attachment {
 
 // supervise returns nil once the run has its Ending and no process.
 func (a *attachment) supervise(ctx context.Context) error {
-	for reported := ""; ; {
+	reported := ""
+	return retry.Policy{
+		Delay:     store.RetryInterval,
+		Retryable: func(err error) bool { return ctx.Err() == nil && !errors.Is(err, shim.ErrFenced) },
+		OnRetry: func(err error, _ int, _ time.Duration) {
+			if err.Error() != reported {
+				reported = err.Error()
+				slog.Warn("detached from an agent; it waits while we try again", "run", a.runID, "error", err)
+			}
+		},
+	}.Do(ctx, func() error { return a.superviseOnce(ctx) })
+}
+
+// superviseOnce follows the agent until the run ends or the connection fails. It carries out any halt that falls due meanwhile.
+func (a *attachment) superviseOnce(ctx context.Context) error {
+	for {
 		var err error
 		if a.haltDue() {
 			err = a.carryOutHalt(ctx)
@@ -78,19 +90,9 @@ func (a *attachment) supervise(ctx context.Context) error {
 			continue
 		}
 		if failure, ok := errors.AsType[*run.Failure](err); ok {
-			err = a.abandon(ctx, run.Ending{Failure: failure})
+			return a.abandon(ctx, run.Ending{Failure: failure})
 		}
-		if err == nil || ctx.Err() != nil || errors.Is(err, shim.ErrFenced) {
-			return err
-		}
-		if err.Error() != reported {
-			reported = err.Error()
-			slog.Warn("detached from an agent; it waits while we try again", "run", a.runID, "error", err)
-		}
-		select {
-		case <-time.After(store.RetryInterval):
-		case <-ctx.Done():
-		}
+		return err
 	}
 }
 

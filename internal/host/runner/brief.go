@@ -11,7 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
-	"github.com/dispatch/dispatch/internal/platform/home"
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/sandbox"
 )
 
@@ -89,5 +89,5 @@ func (h *Runner) write(f folder, r run.Run, b *brief) error {
 	if err != nil {
 		return err
 	}
-	return home.Replace(f.brief(), data)
+	return atomicfile.Write(f.brief(), data, atomicfile.Options{})
 }

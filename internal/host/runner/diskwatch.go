@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/platform/disk"
-	"github.com/dispatch/dispatch/internal/platform/faultlog"
 )
 
 // diskPoll is how often the free space is read, which is one system call. Folders are walked only once that has fallen.
@@ -32,17 +32,7 @@ type diskWatch struct {
 // WatchDisk enforces each run's disk limit, ends the run that fills the disk, and repeats the saves that found no room, until ctx ends.
 func (h *Runner) WatchDisk(ctx context.Context) {
 	w := &diskWatch{Runner: h, usage: map[string]*diskUsage{}}
-	ticker := time.NewTicker(diskPoll)
-	defer ticker.Stop()
-	faults := faultlog.Task{Name: "the watch on the disk"}
-	for {
-		faults.Report(ctx, w.poll(ctx))
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
+	background.Loop{Name: "the watch on the disk", Interval: diskPoll, FixedRate: true, Step: w.poll}.Run(ctx)
 }
 
 func (w *diskWatch) poll(ctx context.Context) error {

@@ -2,11 +2,11 @@ package runner
 
 import (
 	"context"
-	"log/slog"
 	"path/filepath"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -15,18 +15,13 @@ const flushInterval = time.Minute
 
 // flushAtIntervals puts the spaces on disk until the runner detaches.
 func (h *Runner) flushAtIntervals() {
-	ticker := time.NewTicker(flushInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-h.life.Done():
-			return
-		}
-		if err := h.Trees.Flush(h.mayHaveAgents()); err != nil {
-			slog.Error("the spaces could not be flushed to disk", "error", err)
-		}
-	}
+	background.Loop{
+		Name:       "flushing the spaces to disk",
+		FirstDelay: flushInterval,
+		Interval:   flushInterval,
+		FixedRate:  true,
+		Step:       func(context.Context) error { return h.Trees.Flush(h.mayHaveAgents()) },
+	}.Run(h.life)
 }
 
 // mayHaveAgents reports whether any run on this host has been launched and not closed.

@@ -6,32 +6,31 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/durable"
-	"github.com/dispatch/dispatch/internal/platform/faultlog"
 )
 
 // RepeatFailedSaves saves the work that a full disk kept from being saved, once there is room, until ctx ends.
 func (h *Runner) RepeatFailedSaves(ctx context.Context) {
 	// A save that is too large fills the disk again while it lasts, so each try waits for twice the room that the last one had.
 	triedWith := map[string]uint64{}
-	faults := faultlog.Task{Name: "repeating the saves that found the disk full"}
 	h.savesOwed.Store(true) // an earlier server may have left some
-	for {
-		select {
-		case <-time.After(2 * time.Second):
-		case <-ctx.Done():
-			return
-		}
-		if !h.savesOwed.Swap(false) {
-			continue
-		}
-		owed, err := h.repeatSaves(ctx, triedWith)
-		faults.Report(ctx, err)
-		if owed || err != nil {
-			h.savesOwed.Store(true)
-		}
-	}
+	background.Loop{
+		Name:       "repeating the saves that found the disk full",
+		FirstDelay: 2 * time.Second,
+		Interval:   2 * time.Second,
+		Step: func(ctx context.Context) error {
+			if !h.savesOwed.Swap(false) {
+				return nil
+			}
+			owed, err := h.repeatSaves(ctx, triedWith)
+			if owed || err != nil {
+				h.savesOwed.Store(true)
+			}
+			return err
+		},
+	}.Run(ctx)
 }
 
 // repeatSaves reports whether a save is still owed.

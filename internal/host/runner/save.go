@@ -12,6 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -164,21 +165,25 @@ func noteRefresh(last *run.Run, save run.Edit) bool {
 	return false
 }
 
-// saveAtIntervals shares a live run's work, when that has changed, until ctx ends. So little is lost with this host.
-func (h *Runner) saveAtIntervals(ctx context.Context, runID string) {
-	for h.DB.Shared() && h.SaveInterval > 0 {
-		select {
-		case <-time.After(h.SaveInterval):
-		case <-ctx.Done():
-			return
-		}
-		r, err := h.DB.Run(ctx, runID)
-		if err == nil && r.Status == run.Running && !r.Subagent() && !r.ReadOnly() {
-			err = h.checkpoint(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
-		}
-		// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
-		if err != nil && ctx.Err() == nil {
-			slog.Warn("a live run's work could not be shared this time", "run", runID, "error", err)
-		}
+// saveAtIntervals starts to share a live run's work whenever it has changed, so that little is lost with this host.
+// A save that meets the agent in the middle of a change may fail. The next one makes up for it.
+func (h *Runner) saveAtIntervals(ctx context.Context, runID string) (stop func()) {
+	if !h.DB.Shared() || h.SaveInterval <= 0 {
+		return func() {}
 	}
+	return background.Loop{
+		Name:       "sharing the work of the live run " + runID,
+		FirstDelay: h.SaveInterval,
+		Interval:   h.SaveInterval,
+		Step: func(ctx context.Context) error {
+			r, err := h.DB.Run(ctx, runID)
+			if err != nil {
+				return err
+			}
+			if r.Status != run.Running || r.Subagent() || r.ReadOnly() {
+				return nil
+			}
+			return h.checkpoint(ctx, h.Trees.SaveInterim, r.SpaceID, creditOf(r), r.Repos, note)
+		},
+	}.Start(ctx)
 }

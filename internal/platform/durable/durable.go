@@ -3,11 +3,12 @@ package durable
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
 // WriteFile replaces the private file at path, and returns once the new content is on disk.
@@ -17,20 +18,10 @@ func WriteFile(path string, data []byte) error {
 	if err := MkdirAll(dir); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
-	if err != nil {
+	if err := atomicfile.Write(path, data, atomicfile.Options{Sync: true}); err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Sync(), file.Close())
-	if err == nil {
-		err = Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	return nil
+	return Sync(dir)
 }
 
 // MkdirAll is os.MkdirAll for private folders, and puts the name of each new one on disk.

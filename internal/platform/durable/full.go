@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 // diskFullMessages are how Linux, macOS, Windows and SQLite report a write that found no room.
@@ -27,14 +29,12 @@ func IsDiskFull(err error) bool { return err != nil && SaysDiskFull(err.Error())
 // RetryWhileFull repeats a write that finds the disk full, after pauses that double from a quarter of a second and add up to
 // about 16 seconds. That is time for the server to end the run that filled the disk, and to release its reserve.
 func RetryWhileFull(ctx context.Context, write func() error) error {
-	err := write()
-	for pause := 250 * time.Millisecond; IsDiskFull(err) && pause <= 8*time.Second; pause *= 2 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return err
-		}
-		err = write()
-	}
-	return err
+	policy := retry.Policy{Delay: 250 * time.Millisecond, MaxDelay: 8 * time.Second, MaxTries: 7, Retryable: IsDiskFull}
+	var writeErr error
+	// Even if ctx ends during a wait, the caller needs to see that the disk was full.
+	_ = policy.Do(ctx, func() error {
+		writeErr = write()
+		return writeErr
+	})
+	return writeErr
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
@@ -89,14 +90,6 @@ func (d Dir) Keep(name string, fresh func() string) (string, error) {
 // Token returns the owner's token.
 func (d Dir) Token() (string, error) { return d.Keep("token", rand.Text) }
 
-// Replace writes a private file so that no reader ever sees a part of it. A power cut may leave it empty.
-func Replace(path string, data []byte) error {
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
 // Server says where the folder's server listens.
 type Server struct {
 	URL string `json:"url"`
@@ -111,7 +104,7 @@ func (d Dir) Announce(server Server) error {
 	if err != nil {
 		return err
 	}
-	return Replace(d.Path(serverFile), data)
+	return atomicfile.Write(d.Path(serverFile), data, atomicfile.Options{})
 }
 
 // Withdraw takes the announcement back.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/platform/proc"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
 )
 
@@ -48,17 +49,16 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 
 // awaitLock returns when it has the lock, or has no more need of it.
 func awaitLock(ctx context.Context, lock *folderLock, needless func() bool) error {
-	for pause := time.Millisecond; !needless(); pause = min(2*pause, 100*time.Millisecond) {
-		if err := lock.try(); !errors.Is(err, errLocked) {
-			return err
+	return retry.Policy{
+		Delay:     time.Millisecond,
+		MaxDelay:  100 * time.Millisecond,
+		Retryable: func(err error) bool { return errors.Is(err, errLocked) },
+	}.Do(ctx, func() error {
+		if needless() {
+			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-	return nil
+		return lock.try()
+	})
 }
 
 // awaitEnd returns when the folder's supervisor and init are both gone.

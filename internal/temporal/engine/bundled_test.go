@@ -170,15 +170,18 @@ func TestOlderDataIsMigratedAndNewerDataRefused(t *testing.T) {
 }
 
 func TestTheLogIsBounded(t *testing.T) {
-	log := &logFile{path: filepath.Join(t.TempDir(), "log"), limit: 10}
-	for i := range 5 {
-		_, err := fmt.Fprintln(log, "no", i)
+	dir := t.TempDir()
+	log := newLogFile(filepath.Join(dir, "temporal.log"), 1)
+	defer log.close()
+	for _, text := range []string{strings.Repeat("x", 1<<20), "newest"} {
+		_, err := fmt.Fprint(log, text)
 		check(t, err)
 	}
-	for path, want := range map[string]string{log.path + ".1": "no 2\nno 3\n", log.path: "no 4\n"} {
-		if got, err := os.ReadFile(path); string(got) != want {
-			t.Errorf("%s holds %q, %v", path, got, err)
-		}
+	if got, err := os.ReadFile(log.path); string(got) != "newest" {
+		t.Errorf("the log holds %d bytes, want only the newest line: %v", len(got), err)
+	}
+	if older, _ := filepath.Glob(filepath.Join(dir, "temporal-*.log")); len(older) != 1 {
+		t.Errorf("the older logs are %v, want one", older)
 	}
 }
 

@@ -18,7 +18,10 @@ import (
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// lumberjack never stops the goroutine that deletes old logs.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("gopkg.in/natefinch/lumberjack%2ev2.(*Logger).millRun"))
+}
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -1,36 +1,27 @@
 package engine
 
-import (
-	"errors"
-	"os"
-	"sync"
-)
+import "gopkg.in/natefinch/lumberjack.v2"
 
-// logFile keeps the newest output in one file of bounded size, and what came before in PATH.1.
+// maxLogMiB is the size at which the bundled server's log is rotated.
+const maxLogMiB = 8
+
+// logFile takes the bundled server's output. It keeps the newest part at path, and the part before it in
+// one more file that has the time of the rotation in its name.
 type logFile struct {
-	path  string
-	limit int64
-	mu    sync.Mutex
+	path   string
+	logger *lumberjack.Logger
 }
 
-// Write drops what it cannot store: an error would close the pipe, and so end the server.
+func newLogFile(path string, maxMiB int) *logFile {
+	return &logFile{path: path, logger: &lumberjack.Logger{Filename: path, MaxSize: maxMiB, MaxBackups: 1}}
+}
+
+// Write drops what it cannot store. Returning an error would close the server's output pipe, and so end the server.
 func (l *logFile) Write(data []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_ = l.store(data)
+	_, _ = l.logger.Write(data)
 	return len(data), nil
 }
 
-func (l *logFile) store(data []byte) error {
-	if info, err := os.Stat(l.path); err == nil && info.Size()+int64(len(data)) > l.limit {
-		if err := os.Rename(l.path, l.path+".1"); err != nil {
-			return err
-		}
-	}
-	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+func (l *logFile) close() {
+	_ = l.logger.Close() // Nothing is buffered, so nothing can be lost.
 }

@@ -11,6 +11,8 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
+
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 const (
@@ -34,12 +36,13 @@ func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
 	}
 	s := &supervisor{
 		cfg:       cfg,
-		log:       &logFile{path: filepath.Join(cfg.Dir, "temporal.log"), limit: 8 << 20},
+		log:       newLogFile(filepath.Join(cfg.Dir, "temporal.log"), maxLogMiB),
 		restarted: make(chan struct{}, 1),
 		stopped:   make(chan struct{}),
 	}
 	first, err := s.firstLaunch(ctx)
 	if err != nil {
+		s.log.close()
 		return nil, fmt.Errorf("start the bundled Temporal server: %w", err)
 	}
 	s.current.Store(first)
@@ -50,13 +53,8 @@ func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
 
 // firstLaunch tries more than once, because Temporal gives up a start that a stalled machine has held up for 15 s.
 func (s *supervisor) firstLaunch(ctx context.Context) (*process, error) {
-	const tries = 3
-	for try, began := 1, time.Now(); ; try++ {
-		p, err := launch(ctx, s.cfg, s.log)
-		if err == nil || try == tries || ctx.Err() != nil || time.Since(began) >= startTimeout {
-			return p, err
-		}
-	}
+	policy := retry.Policy{Delay: time.Millisecond, MaxTries: 3, MaxElapsed: startTimeout}
+	return retry.Value(ctx, policy, func() (*process, error) { return launch(ctx, s.cfg, s.log) })
 }
 
 func (s *supervisor) watch(ctx context.Context) {
@@ -86,20 +84,23 @@ func (s *supervisor) watch(ctx context.Context) {
 
 // relaunch tries until it succeeds, and returns nil only when the context ends.
 func (s *supervisor) relaunch(ctx context.Context) *process {
-	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(delay):
-		}
-		p, err := launch(ctx, s.cfg, s.log)
-		if err == nil {
-			return p
-		}
-		if ctx.Err() == nil {
-			s.cfg.Log.Error("the bundled Temporal server did not start", "error", err)
-		}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-time.After(firstRetryDelay):
 	}
+	policy := retry.Policy{
+		Delay:    2 * firstRetryDelay,
+		MaxDelay: maxRetryDelay,
+		OnRetry: func(err error, _ int, _ time.Duration) {
+			s.cfg.Log.Error("the bundled Temporal server did not start", "error", err)
+		},
+	}
+	p, err := retry.Value(ctx, policy, func() (*process, error) { return launch(ctx, s.cfg, s.log) })
+	if err != nil {
+		return nil
+	}
+	return p
 }
 
 // latest returns the last process that served, which may have ended since.
@@ -161,4 +162,5 @@ func (s *supervisor) dial(ctx context.Context, _ string) (net.Conn, error) {
 func (s *supervisor) close() {
 	s.stop()
 	<-s.stopped
+	s.log.close()
 }

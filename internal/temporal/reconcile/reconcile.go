@@ -16,7 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/runner"
-	"github.com/dispatch/dispatch/internal/platform/faultlog"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -48,15 +48,15 @@ type Reconciler struct {
 	busy  sync.Map
 	tasks sync.WaitGroup
 	// revoking and settling are each used by one background task at a time.
-	revoking, settling faultlog.Task
+	revoking, settling background.FailureLog
 }
 
 // New returns a Reconciler that does nothing until it is Run.
 func New(config Config) *Reconciler {
 	return &Reconciler{
 		Config: config, suspects: make(chan string, 256),
-		revoking: faultlog.Task{Name: "revoking the tokens of ended runs"},
-		settling: faultlog.Task{Name: "reconciling goals, orchestrations and follow-ups"},
+		revoking: background.FailureLog{Name: "revoking the tokens of ended runs"},
+		settling: background.FailureLog{Name: "reconciling goals, orchestrations and follow-ups"},
 	}
 }
 
@@ -73,7 +73,7 @@ func (c *Reconciler) Run(ctx context.Context) {
 	defer c.tasks.Wait()
 	sweep := time.NewTimer(0)
 	defer sweep.Stop()
-	reconciling := faultlog.Task{Name: "reconciling runs"}
+	reconciling := background.FailureLog{Name: "reconciling runs"}
 	for {
 		select {
 		case <-ctx.Done():

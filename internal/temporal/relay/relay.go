@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
-	"github.com/dispatch/dispatch/internal/platform/faultlog"
+	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -24,20 +24,13 @@ const sweepInterval = 30 * time.Second
 func Run(ctx context.Context, db *store.Store, temporal client.Client) {
 	filled, stop := db.Watch(store.Outbox)
 	defer stop()
-	task := faultlog.Task{Name: "carrying the outbox to Temporal"}
-	for ctx.Err() == nil {
-		wait := sweepInterval
-		err := empty(ctx, db, temporal)
-		task.Report(ctx, err)
-		if err != nil {
-			wait = store.RetryInterval
-		}
-		select {
-		case <-filled:
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
-	}
+	background.Loop{
+		Name:          "carrying the outbox to Temporal",
+		Interval:      sweepInterval,
+		RetryInterval: store.RetryInterval,
+		Wake:          filled,
+		Step:          func(ctx context.Context) error { return empty(ctx, db, temporal) },
+	}.Run(ctx)
 }
 
 // empty goes on past an errand that fails, so that one bad row holds up no other workflow.

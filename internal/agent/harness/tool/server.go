@@ -14,9 +14,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/backoff"
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 const (
@@ -93,21 +93,18 @@ func (s server) call(ctx context.Context, id, name string, arguments json.RawMes
 	return chat.Result{Text: strings.Join(texts, "\n"), IsError: answer.IsError}, nil
 }
 
+// RetryPolicy is the harness's schedule for repeating a request, to the model or to the gateway's tools:
+// five tries, with waits that double from firstWait.
+func RetryPolicy(firstWait time.Duration) retry.Policy {
+	return retry.Policy{Delay: firstWait, MaxDelay: 8 * firstWait, Jitter: 0.25, MaxTries: 5}
+}
+
 // retry repeats work that a lost connection cut short: the server's tools are safe to call again.
 func (s server) retry(ctx context.Context, work func(*mcp.ClientSession) error) error {
-	for try := 1; ; try++ {
-		began := time.Now()
-		err := s.once(ctx, work)
-		if time.Since(began) > heldFor {
-			try = 1
-		}
-		if err == nil || answered(err) || try == backoff.Tries {
-			return err
-		}
-		if err := backoff.Sleep(ctx, backoff.Delay(s.firstWait, try)); err != nil {
-			return err
-		}
-	}
+	policy := RetryPolicy(s.firstWait)
+	policy.ResetAfter = heldFor
+	policy.Retryable = func(err error) bool { return !answered(err) }
+	return policy.Do(ctx, func() error { return s.once(ctx, work) })
 }
 
 // once uses a session of its own, since a cut connection ends one for good.

@@ -1,7 +1,6 @@
 package tool
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
 // maxEditBytes bounds a file that is changed in memory.
@@ -137,16 +137,5 @@ func (p place) save(c content) error {
 	if err := p.root.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	temp := filepath.Join(dir, ".dispatch-"+rand.Text())
-	err := p.root.WriteFile(temp, []byte(c.text), 0o666)
-	if err == nil && c.mode != 0 {
-		err = p.root.Chmod(temp, c.mode)
-	}
-	if err == nil {
-		err = p.root.Rename(temp, p.name)
-	}
-	if err != nil {
-		_ = p.root.Remove(temp) // it may never have been made
-	}
-	return err
+	return atomicfile.WriteIn(p.root, p.name, []byte(c.text), atomicfile.Options{Perm: 0o666, ExactMode: c.mode})
 }

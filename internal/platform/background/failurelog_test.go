@@ -1,4 +1,4 @@
-package faultlog
+package background
 
 import (
 	"context"
@@ -15,7 +15,7 @@ func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	synctest.Test(t, func(t *testing.T) {
-		task := Task{Name: "sweeping"}
+		task := FailureLog{Name: "sweeping"}
 		task.Report(t.Context(), nil)
 		for range 150 {
 			task.Report(t.Context(), errors.New("connection refused"))
