@@ -2,19 +2,21 @@ package automation
 
 import (
 	"fmt"
-	"github.com/dispatch/dispatch/internal/core/run"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// What a goal may spend unless told otherwise.
 const (
+	// SegmentCents is the most that one run of a goal may spend.
 	SegmentCents = 500
-	GoalCents    = 5000
-	// MaxBadSegments in a row, failed or empty, end a goal.
+	// GoalCents is the budget of a goal that is given none.
+	GoalCents = 5000
+	// MaxBadSegments is how many runs in a row may fail or deliver nothing before their goal fails.
 	MaxBadSegments = 3
 )
 
-// Status is how a goal or an orchestration stands.
+// Status is the state of a goal or an orchestration.
 type Status string
 
 // The states of a goal and of an orchestration.
@@ -27,7 +29,7 @@ const (
 	Cancelled       Status = "cancelled"
 )
 
-// Limits bound a goal. A zero MaxRuns or Deadline is none.
+// Limits say when a goal must stop. A zero MaxRuns or Deadline means no such limit.
 type Limits struct {
 	BudgetCents int64     `json:"budgetCents"`
 	MaxRuns     int       `json:"maxRuns,omitempty"`
@@ -44,15 +46,16 @@ const (
 	DaysLimit   GoalLimit = "days"
 )
 
-// Tally is what a goal has used. Its workflow carries it from segment to segment.
+// Tally is what a goal has used so far. The goal's workflow updates it after each segment.
 type Tally struct {
 	SpentMicros int64 `json:"spentMicros"`
 	Segments    int   `json:"segments"`
-	// BadSegments counts the latest ones that failed or were empty.
+	// BadSegments counts the segments in a row, up to the latest, that failed or delivered nothing.
 	BadSegments int `json:"badSegments,omitempty"`
 }
 
-// Goal is autonomous work in one space, as a series of runs.
+// Goal is work that one agent pursues by itself in one space, until it is done or reaches a limit.
+// It takes a series of runs, which are called its segments.
 type Goal struct {
 	ID          string `json:"id"`
 	WorkspaceID string `json:"workspaceId"`
@@ -60,8 +63,9 @@ type Goal struct {
 	SpaceName   string `json:"spaceName"`
 	AgentName   string `json:"agentName"`
 	Text        string `json:"text"`
-	// Loop asks for passes that each refine the last. Check is a command that must pass before completion is accepted.
-	Loop  bool   `json:"loop,omitempty"`
+	// Loop is set for a /loop, whose segments each refine the result of the one before.
+	Loop bool `json:"loop,omitempty"`
+	// Check is a command that must succeed before the agent may declare the goal complete.
 	Check string `json:"check,omitempty"`
 	Limits
 	Tally
@@ -71,12 +75,13 @@ type Goal struct {
 	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// RunID is the latest segment.
 	RunID string `json:"runId,omitempty"`
-	// Epoch counts the resumes. Each has a workflow of its own, and those before it have no say.
+	// Epoch counts how often the goal has been resumed. Each resume starts a new workflow,
+	// and whatever a workflow of an earlier epoch still decides is ignored.
 	Epoch     int       `json:"epoch"`
 	CreatedAt time.Time `json:"createdAt"`
 }
 
-// WorkflowID is that of the goal's current workflow.
+// WorkflowID returns the id of the goal's current workflow.
 func (g Goal) WorkflowID() string { return fmt.Sprintf("goal-%s-%d", g.ID, g.Epoch) }
 
 // Ended reports whether the goal is neither active nor paused.
@@ -85,7 +90,7 @@ func (g Goal) Ended() bool { return g.Status != Active && g.Status != Paused }
 // Resumable reports whether the goal may still have runs: it is neither completed nor cancelled.
 func (g Goal) Resumable() bool { return g.Status != Completed && g.Status != Cancelled }
 
-// Outcome is the goal's status for people, which tells a limit on runs or days from a spent budget.
+// Outcome returns the status to show to people. Unlike Status, it tells a limit on runs or days apart from a spent budget.
 func (g Goal) Outcome() string {
 	switch g.LimitReached {
 	case RunsLimit:
@@ -97,26 +102,29 @@ func (g Goal) Outcome() string {
 	}
 }
 
-// Ruling is the supervisor's decision: another segment while Status is Active, and otherwise the goal's end.
+// Ruling is the decision on what a goal does next. With the status Active it runs another segment. With any other it ends or pauses.
 type Ruling struct {
 	Status Status `json:"status"`
 	Reason string `json:"reason,omitempty"`
-	// LimitReached goes with the status BudgetExhausted.
+	// LimitReached is set if the status is BudgetExhausted.
 	LimitReached GoalLimit `json:"limitReached,omitempty"`
 	// AllowanceMicros is what the next segment may spend.
 	AllowanceMicros int64 `json:"allowanceMicros,omitempty"`
 }
 
-// Count adds a segment that has ended. Reaching its own ceiling is no failure.
+// Count adds a segment that has ended to the tally.
 func (t *Tally) Count(segment run.Log) {
 	t.Segments++
-	t.BadSegments++
-	if segment.Delivered || (segment.ErrorFamily == run.BudgetExceeded && segment.ErrorCode != run.CodeMonthlyBudget) {
+	// A segment that works until its allowance is spent has not failed: that is how a long goal is divided.
+	spentAllowance := segment.ErrorFamily == run.BudgetExceeded && segment.ErrorCode != run.CodeMonthlyBudget
+	if segment.Delivered || spentAllowance {
 		t.BadSegments = 0
+	} else {
+		t.BadSegments++
 	}
 }
 
-// Rule decides what follows the last segment, which is zero before the first.
+// Rule decides what a goal does after its latest segment. Before the first segment, last is the zero Log.
 func (t Tally) Rule(limits Limits, last run.Log, now time.Time) Ruling {
 	left := limits.BudgetCents*run.MicrosPerCent - t.SpentMicros
 	switch {

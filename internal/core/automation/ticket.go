@@ -1,8 +1,9 @@
 package automation
 
 import (
-	"github.com/dispatch/dispatch/internal/core/run"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // TicketStatus is where a ticket is in its life.
@@ -29,30 +30,35 @@ type Ticket struct {
 	ParentID    string       `json:"parentId,omitempty"`
 	DependsOn   []string     `json:"dependsOn,omitempty"`
 	Status      TicketStatus `json:"status"`
-	// Delivered is what its dependents wait for. A ticket can be done without it.
+	// Delivered is set once the work has been delivered, which is what dependent tickets wait for.
+	// A ticket whose run completed with no result is done, but not delivered.
 	Delivered bool   `json:"delivered"`
 	Summary   string `json:"summary,omitempty"`
-	// RunID is its latest run, and WorkOf the latest that saved work.
-	RunID  string `json:"runId,omitempty"`
+	// RunID is the ticket's latest run.
+	RunID string `json:"runId,omitempty"`
+	// WorkOf is the latest run that saved work. Dependent tickets start from that work.
 	WorkOf string `json:"workOf,omitempty"`
 
 	OrchestrationID string    `json:"orchestrationId,omitempty"`
 	CreatedBy       string    `json:"createdBy"`
 	CreatedAt       time.Time `json:"createdAt"`
 
-	// Choice replaces the assignee's own, and Origin is what its runs inherit.
+	// Choice is the adapter and model to use in place of the assignee's own.
 	Choice run.Choice `json:"choice,omitzero"`
+	// Origin is what the ticket's runs inherit from whoever changed it last: user, keys and budget.
 	Origin run.Origin `json:"origin"`
-	// Starts and Endings count those, so that each has its reaction once. Reported is set once the parent's agent has been told of the last.
-	Starts   int  `json:"starts,omitempty"`
-	Endings  int  `json:"endings,omitempty"`
+	// Starts and Endings count how often the ticket has started and ended, since it can be reopened.
+	// The ids of the runs and workflows that follow are derived from them, so that each is started once.
+	Starts  int `json:"starts,omitempty"`
+	Endings int `json:"endings,omitempty"`
+	// Reported is set once the parent ticket has been told of the latest ending.
 	Reported bool `json:"reported,omitempty"`
 }
 
 // Ended reports whether the ticket is done, failed or cancelled.
 func (t Ticket) Ended() bool { return t.Status != TicketOpen && t.Status != TicketInProgress }
 
-// TicketChange is what a person or an agent says of a ticket. What is left out stays as it is.
+// TicketChange is an edit to a ticket, by a person or an agent. An empty field leaves the ticket as it is.
 type TicketChange struct {
 	Title     string       `json:"title,omitempty"`
 	Body      string       `json:"body,omitempty" jsonschema:"all that the assignee needs to know: it sees nothing of your conversation"`
@@ -62,23 +68,21 @@ type TicketChange struct {
 	Status    TicketStatus `json:"status,omitempty" jsonschema:"done, failed or cancelled; or open, to have it worked on again"`
 }
 
-// Orchestration is an approved proposal at work.
-type Orchestration struct {
-	ID          string `json:"id"`
-	WorkspaceID string `json:"workspaceId"`
-	// RunID made the proposal.
-	RunID       string    `json:"runId"`
-	Goal        string    `json:"goal"`
-	BudgetCents int64     `json:"budgetCents"`
-	SpentMicros int64     `json:"spentMicros"`
-	Status      Status    `json:"status"`
-	Reason      string    `json:"reason,omitempty"`
-	CreatedAt   time.Time `json:"createdAt"`
-	// ActingUserID approved it.
-	ActingUserID string `json:"actingUserId"`
-	// Tickets is filled in when one orchestration is read.
-	Tickets []Ticket `json:"tickets,omitempty"`
-}
+// The limits on one change to a ticket.
+const (
+	maxDependencies = 200
+	maxTicketBytes  = 64 << 10
+)
 
-// OrchestrationWorkflowID is that of an orchestration's workflow.
-func OrchestrationWorkflowID(id string) string { return "orchestration-" + id }
+// Validate refuses a change that is too large, or that asks for a status which only a run can give.
+func (c TicketChange) Validate() error {
+	if len(c.Title)+len(c.Body) > maxTicketBytes || len(c.DependsOn) > maxDependencies {
+		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
+	}
+	switch c.Status {
+	case "", TicketOpen, TicketDone, TicketFailed, TicketCancelled:
+		return nil
+	default:
+		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", c.Status)
+	}
+}

@@ -2,30 +2,36 @@ package team
 
 import (
 	"cmp"
+	"strings"
+
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"strings"
 )
 
-// BudgetPolicy is a monthly budget that agents can be linked to. Each of them has all of it.
+// defaultSoftPercent is the warning threshold of a budget that sets none.
+const defaultSoftPercent = 80
+
+// BudgetPolicy is a named monthly budget that several agents can use. They do not share the amount: each may spend all of it.
 type BudgetPolicy struct {
 	Name         string `json:"name"`
 	MonthlyCents int64  `json:"monthlyCents"`
-	// SoftPercent is where the warning comes: 80 unless set.
+	// SoftPercent is the share of the budget at which a warning is recorded. Zero means 80.
 	SoftPercent int `json:"softPercent,omitempty"`
-	// Enforce keeps an agent that has spent it all from starting runs.
+	// Enforce refuses new runs of an agent that has spent the whole budget. Without it, that is only reported.
 	Enforce bool `json:"enforce,omitempty"`
 }
 
-// Standing is an agent's spend this month, against its budget.
+// Standing is what an agent has spent this month, together with its budget.
 type Standing struct {
 	Budget      BudgetPolicy `json:"budget,omitzero"`
 	SpentMicros int64        `json:"monthMicros"`
-	// Lifecycle is paused while the budget is exhausted, so it is active again in a new month or under a higher one.
+	// Lifecycle is Paused while the budget is spent, and otherwise Active. It is computed and never stored,
+	// so a new month or a higher budget makes the agent active again.
 	Lifecycle automation.Status `json:"lifecycle"`
 }
 
-// StandingOf compares an agent's spend with its linked policy, or else its own figure. Zero is no limit.
+// StandingOf compares an agent's spend with the budget policy that it names, or else with its own MonthlyCents.
+// A budget of zero is no limit.
 func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
 	s := Standing{Budget: BudgetPolicy{MonthlyCents: agent.MonthlyCents}, SpentMicros: spentMicros, Lifecycle: automation.Active}
 	for _, policy := range workspace.Budgets {
@@ -39,13 +45,18 @@ func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
 	return s
 }
 
+// reached reports whether the agent has a budget, and has spent at least this percentage of it.
 func (s Standing) reached(percent int) bool {
-	return s.Budget.MonthlyCents > 0 && s.SpentMicros*100 >= s.Budget.MonthlyCents*run.MicrosPerCent*int64(percent)
+	if s.Budget.MonthlyCents <= 0 {
+		return false
+	}
+	return s.SpentMicros*100 >= s.Budget.MonthlyCents*run.MicrosPerCent*int64(percent)
 }
 
-// Warned reports whether the soft threshold has been crossed.
-func (s Standing) Warned() bool { return s.reached(cmp.Or(s.Budget.SoftPercent, 80)) }
+// Warned reports whether the spend has reached the warning threshold.
+func (s Standing) Warned() bool { return s.reached(cmp.Or(s.Budget.SoftPercent, defaultSoftPercent)) }
 
+// String returns the spend, and the budget if there is one: "$3.00 of $50.00".
 func (s Standing) String() string {
 	if s.Budget.MonthlyCents == 0 {
 		return run.Dollars(s.SpentMicros)

@@ -1,41 +1,69 @@
 package team
 
 import (
-	"github.com/dispatch/dispatch/internal/core/run"
 	"slices"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Presence is what an agent is doing.
+// The values of Presence.State.
+const (
+	stateBlocked = "blocked"
+	stateWorking = "working"
+	stateWaiting = "waiting"
+	stateFailed  = "failed"
+	stateIdle    = "idle"
+)
+
+// statesByUrgency orders the states by how much they need a person's attention, most first.
+var statesByUrgency = []string{stateBlocked, stateWorking, stateWaiting, stateFailed, stateIdle}
+
+// failureShownFor is how long after a failed run its agent is shown as failed.
+const failureShownFor = time.Hour
+
+// Presence is an agent together with what it is doing and what it has spent.
 type Presence struct {
 	Agent
 	Standing
+	// Default is set for the workspace's default agent.
 	Default bool `json:"default,omitempty"`
-	// State is blocked, working, waiting, failed or idle: the first of these that any of its runs shows.
+	// State is blocked, working, waiting, failed or idle: the first of these that any of the agent's runs is in.
 	State string `json:"state"`
-	// Run is the one that shows it, or the last one.
+	// Run is the run that is in that state. For an idle agent it is the latest run, if there has been one.
 	Run *run.Log `json:"run,omitempty"`
 }
 
-// PresenceOf derives an agent's presence from the open runs and its latest one. A failure shows for an hour.
+// PresenceOf derives an agent's presence from runs, which should hold its open runs and its latest one.
+// The runs of other agents are ignored.
 func PresenceOf(agent Agent, runs []run.Run, now time.Time) Presence {
-	states := []string{"blocked", "working", "waiting", "failed", "idle"}
-	p := Presence{Agent: agent, State: "idle"}
+	presence := Presence{Agent: agent, State: stateIdle}
 	for _, r := range runs {
-		state := "idle"
-		switch {
-		case r.Status == run.Running && r.Liveness == run.Blocked:
-			state = "blocked"
-		case r.Status == run.Running:
-			state = "working"
-		case r.Status == run.Pending:
-			state = "waiting"
-		case r.Status == run.Errored && r.StoppedBy == "" && now.Sub(r.EndedAt) < time.Hour:
-			state = "failed"
+		if r.AgentID != agent.ID {
+			continue
 		}
-		if r.AgentID == agent.ID && (p.Run == nil || slices.Index(states, state) < slices.Index(states, p.State)) {
-			p.State, p.Run = state, &r.Log
+		state := stateOf(r, now)
+		moreUrgent := slices.Index(statesByUrgency, state) < slices.Index(statesByUrgency, presence.State)
+		if presence.Run == nil || moreUrgent {
+			presence.State = state
+			presence.Run = &r.Log
 		}
 	}
-	return p
+	return presence
+}
+
+// stateOf returns the state that one run would give its agent.
+func stateOf(r run.Run, now time.Time) string {
+	switch {
+	case r.Status == run.Running && r.Liveness == run.Blocked:
+		return stateBlocked
+	case r.Status == run.Running:
+		return stateWorking
+	case r.Status == run.Pending:
+		return stateWaiting
+	case r.Status == run.Errored && r.StoppedBy == "" && now.Sub(r.EndedAt) < failureShownFor:
+		return stateFailed
+	default:
+		return stateIdle
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -48,29 +49,7 @@ func checkGraph(goal string, steps []run.Step) error {
 	if strings.TrimSpace(goal) == "" || len(steps) == 0 || len(steps) > maxSteps {
 		return fmt.Errorf("give a goal, and from 1 to %d steps", maxSteps)
 	}
-	waiting := map[string]bool{}
-	for _, step := range steps {
-		if step.ID == "" || strings.TrimSpace(step.Title) == "" || waiting[step.ID] {
-			return fmt.Errorf("step %q needs a title, and an id that no other has", step.ID)
-		}
-		waiting[step.ID] = true
-	}
-	for _, step := range steps {
-		if i := slices.IndexFunc(step.DependsOn, func(id string) bool { return !waiting[id] }); i >= 0 {
-			return fmt.Errorf("step %q depends on %q, which does not exist", step.ID, step.DependsOn[i])
-		}
-	}
-	for left := slices.Clone(steps); len(left) > 0; {
-		before := len(left)
-		left = slices.DeleteFunc(left, func(step run.Step) bool {
-			waiting[step.ID] = slices.ContainsFunc(step.DependsOn, func(id string) bool { return waiting[id] })
-			return !waiting[step.ID]
-		})
-		if len(left) == before {
-			return fmt.Errorf("the dependencies form a cycle, so step %q could never start", left[0].ID)
-		}
-	}
-	return nil
+	return automation.CheckSteps(steps)
 }
 
 func (t toolbox) addFinding(ctx context.Context, finding run.Finding) (string, error) {
