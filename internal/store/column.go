@@ -47,5 +47,11 @@ func (c jsonColumn[T]) Scan(value any) error {
 	if err := data.Scan(value); err != nil {
 		return err
 	}
-	return jsonkeep.Unmarshal(data.V, c.record)
+	if err := jsonkeep.Unmarshal(data.V, c.record); err != nil {
+		return err
+	}
+	if r, isRun := any(c.record).(*run.Run); isRun {
+		r.InferPhase()
+	}
+	return nil
 }

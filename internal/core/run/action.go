@@ -1,12 +1,11 @@
 package run
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
 
-// ActionKind is what a tool call does, whatever its agent calls the tool.
+// ActionKind is what a tool call does. Agents have different names for the same kind of tool.
 type ActionKind string
 
 // The kinds of action.
@@ -20,38 +19,42 @@ const (
 	ActionOther  ActionKind = "other"
 )
 
-// Action is a tool call in the terms that the policy judges.
+// Action describes a tool call in the form that the policy judges, which is the same for every adapter.
 type Action struct {
 	Kind ActionKind `json:"kind"`
-	// Tool is the tool's name; for ActionServer, without the agent's MCP prefix.
+	// Tool is the tool's name. For ActionServer it lacks the prefix that the agent puts before MCP tools.
 	Tool    string `json:"tool"`
 	Command string `json:"command,omitempty"`
-	// Paths are read or written, and Deletes removed. Both are absolute, or relative to the working directory.
+	// Paths are the files that are read or written, and Deletes those that are removed.
+	// A path is absolute, or relative to the working directory.
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
 }
 
-// Detail is the command, or the files, of the action.
+// Detail returns the action's command or, if it has none, its files.
 func (a Action) Detail() string {
-	return cmp.Or(a.Command, strings.Join(slices.Concat(a.Paths, a.Deletes), " "))
+	if a.Command != "" {
+		return a.Command
+	}
+	return strings.Join(slices.Concat(a.Paths, a.Deletes), " ")
 }
 
-// DeniedAction is a tool call that was not let through.
+// DeniedAction is a tool call that the policy, or a person, did not allow.
 type DeniedAction struct {
 	Tool   string `json:"tool"`
 	Detail string `json:"detail,omitempty"`
 	Reason string `json:"reason"`
 }
 
-// MaxDenied is how many denials each of the two layers adds to a run's log.
+// MaxDenied is how many denied actions the driver adds to a run's log at most. The gateway may add as many again.
 const MaxDenied = 50
 
-// Denied records why an action was not let through.
+// Denied describes a denied action for the run's log, with each field cut to one short line.
 func Denied(a Action, reason string) DeniedAction {
 	return DeniedAction{Tool: Headline(a.Tool, 100), Detail: Headline(a.Detail(), 200), Reason: Headline(reason, 400)}
 }
 
-// Event reports the denial.
+// Event returns the debug event that reports the denial.
 func (d DeniedAction) Event() Event {
 	return Debug(CodeGuard, "denied %s %s: %s", d.Tool, d.Detail, d.Reason)
 }

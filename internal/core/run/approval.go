@@ -8,10 +8,10 @@ import (
 // ApprovalTimeout is how long a human has to answer before the answer is no.
 const ApprovalTimeout = time.Hour
 
-// ApproverLease is how long an attached human counts as present after their last sign of life.
+// ApproverLease is how long a person who follows a run counts as present after their client last said so.
 const ApproverLease = 10 * time.Second
 
-// ApprovalState is how an Approval stands.
+// ApprovalState says whether an Approval has been decided, and how.
 type ApprovalState string
 
 // The states of an approval.
@@ -19,11 +19,11 @@ const (
 	ApprovalPending ApprovalState = "pending"
 	ApprovalGranted ApprovalState = "approved"
 	ApprovalDenied  ApprovalState = "denied"
-	// ApprovalWithdrawn means that the request which waited for the answer is gone.
+	// ApprovalWithdrawn means that Dispatch took the question back, because the agent's request no longer waits for the answer.
 	ApprovalWithdrawn ApprovalState = "withdrawn"
 )
 
-// Approval is something that a run asks of a human: leave for an action, or the answer to a question.
+// Approval is something that a run asks of a human: permission for an action, or the answer to a question.
 type Approval struct {
 	ID        string `json:"id"`
 	RunID     string `json:"runId"`
@@ -42,12 +42,12 @@ type Approval struct {
 	ExpiresAt time.Time `json:"expiresAt"`
 }
 
-// Refusal tells the agent why it may not go on.
+// Refusal returns the text that tells the agent why its action was not approved.
 func (a Approval) Refusal() string {
 	return a.Text + " It was not approved: " + cmp.Or(a.Answer, a.DecidedBy+" said no") + "."
 }
 
-// Headline says on one line what is asked.
+// Headline returns the question, or the action, on one line.
 func (a Approval) Headline() string {
 	if a.Action == nil {
 		return Headline(a.Text, 200)
@@ -55,7 +55,7 @@ func (a Approval) Headline() string {
 	return Headline(a.Action.Tool+" "+a.Action.Detail(), 200)
 }
 
-// Decision settles an approval.
+// Decision is a person's answer to an approval.
 type Decision struct {
 	Grant bool `json:"grant"`
 	// Answer is the reply to a question, or the reason for a denial.

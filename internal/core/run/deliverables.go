@@ -7,19 +7,22 @@ import (
 
 // Deliverables are the structured results that an agent hands over through server tools.
 type Deliverables struct {
+	// Output is the result for a pipeline, or the one that matches the request's output schema.
 	Output   json.RawMessage `json:"output,omitempty"`
 	Plan     *Plan           `json:"plan,omitempty"`
 	Proposal *Proposal       `json:"proposal,omitempty"`
 	Findings []Finding       `json:"findings,omitempty"`
 	// GoalResult is what the agent said when it completed its goal.
 	GoalResult string `json:"goalResult,omitempty"`
-	// PullRequests are the URLs of those that the run opened.
+	// PullRequests has the URLs of the pull requests that the run opened.
 	PullRequests []string `json:"pullRequests,omitempty"`
-	// ApprovedAs is the run that carries out the plan, or the orchestration of the proposal, once a human has approved it.
+	// ApprovedAs is set once a person has approved the plan or the proposal. It is the id of the run that carries out
+	// the plan, or of the orchestration that carries out the proposal.
 	ApprovedAs string `json:"approvedAs,omitempty"`
 }
 
-func (d Deliverables) has(tool string) bool {
+// hasResultOf reports whether the agent has handed over what one of the required tools takes.
+func (d Deliverables) hasResultOf(tool string) bool {
 	switch tool {
 	case ToolSubmitPlan:
 		return d.Plan != nil
@@ -36,6 +39,7 @@ type Plan struct {
 	Steps []Step `json:"steps"`
 }
 
+// String returns the goal, followed by the steps as a Markdown list.
 func (p Plan) String() string {
 	lines := []string{p.Goal}
 	for _, step := range p.Steps {
@@ -52,6 +56,7 @@ type Step struct {
 	DependsOn []string `json:"dependsOn,omitempty" jsonschema:"ids that must be done first"`
 }
 
+// String returns the step as an item of a Markdown list.
 func (s Step) String() string {
 	text := "- [" + s.ID + "] " + s.Title
 	if len(s.DependsOn) > 0 {
@@ -71,7 +76,7 @@ type Proposal struct {
 	BudgetCents int64            `json:"budgetCents" jsonschema:"the most that all tickets together may cost"`
 }
 
-// Role is one seat in a Proposal.
+// Role is one member of the team in a Proposal.
 type Role struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`

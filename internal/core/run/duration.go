@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// Duration is written as in "90s", "15m", "2h" or "7d".
+// Duration is a time.Duration that is read and written as in "90s", "15m", "2h" or "7d".
 type Duration time.Duration
 
-// Day is the unit d.
+// Day is 24 hours, written "1d".
 const Day = Duration(24 * time.Hour)
 
-// String leaves out the units that are zero.
+// String formats the duration without trailing units that are zero: "2h", not "2h0m0s".
 func (d Duration) String() string {
 	if d > 0 && d%Day == 0 {
 		return strconv.FormatInt(int64(d/Day), 10) + "d"
@@ -25,14 +25,18 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
-	written, unit := strings.ToLower(string(text)), time.Duration(1)
+	written := strings.ToLower(string(text))
+	// time.ParseDuration knows no days, so they are parsed as hours and then multiplied.
+	factor := time.Duration(1)
 	if days, ok := strings.CutSuffix(written, "d"); ok {
-		written, unit = days+"h", 24
+		written = days + "h"
+		factor = 24
 	}
 	parsed, err := time.ParseDuration(written)
-	if err != nil || parsed < 0 || parsed*unit/unit != parsed {
+	overflows := parsed*factor/factor != parsed
+	if err != nil || parsed < 0 || overflows {
 		return Invalidf("%q is not a duration: write it as in 90s, 15m, 2h or 7d", text)
 	}
-	*d = Duration(parsed * unit)
+	*d = Duration(parsed * factor)
 	return nil
 }

@@ -1,5 +1,3 @@
-// Package run holds the vocabulary of a dispatch: its request, events, modes
-// and log, and the rules that classify how it ended. It does no I/O.
 package run
 
 import (
@@ -40,18 +38,19 @@ const (
 // MaxEventBytes bounds an event's text, and its arguments.
 const MaxEventBytes = 256 << 10
 
-// Event is one step of a run. The store assigns RunID and Seq.
+// Event is one thing that happened in a run. The store assigns RunID and Seq.
 type Event struct {
 	Type  EventType `json:"type"`
 	RunID string    `json:"runId,omitempty"`
 	Seq   int64     `json:"seq,omitempty"`
 	Time  time.Time `json:"time,omitzero"`
 
-	// Text is a delta for text, thinking and partial results, and whole otherwise.
+	// Text is the next piece of the text in text and thinking events and in partial tool results. Otherwise it is the whole text.
 	Text string `json:"text,omitempty"`
-	// Reply groups the text and thinking deltas of one model reply.
+	// Reply is an id that the text and thinking events of one model reply share.
 	Reply string `json:"reply,omitempty"`
-	// Voids, on a debug event, names a reply that broke off. Its deltas are then Void.
+	// Voids, on a debug event, is the id of a reply that broke off. The events of that reply then have Void set,
+	// and stay out of the transcript.
 	Voids string `json:"voids,omitempty"`
 	Void  bool   `json:"void,omitempty"`
 
@@ -67,9 +66,10 @@ type Event struct {
 	// Code is the structured code of an error, or the kind of a debug event.
 	Code string `json:"code,omitempty"`
 
+	// Usage is set on a usage event, and Verdict on the done event.
 	*Usage
 	*Verdict
-	// NextRunID, on done, names the attempt that continues the chain.
+	// NextRunID, on the done event, names the attempt that continues the chain.
 	NextRunID string `json:"nextRunId,omitempty"`
 }
 
@@ -78,7 +78,8 @@ func Debug(code, format string, args ...any) Event {
 	return Event{Type: EventDebug, Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-// Storable returns the event with readable, bounded text, whatever the agent sent.
+// Storable returns the event in a form that any database accepts, whatever the agent sent: its text is valid UTF-8
+// of bounded length, and its arguments are valid JSON.
 func (e Event) Storable() Event {
 	const maxLabel = 256
 	e.Text = Clip(Readable(e.Text), MaxEventBytes)
@@ -86,13 +87,21 @@ func (e Event) Storable() Event {
 		*label = Clip(Readable(*label), maxLabel)
 	}
 	if len(e.Arguments) > 0 {
-		text := Readable(string(e.Arguments))
-		e.Arguments = json.RawMessage(text)
-		if len(text) > MaxEventBytes || !json.Valid(e.Arguments) {
-			e.Arguments, _ = json.Marshal(struct {
-				Raw string `json:"raw"`
-			}{Clip(text, MaxEventBytes)})
-		}
+		e.Arguments = storableArguments(e.Arguments)
 	}
 	return e
+}
+
+// storableArguments returns a tool call's arguments as valid JSON. Arguments that are broken or too long become a
+// string in an object with the one key "raw".
+func storableArguments(arguments json.RawMessage) json.RawMessage {
+	text := Readable(string(arguments))
+	if len(text) <= MaxEventBytes && json.Valid([]byte(text)) {
+		return json.RawMessage(text)
+	}
+	// Encoding a string cannot fail.
+	wrapped, _ := json.Marshal(struct {
+		Raw string `json:"raw"`
+	}{Clip(text, MaxEventBytes)})
+	return wrapped
 }

@@ -3,13 +3,6 @@ package run
 // MinMemory is the smallest memory limit. No agent starts in less.
 const MinMemory = 64 * MiB
 
-// CodeLimit is the code of the error event that says that a run has hit one of its limits, and of the failure of
-// a run that was ended for it. The event's Name is the Resource.
-const CodeLimit = "limit"
-
-// CodeDiskFull is the code of the failure of a run that was ended because it was filling its host's disk.
-const CodeDiskFull = "diskFull"
-
 // Resource is something that a run has a limit on.
 type Resource string
 
@@ -33,7 +26,7 @@ type ResourceLimits struct {
 	Output Size `json:"output,omitempty"`
 }
 
-// Resources is what a run's agent and its tools have used.
+// Resources is how much memory and CPU time a run's agent and its tools have used.
 type Resources struct {
 	PeakMemoryBytes int64 `json:"peakMemoryBytes,omitempty"`
 	CPUMillis       int64 `json:"cpuMs,omitempty"`
@@ -41,7 +34,7 @@ type Resources struct {
 
 // HostLimits is what one host allows its runs.
 type HostLimits struct {
-	// Run is what each run gets, unless it asks for another amount of memory.
+	// Run has the limits that each run gets, unless it asks for another amount of memory.
 	Run ResourceLimits
 	// TotalMemory and TotalProcesses bound all runs together.
 	TotalMemory    Size
@@ -51,7 +44,7 @@ type HostLimits struct {
 	MinFreeDisk   Size
 }
 
-// maxMemory is the most that a user's run can ask for.
+// maxMemory returns the highest memory limit that a user may ask for. Only the owner may go above the default.
 func (h HostLimits) maxMemory(userID string) Size {
 	if userID == Owner {
 		return h.TotalMemory
@@ -71,10 +64,12 @@ func (h HostLimits) CheckMemory(asked Size, userID string) error {
 	return Invalidf("%s of memory is more than the %s that this host gives a member's run: ask for less, or have the owner raise DISPATCH_RUN_MEMORY", asked, most)
 }
 
-// For returns the limits of a run on this host. The host that accepted its request may have had more memory.
+// For returns the limits of a run on this host. It lowers the memory that the run asked for if need be, since the
+// request may have been accepted by a host that has more.
 func (h HostLimits) For(r Run) ResourceLimits {
 	if r.Limits != (ResourceLimits{}) {
-		return r.Limits // settled when the run came to its host
+		// They were fixed when the run was provisioned.
+		return r.Limits
 	}
 	limits := h.Run
 	if r.Terms.Memory != 0 {

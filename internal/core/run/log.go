@@ -32,17 +32,20 @@ type Log struct {
 
 	Verdict
 	Summary string `json:"summary"`
-	// ErrorCode is the provider's or the adapter's code, and Remedy what to do about a run that did not deliver.
+	// ErrorCode is the Code of the failure with which the run ended, if that has one.
 	ErrorCode string `json:"errorCode,omitempty"`
-	Remedy    string `json:"remedy,omitempty"`
+	// Remedy tells the user what to do about a run that did not deliver.
+	Remedy string `json:"remedy,omitempty"`
 	// WaitingFor says what an open run is held up by.
-	WaitingFor    string         `json:"waitingFor,omitempty"`
-	StoppedBy     string         `json:"stoppedBy,omitempty"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// StoppedBy is who asked for the run to stop.
+	StoppedBy string `json:"stoppedBy,omitempty"`
+	// PausedBy is who asked for a pause. Paused is set once the agent is really held.
 	PausedBy      string         `json:"pausedBy,omitempty"`
 	Paused        bool           `json:"paused,omitempty"`
 	DeniedActions []DeniedAction `json:"deniedActions,omitempty"`
 	Usage
-	// Limits are settled when the run gets its host. Resources is filled in when its agent has ended.
+	// Limits are fixed when the run is provisioned. Resources is filled in when its agent has ended.
 	Limits ResourceLimits `json:"limits,omitzero"`
 	Resources
 
@@ -56,32 +59,37 @@ type Log struct {
 	PipelineCostMicros int64  `json:"pipelineCostMicros,omitempty"`
 	RequestedBy        string `json:"requestedBy"`
 
-	// ChainID is the id of the chain's first run. NextRunID continues the chain; RetriedAs is an operator's new one.
-	ChainID             string `json:"chainId"`
-	Attempt             int    `json:"attempt"`
-	ParentRunID         string `json:"parentRunId,omitempty"`
-	NextRunID           string `json:"nextRunId,omitempty"`
-	RetriedAs           string `json:"retriedAs,omitempty"`
+	// ChainID is the id of the chain's first run. Attempt counts the recoveries and retries that led to this run.
+	ChainID string `json:"chainId"`
+	Attempt int    `json:"attempt"`
+	// ParentRunID is the run that this one recovers or retries.
+	ParentRunID string `json:"parentRunId,omitempty"`
+	// NextRunID is the attempt that recovers this one, in the same chain.
+	NextRunID string `json:"nextRunId,omitempty"`
+	// RetriedAs is the first run of the new chain, if a person had this run retried.
+	RetriedAs string `json:"retriedAs,omitempty"`
+	// ContinuationSummary tells the agent how far the attempt before it came.
 	ContinuationSummary string `json:"continuationSummary,omitempty"`
 	// ChainCostMicros is what this attempt and those before it had spent when it closed.
 	ChainCostMicros int64 `json:"chainCostMicros"`
 	// FollowedBy is the run that took the messages which came too late for this one.
 	FollowedBy string `json:"followedBy,omitempty"`
-	// HeldMessages counts those that started no run, because of a stop or a spent budget. They wait in the conversation.
+	// HeldMessages counts the late messages that started no run, because of a stop or a spent budget. They wait in the conversation.
 	HeldMessages int `json:"heldMessages,omitempty"`
 	// SpawnedBy is the run whose subagent this is. SubagentCostMicros is the part of CostMicros that a run's own subagents spent.
 	SpawnedBy          string `json:"spawnedBy,omitempty"`
 	SubagentCostMicros int64  `json:"subagentCostMicros,omitempty"`
-	// Hops counts the agents that woke one another since the last word of a human.
+	// Hops counts how many times in a row one agent's run has caused another, since the last message from a person.
 	Hops int `json:"hops,omitempty"`
 
+	// Repos is the run's saved work. SaveError says why it could not be saved, if it could not.
 	Repos     []Work `json:"repos,omitempty"`
 	SaveError string `json:"saveError,omitempty"`
-	// Edits are what people made of that work before the next run in the space.
+	// Edits are the changes that people made to that work before the next run in the space.
 	Edits []Edit `json:"edits,omitempty"`
 	Deliverables
 
-	// EventsExpired is set once retention has deleted the prompt, and all events but done.
+	// EventsExpired is set once retention has deleted the run's prompt, and all its events except the done event.
 	EventsExpired bool `json:"eventsExpired,omitempty"`
 
 	CreatedAt        time.Time `json:"createdAt"`
@@ -104,7 +112,7 @@ type Replay struct {
 	NewRunID string `json:"newRunId,omitempty"`
 }
 
-// Outcome says in a word or two how the run stands.
+// Outcome describes the run's state in a word or two, for people.
 func (l Log) Outcome() string {
 	switch {
 	case l.Status == Errored && l.StoppedBy != "":

@@ -13,14 +13,16 @@ const (
 	Orchestrate Mode = "orchestrate"
 )
 
-// Profile is the one description of a mode. The tools, the guard preset, the mount and the prompt all follow from it.
+// Profile defines a mode. The agent's tools, its default policy, how its worktrees are mounted and its prompt are all
+// derived from the profile, so that they cannot disagree.
 type Profile struct {
-	// ReadOnly mounts the worktrees read-only, removes the writing tools and selects the read-only guard preset.
+	// ReadOnly mounts the worktrees read-only, removes the tools that write, and selects the read-only policy.
 	ReadOnly bool
 	// Tool is the server tool that only this mode has, and Required says that the run must call it.
 	Tool     string
 	Required bool
-	Silence  time.Duration
+	// Silence is how long the agent may produce nothing before the watchdog ends it, unless the run sets its own limit.
+	Silence time.Duration
 	// Procedure tells the agent how to work in this mode.
 	Procedure string
 }
@@ -33,17 +35,25 @@ var profiles = map[Mode]Profile{
 			"Close with a short account of what you changed, what you checked and what is left.",
 	},
 	PlanMode: {
-		ReadOnly: true, Tool: ToolSubmitPlan, Required: true, Silence: 10 * time.Minute,
+		ReadOnly: true,
+		Tool:     ToolSubmitPlan,
+		Required: true,
+		Silence:  10 * time.Minute,
 		Procedure: "Study the code until you know how the task should be done, then hand over a plan: a goal, and steps " +
 			"that name the steps they depend on. Do not carry it out. A human approves it first.",
 	},
 	Review: {
-		ReadOnly: true, Tool: ToolAddReviewFinding, Silence: 10 * time.Minute,
+		ReadOnly: true,
+		Tool:     ToolAddReviewFinding,
+		Silence:  10 * time.Minute,
 		Procedure: "Review the code for faults that matter: wrong results, lost data, security, missing tests. Confirm each one " +
 			"in the code, record it as a finding of its own, and close with your overall judgement. Finding nothing is a valid result.",
 	},
 	Orchestrate: {
-		ReadOnly: true, Tool: ToolProposeOrchestration, Required: true, Silence: 15 * time.Minute,
+		ReadOnly: true,
+		Tool:     ToolProposeOrchestration,
+		Required: true,
+		Silence:  15 * time.Minute,
 		Procedure: "Study the code, then divide the task among a team: propose roles, child tickets with their dependencies, " +
 			"and a budget. Do not do the work. A human approves the proposal first.",
 	},

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -30,10 +31,11 @@ func (m Model) Name() string {
 	return name
 }
 
-// Validate checks the form only: the provider alone knows which names exist.
+// Validate checks the provider, and the form of the name. Only the provider knows which names exist.
 func (m Model) Validate() error {
-	p := m.Provider()
-	if (p != Anthropic && p != OpenAI && p != Gemini) || m.Name() == "" || strings.ContainsAny(m.Name(), " \t\r\n\x00") {
+	knownProvider := slices.Contains([]Provider{Anthropic, OpenAI, Gemini}, m.Provider())
+	wellFormed := m.Name() != "" && !strings.ContainsAny(m.Name(), " \t\r\n\x00")
+	if !knownProvider || !wellFormed {
 		return Invalidf("unknown model %q: write anthropic/NAME, openai/NAME (also for OpenRouter, Ollama and vLLM) or gemini/NAME", m)
 	}
 	return nil
@@ -43,7 +45,7 @@ func (m Model) Validate() error {
 type ModelCall struct {
 	ID    string `json:"id"`
 	Model Model  `json:"model"`
-	// Usage is the total so far, not a delta.
+	// Usage is the call's total so far, and not the increase since it was last recorded.
 	Usage Usage `json:"usage"`
 	// Finished is false while the reply streams, and stays so if the server dies meanwhile.
 	Finished bool     `json:"finished"`
@@ -52,12 +54,12 @@ type ModelCall struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
-// Event reports the call's usage.
+// Event returns the usage event for the call.
 func (c ModelCall) Event() Event {
 	return Event{Type: EventUsage, ID: c.ID, Name: string(c.Model), Usage: &c.Usage}
 }
 
-// RateLimitWait words a provider's reset time for Log.WaitingFor.
+// RateLimitWait returns the text for Log.WaitingFor of a run that waits for a provider's rate limit to reset.
 func RateLimitWait(until time.Time) string {
 	return "the provider's rate limit to reset at " + until.UTC().Format(time.RFC3339)
 }

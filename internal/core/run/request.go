@@ -2,9 +2,7 @@ package run
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 )
@@ -18,23 +16,13 @@ const (
 	maxNameBytes   = 200
 )
 
-// Adapter names a kind of agent.
-type Adapter string
-
-// The adapters.
-const (
-	Builtin Adapter = "builtin"
-	Claude  Adapter = "claude"
-	ACP     Adapter = "acp"
-)
-
 // ApprovalsWait makes a run wait for approvals even when nobody is attached.
 const ApprovalsWait = "wait"
 
 // Request asks for one dispatch. Only Prompt is required.
 type Request struct {
 	Prompt string `json:"prompt,omitempty"`
-	// Repos are for a new space. Ref is the default for those that name none.
+	// Repos are the repos of a new space. Ref is the default for those that have no Ref of their own.
 	Repos []Source `json:"repos,omitempty"`
 	Ref   string   `json:"ref,omitempty"`
 	// PullRequest pins a new space's one repo to the head of that pull request, in review mode.
@@ -47,9 +35,10 @@ type Request struct {
 	Choice
 	Mode Mode `json:"mode,omitempty"`
 
-	// Silence replaces the watchdog's limit, and BudgetCents is a cost ceiling.
-	Silence     Duration `json:"silence,omitempty"`
-	BudgetCents int64    `json:"budgetCents,omitempty"`
+	// Silence is how long the agent may produce nothing before it is ended. It replaces the agent's or the mode's limit.
+	Silence Duration `json:"silence,omitempty"`
+	// BudgetCents is the most that the run, with its recoveries and subagents, may cost.
+	BudgetCents int64 `json:"budgetCents,omitempty"`
 	// Memory replaces the host's memory limit for this run.
 	Memory Size `json:"memory,omitempty"`
 	// OutputSchema is a JSON Schema. With one, the agent must hand over a matching result.
@@ -65,69 +54,38 @@ type Request struct {
 	TicketID      string `json:"ticketId,omitempty"`
 	ActingUserID  string `json:"actingUserId,omitempty"`
 
-	// RunID is set by the server alone, to start the workflow of a run that it has already accepted.
-	// About then says who asked for what, since the input is the first thing that the Temporal UI shows.
+	// About says who asked for what. The server sets it together with RunID, for people who read the workflow's input in the Temporal UI.
 	About string `json:"about,omitempty"`
+	// RunID is set only by the server, when it starts the workflow of a run that it has already accepted.
 	RunID string `json:"runId,omitempty"`
-}
-
-// Choice is which program runs the agent, and on which model.
-type Choice struct {
-	Adapter Adapter `json:"adapter,omitempty"`
-	// Command is the acp adapter's command line, or the name of a preset.
-	Command []string `json:"command,omitempty"`
-	Model   Model    `json:"model,omitempty"`
-}
-
-// Or fills what c leaves open from d. A model chosen for another adapter is not carried over.
-func (c Choice) Or(d Choice) Choice {
-	if c.Adapter == "" && len(c.Command) > 0 {
-		c.Adapter = ACP
-	}
-	if (c.Adapter != "" && c.Adapter != cmp.Or(d.Adapter, Builtin)) || (len(c.Command) > 0 && !slices.Equal(c.Command, d.Command)) {
-		return c
-	}
-	return Choice{Adapter: cmp.Or(c.Adapter, d.Adapter), Command: d.Command, Model: cmp.Or(c.Model, d.Model)}
-}
-
-// Validate checks the parts that are set.
-func (c Choice) Validate() error {
-	switch {
-	case !slices.Contains([]Adapter{"", Builtin, Claude, ACP}, c.Adapter):
-		return Invalidf("unknown adapter %q: choose builtin, claude or acp", c.Adapter)
-	case len(c.Command) > 0 && c.Adapter != "" && c.Adapter != ACP:
-		return Invalidf("only the acp adapter takes a command: drop it, or choose that adapter")
-	case c.Model != "":
-		return c.Model.Validate()
-	}
-	return nil
 }
 
 // UnmarshalJSON refuses unknown fields, so that a misspelt limit is never silently dropped.
 func (r *Request) UnmarshalJSON(data []byte) error {
 	type fields Request
-	if err := strictly(data, (*fields)(r)); err != nil {
+	if err := unmarshalStrictly(data, (*fields)(r)); err != nil {
 		return Invalidf("bad request: %s (docs/pipelines.md lists the fields)", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
 }
 
-// UnmarshalJSON takes a bare location as well as an object.
+// UnmarshalJSON accepts a string, which is the location, as well as an object.
 func (s *Source) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte(`"`)) {
 		return json.Unmarshal(data, &s.Location)
 	}
 	type fields Source
-	return strictly(data, (*fields)(s))
+	return unmarshalStrictly(data, (*fields)(s))
 }
 
-func strictly[T any](data []byte, into *T) error {
+// unmarshalStrictly is json.Unmarshal that refuses unknown fields.
+func unmarshalStrictly[T any](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(into)
 }
 
-// Validate checks all that can be known from the request alone.
+// Validate checks everything that can be checked without the database.
 func (r Request) Validate() error {
 	if err := ValidateMessage(r.Prompt); err != nil {
 		return err
@@ -138,7 +96,7 @@ func (r Request) Validate() error {
 		return Invalidf("%d repos is over the limit of %d: split the work over several spaces", len(r.Repos), MaxRepos)
 	case silence != 0 && (silence < time.Second || silence > MaxSilence):
 		return Invalidf("a silence limit of %s is out of range: choose from 1s to 240m", r.Silence)
-	case r.BudgetCents < 0 || r.BudgetCents > 1e9:
+	case r.BudgetCents < 0 || r.BudgetCents > maxBudgetCents:
 		return Invalidf("a budget of %d cents is out of range: choose up to $10,000,000, or 0 for none", r.BudgetCents)
 	case r.Memory != 0 && r.Memory < MinMemory:
 		return Invalidf("a memory limit of %s is too small for an agent: choose %s or more", r.Memory, MinMemory)
@@ -149,9 +107,10 @@ func (r Request) Validate() error {
 	case r.GitIdentity != nil && !r.GitIdentity.Valid():
 		return Invalidf("the git identity needs a name and an email, with no angle brackets or line breaks")
 	}
-	for _, name := range []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, string(r.Model)} {
-		if name != Headline(name, maxNameBytes) || name == "." || name == ".." {
-			return Invalidf("%q cannot be a name or an id: use a word, or one trimmed line of at most %d characters", Headline(name, 40), maxNameBytes)
+	names := []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, string(r.Model)}
+	for _, name := range names {
+		if err := validateName(name); err != nil {
+			return err
 		}
 	}
 	if r.Mode != "" {
@@ -160,6 +119,15 @@ func (r Request) Validate() error {
 		}
 	}
 	return r.Choice.Validate()
+}
+
+// validateName checks a name or an id, which may be empty.
+func validateName(name string) error {
+	isOneShortLine := name == Headline(name, maxNameBytes)
+	if !isOneShortLine || name == "." || name == ".." {
+		return Invalidf("%q cannot be a name or an id: use a word, or one trimmed line of at most %d characters", Headline(name, 40), maxNameBytes)
+	}
+	return nil
 }
 
 // ValidateMessage checks a prompt or a steering message.
@@ -171,9 +139,4 @@ func ValidateMessage(text string) error {
 		return Invalidf("the prompt is over the limit of 1 MiB: put the long part in a file in the repo and name that file")
 	}
 	return nil
-}
-
-// Valid reports whether git can record the identity.
-func (g GitIdentity) Valid() bool {
-	return strings.TrimSpace(g.Name) != "" && g.Email != "" && !strings.ContainsAny(g.Name+g.Email, "<>\r\n\x00")
 }

@@ -17,6 +17,7 @@ const (
 	TiB
 )
 
+// sizeUnits lists the units, the largest first.
 var sizeUnits = []struct {
 	name string
 	size Size
@@ -52,16 +53,28 @@ func (s *Size) UnmarshalText(text []byte) error {
 	}
 	digits := strings.TrimRight(written, "KMGTIB ")
 	suffix := strings.TrimSpace(written[len(digits):])
-	if number, err := strconv.ParseFloat(digits, 64); err == nil {
-		for _, unit := range sizeUnits {
-			letter := unit.name[:1]
-			named := suffix == letter || suffix == letter+"B" || suffix == letter+"IB"
-			bytes := number * float64(unit.size)
-			if named && bytes >= 1 && bytes < math.MaxInt64/4 {
-				*s = Size(bytes)
-				return nil
-			}
+	invalid := Invalidf("%q is not a size: write it as in 512M, 4G or 1.5GiB", text)
+	number, err := strconv.ParseFloat(digits, 64)
+	if err != nil {
+		return invalid
+	}
+	bytes := number * float64(unitNamed(suffix))
+	// The upper bound leaves room to add a few sizes up without an overflow.
+	inRange := bytes >= 1 && bytes < math.MaxInt64/4
+	if !inRange {
+		return invalid
+	}
+	*s = Size(bytes)
+	return nil
+}
+
+// unitNamed returns the unit that an upper-case suffix such as G, GB or GIB stands for, or 0 if there is none.
+func unitNamed(suffix string) Size {
+	for _, unit := range sizeUnits {
+		letter := unit.name[:1]
+		if suffix == letter || suffix == letter+"B" || suffix == letter+"IB" {
+			return unit.size
 		}
 	}
-	return Invalidf("%q is not a size: write it as in 512M, 4G or 1.5GiB", text)
+	return 0
 }

@@ -13,25 +13,26 @@ type Space struct {
 	Name        string   `json:"name"`
 	Mode        Mode     `json:"mode"`
 	Repos       []Source `json:"repos,omitempty"`
-	// MakerID is the user who made the space. A Private one is seen by that user and the owner alone.
+	// MakerID is the user who made the space. If the space is Private, only that user and the owner can see it.
 	MakerID string `json:"makerId,omitempty"`
 	Private bool   `json:"private,omitempty"`
-	// AgentID is the default agent, and Choice what it was last asked to run on here.
+	// AgentID is the space's default agent. Choice is the adapter and model that were last asked for in this space.
 	AgentID string `json:"agentId"`
 	Choice  Choice `json:"choice,omitzero"`
 	// CheckerID is the agent that reviews every other agent's run here.
 	CheckerID string `json:"checkerId,omitempty"`
-	// Host holds the worktrees. It is empty until the first provisioning.
+	// Host is the host that has the space's worktrees. It is empty until the first provisioning.
 	Host string `json:"host,omitempty"`
-	// Moved is set until the space has been rebuilt on a new Host. Shunned are those that could not reach its repos.
-	Moved           bool     `json:"moved,omitempty"`
+	// Moved is set from when the space is given to another host until it has been rebuilt there.
+	Moved bool `json:"moved,omitempty"`
+	// UnreachableFrom names the hosts that could not reach the space's repos. The space is not given to them again.
 	UnreachableFrom []string `json:"shunned,omitempty"`
-	// Turns counts the chains that have joined the queue, and Messages the messages.
+	// Turns counts the chains that have ever joined the space's queue, and Messages counts its messages.
 	Turns    int64    `json:"turns"`
 	Messages int64    `json:"messages"`
 	Todo     []string `json:"todo,omitempty"`
 	Digest   Digest   `json:"digest,omitzero"`
-	// TakeOver is set while a human has the space.
+	// TakeOver is set while a person has taken the space over.
 	TakeOver *TakeOver `json:"takeOver,omitempty"`
 	Deleted  bool      `json:"deleted,omitempty"`
 	// Purged is set once the saved work of a deleted space has been deleted too.
@@ -39,17 +40,18 @@ type Space struct {
 	UpdatedAt time.Time `json:"updatedAt"`
 }
 
-// Digest stands in for a space's conversation, through a turn.
+// Digest is the summary that /compact made. Prompts have it in place of the messages up to and including Turn.
 type Digest struct {
 	Turn int64  `json:"turn"`
 	Text string `json:"text"`
 }
 
-// TakeOver is a human's hold on a space.
+// TakeOver records that a person is working in a space's worktrees. The space's runs wait until it is handed back.
 type TakeOver struct {
 	ID string `json:"id"`
 	By string `json:"by"`
-	// Still is set once no agent is at work, and Before is how the worktrees stood then.
+	// Still is set once the space's agents have all paused or ended. Before is the state of the worktrees at that
+	// moment, from which the agent is later told what the person changed.
 	Still  bool   `json:"still,omitempty"`
 	Before []Work `json:"before,omitempty"`
 }
@@ -62,7 +64,8 @@ type Message struct {
 	Seq     int64  `json:"seq"`
 	Turn    int64  `json:"turn"`
 	ChainID string `json:"chainId,omitempty"`
-	// Unlisted keeps a message out of the conversation: a subagent's, or the copy of one that went to several agents.
+	// Unlisted keeps a message out of the conversation. It is set on a subagent's messages, and on the extra copies
+	// of a message that went to several agents.
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Queued is set until an agent has the message in its conversation.
 	Queued    bool   `json:"queued,omitempty"`
@@ -74,21 +77,22 @@ type Message struct {
 	Time      time.Time `json:"time"`
 }
 
-// Spoken is what the agent gets.
+// Spoken returns the text that the agent gets for the message.
 func (m Message) Spoken() string { return cmp.Or(m.Directive, m.Text) }
 
 // Session is a conversation that an adapter can resume in a space.
 type Session struct {
 	ID string `json:"id"`
-	// Key is all that must match for a resume: the adapter, its command, the mode and the digest.
+	// Key must equal a run's SessionKey for that run to resume the session.
 	Key string `json:"key"`
 	// Turn is the last turn whose messages the session has seen.
 	Turn int64 `json:"turn"`
-	// Floor is the seq of the first message that it has seen.
+	// Floor is the Seq of the first message that the session has seen.
 	Floor int64 `json:"floor"`
 }
 
-// SessionKey is the Key of the sessions that the run can resume.
+// SessionKey returns the Key of the sessions that the run can resume. It changes with the adapter, its command, the
+// mode and the space's digest.
 func (l Log) SessionKey(space Space) string {
 	return fmt.Sprintf("%s %q %s %d", l.Adapter, l.Command, l.Mode, space.Digest.Turn)
 }
@@ -97,6 +101,6 @@ func (l Log) SessionKey(space Space) string {
 type Prompt struct {
 	// System stays byte-identical between an agent's runs in a space, so that provider caches hit.
 	System string `json:"system"`
-	// Opening is the first message: what is particular to this run, and the task.
+	// Opening is the first message. It has the parts of the prompt that differ from run to run, and the task.
 	Opening string `json:"opening"`
 }

@@ -1,9 +1,9 @@
 package run
 
-// Status is where a run is in its life.
+// Status is the coarse, public state of a run. Phase is the finer one that the server works with.
 type Status string
 
-// The statuses.
+// The statuses. A run is Completed if its agent ended by itself, which does not mean that it delivered.
 const (
 	Pending   Status = "pending"
 	Running   Status = "running"
@@ -11,36 +11,33 @@ const (
 	Errored   Status = "error"
 )
 
-// Liveness refines Status.
+// Liveness says more about a Status: how a running agent is doing, or how it ended.
 type Liveness string
 
 // The liveness values.
 const (
-	Alive      Liveness = "alive"
+	// Alive means that the run is open, and no tool call has succeeded yet.
+	Alive Liveness = "alive"
+	// Productive means that at least one tool call has succeeded.
 	Productive Liveness = "productive"
-	Blocked    Liveness = "blocked"
-	Looping    Liveness = "looping"
-	Stalled    Liveness = "stalled"
-	Finished   Liveness = "completed"
-	Empty      Liveness = "empty"
-	Dead       Liveness = "dead"
-	Failed     Liveness = "failed"
+	// Blocked means that a running agent waits for a person. In a completed run it means that the model refused the
+	// task, or that every tool call was denied.
+	Blocked Liveness = "blocked"
+	// Looping means that the agent keeps repeating the same tool calls.
+	Looping Liveness = "looping"
+	// Stalled means that the agent has been silent for half of its limit, or was ended by the watchdog.
+	Stalled Liveness = "stalled"
+	// Finished means that the agent ended cleanly, with what its mode asks for.
+	Finished Liveness = "completed"
+	// Empty means that the agent ended cleanly, but without what its mode asks for, or with no output at all.
+	Empty Liveness = "empty"
+	// Dead means that the agent's process, or its host, vanished.
+	Dead Liveness = "dead"
+	// Failed means that the run was stopped, or failed in any other way.
+	Failed Liveness = "failed"
 )
 
-// Family groups failures by what an operator should do about them.
-type Family string
-
-// The error families.
-const (
-	SilentRun             Family = "silentRun"
-	ProcessLost           Family = "processLost"
-	TransientUpstream     Family = "transientUpstream"
-	SandboxInfrastructure Family = "sandboxInfrastructure"
-	BudgetExceeded        Family = "budgetExceeded"
-	Unknown               Family = "unknown"
-)
-
-// Verdict is the classification of a run.
+// Verdict is the public classification of a run.
 type Verdict struct {
 	Status      Status   `json:"status"`
 	Liveness    Liveness `json:"liveness"`
@@ -49,5 +46,5 @@ type Verdict struct {
 	Delivered bool `json:"delivered"`
 }
 
-// Closed reports whether the run has ended.
+// Closed reports whether the run has ended. It is the public form of PhaseClosed.
 func (v Verdict) Closed() bool { return v.Status == Completed || v.Status == Errored }

@@ -6,8 +6,9 @@ func (s Space) VisibleTo(userID string) bool {
 	return !s.Private || userID == Owner || (userID != "" && userID == s.MakerID)
 }
 
-// Audience is the user with whose eyes the space's agents see: its maker if it is private, and otherwise the empty id.
-// Whatever an agent is told can be read by all who see its space, so it may be told only what all of them may know.
+// Audience returns the user whose view of the workspace the space's agents get: the maker of a private space, and
+// otherwise the empty id, which stands for any member. Whatever an agent is told can be read by everyone who can see
+// its space, so it may be told only what all of them may know.
 func (s Space) Audience() string {
 	if s.Private {
 		return s.MakerID
@@ -15,5 +16,6 @@ func (s Space) Audience() string {
 	return ""
 }
 
-// MayFlowInto reports whether the space's work and words may be put into another space.
+// MayFlowInto reports whether the space's work and messages may be copied into another space, without revealing them
+// to anybody new.
 func (s Space) MayFlowInto(other Space) bool { return s.VisibleTo(other.Audience()) }

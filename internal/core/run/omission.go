@@ -73,7 +73,7 @@ func (o Omission) String() string {
 	return o.Path + o.Ref + ": " + phrase
 }
 
-// LeftOut names what a save did not take. All of it is still in the space's tree.
+// LeftOut lists what a save omitted. All of it is still in the space's tree.
 type LeftOut struct {
 	Items []Omission `json:"items,omitempty"`
 	// More counts the omissions beyond MaxOmissions.
@@ -85,31 +85,35 @@ func (l *LeftOut) Add(o Omission) {
 	o.Path = QuotePath(o.Path)
 	o.Ref = QuotePath(o.Ref)
 	o.Detail = QuotePath(Headline(o.Detail, 200))
-	l.list(o)
+	l.addQuoted(o)
 }
 
-// Merge adds all of other.
+// Merge adds the omissions of other.
 func (l *LeftOut) Merge(other LeftOut) {
 	for _, o := range other.Items {
-		l.list(o)
+		l.addQuoted(o)
 	}
 	l.More += other.More
 }
 
-func (l *LeftOut) list(o Omission) {
-	switch {
-	case slices.ContainsFunc(l.Items, func(listed Omission) bool { return listed.Path == o.Path && listed.Ref == o.Ref }):
-	case len(l.Items) < MaxOmissions:
-		l.Items = append(slices.Clip(l.Items), o) // copies of a Work share their list
-	default:
-		l.More++
+// addQuoted is Add for an omission whose names are already quoted.
+func (l *LeftOut) addQuoted(o Omission) {
+	isSame := func(listed Omission) bool { return listed.Path == o.Path && listed.Ref == o.Ref }
+	if slices.ContainsFunc(l.Items, isSame) {
+		return
 	}
+	if len(l.Items) >= MaxOmissions {
+		l.More++
+		return
+	}
+	// Copies of a Work share this slice. Clipping it makes append allocate a new one, which leaves theirs alone.
+	l.Items = append(slices.Clip(l.Items), o)
 }
 
-// Count is the number of omissions, listed or not.
+// Count returns the number of omissions, listed or not.
 func (l LeftOut) Count() int { return len(l.Items) + l.More }
 
-// MayHave reports whether a path, quoted or not, is listed or could be among the rest.
+// MayHave reports whether a path may have been omitted: either it is listed, or the list is incomplete. The path may be quoted.
 func (l LeftOut) MayHave(path string) bool {
 	shown := QuotePath(UnquotePath(path))
 	return l.More > 0 || slices.ContainsFunc(l.Items, func(o Omission) bool { return o.Path == shown })
@@ -126,10 +130,14 @@ func QuotePath(name string) string {
 
 // UnquotePath undoes QuotePath.
 func UnquotePath(shown string) string {
-	if name, err := strconv.Unquote(shown); err == nil && strings.HasPrefix(shown, `"`) {
-		return name
+	if !strings.HasPrefix(shown, `"`) {
+		return shown
 	}
-	return shown
+	name, err := strconv.Unquote(shown)
+	if err != nil {
+		return shown
+	}
+	return name
 }
 
 // LeftOutError names the first few things that were left out of works. It is nil if nothing was.
@@ -148,7 +156,8 @@ func LeftOutLines(works []Work, limit int) []string {
 	total := 0
 	for _, work := range works {
 		total += work.LeftOut.Count()
-		for _, o := range work.LeftOut.Items[:min(len(work.LeftOut.Items), limit-len(lines))] {
+		shown := min(len(work.LeftOut.Items), limit-len(lines))
+		for _, o := range work.LeftOut.Items[:shown] {
 			if len(works) > 1 {
 				lines = append(lines, work.Name+": "+o.String())
 			} else {

@@ -1,0 +1,58 @@
+package run
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Adapter names the kind of program that runs an agent.
+type Adapter string
+
+// The adapters.
+const (
+	// Builtin is Dispatch's own harness, and the default.
+	Builtin Adapter = "builtin"
+	// Claude is the Claude Code CLI.
+	Claude Adapter = "claude"
+	// ACP is any program that speaks the Agent Client Protocol.
+	ACP Adapter = "acp"
+)
+
+// Choice says which program runs the agent, and on which model. Any field may be empty.
+type Choice struct {
+	Adapter Adapter `json:"adapter,omitempty"`
+	// Command is the acp adapter's command line, or the name of a preset.
+	Command []string `json:"command,omitempty"`
+	Model   Model    `json:"model,omitempty"`
+}
+
+// Or fills the empty fields of c from defaults. If c chooses another program than defaults does, nothing is taken
+// from defaults, since a model that suits one program may not suit another.
+func (c Choice) Or(defaults Choice) Choice {
+	if c.Adapter == "" && len(c.Command) > 0 {
+		c.Adapter = ACP
+	}
+	otherAdapter := c.Adapter != "" && c.Adapter != cmp.Or(defaults.Adapter, Builtin)
+	otherCommand := len(c.Command) > 0 && !slices.Equal(c.Command, defaults.Command)
+	if otherAdapter || otherCommand {
+		return c
+	}
+	return Choice{
+		Adapter: cmp.Or(c.Adapter, defaults.Adapter),
+		Command: defaults.Command,
+		Model:   cmp.Or(c.Model, defaults.Model),
+	}
+}
+
+// Validate checks the fields that are set.
+func (c Choice) Validate() error {
+	switch {
+	case !slices.Contains([]Adapter{"", Builtin, Claude, ACP}, c.Adapter):
+		return Invalidf("unknown adapter %q: choose builtin, claude or acp", c.Adapter)
+	case len(c.Command) > 0 && c.Adapter != "" && c.Adapter != ACP:
+		return Invalidf("only the acp adapter takes a command: drop it, or choose that adapter")
+	case c.Model != "":
+		return c.Model.Validate()
+	}
+	return nil
+}

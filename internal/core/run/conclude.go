@@ -1,0 +1,126 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// maxSummaryBytes keeps the workflow's result small, however much the agent wrote.
+const maxSummaryBytes = 1500
+
+// Ending is what is known about how an agent ended.
+type Ending struct {
+	// StoppedBy is who had the agent ended, if anybody did.
+	StoppedBy string   `json:"stoppedBy,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
+	// Refused is set if the model declined the task.
+	Refused bool `json:"refused,omitempty"`
+	// Spoke is set if the agent produced any text, thinking or tool call.
+	Spoke bool `json:"spoke,omitempty"`
+	// Calls counts the agent's tool calls, and Denied those among them that were not allowed.
+	Calls  int `json:"calls,omitempty"`
+	Denied int `json:"denied,omitempty"`
+}
+
+// Interrupted reports whether the agent was stopped or failed, and so did not end by its own choice.
+func (e Ending) Interrupted() bool { return e.StoppedBy != "" || e.Failure != nil }
+
+func (e Ending) allCallsDenied() bool { return e.Calls > 0 && e.Denied >= e.Calls }
+
+// Conclude is a run's last transition. It closes the run with the verdict, the summary and the remedy that follow
+// from how its agent ended. The agent's last words become the summary only if the run delivered, so that they never
+// hide what went wrong.
+func (r *Run) Conclude(ending Ending, lastWords string) {
+	r.advance(PhaseClosed)
+	r.Ending = &ending
+	r.StoppedBy = ending.StoppedBy
+	r.WaitingFor = ""
+	r.Resume()
+
+	r.classify(ending, lastWords)
+	r.Summary = Clip(Readable(r.Summary), maxSummaryBytes)
+
+	// The usual remedies say to run it again by hand, which would take a goal's segment out of its goal.
+	if r.GoalID != "" && !r.Delivered && r.ErrorCode != CodeMonthlyBudget {
+		r.Remedy = "It is a segment of a goal: `dispatch goal show " + ShortID(r.GoalID) + "` says what follows."
+	}
+}
+
+// classify sets the verdict, the summary and the remedy. The first case that applies wins.
+func (r *Run) classify(ending Ending, lastWords string) {
+	missing := r.MissingTools()
+	switch {
+	case ending.StoppedBy != "":
+		r.Verdict = Verdict{Status: Errored, Liveness: Failed}
+		r.Summary = "Stopped by " + ending.StoppedBy + "."
+		r.Remedy = "To go on, use " + r.runAgainCommand() + "."
+
+	case ending.Failure != nil:
+		r.Verdict = ending.Failure.Family.verdict()
+		r.Summary = ending.Failure.Message
+		r.ErrorCode = ending.Failure.Code
+		r.Remedy = r.remedyFor(ending.Failure)
+
+	case ending.Refused:
+		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
+		r.Summary = "The model refused the task."
+		r.Remedy = "Reword the task, or choose another model, with " + r.runAgainCommand() + "."
+
+	case len(missing) > 0:
+		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
+		r.Summary = "The agent stopped without calling " + strings.Join(missing, " and ") + ", so nothing was delivered."
+		if ending.allCallsDenied() {
+			r.Summary += fmt.Sprintf(" Every tool call that it made was denied (%d).", ending.Calls)
+		}
+		r.Remedy = "Ask again with " + r.runAgainCommand() + ", or choose a model that calls tools reliably."
+
+	case ending.allCallsDenied():
+		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
+		r.Summary = fmt.Sprintf("Every tool call was denied (%d).", ending.Calls)
+		r.Remedy = r.remedyForDenials()
+
+	case !ending.Spoke:
+		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
+		r.Summary = "The agent ended with no output at all."
+		r.Remedy = "Check the model's name and base URL, then ask again with " + r.runAgainCommand() + "."
+
+	case r.SaveError != "":
+		r.Verdict = SandboxInfrastructure.verdict()
+		r.Summary = "The agent finished, but its work could not be saved: " + r.SaveError
+		r.ErrorCode = CodeSaveFailed
+		r.Remedy = "The work is still in the space. Fix the cause (`dispatch doctor` checks the host), and the next " + r.runAgainCommand() + " saves it."
+
+	default:
+		r.Verdict = Verdict{Status: Completed, Liveness: Finished, Delivered: true}
+		r.Summary = cmp.Or(strings.TrimSpace(lastWords), "Done.")
+	}
+}
+
+// runAgainCommand returns the command, in backquotes, that starts another run in the same space.
+func (r Run) runAgainCommand() string {
+	return fmt.Sprintf("`dispatch run --space %s`", r.SpaceName)
+}
+
+// remedyFor tells the user what to do about a failure. A few codes have a remedy of their own, and the rest have their family's.
+func (r Run) remedyFor(failure *Failure) string {
+	switch failure.Code {
+	case CodeDiskFull:
+		return fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", r.SpaceName)
+	case CodeLimit:
+		return "Go on with " + r.runAgainCommand() + ". To allow more, add --memory, or raise the server's DISPATCH_RUN_MEMORY, _PROCESSES, _DISK or _OUTPUT."
+	case CodeMonthlyBudget:
+		return "Raise the budget in the team file and `dispatch apply` it, or wait for the next month; then `dispatch retry " + ShortID(r.ID) + "`."
+	default:
+		return strings.ReplaceAll(remedies[failure.Family], "RUN", ShortID(r.ID))
+	}
+}
+
+// remedyForDenials tells the user what to do about a run whose every tool call was denied.
+func (r Run) remedyForDenials() string {
+	// No policy rule can lift what a read-only mode denies.
+	if r.Mode.Profile().ReadOnly {
+		return fmt.Sprintf("Nothing may change in %s mode: for that, use `dispatch run --space %s --mode chat`. `dispatch policy explain` names any other rule.", r.Mode, r.SpaceName)
+	}
+	return "Change the rule with `dispatch policy set`, or stay attached to approve, then " + r.runAgainCommand() + "."
+}
