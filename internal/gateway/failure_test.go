@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dispatch/dispatch/internal/core/providererr"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
@@ -20,7 +21,7 @@ func (r *rig) wantFailure(got answer, family run.Family, words string) {
 	if call.Failure == nil || call.Failure.Family != family || !strings.Contains(call.Failure.Message, words) || call.Usage != (run.Usage{}) {
 		r.t.Fatalf("got %+v, want %s with %q", call, family, words)
 	}
-	final := got.header.Get(shouldRetry) == "false"
+	final := got.header.Get(providererr.ShouldRetryHeader) == "false"
 	if got.status < 400 || gjson.Get(got.body, "error.message").Str == "" || final != (family == run.Unknown) {
 		r.t.Errorf("got %+v", got)
 	}
@@ -84,7 +85,7 @@ func TestRateLimitsAreWaitedOut(t *testing.T) {
 func TestResendsAreBounded(t *testing.T) {
 	r := open(t, run.Anthropic, playing(scripted.Step{Faults: []scripted.Fault{{Status: 429, RetryAfter: time.Hour, Always: true}}}))
 	got, last := r.ask(wires[0]), r.calls(4)[3]
-	if got.status != http.StatusTooManyRequests || got.header.Get(shouldRetry) != "false" || last.Failure.RetryAt.IsZero() {
+	if got.status != http.StatusTooManyRequests || got.header.Get(providererr.ShouldRetryHeader) != "false" || last.Failure.RetryAt.IsZero() {
 		t.Errorf("got %+v and %+v", got, last.Failure)
 	}
 }
@@ -100,7 +101,7 @@ func TestTheLedgerCanRefuse(t *testing.T) {
 			r := open(t, w.provider, model)
 			r.admit = func(context.Context) error { return failure }
 			got := r.ask(w)
-			if got.status != status || got.header.Get(shouldRetry) != "false" || gjson.Get(got.body, "error.message").Str != failure.Message {
+			if got.status != status || got.header.Get(providererr.ShouldRetryHeader) != "false" || gjson.Get(got.body, "error.message").Str != failure.Message {
 				t.Errorf("got %+v, want %d", got, status)
 			}
 			if r.calls(0); len(model.Requests()) != 0 {
@@ -108,35 +109,4 @@ func TestTheLedgerCanRefuse(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestResetTime(t *testing.T) {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	const bucket = "anthropic-ratelimit-"
-	for _, c := range []struct {
-		status  int
-		headers []string
-		want    time.Duration
-	}{
-		{429, []string{"retry-after", "60"}, time.Minute},
-		{529, []string{"retry-after", "2", "retry-after-ms", "1500"}, 1500 * time.Millisecond},
-		{503, []string{"retry-after", "Tue, 01 Jan 2030 00:00:30 GMT"}, 30 * time.Second},
-		{429, []string{"retry-after", "-5"}, minWait},
-		{429, []string{"retry-after", "999999999"}, maxWait},
-		{429, []string{"retry-after", "soon"}, 0},
-		{429, []string{"x-ratelimit-reset-requests", "1s", "x-ratelimit-reset-tokens", "6m0s", "x-ratelimit-remaining-tokens", "0"}, 6 * time.Minute},
-		{429, []string{"x-ratelimit-reset-requests", "9h", "x-ratelimit-reset-tokens", "6s"}, 6 * time.Second},
-		{429, []string{bucket + "input-tokens-reset", "2030-01-01T00:00:09Z"}, 9 * time.Second},
-		{529, []string{bucket + "input-tokens-reset", "2030-01-01T00:00:09Z"}, 0},
-		{429, []string{bucket + "unified-reset", "1893459600", bucket + "unified-status", "rejected"}, time.Hour},
-		{429, []string{bucket + "unified-reset", "1893459600", bucket + "unified-status", "allowed"}, 0},
-	} {
-		header := http.Header{}
-		for i := 0; i < len(c.headers); i += 2 {
-			header.Set(c.headers[i], c.headers[i+1])
-		}
-		if got := resetTime(c.status, header, nil, now); got.IsZero() != (c.want == 0) || c.want != 0 && got.Sub(now) != c.want {
-			t.Errorf("%d %v: got %v, want %v", c.status, c.headers, got, c.want)
-		}
-	}
 }

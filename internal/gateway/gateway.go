@@ -1,10 +1,12 @@
-// Package gateway is a sandbox's only way out: one HTTP server for each run, on
-// a unix socket. It swaps the run's token for the provider's key, meters every
-// model call, and serves the run's tools, git upstreams and proxy.
+// Package gateway is a sandbox's only way out: one HTTP server for each run, on a unix socket.
+// It swaps the run's token for the provider's key, meters every model call, and serves the
+// run's tools, git upstreams and network proxy.
+//
+// A model request passes through these files in order: route.go checks it, exchange.go sends it
+// to the provider of upstream.go, and meter.go records its cost while the reply is relayed.
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"crypto/subtle"
 	"errors"
@@ -23,23 +25,27 @@ import (
 )
 
 const (
-	// maxBodyBytes bounds a request, a reply that is not streamed, and one event of a stream.
+	// maxBodyBytes limits the size of a request, of a reply that is not streamed, and of one event of a stream.
 	maxBodyBytes = 64 << 20
-	// maxInFlight bounds the model requests of one run that are open at once.
+	// maxInFlight limits how many model requests one run may have open at once.
 	maxInFlight = 64
 )
 
-// Config is one run's gateway.
+// Config describes one run's gateway.
 type Config struct {
-	// Socket is the path to listen at, and Token what the agent must present as its key.
-	Socket, Token string
-	Upstream      Upstream
-	Prices        *price.Table
-	Ledger        Ledger
-	// Tools is mounted at /mcp, behind the token, when not nil.
+	// Socket is the path of the unix socket to listen on.
+	Socket string
+	// Token is what the agent must present as its API key.
+	Token    string
+	Upstream Upstream
+	Prices   *price.Table
+	Ledger   Ledger
+	// Tools, if not nil, is served at /mcp to requests that carry the token.
 	Tools http.Handler
-	// Git is mounted at /git/, behind the token. Proxy takes proxy requests, and checks the token itself. Either may be nil.
-	Git, Proxy http.Handler
+	// Git, if not nil, is served under /git/ to requests that carry the token.
+	Git http.Handler
+	// Proxy, if not nil, takes HTTP proxy requests. It checks the token itself.
+	Proxy http.Handler
 	// Log defaults to slog.Default.
 	Log *slog.Logger
 }
@@ -50,18 +56,22 @@ type Gateway struct {
 	provider *provider
 	server   *http.Server
 	cancel   context.CancelFunc
-	served   chan struct{}
-	// slots holds an element for each model request in flight.
+	// served is closed once the server has stopped accepting connections.
+	served chan struct{}
+	// slots is a semaphore, which holds an element for each model request in flight.
 	slots chan struct{}
+	// close calls shutDown once, however often it is called.
 	close func() error
 }
 
-// Open starts to serve at the socket. A bad base URL or key is a *run.InvalidError.
+// Open starts a gateway on the configured socket. It returns a *run.InvalidError for a bad base URL or key.
 func Open(config Config) (*Gateway, error) {
 	if config.Token == "" || config.Prices == nil || config.Ledger == nil {
 		return nil, errors.New("a gateway needs a token, prices and a ledger")
 	}
-	config.Log = cmp.Or(config.Log, slog.Default())
+	if config.Log == nil {
+		config.Log = slog.Default()
+	}
 	provider, err := newProvider(config.Upstream)
 	if err != nil {
 		return nil, err
@@ -72,8 +82,11 @@ func Open(config Config) (*Gateway, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Gateway{
-		config: config, provider: provider, cancel: cancel,
-		served: make(chan struct{}), slots: make(chan struct{}, maxInFlight),
+		config:   config,
+		provider: provider,
+		cancel:   cancel,
+		served:   make(chan struct{}),
+		slots:    make(chan struct{}, maxInFlight),
 	}
 	g.close = sync.OnceValue(g.shutDown)
 	g.server = &http.Server{
@@ -91,7 +104,7 @@ func Open(config Config) (*Gateway, error) {
 	return g, nil
 }
 
-// Close cuts what is in flight, and returns once every call has been recorded.
+// Close aborts the requests in flight, and returns once every model call has been recorded.
 func (g *Gateway) Close() error { return g.close() }
 
 func (g *Gateway) shutDown() error {
@@ -106,12 +119,13 @@ func (g *Gateway) shutDown() error {
 	return err
 }
 
+// serve authenticates a request and passes it to the proxy, the git gate, the tools or the model.
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	if egress.Handles(r) && g.config.Proxy != nil {
 		g.config.Proxy.ServeHTTP(w, r)
 		return
 	}
-	if !g.admits(r) {
+	if !g.hasToken(r) {
 		g.refuse(w, http.StatusUnauthorized, "this is not the run's gateway token: use the key that the agent was started with")
 		return
 	}
@@ -127,7 +141,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	g.serveModel(w, r)
 }
 
-func (g *Gateway) admits(r *http.Request) bool {
+// hasToken reports whether a request carries the run's token in any of the places where a provider's
+// SDK puts its key. All places are compared, in constant time, so that timing reveals nothing.
+func (g *Gateway) hasToken(r *http.Request) bool {
 	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		bearer = ""
@@ -139,10 +155,10 @@ func (g *Gateway) admits(r *http.Request) bool {
 	return matches == 1
 }
 
-// refuse answers with an error of the gateway's own, which trying again cannot mend.
+// refuse answers with an error of the gateway's own, and tells the agent's SDK not to retry.
 func (g *Gateway) refuse(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set(shouldRetry, "false")
+	forbidRetry(w.Header())
 	w.WriteHeader(status)
 	_, _ = w.Write(errorBody(g.provider.Provider, status, "", message)) // A client that has left needs no answer.
 }

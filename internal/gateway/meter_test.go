@@ -128,9 +128,9 @@ func TestAnAbandonedStreamIsBilledAndIsNoFailure(t *testing.T) {
 func TestAGrowingReplyIsRecordedAgain(t *testing.T) {
 	r := open(t, run.OpenAI, http.NotFoundHandler())
 	c := newCall(t.Context(), &exchange{Gateway: r.gateway, provider: r.gateway.provider, model: "openai/m", body: []byte("{}")})
-	must(t, c.progress(false))
-	c.written, c.recordedAt = 400, c.recordedAt.Add(-recordInterval)
-	must(t, c.progress(false))
+	must(t, c.recordProgress(false))
+	c.outputBytes, c.recordedAt = 400, c.recordedAt.Add(-recordInterval)
+	must(t, c.recordProgress(false))
 	if len(r.entries) != 2 || r.entries[1].Usage.Output != 100 {
 		t.Errorf("got %+v", r.entries)
 	}

@@ -6,7 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Most agents report a model's refusal as a clean end, so the gateway reads it from the reply.
+// Most agents report a model's refusal as a normal end of the turn, so the gateway detects
+// refusals itself. Each function here takes a whole reply, or one event of a stream.
 
 func messagesRefuses(reply gjson.Result) bool {
 	return reply.Get("stop_reason").Str == "refusal" || reply.Get("delta.stop_reason").Str == "refusal"
@@ -14,7 +15,9 @@ func messagesRefuses(reply gjson.Result) bool {
 
 func chatRefuses(reply gjson.Result) bool {
 	choice := reply.Get("choices.0")
-	return choice.Get("finish_reason").Str == "content_filter" || choice.Get("delta.refusal").Str+choice.Get("message.refusal").Str != ""
+	return choice.Get("finish_reason").Str == "content_filter" ||
+		choice.Get("delta.refusal").Str != "" ||
+		choice.Get("message.refusal").Str != ""
 }
 
 func responsesRefuses(reply gjson.Result) bool {
@@ -24,6 +27,7 @@ func responsesRefuses(reply gjson.Result) bool {
 	return reply.Get("incomplete_details.reason").Str == "content_filter" || reply.Get(`output.#.content.#(type=="refusal")|0`).Exists()
 }
 
+// geminiFilters are the finish reasons by which Gemini says that a filter stopped the reply.
 var geminiFilters = []string{"SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
 
 func geminiRefuses(reply gjson.Result) bool {

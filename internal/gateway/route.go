@@ -18,16 +18,19 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// route is an endpoint that a run may use. All others are closed, so that the
-// key serves for no files, batches or other spending that is not metered.
+// route is an endpoint of a provider's API that a run may use. All others are refused, so that
+// the key cannot be used for files, batches or other spending that the gateway does not meter.
 type route struct {
-	// request matches the method and the path below the base URL. A group holds the model's name.
+	// request matches "METHOD /path", with the path relative to the base URL.
+	// If the path names the model, a capture group holds the name.
 	request *regexp.Regexp
-	// api is nil where nothing is billed.
-	api *api
+	// format is nil for an endpoint that is not billed.
+	format *wireFormat
 }
 
-func allow(pattern string, a *api) route { return route{regexp.MustCompile("^" + pattern + "$"), a} }
+func allow(pattern string, format *wireFormat) route {
+	return route{request: regexp.MustCompile("^" + pattern + "$"), format: format}
+}
 
 const (
 	modelName    = `\w[\w.-]*`
@@ -53,23 +56,26 @@ var (
 	}
 )
 
-// match finds a request's route, and the model if the path names it.
-func (v vendor) match(r *http.Request) (a *api, model string, allowed bool) {
+// match finds the route of a request, and returns its wire format and the model if the path names one.
+func (v vendor) match(r *http.Request) (format *wireFormat, model string, allowed bool) {
 	path, mounted := strings.CutPrefix(r.URL.Path, v.mount)
+	if !mounted {
+		return nil, "", false
+	}
 	for _, route := range v.routes {
-		if groups := route.request.FindStringSubmatch(r.Method + " " + path); mounted && groups != nil {
-			return route.api, strings.Join(groups[1:], ""), true
+		if groups := route.request.FindStringSubmatch(r.Method + " " + path); groups != nil {
+			return route.format, strings.Join(groups[1:], ""), true
 		}
 	}
 	return nil, "", false
 }
 
+// serveModel checks a request for the model's API and forwards it.
 func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
-	p := g.provider
-	api, model, allowed := p.match(r)
+	format, model, allowed := g.provider.match(r)
 	if !allowed {
 		g.refuse(w, http.StatusNotFound, fmt.Sprintf("the gateway does not serve %s %s: this run may use the inference endpoints under %s only",
-			r.Method, run.Headline(r.URL.Path, 200), p.mount))
+			r.Method, run.Headline(r.URL.Path, 200), g.provider.mount))
 		return
 	}
 	select {
@@ -84,17 +90,27 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over %d MiB: send less at once", maxBodyBytes>>20))
 		return
 	}
-	x := &exchange{Gateway: g, provider: p, api: api, body: body}
-	if err == nil && api != nil {
-		err = x.inspect(model)
-	}
 	if err != nil {
 		g.refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
+	x := &exchange{Gateway: g, provider: g.provider, format: format, body: body}
+	if format != nil {
+		if err := x.prepareBillable(model); err != nil {
+			g.refuse(w, http.StatusBadRequest, err.Error())
+			return
+		}
+	}
+	g.forward(w, r, x)
+}
+
+// forward runs an exchange as the transport of a reverse proxy, which streams the response to the agent.
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, x *exchange) {
+	path := strings.TrimPrefix(r.URL.Path, g.provider.mount)
 	proxy := httputil.ReverseProxy{
-		Rewrite: func(pr *httputil.ProxyRequest) { p.aim(pr.Out, strings.TrimPrefix(r.URL.Path, p.mount)) },
-		// The agent's own context, unlike the proxy's, relays no interim response with headers that were not cleaned.
+		Rewrite: func(proxied *httputil.ProxyRequest) { g.provider.rewrite(proxied.Out, path) },
+		// The request is sent with the agent's context, not the proxy's. The proxy's has a trace hook
+		// that would relay 1xx responses to the agent, with headers that have not been redacted.
 		Transport:     roundTripper(func(out *http.Request) (*http.Response, error) { return x.send(r.Context(), out) }),
 		FlushInterval: -1,
 		ErrorLog:      slog.NewLogLogger(g.config.Log.Handler(), slog.LevelDebug),
@@ -108,17 +124,20 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
+// roundTripper adapts a function to http.RoundTripper.
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// inspect learns the model of a billable request, and makes sure that its reply can be metered.
-func (x *exchange) inspect(model string) error {
+// prepareBillable finds the model of a billable request, and makes sure that the reply can be metered.
+// The model argument is the one named in the path, if any. The error is shown to the agent.
+func (x *exchange) prepareBillable(model string) error {
 	request := gjson.ParseBytes(x.body)
 	if !json.Valid(x.body) || !request.IsObject() {
 		return errors.New("the request is not a JSON object: send it as plain JSON, not compressed")
 	}
-	// Servers disagree on which of two keys counts, so the model billed might not be the model run.
+	// Duplicate keys are refused. Servers disagree on which of the two counts, so the model
+	// that is billed might not be the model that runs.
 	fields := map[string]gjson.Result{}
 	for key, value := range request.ForEach {
 		name := strings.ToLower(key.Str)
@@ -137,9 +156,13 @@ func (x *exchange) inspect(model string) error {
 	if fields["background"].Bool() {
 		return errors.New(`a background response cannot be metered: leave out "background"`)
 	}
-	var err error
-	if x.api == chatAPI && fields["stream"].Bool() {
-		x.body, err = sjson.SetBytes(x.body, "stream_options.include_usage", true)
+	// A Chat Completions stream reports its usage only when it is asked to.
+	if x.format == chatAPI && fields["stream"].Bool() {
+		body, err := sjson.SetBytes(x.body, "stream_options.include_usage", true)
+		if err != nil {
+			return fmt.Errorf("ask for the stream's usage: %w", err)
+		}
+		x.body = body
 	}
-	return err
+	return nil
 }

@@ -9,41 +9,52 @@ import (
 
 var errEventTooLarge = errors.New("an event is over the size limit")
 
-// eventReader splits server-sent events.
+// eventReader splits a stream into server-sent events.
 type eventReader struct{ *bufio.Reader }
 
-// next returns an event as it was sent, and its data. The last one may come with io.EOF.
+// next returns the next event exactly as it was sent, and the content of its data lines.
+// It fails if the event is longer than limit. The last event may be returned together with io.EOF.
 func (r eventReader) next(limit int) (raw, data []byte, err error) {
-	for start := 0; ; {
+	lineStart := 0
+	for {
 		piece, err := r.ReadSlice('\n')
-		if raw = append(raw, piece...); len(raw) > limit {
+		raw = append(raw, piece...)
+		if len(raw) > limit {
 			return nil, nil, errEventTooLarge
 		}
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		line := bytes.TrimRight(raw[start:], "\r\n")
+		line := bytes.TrimRight(raw[lineStart:], "\r\n")
 		if value, isData := bytes.CutPrefix(line, []byte("data:")); isData {
-			data = append(append(data, value...), '\n')
+			data = append(data, value...)
+			data = append(data, '\n')
 		}
-		if err != nil || len(line) == 0 {
+		if err != nil {
 			return raw, bytes.TrimSpace(data), err
 		}
-		start = len(raw)
+		if len(line) == 0 { // A blank line ends the event.
+			return raw, bytes.TrimSpace(data), nil
+		}
+		lineStart = len(raw)
 	}
 }
 
-// stream passes a reply on event by event while it meters it. The events that
-// tell the agent that the reply is over are held until the call is finished.
+// stream is the body of a streamed response as the agent reads it. It meters and redacts each event.
+//
+// Once an event says that the reply is ending, that event and all later ones are held back until the
+// final cost is in the ledger. An agent therefore never acts on a complete reply that was not billed.
 type stream struct {
 	*call
 	upstream io.Closer
 	events   eventReader
-	// abandoned returns an error once the agent has hung up or the gateway has closed.
+	// abandoned returns an error once the agent has disconnected or the gateway has closed.
 	abandoned func() error
 
+	// ready holds the bytes that the agent may read, and held those that it may not read yet.
 	ready, held []byte
-	err         error
+	// err is what Read returns once ready is empty.
+	err error
 }
 
 func newStream(c *call, upstream io.ReadCloser, abandoned func() error) *stream {
@@ -62,46 +73,54 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// advance takes one event. It returns io.EOF after the last.
+// advance reads and meters one event. It returns io.EOF after the last one.
 func (s *stream) advance() error {
 	raw, data, err := s.events.next(maxBodyBytes - len(s.held))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return s.cut(err)
+	atEOF := errors.Is(err, io.EOF)
+	if err != nil && !atEOF {
+		return s.abort(err)
 	}
 	promptWasKnown := s.promptKnown()
-	s.take(s.api, data)
-	if s.problem != nil {
-		raw = s.provider.secrets.fromError(raw)
+	s.addEvent(s.format, data)
+	if s.errorEvent != nil {
+		raw = s.provider.redactor.redactError(raw)
 	}
-	s.held = append(s.held, s.provider.secrets.fromReply(raw)...)
+	s.held = append(s.held, s.provider.redactor.redactReply(raw)...)
 
-	if s.phase == over || err != nil && s.phase == closing && s.api.endsAtEOF {
-		if err := s.finish(s.reported()); err != nil {
+	endedByEOF := atEOF && s.phase == phaseStopping && s.format.endsAtEOF
+	if s.phase == phaseDone || endedByEOF {
+		if err := s.recordFinished(s.inlineFailure()); err != nil {
 			return err
 		}
 		s.ready = s.held
 		return io.EOF
 	}
-	if err != nil {
-		return s.cut(io.ErrUnexpectedEOF)
+	if atEOF {
+		return s.abort(io.ErrUnexpectedEOF)
 	}
-	if err := s.progress(s.promptKnown() != promptWasKnown); err != nil {
+	// The real size of the prompt replaces the estimate as soon as the provider reports it.
+	promptJustReported := s.promptKnown() != promptWasKnown
+	if err := s.recordProgress(promptJustReported); err != nil {
 		return err
 	}
-	if s.phase == flowing {
-		s.ready, s.held = s.held, nil
+	if s.phase == phaseStreaming {
+		s.ready = s.held
+		s.held = nil
 	}
 	return nil
 }
 
-// cut ends a stream that lacks its last event. The error breaks the agent's connection in turn.
-func (s *stream) cut(cause error) error {
+// abort bills a stream that ended without its last event. The error that it returns breaks the agent's connection too.
+func (s *stream) abort(cause error) error {
 	if err := s.abandoned(); err != nil {
-		return err
+		return err // This is not the provider's failure. Close bills the call.
 	}
-	failure := s.brokenOff(cause)
-	return errors.Join(failure, s.finish(failure))
+	failure := s.truncatedFailure(cause)
+	return errors.Join(failure, s.recordFinished(failure))
 }
 
-// Close bills a reply that the agent did not wait for.
-func (s *stream) Close() error { return errors.Join(s.upstream.Close(), s.finish(nil)) }
+// Close closes the provider's stream, and bills the call if the agent did not read to the end.
+func (s *stream) Close() error {
+	closeErr := s.upstream.Close()
+	return errors.Join(closeErr, s.recordFinished(nil))
+}

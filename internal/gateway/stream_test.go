@@ -20,7 +20,7 @@ import (
 
 // FuzzStream checks that any bytes, however they are split, pass unchanged and are billed once and alike.
 func FuzzStream(f *testing.F) {
-	apis := []*api{messagesAPI, chatAPI, responsesAPI, geminiAPI}
+	apis := []*wireFormat{messagesAPI, chatAPI, responsesAPI, geminiAPI}
 	for i, w := range wires {
 		for _, faults := range [][]scripted.Fault{nil, {{StreamError: true}}} {
 			path := strings.NewReplacer("/anthropic", "", "/openai", "", "/gemini", "").Replace(w.path)
@@ -42,7 +42,7 @@ func FuzzStream(f *testing.F) {
 		var usages []run.Usage
 		for _, upstream := range []io.Reader{bytes.NewReader(sent), iotest.OneByteReader(bytes.NewReader(sent))} {
 			l := &ledger{record: func(run.ModelCall) error { return nil }}
-			x := &exchange{Gateway: &Gateway{config: Config{Prices: prices, Ledger: l}}, provider: p, api: apis[which%4], model: "openai/m"}
+			x := &exchange{Gateway: &Gateway{config: Config{Prices: prices, Ledger: l}}, provider: p, format: apis[which%4], model: "openai/m"}
 			s := newStream(newCall(context.Background(), x), io.NopCloser(upstream), func() error { return nil })
 			passed, err := io.ReadAll(s)
 			must(t, s.Close())
@@ -60,7 +60,7 @@ func FuzzStream(f *testing.F) {
 
 func TestUsageInItsRarerForms(t *testing.T) {
 	for _, c := range []struct {
-		api    *api
+		api    *wireFormat
 		events []string
 		want   run.Tokens
 	}{
@@ -77,7 +77,7 @@ func TestUsageInItsRarerForms(t *testing.T) {
 	} {
 		var got tally
 		for _, event := range c.events {
-			got.take(c.api, []byte(event))
+			got.addEvent(c.api, []byte(event))
 		}
 		if got.tokens.Tokens != c.want {
 			t.Errorf("%s: got %+v", c.events, got.tokens)

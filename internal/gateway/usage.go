@@ -12,105 +12,115 @@ import (
 type phase int
 
 const (
-	flowing phase = iota
-	// closing starts with the event that gives the reason for stopping. Usage may still follow.
-	closing
-	over
+	// phaseStreaming lasts while the model is writing.
+	phaseStreaming phase = iota
+	// phaseStopping starts with the event that gives the reason for stopping. The usage may still follow.
+	phaseStopping
+	// phaseDone starts with the last event, or with an error.
+	phaseDone
 )
 
-// tally is what a reply has shown of its cost so far.
+// tally accumulates what a reply has revealed about its cost and its outcome.
 type tally struct {
 	tokens price.Tokens
-	// final is set once tokens.Output is the provider's last word.
-	final bool
-	// surcharged is set when the provider charges for something that the price table lacks.
+	// outputFinal is set once the provider has reported the final number of output tokens.
+	outputFinal bool
+	// surcharged is set when the provider charges for something that the price table lacks, such as a web search.
 	surcharged bool
-	// written counts the bytes of text, thinking and tool arguments.
-	written int
-	phase   phase
-	// problem is an error object that came inside the reply.
-	problem []byte
+	// outputBytes is the size of the text, thinking and tool arguments so far. It is used to estimate output tokens.
+	outputBytes int
+	phase       phase
+	// errorEvent is the JSON of an error that arrived inside the reply.
+	errorEvent []byte
+	// refused is set when the model, or a content filter, declined to answer.
 	refused bool
 }
 
-// api reads usage from the replies of one wire format.
-type api struct {
-	event, whole func(*tally, gjson.Result)
-	// endsAtEOF is set where a stream that is closing needs no further event.
+// wireFormat knows how to read the replies of one model API.
+type wireFormat struct {
+	// readEvent adds one event of a stream to a tally, and readReply adds a reply that was not streamed.
+	readEvent, readReply func(*tally, gjson.Result)
+	// endsAtEOF is set if a stream may simply close after the stop reason, with no final event.
 	endsAtEOF bool
-	// refuses reports whether a reply, or an event of one, says that the model declined.
-	refuses func(gjson.Result) bool
+	// isRefusal reports whether a reply, or an event of one, says that the model declined to answer.
+	isRefusal func(gjson.Result) bool
 }
 
 var (
-	messagesAPI  = &api{event: (*tally).messagesEvent, whole: (*tally).message, refuses: messagesRefuses}
-	chatAPI      = &api{event: (*tally).chat, whole: (*tally).chat, endsAtEOF: true, refuses: chatRefuses}
-	responsesAPI = &api{event: (*tally).responsesEvent, whole: (*tally).response, refuses: responsesRefuses}
-	geminiAPI    = &api{event: (*tally).gemini, whole: (*tally).gemini, endsAtEOF: true, refuses: geminiRefuses}
+	messagesAPI  = &wireFormat{readEvent: (*tally).messagesEvent, readReply: (*tally).message, isRefusal: messagesRefuses}
+	chatAPI      = &wireFormat{readEvent: (*tally).chat, readReply: (*tally).chat, endsAtEOF: true, isRefusal: chatRefuses}
+	responsesAPI = &wireFormat{readEvent: (*tally).responsesEvent, readReply: (*tally).response, isRefusal: responsesRefuses}
+	geminiAPI    = &wireFormat{readEvent: (*tally).gemini, readReply: (*tally).gemini, endsAtEOF: true, isRefusal: geminiRefuses}
 )
 
-// promptKnown is false too for the zeros that some local servers report.
+// promptKnown reports whether the provider has given the size of the prompt. The zeros that some local servers send do not count.
 func (t *tally) promptKnown() bool {
 	return t.tokens.Input+t.tokens.CacheRead+t.tokens.CacheWrite > 0
 }
 
-// take reads the data of one event.
-func (t *tally) take(a *api, data []byte) {
+// addEvent reads the data of one server-sent event. Data that is not JSON is ignored.
+func (t *tally) addEvent(format *wireFormat, data []byte) {
 	switch {
 	case string(data) == "[DONE]":
-		t.phase = over
+		t.phase = phaseDone
 	case json.Valid(data):
 		event := gjson.ParseBytes(data)
-		a.event(t, event)
-		t.refused = t.refused || a.refuses(event)
+		format.readEvent(t, event)
+		t.refused = t.refused || format.isRefusal(event)
 		t.noteError(event)
 	}
 }
 
+// noteError ends the reply if the event is an error.
 func (t *tally) noteError(event gjson.Result) {
-	if problem := event.Get("error"); problem.IsObject() || problem.Str != "" || event.Get("type").Str == "error" {
-		t.problem, t.phase = []byte(event.Raw), over
+	field := event.Get("error")
+	if field.IsObject() || field.Str != "" || event.Get("type").Str == "error" {
+		t.errorEvent = []byte(event.Raw)
+		t.phase = phaseDone
 	}
 }
 
-// count reads a number of tokens, bounded so that no sum of them overflows.
-func count(object gjson.Result, path string) int64 {
+// tokenCount reads a number of tokens, and clamps it so that no sum of such numbers can overflow.
+func tokenCount(object gjson.Result, path string) int64 {
 	return int64(min(max(object.Get(path).Num, 0), 1e12))
 }
 
-// wrote counts the output at these paths.
-func (t *tally) wrote(object gjson.Result, paths ...string) {
+// addOutput adds the size of the values at the gjson paths to outputBytes.
+func (t *tally) addOutput(object gjson.Result, paths ...string) {
 	for _, path := range paths {
 		for _, piece := range object.Get(path).Array() {
-			t.written += len(piece.String())
+			t.outputBytes += len(piece.String())
 		}
 	}
 }
 
+// messagesEvent reads a stream event of Anthropic's Messages API.
 func (t *tally) messagesEvent(event gjson.Result) {
 	switch event.Get("type").Str {
 	case "message_start":
 		t.messagesUsage(event.Get("message.usage"))
 	case "content_block_delta":
-		t.wrote(event, "delta.text", "delta.thinking", "delta.partial_json")
+		t.addOutput(event, "delta.text", "delta.thinking", "delta.partial_json")
 	case "message_delta":
 		t.messagesUsage(event.Get("usage"))
 		if event.Get("delta.stop_reason").Str != "" {
-			t.phase, t.final = closing, event.Get("usage.output_tokens").Exists()
+			t.phase = phaseStopping
+			t.outputFinal = event.Get("usage.output_tokens").Exists()
 		}
 	case "message_stop":
-		t.phase = over
+		t.phase = phaseDone
 	}
 }
 
+// message reads a whole reply of Anthropic's Messages API.
 func (t *tally) message(reply gjson.Result) {
 	t.messagesUsage(reply.Get("usage"))
-	t.wrote(reply, "content.#.text", "content.#.thinking", "content.#.input")
+	t.addOutput(reply, "content.#.text", "content.#.thinking", "content.#.input")
 }
 
-// messagesUsage keeps the highest of each count: they are cumulative, and a later event may leave some out.
+// messagesUsage keeps the highest value of each count, because the counts are cumulative and a later event may omit some.
 func (t *tally) messagesUsage(usage gjson.Result) {
-	// A compaction on the provider's side is billed, but is not in the totals.
+	// When Anthropic compacts the conversation on its side, it bills that step but leaves it out of the totals.
 	parts := append(usage.Get(`iterations.#(type=="compaction")#`).Array(), usage)
 	for path, total := range map[string]*int64{
 		"input_tokens": &t.tokens.Input, "output_tokens": &t.tokens.Output,
@@ -119,75 +129,82 @@ func (t *tally) messagesUsage(usage gjson.Result) {
 	} {
 		var sum int64
 		for _, part := range parts {
-			sum += count(part, path)
+			sum += tokenCount(part, path)
 		}
 		*total = max(*total, sum)
 	}
-	t.surcharged = t.surcharged || usage.Get("speed").Str == "fast" || count(usage, "server_tool_use.web_search_requests") > 0
+	t.surcharged = t.surcharged || usage.Get("speed").Str == "fast" || tokenCount(usage, "server_tool_use.web_search_requests") > 0
 }
 
+// chat reads a reply or a stream event of OpenAI's Chat Completions API.
 func (t *tally) chat(reply gjson.Result) {
 	for _, choice := range reply.Get("choices").Array() {
-		for _, said := range []gjson.Result{choice.Get("delta"), choice.Get("message")} {
-			t.wrote(said, "content", "refusal", "reasoning", "reasoning_content", "tool_calls.#.function.arguments")
+		for _, message := range []gjson.Result{choice.Get("delta"), choice.Get("message")} {
+			t.addOutput(message, "content", "refusal", "reasoning", "reasoning_content", "tool_calls.#.function.arguments")
 		}
 		if choice.Get("finish_reason").Str != "" {
-			t.phase = closing
+			t.phase = phaseStopping
 		}
 	}
 	if t.openAIUsage(reply, "prompt_tokens", "completion_tokens") {
-		t.final = t.phase == closing || !reply.Get("choices.0").Exists()
+		// Some servers send running totals. Usage is final with the stop reason, or in an event without choices.
+		t.outputFinal = t.phase == phaseStopping || !reply.Get("choices.0").Exists()
 	}
 }
 
+// responsesEvent reads a stream event of OpenAI's Responses API.
 func (t *tally) responsesEvent(event gjson.Result) {
 	switch event.Get("type").Str {
 	case "response.completed", "response.incomplete", "response.failed":
-		t.phase, t.final = over, t.openAIUsage(event.Get("response"), "input_tokens", "output_tokens")
+		t.phase = phaseDone
+		t.outputFinal = t.openAIUsage(event.Get("response"), "input_tokens", "output_tokens")
 		t.noteError(event.Get("response"))
 	default:
-		t.wrote(event, "delta")
+		t.addOutput(event, "delta")
 	}
 }
 
+// response reads a whole reply of OpenAI's Responses API.
 func (t *tally) response(reply gjson.Result) {
 	t.openAIUsage(reply, "input_tokens", "output_tokens")
 	for _, item := range reply.Get("output").Array() {
-		t.wrote(item, "content.#.text", "summary.#.text", "arguments", "input")
+		t.addOutput(item, "content.#.text", "summary.#.text", "arguments", "input")
 	}
 }
 
-// openAIUsage reads either OpenAI API, whose input count includes the cached tokens, and reports whether there was usage.
+// openAIUsage reads the usage of either OpenAI API, given the names of its input and output fields, and reports
+// whether the reply had any. OpenAI's input count includes the cached tokens, which a tally keeps apart.
 func (t *tally) openAIUsage(reply gjson.Result, input, output string) bool {
 	usage := reply.Get("usage")
-	prompt := count(usage, input)
+	prompt := tokenCount(usage, input)
 	if prompt == 0 {
 		return false
 	}
-	t.tokens.CacheRead = min(count(usage, input+"_details.cached_tokens"), prompt)
-	t.tokens.CacheWrite = min(count(usage, input+"_details.cache_write_tokens"), prompt-t.tokens.CacheRead)
+	t.tokens.CacheRead = min(tokenCount(usage, input+"_details.cached_tokens"), prompt)
+	t.tokens.CacheWrite = min(tokenCount(usage, input+"_details.cache_write_tokens"), prompt-t.tokens.CacheRead)
 	t.tokens.Input = prompt - t.tokens.CacheRead - t.tokens.CacheWrite
-	// OpenAI counts reasoning as output; some compatible servers count it in the total alone.
-	t.tokens.Output = max(count(usage, output), count(usage, "total_tokens")-prompt)
-	t.surcharged = reply.Get("service_tier").Str == "priority" || count(usage, input+"_details.cache_write_tokens_details.ttl_12h_tokens") > 0
+	// OpenAI counts reasoning as output; some compatible servers tokenCount it in the total alone.
+	t.tokens.Output = max(tokenCount(usage, output), tokenCount(usage, "total_tokens")-prompt)
+	t.surcharged = reply.Get("service_tier").Str == "priority" || tokenCount(usage, input+"_details.cache_write_tokens_details.ttl_12h_tokens") > 0
 	return true
 }
 
+// gemini reads a reply or a stream event of the Gemini API.
 func (t *tally) gemini(reply gjson.Result) {
 	for _, candidate := range reply.Get("candidates").Array() {
-		t.wrote(candidate, "content.parts.#.text", "content.parts.#.functionCall")
+		t.addOutput(candidate, "content.parts.#.text", "content.parts.#.functionCall")
 		if candidate.Get("finishReason").Str != "" {
-			t.phase = closing
+			t.phase = phaseStopping
 		}
 	}
 	if reply.Get("promptFeedback.blockReason").Str != "" {
-		t.phase = closing
+		t.phase = phaseStopping
 	}
 	usage := reply.Get("usageMetadata")
-	if prompt := count(usage, "promptTokenCount"); prompt > 0 {
-		t.tokens.CacheRead = min(count(usage, "cachedContentTokenCount"), prompt)
-		t.tokens.Input = prompt - t.tokens.CacheRead + count(usage, "toolUsePromptTokenCount")
-		t.tokens.Output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
-		t.final = t.phase == closing
+	if prompt := tokenCount(usage, "promptTokenCount"); prompt > 0 {
+		t.tokens.CacheRead = min(tokenCount(usage, "cachedContentTokenCount"), prompt)
+		t.tokens.Input = prompt - t.tokens.CacheRead + tokenCount(usage, "toolUsePromptTokenCount")
+		t.tokens.Output = tokenCount(usage, "candidatesTokenCount") + tokenCount(usage, "thoughtsTokenCount")
+		t.outputFinal = t.phase == phaseStopping
 	}
 }

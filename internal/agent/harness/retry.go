@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 	"github.com/dispatch/dispatch/internal/agent/harness/provider"
 	"github.com/dispatch/dispatch/internal/agent/harness/tool"
+	"github.com/dispatch/dispatch/internal/core/providererr"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )
@@ -59,13 +60,13 @@ func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, show
 		switch {
 		case ctx.Err() != nil:
 			return reply, ctx.Err()
-		case reply.Stop == provider.Refused || ok && failed.Filtered:
+		case reply.Stop == provider.Refused || ok && failed.Fault == providererr.ContentFiltered:
 			return reply, errRefused
 		case !ok:
 			return reply, err
-		case failed.Overflow:
+		case failed.Fault == providererr.ContextOverflow:
 			failed.Code = codeOverflow
-		case failed.StaleThinking && slices.ContainsFunc(req.Messages, chat.Message.Thought):
+		case failed.Fault == providererr.StaleThinking && slices.ContainsFunc(req.Messages, chat.Message.Thought):
 			// Thinking is signed together with all that came before it, which a compaction or a new prompt changes.
 			if err := a.session.write(record{DropsThinking: true}); err != nil {
 				return reply, err
@@ -73,7 +74,7 @@ func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, show
 			a.event(run.Debug("adapted", "leaving out earlier thinking, since %s", failed.Message))
 			req.Messages = a.session.history
 			continue
-		case failed.Rejected:
+		case failed.Rejected():
 			if change := a.model.Adapt(failed.Message); change != "" {
 				a.event(run.Debug("adapted", "%s, since %s", change, failed.Message))
 				continue

@@ -1,4 +1,4 @@
-// Package price turns a model call's tokens into whole micro-dollars. It does no I/O.
+// Package price computes the cost of a model call from its tokens, in whole micro-dollars. It does no I/O.
 package price
 
 import (
@@ -15,33 +15,36 @@ var builtIn []byte
 
 const (
 	million = 1_000_000
-	// maxTokens bounds each count of one call. With maxDollars it keeps costs, and their sums, far inside an int64.
+	// maxTokens limits each token count of one call. Together with maxDollars, it keeps costs and their sums from overflowing an int64.
 	maxTokens = 1_000_000_000
 )
 
-// Tokens is what one call used.
+// Tokens holds the token counts of one call.
 type Tokens struct {
 	run.Tokens
-	// CacheWriteHour is the part of CacheWrite that is kept for an hour.
+	// CacheWriteHour is the part of CacheWrite that is cached for an hour, which has a higher price.
 	CacheWriteHour int64
 }
 
 // Table holds the prices. It is safe for concurrent use.
 type Table struct {
-	// layers holds the user's prices, then the built-in ones.
-	layers   []map[string]*rate
+	// layers maps lower-case model names to rates, in the order of lookup: the user's prices, then the built-in ones.
+	layers []map[string]*rate
+	// fallback is the rate of a model that no layer lists.
 	fallback *rate
 }
 
-// rate is micro-dollars per million tokens, by price key. A cache price may be missing.
+// rate holds the prices of one model.
 type rate struct {
+	// prices maps a key such as keyInput to micro-dollars per million tokens. The cache prices are optional.
 	prices map[string]int64
-	// long replaces the rate for a whole call whose prompt has more than long.above tokens.
+	// long, if not nil, is the long-context rate. It applies to the whole of a call whose prompt exceeds long.above tokens.
 	long  *rate
 	above int64
 }
 
-// Load lays the text of a user's price file, which may be empty, over the built-in prices. Errors name the file.
+// Load builds a table from the built-in prices and the text of a user's price file, which takes
+// precedence and may be empty. The file's name is used only in error messages.
 func Load(name string, overrides []byte) (*Table, error) {
 	base, err := parse("the built-in prices", builtIn)
 	if err != nil {
@@ -57,49 +60,62 @@ func Load(name string, overrides []byte) (*Table, error) {
 	return &Table{layers: []map[string]*rate{user.models, base.models}, fallback: user.fallback}, nil
 }
 
-// snapshot is a suffix that names a release of a model, and never another model.
-var snapshot = regexp.MustCompile(`([-@]20\d\d-?\d\d-?\d\d|[-:]latest)?(\[1m\])?$`)
+// releaseSuffix matches an ending that selects a release or variant of a model with the same price: a date, "latest" or "[1m]".
+var releaseSuffix = regexp.MustCompile(`([-@]20\d\d-?\d\d-?\d\d|[-:]latest)?(\[1m\])?$`)
 
+// find returns a model's rate, or nil if it is not listed. Within each layer it tries the
+// name with and without the provider, first as given and then without a release suffix.
 func (t *Table) find(model run.Model) *rate {
 	exact := run.Model(strings.ToLower(string(model)))
-	undated := run.Model(snapshot.ReplaceAllString(string(exact), ""))
+	undated := run.Model(releaseSuffix.ReplaceAllString(string(exact), ""))
 	for _, layer := range t.layers {
 		for _, name := range []string{string(exact), exact.Name(), string(undated), undated.Name()} {
-			if r := layer[name]; r != nil {
-				return r
+			if found := layer[name]; found != nil {
+				return found
 			}
 		}
 	}
 	return nil
 }
 
-// Cost prices one call, to the nearest micro-dollar. It is Estimated if the
-// fallback rate was used, or the input price in place of a missing cache price.
+// Cost prices one call, to the nearest micro-dollar. The result is marked Estimated if the model is
+// not listed, or if the input price had to stand in for a missing cache price.
 func (t *Table) Cost(model run.Model, tokens Tokens) run.Usage {
 	for _, count := range []*int64{&tokens.Input, &tokens.Output, &tokens.CacheRead, &tokens.CacheWrite} {
 		*count = min(max(*count, 0), maxTokens)
 	}
-	hour := min(max(tokens.CacheWriteHour, 0), tokens.CacheWrite)
+	cachedForHour := min(max(tokens.CacheWriteHour, 0), tokens.CacheWrite)
 
 	usage := run.Usage{Tokens: tokens.Tokens}
-	r := t.find(model)
-	if r == nil {
-		r, usage.Estimated = t.fallback, true
+	modelRate := t.find(model)
+	if modelRate == nil {
+		modelRate = t.fallback
+		usage.Estimated = true
 	}
-	if r.long != nil && tokens.Input+tokens.CacheRead+tokens.CacheWrite > r.long.above {
-		r = r.long
+	promptTokens := tokens.Input + tokens.CacheRead + tokens.CacheWrite
+	if modelRate.long != nil && promptTokens > modelRate.long.above {
+		modelRate = modelRate.long
 	}
+
+	counts := map[string]int64{
+		keyInput:          tokens.Input,
+		keyOutput:         tokens.Output,
+		keyCacheRead:      tokens.CacheRead,
+		keyCacheWrite:     tokens.CacheWrite - cachedForHour,
+		keyCacheWriteHour: cachedForHour,
+	}
+	// The sum is in millionths of a micro-dollar, which can overflow an int64.
+	// It starts at one half, so that the division below rounds to the nearest.
 	total := big.NewInt(million / 2)
-	for key, count := range map[string]int64{
-		keyInput: tokens.Input, keyOutput: tokens.Output, keyCacheRead: tokens.CacheRead,
-		keyCacheWrite: tokens.CacheWrite - hour, keyCacheWriteHour: hour,
-	} {
-		each, listed := r.prices[key]
+	for key, count := range counts {
+		perMillion, listed := modelRate.prices[key]
 		if !listed {
-			each = r.prices[keyInput]
-			usage.Estimated = usage.Estimated || count > 0 && each > 0
+			perMillion = modelRate.prices[keyInput]
+			if count > 0 && perMillion > 0 {
+				usage.Estimated = true
+			}
 		}
-		total.Add(total, new(big.Int).Mul(big.NewInt(count), big.NewInt(each)))
+		total.Add(total, new(big.Int).Mul(big.NewInt(count), big.NewInt(perMillion)))
 	}
 	usage.CostMicros = total.Div(total, big.NewInt(million)).Int64()
 	return usage

@@ -1,6 +1,6 @@
 # List prices in dollars per million tokens. docs/costs.md gives the format and the sources.
 
-# As dear as the dearest model in common use, so that a ceiling trips early rather than late.
+# An unlisted model is priced like the most expensive one in common use, so that a spending limit is reached early rather than late.
 fallback: {input: 10, output: 50, cacheRead: 1, cacheWrite: 12.5, cacheWriteHour: 20}
 
 models:

@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// thinkingMode is ordered: a model that refuses one mode is offered the next lower.
+// thinkingMode is how a model is asked to think. The modes are ordered: a model that refuses one is offered the next lower.
 type thinkingMode int
 
 const (
@@ -27,16 +26,18 @@ const (
 )
 
 const (
-	// maxReplyTokens is what every model since Claude 3.7 accepts.
+	// maxReplyTokens is the highest max_tokens that every model since Claude 3.7 accepts.
 	maxReplyTokens = 32000
 	// minReplyTokens leaves room for the smallest thinking budget.
 	minReplyTokens = 2048
-	redacted       = "redacted_thinking"
+	// redactedThinking is the type of a content block that holds encrypted thinking.
+	redactedThinking = "redacted_thinking"
 )
 
-// beforeAdaptive matches the models older than Claude 4.6, which think on a budget if at all.
+// beforeAdaptive matches the models older than Claude 4.6, which lack adaptive thinking and need a token budget for it.
 var beforeAdaptive = regexp.MustCompile(`claude-3|-4(-[015])?(-\d{8}|-latest)?$`)
 
+// anthropicModel is a Provider on Anthropic's Messages API. Adapt lowers its settings when the API refuses them.
 type anthropicModel struct {
 	messages  anthropic.MessageService
 	model     run.Model
@@ -49,12 +50,17 @@ type anthropicModel struct {
 func newAnthropic(launch adapter.Launch, client *http.Client) *anthropicModel {
 	a := &anthropicModel{model: launch.Model, maxTokens: maxReplyTokens, thinking: thinkingAdaptive}
 	a.messages = anthropic.NewMessageService(
-		option.WithBaseURL(launch.Gateway+"/anthropic/"), option.WithAPIKey(launch.Token),
-		option.WithHTTPClient(client), option.WithMaxRetries(0), option.WithoutOpenTelemetry())
+		option.WithBaseURL(launch.Gateway+"/anthropic/"),
+		option.WithAPIKey(launch.Token),
+		option.WithHTTPClient(client),
+		option.WithMaxRetries(0),
+		option.WithoutOpenTelemetry(),
+	)
 	if beforeAdaptive.MatchString(launch.Model.Name()) {
 		a.thinking = thinkingBudget
 	}
 	if launch.ContextTokens > 0 {
+		// A reply may take a fifth of the context window.
 		a.maxTokens = min(maxReplyTokens, max(minReplyTokens, int64(launch.ContextTokens/5)))
 	}
 	return a
@@ -93,13 +99,15 @@ func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error)
 	var blocks []*anthropicBlock
 	byIndex := map[int64]*anthropicBlock{}
 	for stream.Next() {
-		switch event := stream.Current(); event.Type {
+		event := stream.Current()
+		switch event.Type {
 		case "message_start":
 			usage := event.Message.Usage
 			reply.Tokens = int(usage.InputTokens + usage.CacheReadInputTokens + usage.CacheCreationInputTokens)
 		case "content_block_start":
 			block := &anthropicBlock{start: event.ContentBlock, signature: event.ContentBlock.Signature}
-			blocks, byIndex[event.Index] = append(blocks, block), block
+			blocks = append(blocks, block)
+			byIndex[event.Index] = block
 			block.add(req, event.ContentBlock.Text, event.ContentBlock.Thinking)
 		case "content_block_delta":
 			if block := byIndex[event.Index]; block != nil {
@@ -118,31 +126,38 @@ func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error)
 		}
 	}
 	if event, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
-		return Reply{}, inStream(event.RawJSON())
+		return Reply{}, eventError(event.RawJSON())
 	}
-	return Reply{}, broken(cmp.Or(stream.Err(), errUnfinished))
+	return Reply{}, streamError(stream.Err())
 }
 
+// anthropicStops maps the API's stop reasons to ours. Any other reason means Finished.
 var anthropicStops = map[anthropic.StopReason]Stop{
 	anthropic.StopReasonMaxTokens:                  Cut,
 	anthropic.StopReasonModelContextWindowExceeded: Cut,
 	anthropic.StopReasonRefusal:                    Refused,
 }
 
+// add appends a piece of text or thinking to the block, and reports it to the caller.
 func (b *anthropicBlock) add(req Request, text, thinking string) {
 	b.body.WriteString(text + thinking)
 	req.Delta(run.EventThinking, thinking)
 	req.Delta(run.EventText, text)
 }
 
+// finish converts the complete block. A block of an unknown type becomes an empty one.
 func (b *anthropicBlock) finish() chat.Block {
 	switch b.start.Type {
 	case "text":
 		return chat.Block{Text: b.body.String()}
-	case "thinking", redacted:
+	case "thinking", redactedThinking:
 		return chat.Block{Thinking: &chat.Thinking{Format: b.start.Type, Text: b.body.String(), Signature: b.signature + b.start.Data}}
 	case "tool_use":
-		return chat.Block{Call: &chat.Call{ID: b.start.ID, Name: b.start.Name, Arguments: cmp.Or(b.body.String(), b.start.JSON.Input.Raw())}}
+		arguments := b.body.String()
+		if arguments == "" { // No deltas followed, so the first event holds all the arguments.
+			arguments = b.start.JSON.Input.Raw()
+		}
+		return chat.Block{Call: &chat.Call{ID: b.start.ID, Name: b.start.Name, Arguments: arguments}}
 	}
 	return chat.Block{}
 }

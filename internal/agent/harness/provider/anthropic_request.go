@@ -9,6 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 )
 
+// params builds the body of a Messages API request.
 func (a *anthropicModel) params(req Request) anthropic.MessageNewParams {
 	params := anthropic.MessageNewParams{Model: a.model.Name(), MaxTokens: a.maxTokens, Messages: a.turns(req.Messages)}
 	if strings.TrimSpace(req.System) != "" {
@@ -27,7 +28,7 @@ func (a *anthropicModel) params(req Request) anthropic.MessageNewParams {
 		params.Thinking = anthropic.ThinkingConfigParamOfEnabled(a.maxTokens / 2)
 	case thinkingOff:
 	}
-	// A request without tools asks for a summary, and nothing will read its cache.
+	// Only the request for a summary has no tools. No later request shares its prefix, so caching it would waste money.
 	if !a.noCache && len(req.Tools) > 0 {
 		markCache(&params)
 	}
@@ -54,19 +55,22 @@ func markCache(params *anthropic.MessageNewParams) {
 	}
 }
 
-// turns joins neighbouring messages of one side, so that roles alternate.
+// turns converts a conversation, and merges consecutive messages of the same side so that the roles alternate.
 func (a *anthropicModel) turns(messages []chat.Message) []anthropic.MessageParam {
 	var turns []anthropic.MessageParam
-	for _, m := range messages {
+	for _, message := range messages {
 		var last anthropic.MessageParam
 		if len(turns) > 0 {
 			last = turns[len(turns)-1]
 		}
-		switch content := a.content(m); {
-		case len(content) == 0:
-		case m.IsReply() && last.OfAssistant != nil:
+		content := a.content(message)
+		if len(content) == 0 {
+			continue
+		}
+		switch {
+		case message.IsReply() && last.OfAssistant != nil:
 			last.OfAssistant.Content = append(last.OfAssistant.Content, content...)
-		case m.IsReply():
+		case message.IsReply():
 			turns = append(turns, anthropic.NewAssistantMessage(content...))
 		case last.OfUser != nil:
 			last.OfUser.Content = append(last.OfUser.Content, content...)
@@ -77,34 +81,36 @@ func (a *anthropicModel) turns(messages []chat.Message) []anthropic.MessageParam
 	return turns
 }
 
-func (a *anthropicModel) content(m chat.Message) []anthropic.ContentBlockParamUnion {
+// content converts the blocks of one message, and leaves out those that the API would refuse.
+func (a *anthropicModel) content(message chat.Message) []anthropic.ContentBlockParamUnion {
 	var content []anthropic.ContentBlockParamUnion
-	for _, b := range m.Blocks {
+	for _, block := range message.Blocks {
 		switch {
-		case b.Call != nil:
-			content = append(content, anthropic.NewToolUseBlock(b.Call.ID, b.Call.Object(), b.Call.Name))
-		case b.Result != nil:
-			content = append(content, a.result(*b.Result))
-		case strings.TrimSpace(b.Text) != "":
-			content = append(content, anthropic.NewTextBlock(b.Text))
-		case b.Thinking == nil || m.Model != a.model || a.thinking == thinkingOff || b.Thinking.Signature == "":
+		case block.Call != nil:
+			content = append(content, anthropic.NewToolUseBlock(block.Call.ID, block.Call.Object(), block.Call.Name))
+		case block.Result != nil:
+			content = append(content, a.result(*block.Result))
+		case strings.TrimSpace(block.Text) != "":
+			content = append(content, anthropic.NewTextBlock(block.Text))
+		case block.Thinking == nil || message.Model != a.model || a.thinking == thinkingOff || block.Thinking.Signature == "":
 			// The API refuses blank text, and thinking that it cannot verify.
-		case b.Thinking.Format == redacted:
-			content = append(content, anthropic.NewRedactedThinkingBlock(b.Thinking.Signature))
+		case block.Thinking.Format == redactedThinking:
+			content = append(content, anthropic.NewRedactedThinkingBlock(block.Thinking.Signature))
 		default:
-			content = append(content, anthropic.NewThinkingBlock(b.Thinking.Signature, b.Thinking.Text))
+			content = append(content, anthropic.NewThinkingBlock(block.Thinking.Signature, block.Thinking.Text))
 		}
 	}
 	return content
 }
 
-func (a *anthropicModel) result(r chat.Result) anthropic.ContentBlockParamUnion {
-	if r.Image != nil && a.noImages {
-		r.Text, r.Image = r.Text+imageOmitted, nil
+func (a *anthropicModel) result(result chat.Result) anthropic.ContentBlockParamUnion {
+	if result.Image != nil && a.noImages {
+		result.Text += imageOmitted
+		result.Image = nil
 	}
-	block := anthropic.NewToolResultBlock(r.CallID, r.Text, r.IsError)
-	if r.Image != nil {
-		image := anthropic.NewImageBlockBase64(r.Image.MediaType, r.Image.Base64).OfImage
+	block := anthropic.NewToolResultBlock(result.CallID, result.Text, result.IsError)
+	if result.Image != nil {
+		image := anthropic.NewImageBlockBase64(result.Image.MediaType, result.Image.Base64).OfImage
 		block.OfToolResult.Content = append(block.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{OfImage: image})
 	}
 	return block

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -14,8 +15,8 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// complete streams a reply from Chat Completions.
-func (o *openAIModel) complete(ctx context.Context, req Request) (Reply, error) {
+// streamCompletion streams a reply from Chat Completions.
+func (o *openAIModel) streamCompletion(ctx context.Context, req Request) (Reply, error) {
 	stream := o.completions.NewStreaming(ctx, o.completionParams(req))
 	defer stream.Close()
 	var (
@@ -32,11 +33,14 @@ func (o *openAIModel) complete(ctx context.Context, req Request) (Reply, error) 
 		}
 	}
 	if event, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
-		return Reply{}, inStream(string(event.Event.Data))
+		return Reply{}, eventError(string(event.Event.Data))
+	}
+	if err := stream.Err(); err != nil {
+		return Reply{}, streamError(err)
 	}
 	switch {
-	case stream.Err() != nil || finish == "" || finish == "error":
-		return Reply{}, broken(cmp.Or(stream.Err(), errUnfinished))
+	case finish == "" || finish == "error":
+		return Reply{}, streamError(nil)
 	case finish == "content_filter" || partial.refused:
 		reply.Stop = Refused
 	case finish == "length":
@@ -49,18 +53,19 @@ func (o *openAIModel) complete(ctx context.Context, req Request) (Reply, error) 
 // completion is a reply that is still arriving.
 type completion struct {
 	text, reasoning strings.Builder
-	// field is the name under which this server sends reasoning.
-	field   string
-	details []reasoningDetail
-	calls   []*completionCall
-	refused bool
+	// reasoningField is the name under which this server sends reasoning.
+	reasoningField string
+	details        []reasoningDetail
+	calls          []*completionCall
+	refused        bool
 }
 
+// completionCall is a tool call that is still arriving.
 type completionCall struct {
 	index     int64
 	id, name  string
 	arguments strings.Builder
-	// extra is where Gemini's compatible API signs a call.
+	// extra is the call's extra_content, in which Gemini's compatible API puts a signature that it needs back.
 	extra string
 }
 
@@ -78,30 +83,29 @@ type reasoningDetail struct {
 	Signature string `json:"signature,omitempty"`
 }
 
-func (r *completion) add(req Request, delta openai.ChatCompletionChunkChoiceDelta) {
-	extra := func(field string, into any) bool {
-		return json.Unmarshal([]byte(delta.JSON.ExtraFields[field].Raw()), into) == nil
-	}
-	// Some servers send the same reasoning under both names.
-	for _, field := range []string{"reasoning_content", "reasoning"} {
-		if text := ""; extra(field, &text) && text != "" {
-			r.field = field
-			r.reasoning.WriteString(text)
+// add merges one chunk into the reply, and reports its text and thinking to the caller.
+func (c *completion) add(req Request, delta openai.ChatCompletionChunkChoiceDelta) {
+	// Some servers send the same reasoning under both names, so only the first is taken.
+	for _, name := range []string{"reasoning_content", "reasoning"} {
+		if text := extraField[string](delta, name); text != "" {
+			c.reasoningField = name
+			c.reasoning.WriteString(text)
 			req.Delta(run.EventThinking, text)
 			break
 		}
 	}
-	if details := []reasoningDetail(nil); extra("reasoning_details", &details) {
-		for _, detail := range details {
-			r.addDetail(detail)
-		}
+	for _, detail := range extraField[[]reasoningDetail](delta, "reasoning_details") {
+		c.addDetail(detail)
 	}
-	r.refused = r.refused || delta.Refusal != ""
-	r.text.WriteString(delta.Content + delta.Refusal)
+	if delta.Refusal != "" {
+		c.refused = true
+	}
+	c.text.WriteString(delta.Content + delta.Refusal)
 	req.Delta(run.EventText, delta.Content+delta.Refusal)
 	for _, part := range delta.ToolCalls {
-		call := r.callFor(part)
-		call.id, call.name = cmp.Or(call.id, part.ID), cmp.Or(call.name, part.Function.Name)
+		call := c.callFor(part)
+		call.id = cmp.Or(call.id, part.ID)
+		call.name = cmp.Or(call.name, part.Function.Name)
 		call.arguments.WriteString(part.Function.Arguments)
 		if extra := part.JSON.ExtraFields[extraContent].Raw(); strings.HasPrefix(extra, "{") {
 			call.extra = extra
@@ -109,49 +113,74 @@ func (r *completion) add(req Request, delta openai.ChatCompletionChunkChoiceDelt
 	}
 }
 
-func (r *completion) addDetail(d reasoningDetail) {
-	if n := len(r.details); n > 0 && d.Data == "" && r.details[n-1].Type == d.Type && r.details[n-1].Index == d.Index {
-		last := &r.details[n-1]
-		last.Text, last.Summary, last.Signature = last.Text+d.Text, last.Summary+d.Summary, cmp.Or(d.Signature, last.Signature)
-		return
+// extraField decodes a field that the SDK does not know. It returns the zero value if the field is missing or has another type.
+func extraField[T any](delta openai.ChatCompletionChunkChoiceDelta, name string) T {
+	var value T
+	if err := json.Unmarshal([]byte(delta.JSON.ExtraFields[name].Raw()), &value); err != nil {
+		var zero T
+		return zero
 	}
-	r.details = append(r.details, d)
+	return value
 }
 
-// callFor finds the call that a part continues. Some servers give every call
-// index 0, so a part with a name starts a new call if it has another id or follows whole arguments.
-func (r *completion) callFor(part openai.ChatCompletionChunkChoiceDeltaToolCall) *completionCall {
-	for i := len(r.calls) - 1; i >= 0; i-- {
-		call := r.calls[i]
+// addDetail appends a piece of reasoning to the detail that it continues, or starts a new one.
+// Encrypted data always arrives whole, so it never continues anything.
+func (c *completion) addDetail(detail reasoningDetail) {
+	if len(c.details) > 0 && detail.Data == "" {
+		last := &c.details[len(c.details)-1]
+		if last.Type == detail.Type && last.Index == detail.Index {
+			last.Text += detail.Text
+			last.Summary += detail.Summary
+			last.Signature = cmp.Or(detail.Signature, last.Signature)
+			return
+		}
+	}
+	c.details = append(c.details, detail)
+}
+
+// callFor returns the tool call that a part continues, or starts a new one.
+func (c *completion) callFor(part openai.ChatCompletionChunkChoiceDeltaToolCall) *completionCall {
+	for _, call := range slices.Backward(c.calls) {
 		if call.index != part.Index {
 			continue
 		}
-		another := part.Function.Name != "" && (part.ID != "" && call.id != "" && part.ID != call.id ||
-			part.Function.Arguments != "" && json.Valid([]byte(call.arguments.String())))
-		if !another {
+		if call.continuedBy(part) {
 			return call
 		}
 		break
 	}
 	call := &completionCall{index: part.Index}
-	r.calls = append(r.calls, call)
+	c.calls = append(c.calls, call)
 	return call
 }
 
-func (r *completion) blocks() []chat.Block {
+// continuedBy reports whether a part with the same index belongs to this call. Some servers give every call
+// index 0, so a part with a name starts a new call if it has another ID, or if it brings arguments when
+// this call's are already complete.
+func (c *completionCall) continuedBy(part openai.ChatCompletionChunkChoiceDeltaToolCall) bool {
+	if part.Function.Name == "" {
+		return true
+	}
+	otherID := part.ID != "" && c.id != "" && part.ID != c.id
+	otherArguments := part.Function.Arguments != "" && json.Valid([]byte(c.arguments.String()))
+	return !otherID && !otherArguments
+}
+
+// blocks returns the finished reply: its thinking, its text, and then its tool calls.
+func (c *completion) blocks() []chat.Block {
 	var blocks []chat.Block
-	if r.field != "" || len(r.details) > 0 {
-		thinking := &chat.Thinking{Format: r.field, Text: r.reasoning.String()}
-		if len(r.details) > 0 {
-			details, _ := json.Marshal(r.details) // strings and numbers always encode
+	if c.reasoningField != "" || len(c.details) > 0 {
+		thinking := &chat.Thinking{Format: c.reasoningField, Text: c.reasoning.String()}
+		if len(c.details) > 0 {
+			details, _ := json.Marshal(c.details) // Strings and numbers always encode.
 			thinking.Signature = string(details)
 		}
 		blocks = append(blocks, chat.Block{Thinking: thinking})
 	}
-	if r.text.Len() > 0 {
-		blocks = append(blocks, chat.Block{Text: r.text.String()})
+	if c.text.Len() > 0 {
+		blocks = append(blocks, chat.Block{Text: c.text.String()})
 	}
-	for _, call := range r.calls {
+	for _, call := range c.calls {
 		blocks = append(blocks, chat.Block{Call: &chat.Call{ID: call.id, Name: call.name, Arguments: call.arguments.String(), Signature: call.extra}})
 	}
 	return blocks

@@ -10,7 +10,8 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 )
 
-// completionParams sets no limit on the reply: servers disagree on its name, and each has a default that suits the model.
+// completionParams builds the body of a Chat Completions request. It sets no limit on the reply's length,
+// because servers disagree on that parameter's name, and each has a default that suits the model.
 func (o *openAIModel) completionParams(req Request) openai.ChatCompletionNewParams {
 	params := openai.ChatCompletionNewParams{Model: o.model.Name(), Messages: o.turns(req)}
 	if !o.refused[featureUsage] {
@@ -32,19 +33,21 @@ func (o *openAIModel) completionParams(req Request) openai.ChatCompletionNewPara
 	return params
 }
 
+// turns converts the system prompt and the conversation to Chat Completions messages.
 func (o *openAIModel) turns(req Request) []openai.ChatCompletionMessageParamUnion {
 	var turns []openai.ChatCompletionMessageParamUnion
 	if req.System != "" {
 		turns = append(turns, openai.SystemMessage(req.System))
 	}
-	// Only a user message can hold images, and it must not come between the results of one reply.
+	// Only a user message can hold images, and it must not come between the tool results of one reply.
+	// So the images are collected, and sent after the last of those results.
 	var images []openai.ChatCompletionContentPartUnionParam
-	for i, m := range req.Messages {
+	for i, message := range req.Messages {
 		switch {
-		case m.IsReply():
-			turns = append(turns, o.reply(m))
-		case m.IsResult():
-			result := *m.Blocks[0].Result
+		case message.IsReply():
+			turns = append(turns, o.reply(message))
+		case message.IsResult():
+			result := *message.Blocks[0].Result
 			if result.Image != nil && o.refused[featureImages] {
 				result.Text += imageOmitted
 			} else if result.Image != nil {
@@ -54,37 +57,41 @@ func (o *openAIModel) turns(req Request) []openai.ChatCompletionMessageParamUnio
 			}
 			turns = append(turns, openai.ToolMessage(result.Text, result.CallID))
 		default:
-			turns = append(turns, openai.UserMessage(m.Text()))
+			turns = append(turns, openai.UserMessage(message.Text()))
 		}
-		if len(images) > 0 && (i+1 == len(req.Messages) || !req.Messages[i+1].IsResult()) {
-			turns, images = append(turns, openai.UserMessage(images)), nil
+		resultFollows := i+1 < len(req.Messages) && req.Messages[i+1].IsResult()
+		if len(images) > 0 && !resultFollows {
+			turns = append(turns, openai.UserMessage(images))
+			images = nil
 		}
 	}
 	return turns
 }
 
-func (o *openAIModel) reply(m chat.Message) openai.ChatCompletionMessageParamUnion {
+// reply converts an earlier reply of a model to an assistant message.
+func (o *openAIModel) reply(message chat.Message) openai.ChatCompletionMessageParamUnion {
 	var reply openai.ChatCompletionAssistantMessageParam
 	// Some servers refuse an empty text beside tool calls.
-	if text := m.Text(); strings.TrimSpace(text) != "" {
+	if text := message.Text(); strings.TrimSpace(text) != "" {
 		reply.Content.OfString = openai.String(text)
 	}
-	for _, b := range m.Blocks {
+	for _, block := range message.Blocks {
 		switch {
-		case b.Call != nil:
+		case block.Call != nil:
 			call := &openai.ChatCompletionMessageFunctionToolCallParam{
-				ID:       b.Call.ID,
-				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: b.Call.Name, Arguments: string(b.Call.Object())},
+				ID:       block.Call.ID,
+				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: block.Call.Name, Arguments: string(block.Call.Object())},
 			}
-			if b.Call.Signature != "" && m.Model == o.model {
-				call.SetExtraFields(map[string]any{extraContent: json.RawMessage(b.Call.Signature)})
+			if block.Call.Signature != "" && message.Model == o.model {
+				call.SetExtraFields(map[string]any{extraContent: json.RawMessage(block.Call.Signature)})
 			}
 			reply.ToolCalls = append(reply.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: call})
-		case b.Thinking == nil || b.Thinking.Format == reasoningItem || m.Model != o.model || o.refused[featureReasoning]:
-		case b.Thinking.Signature != "":
-			reply.SetExtraFields(map[string]any{"reasoning_details": json.RawMessage(b.Thinking.Signature)})
+		case block.Thinking == nil || block.Thinking.Format == reasoningItem || message.Model != o.model || o.refused[featureReasoning]:
+			// The text was set above. Thinking is sent back only to the model and the API that produced it.
+		case block.Thinking.Signature != "":
+			reply.SetExtraFields(map[string]any{"reasoning_details": json.RawMessage(block.Thinking.Signature)})
 		default:
-			reply.SetExtraFields(map[string]any{b.Thinking.Format: b.Thinking.Text})
+			reply.SetExtraFields(map[string]any{block.Thinking.Format: block.Thinking.Text})
 		}
 	}
 	return openai.ChatCompletionMessageParamUnion{OfAssistant: &reply}

@@ -15,8 +15,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// openAIModel starts on Chat Completions, which every compatible server has. It moves to the Responses API
-// when it is told to, as OpenAI does for the models that cannot reason and call tools otherwise.
+// openAIModel is a Provider on an OpenAI-compatible API. It starts with Chat Completions, which every
+// compatible server has. It switches to the Responses API when an error message says to, as OpenAI's
+// does for the models that can only combine reasoning and tool calls there.
 type openAIModel struct {
 	completions openai.ChatCompletionService
 	responses   responses.ResponseService
@@ -24,12 +25,13 @@ type openAIModel struct {
 	// cacheKey sends the requests of one run to the same prompt cache.
 	cacheKey string
 
+	// onResponses is set while the Responses API is in use. triedResponses keeps the switch from happening twice.
 	onResponses, triedResponses bool
 	// refused holds the optional features that the API has complained about.
 	refused map[string]bool
 }
 
-// The optional features, each by the word that a complaint about it holds.
+// These are the optional features. Each value is the word to look for in an error message about that feature.
 const (
 	featureUsage     = "stream_options"
 	featureCache     = "cache_control"
@@ -41,30 +43,48 @@ const (
 
 func newOpenAI(launch adapter.Launch, client *http.Client) *openAIModel {
 	options := []option.RequestOption{
-		option.WithBaseURL(launch.Gateway + "/openai/v1/"), option.WithAPIKey(launch.Token), option.WithHTTPClient(client), option.WithMaxRetries(0),
+		option.WithBaseURL(launch.Gateway + "/openai/v1/"),
+		option.WithAPIKey(launch.Token),
+		option.WithHTTPClient(client),
+		option.WithMaxRetries(0),
 	}
 	return &openAIModel{
-		completions: openai.NewChatCompletionService(options...), responses: responses.NewResponseService(options...),
-		model: launch.Model, cacheKey: launch.RunID, refused: map[string]bool{},
+		completions: openai.NewChatCompletionService(options...),
+		responses:   responses.NewResponseService(options...),
+		model:       launch.Model,
+		cacheKey:    launch.RunID,
+		refused:     map[string]bool{},
 	}
 }
 
 func (o *openAIModel) Stream(ctx context.Context, req Request) (Reply, error) {
-	stream := o.complete
+	stream := o.streamCompletion
 	if o.onResponses {
-		stream = o.respond
+		stream = o.streamResponse
 	}
 	reply, err := stream(ctx, req)
-	switch failed, ok := errors.AsType[*Error](err); {
-	case !ok || !failed.Rejected:
-	case !o.triedResponses && strings.Contains(failed.Message, "v1/responses"):
-		o.onResponses, o.triedResponses = true, true
-		return o.Stream(ctx, req)
-	case o.onResponses && failed.status == http.StatusNotFound: // a proxy passed on the advice, but lacks that API
-		o.onResponses = false
+	if failed, ok := errors.AsType[*Error](err); ok && o.switchAPI(failed) {
 		return o.Stream(ctx, req)
 	}
 	return reply, err
+}
+
+// switchAPI changes between Chat Completions and Responses if the error calls for it, and reports whether it did.
+func (o *openAIModel) switchAPI(failed *Error) bool {
+	switch {
+	case !failed.Rejected():
+		return false
+	case !o.triedResponses && strings.Contains(failed.Message, "v1/responses"):
+		o.onResponses = true
+		o.triedResponses = true
+		return true
+	case o.onResponses && failed.status == http.StatusNotFound:
+		// A proxy passed on OpenAI's advice to use the Responses API, but does not serve that API itself.
+		o.onResponses = false
+		return true
+	default:
+		return false
+	}
 }
 
 func (o *openAIModel) Adapt(complaint string) string {

@@ -14,10 +14,10 @@ import (
 
 // Provider is one model behind one API.
 type Provider interface {
-	// Stream returns a whole reply, or an *Error.
+	// Stream sends one request and returns the complete reply. Every error is an *Error.
 	Stream(context.Context, Request) (Reply, error)
-	// Adapt gives up whatever optional feature the API's complaint is about, for all later requests.
-	// It says what changed, or returns "" if nothing can.
+	// Adapt turns off the optional feature that an error message from the API is about, for all later
+	// requests. It returns a description of the change, or "" if there is nothing left to turn off.
 	Adapt(complaint string) string
 }
 
@@ -26,7 +26,7 @@ type Request struct {
 	System   string
 	Tools    []chat.Tool
 	Messages []chat.Message
-	// Delta is given text and thinking as they arrive.
+	// Delta is called with each piece of text or thinking as it arrives. A piece may be empty.
 	Delta func(kind run.EventType, text string)
 }
 
@@ -35,9 +35,11 @@ type Stop int
 
 // The ways for a reply to end.
 const (
+	// Finished means that the model ended the reply itself.
 	Finished Stop = iota
-	// Cut means that the reply ran out of tokens.
+	// Cut means that the reply reached the output limit or filled the context window.
 	Cut
+	// Refused means that the model, or a content filter, declined to answer.
 	Refused
 )
 
@@ -45,18 +47,18 @@ const (
 type Reply struct {
 	chat.Message
 	Stop Stop
-	// Tokens is the size of the request and the reply together; zero if the API does not say.
+	// Tokens is the size of the request and the reply together. It is zero if the API does not say.
 	Tokens int
 }
 
-// imageOmitted stands in for a picture once the API has refused one.
+// imageOmitted replaces the images in tool results once the API has refused one.
 const imageOmitted = "\n[The image is not shown: this model's API refused it.]"
 
-// New returns the launch's model, reached through its gateway.
+// New returns a Provider for the launch's model, which it reaches through the run's gateway.
 func New(launch adapter.Launch) (Provider, error) {
-	// There is no timeout, as the gateway holds requests on purpose, and no
-	// connection is reused, as it may have died with the server.
-	client := &http.Client{Transport: classifier{&http.Transport{DisableKeepAlives: true}}}
+	// The client has no timeout, because the gateway holds requests while a run is paused or rate-limited.
+	// It reuses no connection, because the server may have restarted since the last request.
+	client := &http.Client{Transport: errorTransport{&http.Transport{DisableKeepAlives: true}}}
 	switch launch.Model.Provider() {
 	case run.Anthropic:
 		return newAnthropic(launch, client), nil

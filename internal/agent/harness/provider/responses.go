@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -12,16 +11,17 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// reasoningItem is the Format of thinking whose Signature is the encrypted content of a Responses item.
+// reasoningItem is the chat.Thinking format for the Responses API. The Signature holds the item's encrypted content.
 const reasoningItem = "reasoning_item"
 
-// respond streams a reply from the Responses API.
-func (o *openAIModel) respond(ctx context.Context, req Request) (Reply, error) {
+// streamResponse streams a reply from the Responses API.
+func (o *openAIModel) streamResponse(ctx context.Context, req Request) (Reply, error) {
 	stream := o.responses.NewStreaming(ctx, o.responseParams(req))
 	defer stream.Close()
 	reply := Reply{Message: chat.Message{Model: o.model}}
 	for stream.Next() {
-		switch event := stream.Current(); event.Type {
+		event := stream.Current()
+		switch event.Type {
 		case "response.reasoning_summary_text.delta":
 			req.Delta(run.EventThinking, event.Delta)
 		case "response.reasoning_summary_part.added":
@@ -36,18 +36,21 @@ func (o *openAIModel) respond(ctx context.Context, req Request) (Reply, error) {
 		case "response.output_item.done":
 			reply.Blocks = append(reply.Blocks, blockOf(event.Item))
 		case "response.completed", "response.incomplete":
-			reply.Tokens, reply.Stop = int(event.Response.Usage.TotalTokens), cmp.Or(reply.Stop, stopOf(event.Response))
+			reply.Tokens = int(event.Response.Usage.TotalTokens)
+			if reply.Stop != Refused {
+				reply.Stop = stopOf(event.Response)
+			}
 			return reply, nil
 		case "response.failed":
-			return Reply{}, inStream(event.Response.RawJSON())
+			return Reply{}, eventError(event.Response.RawJSON())
 		case "error":
-			return Reply{}, inStream(`{"error":` + event.RawJSON() + `}`)
+			return Reply{}, eventError(`{"error":` + event.RawJSON() + `}`)
 		}
 	}
 	if event, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
-		return Reply{}, inStream(string(event.Event.Data))
+		return Reply{}, eventError(string(event.Event.Data))
 	}
-	return Reply{}, broken(cmp.Or(stream.Err(), errUnfinished))
+	return Reply{}, streamError(stream.Err())
 }
 
 func stopOf(response responses.Response) Stop {
@@ -60,6 +63,7 @@ func stopOf(response responses.Response) Stop {
 	return Finished
 }
 
+// blockOf converts a finished output item. An item of an unknown type becomes an empty block.
 func blockOf(item responses.ResponseOutputItemUnion) chat.Block {
 	switch item.Type {
 	case "message":
@@ -72,7 +76,7 @@ func blockOf(item responses.ResponseOutputItemUnion) chat.Block {
 		call := item.AsFunctionCall()
 		return chat.Block{Call: &chat.Call{ID: call.CallID, Name: call.Name, Arguments: call.Arguments}}
 	case "reasoning":
-		// Nothing is stored at OpenAI, so only an item that carries its content can go back.
+		// OpenAI is asked to store nothing, so a reasoning item can only be sent back if it carries its own content.
 		if item.EncryptedContent != "" {
 			return chat.Block{Thinking: &chat.Thinking{Format: reasoningItem, Signature: item.EncryptedContent}}
 		}

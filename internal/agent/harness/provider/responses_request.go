@@ -11,11 +11,14 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 )
 
-// responseParams asks OpenAI to store nothing: the whole conversation goes with each request.
+// responseParams builds the body of a Responses API request. It asks OpenAI to store nothing, so it includes the whole conversation.
 func (o *openAIModel) responseParams(req Request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{
-		Model: o.model.Name(), Instructions: openai.String(req.System), Store: openai.Bool(false), PromptCacheKey: openai.String(o.cacheKey),
-		Include: []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent},
+		Model:          o.model.Name(),
+		Instructions:   openai.String(req.System),
+		Store:          openai.Bool(false),
+		PromptCacheKey: openai.String(o.cacheKey),
+		Include:        []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent},
 	}
 	if !o.refused[featureSummary] {
 		params.Reasoning.Summary = shared.ReasoningSummaryAuto
@@ -26,30 +29,33 @@ func (o *openAIModel) responseParams(req Request) responses.ResponseNewParams {
 		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
 		params.Tools = append(params.Tools, responses.ToolUnionParam{OfFunction: function})
 	}
-	for _, m := range req.Messages {
-		params.Input.OfInputItemList = append(params.Input.OfInputItemList, o.items(m)...)
+	for _, message := range req.Messages {
+		params.Input.OfInputItemList = append(params.Input.OfInputItemList, o.items(message)...)
 	}
 	return params
 }
 
-func (o *openAIModel) items(m chat.Message) (items []responses.ResponseInputItemUnionParam) {
-	for _, b := range m.Blocks {
+// items converts one message to input items. Thinking is sent back only to the model that wrote it.
+func (o *openAIModel) items(message chat.Message) (items []responses.ResponseInputItemUnionParam) {
+	for _, block := range message.Blocks {
 		var item responses.ResponseInputItemUnionParam
 		switch {
-		case b.Call != nil:
-			item.OfFunctionCall = &responses.ResponseFunctionToolCallParam{CallID: b.Call.ID, Name: b.Call.Name, Arguments: string(b.Call.Object())}
-		case b.Result != nil:
-			item.OfFunctionCallOutput = o.output(*b.Result)
-		case strings.TrimSpace(b.Text) != "":
+		case block.Call != nil:
+			item.OfFunctionCall = &responses.ResponseFunctionToolCallParam{CallID: block.Call.ID, Name: block.Call.Name, Arguments: string(block.Call.Object())}
+		case block.Result != nil:
+			item.OfFunctionCallOutput = o.output(*block.Result)
+		case strings.TrimSpace(block.Text) != "":
 			item.OfMessage = &responses.EasyInputMessageParam{Role: responses.EasyInputMessageRoleUser}
-			if item.OfMessage.Content.OfString = openai.String(b.Text); m.IsReply() {
-				item.OfMessage.Role, item.OfMessage.Phase = responses.EasyInputMessageRoleAssistant, responses.EasyInputMessagePhase(b.Phase)
+			item.OfMessage.Content.OfString = openai.String(block.Text)
+			if message.IsReply() {
+				item.OfMessage.Role = responses.EasyInputMessageRoleAssistant
+				item.OfMessage.Phase = responses.EasyInputMessagePhase(block.Phase)
 			}
-		case b.Thinking != nil && b.Thinking.Format == reasoningItem && m.Model == o.model && !o.refused[featureReasoning]:
+		case block.Thinking != nil && block.Thinking.Format == reasoningItem && message.Model == o.model && !o.refused[featureReasoning]:
 			item.OfReasoning = &responses.ResponseReasoningItemParam{
-				EncryptedContent: openai.String(b.Thinking.Signature), Summary: []responses.ResponseReasoningItemSummaryParam{},
+				EncryptedContent: openai.String(block.Thinking.Signature), Summary: []responses.ResponseReasoningItemSummaryParam{},
 			}
-			// With an id, the API would look for the stored item that followed it.
+			// The id is omitted. Given one, the API would look in its storage for the item that followed this one.
 			item.OfReasoning.SetExtraFields(map[string]any{"id": param.Omit})
 		default:
 			continue
@@ -59,17 +65,18 @@ func (o *openAIModel) items(m chat.Message) (items []responses.ResponseInputItem
 	return items
 }
 
-func (o *openAIModel) output(r chat.Result) *responses.ResponseInputItemFunctionCallOutputParam {
-	item := &responses.ResponseInputItemFunctionCallOutputParam{CallID: openai.String(r.CallID)}
+// output converts a tool's result.
+func (o *openAIModel) output(result chat.Result) *responses.ResponseInputItemFunctionCallOutputParam {
+	item := &responses.ResponseInputItemFunctionCallOutputParam{CallID: openai.String(result.CallID)}
 	switch {
-	case r.Image == nil:
-		item.Output.OfString = openai.String(r.Text)
+	case result.Image == nil:
+		item.Output.OfString = openai.String(result.Text)
 	case o.refused[featureImages]:
-		item.Output.OfString = openai.String(r.Text + imageOmitted)
+		item.Output.OfString = openai.String(result.Text + imageOmitted)
 	default:
 		item.Output.OfResponseFunctionCallOutputItemArray = responses.ResponseFunctionCallOutputItemListParam{
-			{OfInputText: &responses.ResponseInputTextContentParam{Text: r.Text}},
-			{OfInputImage: &responses.ResponseInputImageContentParam{ImageURL: openai.String(dataURL(r.Image))}},
+			{OfInputText: &responses.ResponseInputTextContentParam{Text: result.Text}},
+			{OfInputImage: &responses.ResponseInputImageContentParam{ImageURL: openai.String(dataURL(result.Image))}},
 		}
 	}
 	return item
