@@ -1,4 +1,4 @@
-// Package embedding turns texts into vectors through an OpenAI-compatible endpoint, and compares them.
+// Package embedding turns texts into vectors through an OpenAI-compatible endpoint, and compares the vectors.
 package embedding
 
 import (
@@ -13,21 +13,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// A token has at least one byte, so these stay inside OpenAI's 8,192 tokens a text and 300,000 a request.
+// OpenAI accepts 8,192 tokens in a text and 300,000 in a request. A token is at least one byte long,
+// so these limits stay within both.
 const (
+	// MaxTextBytes is how much of a text is embedded.
 	MaxTextBytes = 8000
-	BatchSize    = 32
+	// BatchSize is the most texts that go in one request.
+	BatchSize = 32
 )
 
 const (
 	maxReplyBytes  = 32 << 20
+	maxErrorLength = 400
 	requestTimeout = 2 * time.Minute
 )
 
-// Client reaches one model. It does not retry.
+var errBadReply = errors.New("the reply does not hold one vector for each text: check that the base URL is an OpenAI-compatible API's, and that the model makes embeddings")
+
+// Client calls one embedding model. It does not retry.
 type Client struct {
 	// BaseURL is what comes before /embeddings, such as https://api.openai.com/v1.
 	BaseURL string
@@ -36,40 +45,43 @@ type Client struct {
 	Model string
 }
 
-// Embed returns a vector for each text, in order. Only a text's first MaxTextBytes count,
-// and a blank one gets an empty vector, which is near nothing. No error holds the key.
+// Embed returns a vector for each text, in order. Only the first MaxTextBytes of a text are used.
+// A blank text gets an empty vector, which is similar to nothing. Errors never contain the key.
 func (c Client) Embed(ctx context.Context, texts []string) ([]Vector, error) {
-	var positions []int
+	var nonBlank []int // indexes into texts
 	for i, text := range texts {
 		if clip(text) != "" {
-			positions = append(positions, i)
+			nonBlank = append(nonBlank, i)
 		}
 	}
 	vectors := make([]Vector, len(texts))
-	for batch := range slices.Chunk(positions, BatchSize) {
+	for batch := range slices.Chunk(nonBlank, BatchSize) {
 		input := make([]string, len(batch))
-		for i, position := range batch {
-			input[i] = clip(texts[position])
+		for i, index := range batch {
+			input[i] = clip(texts[index])
 		}
 		embedded, err := c.request(ctx, input)
-		if err != nil && ctx.Err() != nil {
-			return nil, ctx.Err()
-		} else if err != nil {
-			return nil, fmt.Errorf("embed with model %q: %s", c.Model, run.Headline(c.withoutKey(err.Error()), 400))
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			// The error is not wrapped, because its text may hold the key.
+			return nil, fmt.Errorf("embed with model %q: %s", c.Model, run.Headline(c.maskKey(err.Error()), maxErrorLength))
 		}
-		for i, position := range batch {
-			vectors[position] = embedded[i]
+		for i, index := range batch {
+			vectors[index] = embedded[i]
 		}
 	}
 	return vectors, nil
 }
 
+// clip trims a text and cuts it to MaxTextBytes, without leaving half a character.
 func clip(text string) string {
 	text = strings.TrimSpace(text)
 	return strings.ToValidUTF8(text[:min(len(text), MaxTextBytes)], "")
 }
 
-func (c Client) withoutKey(text string) string {
+func (c Client) maskKey(text string) string {
 	if key := strings.TrimSpace(c.Key); key != "" {
 		return strings.ReplaceAll(text, key, "[key]")
 	}
@@ -77,63 +89,75 @@ func (c Client) withoutKey(text string) string {
 }
 
 func (c Client) request(ctx context.Context, input []string) ([]Vector, error) {
-	body, err := json.Marshal(struct {
-		Model  string   `json:"model"`
-		Input  []string `json:"input"`
-		Format string   `json:"encoding_format"`
-	}{c.Model, input, "float"})
+	// Unlike openai.NewClient, a bare service does not read OPENAI_API_KEY, which must not go to another provider.
+	service := openai.NewEmbeddingService(
+		option.WithBaseURL(strings.TrimRight(c.BaseURL, "/")+"/"),
+		option.WithAPIKey(strings.TrimSpace(c.Key)),
+		option.WithMaxRetries(0),
+		option.WithRequestTimeout(requestTimeout),
+		option.WithMiddleware(checkResponse),
+	)
+	reply, err := service.New(ctx, openai.EmbeddingNewParams{
+		Model:          c.Model,
+		Input:          openai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: input},
+		EncodingFormat: openai.EmbeddingNewParamsEncodingFormatFloat,
+	})
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimRight(c.BaseURL, "/")+"/embeddings", bytes.NewReader(body))
+	if reply == nil || len(reply.Data) != len(input) {
+		return nil, errBadReply
+	}
+	return orderedVectors(reply.Data)
+}
+
+// checkResponse suits the SDK to servers other than OpenAI's. It limits the size of a response, accepts JSON
+// under any content type, and reports what an error response says, which the SDK's own error leaves out.
+func checkResponse(request *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+	response, err := next(request)
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	if key := strings.TrimSpace(c.Key); key != "" {
-		request.Header.Set("Authorization", "Bearer "+key)
-	}
-	response, err := http.DefaultClient.Do(request)
+	original := response.Body
+	defer original.Close()
+	body, err := io.ReadAll(io.LimitReader(original, maxReplyBytes))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the reply: %w", err)
 	}
-	defer response.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	switch {
-	case err != nil:
-		return nil, err
 	case response.StatusCode == http.StatusUnauthorized:
 		// Providers quote part of a rejected key, so the body is left out.
 		return nil, fmt.Errorf("%s: check the key", response.Status)
 	case response.StatusCode != http.StatusOK:
-		return nil, fmt.Errorf("%s: %s", response.Status, reply)
-	}
-	return parseReply(reply, len(input))
-}
-
-var errBadReply = errors.New("the reply does not hold one vector for each text: check that the base URL is an OpenAI-compatible API's, and that the model makes embeddings")
-
-func parseReply(body []byte, count int) ([]Vector, error) {
-	var reply struct {
-		Data []struct {
-			Index     *int      `json:"index"`
-			Embedding []float32 `json:"embedding"`
-		} `json:"data"`
-	}
-	if json.Unmarshal(body, &reply) != nil || len(reply.Data) != count {
+		return nil, fmt.Errorf("%s: %s", response.Status, body)
+	case !json.Valid(body):
 		return nil, errBadReply
 	}
-	vectors := make([]Vector, count)
-	for i, item := range reply.Data {
-		if item.Index != nil {
-			i = *item.Index
+	response.Header.Set("Content-Type", "application/json")
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+// orderedVectors puts the embeddings in the order of the texts. It checks that each text has exactly one,
+// and that all have the same size. An embedding without an index belongs to the text at its own position.
+func orderedVectors(embeddings []openai.Embedding) ([]Vector, error) {
+	vectors := make([]Vector, len(embeddings))
+	dimensions := len(embeddings[0].Embedding)
+	for index, item := range embeddings {
+		if item.JSON.Index.Valid() {
+			index = int(item.Index)
 		}
-		if i < 0 || i >= count || vectors[i] != nil || len(item.Embedding) == 0 || len(item.Embedding) != len(reply.Data[0].Embedding) {
+		if index < 0 || index >= len(vectors) || vectors[index] != nil {
 			return nil, errBadReply
 		}
-		vectors[i] = Vector(item.Embedding).normalised()
+		if dimensions == 0 || len(item.Embedding) != dimensions {
+			return nil, errBadReply
+		}
+		vector := make(Vector, dimensions)
+		for i, value := range item.Embedding {
+			vector[i] = float32(value)
+		}
+		vectors[index] = vector.normalised()
 	}
 	return vectors, nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/dispatch/dispatch/internal/platform/embedding/embeddingtest"
@@ -73,5 +74,23 @@ func TestEncodingKeepsTheDirection(t *testing.T) {
 	})
 	if _, err := Decode("not base64!"); err == nil {
 		t.Error("a broken vector was decoded")
+	}
+}
+
+func TestALocalServerGetsNoKeyAndMayAnswerLoosely(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "sk-for-another-provider")
+	client := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if key := r.Header.Get("Authorization"); key != "" {
+			t.Errorf("the server was sent %q", key)
+		}
+		fmt.Fprint(w, `{"data":[{"embedding":[1,0]},{"embedding":[0,2]}]}`) // no indexes, and as text/plain
+	}))
+	client.Key = ""
+	got, err := client.Embed(t.Context(), []string{"a", "b"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]Vector{{1, 0}, {0, 1}}, got); diff != "" {
+		t.Errorf("vectors (-want +got):\n%s", diff)
 	}
 }
