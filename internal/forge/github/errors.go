@@ -1,30 +1,23 @@
 package github
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	gogithub "github.com/google/go-github/v88/github"
 )
 
-const (
-	apiVersion    = "2022-11-28"
-	maxReplyBytes = 8 << 20
-)
-
-// Error is a refusal by GitHub. It never holds the token that was used.
+// Error is an error response from GitHub. It never holds the token that was used.
 type Error struct {
 	Status int
-	// Message is GitHub's own.
+	// Message is GitHub's own explanation.
 	Message string
-	// RetryAt is the end of a rate limit, or else zero.
+	// RetryAt is when the rate limit ends. It is zero if the request was not rate limited.
 	RetryAt time.Time
 }
 
@@ -40,9 +33,12 @@ func (e *Error) Error() string {
 }
 
 // Temporary reports whether the same request may succeed later.
-func (e *Error) Temporary() bool { return !e.RetryAt.IsZero() || e.Status >= 500 }
+func (e *Error) Temporary() bool {
+	return !e.RetryAt.IsZero() || e.Status >= http.StatusInternalServerError
+}
 
-// refusal returns the Error in err if trying again cannot help, or else a zero one.
+// refusal returns the Error in err if GitHub refused the request itself. It returns a zero Error for
+// anything else: no error, a network failure, a rate limit or an outage.
 func refusal(err error) Error {
 	if e, ok := errors.AsType[*Error](err); ok && !e.Temporary() {
 		return *e
@@ -50,66 +46,60 @@ func refusal(err error) Error {
 	return Error{}
 }
 
-// call makes one request. Either of in and out may be nil.
-func (b *Broker) call(ctx context.Context, token, method, path string, in, out any) error {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, b.api+path, &body)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	request.Header.Set("Accept", "application/vnd.github+json")
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "dispatch")
-	request.Header.Set("X-GitHub-Api-Version", apiVersion)
-	response, err := b.client.Do(request)
-	if err != nil {
-		return fmt.Errorf("cannot reach GitHub: check the GitHub URL, the network and HTTPS_PROXY (%w)", err)
-	}
-	defer response.Body.Close()
-	reply := json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes))
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return readError(response, reply, token)
-	}
-	if out == nil {
+// translate turns the outcome of a go-github call into an error that names its remedy.
+// An error response becomes an *Error, with the call's Authorization token masked in case the server echoed it.
+func (b *Broker) translate(response *gogithub.Response, err error) error {
+	switch {
+	case err == nil:
 		return nil
+	case response == nil:
+		return fmt.Errorf("cannot reach GitHub: check the GitHub URL, the network and HTTPS_PROXY (%w)", err)
+	case response.StatusCode < http.StatusMultipleChoices:
+		return b.notGitHub(err)
 	}
-	if err := reply.Decode(out); err != nil {
-		return fmt.Errorf("%s does not answer as GitHub's API does: check the GitHub URL (%w)", b.api, err)
-	}
-	return nil
-}
-
-func readError(response *http.Response, reply *json.Decoder, token string) *Error {
-	var body struct {
-		Message string
-		Errors  []struct{ Message, Field, Code string }
-	}
-	_ = reply.Decode(&body) // A proxy's error page has only its status to tell.
-	message := cmp.Or(body.Message, http.StatusText(response.StatusCode))
-	for _, detail := range body.Errors {
-		message += "; " + cmp.Or(detail.Message, detail.Field+" "+detail.Code)
-	}
-	if token != "" {
+	message := messageOf(err, response.StatusCode)
+	if token := strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer "); token != "" {
 		message = strings.ReplaceAll(message, token, "***")
 	}
-	return &Error{Status: response.StatusCode, Message: message, RetryAt: retryAt(response, message)}
+	return &Error{Status: response.StatusCode, Message: message, RetryAt: rateLimitEnd(response.Response, message)}
 }
 
-func retryAt(response *http.Response, message string) time.Time {
+// notGitHub explains a successful response whose body is not what GitHub sends.
+func (b *Broker) notGitHub(cause error) error {
+	return fmt.Errorf("%s does not answer as GitHub's API does: check the GitHub URL (%w)", b.api, cause)
+}
+
+// messageOf returns what GitHub said in an error response. A proxy's error page yields only the text of its status.
+func messageOf(err error, status int) string {
+	statusText := http.StatusText(status)
+	if limited, ok := errors.AsType[*gogithub.RateLimitError](err); ok {
+		return cmp.Or(limited.Message, statusText)
+	}
+	if limited, ok := errors.AsType[*gogithub.AbuseRateLimitError](err); ok {
+		return cmp.Or(limited.Message, statusText)
+	}
+	refused, ok := errors.AsType[*gogithub.ErrorResponse](err)
+	if !ok {
+		return statusText
+	}
+	message := cmp.Or(refused.Message, statusText)
+	for _, detail := range refused.Errors {
+		message += "; " + cmp.Or(detail.Message, detail.Field+" "+detail.Code)
+	}
+	return message
+}
+
+// rateLimitEnd returns when a rate-limited request may be sent again, or zero if the response is not a rate limit.
+// It recognises more than go-github does, which misses a bare 429 and a limit that only the message mentions.
+func rateLimitEnd(response *http.Response, message string) time.Time {
 	if response.StatusCode != http.StatusForbidden && response.StatusCode != http.StatusTooManyRequests {
 		return time.Time{}
 	}
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
 		return time.Now().Add(time.Duration(seconds) * time.Second)
 	}
-	reset, err := strconv.ParseInt(response.Header.Get("X-RateLimit-Reset"), 10, 64)
-	if err == nil && response.Header.Get("X-RateLimit-Remaining") == "0" {
+	reset, err := strconv.ParseInt(response.Header.Get(gogithub.HeaderRateReset), 10, 64)
+	if err == nil && response.Header.Get(gogithub.HeaderRateRemaining) == "0" {
 		return time.Unix(reset, 0)
 	}
 	if response.StatusCode == http.StatusTooManyRequests || strings.Contains(message, "rate limit") {

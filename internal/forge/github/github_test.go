@@ -112,19 +112,71 @@ func TestMintNamesTheCause(t *testing.T) {
 	}
 }
 
-func TestPullRequestIsOpenedOnce(t *testing.T) {
-	hub, broker := newHub(t)
+// addBranch gives acme/app the default branch trunk, and a branch that is one commit ahead of it.
+func addBranch(t *testing.T, hub *githubtest.Server, name string) {
 	repo := git.Isolated(hub.Dir("acme/app")).With("GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a", "EMAIL=a@example.com")
 	tree := must(repo.Output(t.Context(), "mktree"))
 	first := must(repo.Output(t.Context(), "commit-tree", "-m", "first", tree))
 	must(repo.Output(t.Context(), "symbolic-ref", "HEAD", "refs/heads/trunk"))
 	must(repo.Output(t.Context(), "branch", "trunk", first))
-	must(repo.Output(t.Context(), "branch", "fix/a&b#1", must(repo.Output(t.Context(), "commit-tree", "-m", "fix", "-p", first, tree))))
+	must(repo.Output(t.Context(), "branch", name, must(repo.Output(t.Context(), "commit-tree", "-m", "fix", "-p", first, tree))))
+}
+
+func TestANewTokenIsRetriedUntilGitHubKnowsIt(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound} {
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			hub, broker := newHub(t)
+			addBranch(t, hub, "fix")
+			hub.RefuseNewTokens(2, status)
+
+			token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
+			if _, err := broker.CreatePullRequest(t.Context(), token, app, github.PullRequest{Head: "fix", Title: "Fix"}); err != nil {
+				t.Errorf("open a pull request: %v", err)
+			}
+
+			token = must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
+			broker.AwaitToken(t.Context(), token, app)
+			remote := strings.Replace(broker.CloneURL(app), "://", "://x-access-token:"+token.Value+"@", 1)
+			if err := git.Isolated(t.TempDir()).Run(t.Context(), "ls-remote", remote); err != nil {
+				t.Errorf("git was refused: %v", err)
+			}
+			if minted := len(hub.Tokens()); minted != 2 {
+				t.Errorf("minted %d tokens, want one for each action", minted)
+			}
+		})
+	}
+}
+
+func TestTheRetriesOfANewTokenEnd(t *testing.T) {
+	hub, broker := newHub(t)
+	hub.RefuseNewTokens(1000, http.StatusUnauthorized)
+	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
+	token.MintedAt = token.MintedAt.Add(-9800 * time.Millisecond)
+	_, err := broker.CreatePullRequest(t.Context(), token, app, github.PullRequest{Head: "fix", Title: "Fix"})
+	wantError(t, err, "does not accept the token")
+}
+
+func TestATokenDoesNotFollowARedirectToAnotherServer(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the other server was sent %q", r.Header.Get("Authorization"))
+	}))
+	defer other.Close()
+	redirecting := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
+	defer redirecting.Close()
+	broker := must(github.New(github.Config{BaseURL: redirecting.URL}))
+	wantError(t, broker.Revoke(t.Context(), "ghs_secret"), "HTTP 307")
+}
+
+func TestPullRequestIsOpenedOnce(t *testing.T) {
+	hub, broker := newHub(t)
+	addBranch(t, hub, "fix/a&b#1")
 	pull := github.PullRequest{Head: "fix/a&b#1", Title: "Fix", Body: "Why", Draft: true}
 
-	_, err := broker.CreatePullRequest(t.Context(), must(broker.Mint(t.Context(), []github.Repo{app}, github.Read)).Value, app, pull)
+	readOnly := must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
+	readOnly.MintedAt = time.Now().Add(-time.Minute) // or the refusal would be retried
+	_, err := broker.CreatePullRequest(t.Context(), readOnly, app, pull)
 	wantError(t, err, "may not open")
-	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest)).Value
+	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
 	results := make([]github.Created, 6)
 	var racers sync.WaitGroup
 	for i := range results {
@@ -142,7 +194,7 @@ func TestPullRequestIsOpenedOnce(t *testing.T) {
 	if !slices.Equal(rest, []github.Created{{URL: existing.URL, Number: 1}}) {
 		t.Errorf("besides the existing one, got %+v", rest)
 	}
-	_, err = broker.CreatePullRequest(t.Context(), broker.PAT().Value, app, github.PullRequest{Head: "absent", Title: "Fix"})
+	_, err = broker.CreatePullRequest(t.Context(), broker.PAT(), app, github.PullRequest{Head: "absent", Title: "Fix"})
 	wantError(t, err, `"absent" is pushed`)
 }
 

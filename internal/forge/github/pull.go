@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
+
+	gogithub "github.com/google/go-github/v88/github"
+
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
 // PullRequest asks to merge one branch of a repo into another.
 type PullRequest struct {
+	// Head is the branch that holds the changes.
 	Head string `json:"head"`
-	// Base is the repo's default branch if empty.
+	// Base is the branch to merge into. If empty, it is the repo's default branch.
 	Base  string `json:"base"`
 	Title string `json:"title"`
 	Body  string `json:"body"`
@@ -27,18 +31,20 @@ type Created struct {
 	Existed bool
 }
 
-type pullReply struct {
-	URL    string `json:"html_url"`
-	Number int
-}
-
-// CreatePullRequest opens a pull request, or returns the one that is open for the same two branches.
-func (b *Broker) CreatePullRequest(ctx context.Context, token string, repo Repo, pull PullRequest) (Created, error) {
-	pull.Head, pull.Base = strings.TrimPrefix(pull.Head, "refs/heads/"), strings.TrimPrefix(pull.Base, "refs/heads/")
+// CreatePullRequest opens a pull request, or returns the one that is already open for the same two branches.
+func (b *Broker) CreatePullRequest(ctx context.Context, token Token, repo Repo, pull PullRequest) (Created, error) {
+	pull.Head = strings.TrimPrefix(pull.Head, "refs/heads/")
+	pull.Base = strings.TrimPrefix(pull.Base, "refs/heads/")
 	if pull.Head == "" || strings.Contains(pull.Head, ":") || strings.TrimSpace(pull.Title) == "" {
 		return Created{}, errors.New("a pull request needs a title, and as its head the plain name of a branch of the same repo")
 	}
-	created, err := b.open(ctx, token, repo, pull)
+	client, err := b.tokenClient(token.Value)
+	if err != nil {
+		return Created{}, err
+	}
+	created, err := retry.Value(ctx, token.retryPolicy(), func() (Created, error) {
+		return b.createOrFind(ctx, client, repo, pull)
+	})
 	switch refusal(err).Status {
 	case http.StatusUnauthorized:
 		err = fmt.Errorf("GitHub does not accept the token, which may have expired: replace it (%w)", err)
@@ -50,31 +56,40 @@ func (b *Broker) CreatePullRequest(ctx context.Context, token string, repo Repo,
 	return created, err
 }
 
-func (b *Broker) open(ctx context.Context, token string, repo Repo, pull PullRequest) (Created, error) {
+func (b *Broker) createOrFind(ctx context.Context, client *gogithub.Client, repo Repo, pull PullRequest) (Created, error) {
 	if pull.Base == "" {
-		var about struct {
-			DefaultBranch string `json:"default_branch"`
+		about, response, err := client.Repositories.Get(ctx, repo.Owner, repo.Name)
+		if err != nil {
+			return Created{}, b.translate(response, err)
 		}
-		if err := b.call(ctx, token, http.MethodGet, repo.apiPath(), nil, &about); err != nil {
-			return Created{}, err
-		}
-		pull.Base = about.DefaultBranch
+		pull.Base = about.GetDefaultBranch()
 	}
-	// Our own calls take turns. GitHub's check for a duplicate settles a race with anyone else.
+	// This Broker's calls for one branch go one at a time. In a race with anyone else, GitHub refuses the duplicate.
 	release, err := b.pulls.Take(ctx, strings.ToLower(repo.String())+":"+pull.Head)
 	if err != nil {
 		return Created{}, err
 	}
 	defer release()
-	var made pullReply
-	err = b.call(ctx, token, http.MethodPost, repo.apiPath()+"/pulls", pull, &made)
-	if refusal(err).Status != http.StatusUnprocessableEntity {
-		return Created{URL: made.URL, Number: made.Number}, err
+
+	made, response, err := client.PullRequests.Create(ctx, repo.Owner, repo.Name, &gogithub.NewPullRequest{
+		Head: &pull.Head, Base: &pull.Base, Title: &pull.Title, Body: &pull.Body, Draft: &pull.Draft,
+	})
+	if err == nil {
+		return Created{URL: made.GetHTMLURL(), Number: made.GetNumber()}, nil
 	}
-	var open []pullReply
-	query := url.Values{"state": {"open"}, "head": {repo.Owner + ":" + pull.Head}, "base": {pull.Base}}
-	if listErr := b.call(ctx, token, http.MethodGet, repo.apiPath()+"/pulls?"+query.Encode(), nil, &open); listErr != nil || len(open) == 0 {
-		return Created{}, errors.Join(listErr, err)
+	createErr := b.translate(response, err)
+	if refusal(createErr).Status != http.StatusUnprocessableEntity {
+		return Created{}, createErr
 	}
-	return Created{URL: open[0].URL, Number: open[0].Number, Existed: true}, nil
+
+	// GitHub gives a duplicate the same status as any other invalid request, so look for one.
+	filter := &gogithub.PullRequestListOptions{State: "open", Head: repo.Owner + ":" + pull.Head, Base: pull.Base}
+	open, response, err := client.PullRequests.List(ctx, repo.Owner, repo.Name, filter)
+	if err != nil {
+		return Created{}, errors.Join(b.translate(response, err), createErr)
+	}
+	if len(open) == 0 {
+		return Created{}, createErr
+	}
+	return Created{URL: open[0].GetHTMLURL(), Number: open[0].GetNumber(), Existed: true}, nil
 }

@@ -9,24 +9,27 @@ import (
 // Repo names a repository. GitHub ignores letter case in both parts.
 type Repo struct{ Owner, Name string }
 
+// String returns OWNER/NAME.
 func (r Repo) String() string { return r.Owner + "/" + r.Name }
 
-func (r Repo) apiPath() string {
-	return "/repos/" + url.PathEscape(r.Owner) + "/" + url.PathEscape(r.Name)
-}
-
 var (
+	// repoPath matches the path of a clone URL, such as /acme/app.git.
 	repoPath = regexp.MustCompile(`^/?(\w[\w-]*)/([\w.-]+?)(?:\.git)?/*$`)
-	scpForm  = regexp.MustCompile(`^((?:[\w.+-]+@)?[\w.-]+):([^:]+)$`)
+	// scpForm matches git's short form of an ssh URL, such as git@github.com:acme/app.git.
+	scpForm = regexp.MustCompile(`^((?:[\w.+-]+@)?[\w.-]+):([^:]+)$`)
 )
 
-// Repo reads a remote URL in https, ssh or scp form. It is false for any other host.
+// Repo returns the repo that a remote URL names, in https, ssh or scp form.
+// It reports false if the URL is not that of a repo on this GitHub server.
 func (b *Broker) Repo(remoteURL string) (Repo, bool) {
 	if !strings.Contains(remoteURL, "://") {
 		remoteURL = scpForm.ReplaceAllString(remoteURL, "ssh://$1/$2")
 	}
 	u, err := url.Parse(remoteURL)
-	if err != nil || !b.serves(u) {
+	if err != nil {
+		return Repo{}, false
+	}
+	if !b.serves(u) {
 		return Repo{}, false
 	}
 	parts := repoPath.FindStringSubmatch(strings.TrimPrefix(u.Path, "/"))
@@ -39,19 +42,20 @@ func (b *Broker) Repo(remoteURL string) (Repo, bool) {
 // CloneURL is the address at which a token reaches a repo.
 func (b *Broker) CloneURL(repo Repo) string { return b.web.String() + "/" + repo.String() + ".git" }
 
+// serves reports whether a URL points at this GitHub server. The port counts only for the web, since ssh has its own.
 func (b *Broker) serves(u *url.URL) bool {
 	switch u.Scheme {
 	case "https", "http":
-		return webHost(u) == b.web.Host
+		return canonicalHost(u) == b.web.Host
 	case "ssh", "git+ssh", "git":
 		host := strings.ToLower(u.Hostname())
-		return host == b.web.Hostname() || host == "ssh.github.com" && b.web.Host == "github.com"
+		return host == b.web.Hostname() || (host == "ssh.github.com" && b.web.Host == "github.com")
 	}
 	return false
 }
 
-// webHost gives one spelling to each web server.
-func webHost(u *url.URL) string {
+// canonicalHost returns a URL's host in lower case and without a default port, so that two spellings of it compare equal.
+func canonicalHost(u *url.URL) string {
 	defaultPort := map[string]string{"https": ":443", "http": ":80"}[u.Scheme]
 	host := strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
 	if host == "www.github.com" {

@@ -2,6 +2,7 @@ package github
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,33 +11,57 @@ import (
 	"strings"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
+	gogithub "github.com/google/go-github/v88/github"
+
+	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
-// maxRepos is the most that GitHub lets one token name.
-const maxRepos = 500
+const (
+	// maxRepos is the most repos that GitHub lets one token name.
+	maxRepos = 500
+	// propagationTime is how long a new token is given to reach all of GitHub's servers.
+	propagationTime = 10 * time.Second
+	// mask is what a Token shows when it is printed or logged.
+	mask = "[GitHub token]"
+)
 
 var (
 	// ErrNotInstalled means that the App cannot see a repo.
 	ErrNotInstalled = errors.New("the GitHub App is not installed")
-	// ErrSeveralInstallations means that no one token can cover the repos. Those of one owner always can share one.
+	// ErrSeveralInstallations means that the repos belong to different installations of the App, so no single
+	// token can cover them. The repos of one owner always share an installation.
 	ErrSeveralInstallations = errors.New("one GitHub token cannot cover the repos of several owners")
 )
 
-// Token is a secret. Printing or logging it shows a mask.
+// Token is an installation token or a personal access token. Printing or logging it shows a mask.
 type Token struct {
 	Value string
-	// ExpiresAt is zero for a personal access token.
-	ExpiresAt time.Time
+	// MintedAt and ExpiresAt are zero for a personal access token.
+	MintedAt, ExpiresAt time.Time
 }
-
-const mask = "[GitHub token]"
 
 // Format implements fmt.Formatter.
 func (Token) Format(f fmt.State, _ rune) { _, _ = f.Write([]byte(mask)) }
 
 // LogValue implements slog.LogValuer.
 func (Token) LogValue() slog.Value { return slog.StringValue(mask) }
+
+// retryPolicy is the policy for a request with this token. GitHub takes a moment to spread a new token to all of its
+// servers, and meanwhile may answer 401, 403 or 404. Minting another token would only start the wait again, so the
+// request is repeated with the same one. An older token gets one try.
+func (t Token) retryPolicy() retry.Policy {
+	return retry.Policy{
+		Delay:    100 * time.Millisecond,
+		MaxDelay: time.Second,
+		Retryable: func(err error) bool {
+			switch refusal(err).Status {
+			case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+				return time.Since(t.MintedAt) < propagationTime
+			}
+			return false
+		},
+	}
+}
 
 // Access is what a token is for.
 type Access int
@@ -48,91 +73,112 @@ const (
 	OpenPullRequest
 )
 
-type installation struct {
-	ID          int64
-	Permissions map[string]string
-}
-
-func (a Access) permissions(granted installation) map[string]string {
-	wanted := map[string]string{"metadata": "read", "contents": "read"}
+// permissions returns what to ask for, given what the App's installation has been granted.
+func (a Access) permissions(granted *gogithub.InstallationPermissions) *gogithub.InstallationPermissions {
+	wanted := &gogithub.InstallationPermissions{Metadata: new("read"), Contents: new("read")}
 	switch a {
 	case Push:
-		wanted["contents"] = "write"
-		// Without this GitHub refuses commits that touch .github/workflows. The App's owner chooses.
-		if granted.Permissions["workflows"] == "write" {
-			wanted["workflows"] = "write"
+		wanted.Contents = new("write")
+		// GitHub refuses a push that touches .github/workflows unless the token has this permission.
+		// It is optional, so it is asked for only if the App's owner has granted it.
+		if granted.GetWorkflows() == "write" {
+			wanted.Workflows = new("write")
 		}
 	case OpenPullRequest:
-		wanted["pull_requests"] = "write"
+		wanted.PullRequests = new("write")
 	}
 	return wanted
 }
 
-// Mint makes a token, good for an hour, for exactly these repos. It makes none if they span installations.
+// Mint makes an installation token for exactly these repos, which must share one installation. It is valid for an hour.
 func (b *Broker) Mint(ctx context.Context, repos []Repo, access Access) (Token, error) {
 	if !b.HasApp() {
 		return Token{}, errors.New("no GitHub App is set up: give the server an App's id and private key")
 	}
-	// A request that names no repo would get all of them.
+	// GitHub answers a request that names no repo with a token for all of them.
 	if len(repos) == 0 || len(repos) > maxRepos {
 		return Token{}, fmt.Errorf("a GitHub token covers 1 to %d repos, not %d", maxRepos, len(repos))
 	}
-	// GitHub allows ten minutes. These times bear a clock that is a minute fast or five minutes slow.
-	now := time.Now()
-	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer: b.appID, IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)), ExpiresAt: jwt.NewNumericDate(now.Add(5 * time.Minute)),
-	}).SignedString(b.key)
-	if err != nil {
-		return Token{}, fmt.Errorf("sign with the GitHub App's private key: %w", err)
-	}
-	install, err := b.installation(ctx, proof, repos)
+	app, err := b.appClient()
 	if err != nil {
 		return Token{}, err
 	}
-	request := struct {
-		Repositories []string          `json:"repositories"`
-		Permissions  map[string]string `json:"permissions"`
-	}{Permissions: access.permissions(install)}
-	for _, repo := range repos {
-		if !slices.ContainsFunc(request.Repositories, func(name string) bool { return strings.EqualFold(name, repo.Name) }) {
-			request.Repositories = append(request.Repositories, repo.Name)
-		}
+	installation, err := b.findInstallation(ctx, app, repos)
+	if err != nil {
+		return Token{}, err
 	}
-	var reply struct {
-		Token     string
-		ExpiresAt time.Time `json:"expires_at"`
+
+	options := &gogithub.InstallationTokenOptions{
+		Repositories: distinctNames(repos),
+		Permissions:  access.permissions(installation.GetPermissions()),
 	}
-	err = b.call(ctx, proof, http.MethodPost, fmt.Sprintf("/app/installations/%d/access_tokens", install.ID), request, &reply)
+	minted, response, err := app.Apps.CreateInstallationToken(ctx, installation.GetID(), options)
+	err = b.translate(response, err)
 	switch status := refusal(err).Status; {
 	case status == http.StatusUnprocessableEntity || status == http.StatusForbidden:
-		return Token{}, fmt.Errorf("GitHub gives the App no token for %v: check that its installation is active and has accepted the permissions %v (%w)",
-			repos, request.Permissions, err)
+		permissions, _ := json.Marshal(options.Permissions) // A struct of strings always encodes.
+		return Token{}, fmt.Errorf("GitHub gives the App no token for %v: check that its installation is active and has accepted the permissions %s (%w)",
+			repos, permissions, err)
 	case err != nil:
-		return Token{}, b.explainApp(err)
+		return Token{}, b.explainSignIn(err)
+	case minted.GetToken() == "":
+		return Token{}, b.notGitHub(errors.New("its answer holds no token"))
 	}
-	return Token{Value: reply.Token, ExpiresAt: reply.ExpiresAt}, nil
+	return Token{Value: minted.GetToken(), MintedAt: time.Now(), ExpiresAt: minted.GetExpiresAt().Time}, nil
 }
 
-func (b *Broker) installation(ctx context.Context, proof string, repos []Repo) (installation, error) {
-	var shared installation
+// AwaitToken waits until GitHub accepts a token that was just minted for repo, or for ten seconds at most.
+// Call it before giving the token to git or to an agent, neither of which tries again after a refusal.
+// It reports no failure, because the token's real use will meet the same one and can explain it better.
+func (b *Broker) AwaitToken(ctx context.Context, token Token, repo Repo) {
+	client, err := b.tokenClient(token.Value)
+	if err != nil {
+		return
+	}
+	_ = token.retryPolicy().Do(ctx, func() error {
+		_, response, err := client.Repositories.Get(ctx, repo.Owner, repo.Name)
+		return b.translate(response, err)
+	})
+}
+
+// Revoke ends a token that Mint made. One that has already expired or been revoked is no error.
+func (b *Broker) Revoke(ctx context.Context, token string) error {
+	if token == "" || token == b.pat.Value {
+		return nil
+	}
+	client, err := b.tokenClient(token)
+	if err != nil {
+		return err
+	}
+	err = b.translate(client.Apps.RevokeInstallationToken(ctx))
+	if err != nil && refusal(err).Status != http.StatusUnauthorized {
+		return fmt.Errorf("revoke a GitHub token: %w", err)
+	}
+	return nil
+}
+
+// findInstallation returns the one installation of the App that covers all the repos.
+func (b *Broker) findInstallation(ctx context.Context, app *gogithub.Client, repos []Repo) (*gogithub.Installation, error) {
+	var shared *gogithub.Installation
 	for i, repo := range repos {
-		var found installation
-		err := b.call(ctx, proof, http.MethodGet, repo.apiPath()+"/installation", nil, &found)
+		found, response, err := app.Apps.GetRepositoryInstallation(ctx, repo.Owner, repo.Name)
+		err = b.translate(response, err)
+		// An unknown App id is a 404 too, with the message "Integration not found".
 		switch refused := refusal(err); {
 		case refused.Status == http.StatusNotFound && !strings.Contains(refused.Message, "Integration"):
-			return shared, fmt.Errorf("%w on %s, or there is no such repo: install the App there, or add the repo to its installation", ErrNotInstalled, repo)
+			return nil, fmt.Errorf("%w on %s, or there is no such repo: install the App there, or add the repo to its installation", ErrNotInstalled, repo)
 		case err != nil:
-			return shared, b.explainApp(err)
-		case i > 0 && found.ID != shared.ID:
-			return shared, fmt.Errorf("%w, such as %s and %s", ErrSeveralInstallations, repos[0], repo)
+			return nil, b.explainSignIn(err)
+		case i > 0 && found.GetID() != shared.GetID():
+			return nil, fmt.Errorf("%w, such as %s and %s", ErrSeveralInstallations, repos[0], repo)
 		}
 		shared = found
 	}
 	return shared, nil
 }
 
-// explainApp adds the remedy to a failure to sign in as the App.
-func (b *Broker) explainApp(err error) error {
+// explainSignIn adds the remedy to a failure to sign in as the App.
+func (b *Broker) explainSignIn(err error) error {
 	switch refused := refusal(err); {
 	case strings.Contains(refused.Message, "('exp')") || strings.Contains(refused.Message, "('iat')"):
 		return fmt.Errorf("this host's clock differs from GitHub's: set it right, for example with NTP (%w)", err)
@@ -142,14 +188,14 @@ func (b *Broker) explainApp(err error) error {
 	return err
 }
 
-// Revoke ends a token that Mint made. One that has already expired or been revoked is no error.
-func (b *Broker) Revoke(ctx context.Context, token string) error {
-	if token == "" || token == b.pat.Value {
-		return nil
+// distinctNames lists the repos' names once each, ignoring letter case as GitHub does.
+func distinctNames(repos []Repo) []string {
+	var names []string
+	for _, repo := range repos {
+		listed := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, repo.Name) })
+		if !listed {
+			names = append(names, repo.Name)
+		}
 	}
-	err := b.call(ctx, token, http.MethodDelete, "/installation/token", nil, nil)
-	if err != nil && refusal(err).Status != http.StatusUnauthorized {
-		return fmt.Errorf("revoke a GitHub token: %w", err)
-	}
-	return nil
+	return names
 }

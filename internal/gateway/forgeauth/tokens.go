@@ -2,6 +2,7 @@ package forgeauth
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -13,77 +14,104 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// mint records a token before anyone gets it, so that it is revoked even if this server dies.
-func (s *Service) mint(ctx context.Context, broker *github.Broker, runID string, repos []github.Repo, need github.Access) (_ string, release func(), _ error) {
-	token, err := broker.Mint(ctx, repos, need)
-	if err != nil {
-		return "", nil, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	sealed, err := keyring.Seal(s.Keys, minted{token.Value, broker.BaseURL(), token.ExpiresAt})
-	release = func() { s.revoke(ctx, sealed) }
-	if err == nil && runID != "" {
-		err = s.DB.Write(ctx, func(tx *store.Tx) error { return tx.AddForgeToken(ctx, runID, sealed) })
-	}
-	if err != nil {
-		release()
-		return "", nil, err
-	}
-	return token.Value, release, nil
-}
+const revokeTimeout = 10 * time.Second
 
-// minted names its GitHub, since the stored credentials may name another by the time that it is revoked.
-type minted struct {
-	Token     string    `json:"token"`
+// tokenRecord is what the database keeps, encrypted, of a minted token until it is revoked.
+type tokenRecord struct {
+	Token string `json:"token"`
+	// BaseURL is kept because the stored credentials may name another GitHub server by the time of the revocation.
 	BaseURL   string    `json:"baseUrl"`
 	ExpiresAt time.Time `json:"expiresAt"`
 }
 
-// revoke leaves a token on record, for the next sweep, if GitHub cannot be told now.
-func (s *Service) revoke(ctx context.Context, sealed string) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	token, err := keyring.Open[minted](s.Keys, sealed)
-	var broker *github.Broker
-	if err == nil {
-		broker, err = github.New(github.Config{BaseURL: token.BaseURL})
-	}
-	if err == nil && time.Now().Before(token.ExpiresAt) {
-		err = broker.Revoke(ctx, token.Token)
-	}
-	if err == nil {
-		err = s.DB.Write(ctx, func(tx *store.Tx) error { return tx.DeleteForgeToken(ctx, sealed) })
-	}
+// mint returns a new App token that GitHub accepts, and a function that revokes it.
+// A run's token is recorded before anyone gets it, so that it is revoked even if this server dies.
+func (s *Service) mint(ctx context.Context, broker *github.Broker, runID string, repos []github.Repo, need github.Access) (github.Token, func(), error) {
+	token, err := broker.Mint(ctx, repos, need)
 	if err != nil {
-		slog.Warn("a GitHub token could not be revoked yet", "error", err)
+		return github.Token{}, nil, err
 	}
+	// Now that the token exists, it must be recorded and revoked even if the caller gives up.
+	uncancelled := context.WithoutCancel(ctx)
+	sealed, err := keyring.Seal(s.Keys, tokenRecord{Token: token.Value, BaseURL: broker.BaseURL(), ExpiresAt: token.ExpiresAt})
+	if err != nil {
+		return github.Token{}, nil, fmt.Errorf("encrypt a GitHub token: %w", err)
+	}
+	release := func() { s.revokeOrKeep(uncancelled, sealed) }
+	if runID != "" {
+		err := s.DB.Write(uncancelled, func(tx *store.Tx) error { return tx.AddForgeToken(uncancelled, runID, sealed) })
+		if err != nil {
+			release()
+			return github.Token{}, nil, fmt.Errorf("record a GitHub token: %w", err)
+		}
+	}
+	broker.AwaitToken(ctx, token, repos[0])
+	return token, release, nil
 }
 
-// Revoke ends the tokens of a run or, with no id, those that closed runs have left.
-func (s *Service) Revoke(ctx context.Context, runID string) error {
-	tokens, err := s.DB.ForgeTokens(ctx, runID)
-	for _, token := range tokens {
-		s.revoke(ctx, token.Sealed)
-	}
-	return err
-}
-
-// ReadToken mints a run's read-only token, for those of its repos that share an owner with the first on GitHub.
-// It is empty without an App.
-func (s *Service) ReadToken(ctx context.Context, r run.Run) (token string, err error) {
+// ReadToken mints a read-only token for a run's agent. One token cannot span owners, so it covers the run's first repo
+// on GitHub and the others of the same owner. The token is empty if there is no App or no such repo.
+func (s *Service) ReadToken(ctx context.Context, r run.Run) (string, error) {
 	broker, err := s.broker(ctx)
-	if err != nil || !broker.HasApp() {
+	if err != nil {
 		return "", err
+	}
+	if !broker.HasApp() {
+		return "", nil
 	}
 	var repos []github.Repo
 	for _, remote := range r.Remotes {
-		if repo, ok := broker.Repo(remote.Upstream); ok && (len(repos) == 0 || strings.EqualFold(repo.Owner, repos[0].Owner)) && !slices.Contains(repos, repo) {
+		repo, hosted := broker.Repo(remote.Upstream)
+		if !hosted || slices.Contains(repos, repo) {
+			continue
+		}
+		if len(repos) == 0 || strings.EqualFold(repo.Owner, repos[0].Owner) {
 			repos = append(repos, repo)
 		}
 	}
 	if len(repos) == 0 {
 		return "", nil
 	}
-	token, _, err = s.mint(ctx, broker, r.ID, repos, github.Read)
-	return token, err
+	// The token is revoked with the run's others, when the run closes.
+	token, _, err := s.mint(ctx, broker, r.ID, repos, github.Read)
+	return token.Value, err
+}
+
+// Revoke revokes the tokens of a run. With an empty id, it revokes those that closed runs have left behind.
+func (s *Service) Revoke(ctx context.Context, runID string) error {
+	tokens, err := s.DB.ForgeTokens(ctx, runID)
+	if err != nil {
+		return fmt.Errorf("list the GitHub tokens to revoke: %w", err)
+	}
+	for _, token := range tokens {
+		s.revokeOrKeep(ctx, token.Sealed)
+	}
+	return nil
+}
+
+// revokeOrKeep revokes a token. If that fails, its record stays, and the reconciler's next sweep tries again.
+func (s *Service) revokeOrKeep(ctx context.Context, sealed string) {
+	ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
+	defer cancel()
+	if err := s.revoke(ctx, sealed); err != nil {
+		slog.Warn("a GitHub token could not be revoked yet", "error", err)
+	}
+}
+
+// revoke ends a token at GitHub, unless it has expired, and then deletes its record.
+func (s *Service) revoke(ctx context.Context, sealed string) error {
+	record, err := keyring.Open[tokenRecord](s.Keys, sealed)
+	if err != nil {
+		return fmt.Errorf("decrypt the token: %w", err)
+	}
+	if time.Now().Before(record.ExpiresAt) {
+		broker, err := github.New(github.Config{BaseURL: record.BaseURL})
+		if err != nil {
+			return err
+		}
+		if err := broker.Revoke(ctx, record.Token); err != nil {
+			return err
+		}
+	}
+	return s.DB.Write(ctx, func(tx *store.Tx) error { return tx.DeleteForgeToken(ctx, sealed) })
 }

@@ -60,12 +60,13 @@ func (s *Server) api() http.Handler {
 			}
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
-			_ = json.NewEncoder(w).Encode(body) // A 204 takes no body, nor does a client that has left.
+			_ = json.NewEncoder(w).Encode(body) // This fails for a 204, which has no body, and if the client has left.
 		})
 	}
 	return mux
 }
 
+// asApp lets through only the requests that carry a valid JSON web token of the App. The messages are GitHub's.
 func (s *Server) asApp(next endpoint) endpoint {
 	return func(r *http.Request) (int, any) {
 		var claims jwt.RegisteredClaims
@@ -87,6 +88,7 @@ func (s *Server) asApp(next endpoint) endpoint {
 	}
 }
 
+// needing lets through only the requests whose token has a permission on the repo.
 func (s *Server) needing(permission, level string, next endpoint) endpoint {
 	return func(r *http.Request) (int, any) {
 		if status := s.check(bearer(r), repoOf(r), permission, level); status != http.StatusOK {
@@ -103,17 +105,20 @@ func (s *Server) installation(r *http.Request) (int, any) {
 	return http.StatusOK, object{"id": slices.Index(s.owners, ownerOf(repoOf(r))) + 1, "permissions": s.granted}
 }
 
-// mint gives, as GitHub does, all that the App has wherever the request does not narrow it.
+// mint makes an installation token. As on GitHub, a request that names no repos or no permissions gets all that the App has.
 func (s *Server) mint(r *http.Request) (int, any) {
 	var request struct {
 		Repositories []string
 		Permissions  map[string]string
 	}
 	id, err := strconv.Atoi(r.PathValue("id"))
-	if err != nil || id < 1 || id > len(s.owners) || json.NewDecoder(r.Body).Decode(&request) != nil {
+	if err != nil || id < 1 || id > len(s.owners) {
 		return refuse(http.StatusNotFound, "Not Found")
 	}
-	token := Token{Value: "ghs_" + rand.Text(), Permissions: request.Permissions, ExpiresAt: s.now().Add(time.Hour)}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return refuse(http.StatusBadRequest, "Problems parsing JSON")
+	}
+	token := Token{Value: "ghs_" + rand.Text(), Permissions: request.Permissions, ExpiresAt: s.now().Add(time.Hour), pending: s.newToken}
 	if len(token.Permissions) == 0 {
 		token.Permissions = maps.Clone(s.granted)
 	}

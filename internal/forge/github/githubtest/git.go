@@ -14,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// serveGit takes a token as the password, as GitHub does.
+// serveGit serves git's smart HTTP protocol. As on GitHub, the password is a token.
 func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	repo, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), ".git/")
 	repo = strings.ToLower(repo)
@@ -30,14 +30,16 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, http.StatusText(status), status)
 		return
 	}
-	// CGI takes no chunked request.
+	// CGI cannot take a chunked request, so the body is read first to learn its length.
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 	r = r.Clone(r.Context())
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.ContentLength = int64(len(body))
+	r.TransferEncoding = nil
 	r.URL.Path = "/" + repo + ".git/" + rest
 	backend := &cgi.Handler{Path: s.git, Args: []string{"http-backend"}, Stderr: io.Discard, Env: []string{
 		"GIT_PROJECT_ROOT=" + s.root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=token", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,

@@ -25,17 +25,20 @@ import (
 // Server is one GitHub, with one App, and one personal access token that reaches everything.
 type Server struct {
 	URL, AppID, PAT string
-	PrivateKey      []byte
+	// PrivateKey is the App's key, in PEM form.
+	PrivateKey []byte
 
-	key       *rsa.PrivateKey
-	root, git string
+	key  *rsa.PrivateKey
+	root string // the folder of the bare repos
+	git  string // the path of the git program
 
 	mu        sync.Mutex
-	installed map[string]bool // by OWNER/NAME, for every repo
-	owners    []string        // an installation's id is its place here, from 1
-	granted   map[string]string
+	installed map[string]bool   // whether the App is installed, for every repo by OWNER/NAME
+	owners    []string          // an owner's installation id is its index here, plus one
+	granted   map[string]string // the App's permissions
 	skew      time.Duration
-	limitEnd  time.Time
+	limitEnd  time.Time // when the rate limit ends
+	newToken  refusals  // what each new token starts with
 	tokens    []Token
 	pulls     []Pull
 	pushes    []Push
@@ -49,7 +52,12 @@ type Token struct {
 	Permissions map[string]string
 	ExpiresAt   time.Time
 	Revoked     bool
+
+	pending refusals
 }
+
+// refusals is how many more requests with a token are refused, and with what status.
+type refusals struct{ count, status int }
 
 // Pull is a pull request that was opened, and the token that did it.
 type Pull struct {
@@ -65,6 +73,7 @@ type Push struct {
 	Refs map[string]string
 }
 
+// appKey is shared by all servers, because making an RSA key is slow.
 var appKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
 
 // New starts a server that ends with the test. The App may write contents and pull requests.
@@ -89,7 +98,7 @@ func New(t testing.TB) *Server {
 	return s
 }
 
-// Config has both the App and the personal access token. Clear what a test should lack.
+// Config returns a configuration with both the App and the personal access token. A test clears what it should not have.
 func (s *Server) Config() github.Config {
 	return github.Config{BaseURL: s.URL, AppID: s.AppID, PrivateKey: s.PrivateKey, PAT: s.PAT}
 }
@@ -125,11 +134,17 @@ func (s *Server) Uninstall(repo string) {
 // Grant sets one of the App's permissions to "read", "write" or "".
 func (s *Server) Grant(permission, level string) { s.locked(func() { s.granted[permission] = level }) }
 
-// Skew sets how far the server's clock is ahead. Over an hour expires the tokens minted so far.
+// Skew sets how far the server's clock is ahead. More than an hour makes the tokens minted so far expire.
 func (s *Server) Skew(ahead time.Duration) { s.locked(func() { s.skew = ahead }) }
 
 // RateLimit refuses API calls until a time.
 func (s *Server) RateLimit(until time.Time) { s.locked(func() { s.limitEnd = until }) }
+
+// RefuseNewTokens answers the first count uses of each token that is minted from now on with status,
+// as GitHub may until the token has reached all its servers.
+func (s *Server) RefuseNewTokens(count, status int) {
+	s.locked(func() { s.newToken = refusals{count: count, status: status} })
+}
 
 // Tokens returns every token that was minted, oldest first.
 func (s *Server) Tokens() (tokens []Token) {
@@ -149,7 +164,7 @@ func (s *Server) Pulls() (pulls []Pull) {
 	return pulls
 }
 
-// Pushes returns the pushes, oldest first. Each is there by the time its client has its answer.
+// Pushes returns the pushes, oldest first. A push is listed before its client gets the response.
 func (s *Server) Pushes() (pushes []Push) {
 	s.locked(func() { pushes = slices.Clone(s.pushes) })
 	return pushes
@@ -165,15 +180,20 @@ func (s *Server) now() time.Time { return time.Now().Add(s.skew) }
 
 func (s *Server) dead(token Token) bool { return token.Revoked || s.now().After(token.ExpiresAt) }
 
-// live returns the place of a working token in s.tokens, or -1.
+// live returns the index in s.tokens of the token with this value, or -1 if it is unknown, revoked or expired.
 func (s *Server) live(value string) int {
 	return slices.IndexFunc(s.tokens, func(token Token) bool { return token.Value == value && !s.dead(token) })
 }
 
-// check returns the HTTP status that a token earns when it asks for a permission on a repo.
+// check returns the HTTP status of a request that is made with a token, and needs a permission on a repo.
 func (s *Server) check(value, repo, permission, level string) int {
+	// The personal access token counts as a token for every repo, with whatever permission is needed.
 	token := Token{Repos: slices.Collect(maps.Keys(s.installed)), Permissions: map[string]string{permission: "write"}}
 	if i := s.live(value); i >= 0 {
+		if pending := &s.tokens[i].pending; pending.count > 0 {
+			pending.count--
+			return pending.status
+		}
 		token = s.tokens[i]
 	} else if value != s.PAT {
 		return http.StatusUnauthorized
@@ -187,6 +207,7 @@ func (s *Server) check(value, repo, permission, level string) int {
 	return http.StatusOK
 }
 
+// covers reports whether the level of a permission that is held includes the one that is wanted.
 func covers(held, wanted string) bool { return held == "write" || held == wanted }
 
 func ownerOf(repo string) string {
