@@ -38,7 +38,7 @@ func (d *daemon) work(ctx context.Context, steps *activities.Activities, cutOff 
 	options := workerOptions()
 	options.DisableWorkflowWorker = true
 	own, shared := worker.New(d.engine.Client(), contract.HostQueue(d.runner.Host), options), d.sharedWorker(steps)
-	own.RegisterActivity(steps)
+	activities.Register(own, steps)
 	if err := shared.Start(); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (d *daemon) sharedWorker(steps *activities.Activities) worker.Worker {
 	for _, code := range workflows.All() {
 		shared.RegisterWorkflow(code)
 	}
-	shared.RegisterActivity(steps)
+	activities.Register(shared, steps)
 	return shared
 }
 

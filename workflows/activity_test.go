@@ -3,14 +3,13 @@ package workflows
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"testing"
 
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 func TestLocalStepsPersist(t *testing.T) {
@@ -22,19 +21,23 @@ func TestLocalStepsPersist(t *testing.T) {
 		"a worker that stops":              {temporal.NewCanceledError(), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var suite testsuite.WorkflowTestSuite
-			suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-			env, calls := suite.NewTestWorkflowEnvironment(), 0
+			env, calls := skippingTime(), 0
 			env.RegisterActivityWithOptions(func(context.Context, string) error {
 				if calls++; calls <= c.times {
 					return c.failure
 				}
 				return nil
 			}, activity.RegisterOptions{Name: "Step"})
-			env.ExecuteWorkflow(func(ctx workflow.Context) error { return local(ctx, "Step", "", nil) })
+			env.ExecuteWorkflow(takeStep)
 			if err := env.GetWorkflowError(); err != nil || calls != c.times+1 {
 				t.Errorf("after %d calls: %v", calls, err)
 			}
 		})
 	}
+}
+
+// takeStep is a workflow of one local step, which the test registers as "Step".
+func takeStep(ctx workflow.Context) error {
+	_, err := local(ctx, contract.Activity[string, contract.None]("Step"), "")
+	return err
 }

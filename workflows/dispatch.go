@@ -1,160 +1,160 @@
 package workflows
 
 import (
-	"errors"
 	"fmt"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
+// dispatch is the state of one Dispatch workflow.
 type dispatch struct {
-	contract.Status
-	// hostLost is set once the run's host has been given up, and abandon then ends the wait for the step under way.
+	run contract.RunInfo
+	// phase says in words what the workflow is doing, for the status query.
+	phase string
+	// hostLost is true once the other hosts have given up on the run's host.
 	hostLost bool
-	abandon  workflow.CancelFunc
+	// abandonStep ends the wait for the step under way. See untilHostLost.
+	abandonStep workflow.CancelFunc
 }
 
-// Dispatch runs one agent once, and returns the log of its chain's last attempt.
-// A failed run fails the workflow with its error family as the type, and a stopped run cancels it.
+// Dispatch carries out one run of one agent:
+//
+//	admit → wait for a host → provision → launch → close → finalize
+//
+// If the run fails in a way that can be recovered, the next attempt is a child workflow of this one.
+// The result is the log of the last attempt. A run that failed fails the workflow, with its error
+// family as the error's type, and a run that was stopped cancels it.
 func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
-	d := &dispatch{}
-	// A cancellation ends the attempt. It never cuts short the steps that open and close the run's log.
-	always, _ := workflow.NewDisconnectedContext(ctx)
+	// A cancellation stops the agent. It must not cut short the steps that open and close the run's log.
+	always := withoutCancel(ctx)
 
+	d := &dispatch{}
 	if err := d.admit(always, request); err != nil {
 		return run.Log{}, err
 	}
-	signalsOf(ctx).serve(always, d.RunID)
-	serveSubagents(always)
-	d.watchHost(always)
 
-	last, err := d.close(always, causeOf(d.attempt(d.whileHosted(ctx))))
-	if err == nil && !last.Closed() {
-		d.enter(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
-		last, err = runChild(ctx, always, contract.RunInfoOf(last))
-	}
+	signals := userSignalsOf(ctx)
+	signals.forward(always, d.run.RunID)
+	startSubagents(always)
+	d.watchForHostLoss(always)
+
+	attemptErr := d.attempt(d.untilHostLost(ctx))
+	last, err := d.close(always, endingOf(attemptErr))
 	if err != nil {
 		return last, err
 	}
-	if err := signalsOf(ctx).drain(always); err != nil {
-		return last, err
-	}
-	return last, d.report(always, last)
-}
 
-func (d *dispatch) ref() contract.Ref { return contract.Ref{ID: d.RunID} }
-
-func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
-	err := workflow.SetQueryHandler(ctx, contract.QueryStatus, func() (contract.Status, error) { return d.Status, nil })
-	if err != nil {
-		return err
-	}
-	admission := contract.Admission{Request: request, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
-	if root := workflow.GetInfo(ctx).RootWorkflowExecution; root != nil {
-		admission.Pipeline = root.ID
-	}
-	if err := local(ctx, contract.Admit, admission, &d.RunInfo); err != nil {
-		return refusal(err)
-	}
-	return d.publish(ctx)
-}
-
-func (d *dispatch) attempt(ctx workflow.Context) error {
-	// After a reset, Finalize must look at once: a later attempt that ended meanwhile would be run again, not adopted.
-	if d.Closed {
-		return nil
-	}
-	// A host that cannot reach the repos leaves the run unprovisioned, and it is placed again.
-	for provisioned := false; !provisioned; provisioned = d.Provisioned {
-		hold, err := d.awaitClearance(ctx)
-		if err != nil || hold.Over {
-			return err
-		}
-		d.enter(ctx, "preparing the worktrees")
-		if err := onHost(ctx, hold.Host, contract.Provision, "Prepare the worktrees", d.ref()).Get(ctx, &d.RunInfo); err != nil {
-			return err
-		}
-	}
-	d.enter(ctx, "the agent is running")
-	return onHost(ctx, d.Host, contract.Launch, "Run the agent", d.ref()).Get(ctx, nil)
-}
-
-// awaitClearance resolves the run's identities, and waits for its turn, its backoff, its provider's rate limit and room on a host.
-func (d *dispatch) awaitClearance(ctx workflow.Context) (contract.Hold, error) {
-	for {
-		var hold contract.Hold
-		err := local(ctx, contract.Identities, d.ref(), &hold)
-		if err != nil || hold.Reason == "" {
-			return hold, err
-		}
-		d.enter(ctx, "waiting for "+hold.Reason)
-		if hold.Wait > 0 {
-			err = workflow.NewTimerWithOptions(ctx, hold.Wait, workflow.TimerOptions{Summary: "Wait for " + hold.Reason}).Get(ctx, nil)
-		} else {
-			err = onHost(ctx, "", contract.AwaitTurn, "Wait for the space", d.ref()).Get(ctx, nil)
-		}
+	if !last.Closed() {
+		d.setPhase(ctx, fmt.Sprintf("attempt %d goes on as run %s", last.Attempt, run.ShortID(last.ID)))
+		last, err = runChild(ctx, contract.RunInfoOf(last))
 		if err != nil {
-			return hold, err
-		}
-	}
-}
-
-func (d *dispatch) watchHost(ctx workflow.Context) {
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		workflow.GetSignalChannel(ctx, contract.SignalHostLost).Receive(ctx, nil)
-		d.hostLost = true
-		d.abandon()
-	})
-}
-
-// whileHosted returns a context that also ends with the run's host.
-func (d *dispatch) whileHosted(ctx workflow.Context) workflow.Context {
-	ctx, d.abandon = workflow.WithCancel(ctx)
-	return ctx
-}
-
-// close ends the agent, saves its work and closes the log. It returns the run in which the chain then stands.
-func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (last run.Log, err error) {
-	d.enter(ctx, "closing")
-	closure := contract.Closure{RunID: d.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
-	if d.Provisioned && !d.Closed && !d.hostLost {
-		if err := onHost(d.whileHosted(ctx), d.Host, contract.Close, "End the agent and save its work", closure).Get(ctx, nil); err != nil && !d.hostLost {
 			return last, err
 		}
 	}
-	if d.hostLost { // which is no human's stop: the run's log has the cause
-		closure.Cause = run.Ending{}
+
+	if err := signals.awaitForwarded(always); err != nil {
+		return last, err
 	}
-	err = local(ctx, contract.Finalize, closure, &last)
-	return last, refusal(err)
+	return last, d.reportOutcome(always, last)
 }
 
-// causeOf says why an attempt was given up, if it was.
-func causeOf(err error) run.Ending {
-	if err == nil {
-		return run.Ending{}
+// admit binds the workflow to its run in the database, and makes the workflow findable by it.
+func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
+	if err := workflow.SetQueryHandler(ctx, contract.QueryStatus, d.status); err != nil {
+		return err
 	}
-	if temporal.IsCanceledError(err) {
-		return run.Ending{StoppedBy: contract.TemporalUser}
+
+	info := workflow.GetInfo(ctx)
+	admission := contract.Admission{Request: request, FirstExecution: info.FirstRunID}
+	if info.RootWorkflowExecution != nil {
+		admission.Pipeline = info.RootWorkflowExecution.ID
 	}
-	failure := run.Failure{Family: run.Unknown, Message: err.Error()}
-	if cause, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		if failure.Message = cause.Message(); run.Family(cause.Type()).Validate() == nil {
-			failure.Family = run.Family(cause.Type())
-			_ = cause.Details(&failure.Code) // there may be none
+	admitted, err := local(ctx, contract.Admit, admission)
+	if err != nil {
+		return unwrapActivityError(err)
+	}
+	d.run = admitted
+	return d.setSearchAttributes(ctx)
+}
+
+// attempt gets the run a host and its worktrees, launches the agent, and returns once that has exited.
+func (d *dispatch) attempt(ctx workflow.Context) error {
+	// The run is closed already if this workflow was reset after its end. Finalize must then come at once, to adopt
+	// a later attempt that is still open. If that attempt ended first, Finalize would start one more instead.
+	if d.run.Closed {
+		return nil
+	}
+
+	// A host that cannot reach the run's repos leaves it unprovisioned, and the run is placed again.
+	for {
+		placement, err := d.awaitHost(ctx)
+		if err != nil {
+			return err
+		}
+		if placement.Over {
+			return nil
+		}
+
+		d.setPhase(ctx, "preparing the worktrees")
+		prepared, err := remote(ctx, onHost(placement.Host, "Prepare the worktrees"), contract.Provision, d.ref())
+		if err != nil {
+			return err
+		}
+		d.run = prepared
+		if d.run.Provisioned {
+			break
 		}
 	}
-	return run.Ending{Failure: &failure}
-}
 
-// refusal strips the activity's wrapping from an error, so that the caller reads the cause first.
-func refusal(err error) error {
-	if cause, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return temporal.NewNonRetryableApplicationError(cause.Message(), cause.Type(), nil)
-	}
+	d.setPhase(ctx, "the agent is running")
+	options := onHost(d.run.Host, "Run the agent")
+	options.HeartbeatTimeout = launchHeartbeatTimeout
+	_, err := remote(ctx, options, contract.Launch, d.ref())
 	return err
 }
+
+// close ends the agent, saves its work and stores the run's outcome. cause is why the attempt was given up, if it was.
+// It returns the latest attempt of the chain: this run, or a pending one that recovers it.
+func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (run.Log, error) {
+	d.setPhase(ctx, "closing")
+	closure := contract.Closure{RunID: d.run.RunID, Cause: cause, FirstExecution: workflow.GetInfo(ctx).FirstRunID}
+
+	mayHaveAgent := d.run.Provisioned && !d.run.Closed
+	if mayHaveAgent && !d.hostLost {
+		_, err := remote(d.untilHostLost(ctx), onHost(d.run.Host, "End the agent and save its work"), contract.Close, closure)
+		if err != nil && !d.hostLost {
+			return run.Log{}, err
+		}
+	}
+	if d.hostLost {
+		// The step was abandoned by cancelling it, which would read as a person's stop. The database has the real cause.
+		closure.Cause = run.Ending{}
+	}
+
+	last, err := local(ctx, contract.Finalize, closure)
+	if err != nil {
+		return run.Log{}, unwrapActivityError(err)
+	}
+	return last, nil
+}
+
+// watchForHostLoss abandons the step under way when the run's host is declared lost.
+// Only that host serves the step's task queue, so the step would otherwise wait for ever.
+func (d *dispatch) watchForHostLoss(ctx workflow.Context) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		workflow.GetSignalChannel(ctx, contract.SignalHostLost).Receive(ctx, nil)
+		d.hostLost = true
+		d.abandonStep()
+	})
+}
+
+// untilHostLost returns a context that is also cancelled when the run's host is declared lost.
+func (d *dispatch) untilHostLost(ctx workflow.Context) workflow.Context {
+	ctx, d.abandonStep = workflow.WithCancel(ctx)
+	return ctx
+}
+
+func (d *dispatch) ref() contract.Ref { return contract.Ref{ID: d.run.RunID} }

@@ -3,26 +3,15 @@ package workflows
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"testing"
 	"time"
 
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
-
-func skippingTime() *testsuite.TestWorkflowEnvironment {
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	env := suite.NewTestWorkflowEnvironment()
-	env.SetTestTimeout(time.Minute)
-	return env
-}
 
 // Each attempt of a local activity keeps a workflow task open, or sets a timer, and so adds to the history.
 // An ordinary activity adds the same few events however often it is retried.
@@ -42,7 +31,7 @@ func TestAFollowUpOutlastsADayWithoutTheDatabase(t *testing.T) {
 		}
 		fired++
 		return contract.Due{}, nil
-	}, activity.RegisterOptions{Name: contract.FireFollowUp})
+	}, activity.RegisterOptions{Name: contract.FireFollowUp.Name()})
 
 	env.ExecuteWorkflow(FollowUp, contract.Due{ID: "follow-up", At: env.Now().Add(time.Minute)})
 
@@ -65,7 +54,7 @@ func TestAFinalErrorIsNotTriedAgain(t *testing.T) {
 			return temporal.NewNonRetryableApplicationError("no such run", contract.InvalidRequest, nil)
 		}, activity.RegisterOptions{Name: "Step"})
 
-		env.ExecuteWorkflow(func(ctx workflow.Context) error { return refusal(local(ctx, "Step", "", nil)) })
+		env.ExecuteWorkflow(func(ctx workflow.Context) error { return unwrapActivityError(takeStep(ctx)) })
 
 		refused, ok := errors.AsType[*temporal.ApplicationError](env.GetWorkflowError())
 		if !ok || refused.Type() != contract.InvalidRequest || calls != outage+1 {
@@ -83,7 +72,7 @@ func TestAWebhookOutlastsDaysWithoutTheDatabase(t *testing.T) {
 		}
 		posted++
 		return nil
-	}, activity.RegisterOptions{Name: contract.PostWebhook})
+	}, activity.RegisterOptions{Name: contract.PostWebhook.Name()})
 
 	env.ExecuteWorkflow(Webhook, contract.Firing{})
 

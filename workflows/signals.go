@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"slices"
 
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
@@ -10,53 +9,86 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-// signals writes each signal as a row. From there it takes the same way as the CLI's commands.
-// It is an interceptor because channels keep only the order within one name, and a pause must not overtake a resume.
-type signals struct {
+// userSignals forwards a workflow's steer, pause and resume signals to the database.
+// From there they reach the agent in the same way as the commands of the CLI.
+//
+// The order matters: a pause must not overtake the resume that was sent before it. Signal channels keep
+// the order only among signals of one name, so this is an interceptor, which sees all signals as they arrive.
+type userSignals struct {
 	interceptor.WorkflowInboundInterceptorBase
-	// unwritten holds the names of the signals that have arrived, oldest first.
-	unwritten []string
+	// pending holds the names of the signals that have not been forwarded yet, oldest first.
+	// Their payloads are in the signal channels.
+	pending []string
 }
 
-type watchSignals struct {
+// signalInterceptor gives each workflow its userSignals.
+type signalInterceptor struct {
 	interceptor.WorkerInterceptorBase
 }
 
-func (*watchSignals) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
-	return &signals{WorkflowInboundInterceptorBase: interceptor.WorkflowInboundInterceptorBase{Next: next}}
+func (*signalInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &userSignals{WorkflowInboundInterceptorBase: interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
-type signalsKey struct{}
+type userSignalsKey struct{}
 
-func (s *signals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
-	return s.Next.ExecuteWorkflow(workflow.WithValue(ctx, signalsKey{}, s), in)
+// userSignalsOf returns the workflow's userSignals. The worker must have been given Interceptors.
+func userSignalsOf(ctx workflow.Context) *userSignals {
+	return ctx.Value(userSignalsKey{}).(*userSignals)
 }
 
-func signalsOf(ctx workflow.Context) *signals { return ctx.Value(signalsKey{}).(*signals) }
+// ExecuteWorkflow puts s in the workflow's context, for userSignalsOf.
+func (s *userSignals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
+	return s.Next.ExecuteWorkflow(workflow.WithValue(ctx, userSignalsKey{}, s), in)
+}
 
-func (s *signals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if slices.Contains([]string{contract.SignalSteer, contract.SignalPause, contract.SignalResume}, in.SignalName) {
-		s.unwritten = append(s.unwritten, in.SignalName)
+// HandleSignal notes the arrival of a user's signal.
+func (s *userSignals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
+	switch in.SignalName {
+	case contract.SignalSteer, contract.SignalPause, contract.SignalResume:
+		s.pending = append(s.pending, in.SignalName)
 	}
 	return s.Next.HandleSignal(ctx, in)
 }
 
-func (s *signals) serve(ctx workflow.Context, runID string) {
+// forward passes the signals on in the background, one at a time, for as long as the workflow lives.
+func (s *userSignals) forward(ctx workflow.Context, runID string) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for count := 1; workflow.Await(ctx, func() bool { return len(s.unwritten) > 0 }) == nil; count++ {
-			var signal contract.Signal
-			if name := s.unwritten[0]; workflow.GetSignalChannel(ctx, name).ReceiveAsync(&signal) {
-				order := contract.Order{RunID: runID, Signal: name, Text: signal.Text, Key: fmt.Sprint(workflow.GetInfo(ctx).FirstRunID, " ", count)}
-				if err := local(ctx, contract.Control, order, nil); err != nil {
-					workflow.GetLogger(ctx).Warn("a signal was refused", "signal", name, "error", err)
-				}
+		for number := 1; ; number++ {
+			if err := workflow.Await(ctx, func() bool { return len(s.pending) > 0 }); err != nil {
+				return
 			}
-			s.unwritten = s.unwritten[1:]
+			forwardSignal(ctx, runID, s.pending[0], number)
+			s.pending = s.pending[1:]
 		}
 	})
 }
 
-// drain waits until every signal that has arrived is written, so that none is lost with the workflow's end.
-func (s *signals) drain(ctx workflow.Context) error {
-	return workflow.Await(ctx, func() bool { return len(s.unwritten) == 0 })
+// forwardSignal stores the oldest signal of the given name. number is its position among all the user's signals.
+func forwardSignal(ctx workflow.Context, runID, name string, number int) {
+	var signal contract.Signal
+	if !workflow.GetSignalChannel(ctx, name).ReceiveAsync(&signal) {
+		return // The SDK has dropped it, because its payload could not be decoded.
+	}
+	request := contract.ControlRequest{
+		RunID:  runID,
+		Action: name,
+		Text:   signal.Text,
+		Key:    fmt.Sprintf("%s %d", workflow.GetInfo(ctx).FirstRunID, number),
+	}
+	if _, err := local(ctx, contract.Control, request); err != nil {
+		workflow.GetLogger(ctx).Warn("a signal was refused", "signal", name, "error", err)
+	}
+}
+
+// awaitForwarded waits until every signal that has arrived is stored, so that none is lost when the workflow ends.
+func (s *userSignals) awaitForwarded(ctx workflow.Context) error {
+	return workflow.Await(ctx, func() bool { return len(s.pending) == 0 })
+}
+
+// discardSignals empties the channel of a signal that carries no data.
+func discardSignals(channel workflow.ReceiveChannel) {
+	for channel.Len() > 0 {
+		channel.ReceiveAsync(nil)
+	}
 }

@@ -131,7 +131,17 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 		self.Shortage = shortage
 		self.Cluster = m.Cluster
 		self.Capacity, self.Proof, self.Lost, self.SeenAt, self.DueAt = m.Capacity, proof, false, time.Now().UTC(), time.Now().Add(validFor).UTC()
-		return cmp.Or(err, tx.PutHost(ctx, self))
+		if err != nil {
+			return err
+		}
+		if err := tx.PutHost(ctx, self); err != nil {
+			return err
+		}
+		if validFor == 0 {
+			return nil // This host is leaving.
+		}
+		// There may be room now: this host may be new or back, its shortage over, or another host lost.
+		return m.Hosts.wakeQueue(ctx, tx)
 	})
 	if err == nil {
 		m.accompanied.Store(accompanied)

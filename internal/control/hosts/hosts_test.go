@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
@@ -69,7 +70,7 @@ func (p pair) drain(name string, draining bool) {
 }
 
 // next adds a run to the space, and returns it with where the near host puts it.
-func (p pair) next() (run.Run, runs.Clearance) {
+func (p pair) next() (run.Run, contract.Placement) {
 	r := must(p.near.Hosts.runs.Accept(p.Context(), run.Request{Prompt: "Work", Space: "s"}, runs.Caller{Name: "ada"}))
 	return r, must(p.near.Hosts.runs.Clear(p.Context(), r.ID))
 }

@@ -29,44 +29,97 @@ func New(r *runs.Service) *Service {
 	return &Service{runs: r, db: r.DB, self: r.Host}
 }
 
-// Place chooses the host for a run whose turn it is, or says what it waits for. A space stays where it is unless that host is lost or draining.
+// Place chooses the host for a run whose turn it is, and moves its space there. If there is no room for the run,
+// it says what the run waits for, and adds it to the queue for a host. See queue.go.
 func (s *Service) Place(ctx context.Context, tx *store.Tx, space *run.Space, r run.Run) (host, waitingFor string, err error) {
-	if r.Placed != "" || r.Subagent() { // which never waits for room, since its parent waits for it
-		return cmp.Or(r.Placed, space.Host), "", nil
+	if r.Placed != "" {
+		return r.Placed, "", nil
 	}
-	hosts, err := tx.LockHosts(ctx)
+	// A subagent never waits for room. Its parent, which has room, is waiting for it.
+	if r.Subagent() {
+		return space.Host, "", nil
+	}
+
+	hosts, err := s.lockHosts(ctx, tx)
 	if err != nil {
 		return "", "", err
 	}
-	for i, h := range hosts {
-		if h.Name == s.self { // its row is only as fresh as its last heartbeat
+	if err := s.reserveRoomAhead(ctx, tx, hosts, r); err != nil {
+		return "", "", err
+	}
+	host, waitingFor, err = s.choose(ctx, tx, hosts, *space)
+	if err != nil {
+		return "", "", err
+	}
+	if waitingFor != "" {
+		return "", waitingFor, tx.JoinHostQueue(ctx, r)
+	}
+
+	if space.Host != "" && space.Host != host {
+		// The agents' sessions are files on the former host.
+		space.Moved = true
+		if err := tx.ForgetSessions(ctx, space.ID); err != nil {
+			return "", "", err
+		}
+	}
+	space.Host = host
+	return host, "", tx.LeaveHostQueue(ctx, r.ID)
+}
+
+// lockHosts locks and lists the hosts. This host's shortage is measured afresh, since its row is only as new as its last heartbeat.
+func (s *Service) lockHosts(ctx context.Context, tx *store.Tx) ([]run.Host, error) {
+	hosts, err := tx.LockHosts(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("lock the hosts: %w", err)
+	}
+	for i := range hosts {
+		if hosts[i].Name == s.self {
 			hosts[i].Shortage = s.OwnShortage()
 		}
 	}
-	best, found := s.roomiest(hosts, *space)
-	if i := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && !h.Lost }); i >= 0 {
-		last, _, err := tx.LastProvisioned(ctx, space.ID)
-		if err != nil {
-			return "", "", err
+	return hosts, nil
+}
+
+// choose returns the host for the next run in a space, or else what that run must wait for. It changes nothing.
+//
+// A space stays on its host unless that is lost or draining. It also stays on a draining host if there is
+// no better one, or if its latest work has not been shared through the database.
+func (s *Service) choose(ctx context.Context, tx *store.Tx, hosts []run.Host, space run.Space) (host, waitingFor string, err error) {
+	best, found := s.roomiest(hosts, space)
+	home := slices.IndexFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && !h.Lost })
+	if home >= 0 {
+		stays := !hosts[home].Draining || !found || best.Draining
+		if !stays {
+			last, _, err := tx.LastProvisioned(ctx, space.ID)
+			if err != nil {
+				return "", "", fmt.Errorf("read the last run of the space %s: %w", space.Name, err)
+			}
+			stays = last.Latest().ArchiveID == ""
 		}
-		if !hosts[i].Draining || !found || best.Draining || last.Latest().ArchiveID == "" {
-			best, found = hosts[i], true
+		if stays {
+			best, found = hosts[home], true
 		}
 	}
-	switch {
-	case !found:
+	if !found {
 		return "", "a host: all are draining or away", nil
-	case !s.present(best):
-		return "", "the host " + best.Name + ", which has its space and is away", nil
-	case best.Shortage != "":
-		return "", "the host " + best.Name + ", which is short of " + best.Shortage, nil
-	case best.Runs >= best.Capacity:
-		return "", fmt.Sprintf("room on the host %s, which takes %d at once", best.Name, best.Capacity), nil
-	case space.Host != "" && space.Host != best.Name:
-		space.Moved, err = true, tx.ForgetSessions(ctx, space.ID)
 	}
-	space.Host = best.Name
-	return best.Name, "", err
+	if reason := s.whyNot(best); reason != "" {
+		return "", reason, nil
+	}
+	return best.Name, "", nil
+}
+
+// whyNot says what a run that needs the given host must wait for, or "" if the host can take it now.
+func (s *Service) whyNot(host run.Host) string {
+	switch {
+	case !s.present(host):
+		return "the host " + host.Name + ", which has its space and is away"
+	case host.Shortage != "":
+		return "the host " + host.Name + ", which is short of " + host.Shortage
+	case host.Runs >= host.Capacity:
+		return fmt.Sprintf("room on the host %s, which takes %d at once", host.Name, host.Capacity)
+	}
+	return ""
 }
 
 // OwnShortage says what this host has too little of to start a run, or nothing.
@@ -177,7 +230,10 @@ func (s *Service) Drain(ctx context.Context, name string, draining bool) (host r
 		}
 		host = hosts[i]
 		host.Draining = draining
-		return tx.PutHost(ctx, host)
+		if err := tx.PutHost(ctx, host); err != nil {
+			return err
+		}
+		return s.wakeQueue(ctx, tx)
 	})
 	return host, err
 }

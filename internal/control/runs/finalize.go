@@ -35,7 +35,12 @@ func (s *Service) Finalize(ctx context.Context, c Closure) (last run.Run, err er
 	}
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
 		if last.ID == r.ID && !last.Closed() {
-			return s.close(ctx, tx, last, c, &t)
+			latest, err := s.close(ctx, tx, last, c, &t)
+			if err != nil {
+				return latest, err
+			}
+			recovered := latest.ID != last.ID
+			return latest, s.wakeSuccessors(ctx, tx.Tx, last, recovered)
 		}
 		r, err := tx.Run(ctx, r.ID)
 		wasReset := c.Execution.First != "" && r.Execution.First == c.Execution.First && r.Execution.Current != c.Execution.Current

@@ -35,4 +35,7 @@ type Placer interface {
 	// Place returns the host for a run whose turn has come, or else what the run must wait for.
 	// The caller has locked the space, and stores it if Place has given it another host.
 	Place(ctx context.Context, tx *store.Tx, space *run.Space, r run.Run) (host, waitingFor string, err error)
+	// Release is called when a run has closed, or waits for something other than a host. It passes the room
+	// that the run had, or was in line for, on to the next runs. It locks the hosts, so no space may be locked after it.
+	Release(ctx context.Context, tx *store.Tx, runID string) error
 }

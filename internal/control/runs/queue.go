@@ -83,11 +83,18 @@ func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, m run.Messa
 			return err
 		}
 	}
-	if err := s.Keys.Keep(ctx, tx.Tx, r.ChainID, caller.Keys, caller.KeysOf); err != nil || caller.Unattended {
+	if err := s.Keys.Keep(ctx, tx.Tx, r.ChainID, caller.Keys, caller.KeysOf); err != nil {
 		return err
 	}
-	_, _, err := s.Keys.Resolve(ctx, tx.Reader, *r)
-	return err
+	key, source, err := s.Keys.Resolve(ctx, tx.Reader, *r)
+	if err != nil {
+		if caller.Unattended {
+			return nil // Nobody would read a refusal, so the run is accepted, and fails in ResolveCredential.
+		}
+		return err
+	}
+	// Recording the credential here spares ResolveCredential a commit of its own before the run starts.
+	return s.recordCredential(ctx, tx.Tx, *r, key, source)
 }
 
 // holder returns the open run whose turn it is, if there is one.

@@ -71,12 +71,20 @@ func (s *Service) HandBack(ctx context.Context, spaceID string, hold run.TakeOve
 		tx.Space.TakeOver = nil
 		m := run.Message{ID: hold.ID, Author: hold.By, Text: report}
 		r, busy, err := holder(ctx, tx.Reader, spaceID)
+		if err != nil {
+			return err
+		}
 		if busy {
-			_, err = tx.control(ctx, r, resume)
+			if _, err := tx.control(ctx, r, resume); err != nil {
+				return err
+			}
+			if err := wakeIfQueued(ctx, tx.Tx, r); err != nil {
+				return err
+			}
 		}
 		switch {
-		case err != nil || report == "":
-			return err
+		case report == "":
+			return nil
 		case busy && !r.Compaction:
 			return tx.queue(ctx, r, m)
 		}

@@ -55,7 +55,7 @@ func TestLongGoal(t *testing.T) {
 	}
 	own := worker.New(c, contract.TaskQueue, worker.Options{})
 	own.RegisterWorkflow(workflows.Goal)
-	own.RegisterActivity(&activities.Activities{Runs: services.Runs, Automations: services.Automations})
+	activities.Register(own, &activities.Activities{Runs: services.Runs, Automations: services.Automations})
 	own.RegisterWorkflowWithOptions(func(ctx workflow.Context, request run.Request) (l run.Log, err error) {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
 		err = workflow.ExecuteLocalActivity(ctx, spend, request.RunID).Get(ctx, &l)
