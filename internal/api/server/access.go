@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -119,8 +119,8 @@ func (a actor) restrict(request run.Request) error {
 		return nil
 	case request.ActingUserID != "":
 		return forbidden("a member acts as themselves: leave actingUserId out")
-	case len(request.Command) > 1 || (len(request.Command) == 1 && !slices.Contains(acp.Presets(), request.Command[0])):
-		return forbidden("a member cannot name a program on the server: choose one of " + strings.Join(acp.Presets(), ", "))
+	case len(request.Command) > 1 || (len(request.Command) == 1 && !slices.Contains(acpagent.Presets(), request.Command[0])):
+		return forbidden("a member cannot name a program on the server: choose one of " + strings.Join(acpagent.Presets(), ", "))
 	}
 	for _, repo := range request.Repos {
 		if filepath.IsAbs(repo.Location) || strings.Contains(repo.Location, ":") || repo.IncludeChanges || len(repo.Carry) > 0 || repo.Setup != "" {

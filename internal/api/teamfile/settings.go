@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/netrule"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
-	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
 func (c *checker) rules(at place, rules []policy.Rule, scope policy.Scope) {
@@ -37,7 +37,7 @@ func (c *checker) network(at place, n team.Network) {
 func (c *checker) hosts(at place, entries []string) {
 	if c.within(at, len(entries), MaxEntries) {
 		for i, entry := range entries {
-			c.check(at.index(i), egress.CheckEntry(entry))
+			c.check(at.index(i), netrule.CheckEntry(entry))
 		}
 	}
 }

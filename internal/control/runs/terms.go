@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
 	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -77,9 +77,9 @@ func (s *Service) complete(ctx context.Context, tx SpaceTx, choice run.Choice, a
 	case choice.Adapter == run.Claude:
 		providers = providers[:1]
 	case choice.Adapter == run.ACP && len(choice.Command) == 0:
-		return choice, run.Invalidf("the acp adapter needs an agent to run: give --acp (in JSON, \"command\") a command line, or one of %s", strings.Join(acp.Presets(), ", "))
+		return choice, run.Invalidf("the acp adapter needs an agent to run: give --acp (in JSON, \"command\") a command line, or one of %s", strings.Join(acpagent.Presets(), ", "))
 	case choice.Adapter == run.ACP:
-		providers = acp.Providers(choice.Command)
+		providers = acpagent.Resolve(choice.Command).Providers
 	}
 	if choice.Model != "" {
 		if !slices.Contains(providers, choice.Model.Provider()) {

@@ -13,32 +13,36 @@ import (
 
 var errHostProxyLogin = errors.New("the server's own proxy wants other credentials than its HTTP_PROXY or HTTPS_PROXY holds")
 
-// forward relays a request with an absolute URL. Redirects go back to the client, so each hop is judged.
+// forward serves a plain proxy request, which has an absolute URL. Redirects are passed back to the
+// client and not followed, so that every host on the checked is checked against the rules.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
-	// The answer to TRACE is the request, with the credentials that were added to it.
-	if r.URL.Scheme != "http" && r.URL.Scheme != "https" || strings.EqualFold(r.Method, http.MethodTrace) {
+	// TRACE is refused because its response echoes the request, with any credentials that the proxy has added.
+	if !isWebURL(r.URL) || strings.EqualFold(r.Method, http.MethodTrace) {
 		http.Error(w, "The gateway relays only http and https, and no TRACE.", http.StatusBadRequest)
 		return nil
 	}
-	destination := p.config.Host.behind(*r.URL)
-	way, err := p.admit(r.Context(), &destination)
+	destination := p.config.Host.resolveStandIn(*r.URL)
+	checked, err := p.admit(r.Context(), &destination)
 	if err != nil {
 		return err
 	}
-	if destination.Port() != "" || strings.Contains(way.host, ":") {
-		destination.Host = way.address()
+	// The request goes to the canonical spelling of the host, which is the one that was checked.
+	if destination.Port() != "" || strings.Contains(checked.Host, ":") {
+		destination.Host = checked.Address()
 	} else {
-		destination.Host = way.host
+		destination.Host = checked.Host
 	}
-	return p.relay(w, r, destination, way, p.config.Host.authorization(r.Method, &destination))
+	return p.relay(w, r, destination, checked, p.config.Host.authorization(r.Method, &destination))
 }
 
-// relay sends a request to a destination that has been admitted. It adds login unless that is empty or the request has its own.
-func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, destination url.URL, way route, login string) (err error) {
+// relay sends a request to a destination that has been admitted, and copies the response to the client.
+// If login is not empty, it becomes the Authorization header of a request that has none.
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, destination url.URL, checked route, login string) (err error) {
 	reverse := httputil.ReverseProxy{
-		Transport: sharingTransport{p, way},
+		Transport: cachingTransport{Proxy: p, checked: checked},
 		Rewrite: func(request *httputil.ProxyRequest) {
-			request.Out.URL, request.Out.Host = &destination, ""
+			request.Out.URL = &destination
+			request.Out.Host = ""
 			if login != "" && r.Header.Get("Authorization") == "" {
 				request.Out.Header.Set("Authorization", login)
 			}
@@ -50,9 +54,11 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, destination url.UR
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
-		// A download that breaks off is the client's to report.
+		// An interrupted download is not logged here. The client notices it and reports it.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, way)))
+	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, checked)))
 	return err
 }
+
+func isWebURL(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/netrule"
 )
 
 // ErrPrivate means that a host has no public address.
@@ -17,8 +19,8 @@ var ErrPrivate = errors.New("a loopback, private or link-local address")
 var (
 	nat64      = netip.MustParsePrefix("64:ff9b::/96")
 	globalIPv6 = netip.MustParsePrefix("2000::/3")
-	// special holds the ranges that are not public, beyond those that netip knows.
-	special = []netip.Prefix{
+	// reserved holds the ranges that are not on the public internet, although netip does not call them private.
+	reserved = []netip.Prefix{
 		netip.MustParsePrefix("0.0.0.0/8"),
 		netip.MustParsePrefix("100.64.0.0/10"),    // carrier-grade NAT
 		netip.MustParsePrefix("168.63.129.16/32"), // Azure's host agent
@@ -30,15 +32,20 @@ var (
 	}
 )
 
-// Private reports whether an address is anything but one host on the public internet. A mapped or NAT64 address is
-// judged by the IPv4 address in it.
+// Private reports whether an address is anything other than a single host on the public internet.
+// An IPv4-mapped or NAT64 address is judged by the IPv4 address inside it.
 func Private(addr netip.Addr) bool {
 	addr = addr.Unmap()
 	if nat64.Contains(addr) {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
-	return !addr.IsGlobalUnicast() || addr.IsPrivate() || addr.Is6() && !globalIPv6.Contains(addr) ||
-		slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(addr) })
+	if !addr.IsGlobalUnicast() || addr.IsPrivate() {
+		return true
+	}
+	if addr.Is6() && !globalIPv6.Contains(addr) {
+		return true
+	}
+	return slices.ContainsFunc(reserved, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
 // Resolver is the part of net.Resolver that is used here.
@@ -55,22 +62,22 @@ type Guard struct {
 	Dial     DialFunc
 }
 
-// DialContext resolves the host once and dials an address that it checked, so a name cannot change its answer in
-// between. A host with no public address gives ErrPrivate. The network is always TCP.
+// DialContext resolves the host once and dials one of the addresses that it has checked, which defeats DNS
+// rebinding. It returns ErrPrivate if the host has no public address. The network is always TCP.
 func (g Guard) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
-	t, err := parseTarget(host, port)
+	target, err := netrule.ParseTarget(host, port)
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", address, err)
 	}
-	addrs, err := g.public(ctx, t.host)
+	addrs, err := g.resolvePublic(ctx, target.Host)
 	if err != nil {
 		return nil, err
 	}
-	return g.dialFirst(ctx, addrs, t.port)
+	return g.dialFirst(ctx, addrs, target.Port)
 }
 
 func (g Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -83,27 +90,42 @@ func (g Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	return g.Resolver.LookupNetIP(ctx, "ip", host)
 }
 
-func (g Guard) public(ctx context.Context, host string) ([]netip.Addr, error) {
-	if !loopback(host) {
-		addrs, err := g.resolve(ctx, host)
-		if addrs = slices.DeleteFunc(slices.Clone(addrs), Private); err != nil || len(addrs) > 0 {
-			return addrs, err
-		}
+// resolvePublic returns the host's public addresses, or ErrPrivate if it has none.
+func (g Guard) resolvePublic(ctx context.Context, host string) ([]netip.Addr, error) {
+	if isLoopback(host) {
+		return nil, fmt.Errorf("%s is %w", host, ErrPrivate)
 	}
-	return nil, fmt.Errorf("%s is %w", host, ErrPrivate)
+	addrs, err := g.resolve(ctx, host)
+	if err != nil {
+		return nil, err // A DNS error already names the host.
+	}
+	addrs = slices.DeleteFunc(slices.Clone(addrs), Private)
+	if len(addrs) == 0 {
+		return nil, fmt.Errorf("%s is %w", host, ErrPrivate)
+	}
+	return addrs, nil
 }
 
-func loopback(host string) bool {
+// isLoopback reports whether a host is known to mean this machine, without a DNS lookup.
+func isLoopback(host string) bool {
+	if strings.HasSuffix("."+host, ".localhost") {
+		return true
+	}
 	addr, err := netip.ParseAddr(host)
-	return err == nil && (addr.IsLoopback() || addr.IsUnspecified()) || strings.HasSuffix("."+host, ".localhost")
+	if err != nil {
+		return false
+	}
+	return addr.IsLoopback() || addr.IsUnspecified()
 }
 
 const (
 	dialTimeout = 30 * time.Second
-	// nextAddressAfter keeps one dead route, usually IPv6, from using up a client's patience.
+	// nextAddressAfter is the timeout for every address but the last. It is short, so that
+	// the client does not give up while one unreachable address, usually IPv6, is being tried.
 	nextAddressAfter = 4 * time.Second
 )
 
+// dialFirst tries the addresses in order, and returns the first connection or else the last error.
 func (g Guard) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
 	failure := errors.New("the host has no address")
 	for i, addr := range addrs {

@@ -5,61 +5,96 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/core/netrule"
 )
 
-// Mirror is a package registry that the server's machine is set up to use.
+// Mirror is a package registry that the server's machine is configured to use.
 type Mirror struct {
-	// URL has no credential.
+	// URL is the mirror's address, without credentials.
 	URL url.URL
-	// Login is the value of Authorization, if the mirror needs one. The proxy adds it to downloads below Folder, and to
-	// nothing else, so that an agent can neither publish with it nor use the mirror's account pages.
-	Login, Folder string
-	// StandIn, if set, is a made-up plain-HTTP host name, for which the proxy makes the real request.
+	// Login is the value of the Authorization header, if the mirror needs one. The proxy adds it only to
+	// downloads under Folder, so that an agent can neither publish with it nor use the mirror's account pages.
+	Login string
+	// Folder is the path on the mirror's host under which its packages are.
+	Folder string
+	// StandIn, if set, is an invented host name that the sandbox's tools are given in place of the mirror's.
+	// They send it plain HTTP, which lets the proxy add the login and make the real request itself.
 	StandIn string
-	// Unverified is set if its client accepts any certificate from it. The proxy does not, so it leaves those tunnels alone.
+	// Unverified is set if the package manager is configured to accept any certificate from the mirror.
+	// The proxy always verifies certificates, so it does not intercept tunnels to such a mirror.
 	Unverified bool
 
-	target target
+	target netrule.Target
 }
 
-// NewMirror takes an http or https URL. Its user and password become the Login, and its path the Folder.
-func NewMirror(u *url.URL) (m Mirror, err error) {
-	if u.Scheme != "http" && u.Scheme != "https" {
-		return m, errors.New("not an http or https URL")
+// NewMirror returns the mirror at an http or https URL. The URL's user and password become the Login, and its path the Folder.
+func NewMirror(u *url.URL) (Mirror, error) {
+	if !isWebURL(u) {
+		return Mirror{}, errors.New("not an http or https URL")
+	}
+	target, err := targetOf(u)
+	if err != nil {
+		return Mirror{}, err
+	}
+	mirror := Mirror{
+		URL:    url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath},
+		Folder: u.Path,
+		target: target,
 	}
 	if u.User != nil {
-		m.Login = BasicAuth(u.User)
+		mirror.Login = BasicAuth(u.User)
 	}
-	m.URL, m.Folder = url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}, u.Path
-	m.target, err = targetOf(u)
-	return m, err
+	return mirror, nil
 }
 
-// Loopback reports whether the mirror is on the server's loopback.
-func (m Mirror) Loopback() bool { return loopback(m.target.host) }
+// Loopback reports whether the mirror is on the server's loopback interface.
+func (m Mirror) Loopback() bool { return isLoopback(m.target.Host) }
 
+// contains reports whether a URL, which has the given target, lies under the mirror's folder. It also returns the path from there.
+func (m Mirror) contains(u *url.URL, target netrule.Target) (rest string, ok bool) {
+	if m.target != target || m.URL.Scheme != u.Scheme {
+		return "", false
+	}
+	return strings.CutPrefix(u.Path, strings.TrimSuffix(m.Folder, "/")+"/")
+}
+
+// authorization returns the login to add to a request, or "" unless the request is a download from a mirror that needs one.
 func (h Host) authorization(method string, u *url.URL) string {
-	t, err := targetOf(u)
-	// Servers differ in how they read these, so a path with any of them might lead out of the folder.
-	unclear := strings.Contains(u.Path, "..") || strings.Contains(u.Path, "//") || strings.Contains(u.Path, "/./") || strings.ContainsAny(u.Path, `;\%`)
-	if err != nil || unclear || method != http.MethodGet && method != http.MethodHead {
+	if method != http.MethodGet && method != http.MethodHead {
 		return ""
 	}
-	for _, m := range h.Mirrors {
-		rest, below := strings.CutPrefix(u.Path, strings.TrimSuffix(m.Folder, "/")+"/")
+	if ambiguousPath(u.Path) {
+		return ""
+	}
+	target, err := targetOf(u)
+	if err != nil {
+		return ""
+	}
+	for _, mirror := range h.Mirrors {
+		rest, ok := mirror.contains(u, target)
 		// An npm registry keeps its account pages under "-/".
-		if m.Login != "" && m.URL.Scheme == u.Scheme && m.target == t && below && !strings.HasPrefix(rest, "-/") {
-			return m.Login
+		if ok && mirror.Login != "" && !strings.HasPrefix(rest, "-/") {
+			return mirror.Login
 		}
 	}
 	return ""
 }
 
-// behind returns the mirror's URL for a stand-in's, and any other as it is.
-func (h Host) behind(u url.URL) url.URL {
-	for _, m := range h.Mirrors {
-		if m.StandIn != "" && m.StandIn == u.Host {
-			u.Scheme, u.Host = m.URL.Scheme, m.URL.Host
+// ambiguousPath reports whether servers might normalise a path in different ways, so that it could lead out of a mirror's folder.
+func ambiguousPath(path string) bool {
+	return strings.Contains(path, "..") ||
+		strings.Contains(path, "//") ||
+		strings.Contains(path, "/./") ||
+		strings.ContainsAny(path, `;\%`)
+}
+
+// resolveStandIn replaces a mirror's stand-in host by the real one. It returns any other URL unchanged.
+func (h Host) resolveStandIn(u url.URL) url.URL {
+	for _, mirror := range h.Mirrors {
+		if mirror.StandIn != "" && mirror.StandIn == u.Host {
+			u.Scheme = mirror.URL.Scheme
+			u.Host = mirror.URL.Host
 		}
 	}
 	return u

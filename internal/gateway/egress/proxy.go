@@ -7,37 +7,39 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"github.com/dispatch/dispatch/internal/core/team"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/netrule"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 const (
-	// maxOpen bounds the requests and tunnels of one run that are open at once.
+	// maxOpen limits how many requests and tunnels one run may have open at once.
 	maxOpen = 512
-	// maxRefusals bounds the hosts that one Proxy reports.
+	// maxRefusals limits how many different hosts are reported to Config.Refused.
 	maxRefusals = 100
 )
 
-// Config is one run's proxy.
+// Config describes one run's proxy.
 type Config struct {
-	// Token is the password of basic proxy authentication. An empty one admits nobody.
+	// Token is the password for basic proxy authentication. If it is empty, every request is refused.
 	Token string
-	// Lists add to the defaults and the host's mirrors. A denial in any of them wins.
+	// Lists allow hosts beyond the defaults and the host's mirrors. A denial in any list wins.
 	Lists []team.Network
 	Host  Host
-	// Permit is asked about each request or tunnel that the lists allow, before its host is resolved. It may block
-	// until ctx ends, and is called concurrently. Nil allows.
+	// Permit, if set, has the last word on each request or tunnel that the lists allow, before the host
+	// is resolved. It is called concurrently, and may block until ctx ends.
 	Permit func(ctx context.Context, host string) error
-	// Refused is told once of each refused host, perhaps concurrently, and never after Close. It may be nil.
+	// Refused, if set, is called once for each host that is refused. It may be called concurrently, but never after Close.
 	Refused func(Refusal)
 	// Resolver and Dial default to the system's.
 	Resolver Resolver
 	Dial     DialFunc
 }
 
-// Refusal is a host that the proxy kept from the agent.
+// Refusal describes a host that the proxy did not let the agent reach.
 type Refusal struct {
 	// Host includes the port, unless that is 80 or 443.
 	Host string
@@ -54,29 +56,44 @@ func refusal(host, why string) *Refusal {
 // Proxy is an http.Handler for the requests that Handles accepts.
 type Proxy struct {
 	config    Config
-	rules     rules
+	rules     netrule.Rules
 	guard     Guard
 	transport *http.Transport
-	closed    context.Context
-	cancel    context.CancelFunc
-	serving   sync.WaitGroup
+	// closed is a context that Close cancels.
+	closed context.Context
+	cancel context.CancelFunc
+	// serving lets Close wait for the open requests and tunnels.
+	serving sync.WaitGroup
 
-	mu       sync.Mutex
-	open     int
+	mu sync.Mutex
+	// open counts the requests and tunnels being served.
+	open int
+	// reported holds the hosts that have been reported as refused.
 	reported map[string]bool
 }
 
-// New returns a proxy, which must be closed.
+// New returns a proxy. The caller must close it.
 func New(config Config) *Proxy {
+	var mirrors []netrule.Target
+	for _, mirror := range config.Host.Mirrors {
+		mirrors = append(mirrors, mirror.target)
+	}
 	p := &Proxy{
-		config: config, rules: newRules(config.Host.Mirrors, config.Lists),
-		guard: Guard{Resolver: config.Resolver, Dial: config.Dial}, reported: map[string]bool{},
+		config:   config,
+		rules:    netrule.New(mirrors, config.Lists),
+		guard:    Guard{Resolver: config.Resolver, Dial: config.Dial},
+		reported: map[string]bool{},
 	}
 	p.closed, p.cancel = context.WithCancel(context.Background())
 	p.transport = &http.Transport{
-		Proxy: routedProxy, DialContext: p.routedDial, TLSClientConfig: &tls.Config{RootCAs: config.Host.Roots},
-		DisableCompression: true, TLSHandshakeTimeout: dialTimeout,
-		MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
+		Proxy:               routedProxy,
+		DialContext:         p.routedDial,
+		TLSClientConfig:     &tls.Config{RootCAs: config.Host.Roots},
+		DisableCompression:  true,
+		TLSHandshakeTimeout: dialTimeout,
+		MaxIdleConns:        64,
+		MaxIdleConnsPerHost: 16,
+		IdleConnTimeout:     30 * time.Second,
 	}
 	return p
 }
@@ -84,8 +101,9 @@ func New(config Config) *Proxy {
 // Handles reports whether a request is meant for a proxy.
 func Handles(r *http.Request) bool { return r.Method == http.MethodConnect || r.URL.IsAbs() }
 
-// Close cuts every tunnel and request, and returns when they have ended.
+// Close aborts every tunnel and request, and returns when they have ended.
 func (p *Proxy) Close() error {
+	// The lock keeps enter from adding a request once Wait has begun.
 	p.mu.Lock()
 	p.cancel()
 	p.mu.Unlock()
@@ -95,7 +113,7 @@ func (p *Proxy) Close() error {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !p.authentic(r) {
+	if !p.hasToken(r) {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="dispatch"`)
 		http.Error(w, "Use the proxy address in HTTPS_PROXY, with its user and password.", http.StatusProxyAuthRequired)
 		return
@@ -107,19 +125,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer p.leave()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	// A client that has stopped reading must not hold up Close.
-	cut := make(chan struct{})
-	spare := context.AfterFunc(p.closed, func() {
-		defer close(cut)
-		cancel()
-		client := http.NewResponseController(w)
-		_, _ = client.SetReadDeadline(time.Now()), client.SetWriteDeadline(time.Now()) // It may be closed already.
-	})
-	defer func() {
-		if !spare() {
-			<-cut
-		}
-	}()
+	stop := p.abortOnClose(w, cancel)
+	defer stop()
 	serve := p.forward
 	if r.Method == http.MethodConnect {
 		serve = p.tunnel
@@ -129,12 +136,34 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *Proxy) authentic(r *http.Request) bool {
+// abortOnClose cancels a request and unblocks its connection when the proxy closes, so that a client which
+// has stopped reading cannot hold up Close. The handler must call stop before it returns.
+func (p *Proxy) abortOnClose(w http.ResponseWriter, cancel context.CancelFunc) (stop func()) {
+	aborted := make(chan struct{})
+	prevent := context.AfterFunc(p.closed, func() {
+		defer close(aborted)
+		cancel()
+		// These fail only if the connection is closed already.
+		client := http.NewResponseController(w)
+		_ = client.SetReadDeadline(time.Now())
+		_ = client.SetWriteDeadline(time.Now())
+	})
+	return func() {
+		// If the abort has started, wait for it, because w must not be used after the handler returns.
+		if !prevent() {
+			<-aborted
+		}
+	}
+}
+
+// hasToken reports whether the request's Proxy-Authorization has the run's token as its password.
+func (p *Proxy) hasToken(r *http.Request) bool {
 	offer := http.Request{Header: http.Header{"Authorization": r.Header.Values("Proxy-Authorization")}}
 	_, password, _ := offer.BasicAuth()
 	return p.config.Token != "" && subtle.ConstantTimeCompare([]byte(password), []byte(p.config.Token)) == 1
 }
 
+// enter counts a new request, unless the proxy is closing or full. It must be paired with leave.
 func (p *Proxy) enter() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -156,19 +185,21 @@ func (p *Proxy) leave() {
 	p.serving.Done()
 }
 
+// fail answers a request that was refused or could not be relayed, and reports a refusal to Config.Refused.
 func (p *Proxy) fail(w http.ResponseWriter, err error) {
 	refused, ok := errors.AsType[*Refusal](err)
 	if !ok {
 		http.Error(w, "The gateway could not reach the host: "+err.Error(), http.StatusBadGateway)
 		return
 	}
-	if p.isNews(refused.Host) && p.config.Refused != nil {
+	if p.markReported(refused.Host) && p.config.Refused != nil {
 		p.config.Refused(*refused)
 	}
 	http.Error(w, refused.Reason, http.StatusForbidden)
 }
 
-func (p *Proxy) isNews(host string) bool {
+// markReported reports whether a refused host is new and within maxRefusals, and remembers it if so.
+func (p *Proxy) markReported(host string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.reported[host] || len(p.reported) == maxRefusals {

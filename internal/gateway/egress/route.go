@@ -11,85 +11,109 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/dispatch/dispatch/internal/core/netrule"
 )
 
-// chainedLookupTimeout is short because a host behind a proxy often cannot resolve public names at all.
+// chainedLookupTimeout limits the DNS lookup for a target that is reached through the machine's own proxy.
+// It is short because such a machine often cannot resolve public names at all.
 const chainedLookupTimeout = 2 * time.Second
 
-// route is the checked way to a target: through the host's own proxy, or else to one of the addresses.
+// route is the way to a target that has passed every check. Connections use only what is in it,
+// and resolve nothing again, so that a name cannot change its address after it was checked.
 type route struct {
-	target
+	netrule.Target
+	// via is the machine's own proxy. If it is nil, one of addrs is dialed directly.
 	via   *url.URL
 	addrs []netip.Addr
 }
 
 var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
-func targetOf(u *url.URL) (target, error) {
-	return parseTarget(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
+func targetOf(u *url.URL) (netrule.Target, error) {
+	return netrule.ParseTarget(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
-// admit puts a URL to the lists, the policy and the address guard. An error is a *Refusal if one of them said no.
-// The resolver comes last, since a look-up alone carries data out.
+// admit checks a URL against the lists, the policy and the private-address guard, and returns the route to it.
+// The error is a *Refusal if one of them said no. DNS comes last, because a lookup alone can carry data out.
 func (p *Proxy) admit(ctx context.Context, u *url.URL) (route, error) {
-	t, err := targetOf(u)
+	target, err := targetOf(u)
 	if err != nil {
 		return route{}, refusal(fmt.Sprintf("%.100q", u.Host), err.Error())
 	}
-	named, reason := p.rules.judge(t)
-	if reason != "" {
-		return route{}, refusal(t.String(), reason)
+	decision := p.rules.Decide(target)
+	if decision.Refusal != "" {
+		return route{}, refusal(target.String(), decision.Refusal)
 	}
-	if p.config.Permit != nil {
-		if err := p.config.Permit(ctx, t.host); err != nil {
-			return route{}, cmp.Or[error](ctx.Err(), refusal(t.String(), strings.TrimSuffix(err.Error(), ".")+". Set that `networkEgress` rule to allow, with `dispatch policy set`"))
-		}
-	}
-	r := route{target: t}
-	if r.via, err = p.config.Host.proxyFor(u.Scheme, t); err != nil {
+	if err := p.askPolicy(ctx, target); err != nil {
 		return route{}, err
 	}
-	r.addrs, err = p.addresses(ctx, r, named)
-	if errors.Is(err, ErrPrivate) {
-		return route{}, refusal(t.String(), fmt.Sprintf("it is %s. Add exactly %q to `network.allow` %s", ErrPrivate, t, where))
+
+	checked := route{Target: target}
+	checked.via, err = p.config.Host.proxyFor(u.Scheme, target)
+	if err != nil {
+		return route{}, fmt.Errorf("choose the server's own proxy: %w", err)
 	}
-	return r, err
+	checked.addrs, err = p.addresses(ctx, checked, decision.MayBePrivate)
+	if errors.Is(err, ErrPrivate) {
+		return route{}, refusal(target.String(), fmt.Sprintf("it is %s. %s", ErrPrivate, netrule.PrivateRemedy(target)))
+	}
+	return checked, err
 }
 
-func (p *Proxy) addresses(ctx context.Context, r route, named bool) ([]netip.Addr, error) {
+// askPolicy calls Config.Permit, and turns its error into a *Refusal unless the client has left meanwhile.
+func (p *Proxy) askPolicy(ctx context.Context, target netrule.Target) error {
+	if p.config.Permit == nil {
+		return nil
+	}
+	err := p.config.Permit(ctx, target.Host)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return refusal(target.String(), strings.TrimSuffix(err.Error(), ".")+". Set that `networkEgress` rule to allow, with `dispatch policy set`")
+}
+
+// addresses returns the addresses that may be dialed for a route, or none if it goes through the machine's own proxy.
+func (p *Proxy) addresses(ctx context.Context, r route, mayBePrivate bool) ([]netip.Addr, error) {
 	switch {
-	case r.via == nil && named:
-		return p.guard.resolve(ctx, r.host)
+	case r.via == nil && mayBePrivate:
+		return p.guard.resolve(ctx, r.Host)
 	case r.via == nil:
-		return p.guard.public(ctx, r.host)
-	case named:
+		return p.guard.resolvePublic(ctx, r.Host)
+	case mayBePrivate:
 		return nil, nil
 	}
-	// The host's proxy resolves the name for itself. What is known here to be private is not passed on.
+	// The machine's proxy resolves the name itself. A name that is seen to be private here is still
+	// refused, but a failed lookup is no reason to refuse.
 	ctx, cancel := context.WithTimeout(ctx, chainedLookupTimeout)
 	defer cancel()
-	if _, err := p.guard.public(ctx, r.host); errors.Is(err, ErrPrivate) {
+	if _, err := p.guard.resolvePublic(ctx, r.Host); errors.Is(err, ErrPrivate) {
 		return nil, err
 	}
 	return nil, nil
 }
 
-// routeKey carries a request's route to the transport, which resolves nothing itself.
+// routeKey is the context key that carries a request's route to the transport's Proxy and DialContext functions.
 type routeKey struct{}
 
 func routedProxy(r *http.Request) (*url.URL, error) {
-	way, _ := r.Context().Value(routeKey{}).(route)
-	return way.via, nil
+	checked, _ := r.Context().Value(routeKey{}).(route)
+	return checked.via, nil
 }
 
 func (p *Proxy) routedDial(ctx context.Context, _, _ string) (net.Conn, error) {
-	way, _ := ctx.Value(routeKey{}).(route)
-	return p.firstHop(ctx, way)
+	checked, _ := ctx.Value(routeKey{}).(route)
+	return p.firstHop(ctx, checked)
 }
 
-func (p *Proxy) firstHop(ctx context.Context, r route) (net.Conn, error) {
-	if r.via == nil {
-		return p.guard.dialFirst(ctx, r.addrs, r.port)
+// firstHop connects to the machine's own proxy if the route has one, and otherwise to the target.
+func (p *Proxy) firstHop(ctx context.Context, checked route) (net.Conn, error) {
+	if checked.via == nil {
+		return p.guard.dialFirst(ctx, checked.addrs, checked.Port)
 	}
-	return p.guard.dial(ctx, net.JoinHostPort(r.via.Hostname(), cmp.Or(r.via.Port(), defaultPorts[r.via.Scheme])), dialTimeout)
+	port := cmp.Or(checked.via.Port(), defaultPorts[checked.via.Scheme])
+	return p.guard.dial(ctx, net.JoinHostPort(checked.via.Hostname(), port), dialTimeout)
 }

@@ -16,60 +16,82 @@ import (
 
 const tunnelEstablished = "HTTP/1.1 200 Connection established\r\n\r\n"
 
-// tunnel serves CONNECT. What passes through is not read, unless a package manager is calling a registry.
+// tunnel serves a CONNECT request. The traffic is not inspected, unless a package manager is calling a registry.
 func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) error {
-	way, err := p.admit(r.Context(), &url.URL{Scheme: "https", Host: r.URL.Host})
+	checked, err := p.admit(r.Context(), &url.URL{Scheme: "https", Host: r.URL.Host})
 	if err != nil {
 		return err
 	}
-	if p.intercepts(way.target, r.UserAgent()) {
-		return p.intercept(w, way)
+	if p.intercepts(checked.Target, r.UserAgent()) {
+		return p.intercept(w, checked)
 	}
-	server, fromServer, err := p.connect(r.Context(), way)
+	server, fromServer, err := p.connect(r.Context(), checked)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	client, early, err := http.NewResponseController(w).Hijack()
+	client, fromClient, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		return err
+		return fmt.Errorf("take over the client's connection: %w", err)
 	}
 	defer client.Close()
-	// The request's context is no guide from here on: a client that has only finished sending ends it.
-	defer context.AfterFunc(p.closed, func() { _, _ = client.Close(), server.Close() })()
+
+	closeBoth := func() {
+		_ = client.Close()
+		_ = server.Close()
+	}
+	// The request's context cannot be used from here on, because it also ends when the client has merely finished sending.
+	stop := context.AfterFunc(p.closed, closeBoth)
+	defer stop()
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		_, err := io.Copy(server, early)
-		if half, ok := server.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+		if _, err := io.Copy(server, fromClient); err != nil {
 			_ = server.Close()
+			return
 		}
+		closeWrite(server)
 	}()
-	// Either side learns of an error in the copies from its connection closing.
+	// Copy errors need no reporting: each side sees its connection close.
 	_, _ = io.Copy(client, io.MultiReader(strings.NewReader(tunnelEstablished), fromServer))
-	_, _ = client.Close(), server.Close()
+	closeBoth()
 	<-sent
 	return nil
 }
 
-// connect returns a connection to the target, and a reader for it that includes anything read ahead.
-func (p *Proxy) connect(ctx context.Context, way route) (net.Conn, io.Reader, error) {
-	conn, err := p.firstHop(ctx, way)
-	if err != nil || way.via == nil {
-		return conn, conn, err
+// closeWrite tells the peer that no more data is coming. If the connection cannot be half-closed, it is closed.
+func closeWrite(conn net.Conn) {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		if err := half.CloseWrite(); err == nil {
+			return
+		}
+	}
+	_ = conn.Close()
+}
+
+// connect opens a connection to the target, through the machine's own proxy if the route has one.
+// The caller must read from the returned reader, which may hold data that was read ahead.
+func (p *Proxy) connect(ctx context.Context, checked route) (net.Conn, io.Reader, error) {
+	conn, err := p.firstHop(ctx, checked)
+	if err != nil {
+		return nil, nil, err
+	}
+	if checked.via == nil {
+		return conn, conn, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 	hop := conn
-	if way.via.Scheme == "https" {
-		hop = tls.Client(conn, &tls.Config{ServerName: way.via.Hostname(), RootCAs: p.config.Host.Roots})
+	if checked.via.Scheme == "https" {
+		hop = tls.Client(conn, &tls.Config{ServerName: checked.via.Hostname(), RootCAs: p.config.Host.Roots})
 	}
 	reader := bufio.NewReader(hop)
-	if strings.HasPrefix(way.via.Scheme, "socks") {
-		err = askSOCKS(hop, way)
+	if strings.HasPrefix(checked.via.Scheme, "socks") {
+		err = connectBySOCKS(hop, checked)
 	} else {
-		err = askHTTP(hop, reader, way)
+		err = connectByHTTP(hop, reader, checked)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -78,13 +100,14 @@ func (p *Proxy) connect(ctx context.Context, way route) (net.Conn, io.Reader, er
 	return hop, reader, nil
 }
 
-func askHTTP(hop net.Conn, reader *bufio.Reader, way route) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: way.address()}, Host: way.address(), Header: http.Header{}}
-	if way.via.User != nil {
-		request.Header.Set("Proxy-Authorization", BasicAuth(way.via.User))
+// connectByHTTP asks the HTTP proxy at the other end of hop for a tunnel to the target.
+func connectByHTTP(hop net.Conn, reader *bufio.Reader, checked route) error {
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: checked.Address()}, Host: checked.Address(), Header: http.Header{}}
+	if checked.via.User != nil {
+		request.Header.Set("Proxy-Authorization", BasicAuth(checked.via.User))
 	}
 	if err := request.Write(hop); err != nil {
-		return err
+		return fmt.Errorf("the server's own proxy: %w", err)
 	}
 	response, err := http.ReadResponse(reader, request) //nolint:bodyclose // The body is the tunnel.
 	switch {
@@ -98,15 +121,17 @@ func askHTTP(hop net.Conn, reader *bufio.Reader, way route) error {
 	return nil
 }
 
-func askSOCKS(hop net.Conn, way route) error {
-	dialer, err := proxy.FromURL(way.via, dialed{hop})
-	if err == nil {
-		_, err = dialer.Dial("tcp", way.address())
+// connectBySOCKS asks the SOCKS proxy at the other end of hop for a connection to the target.
+func connectBySOCKS(hop net.Conn, checked route) error {
+	dialer, err := proxy.FromURL(checked.via, openDialer{hop})
+	if err != nil {
+		return fmt.Errorf("the server's own proxy: %w", err)
 	}
+	_, err = dialer.Dial("tcp", checked.Address())
 	return err
 }
 
-// dialed is a proxy.Dialer for a connection that is open already.
-type dialed struct{ conn net.Conn }
+// openDialer is a proxy.Dialer that returns a connection that is already open.
+type openDialer struct{ conn net.Conn }
 
-func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
+func (d openDialer) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
-	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
 var (
@@ -30,7 +29,7 @@ func Upstream(ctx context.Context, location string) (string, error) {
 	if !local {
 		return withoutCredentials(location), nil
 	}
-	start, err := source.Locate(ctx, dir)
+	start, err := git.Locate(ctx, dir)
 	if err != nil || !start.Checkout {
 		return start.Location, err
 	}
@@ -123,7 +122,7 @@ func checkBare(ctx context.Context, repo Repo) error {
 	if !local {
 		return nil
 	}
-	start, err := source.Locate(ctx, dir)
+	start, err := git.Locate(ctx, dir)
 	if err == nil && start.Checkout {
 		return fmt.Errorf("the upstream of %s is a checkout, which a run never changes: just commit, and the work is saved when the run ends", repo.Name)
 	}

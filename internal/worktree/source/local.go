@@ -11,20 +11,11 @@ import (
 
 // Locate finds the repo that holds dir. It leaves Commit and Branch empty.
 func Locate(ctx context.Context, dir string) (Start, error) {
-	out, err := git.User(dir).Output(ctx, "rev-parse", "--show-object-format", "--is-bare-repository",
-		"--path-format=absolute", "--git-dir", "--git-common-dir", "--show-toplevel")
-	refusal := git.Refusal(err)
-	switch facts := strings.Split(out, "\n"); {
-	case err == nil && len(facts) == 5:
-		return Start{Format: facts[0], Checkout: true, gitDir: facts[2], commonDir: facts[3], Location: facts[4]}, nil
-	case refusal != nil && len(facts) == 4 && facts[1] == "true": // only the last question has no answer
-		return Start{Format: facts[0], gitDir: facts[2], commonDir: facts[3], Location: facts[2]}, nil
-	case refusal != nil && strings.Contains(refusal.Stderr, "not a git repository (or any"):
-		return Start{}, run.Invalidf("%s is not a git repo: run this in a checkout, or name one with -C", dir)
-	case refusal != nil:
-		return Start{}, run.Invalidf("%s is not a git repo that can be read (%s): name one with -C", dir, strings.TrimPrefix(refusal.Stderr, "fatal: "))
+	repo, err := git.Locate(ctx, dir)
+	if err != nil {
+		return Start{}, err
 	}
-	return Start{}, cmp.Or(err, run.Invalidf("the path of the repo at %q has a line break: rename the folder", dir))
+	return Start{Format: repo.Format, Checkout: repo.Checkout, Location: repo.Location, gitDir: repo.GitDir, commonDir: repo.CommonDir}, nil
 }
 
 // resolveLocal completes what Locate found.

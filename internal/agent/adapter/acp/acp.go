@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
@@ -22,31 +23,18 @@ import (
 // Adapter starts an ACP agent and translates its JSON-RPC.
 type Adapter struct{}
 
-// Presets returns the names that stand for a whole command line.
-func Presets() []string {
-	var names []string
-	for _, p := range presets {
-		names = append(names, p.name)
-	}
-	return names
-}
-
-// Providers returns the model APIs that the command's agent can speak, best first.
-func Providers(command []string) []run.Provider {
-	p, _ := presetOf(command)
-	return slices.Clone(p.providers)
-}
-
 // Process refuses a missing program, or a model that the agent cannot run, with a *run.InvalidError.
 func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
-	p, argv := presetOf(launch.Command)
+	agent := acpagent.Resolve(launch.Command)
+	p := presets[agent.Preset]
+	argv := agent.Argv
 	if len(argv) == 0 {
 		return adapter.Process{}, run.Invalidf(
-			"the acp adapter needs a command: give one of %s, or the command line of an ACP agent", strings.Join(Presets(), ", "))
+			"the acp adapter needs a command: give one of %s, or the command line of an ACP agent", strings.Join(acpagent.Presets(), ", "))
 	}
-	if !slices.Contains(p.providers, launch.Model.Provider()) {
+	if !slices.Contains(agent.Providers, launch.Model.Provider()) {
 		return adapter.Process{}, run.Invalidf(
-			"%s cannot run %q: choose a model such as %s/NAME, or another agent", argv[0], launch.Model, p.providers[0])
+			"%s cannot run %q: choose a model such as %s/NAME, or another agent", argv[0], launch.Model, agent.Providers[0])
 	}
 	program, err := locate(argv[0])
 	if err != nil {
@@ -75,8 +63,8 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 
 // Codec returns a translator at the start of the handshake.
 func (Adapter) Codec(launch adapter.Launch) adapter.Codec {
-	p, _ := presetOf(launch.Command)
-	return newCodec(launch, p)
+	agent := acpagent.Resolve(launch.Command)
+	return newCodec(launch, presets[agent.Preset])
 }
 
 // locate returns the program's real path. A virtual environment's python stays a link, by which it finds its packages.

@@ -7,14 +7,10 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/agent/adapter/claude"
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 var claudeCode = preset{
-	name:        "claude",
-	program:     "claude-agent-acp",
 	remedy:      "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
-	providers:   []run.Provider{run.Anthropic},
 	habits:      adapter.Habits{Yields: true},
 	configure:   configureClaude,
 	sessionMeta: claudeOptions,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -19,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 
 func launch(command ...string) adapter.Launch {
 	return adapter.Launch{
-		Dir: "/repo", Home: "/home", ConfigDir: "/config", Model: run.Model(acp.Providers(command)[0] + "/m"),
+		Dir: "/repo", Home: "/home", ConfigDir: "/config", Model: run.Model(acpagent.Resolve(command).Providers[0] + "/m"),
 		System: "Be brief.", Gateway: "http://gateway", Token: "run-token", ServerTools: []string{"get_messages"}, Command: command,
 	}
 }
@@ -75,7 +76,7 @@ func recording(t testing.TB, name string) []byte {
 
 // Each recording is a real agent's output for two turns: several tools with one denial, then a stream that is cut.
 func TestRecordings(t *testing.T) {
-	for _, name := range acp.Presets() {
+	for _, name := range acpagent.Presets() {
 		t.Run(name, func(t *testing.T) {
 			signals, got := drive(launch(name), recording(t, name))
 			checkOrder(t, signals)
@@ -128,8 +129,8 @@ func checkOrder(t *testing.T, signals []adapter.Signal) {
 
 // FuzzDecode also requires that a replay gives the same signals.
 func FuzzDecode(f *testing.F) {
-	agents := append(acp.Presets(), "other")
-	for i, name := range acp.Presets() {
+	agents := append(acpagent.Presets(), "other")
+	for i, name := range acpagent.Presets() {
 		for line := range bytes.Lines(recording(f, name)) {
 			f.Add(uint8(i), line)
 		}

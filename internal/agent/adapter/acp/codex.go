@@ -6,14 +6,10 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 var codex = preset{
-	name:      "codex",
-	program:   "codex-acp",
 	remedy:    "install it on the server's PATH with `npm install -g @zed-industries/codex-acp`",
-	providers: []run.Provider{run.OpenAI},
 	configure: configureCodex,
 	habits:    adapter.Habits{Yields: true, Lingers: true, DropsKilledOutput: true},
 	// A server that is named in session/new cannot be given a timeout.

@@ -8,11 +8,7 @@ import (
 )
 
 var gemini = preset{
-	name:      "gemini",
-	program:   "gemini",
-	entry:     "--acp",
 	remedy:    "install it on the server's PATH with `npm install -g @google/gemini-cli`",
-	providers: []run.Provider{run.Gemini},
 	configure: configureGemini,
 	// A server that is named in session/new cannot be given a timeout.
 	configuresServer: true,

@@ -11,11 +11,7 @@ import (
 )
 
 var opencode = preset{
-	name:             "opencode",
-	program:          "opencode",
-	entry:            "acp",
 	remedy:           "install it on the server's PATH with `npm install -g opencode-ai`",
-	providers:        []run.Provider{run.Anthropic, run.OpenAI, run.Gemini},
 	configure:        configureOpenCode,
 	habits:           adapter.Habits{Yields: true},
 	configuresSystem: true,

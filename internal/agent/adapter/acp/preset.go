@@ -2,13 +2,11 @@ package acp
 
 import (
 	"encoding/json"
-	"path/filepath"
-	"slices"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 )
 
 const (
@@ -23,11 +21,8 @@ const (
 
 // preset is what is known about one agent.
 type preset struct {
-	name, program string
-	// entry is the argument that makes the program speak ACP, if it needs one.
-	entry     string
+	// remedy tells the user how to install the agent.
 	remedy    string
-	providers []run.Provider
 	configure func(adapter.Launch) setup
 	habits    adapter.Habits
 
@@ -56,34 +51,19 @@ type setup struct {
 	prelude string
 }
 
-var presets = []*preset{&claudeCode, &opencode, &gemini, &codex}
+// presets maps acpagent.Agent.Preset to the way that agent is driven.
+var presets = map[string]*preset{
+	acpagent.Claude:   &claudeCode,
+	acpagent.OpenCode: &opencode,
+	acpagent.Gemini:   &gemini,
+	acpagent.Codex:    &codex,
+	"":                &generic,
+}
 
 // generic stands for every agent without a preset.
 var generic = preset{
 	remedy:    "put the program on the server's PATH, or give its absolute path",
-	providers: []run.Provider{run.Anthropic, run.OpenAI, run.Gemini},
 	configure: func(adapter.Launch) setup { return setup{} },
-}
-
-// presetOf returns the command's preset, and the command line that starts it in ACP mode.
-func presetOf(command []string) (*preset, []string) {
-	if len(command) == 0 {
-		return &generic, nil
-	}
-	for _, p := range presets {
-		argv := slices.Clone(command)
-		if argv[0] == p.name {
-			argv[0] = p.program
-		}
-		if filepath.Base(argv[0]) != p.program {
-			continue
-		}
-		if p.entry != "" && !slices.Contains(argv, p.entry) {
-			argv = slices.Insert(argv, 1, p.entry)
-		}
-		return p, argv
-	}
-	return &generic, command
 }
 
 // object is part of an agent's own configuration, which is only ever written.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -80,7 +81,7 @@ func TestProcess(t *testing.T) {
 }
 
 func TestAPresetIsKnownByItsProgram(t *testing.T) {
-	if got := acp.Providers([]string{"/opt/bin/codex-acp", "-c", "a=b"}); !slices.Equal(got, []run.Provider{run.OpenAI}) {
+	if got := acpagent.Resolve([]string{"/opt/bin/codex-acp", "-c", "a=b"}).Providers; !slices.Equal(got, []run.Provider{run.OpenAI}) {
 		t.Errorf("codex-acp speaks %v", got)
 	}
 	install(t)

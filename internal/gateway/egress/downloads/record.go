@@ -3,15 +3,15 @@ package downloads
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"hash"
 	"io"
 	"log/slog"
 	"os"
 )
 
-// Record returns a reader for body that stores it under a URL once it has been read to its end.
-// A failure to store it, such as a full disk, does not disturb the reader.
+// Record wraps body in a reader that caches it under a URL once it has been read to the end.
+// A failure to cache it, such as a full disk, is logged and does not affect the reading.
 func (s *Store) Record(url string, header Header, body io.ReadCloser) io.ReadCloser {
 	r := &recorder{store: s, url: url, body: body, sum: sha256.New()}
 	if err := r.begin(header); err != nil {
@@ -20,16 +20,19 @@ func (s *Store) Record(url string, header Header, body io.ReadCloser) io.ReadClo
 	return r
 }
 
+// recorder copies a body to a temporary file while it is read, and renames that file into the store at the end.
 type recorder struct {
 	store *Store
 	url   string
 	body  io.ReadCloser
-	// partial is nil once the recording has ended, either way.
-	partial  *os.File
-	sum      hash.Hash
+	// partial is the temporary file. It is nil once the recording has been committed or discarded.
+	partial *os.File
+	sum     hash.Hash
+	// reserved is this download's share of store.writing.
 	reserved int64
 }
 
+// begin creates the temporary file, leaves room for the checksum, and writes the header.
 func (r *recorder) begin(header Header) error {
 	line, err := json.Marshal(header)
 	if err != nil {
@@ -81,10 +84,13 @@ func (r *recorder) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// commit writes the checksum, and moves the complete file into the store.
 func (r *recorder) commit() error {
-	_, err := r.partial.WriteAt(r.sum.Sum(nil), 0)
-	if err := errors.Join(err, r.partial.Close()); err != nil {
-		return err
+	if _, err := r.partial.WriteAt(r.sum.Sum(nil), 0); err != nil {
+		return fmt.Errorf("write the checksum: %w", err)
+	}
+	if err := r.partial.Close(); err != nil {
+		return fmt.Errorf("finish the file: %w", err)
 	}
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()
@@ -93,7 +99,8 @@ func (r *recorder) commit() error {
 	}
 	r.store.writing -= r.reserved
 	r.store.stored += r.reserved
-	r.partial, r.reserved = nil, 0
+	r.partial = nil
+	r.reserved = 0
 	return nil
 }
 
@@ -102,16 +109,18 @@ func (r *recorder) giveUp(why error) {
 	r.discard()
 }
 
+// discard removes the temporary file, if it is still there, and releases its reservation.
 func (r *recorder) discard() {
 	if r.partial != nil {
-		// What cannot be removed now goes at a later eviction.
+		// If the file cannot be removed now, a later eviction removes it.
 		_ = r.partial.Close()
 		_ = os.Remove(r.partial.Name())
 	}
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()
 	r.store.writing -= r.reserved
-	r.partial, r.reserved = nil, 0
+	r.partial = nil
+	r.reserved = 0
 }
 
 func (r *recorder) Close() error {

@@ -1,7 +1,7 @@
-// Package downloads is the host's store of package files. Only the server writes to it, and only what it fetched itself.
+// Package downloads is the host's cache of package files. Only the server writes to it, and only what it fetched itself.
 //
-// A file in the store holds a SHA-256 checksum of the rest, a line of JSON with the response's headers, and the body.
-// The checksum is verified on each read, so nothing needs a sync: what a power cut tore is fetched again.
+// A cached file holds a SHA-256 checksum of the rest of the file, a line of JSON with the response's headers, and the body.
+// The checksum is verified on every read, so no write needs an fsync: a file that a power cut has damaged is fetched again.
 package downloads
 
 import (
@@ -25,11 +25,11 @@ import (
 const (
 	// partialPrefix starts the name of a file that is still being written.
 	partialPrefix = "partial-"
-	// blockSize is the least that a file takes on disk.
+	// blockSize is added to the size of each file, to allow for the disk space that rounding up to a block wastes.
 	blockSize = 4096
 )
 
-// Header is what is kept of a response, beside its body.
+// Header holds the response headers that are stored with a body.
 type Header struct {
 	ContentType  string `json:"contentType,omitempty"`
 	CacheControl string `json:"cacheControl,omitempty"`
@@ -37,15 +37,17 @@ type Header struct {
 	LastModified string `json:"lastModified,omitempty"`
 }
 
-// Store keeps files by URL, and drops those that were used longest ago to stay within its limit. It is safe for concurrent use.
+// Store caches files by URL, and evicts the least recently used to stay within its size limit. It is safe for concurrent use.
 type Store struct {
 	dir   string
 	limit int64
 
 	mu sync.Mutex
-	// stored counts the bytes of whole files, once counted is true. writing counts those of partial ones.
-	stored, writing int64
-	counted         bool
+	// stored is the size of the complete files. It is valid only once counted is set.
+	stored  int64
+	counted bool
+	// writing is the space reserved for downloads in progress.
+	writing int64
 }
 
 // NewStore returns the store in dir, which holds at most limit bytes. It touches the disk only when it is used.
@@ -64,7 +66,7 @@ type File struct {
 	io.Closer
 }
 
-// Open returns the file for a URL, or nil if the store has no whole one.
+// Open returns the cached file for a URL, or nil if it is missing or damaged.
 func (s *Store) Open(url string) *File {
 	path := s.path(url)
 	raw, err := os.Open(path)
@@ -76,10 +78,12 @@ func (s *Store) Open(url string) *File {
 		_ = raw.Close()
 		return nil // The next download replaces it.
 	}
-	_ = os.Chtimes(path, time.Time{}, time.Now()) // At worst the file is dropped early.
+	// The modification time records the last use. If it cannot be set, the file is merely evicted early.
+	_ = os.Chtimes(path, time.Time{}, time.Now())
 	return file
 }
 
+// verify checks a cached file's checksum, and reads its header.
 func verify(raw *os.File) (*File, error) {
 	want := make([]byte, sha256.Size)
 	if _, err := io.ReadFull(raw, want); err != nil {
@@ -109,7 +113,7 @@ func (s *Store) Expire(before time.Time) error {
 	return s.evict(s.limit, before)
 }
 
-// reserve makes room for more bytes of a partial file.
+// reserve claims space for more bytes of a download in progress, and evicts files if that is needed.
 func (s *Store) reserve(size int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,7 +121,7 @@ func (s *Store) reserve(size int64) error {
 		return errors.New("the downloads under way would take over half of the store")
 	}
 	if !s.counted || s.stored+s.writing+size > s.limit {
-		// A tenth more is freed, so that the folder is not listed for every write.
+		// An extra tenth of the limit is freed, so that the next writes need not list the folder again.
 		if err := s.evict(s.limit-s.limit/10-s.writing-size, time.Time{}); err != nil {
 			return err
 		}
@@ -126,7 +130,8 @@ func (s *Store) reserve(size int64) error {
 	return nil
 }
 
-// evict deletes files, oldest first, until the rest fit in room and none was last used before a time. It needs the lock.
+// evict deletes the least recently used files until the rest fit in room and none was last used
+// before the given time. It also recounts s.stored. The caller must hold s.mu.
 func (s *Store) evict(room int64, before time.Time) error {
 	entries, err := os.ReadDir(s.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -137,7 +142,8 @@ func (s *Store) evict(room int64, before time.Time) error {
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), partialPrefix) {
 			if s.writing == 0 {
-				_ = os.Remove(filepath.Join(s.dir, entry.Name())) // An earlier server left it. The next eviction tries again.
+				// No download is in progress, so an earlier server left this file. On failure, the next eviction tries again.
+				_ = os.Remove(filepath.Join(s.dir, entry.Name()))
 			}
 			continue
 		}

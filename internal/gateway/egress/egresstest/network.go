@@ -1,4 +1,4 @@
-// Package egresstest is a made-up internet for the tests of the proxy, and of what uses it.
+// Package egresstest simulates the internet, on loopback, for tests of the proxy and of the code that uses it.
 package egresstest
 
 import (
@@ -13,13 +13,13 @@ import (
 	"testing"
 )
 
-// Notes is a list that handlers add to.
+// Notes collects lines from handlers, for a test to check. It is safe for concurrent use.
 type Notes struct {
 	mu    sync.Mutex
 	lines []string
 }
 
-// Add is safe for concurrent use.
+// Add appends a line.
 func (n *Notes) Add(line string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -35,7 +35,7 @@ func (n *Notes) Take() []string {
 	return lines
 }
 
-// Expect takes the lines, and checks them.
+// Expect takes the lines, and fails the test unless they equal want.
 func (n *Notes) Expect(t *testing.T, want ...string) {
 	t.Helper()
 	if got := n.Take(); !slices.Equal(got, want) {
@@ -43,7 +43,7 @@ func (n *Notes) Expect(t *testing.T, want ...string) {
 	}
 }
 
-// Network sends whatever is dialed to one of the test's own Servers or nowhere.
+// Network resolves only the given Names and connects only to the given Servers. It notes every lookup and dial.
 type Network struct {
 	Names   map[string][]string
 	Servers map[string]*httptest.Server
