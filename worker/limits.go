@@ -1,17 +1,11 @@
 package worker
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/pflag"
 
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/host/runner"
-	"github.com/dispatch/dispatch/internal/platform/cgroup"
-	"github.com/dispatch/dispatch/internal/platform/machine"
 )
 
 // minProcesses leaves room for the threads of the sandbox's first process and of an agent.
@@ -51,30 +45,13 @@ func (c *Config) checkLimits() error {
 	return nil
 }
 
-// setLimits settles what this host's runs may use.
-func (d *daemon) setLimits(c *runner.Config) error {
-	host, err := machine.Measure(string(d.dir))
-	if err != nil {
-		return err
+// limits returns the limits that the user has set. Those that are zero get a default that suits the machine.
+func (c *Config) limits() run.HostLimits {
+	return run.HostLimits{
+		Run:            run.ResourceLimits{Memory: c.RunMemory, Processes: c.RunProcesses, Disk: c.RunDisk, Output: c.RunOutput},
+		TotalMemory:    c.TotalMemory,
+		TotalProcesses: c.TotalProcesses,
+		MinFreeMemory:  c.MinFreeMemory,
+		MinFreeDisk:    c.MinFreeDisk,
 	}
-	c.Limits = host.Limits(run.HostLimits{
-		Run:            run.ResourceLimits{Memory: d.RunMemory, Processes: d.RunProcesses, Disk: d.RunDisk, Output: d.RunOutput},
-		TotalMemory:    d.TotalMemory,
-		TotalProcesses: d.TotalProcesses,
-		MinFreeMemory:  d.MinFreeMemory,
-		MinFreeDisk:    d.MinFreeDisk,
-	})
-	c.UsageDir = d.dir.Path("usage")
-	c.Runs.Limits, c.Hosts.Shortage = c.Limits, c.Shortage
-
-	group, err := cgroup.Local().Open(context.Background(), run.ResourceLimits{Memory: c.Limits.TotalMemory, Processes: c.Limits.TotalProcesses})
-	switch {
-	case errors.Is(err, cgroup.ErrNotDelegated):
-		slog.Debug("the shims alone enforce the runs' limits", "reason", err)
-	case err != nil:
-		slog.Warn("the delegated cgroup cannot be used, so the shims alone enforce the runs' limits", "error", err)
-	default:
-		c.Cgroup = group
-	}
-	return nil
 }

@@ -2,86 +2,138 @@ package worker
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
+	"github.com/dispatch/dispatch/internal/platform/home"
 )
 
-// site is something that dispatchd serves over HTTP.
+// anyLoopbackPort has the system choose a free port on loopback.
+const anyLoopbackPort = "127.0.0.1:0"
+
+// ports are the server's open listeners. Each list has a plain port on loopback first, and then the one with TLS, if there is one.
+type ports struct {
+	api []net.Listener
+	// temporalUI is empty unless the bundled Temporal server is used.
+	temporalUI []net.Listener
+}
+
+func (p ports) close() {
+	for _, port := range slices.Concat(p.api, p.temporalUI) {
+		port.Close()
+	}
+}
+
+// openPorts opens the ports of the API, and those of the bundled Temporal UI.
+func openPorts(config Config, dir home.Dir) (opened ports, err error) {
+	tlsConfig, err := loadTLS(config)
+	if err != nil {
+		return ports{}, err
+	}
+	api := site{variable: "DISPATCH_LISTEN", address: config.Listen, lastAddressFile: dir.Path("address")}
+	opened.api, err = api.listen(tlsConfig)
+	if err != nil {
+		return ports{}, err
+	}
+	if config.TemporalAddress != "" {
+		return opened, nil
+	}
+	temporalUI := site{variable: "DISPATCH_TEMPORAL_UI_LISTEN", address: config.TemporalUIListen, lastAddressFile: dir.Path("temporal-ui-address")}
+	opened.temporalUI, err = temporalUI.listen(tlsConfig)
+	if err != nil {
+		opened.close()
+		return ports{}, err
+	}
+	return opened, nil
+}
+
+// loadTLS returns nil if the configuration asks for no TLS.
+func loadTLS(config Config) (*tls.Config, error) {
+	const requirement = "TLS needs DISPATCH_LISTEN, and a matching pair of PEM files in DISPATCH_TLS_CERT and DISPATCH_TLS_KEY"
+	if config.TLSCert == "" && config.TLSKey == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(config.TLSCert, config.TLSKey)
+	if err != nil {
+		return nil, errors.Join(errors.New(requirement), err)
+	}
+	if config.Listen == "" {
+		return nil, errors.New(requirement)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
+}
+
+// site is something that dispatchd serves over HTTP: the API, or the Temporal UI.
 type site struct {
-	// address is the value of setting, and may be empty.
-	setting, address string
-	// memo is the file that remembers the port on loopback.
-	memo string
+	// address is where the user wants the site, or empty. variable is the setting that it came from, for messages.
+	variable, address string
+	// lastAddressFile remembers the port on loopback that the server chose for itself.
+	lastAddressFile string
 }
 
-// listen opens the ports of the API, and those of the bundled Temporal UI. The caller closes them, after an error too.
-func (d *daemon) listen() (err error) {
-	var secure *tls.Config
-	if d.TLSCert != "" || d.TLSKey != "" {
-		certificate, err := tls.LoadX509KeyPair(d.TLSCert, d.TLSKey)
-		if err != nil || d.Listen == "" {
-			return errors.Join(errors.New("TLS needs DISPATCH_LISTEN, and a matching pair of PEM files in DISPATCH_TLS_CERT and DISPATCH_TLS_KEY"), err)
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+// listen returns a plain port on loopback, for the clients of this data folder, and then the one with TLS, if there is one.
+func (s site) listen(tlsConfig *tls.Config) ([]net.Listener, error) {
+	if s.address == "" {
+		return only(s.listenOnLastPort())
 	}
-	d.apiPorts, err = site{"DISPATCH_LISTEN", d.Listen, d.dir.Path("address")}.open(secure)
-	if err == nil && d.TemporalAddress == "" {
-		d.uiPorts, err = site{"DISPATCH_TEMPORAL_UI_LISTEN", d.TemporalUIListen, d.dir.Path("temporal-ui-address")}.open(secure)
-	}
-	return err
-}
-
-// open returns a plain port on loopback, for the clients of this data folder, and then the one with TLS, if there is one.
-func (s site) open(secure *tls.Config) ([]net.Listener, error) {
-	if secure == nil || s.address == "" {
-		local, err := s.openLocally(s.address)
-		if err != nil {
-			return nil, err
-		}
-		return []net.Listener{local}, nil
+	if tlsConfig == nil {
+		return only(s.listenOnLoopback(s.address))
 	}
 	public, err := s.bind(s.address)
 	if err != nil {
 		return nil, err
 	}
-	local, err := s.openLocally("")
+	loopback, err := s.listenOnLastPort()
 	if err != nil {
 		return nil, errors.Join(err, public.Close())
 	}
-	slog.Info("serving TLS", "url", "https://"+public.Addr().String(), "for", s.setting)
-	return []net.Listener{local, tls.NewListener(public, secure)}, nil
+	slog.Info("serving TLS", "url", "https://"+public.Addr().String(), "for", s.variable)
+	return []net.Listener{loopback, tls.NewListener(public, tlsConfig)}, nil
 }
 
-// openLocally opens a port on loopback. Unless told which, it takes the last one again, so that open pages stay good.
-func (s site) openLocally(address string) (net.Listener, error) {
-	if address == "" {
-		last, _ := os.ReadFile(s.memo)
-		listener, err := s.openLocally(cmp.Or(string(last), "127.0.0.1:0"))
-		if err != nil {
-			listener, err = s.openLocally("127.0.0.1:0")
-		}
-		if err != nil {
-			return nil, err
-		}
-		return listener, atomicfile.Write(s.memo, []byte(listener.Addr().String()), atomicfile.Options{})
+// only turns the result of opening one port into a list.
+func only(listener net.Listener, err error) ([]net.Listener, error) {
+	if err != nil {
+		return nil, err
 	}
+	return []net.Listener{listener}, nil
+}
+
+// listenOnLastPort opens the loopback port that the last server used, so that open browser pages keep working.
+// If that one is taken, it opens any other.
+func (s site) listenOnLastPort() (net.Listener, error) {
+	last, _ := os.ReadFile(s.lastAddressFile) // The first server finds no file.
+	listener, err := s.listenOnLoopback(cmp.Or(string(last), anyLoopbackPort))
+	if err != nil {
+		listener, err = s.listenOnLoopback(anyLoopbackPort)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := atomicfile.Write(s.lastAddressFile, []byte(listener.Addr().String()), atomicfile.Options{}); err != nil {
+		listener.Close()
+		return nil, fmt.Errorf("remember the port: %w", err)
+	}
+	return listener, nil
+}
+
+// listenOnLoopback opens a port without TLS. It refuses an address that other machines could reach. A bare ":PORT" means loopback.
+func (s site) listenOnLoopback(address string) (net.Listener, error) {
 	if strings.HasPrefix(address, ":") {
 		address = "127.0.0.1" + address
 	}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil || !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("cannot listen on %q: without TLS, %s must be a loopback HOST:PORT; set DISPATCH_TLS_CERT and DISPATCH_TLS_KEY to serve others", address, s.setting)
+	isLoopback := err == nil && resolved.IP.IsLoopback()
+	if !isLoopback {
+		return nil, fmt.Errorf("cannot listen on %q: without TLS, %s must be a loopback HOST:PORT; set DISPATCH_TLS_CERT and DISPATCH_TLS_KEY to serve others", address, s.variable)
 	}
 	return s.bind(resolved.String())
 }
@@ -89,23 +141,7 @@ func (s site) openLocally(address string) (net.Listener, error) {
 func (s site) bind(address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the port of %s is already in use: set %s to another, or to 127.0.0.1:0 for any free one", address, s.setting)
+		return nil, fmt.Errorf("the port of %s is already in use: set %s to another, or to 127.0.0.1:0 for any free one", address, s.variable)
 	}
 	return listener, err
-}
-
-// serveHTTP answers on a port until ctx ends, and then gives the requests under way a moment to finish.
-func serveHTTP(ctx context.Context, port net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: 10 * time.Second}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(port) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-		defer cancel()
-		_ = errors.Join(server.Shutdown(grace), server.Close()) // the process is about to end
-		return nil
-	}
 }

@@ -7,105 +7,135 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/activities"
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/server"
-	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/host/janitor"
 	"github.com/dispatch/dispatch/internal/platform/home"
-	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/temporal/reconcile"
-	"github.com/dispatch/dispatch/internal/temporal/relay"
+	"github.com/dispatch/dispatch/internal/platform/version"
 )
 
-// serve returns once ctx has ended or a port has failed, and all that it started has stopped.
+// shutdownGrace is how long the requests under way may take to finish when the server stops.
+const shutdownGrace = 2 * time.Second
+
+// serve starts the background tasks, and then the API. It returns once ctx has ended or a port has failed, and all that it started has stopped.
 func (d *daemon) serve(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
 
-	config, err := d.apiConfig()
+	apiConfig, err := d.apiConfig(ctx, stop)
 	if err != nil {
 		return err
 	}
-	if err := d.resume(ctx, &tasks); err != nil {
+	if err := d.startBackground(ctx, &tasks); err != nil {
 		return err
 	}
-	config.Stopping, config.Stop = ctx.Done(), stop
-	handler, temporalUI := server.New(config)
-	ended := make(chan error, len(d.apiPorts)+len(d.uiPorts))
-	for _, port := range d.apiPorts {
-		tasks.Go(func() { ended <- serveHTTP(ctx, port, handler) })
+	apiHandler, temporalUIHandler := server.New(apiConfig)
+	ended := make(chan error, len(d.ports.api)+len(d.ports.temporalUI))
+	for _, port := range d.ports.api {
+		tasks.Go(func() { ended <- serveHTTP(ctx, port, apiHandler) })
 	}
-	for _, port := range d.uiPorts {
-		tasks.Go(func() { ended <- serveHTTP(ctx, port, temporalUI) })
+	for _, port := range d.ports.temporalUI {
+		tasks.Go(func() { ended <- serveHTTP(ctx, port, temporalUIHandler) })
 	}
-	url := "http://" + d.apiPorts[0].Addr().String()
-	if err := d.dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
-		return err
+
+	// Clients find the server through the data folder.
+	url := "http://" + d.ports.api[0].Addr().String()
+	if err := d.host.Dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
+		return fmt.Errorf("record the server's address: %w", err)
 	}
-	slog.Info("ready", append([]any{"url", url, "home", d.dir, "database", d.db.Name(), "temporal", config.Temporal}, d.equipment()...)...)
+	d.logReady(url)
+
+	var portErr error
 	select {
-	case err = <-ended:
+	case portErr = <-ended:
 	case <-ctx.Done():
 	}
 	slog.Info("stopping; running agents wait for the next start")
-	return errors.Join(err, d.dir.Withdraw())
+	return errors.Join(portErr, d.host.Dir.Withdraw())
 }
 
-func (d *daemon) apiConfig() (c server.Config, err error) {
-	c = server.Config{Home: d.dir, DB: d.db, Runs: d.runs, Automations: d.runner.Automations, Hosts: d.runner.Hosts, Runner: d.runner, Engine: d.engine, Temporal: api.BundledTemporal, TemporalUIPorts: d.uiPorts}
-	if d.TemporalAddress != "" {
-		c.Temporal = "the Temporal at " + d.TemporalAddress
+// apiConfig hands the HTTP API what it uses. ctx ends when the server begins to stop, and stop makes it do so.
+func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, error) {
+	token, err := d.host.Dir.Token()
+	if err != nil {
+		return server.Config{}, fmt.Errorf("read the owner's token: %w", err)
 	}
-	if c.Token, err = d.dir.Token(); err != nil {
-		return c, err
+	keptMetricsToken, err := d.host.Dir.Keep("metrics-token", rand.Text)
+	if err != nil {
+		return server.Config{}, fmt.Errorf("read the metrics token: %w", err)
 	}
-	kept, err := d.dir.Keep("metrics-token", rand.Text)
-	c.MetricsToken = cmp.Or(strings.TrimSpace(d.MetricsToken), kept)
-	return c, err
+	return server.Config{
+		Home:            d.host.Dir,
+		Token:           token,
+		MetricsToken:    cmp.Or(strings.TrimSpace(d.config.MetricsToken), keptMetricsToken),
+		DB:              d.db,
+		Runs:            d.runs,
+		Automations:     d.automations,
+		Hosts:           d.hosts,
+		Recall:          d.recall,
+		Forge:           d.forge,
+		Host:            d.host,
+		Spaces:          d.spaces,
+		Trees:           d.trees,
+		Reserve:         d.reserve,
+		Engine:          d.engine,
+		Temporal:        d.describeTemporal(),
+		TemporalUIPorts: d.ports.temporalUI,
+		Stopping:        ctx.Done(),
+		Stop:            stop,
+	}, nil
 }
 
-// resume takes up the work that the last server left, and starts the tasks that go on until ctx ends.
-func (d *daemon) resume(ctx context.Context, tasks *sync.WaitGroup) error {
-	err := d.db.Write(ctx, func(tx *store.Tx) error { return tx.ExtendApprovers(ctx, time.Now().Add(run.ApproverLease)) })
-	if err != nil {
-		return err
+// describeTemporal tells people which Temporal server is in use.
+func (d *daemon) describeTemporal() string {
+	if d.config.TemporalAddress == "" {
+		return api.BundledTemporal
 	}
-	tasks.Go(func() { d.runner.WatchDisk(ctx) })
-	tasks.Go(func() { d.runner.RepeatFailedSaves(ctx) })
-	member, err := d.join(ctx)
-	if err != nil {
-		return err
+	return "the Temporal at " + d.config.TemporalAddress
+}
+
+func (d *daemon) logReady(url string) {
+	sandboxName := "none"
+	if d.host.SandboxErr == nil {
+		sandboxName = d.host.Sandbox.Name()
 	}
-	tasks.Go(func() { member.Run(ctx) })
-	if err := d.runner.Reattach(ctx); err != nil {
-		return err
+	slog.Info("ready",
+		"url", url,
+		"home", d.host.Dir,
+		"database", d.db.Name(),
+		"temporal", d.describeTemporal(),
+		"sandbox", sandboxName,
+		"worktree", d.trees.Backend(),
+		"version", version.String(),
+	)
+}
+
+// serveHTTP answers on a port until ctx ends, and then gives the requests under way a moment to finish.
+func serveHTTP(ctx context.Context, port net.Listener, handler http.Handler) error {
+	httpServer := &http.Server{
+		Handler:           handler,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
 	}
-	reconciler := reconcile.New(reconcile.Config{
-		Runs: d.runs, Automations: d.runner.Automations, Runner: d.runner, Temporal: d.engine.Client(), Namespace: d.engine.Namespace(), Identity: d.identity, Restarted: d.engine.Restarted(),
-	})
-	stopped, err := d.work(ctx, &activities.Activities{Runs: d.runs, Automations: d.runner.Automations, Runner: d.runner, Orphaned: reconciler.Suspect}, member.CutOff)
-	if err != nil {
-		return fmt.Errorf("start a Temporal worker: %w", err)
+	failed := make(chan error, 1)
+	go func() { failed <- httpServer.Serve(port) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve on %s: %w", port.Addr(), err)
+	case <-ctx.Done():
 	}
-	tasks.Go(stopped)
-	tasks.Go(func() { reconciler.Run(ctx) })
-	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
-	tasks.Go(func() { d.runner.Recall.Run(ctx) })
-	tasks.Go(func() {
-		janitor.Janitor{
-			Runs: d.runs, Trees: d.runner.Trees, Save: d.runner.CheckpointAll, RunsDir: d.runner.Dir,
-			OldCachesDir: d.runner.OldCaches, Downloads: d.runner.Network.Host.Downloads,
-			KeepTrees: time.Duration(d.KeepTrees), KeepCaches: time.Duration(d.KeepCaches),
-			KeepJournals: time.Duration(d.KeepJournals), KeepEvents: time.Duration(d.KeepEvents),
-		}.Run(ctx)
-	})
+	graceCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	// The process is about to end, so nothing could be done about an error here.
+	_ = httpServer.Shutdown(graceCtx)
+	_ = httpServer.Close()
 	return nil
 }

@@ -1,94 +1,86 @@
-// Package worker wires the parts of dispatchd together, and runs them.
+// Package worker is dispatchd: it reads the configuration, builds the services, and runs them.
+//
+// Run shows the order of a server's start. From there, host.go probes the machine, services.go builds the services and hands
+// each what it uses, background.go starts the loops, temporal.go starts the Temporal workers, and serve.go serves the API.
 package worker
 
 import (
 	"context"
-	"crypto/rand"
 	"log/slog"
-	"net"
-	"slices"
 
-	"github.com/dispatch/dispatch/internal/control/metrics"
-	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/temporal/contract"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
 )
 
+// daemon is a server whose parts have all been opened.
 type daemon struct {
-	Config
-	dir      home.Dir
-	apiPorts []net.Listener
-	uiPorts  []net.Listener
-	reserve  *disk.Reserve
-	db       *store.Store
-	runner   *runner.Runner
-	runs     *runs.Service
-	engine   *engine.Engine
+	config Config
+	*services
+	ports ports
+	// reserve is the disk space that is held back for when the disk runs out.
+	reserve *disk.Reserve
+	engine  *engine.Engine
+	// identity is this process's name in Temporal.
 	identity string
 }
 
-// Run serves until ctx ends, or a client asks it to stop. Agents outlive it.
-func Run(ctx context.Context, config Config) (err error) {
-	d := &daemon{Config: config}
-	if d.dir, err = home.Find(config.Home); err != nil {
-		return err
-	}
-	unlock, err := d.dir.Lock(ctx)
+// Run serves until ctx ends, or a client asks it to stop. Running agents outlive it, and the next server adopts them.
+func Run(ctx context.Context, config Config) error {
+	dir, err := home.Find(config.Home)
 	if err != nil {
 		return err
 	}
-	defer unlock() //nolint:errcheck // the process is about to end, which unlocks too
-	d.reserve = disk.NewReserve(string(d.dir))
-	if err := d.reserve.ReleaseForCommand(); err != nil {
+	unlock, err := dir.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock() //nolint:errcheck // The process is about to end, which releases the lock too.
+
+	// A server must be able to start on a full disk, so it may draw on the reserve. The disk watcher refills that later.
+	reserve := disk.NewReserve(string(dir))
+	if err := reserve.ReleaseForCommand(); err != nil {
 		slog.Warn("the disk's reserve could not be released", "error", err)
 	}
-	err = d.listen()
-	for _, port := range slices.Concat(d.apiPorts, d.uiPorts) {
-		defer port.Close()
-	}
+
+	ports, err := openPorts(config, dir)
 	if err != nil {
 		return err
 	}
-	if d.db, err = d.openStore(ctx); err != nil {
+	defer ports.close()
+
+	db, err := openStore(ctx, config, dir)
+	if err != nil {
 		return err
 	}
-	defer d.db.Close()
-	if d.runner, err = d.equip(ctx); err != nil {
+	defer db.Close()
+
+	host, err := probeHost(ctx, config, dir)
+	if err != nil {
 		return err
 	}
-	defer d.runner.Trees.Close()
-	defer d.runner.Detach()
-	d.runs = d.runner.Runs
-	d.identity = d.runner.Host + "/" + rand.Text()[:8]
-	if d.engine, err = d.openEngine(ctx); err != nil {
+	services, err := buildServices(config, host, db)
+	if err != nil {
 		return err
 	}
-	defer d.engine.Close()
+	defer services.close()
+
+	identity := newIdentity(host.Name)
+	temporal, err := openTemporal(ctx, config, dir, identity)
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+
+	d := &daemon{config: config, services: services, ports: ports, reserve: reserve, engine: temporal, identity: identity}
 	return d.serve(ctx)
 }
 
-func (d *daemon) openStore(ctx context.Context) (*store.Store, error) {
-	if d.DatabaseURL != "" {
-		return store.OpenPostgres(ctx, d.DatabaseURL)
+// openStore opens the configured PostgreSQL database, or else the SQLite one in the data folder.
+func openStore(ctx context.Context, config Config, dir home.Dir) (*store.Store, error) {
+	if config.DatabaseURL != "" {
+		return store.OpenPostgres(ctx, config.DatabaseURL)
 	}
-	return store.OpenSQLite(ctx, d.dir.Path("dispatch.db"))
-}
-
-func (d *daemon) openEngine(ctx context.Context) (*engine.Engine, error) {
-	config := engine.Config{
-		Dir: d.dir.Path("temporal"), Address: d.TemporalAddress, Namespace: d.TemporalNamespace, APIKey: d.TemporalAPIKey,
-		TLS: d.TemporalTLS, TLSCert: d.TemporalTLSCert, TLSKey: d.TemporalTLSKey, TLSCA: d.TemporalTLSCa,
-		Identity: d.identity, SearchAttributes: contract.Attributes(), Log: slog.Default(), Metrics: metrics.Temporal{},
-	}
-	if config.Address == "" {
-		var err error
-		if config.Program, err = home.Program("dispatch-temporal"); err != nil {
-			return nil, err
-		}
-	}
-	return engine.Open(ctx, config)
+	return store.OpenSQLite(ctx, dir.Path("dispatch.db"))
 }

@@ -32,7 +32,7 @@ func (s *server) deleteSpace(r *http.Request) (run.Space, error) {
 			return run.Space{}, err
 		}
 	}
-	if err := s.Runner.DeleteSpace(ctx, space.ID, purge); err != nil {
+	if err := s.Spaces.Delete(ctx, space.ID, purge); err != nil {
 		return run.Space{}, err
 	}
 	return s.DB.Space(ctx, space.ID)
@@ -68,7 +68,7 @@ func (s *server) deletedSpace(r *http.Request, notFound error) (run.Space, error
 
 // makeRoom comes before a request that must work on a full disk, because it is a way out of one.
 func (s *server) makeRoom() {
-	if err := s.Runner.Reserve.ReleaseForCommand(); err != nil {
+	if err := s.Reserve.ReleaseForCommand(); err != nil {
 		slog.Warn("the disk's reserve could not be released", "error", err)
 	}
 }

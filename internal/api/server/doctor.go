@@ -24,21 +24,21 @@ func (s *server) checks(r *http.Request) ([]api.Check, error) {
 	defer cancel()
 	gitVersion, gitErr := exec.CommandContext(ctx, "git", "--version").Output()
 	sandbox, backend := "", ""
-	if s.Runner.NoBox == nil {
-		sandbox, backend = s.Runner.Box.Name(), s.Runner.Trees.Backend()
-		if !s.Runner.Box.Enabled() {
+	if s.Host.SandboxErr == nil {
+		sandbox, backend = s.Host.Sandbox.Name(), s.Trees.Backend()
+		if !s.Host.Sandbox.Enabled() {
 			sandbox += ": agents can do all that the server's user can"
 		}
 		if backend == worktree.BackendCopy {
 			backend += " (a data folder on XFS or btrfs gets copy-on-write)"
 		}
 	}
-	github, githubErr := s.Runner.Forge.Describe(ctx)
+	github, githubErr := s.Forge.Describe(ctx)
 	return []api.Check{
 		check("git", strings.TrimSpace(string(gitVersion)), gitErr, "install git, and put it on the server's PATH"),
-		check("sandbox", sandbox, s.Runner.NoBox, "then `dispatch down`, so that the next server probes again"),
-		check("worktrees", backend, s.Runner.NoBox, "they need the sandbox"),
-		check("disk", string(s.Home), s.Runner.Room(), ""),
+		check("sandbox", sandbox, s.Host.SandboxErr, "then `dispatch down`, so that the next server probes again"),
+		check("worktrees", backend, s.Host.SandboxErr, "they need the sandbox"),
+		check("disk", string(s.Home), s.Host.CheckDisk(), ""),
 		s.savedWorkCheck(r.Context()),
 		s.limitsCheck(),
 		check("database", s.DB.Name(), s.DB.Ping(ctx), "start it, or correct DISPATCH_DATABASE_URL"),
@@ -50,12 +50,12 @@ func (s *server) checks(r *http.Request) ([]api.Check, error) {
 
 // limitsCheck says what a run may use, and fails while new runs must wait.
 func (s *server) limitsCheck() api.Check {
-	limits, enforcer := s.Runner.Limits, "the shim"
-	if s.Runner.Cgroup != "" {
-		enforcer = "the shim and the cgroup " + s.Runner.Cgroup
+	limits, enforcer := s.Host.Limits, "the shim"
+	if s.Host.Cgroup != "" {
+		enforcer = "the shim and the cgroup " + s.Host.Cgroup
 	}
 	var waiting error
-	if shortage := s.Runner.Shortage(); shortage != "" {
+	if shortage := s.Host.Shortage(); shortage != "" {
 		waiting = errors.New("new runs wait, since the host is short of " + shortage)
 	}
 	detail := fmt.Sprintf("a run gets %s of memory and %d processes, and all together %s and %d; enforced by %s",

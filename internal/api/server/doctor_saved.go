@@ -13,7 +13,7 @@ func (s *server) savedWorkCheck(ctx context.Context) api.Check {
 	const maxNamed = 10
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	audit, err := s.Runner.Trees.AuditSaved(ctx)
+	audit, err := s.Trees.AuditSaved(ctx)
 	if err == nil && len(audit.Damaged) > 0 {
 		var names []string
 		for _, id := range audit.Damaged[:min(len(audit.Damaged), maxNamed)] {

@@ -26,15 +26,15 @@ func (s *server) status(r *http.Request) (api.Status, error) {
 		return api.Status{}, fmt.Errorf("the Temporal server does not answer: %w", err)
 	}
 	status := api.Status{
-		PID: os.Getpid(), Host: s.Runner.Host, Home: string(s.Home), Database: s.DB.Name(),
+		PID: os.Getpid(), Host: s.Host.Name, Home: string(s.Home), Database: s.DB.Name(),
 		Temporal: s.Temporal, TemporalPID: s.Engine.PID(), OpenRuns: len(open),
 	}
 	if !who(ctx).owner() {
 		status = api.Status{Host: status.Host, Database: status.Database}
 	}
 	status.Version = version.String()
-	if s.Runner.NoBox == nil {
-		status.Sandbox, status.Worktree = s.Runner.Box.Name(), s.Runner.Trees.Backend()
+	if s.Host.SandboxErr == nil {
+		status.Sandbox, status.Worktree = s.Host.Sandbox.Name(), s.Trees.Backend()
 	}
 	return status, nil
 }
@@ -53,7 +53,7 @@ func (s *server) monitor(mux *http.ServeMux) {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 		defer cancel()
-		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Runner.Fit() != nil || s.Runner.Room() != nil {
+		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Host.CheckSandbox() != nil || s.Host.CheckDisk() != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})

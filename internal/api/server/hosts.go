@@ -26,7 +26,7 @@ func (s *server) drain(r *http.Request, draining bool) (run.Host, error) {
 
 func (s *server) disk(r *http.Request) (api.Disk, error) {
 	ctx := r.Context()
-	trees, err := s.Runner.Trees.Usage(ctx)
+	trees, err := s.Trees.Usage(ctx)
 	usage := api.Disk{Spaces: []api.Use{}}
 	var spaces int64
 	for id, size := range trees.Spaces {

@@ -13,7 +13,7 @@ import (
 func (s *server) memories(r *http.Request, p place) ([]team.Memory, error) {
 	view := s.view(r.Context())
 	if query := r.FormValue("query"); query != "" {
-		return s.Runner.Recall.VisibleMemories(r.Context(), view, p.workspace.ID, query, 20)
+		return s.Recall.VisibleMemories(r.Context(), view, p.workspace.ID, query, 20)
 	}
 	memories, err := s.DB.Memories(r.Context(), p.workspace.ID, 10_000)
 	if err != nil {

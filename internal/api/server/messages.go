@@ -21,7 +21,7 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 		return request, run.Invalidf("runId is set by the server alone: leave it out")
 	}
 	p, err := s.locateFromBody(r, api.Scope{Workspace: request.Workspace})
-	if err := cmp.Or(err, who(ctx).restrict(request), s.Runner.Fit()); err != nil {
+	if err := cmp.Or(err, who(ctx).restrict(request), s.Host.CheckSandbox()); err != nil {
 		return request, err
 	}
 	request.Workspace = p.workspace.ID
@@ -40,7 +40,7 @@ func (s *server) vet(r *http.Request, request run.Request) (run.Request, error) 
 // capture takes a new space's uncommitted changes before the answer goes out, unless err says that there is no space. It returns err.
 func (s *server) capture(r *http.Request, spaceID string, err error) error {
 	if err == nil {
-		store.AfterWrites(r.Context(), func() { s.Runner.Capture(r.Context(), spaceID, who(r.Context()).ID) })
+		store.AfterWrites(r.Context(), func() { s.Spaces.Capture(r.Context(), spaceID, who(r.Context()).ID) })
 	}
 	return err
 }

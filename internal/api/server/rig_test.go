@@ -15,7 +15,9 @@ import (
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
@@ -49,8 +51,11 @@ func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	rig := &apiRig{t: t, db: db, runs: services.Runs, automations: services.Automations}
 	trees := must(worktree.Open(t.TempDir(), "", nil))
 	t.Cleanup(func() { _ = trees.Close() })
-	host := runner.New(runner.Config{DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db}, Trees: trees, Dir: t.TempDir()})
-	rig.handler, _ = New(Config{Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Runner: host, Engine: &engine.Engine{}})
+	host := &local.Host{Dir: home.Dir(t.TempDir())}
+	rig.handler, _ = New(Config{
+		Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db},
+		Host: host, Trees: trees, Spaces: spaces.New(spaces.Config{Host: host, DB: db, Runs: rig.runs, Trees: trees}), Engine: &engine.Engine{},
+	})
 	rig.bob = answer[string](rig, ownerToken, "POST /v1/members", asJSON(api.Member{Name: "bob"}))
 	return rig
 }

@@ -10,11 +10,16 @@ import (
 	"github.com/dispatch/dispatch/internal/api/console"
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/hosts"
+	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // Config is what the API serves.
@@ -25,7 +30,12 @@ type Config struct {
 	Runs        *runs.Service
 	Automations *automations.Service
 	Hosts       *hosts.Service
-	Runner      *runner.Runner
+	Recall      *recall.Service
+	Forge       *forgeauth.Service
+	Host        *local.Host
+	Spaces      *spaces.Manager
+	Trees       *worktree.Manager
+	Reserve     *disk.Reserve
 	Engine      *engine.Engine
 	// MetricsToken opens /metrics, and nothing else.
 	MetricsToken string

@@ -38,7 +38,7 @@ func (s *server) shell(w http.ResponseWriter, r *http.Request) error {
 		terminal = ""
 		w.Header().Set(api.NoTerminalHeader, "true")
 	}
-	cmd, err := s.Runner.Shell(ctx, space, human, terminal)
+	cmd, err := s.Spaces.Shell(ctx, space, human, terminal)
 	if err != nil {
 		return err
 	}

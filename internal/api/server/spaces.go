@@ -39,7 +39,7 @@ func (s *server) refresh(r *http.Request) (report string, err error) {
 		return "", err
 	}
 	err = s.Runs.Hold(ctx, space.ID, user(r), func() (string, error) {
-		report, err = s.Runner.Refresh(ctx, space, who(ctx).ID)
+		report, err = s.Spaces.Refresh(ctx, space, who(ctx).ID)
 		return report, err
 	})
 	return report, err
@@ -57,7 +57,7 @@ func (s *server) localSpace(r *http.Request) (run.Space, error) {
 }
 
 func (s *server) elsewhere(space run.Space) error {
-	if space.Host == "" || space.Host == s.Runner.Host {
+	if space.Host == "" || space.Host == s.Host.Name {
 		return nil
 	}
 	return run.Invalidf("the space %s is on the host %s: %s. If that host is lost, a run in the space moves it", space.Name, space.Host, run.AskHost)
@@ -70,8 +70,8 @@ func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 	if err != nil || !last.Closed() {
 		return err
 	}
-	if last.SaveError != "" && last.Host == s.Runner.Host {
-		if err := s.Runner.Save(ctx, last); err != nil {
+	if last.SaveError != "" && last.Host == s.Host.Name {
+		if err := s.Spaces.Save(ctx, last); err != nil {
 			return err
 		}
 		if last, err = s.DB.Run(ctx, last.ID); err != nil {
@@ -79,12 +79,12 @@ func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
 		}
 	}
 	var unsaved error
-	switch _, here := s.Runner.Trees.Lookup(space.ID); {
+	switch _, here := s.Trees.Lookup(space.ID); {
 	case last.SaveError != "":
 		unsaved = errors.New(last.SaveError)
 	case here:
-		unsaved = s.Runner.CheckpointAll(ctx, space.ID)
-	case space.Host != s.Runner.Host:
+		unsaved = s.Spaces.CheckpointAll(ctx, space.ID)
+	case space.Host != s.Host.Name:
 		unsaved = run.LeftOutError(last.Latest().Repos)
 	}
 	if unsaved != nil {

@@ -27,7 +27,7 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 	if err != nil {
 		return space, err
 	}
-	err = s.Runner.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
+	err = s.Spaces.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
 	if _, hopeless := errors.AsType[*run.InvalidError](err); hopeless && !space.TakeOver.Still {
 		err = errors.Join(err, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, "")) // there can be no shell, so no run need wait
 	}
@@ -37,7 +37,7 @@ func (s *server) takeOver(r *http.Request) (run.Space, error) {
 // used refuses a space that has had no run on this host, since a person's edits are found through the last one.
 func (s *server) used(ctx context.Context, space run.Space) error {
 	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
-	if err == nil && (last.Host != s.Runner.Host || space.Moved) {
+	if err == nil && (last.Host != s.Host.Name || space.Moved) {
 		err = run.Invalidf("the space %s has no worktree yet: take it over once a run has started there", space.Name)
 	}
 	return err
@@ -88,7 +88,7 @@ func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
 func (s *server) saveEdits(ctx context.Context, space run.Space) (string, error) {
 	away := s.elsewhere(space)
 	if away == nil {
-		return s.Runner.TakeOverReport(ctx, space), nil
+		return s.Spaces.TakeOverReport(ctx, space), nil
 	}
 	hosts, err := s.DB.Hosts(ctx)
 	if err != nil || slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && !h.Lost }) {

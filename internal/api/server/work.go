@@ -74,7 +74,7 @@ func (s *server) diff(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set(soFarHeader, "true")
 	}
 	return download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
-		return s.Runner.Diff(r.Context(), holder, r.FormValue("stat") == "true", w)
+		return s.Spaces.Diff(r.Context(), holder, r.FormValue("stat") == "true", w)
 	})
 }
 
@@ -84,7 +84,7 @@ func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return download(w, "application/octet-stream", func(w io.Writer) error {
-		return s.Runner.Bundle(r.Context(), holder, r.FormValue("repo"), r.FormValue("history") == "true", w)
+		return s.Spaces.Bundle(r.Context(), holder, r.FormValue("repo"), r.FormValue("history") == "true", w)
 	})
 }
 
@@ -94,7 +94,7 @@ func (s *server) leftOutFile(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return download(w, "application/octet-stream", func(w io.Writer) error {
-		return s.Runner.CopyLeftOut(r.Context(), holder, r.FormValue("repo"), r.FormValue("path"), w)
+		return s.Spaces.CopyLeftOut(r.Context(), holder, r.FormValue("repo"), r.FormValue("path"), w)
 	})
 }
 

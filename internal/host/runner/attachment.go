@@ -1,225 +1,181 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/diskwatch"
 	"github.com/dispatch/dispatch/internal/host/driver"
-	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/platform/retry"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
-	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// attachment is the one goroutine of this server that launches and drives a run's agent.
-// It belongs to the server and not to an activity, so an outage of Temporal does not disturb the agent.
+// attachment is the one goroutine of this server that supervises a run's agent, from before its start until after its exit.
+//
+// It belongs to the server and not to an activity. Launch and Close only wait for it, so an outage of Temporal, which cancels
+// activities, does not disturb the agent. What it does follows from the run's row and folder alone: it starts an agent that
+// is due, adopts one that is running, and kills one whose run is over.
 type attachment struct {
-	*Runner
+	runner *Runner
 	runID  string
-	pulses chan driver.Pulse
-	done   chan struct{}
-	err    error
+	folder runFolder
 
-	// The exits outlast a driver that lost the database, so that model replies in flight are not cut.
-	exits *exits
-	// live is set once the agent has been started.
-	live atomic.Pointer[liveAgent]
+	// progress carries the driver's reports to whoever is waiting.
+	progress chan driver.Pulse
+	// done is closed when the goroutine ends, and err is then its result.
+	done chan struct{}
+	err  error
+
+	// gateway is nil until the first attempt to launch. It stays open from one attempt to the next,
+	// so that a model's reply in flight is not cut off when the driver loses the database.
+	gateway *runGateway
+	// watched is the agent as the disk watcher sees it. It is nil until the agent has been started.
+	watched atomic.Pointer[diskwatch.Agent]
+	// kill is how the disk watcher has the agent killed.
+	kill *killSwitch
 }
 
-func (h *Runner) attach(runID string) *attachment {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if a := h.attachments[runID]; a != nil {
+// attach returns a run's attachment, and starts one if the run has none. After Detach, it returns one that has already failed.
+func (rn *Runner) attach(runID string) *attachment {
+	rn.mu.Lock()
+	defer rn.mu.Unlock()
+	if a := rn.attachments[runID]; a != nil {
 		return a
 	}
-	a := &attachment{Runner: h, runID: runID, pulses: make(chan driver.Pulse, 1), done: make(chan struct{})}
-	if a.err = h.life.Err(); a.err != nil {
+	a := &attachment{
+		runner:   rn,
+		runID:    runID,
+		folder:   rn.folderOf(runID),
+		progress: make(chan driver.Pulse, 1),
+		done:     make(chan struct{}),
+		kill:     newKillSwitch(),
+	}
+	if err := rn.lifetime.Err(); err != nil {
+		a.err = err
 		close(a.done)
 		return a
 	}
-	h.attachments[runID] = a
-	h.tasks.Go(func() {
-		stopSaving := h.saveAtIntervals(h.life, runID)
-		a.err = a.supervise(h.life)
-		stopSaving()
-		if a.exits != nil {
-			a.err = errors.Join(a.err, a.exits.close())
-		}
-		h.mu.Lock()
-		delete(h.attachments, runID)
-		h.mu.Unlock()
+	rn.attachments[runID] = a
+	rn.tasks.Go(func() {
+		a.err = a.run(rn.lifetime)
+		rn.mu.Lock()
+		delete(rn.attachments, runID)
+		rn.mu.Unlock()
 		close(a.done)
 	})
 	return a
 }
 
-// supervise returns nil once the run has its Ending and no process.
+// awaitExit returns once a run has no process on this host. The caller must have given the run a reason to end,
+// such as a stop or a cutoff. The attachment then ends its agent, or does not start one.
+func (rn *Runner) awaitExit(ctx context.Context, runID string) error {
+	return rn.attach(runID).wait(ctx, func(driver.Pulse) {})
+}
+
+// wait returns the attachment's result once it has ended, and passes the agent's progress to onProgress until then.
+func (a *attachment) wait(ctx context.Context, onProgress func(driver.Pulse)) error {
+	for {
+		select {
+		case progress := <-a.progress:
+			onProgress(progress)
+		case <-a.done:
+			return a.err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// reportProgress never blocks the driver: the report is dropped if the one before has not been read.
+func (a *attachment) reportProgress(progress driver.Pulse) {
+	select {
+	case a.progress <- progress:
+	default:
+	}
+}
+
+// run is the attachment's goroutine. It supervises the agent, shares its work with other hosts meanwhile, and closes its gateway at the end.
+func (a *attachment) run(ctx context.Context) error {
+	stopSharing := a.runner.spaces.ShareLiveWork(ctx, a.runID)
+	err := a.supervise(ctx)
+	stopSharing()
+	if a.gateway != nil {
+		err = errors.Join(err, a.gateway.close())
+	}
+	return err
+}
+
+// supervise returns nil once the run has its Ending and no process. It keeps trying through errors that may pass, such as an
+// outage of the database, and the agent waits meanwhile. It gives up only when ctx ends, or another server takes the shim over.
 func (a *attachment) supervise(ctx context.Context) error {
-	reported := ""
-	return retry.Policy{
+	var lastLogged string
+	policy := retry.Policy{
 		Delay:     store.RetryInterval,
 		Retryable: func(err error) bool { return ctx.Err() == nil && !errors.Is(err, shim.ErrFenced) },
 		OnRetry: func(err error, _ int, _ time.Duration) {
-			if err.Error() != reported {
-				reported = err.Error()
+			if err.Error() != lastLogged {
+				lastLogged = err.Error()
 				slog.Warn("detached from an agent; it waits while we try again", "run", a.runID, "error", err)
 			}
 		},
-	}.Do(ctx, func() error { return a.superviseOnce(ctx) })
-}
-
-// superviseOnce follows the agent until the run ends or the connection fails. It carries out any halt that falls due meanwhile.
-func (a *attachment) superviseOnce(ctx context.Context) error {
-	for {
-		var err error
-		if a.haltDue() {
-			err = a.carryOutHalt(ctx)
-		}
-		if err == nil {
-			err = a.try(ctx)
-		}
-		if errors.Is(err, context.Canceled) && ctx.Err() == nil && a.haltDue() {
-			continue
-		}
+	}
+	return policy.Do(ctx, func() error {
+		err := a.driveOrKill(ctx)
 		if failure, ok := errors.AsType[*run.Failure](err); ok {
-			return a.abandon(ctx, run.Ending{Failure: failure})
+			return a.endRun(ctx, run.Ending{Failure: failure})
 		}
 		return err
-	}
-}
-
-// try returns a *run.Failure when the run cannot go on, and any other error when it may later.
-func (a *attachment) try(ctx context.Context) error {
-	r, err := a.DB.Run(ctx, a.runID)
-	if err != nil {
-		return err
-	}
-	r, err = a.endIfPowerWasCut(ctx, r)
-	if err != nil || (r.Ending != nil && !r.Closed() && !r.HostLost) {
-		return err
-	}
-	f := a.folder(r.ID)
-	started := shim.Started(f.shim())
-	switch {
-	case r.Closed() || r.HostLost:
-		if started {
-			_, err = outlive(ctx, f.shim(), kill, io.Discard)
-		}
-		return cmp.Or(err, f.clear())
-	case !started && (r.StoppedBy != "" || r.Cutoff != nil):
-		return a.abandon(ctx, run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff})
-	case !started && r.Status == run.Running:
-		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
-	}
-	key, source, err := a.Keys.Resolve(ctx, a.DB.Reader, r)
-	if err != nil {
-		return failing(run.Unknown, err)
-	}
-	b, err := a.briefing(ctx, r, key, started)
-	if err != nil {
-		return err
-	}
-	if a.exits == nil {
-		if a.exits, err = a.openExits(ctx, r, b, key, source); err != nil {
-			return launchFailure(ctx, err)
-		}
-	}
-	if !started {
-		if err := a.spawn(ctx, r, b); err != nil {
-			return launchFailure(ctx, err)
-		}
-	}
-	a.expose(r, b, started)
-	ctx, cancel := a.untilHalted(ctx)
-	defer cancel()
-	return a.drive(ctx, r, b)
-}
-
-func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
-	conn, err := shim.Attach(a.folder(r.ID).shim())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return driver.Drive(ctx, driver.Config{
-		DB: a.DB, RunID: r.ID, Conn: conn, Codec: a.Adapters[r.Adapter].Codec(b.Launch),
-		Opening: b.Opening, Session: b.Session, SteersMidTurn: b.SteersMidTurn, Guard: a.exits.guard, Holding: a.exits.ledger.Holding,
-		OutputLimit: a.Limits.For(r).Output,
-		Beat: func(pulse driver.Pulse) {
-			select {
-			case a.pulses <- pulse:
-			default:
-			}
-		},
 	})
 }
 
-// abandon kills an agent that cannot be driven, if there is one, and records why.
-func (a *attachment) abandon(ctx context.Context, ending run.Ending) error {
-	if dir := a.folder(a.runID).shim(); shim.Started(dir) {
-		if _, err := outlive(ctx, dir, kill, io.Discard); err != nil {
+// driveOrKill is launchAndDrive, which it interrupts if the disk watcher asks for the agent to be killed.
+// After the kill it drives again, so that the rest of the journal is read.
+func (a *attachment) driveOrKill(ctx context.Context) error {
+	for {
+		if a.kill.pending() {
+			if err := a.carryOutKill(ctx); err != nil {
+				return err
+			}
+		}
+		err := a.launchAndDrive(ctx)
+		interruptedByKill := errors.Is(err, context.Canceled) && ctx.Err() == nil && a.kill.pending()
+		if !interruptedByKill {
 			return err
 		}
 	}
-	_, err := a.DB.UpdateRun(ctx, a.runID, func(r *run.Run) { r.Ending = &ending })
-	return err
 }
 
-func kill(conn *shim.Conn) error { return conn.Stop(0) }
-
-// outlive gives a shim an order, and returns once its process has ended. That of a shim which died has the code -1.
-func outlive(ctx context.Context, dir string, order func(*shim.Conn) error, output io.Writer) (journal.Exit, error) {
-	conn, err := shim.Attach(dir)
-	if err != nil {
-		return journal.Exit{}, err
-	}
-	defer conn.Close()
-	for err = order(conn); err == nil; {
-		var record journal.Record
-		var ok bool
-		switch record, ok, err = conn.Next(); {
-		case errors.Is(err, shim.ErrLost):
-			return journal.Exit{Code: -1}, nil
-		case record.Kind == journal.KindExit:
-			return *record.Exit, nil
-		case record.Kind == journal.KindStdout || record.Kind == journal.KindStderr:
-			_, err = fmt.Fprintf(output, "%s\n", record.Data)
-		case record.Kind == journal.KindLimit && record.Limit.Fatal:
-			_, err = fmt.Fprintln(output, record.Limit.Text)
-		case !ok && err == nil:
-			select {
-			case <-conn.Wake():
-			case <-ctx.Done():
-			}
-		}
-		err = cmp.Or(err, ctx.Err())
-	}
-	return journal.Exit{}, err
-}
-
-// failing turns a mistake of the user's into the run's failure. Other errors stay as they are.
-func failing(family run.Family, err error) error {
-	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
-		return run.Failf(family, "%s", invalid.Message)
-	}
-	return err
-}
-
-// launchFailure makes an error of this host final, unless the server is merely stopping, or the disk is full for now.
-func launchFailure(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if durable.IsDiskFull(err) {
+// endRun ends a run that no driver will bring to an end. It kills the agent, if there is one, and records the Ending.
+func (a *attachment) endRun(ctx context.Context, ending run.Ending) error {
+	if err := a.killIfStarted(ctx); err != nil {
 		return err
 	}
-	return run.Failf(run.SandboxInfrastructure, "The agent could not be launched: %v", err)
+	if _, err := a.runner.db.UpdateRun(ctx, a.runID, func(r *run.Run) { r.Ending = &ending }); err != nil {
+		return fmt.Errorf("record how the run ended: %w", err)
+	}
+	return nil
+}
+
+// discardAgent kills the agent of a run that this host may no longer write to, and clears the run's folder.
+// The folder is cleared even if the kill fails.
+func (a *attachment) discardAgent(ctx context.Context) error {
+	killErr := a.killIfStarted(ctx)
+	clearErr := a.folder.clear()
+	return errors.Join(killErr, clearErr)
+}
+
+func (a *attachment) killIfStarted(ctx context.Context) error {
+	if !shim.Started(a.folder.shim()) {
+		return nil
+	}
+	if err := shim.KillAndWait(ctx, a.folder.shim()); err != nil {
+		return fmt.Errorf("kill the agent: %w", err)
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
@@ -11,83 +12,157 @@ import (
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/sandbox"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// brief is what an agent was started with. It is written once, before the start, and a later
-// server reads it back, so the journal is always replayed against the very same launch.
+// brief records all that an agent was started with. It is written to the run's folder once, before the start. A later server
+// reads it back, so the journal is always replayed against the very same launch, whatever has changed in the database since.
 type brief struct {
-	Launch        adapter.Launch  `json:"launch"`
-	Opening       adapter.Message `json:"opening"`
-	Session       run.Session     `json:"session"`
-	SteersMidTurn bool            `json:"steersMidTurn"`
-	Policy        sandbox.Policy  `json:"policy"`
-	Sandboxed     bool            `json:"sandboxed"`
+	Launch adapter.Launch `json:"launch"`
+	// Opening is the agent's first message.
+	Opening adapter.Message `json:"opening"`
+	// Session is the agent's session as it will stand once the agent has read the opening.
+	Session run.Session `json:"session"`
+	// SteersMidTurn is set if the agent takes a new message while it is in the middle of a turn.
+	SteersMidTurn bool           `json:"steersMidTurn"`
+	Policy        sandbox.Policy `json:"policy"`
+	// Sandboxed is false if the server was told to run agents without a sandbox.
+	Sandboxed bool `json:"sandboxed"`
 	// Trees names the worktrees.
 	Trees []string `json:"trees"`
-	// Cache is the space's folder of packages, and Objects are the mirrors' object folders.
-	Cache   string         `json:"cache"`
-	Objects []string       `json:"objects"`
+	// Cache is the folder of the agent's package caches.
+	Cache string `json:"cache"`
+	// Objects are the folders of the mirrors from which the worktrees borrow git objects.
+	Objects []string `json:"objects"`
+	// Network holds the workspace's and the agent's rules on which hosts may be reached.
 	Network []team.Network `json:"network"`
-	// OwnCache is false in a format-1 brief, whose Cache is the whole workspace's.
+	// OwnCache is set if Cache belongs to the space alone. It is false in a brief of data format 1, whose Cache is the whole workspace's.
 	OwnCache bool `json:"ownCache"`
 }
 
-func (b brief) place() policy.Context {
-	l := b.Launch
-	return policy.Context{ReadOnly: l.ReadOnly, Dir: l.Dir, Roots: l.Roots, Home: l.Home, Scratch: []string{l.Home, b.Policy.Temp, b.Cache}}
+// policyContext tells the policy where the agent works, so that it can judge the paths in a tool call.
+func (b brief) policyContext() policy.Context {
+	return policy.Context{
+		ReadOnly: b.Launch.ReadOnly,
+		Dir:      b.Launch.Dir,
+		Roots:    b.Launch.Roots,
+		Home:     b.Launch.Home,
+		Scratch:  []string{b.Launch.Home, b.Policy.Temp, b.Cache},
+	}
 }
 
-func (h *Runner) briefing(ctx context.Context, r run.Run, key credential.Credential, started bool) (b brief, err error) {
-	f := h.folder(r.ID)
-	data, err := os.ReadFile(f.brief())
-	if err == nil {
-		err = json.Unmarshal(data, &b)
-	}
-	if err == nil && (started || b.OwnCache) {
+// loadOrCreateBrief returns the brief in a run's folder, and writes a new one if there is none and the agent has not been started.
+func (rn *Runner) loadOrCreateBrief(ctx context.Context, r run.Run, key credential.Credential, started bool) (brief, error) {
+	b, err := readBrief(rn.folderOf(r.ID))
+	switch {
+	case started && err != nil:
+		return brief{}, run.Failf(run.ProcessLost, "The record of the agent's launch cannot be read: %v", err)
+	case started:
+		return b, nil
+	case err == nil && b.OwnCache:
+		// An earlier attempt wrote the brief, and did not get as far as the start.
+		// One of data format 1 is not reused, since no new agent may get the shared cache.
 		return b, nil
 	}
-	if started {
-		return b, run.Failf(run.ProcessLost, "The record of the agent's launch cannot be read: %v", err)
+	return rn.createBrief(ctx, r, key)
+}
+
+func readBrief(folder runFolder) (brief, error) {
+	data, err := os.ReadFile(folder.brief())
+	if err != nil {
+		return brief{}, err
 	}
-	if h.NoBox != nil {
-		return b, launchFailure(ctx, h.NoBox)
+	var b brief
+	err = json.Unmarshal(data, &b)
+	return b, err
+}
+
+// createBrief works out how a run's agent is to be started, and writes that to the run's folder.
+func (rn *Runner) createBrief(ctx context.Context, r run.Run, key credential.Credential) (brief, error) {
+	if rn.host.SandboxErr != nil {
+		return brief{}, launchFailure(ctx, rn.host.SandboxErr)
 	}
-	space, ok := h.Trees.Lookup(r.SpaceID)
-	if !ok {
-		return b, launchFailure(ctx, errors.New("its worktree is gone"))
+	space, built := rn.trees.Lookup(r.SpaceID)
+	if !built {
+		return brief{}, launchFailure(ctx, errors.New("its worktree is gone"))
 	}
-	if b, err = h.compose(ctx, r, space); err != nil {
-		return b, err
-	}
-	b.Cache, b.OwnCache = space.Cache(), true
+	b := rn.newBrief(r, space)
 	b.Launch.Subscription = key.Subscription
-	if err := h.write(f, r, &b); err != nil {
-		return b, launchFailure(ctx, err)
+	if err := rn.addPrompt(ctx, r, space, &b); err != nil {
+		return brief{}, err
+	}
+	if err := rn.addGateway(r, &b); err != nil {
+		return brief{}, launchFailure(ctx, err)
+	}
+	if err := writeBrief(rn.folderOf(r.ID), b); err != nil {
+		return brief{}, launchFailure(ctx, err)
 	}
 	return b, nil
 }
 
-func (h *Runner) write(f folder, r run.Run, b *brief) error {
-	address, err := h.Box.GatewayAddress()
-	if err != nil {
-		return err
+// newBrief returns the part of a brief that says where the agent works, and what it may touch.
+func (rn *Runner) newBrief(r run.Run, space worktree.Space) brief {
+	b := brief{
+		Policy:    spaces.SandboxPolicy(space, r.Occupant(), r.ReadOnly()),
+		Sandboxed: rn.host.Sandbox.Enabled(),
+		Cache:     space.Cache(),
+		OwnCache:  true,
+		Objects:   space.ReadOnly,
 	}
-	b.Launch.Gateway, b.Launch.Token, b.Launch.ConfigDir = "http://"+address, run.NewGatewayToken(), f.config()
-	process, err := h.Adapters[r.Adapter].Process(b.Launch)
+	b.Launch = adapter.Launch{
+		RunID:       r.ID,
+		Dir:         space.Dir,
+		Home:        rn.host.Sandbox.HomeInside(b.Policy),
+		ConfigDir:   rn.folderOf(r.ID).config(),
+		Model:       r.Model,
+		Command:     r.Command,
+		ServerTools: r.ServerTools(),
+		ReadOnly:    r.ReadOnly(),
+		// Without a sandbox, nothing would keep a read-only run's shell from writing.
+		NoShell: r.ReadOnly() && !b.Sandboxed,
+	}
+	for _, tree := range space.Trees {
+		b.Trees = append(b.Trees, tree.Name)
+		b.Launch.Roots = append(b.Launch.Roots, tree.Path)
+	}
+	if len(space.Trees) == 0 {
+		b.Launch.Roots = []string{space.Dir}
+	}
+	return b
+}
+
+// addGateway completes a brief with the address and the token of the run's gateway, and has the adapter check the finished launch.
+func (rn *Runner) addGateway(r run.Run, b *brief) error {
+	address, err := rn.host.Sandbox.GatewayAddress()
+	if err != nil {
+		return fmt.Errorf("choose an address for the gateway: %w", err)
+	}
+	b.Launch.Gateway = "http://" + address
+	b.Launch.Token = run.NewGatewayToken()
+	process, err := rn.adapters[r.Adapter].Process(b.Launch)
 	if err != nil {
 		return err
 	}
 	b.SteersMidTurn = process.SteersMidTurn
-	for _, dir := range []string{f.shim(), f.config(), f.gateway(), b.Cache} {
+	return nil
+}
+
+// writeBrief makes the folders that a launch needs, and then stores the brief.
+func writeBrief(folder runFolder, b brief) error {
+	for _, dir := range []string{folder.shim(), folder.config(), folder.gateway(), b.Cache} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
+			return fmt.Errorf("make the run's folders: %w", err)
 		}
 	}
 	data, err := json.Marshal(b)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode the record of the launch: %w", err)
 	}
-	return atomicfile.Write(f.brief(), data, atomicfile.Options{})
+	if err := atomicfile.Write(folder.brief(), data, atomicfile.Options{}); err != nil {
+		return fmt.Errorf("write the record of the launch: %w", err)
+	}
+	return nil
 }

@@ -11,92 +11,123 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/platform/git"
-	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// confine is what one occupant of a space can see: the worktrees, and a home and a temp folder of its own.
-func confine(space worktree.Space, occupant string, readOnly bool) sandbox.Policy {
-	p := sandbox.Policy{
-		Dir: space.Dir, ReadOnly: slices.Clone(space.ReadOnly),
-		Home: filepath.Join(space.Root, "home", occupant), Temp: filepath.Join(space.Root, "tmp", occupant),
+// spawn starts a run's agent in the sandbox, under a shim of its own.
+// Its errors are quoted to the user, after "The agent could not be launched".
+func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
+	if rn.host.SandboxErr != nil {
+		return rn.host.SandboxErr
 	}
-	// Each tree is mounted by itself, so that it cannot be swapped for a link, and nothing that would go unsaved can be written beside it.
-	trees := []string{space.Dir}
-	if len(space.Trees) > 1 {
-		p.ReadOnly, trees = append(p.ReadOnly, space.Dir), nil
-		for _, tree := range space.Trees {
-			trees = append(trees, tree.Path)
-		}
-	}
-	if readOnly {
-		p.ReadOnly = append(p.ReadOnly, trees...)
-	} else {
-		p.Writable = trees
-	}
-	return p
-}
-
-func (h *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
-	if h.NoBox != nil {
-		return h.NoBox
-	}
-	f := h.folder(r.ID)
-	process, err := h.Adapters[r.Adapter].Process(b.Launch)
+	folder := rn.folderOf(r.ID)
+	process, err := rn.adapters[r.Adapter].Process(b.Launch)
 	if err != nil {
 		return err
 	}
-	gitEnv, files := gitgate.Env(gitgate.Client{
-		GatewayURL: b.Launch.Gateway, Token: b.Launch.Token, Work: filepath.Dir(b.Launch.Roots[0]), ConfigDir: f.config(),
-	}, gitRepos(r, b)...)
-	for _, set := range []map[string][]byte{files, process.Files} {
-		for name, content := range set {
-			if err := os.WriteFile(filepath.Join(f.config(), name), content, 0o600); err != nil {
-				return err
-			}
-		}
+	gitClient := gitgate.Client{
+		GatewayURL: b.Launch.Gateway,
+		Token:      b.Launch.Token,
+		Work:       filepath.Dir(b.Launch.Roots[0]),
+		ConfigDir:  folder.config(),
 	}
-	networkEnv, certificates := h.Network.Sandbox(b.Launch.Gateway, b.Launch.Token, b.Cache)
-	ownEnv, secrets, err := h.settingsEnvironment(ctx, r, b.Launch.Dir)
+	gitEnv, gitFiles := gitgate.Env(gitClient, gitRepos(r, b)...)
+	if err := writeFiles(folder.config(), gitFiles); err != nil {
+		return fmt.Errorf("write git's configuration: %w", err)
+	}
+	if err := writeFiles(folder.config(), process.Files); err != nil {
+		return fmt.Errorf("write the agent's configuration: %w", err)
+	}
+	networkEnv, certificates := rn.host.Network.Sandbox(b.Launch.Gateway, b.Launch.Token, b.Cache)
+	workspaceEnv, secrets, err := rn.workspaceEnv(ctx, r, b.Launch.Dir)
 	if err != nil {
 		return err
 	}
-	p := b.Policy
-	p.Limits = h.Limits.For(r)
-	p.Writable = slices.Concat(p.Writable, []string{b.Cache})
-	p.ReadOnly = slices.Concat(p.ReadOnly, process.Mounts, certificates, []string{f.config(), f.gateway()})
-	p.Env = slices.Concat(ownEnv, networkEnv, gitEnv, environment(r), process.Env)
-	p.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
-	spec := shim.Spec{GatewaySocket: f.socket(), Secrets: secrets, Unobserved: h.Unobserved}
-	h.countInTotal(&spec)
-	// An agent can do its work without the token, so GitHub's being away does not stop it.
-	if token, err := h.Forge.ReadToken(ctx, r); token != "" {
-		if err := h.Trees.NoteToken(r.SpaceID, token); err != nil {
-			return fmt.Errorf("keep GH_TOKEN out of saved work: %w", err)
-		}
-		p.Env = append(p.Env, "GH_TOKEN="+token)
-		spec.Secrets = append(spec.Secrets, token)
-	} else if err != nil {
-		note := run.Debug(run.CodeGuard, "the agent starts without GH_TOKEN: %v", err)
-		_ = h.DB.Write(ctx, func(tx *store.Tx) error { return tx.Append(ctx, r.ID, note) })
-	}
-	if spec.Command, err = h.Box.Wrap(p, process.Argv); err != nil {
+	githubToken, err := rn.githubToken(ctx, r)
+	if err != nil {
 		return err
 	}
-	return shim.Start(ctx, h.Shim, f.shim(), spec)
+
+	policy := b.Policy
+	policy.Limits = rn.host.Limits.For(r)
+	policy.Writable = slices.Concat(policy.Writable, []string{b.Cache})
+	policy.ReadOnly = slices.Concat(policy.ReadOnly, process.Mounts, certificates, []string{folder.config(), folder.gateway()})
+	policy.Env = slices.Concat(workspaceEnv, networkEnv, gitEnv, runEnv(r), process.Env)
+	policy.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
+	if githubToken != "" {
+		policy.Env = append(policy.Env, "GH_TOKEN="+githubToken)
+		secrets = append(secrets, githubToken)
+	}
+	command, err := rn.host.Sandbox.Wrap(policy, process.Argv)
+	if err != nil {
+		return err
+	}
+	spec := shim.Spec{Command: command, GatewaySocket: folder.socket(), Secrets: secrets, Unobserved: !rn.observeWrites}
+	rn.host.ApplyTotalLimits(&spec)
+	return shim.Start(ctx, rn.host.Shim, folder.shim(), spec)
 }
 
-// environment carries the wake context and the git identity.
-func environment(r run.Run) []string {
-	env := append(git.Identity(r.Terms.Author.Name, r.Terms.Author.Email),
-		"DISPATCH_WAKE_REASON="+string(r.WakeReason), "DISPATCH_RUN_ID="+r.ID, "DISPATCH_AGENT_ID="+r.AgentID,
-		"DISPATCH_WORKSPACE_ID="+r.WorkspaceID, "DISPATCH_SPACE_ID="+r.SpaceID, "DISPATCH_MESSAGE_ID="+r.MessageID,
-		"DISPATCH_TICKET_ID="+r.TicketID, "DISPATCH_PIPELINE_RUN_ID="+r.PipelineRunID,
+// writeFiles writes files, given by name, into dir.
+func writeFiles(dir string, files map[string][]byte) error {
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// githubToken returns the read-only token that a run's agent gets as GH_TOKEN, or "" if it gets none.
+// An agent can do its work without one, so an outage of GitHub is only noted in the run's log.
+func (rn *Runner) githubToken(ctx context.Context, r run.Run) (string, error) {
+	token, err := rn.forge.ReadToken(ctx, r)
+	if token == "" {
+		if err != nil {
+			note := run.Debug(run.CodeGuard, "the agent starts without GH_TOKEN: %v", err)
+			_ = rn.db.Write(ctx, func(tx *store.Tx) error { return tx.Append(ctx, r.ID, note) })
+		}
+		return "", nil
+	}
+	if err := rn.trees.NoteToken(r.SpaceID, token); err != nil {
+		return "", fmt.Errorf("keep GH_TOKEN out of saved work: %w", err)
+	}
+	return token, nil
+}
+
+// workspaceEnv returns the variables that a run's workspace sets for its adapter, and the secrets among their values,
+// which the shim masks in the agent's output. workDir is the agent's working directory.
+func (rn *Runner) workspaceEnv(ctx context.Context, r run.Run, workDir string) (env, secrets []string, err error) {
+	workspace, err := rn.db.Workspace(ctx, r.WorkspaceID)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the run's workspace: %w", err)
+	}
+	env, secrets, err = rn.keys.Environment(r.Adapter, workspace.Adapters[r.Adapter])
+	if err != nil {
+		return nil, nil, err
+	}
+	// A value that is part of the worktree's path, such as $HOME, is no secret.
+	// Masking it would also garble the paths in tool calls, which the policy must see whole.
+	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return strings.Contains(workDir, secret) })
+	return env, secrets, nil
+}
+
+// runEnv returns the variables that give an agent its git identity, and tell it which run it is and why it was started.
+func runEnv(r run.Run) []string {
+	env := git.Identity(r.Terms.Author.Name, r.Terms.Author.Email)
+	env = append(env,
+		"DISPATCH_WAKE_REASON="+string(r.WakeReason),
+		"DISPATCH_RUN_ID="+r.ID,
+		"DISPATCH_AGENT_ID="+r.AgentID,
+		"DISPATCH_WORKSPACE_ID="+r.WorkspaceID,
+		"DISPATCH_SPACE_ID="+r.SpaceID,
+		"DISPATCH_MESSAGE_ID="+r.MessageID,
+		"DISPATCH_TICKET_ID="+r.TicketID,
+		"DISPATCH_PIPELINE_RUN_ID="+r.PipelineRunID,
 	)
 	if r.Terms.CoAuthor != nil {
 		env = append(env, "DISPATCH_GIT_COAUTHOR="+r.Terms.CoAuthor.Trailer())
 	}
+	// An id that the run does not have is left unset.
 	return slices.DeleteFunc(env, func(pair string) bool { return strings.HasSuffix(pair, "_ID=") })
 }

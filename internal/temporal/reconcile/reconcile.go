@@ -15,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
@@ -30,6 +31,8 @@ type Config struct {
 	Runs        *runs.Service
 	Automations *automations.Service
 	Runner      *runner.Runner
+	Forge       *forgeauth.Service
+	Host        string
 	Temporal    client.Client
 	Namespace   string
 	// Identity is this server's in Temporal. Earlier servers of this host had other ones that also began with the host's name.
@@ -108,7 +111,7 @@ func (c *Reconciler) aside(name string, task func()) {
 }
 
 func (c *Reconciler) sweep(ctx context.Context) error {
-	c.aside("revoke", func() { c.revoking.Report(ctx, c.Runner.Forge.Revoke(ctx, "")) }) // what fails stays on record for the next sweep
+	c.aside("revoke", func() { c.revoking.Report(ctx, c.Forge.Revoke(ctx, "")) }) // what fails stays on record for the next sweep
 	c.aside("unattended", func() { c.settling.Report(ctx, c.sweepUnattended(ctx)) })
 	open, err := c.Runs.DB.OpenRuns(ctx)
 	for _, r := range open {
@@ -145,7 +148,7 @@ func (c *Reconciler) check(life context.Context, runID string) error {
 }
 
 func (c *Reconciler) mine(r run.Run) bool {
-	return r.Host == "" || r.Host == c.Runner.Host || r.HostLost
+	return r.Host == "" || r.Host == c.Host || r.HostLost
 }
 
 // willStart reports whether the relay, or a parent, is still to start the run's workflow. It also returns that parent.

@@ -59,7 +59,7 @@ func (c *Reconciler) hurry(ctx context.Context, d *description) (err error) {
 	for _, activity := range d.GetPendingActivities() {
 		worker := activity.GetLastWorkerIdentity()
 		cutOff := worker != c.Identity || activity.GetLastStartedTime().AsTime().Before(c.restart)
-		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && cutOff && strings.HasPrefix(worker, c.Runner.Host+"/") {
+		if activity.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && cutOff && strings.HasPrefix(worker, c.Host+"/") {
 			err = errors.Join(err, c.Temporal.CompleteActivityByID(ctx, c.Namespace, execution.GetWorkflowId(), execution.GetRunId(),
 				activity.GetActivityId(), nil, errors.New("dispatchd or Temporal restarted")))
 		}

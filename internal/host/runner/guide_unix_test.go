@@ -26,7 +26,7 @@ func TestAGuideIsAPlainFileOfTheTree(t *testing.T) {
 		if err := errors.Join(place(filepath.Join(tree, "AGENTS.md")), write(filepath.Join(tree, "CLAUDE.md"), "The other guide.")); err != nil {
 			t.Fatal(err)
 		}
-		if got := describe(worktree.Tree{Path: tree}).Guide; !strings.HasSuffix(got, want) || strings.HasPrefix(got, "\uFEFF") {
+		if got := describeRepo(worktree.Tree{Path: tree}).Guide; !strings.HasSuffix(got, want) || strings.HasPrefix(got, "\uFEFF") {
 			t.Errorf("got %.100q, want %q", got, want)
 		}
 	}

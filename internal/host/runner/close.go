@@ -1,0 +1,67 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// Close ends all that is left of a run on this host, and saves its work. An agent that is still running is ended with the
+// given cause. Close can be repeated, and does nothing for a run that has been finalized or taken from this host.
+//
+// suspect is called with each subagent that may have no workflow left to close it.
+func (rn *Runner) Close(ctx context.Context, runID string, cause run.Ending, suspect func(runID string)) error {
+	r, err := rn.db.Run(ctx, runID)
+	if err != nil {
+		return fmt.Errorf("read the run to close: %w", err)
+	}
+	if r.Closed() || r.HostLost {
+		return nil
+	}
+	if r.Ending == nil {
+		if err := rn.interrupt(ctx, r, cause); err != nil {
+			return fmt.Errorf("tell the agent to stop: %w", err)
+		}
+	}
+	if err := rn.awaitExit(ctx, runID); err != nil {
+		return fmt.Errorf("wait for the agent to exit: %w", err)
+	}
+	if err := rn.folderOf(runID).clear(); err != nil {
+		slog.Warn("a run's folder could not be cleared", "run", runID, "error", err)
+	}
+	if err := rn.forge.Revoke(ctx, runID); err != nil {
+		slog.Warn("a run's GitHub tokens are left for the next sweep", "run", runID, "error", err)
+	}
+	if err := rn.runs.Dismiss(ctx, r, suspect); err != nil {
+		return fmt.Errorf("end the run's subagents: %w", err)
+	}
+	if r.Subagent() {
+		return nil // Its work is saved with its parent's.
+	}
+	if err := rn.recheckGoal(ctx, runID); err != nil {
+		return err
+	}
+	return rn.spaces.Save(ctx, r)
+}
+
+// interrupt records in a run why it must end, and wakes its driver, which then stops the agent. A reason that the run already has is kept.
+func (rn *Runner) interrupt(ctx context.Context, r run.Run, cause run.Ending) error {
+	if cause.StoppedBy == "" && cause.Failure == nil {
+		cause.Failure = run.Failf(run.Unknown, "The run's workflow closed it before the agent had finished.")
+	}
+	return rn.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Notify(store.ControlTopic(r.ChainID))
+		_, err := tx.UpdateRun(ctx, r.ID, func(stored *run.Run) {
+			if stored.StoppedBy == "" {
+				stored.StoppedBy = cause.StoppedBy
+			}
+			if stored.Cutoff == nil {
+				stored.Cutoff = cause.Failure
+			}
+		})
+		return err
+	})
+}

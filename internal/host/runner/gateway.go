@@ -1,0 +1,228 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/core/policy"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/forge/github"
+	"github.com/dispatch/dispatch/internal/gateway"
+	"github.com/dispatch/dispatch/internal/gateway/egress"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/gateway/tools"
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree/lfs"
+)
+
+// maxRefusedHosts bounds how many refused hosts are recorded for one run.
+const maxRefusedHosts = 100
+
+// runGateway is one run's gateway, with the parts behind it. It is the only way out of the run's sandbox:
+// to the model, to Dispatch's tools, to the repos' upstreams and to the network.
+type runGateway struct {
+	server *gateway.Gateway
+	// ledger meters the run's model calls.
+	ledger *ledger.Ledger
+	// guard applies the run's policy, and asks a person where that calls for an approval.
+	guard *approval.Guard
+	git   *gitgate.Gate
+	proxy *egress.Proxy
+}
+
+// openGateway starts to serve a run's gateway on the socket in its folder. ctx must last as long as the gateway does.
+// key is the credential for the run's model, and keySource says where it came from.
+func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, key credential.Credential, keySource string) (*runGateway, error) {
+	runLedger := ledger.New(ctx, rn.db, r)
+	guard := rn.newGuard(r, b)
+	gitGate, err := gitgate.New(rn.gitConfig(r, b, guard))
+	if err != nil {
+		return nil, fmt.Errorf("open the run's git gateway: %w", err)
+	}
+	proxy := egress.New(rn.proxyConfig(ctx, r, b, guard))
+	toolServer := tools.Handler(tools.Config{
+		Run:         r,
+		Runs:        rn.runs,
+		Automations: rn.automations,
+		Recall:      rn.recall,
+		Forge:       rn.forge,
+		Guard:       guard,
+		Check:       func(ctx context.Context) error { return rn.runGoalCheck(ctx, r) },
+	})
+	if r.Status == run.Running {
+		// An earlier server started the agent, which may be waiting for approvals that were asked for then.
+		if err := guard.Resume(ctx); err != nil {
+			slog.Warn("the approvals that a restart cut off could not be taken over", "run", r.ID, "error", err)
+		}
+	}
+	server, err := gateway.Open(gateway.Config{
+		Socket:   rn.folderOf(r.ID).socket(),
+		Token:    b.Launch.Token,
+		Prices:   rn.prices,
+		Ledger:   runLedger,
+		Log:      slog.With("run", r.ID),
+		Git:      gitGate,
+		Proxy:    proxy,
+		Tools:    toolServer,
+		Upstream: rn.modelUpstream(r, key, keySource),
+	})
+	if err != nil {
+		guard.Close()
+		return nil, errors.Join(err, proxy.Close())
+	}
+	return &runGateway{server: server, ledger: runLedger, guard: guard, git: gitGate, proxy: proxy}, nil
+}
+
+// close returns once every model call has been metered, and every token that was minted for a single action is revoked.
+func (g *runGateway) close() error {
+	g.guard.Close()
+	serverErr := g.server.Close()
+	proxyErr := g.proxy.Close()
+	g.git.Close()
+	return errors.Join(serverErr, proxyErr)
+}
+
+func (rn *Runner) newGuard(r run.Run, b brief) *approval.Guard {
+	guard := &approval.Guard{DB: rn.db, Run: r, Place: b.policyContext()}
+	if b.Sandboxed {
+		// A sandboxed agent cannot get around the gateway, so these actions are judged there, when they really happen.
+		guard.Enforced = []policy.Class{policy.NetworkEgress}
+		if len(r.Remotes) > 0 {
+			guard.Enforced = append(guard.Enforced, policy.GitPush)
+		}
+	}
+	return guard
+}
+
+// modelUpstream says how the gateway reaches the run's model provider.
+func (rn *Runner) modelUpstream(r run.Run, key credential.Credential, keySource string) gateway.Upstream {
+	upstream := gateway.Upstream{Credential: key}
+	if key.Refresh != nil {
+		upstream.Renew = func(ctx context.Context) (string, error) { return rn.keys.Current(ctx, key) }
+	}
+	// A base URL that a member sent with their own key must not lead into the server's private network.
+	upstream.PublicOnly = keySource == credential.FromCaller && key.BaseURL != "" && r.ActingUserID != run.Owner
+	return upstream
+}
+
+// proxyConfig configures the proxy through which a run reaches the network. Refusals are recorded for as long as lifetime lasts.
+func (rn *Runner) proxyConfig(lifetime context.Context, r run.Run, b brief, guard *approval.Guard) egress.Config {
+	network := rn.host.Network.Host
+	if !b.OwnCache {
+		// A server of data format 1 started this agent. It does not trust the proxy's certificate, so its tunnels must not be opened.
+		network.Authority = nil
+	}
+	return egress.Config{
+		Token: b.Launch.Token,
+		Lists: b.Network,
+		Host:  network,
+		Permit: func(ctx context.Context, host string) error {
+			return guard.Permit(ctx, hostRequest(host))
+		},
+		Refused: func(refusal egress.Refusal) {
+			if err := rn.recordRefusal(lifetime, r.ID, refusal, b.Sandboxed); err != nil {
+				slog.Warn("a refused host could not be recorded", "run", r.ID, "host", refusal.Host, "error", err)
+			}
+		},
+	}
+}
+
+// hostRequest asks the policy whether a run may connect to a host.
+func hostRequest(host string) approval.Request {
+	return approval.Request{
+		Key:    "host " + host,
+		Final:  true,
+		Class:  policy.NetworkEgress,
+		Action: run.Action{Kind: run.ActionFetch, Tool: "the network", Command: host},
+	}
+}
+
+// recordRefusal stores an event the first time that a run is refused a host.
+// An agent without a sandbox can go around the proxy, so for such an agent the event is only a note, and not a violation.
+func (rn *Runner) recordRefusal(ctx context.Context, runID string, refusal egress.Refusal, sandboxed bool) error {
+	event := run.Event{Type: run.EventViolation, Code: "hostRefused", Name: refusal.Host, Text: refusal.Reason}
+	if !sandboxed {
+		event.Type = run.EventDebug
+	}
+	return rn.db.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, runID)
+		if err != nil {
+			return err
+		}
+		if r.Closed() || len(r.RefusedHosts) >= maxRefusedHosts || slices.Contains(r.RefusedHosts, refusal.Host) {
+			return nil
+		}
+		r.RefusedHosts = append(r.RefusedHosts, refusal.Host)
+		if err := tx.PutRun(ctx, r); err != nil {
+			return err
+		}
+		return tx.Append(ctx, runID, event)
+	})
+}
+
+// gitConfig configures the part of the gateway through which a run fetches from and pushes to its repos' upstreams.
+func (rn *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Config {
+	actor := forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}
+	return gitgate.Config{
+		Repos:   gitRepos(r, b),
+		Dir:     rn.folderOf(r.ID).git(),
+		Objects: func(string) []string { return b.Objects },
+		Access: func(ctx context.Context, repo gitgate.Repo, write bool) (gitgate.Access, error) {
+			need := github.Read
+			if write {
+				need = github.Push
+			}
+			return rn.forge.Access(ctx, actor, repo.Upstream, need)
+		},
+		Refreshed: func(ctx context.Context, repo gitgate.Repo, upstream git.Git) error {
+			return rn.trees.NoteUpstream(ctx, r.SpaceID, repo.Name, upstream)
+		},
+		Review: func(ctx context.Context, repo gitgate.Repo, objects string, tips, known []string) ([]lfs.Source, error) {
+			return rn.trees.ReviewPush(ctx, r.SpaceID, repo.Name, objects, tips, known)
+		},
+		Permit: func(ctx context.Context, push gitgate.Push) error { return guard.Permit(ctx, pushRequest(push)) },
+		Pushed: func(ctx context.Context, push gitgate.Push) { guard.Done(ctx, pushRequest(push)) },
+	}
+}
+
+// gitRepos lists a run's worktrees with their upstreams. It includes those that have none,
+// so that the gateway can tell an agent who fetches or pushes there why that cannot work.
+func gitRepos(r run.Run, b brief) []gitgate.Repo {
+	var repos []gitgate.Repo
+	for _, name := range b.Trees {
+		repo := gitgate.Repo{Name: name}
+		if remote, found := remoteOf(r, name); found {
+			repo.Upstream = remote.Upstream
+		}
+		repos = append(repos, repo)
+	}
+	return repos
+}
+
+// remoteOf returns what the origin of one of a run's worktrees stands for, if it has one.
+func remoteOf(r run.Run, treeName string) (run.Remote, bool) {
+	for _, remote := range r.Remotes {
+		if remote.Name == treeName {
+			return remote, true
+		}
+	}
+	return run.Remote{}, false
+}
+
+// pushRequest asks the policy whether a run may make a push.
+func pushRequest(push gitgate.Push) approval.Request {
+	return approval.Request{
+		Key:     "push " + push.Key(),
+		Class:   policy.GitPush,
+		Action:  run.Action{Kind: run.ActionOther, Tool: approval.PushTool, Command: push.String()},
+		Drastic: slices.ContainsFunc(push.Updates, func(update gitgate.Update) bool { return update.Forced || update.Deleted }),
+	}
+}

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/driver"
+	"github.com/dispatch/dispatch/internal/platform/durable"
+	"github.com/dispatch/dispatch/internal/sandbox/shim"
+)
+
+// Launch starts a run's agent unless it has been started already, and returns once the agent has exited and the run has its Ending.
+// It reports the agent's progress to heartbeat meanwhile.
+//
+// When ctx ends, Launch stops waiting, but the agent goes on. Only Close ends an agent.
+func (rn *Runner) Launch(ctx context.Context, runID string, heartbeat func(driver.Pulse)) error {
+	return rn.attach(runID).wait(ctx, heartbeat)
+}
+
+// launchAndDrive takes the run from wherever it stands to its Ending: it starts the agent unless that has been done, and drives it
+// until it exits. It returns a *run.Failure if the run cannot go on, and any other error if it is worth calling again.
+func (a *attachment) launchAndDrive(ctx context.Context) error {
+	rn := a.runner
+	r, err := rn.db.Run(ctx, a.runID)
+	if err != nil {
+		return fmt.Errorf("read the run: %w", err)
+	}
+	r, err = rn.endIfPowerWasCut(ctx, r)
+	if err != nil {
+		return err
+	}
+	started := shim.Started(a.folder.shim())
+	switch {
+	case r.Closed() || r.HostLost:
+		// The run was closed, or taken from this host, while the host was away. Its agent may still be here.
+		return a.discardAgent(ctx)
+	case r.Ending != nil:
+		return nil
+	case !started && (r.StoppedBy != "" || r.Cutoff != nil):
+		return a.endRun(ctx, run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff})
+	case !started && r.Status == run.Running:
+		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
+	}
+
+	key, keySource, err := rn.keys.Resolve(ctx, rn.db.Reader, r)
+	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
+		// The run has no usable credential. Only the user can change that, so there is no point in trying again.
+		return run.Failf(run.Unknown, "%s", invalid.Message)
+	}
+	if err != nil {
+		return fmt.Errorf("find the run's credential: %w", err)
+	}
+	b, err := rn.loadOrCreateBrief(ctx, r, key, started)
+	if err != nil {
+		return err
+	}
+	if a.gateway == nil {
+		a.gateway, err = rn.openGateway(ctx, r, b, key, keySource)
+		if err != nil {
+			return launchFailure(ctx, err)
+		}
+	}
+	if !started {
+		if err := rn.spawn(ctx, r, b); err != nil {
+			return launchFailure(ctx, err)
+		}
+	}
+	a.showToDiskWatch(r, b, started)
+	return a.drive(ctx, r, b)
+}
+
+// drive connects to the agent's shim, and has the driver conduct the agent until it exits or the disk watcher asks for it to be killed.
+func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
+	ctx, cancel := a.untilKillRequested(ctx)
+	defer cancel()
+	conn, err := shim.Attach(a.folder.shim())
+	if err != nil {
+		return fmt.Errorf("connect to the agent's shim: %w", err)
+	}
+	defer conn.Close()
+	rn := a.runner
+	return driver.Drive(ctx, driver.Config{
+		DB:            rn.db,
+		RunID:         r.ID,
+		Conn:          conn,
+		Codec:         rn.adapters[r.Adapter].Codec(b.Launch),
+		Opening:       b.Opening,
+		Session:       b.Session,
+		SteersMidTurn: b.SteersMidTurn,
+		Guard:         a.gateway.guard,
+		Holding:       a.gateway.ledger.Holding,
+		OutputLimit:   rn.host.Limits.For(r).Output,
+		Beat:          a.reportProgress,
+	})
+}
+
+// launchFailure turns an error of this host into the run's failure. It makes two exceptions, after which the launch
+// is tried again: the server is merely stopping, or the disk is full for now.
+func launchFailure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if durable.IsDiskFull(err) {
+		return err
+	}
+	return run.Failf(run.SandboxInfrastructure, "The agent could not be launched: %v", err)
+}

@@ -1,0 +1,93 @@
+package spaces
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
+)
+
+// MarkTakeOver records how a space's files stand at the start of a person's take-over, once its agent has come to a standstill.
+// TakeOverReport later compares against that. Worktrees that were dropped are rebuilt first. A second call changes nothing.
+func (m *Manager) MarkTakeOver(ctx context.Context, space run.Space, userID string) error {
+	if err := m.host.CheckSandbox(); err != nil {
+		return err
+	}
+	takeOver := *space.TakeOver
+	if takeOver.Still {
+		return nil
+	}
+	if _, built := m.trees.Lookup(space.ID); !built {
+		ctx, sources := prepareFetch(ctx, forgeauth.Actor{UserID: userID}, space)
+		if _, err := m.trees.Provision(ctx, space.ID, sources); err != nil {
+			return run.Invalidf("the worktrees of the space %s cannot be rebuilt: %v", space.Name, err)
+		}
+	}
+	// A failed save is no error here: a space that cannot be saved is just what a person may need to get into.
+	takeOver.Before, _ = m.trees.Save(ctx, space.ID, takeOver.ID, dispatchCredit)
+	m.trees.Forget(takeOver.ID)
+	takeOver.Still = true
+
+	err := m.db.Write(ctx, func(tx *store.Tx) error {
+		current, err := tx.LockSpace(ctx, space.ID)
+		if err != nil {
+			return err
+		}
+		if current.TakeOver == nil || current.TakeOver.ID != takeOver.ID || current.TakeOver.Still {
+			return nil // The take-over has ended meanwhile, or another request has marked it.
+		}
+		current.TakeOver = &takeOver
+		return tx.PutSpace(ctx, current)
+	})
+	if err != nil {
+		return fmt.Errorf("record the take-over of the space %s: %w", space.Name, err)
+	}
+	return nil
+}
+
+// TakeOverReport saves what a person did during a take-over, and returns a message from them to the agent that lists the
+// changed files. It returns "" if they changed nothing.
+func (m *Manager) TakeOverReport(ctx context.Context, space run.Space) string {
+	const maxStatBytes = 8 << 10
+	if !space.TakeOver.Still || m.host.SandboxErr != nil {
+		return ""
+	}
+	var stat strings.Builder
+	saveErr := m.Checkpoint(ctx, space.ID)
+	diffErr := m.trees.Peek(ctx, space.ID, worktree.DiffOptions{Stat: true, Since: space.TakeOver.Before}, &stat)
+	if saveErr != nil || diffErr != nil {
+		return "I took over the worktree and may have changed files. Check `git status` before you go on."
+	}
+	if stat.Len() == 0 {
+		return ""
+	}
+	return "I took over the worktree and changed these files. Read them again before you edit them.\n" + run.Clip(stat.String(), maxStatBytes)
+}
+
+// Shell returns a command that runs a person's shell in a space, in the same sandbox as its agents. The shell ends with ctx.
+// terminal is the value for $TERM. If it is not empty, the caller must start the command on a terminal.
+func (m *Manager) Shell(ctx context.Context, space run.Space, person run.GitIdentity, terminal string) (*exec.Cmd, error) {
+	if err := m.host.CheckSandbox(); err != nil {
+		return nil, err
+	}
+	folder, built := m.trees.Lookup(space.ID)
+	if !built {
+		return nil, run.Invalidf("the space %s has no worktree: start a run there first", space.Name)
+	}
+	policy := SandboxPolicy(folder, "human", false)
+	policy.Limits = m.host.Limits.Run
+	if terminal != "" {
+		policy.Terminal = true
+		policy.Env = []string{"TERM=" + terminal, `PS1=(sandbox) \W \$ `}
+	}
+	if person.Valid() {
+		policy.Env = append(policy.Env, git.Identity(person.Name, person.Email)...)
+	}
+	return m.host.Sandbox.Command(ctx, policy, "bash", "--norc")
+}

@@ -1,0 +1,162 @@
+package worker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/agent/adapter/acp"
+	"github.com/dispatch/dispatch/internal/agent/adapter/builtin"
+	"github.com/dispatch/dispatch/internal/agent/adapter/claude"
+	"github.com/dispatch/dispatch/internal/control"
+	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/hosts"
+	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/control/recall"
+	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/embedding"
+	"github.com/dispatch/dispatch/internal/platform/home"
+	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
+)
+
+// services are the long-lived parts of a server. Only this package sees them all: each of them is handed just those that it uses.
+type services struct {
+	host *local.Host
+	db   *store.Store
+
+	runs        *runs.Service
+	automations *automations.Service
+	hosts       *hosts.Service
+	recall      *recall.Service
+	forge       *forgeauth.Service
+
+	trees  *worktree.Manager
+	spaces *spaces.Manager
+	runner *runner.Runner
+}
+
+// buildServices builds the services from the bottom up. It starts none of their loops.
+func buildServices(config Config, host *local.Host, db *store.Store) (*services, error) {
+	adapters, err := newAdapters()
+	if err != nil {
+		return nil, err
+	}
+	prices, err := loadPrices(host.Dir.Path("prices.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	keys, err := openKeyring(config, host.Dir, db)
+	if err != nil {
+		return nil, err
+	}
+	trees, err := worktree.Open(string(host.Dir), cmp.Or(config.Worktree, "auto"), host.Sandbox)
+	if err != nil {
+		return nil, err
+	}
+	trees.PoolSize = config.Pool
+
+	connected := control.Connect(&runs.Service{
+		DB:      db,
+		Keys:    keys,
+		Host:    host.Name,
+		Limits:  host.Limits,
+		Backoff: time.Duration(config.RecoveryBackoff),
+	})
+	connected.Hosts.Shortage = host.Shortage
+
+	s := &services{
+		host:        host,
+		db:          db,
+		runs:        connected.Runs,
+		automations: connected.Automations,
+		hosts:       connected.Hosts,
+		recall:      newRecall(config, db),
+		forge:       &forgeauth.Service{DB: db, Keys: keys},
+		trees:       trees,
+	}
+	s.spaces = spaces.New(spaces.Config{
+		Host:         host,
+		DB:           db,
+		Runs:         s.runs,
+		Forge:        s.forge,
+		Trees:        trees,
+		SaveInterval: time.Duration(config.SaveInterval),
+	})
+	s.runner = runner.New(runner.Config{
+		Host:          host,
+		DB:            db,
+		Runs:          s.runs,
+		Automations:   s.automations,
+		Hosts:         s.hosts,
+		Recall:        s.recall,
+		Keys:          keys,
+		Forge:         s.forge,
+		Spaces:        s.spaces,
+		Trees:         trees,
+		Prices:        prices,
+		Adapters:      adapters,
+		ObserveWrites: config.ObserveWrites,
+	})
+	return s, nil
+}
+
+// close lets go of the running agents, and then stops the worktree manager's background work.
+func (s *services) close() {
+	s.runner.Detach()
+	s.trees.Close()
+}
+
+func newAdapters() (map[run.Adapter]adapter.Adapter, error) {
+	harness, err := home.Program("dispatch-agent")
+	if err != nil {
+		return nil, err
+	}
+	return map[run.Adapter]adapter.Adapter{
+		run.Builtin: builtin.Adapter{Program: harness},
+		run.Claude:  claude.Adapter{},
+		run.ACP:     acp.Adapter{},
+	}, nil
+}
+
+// loadPrices returns the built-in prices, overridden by those in the file at path if that exists.
+func loadPrices(path string) (*price.Table, error) {
+	overrides, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read the prices: %w", err)
+	}
+	return price.Load(path, overrides)
+}
+
+// openKeyring opens the stored credentials with the configured secret, or else with the one that is kept in the data folder.
+func openKeyring(config Config, dir home.Dir, db *store.Store) (*keyring.Keyring, error) {
+	keptSecret, err := dir.Keep("secret", rand.Text)
+	if err != nil {
+		return nil, fmt.Errorf("read the secret that encrypts credentials: %w", err)
+	}
+	return keyring.New(db, os.Getenv, cmp.Or(config.Secret, keptSecret))
+}
+
+// newRecall returns the search of messages and memories. Without an embedding model, it searches by words alone.
+func newRecall(config Config, db *store.Store) *recall.Service {
+	service := &recall.Service{DB: db}
+	if config.EmbeddingModel != "" {
+		service.Embedder = &embedding.Client{
+			BaseURL: cmp.Or(config.EmbeddingURL, "https://api.openai.com/v1"),
+			Key:     config.EmbeddingKey,
+			Model:   config.EmbeddingModel,
+		}
+	}
+	return service
+}
