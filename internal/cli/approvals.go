@@ -3,99 +3,104 @@ package cli
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {
-	return query(a, "approvals", "List the actions and questions that wait for a human", func([]string) string { return "approvals" }, func(pending []run.Approval) {
-		for _, p := range pending {
-			a.out.line(bold, "%s  run %s, %.0f min left", run.ShortID(p.ID), run.ShortID(p.RunID), time.Until(p.ExpiresAt).Minutes())
-			a.out.line(plain, "%s\n", describeApproval(p))
-		}
-		if len(pending) == 0 {
-			a.err.line(plain, "Nothing waits for an answer.")
-		} else {
-			a.err.line(dim, "Answer with `%[1]s approve ID [ANSWER]` or `%[1]s deny ID [REASON]`.", a.name)
-		}
-	})
+	route := func([]string) string { return "approvals" }
+	return queryCommand(a, "approvals", "List the actions and questions that wait for a human", route, a.printApprovals)
 }
 
-func (a *app) settle(ctx context.Context, id string, d run.Decision) error {
-	_, err := client.Post[run.Approval](ctx, a.api, client.Route(nil, "approvals", id), d)
-	return err
-}
-
-// waiting finds what an id means: an approval, or the one approval of a run. If it means a run with none, that run is returned.
-func (a *app) waiting(ctx context.Context, id string) (approval run.Approval, l run.Log, err error) {
-	if approval, err = client.Get[run.Approval](ctx, a.api, client.Route(nil, "approvals", id)); !client.IsMistake(err) {
-		return approval, l, err
+func (a *app) printApprovals(pending []run.Approval) {
+	if len(pending) == 0 {
+		a.notef("Nothing waits for an answer.")
+		return
 	}
-	if l, err = client.Get[run.Log](ctx, a.api, runRoute("result")([]string{id})); client.IsMistake(err) {
-		return approval, l, run.Invalidf("%q is neither an approval nor a run: `dispatch approvals` lists what waits", id)
-	} else if err != nil {
-		return approval, l, err
+	for _, approval := range pending {
+		minutesLeft := time.Until(approval.ExpiresAt).Minutes()
+		a.stdout.line(bold, "%s  run %s, %.0f min left", run.ShortID(approval.ID), run.ShortID(approval.RunID), minutesLeft)
+		a.resultf("%s\n", describeApproval(approval))
+	}
+	a.hintf("Answer with `%[1]s approve ID [ANSWER]` or `%[1]s deny ID [REASON]`.", a.program)
+}
+
+// describeApproval returns the action or the question in full. It never shortens it, because nobody should approve
+// a command of which they saw only a part.
+func describeApproval(approval run.Approval) string {
+	if action := approval.Action; action != nil {
+		detail := strings.ReplaceAll(action.Detail(), "\n", "\n  ")
+		return approval.AgentName + " wants to use " + action.Tool + ":\n  " + detail + "\n" + approval.Text
+	}
+	text := approval.AgentName + " asks: " + approval.Text
+	for i, option := range approval.Options {
+		text += "\n  " + strconv.Itoa(i+1) + ". " + option
+	}
+	return text
+}
+
+// parseDecision reads what the user typed about an approval. For a question, a number picks one of its options.
+// For an action, only yes allows it, and any text but no is the reason for refusing it.
+func parseDecision(approval run.Approval, typed string) run.Decision {
+	if approval.Action == nil {
+		if n, err := strconv.Atoi(typed); err == nil && n >= 1 && n <= len(approval.Options) {
+			typed = approval.Options[n-1]
+		}
+		return run.Decision{Grant: typed != "", Answer: typed}
+	}
+	switch strings.ToLower(typed) {
+	case "y", "yes":
+		return run.Decision{Grant: true}
+	case "n", "no":
+		return run.Decision{}
+	}
+	return run.Decision{Answer: typed}
+}
+
+// findApproval resolves an id that names either an approval or a run. For a run it returns the run, and the one
+// approval that it waits for. The approval is zero if the run waits for none.
+func (a *app) findApproval(ctx context.Context, id string) (run.Approval, run.Log, error) {
+	approval, err := client.Get[run.Approval](ctx, a.api, client.Route(nil, "approvals", id))
+	if !client.IsMistake(err) {
+		return approval, run.Log{}, err
+	}
+	log, err := client.Get[run.Log](ctx, a.api, runRoute(id, "result"))
+	if client.IsMistake(err) {
+		err = run.Invalidf("%q is neither an approval nor a run: `dispatch approvals` lists what waits", id)
+	}
+	if err != nil {
+		return run.Approval{}, log, err
 	}
 	pending, err := client.Get[[]run.Approval](ctx, a.api, "approvals")
-	switch pending = slices.DeleteFunc(pending, func(p run.Approval) bool { return p.RunID != l.ID }); len(pending) {
+	if err != nil {
+		return run.Approval{}, log, err
+	}
+	pending = slices.DeleteFunc(pending, func(other run.Approval) bool { return other.RunID != log.ID })
+	switch len(pending) {
 	case 0:
-		return approval, l, err
+		return run.Approval{}, log, nil
 	case 1:
-		return pending[0], l, nil
+		return pending[0], log, nil
 	}
-	return approval, l, run.Invalidf("run %s waits for %d approvals: name one from `dispatch approvals`", run.ShortID(l.ID), len(pending))
+	return run.Approval{}, log, run.Invalidf("run %s waits for %d approvals: name one from `dispatch approvals`", run.ShortID(log.ID), len(pending))
 }
 
-func (a *app) approveCommand() *cobra.Command {
-	var how watching
-	cmd := command("approve ID [ANSWER...]", "Allow an action, answer a question, or have a run's plan or proposal carried out", func(ctx context.Context, args []string) error {
-		approval, l, err := a.waiting(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		answer := strings.Join(args[1:], " ")
-		if approval.ID != "" && approval.Action == nil {
-			return a.decide(ctx, approval, run.Decision{Grant: true, Answer: decisionOf(approval, answer).Answer}, "Answered")
-		}
-		if approval.ID != "" {
-			return a.decide(ctx, approval, run.Decision{Grant: true, Answer: answer}, "Approved")
-		}
-		if l.Proposal != nil {
-			return a.approveProposal(ctx, l)
-		}
-		next, err := a.order(ctx, l.ID, "approve-plan", api.Message{Text: answer, Caller: a.attending(how)})
-		if err != nil {
-			return err
-		}
-		return a.watch(ctx, next, how)
-	})
-	how.flags(cmd)
-	return cmd
-}
-
-func (a *app) denyCommand() *cobra.Command {
-	return command("deny ID [REASON...]", "Refuse an action or a question", func(ctx context.Context, args []string) error {
-		approval, l, err := a.waiting(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		if approval.ID == "" {
-			return run.Invalidf("run %s waits for no approval; to have a plan changed, say how with `dispatch run --space %s`", run.ShortID(l.ID), quoted(l.SpaceName))
-		}
-		return a.decide(ctx, approval, run.Decision{Answer: strings.Join(args[1:], " ")}, "Denied")
-	})
-}
-
-func (a *app) decide(ctx context.Context, approval run.Approval, d run.Decision, verb string) error {
-	err := a.settle(ctx, approval.ID, d)
-	if err == nil {
-		a.err.line(plain, "%s: %s", verb, approval.Headline())
-	}
+func (a *app) postDecision(ctx context.Context, approvalID string, decision run.Decision) error {
+	_, err := client.Post[run.Approval](ctx, a.api, client.Route(nil, "approvals", approvalID), decision)
 	return err
+}
+
+// decide posts a decision, and confirms it with a line that starts with verb.
+func (a *app) decide(ctx context.Context, approval run.Approval, decision run.Decision, verb string) error {
+	if err := a.postDecision(ctx, approval.ID, decision); err != nil {
+		return err
+	}
+	a.notef("%s: %s", verb, approval.Headline())
+	return nil
 }

@@ -18,95 +18,113 @@ import (
 )
 
 func (a *app) chatCommand() *cobra.Command {
-	var p placing
+	var opts spaceOptions
 	cmd := command("chat", "Converse with the agents of a space; what you type during a run steers it", func(ctx context.Context, _ []string) error {
-		if err := p.parse(); err != nil {
+		if err := opts.parse(); err != nil {
 			return err
 		}
-		request, space, err := a.place(ctx, &p)
-		if err == nil && space.ID == "" {
-			space, err = client.Post[run.Space](ctx, a.api, "spaces", request)
-		}
+		request, space, err := a.resolveSpace(ctx, &opts)
 		if err != nil {
 			return err
 		}
-		next := api.Submission{Request: run.Request{Workspace: a.workspace, Space: space.ID, Agent: request.Agent, Choice: request.Choice, Mode: request.Mode}, Steer: true}
-		next.Caller = a.attending(watching{})
-		next.CoAuthor = gitUser(ctx, p.checkouts)
-		return a.chat(ctx, space, next)
+		a.warnOfUncommittedChanges(ctx, &opts)
+		if space.ID == "" {
+			if space, err = client.Post[run.Space](ctx, a.api, "spaces", request); err != nil {
+				return err
+			}
+		}
+		template := api.Submission{
+			Request: run.Request{Workspace: a.workspace, Space: space.ID, Agent: request.Agent, Choice: request.Choice, Mode: request.Mode},
+			Caller:  a.watchingCaller(watchOptions{}),
+			Steer:   true,
+		}
+		template.CoAuthor = gitUser(ctx, opts.checkouts)
+		return a.chat(ctx, space, template)
 	})
-	p.spaceFlags(cmd)
-	p.flags(cmd)
+	opts.addExistingSpaceFlags(cmd)
+	opts.addFlags(cmd)
 	return cmd
 }
 
-// chat shows each run of the space in turn, whoever started it, and sends each line as a message.
-func (a *app) chat(ctx context.Context, space run.Space, next api.Submission) error {
-	a.err.line(dim, "Space %s. @NAME calls an agent; /plan, /todo, /compact, /goal and /skill:NAME are commands. Ctrl-D leaves.", space.Name)
-	w := a.watcher(watching{})
+// chat shows each run of the space in turn, whoever started it, and sends each typed line as the prompt of a copy of template.
+func (a *app) chat(ctx context.Context, space run.Space, template api.Submission) error {
+	a.hintf("Space %s. @NAME calls an agent; /plan, /todo, /compact, /goal and /skill:NAME are commands. Ctrl-D leaves.", space.Name)
+	w := a.newWatcher(watchOptions{})
 	defer w.close()
-	w.lines = a.readLines()
-	w.send = func(text string) {
-		message := next
-		if message.Request.Prompt = text; strings.HasPrefix(text, "@") {
-			message.Request.Agent = "" // --agent is for the lines that call nobody
+	w.suggestNext = false
+	w.chatLines = a.readLines()
+	w.sendMessage = func(text string) {
+		message := template
+		message.Request.Prompt = text
+		if strings.HasPrefix(text, "@") {
+			message.Request.Agent = "" // --agent applies only to lines that mention no agent.
 		}
 		receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", message)
 		if err != nil {
-			a.err.line(red, "Not sent: %v", err)
+			a.stderr.line(red, "Not sent: %v", err)
 			return
 		}
-		next.Request.Mode = "" // from now on it is the space's, which /plan may change
-		a.acknowledge(receipt)
+		// --mode applies to the first message. Later ones use the space's mode, which /plan may change.
+		template.Request.Mode = ""
+		a.printReceipt(receipt)
 	}
-	return w.converse(ctx, &turns{spaceID: space.ID})
+	return w.chatLoop(ctx, &chatCursor{spaceID: space.ID})
 }
 
-// converse follows each run that is due, and in between waits for a line or a change.
-func (w *watcher) converse(ctx context.Context, t *turns) error {
+// chatLoop follows each run that has not been shown yet. When there is none, it waits for the user to type a line,
+// or for the server to report a change. It returns on Ctrl-C, or once the input has ended and all runs have been shown.
+func (w *watcher) chatLoop(ctx context.Context, cursor *chatCursor) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	changed, refused := make(chan struct{}, 1), make(chan error, 1)
+	changed := make(chan struct{}, 1)
+	changesEnded := make(chan error, 1)
 	go func() {
-		refused <- w.api.Changes(ctx, func() {
+		changesEnded <- w.api.Changes(ctx, func() {
 			select {
 			case changed <- struct{}{}:
 			default:
 			}
 		})
 	}()
-	for prompted, away := false, false; ; {
-		l, found, err := t.next(ctx, w.app)
+
+	var promptShown, serverAway bool
+	for {
+		log, found, err := cursor.next(ctx, w.app)
 		var retry <-chan time.Time
 		switch {
 		case client.IsMistake(err):
 			return err
 		case err != nil:
-			if retry = time.After(time.Second); !away {
-				w.away()
-				prompted = false
+			retry = time.After(time.Second)
+			if !serverAway {
+				w.warnServerAway()
+				promptShown = false
 			}
 		case found:
-			if _, ended := errors.AsType[exit](w.follow(ctx, l)); ended && !w.current.Closed() {
+			// A run that failed does not end the chat. An exit status for a run that is still open means that the user detached.
+			_, hasStatus := errors.AsType[exitStatus](w.follow(ctx, log))
+			if hasStatus && !w.current.Closed() {
 				return exitInterrupted
 			}
-			prompted, away = false, false
+			promptShown = false
+			serverAway = false
 			continue
-		case w.lines == nil:
+		case w.chatLines == nil:
 			return nil
-		case !prompted && w.interactive():
-			w.err.write(bold, "> ")
-			prompted = true
+		case !promptShown && w.interactive():
+			w.stderr.write(bold, "> ")
+			promptShown = true
 		}
-		away = err != nil
+		serverAway = err != nil
+
 		select {
-		case line, open := <-w.lines:
-			prompted = false
-			_ = w.typed(ctx, "", line, open) // which fails only on the answer to a question
+		case line, open := <-w.chatLines:
+			promptShown = false
+			_ = w.handleChatLine(ctx, "", line, open) // It fails only on the answer to a question about a live run.
 		case <-w.interrupts:
-			w.err.write(plain, "\n")
+			w.stderr.write(plain, "\n")
 			return nil
-		case err := <-refused:
+		case err := <-changesEnded:
 			return err
 		case <-changed:
 		case <-retry:
@@ -114,49 +132,32 @@ func (w *watcher) converse(ctx context.Context, t *turns) error {
 	}
 }
 
-// turns keeps track of which of a space's chains a chat has shown.
-type turns struct {
-	spaceID string
-	// shown is nil until the first look, at which the chains that have ended count as shown.
-	shown map[string]bool
-	// clear is when a look last began that found nothing. Later ones need only the runs since then.
-	clear time.Time
+// handleChatLine takes a typed line as the answer to the open question if there is one, and otherwise sends it as a
+// message. runID is empty between runs, and open is false once the input has ended.
+func (w *watcher) handleChatLine(ctx context.Context, runID, line string, open bool) error {
+	switch {
+	case !open:
+		w.chatLines = nil
+		// Ctrl-D at a terminal leaves at once. After piped input, the chat still shows its runs to their end.
+		if w.interactive() && runID != "" {
+			return w.detach(runID)
+		}
+	case w.questionOpen():
+		return w.handleAnswer(ctx, runID, line)
+	case strings.TrimSpace(line) != "":
+		w.stderr.midLine = false // The terminal has echoed the user's newline.
+		w.sendMessage(strings.TrimSpace(line))
+	}
+	return nil
 }
 
-// next finds the oldest chain that has not been shown.
-func (t *turns) next(ctx context.Context, a *app) (l run.Log, found bool, err error) {
-	// The wall clock, unlike the monotonic one, goes on while this machine sleeps. The margin is for the clocks of several hosts.
-	const margin = time.Minute
-	now, query := time.Now().Round(0), url.Values{"space": {t.spaceID}, "limit": {"1000"}}
-	if !t.clear.IsZero() {
-		query.Set("since", (max(now.Sub(t.clear), 0) + margin).String())
-	}
-	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(query, "runs"))
-	if err != nil {
-		return l, false, err
-	}
-	if t.shown == nil {
-		t.shown = map[string]bool{}
-		for _, l := range logs {
-			t.shown[l.ChainID] = t.shown[l.ChainID] || (l.Closed() && l.NextRunID == "")
-		}
-	}
-	for _, l := range slices.Backward(logs) {
-		if l.SpawnedBy == "" && !t.shown[l.ChainID] {
-			t.shown[l.ChainID] = true
-			return l, true, nil
-		}
-	}
-	t.clear = now
-	return l, false, nil
-}
-
-// readLines brings each line of the input, and is closed at its end.
+// readLines delivers each line of standard input on a channel, which it closes when the input ends.
 func (a *app) readLines() <-chan string {
 	lines := make(chan string)
 	go func() {
 		defer close(lines)
-		for input := bufio.NewReader(a.In); ; {
+		input := bufio.NewReader(a.In)
+		for {
 			line, err := input.ReadString('\n')
 			if line != "" {
 				lines <- strings.TrimPrefix(line, utf8BOM)
@@ -169,18 +170,45 @@ func (a *app) readLines() <-chan string {
 	return lines
 }
 
-// typed takes a line of a chat: the answer to the open question if there is one, else a message.
-func (w *watcher) typed(ctx context.Context, runID, line string, open bool) error {
-	switch {
-	case !open:
-		if w.lines = nil; w.interactive() && runID != "" {
-			return w.detach(runID)
-		}
-	case w.leaving || len(w.pending) > 0:
-		return w.answer(ctx, runID, line)
-	case strings.TrimSpace(line) != "":
-		w.err.midLine = false
-		w.send(strings.TrimSpace(line))
+// chatCursor remembers which of a space's chains a chat has shown. A chain is a run together with the runs that recover it.
+type chatCursor struct {
+	spaceID string
+	// shown is keyed by chain id. It is nil until the first query, which marks the chains that have already ended as shown.
+	shown map[string]bool
+	// caughtUpAt is when the last query that found nothing new began. Later queries ask only for the runs since then.
+	caughtUpAt time.Time
+}
+
+// next returns the first run of the oldest chain that has not been shown, and marks that chain as shown.
+func (c *chatCursor) next(ctx context.Context, a *app) (run.Log, bool, error) {
+	// clockSkew allows for differences between the clocks of several hosts.
+	const clockSkew = time.Minute
+	// Round(0) drops the monotonic reading, because only the wall clock advances while this machine sleeps.
+	now := time.Now().Round(0)
+	query := url.Values{"space": {c.spaceID}, "limit": {"1000"}}
+	if !c.caughtUpAt.IsZero() {
+		since := max(now.Sub(c.caughtUpAt), 0) + clockSkew
+		query.Set("since", since.String())
 	}
-	return nil
+	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(query, "runs"))
+	if err != nil {
+		return run.Log{}, false, err
+	}
+	if c.shown == nil {
+		c.shown = map[string]bool{}
+		for _, log := range logs {
+			if log.Closed() && log.NextRunID == "" {
+				c.shown[log.ChainID] = true
+			}
+		}
+	}
+	for _, log := range slices.Backward(logs) {
+		isSubagent := log.SpawnedBy != ""
+		if !isSubagent && !c.shown[log.ChainID] {
+			c.shown[log.ChainID] = true
+			return log, true, nil
+		}
+	}
+	c.caughtUpAt = now
+	return run.Log{}, false, nil
 }

@@ -1,4 +1,7 @@
-// Package cli is the dispatch command. Results go to stdout, and all else to stderr.
+// Package cli is the dispatch command line. It talks to the server through the HTTP API's client.
+//
+// Each command is in the file of its name, and root.go lists them all. A command's result goes to stdout, and
+// everything else (progress, warnings, hints) goes to stderr, so that scripts can read stdout.
 package cli
 
 import (
@@ -11,110 +14,93 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/home"
-	"github.com/dispatch/dispatch/internal/platform/version"
 )
 
-// System is the process's surroundings.
+// System holds the standard streams and the environment of the process.
 type System struct {
 	In       io.Reader
 	Out, Err io.Writer
 	Getenv   func(string) string
 }
 
-// exit is an error that has already been reported, and only sets the exit status.
-type exit int
+// exitStatus is an error that only sets the process's exit status. Whatever caused it has been printed already.
+type exitStatus int
 
 // The exit statuses, besides 0.
 const (
-	exitFailed       exit = 1
-	exitUsage        exit = 2
-	exitNotDelivered exit = 3
-	exitInterrupted  exit = 130
+	exitFailed       exitStatus = 1
+	exitUsage        exitStatus = 2
+	exitNotDelivered exitStatus = 3
+	exitInterrupted  exitStatus = 130
 )
 
-func (e exit) Error() string { return "exit status " + strconv.Itoa(int(e)) }
+func (e exitStatus) Error() string { return "exit status " + strconv.Itoa(int(e)) }
 
+// app is the state that all commands share.
 type app struct {
 	System
-	out, err *screen
-	api      *client.Client
-	// name is how the user can call this program again.
-	name      string
+	stdout, stderr *screen
+	api            *client.Client
+	// program is what the user types to call this program again. Hints use it.
+	program string
+	// workspace is the value of --workspace. It is empty for the default workspace.
 	workspace string
-	// started is set once the command line has been understood.
-	started bool
+	// parsed is set once the command line has been accepted. An error before that is a usage error.
+	parsed bool
+}
+
+func newApp(system System) *app {
+	return &app{
+		System:  system,
+		stdout:  newScreen(system.Out, system.Getenv),
+		stderr:  newScreen(system.Err, system.Getenv),
+		program: "dispatch",
+	}
 }
 
 // Main runs a command line, and returns the exit status.
 func Main(ctx context.Context, args []string, system System) int {
-	a := &app{System: system, out: newScreen(system.Out, system.Getenv), err: newScreen(system.Err, system.Getenv), name: "dispatch"}
-	if _, err := exec.LookPath(a.name); err != nil {
-		a.name = args[0]
+	a := newApp(system)
+	if _, err := exec.LookPath(a.program); err != nil {
+		a.program = args[0]
 	}
 	root := a.root()
 	root.SetArgs(args[1:])
 	root.SetOut(system.Out)
 	root.SetErr(system.Err)
+
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	if status, reported := errors.AsType[exit](err); reported {
+	if status, reported := errors.AsType[exitStatus](err); reported {
 		return int(status)
 	}
-	a.err.line(red, "dispatch: %v", strings.TrimSpace(err.Error()))
-	if !a.started {
-		a.err.line(plain, "See `%s --help`.", cmd.CommandPath())
+	a.stderr.line(red, "dispatch: %v", strings.TrimSpace(err.Error()))
+	if !a.parsed {
+		a.notef("See `%s --help`.", cmd.CommandPath())
+		return int(exitUsage)
 	}
-	if _, invalid := errors.AsType[*run.InvalidError](err); invalid || !a.started || client.IsMistake(err) {
+	_, invalid := errors.AsType[*run.InvalidError](err)
+	if invalid || client.IsMistake(err) {
 		return int(exitUsage)
 	}
 	return int(exitFailed)
 }
 
-func (a *app) root() *cobra.Command {
-	root := &cobra.Command{
-		Use: "dispatch", Short: "Run coding agents durably, each in a sandbox with its own copy of your repo",
-		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff RUN\n  dispatch fetch RUN",
-		SilenceErrors: true, SilenceUsage: true, Version: version.String(),
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cmd.ValidateFlagGroups(); err != nil {
-				return err
-			}
-			a.started = true
-			return a.connect()
-		},
+// initClient sets up the API client from the environment. It does not contact the server.
+func (a *app) initClient() error {
+	a.api = &client.Client{
+		URL:    a.Getenv("DISPATCH_URL"),
+		Token:  strings.TrimSpace(a.Getenv("DISPATCH_TOKEN")),
+		User:   a.Getenv("USER"),
+		Notify: func(text string) { a.warnf("%s", text) },
 	}
-	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.Getenv("DISPATCH_WORKSPACE"), "the workspace, if not the default one")
-	root.SetVersionTemplate("dispatch {{.Version}}\n")
-	cobra.EnableCommandSorting = false
-	group := func(title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, command := range commands {
-			command.GroupID = title
-			root.AddCommand(command)
-		}
-	}
-	group("Work", a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.demoCommand())
-	group("Watch", a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(), a.promptCommand(), a.feedCommand(), a.incidentsCommand())
-	group("Team", a.agentsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
-	group("Control", a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.takeOverCommand(), a.handBackCommand())
-	group("Unattended", a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.costsCommand())
-	group("Guard", a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
-	group("Manage", a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(), a.downCommand(), a.uiCommand(), a.envCommand(), a.versionCommand(), a.backupCommand(), a.restoreCommand())
-	return root
-}
-
-func (a *app) connect() error {
-	a.api = &client.Client{URL: a.Getenv("DISPATCH_URL"), Token: strings.TrimSpace(a.Getenv("DISPATCH_TOKEN")), User: a.Getenv("USER")}
-	a.api.Notify = func(text string) { a.err.line(yellow, "%s", text) }
 	if account, err := user.Current(); err == nil {
 		a.api.User = cmp.Or(a.api.User, account.Username)
 	}
@@ -123,13 +109,41 @@ func (a *app) connect() error {
 	return err
 }
 
-// caller is what this shell brings to a request that may start a run.
-func (a *app) caller() api.Caller { return api.Caller{Keys: credential.FromEnv(a.Getenv)} }
-
-func (a *app) up(ctx context.Context, env ...string) error {
-	return a.api.Up(ctx, func() { a.err.line(dim, "Starting the server (`%s down` stops it)…", a.name) }, env...)
+// caller returns the provider keys in this shell's environment, to send with a request that may start a run.
+func (a *app) caller() api.Caller {
+	return api.Caller{Keys: credential.FromEnv(a.Getenv)}
 }
 
-func (a *app) away() {
-	a.err.line(yellow, "The server is away. The run goes on, and so will this once it is back…")
+// ensureServer starts a local server unless one is running. A server that it starts gets env as extra variables.
+func (a *app) ensureServer(ctx context.Context, env ...string) error {
+	starting := func() { a.hintf("Starting the server (`%s down` stops it)…", a.program) }
+	return a.api.Up(ctx, starting, env...)
 }
+
+// getRun reads a run by its id, or a prefix of it. If the server is just starting, it waits for that.
+func (a *app) getRun(ctx context.Context, runID string) (run.Log, error) {
+	a.api.AwaitStart(ctx)
+	return client.Get[run.Log](ctx, a.api, runRoute(runID))
+}
+
+// interactive reports whether a person is at a terminal to answer questions.
+func (a *app) interactive() bool {
+	return isTerminal(a.In) && isTerminal(a.Err)
+}
+
+// warnServerAway tells the user that the connection to the server is lost, and that the command waits for it.
+func (a *app) warnServerAway() {
+	a.warnf("The server is away. The run goes on, and so will this once it is back…")
+}
+
+// resultf prints a line of the command's result to stdout.
+func (a *app) resultf(format string, args ...any) { a.stdout.line(plain, format, args...) }
+
+// notef prints a line to stderr.
+func (a *app) notef(format string, args ...any) { a.stderr.line(plain, format, args...) }
+
+// hintf prints a dimmed line to stderr.
+func (a *app) hintf(format string, args ...any) { a.stderr.line(dim, format, args...) }
+
+// warnf prints a yellow line to stderr.
+func (a *app) warnf(format string, args ...any) { a.stderr.line(yellow, format, args...) }

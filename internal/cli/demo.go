@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -20,12 +21,12 @@ func (a *app) demoCommand() *cobra.Command {
 		if a.api.URL != "" {
 			return run.Invalidf("the demo needs a server on this machine: unset DISPATCH_URL")
 		}
-		a.err.line(bold, "This is a demo: the model is scripted, so it needs no key and costs nothing. All else is real.")
+		a.stderr.line(bold, "This is a demo: the model is scripted, so it needs no key and costs nothing. All else is real.")
 		repo, err := a.sampleRepo(ctx)
 		if err != nil {
 			return err
 		}
-		if err := a.up(ctx); err != nil {
+		if err := a.ensureServer(ctx); err != nil {
 			return err
 		}
 		status, err := client.Get[api.Status](ctx, a.api, "status")
@@ -33,11 +34,12 @@ func (a *app) demoCommand() *cobra.Command {
 			return err
 		}
 		if status.Sandbox == "" {
-			// The script gets a server of its own, so that the real one goes on refusing real agents.
-			a.err.line(yellow, "This machine has no sandbox (`%s doctor` says how to get one). The demo alone goes on without.", a.name)
+			// The demo gets a second server with the sandbox off, so that the user's own server still refuses to run real
+			// agents unconfined.
+			a.warnf("This machine has no sandbox (`%s doctor` says how to get one). The demo alone goes on without.", a.program)
 			a.api.Home = home.Dir(filepath.Join(filepath.Dir(repo), "server"))
-			a.name = "DISPATCH_HOME=" + quoted(string(a.api.Home)) + " " + a.name
-			if err := a.up(ctx, "DISPATCH_SANDBOX=off", "DISPATCH_LISTEN=", "DISPATCH_DATABASE_URL=", "DISPATCH_TEMPORAL_ADDRESS="); err != nil {
+			a.program = "DISPATCH_HOME=" + shellQuote(string(a.api.Home)) + " " + a.program
+			if err := a.ensureServer(ctx, "DISPATCH_SANDBOX=off", "DISPATCH_LISTEN=", "DISPATCH_DATABASE_URL=", "DISPATCH_TEMPORAL_ADDRESS="); err != nil {
 				return err
 			}
 		}
@@ -45,18 +47,20 @@ func (a *app) demoCommand() *cobra.Command {
 	})
 }
 
+// sampleRepo makes the demo's repo in a new folder of the data folder, and returns its path.
 func (a *app) sampleRepo(ctx context.Context) (string, error) {
 	if err := a.api.Home.Create(); err != nil {
 		return "", err
 	}
 	dir, err := os.MkdirTemp(string(a.api.Home), "demo-")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("make the demo's folder: %w", err)
 	}
 	repo := filepath.Join(dir, "slug")
 	return repo, demo.Repo(ctx, repo)
 }
 
+// playDemo serves the scripted model from this process, and watches a run that uses it.
 func (a *app) playDemo(ctx context.Context, repo string) error {
 	model, err := demo.Model()
 	if err != nil {
@@ -64,15 +68,22 @@ func (a *app) playDemo(ctx context.Context, repo string) error {
 	}
 	defer model.Close()
 	accepted, err := client.Post[run.Log](ctx, a.api, "runs", api.Submission{
-		Request: run.Request{Prompt: demo.Task, Repos: []run.Source{{Location: repo}}, Choice: run.Choice{Adapter: run.Builtin, Model: "anthropic/scripted-demo"}},
-		Caller:  api.Caller{Keys: credential.Set{{Provider: run.Anthropic, BaseURL: model.URL, Key: "scripted"}}, CoAuthor: gitUser(ctx, nil)},
+		Request: run.Request{
+			Prompt: demo.Task,
+			Repos:  []run.Source{{Location: repo}},
+			Choice: run.Choice{Adapter: run.Builtin, Model: "anthropic/scripted-demo"},
+		},
+		Caller: api.Caller{
+			Keys:     credential.Set{{Provider: run.Anthropic, BaseURL: model.URL, Key: "scripted"}},
+			CoAuthor: gitUser(ctx, nil),
+		},
 	})
 	if err != nil {
 		return err
 	}
-	if err := a.watch(ctx, accepted, watching{}); err != nil {
+	if err := a.watch(ctx, accepted, watchOptions{}); err != nil {
 		return err
 	}
-	a.err.line(dim, "For real work, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and: make run REPO=~/your/repo TASK=\"…\"")
+	a.hintf("For real work, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and: make run REPO=~/your/repo TASK=\"…\"")
 	return nil
 }

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,136 +14,166 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-func spentOf(micros, budgetCents int64) string {
-	return run.Dollars(micros) + " of " + run.Dollars(budgetCents*run.MicrosPerCent)
-}
-
 func (a *app) goalCommand() *cobra.Command {
-	halt := func(verb, short string) *cobra.Command {
-		return command(verb+" GOAL", short, func(ctx context.Context, args []string) error {
-			g, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], verb), struct{}{})
-			if err == nil && g.RunID != "" {
-				_, err = a.api.Result(ctx, g.RunID, a.away)
-			}
-			return a.done(err, "Goal %s is %s. Its work so far is saved.", run.ShortID(g.ID), g.Status)
-		})
-	}
-	var limits api.GoalLimits
-	var dollars float64
-	resume := command("resume GOAL", "Take up a goal that was paused, reached a limit or failed", func(ctx context.Context, args []string) (err error) {
-		if limits.BudgetCents, err = run.Cents(dollars); err != nil {
-			return err
-		}
-		limits.Caller = a.caller()
-		g, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], "resume"), limits)
-		return a.done(err, "Goal %[1]s goes on, with %[2]s spent. `%[3]s goal watch %[1]s` follows it.", run.ShortID(g.ID), spentOf(g.SpentMicros, g.BudgetCents), a.name)
-	})
-	resume.Flags().Float64Var(&dollars, "budget", 0, "its new budget in `dollars`, what it has spent included")
-	resume.Flags().IntVar(&limits.MaxRuns, "max", 0, "its new limit of `runs`, those that it has had included")
-	resume.Flags().Float64Var(&limits.Days, "days", 0, "how many `days` it has from now")
-	cmd := parent("goal", "Follow and control autonomous work",
-		query(a, "ls", "List the goals, newest first", a.listing("goals"),
-			list(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, func(g automation.Goal) []string {
-				return []string{run.ShortID(g.ID), g.Outcome(), g.AgentName, g.SpaceName, fmt.Sprint(g.Segments), spentOf(g.SpentMicros, g.BudgetCents), run.Headline(g.Text, 50)}
-			})),
-		query(a, "show GOAL", "Print how a goal stands", a.byID("goals"), a.showGoal),
+	list := tablePrinter(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, goalRow)
+	cmd := parentCommand("goal", "Follow and control autonomous work",
+		queryCommand(a, "ls", "List the goals, newest first", a.collectionRoute("goals"), list),
+		queryCommand(a, "show GOAL", "Print how a goal stands", a.recordRoute("goals"), a.printGoal),
 		command("watch GOAL", "Watch a goal's runs until it ends", func(ctx context.Context, args []string) error {
-			g, err := client.Get[automation.Goal](ctx, a.api, a.route("goals", args[0]))
+			goal, err := client.Get[automation.Goal](ctx, a.api, a.route("goals", args[0]))
 			if err != nil {
 				return err
 			}
-			return a.watchGoal(ctx, g, watching{})
+			return a.watchGoal(ctx, goal, watchOptions{})
 		}),
-		halt("pause", "Stop a goal's run, and start no more until a resume"), resume, halt("cancel", "End a goal for good"),
+		a.goalStopCommand("pause", "Stop a goal's run, and start no more until a resume"),
+		a.goalResumeCommand(),
+		a.goalStopCommand("cancel", "End a goal for good"),
 	)
 	cmd.Example = `  dispatch run '/goal make the importer stream its input --budget 20 --check "make test"'
   dispatch run '/loop tighten the README --max 3'`
 	return cmd
 }
 
-func (a *app) showGoal(g automation.Goal) {
-	runs, deadline := fmt.Sprint(g.Segments), ""
-	if g.MaxRuns > 0 {
-		runs += fmt.Sprint(" of ", g.MaxRuns)
-	}
-	if !g.Deadline.IsZero() {
-		deadline = g.Deadline.Local().Format(time.DateTime)
-	}
-	a.fields(
-		[]string{"Goal", g.ID}, []string{"Status", g.Outcome()}, []string{"Reason", g.Reason}, []string{"Text", g.Text}, []string{"Check", g.Check},
-		[]string{"Agent", g.AgentName}, []string{"Space", g.SpaceName}, []string{"Spent", spentOf(g.SpentMicros, g.BudgetCents)},
-		[]string{"Runs", listed(runs, labelled("the last is", run.ShortID(g.RunID)))}, []string{"Until", deadline}, []string{"Workflow", g.WorkflowID()},
-	)
+// goalStopCommand makes `goal pause` or `goal cancel`. Both wait for the goal's run to end, so that its work is saved.
+func (a *app) goalStopCommand(verb, short string) *cobra.Command {
+	return command(verb+" GOAL", short, func(ctx context.Context, args []string) error {
+		goal, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], verb), struct{}{})
+		if err != nil {
+			return err
+		}
+		if goal.RunID != "" {
+			if _, err := a.api.Result(ctx, goal.RunID, a.warnServerAway); err != nil {
+				return err
+			}
+		}
+		a.notef("Goal %s is %s. Its work so far is saved.", run.ShortID(goal.ID), goal.Status)
+		return nil
+	})
 }
 
-// watchGoal shows a goal's segments as they come. It exits with 0 if the goal is completed, 1 if it failed, and else 3.
-func (a *app) watchGoal(ctx context.Context, g automation.Goal, how watching) error {
-	id := run.ShortID(g.ID)
-	if how.detach {
-		a.out.line(plain, "%s", g.ID)
+func (a *app) goalResumeCommand() *cobra.Command {
+	var limits api.GoalLimits
+	var dollars float64
+	cmd := command("resume GOAL", "Take up a goal that was paused, reached a limit or failed", func(ctx context.Context, args []string) error {
+		cents, err := run.Cents(dollars)
+		if err != nil {
+			return err
+		}
+		limits.BudgetCents = cents
+		limits.Caller = a.caller()
+		goal, err := client.Post[automation.Goal](ctx, a.api, a.route("goals", args[0], "resume"), limits)
+		if err != nil {
+			return err
+		}
+		a.notef("Goal %[1]s goes on, with %[2]s spent. `%[3]s goal watch %[1]s` follows it.",
+			run.ShortID(goal.ID), formatSpend(goal.SpentMicros, goal.BudgetCents), a.program)
+		return nil
+	})
+	cmd.Flags().Float64Var(&dollars, "budget", 0, "its new budget in `dollars`, what it has spent included")
+	cmd.Flags().IntVar(&limits.MaxRuns, "max", 0, "its new limit of `runs`, those that it has had included")
+	cmd.Flags().Float64Var(&limits.Days, "days", 0, "how many `days` it has from now")
+	return cmd
+}
+
+func goalRow(goal automation.Goal) []string {
+	return []string{
+		run.ShortID(goal.ID), goal.Outcome(), goal.AgentName, goal.SpaceName, fmt.Sprint(goal.Segments),
+		formatSpend(goal.SpentMicros, goal.BudgetCents), run.Headline(goal.Text, 50),
+	}
+}
+
+func (a *app) printGoal(goal automation.Goal) {
+	runs := fmt.Sprint(goal.Segments)
+	if goal.MaxRuns > 0 {
+		runs += fmt.Sprint(" of ", goal.MaxRuns)
+	}
+	deadline := ""
+	if !goal.Deadline.IsZero() {
+		deadline = formatTime(goal.Deadline)
+	}
+	a.printFields([]field{
+		{"Goal", goal.ID},
+		{"Status", goal.Outcome()},
+		{"Reason", goal.Reason},
+		{"Text", goal.Text},
+		{"Check", goal.Check},
+		{"Agent", goal.AgentName},
+		{"Space", goal.SpaceName},
+		{"Spent", formatSpend(goal.SpentMicros, goal.BudgetCents)},
+		{"Runs", commaList(runs, labelled("the last is", run.ShortID(goal.RunID)))},
+		{"Until", deadline},
+		{"Workflow", goal.WorkflowID()},
+	})
+}
+
+// watchGoal shows a goal's runs one after another for as long as it is active, and then reports how it stands.
+// With --detach it only prints the goal's id.
+func (a *app) watchGoal(ctx context.Context, goal automation.Goal, opts watchOptions) error {
+	if opts.detach {
+		a.resultf("%s", goal.ID)
 		return nil
 	}
-	w := a.watcher(how)
+	id := run.ShortID(goal.ID)
+	w := a.newWatcher(opts)
 	defer w.close()
-	w.quiet = true
-	for shown := ""; g.Status == automation.Active; {
-		if g.RunID != shown {
-			shown = g.RunID
-			l, err := a.log(ctx, shown)
+	w.suggestNext = false
+
+	shownRunID := ""
+	for goal.Status == automation.Active {
+		if goal.RunID != shownRunID {
+			shownRunID = goal.RunID
+			log, err := a.getRun(ctx, shownRunID)
 			if err == nil {
-				err = w.follow(ctx, l)
+				err = w.follow(ctx, log)
 			}
+			// The goal may go on after a run that failed, so only the user's interrupt ends the watch here.
 			if errors.Is(err, exitInterrupted) {
 				return err
 			}
 		}
 		select {
 		case <-w.interrupts:
-			a.err.line(plain, "Detached. The goal goes on: `%[1]s goal watch %[2]s` or `%[1]s goal pause %[2]s`.", a.name, id)
+			a.notef("Detached. The goal goes on: `%[1]s goal watch %[2]s` or `%[1]s goal pause %[2]s`.", a.program, id)
 			return exitInterrupted
 		case <-time.After(100 * time.Millisecond):
 		}
-		err := client.Patiently(ctx, a.away, func() (err error) { g, err = client.Get[automation.Goal](ctx, a.api, a.route("goals", id)); return err })
+		err := client.Patiently(ctx, a.warnServerAway, func() (err error) {
+			goal, err = client.Get[automation.Goal](ctx, a.api, a.route("goals", id))
+			return err
+		})
 		if err != nil {
 			return err
 		}
 	}
-	a.err.line(bold, "\nGoal %s: %s · %s · %s", id, g.Outcome(), plural(g.Segments, "run"), spentOf(g.SpentMicros, g.BudgetCents))
-	a.err.line(plain, "%s", g.Reason)
-	if g.Status != automation.Completed && g.RunID != "" {
-		a.err.line(plain, "Its work so far: %s diff %s", a.name, run.ShortID(g.RunID))
+	return a.reportGoal(goal)
+}
+
+// reportGoal prints how a goal that is no longer active stands, and returns the exit status for that:
+// nil if it is completed, exitFailed if it failed, and otherwise exitNotDelivered.
+func (a *app) reportGoal(goal automation.Goal) error {
+	id := run.ShortID(goal.ID)
+	a.stderr.line(bold, "\nGoal %s: %s · %s · %s", id, goal.Outcome(), plural(goal.Segments, "run"), formatSpend(goal.SpentMicros, goal.BudgetCents))
+	a.notef("%s", goal.Reason)
+	if goal.Status != automation.Completed && goal.RunID != "" {
+		a.notef("Its work so far: %s diff %s", a.program, run.ShortID(goal.RunID))
 	}
-	switch g.Status {
+	switch goal.Status {
 	case automation.Completed:
-		return a.done(nil, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, run.ShortID(g.RunID))
+		a.notef("Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.program, run.ShortID(goal.RunID))
+		return nil
 	case automation.Failed:
-		a.err.line(plain, "Next: mend the cause, then %s goal resume %s", a.name, id)
+		a.notef("Next: mend the cause, then %s goal resume %s", a.program, id)
 		return exitFailed
 	case automation.BudgetExhausted, automation.Paused:
-		a.err.line(plain, "Next: %[1]s goal resume %[2]s%[3]s, or %[1]s goal cancel %[2]s", a.name, id, raiseLimit[g.LimitReached])
+		a.notef("Next: %[1]s goal resume %[2]s%[3]s, or %[1]s goal cancel %[2]s", a.program, id, flagToRaise[goal.LimitReached])
 	}
 	return exitNotDelivered
 }
 
-// raiseLimit is what a resume needs after each limit.
-var raiseLimit = map[automation.GoalLimit]string{automation.BudgetLimit: " --budget DOLLARS", automation.RunsLimit: " --max RUNS", automation.DaysLimit: " --days N"}
-
-func (a *app) costsCommand() *cobra.Command {
-	var by string
-	var since run.Duration
-	cmd := query(a, "costs", "Sum what has been spent this month", func([]string) string {
-		return a.routeWith(url.Values{"by": {by}, "since": {duration{&since}.String()}}, "costs")
-	}, func(costs []run.Cost) {
-		var total int64
-		list(a, "Nothing has been spent.", []string{strings.ToUpper(by), "COST", "CALLS", "TOKENS IN", "TOKENS OUT"}, func(c run.Cost) []string {
-			total += c.CostMicros
-			return []string{cmp.Or(c.Group, "(none)"), run.Dollars(c.CostMicros), fmt.Sprint(c.Calls), fmt.Sprint(c.InputTokens), fmt.Sprint(c.OutputTokens)}
-		})(costs)
-		if len(costs) > 1 {
-			a.err.line(dim, "%s in all.", run.Dollars(total))
-		}
-	})
-	cmd.Flags().StringVar(&by, "by", "agent", "agent, space, model, pipeline or day")
-	cmd.Flags().Var(duration{&since}, "since", "from the day (UTC) this long ago, such as 7d")
-	return cmd
+// flagToRaise gives the flag of `goal resume` that raises each limit.
+var flagToRaise = map[automation.GoalLimit]string{
+	automation.BudgetLimit: " --budget DOLLARS",
+	automation.RunsLimit:   " --max RUNS",
+	automation.DaysLimit:   " --days N",
 }

@@ -27,7 +27,7 @@ func manual(t *testing.T) map[string]string {
 
 func TestTheManualShowsOnlyCommandsAndFlagsThatExist(t *testing.T) {
 	getenv := func(string) string { return "" }
-	root := (&app{System: System{Getenv: getenv}, out: newScreen(io.Discard, getenv), err: newScreen(io.Discard, getenv)}).root()
+	root := (&app{System: System{Getenv: getenv}, stdout: newScreen(io.Discard, getenv), stderr: newScreen(io.Discard, getenv)}).root()
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultVersionFlag()
 	shown, quoted := regexp.MustCompile("(?m)(?:^ *|`|\\| |\\$\\()dispatch ([a-z-][^`#|)\n]*)"), regexp.MustCompile(`"[^"]*"|'[^']*'`)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -15,56 +14,83 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// policyScope holds the flags that narrow a policy command from the workspace to an agent or a space.
+type policyScope struct{ agent, space string }
+
 func (a *app) policyCommand() *cobra.Command {
-	var scope api.Scope
-	var mode run.Mode
-	scoped := func() api.Scope { return api.Scope{Workspace: a.workspace, Agent: scope.Agent, Space: scope.Space} }
-	change := func(ctx context.Context, target, effect, report string) error {
-		rule, err := client.Post[policy.Rule](ctx, a.api, "rules", api.RuleChange{Scope: scoped(), Target: target, Effect: effect})
-		if err == nil {
-			a.err.line(plain, "%s the %s's rule for %q.", report, rule.Scope, rule.Target())
-			a.mentionGateway(rule)
-		}
-		return err
+	var scope policyScope
+	listRoute := func([]string) string {
+		return a.routeWith(url.Values{"agent": {scope.agent}, "space": {scope.space}}, "rules")
 	}
-	explain := command("explain CLASS|COMMAND...", "Say how a class or a shell command would be judged, and by which rule", func(ctx context.Context, args []string) error {
-		d, err := client.Post[policy.Decision](ctx, a.api, "rules/explain", api.PolicyQuestion{Scope: scoped(), Mode: mode, Target: strings.Join(args, " ")})
-		if err == nil {
-			a.out.line(plain, "%s\n%s", d.Effect, d.Reason())
-			a.mentionGateway(d.Rule)
+	set := func(ctx context.Context, args []string) error {
+		target, effect := args[0], args[1]
+		if effect == "" {
+			return run.Invalidf("the effect is empty: choose allow, prompt or deny")
 		}
-		return err
-	})
-	explain.Flags().StringVar((*string)(&mode), "mode", "", "as in this mode")
-	explain.Flags().SetInterspersed(false) // the flags after the command's name are its own
-	cmd := parent("policy", "Decide what agents may do unasked",
-		query(a, "ls", "List the rules in force", func([]string) string {
-			return client.Route(url.Values{"workspace": {a.workspace}, "agent": {scope.Agent}, "space": {scope.Space}}, "rules")
-		}, a.showRules),
-		command("set CLASS|PREFIX EFFECT", "Make a class, or the commands with a prefix, allow, prompt or deny", func(ctx context.Context, args []string) error {
-			if args[1] == "" {
-				return run.Invalidf("the effect is empty: choose allow, prompt or deny")
-			}
-			return change(ctx, args[0], args[1], "Set")
-		}),
-		command("rm CLASS|PREFIX", "Remove a rule", func(ctx context.Context, args []string) error { return change(ctx, args[0], "", "Removed") }),
-		explain,
+		return a.changeRule(ctx, api.RuleChange{Scope: a.apiScope(scope), Target: target, Effect: effect}, "Set")
+	}
+	remove := func(ctx context.Context, args []string) error {
+		// A change with no effect removes the rule.
+		return a.changeRule(ctx, api.RuleChange{Scope: a.apiScope(scope), Target: args[0]}, "Removed")
+	}
+	cmd := parentCommand("policy", "Decide what agents may do unasked",
+		queryCommand(a, "ls", "List the rules in force", listRoute, a.printRules),
+		command("set CLASS|PREFIX EFFECT", "Make a class, or the commands with a prefix, allow, prompt or deny", set),
+		command("rm CLASS|PREFIX", "Remove a rule", remove),
+		a.policyExplainCommand(&scope),
 	)
-	cmd.Example = fmt.Sprintf("  dispatch policy set %q prompt\n  dispatch policy set packageInstall deny --agent Dev\n  dispatch policy explain git push --force", "rm -rf")
-	cmd.PersistentFlags().StringVar(&scope.Agent, "agent", "", "for this agent, not the whole workspace")
-	cmd.PersistentFlags().StringVar(&scope.Space, "space", "", "for this space, not the whole workspace")
+	cmd.Example = `  dispatch policy set "rm -rf" prompt
+  dispatch policy set packageInstall deny --agent Dev
+  dispatch policy explain git push --force`
+	cmd.PersistentFlags().StringVar(&scope.agent, "agent", "", "for this agent, not the whole workspace")
+	cmd.PersistentFlags().StringVar(&scope.space, "space", "", "for this space, not the whole workspace")
 	return cmd
 }
 
-// mentionGateway warns of a rule that allows less than it seems to.
-func (a *app) mentionGateway(rule policy.Rule) {
+func (a *app) policyExplainCommand(scope *policyScope) *cobra.Command {
+	var mode run.Mode
+	const short = "Say how a class or a shell command would be judged, and by which rule"
+	cmd := command("explain CLASS|COMMAND...", short, func(ctx context.Context, args []string) error {
+		question := api.PolicyQuestion{Scope: a.apiScope(*scope), Mode: mode, Target: strings.Join(args, " ")}
+		decision, err := client.Post[policy.Decision](ctx, a.api, "rules/explain", question)
+		if err != nil {
+			return err
+		}
+		a.resultf("%s\n%s", decision.Effect, decision.Reason())
+		a.warnOfPushRule(decision.Rule)
+		return nil
+	})
+	cmd.Flags().StringVar((*string)(&mode), "mode", "", "as in this mode")
+	cmd.Flags().SetInterspersed(false) // Flags after the first argument belong to the shell command that is explained.
+	return cmd
+}
+
+func (a *app) apiScope(scope policyScope) api.Scope {
+	return api.Scope{Workspace: a.workspace, Agent: scope.agent, Space: scope.space}
+}
+
+// changeRule posts a change, and confirms it with a line that starts with verb.
+func (a *app) changeRule(ctx context.Context, change api.RuleChange, verb string) error {
+	rule, err := client.Post[policy.Rule](ctx, a.api, "rules", change)
+	if err != nil {
+		return err
+	}
+	a.notef("%s the %s's rule for %q.", verb, rule.Scope, rule.Target())
+	a.warnOfPushRule(rule)
+	return nil
+}
+
+// warnOfPushRule warns of a rule that allows a prefix such as "git push". The rule lets the command start, but the
+// gateway judges the push itself by the class gitPush.
+func (a *app) warnOfPushRule(rule policy.Rule) {
 	classes := policy.Decide(policy.Context{}, run.Action{Kind: run.ActionShell, Command: rule.Prefix}).Classes
 	if rule.Effect == policy.Allow && slices.Contains(classes, policy.GitPush) {
-		a.err.line(plain, "That allows the command, but the push itself is judged by its class: see `%s policy explain gitPush`.", a.name)
+		a.notef("That allows the command, but the push itself is judged by its class: see `%s policy explain gitPush`.", a.program)
 	}
 }
 
-func (a *app) showRules(rules []policy.Rule) {
+// printRules prints the stored rules and the default of each class, from the narrowest scope to the widest.
+func (a *app) printRules(rules []policy.Rule) {
 	for _, class := range policy.Classes() {
 		rules = append(rules, policy.Rule{Scope: policy.ScopeDefault, Class: class, Effect: class.Default()})
 	}
@@ -76,5 +102,5 @@ func (a *app) showRules(rules []policy.Rule) {
 			}
 		}
 	}
-	a.out.table(rows)
+	a.stdout.table(rows)
 }

@@ -2,95 +2,107 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/transcript"
 )
 
-// renderer shows events as they come: the agent's words on one screen, and all else on another, which may be the same.
+// renderer prints a run's events for people, as they arrive.
 type renderer struct {
-	words, rest *screen
-	// verbose adds usage, tool output, every debug note and the end.
+	// text gets what the agent says, and other gets everything else. They may be the same screen.
+	text, other *screen
+	// verbose also shows usage, tool output, every debug note and the done event.
 	verbose bool
-	last    run.Event
+	// lastChunk is the latest text or thinking event.
+	lastChunk run.Event
 }
 
-func jsonLines(w io.Writer) func(run.Event) {
-	encoder := newJSONEncoder(w)
-	return func(e run.Event) { _ = encoder.Encode(e) }
-}
-
-func (r *renderer) show(e run.Event) {
-	switch e.Type {
+func (r *renderer) show(event run.Event) {
+	switch event.Type {
 	case run.EventText, run.EventThinking:
-		r.stream(e)
+		r.showChunk(event)
 	case run.EventToolCall:
-		r.note(cyan, "● %s %s", e.Name, transcript.Describe(e.Arguments, r.rest.width))
+		r.shortLine(cyan, "● %s %s", event.Name, transcript.Describe(event.Arguments, r.other.width))
 	case run.EventToolResult:
-		r.result(e)
+		r.showToolResult(event)
 	case run.EventViolation:
+		// This is not cut to the screen's width, because the remedy comes at the end of the text.
 		r.endLines()
-		r.rest.line(yellow, "! %s", run.Headline(e.Text, 600)) // not cut to the screen: the remedy comes last
+		r.other.line(yellow, "! %s", run.Headline(event.Text, 600))
 	case run.EventError:
-		if r.verbose || e.Code == "lineCut" || e.Code == "outputSkipped" || e.Code == run.CodeLimit {
+		alwaysShown := event.Code == "lineCut" || event.Code == "outputSkipped" || event.Code == run.CodeLimit
+		if r.verbose || alwaysShown {
 			r.endLines()
-			r.rest.line(red, "error: %s", e.Text)
+			r.other.line(red, "error: %s", event.Text)
 		}
 	case run.EventDebug:
-		if e.Code == run.CodeApprovalAsked {
-			e.Text = "asks: " + e.Text
-		}
-		if r.verbose || (e.Code != run.CodeLaunch && e.Code != run.CodeApprovalAsked && e.Code != run.CodeGuard) {
-			r.note(dim, "· %s", e.Text)
-		}
+		r.showDebug(event)
 	case run.EventUsage:
 		if r.verbose {
-			r.note(dim, "· %s, %s", tokens(e.Tokens), cost(*e.Usage))
+			r.shortLine(dim, "· %s, %s", formatTokens(event.Tokens), formatCost(*event.Usage))
 		}
 	case run.EventDone:
-		if r.endLines(); r.verbose {
-			r.note(bold, "done: %s", verdict(*e.Verdict))
+		r.endLines()
+		if r.verbose {
+			r.shortLine(bold, "done: %s", formatVerdict(*event.Verdict))
 		}
 	}
 }
 
-func (r *renderer) stream(e run.Event) {
-	if e.Void {
+// showChunk prints a piece of streamed text or thinking. Pieces of the same kind and reply are joined.
+func (r *renderer) showChunk(event run.Event) {
+	if event.Void {
 		return
 	}
-	if e.Type != r.last.Type || e.Reply != r.last.Reply {
+	if event.Type != r.lastChunk.Type || event.Reply != r.lastChunk.Reply {
 		r.endLines()
 	}
-	if r.last = e; e.Type == run.EventText {
-		r.words.write(plain, e.Text)
+	r.lastChunk = event
+	if event.Type == run.EventText {
+		r.text.write(plain, event.Text)
 	} else {
-		r.rest.write(dim, e.Text)
+		r.other.write(dim, event.Text)
 	}
 }
 
-func (r *renderer) result(e run.Event) {
-	switch {
-	case e.Partial:
-	case r.verbose && e.Text != "":
-		r.endLines()
-		r.rest.line(dim, "  %s", strings.ReplaceAll(strings.TrimSpace(run.Clip(e.Text, 2000)), "\n", "\n  "))
-	case e.IsError:
-		lines := strings.Split(strings.TrimSpace(e.Text), "\n")
-		r.note(red, "  ✗ %s", strings.Join(lines[max(0, len(lines)-2):], " "))
+// showToolResult prints a tool's output if verbose, and otherwise only the last two lines of a failure.
+func (r *renderer) showToolResult(event run.Event) {
+	if event.Partial {
+		return
 	}
+	switch {
+	case r.verbose && event.Text != "":
+		output := strings.TrimSpace(run.Clip(event.Text, 2000))
+		r.endLines()
+		r.other.line(dim, "  %s", strings.ReplaceAll(output, "\n", "\n  "))
+	case event.IsError:
+		lines := strings.Split(strings.TrimSpace(event.Text), "\n")
+		r.shortLine(red, "  ✗ %s", strings.Join(lines[max(0, len(lines)-2):], " "))
+	}
+}
+
+func (r *renderer) showDebug(event run.Event) {
+	verboseOnly := event.Code == run.CodeLaunch || event.Code == run.CodeApprovalAsked || event.Code == run.CodeGuard
+	if verboseOnly && !r.verbose {
+		return
+	}
+	text := event.Text
+	if event.Code == run.CodeApprovalAsked {
+		text = "asks: " + text
+	}
+	r.shortLine(dim, "· %s", text)
 }
 
 func (r *renderer) endLines() {
-	r.words.endLine()
-	r.rest.endLine()
+	r.text.endLine()
+	r.other.endLine()
 }
 
-// note prints one line, cut to the screen's width.
-func (r *renderer) note(look style, format string, args ...any) {
+// shortLine prints one line, cut to the screen's width. It keeps the line's indentation.
+func (r *renderer) shortLine(look style, format string, args ...any) {
 	r.endLines()
 	text := fmt.Sprintf(format, args...)
 	indent := text[:len(text)-len(strings.TrimLeft(text, " "))]
-	r.rest.line(look, "%s%s", indent, run.Headline(text, r.rest.width-1-len(indent)))
+	r.other.line(look, "%s%s", indent, run.Headline(text, r.other.width-1-len(indent)))
 }

@@ -3,98 +3,148 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// report prints a closed run's outcome and, with hint, the next command, and returns its exit status.
-func (a *app) report(l run.Log, hint bool) error {
-	a.out.endLine()
-	id := run.ShortID(l.ID)
-	if text := deliverables(l.Deliverables); text != "" {
-		a.err.line(plain, "\n%s", text)
+// maxLeftOutLines is how many left-out files a warning names. `dispatch show` prints the whole list.
+const maxLeftOutLines = 10
+
+// report prints how a closed run ended, and returns the exit status for that outcome. With suggestNext it also
+// suggests a next command. A plan or proposal that waits for approval is pointed out in either case.
+func (a *app) report(log run.Log, suggestNext bool) error {
+	a.stdout.endLine()
+	id := run.ShortID(log.ID)
+	if text := formatDeliverables(log.Deliverables); text != "" {
+		a.notef("\n%s", text)
 	}
-	mark, look := lookOf(l)
-	l.CostMicros = max(l.CostMicros, l.ChainCostMicros)
-	changed, some := changes(l.Repos...)
-	changed += leftOutCount(l.Repos)
-	if l.SaveError != "" {
-		changed = "work not saved"
+	mark, look := outcomeMark(log)
+	usage := log.Usage
+	usage.CostMicros = max(log.CostMicros, log.ChainCostMicros)
+	a.stderr.line(look, "\n%s %s · %s · %s · %s", mark, log.Outcome(), summarizeWork(log), formatCost(usage), elapsed(log))
+
+	if !log.Delivered {
+		a.notef("%s\n%s", log.Summary, log.Remedy)
 	}
-	if l.Compaction { // whose log holds the work of the runs before it
-		if changed, some = "nothing summarised", false; l.Delivered {
-			changed = "conversation summarised"
-		}
+	if denied := len(log.DeniedActions); denied > 0 {
+		a.warnf("Denied: %s. `%s show %s` lists them.", plural(denied, "tool call"), a.program, id)
 	}
-	a.err.line(look, "\n%s %s · %s · %s · %s", mark, l.Outcome(), changed, cost(l.Usage), elapsed(l))
-	if !l.Delivered {
-		a.err.line(plain, "%s\n%s", l.Summary, l.Remedy)
+	a.warnOfPendingMessages(log)
+	a.warnOfLeftOut(log.ID, log.Repos)
+	// If the failed save is why the run failed, the summary above has said so already.
+	if log.SaveError != "" && log.ErrorCode != run.CodeSaveFailed {
+		a.stderr.line(red, "The work could not be saved, and is still in the space: %s", log.SaveError)
 	}
-	if n := len(l.DeniedActions); n > 0 {
-		a.err.line(yellow, "Denied: %s. `%s show %s` lists them.", plural(n, "tool call"), a.name, id)
-	}
-	a.mentionFollower(l)
-	a.warnLeftOut(l.ID, l.Repos)
-	if l.SaveError != "" && l.ErrorCode != run.CodeSaveFailed { // which has it as its cause
-		a.err.line(red, "The work could not be saved, and is still in the space: %s", l.SaveError)
-	}
+
+	awaitsApproval := (log.Plan != nil || log.Proposal != nil) && log.ApprovedAs == ""
 	switch {
-	case (l.Plan != nil || l.Proposal != nil) && l.ApprovedAs == "":
-		a.err.line(plain, "Next: %s approve %s", a.name, id)
-	case !hint:
-	case some:
-		a.err.line(plain, "Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.name, id)
-	case l.Delivered:
-		a.err.line(plain, "Next: %s run --space %s \"…\"", a.name, quoted(l.SpaceName))
+	case awaitsApproval:
+		a.notef("Next: %s approve %s", a.program, id)
+	case suggestNext && hasWorkToFetch(log):
+		a.notef("Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.program, id)
+	case suggestNext && log.Delivered:
+		a.notef("Next: %s run --space %s \"…\"", a.program, shellQuote(log.SpaceName))
 	}
-	return statusOf(l)
+	return exitStatusOf(log)
 }
 
-func (a *app) mentionFollower(l run.Log) {
-	if l.FollowedBy != "" {
-		a.err.line(yellow, "A message that was still waiting has started run %[2]s: `%[1]s attach %[2]s` or `%[1]s stop %[2]s`.", a.name, run.ShortID(l.FollowedBy))
+// summarizeWork says in a few words what a closed run changed. A compaction changes no files: the work in its log
+// is that of the runs before it.
+func summarizeWork(log run.Log) string {
+	switch {
+	case log.Compaction && log.Delivered:
+		return "conversation summarised"
+	case log.Compaction:
+		return "nothing summarised"
+	case log.SaveError != "":
+		return "work not saved"
 	}
-	if l.HeldMessages > 0 {
-		a.err.line(yellow, "The agent did not get %s. No run was started: the next one gets what waits, as with `%s run --space %s`.",
-			plural(l.HeldMessages, "message"), a.name, quoted(l.SpaceName))
-	}
+	return formatChanges(log.Repos...) + formatLeftOutCount(log.Repos)
 }
 
-func statusOf(l run.Log) error {
+func hasWorkToFetch(log run.Log) bool {
+	changed := func(work run.Work) bool { return work.Changed() || work.FilesChanged != 0 }
+	return !log.Compaction && slices.ContainsFunc(log.Repos, changed)
+}
+
+// exitStatusOf returns nil for a run that delivered, and otherwise the exitStatus for its outcome.
+func exitStatusOf(log run.Log) error {
 	switch {
-	case l.Delivered:
+	case log.Delivered:
 		return nil
-	case l.Status == run.Completed:
+	case log.Status == run.Completed:
 		return exitNotDelivered
 	}
 	return exitFailed
 }
 
-func deliverables(d run.Deliverables) string {
-	var lines []string
-	if d.Plan != nil {
-		lines = append(lines, "Plan: "+d.Plan.String())
+// warnOfPendingMessages says what became of the messages that the agent had not read when its run ended.
+func (a *app) warnOfPendingMessages(log run.Log) {
+	if log.FollowedBy != "" {
+		a.warnf("A message that was still waiting has started run %[2]s: `%[1]s attach %[2]s` or `%[1]s stop %[2]s`.",
+			a.program, run.ShortID(log.FollowedBy))
 	}
-	if p := d.Proposal; p != nil {
-		lines = append(lines, fmt.Sprintf("Proposal, for %s: %s", run.Dollars(p.BudgetCents*run.MicrosPerCent), p.Goal))
-		for _, ticket := range p.Tickets {
+	if log.HeldMessages > 0 {
+		a.warnf("The agent did not get %s. No run was started: the next one gets what waits, as with `%s run --space %s`.",
+			plural(log.HeldMessages, "message"), a.program, shellQuote(log.SpaceName))
+	}
+}
+
+// warnOfLeftOut names the files that were left out of a run's saved work.
+func (a *app) warnOfLeftOut(runID string, works []run.Work) {
+	lines := run.LeftOutLines(works, maxLeftOutLines)
+	if len(lines) == 0 {
+		return
+	}
+	a.warnf("Left out of the saved work:\n  %s", strings.Join(lines, "\n  "))
+	a.notef("It stays in the space's worktree. `%s fetch %s --file PATH` prints such a file.", a.program, run.ShortID(runID))
+}
+
+func countLeftOut(works []run.Work) int {
+	total := 0
+	for _, work := range works {
+		total += work.LeftOut.Count()
+	}
+	return total
+}
+
+// formatLeftOutCount returns a suffix such as ", 2 items left out", or "" if the saved work is complete.
+func formatLeftOutCount(works []run.Work) string {
+	total := countLeftOut(works)
+	if total == 0 {
+		return ""
+	}
+	return ", " + plural(total, "item") + " left out"
+}
+
+// formatDeliverables returns what a run produced besides changes to files, one item after another.
+func formatDeliverables(deliverables run.Deliverables) string {
+	var lines []string
+	if deliverables.Plan != nil {
+		lines = append(lines, "Plan: "+deliverables.Plan.String())
+	}
+	if proposal := deliverables.Proposal; proposal != nil {
+		lines = append(lines, fmt.Sprintf("Proposal, for %s: %s", formatCents(proposal.BudgetCents), proposal.Goal))
+		for _, ticket := range proposal.Tickets {
 			ticket.Title = ticket.Role + ": " + ticket.Title
 			lines = append(lines, ticket.String())
 		}
 	}
-	for _, f := range d.Findings {
-		place := f.Path
-		if f.Line > 0 {
-			place += fmt.Sprint(":", f.Line)
+	for _, finding := range deliverables.Findings {
+		place := finding.Path
+		if finding.Line > 0 {
+			place += fmt.Sprint(":", finding.Line)
 		}
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("[%s] %s (%s)\n  %s", f.Severity, f.Title, cmp.Or(place, "general"), f.Detail)))
+		line := fmt.Sprintf("[%s] %s (%s)\n  %s", finding.Severity, finding.Title, cmp.Or(place, "general"), finding.Detail)
+		lines = append(lines, strings.TrimSpace(line))
 	}
-	for _, url := range d.PullRequests {
-		lines = append(lines, "Pull request: "+url)
+	for _, link := range deliverables.PullRequests {
+		lines = append(lines, "Pull request: "+link)
 	}
-	if len(d.Output) > 0 {
-		lines = append(lines, "Output: "+string(d.Output))
+	if len(deliverables.Output) > 0 {
+		lines = append(lines, "Output: "+string(deliverables.Output))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// watchSize tells when the terminal's size may have changed.
+// watchSize returns a channel that fires when the terminal's size has changed.
 func watchSize() (resized <-chan os.Signal, release func()) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGWINCH)

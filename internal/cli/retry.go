@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) retryCommand() *cobra.Command {
-	var how watching
+	var opts watchOptions
 	var failed bool
 	var model run.Model
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
@@ -28,27 +28,29 @@ func (a *app) retryCommand() *cobra.Command {
 			if len(args) > 0 {
 				bulk.Runs = args
 			}
-			return a.retryFailed(ctx, bulk, how.json)
+			return a.retryFailed(ctx, bulk, opts.json)
 		case bulk.DryRun || bulk.Filter != (api.Filter{}):
 			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
 		}
-		next, err := a.order(ctx, args[0], "retry", api.Message{Model: model, Caller: a.attending(how)})
+		next, err := a.postToRun(ctx, args[0], "retry", api.Message{Model: model, Caller: a.watchingCaller(opts)})
 		if err != nil {
 			return err
 		}
-		return a.watch(ctx, next, how)
+		return a.watch(ctx, next, opts)
 	})
-	how.flags(cmd)
+	opts.addFlags(cmd)
 	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
 	cmd.Flags().BoolVar(&failed, "failed", false, "retry the named runs, or else every failed one, unless it was stopped, recovered, retried or superseded")
 	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
-	cmd.Flags().Var(duration{&bulk.Pace}, "pace", "the time between the starts of two retries")
-	filterFlags(cmd, &bulk.Filter)
+	cmd.Flags().Var(durationFlag{&bulk.Pace}, "pace", "the time between the starts of two retries")
+	addFilterFlags(cmd, &bulk.Filter)
 	return cmd
 }
 
+// retryFailed retries many failed runs, or with --dry-run lists them and prints the command that retries just those.
 func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) error {
-	bulk.Workspace, bulk.Caller = a.workspace, a.caller()
+	bulk.Workspace = a.workspace
+	bulk.Caller = a.caller()
 	replays, err := client.Post[[]run.Replay](ctx, a.api, "retries", bulk)
 	if err != nil {
 		return err
@@ -57,31 +59,32 @@ func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) 
 		return printJSON(a, replays)
 	}
 	var retried []string
-	rows, verb := [][]string{{"RUN", "FAILED AS", "RETRY", "TASK"}}, "Retrying"
+	rows := [][]string{{"RUN", "FAILED AS", "RETRY", "TASK"}}
+	verb := "Retrying"
 	if bulk.DryRun {
 		verb = "Would retry"
 	}
 	for _, replay := range replays {
 		id := run.ShortID(replay.Run.ID)
 		if replay.Skipped != "" {
-			a.err.line(dim, "Skipped %s: %s", id, replay.Skipped)
+			a.hintf("Skipped %s: %s", id, replay.Skipped)
 			continue
 		}
 		retried = append(retried, id)
 		rows = append(rows, []string{id, replay.Run.Outcome(), cmp.Or(run.ShortID(replay.NewRunID), "-"), run.Headline(replay.Run.Task, 60)})
 	}
 	if len(retried) == 0 {
-		a.err.line(plain, "Nothing to retry.")
+		a.notef("Nothing to retry.")
 		return nil
 	}
-	a.out.table(rows)
-	a.err.line(plain, "%s %s, one every %s.", verb, plural(len(retried), "run"), bulk.Pace)
+	a.stdout.table(rows)
+	a.notef("%s %s, one every %s.", verb, plural(len(retried), "run"), bulk.Pace)
 	if bulk.DryRun {
-		words := []string{a.name, "retry", "--failed", "--pace", bulk.Pace.String()}
+		words := []string{a.program, "retry", "--failed", "--pace", bulk.Pace.String()}
 		if a.workspace != "" {
-			words = append(words, "--workspace", quoted(a.workspace))
+			words = append(words, "--workspace", shellQuote(a.workspace))
 		}
-		a.err.line(plain, "To retry exactly these: %s", strings.Join(append(words, retried...), " "))
+		a.notef("To retry exactly these: %s", strings.Join(append(words, retried...), " "))
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,140 +18,166 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// runOptions holds the flags of run and send.
 type runOptions struct {
-	placing
-	watching
+	space      spaceOptions
+	watch      watchOptions
 	schemaFile string
 	dollars    float64
+	// send is true for `dispatch send`, which may steer a live run and never waits for the outcome.
+	send bool
 }
 
 func (a *app) runCommand() *cobra.Command {
-	cmd := a.messageCommand("run PROMPT...", "Give an agent a task, and watch it work", false)
+	var opts runOptions
+	cmd := command("run PROMPT...", "Give an agent a task, and watch it work", func(ctx context.Context, args []string) error {
+		return a.submit(ctx, &opts, args)
+	})
 	cmd.Long = "Give an agent a task in its own copy of your repo, and watch it work. Text that is piped in is added to the prompt;\n" +
 		"a last word of - waits for it however long it takes.\n\n" +
 		"Exit status: 0 delivered, 1 failed, 2 bad usage, 3 completed but not delivered."
+	opts.addFlags(cmd)
 	return cmd
 }
 
-func (a *app) sendCommand() *cobra.Command {
-	cmd := a.messageCommand("send TEXT...", "Send a message to a space, and print the ids of the runs that take it", true)
-	cmd.Long = "Send a message to a space, without waiting. It goes to the agents that it mentions, else to the space's own.\n" +
-		"It steers the live run if agent, mode and acting user are the same, and otherwise waits its turn."
-	_ = cmd.Flags().MarkHidden("detach")
-	return cmd
+func (o *runOptions) addFlags(cmd *cobra.Command) {
+	o.space.addExistingSpaceFlags(cmd)
+	o.space.addFlags(cmd)
+	request := &o.space.request
+	flags := cmd.Flags()
+	flags.Func("silence", "end the run after this `duration` with no output (default: 15m, or the mode's)", func(text string) error {
+		if err := request.Silence.UnmarshalText([]byte(text)); err != nil {
+			return err
+		}
+		if request.Silence <= 0 {
+			return errors.New("the watchdog cannot be turned off: choose up to 240m")
+		}
+		return nil
+	})
+	flags.Func("memory", "let the run use this `size` of memory, as in 4G (default: the host's limit)", func(text string) error {
+		if err := request.Memory.UnmarshalText([]byte(text)); err != nil {
+			return err
+		}
+		if request.Memory <= 0 {
+			return errors.New("the memory limit cannot be turned off: choose a size, as in 4G")
+		}
+		return nil
+	})
+	flags.Float64Var(&o.dollars, "budget", 0, "end the run once it has spent this many `dollars`")
+	flags.StringVar(&request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
+	flags.StringVar(&request.Credential, "credential", "", "use the stored credential of this `name`")
+	flags.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
+	o.watch.addFlags(cmd)
 }
 
-func (a *app) messageCommand(use, short string, send bool) *cobra.Command {
-	var o runOptions
-	cmd := command(use, short, func(ctx context.Context, args []string) error {
-		o.detach = o.detach || send
-		if err := o.complete(ctx, a, args); err != nil {
-			return err
-		}
-		request, space, err := a.placeQuietly(ctx, &o.placing)
-		if err != nil {
-			return err
-		}
-		submission := api.Submission{Request: request, Caller: a.attending(o.watching), Steer: send}
-		submission.CoAuthor = gitUser(ctx, o.checkouts)
-		receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", submission)
-		if err != nil {
-			return err
-		}
-		o.aside = sync.OnceFunc(func() { a.warnOfChanges(ctx, &o.placing) })
-		if o.detach || len(receipt.Runs) == 0 {
-			o.aside()
-		}
-		if send && o.json {
-			return printJSON(a, receipt)
-		}
-		answered := receipt.Note != ""
-		if answered && !send && (o.json || o.detach) { // where a script reads stdout for events or an id
-			a.err.line(plain, "%s", receipt.Note)
-		} else {
-			a.acknowledge(receipt)
-		}
-		if space.ID == "" && (send || answered) {
-			a.err.line(dim, "Made the space %s. Go on there with --space %s.", receipt.SpaceName, quoted(receipt.SpaceName))
-		}
-		if receipt.Goal != nil {
-			return a.watchGoal(ctx, *receipt.Goal, o.watching)
-		}
-		for _, l := range slices.Concat(receipt.Steered, receipt.Runs) {
-			status := a.watch(ctx, l, o.watching)
-			if err = cmp.Or(err, status); errors.Is(status, exitInterrupted) {
-				return status
-			}
-		}
-		if !o.detach && len(receipt.Runs) > 0 {
-			a.mentionHandOver(ctx, receipt.SpaceID)
-		}
+// submit sends the prompt to the server as a message, and watches the goal or the runs that take it.
+func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error {
+	if err := a.completeRequest(ctx, opts, args); err != nil {
 		return err
-	})
-	o.spaceFlags(cmd)
-	o.placing.flags(cmd)
-	f := cmd.Flags()
-	f.Func("silence", "end the run after this `duration` with no output (default: 15m, or the mode's)", func(text string) error {
-		if err := o.request.Silence.UnmarshalText([]byte(text)); err != nil || o.request.Silence > 0 {
+	}
+	request, space, err := a.resolveSpace(ctx, &opts.space)
+	if err != nil {
+		return err
+	}
+	submission := api.Submission{Request: request, Caller: a.watchingCaller(opts.watch), Steer: opts.send}
+	submission.CoAuthor = gitUser(ctx, opts.space.checkouts)
+	receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", submission)
+	if err != nil {
+		return err
+	}
+
+	watchesNewRun := !opts.watch.detach && len(receipt.Runs) > 0
+	opts.watch.afterLaunch = sync.OnceFunc(func() { a.warnOfUncommittedChanges(ctx, &opts.space) })
+	if !watchesNewRun {
+		opts.watch.afterLaunch()
+	}
+	if opts.send && opts.watch.json {
+		return printJSON(a, receipt)
+	}
+
+	// The server answers some messages itself, such as /todo, with a note and no run.
+	hasNote := receipt.Note != ""
+	if hasNote && !opts.send && (opts.watch.json || opts.watch.detach) {
+		a.notef("%s", receipt.Note) // A script expects events or an id on stdout, so the note goes to stderr.
+	} else {
+		a.printReceipt(receipt)
+	}
+	if space.ID == "" && (opts.send || hasNote) {
+		a.hintf("Made the space %s. Go on there with --space %s.", receipt.SpaceName, shellQuote(receipt.SpaceName))
+	}
+	if receipt.Goal != nil {
+		return a.watchGoal(ctx, *receipt.Goal, opts.watch)
+	}
+
+	var firstFailure error
+	for _, log := range slices.Concat(receipt.Steered, receipt.Runs) {
+		err := a.watch(ctx, log, opts.watch)
+		if errors.Is(err, exitInterrupted) {
 			return err
 		}
-		return errors.New("the watchdog cannot be turned off: choose up to 240m")
-	})
-	f.Func("memory", "let the run use this `size` of memory, as in 4G (default: the host's limit)", func(text string) error {
-		if err := o.request.Memory.UnmarshalText([]byte(text)); err != nil || o.request.Memory > 0 {
-			return err
+		if firstFailure == nil {
+			firstFailure = err
 		}
-		return errors.New("the memory limit cannot be turned off: choose a size, as in 4G")
-	})
-	f.Float64Var(&o.dollars, "budget", 0, "end the run once it has spent this many `dollars`")
-	f.StringVar(&o.request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
-	f.StringVar(&o.request.Credential, "credential", "", "use the stored credential of this `name`")
-	f.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
-	o.watching.flags(cmd)
-	return cmd
+	}
+	if watchesNewRun {
+		a.warnOfHandOver(ctx, receipt.SpaceID)
+	}
+	return firstFailure
 }
 
-// acknowledge prints what a message did, other than start runs.
-func (a *app) acknowledge(receipt automation.Receipt) {
+// completeRequest fills in the request from the arguments, standard input and the flags, and validates it.
+func (a *app) completeRequest(ctx context.Context, opts *runOptions, args []string) error {
+	request := &opts.space.request
+	var err error
+	if request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
+		return err
+	}
+	if request.BudgetCents, err = run.Cents(opts.dollars); err != nil {
+		return err
+	}
+	if opts.schemaFile != "" {
+		if err := readJSONFile(opts.schemaFile, &request.OutputSchema); err != nil {
+			return run.Invalidf("--output-schema must name a JSON file: %s: %v", opts.schemaFile, err)
+		}
+	}
+	if err := opts.space.parse(); err != nil {
+		return err
+	}
+	return request.Validate()
+}
+
+func readJSONFile[T any](path string, into *T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte(utf8BOM)), into)
+}
+
+// printReceipt prints what a message did apart from starting runs: the server's note, a new goal, and steered runs.
+func (a *app) printReceipt(receipt automation.Receipt) {
 	if receipt.Note != "" {
-		a.out.line(plain, "%s", receipt.Note)
+		a.resultf("%s", receipt.Note)
 	}
-	if g := receipt.Goal; g != nil {
-		a.err.line(dim, "Goal %s · up to %s", run.ShortID(g.ID), run.Dollars(g.BudgetCents*run.MicrosPerCent))
+	if goal := receipt.Goal; goal != nil {
+		a.hintf("Goal %s · up to %s", run.ShortID(goal.ID), formatCents(goal.BudgetCents))
 	}
-	for _, l := range receipt.Steered {
-		a.out.endLine()
-		a.err.line(dim, "%s gets the message at its next turn.", l.AgentName)
+	for _, log := range receipt.Steered {
+		a.stdout.endLine()
+		a.hintf("%s gets the message at its next turn.", log.AgentName)
 	}
 }
 
-// mentionHandOver says so if an agent has woken a teammate, whose run would otherwise go unnoticed.
-func (a *app) mentionHandOver(ctx context.Context, spaceID string) {
+// warnOfHandOver tells the user if an agent started the space's latest run by waking a teammate. The command is about
+// to exit, so that run would otherwise go unnoticed.
+func (a *app) warnOfHandOver(ctx context.Context, spaceID string) {
 	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(url.Values{"space": {spaceID}, "limit": {"1"}}, "runs"))
-	if err == nil && len(logs) > 0 && logs[0].Hops > 0 {
-		a.err.line(yellow, "%s has handed over to %s: `%s attach %s` shows that run.", logs[0].RequestedBy, logs[0].AgentName, a.name, run.ShortID(logs[0].ID))
+	if err != nil {
+		return // This is only a courtesy, and must not change the exit status.
 	}
-}
-
-// complete fills the request from the arguments and the flags, and checks it.
-func (o *runOptions) complete(ctx context.Context, a *app, args []string) (err error) {
-	if o.request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
-		return err
+	if len(logs) == 0 || logs[0].Hops == 0 {
+		return
 	}
-	if o.request.BudgetCents, err = run.Cents(o.dollars); err != nil {
-		return err
-	}
-	if o.schemaFile != "" {
-		schema, err := os.ReadFile(o.schemaFile)
-		if err == nil {
-			err = json.Unmarshal(bytes.TrimPrefix(schema, []byte(utf8BOM)), &o.request.OutputSchema)
-		}
-		if err != nil {
-			return run.Invalidf("--output-schema must name a JSON file: %s: %v", o.schemaFile, err)
-		}
-	}
-	if err := o.parse(); err != nil {
-		return err
-	}
-	return o.request.Validate()
+	latest := logs[0]
+	a.warnf("%s has handed over to %s: `%s attach %s` shows that run.", latest.RequestedBy, latest.AgentName, a.program, run.ShortID(latest.ID))
 }

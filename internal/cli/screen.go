@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-// style is the parameter of a terminal's "select graphic rendition".
+// style is a text style, given as the parameter of the ANSI escape sequence "select graphic rendition".
 type style string
 
 const (
@@ -24,30 +24,43 @@ const (
 	cyan   style = "36"
 )
 
-// screen is a stream for people. All that goes through it stays text: no escape sequence of an agent's reaches the terminal.
+// screen is an output stream that people read. It replaces control characters in all that is written to it, so an
+// agent's output cannot send escape sequences to the user's terminal.
 type screen struct {
-	w       io.Writer
-	colour  bool
-	width   int
+	w      io.Writer
+	colour bool
+	width  int
+	// midLine is true when the last text written did not end with a newline.
 	midLine bool
 }
 
 func newScreen(w io.Writer, getenv func(string) string) *screen {
-	s := &screen{w: w, width: 120}
-	if fd, ok := terminal(w); ok {
-		s.colour = getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"
-		if width, _, err := term.GetSize(fd); err == nil && width >= 40 {
-			s.width = width
-		}
+	const defaultWidth, minWidth = 120, 40
+	s := &screen{w: w, width: defaultWidth}
+	fd, ok := terminalFD(w)
+	if !ok {
+		return s
+	}
+	s.colour = getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"
+	if width, _, err := term.GetSize(fd); err == nil && width >= minWidth {
+		s.width = width
 	}
 	return s
 }
 
-func terminal[Stream any](stream Stream) (fd int, ok bool) {
-	if file, is := any(stream).(*os.File); is {
-		return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+// terminalFD returns the file descriptor of a reader or writer, and whether it is a terminal.
+func terminalFD[Stream any](stream Stream) (fd int, ok bool) {
+	file, isFile := any(stream).(*os.File)
+	if !isFile {
+		return 0, false
 	}
-	return 0, false
+	fd = int(file.Fd())
+	return fd, term.IsTerminal(fd)
+}
+
+func isTerminal[Stream any](stream Stream) bool {
+	_, ok := terminalFD(stream)
+	return ok
 }
 
 // controlsTerminal reports whether a terminal may act on a character instead of showing it.
@@ -55,7 +68,8 @@ func controlsTerminal(r rune) bool {
 	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
-func harmless(text string) string {
+// sanitize drops carriage returns, and replaces all other control characters except newlines and tabs.
+func sanitize(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\r':
@@ -67,8 +81,10 @@ func harmless(text string) string {
 	}, text)
 }
 
+// write prints text, and adds no newline.
 func (s *screen) write(look style, text string) {
-	if text = harmless(text); text == "" {
+	text = sanitize(text)
+	if text == "" {
 		return
 	}
 	s.midLine = !strings.HasSuffix(text, "\n")
@@ -78,28 +94,32 @@ func (s *screen) write(look style, text string) {
 	_, _ = io.WriteString(s.w, text)
 }
 
+// endLine finishes the current line, if one has been begun.
 func (s *screen) endLine() {
 	if s.midLine {
 		s.write(plain, "\n")
 	}
 }
 
+// line prints formatted text on a line of its own.
 func (s *screen) line(look style, format string, args ...any) {
 	s.endLine()
 	s.write(look, fmt.Sprintf(format, args...))
 	s.write(plain, "\n")
 }
 
-// table aligns rows. A cell of several lines goes on below itself.
+// table prints rows in aligned columns. The further lines of a cell stay in that cell's column.
 func (s *screen) table(rows [][]string) {
 	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
+		cells := make([]string, len(row))
 		for i, cell := range row {
-			row[i] = strings.NewReplacer("\t", "  ", "\n", "\n"+strings.Repeat("\t", i)).Replace(harmless(cell))
+			keepInColumn := strings.NewReplacer("\t", "  ", "\n", "\n"+strings.Repeat("\t", i))
+			cells[i] = keepInColumn.Replace(sanitize(cell))
 		}
-		_, _ = io.WriteString(w, strings.Join(row, "\t")+"\n")
+		_, _ = io.WriteString(columns, strings.Join(cells, "\t")+"\n")
 	}
-	_ = w.Flush()
+	_ = columns.Flush()
 	s.write(plain, text.String())
 }

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,79 +11,90 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
-	return query(a, "show RUN", "Print a run's log, with the cause and the remedy if it failed", runRoute(), func(l run.Log) {
-		summary := "Summary"
-		if l.Closed() && !l.Delivered {
-			summary = "Cause"
-		}
-		var work, denied []string
-		for _, repo := range l.Repos {
-			changed, _ := changes(repo)
-			work = append(work, fmt.Sprintf("%s: %s, %s..%s", repo.Name, changed, run.ShortID(repo.Base), run.ShortID(repo.Head)))
-		}
-		for i, edit := range l.Edits {
-			changed, _ := changes(edit.Repos...)
-			work = append(work, fmt.Sprintf("with edit %d, made by hand %s ago: %s", i+1, age(edit.Time), changed))
-		}
-		for _, action := range l.DeniedActions {
-			denied = append(denied, action.Tool+" "+action.Detail+"\n  "+action.Reason)
-		}
-		a.fields([][]string{
-			{"Run", l.ID},
-			{"Outcome", fmt.Sprintf("%s (%s)", l.Outcome(), listed(verdict(l.Verdict), labelled("code", l.ErrorCode)))},
-			{"Waiting for", l.WaitingFor}, {summary, l.Summary}, {"Remedy", l.Remedy}, {"Task", l.Task},
-			{"Agent", listed(l.AgentName, string(l.Adapter), strings.Join(l.Command, " "), string(l.Model), string(l.Mode)+" mode")},
-			{"Space", l.SpaceName},
-			{"Woken by", listed(string(l.WakeReason), labelled("from", l.RequestedBy), labelled("goal", run.ShortID(l.GoalID)), labelled("ticket", l.TicketID), labelled("pipeline run", l.PipelineRunID))},
-			{"Lineage", listed(attemptOf(l), labelled("subagent of", run.ShortID(l.SpawnedBy)), labelled("after", run.ShortID(l.ParentRunID)), labelled("recovered as", run.ShortID(l.NextRunID)), labelled("retried as", run.ShortID(l.RetriedAs)), labelled("followed by", run.ShortID(l.FollowedBy)))},
-			{"Time", fmt.Sprintf("%s, for %s", l.CreatedAt.Local().Format(time.DateTime), elapsed(l))},
-			{"Cost", listed(cost(l.Usage)+" for "+tokens(l.Tokens), subagentCost(l))}, {"Key", l.CredentialSource},
-			{"Work", strings.Join(work, "\n")}, {"Not saved", l.SaveError},
-			{"Left out", strings.Join(run.LeftOutLines(l.Repos, len(l.Repos)*run.MaxOmissions), "\n")},
-			{"Denied", strings.Join(denied, "\n")}, {"Result", deliverables(l.Deliverables)},
-			{"Resources", resourcesUsed(l)},
-			{"Host", listed(l.Host, labelled("sandbox", l.Sandbox), labelled("worktree", l.WorktreeBackend))},
-			{"Workflow", l.WorkflowID}, {"Journal", l.LogPath},
-		}...)
+	return queryCommand(a, "show RUN", "Print a run's log, with the cause and the remedy if it failed", runArgRoute(), a.printRun)
+}
+
+func (a *app) printRun(log run.Log) {
+	summaryLabel := "Summary"
+	if log.Closed() && !log.Delivered {
+		summaryLabel = "Cause"
+	}
+	a.printFields([]field{
+		{"Run", log.ID},
+		{"Outcome", fmt.Sprintf("%s (%s)", log.Outcome(), commaList(formatVerdict(log.Verdict), labelled("code", log.ErrorCode)))},
+		{"Waiting for", log.WaitingFor},
+		{summaryLabel, log.Summary},
+		{"Remedy", log.Remedy},
+		{"Task", log.Task},
+		{"Agent", commaList(log.AgentName, string(log.Adapter), strings.Join(log.Command, " "), string(log.Model), string(log.Mode)+" mode")},
+		{"Space", log.SpaceName},
+		{"Woken by", formatWakeReason(log)},
+		{"Lineage", formatLineage(log)},
+		{"Time", fmt.Sprintf("%s, for %s", formatTime(log.CreatedAt), elapsed(log))},
+		{"Cost", commaList(formatCost(log.Usage)+" for "+formatTokens(log.Tokens), formatSubagentCost(log))},
+		{"Key", log.CredentialSource},
+		{"Work", formatWork(log)},
+		{"Not saved", log.SaveError},
+		{"Left out", strings.Join(run.LeftOutLines(log.Repos, len(log.Repos)*run.MaxOmissions), "\n")},
+		{"Denied", formatDeniedActions(log)},
+		{"Result", formatDeliverables(log.Deliverables)},
+		{"Resources", formatResources(log)},
+		{"Host", commaList(log.Host, labelled("sandbox", log.Sandbox), labelled("worktree", log.WorktreeBackend))},
+		{"Workflow", log.WorkflowID},
+		{"Journal", log.LogPath},
 	})
 }
 
-func attemptOf(l run.Log) string {
-	if l.Attempt == 0 {
-		return ""
-	}
-	return fmt.Sprint("attempt ", l.Attempt)
+func formatWakeReason(log run.Log) string {
+	return commaList(
+		string(log.WakeReason),
+		labelled("from", log.RequestedBy),
+		labelled("goal", run.ShortID(log.GoalID)),
+		labelled("ticket", log.TicketID),
+		labelled("pipeline run", log.PipelineRunID),
+	)
 }
 
-func subagentCost(l run.Log) string {
-	if l.SubagentCostMicros == 0 {
-		return ""
-	}
-	return run.Dollars(l.SubagentCostMicros) + " of it by subagents"
+func formatLineage(log run.Log) string {
+	return commaList(
+		formatAttempt(log),
+		labelled("subagent of", run.ShortID(log.SpawnedBy)),
+		labelled("after", run.ShortID(log.ParentRunID)),
+		labelled("recovered as", run.ShortID(log.NextRunID)),
+		labelled("retried as", run.ShortID(log.RetriedAs)),
+		labelled("followed by", run.ShortID(log.FollowedBy)),
+	)
 }
 
-func (a *app) treeCommand() *cobra.Command {
-	return query(a, "tree RUN", "Show a run among its recoveries, retries and subagents", runRoute("lineage"), func(lineage []run.Log) {
-		var total run.Usage
-		depths := map[string]int{"": -1}
-		for _, l := range lineage {
-			depth, branch, kind := depths[cmp.Or(l.ParentRunID, l.SpawnedBy)]+1, "", ""
-			if depths[l.ID] = depth; depth > 0 {
-				branch = strings.Repeat("  ", depth-1) + "└ "
-			}
-			switch {
-			case l.SpawnedBy != "":
-				kind = "subagent for " + strconv.Quote(run.Headline(l.Task, 30))
-			case depth > 0 && l.ChainID == l.ID:
-				kind = "retried by " + l.RequestedBy
-			}
-			if l.SpawnedBy == "" {
-				total = total.Add(l.Usage)
-			}
-			mark, look := lookOf(l)
-			a.out.line(look, "%s%s %s  %s  %s", branch, mark, run.ShortID(l.ID),
-				listed(attemptOf(l), kind, l.Outcome(), cost(l.Usage), subagentCost(l)), run.Headline(cmp.Or(l.Summary, l.WaitingFor), 70))
-		}
-		a.out.line(dim, "%s in all, for: %s", cost(total), lineage[0].Task)
-	})
+// formatWork returns a line for each repo, and one for each edit that a person made after the run.
+func formatWork(log run.Log) string {
+	var lines []string
+	for _, repo := range log.Repos {
+		lines = append(lines, fmt.Sprintf("%s: %s, %s..%s", repo.Name, formatChanges(repo), run.ShortID(repo.Base), run.ShortID(repo.Head)))
+	}
+	for i, edit := range log.Edits {
+		lines = append(lines, fmt.Sprintf("with edit %d, made by hand %s ago: %s", i+1, formatAge(edit.Time), formatChanges(edit.Repos...)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func formatDeniedActions(log run.Log) string {
+	var lines []string
+	for _, action := range log.DeniedActions {
+		lines = append(lines, action.Tool+" "+action.Detail+"\n  "+action.Reason)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// formatResources returns a run's memory limit, and its peak memory and CPU time once they are known.
+func formatResources(log run.Log) string {
+	var limit string
+	if log.Limits.Memory > 0 {
+		limit = "memory limit " + log.Limits.Memory.String()
+	}
+	if log.PeakMemoryBytes == 0 {
+		return limit
+	}
+	cpu := time.Duration(log.CPUMillis) * time.Millisecond
+	return commaList(fmt.Sprintf("peak memory %s, CPU time %s", run.Size(log.PeakMemoryBytes), cpu), limit)
 }

@@ -17,29 +17,35 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// stdinPatience is how long a pipe may stay silent before it counts as one that was only inherited, as from a CI job or ssh.
-const stdinPatience = 2 * time.Second
+// stdinIdleTimeout is how long a pipe on standard input may stay silent before the command goes on without it.
+// A CI job or ssh often leaves an open pipe there, to which nobody ever writes.
+const stdinIdleTimeout = 2 * time.Second
 
 // maxStdinBytes leaves room for the largest prompt in UTF-16.
 const maxStdinBytes = 2 * run.MaxPromptBytes
 
-// text is the words of a message, or standard input for "-".
-func (a *app) text(args []string) (string, error) {
+// utf8BOM is the byte order mark that some Windows programs put before UTF-8 text.
+const utf8BOM = "\uFEFF"
+
+// argsOrStdin returns the arguments joined by spaces, or standard input if the only argument is "-".
+func (a *app) argsOrStdin(args []string) (string, error) {
 	if len(args) != 1 || args[0] != "-" {
 		return strings.Join(args, " "), nil
 	}
 	return readText(a.In)
 }
 
-// promptWithStdin is the words of a prompt, followed by whatever is piped in. A last word of "-" waits for that however long it takes.
+// promptWithStdin returns the arguments joined by spaces, followed by whatever is piped in. If the last argument is "-", it
+// waits for standard input however long that takes.
 func (a *app) promptWithStdin(ctx context.Context, args []string) (string, error) {
 	var piped string
 	var err error
-	switch last := len(args) - 1; {
+	last := len(args) - 1
+	switch {
 	case last >= 0 && args[last] == "-":
 		args = args[:last]
 		piped, err = readText(a.In)
-	case redirected(a.In):
+	case isRedirected(a.In):
 		piped, err = a.readUnlessIdle(ctx)
 	}
 	if err != nil {
@@ -55,8 +61,8 @@ func (a *app) promptWithStdin(ctx context.Context, args []string) (string, error
 	return words + "\n\n" + piped, nil
 }
 
-// redirected reports whether input comes from a pipe, a socket or a file, and not from a terminal or the null device.
-func redirected(in io.Reader) bool {
+// isRedirected reports whether input comes from a pipe, a socket or a file, and not from a terminal or the null device.
+func isRedirected(in io.Reader) bool {
 	file, isFile := in.(*os.File)
 	if !isFile {
 		return in != nil
@@ -65,33 +71,36 @@ func redirected(in io.Reader) bool {
 	return err == nil && info.Mode()&(os.ModeDevice|os.ModeCharDevice|os.ModeDir) == 0
 }
 
-// readUnlessIdle reads standard input to its end, provided that it begins soon.
+// readUnlessIdle reads standard input to its end, unless nothing has arrived within stdinIdleTimeout.
 func (a *app) readUnlessIdle(ctx context.Context) (string, error) {
 	type result struct {
 		text string
 		err  error
 	}
-	begun, ended := make(chan struct{}), make(chan result, 1)
+	begun := make(chan struct{})
+	ended := make(chan result, 1)
 	go func() {
 		input := bufio.NewReader(a.In)
-		_, _ = input.Peek(1) // readText meets the same end, or the same error
+		// Peek blocks until there is a first byte. If it fails, readText gets the same error.
+		_, _ = input.Peek(1)
 		close(begun)
 		text, err := readText(input)
 		ended <- result{text, err}
 	}()
-	for patience := time.After(stdinPatience); ; {
+	timeout := time.After(stdinIdleTimeout)
+	for {
 		select {
 		case read := <-ended:
 			return read.text, read.err
 		case <-ctx.Done():
 			return "", exitInterrupted
-		case <-patience:
+		case <-timeout:
 		}
 		select {
 		case <-begun:
-			a.err.line(dim, "Reading standard input until it ends…")
+			a.hintf("Reading standard input until it ends…")
 		default:
-			a.err.line(yellow, "Nothing came on standard input for %s, so the prompt goes without it. End the prompt with - to wait for it, or add </dev/null not to.", stdinPatience)
+			a.warnf("Nothing came on standard input for %s, so the prompt goes without it. End the prompt with - to wait for it, or add </dev/null not to.", stdinIdleTimeout)
 			return "", nil
 		}
 	}
@@ -115,7 +124,7 @@ func readText(in io.Reader) (string, error) {
 	return strings.ToValidUTF8(string(data), string(utf8.RuneError)), nil
 }
 
-// isBinary lets through a text with a few stray bytes, as logs often have.
+// isBinary reports whether data is not text. It tolerates a few bytes that are not UTF-8, as logs often have them.
 func isBinary(data []byte) bool {
 	const alwaysTolerated, toleratedPercent = 3, 10
 	if bytes.IndexByte(data, 0) >= 0 || bytes.HasPrefix(data, []byte("%PDF-")) {

@@ -38,7 +38,7 @@ func TestPipedInputJoinsThePrompt(t *testing.T) {
 				_ = producer.Close()
 			}()
 			var notes strings.Builder
-			a := &app{System: System{In: in}, err: newScreen(&notes, nil)}
+			a := &app{System: System{In: in}, stderr: newScreen(&notes, nil)}
 			got, err := a.promptWithStdin(t.Context(), strings.Fields(c.words))
 			if got != c.want {
 				t.Errorf("%s: got %q, want %q", c.name, got, c.want)

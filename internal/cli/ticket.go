@@ -11,84 +11,114 @@ import (
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
-func ticketFlags(cmd *cobra.Command, change *automation.TicketChange) {
+func (a *app) ticketCommand() *cobra.Command {
+	return parentCommand("ticket", "Give agents work that they take up by themselves",
+		a.ticketNewCommand(),
+		queryCommand(a, "ls", "List the tickets, newest first", a.collectionRoute("tickets"), a.printTickets),
+		queryCommand(a, "show TICKET", "Print a ticket", a.recordRoute("tickets"), a.printTicket),
+		command("assign TICKET AGENT", "Give a ticket to an agent", func(ctx context.Context, args []string) error {
+			return a.changeTicket(ctx, args[0], automation.TicketChange{Assignee: args[1]})
+		}),
+		a.ticketEditCommand(),
+		command("cancel TICKET", "Cancel a ticket, and stop its run", func(ctx context.Context, args []string) error {
+			return a.changeTicket(ctx, args[0], automation.TicketChange{Status: automation.TicketCancelled})
+		}),
+	)
+}
+
+func addTicketFlags(cmd *cobra.Command, change *automation.TicketChange) {
 	cmd.Flags().StringVar(&change.Body, "body", "", "the details, or - for standard input")
 	cmd.Flags().StringVar(&change.Assignee, "assign", "", "the `agent` that works on it, as soon as its dependencies have delivered")
 	cmd.Flags().StringVar(&change.Parent, "parent", "", "the `ticket` whose agent is woken when this one ends")
 	cmd.Flags().StringSliceVar(&change.DependsOn, "after", nil, "the `tickets` whose work it starts from")
 }
 
-func (a *app) ticketCommand() *cobra.Command {
-	var in api.TicketChange
-	var p placing
-	post := func(ctx context.Context, route string) (t automation.Ticket, err error) {
-		if in.Body, err = a.text([]string{in.Body}); err != nil {
-			return t, err
-		}
-		in.Caller = a.caller()
-		in.CoAuthor = gitUser(ctx, p.checkouts)
-		t, err = client.Post[automation.Ticket](ctx, a.api, route, in)
-		return t, a.done(err, "Ticket %s is %s.", run.ShortID(t.ID), listed(string(t.Status), labelled("with", t.Assignee), awaited(t)))
-	}
-	create := command("new TITLE...", "Make a ticket, and print its id", func(ctx context.Context, args []string) (err error) {
-		if err := p.parse(); err != nil {
+func (a *app) ticketNewCommand() *cobra.Command {
+	var change api.TicketChange
+	var opts spaceOptions
+	cmd := command("new TITLE...", "Make a ticket, and print its id", func(ctx context.Context, args []string) error {
+		if err := opts.parse(); err != nil {
 			return err
 		}
-		if in.Place, _, err = a.place(ctx, &p); err != nil {
+		request, _, err := a.resolveSpace(ctx, &opts)
+		if err != nil {
 			return err
 		}
-		in.Title, in.Assignee = strings.Join(args, " "), cmp.Or(in.Assignee, in.Place.Agent)
-		t, err := post(ctx, "tickets")
-		if err == nil {
-			a.out.line(plain, "%s", t.ID)
+		a.warnOfUncommittedChanges(ctx, &opts)
+		change.Place = request
+		change.Title = strings.Join(args, " ")
+		change.Assignee = cmp.Or(change.Assignee, request.Agent)
+		ticket, err := a.postTicket(ctx, "tickets", change, opts.checkouts)
+		if err != nil {
+			return err
 		}
-		return err
+		a.resultf("%s", ticket.ID)
+		return nil
 	})
-	ticketFlags(create, &in.TicketChange)
-	p.flags(create)
+	addTicketFlags(cmd, &change.TicketChange)
+	opts.addFlags(cmd)
 	for _, name := range []string{"agent", "mode", "pr"} {
-		_ = create.Flags().MarkHidden(name)
+		_ = cmd.Flags().MarkHidden(name)
 	}
-	change := func(use, short string, set func(args []string)) *cobra.Command {
-		return command(use, short, func(ctx context.Context, args []string) error {
-			set(args)
-			_, err := post(ctx, a.route("tickets", args[0]))
-			return err
-		})
-	}
-	edit := change("edit TICKET", "Change a ticket", func([]string) {})
-	ticketFlags(edit, &in.TicketChange)
-	edit.Flags().StringVar(&in.Title, "title", "", "its new title")
-	edit.Flags().StringVar((*string)(&in.Status), "status", "", "done, failed or cancelled; or open, to have it worked on again")
-	return parent("ticket", "Give agents work that they take up by themselves", create,
-		query(a, "ls", "List the tickets, newest first", a.listing("tickets"), a.showTickets),
-		query(a, "show TICKET", "Print a ticket", a.byID("tickets"), func(t automation.Ticket) {
-			a.fields(
-				[]string{"Ticket", t.ID}, []string{"Title", t.Title}, []string{"Status", ticketStatus(t)}, []string{"Outcome", t.Summary}, []string{"Assignee", t.Assignee},
-				[]string{"Parent", run.ShortID(t.ParentID)}, []string{"After", shortIDs(t.DependsOn)}, []string{"Run", run.ShortID(t.RunID)},
-				[]string{"Work", labelled(a.name+" diff", run.ShortID(t.WorkOf))},
-				[]string{"Made by", t.CreatedBy + ", " + age(t.CreatedAt) + " ago"}, []string{"Body", t.Body},
-			)
-		}),
-		change("assign TICKET AGENT", "Give a ticket to an agent", func(args []string) { in.Assignee = args[1] }),
-		edit,
-		change("cancel TICKET", "Cancel a ticket, and stop its run", func([]string) { in.Status = automation.TicketCancelled }),
-	)
+	return cmd
 }
 
-// awaited says what a ticket that has not ended waits for.
-func awaited(t automation.Ticket) string {
+func (a *app) ticketEditCommand() *cobra.Command {
+	var change automation.TicketChange
+	cmd := command("edit TICKET", "Change a ticket", func(ctx context.Context, args []string) error {
+		return a.changeTicket(ctx, args[0], change)
+	})
+	addTicketFlags(cmd, &change)
+	cmd.Flags().StringVar(&change.Title, "title", "", "its new title")
+	cmd.Flags().StringVar((*string)(&change.Status), "status", "", "done, failed or cancelled; or open, to have it worked on again")
+	return cmd
+}
+
+func (a *app) changeTicket(ctx context.Context, ticketID string, change automation.TicketChange) error {
+	_, err := a.postTicket(ctx, a.route("tickets", ticketID), api.TicketChange{TicketChange: change}, nil)
+	return err
+}
+
+// postTicket creates or changes a ticket, and says how it now stands. The git user of the first checkout is credited
+// in the commits of the ticket's runs.
+func (a *app) postTicket(ctx context.Context, route string, change api.TicketChange, checkouts []userrepo.Checkout) (automation.Ticket, error) {
+	body, err := a.argsOrStdin([]string{change.Body})
+	if err != nil {
+		return automation.Ticket{}, err
+	}
+	change.Body = body
+	change.Caller = a.caller()
+	change.CoAuthor = gitUser(ctx, checkouts)
+	ticket, err := client.Post[automation.Ticket](ctx, a.api, route, change)
+	if err != nil {
+		return automation.Ticket{}, err
+	}
+	state := commaList(string(ticket.Status), labelled("with", ticket.Assignee), formatTicketProgress(ticket))
+	a.notef("Ticket %s is %s.", run.ShortID(ticket.ID), state)
+	return ticket, nil
+}
+
+// formatTicketProgress says which run works on a ticket, or what the ticket waits for. It is "" once the ticket has ended.
+func formatTicketProgress(ticket automation.Ticket) string {
 	switch {
-	case t.Ended():
+	case ticket.Ended():
 		return ""
-	case t.Status == automation.TicketInProgress:
-		return "in run " + run.ShortID(t.RunID)
-	case t.Assignee == "":
+	case ticket.Status == automation.TicketInProgress:
+		return "in run " + run.ShortID(ticket.RunID)
+	case ticket.Assignee == "":
 		return "and starts once it has an assignee"
 	}
-	return labelled("and starts after", shortIDs(t.DependsOn))
+	return labelled("and starts after", shortIDs(ticket.DependsOn))
+}
+
+func formatTicketStatus(ticket automation.Ticket) string {
+	if ticket.Status == automation.TicketDone && !ticket.Delivered {
+		return "done, not delivered"
+	}
+	return string(ticket.Status)
 }
 
 func shortIDs(ids []string) string {
@@ -99,44 +129,30 @@ func shortIDs(ids []string) string {
 	return strings.Join(short, ", ")
 }
 
-func ticketStatus(t automation.Ticket) string {
-	if t.Status == automation.TicketDone && !t.Delivered {
-		return "done, not delivered"
+func (a *app) printTicket(ticket automation.Ticket) {
+	a.printFields([]field{
+		{"Ticket", ticket.ID},
+		{"Title", ticket.Title},
+		{"Status", formatTicketStatus(ticket)},
+		{"Outcome", ticket.Summary},
+		{"Assignee", ticket.Assignee},
+		{"Parent", run.ShortID(ticket.ParentID)},
+		{"After", shortIDs(ticket.DependsOn)},
+		{"Run", run.ShortID(ticket.RunID)},
+		{"Work", labelled(a.program+" diff", run.ShortID(ticket.WorkOf))},
+		{"Made by", ticket.CreatedBy + ", " + formatAge(ticket.CreatedAt) + " ago"},
+		{"Body", ticket.Body},
+	})
+}
+
+func (a *app) printTickets(tickets []automation.Ticket) {
+	header := []string{"TICKET", "STATUS", "ASSIGNEE", "RUN", "PARENT", "AFTER", "TITLE"}
+	tablePrinter(a, "No tickets.", header, ticketRow)(tickets)
+}
+
+func ticketRow(ticket automation.Ticket) []string {
+	return []string{
+		run.ShortID(ticket.ID), formatTicketStatus(ticket), ticket.Assignee, run.ShortID(ticket.RunID),
+		run.ShortID(ticket.ParentID), shortIDs(ticket.DependsOn), run.Headline(ticket.Title, 60),
 	}
-	return string(t.Status)
-}
-
-func (a *app) showTickets(tickets []automation.Ticket) {
-	list(a, "No tickets.", []string{"TICKET", "STATUS", "ASSIGNEE", "RUN", "PARENT", "AFTER", "TITLE"}, func(t automation.Ticket) []string {
-		return []string{run.ShortID(t.ID), ticketStatus(t), t.Assignee, run.ShortID(t.RunID), run.ShortID(t.ParentID), shortIDs(t.DependsOn), run.Headline(t.Title, 60)}
-	})(tickets)
-}
-
-func (a *app) orchestrationCommand() *cobra.Command {
-	return parent("orchestration", "Follow the proposals that were approved",
-		query(a, "ls", "List the orchestrations, newest first", a.listing("orchestrations"),
-			list(a, "No orchestrations.", []string{"ID", "STATUS", "AGE", "GOAL"}, func(o automation.Orchestration) []string {
-				return []string{run.ShortID(o.ID), string(o.Status), age(o.CreatedAt), run.Headline(o.Goal, 70)}
-			})),
-		query(a, "show ID", "Print an orchestration and its tickets", a.byID("orchestrations"), func(o automation.Orchestration) {
-			a.fields([]string{"Goal", o.Goal}, []string{"Status", string(o.Status)}, []string{"Reason", o.Reason}, []string{"Spent", spentOf(o.SpentMicros, o.BudgetCents)})
-			a.out.line(plain, "")
-			a.showTickets(o.Tickets)
-		}),
-		command("cancel ID", "Stop an orchestration's runs, and cancel its tickets", func(ctx context.Context, args []string) error {
-			o, err := client.Post[automation.Orchestration](ctx, a.api, a.route("orchestrations", args[0], "cancel"), struct{}{})
-			return a.done(err, "Orchestration %s is %s.", run.ShortID(o.ID), o.Status)
-		}),
-	)
-}
-
-func (a *app) approveProposal(ctx context.Context, l run.Log) error {
-	caller := a.caller()
-	caller.CoAuthor = gitUser(ctx, nil)
-	o, err := client.Post[automation.Orchestration](ctx, a.api, client.Route(nil, "runs", l.ID, "approve-proposal"), caller)
-	if err == nil {
-		a.out.line(plain, "%s", o.ID)
-	}
-	return a.done(err, "Approved, with %s and %s. `%s orchestration show %s` follows it.",
-		plural(len(l.Proposal.Tickets), "ticket"), run.Dollars(o.BudgetCents*run.MicrosPerCent), a.name, run.ShortID(o.ID))
 }

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"html"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,20 +18,24 @@ func (a *app) uiCommand() *cobra.Command {
 	var request api.LinkRequest
 	var printOnly bool
 	cmd := command("ui [RUN]", "Open the console, signed in", func(ctx context.Context, args []string) error {
-		if err := a.up(ctx); err != nil {
+		if err := a.ensureServer(ctx); err != nil {
 			return err
 		}
-		request.Run, request.Workspace, request.Caller = strings.Join(args, ""), a.workspace, a.caller()
+		if len(args) > 0 {
+			request.Run = args[0]
+		}
+		request.Workspace = a.workspace
+		request.Caller = a.caller()
 		request.CoAuthor = gitUser(ctx, nil)
 		link, err := client.Post[api.Link](ctx, a.api, "links", request)
 		if err != nil {
 			return err
 		}
-		a.out.line(plain, "%s", link.URL)
-		a.err.line(dim, "The link works once, within ten minutes. The browser then stays signed in.")
+		a.resultf("%s", link.URL)
+		a.hintf("The link works once, within ten minutes. The browser then stays signed in.")
 		if !printOnly && a.interactive() {
-			if err := browse(ctx, link.URL); err != nil {
-				a.err.line(dim, "No browser could be started (%v): open the link yourself.", err)
+			if err := openInBrowser(ctx, link.URL); err != nil {
+				a.hintf("No browser could be started (%v): open the link yourself.", err)
 			}
 		}
 		return nil
@@ -43,8 +45,9 @@ func (a *app) uiCommand() *cobra.Command {
 	return cmd
 }
 
-// browse hands the link to the browser in a private file, since every user of the machine can read a command line.
-func browse(ctx context.Context, link string) error {
+// openInBrowser opens a sign-in link. The link is a secret, and every user of the machine can read a process's
+// arguments, so the browser is given a private file that redirects to it.
+func openInBrowser(ctx context.Context, link string) error {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return err
@@ -53,9 +56,16 @@ func browse(ctx context.Context, link string) error {
 	if err := os.MkdirAll(filepath.Dir(page), 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(page, []byte(`<meta http-equiv="refresh" content="0;url=`+html.EscapeString(link)+`">`), 0o600); err != nil {
+	redirect := `<meta http-equiv="refresh" content="0;url=` + html.EscapeString(link) + `">`
+	if err := os.WriteFile(page, []byte(redirect), 0o600); err != nil {
 		return err
 	}
-	opener := cmp.Or(map[string]string{"darwin": "open", "windows": "explorer"}[runtime.GOOS], "xdg-open")
+	opener := "xdg-open"
+	switch runtime.GOOS {
+	case "darwin":
+		opener = "open"
+	case "windows":
+		opener = "explorer"
+	}
 	return exec.CommandContext(context.WithoutCancel(ctx), opener, page).Start()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/internal/worktree"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
 var (
@@ -195,7 +196,7 @@ func (f fixture) fetch(repo, runID string, work run.Work, branch string) ([]stri
 	bundle, err := os.Create(filepath.Join(f.TempDir(), "bundle"))
 	f.ok(err)
 	f.ok(errors.Join(f.m.Bundle(f.Context(), runID, work, bundle), bundle.Close()))
-	return worktree.Fetch(f.Context(), repo, bundle.Name(), work, branch)
+	return userrepo.Fetch(f.Context(), repo, bundle.Name(), work, branch)
 }
 
 // fetched returns a copy of a source that has the work as the branch w.

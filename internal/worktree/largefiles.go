@@ -17,9 +17,6 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// bundleLFS is the ref of the lfs.Archive in a bundle.
-const bundleLFS = "refs/dispatch/lfs"
-
 // treeLFS reads the LFS store of a tree in which an agent may be at work.
 func (m *Manager) treeLFS(spaceID string, r repo) lfs.Source {
 	return lfs.Under(filepath.Join(m.root(spaceID), workFolder), filepath.Join(r.Work.Name, ".git", "lfs"))
@@ -223,63 +220,4 @@ func lendLFS(ctx context.Context, launch git.Launcher, from git.Git, commit, wor
 		return err
 	}
 	return script(ctx, launch, aside+"\n", nil, `read -r from && mkdir -p "$0/.git/lfs" && cp -Rf "$from/objects" "$0/.git/lfs/"`, tree)
-}
-
-// unbundleObjects is `git bundle unbundle`, and returns what that prints. A bundle's LFS objects go into the
-// repo's LFS store, and never among its git objects.
-func unbundleObjects(ctx context.Context, into git.Git, repoDir, bundleFile, base string) (string, error) {
-	heads, err := into.Output(ctx, "bundle", "list-heads", bundleFile)
-	if err != nil {
-		return "", err
-	}
-	var archived string
-	var lines, tips []string
-	for line := range strings.SplitSeq(heads, "\n") {
-		id, ref, _ := strings.Cut(line, " ")
-		if ref == bundleLFS {
-			archived = id
-		} else {
-			lines = append(lines, line)
-			tips = append(tips, id)
-		}
-	}
-	if archived == "" {
-		return into.Output(ctx, "bundle", "unbundle", bundleFile)
-	}
-
-	objects, err := into.Output(ctx, "rev-parse", "--path-format=absolute", "--git-path", "objects")
-	if err != nil {
-		return "", err
-	}
-	aside, err := os.MkdirTemp(objects, "tmp_objdir-dispatch-") // git gc removes a folder of this name that a crash left
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(aside)
-	if err := os.Mkdir(filepath.Join(aside, "info"), 0o700); err != nil {
-		return "", err
-	}
-	if err := os.WriteFile(filepath.Join(aside, "info", "alternates"), []byte(objects+"\n"), 0o600); err != nil {
-		return "", err
-	}
-	quarantine := into.With("GIT_OBJECT_DIRECTORY=" + aside)
-	if err := quarantine.Run(ctx, "bundle", "unbundle", bundleFile); err != nil {
-		return "", err
-	}
-	start, err := source.Locate(ctx, repoDir)
-	if err != nil {
-		return "", err
-	}
-	user, err := gitconfig.Read(ctx, start.Location)
-	if err != nil {
-		return "", err
-	}
-	archive, err := lfs.OpenArchive(ctx, quarantine, archived)
-	if err != nil {
-		return "", err
-	}
-	if err := archive.Extract(ctx, lfs.Store{Dir: user.LFSDir, Sync: true}); err != nil {
-		return "", err
-	}
-	return strings.Join(lines, "\n"), quarantine.Transfer(ctx, into, tips, []string{base})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/worktree"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
 type scenarios map[string]func(fixture)
@@ -87,7 +88,7 @@ func TestInspect(t *testing.T) {
 		"git init -qb new; mkdir d": false, "git init -q --bare; mkdir d": false,
 	} {
 		root := f.source(script)
-		checkout, err := worktree.Inspect(t.Context(), root+"/d")
+		checkout, err := userrepo.Inspect(t.Context(), root+"/d")
 		f.ok(err)
 		f.equal(checkout.Root, root)
 		dirty, err := checkout.Dirty(t.Context())

@@ -11,13 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
-)
-
-// The refs in a bundle.
-const (
-	bundleHead   = "refs/dispatch/head"
-	bundleOthers = "refs/dispatch/others/"
-	bundleTags   = "refs/dispatch/tags/"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
 // DiffOptions says how Diff prints.
@@ -100,7 +94,7 @@ func diffEnds(ctx context.Context, store git.Git, work run.Work) (from, to strin
 	return from, work.Head, err
 }
 
-// Bundle writes a run's work on one repo as a git bundle, for Fetch. Its one prerequisite is work.Base.
+// Bundle writes a run's work on one repo as a git bundle, for userrepo.Fetch. Its one prerequisite is work.Base.
 // If that is empty, it has the whole history.
 func (m *Manager) Bundle(ctx context.Context, runID string, work run.Work, w io.Writer) error {
 	mf, err := m.savedRun(runID)
@@ -122,15 +116,15 @@ func bundle(ctx context.Context, store git.Git, r repo, w io.Writer) error {
 	if r.Work.Base != "" {
 		header += "-" + r.Work.Base + " base\n"
 	}
-	header += r.Work.Head + " " + bundleHead + "\n"
+	header += r.Work.Head + " " + userrepo.BundleHeadRef + "\n"
 	for i, name := range r.Work.Others {
-		header += r.Work.OtherHeads[i] + " " + bundleOthers + name + "\n"
+		header += r.Work.OtherHeads[i] + " " + userrepo.BundleOthersPrefix + name + "\n"
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Work.Tags)) {
-		header += r.Work.Tags[name] + " " + bundleTags + name + "\n"
+		header += r.Work.Tags[name] + " " + userrepo.BundleTagsPrefix + name + "\n"
 	}
 	if r.Git.LFS != "" {
-		header += r.Git.LFS + " " + bundleLFS + "\n"
+		header += r.Git.LFS + " " + userrepo.BundleLFSRef + "\n"
 	}
 	if _, err := io.WriteString(w, header+"\n"); err != nil {
 		return err

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var stat bool
+	var edit string
+	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+		work, err := a.findWork(ctx, args[0], edit)
+		if err != nil {
+			return err
+		}
+		// The warnings are deferred so that they come after the patch, where the user sees them.
+		if !work.Closed() {
+			defer a.warnf("Run %s is still %s: this is its work so far.", run.ShortID(work.ID), work.Status)
+		}
+		defer a.warnOfLeftOut(work.ID, work.Repos)
+
+		route := work.route("diff", url.Values{"stat": {strconv.FormatBool(stat)}})
+		if !isTerminal(a.Out) {
+			// A file or pipe gets the patch byte for byte, so that `git apply` accepts it.
+			return a.api.Download(ctx, route, a.Out)
+		}
+		patch, patchWriter := io.Pipe()
+		go func() { patchWriter.CloseWithError(a.api.Download(ctx, route, patchWriter)) }()
+		return a.printColouredPatch(patch)
+	})
+	cmd.Flags().BoolVar(&stat, "stat", false, "print a line for each file")
+	addEditFlag(cmd, &edit)
+	return cmd
+}
+
+// patchStyles gives the style of a patch's line by its first byte. The 'd' is that of "diff --git".
+var patchStyles = map[byte]style{'+': green, '-': red, '@': cyan, 'd': bold}
+
+func (a *app) printColouredPatch(patch io.Reader) error {
+	lines := bufio.NewReader(patch)
+	for first := true; ; first = false {
+		line, err := lines.ReadString('\n')
+		if line != "" {
+			a.stdout.line(patchStyles[line[0]], "%s", strings.TrimSuffix(line, "\n"))
+		}
+		if errors.Is(err, io.EOF) {
+			if first {
+				a.notef("No changes.")
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/platform/version"
+)
+
+// root builds the whole command tree. The help lists the commands in this order.
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "dispatch",
+		Short:         "Run coding agents durably, each in a sandbox with its own copy of your repo",
+		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff RUN\n  dispatch fetch RUN",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// Cobra checks flag groups only after this hook, which would be too late to count as a usage error.
+			if err := cmd.ValidateFlagGroups(); err != nil {
+				return err
+			}
+			a.parsed = true
+			return a.initClient()
+		},
+	}
+	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.Getenv("DISPATCH_WORKSPACE"), "the workspace, if not the default one")
+	root.SetVersionTemplate("dispatch {{.Version}}\n")
+	cobra.EnableCommandSorting = false
+
+	addGroup(root, "Work",
+		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.demoCommand())
+	addGroup(root, "Watch",
+		a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(),
+		a.promptCommand(), a.feedCommand(), a.incidentsCommand())
+	addGroup(root, "Team",
+		a.agentsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
+	addGroup(root, "Control",
+		a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(),
+		a.takeOverCommand(), a.handBackCommand())
+	addGroup(root, "Unattended",
+		a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.costsCommand())
+	addGroup(root, "Guard",
+		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
+	addGroup(root, "Manage",
+		a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(),
+		a.downCommand(), a.uiCommand(), a.envCommand(), a.versionCommand(), a.backupCommand(), a.restoreCommand())
+	return root
+}
+
+// addGroup adds commands to root, under one heading of its help.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// savedWork is what diff and fetch act on: a run's own work, or that work with the edits that a person made after the run.
+type savedWork struct {
+	run.Log
+	// edit is the number of the chosen edit, from 1, and Repos then holds the work as of that edit. 0 means the run's own work.
+	edit int
+}
+
+// route returns the route of one form of the work, such as "diff" or "bundle".
+func (w savedWork) route(form string, query url.Values) string {
+	query.Set("edit", strconv.Itoa(w.edit))
+	return client.Route(query, "runs", w.ID, form)
+}
+
+func addEditFlag(cmd *cobra.Command, edit *string) {
+	cmd.Flags().StringVar(edit, "edit", "",
+		"of the edits made by hand after the run, the one of this `number`, or 0 for none (default: the last before any refresh)")
+}
+
+// findWork returns a run's work as of the edit that the value of --edit chooses.
+func (a *app) findWork(ctx context.Context, runID, editFlag string) (savedWork, error) {
+	log, err := client.Get[run.Log](ctx, a.api, runRoute(runID, "work"))
+	if err != nil {
+		return savedWork{}, err
+	}
+	edit, err := a.chooseEdit(log, editFlag)
+	if err != nil {
+		return savedWork{}, err
+	}
+	id := run.ShortID(log.ID)
+	if edit == 0 && log.SaveError != "" {
+		return savedWork{}, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it",
+			id, log.SaveError, log.SpaceName)
+	}
+	if edit > 0 {
+		log.Repos = log.Edits[edit-1].Repos
+		a.warnf("This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, edit, len(log.Edits))
+	}
+	return savedWork{Log: log, edit: edit}, nil
+}
+
+// chooseEdit parses --edit. The default is the last edit that builds on the run's work. A refresh makes the worktrees
+// anew from their sources, so the edits after one do not.
+func (a *app) chooseEdit(log run.Log, editFlag string) (int, error) {
+	id := run.ShortID(log.ID)
+	if editFlag == "" {
+		beforeRefresh := slices.IndexFunc(log.Edits, func(edit run.Edit) bool { return edit.Anew })
+		if beforeRefresh < 0 {
+			return len(log.Edits), nil
+		}
+		a.warnf("The space was refreshed after run %s, and then edited: --edit %d gives that.", id, len(log.Edits))
+		return beforeRefresh, nil
+	}
+	edit, err := strconv.Atoi(editFlag)
+	valid := err == nil && edit >= 0 && edit <= len(log.Edits)
+	if !valid {
+		return 0, run.Invalidf("run %s has no edit %q: `%s show %[1]s` lists those that it has", id, editFlag, a.program)
+	}
+	return edit, nil
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+func (a *app) triggerCommand() *cobra.Command {
+	list := tablePrinter(a, "No triggers.", []string{"NAME", "ON", "ACTION"}, triggerRow)
+	return parentCommand("trigger", "React to what happens in the workspace",
+		a.triggerAddCommand(),
+		queryCommand(a, "ls", "List the triggers", a.collectionRoute("triggers"), list),
+		command("rm NAME", "Remove a trigger", a.removeTrigger),
+	)
+}
+
+func (a *app) triggerAddCommand() *cobra.Command {
+	var trigger automation.Trigger
+	cmd := command("add NAME", "Have an event start a run or a Temporal workflow, or call a webhook", func(ctx context.Context, args []string) error {
+		trigger.Name = args[0]
+		webhookSecret, err := client.Post[string](ctx, a.api, a.route("triggers"), trigger)
+		if err != nil {
+			return err
+		}
+		switch {
+		case trigger.Prompt != "":
+			a.notef("The trigger %s is set. Its runs use the server's key, never your shell's: `%s credentials set` stores one.", trigger.Name, a.program)
+		case webhookSecret != "":
+			a.resultf("%s", webhookSecret)
+			a.notef("The trigger %s is set. That secret signs its calls, and cannot be shown again.", trigger.Name)
+		default:
+			a.notef("The trigger %s is set.", trigger.Name)
+		}
+		return nil
+	})
+	cmd.Example = `  dispatch trigger add triage --on AgentRunCompleted --when undelivered --agent Lead --prompt "Find out why this failed"
+  dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook`
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar((*string)(&trigger.On), "on", "", fmt.Sprint("the `event`: one of ", automation.DomainEventTypes()))
+	flags.StringVar(&trigger.From, "from", "", "only the events of this `agent`")
+	flags.StringVar(&trigger.When, "when", "", "only the runs that are delivered, or undelivered")
+	flags.StringVar(&trigger.Prompt, "prompt", "", "start a run with this `task`")
+	flags.StringVar(&trigger.Agent, "agent", "", "that run's `agent` (default: its space's)")
+	flags.StringVar(&trigger.Space, "space", "", "that run's `space` (default: the event's)")
+	flags.StringVar(&trigger.Workflow, "workflow", "", "start a Temporal workflow of this `type`, with the event as its input")
+	flags.StringVar(&trigger.TaskQueue, "task-queue", "", "that workflow's task `queue`")
+	flags.StringVar(&trigger.Webhook, "webhook", "", "post the event to this `URL`, signed")
+	return cmd
+}
+
+func (a *app) removeTrigger(ctx context.Context, args []string) error {
+	name, err := client.Delete[string](ctx, a.api, a.route("triggers", args[0]))
+	if err != nil {
+		return err
+	}
+	a.notef("Removed %s.", name)
+	return nil
+}
+
+func triggerRow(trigger automation.Trigger) []string {
+	condition := commaList(string(trigger.On), labelled("from", trigger.From), trigger.When)
+	action := commaList(
+		labelled("run", run.Headline(trigger.Prompt, 50)),
+		labelled("as", trigger.Agent),
+		labelled("in", trigger.Space),
+		labelled("workflow", trigger.Workflow),
+		labelled("post to", trigger.Webhook),
+	)
+	return []string{trigger.Name, condition, action}
+}

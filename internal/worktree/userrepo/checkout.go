@@ -1,0 +1,72 @@
+// Package userrepo works on the user's own repo, on the user's machine: it finds the checkout that a command is run in,
+// and fetches a run's work into it. The command line uses it, and needs nothing else of the worktree packages.
+//
+// Fetch is the only code in Dispatch that writes to a user's repo.
+package userrepo
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/priority"
+	"github.com/dispatch/dispatch/internal/worktree/source"
+)
+
+// Checkout is a user's repo.
+type Checkout struct {
+	// Root is the repo's top folder.
+	Root string
+	// Bare is true for a repo with no working tree.
+	Bare bool
+}
+
+// Inspect finds the repo that holds dir. The time that it takes does not depend on the repo's size.
+func Inspect(ctx context.Context, dir string) (Checkout, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return Checkout{}, err
+	}
+	start, err := source.Locate(ctx, dir)
+	return Checkout{Root: start.Location, Bare: !start.Checkout}, err
+}
+
+// Dirty reports whether there are uncommitted changes, or untracked files that are not ignored.
+// It looks at every file, at low priority, and changes nothing.
+func (c Checkout) Dirty(ctx context.Context) (dirty bool, err error) {
+	if c.Bare {
+		return false, nil
+	}
+	err = priority.Low(ctx, func(ctx context.Context) error {
+		changes, err := source.Changes(ctx, c.Root)
+		dirty = len(changes) > 0
+		return err
+	})
+	return dirty, err
+}
+
+// Has reports whether the repo has a commit.
+func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
+	found, err := git.User(c.Root).Commit(ctx, commit)
+	return found != "", err
+}
+
+// CountUnseen counts the commits that are reachable from tips, and from no local or remote branch.
+// The branches in except are not considered.
+func (c Checkout) CountUnseen(ctx context.Context, tips, except []string) (int, error) {
+	if len(tips) == 0 {
+		return 0, nil
+	}
+	args := slices.Concat([]string{"rev-list", "--count"}, tips, []string{"--not"})
+	for _, branch := range except {
+		args = append(args, "--exclude="+branch)
+	}
+	count, err := git.User(c.Root).Output(ctx, append(args, "--branches", "--remotes", "--")...)
+	if err != nil {
+		return 0, fmt.Errorf("count the commits that are new to the repo: %w", err)
+	}
+	return strconv.Atoi(count)
+}
