@@ -15,10 +15,12 @@ type Services struct {
 	Hosts       *hosts.Service
 }
 
-// Connect builds the automations and hosts services on r, and sets them as its hooks.
+// Connect builds the automations and hosts services on r, and sets them as its hooks. From then on,
+// the events that are published in r's database set off triggers. Call it before the database is used concurrently.
 func Connect(r *runs.Service) Services {
 	s := Services{Runs: r, Automations: automations.New(r), Hosts: hosts.New(r)}
 	r.Automation = s.Automations
 	r.Placer = s.Hosts
+	r.DB.OnPublish(automations.StartTriggered)
 	return s
 }

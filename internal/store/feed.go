@@ -6,75 +6,66 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/automation"
-	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 // FeedTopic wakes for a workspace's new domain events.
 func FeedTopic(workspaceID string) Topic { return Topic("feed " + workspaceID) }
 
 // Publish adds a domain event to its workspace's feed when the transaction commits.
-func (tx *Tx) Publish(notice automation.DomainEvent) { tx.notices = append(tx.notices, notice) }
+func (tx *Tx) Publish(event automation.DomainEvent) { tx.published = append(tx.published, event) }
 
-// flush numbers the notices. The counter stays locked until the commit, so no reader sees a later one first;
-// it is taken last of all locks, so it is part of no deadlock.
-func (tx *Tx) flush(ctx context.Context) error {
-	for _, n := range tx.notices {
-		n.Time = time.Now().UTC()
-		if err := tx.db.QueryRowContext(ctx, `INSERT INTO feed_heads (workspace_id, seq) VALUES ($1, 1)
-			ON CONFLICT (workspace_id) DO UPDATE SET seq = feed_heads.seq + 1 RETURNING seq`, n.WorkspaceID).Scan(&n.Seq); err != nil {
+// PublishHook is called for each domain event once it has its Seq, inside the transaction that publishes it.
+// An error rolls that transaction back. The hook must not lock rows or publish further events.
+type PublishHook func(ctx context.Context, tx *Tx, event automation.DomainEvent) error
+
+// OnPublish sets the hook that is called for each domain event. Call it before the store is used concurrently.
+func (s *Store) OnPublish(hook PublishHook) { s.onPublish = hook }
+
+// storePublished numbers and stores the events that a transaction has published. It runs just before the commit.
+//
+// Taking a number locks the workspace's counter until the commit. So events become visible in the order of their numbers,
+// and a client that has read one can never miss an earlier one. Since the counter is locked after every other row,
+// it cannot be part of a deadlock.
+func (s *Store) storePublished(ctx context.Context, tx *Tx) error {
+	for _, event := range tx.published {
+		event.Time = time.Now().UTC()
+		err := tx.db.QueryRowContext(ctx, `INSERT INTO feed_heads (workspace_id, seq) VALUES ($1, 1)
+			ON CONFLICT (workspace_id) DO UPDATE SET seq = feed_heads.seq + 1 RETURNING seq`, event.WorkspaceID).Scan(&event.Seq)
+		if err != nil {
+			return fmt.Errorf("number a domain event: %w", err)
+		}
+		err = tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, created_at, doc) VALUES ($1, $2, $3, $4)`,
+			event.WorkspaceID, event.Seq, event.Time.UnixMilli(), jsonOf(&event))
+		if err != nil {
 			return err
 		}
-		if err := tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, created_at, doc) VALUES ($1, $2, $3, $4)`, n.WorkspaceID, n.Seq, n.Time.UnixMilli(), jsonOf(&n)); err != nil {
-			return err
+		if s.onPublish != nil {
+			if err := s.onPublish(ctx, tx, event); err != nil {
+				return err
+			}
 		}
-		if err := tx.trigger(ctx, n); err != nil {
-			return err
-		}
-		tx.Notify(FeedTopic(n.WorkspaceID))
+		tx.Notify(FeedTopic(event.WorkspaceID))
 	}
 	return nil
 }
 
-// triggerWorkflow is the id of the workflow that a trigger starts for a seq.
-const triggerWorkflow = "trigger-%36s-%d"
-
-// Cause returns the domain event for which a trigger started a workflow, or ErrNotFound if none did.
-func (r Reader) Cause(ctx context.Context, workflowID string) (n automation.DomainEvent, err error) {
-	var triggerID string
-	if _, err := fmt.Sscanf(workflowID, triggerWorkflow, &triggerID, &n.Seq); err != nil {
-		return n, ErrNotFound
+// Cause returns the domain event for which a trigger started a workflow, or ErrNotFound if no trigger started it.
+func (r Reader) Cause(ctx context.Context, workflowID string) (automation.DomainEvent, error) {
+	triggerID, seq, ok := automation.ParseTriggerWorkflowID(workflowID)
+	if !ok {
+		return automation.DomainEvent{}, ErrNotFound
 	}
-	return doc[automation.DomainEvent](ctx, r, "event", `SELECT feed.doc FROM feed JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`,
-		run.Readable(triggerID), n.Seq)
+	return doc[automation.DomainEvent](ctx, r, "event", `SELECT feed.doc FROM feed
+		JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`, triggerID, seq)
 }
 
-// TriggerOf returns the trigger that a workflow is for, or ErrNotFound if there is none.
+// TriggerOf returns the trigger that started a workflow, or ErrNotFound if there is none.
 func (r Reader) TriggerOf(ctx context.Context, workflowID string) (automation.Trigger, error) {
-	var triggerID string
-	if _, err := fmt.Sscanf(workflowID, triggerWorkflow, &triggerID, new(int64)); err != nil {
+	triggerID, _, ok := automation.ParseTriggerWorkflowID(workflowID)
+	if !ok {
 		return automation.Trigger{}, ErrNotFound
 	}
-	return Triggers.Get(ctx, r, run.Readable(triggerID))
-}
-
-// trigger has a workflow started, once, for each trigger that a notice sets off.
-func (tx *Tx) trigger(ctx context.Context, n automation.DomainEvent) error {
-	triggers, err := Triggers.List(ctx, tx.Reader, n.WorkspaceID)
-	for _, t := range triggers {
-		e := OutboxMessage{Kind: StartWorkflow, WorkflowID: fmt.Sprintf(triggerWorkflow, t.ID, n.Seq), Name: t.Workflow, Queue: t.TaskQueue, Summary: contract.Summary(t.Name + ", on " + string(n.Type))}
-		switch {
-		case err != nil || !t.Matches(n):
-		case t.Workflow != "":
-			err = EnqueueWithInput(ctx, tx, e, n)
-		default:
-			if e.Name = contract.TriggerWorkflow; t.Webhook != "" {
-				e.Name = contract.WebhookWorkflow
-			}
-			err = EnqueueWithInput(ctx, tx, e, contract.Firing{TriggerID: t.ID, Notice: n})
-		}
-	}
-	return err
+	return Triggers.Get(ctx, r, triggerID)
 }
 
 // Feed reads the next page of a workspace's domain events after a seq.

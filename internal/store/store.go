@@ -14,8 +14,9 @@ import (
 	"github.com/lib/pq"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-	"github.com/dispatch/dispatch/internal/core/automation"
 	_ "modernc.org/sqlite" // the SQLite driver
+
+	"github.com/dispatch/dispatch/internal/core/automation"
 )
 
 //go:embed migrations/*.sql
@@ -33,7 +34,8 @@ type Store struct {
 	readers, writer *sql.DB
 	hub             hub
 	// listener is nil on SQLite, where only this process writes.
-	listener *listener
+	listener  *listener
+	onPublish PublishHook
 }
 
 // OpenSQLite opens, and if need be creates, the database in a file.
@@ -120,11 +122,11 @@ func (s *Store) Close() error {
 // Tx is a write transaction. To stay free of deadlocks, lock a space before any of its runs.
 type Tx struct {
 	Reader
-	tx       *sql.Tx
-	postgres bool
-	topics   []Topic
-	notices  []automation.DomainEvent
-	after    []func()
+	tx        *sql.Tx
+	postgres  bool
+	topics    []Topic
+	published []automation.DomainEvent
+	after     []func()
 }
 
 // AfterCommit has report called once the transaction has committed, and never if it fails.
@@ -158,7 +160,7 @@ func (s *Store) begin(ctx context.Context) (*Tx, error) {
 func (tx *Tx) rollback() { _ = tx.tx.Rollback() } // it fails only after a commit
 
 func (s *Store) commit(ctx context.Context, tx *Tx) error {
-	if err := tx.flush(ctx); err != nil {
+	if err := s.storePublished(ctx, tx); err != nil {
 		return err
 	}
 	if err := tx.broadcast(ctx); err != nil {

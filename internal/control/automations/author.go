@@ -2,6 +2,7 @@ package automations
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/credential"
@@ -9,26 +10,36 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Author is who makes or changes a ticket or a follow-up: a person with their keys, or a run.
+// Author is who makes or changes a ticket or a follow-up: a person, or the agent of a run.
 type Author struct {
-	Name   string
+	Name string
+	// Origin is what the runs of the ticket or follow-up inherit. It has a RunID if the author is an agent.
 	Origin run.Origin
-	Keys   credential.Set
-	// SpaceID is the space that a new ticket comes from, if any. The ticket is as private as that.
+	// Keys are the provider keys that a person sent with the request.
+	Keys credential.Set
+	// SpaceID is the space in which the author works, if any. A ticket that is made from a private space is private too.
 	SpaceID string
 }
 
-// AuthorOf is a caller as the author of a ticket or a follow-up.
-func AuthorOf(c runs.Caller) Author {
-	return Author{Name: c.Name, Keys: c.Keys, Origin: run.Origin{UserID: c.UserID, CoAuthor: c.CoAuthor}}
+// AuthorOf returns a person who calls the API as an Author.
+func AuthorOf(caller runs.Caller) Author {
+	return Author{
+		Name:   caller.Name,
+		Keys:   caller.Keys,
+		Origin: run.Origin{UserID: caller.UserID, CoAuthor: caller.CoAuthor},
+	}
 }
 
-// adopt keeps an author's keys under a record's id, and returns the origin of the wakes that the record causes.
-func (s *Service) adopt(ctx context.Context, tx *store.Tx, id string, by Author) (run.Origin, error) {
-	if err := tx.DeleteCallerKey(ctx, id); err != nil {
+// keepAuthorsKeys stores an author's provider keys under the id of a ticket or a follow-up, in place of an earlier author's.
+// The record's runs start later, when the author's request or run is long over. It returns the origin to give those runs.
+func (s *Service) keepAuthorsKeys(ctx context.Context, tx *store.Tx, recordID string, author Author) (run.Origin, error) {
+	if err := tx.DeleteCallerKey(ctx, recordID); err != nil {
 		return run.Origin{}, err
 	}
-	err := s.keys.Keep(ctx, tx, id, by.Keys, by.Origin.KeysOf)
-	by.Origin.KeysOf = id
-	return by.Origin, err
+	if err := s.keys.Keep(ctx, tx, recordID, author.Keys, author.Origin.KeysOf); err != nil {
+		return run.Origin{}, fmt.Errorf("keep the keys of %s: %w", author.Name, err)
+	}
+	origin := author.Origin
+	origin.KeysOf = recordID
+	return origin, nil
 }

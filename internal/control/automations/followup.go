@@ -1,10 +1,9 @@
 package automations
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -16,163 +15,238 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
+// maxFollowUps is the most follow-ups that one space may have.
 const maxFollowUps = 100
 
-// FollowUp stores f, once for each id, and has its timer started. f names its space and its schedule, and may name its agent and its choice.
-func (s *Service) FollowUp(ctx context.Context, f automation.FollowUp, by Author) (_ automation.FollowUp, err error) {
-	if err := run.ValidateMessage(f.Text); err != nil {
-		return f, err
+// FollowUp stores a follow-up, and starts the workflow that waits for its time. The caller sets its id, space and schedule,
+// and may set its agent and model. If the space already has a follow-up with that id, that one is returned unchanged.
+func (s *Service) FollowUp(ctx context.Context, followUp automation.FollowUp, author Author) (automation.FollowUp, error) {
+	if err := run.ValidateMessage(followUp.Text); err != nil {
+		return followUp, err
 	}
-	if f.NextAt, err = firstTime(f.Schedule, time.Now().UTC()); err != nil {
-		return f, err
+	first, err := firstTime(followUp.Schedule, time.Now().UTC())
+	if err != nil {
+		return followUp, err
 	}
-	err = s.runs.InSpace(ctx, f.SpaceID, func(tx runs.SpaceTx) error {
-		others, err := store.FollowUps.Group(ctx, tx.Reader, f.SpaceID)
+	followUp.NextAt = first
+
+	err = s.runs.InSpace(ctx, followUp.SpaceID, func(tx runs.SpaceTx) error {
+		existing, err := store.FollowUps.Group(ctx, tx.Reader, followUp.SpaceID)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(others, func(other automation.FollowUp) bool { return other.ID == f.ID }); i >= 0 {
-			f = others[i]
-			return nil
+		for _, other := range existing {
+			if other.ID == followUp.ID {
+				followUp = other
+				return nil
+			}
 		}
-		if len(others) >= maxFollowUps {
+		if len(existing) >= maxFollowUps {
 			return run.Invalidf("the space has %d follow-ups already: cancel some first", maxFollowUps)
 		}
-		return s.addFollowUp(ctx, tx, &f, by)
+		return s.addFollowUp(ctx, tx, &followUp, author)
 	})
-	return f, err
+	return followUp, err
 }
 
-func (s *Service) addFollowUp(ctx context.Context, tx runs.SpaceTx, f *automation.FollowUp, by Author) error {
-	if _, err := tx.Run(ctx, followUpRunID(f.ID, 1)); !errors.Is(err, store.ErrNotFound) {
-		return cmp.Or(err, run.Invalidf("the same follow-up has come due already, and waits for this run to end"))
-	}
-	if by.Origin.RunID == "" {
-		if _, err := readTask(tx.Workspace, by.Name, f.Text); err != nil {
-			return err
-		}
-	}
-	agent, err := toWake(ctx, tx, *f)
+// addFollowUp completes and stores a new follow-up of the locked space.
+func (s *Service) addFollowUp(ctx context.Context, tx runs.SpaceTx, followUp *automation.FollowUp, author Author) error {
+	// A follow-up is deleted once it has fired for the last time. Added again under the same id, it would derive
+	// the id of a run that exists, and so start nothing.
+	firedBefore, err := runExists(ctx, tx, followUpRunID(followUp.ID, 1))
 	if err != nil {
 		return err
 	}
-	f.WorkspaceID, f.SpaceName, f.AgentID, f.AgentName, f.CreatedBy = tx.Workspace.ID, tx.Space.Name, agent.ID, agent.Name, by.Name
-	if f.Origin, err = s.adopt(ctx, tx.Tx, f.ID, by); err != nil {
+	if firedBefore {
+		return run.Invalidf("the same follow-up has come due already, and waits for this run to end")
+	}
+	// A person's text is parsed again when it is due. Checking it now lets them correct it.
+	if author.Origin.RunID == "" {
+		if _, err := parseDelayedTask(tx.Workspace, author.Name, followUp.Text); err != nil {
+			return err
+		}
+	}
+	agent, err := followUpAgent(ctx, tx, *followUp)
+	if err != nil {
 		return err
 	}
-	if err := store.FollowUps.Put(ctx, tx.Tx, *f); err != nil {
+
+	followUp.WorkspaceID = tx.Workspace.ID
+	followUp.SpaceName = tx.Space.Name
+	followUp.AgentID = agent.ID
+	followUp.AgentName = agent.Name
+	followUp.CreatedBy = author.Name
+	followUp.Origin, err = s.keepAuthorsKeys(ctx, tx.Tx, followUp.ID, author)
+	if err != nil {
 		return err
 	}
-	return store.EnqueueWithInput(ctx, tx.Tx, timerErrand(*f), dueOf(*f))
-}
-
-// RestartFollowUp gives a follow-up a new workflow, in place of one that Temporal has lost or terminated by itself.
-func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
-	return s.inFollowUp(ctx, id, func(tx runs.SpaceTx, f automation.FollowUp) error {
-		errand := timerErrand(f)
-		errand.Restart = true
-		return store.EnqueueWithInput(ctx, tx.Tx, errand, dueOf(f))
-	})
-}
-
-func timerErrand(f automation.FollowUp) store.OutboxMessage {
-	return store.OutboxMessage{Kind: store.StartWorkflow, Name: contract.FollowUpWorkflow, WorkflowID: f.WorkflowID(), Summary: contract.Summary(f.AgentName + ": " + f.Text)}
-}
-
-func dueOf(f automation.FollowUp) contract.Due {
-	return contract.Due{ID: f.ID, Fired: f.Fired, At: f.NextAt}
-}
-
-// toWake is the agent that a follow-up names, or else the one to whom its text would go as a message.
-func toWake(ctx context.Context, tx runs.SpaceTx, f automation.FollowUp) (team.Agent, error) {
-	if f.AgentID != "" {
-		return runs.FindAgent(ctx, tx.Reader, tx.Workspace.ID, f.AgentID)
+	if err := store.FollowUps.Put(ctx, tx.Tx, *followUp); err != nil {
+		return err
 	}
-	agents, err := tx.Addressees(ctx, run.Request{Prompt: f.Text})
-	if err != nil || len(agents) > 1 {
-		return team.Agent{}, cmp.Or(err, run.Invalidf("a follow-up wakes one agent, and this one mentions %d: choose with --agent", len(agents)))
+	return store.EnqueueWithInput(ctx, tx.Tx, timerStart(*followUp), nextDue(*followUp))
+}
+
+// followUpAgent returns the agent that a follow-up names, or else the one that would get its text as a message.
+func followUpAgent(ctx context.Context, tx runs.SpaceTx, followUp automation.FollowUp) (team.Agent, error) {
+	if followUp.AgentID != "" {
+		return runs.FindAgent(ctx, tx.Reader, tx.Workspace.ID, followUp.AgentID)
+	}
+	agents, err := tx.Addressees(ctx, run.Request{Prompt: followUp.Text})
+	if err != nil {
+		return team.Agent{}, err
+	}
+	if len(agents) > 1 {
+		return team.Agent{}, run.Invalidf("a follow-up wakes one agent, and this one mentions %d: choose with --agent", len(agents))
 	}
 	return agents[0], nil
 }
 
-func followUpRunID(id string, fired int) string { return run.DerivedID(id, strconv.Itoa(fired)) }
+// RestartFollowUp gives a follow-up a new workflow, in place of one that Temporal has lost or terminated by itself.
+func (s *Service) RestartFollowUp(ctx context.Context, id string) error {
+	return s.inFollowUp(ctx, id, func(tx runs.SpaceTx, followUp automation.FollowUp) error {
+		start := timerStart(followUp)
+		start.Restart = true
+		return store.EnqueueWithInput(ctx, tx.Tx, start, nextDue(followUp))
+	})
+}
 
-// inFollowUp runs change with a follow-up and its space locked. It does nothing for one that is gone.
-func (s *Service) inFollowUp(ctx context.Context, id string, change func(runs.SpaceTx, automation.FollowUp) error) error {
-	f, err := store.FollowUps.Get(ctx, s.db.Reader, id)
-	if err == nil {
-		err = s.runs.InSpace(ctx, f.SpaceID, func(tx runs.SpaceTx) error {
-			f, err := store.FollowUps.Lock(ctx, tx.Tx, id)
-			if err != nil {
-				return err
-			}
-			return change(tx, f)
-		})
+// timerStart returns the outbox message that starts a follow-up's workflow.
+func timerStart(followUp automation.FollowUp) store.OutboxMessage {
+	return store.OutboxMessage{
+		Kind:       store.StartWorkflow,
+		Name:       contract.FollowUpWorkflow,
+		WorkflowID: followUp.WorkflowID(),
+		Summary:    contract.Summary(followUp.AgentName + ": " + followUp.Text),
 	}
+}
+
+// nextDue tells a follow-up's workflow how long to sleep.
+func nextDue(followUp automation.FollowUp) contract.Due {
+	return contract.Due{ID: followUp.ID, Fired: followUp.Fired, At: followUp.NextAt}
+}
+
+// followUpRunID returns the id of the run that a follow-up starts when it comes due for the nth time, counting from 1.
+func followUpRunID(followUpID string, nth int) string {
+	return run.DerivedID(followUpID, strconv.Itoa(nth))
+}
+
+// inFollowUp calls change with a follow-up and its space locked. It does nothing if the follow-up has been deleted.
+func (s *Service) inFollowUp(ctx context.Context, id string, change func(runs.SpaceTx, automation.FollowUp) error) error {
+	// This first read only finds the space, which must be locked before the follow-up is.
+	unlocked, err := store.FollowUps.Get(ctx, s.db.Reader, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	err = s.runs.InSpace(ctx, unlocked.SpaceID, func(tx runs.SpaceTx) error {
+		followUp, err := store.FollowUps.Lock(ctx, tx.Tx, id)
+		if err != nil {
+			return err
+		}
+		return change(tx, followUp)
+	})
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
-// FireFollowUp wakes a follow-up's agent, once for each time, and returns the next time if there is one.
-func (s *Service) FireFollowUp(ctx context.Context, due contract.Due) (next contract.Due, err error) {
-	err = s.inFollowUp(ctx, due.ID, func(tx runs.SpaceTx, f automation.FollowUp) (err error) {
-		if f.Fired <= due.Fired {
-			if f.NextAt, err = s.fire(ctx, tx, &f, due.At); err != nil {
+// FireFollowUp wakes a follow-up's agent, and returns when the follow-up is due next. If it never is, the follow-up
+// is deleted and the result is zero. Repeating a call with the same due wakes nobody.
+func (s *Service) FireFollowUp(ctx context.Context, due contract.Due) (contract.Due, error) {
+	var next contract.Due
+	err := s.inFollowUp(ctx, due.ID, func(tx runs.SpaceTx, followUp automation.FollowUp) error {
+		alreadyFired := followUp.Fired > due.Fired
+		if !alreadyFired {
+			nextAt, err := s.fireFollowUp(ctx, tx, &followUp, due.At)
+			if err != nil {
 				return err
 			}
+			followUp.NextAt = nextAt
 		}
-		if f.NextAt.IsZero() {
-			return forgetFollowUp(ctx, tx, f)
+		if followUp.NextAt.IsZero() {
+			return deleteFollowUp(ctx, tx, followUp)
 		}
-		next = dueOf(f)
-		return store.FollowUps.Put(ctx, tx.Tx, f)
+		next = nextDue(followUp)
+		return store.FollowUps.Put(ctx, tx.Tx, followUp)
 	})
 	return next, err
 }
 
-// fire skips a time while the last one's run is still open. A follow-up whose agent cannot be woken has no next time.
-func (s *Service) fire(ctx context.Context, tx runs.SpaceTx, f *automation.FollowUp, at time.Time) (next time.Time, err error) {
-	f.Fired++
-	last, err := tx.LastAttempt(ctx, f.RunID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return next, err
+// fireFollowUp starts the run of a follow-up that is due, and returns its next time, or zero if it has none.
+// While the previous run is still open, this time is skipped, so that runs do not pile up.
+// A follow-up whose agent cannot be woken has no next time.
+func (s *Service) fireFollowUp(ctx context.Context, tx runs.SpaceTx, followUp *automation.FollowUp, dueAt time.Time) (time.Time, error) {
+	followUp.Fired++
+	previous, err := tx.LastAttempt(ctx, followUp.RunID)
+	switch {
+	case errors.Is(err, store.ErrNotFound): // this is its first run
+	case err != nil:
+		return time.Time{}, err
+	case !previous.Closed():
+		return nextTime(followUp.Schedule, dueAt, time.Now().UTC())
 	}
-	if err != nil || last.Closed() {
-		byAgent := f.Origin.RunID != ""
-		w := wake{
-			id: followUpRunID(f.ID, f.Fired), reason: run.WakeFollowUp, agentID: f.AgentID, origin: f.Origin, typed: !byAgent,
-			message: run.Message{Author: f.CreatedBy, FromAgent: byAgent, Text: f.Text}, request: run.Request{Choice: f.Choice},
-		}
-		if started, err := s.wake(ctx, tx, w); !started {
-			return next, err
-		}
-		if f.RunID = w.id; byAgent {
-			f.Origin.Hops++
-		}
+
+	setByAgent := followUp.Origin.RunID != ""
+	runID := followUpRunID(followUp.ID, followUp.Fired)
+	started, err := s.wake(ctx, tx, wakeRequest{
+		runID:           runID,
+		reason:          run.WakeFollowUp,
+		agentID:         followUp.AgentID,
+		origin:          followUp.Origin,
+		writtenByPerson: !setByAgent,
+		message:         run.Message{Author: followUp.CreatedBy, FromAgent: setByAgent, Text: followUp.Text},
+		request:         run.Request{Choice: followUp.Choice},
+	})
+	if err != nil {
+		return time.Time{}, fmt.Errorf("start the run of follow-up %s: %w", run.ShortID(followUp.ID), err)
 	}
-	return recurrence(f.Schedule, at, time.Now().UTC())
+	if !started {
+		return time.Time{}, nil
+	}
+	followUp.RunID = runID
+	if setByAgent {
+		// Each time counts as a hop, so an agent cannot keep itself running for ever.
+		followUp.Origin.Hops++
+	}
+	return nextTime(followUp.Schedule, dueAt, time.Now().UTC())
 }
 
-// CancelFollowUp removes a follow-up, and ends its timer. It can be repeated.
+// CancelFollowUp deletes a follow-up, and cancels its workflow. Cancelling one that is already gone is no error.
 func (s *Service) CancelFollowUp(ctx context.Context, id string) error {
-	return s.inFollowUp(ctx, id, func(tx runs.SpaceTx, f automation.FollowUp) error { return cancelFollowUp(ctx, tx, f) })
+	return s.inFollowUp(ctx, id, func(tx runs.SpaceTx, followUp automation.FollowUp) error {
+		return cancelFollowUp(ctx, tx, followUp)
+	})
 }
 
-// cancelFollowUps cancels all those of the space.
+// cancelFollowUps cancels every follow-up of the locked space.
 func cancelFollowUps(ctx context.Context, tx runs.SpaceTx) error {
-	all, err := store.FollowUps.Group(ctx, tx.Reader, tx.Space.ID)
-	for _, f := range all {
-		err = cmp.Or(err, cancelFollowUp(ctx, tx, f))
+	followUps, err := store.FollowUps.Group(ctx, tx.Reader, tx.Space.ID)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, followUp := range followUps {
+		if err := cancelFollowUp(ctx, tx, followUp); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func cancelFollowUp(ctx context.Context, tx runs.SpaceTx, f automation.FollowUp) error {
-	return cmp.Or(forgetFollowUp(ctx, tx, f), tx.Enqueue(ctx, store.OutboxMessage{Kind: store.CancelWorkflow, WorkflowID: f.WorkflowID()}))
+func cancelFollowUp(ctx context.Context, tx runs.SpaceTx, followUp automation.FollowUp) error {
+	if err := deleteFollowUp(ctx, tx, followUp); err != nil {
+		return err
+	}
+	return tx.Enqueue(ctx, store.OutboxMessage{Kind: store.CancelWorkflow, WorkflowID: followUp.WorkflowID()})
 }
 
-func forgetFollowUp(ctx context.Context, tx runs.SpaceTx, f automation.FollowUp) error {
-	return cmp.Or(store.FollowUps.Delete(ctx, tx.Tx, f.ID), tx.DeleteCallerKey(ctx, f.ID))
+// deleteFollowUp deletes a follow-up, and the provider keys that were kept for its runs.
+func deleteFollowUp(ctx context.Context, tx runs.SpaceTx, followUp automation.FollowUp) error {
+	if err := store.FollowUps.Delete(ctx, tx.Tx, followUp.ID); err != nil {
+		return err
+	}
+	return tx.DeleteCallerKey(ctx, followUp.ID)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// This file implements runs.Automation, apart from CheckTicket (privacy.go), BeginGoal (goal.go) and InheritCause (firing.go).
+// This file implements runs.Automation, apart from CheckTicket (privacy.go), BeginGoal (goal.go) and InheritCause (trigger_firing.go).
 var _ runs.Automation = (*Service)(nil)
 
 // ChainStarted puts the ticket of a new chain, if it has one, in progress.

@@ -2,8 +2,8 @@ package automations
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
@@ -13,135 +13,157 @@ import (
 )
 
 // Orchestration reads an orchestration with its tickets and its spend.
-func (s *Service) Orchestration(ctx context.Context, id string) (o automation.Orchestration, err error) {
-	if o, err = store.Orchestrations.Get(ctx, s.db.Reader, id); err != nil {
-		return o, err
+func (s *Service) Orchestration(ctx context.Context, id string) (automation.Orchestration, error) {
+	orchestration, err := store.Orchestrations.Get(ctx, s.db.Reader, id)
+	if err != nil {
+		return orchestration, err
 	}
-	if o.SpentMicros, err = s.db.BudgetSpent(ctx, id); err != nil {
-		return o, err
+	orchestration.SpentMicros, err = s.db.BudgetSpent(ctx, id)
+	if err != nil {
+		return orchestration, err
 	}
-	o.Tickets, err = store.Tickets.Group(ctx, s.db.Reader, id)
-	return o, err
+	orchestration.Tickets, err = store.Tickets.Group(ctx, s.db.Reader, id)
+	return orchestration, err
 }
 
-// Orchestrate makes the runs of the tickets that are ready, and ends the orchestration once nothing more can happen. It can be repeated.
-func (s *Service) Orchestrate(ctx context.Context, id string) (state contract.OrchestrationState, err error) {
-	o, err := s.Orchestration(ctx, id)
-	if err != nil || o.Status != automation.Active {
-		return contract.OrchestrationState{Status: o.Status, Reason: o.Reason}, err
+// Orchestrate takes an orchestration one step further, and is safe to repeat. It makes a run for each ticket that is ready,
+// and returns the runs whose workflows the orchestration's workflow must start. Once no ticket is in progress, it ends the orchestration.
+func (s *Service) Orchestrate(ctx context.Context, id string) (contract.OrchestrationState, error) {
+	orchestration, err := s.Orchestration(ctx, id)
+	if err != nil {
+		return contract.OrchestrationState{}, err
 	}
-	if !exhausted(o) {
-		if err := s.startReady(ctx, o); err != nil {
-			return state, err
+	if orchestration.Status != automation.Active {
+		return contract.OrchestrationState{Status: orchestration.Status, Reason: orchestration.Reason}, nil
+	}
+	if !orchestration.BudgetSpent() {
+		orchestration.Tickets, err = s.startReadyTickets(ctx, orchestration)
+		if err != nil {
+			return contract.OrchestrationState{}, err
 		}
 	}
-	if state = assess(o); state.Status != automation.Active {
-		return state, s.endOrchestration(ctx, o, state)
+
+	status, reason := orchestration.Assess()
+	state := contract.OrchestrationState{Status: status, Reason: reason}
+	if status != automation.Active {
+		return state, s.endOrchestration(ctx, orchestration, status, reason)
 	}
-	for _, t := range o.Tickets {
-		if t.Status != automation.TicketInProgress {
+	state.Due, err = s.runsWithoutWorkflow(ctx, orchestration)
+	return state, err
+}
+
+// startReadyTickets starts each ticket of an orchestration that is ready. It returns all the tickets as they then stand.
+func (s *Service) startReadyTickets(ctx context.Context, orchestration automation.Orchestration) ([]automation.Ticket, error) {
+	workflowID := automation.OrchestrationWorkflowID(orchestration.ID)
+	tickets := slices.Clone(orchestration.Tickets)
+	for i, ticket := range orchestration.Tickets {
+		if !ticket.Ready(orchestration.Tickets) {
 			continue
 		}
-		r, err := s.db.Run(ctx, t.RunID)
+		started, err := s.inTicket(ctx, ticket, func(tx runs.SpaceTx, locked *automation.Ticket) error {
+			return s.startIfReady(ctx, tx, locked, workflowID)
+		})
 		if err != nil {
-			return state, err
+			return nil, fmt.Errorf("start ticket %s: %w", run.ShortID(ticket.ID), err)
 		}
-		if r.Starter == automation.OrchestrationWorkflowID(o.ID) && r.Execution == (run.Execution{}) {
-			state.Due = append(state.Due, contract.RunInfoOf(r.Log))
+		tickets[i] = started
+	}
+	return tickets, nil
+}
+
+// runsWithoutWorkflow lists the runs that the orchestration's workflow is to start as its children, and has not started yet.
+func (s *Service) runsWithoutWorkflow(ctx context.Context, orchestration automation.Orchestration) ([]contract.RunInfo, error) {
+	workflowID := automation.OrchestrationWorkflowID(orchestration.ID)
+	var due []contract.RunInfo
+	for _, ticket := range orchestration.Tickets {
+		if ticket.Status != automation.TicketInProgress {
+			continue
+		}
+		r, err := s.db.Run(ctx, ticket.RunID)
+		if err != nil {
+			return nil, fmt.Errorf("read the run of ticket %s: %w", run.ShortID(ticket.ID), err)
+		}
+		if r.Starter == workflowID && r.Execution == (run.Execution{}) {
+			due = append(due, contract.RunInfoOf(r.Log))
 		}
 	}
-	return state, nil
+	return due, nil
 }
 
 // CancelOrchestration ends an orchestration that is still active, and stops its runs.
 func (s *Service) CancelOrchestration(ctx context.Context, id string) error {
-	o, err := s.Orchestration(ctx, id)
+	orchestration, err := s.Orchestration(ctx, id)
 	if err != nil {
 		return err
 	}
-	return s.endOrchestration(ctx, o, contract.OrchestrationState{Status: automation.Cancelled, Reason: "It was cancelled."})
+	return s.endOrchestration(ctx, orchestration, automation.Cancelled, "It was cancelled.")
 }
 
-func exhausted(o automation.Orchestration) bool {
-	return o.SpentMicros >= o.BudgetCents*run.MicrosPerCent
-}
-
-// startReady starts the open tickets whose dependencies have delivered, and brings them up to date in o.Tickets.
-func (s *Service) startReady(ctx context.Context, o automation.Orchestration) (err error) {
-	awaited := map[string]bool{}
-	for _, t := range o.Tickets {
-		awaited[t.ID] = !t.Delivered
-	}
-	for i, t := range o.Tickets {
-		if err == nil && t.Status == automation.TicketOpen && !slices.ContainsFunc(t.DependsOn, func(id string) bool { return awaited[id] }) {
-			o.Tickets[i], err = s.inTicket(ctx, t, func(tx runs.SpaceTx, t *automation.Ticket) error {
-				return s.startTicket(ctx, tx, t, automation.OrchestrationWorkflowID(o.ID))
-			})
-		}
-	}
-	return err
-}
-
-// assess says how an orchestration stands once every ticket that can start has.
-func assess(o automation.Orchestration) contract.OrchestrationState {
-	var undelivered []string
-	for _, t := range o.Tickets {
-		if t.Status == automation.TicketInProgress {
-			return contract.OrchestrationState{Status: automation.Active}
-		}
-		if t.Ended() && !t.Delivered {
-			undelivered = append(undelivered, t.Title)
-		}
-	}
-	switch {
-	case !slices.ContainsFunc(o.Tickets, func(t automation.Ticket) bool { return !t.Delivered }):
-		return contract.OrchestrationState{Status: automation.Completed, Reason: "Every ticket has delivered."}
-	case exhausted(o):
-		return contract.OrchestrationState{Status: automation.BudgetExhausted, Reason: "It has spent its " + run.Dollars(o.BudgetCents*run.MicrosPerCent) + "."}
-	}
-	return contract.OrchestrationState{Status: automation.Failed, Reason: run.Headline("These did not deliver: "+strings.Join(undelivered, "; "), 1000)}
-}
-
-// endOrchestration records the end and cancels the tickets that are left, at once, so that no other end can come between.
-func (s *Service) endOrchestration(ctx context.Context, o automation.Orchestration, end contract.OrchestrationState) error {
+// endOrchestration records how an orchestration ended, and cancels the tickets that are left. It does both in one transaction,
+// under the orchestration's lock: if a cancellation and a natural end race, the first counts and the second changes nothing.
+func (s *Service) endOrchestration(ctx context.Context, orchestration automation.Orchestration, status automation.Status, reason string) error {
 	return s.db.Write(ctx, func(tx *store.Tx) error {
-		if now, err := store.Orchestrations.Lock(ctx, tx, o.ID); err != nil || now.Status != automation.Active {
+		current, err := store.Orchestrations.Lock(ctx, tx, orchestration.ID)
+		if err != nil {
 			return err
 		}
-		if err := s.cancelTickets(ctx, tx, o.ID); err != nil {
+		if current.Status != automation.Active {
+			return nil
+		}
+		if err := s.cancelTickets(ctx, tx, orchestration.ID); err != nil {
 			return err
 		}
-		if end.Status == automation.Cancelled {
-			if err := stopSpenders(ctx, tx, o.ID, "its orchestration"); err != nil {
+		if status == automation.Cancelled {
+			if err := stopSpenders(ctx, tx, orchestration.ID, "its orchestration"); err != nil {
 				return err
 			}
 		}
 		tx.Publish(automation.DomainEvent{
-			Type: automation.OrchestrationEnded, WorkspaceID: o.WorkspaceID, RunID: o.RunID, ActingUserID: o.ActingUserID, Text: run.Headline(string(end.Status)+": "+o.Goal, 300),
+			Type:         automation.OrchestrationEnded,
+			WorkspaceID:  orchestration.WorkspaceID,
+			RunID:        orchestration.RunID,
+			ActingUserID: orchestration.ActingUserID,
+			Text:         run.Headline(string(status)+": "+orchestration.Goal, 300),
 		})
-		o.Status, o.Reason, o.Tickets = end.Status, end.Reason, nil
-		return store.Orchestrations.Put(ctx, tx, o)
+		orchestration.Status = status
+		orchestration.Reason = reason
+		orchestration.Tickets = nil // they are rows of their own
+		return store.Orchestrations.Put(ctx, tx, orchestration)
 	})
 }
 
-// cancelTickets cancels the tickets of an orchestration or a parent that have not ended, and their children in turn.
-func (s *Service) cancelTickets(ctx context.Context, tx *store.Tx, group string) error {
-	tickets, err := store.Tickets.Group(ctx, tx.Reader, group)
-	for _, t := range tickets {
-		if err != nil || t.Ended() {
+// cancelTickets cancels the unfinished tickets of an orchestration or of a parent ticket, and their children in turn.
+func (s *Service) cancelTickets(ctx context.Context, tx *store.Tx, ownerID string) error {
+	tickets, err := store.Tickets.Group(ctx, tx.Reader, ownerID)
+	if err != nil {
+		return err
+	}
+	for _, ticket := range tickets {
+		if ticket.Ended() {
 			continue
 		}
-		err = runs.LockSpace(ctx, tx, t.SpaceID, func(tx runs.SpaceTx) error {
-			t, err := store.Tickets.Lock(ctx, tx.Tx, t.ID)
-			if err != nil || t.Ended() {
-				return err
-			}
-			by := Author{Name: "its orchestration", Origin: run.Origin{UserID: t.Origin.UserID}}
-			if err := s.changeTicket(ctx, tx, &t, automation.TicketChange{Status: automation.TicketCancelled}, by); err != nil {
-				return err
-			}
-			return s.cancelTickets(ctx, tx.Tx, t.ID)
+		err := runs.LockSpace(ctx, tx, ticket.SpaceID, func(tx runs.SpaceTx) error {
+			return s.cancelTicket(ctx, tx, ticket.ID)
 		})
+		if err != nil {
+			return fmt.Errorf("cancel ticket %s: %w", run.ShortID(ticket.ID), err)
+		}
 	}
-	return err
+	return nil
+}
+
+// cancelTicket cancels the ticket of the locked space and its children, unless it ended before it could be locked.
+func (s *Service) cancelTicket(ctx context.Context, tx runs.SpaceTx, id string) error {
+	ticket, err := store.Tickets.Lock(ctx, tx.Tx, id)
+	if err != nil {
+		return err
+	}
+	if ticket.Ended() {
+		return nil
+	}
+	author := Author{Name: "its orchestration", Origin: run.Origin{UserID: ticket.Origin.UserID}}
+	if err := s.changeTicket(ctx, tx, &ticket, automation.TicketChange{Status: automation.TicketCancelled}, author); err != nil {
+		return err
+	}
+	return s.cancelTickets(ctx, tx.Tx, ticket.ID)
 }

@@ -1,10 +1,9 @@
 package automations
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,57 +16,82 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-// ApproveProposal turns a chain's proposal into tickets that share its budget, and has their workflow started.
-func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller runs.Caller) (o automation.Orchestration, err error) {
-	_, err = s.runs.InChain(ctx, r, func(tx runs.SpaceTx, last run.Run) (run.Run, error) {
-		switch id := run.ShortID(last.ID); {
-		case last.Proposal == nil || !last.Closed():
-			return last, run.Invalidf("run %s has not ended with a proposal: `dispatch run --mode orchestrate` makes one", id)
-		case last.ApprovedAs != "":
-			return last, run.Invalidf("the proposal of run %s was already approved: see `dispatch orchestration show %s`", id, run.ShortID(last.ApprovedAs))
+// ApproveProposal turns the proposal that a run ended with into an orchestration: tickets that share the proposal's budget,
+// and a workflow that starts them in order.
+func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller runs.Caller) (automation.Orchestration, error) {
+	var orchestration automation.Orchestration
+	_, err := s.runs.InChain(ctx, r, func(tx runs.SpaceTx, proposer run.Run) (run.Run, error) {
+		shortID := run.ShortID(proposer.ID)
+		if proposer.Proposal == nil || !proposer.Closed() {
+			return proposer, run.Invalidf("run %s has not ended with a proposal: `dispatch run --mode orchestrate` makes one", shortID)
 		}
-		o = automation.Orchestration{
-			ID: run.DerivedID(last.ID, "orchestration"), WorkspaceID: last.WorkspaceID, RunID: last.ID, Goal: last.Proposal.Goal,
-			BudgetCents: last.Proposal.BudgetCents, Status: automation.Active, ActingUserID: caller.UserID, CreatedAt: time.Now().UTC(),
+		if proposer.ApprovedAs != "" {
+			return proposer, run.Invalidf("the proposal of run %s was already approved: see `dispatch orchestration show %s`", shortID, run.ShortID(proposer.ApprovedAs))
 		}
-		if err := s.addTickets(ctx, tx, o, last, AuthorOf(caller)); err != nil {
-			return last, err
+
+		orchestration = automation.Orchestration{
+			ID:           run.DerivedID(proposer.ID, "orchestration"),
+			WorkspaceID:  proposer.WorkspaceID,
+			RunID:        proposer.ID,
+			Goal:         proposer.Proposal.Goal,
+			BudgetCents:  proposer.Proposal.BudgetCents,
+			Status:       automation.Active,
+			ActingUserID: caller.UserID,
+			CreatedAt:    time.Now().UTC(),
 		}
-		last.ApprovedAs = o.ID
-		return last, errors.Join(store.Orchestrations.Put(ctx, tx.Tx, o), tx.PutRun(ctx, last),
-			beginWorkflow(ctx, tx, contract.OrchestrationWorkflow, automation.OrchestrationWorkflowID(o.ID), o.Goal, contract.Ref{ID: o.ID}))
+		if err := s.addProposedTickets(ctx, tx, orchestration, proposer, AuthorOf(caller)); err != nil {
+			return proposer, err
+		}
+		if err := store.Orchestrations.Put(ctx, tx.Tx, orchestration); err != nil {
+			return proposer, err
+		}
+		proposer.ApprovedAs = orchestration.ID
+		if err := tx.PutRun(ctx, proposer); err != nil {
+			return proposer, err
+		}
+		workflowID := automation.OrchestrationWorkflowID(orchestration.ID)
+		return proposer, startWorkflow(ctx, tx, contract.OrchestrationWorkflow, workflowID, orchestration.Goal, contract.Ref{ID: orchestration.ID})
 	})
-	return o, err
+	return orchestration, err
 }
 
-// addTickets gives each ticket to the agent that has its role's name, as a name or a role, or else to the one who proposed it.
-func (s *Service) addTickets(ctx context.Context, tx runs.SpaceTx, o automation.Orchestration, proposer run.Run, by Author) error {
-	agents, err := roster.Agents(ctx, tx.Reader, o.WorkspaceID)
+// addProposedTickets stores the tickets of an approved proposal. The locked space is the proposer's, and each ticket gets its repos.
+func (s *Service) addProposedTickets(ctx context.Context, tx runs.SpaceTx, orchestration automation.Orchestration, proposer run.Run, approver Author) error {
+	agents, err := roster.Agents(ctx, tx.Reader, orchestration.WorkspaceID)
 	if err != nil {
 		return err
 	}
-	by.SpaceID = tx.Space.ID
-	by.Origin.Ceiling = run.Ceiling{BudgetID: o.ID, AllowanceMicros: o.BudgetCents * run.MicrosPerCent}
+	approver.SpaceID = tx.Space.ID
+	approver.Origin.Ceiling = run.Ceiling{BudgetID: orchestration.ID, AllowanceMicros: orchestration.BudgetCents * run.MicrosPerCent}
+
 	for _, proposed := range proposer.Proposal.Tickets {
-		t, place := automation.Ticket{ID: run.DerivedID(o.ID, proposed.ID), OrchestrationID: o.ID}, Place(*tx.Space)
-		for _, id := range proposed.DependsOn {
-			t.DependsOn = append(t.DependsOn, run.DerivedID(o.ID, id))
+		ticket := automation.Ticket{ID: run.DerivedID(orchestration.ID, proposed.ID), OrchestrationID: orchestration.ID}
+		for _, dependency := range proposed.DependsOn {
+			ticket.DependsOn = append(ticket.DependsOn, run.DerivedID(orchestration.ID, dependency))
 		}
+		body := fmt.Sprintf("%s\n\nYour role is %s. This is one part of a larger goal: %s", proposed.Detail, proposed.Role, orchestration.Goal)
 		change := automation.TicketChange{
-			Title: proposed.Title, Assignee: proposer.AgentID,
-			Body: strings.TrimSpace(fmt.Sprintf("%s\n\nYour role is %s. This is one part of a larger goal: %s", proposed.Detail, proposed.Role, o.Goal)),
+			Title:    proposed.Title,
+			Body:     strings.TrimSpace(body),
+			Assignee: cmp.Or(agentForRole(agents, proposed.Role), proposer.AgentID),
 		}
-		if i := slices.IndexFunc(agents, func(a team.Agent) bool {
-			return strings.EqualFold(a.Name, proposed.Role) || strings.EqualFold(a.Role, proposed.Role)
-		}); i >= 0 {
-			change.Assignee = agents[i].ID
-		}
+		space := Place(*tx.Space)
 		if change.Assignee == proposer.AgentID {
-			place.Choice = proposer.Choice
+			space.Choice = proposer.Choice
 		}
-		if err := s.addTicket(ctx, tx.Tx, &t, place, change, by); err != nil {
+		if err := s.addTicket(ctx, tx.Tx, &ticket, space, change, approver); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// agentForRole returns the id of the first agent whose name or role is the given role, or "" if there is none.
+func agentForRole(agents []team.Agent, role string) string {
+	for _, agent := range agents {
+		if strings.EqualFold(agent.Name, role) || strings.EqualFold(agent.Role, role) {
+			return agent.ID
+		}
+	}
+	return ""
 }

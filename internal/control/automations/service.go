@@ -21,7 +21,8 @@ func New(r *runs.Service) *Service {
 	return &Service{runs: r, db: r.DB, keys: r.Keys}
 }
 
-// beginWorkflow has the relay start a workflow, once, when the transaction has committed.
-func beginWorkflow[In any](ctx context.Context, tx runs.SpaceTx, name, id, about string, input In) error {
-	return store.EnqueueWithInput(ctx, tx.Tx, store.OutboxMessage{Kind: store.StartWorkflow, Name: name, WorkflowID: id, Summary: contract.Summary(about)}, input)
+// startWorkflow puts the start of a workflow in the outbox. The relay sends it to Temporal once the transaction has committed.
+func startWorkflow[In any](ctx context.Context, tx runs.SpaceTx, workflowType, workflowID, summary string, input In) error {
+	start := store.OutboxMessage{Kind: store.StartWorkflow, Name: workflowType, WorkflowID: workflowID, Summary: contract.Summary(summary)}
+	return store.EnqueueWithInput(ctx, tx.Tx, start, input)
 }

@@ -12,16 +12,14 @@ import (
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-const (
-	maxDependencies = 200
-	maxTicketBytes  = 64 << 10
-	// ticketSpacePrefix and a ticket's short id are the name of its space.
-	ticketSpacePrefix = "ticket-"
-)
+// ticketSpacePrefix, followed by a ticket's short id, is the name of the ticket's space.
+const ticketSpacePrefix = "ticket-"
 
-// Place is a request for a new space with the repos of an existing one, as their sources now stand.
+// Place returns a request for a new space with the same repos as an existing one.
+// Uncommitted changes that were carried into the existing space are not carried again.
 func Place(space run.Space) run.Request {
 	request := run.Request{Workspace: space.WorkspaceID, Repos: slices.Clone(space.Repos)}
 	for i := range request.Repos {
@@ -30,138 +28,195 @@ func Place(space run.Space) run.Request {
 	return request
 }
 
-// OpenTicket makes a ticket, once for each id, and starts it if it has an assignee and waits for nothing.
-// Its space has the workspace, the repos and the choice of place.
-func (s *Service) OpenTicket(ctx context.Context, id string, place run.Request, change automation.TicketChange, by Author) (t automation.Ticket, err error) {
+// OpenTicket makes a ticket, and starts it if it is ready. The ticket gets a space of its own, whose workspace, repos
+// and model are those of the request. If a ticket with this id exists, it is returned unchanged.
+func (s *Service) OpenTicket(ctx context.Context, id string, request run.Request, change automation.TicketChange, author Author) (automation.Ticket, error) {
 	if strings.TrimSpace(change.Title) == "" {
-		return t, run.Invalidf("a ticket needs a title")
+		return automation.Ticket{}, run.Invalidf("a ticket needs a title")
 	}
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
-		if t, err = store.Tickets.Get(ctx, tx.Reader, id); !errors.Is(err, store.ErrNotFound) {
-			return err
+	ticket := automation.Ticket{ID: id}
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
+		existing, err := store.Tickets.Get(ctx, tx.Reader, id)
+		if errors.Is(err, store.ErrNotFound) {
+			return s.addTicket(ctx, tx, &ticket, request, change, author)
 		}
-		t = automation.Ticket{ID: id}
-		return s.addTicket(ctx, tx, &t, place, change, by)
+		ticket = existing
+		return err
 	})
-	return t, err
+	return ticket, err
 }
 
-func (s *Service) addTicket(ctx context.Context, tx *store.Tx, t *automation.Ticket, place run.Request, change automation.TicketChange, by Author) error {
-	place.Space = ticketSpacePrefix + run.ShortID(t.ID)
-	space, err := runs.FindOrAddSpace(ctx, tx, place, runs.SpaceUser{ID: by.Origin.UserID, FromSpaceID: by.SpaceID})
+// addTicket makes the space of a new ticket from the request, and then stores the ticket with its first change applied.
+func (s *Service) addTicket(ctx context.Context, tx *store.Tx, ticket *automation.Ticket, request run.Request, change automation.TicketChange, author Author) error {
+	request.Space = ticketSpacePrefix + run.ShortID(ticket.ID)
+	space, err := runs.FindOrAddSpace(ctx, tx, request, runs.SpaceUser{ID: author.Origin.UserID, FromSpaceID: author.SpaceID})
 	if err != nil {
 		return err
 	}
-	t.WorkspaceID, t.SpaceID, t.Status, t.Choice, t.CreatedBy, t.CreatedAt = space.WorkspaceID, space.ID, automation.TicketOpen, place.Choice, by.Name, time.Now().UTC()
+	ticket.WorkspaceID = space.WorkspaceID
+	ticket.SpaceID = space.ID
+	ticket.Status = automation.TicketOpen
+	ticket.Choice = request.Choice
+	ticket.CreatedBy = author.Name
+	ticket.CreatedAt = time.Now().UTC()
 	return runs.LockSpace(ctx, tx, space.ID, func(tx runs.SpaceTx) error {
-		tx.Space.Choice = t.Choice
-		return s.changeTicket(ctx, tx, t, change, by)
+		tx.Space.Choice = ticket.Choice
+		return s.changeTicket(ctx, tx, ticket, change, author)
 	})
 }
 
-// inTicket runs change with a ticket and its space locked. change writes the ticket back if it has to.
-func (s *Service) inTicket(ctx context.Context, t automation.Ticket, change func(runs.SpaceTx, *automation.Ticket) error) (automation.Ticket, error) {
-	err := s.runs.InSpace(ctx, t.SpaceID, func(tx runs.SpaceTx) (err error) {
-		if t, err = store.Tickets.Lock(ctx, tx.Tx, t.ID); err != nil {
+// inTicket reads a ticket again with it and its space locked, calls change, and returns the ticket as change left it.
+// It does not store the ticket: change must.
+func (s *Service) inTicket(ctx context.Context, ticket automation.Ticket, change func(runs.SpaceTx, *automation.Ticket) error) (automation.Ticket, error) {
+	err := s.runs.InSpace(ctx, ticket.SpaceID, func(tx runs.SpaceTx) (err error) {
+		ticket, err = store.Tickets.Lock(ctx, tx.Tx, ticket.ID)
+		if err != nil {
 			return err
 		}
-		return change(tx, &t)
+		return change(tx, &ticket)
 	})
-	return t, err
+	return ticket, err
 }
 
 // ChangeTicket edits, assigns, ends or reopens a ticket.
-func (s *Service) ChangeTicket(ctx context.Context, t automation.Ticket, change automation.TicketChange, by Author) (automation.Ticket, error) {
-	return s.inTicket(ctx, t, func(tx runs.SpaceTx, t *automation.Ticket) error { return s.changeTicket(ctx, tx, t, change, by) })
+func (s *Service) ChangeTicket(ctx context.Context, ticket automation.Ticket, change automation.TicketChange, author Author) (automation.Ticket, error) {
+	return s.inTicket(ctx, ticket, func(tx runs.SpaceTx, locked *automation.Ticket) error {
+		return s.changeTicket(ctx, tx, locked, change, author)
+	})
 }
 
-func (s *Service) changeTicket(ctx context.Context, tx runs.SpaceTx, t *automation.Ticket, change automation.TicketChange, by Author) (err error) {
-	if err := checkChange(change); err != nil {
+// changeTicket applies a change to a locked ticket, stores it, and starts it if that made it ready.
+func (s *Service) changeTicket(ctx context.Context, tx runs.SpaceTx, ticket *automation.Ticket, change automation.TicketChange, author Author) error {
+	if err := change.Validate(); err != nil {
 		return err
 	}
-	t.Title, t.Body = cmp.Or(run.Headline(change.Title, 200), t.Title), cmp.Or(strings.TrimSpace(change.Body), t.Body)
-	if err := link(ctx, tx, t, change); err != nil {
+	ticket.Title = cmp.Or(run.Headline(change.Title, 200), ticket.Title)
+	ticket.Body = cmp.Or(strings.TrimSpace(change.Body), ticket.Body)
+	if err := linkTicket(ctx, tx, ticket, change); err != nil {
 		return err
 	}
-	reassigned, err := assign(ctx, tx, t, change.Assignee)
+	reassigned, err := assignTicket(ctx, tx, ticket, change.Assignee)
 	if err != nil {
 		return err
 	}
-	// A new assignee takes up work that is still wanted. Only an explicit status reopens a cancelled or delivered ticket.
-	if reassigned && t.Status != automation.TicketCancelled && !t.Delivered {
-		change.Status = cmp.Or(change.Status, automation.TicketOpen)
+	// A new assignee starts again on work that is still wanted. Only an explicit status reopens a cancelled or delivered ticket.
+	stillWanted := ticket.Status != automation.TicketCancelled && !ticket.Delivered
+	if reassigned && stillWanted && change.Status == "" {
+		change.Status = automation.TicketOpen
 	}
-	// Whoever has the last word on a ticket lends it their rights, but cannot lift it out of an orchestration's budget.
-	if t.OrchestrationID != "" && t.Origin.Ceiling.BudgetID != "" {
-		by.Origin.Ceiling = t.Origin.Ceiling
+
+	// The ticket's runs act for whoever changed it last, with that author's rights and keys.
+	// The budget is the exception: no change takes a ticket out of its orchestration's budget.
+	if ticket.OrchestrationID != "" && ticket.Origin.Ceiling.BudgetID != "" {
+		author.Origin.Ceiling = ticket.Origin.Ceiling
 	}
-	if t.Origin, err = s.adopt(ctx, tx.Tx, t.ID, by); err != nil {
+	ticket.Origin, err = s.keepAuthorsKeys(ctx, tx.Tx, ticket.ID, author)
+	if err != nil {
 		return err
 	}
-	if err := setStatus(ctx, tx, t, cmp.Or(change.Status, t.Status), by); err != nil {
+
+	if change.Status != "" && change.Status != ticket.Status {
+		if err := overrideStatus(ctx, tx, ticket, change.Status, author); err != nil {
+			return err
+		}
+	}
+	if ticket.Ended() {
+		if err := tx.DeleteCallerKey(ctx, ticket.ID); err != nil {
+			return err
+		}
+	}
+	if err := saveTicket(ctx, tx, *ticket, author.Origin.RunID); err != nil {
 		return err
 	}
-	if t.Ended() {
-		err = tx.DeleteCallerKey(ctx, t.ID)
+	if ticket.OrchestrationID != "" { // the orchestration's workflow starts its tickets
+		return nil
 	}
-	// An orchestration starts its tickets by itself.
-	if err := cmp.Or(err, putTicket(ctx, tx, *t, by.Origin.RunID)); err != nil || t.OrchestrationID != "" {
-		return err
-	}
-	return s.startTicket(ctx, tx, t, "")
+	return s.startIfReady(ctx, tx, ticket, "")
 }
 
-func checkChange(change automation.TicketChange) error {
-	if len(change.Title)+len(change.Body) > maxTicketBytes || len(change.DependsOn) > maxDependencies {
-		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
-	}
-	if !slices.Contains([]automation.TicketStatus{"", automation.TicketOpen, automation.TicketDone, automation.TicketFailed, automation.TicketCancelled}, change.Status) {
-		return run.Invalidf("unknown status %q: choose open, done, failed or cancelled", change.Status)
-	}
-	return nil
-}
-
-// assign gives a ticket to the named agent, if one is named. One that takes it from another runs on its own adapter and model.
-func assign(ctx context.Context, tx runs.SpaceTx, t *automation.Ticket, name string) (reassigned bool, err error) {
+// assignTicket gives a ticket to the named agent, if a name is given, and reports whether another agent had it before.
+// The adapter and model that were chosen for that other agent are dropped, so the new one uses its own.
+func assignTicket(ctx context.Context, tx runs.SpaceTx, ticket *automation.Ticket, name string) (reassigned bool, err error) {
 	if name == "" {
 		return false, nil
 	}
-	agent, err := runs.FindAgent(ctx, tx.Reader, t.WorkspaceID, name)
+	agent, err := runs.FindAgent(ctx, tx.Reader, ticket.WorkspaceID, name)
 	if err != nil {
 		return false, err
 	}
-	if reassigned = t.AssigneeID != "" && t.AssigneeID != agent.ID; reassigned {
-		t.Choice, tx.Space.Choice = run.Choice{}, run.Choice{}
+	reassigned = ticket.AssigneeID != "" && ticket.AssigneeID != agent.ID
+	if reassigned {
+		ticket.Choice = run.Choice{}
+		tx.Space.Choice = run.Choice{}
 	}
-	t.AssigneeID, t.Assignee, tx.Space.AgentID = agent.ID, agent.Name, agent.ID
+	ticket.AssigneeID = agent.ID
+	ticket.Assignee = agent.Name
+	tx.Space.AgentID = agent.ID
 	return reassigned, nil
 }
 
-// setStatus overrules the ticket's run, which is stopped unless it is the one that speaks.
-func setStatus(ctx context.Context, tx runs.SpaceTx, t *automation.Ticket, status automation.TicketStatus, by Author) error {
-	if t.Status == status {
-		return nil
-	}
-	if status == automation.TicketOpen && t.OrchestrationID != "" {
-		if o, err := store.Orchestrations.Get(ctx, tx.Reader, t.OrchestrationID); err != nil || o.Status != automation.Active {
-			return cmp.Or(err, run.Invalidf("its orchestration has ended (%s): make a new ticket, or go on with `dispatch run --space %s`", o.Status, tx.Space.Name))
-		}
-	}
-	switch last, err := tx.LastAttempt(ctx, t.RunID); {
-	case errors.Is(err, store.ErrNotFound):
-	case err != nil:
-		return err
-	case last.ID == by.Origin.RunID && status == automation.TicketDone:
-		return nil // its work is saved only when it ends, and the dependents must start from that
-	case last.ID != by.Origin.RunID:
-		if err := tx.StopChain(ctx, t.RunID, by.Name); err != nil {
+// overrideStatus gives a ticket the status that an author asks for, in place of the one that its run would give it.
+// That run is stopped, unless it is the author.
+func overrideStatus(ctx context.Context, tx runs.SpaceTx, ticket *automation.Ticket, status automation.TicketStatus, author Author) error {
+	if status == automation.TicketOpen && ticket.OrchestrationID != "" {
+		orchestration, err := store.Orchestrations.Get(ctx, tx.Reader, ticket.OrchestrationID)
+		if err != nil {
 			return err
 		}
-		t.RunID = "" // so that its end says nothing of the ticket
+		if orchestration.Status != automation.Active {
+			return run.Invalidf("its orchestration has ended (%s): make a new ticket, or go on with `dispatch run --space %s`", orchestration.Status, tx.Space.Name)
+		}
 	}
-	if status == automation.TicketOpen {
-		t.Status, t.Delivered, t.Summary = status, false, ""
+
+	current, err := tx.LastAttempt(ctx, ticket.RunID)
+	switch {
+	case errors.Is(err, store.ErrNotFound): // the ticket has no run
+	case err != nil:
+		return err
+	case current.ID != author.Origin.RunID:
+		if err := tx.StopChain(ctx, ticket.RunID, author.Name); err != nil {
+			return err
+		}
+		// With the link cut, the end of the stopped run will not change the ticket again.
+		ticket.RunID = ""
+	case status == automation.TicketDone:
+		// The ticket's own agent says that it is done. Its work is saved only when its run ends, and dependent
+		// tickets must start from that work, so the ticket stays in progress until then.
 		return nil
 	}
-	return endTicket(ctx, tx, t, status, status == automation.TicketDone, "Marked "+string(status)+" by "+by.Name+".")
+
+	if status == automation.TicketOpen {
+		ticket.Status = automation.TicketOpen
+		ticket.Delivered = false
+		ticket.Summary = ""
+		return nil
+	}
+	delivered := status == automation.TicketDone
+	return endTicket(ctx, tx, ticket, status, delivered, "Marked "+string(status)+" by "+author.Name+".")
+}
+
+// saveTicket stores a locked ticket and publishes the change. causeRunID is the run that caused the change, if one did.
+func saveTicket(ctx context.Context, tx runs.SpaceTx, ticket automation.Ticket, causeRunID string) error {
+	tx.Publish(automation.DomainEvent{
+		Type:         automation.TicketChanged,
+		WorkspaceID:  ticket.WorkspaceID,
+		AgentName:    ticket.Assignee,
+		SpaceID:      ticket.SpaceID,
+		TicketID:     ticket.ID,
+		RunID:        causeRunID,
+		ActingUserID: ticket.Origin.UserID,
+		Text:         string(ticket.Status) + ": " + ticket.Title,
+	})
+	// A ticket that has ended, or is open again, may give its orchestration something to start.
+	if ticket.OrchestrationID != "" && ticket.Status != automation.TicketInProgress {
+		signal := store.OutboxMessage{
+			Kind:       store.SignalWorkflow,
+			WorkflowID: automation.OrchestrationWorkflowID(ticket.OrchestrationID),
+			Name:       contract.SignalTicketEnded,
+		}
+		if err := store.EnqueueWithInput(ctx, tx.Tx, signal, ticket.ID); err != nil {
+			return err
+		}
+	}
+	return store.Tickets.Put(ctx, tx.Tx, ticket)
 }

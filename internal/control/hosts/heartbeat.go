@@ -1,11 +1,9 @@
-// Package hosts decides where runs execute, among the hosts that share a database. It places each run, sends this host's
-// heartbeats, and moves the work off a host that has sent none for the grace period.
 package hosts
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -19,76 +17,94 @@ import (
 // forgetAfter is how long a lost host stays in the list. One that comes back later joins as a new one.
 const forgetAfter = 30 * 24 * time.Hour
 
-// Member is this host.
+// Member is this host's membership among the hosts that share a database. It sends this host's heartbeats.
+// With each one it also checks the others, and declares lost any that has sent none for the grace period.
 type Member struct {
-	Hosts    *Service
+	Hosts *Service
+	// Capacity is how many runs this host takes at once.
 	Capacity int
-	Grace    time.Duration
+	// Grace is how long another host may be silent before its runs are recovered elsewhere.
+	Grace time.Duration
 	// Cluster is the id of this host's Temporal namespace.
 	Cluster string
 
-	// accompanied is the time of the last beat, unless that found no other host that counts.
-	accompanied atomic.Pointer[time.Time]
-	// silent is, for each other host, its count of beats and how long that has stood still. The time is summed over
-	// this host's own beats, so neither a wrong clock nor an outage of the database makes another look dead.
+	// lastSawPeers is the time of the last successful heartbeat, or nil if that found no other host that is not lost.
+	lastSawPeers atomic.Pointer[time.Time]
+	// silent records for each other host how long it has sent no heartbeat.
 	silent map[string]silence
 }
 
+// silence is how long a host's count of heartbeats has stayed the same. The duration is not read from a clock: it grows by one
+// interval with each successful heartbeat of this host. So neither a wrong clock nor a database outage makes another host look dead.
 type silence struct {
-	beats int64
-	since time.Duration
+	heartbeats int64
+	duration   time.Duration
 }
 
+// interval is the time between heartbeats.
 func (m *Member) interval() time.Duration { return min(5*time.Second, m.Grace/5) }
 
-// Join announces the host, unless it cannot work with those that are up.
+// validity is how long after a heartbeat the other hosts count this one as up.
+func (m *Member) validity() time.Duration { return 3 * m.interval() }
+
+// Join sends the first heartbeat. It fails if a running host has another secret or uses another Temporal.
 func (m *Member) Join(ctx context.Context) error {
-	if err := m.fits(ctx); err != nil {
+	if err := m.checkPeers(ctx); err != nil {
 		return err
 	}
-	if err := m.beat(ctx, 3*m.interval()); err != nil {
-		return err
+	if err := m.beat(ctx, m.validity()); err != nil {
+		return fmt.Errorf("send the first heartbeat: %w", err)
 	}
-	// Of two that join at once, at least one now sees the other.
-	if err := m.fits(ctx); err != nil {
+	// Two hosts that join at the same moment both pass the first check. At least one of them now sees the other, and withdraws.
+	if err := m.checkPeers(ctx); err != nil {
 		return errors.Join(err, m.beat(ctx, 0))
 	}
 	return nil
 }
 
-func (m *Member) fits(ctx context.Context) error {
-	hosts, err := m.Hosts.db.Hosts(ctx)
-	for _, h := range hosts {
-		if h.Name == m.Hosts.self || !h.Up(time.Now()) || !m.Hosts.db.Shared() {
+// checkPeers fails if this host cannot work together with one that is up.
+func (m *Member) checkPeers(ctx context.Context) error {
+	if !m.Hosts.db.Shared() {
+		return nil
+	}
+	all, err := m.Hosts.db.Hosts(ctx)
+	if err != nil {
+		return err
+	}
+	for _, peer := range all {
+		if peer.Name == m.Hosts.self || !peer.Up(time.Now()) {
 			continue
 		}
-		if _, unreadable := keyring.Open[string](m.Hosts.runs.Keys, h.Proof); unreadable != nil {
-			return errors.New("the host " + h.Name + " shares this database but has another secret: " +
+		if _, err := keyring.Open[string](m.Hosts.runs.Keys, peer.Proof); err != nil {
+			return errors.New("the host " + peer.Name + " shares this database but has another secret: " +
 				"set DISPATCH_SECRET here to its own, which is in the file `secret` of its data folder unless it was given one")
 		}
-		if h.Cluster != m.Cluster {
-			return errors.New("the host " + h.Name + " shares this database but uses another Temporal: " +
+		if peer.Cluster != m.Cluster {
+			return errors.New("the host " + peer.Name + " shares this database but uses another Temporal: " +
 				"give every host the same DISPATCH_TEMPORAL_ADDRESS and DISPATCH_TEMPORAL_NAMESPACE")
 		}
 	}
-	return err
+	return nil
 }
 
-// CutOff reports whether this host has been without the database for a while, and has others that may not be.
+// CutOff reports whether this host has been unable to reach the database for a while, and there are other hosts that may still reach it.
+// It should then leave shared work to them. A host that is alone is never cut off.
 func (m *Member) CutOff() bool {
-	last := m.accompanied.Load()
+	last := m.lastSawPeers.Load()
 	return last != nil && time.Since(*last) > min(m.Grace, 30*time.Second)
 }
 
-// Run beats until ctx ends, and then tells the others to send no more work. They take over what is here only after the grace period.
+// Run sends heartbeats until ctx ends. It then marks this host as away, so that it is given no new runs.
+// The runs that it already has are recovered elsewhere only if it stays away for the grace period.
 func (m *Member) Run(ctx context.Context) {
 	background.Loop{
 		Name:       "the host's heartbeat",
 		FirstDelay: m.interval(),
 		Interval:   m.interval(),
 		Step: func(ctx context.Context) error {
-			err := m.beat(ctx, 3*m.interval())
+			err := m.beat(ctx, m.validity())
 			if err != nil {
+				// The others may have had the same trouble, so their silence is counted from zero again.
 				m.silent = nil
 			}
 			return err
@@ -100,40 +116,34 @@ func (m *Member) Run(ctx context.Context) {
 	_ = m.beat(ctx, 0) // If this fails, the other hosts notice that the heartbeats have stopped.
 }
 
+// beat stores one heartbeat, by which this host counts as up for validFor, and evacuates the hosts that are lost.
 func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 	proof, err := keyring.Seal(m.Hosts.runs.Keys, m.Hosts.self)
 	if err != nil {
-		return err
+		return fmt.Errorf("encrypt the proof of this host's secret: %w", err)
 	}
 	shortage := m.Hosts.OwnShortage()
-	var lost []string
-	var accompanied *time.Time
+
+	var peers peerReview
 	err = m.Hosts.db.Write(ctx, func(tx *store.Tx) error {
-		hosts, err := tx.LockHosts(ctx)
-		self := run.Host{Name: m.Hosts.self}
-		for _, h := range hosts {
-			switch {
-			case h.Name == self.Name:
-				self = h
-			case h.Lost && h.Runs == 0 && time.Since(h.SeenAt) > forgetAfter:
-				err = errors.Join(err, tx.DeleteHost(ctx, h.Name))
-			case h.Lost || m.overdue(h):
-				if lost = append(lost, h.Name); !h.Lost {
-					slog.Warn("a host has stayed away past the grace period, so its runs move on", "host", h.Name)
-					h.Lost = true
-					err = errors.Join(err, tx.PutHost(ctx, h))
-				}
-			default:
-				accompanied = new(time.Now())
-			}
-		}
-		self.Heartbeats++
-		self.Shortage = shortage
-		self.Cluster = m.Cluster
-		self.Capacity, self.Proof, self.Lost, self.SeenAt, self.DueAt = m.Capacity, proof, false, time.Now().UTC(), time.Now().Add(validFor).UTC()
+		all, err := tx.LockHosts(ctx)
 		if err != nil {
 			return err
 		}
+		peers, err = m.reviewPeers(ctx, tx, all)
+		if err != nil {
+			return err
+		}
+		self, _ := hostNamed(all, m.Hosts.self) // there is no row before the first heartbeat
+		self.Name = m.Hosts.self
+		self.Heartbeats++
+		self.Shortage = shortage
+		self.Cluster = m.Cluster
+		self.Capacity = m.Capacity
+		self.Proof = proof
+		self.Lost = false
+		self.SeenAt = time.Now().UTC()
+		self.DueAt = time.Now().Add(validFor).UTC()
 		if err := tx.PutHost(ctx, self); err != nil {
 			return err
 		}
@@ -143,23 +153,63 @@ func (m *Member) beat(ctx context.Context, validFor time.Duration) error {
 		// There may be room now: this host may be new or back, its shortage over, or another host lost.
 		return m.Hosts.wakeQueue(ctx, tx)
 	})
-	if err == nil {
-		m.accompanied.Store(accompanied)
+	if err != nil {
+		return err
 	}
-	for _, host := range lost {
-		err = cmp.Or(err, m.Hosts.Evacuate(ctx, host))
+	m.lastSawPeers.Store(peers.seenAt)
+
+	var failures []error
+	for _, name := range peers.lost {
+		failures = append(failures, m.Hosts.Evacuate(ctx, name))
 	}
-	return err
+	return errors.Join(failures...)
 }
 
-func (m *Member) overdue(h run.Host) bool {
+// peerReview is what one heartbeat found out about the other hosts.
+type peerReview struct {
+	// lost names all the lost hosts, not only those that were lost just now, so that an evacuation which failed is tried again.
+	lost []string
+	// seenAt is the time of the review if there is a host that is not lost, and otherwise nil.
+	seenAt *time.Time
+}
+
+// reviewPeers declares lost the hosts that have been silent for the grace period, and deletes those that were lost long ago.
+func (m *Member) reviewPeers(ctx context.Context, tx *store.Tx, all []run.Host) (peerReview, error) {
+	var review peerReview
+	for _, peer := range all {
+		switch {
+		case peer.Name == m.Hosts.self:
+		case peer.Lost && peer.Runs == 0 && time.Since(peer.SeenAt) > forgetAfter:
+			if err := tx.DeleteHost(ctx, peer.Name); err != nil {
+				return review, err
+			}
+		case peer.Lost:
+			review.lost = append(review.lost, peer.Name)
+		case m.recordSilence(peer) >= m.Grace:
+			slog.Warn("a host has stayed away past the grace period, so its runs move on", "host", peer.Name)
+			review.lost = append(review.lost, peer.Name)
+			peer.Lost = true
+			if err := tx.PutHost(ctx, peer); err != nil {
+				return review, err
+			}
+		default:
+			review.seenAt = new(time.Now())
+		}
+	}
+	return review, nil
+}
+
+// recordSilence is called once for each heartbeat of this host. It returns for how long a peer has now sent none.
+func (m *Member) recordSilence(peer run.Host) time.Duration {
 	if m.silent == nil {
 		m.silent = map[string]silence{}
 	}
-	s, known := m.silent[h.Name]
-	if s.since += m.interval(); !known || s.beats != h.Heartbeats {
-		s = silence{beats: h.Heartbeats}
+	current, known := m.silent[peer.Name]
+	if known && current.heartbeats == peer.Heartbeats {
+		current.duration += m.interval()
+	} else {
+		current = silence{heartbeats: peer.Heartbeats}
 	}
-	m.silent[h.Name] = s
-	return s.since >= m.Grace
+	m.silent[peer.Name] = current
+	return current.duration
 }

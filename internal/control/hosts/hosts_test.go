@@ -36,7 +36,7 @@ func TestTwoHosts(t *testing.T) {
 		"work that was not shared keeps its space":  pair.unshared,
 		"a host that is cut off knows if it counts": pair.cutOff,
 		"a host that is gone for good is forgotten": pair.forgotten,
-		"a parcel is stored once":                   pair.parcels,
+		"an archive is stored once":                 pair.archives,
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := pair{T: t, db: must(store.OpenPostgres(t.Context(), postgres.NewDatabase(t)))}
@@ -96,7 +96,7 @@ func (p pair) loseFar() {
 	for p.near.silent = nil; !p.farHost().Lost; {
 		p.ok(p.near.beat(p.Context(), time.Hour))
 	}
-	if silent := p.near.silent["far"].since; silent != p.near.Grace {
+	if silent := p.near.silent["far"].duration; silent != p.near.Grace {
 		p.Errorf("the host was given up after %s", silent)
 	}
 }
@@ -147,10 +147,10 @@ func (p pair) unshared() {
 
 func (p pair) cutOff() {
 	p.ok(p.near.beat(p.Context(), time.Hour))
-	if p.near.accompanied.Store(new(p.near.accompanied.Load().Add(-time.Minute))); !p.near.CutOff() {
+	if p.near.lastSawPeers.Store(new(p.near.lastSawPeers.Load().Add(-time.Minute))); !p.near.CutOff() {
 		p.Error("a host with no beat for a minute goes on taking work from the other")
 	}
-	if p.loseFar(); p.near.accompanied.Load() != nil {
+	if p.loseFar(); p.near.lastSawPeers.Load() != nil {
 		p.Error("a host that is alone would stand back for nobody")
 	}
 }
@@ -166,7 +166,7 @@ func (p pair) forgotten() {
 	}
 }
 
-func (p pair) parcels() {
+func (p pair) archives() {
 	ctx := p.Context()
 	for _, id := range []string{"kept", "passing", "kept", "passing", "later"} {
 		_, unknown := p.db.Archive(ctx, "kept")
@@ -176,6 +176,6 @@ func (p pair) parcels() {
 		}
 	}
 	if _, gone := p.db.Archive(ctx, "passing"); gone == nil || must(p.db.Archive(ctx, "kept")).ID != "kept" {
-		p.Error("a passing parcel has stayed")
+		p.Error("a temporary archive has stayed")
 	}
 }

@@ -84,6 +84,9 @@ type Goal struct {
 // WorkflowID returns the id of the goal's current workflow.
 func (g Goal) WorkflowID() string { return fmt.Sprintf("goal-%s-%d", g.ID, g.Epoch) }
 
+// ActiveIn reports whether the goal is active, and is still run by the workflow of this epoch.
+func (g Goal) ActiveIn(epoch int) bool { return g.Status == Active && g.Epoch == epoch }
+
 // Ended reports whether the goal is neither active nor paused.
 func (g Goal) Ended() bool { return g.Status != Active && g.Status != Paused }
 

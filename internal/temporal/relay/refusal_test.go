@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"go.temporal.io/sdk/client"
 
+	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
@@ -38,6 +39,7 @@ func realParts(t *testing.T) (*store.Store, client.Client) {
 func TestATriggerThatTemporalRefusesIsOneIncident(t *testing.T) {
 	ctx := t.Context()
 	db, temporal := realParts(t)
+	db.OnPublish(automations.StartTriggered)
 	workspace, err := db.Workspace(ctx, store.DefaultWorkspace)
 	check(t, err)
 	// Its own incident sets the trigger off again.
