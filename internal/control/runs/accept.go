@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/google/uuid"
@@ -15,33 +14,39 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// intake is a message on its way in.
+// intake is one message while it is being accepted.
 type intake struct {
 	request run.Request
 	caller  Caller
-	// only, if set, is the start of the one run that the message must make.
-	only *run.Run
-	// steer lets the message go to the space's live run.
-	steer   bool
+	// single is set if the message must make exactly one run. It has that run's ids, and is filled in on the way.
+	single *run.Run
+	// maySteer lets the message go to the space's live run, in place of a new one.
+	maySteer bool
+
+	// message and command are the request's prompt, once it has been parsed.
+	message run.Message
+	command directive.Directive
+	// receipt collects what became of the message.
 	receipt automation.Receipt
 }
 
-// Send takes in a person's message: it carries out its command, or hands it to each agent that it is for.
-// With steer it goes to the live run if agent, mode and acting user are the same; otherwise it waits its turn.
-// Once Send returns, the runs happen whatever crashes.
+// Send accepts a person's message: it carries out the message's command, or hands it to each agent that it is for.
+// With steer, the message goes to the space's live run if that has the same agent, mode and acting user. Otherwise
+// it makes a run that waits its turn. Once Send has returned, those runs will happen, even if the server crashes.
 func (s *Service) Send(ctx context.Context, request run.Request, caller Caller, steer bool) (automation.Receipt, error) {
-	in := &intake{request: request, caller: caller, steer: steer}
+	in := &intake{request: request, caller: caller, maySteer: steer}
 	err := s.takeIn(ctx, in)
 	return in.receipt, err
 }
 
-// Accept is Send for a message that must make exactly one run.
+// Accept is Send for a message that must make exactly one run. It returns that run.
 func (s *Service) Accept(ctx context.Context, request run.Request, caller Caller) (run.Run, error) {
 	r := NewRun(uuid.NewString(), run.WakeUserMessage)
-	err := s.takeIn(ctx, &intake{request: request, caller: caller, only: &r})
+	err := s.takeIn(ctx, &intake{request: request, caller: caller, single: &r})
 	return r, err
 }
 
+// takeIn validates a message, finds or makes its space, and routes it there, all in one transaction.
 func (s *Service) takeIn(ctx context.Context, in *intake) error {
 	if err := in.request.Validate(); err != nil {
 		return err
@@ -63,113 +68,171 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 	})
 }
 
-// route answers a command that needs no agent, and hands any other message to those that it is for.
+// route answers a command that needs no agent, and hands any other message to the agents that it is for.
 func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 	if err := s.Automation.CheckTicket(ctx, tx, in.request.TicketID); err != nil {
 		return err
 	}
-	m, d, err := ReadMessage(tx.Workspace, in.caller.Name, in.request.Prompt)
+	if err := in.parse(tx.Workspace); err != nil {
+		return err
+	}
+	// The mode changes even if the message makes no run.
+	if in.request.Mode != "" {
+		tx.Space.Mode = in.request.Mode
+	}
+
+	answer, err := tx.answerCommand(ctx, in.command)
 	if err != nil {
 		return err
 	}
-	switch {
-	case d.Kind == directive.Plan:
-		in.request.Mode = run.PlanMode
-	case d.Kind == directive.Compact && in.request.Space == "":
-		return run.Invalidf("/compact needs the space whose conversation it summarises: name that with --space, or use --continue")
-	case d.Kind == directive.Compact:
-		in.caller.Automatic = true // a model that is chosen for the summary is not the space's from then on
-	}
-	tx.Space.Mode = cmp.Or(in.request.Mode, tx.Space.Mode) // even with a message that makes no run
-	in.receipt.Note, err = tx.obey(ctx, d)
-	switch {
-	case err != nil:
-		return err
-	case in.receipt.Note != "" && in.only != nil:
-		return run.Invalidf("this /%s makes no run: send it with `dispatch send`", d.Kind)
-	case in.receipt.Note != "":
+	if answer != "" {
+		in.receipt.Note = answer
+		if in.single != nil {
+			return run.Invalidf("this /%s makes no run: send it with `dispatch send`", in.command.Kind)
+		}
 		return nil
 	}
+
 	agents, err := tx.Addressees(ctx, in.request)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case d.IsGoal() && (in.only != nil || len(agents) > 1):
-		return run.Invalidf("/%s is a series of runs by one agent: send it to one, with `dispatch run` or POST /v1/messages", d.Kind)
-	case in.only != nil || d.Kind == directive.Compact:
+	}
+	if in.command.IsGoal() && (in.single != nil || len(agents) > 1) {
+		return run.Invalidf("/%s is a series of runs by one agent: send it to one, with `dispatch run` or POST /v1/messages", in.command.Kind)
+	}
+	if in.single != nil || in.command.Kind == directive.Compact {
 		agents = agents[:1]
 	}
 	for _, agent := range agents {
-		if err := s.hand(ctx, tx, in, agent, m, d); err != nil {
+		if err := s.handTo(ctx, tx, in, agent); err != nil {
 			return err
 		}
-		m.Unlisted = true // the conversation shows the message once
+		// Each agent gets a copy of the message, and the conversation shows only the first.
+		in.message.Unlisted = true
 	}
 	return nil
 }
 
-// hand gives a message to one agent: as a goal, as a word to its live run, or as a new run.
-func (s *Service) hand(ctx context.Context, tx SpaceTx, in *intake, agent team.Agent, m run.Message, d directive.Directive) error {
-	r := cmp.Or(in.only, new(NewRun(uuid.NewString(), run.WakeUserMessage)))
+// parse reads the command in the request's prompt, and applies what the command implies for the request.
+func (in *intake) parse(workspace team.Workspace) error {
+	var err error
+	in.message, in.command, err = ReadMessage(workspace, in.caller.Name, in.request.Prompt)
+	if err != nil {
+		return err
+	}
+	switch in.command.Kind {
+	case directive.Plan:
+		in.request.Mode = run.PlanMode
+	case directive.Compact:
+		if in.request.Space == "" {
+			return run.Invalidf("/compact needs the space whose conversation it summarises: name that with --space, or use --continue")
+		}
+		// A model that is chosen for the summary must not become the space's model.
+		in.caller.Automatic = true
+	}
+	return nil
+}
+
+// handTo gives a message to one agent: as a goal, as a steering message for its live run, or as a new run.
+func (s *Service) handTo(ctx context.Context, tx SpaceTx, in *intake, agent team.Agent) error {
+	r := in.single
+	if r == nil {
+		r = new(NewRun(uuid.NewString(), run.WakeUserMessage))
+	}
 	if err := s.Configure(ctx, tx, r, agent, in.request, in.caller); err != nil {
 		return err
 	}
 	live, busy, err := holder(ctx, tx.Reader, tx.Space.ID)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case d.IsGoal():
-		goal, err := s.Automation.BeginGoal(ctx, tx, *r, m, d, in.caller)
+	}
+
+	message := in.message
+	switch {
+	case in.command.IsGoal():
+		goal, err := s.Automation.BeginGoal(ctx, tx, *r, message, in.command, in.caller)
 		in.receipt.Goal = &goal
 		return err
-	case d.Kind == directive.Compact:
-		m = compacting(r, m.Author, d.Text)
-	case in.steer && busy && standsInFor(live, *r):
-		m.ID, in.receipt.Steered = uuid.NewString(), append(in.receipt.Steered, live.Log)
-		return tx.queue(ctx, live, m)
+	case in.command.Kind == directive.Compact:
+		message = makeCompaction(r, message.Author, in.command.Text)
+	case in.maySteer && busy && canStandInFor(live, *r):
+		message.ID = uuid.NewString()
+		in.receipt.Steered = append(in.receipt.Steered, live.Log)
+		return tx.queueMessage(ctx, live, message)
 	}
-	err = s.Start(ctx, tx, r, m, in.caller)
+	err = s.Start(ctx, tx, r, message, in.caller)
 	in.receipt.Runs = append(in.receipt.Runs, r.Log)
 	return err
 }
 
-// standsInFor reports whether a live run can take the message that would otherwise start r.
-func standsInFor(live, r run.Run) bool {
-	if r.Terms.Ceiling.BudgetID != "" { // the message has a budget of its own, which the live run would ignore
+// canStandInFor reports whether a live run can take the message that would otherwise start the wanted run.
+func canStandInFor(live, wanted run.Run) bool {
+	// The live run would ignore a budget that came with the message.
+	if wanted.Terms.Ceiling.BudgetID != "" {
 		return false
 	}
-	return live.AgentID == r.AgentID && live.Mode == r.Mode && live.ActingUserID == r.ActingUserID && live.StoppedBy == "" && !live.Compaction
+	if !live.May(run.OpTakeMessage) || live.Compaction {
+		return false
+	}
+	return live.AgentID == wanted.AgentID && live.Mode == wanted.Mode && live.ActingUserID == wanted.ActingUserID
 }
 
-// Addressees is the agent that a request names, or else those that it mentions, or else the space's default one.
+// Addressees returns the agents that a request is for: the one that it names, or else those that its prompt mentions,
+// or else the space's default agent. An agent that is named before the space's first run becomes its default agent.
 func (tx SpaceTx) Addressees(ctx context.Context, request run.Request) ([]team.Agent, error) {
 	if request.Agent != "" {
 		agent, err := FindAgent(ctx, tx.Reader, tx.Workspace.ID, request.Agent)
-		if err == nil && tx.Space.Turns == 0 {
+		if err != nil {
+			return nil, err
+		}
+		if tx.Space.Turns == 0 {
 			tx.Space.AgentID = agent.ID
 		}
-		return []team.Agent{agent}, err
+		return []team.Agent{agent}, nil
 	}
-	agents, err := tx.Mentioned(ctx, request.Prompt)
-	if err != nil || len(agents) > 0 {
-		return agents, err
+
+	mentioned, err := tx.Mentioned(ctx, request.Prompt)
+	if err != nil {
+		return nil, err
 	}
+	if len(mentioned) > 0 {
+		return mentioned, nil
+	}
+
+	agent, err := tx.defaultAgent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []team.Agent{agent}, nil
+}
+
+// defaultAgent returns the space's default agent or, if that has been retired, the workspace's.
+func (tx SpaceTx) defaultAgent(ctx context.Context) (team.Agent, error) {
 	agent, err := tx.Agent(ctx, tx.Workspace.ID, tx.Space.AgentID)
-	if err == nil && agent.Retired {
-		agent, err = tx.Agent(ctx, tx.Workspace.ID, tx.Workspace.DefaultAgentID)
+	if err != nil {
+		return agent, err
 	}
-	return []team.Agent{agent}, err
+	if agent.Retired {
+		return tx.Agent(ctx, tx.Workspace.ID, tx.Workspace.DefaultAgentID)
+	}
+	return agent, nil
 }
 
 // Mentioned returns the workspace's agents that a text mentions as @name.
-func (tx SpaceTx) Mentioned(ctx context.Context, text string) (mentioned []team.Agent, err error) {
+func (tx SpaceTx) Mentioned(ctx context.Context, text string) ([]team.Agent, error) {
 	agents, err := roster.Agents(ctx, tx.Reader, tx.Workspace.ID)
-	names, byName := make([]string, len(agents)), map[string]team.Agent{}
-	for i, agent := range agents {
-		names[i], byName[agent.Name] = agent.Name, agent
+	if err != nil {
+		return nil, err
 	}
+	var names []string
+	byName := map[string]team.Agent{}
+	for _, agent := range agents {
+		names = append(names, agent.Name)
+		byName[agent.Name] = agent
+	}
+	var mentioned []team.Agent
 	for _, name := range directive.Mentions(text, names) {
 		mentioned = append(mentioned, byName[name])
 	}
-	return mentioned, err
+	return mentioned, nil
 }

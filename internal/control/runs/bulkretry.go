@@ -19,7 +19,8 @@ const MaxReplays = 10_000
 
 // FailedRuns lists the failed runs that match a filter, for RetryFailed.
 func (s *Service) FailedRuns(ctx context.Context, filter store.RunFilter) ([]run.Run, error) {
-	filter.Status, filter.Limit = run.Errored, MaxReplays+1
+	filter.Status = run.Errored
+	filter.Limit = MaxReplays + 1
 	failed, err := s.DB.Runs(ctx, filter)
 	if err != nil {
 		return nil, fmt.Errorf("list the failed runs: %w", err)
@@ -30,7 +31,8 @@ func (s *Service) FailedRuns(ctx context.Context, filter store.RunFilter) ([]run
 	return failed, nil
 }
 
-// NamedRuns reads a workspace's runs by their ids, or the starts of them, for RetryFailed. A run outside the view is not found.
+// NamedRuns reads a workspace's runs by their ids or id prefixes, for RetryFailed. A run that is hidden from the
+// view counts as not found.
 func (s *Service) NamedRuns(ctx context.Context, view store.View, workspaceID string, ids []string) ([]run.Run, error) {
 	if len(ids) > MaxReplays {
 		return nil, run.Invalidf("name at most %d runs at a time", MaxReplays)
@@ -52,8 +54,8 @@ func (s *Service) NamedRuns(ctx context.Context, view store.View, workspaceID st
 	return runs, nil
 }
 
-// RetryFailed retries those of the runs that still need it, once each and oldest first, each one pace after the one before.
-// The pace is kept by the new runs' own durable timers.
+// RetryFailed retries each of the runs that still needs it, oldest first, and reports what it did about each.
+// The retries start at intervals of pace. RetryFailed does not wait for that: each new run has a durable timer.
 func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, pace time.Duration, dryRun bool, caller Caller) ([]run.Replay, error) {
 	runs = slices.SortedFunc(slices.Values(runs), func(a, b run.Run) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
@@ -94,15 +96,17 @@ func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, pace time.Dur
 	return replays, nil
 }
 
-// spaceHistory is a space with its runs from some moment on, as they stood before a bulk retry added any.
+// spaceHistory is a space and its recent runs, as they were before the bulk retry added any.
 type spaceHistory struct {
 	space run.Space
 	// runs are oldest first, without subagents and compactions.
 	runs []run.Run
-	// askedAt is the turn in which each run's task was first asked for. A retry has that of the run which it repeats.
+	// askedAt maps a run's id to the turn in which its task was first asked for. For a retry or a recovery, that is
+	// the turn of the run that it repeats.
 	askedAt map[string]int64
 }
 
+// historySince reads the history of a run's space, from that run on.
 func (s *Service) historySince(ctx context.Context, first run.Run) (*spaceHistory, error) {
 	space, err := s.DB.Space(ctx, first.SpaceID)
 	if err != nil {
@@ -117,7 +121,8 @@ func (s *Service) historySince(ctx context.Context, first run.Run) (*spaceHistor
 	for _, r := range history.runs {
 		history.askedAt[r.ID] = r.Turn
 		if r.ParentRunID != "" {
-			history.askedAt[r.ID] = history.askedAt[r.ParentRunID] // zero if that is older than this history
+			// If the repeated run is older than this history, the result is zero, which is before every turn.
+			history.askedAt[r.ID] = history.askedAt[r.ParentRunID]
 		}
 	}
 	return history, nil
@@ -151,7 +156,8 @@ func (s *Service) skipReason(ctx context.Context, r run.Run, history *spaceHisto
 	if r.TicketID != "" {
 		ticket, err := store.Tickets.Get(ctx, s.DB.Reader, r.TicketID)
 		switch {
-		case errors.Is(err, store.ErrNotFound): // a ticket of another system
+		case errors.Is(err, store.ErrNotFound):
+			// The id refers to a ticket in another system, of which nothing is known.
 		case err != nil:
 			return "", err
 		case ticket.WorkspaceID == r.WorkspaceID && (ticket.Status == automation.TicketCancelled || ticket.Delivered):
@@ -161,7 +167,8 @@ func (s *Service) skipReason(ctx context.Context, r run.Run, history *spaceHisto
 	return s.superseded(ctx, r, history)
 }
 
-// superseded names a run that was asked for after r in its space, and has delivered or has the same task. It is empty if there is none.
+// superseded returns a reason to skip r if a run that was asked for later in the same space has delivered, or has
+// the same task. Otherwise it returns "".
 func (s *Service) superseded(ctx context.Context, r run.Run, history *spaceHistory) (string, error) {
 	for _, later := range slices.Backward(history.runs) {
 		if later.CreatedAt.Before(r.CreatedAt) {
@@ -185,6 +192,7 @@ func (s *Service) superseded(ctx context.Context, r run.Run, history *spaceHisto
 	return "", nil
 }
 
+// sameTask reports whether two runs were given the same job.
 func (s *Service) sameTask(ctx context.Context, a, b run.Run) (bool, error) {
 	if a.Task != b.Task || a.Mode != b.Mode {
 		return false, nil
@@ -197,7 +205,8 @@ func (s *Service) sameTask(ctx context.Context, a, b run.Run) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	// A message that mentions several agents is a task for each. A ticket's task passes to its new assignee.
+	// The same text for two agents is two jobs, as when a message mentions both. The exception is a ticket that
+	// has been assigned to another agent.
 	sameWorker := a.AgentID == b.AgentID || (a.TicketID != "" && a.TicketID == b.TicketID)
 	return sameWorker && first.Text == second.Text, nil
 }

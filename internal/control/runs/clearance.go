@@ -35,7 +35,7 @@ func (s *Service) ResolveCredential(ctx context.Context, runID string) error {
 	if r.CredentialID == key.ID() && r.CredentialSource == source {
 		return nil // It was recorded when the run was accepted, or before its last wait.
 	}
-	return s.whileHostless(ctx, r, func(tx *store.Tx, _ run.Space, r run.Run) error {
+	return s.ifStillNeedsHost(ctx, r, func(tx *store.Tx, _ run.Space, r run.Run) error {
 		return s.recordCredential(ctx, tx, r, key, source)
 	})
 }
@@ -88,7 +88,7 @@ func (s *Service) CheckTurn(ctx context.Context, runID string) (contract.Wait, e
 	// Whoever frees the space signals only a run whose log says that it waits. So the question is put again
 	// under the space's lock: either the space is free by now, or whoever frees it will see this wait.
 	var wait contract.Wait
-	err = s.whileHostless(ctx, r, func(tx *store.Tx, space run.Space, r run.Run) error {
+	err = s.ifStillNeedsHost(ctx, r, func(tx *store.Tx, space run.Space, r run.Run) error {
 		reason, err := obstacle(ctx, tx.Reader, space, r)
 		if err != nil {
 			return err
@@ -97,7 +97,7 @@ func (s *Service) CheckTurn(ctx context.Context, runID string) (contract.Wait, e
 			return nil
 		}
 		wait.Reason = reason
-		return s.standBack(ctx, tx, r, reason)
+		return s.recordWait(ctx, tx, r, reason)
 	})
 	return wait, err
 }
@@ -146,14 +146,14 @@ func (s *Service) CheckBackoff(ctx context.Context, runID string) (contract.Wait
 	if !wait.Needed() || wait.Reason == r.WaitingFor {
 		return wait, nil
 	}
-	err = s.whileHostless(ctx, r, func(tx *store.Tx, _ run.Space, r run.Run) error {
-		return s.standBack(ctx, tx, r, wait.Reason)
+	err = s.ifStillNeedsHost(ctx, r, func(tx *store.Tx, _ run.Space, r run.Run) error {
+		return s.recordWait(ctx, tx, r, wait.Reason)
 	})
 	return wait, err
 }
 
-// standBack records that a run waits for something other than a host. Any room that was kept for it goes to the next run.
-func (s *Service) standBack(ctx context.Context, tx *store.Tx, r run.Run, reason string) error {
+// recordWait records that a run waits for something other than a host. Any room that was kept for it goes to the next run.
+func (s *Service) recordWait(ctx context.Context, tx *store.Tx, r run.Run, reason string) error {
 	if err := recordPlacement(ctx, tx, r, contract.Placement{Wait: contract.Wait{Reason: reason}}); err != nil {
 		return err
 	}
@@ -226,9 +226,9 @@ func (s *Service) withSpaceLocked(ctx context.Context, r run.Run, change func(*s
 	})
 }
 
-// whileHostless is withSpaceLocked for a run that still needs a host, and does nothing for any other.
+// ifStillNeedsHost is withSpaceLocked for a run that still needs a host, and does nothing for any other.
 // The run may have been stopped since it was read. Or this host was cut off meanwhile, and another has placed it.
-func (s *Service) whileHostless(ctx context.Context, r run.Run, change func(*store.Tx, run.Space, run.Run) error) error {
+func (s *Service) ifStillNeedsHost(ctx context.Context, r run.Run, change func(*store.Tx, run.Space, run.Run) error) error {
 	return s.withSpaceLocked(ctx, r, func(tx *store.Tx, space run.Space, current run.Run) error {
 		if !needsHost(current) {
 			return nil

@@ -13,79 +13,114 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-const maxTodo = 200
+const (
+	// maxTodoItems and maxTodoBytes bound a space's to-do list, and each item in it.
+	maxTodoItems = 200
+	maxTodoBytes = 2000
+	// maxDigestBytes bounds the summary that /compact keeps. It is well above the length that the agent is asked for.
+	maxDigestBytes = 20_000
+)
 
-// maxDigestBytes is well above the summary that is asked for.
-const maxDigestBytes = 20_000
-
-// ReadMessage makes a message of a person's text. A command that the agent has to act on becomes its directive.
+// ReadMessage parses a person's text into a message, and the slash command that it starts with, if any.
+// For a command that the agent has to act on, the message's Directive is what the agent is told.
 func ReadMessage(workspace team.Workspace, author, text string) (run.Message, directive.Directive, error) {
-	var names []string
+	var skillNames []string
 	for _, skill := range workspace.Skills {
-		names = append(names, skill.Name)
+		skillNames = append(skillNames, skill.Name)
 	}
-	m := run.Message{Author: author, Text: text}
-	d, err := directive.Parse(text, names)
-	switch d.Kind {
+	message := run.Message{Author: author, Text: text}
+	command, err := directive.Parse(text, skillNames)
+	if err != nil {
+		return message, command, err
+	}
+	switch command.Kind {
 	case directive.Skill:
-		m.Directive = prompt.Invoke(workspace.Skills[slices.Index(names, d.Skill)], d.Text)
+		skill := workspace.Skills[slices.Index(skillNames, command.Skill)]
+		message.Directive = prompt.Invoke(skill, command.Text)
 	case directive.Plan:
-		m.Directive = d.Text
+		message.Directive = command.Text
 	}
-	return m, d, err
+	return message, command, nil
 }
 
-// obey carries out a command that needs no agent, and returns its answer. That is empty for all else.
-func (tx SpaceTx) obey(ctx context.Context, d directive.Directive) (string, error) {
-	switch {
-	case d.Kind == directive.Todo:
-		return tx.todo(d.Text)
-	case d.Kind == directive.Compact:
-		if since, err := tx.Conversation(ctx, tx.Space.ID, tx.Space.Digest.Turn, tx.Space.Turns, 1); len(since) == 0 {
-			return "There is nothing to compact.", err
+// answerCommand carries out a command that needs no agent, and returns the answer for the user.
+// The answer is empty if the message must go to an agent.
+func (tx SpaceTx) answerCommand(ctx context.Context, command directive.Directive) (string, error) {
+	switch command.Kind {
+	case directive.Todo:
+		if err := tx.editTodoList(command.Text); err != nil {
+			return "", err
 		}
-	case d.Kind == directive.Plan && d.Text == "":
-		return "The space is in plan mode. Say what to plan.", nil
+		return formatTodoList(tx.Space.Todo), nil
+	case directive.Compact:
+		sinceDigest, err := tx.Conversation(ctx, tx.Space.ID, tx.Space.Digest.Turn, tx.Space.Turns, 1)
+		if err != nil {
+			return "", fmt.Errorf("read the conversation: %w", err)
+		}
+		if len(sinceDigest) == 0 {
+			return "There is nothing to compact.", nil
+		}
+	case directive.Plan:
+		if command.Text == "" {
+			return "The space is in plan mode. Say what to plan.", nil
+		}
 	}
 	return "", nil
 }
 
-func (tx SpaceTx) todo(text string) (string, error) {
-	list := tx.Space.Todo
-	verb, number, _ := strings.Cut(strings.ToLower(text), " ")
-	switch n, err := strconv.Atoi(strings.TrimSpace(number)); {
-	case verb == "done" && err == nil:
-		if n < 1 || n > len(list) {
-			return "", run.Invalidf("the to-do list has no item %d: /todo shows it", n)
-		}
-		list = slices.Delete(list, n-1, n)
-	case text != "" && (len(list) >= maxTodo || len(text) > 2000):
-		return "", run.Invalidf("a to-do list holds %d items of 2,000 bytes: shorten this one, or tick one off with /todo done N", maxTodo)
-	case text != "":
-		list = append(list, run.Headline(text, 2000))
+// editTodoList applies the text after /todo. "done N" removes an item, and any other text becomes a new one.
+func (tx SpaceTx) editTodoList(text string) error {
+	if text == "" {
+		return nil
 	}
-	if tx.Space.Todo = list; len(list) == 0 {
-		return "The to-do list is empty. /todo TEXT adds to it.", nil
+	list := tx.Space.Todo
+	verb, argument, _ := strings.Cut(strings.ToLower(text), " ")
+	number, err := strconv.Atoi(strings.TrimSpace(argument))
+	if verb == "done" && err == nil {
+		if number < 1 || number > len(list) {
+			return run.Invalidf("the to-do list has no item %d: /todo shows it", number)
+		}
+		tx.Space.Todo = slices.Delete(list, number-1, number)
+		return nil
+	}
+	if len(list) >= maxTodoItems || len(text) > maxTodoBytes {
+		return run.Invalidf("a to-do list holds %d items of 2,000 bytes: shorten this one, or tick one off with /todo done N", maxTodoItems)
+	}
+	tx.Space.Todo = append(tx.Space.Todo, run.Headline(text, maxTodoBytes))
+	return nil
+}
+
+func formatTodoList(list []string) string {
+	if len(list) == 0 {
+		return "The to-do list is empty. /todo TEXT adds to it."
 	}
 	lines := make([]string, len(list))
 	for i, item := range list {
 		lines[i] = fmt.Sprintf("%d. %s", i+1, item)
 	}
-	return strings.Join(lines, "\n"), nil
+	return strings.Join(lines, "\n")
 }
 
-// compacting makes r the run that summarises the conversation, and returns its task. As a run it is metered, holds no key and
-// waits for the turns before it, on any adapter. Neither its task nor its reply is part of the conversation.
-func compacting(r *run.Run, author, wishes string) run.Message {
-	r.Mode, r.TicketID = run.Chat, ""
-	r.Compaction, r.Terms.ReadOnly, r.Terms.OutputSchema, r.Terms.Skills = true, true, nil, nil
-	return run.Message{Author: author, Unlisted: true, Text: prompt.Summarise(wishes)}
+// makeCompaction turns r into the run that summarises the conversation for /compact, and returns its task.
+// Neither the task nor the reply becomes part of the conversation.
+//
+// The summary is made by an ordinary read-only run because that way it works on every adapter, is metered, needs no
+// key outside the gateway, and waits for the runs before it.
+func makeCompaction(r *run.Run, author, instructions string) run.Message {
+	r.Compaction = true
+	r.Mode = run.Chat
+	r.TicketID = ""
+	r.Terms.ReadOnly = true
+	r.Terms.OutputSchema = nil
+	r.Terms.Skills = nil
+	return run.Message{Author: author, Unlisted: true, Text: prompt.Summarise(instructions)}
 }
 
-// keepDigest has a summary stand for all the turns before its run, which also has every agent start a fresh session.
-// A run that delivered none changes nothing.
-func (tx SpaceTx) keepDigest(r run.Run, summary string) {
-	if summary = strings.TrimSpace(summary); r.Delivered && summary != "" {
-		tx.Space.Digest = run.Digest{Turn: r.Turn, Text: run.Clip(summary, maxDigestBytes)}
+// keepDigest makes a compaction's summary stand in for all the turns before it. The digest is part of the session
+// key, so every agent in the space then starts a fresh session. A compaction that did not deliver changes nothing.
+func (tx SpaceTx) keepDigest(compaction run.Run, summary string) {
+	summary = strings.TrimSpace(summary)
+	if compaction.Delivered && summary != "" {
+		tx.Space.Digest = run.Digest{Turn: compaction.Turn, Text: run.Clip(summary, maxDigestBytes)}
 	}
 }

@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
@@ -16,141 +17,225 @@ import (
 // Closure is a request to finalize a run whose agent, if it had one, has exited.
 type Closure struct {
 	RunID string
-	// Ending is why the workflow gave up, if it did. What the driver saw comes first.
+	// Ending is why the workflow gave up on the run, if it did. It counts only if the run has no ending of its own.
 	Ending run.Ending
-	// Execution is the workflow that asks. It is zero when the workflow is gone, and then no recovery can follow.
+	// Execution is the workflow execution that asks. It is zero if the workflow is gone. No recovery can follow
+	// then, because a recovery runs as a child of that workflow.
 	Execution run.Execution
 }
 
-// Finalize closes a run in one transaction, and is the only writer of its done event. It can be repeated.
-// It returns where the chain now stands: a closed run, or a pending one that the workflow must start as its child.
-func (s *Service) Finalize(ctx context.Context, c Closure) (last run.Run, err error) {
-	r, err := s.DB.Run(ctx, c.RunID)
+// Finalize closes a run in one transaction, and is the only writer of its done event. It is safe to call again.
+// It returns the chain's last attempt: either a closed run, or a pending one that the workflow must start as its child.
+func (s *Service) Finalize(ctx context.Context, closure Closure) (run.Run, error) {
+	r, err := s.DB.Run(ctx, closure.RunID)
 	if err != nil {
 		return r, err
 	}
-	var t transcript.Transcript
-	if err := s.DB.EachEvent(ctx, r.ID, t.Add); err != nil {
-		return r, err
+	// A run can have many events, so they are read before any lock is taken.
+	var output transcript.Transcript
+	if err := s.DB.EachEvent(ctx, r.ID, output.Add); err != nil {
+		return r, fmt.Errorf("read the events of run %s: %w", run.ShortID(r.ID), err)
 	}
+
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
 		if last.ID == r.ID && !last.Closed() {
-			latest, err := s.close(ctx, tx, last, c, &t)
+			latest, err := s.close(ctx, tx, last, closure, &output)
 			if err != nil {
 				return latest, err
 			}
 			recovered := latest.ID != last.ID
 			return latest, s.wakeSuccessors(ctx, tx.Tx, last, recovered)
 		}
-		r, err := tx.Run(ctx, r.ID)
-		wasReset := c.Execution.First != "" && r.Execution.First == c.Execution.First && r.Execution.Current != c.Execution.Current
-		if err != nil || !wasReset || r.Subagent() {
+		// The run is closed already. Either this call is a repeat, or an operator has reset the workflow.
+		closed, err := tx.Run(ctx, r.ID)
+		if err != nil {
 			return last, err
 		}
-		return s.afterReset(ctx, tx, r, last, c.Execution)
+		if !isReset(closed.Execution, closure.Execution) || closed.Subagent() {
+			return last, nil
+		}
+		return s.afterReset(ctx, tx, closed, last, closure.Execution)
 	})
 }
 
-// afterReset adopts the lineage's open run or else starts a new attempt, once for each reset.
-func (s *Service) afterReset(ctx context.Context, tx SpaceTx, r, last run.Run, execution run.Execution) (run.Run, error) {
-	id := run.DerivedID(r.ID, "reset", execution.Current)
+// isReset reports whether the asking execution came from a reset of the recorded one.
+func isReset(recorded, asking run.Execution) bool {
+	return asking.First != "" && asking.First == recorded.First && asking.Current != recorded.Current
+}
+
+// afterReset gives a workflow that was reset after its run had closed something to do. If a recovery or a retry of
+// the run is still open, it returns that. Otherwise it retries the run, once for each reset.
+func (s *Service) afterReset(ctx context.Context, tx SpaceTx, closed, last run.Run, execution run.Execution) (run.Run, error) {
+	retryID := run.DerivedID(closed.ID, "reset", execution.Current)
 	for last.RetriedAs != "" {
 		var err error
-		if last, err = tx.LastAttempt(ctx, last.RetriedAs); err != nil || last.ChainID == id {
-			return last, err
+		last, err = tx.LastAttempt(ctx, last.RetriedAs)
+		if err != nil {
+			return last, fmt.Errorf("follow the retries of run %s: %w", run.ShortID(closed.ID), err)
+		}
+		if last.ChainID == retryID {
+			return last, nil
 		}
 	}
 	if !last.Closed() {
 		return last, nil
 	}
-	next := Successor(last, id)
-	next.Starter = r.WorkflowID
-	err := s.replay(ctx, tx, last, &next, Caller{Name: contract.TemporalUser, Unattended: true})
+	next := Successor(last, retryID)
+	next.Starter = closed.WorkflowID
+	err := s.startRetry(ctx, tx, last, &next, Caller{Name: contract.TemporalUser, Unattended: true})
 	return next, err
 }
 
-func (s *Service) close(ctx context.Context, tx SpaceTx, r run.Run, c Closure, t *transcript.Transcript) (run.Run, error) {
-	ending, pausedBy, stopAskedBy := c.Ending, r.PausedBy, r.StoppedBy
+// close concludes a locked, open run. It then either adds the run's recovery, which it returns, or ends the chain.
+func (s *Service) close(ctx context.Context, tx SpaceTx, open run.Run, closure Closure, output *transcript.Transcript) (run.Run, error) {
+	r := open
+	r.Conclude(finalEnding(open, closure.Ending), output.LastWords())
+	r.EndedAt = time.Now().UTC()
+	r.Handover = handover(r, output)
+	hasWorkflow := closure.Execution != run.Execution{}
+	if hasWorkflow {
+		r.Execution = closure.Execution
+	}
+
+	recovery, recoverable := r.Recover(r.EndedAt, s.Backoff)
+	recovers := recoverable && hasWorkflow
+	if recovers {
+		r.NextRunID = run.DerivedID(r.ID, "recovery")
+		r.Remedy = "None needed: it was dispatched again as " + run.ShortID(r.NextRunID) + "."
+	}
+	if err := tx.storeClosed(ctx, &r, output); err != nil {
+		return r, fmt.Errorf("close run %s: %w", run.ShortID(r.ID), err)
+	}
+
+	if !recovers {
+		stoppedBy := cmp.Or(r.StoppedBy, open.StoppedBy, closure.Ending.StoppedBy)
+		return r, s.endChain(ctx, tx, r, output, stoppedBy)
+	}
+	// The recovery is added in the same transaction and with the same turn, so the chain never lets go of its space.
+	next := recoveryOf(r, recovery)
+	next.PausedBy = open.PausedBy
+	err := tx.addRun(ctx, &next)
+	return next, err
+}
+
+// finalEnding combines what the host recorded of an agent's end with the workflow's cause and with any stop.
+func finalEnding(r run.Run, cause run.Ending) run.Ending {
+	ending := cause
 	if r.Ending != nil {
 		ending = *r.Ending
+		// A stop that came too late for an agent that had finished leaves its outcome as it is.
+		if !ending.Interrupted() {
+			return ending
+		}
 	}
-	// A stop that came too late for an agent that had finished leaves its outcome as it is. It does rule out a recovery.
-	if r.Ending == nil || ending.Failure != nil || ending.StoppedBy != "" {
-		ending.StoppedBy = cmp.Or(r.StoppedBy, ending.StoppedBy, c.Ending.StoppedBy)
-	}
-	r.Conclude(ending, t.LastWords())
-	r.EndedAt, r.Handover, r.Execution = time.Now().UTC(), handover(r, t), cmp.Or(c.Execution, r.Execution)
-
-	recovery, recovers := r.Recover(r.EndedAt, s.Backoff)
-	next := Successor(r, run.DerivedID(r.ID, "recovery"))
-	if recovers = recovers && c.Execution != (run.Execution{}); recovers {
-		r.NextRunID, r.Remedy = next.ID, "None needed: it was dispatched again as "+run.ShortID(next.ID)+"."
-	}
-	if err := tx.rollUp(ctx, &r); err != nil {
-		return r, err
-	}
-	if err := tx.lastEvents(ctx, &r, t); err != nil {
-		return r, err
-	}
-	if err := tx.announce(ctx, r, t.Reply()); err != nil {
-		return r, err
-	}
-	tx.Notify(store.ControlTopic(r.ChainID))
-	tx.AfterCommit(func() { metrics.Closed(r.Log) })
-	if err := tx.PutRun(ctx, r); err != nil {
-		return r, err
-	}
-	if !recovers {
-		return r, s.endChain(ctx, tx, r, t, cmp.Or(r.StoppedBy, stopAskedBy, c.Ending.StoppedBy))
-	}
-	next.ChainID, next.Turn, next.Starter, next.PausedBy = r.ChainID, r.Turn, r.WorkflowID, pausedBy
-	next.WakeReason, next.ParentRunID, next.Attempt, next.ContinuationSummary = run.WakeRecovery, r.ID, r.Attempt+1, r.Handover
-	next.Waits = recovery.Waits
-	next.Hops, next.Root, next.GoalID, next.Terms = r.Hops, r.Root, r.GoalID, r.Terms
-	next.NotBefore, next.Recoveries, next.Deliverables = recovery.NotBefore, recovery.Recoveries, r.Deliverables
-	err := tx.add(ctx, &next)
-	return next, err
+	// A stop outranks a failure, and so rules out a recovery.
+	ending.StoppedBy = cmp.Or(r.StoppedBy, ending.StoppedBy, cause.StoppedBy)
+	return ending
 }
 
-// rollUp notes in a closing run what its chain, and its pipeline run, have spent.
-func (tx SpaceTx) rollUp(ctx context.Context, r *run.Run) error {
+// recoveryOf returns the next attempt in the chain of a failed run.
+func recoveryOf(failed run.Run, recovery run.Recovery) run.Run {
+	next := Successor(failed, failed.NextRunID)
+	markAsAttemptAfter(&next, failed)
+	next.Starter = failed.WorkflowID
+
+	// Unlike a retry, a recovery stays in the chain, with the chain's goal, budget and results.
+	next.ChainID = failed.ChainID
+	next.Turn = failed.Turn
+	next.GoalID = failed.GoalID
+	next.Terms = failed.Terms
+	next.Deliverables = failed.Deliverables
+	next.Hops = failed.Hops
+	next.Root = failed.Root
+
+	next.NotBefore = recovery.NotBefore
+	next.Recoveries = recovery.Recoveries
+	next.Waits = recovery.Waits
+	return next
+}
+
+// storeClosed stores a concluded run with its totals, its last events and its reply. The events come before the run
+// itself, since the store takes no events for a closed run.
+func (tx SpaceTx) storeClosed(ctx context.Context, r *run.Run, output *transcript.Transcript) error {
+	if err := tx.addUpCosts(ctx, r); err != nil {
+		return err
+	}
+	if err := tx.settleApprovals(ctx, r); err != nil {
+		return err
+	}
+	if err := tx.appendLastEvents(ctx, r, output); err != nil {
+		return err
+	}
+	tx.publishCompletion(*r)
+	if err := tx.storeReply(ctx, *r, output.Reply()); err != nil {
+		return err
+	}
+	tx.Notify(store.ControlTopic(r.ChainID))
+	closed := r.Log
+	tx.AfterCommit(func() { metrics.Closed(closed) })
+	return tx.PutRun(ctx, *r)
+}
+
+// addUpCosts notes in a closing run what its chain, and its pipeline run, have spent so far.
+func (tx SpaceTx) addUpCosts(ctx context.Context, r *run.Run) error {
 	chain, err := tx.Chain(ctx, r.ChainID)
+	if err != nil {
+		return fmt.Errorf("list the chain's attempts: %w", err)
+	}
 	for _, attempt := range chain {
 		r.ChainCostMicros += attempt.CostMicros
 	}
-	if err == nil && r.PipelineRunID != "" {
-		r.PipelineCostMicros, err = tx.PipelineSpent(ctx, r.WorkspaceID, r.PipelineRunID)
+	if r.PipelineRunID == "" {
+		return nil
 	}
-	return err
+	r.PipelineCostMicros, err = tx.PipelineSpent(ctx, r.WorkspaceID, r.PipelineRunID)
+	if err != nil {
+		return fmt.Errorf("add up the pipeline's cost: %w", err)
+	}
+	return nil
 }
 
-// lastEvents settles all that the run left open, and then writes done.
-func (tx SpaceTx) lastEvents(ctx context.Context, r *run.Run, t *transcript.Transcript) error {
+// settleApprovals withdraws or denies every approval that a closing run leaves open.
+func (tx SpaceTx) settleApprovals(ctx context.Context, r *run.Run) error {
 	if err := approval.WithdrawUnfinished(ctx, tx.Tx, r); err != nil {
 		return err
 	}
-	if err := approval.Expire(ctx, tx.Tx, *r, r.EndedAt.Add(run.ApprovalTimeout), "the run ended"); err != nil {
-		return err
-	}
+	// No approval of the run can be due later than this.
+	latestDue := r.EndedAt.Add(run.ApprovalTimeout)
+	return approval.Expire(ctx, tx.Tx, *r, latestDue, "the run ended")
+}
+
+// appendLastEvents ends the tool calls and the model calls that a closing run leaves open, and then writes its done event.
+func (tx SpaceTx) appendLastEvents(ctx context.Context, r *run.Run, output *transcript.Transcript) error {
 	var events []run.Event
-	for _, call := range t.OpenCalls() {
+	for _, call := range output.OpenCalls() {
 		events = append(events, run.Event{
-			Type: run.EventToolResult, ID: call.ID, Name: call.Name, IsError: true, Code: "interrupted",
-			Text: "interrupted: the run ended before this call returned",
+			Type:    run.EventToolResult,
+			ID:      call.ID,
+			Name:    call.Name,
+			IsError: true,
+			Code:    "interrupted",
+			Text:    "interrupted: the run ended before this call returned",
 		})
 	}
-	calls, err := tx.Calls(ctx, r.ID)
+
+	modelCalls, err := tx.Calls(ctx, r.ID)
 	if err != nil {
-		return err
+		return fmt.Errorf("list the model calls: %w", err)
 	}
-	for _, call := range calls {
-		if !call.Finished { // the server died during this call, so its last estimate stands
-			call.Usage.Estimated, r.Estimated = true, true
-			events = append(events, call.Event())
+	for _, call := range modelCalls {
+		if call.Finished {
+			continue
 		}
+		// The server died during this call, so its last estimate stands.
+		call.Usage.Estimated = true
+		r.Estimated = true
+		events = append(events, call.Event())
 	}
+
 	if r.Status == run.Errored && r.StoppedBy == "" {
 		events = append(events, run.Event{Type: run.EventError, Code: cmp.Or(r.ErrorCode, string(r.ErrorFamily)), Text: r.Summary})
 	}
-	return tx.Append(ctx, r.ID, append(events, run.Event{Type: run.EventDone, Text: r.Summary, Verdict: &r.Verdict, NextRunID: r.NextRunID})...)
+	events = append(events, run.Event{Type: run.EventDone, Text: r.Summary, Verdict: &r.Verdict, NextRunID: r.NextRunID})
+	return tx.Append(ctx, r.ID, events...)
 }

@@ -25,18 +25,23 @@ func FindSpace(ctx context.Context, db store.Reader, workspaceID, name string) (
 	return space, withRemedy(err, "`dispatch space ls` lists them")
 }
 
-// FindRun finds the run that a user named.
+// FindRun finds the run whose id starts with prefix.
 func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, error) {
 	r, err := db.FindRun(ctx, prefix)
 	return r, withRemedy(err, "`dispatch ls` lists them")
 }
 
-// FindAgent finds the agent that a user named.
+// FindAgent finds the agent that a user named, with or without an @. For an unknown or retired agent, the error
+// lists the agents that there are.
 func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (team.Agent, error) {
 	agent, err := db.Agent(ctx, workspaceID, strings.TrimPrefix(name, "@"))
-	if !errors.Is(err, store.ErrNotFound) && !agent.Retired {
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return agent, err
 	}
+	if err == nil && !agent.Retired {
+		return agent, nil
+	}
+
 	agents, err := roster.Agents(ctx, db, workspaceID)
 	if err != nil {
 		return agent, err
@@ -48,6 +53,7 @@ func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (
 	return agent, run.Invalidf("unknown agent %q: this workspace has %s", name, strings.Join(names, ", "))
 }
 
+// withRemedy adds advice to a not-found error, and returns any other as it is.
 func withRemedy(err error, remedy string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("%w; %s", err, remedy)

@@ -8,19 +8,23 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// A late message is a steer that its run ended without taking. It starts the next run, on what is left of the
-// same budget. After a stop, or with no budget left, it is held: it joins the conversation and starts nothing.
+// A late message is a steering message that its run ended without taking. It starts the next run, called a
+// continuation, on what is left of the same budget. After a stop, or with no budget left, the message is held
+// instead: it joins the conversation and starts nothing.
 
-// continuation is the pending run that takes a steer in place of r. A steer never brings money of its own:
-// the run spends from the same budget as any other that r causes.
+// continuationID returns the id of the run that a late message starts.
+func continuationID(messageID string) string { return run.DerivedID(messageID, "run") }
+
+// continuation returns the new run that takes a late message in place of r. A message brings no budget of its own,
+// so the continuation spends from the same budget as any other run that r causes.
 func continuation(r run.Run, id string) run.Run {
 	next := Successor(r, id)
 	next.Terms.Ceiling = r.Origin().Ceiling
 	return next
 }
 
-// mayContinue reports whether a steer that r will not take may start another run.
-func (tx SpaceTx) mayContinue(ctx context.Context, r run.Run) (bool, error) {
+// mayStartContinuation reports whether a message that came too late for r may start another run.
+func (tx SpaceTx) mayStartContinuation(ctx context.Context, r run.Run) (bool, error) {
 	if r.StoppedBy != "" || r.ErrorFamily == run.BudgetExceeded {
 		return false, nil
 	}
@@ -42,7 +46,7 @@ func (tx SpaceTx) mayContinue(ctx context.Context, r run.Run) (bool, error) {
 	return ceiling.Exceeded(spent) == nil, nil
 }
 
-// settleLateMessages starts a run for the messages that r's chain ended without taking, or holds them.
+// settleLateMessages either starts a continuation for the messages that r's chain ended without taking, or holds them.
 // stopRequested is also set for a stop that came when the agent had already finished.
 func (s *Service) settleLateMessages(ctx context.Context, tx SpaceTx, r run.Run, stopRequested bool) error {
 	late, err := tx.QueuedMessages(ctx, r.ChainID)
@@ -52,15 +56,15 @@ func (s *Service) settleLateMessages(ctx context.Context, tx SpaceTx, r run.Run,
 	if len(late) == 0 {
 		return nil
 	}
-	allowed, err := tx.mayContinue(ctx, r)
+	allowed, err := tx.mayStartContinuation(ctx, r)
 	if err != nil {
 		return err
 	}
 	if allowed && !stopRequested {
 		return s.continueWith(ctx, tx, r, late)
 	}
-	for _, m := range late {
-		if err := tx.PutMessage(ctx, tx.heldAfter(r.Turn, m)); err != nil {
+	for _, message := range late {
+		if err := tx.PutMessage(ctx, tx.heldAfter(r.Turn, message)); err != nil {
 			return err
 		}
 	}
@@ -70,13 +74,14 @@ func (s *Service) settleLateMessages(ctx context.Context, tx SpaceTx, r run.Run,
 
 // continueWith hands r's late messages to a new run, whose task is the first of them.
 func (s *Service) continueWith(ctx context.Context, tx SpaceTx, r run.Run, late []run.Message) error {
-	next := continuation(r, run.DerivedID(late[0].ID, "run"))
+	next := continuation(r, continuationID(late[0].ID))
 	if err := s.enqueue(ctx, tx, &next, &late[0]); err != nil {
 		return err
 	}
-	for _, m := range late {
-		m.ChainID, m.Turn = next.ChainID, next.Turn
-		if err := tx.PutMessage(ctx, m); err != nil {
+	for _, message := range late {
+		message.ChainID = next.ChainID
+		message.Turn = next.Turn
+		if err := tx.PutMessage(ctx, message); err != nil {
 			return err
 		}
 	}
@@ -87,10 +92,10 @@ func (s *Service) continueWith(ctx context.Context, tx SpaceTx, r run.Run, late 
 	return tx.CopyCallerKey(ctx, r.ChainID, next.ChainID)
 }
 
-// holdSteer adds a new steer for r, which is locked, to the conversation. It returns r as it then stands.
-func (tx SpaceTx) holdSteer(ctx context.Context, r run.Run, m run.Message) (run.Run, error) {
-	if tx.Space.Deleted {
-		return r, run.Invalidf("the space %s has been deleted: start a new run", tx.Space.Name)
+// holdSteer adds a new message for the locked run r to the conversation, without starting a run. It returns the updated r.
+func (tx SpaceTx) holdSteer(ctx context.Context, r run.Run, message run.Message) (run.Run, error) {
+	if err := tx.refuseIfDeleted(); err != nil {
+		return r, err
 	}
 	current, busy, err := holder(ctx, tx.Reader, tx.Space.ID)
 	if err != nil {
@@ -100,19 +105,21 @@ func (tx SpaceTx) holdSteer(ctx context.Context, r run.Run, m run.Message) (run.
 	if busy {
 		turn = current.Turn
 	}
-	m.ChainID = r.ChainID
-	if err := tx.AddMessage(ctx, tx.Space, tx.heldAfter(turn, m)); err != nil {
+	message.ChainID = r.ChainID
+	if err := tx.AddMessage(ctx, tx.Space, tx.heldAfter(turn, message)); err != nil {
 		return r, err
 	}
 	r.HeldMessages++
 	return r, tx.PutRun(ctx, r)
 }
 
-// heldAfter returns m as a part of the conversation that the first run after a turn is given.
-// A resumed session is told only of the turns after its last, so m cannot stay in the turn that it missed.
-// It joins the very next one, since a run that is already queued is told of no turn after its own.
-func (tx SpaceTx) heldAfter(turn int64, m run.Message) run.Message {
-	m.Turn, m.Queued = turn+1, false
-	tx.Space.Turns = max(tx.Space.Turns, m.Turn)
-	return m
+// heldAfter moves a held message into the turn right after the given one, so that the next run sees it.
+//
+// It cannot stay in the turn that it missed, because a resumed session is only told of the turns after its last.
+// Nor can it go to the end of the queue, because a run that is already queued is told of no turn after its own.
+func (tx SpaceTx) heldAfter(turn int64, message run.Message) run.Message {
+	message.Turn = turn + 1
+	message.Queued = false
+	tx.Space.Turns = max(tx.Space.Turns, message.Turn)
+	return message
 }

@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
@@ -10,86 +11,80 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// NewRun is the start of a run that follows from no other.
+// NewRun returns a run that has only its ids and its wake reason. Service.Configure fills in the rest.
 func NewRun(id string, reason run.WakeReason) run.Run {
 	return run.Run{Log: run.Log{ID: id, WorkflowID: run.WorkflowID(id), WakeReason: reason}}
 }
 
-// ActFor makes r the caller's run, if that is somebody else than before: it then has their rights, and credits them.
+// ActFor makes a new run act for the caller, if it was to act for somebody else. It then has the caller's rights,
+// and its commits credit the caller.
 func ActFor(r *run.Run, caller Caller) {
-	if caller.UserID != "" && caller.UserID != r.ActingUserID {
-		r.ActingUserID, r.Terms.CoAuthor = caller.UserID, caller.CoAuthor
+	if caller.UserID == "" || caller.UserID == r.ActingUserID {
+		return
 	}
+	r.ActingUserID = caller.UserID
+	r.Terms.CoAuthor = caller.CoAuthor
 }
 
-// Successor is a pending run with the same agent, space and terms as r, and nothing of its outcome.
-// It is in no goal, and has r's allowance afresh, unless r shares an orchestration's or its cause's.
+// Successor returns a new run with the same agent, space, task and terms as r, and nothing of r's outcome.
+// It belongs to no goal.
+//
+// If r had a budget of its own or of a goal, the successor gets a fresh budget with the same allowance. If r shared
+// the budget of an orchestration, or of the run that caused it, the successor shares that too.
 func Successor(r run.Run, id string) run.Run {
-	if ceiling := r.Terms.Ceiling; ceiling.BudgetID != "" && (ceiling.BudgetID == r.ChainID || r.GoalID != "") {
-		r.Terms.Ceiling = run.Ceiling{BudgetID: id, AllowanceMicros: ceiling.AllowanceMicros}
+	next := NewRun(id, run.WakeUserMessage)
+	next.WorkspaceID = r.WorkspaceID
+	next.SpaceID = r.SpaceID
+	next.SpaceName = r.SpaceName
+	next.AgentID = r.AgentID
+	next.AgentName = r.AgentName
+	next.Task = r.Task
+	next.MessageID = r.MessageID
+	next.Mode = r.Mode
+	next.Choice = r.Choice
+	next.Compaction = r.Compaction
+	next.TicketID = r.TicketID
+	next.PipelineRunID = r.PipelineRunID
+	next.ActingUserID = r.ActingUserID
+	next.RequestedBy = r.RequestedBy
+	next.SpawnedBy = r.SpawnedBy
+
+	next.Terms = r.Terms
+	next.Terms.Check = ""
+	ceiling := r.Terms.Ceiling
+	if ceiling.BudgetID != "" && (ceiling.BudgetID == r.ChainID || r.GoalID != "") {
+		next.Terms.Ceiling = run.Ceiling{BudgetID: id, AllowanceMicros: ceiling.AllowanceMicros}
 	}
-	r.Terms.Check = ""
-	return run.Run{Terms: r.Terms, Log: run.Log{
-		ID: id, WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, SpaceName: r.SpaceName, AgentID: r.AgentID, AgentName: r.AgentName,
-		Task: r.Task, Mode: r.Mode, Choice: r.Choice, Compaction: r.Compaction, WakeReason: run.WakeUserMessage, MessageID: r.MessageID,
-		TicketID: r.TicketID, PipelineRunID: r.PipelineRunID, ActingUserID: r.ActingUserID, RequestedBy: r.RequestedBy,
-		WorkflowID: run.WorkflowID(id), SpawnedBy: r.SpawnedBy,
-	}}
+	return next
 }
 
-// add stores r as pending. Unless a workflow will see to it, the relay is told to start one.
-func (tx SpaceTx) add(ctx context.Context, r *run.Run) error {
-	r.Verdict, r.CreatedAt = run.Verdict{Status: run.Pending, Liveness: run.Alive}, time.Now().UTC()
-	accepted := r.Log
-	tx.AfterCommit(func() { metrics.Accepted(accepted) })
-	if err := tx.AddRun(ctx, *r); err != nil || r.Starter != "" || r.Execution != (run.Execution{}) {
-		return err
-	}
-	return tx.Enqueue(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.StartRunWorkflow})
-}
+// taskID returns the id of the message that Start stores as a run's task.
+func taskID(runID string) string { return run.DerivedID(runID, "task") }
 
-// enqueue makes r the first run of a new chain at the end of the space's queue. Its task is m, which the caller stores.
-func (s *Service) enqueue(ctx context.Context, tx SpaceTx, r *run.Run, m *run.Message) error {
-	if tx.Space.Deleted {
-		return run.Invalidf("the space %s has been deleted: start a new run", tx.Space.Name)
-	}
-	if !r.Subagent() { // which shares its parent's turn
-		tx.Space.Turns++
-		r.Turn = tx.Space.Turns
-	}
-	r.ChainID, r.MessageID, r.Task, r.RequestedBy = r.ID, m.ID, run.Headline(m.Text, 120), m.Author
-	m.ChainID, m.Turn, m.Queued = r.ChainID, r.Turn, true
-	var err error
-	if r.WaitingFor, err = obstacle(ctx, tx.Reader, *tx.Space, *r); err != nil {
+// Start adds a configured run to the locked space's queue, as the first of a new chain, with a new message as its task.
+// It also keeps the caller's keys for the chain.
+func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, task run.Message, caller Caller) error {
+	task.ID = taskID(r.ID)
+	if err := s.enqueue(ctx, tx, r, &task); err != nil {
 		return err
 	}
-	if err := tx.add(ctx, r); err != nil {
-		return err
-	}
-	return s.Automation.ChainStarted(ctx, tx, *r)
-}
-
-// Start enqueues r with a new message, and keeps what the caller brought for it.
-func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, m run.Message, caller Caller) error {
-	m.ID = run.DerivedID(r.ID, "task")
-	if err := s.enqueue(ctx, tx, r, &m); err != nil {
-		return err
-	}
-	if err := tx.AddMessage(ctx, tx.Space, m); err != nil {
-		return err
+	if err := tx.AddMessage(ctx, tx.Space, task); err != nil {
+		return fmt.Errorf("store the task: %w", err)
 	}
 	if caller.Attached {
+		// The agent may ask for an approval before the caller's client has begun to follow the run.
 		if err := tx.LeaseApprover(ctx, r.ChainID, r.ChainID, time.Now().Add(run.ApproverLease)); err != nil {
-			return err
+			return fmt.Errorf("note that the caller can answer approvals: %w", err)
 		}
 	}
 	if err := s.Keys.Keep(ctx, tx.Tx, r.ChainID, caller.Keys, caller.KeysOf); err != nil {
-		return err
+		return fmt.Errorf("keep the caller's keys: %w", err)
 	}
 	key, source, err := s.Keys.Resolve(ctx, tx.Reader, *r)
 	if err != nil {
 		if caller.Unattended {
-			return nil // Nobody would read a refusal, so the run is accepted, and fails in ResolveCredential.
+			// Nobody would read a refusal, so the run is accepted, and fails in ResolveCredential.
+			return nil
 		}
 		return err
 	}
@@ -97,11 +92,60 @@ func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, m run.Messa
 	return s.recordCredential(ctx, tx.Tx, *r, key, source)
 }
 
-// holder returns the open run whose turn it is, if there is one.
+// enqueue makes r the first run of a new chain, at the end of the space's queue. It assigns the task to that chain,
+// and leaves storing the task to the caller.
+func (s *Service) enqueue(ctx context.Context, tx SpaceTx, r *run.Run, task *run.Message) error {
+	if err := tx.refuseIfDeleted(); err != nil {
+		return err
+	}
+	// A subagent shares its parent's turn.
+	if !r.Subagent() {
+		tx.Space.Turns++
+		r.Turn = tx.Space.Turns
+	}
+	r.ChainID = r.ID
+	r.MessageID = task.ID
+	r.Task = run.Headline(task.Text, 120)
+	r.RequestedBy = task.Author
+
+	task.ChainID = r.ChainID
+	task.Turn = r.Turn
+	task.Queued = true
+
+	var err error
+	if r.WaitingFor, err = obstacle(ctx, tx.Reader, *tx.Space, *r); err != nil {
+		return err
+	}
+	if err := tx.addRun(ctx, r); err != nil {
+		return err
+	}
+	return s.Automation.ChainStarted(ctx, tx, *r)
+}
+
+// addRun stores a new run as queued. Unless the run has a workflow already, or will be started as the child of one,
+// it also writes the outbox message that starts its workflow.
+func (tx SpaceTx) addRun(ctx context.Context, r *run.Run) error {
+	r.Accept(time.Now())
+	accepted := r.Log
+	tx.AfterCommit(func() { metrics.Accepted(accepted) })
+	if err := tx.AddRun(ctx, *r); err != nil {
+		return fmt.Errorf("store run %s: %w", run.ShortID(r.ID), err)
+	}
+	hasWorkflow := r.Execution != run.Execution{}
+	if hasWorkflow || r.Starter != "" {
+		return nil
+	}
+	return tx.Enqueue(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.StartRunWorkflow})
+}
+
+// holder returns the open run whose turn it is in a space, if there is one.
 func holder(ctx context.Context, db store.Reader, spaceID string) (r run.Run, found bool, err error) {
 	r, err = db.Holder(ctx, spaceID)
 	if errors.Is(err, store.ErrNotFound) {
 		return r, false, nil
 	}
-	return r, err == nil, err
+	if err != nil {
+		return r, false, fmt.Errorf("find the run that holds the space: %w", err)
+	}
+	return r, true, nil
 }

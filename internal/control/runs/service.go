@@ -11,7 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Service changes runs.
+// Service changes runs and spaces. Build it with control.Connect.
 type Service struct {
 	DB   *store.Store
 	Keys *keyring.Keyring
@@ -19,27 +19,31 @@ type Service struct {
 	Host string
 	// Backoff is the wait before a chain's first recovery. Later ones wait longer.
 	Backoff time.Duration
-	// Limits are this host's.
+	// Limits are this host's resource limits. A request for more memory than they allow is refused.
 	Limits run.HostLimits
 	// Automation and Placer are called inside this service's transactions. control.Connect sets them.
 	Automation Automation
 	Placer     Placer
 }
 
-// Caller is who asks, and what they bring along.
+// Caller describes who asks for a run.
 type Caller struct {
+	// Name is shown as the author of the caller's messages.
 	Name string
-	// UserID is the acting user.
+	// UserID is the user with whose rights the run acts.
 	UserID string
-	// Keys are the caller's own. KeysOf, in their place, is the id under which those of the cause are kept.
-	Keys     credential.Set
-	KeysOf   string
+	// Keys are the provider keys that the caller sent with the request.
+	Keys credential.Set
+	// KeysOf is for a run that is started automatically, and so has no Keys. It is the id under which the keys of
+	// whatever caused the run are stored.
+	KeysOf string
+	// CoAuthor is the identity with which the run's commits credit the caller.
 	CoAuthor *run.GitIdentity
-	// Attached says that a human is about to follow the run, and can answer approvals.
+	// Attached says that a person is about to follow the run, and can answer approvals.
 	Attached bool
-	// Unattended says that nobody would read a refusal, so a missing key must fail the run instead.
+	// Unattended says that nobody would read a refusal. A run that lacks a key is then accepted, and fails visibly later.
 	Unattended bool
-	// Automatic says that no person asks, so the space's own settings stay as they are.
+	// Automatic says that the request is not a person's choice, so the space does not remember its adapter or model.
 	Automatic bool
 }
 
@@ -66,22 +70,27 @@ func LockSpace(ctx context.Context, tx *store.Tx, spaceID string, change func(Sp
 	if err != nil {
 		return err
 	}
-	if err := change(SpaceTx{tx, &space, workspace}); err != nil {
+	if err := change(SpaceTx{Tx: tx, Space: &space, Workspace: workspace}); err != nil {
 		return err
 	}
 	return tx.PutSpace(ctx, space)
 }
 
-// InChain runs change on the last attempt of a run's chain, with it and its space locked, and returns what change does.
-func (s *Service) InChain(ctx context.Context, r run.Run, change func(SpaceTx, run.Run) (run.Run, error)) (result run.Run, err error) {
-	err = s.InSpace(ctx, r.SpaceID, func(tx SpaceTx) error {
+// InChain calls change on the last attempt of a run's chain, in a new transaction that has locked that attempt and
+// its space. It returns what change returns.
+func (s *Service) InChain(ctx context.Context, r run.Run, change func(tx SpaceTx, last run.Run) (run.Run, error)) (run.Run, error) {
+	var result run.Run
+	err := s.InSpace(ctx, r.SpaceID, func(tx SpaceTx) error {
 		last, err := tx.LastAttempt(ctx, r.ChainID)
-		if err == nil {
-			last, err = tx.LockRun(ctx, last.ID)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			result, err = change(tx, last)
+		// The space's lock keeps new attempts out, but a host can still change this one until it is locked too.
+		last, err = tx.LockRun(ctx, last.ID)
+		if err != nil {
+			return err
 		}
+		result, err = change(tx, last)
 		return err
 	})
 	return result, err

@@ -10,26 +10,31 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Hold keeps runs out of an idle space while change works on its files, and then adds change's report to the conversation.
-// After a crash the space stays held, until a hand-back.
+// Hold keeps runs out of an idle space while change works on its files, and then adds change's report to the
+// conversation. It is a take-over by the server itself. After a crash the space stays taken over until a hand-back.
 func (s *Service) Hold(ctx context.Context, spaceID, by string, change func() (report string, err error)) error {
-	hold := run.TakeOver{ID: uuid.NewString(), By: by}
+	takeOver := run.TakeOver{ID: uuid.NewString(), By: by}
 	err := s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
-		err := tx.idle(ctx)
-		tx.Space.TakeOver = &hold
-		return err
+		if err := tx.requireIdle(ctx); err != nil {
+			return err
+		}
+		tx.Space.TakeOver = &takeOver
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	report, err := change()
-	return errors.Join(err, s.HandBack(context.WithoutCancel(ctx), spaceID, hold, report))
+	report, changeErr := change()
+	// The space must be released even if the caller has gone.
+	handBackErr := s.HandBack(context.WithoutCancel(ctx), spaceID, takeOver, report)
+	return errors.Join(changeErr, handBackErr)
 }
 
-// TakeOver holds a space for a human, and returns once its agent, if it has one, stands still.
-// Taking over a space that is already held joins that hold.
-func (s *Service) TakeOver(ctx context.Context, spaceID, by string) (space run.Space, err error) {
-	err = s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
+// TakeOver reserves a space for a person. It pauses the space's run, if there is one, and returns once no agent is
+// at work there. Taking over a space that is already taken over joins that take-over.
+func (s *Service) TakeOver(ctx context.Context, spaceID, by string) (run.Space, error) {
+	var space run.Space
+	err := s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
 		if tx.Space.Host == "" {
 			return run.Invalidf("the space %s has no worktree yet: take it over once its first run has started", tx.Space.Name)
 		}
@@ -37,60 +42,83 @@ func (s *Service) TakeOver(ctx context.Context, spaceID, by string) (space run.S
 			tx.Space.TakeOver = &run.TakeOver{ID: uuid.NewString(), By: by}
 		}
 		space = *tx.Space
-		r, busy, err := holder(ctx, tx.Reader, spaceID)
-		if busy {
-			_, err = tx.control(ctx, r, pause(by))
+
+		live, busy, err := holder(ctx, tx.Reader, spaceID)
+		if err != nil {
+			return err
 		}
+		if !busy {
+			return nil
+		}
+		_, err = tx.pause(ctx, live, by)
 		return err
 	})
-	for still := false; err == nil && !still; {
-		still, err = s.awaitStandstill(ctx, spaceID)
+	if err != nil {
+		return space, err
 	}
-	return space, err
+	return space, s.awaitStandstill(ctx, spaceID)
 }
 
-// awaitStandstill reports false if the space's run closed, since another attempt may have followed it.
-func (s *Service) awaitStandstill(ctx context.Context, spaceID string) (bool, error) {
-	r, busy, err := holder(ctx, s.DB.Reader, spaceID)
-	if !busy {
-		return true, err
+// awaitStandstill returns once a space has no open run, or one whose agent is paused or has not started.
+func (s *Service) awaitStandstill(ctx context.Context, spaceID string) error {
+	for {
+		r, busy, err := holder(ctx, s.DB.Reader, spaceID)
+		if err != nil {
+			return err
+		}
+		if !busy {
+			return nil
+		}
+		runID := r.ID
+		atRest := func() (bool, error) {
+			r, err = s.DB.Run(ctx, runID)
+			if err != nil {
+				return false, err
+			}
+			return r.Status != run.Running || r.Paused, nil
+		}
+		if err := s.DB.Await(ctx, atRest, store.RunTopic(runID)); err != nil {
+			return err
+		}
+		// If the run has closed, another attempt may have followed it, so the space is checked again.
+		if !r.Closed() {
+			return nil
+		}
 	}
-	err = s.DB.Await(ctx, func() (done bool, err error) {
-		r, err = s.DB.Run(ctx, r.ID)
-		return r.Closed() || r.Paused || r.Status == run.Pending, err
-	}, store.RunTopic(r.ID))
-	return !r.Closed(), err
 }
 
-// HandBack ends a take-over. The report, if there is one, goes to the live agent, or else into the conversation.
-func (s *Service) HandBack(ctx context.Context, spaceID string, hold run.TakeOver, report string) error {
+// HandBack ends a take-over, and resumes the space's run. It does nothing if that take-over has already ended.
+// The report of what changed, if there is one, goes to the live agent, or else into the conversation.
+func (s *Service) HandBack(ctx context.Context, spaceID string, takeOver run.TakeOver, report string) error {
 	return s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
-		if tx.Space.TakeOver == nil || tx.Space.TakeOver.ID != hold.ID {
+		if tx.Space.TakeOver == nil || tx.Space.TakeOver.ID != takeOver.ID {
 			return nil
 		}
 		tx.Space.TakeOver = nil
-		m := run.Message{ID: hold.ID, Author: hold.By, Text: report}
-		r, busy, err := holder(ctx, tx.Reader, spaceID)
+
+		live, busy, err := holder(ctx, tx.Reader, spaceID)
 		if err != nil {
 			return err
 		}
 		if busy {
-			if _, err := tx.control(ctx, r, resume); err != nil {
+			if _, err := tx.resume(ctx, live); err != nil {
 				return err
 			}
-			if err := wakeIfQueued(ctx, tx.Tx, r); err != nil {
+			if err := wakeIfQueued(ctx, tx.Tx, live); err != nil {
 				return err
 			}
 		}
-		switch {
-		case report == "":
+		if report == "" {
 			return nil
-		case busy && !r.Compaction:
-			return tx.queue(ctx, r, m)
 		}
-		// A turn of its own, so that a resumed session has not seen it yet.
+
+		message := run.Message{ID: takeOver.ID, Author: takeOver.By, Text: report}
+		if busy && !live.Compaction {
+			return tx.queueMessage(ctx, live, message)
+		}
+		// The report gets a turn of its own, because a resumed session is only told of the turns after its last.
 		tx.Space.Turns++
-		m.Turn = tx.Space.Turns
-		return tx.AddMessage(ctx, tx.Space, m)
+		message.Turn = tx.Space.Turns
+		return tx.AddMessage(ctx, tx.Space, message)
 	})
 }

@@ -10,10 +10,12 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// ApprovePlan returns a space to chat mode, and starts the run that carries out a chain's plan.
+// ApprovePlan returns a space to chat mode, and starts the run that carries out the plan of r's chain.
+// The remark, if there is one, is added to that run's task.
 func (s *Service) ApprovePlan(ctx context.Context, r run.Run, remark string, caller Caller) (run.Run, error) {
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
-		switch id := run.ShortID(last.ID); {
+		id := run.ShortID(last.ID)
+		switch {
 		case last.Plan == nil:
 			return last, run.Invalidf("run %s has no plan: `dispatch run --mode plan` makes one, and `dispatch approvals` lists what else waits", id)
 		case !last.Closed():
@@ -21,16 +23,22 @@ func (s *Service) ApprovePlan(ctx context.Context, r run.Run, remark string, cal
 		case last.ApprovedAs != "":
 			return last, run.Invalidf("the plan of run %s was already approved, and run %s carries it out", id, run.ShortID(last.ApprovedAs))
 		}
+
+		tx.Space.Mode = run.Chat
 		next := Successor(last, uuid.NewString())
+		next.Mode = run.Chat
+		next.Terms.OutputSchema = nil
+		// A silence limit that came from plan mode changes with the mode. One that somebody chose stays.
 		if next.Terms.Silence == run.Duration(last.Mode.Profile().Silence) {
 			next.Terms.Silence = run.Duration(run.Chat.Profile().Silence)
 		}
-		tx.Space.Mode, next.Mode, next.Terms.OutputSchema, last.ApprovedAs = run.Chat, run.Chat, nil, next.ID
-		text := strings.TrimSpace(fmt.Sprintf("Carry out the approved plan: %s\n%s", last.Plan, remark))
 		ActFor(&next, caller)
+
+		text := strings.TrimSpace(fmt.Sprintf("Carry out the approved plan: %s\n%s", last.Plan, remark))
 		if err := s.Start(ctx, tx, &next, run.Message{Author: caller.Name, Text: text}, caller); err != nil {
 			return next, err
 		}
+		last.ApprovedAs = next.ID
 		return next, tx.PutRun(ctx, last)
 	})
 }

@@ -13,16 +13,16 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// SpaceUser is who asks for a space, and becomes its maker if it is new.
+// SpaceUser is the user who asks for a space. If the space is new, that user becomes its maker.
 type SpaceUser struct {
 	ID string
-	// FromSpaceID is set if the space is made on behalf of another, whose privacy it then inherits.
+	// FromSpaceID is set if something in another space causes this one to be made. It is then private if that one is.
 	FromSpaceID string
 	// Private makes a new space private whatever its repos.
 	Private bool
 }
 
-// spaceUserOf is the user for whom a request finds or makes its space. A pipeline that names nobody is the owner's.
+// spaceUserOf returns the user for whom a request finds or makes its space. A pipeline that names no user acts as the owner.
 func spaceUserOf(ctx context.Context, db store.Reader, request run.Request, caller Caller) (SpaceUser, error) {
 	if request.ActingUserID != "" {
 		member, err := db.Member(ctx, request.ActingUserID)
@@ -37,7 +37,8 @@ func spaceUserOf(ctx context.Context, db store.Reader, request run.Request, call
 	return SpaceUser{ID: cmp.Or(caller.UserID, run.Owner)}, nil
 }
 
-// setAccess gives a new space its maker, and makes it private if it has a repo that is not linked.
+// setAccess gives a new space its maker, and decides whether it is private. It is if it has a repo that is not
+// linked to the workspace, since the other members may have no right to see that repo.
 func (u SpaceUser) setAccess(ctx context.Context, db store.Reader, workspace team.Workspace, space *run.Space) error {
 	space.MakerID = cmp.Or(u.ID, run.Owner)
 	if u.FromSpaceID == "" {
@@ -49,13 +50,15 @@ func (u SpaceUser) setAccess(ctx context.Context, db store.Reader, workspace tea
 		return err
 	}
 	if from.Private {
-		space.MakerID, space.Private = from.MakerID, true
+		space.MakerID = from.MakerID
+		space.Private = true
 	}
 	return nil
 }
 
-// mayEnter refuses somebody else's private space, which the user asked for by the given name or id.
-func (u SpaceUser) mayEnter(space run.Space, asked string) error {
+// checkAccess refuses somebody else's private space, which the user asked for by the given name or id. An id is
+// reported as not found. A name cannot be, since the user would otherwise have got a new space under it.
+func (u SpaceUser) checkAccess(space run.Space, asked string) error {
 	switch {
 	case space.VisibleTo(cmp.Or(u.ID, run.Owner)):
 		return nil
