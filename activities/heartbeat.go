@@ -12,7 +12,7 @@ import (
 // heartbeats tells Temporal that a long activity's worker is alive. They say nothing about the agent:
 // a silent agent is the business of the driver's watchdog.
 type heartbeats struct {
-	progress chan driver.Pulse
+	progress chan driver.Progress
 	// stop ends the heartbeats. Call it when the activity returns.
 	stop func()
 }
@@ -20,11 +20,11 @@ type heartbeats struct {
 // startHeartbeats sends a heartbeat with each report of progress, and otherwise three times within the heartbeat timeout.
 // The SDK throttles them before they reach Temporal.
 func (a *Activities) startHeartbeats(ctx context.Context, runID string) heartbeats {
-	progress := make(chan driver.Pulse)
+	progress := make(chan driver.Progress)
 	stopped := make(chan struct{})
 	interval := activity.GetInfo(ctx).HeartbeatTimeout / 3
 	go func() {
-		var latest driver.Pulse
+		var latest driver.Progress
 		for {
 			select {
 			case latest = <-progress:
@@ -47,4 +47,4 @@ func (a *Activities) startHeartbeats(ctx context.Context, runID string) heartbea
 }
 
 // report puts the agent's progress in the next heartbeat, where the Temporal UI shows it.
-func (h heartbeats) report(pulse driver.Pulse) { h.progress <- pulse }
+func (h heartbeats) report(pulse driver.Progress) { h.progress <- pulse }

@@ -1,11 +1,10 @@
 package driver
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -13,95 +12,90 @@ import (
 const (
 	// stopGrace is the time between SIGTERM and SIGKILL.
 	stopGrace = 2 * time.Second
-	// exitGrace is how long an agent that has finished may take to exit.
+	// exitGrace is how long an agent that has finished may take to exit by itself.
 	exitGrace = 3 * time.Second
 )
 
-// controls is what people, and the gateway, have asked of the run.
+// controls is what people and the gateway have asked of the run. It is read from the database, and read again at each notification.
 type controls struct {
-	run       run.Run
-	queued    []run.Message
+	run run.Run
+	// queued are the messages that the agent has not confirmed yet.
+	queued []run.Message
+	// approvals are the requests and questions that wait for a person's answer.
 	approvals []run.Approval
-	// subagents are the open ones.
+	// subagents are the run's open subagents.
 	subagents []run.Run
-	// asked holds the gates that wait for a human.
+	// asked holds the ids of the gates that were found to need a person's answer. They are not judged again until the controls change.
 	asked map[string]bool
 }
 
+// loadControls reads the controls again. It returns store.ErrStale if the run has been closed behind the driver's back.
 func (d *driver) loadControls(ctx context.Context) (err error) {
-	// The run is read first, so that a resume is never seen without the message that came with it.
-	if d.run, err = d.DB.Run(ctx, d.RunID); err != nil {
-		return err
+	// The run is read before the messages, so that a resume is never seen without the message that came with it.
+	d.run, err = d.DB.Run(ctx, d.RunID)
+	if err != nil {
+		return fmt.Errorf("read the run: %w", err)
 	}
 	if d.run.Closed() {
 		return store.ErrStale
 	}
-	if d.queued, err = d.DB.QueuedMessages(ctx, d.run.ChainID); err != nil {
-		return err
+	d.queued, err = d.DB.QueuedMessages(ctx, d.run.ChainID)
+	if err != nil {
+		return fmt.Errorf("read the run's queued messages: %w", err)
 	}
-	if d.subagents, err = d.DB.OpenSubagents(ctx, d.RunID); err != nil {
-		return err
+	d.subagents, err = d.DB.OpenSubagents(ctx, d.RunID)
+	if err != nil {
+		return fmt.Errorf("read the run's subagents: %w", err)
+	}
+	d.approvals, err = d.DB.PendingApprovals(ctx, d.RunID)
+	if err != nil {
+		return fmt.Errorf("read the run's pending approvals: %w", err)
 	}
 	d.asked = map[string]bool{}
-	d.approvals, err = d.DB.PendingApprovals(ctx, d.RunID)
-	return err
+	return nil
 }
 
-// interrupt ends an agent that has not finished by itself, if there is cause.
-func (d *driver) interrupt() (acted bool, err error) {
+// endIfDue ends an agent that has been stopped, cut off or silent for too long. justEnded means that it decided so in this call.
+//
+// Ending takes two steps. The decision is journalled first, so that every later driver gives the same reason.
+// Only when that note has been read back is the agent signalled.
+func (d *driver) endIfDue() (justEnded bool, err error) {
 	if d.finish != nil {
-		if d.interrupted() || d.counted.Quiet >= exitGrace || d.habits().Lingers || d.run.StoppedBy != "" {
-			return false, d.Conn.Stop(stopGrace)
+		if d.mayExitByItself() {
+			return false, nil
 		}
-		return false, nil
+		return false, d.Conn.Stop(stopGrace)
 	}
 	if d.run.StoppedBy != "" {
-		return true, d.end(run.Ending{StoppedBy: d.run.StoppedBy})
+		return true, d.sendFinish(run.Ending{StoppedBy: d.run.StoppedBy})
 	}
-	if failure := cmp.Or(d.run.Cutoff, d.overLimit, d.overdue()); failure != nil {
-		return true, d.end(run.Ending{Failure: failure})
+	if failure := d.reasonToFail(); failure != nil {
+		return true, d.sendFinish(run.Ending{Failure: failure})
 	}
 	return false, nil
 }
 
-func (s *state) interrupted() bool {
-	return s.finish != nil && (s.finish.StoppedBy != "" || s.finish.Failure != nil)
+// mayExitByItself reports whether an agent that is being ended gets more time to exit without a signal.
+// Only one that finished its work does, for a short while, and only if it is a kind of agent that ever exits by itself.
+func (d *driver) mayExitByItself() bool {
+	if d.interrupted() || d.run.StoppedBy != "" || d.habits().Lingers {
+		return false
+	}
+	return d.silence.Quiet < exitGrace
 }
 
-func (d *driver) end(ending run.Ending) error {
+// reasonToFail returns why a running agent must be ended with a failure, or nil.
+func (d *driver) reasonToFail() *run.Failure {
+	if d.run.Cutoff != nil {
+		return d.run.Cutoff
+	}
+	if d.overLimit != nil {
+		return d.overLimit
+	}
+	return d.watchdogFailure()
+}
+
+// sendFinish journals the decision to end the agent. An empty ending means that the agent's own result stands.
+func (d *driver) sendFinish(ending run.Ending) error {
 	return d.send("finish", note{Finish: &ending}, nil)
-}
-
-// act does the first thing that is due. What it did comes back through the journal before the next act.
-func (d *driver) act(ctx context.Context) (acted bool, err error) {
-	settled := d.idle != nil && len(d.untaken) == 0
-	switch {
-	case d.interrupted():
-		return false, nil
-	case d.finish != nil:
-		return false, d.Conn.CloseStdin()
-	case len(d.writes) > 0:
-		return true, d.send(d.writes[0].key, note{}, d.writes[0].line)
-	case d.yielding && len(d.gates) > 0:
-		return true, d.withdraw(d.gates[0])
-	case settled && (d.idle.Failure != nil || d.ready == nil):
-		return true, d.end(run.Ending{})
-	case d.idle != nil && d.idle.Failure != nil:
-		return true, d.end(run.Ending{Failure: d.idle.Failure})
-	case d.ready == nil:
-		return false, nil
-	case !d.sent[messageKey(d.Opening.ID)]:
-		return true, d.say(d.Opening, nil)
-	case d.loops.cycle().rounds >= incidentRounds && !d.sent[loopIncidentKey]:
-		return true, d.reportLoop(ctx)
-	}
-	switch steer, event := d.nextSteer(); {
-	case event != nil && (settled || d.SteersMidTurn):
-		return true, d.say(steer, event)
-	case event != nil && d.mayYield():
-		return true, d.send("yield "+d.gates[0].ID, note{Command: &adapter.Command{Yield: true}}, nil)
-	case settled:
-		return true, d.nudgeOrFinish(ctx)
-	}
-	return d.answerGate(ctx)
 }

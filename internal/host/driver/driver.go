@@ -1,27 +1,35 @@
-// Package driver conducts a running agent, whatever its adapter: it turns the
-// journal into stored events, and applies every control once.
+// Package driver conducts a running agent, whatever its adapter. It turns the agent's journal into stored events, and it applies
+// the run's controls: messages, approvals, pauses, stops and the watchdog.
 //
-// All that the driver knows is a fold of the journal, and all that it does is
-// journalled under a key. So a new driver can attach at any moment, read the
-// journal from the start, and go on without losing or repeating anything.
+// Two rules let a new driver take over at any moment, without losing or repeating anything. All that a driver knows about the agent
+// it learns by reading the journal from its start (state.go). And all that it does, it does by sending the shim a note under a key,
+// which the shim accepts only once and adds to the journal (send in actions.go). So the driver learns even of its own actions by
+// reading them back.
+//
+// driver.go has the main loop, commit.go stores what was read, actions.go decides what to do next, and ending.go works out how the run ended.
 package driver
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/approval"
-	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Conn is the driver's side of a *shim.Conn.
+// One batch of the journal, which is stored in one transaction, has at most this many records and about this many bytes.
+const (
+	maxBatchRecords = 1000
+	maxBatchBytes   = 4 << 20
+)
+
+// Conn is what the driver uses of a *shim.Conn.
 type Conn interface {
 	Next() (journal.Record, bool, error)
 	Wake() <-chan struct{}
@@ -30,196 +38,179 @@ type Conn interface {
 	Stop(grace time.Duration) error
 }
 
-// Config is one attachment to a run's shim.
+// Config says which agent to drive, and how.
 type Config struct {
 	DB    *store.Store
 	RunID string
+	// Conn is the connection to the agent's shim, and Codec translates the agent's wire protocol.
 	Conn  Conn
 	Codec adapter.Codec
-	// Opening is the first message. It carries the run's task.
+	// Opening is the agent's first message. It carries the run's task.
 	Opening adapter.Message
-	// Session is stored, with the agent's id for it, once the agent has taken the opening.
-	Session       run.Session
+	// Session is stored, with the agent's own id for it, once the agent has taken the opening.
+	Session run.Session
+	// SteersMidTurn is set if the agent takes a new message while it is in the middle of a turn.
 	SteersMidTurn bool
-	Guard         *approval.Guard
-	// OutputLimit is the run's, or zero for none.
+	// Guard judges the agent's tool calls.
+	Guard *approval.Guard
+	// OutputLimit is how much the agent may print. Zero means no limit.
 	OutputLimit run.Size
-	// Holding says what the gateway keeps the agent's model calls waiting for, if anything.
-	Holding func() string
-	// Beat is called on each tick of the watchdog that finds the pulse changed.
-	Beat func(Pulse)
+	// GatewayWait says why the gateway is keeping the agent's model calls waiting, such as for a rate limit. It returns "" if it is not.
+	GatewayWait func() string
+	// OnProgress is called on each tick of the watchdog at which the run's Progress has changed. It must not block.
+	OnProgress func(Progress)
 }
 
-// Pulse is the sign of life of a run.
-type Pulse struct {
-	Seq        int64     `json:"seq"`
+// Progress is how far a run has got. It is the payload of the heartbeats of the run's Launch activity.
+type Progress struct {
+	// Seq is the number of the run's last stored event.
+	Seq int64 `json:"seq"`
+	// LastOutput is when the agent last printed something other than debug output.
 	LastOutput time.Time `json:"lastOutput,omitzero"`
 }
 
 type driver struct {
 	Config
+	// state comes from the journal, and controls from the database.
 	*state
 	controls
+
+	// stored is how much of the journal, and how many events, the database has.
 	stored store.Progress
-	shown  view
-	pulse  Pulse
+	// published and reported are what this driver last wrote to the run's log, and last passed to OnProgress.
+	published liveStatus
+	reported  Progress
 }
 
-// Drive returns nil once the agent has exited and the run's Ending is stored.
-// After an error, or the end of ctx, the agent goes on, and another Drive can take over.
+// Drive conducts an agent until it has exited and the run's Ending is stored, and then returns nil.
+// After an error, or the end of ctx, the agent goes on, and another call of Drive can take over.
 func Drive(ctx context.Context, config Config) (err error) {
 	d := &driver{Config: config}
-	if d.run, err = d.DB.Run(ctx, d.RunID); err != nil {
-		return err
+	d.run, err = d.DB.Run(ctx, d.RunID)
+	if err != nil {
+		return fmt.Errorf("read the run: %w", err)
 	}
-	control, stop := d.DB.Watch(store.ControlTopic(d.run.ChainID), store.SubagentsTopic(d.RunID))
-	defer stop()
-	if d.stored, err = d.DB.Progress(ctx, d.RunID); err != nil {
-		return err
+	controlsChanged, stopWatching := d.DB.Watch(store.ControlTopic(d.run.ChainID), store.SubagentsTopic(d.RunID))
+	defer stopWatching()
+	d.stored, err = d.DB.Progress(ctx, d.RunID)
+	if err != nil {
+		return fmt.Errorf("read how much of the journal is stored: %w", err)
 	}
 	d.state = newState(d.Codec, d.stored.Offset)
 	d.output.Limit = d.OutputLimit
 	if place := d.Guard.Place; place.ReadOnly {
 		d.readOnlyTrees = place.Roots
 	}
-	// A tick counts as a whole interval, so the first must not come sooner.
-	ticker := time.NewTimer(d.tickInterval() + d.nextTick())
-	defer ticker.Stop()
+	if err := d.followUntilExit(ctx, controlsChanged); err != nil {
+		return err
+	}
+	return d.recordEnding(ctx)
+}
 
-	for err = d.loadControls(ctx); err == nil; {
-		var busy bool
-		if busy, err = d.step(ctx); err != nil || d.exit != nil {
-			break
+// followUntilExit is the main loop. It takes a step whenever the journal grows, the controls change, or the watchdog ticks.
+func (d *driver) followUntilExit(ctx context.Context, controlsChanged <-chan struct{}) error {
+	// The watchdog counts each tick as a whole interval, so the first one must not come any sooner than that.
+	ticker := time.NewTimer(d.tickInterval() + d.untilNextTick())
+	defer ticker.Stop()
+	if err := d.loadControls(ctx); err != nil {
+		return err
+	}
+	for {
+		again, err := d.step(ctx)
+		if err != nil {
+			return err
 		}
-		records := d.Conn.Wake()
-		if busy {
-			records = atOnce
+		if d.exit != nil {
+			return nil
+		}
+		// Even with more to read, pass through the select, so that a flood of output cannot starve the controls and the watchdog.
+		journalGrew := d.Conn.Wake()
+		if again {
+			journalGrew = alwaysReady
 		}
 		select {
-		case <-records:
-		case <-control:
+		case <-journalGrew:
+		case <-controlsChanged:
 			err = d.loadControls(ctx)
 		case <-ticker.C:
-			ticker.Reset(d.nextTick())
+			ticker.Reset(d.untilNextTick())
 			err = d.tick(ctx)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return d.conclude(ctx)
 }
 
-// atOnce is always ready to receive from.
-var atOnce = func() <-chan struct{} {
+// alwaysReady is a closed channel, so a receive from it never blocks.
+var alwaysReady = func() <-chan struct{} {
 	c := make(chan struct{})
 	close(c)
 	return c
 }()
 
-// step stores the next batch of the journal and, once that is all of it, does the one thing that is due.
-// busy means that there is more to read.
-func (d *driver) step(ctx context.Context) (busy bool, err error) {
-	if busy, err = d.read(); err != nil {
+// step reads and stores the next batch of the journal. If that was all of it, step takes the one action that is due.
+// again means that the next step should follow without waiting.
+func (d *driver) step(ctx context.Context) (again bool, err error) {
+	behind, err := d.readBatch()
+	if err != nil {
 		return false, err
 	}
-	if err := d.commit(ctx); err != nil || d.exit != nil {
+	if err := d.commitBatch(ctx); err != nil {
 		return false, err
 	}
-	// An agent that floods its output must still be stoppable.
-	ending, err := d.interrupt()
-	switch {
-	case err != nil:
-		return true, err
-	case busy && (ending || d.interrupted() || d.run.StoppedBy != ""):
-		return true, d.endDespiteBacklog()
-	case busy || ending:
+	if d.exit != nil {
+		return false, nil
+	}
+
+	// Other actions wait until the driver has caught up with the journal. Ending the agent does not,
+	// since an agent that floods its output must still be stoppable.
+	justEnded, err := d.endIfDue()
+	if err != nil {
+		return false, err
+	}
+	mustEnd := justEnded || d.interrupted() || d.run.StoppedBy != ""
+	if behind && mustEnd {
+		return true, d.stopDespiteBacklog()
+	}
+	if behind || justEnded {
 		return true, nil
 	}
-	if acted, err := d.act(ctx); acted || err != nil {
-		return true, err
+
+	acted, err := d.act(ctx)
+	if err != nil {
+		return false, err
 	}
-	return false, d.show(ctx)
+	if acted {
+		return true, nil
+	}
+	return false, d.publishStatus(ctx)
 }
 
-func (d *driver) read() (more bool, err error) {
-	const maxRecords, maxBytes = 1000, 4 << 20
-	for records, size := 0, 0; records < maxRecords && size < maxBytes; records++ {
-		record, ok, err := d.Conn.Next()
+// readBatch applies the next records of the journal to the state. behind means that the batch is full, and more may be waiting.
+func (d *driver) readBatch() (behind bool, err error) {
+	for records, size := 0, 0; records < maxBatchRecords && size < maxBatchBytes; records++ {
+		record, found, err := d.Conn.Next()
 		if errors.Is(err, shim.ErrLost) {
-			d.exit, d.lost = &journal.Exit{}, true
+			d.exit = &journal.Exit{}
+			d.shimLost = true
 			return false, nil
 		}
-		if !ok || err != nil {
+		if err != nil {
+			return false, fmt.Errorf("read the journal: %w", err)
+		}
+		if !found {
+			return false, nil
+		}
+		if err := d.apply(record); err != nil {
 			return false, err
 		}
-		if err := d.apply(record); err != nil || d.exit != nil {
-			return false, err
+		if d.exit != nil {
+			return false, nil
 		}
 		size += len(record.Data)
 	}
 	return true, nil
-}
-
-// commit stores what the batch brought together with its journal offset, so that nothing is stored twice.
-func (d *driver) commit(ctx context.Context) error {
-	b := d.batch
-	if len(b.events) == 0 && len(b.taken) == 0 {
-		return nil
-	}
-	err := d.DB.Write(ctx, func(tx *store.Tx) (err error) {
-		// A follower that has seen an event finds the log at least as far on.
-		if d.run.Status == run.Pending {
-			started, err := tx.UpdateRun(ctx, d.RunID, d.markStarted)
-			if err != nil {
-				return err
-			}
-			tx.AfterCommit(func() { metrics.Launched(started.Log) })
-			d.run.Status = run.Running
-		}
-		if err := tx.Advance(ctx, d.RunID, d.stored.Offset, d.offset); err != nil {
-			return err
-		}
-		for _, id := range b.taken {
-			if err := d.take(ctx, tx, id); err != nil {
-				return err
-			}
-		}
-		if err := tx.Append(ctx, d.RunID, b.events...); err != nil {
-			return err
-		}
-		d.stored, err = tx.Progress(ctx, d.RunID)
-		return err
-	})
-	d.batch = batch{}
-	return err
-}
-
-func (d *driver) markStarted(r *run.Run) {
-	r.Status, r.PID, r.StartedAt, r.WaitingFor = run.Running, d.pid, d.started.UTC(), ""
-}
-
-func (d *driver) take(ctx context.Context, tx *store.Tx, id string) error {
-	if id == d.Opening.ID {
-		d.Session.ID = d.ready.Session
-		if err := tx.PutSession(ctx, d.run.SpaceID, d.run.Occupant(), d.Session); err != nil {
-			return err
-		}
-		id = d.run.MessageID
-	}
-	return tx.TakeMessage(ctx, d.run.ChainID, id)
-}
-
-// send journals a note under its key and writes its line, if it has one, to the agent.
-func (d *driver) send(key string, n note, line []byte) error {
-	if n.Command != nil {
-		line = d.Codec.Encode(*n.Command)
-	}
-	data, err := json.Marshal(n)
-	if err != nil {
-		return err
-	}
-	return d.Conn.Send(key, data, line)
 }

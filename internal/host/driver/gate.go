@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,52 +13,73 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// answerGate settles the first tool call that can be settled. A paused run's calls all wait.
-func (d *driver) answerGate(ctx context.Context) (acted bool, err error) {
+// answerNextGate answers the first gate that can be answered now. A gate is an agent's request for permission to make a tool call.
+// The gates of a paused run all wait, and that is how a pause takes hold.
+func (d *driver) answerNextGate(ctx context.Context) (acted bool, err error) {
 	if d.run.PausedBy != "" {
 		return false, nil
 	}
 	for _, gate := range d.gates {
-		if d.asked[gate.ID] || d.outwritten(gate.Action) {
+		if d.asked[gate.ID] || d.blockedBySubagent(gate.Action) {
 			continue
 		}
 		effect, reason, err := d.Guard.Judge(ctx, gate.ID, gate.Action)
 		if err != nil {
-			return false, err
+			return false, fmt.Errorf("judge a call of the tool %s: %w", gate.Action.Tool, err)
 		}
-		if effect != policy.Prompt {
-			return true, d.answer(gate, effect == policy.Allow, reason)
+		switch effect {
+		case policy.Prompt:
+			d.asked[gate.ID] = true
+		case policy.Allow:
+			return true, d.sendAnswer(adapter.Answer{GateID: gate.ID, Allow: true}, note{})
+		default:
+			return true, d.denyGate(gate, reason)
 		}
-		d.asked[gate.ID] = true
 	}
 	return false, nil
 }
 
-// outwritten reports whether an action must wait because a subagent has the right to write.
-func (d *driver) outwritten(action run.Action) bool {
-	return (action.Kind == run.ActionWrite || action.Kind == run.ActionShell) && slices.ContainsFunc(d.subagents, func(child run.Run) bool { return !child.ReadOnly() })
-}
-
-func (d *driver) answer(gate adapter.Gate, allow bool, reason string) error {
-	n := note{Command: &adapter.Command{Answer: &adapter.Answer{GateID: gate.ID, Allow: allow}}}
-	if !allow {
-		denied := run.Denied(gate.Action, reason)
-		event := denied.Event()
-		n.Command.Answer.Reason, n.Denied, n.Event = reason, &denied, &event
+// blockedBySubagent reports whether an action could change files while a subagent that may write is open.
+// Only one agent at a time may write to a space, so the action must wait.
+func (d *driver) blockedBySubagent(action run.Action) bool {
+	if action.Kind != run.ActionWrite && action.Kind != run.ActionShell {
+		return false
 	}
-	return d.send("answer "+gate.ID, n, nil)
+	return slices.ContainsFunc(d.subagents, func(subagent run.Run) bool { return !subagent.ReadOnly() })
 }
 
-// expireApprovals denies what has waited too long for a human.
+// denyGate refuses a tool call, tells the agent why, and records the denial in the run's log.
+func (d *driver) denyGate(gate adapter.Gate, reason string) error {
+	denied := run.Denied(gate.Action, reason)
+	event := denied.Event()
+	return d.sendAnswer(adapter.Answer{GateID: gate.ID, Reason: reason}, note{Denied: &denied, Event: &event})
+}
+
+// withdrawGate refuses a tool call only because its turn is being cut short. That does not count as a denial.
+func (d *driver) withdrawGate(gate adapter.Gate) error {
+	return d.sendAnswer(adapter.Answer{GateID: gate.ID}, note{})
+}
+
+// sendAnswer sends the answer to a gate, and journals n with it.
+func (d *driver) sendAnswer(answer adapter.Answer, n note) error {
+	n.Command = &adapter.Command{Answer: &answer}
+	return d.send("answer "+answer.GateID, n, nil)
+}
+
+// expireApprovals denies the requests that have waited too long for a person. The oldest comes first, so only that is looked at.
 func (d *driver) expireApprovals(ctx context.Context) error {
 	if len(d.approvals) == 0 || time.Now().Before(d.approvals[0].ExpiresAt) {
 		return nil
 	}
-	return d.DB.Write(ctx, func(tx *store.Tx) error {
+	err := d.DB.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, d.RunID)
 		if err != nil {
 			return err
 		}
 		return approval.Expire(ctx, tx, r, time.Now(), "nobody answered within an hour")
 	})
+	if err != nil {
+		return fmt.Errorf("expire the run's approvals: %w", err)
+	}
+	return nil
 }

@@ -8,35 +8,42 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// view is the part of the run log that the driver keeps current.
-type view struct {
+// liveStatus is the part of a run's log that the driver keeps up to date while the agent runs.
+type liveStatus struct {
 	liveness   run.Liveness
 	waitingFor string
 	paused     bool
-	denied     int
+	// denied is the number of denied tool calls. A change of it has their list written again.
+	denied int
 }
 
-func (d *driver) show(ctx context.Context) error {
-	v := view{liveness: d.liveness(), waitingFor: d.waitingFor(), paused: d.paused(), denied: len(d.denied)}
-	if v == d.shown || d.pid == 0 {
+// publishStatus writes the run's live status to its log, if that has changed and the agent has started.
+func (d *driver) publishStatus(ctx context.Context) error {
+	status := liveStatus{liveness: d.liveness(), waitingFor: d.waitingFor(), paused: d.paused(), denied: len(d.denied)}
+	if status == d.published || d.pid == 0 {
 		return nil
 	}
-	d.shown = v
+	d.published = status
 	_, err := d.DB.UpdateRun(ctx, d.RunID, func(r *run.Run) {
-		r.Liveness, r.WaitingFor, r.DeniedActions = v.liveness, v.waitingFor, slices.Concat(d.denied, r.Refusals)
-		r.Paused = v.paused && r.PausedBy != ""
+		r.Liveness = status.liveness
+		r.WaitingFor = status.waitingFor
+		r.DeniedActions = slices.Concat(d.denied, r.Refusals)
+		// Someone may have resumed the run since the controls were read.
+		r.Paused = status.paused && r.PausedBy != ""
 	})
-	return err
+	if err != nil {
+		return fmt.Errorf("store the run's liveness: %w", err)
+	}
+	return nil
 }
 
 func (d *driver) liveness() run.Liveness {
-	quiet, limit := d.quietFor()
 	switch {
 	case len(d.approvals) > 0 || d.paused():
 		return run.Blocked
-	case quiet >= limit/2:
+	case d.quietFor() >= d.silenceLimit()/2:
 		return run.Stalled
-	case d.loops.cycle().rounds >= warnRounds:
+	case d.loops.longestCycle().rounds >= warnRounds:
 		return run.Looping
 	case d.productive:
 		return run.Productive
@@ -45,36 +52,43 @@ func (d *driver) liveness() run.Liveness {
 	}
 }
 
-// waitingFor names what holds the agent up through no fault of its own.
+// waitingFor names what is holding the agent up through no fault of its own, or returns "". The watchdog does not count such time.
 func (d *driver) waitingFor() string {
 	switch {
 	case d.paused():
 		return "a resume: paused by " + d.run.PausedBy
 	case len(d.approvals) > 0:
-		a := d.approvals[0]
-		if a.Action == nil {
-			return "an answer to " + run.ShortID(a.ID) + ": " + a.Headline()
+		oldest := d.approvals[0]
+		if oldest.Action == nil { // It is a question, and not a request to do something.
+			return "an answer to " + run.ShortID(oldest.ID) + ": " + oldest.Headline()
 		}
-		return "approval " + run.ShortID(a.ID) + ": " + a.Headline()
+		return "approval " + run.ShortID(oldest.ID) + ": " + oldest.Headline()
 	case len(d.subagents) == 1:
 		return "the subagent " + run.ShortID(d.subagents[0].ID)
 	case len(d.subagents) > 1:
-		return fmt.Sprint(len(d.subagents), " subagents")
+		return fmt.Sprintf("%d subagents", len(d.subagents))
 	default:
-		return d.Holding()
+		return d.GatewayWait()
 	}
 }
 
-// paused reports whether a pause has taken hold: the agent waits at a gate, at the gateway, for a human or
-// for subagents that are paused too, and no tool that was let through is still at work.
+// paused reports whether a pause that was asked for has taken hold. That is when nothing of the run is at work any more,
+// and the agent waits at a gate, at the gateway, for a person, or for subagents that are paused too.
 func (d *driver) paused() bool {
-	if d.run.PausedBy == "" || slices.ContainsFunc(d.subagents, func(child run.Run) bool { return child.Status == run.Running && !child.Paused }) {
+	if d.run.PausedBy == "" {
 		return false
 	}
-	for _, call := range d.calls {
-		if call.allowed && call.name != run.ToolAskUser && call.name != run.ToolTask {
+	for _, subagent := range d.subagents {
+		if subagent.Status == run.Running && !subagent.Paused {
 			return false
 		}
 	}
-	return len(d.gates)+len(d.approvals)+len(d.subagents) > 0 || d.Holding() != ""
+	for _, call := range d.openCalls {
+		// These two tools do no work of their own. They wait for a person, or for a subagent.
+		onlyWaits := call.name == run.ToolAskUser || call.name == run.ToolTask
+		if call.allowed && !onlyWaits {
+			return false
+		}
+	}
+	return len(d.gates) > 0 || len(d.approvals) > 0 || len(d.subagents) > 0 || d.GatewayWait() != ""
 }

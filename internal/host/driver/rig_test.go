@@ -130,7 +130,7 @@ func (r *rig) attach(holding func() string) {
 		if err := driver.Drive(ctx, driver.Config{
 			DB: r.db, RunID: r.run.ID, Conn: r.shim, Codec: builtin.Adapter{}.Codec(adapter.Launch{}),
 			Opening: adapter.Message{ID: r.run.ID, Text: "Go."}, SteersMidTurn: true, OutputLimit: r.outputLimit,
-			Guard: &approval.Guard{DB: r.db, Run: r.run}, Holding: holding, Beat: func(driver.Pulse) {},
+			Guard: &approval.Guard{DB: r.db, Run: r.run}, GatewayWait: holding, OnProgress: func(driver.Progress) {},
 		}); err != nil && ctx.Err() == nil {
 			r.Error(err)
 		}

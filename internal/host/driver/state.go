@@ -12,48 +12,59 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 )
 
-const maxStderrTail = 1000
+const (
+	// maxStderrTail is how many of the last bytes of the agent's stderr are kept, to be quoted if it fails.
+	maxStderrTail = 1000
+	// maxToolTimeout caps the timeout that a tool call can declare for itself.
+	maxToolTimeout = 24 * time.Hour
+)
 
-// note is what the driver journals of each thing that it does.
-type note struct {
-	Command *adapter.Command  `json:"command,omitempty"`
-	Event   *run.Event        `json:"event,omitempty"`
-	Denied  *run.DeniedAction `json:"denied,omitempty"`
-	// Finish says that the agent is being ended: with this verdict, or if it is empty, with the agent's own.
-	Finish *run.Ending `json:"finish,omitempty"`
-	// Silence saves the watchdog's count, so that the next driver goes on from it.
-	Silence *silence `json:"silence,omitempty"`
-}
-
-// state is the fold of the journal.
+// state is what the journal says about the agent so far. apply updates it with each record in turn,
+// so every driver that has read up to the same offset has the same state.
 type state struct {
 	codec adapter.Codec
-	// readOnlyTrees are the worktrees, if the run may not write to them.
+	// readOnlyTrees are the run's worktrees, if it may not write to them. They help to explain a denied write.
 	readOnlyTrees []string
-	// offset is how far the journal has been read. What lies before replayed was stored by an earlier driver.
-	offset, replayed int64
-	batch            batch
 
-	pid     int
-	started time.Time
-	ready   *adapter.Ready
-	idle    *adapter.Idle
-	finish  *run.Ending
-	exit    *journal.Exit
-	lost    bool
-	stderr  string
+	// offset is how far the journal has been read.
+	offset int64
+	// storedOffset is how far earlier drivers had stored it. Records up to there rebuild the state, but add nothing to the batch.
+	storedOffset int64
+	batch        batch
 
-	sent    map[string]bool
-	writes  []write
-	gates   []adapter.Gate
-	untaken map[string]bool
-	calls   map[string]*call
-	// yielding is set from a Yield until the next message, and withdrawn counts the calls that gave way.
+	// pid is 0 until the agent's process has started.
+	pid       int
+	startedAt time.Time
+	// ready is set once the agent can take its first message.
+	ready *adapter.Ready
+	// idle is set when the agent ends a turn, and cleared when it confirms another message.
+	idle *adapter.Idle
+	// finish is set once a driver has decided to end the agent. See note.Finish.
+	finish *run.Ending
+	// exit is set once the process has ended. shimLost means that its shim died without recording how.
+	exit     *journal.Exit
+	shimLost bool
+	stderr   string
+
+	// sent holds the key of every note in the journal.
+	sent map[string]bool
+	// protocolLines wait to be written to the agent.
+	protocolLines []protocolLine
+	// gates are the agent's unanswered requests for permission to make a tool call.
+	gates []adapter.Gate
+	// unconfirmed holds the ids of the messages that were sent to the agent, and that it has not yet said it has taken.
+	unconfirmed map[string]bool
+	// openCalls are the tool calls that have no result yet, by their id.
+	openCalls map[string]*toolCall
+	// yielding is set from when the agent is asked to cut its turn short until it is sent the next message.
+	// withdrawn counts the tool calls that were dropped for that reason.
 	yielding  bool
 	withdrawn int
 
-	tally      run.Ending
-	denied     []run.DeniedAction
+	// tally collects the counts for the run's Ending: whether the agent spoke, and how many of its calls were made and denied.
+	tally  run.Ending
+	denied []run.DeniedAction
+	// productive is set once any tool call has succeeded.
 	productive bool
 	loops      loopDetector
 
@@ -61,178 +72,213 @@ type state struct {
 	limitState
 }
 
-// batch is what has been read and not stored yet.
-type batch struct {
-	events []run.Event
-	taken  []string
-}
-
-// write is a line that the adapter's protocol calls for.
-type write struct {
+// protocolLine is a line that the adapter's protocol calls for, such as a handshake or an acknowledgement.
+type protocolLine struct {
 	key  string
 	line []byte
 }
 
-// call is a tool call that has no result yet.
-type call struct {
+// toolCall is a tool call that has no result yet.
+type toolCall struct {
+	// name and input are shortened, for messages.
 	name, input string
-	timeout     time.Duration
-	allowed     bool
+	// timeout is how long the call said that it may take, or zero.
+	timeout time.Duration
+	// allowed is set once the call has been let through its gate, so that the tool is at work.
+	allowed bool
 }
 
-func newCall(e run.Event) *call {
-	const maxTimeout = 24 * time.Hour
-	timeout := time.Duration(min(e.TimeoutMillis, maxTimeout.Milliseconds())) * time.Millisecond
-	return &call{name: run.Headline(e.Name, 100), input: transcript.Describe(e.Arguments, 80), timeout: timeout}
+func newToolCall(event run.Event) *toolCall {
+	timeoutMillis := min(event.TimeoutMillis, maxToolTimeout.Milliseconds())
+	return &toolCall{
+		name:    run.Headline(event.Name, 100),
+		input:   transcript.Describe(event.Arguments, 80),
+		timeout: time.Duration(timeoutMillis) * time.Millisecond,
+	}
 }
 
-func newState(codec adapter.Codec, replayed int64) *state {
-	s := &state{codec: codec, replayed: replayed, sent: map[string]bool{}, untaken: map[string]bool{}, calls: map[string]*call{}}
+func newState(codec adapter.Codec, storedOffset int64) *state {
+	s := &state{
+		codec:        codec,
+		storedOffset: storedOffset,
+		sent:         map[string]bool{},
+		unconfirmed:  map[string]bool{},
+		openCalls:    map[string]*toolCall{},
+	}
 	if line := codec.Open(); line != nil {
-		s.writes = append(s.writes, write{"open", line})
+		s.protocolLines = append(s.protocolLines, protocolLine{key: "open", line: line})
 	}
 	return s
 }
 
+// apply updates the state with the next record of the journal.
 func (s *state) apply(record journal.Record) error {
 	s.offset = record.End
 	switch record.Kind {
 	case journal.KindStart:
-		s.pid, s.started = record.PID, record.Time
+		s.pid = record.PID
+		s.startedAt = record.Time
 		s.emit(run.Debug(run.CodeLaunch, "the agent started with pid %d", s.pid), record.Time)
 	case journal.KindStdout:
 		if s.admitOutput(record) {
-			s.stdout(record)
+			s.applyStdout(record)
 		}
 	case journal.KindStderr:
 		s.stderr += string(record.Data) + "\n"
 		s.stderr = s.stderr[max(0, len(s.stderr)-maxStderrTail):]
 	case journal.KindDenial:
-		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: record.Denial.Explain(s.readOnlyTrees)}, record.Time)
+		explanation := record.Denial.Explain(s.readOnlyTrees)
+		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: explanation}, record.Time)
 	case journal.KindLimit:
-		s.limitHit(*record.Limit, record.Time)
+		s.applyLimitHit(*record.Limit, record.Time)
 	case journal.KindResources:
 		s.resources = *record.Resources
 	case journal.KindInput:
-		return s.input(record)
+		return s.applyNote(record)
 	case journal.KindExit:
 		s.exit = record.Exit
-		s.reportSkipped(record.Time)
+		s.reportSkippedOutput(record.Time)
 	}
 	return nil
 }
 
-func (s *state) emit(event run.Event, at time.Time) {
-	if s.offset > s.replayed {
-		event.Time = at
-		s.batch.events = append(s.batch.events, event)
-	}
+// replaying reports whether the record that is being applied was stored by an earlier driver.
+func (s *state) replaying() bool {
+	return s.offset <= s.storedOffset
 }
 
-func (s *state) stdout(record journal.Record) {
+// emit adds an event to the batch, unless an earlier driver has stored it.
+func (s *state) emit(event run.Event, at time.Time) {
+	if s.replaying() {
+		return
+	}
+	event.Time = at
+	s.batch.events = append(s.batch.events, event)
+}
+
+// applyStdout decodes a line that the agent printed, and applies each signal in it.
+func (s *state) applyStdout(record journal.Record) {
 	if record.Cut > 0 {
-		text := fmt.Sprintf("%s\n[… the agent wrote a line of %d bytes, which is over the limit; the rest was cut …]",
-			record.Data[:min(len(record.Data), 1000)], int64(len(record.Data))+record.Cut)
-		s.event(run.Event{Type: run.EventError, Code: "lineCut", Text: text}, record.Time)
+		start := record.Data[:min(len(record.Data), 1000)]
+		length := int64(len(record.Data)) + record.Cut
+		text := fmt.Sprintf("%s\n[… the agent wrote a line of %d bytes, which is over the limit; the rest was cut …]", start, length)
+		s.applyEvent(run.Event{Type: run.EventError, Code: "lineCut", Text: text}, record.Time)
 		return
 	}
 	for i, signal := range s.codec.Decode(record.Data) {
 		switch {
 		case signal.Event != nil:
-			s.event(*signal.Event, record.Time)
+			s.applyEvent(*signal.Event, record.Time)
 		case signal.Ready != nil:
-			s.ready, s.outputs = signal.Ready, s.outputs+1
+			s.ready = signal.Ready
+			s.outputs++
 		case signal.Gate != nil:
 			s.gates = append(s.gates, *signal.Gate)
 		case signal.Idle != nil:
 			s.idle = signal.Idle
 		case signal.Write != nil:
-			s.writes = append(s.writes, write{fmt.Sprintf("write %d.%d", record.End, i), signal.Write})
-		case s.untaken[signal.Taken]:
-			delete(s.untaken, signal.Taken)
+			// The key comes from the signal's place in the journal, so every driver gives this line the same one.
+			key := fmt.Sprintf("write %d.%d", record.End, i)
+			s.protocolLines = append(s.protocolLines, protocolLine{key: key, line: signal.Write})
+		case s.unconfirmed[signal.Taken]:
+			delete(s.unconfirmed, signal.Taken)
 			s.idle = nil
-			if s.offset > s.replayed {
+			if !s.replaying() {
 				s.batch.taken = append(s.batch.taken, signal.Taken)
 			}
 		}
 	}
 }
 
-func (s *state) event(e run.Event, at time.Time) {
-	// An agent cannot speak for the server: not of cost or the end, and not of approvals.
-	if e.Type == run.EventUsage || e.Type == run.EventDone || e.Code == run.CodeApprovalAsked || e.Code == run.CodeApprovalSettled {
+// applyEvent stores an event that the agent reported, and keeps track of its tool calls.
+func (s *state) applyEvent(event run.Event, at time.Time) {
+	// Only the server may report costs, approvals and the end of a run. An agent must not be able to forge those.
+	if event.Type == run.EventUsage || event.Type == run.EventDone || event.Code == run.CodeApprovalAsked || event.Code == run.CodeApprovalSettled {
 		return
 	}
-	e.Usage, e.Verdict, e.NextRunID = nil, nil, ""
-	if e.Type == run.EventToolResult && !e.Partial && s.namesLimit(e) {
-		e.IsError = true
+	event.Usage = nil
+	event.Verdict = nil
+	event.NextRunID = ""
+
+	isFinalResult := event.Type == run.EventToolResult && !event.Partial
+	if isFinalResult && s.matchLimitHits(event) {
+		event.IsError = true
 	}
-	s.emit(e, at)
-	if e.Type != run.EventDebug {
-		s.outputs, s.lastOutput = s.outputs+1, at
+	s.emit(event, at)
+	if event.Type != run.EventDebug {
+		s.outputs++
+		s.lastOutput = at
 	}
-	switch e.Type {
-	case run.EventText, run.EventThinking:
+	switch {
+	case event.Type == run.EventText || event.Type == run.EventThinking:
 		s.tally.Spoke = true
-	case run.EventToolCall:
-		s.tally.Spoke, s.tally.Calls = true, s.tally.Calls+1
-		s.calls[e.ID] = newCall(e)
-		s.loops.called(e)
-	case run.EventToolResult:
-		if !e.Partial {
-			s.productive = s.productive || !e.IsError
-			delete(s.calls, e.ID)
-			s.loops.returned(e)
+	case event.Type == run.EventToolCall:
+		s.tally.Spoke = true
+		s.tally.Calls++
+		s.openCalls[event.ID] = newToolCall(event)
+		s.loops.observeCall(event)
+	case isFinalResult:
+		if !event.IsError {
+			s.productive = true
 		}
+		delete(s.openCalls, event.ID)
+		s.loops.observeResult(event)
 	}
 }
 
-func (s *state) input(record journal.Record) error {
+// applyNote applies an action that this driver, or an earlier one, has taken.
+func (s *state) applyNote(record journal.Record) error {
 	var n note
 	if err := json.Unmarshal(record.Data, &n); err != nil {
 		return fmt.Errorf("read the journal's note %q: %w", record.Key, err)
 	}
 	s.sent[record.Key] = true
-	s.writes = slices.DeleteFunc(s.writes, func(w write) bool { return w.key == record.Key })
+	s.protocolLines = slices.DeleteFunc(s.protocolLines, func(line protocolLine) bool { return line.key == record.Key })
 	if n.Event != nil {
 		s.emit(*n.Event, record.Time)
 	}
 	if n.Denied != nil {
-		if s.tally.Denied++; len(s.denied) < run.MaxDenied {
+		s.tally.Denied++
+		if len(s.denied) < run.MaxDenied {
 			s.denied = append(s.denied, *n.Denied)
 		}
 	}
+	// A saved count of silence is void if the agent has produced output since it was taken.
 	if n.Silence != nil && n.Silence.Outputs == s.outputs {
-		s.counted, s.saved = *n.Silence, *n.Silence
+		s.silence = *n.Silence
+		s.savedSilence = *n.Silence
 	}
 	if n.Finish != nil {
-		s.finish, s.counted.Quiet = n.Finish, 0
+		s.finish = n.Finish
+		s.silence.Quiet = 0 // From here on, it counts towards exitGrace.
 	}
 	if n.Command != nil {
-		s.command(*n.Command)
+		s.applyCommand(*n.Command)
 	}
 	return nil
 }
 
-func (s *state) command(c adapter.Command) {
-	s.codec.Sent(c)
+func (s *state) applyCommand(command adapter.Command) {
+	s.codec.Sent(command)
 	switch {
-	case c.Yield:
+	case command.Yield:
 		s.yielding = true
-	case c.Message != nil:
-		s.untaken[c.Message.ID], s.yielding = true, false
+	case command.Message != nil:
+		s.unconfirmed[command.Message.ID] = true
+		s.yielding = false
 	default:
-		s.answered(*c.Answer)
+		s.applyAnswer(*command.Answer)
 	}
 }
 
-func (s *state) answered(a adapter.Answer) {
-	i := slices.IndexFunc(s.gates, func(g adapter.Gate) bool { return g.ID == a.GateID })
+// applyAnswer closes the gate that an answer is for.
+func (s *state) applyAnswer(answer adapter.Answer) {
+	i := slices.IndexFunc(s.gates, func(gate adapter.Gate) bool { return gate.ID == answer.GateID })
 	if i < 0 {
 		return
 	}
-	if call := s.calls[s.gates[i].CallID]; call != nil {
-		call.allowed = a.Allow
+	if call := s.openCalls[s.gates[i].CallID]; call != nil {
+		call.allowed = answer.Allow
 	}
 	if s.yielding {
 		s.withdrawn++
@@ -240,6 +286,22 @@ func (s *state) answered(a adapter.Answer) {
 	s.gates = slices.Delete(s.gates, i, i+1)
 }
 
+// interrupted reports whether the agent is being ended by a stop or a failure, and not because it finished its work.
+func (s *state) interrupted() bool {
+	return s.finish != nil && (s.finish.StoppedBy != "" || s.finish.Failure != nil)
+}
+
+// toolAtWork reports whether a tool call has been let through and has not returned yet.
+func (s *state) toolAtWork() bool {
+	for _, call := range s.openCalls {
+		if call.allowed {
+			return true
+		}
+	}
+	return false
+}
+
+// habits returns the quirks that the agent declared when it got ready, or none before that.
 func (s *state) habits() adapter.Habits {
 	if s.ready == nil {
 		return adapter.Habits{}

@@ -2,72 +2,112 @@ package driver
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// steer is a message for an agent that is already at work, with the event that records it in the run's log.
+type steer struct {
+	message adapter.Message
+	event   run.Event
+}
+
+// messageKey is the key under which a message is journalled.
 func messageKey(id string) string { return "message " + id }
 
-func (d *driver) say(message adapter.Message, event *run.Event) error {
+func (s *state) messageSent(id string) bool { return s.sent[messageKey(id)] }
+
+// sendMessage sends the agent a message. event may be nil.
+func (d *driver) sendMessage(message adapter.Message, event *run.Event) error {
 	return d.send(messageKey(message.ID), note{Command: &adapter.Command{Message: &message}, Event: event}, nil)
 }
 
-// nextSteer returns the next queued message, or the way out of a loop. The event is nil if neither is due.
-func (d *driver) nextSteer() (adapter.Message, *run.Event) {
-	for _, m := range d.queued {
-		if m.ID != d.run.MessageID && !d.sent[messageKey(m.ID)] {
-			event := run.Debug(run.CodeSteer, "%s: %s", m.Author, run.Headline(m.Text, 200))
-			return adapter.Message{ID: m.ID, Text: m.Spoken()}, &event
+// nextSteer returns the most urgent message that the agent has yet to be sent, or nil. People's messages come before Dispatch's own.
+// Each of Dispatch's has an id that is derived from the run and its cause, so that no driver sends it a second time.
+func (d *driver) nextSteer() *steer {
+	for _, source := range []func() *steer{d.queuedSteer, d.limitSteer, d.diskSteer, d.wrapUpSteer, d.loopSteer} {
+		if next := source(); next != nil {
+			return next
 		}
 	}
-	if notice, event := d.limitNotice(); event != nil {
-		return notice, event
-	}
-	if id := run.DerivedID(d.RunID, "disk warning"); d.run.DiskWarning != "" && !d.sent[messageKey(id)] {
-		event := run.Debug(run.CodeGuard, "told the agent: %s", d.run.DiskWarning)
-		return adapter.Message{ID: id, Text: d.run.DiskWarning}, &event
-	}
-	if id := run.DerivedID(d.RunID, "wrap up"); d.run.WrapUp && !d.sent[messageKey(id)] {
-		event := run.Debug(run.CodeWrapUp, "%d%% of the segment's budget is spent: told the agent to wrap up", run.WrapUpPercent)
-		return adapter.Message{ID: id, Text: "This segment's budget is nearly spent. Start nothing new: bring the files to a sound state, " +
-			"say what is done and what is next, and stop."}, &event
-	}
-	return d.loopWarning()
+	return nil
 }
 
-// mayYield reports whether the turn can be cut short with nothing lost: the agent
-// waits at a gate, no tool is at work, and no human has been asked or has paused it.
+// queuedSteer returns the oldest queued message. It skips the run's task, which is delivered in the opening.
+func (d *driver) queuedSteer() *steer {
+	for _, message := range d.queued {
+		if message.ID == d.run.MessageID || d.messageSent(message.ID) {
+			continue
+		}
+		return &steer{
+			message: adapter.Message{ID: message.ID, Text: message.Spoken()},
+			event:   run.Debug(run.CodeSteer, "%s: %s", message.Author, run.Headline(message.Text, 200)),
+		}
+	}
+	return nil
+}
+
+// diskSteer passes on the disk watcher's warning that the run is near its disk limit.
+func (d *driver) diskSteer() *steer {
+	id := run.DerivedID(d.RunID, "disk warning")
+	if d.run.DiskWarning == "" || d.messageSent(id) {
+		return nil
+	}
+	return &steer{
+		message: adapter.Message{ID: id, Text: d.run.DiskWarning},
+		event:   run.Debug(run.CodeGuard, "told the agent: %s", d.run.DiskWarning),
+	}
+}
+
+// wrapUpSteer tells the agent of a goal that the budget of this segment is nearly spent.
+func (d *driver) wrapUpSteer() *steer {
+	const text = "This segment's budget is nearly spent. Start nothing new: bring the files to a sound state, " +
+		"say what is done and what is next, and stop."
+	id := run.DerivedID(d.RunID, "wrap up")
+	if !d.run.WrapUp || d.messageSent(id) {
+		return nil
+	}
+	return &steer{
+		message: adapter.Message{ID: id, Text: text},
+		event:   run.Debug(run.CodeWrapUp, "%d%% of the segment's budget is spent: told the agent to wrap up", run.WrapUpPercent),
+	}
+}
+
+// mayYield reports whether the agent's turn can be cut short with nothing lost, so that it takes a message sooner.
+// That is so while it waits at a gate, no tool is at work, and no person has been asked for an answer or has paused the run.
 func (d *driver) mayYield() bool {
-	for _, call := range d.calls {
-		if call.allowed {
-			return false
-		}
-	}
-	return d.habits().Yields && len(d.gates) > 0 && len(d.approvals)+len(d.asked) == 0 && d.run.PausedBy == ""
+	personInvolved := len(d.approvals) > 0 || len(d.asked) > 0 || d.run.PausedBy != ""
+	return d.habits().Yields && len(d.gates) > 0 && !d.toolAtWork() && !personInvolved
 }
 
-// withdraw closes a gate of a turn that is being cut short. That is no denial.
-func (d *driver) withdraw(gate adapter.Gate) error {
-	return d.send("answer "+gate.ID, note{Command: &adapter.Command{Answer: &adapter.Answer{GateID: gate.ID}}}, nil)
+// sendYield asks the agent to cut its turn short. The key names the gate at which it waits, so it is asked once for each.
+func (d *driver) sendYield() error {
+	return d.send("yield "+d.gates[0].ID, note{Command: &adapter.Command{Yield: true}}, nil)
 }
 
-// nudgeOrFinish handles an agent that has stopped: it gets one reminder of a call that it owes, and no second.
-func (d *driver) nudgeOrFinish(ctx context.Context) error {
+// remindOrFinish handles an agent that has ended its turn. Some modes require it to call certain tools before it stops.
+// If it has not, it is reminded once. Otherwise it has finished.
+func (d *driver) remindOrFinish(ctx context.Context) error {
+	// The run is read afresh, since tool calls change it without notifying the driver.
 	r, err := d.DB.Run(ctx, d.RunID)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the run: %w", err)
 	}
-	calls, err := d.DB.Calls(ctx, d.RunID)
+	modelCalls, err := d.DB.Calls(ctx, d.RunID)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the run's model calls: %w", err)
 	}
-	last := lastCall(calls, r.Model)
-	id, missing := run.DerivedID(d.RunID, "nudge"), strings.Join(r.MissingTools(), " and ")
-	if missing == "" || d.idle.Refused || last.Refused || last.Failure != nil || d.sent[messageKey(id)] {
-		return d.end(run.Ending{})
+	last := lastModelCall(modelCalls, r.Model)
+	modelGaveUp := d.idle.Refused || last.Refused || last.Failure != nil
+	missing := strings.Join(r.MissingTools(), " and ")
+	id := run.DerivedID(d.RunID, "nudge")
+	if missing == "" || modelGaveUp || d.messageSent(id) {
+		return d.sendFinish(run.Ending{})
 	}
 	event := run.Debug(run.CodeNudge, "the agent stopped without calling %s: reminded it once", missing)
-	return d.say(adapter.Message{ID: id, Text: "You stopped without calling " + missing + ". Nothing is delivered until you do. Call it now."}, &event)
+	reminder := adapter.Message{ID: id, Text: "You stopped without calling " + missing + ". Nothing is delivered until you do. Call it now."}
+	return d.sendMessage(reminder, &event)
 }

@@ -14,23 +14,28 @@ import (
 const (
 	// handshakeLimit is how long an agent may take to get ready for its first message.
 	handshakeLimit = 30 * time.Second
-	// timeoutMargin lets a tool report its own declared timeout before the watchdog fires.
+	// timeoutMargin is added to a tool's declared timeout, so that the tool can report its own timeout before the watchdog ends the run.
 	timeoutMargin = 5 * time.Second
 )
 
-// watchdog measures silence in ticks, not by the wall clock, so time does not pass
-// for it while the host sleeps, the server is away or the run is kept waiting.
+// tickEpoch is the instant from which the ticks of all drivers are counted.
+var tickEpoch = time.Now()
+
+// watchdog ends an agent that has been silent for too long.
+//
+// It measures silence by counting its own ticks, and not by the wall clock. So no time passes for it while the host sleeps,
+// while no server is running, or while the run is kept waiting for something that is not the agent's fault.
 type watchdog struct {
-	// outputs counts the agent's signs of life.
+	// outputs counts the agent's signs of life, and lastOutput is the time of the latest.
 	outputs    int
 	lastOutput time.Time
-	// counted is the silence as of the last tick, and saved the last one that was journalled.
-	counted, saved silence
-	// age is how long this driver has known the agent.
+	// silence is the count as of the last tick, and savedSilence the last count that was journalled.
+	silence, savedSilence silence
+	// age is for how long this driver has been watching the agent's process.
 	age time.Duration
 }
 
-// silence is how long the agent has been quiet since its output of that number.
+// silence says that the agent has been quiet for Quiet since it produced its output number Outputs.
 type silence struct {
 	Outputs int           `json:"outputs"`
 	Quiet   time.Duration `json:"quiet"`
@@ -40,74 +45,85 @@ func (d *driver) tickInterval() time.Duration {
 	return min(time.Second, time.Duration(d.run.Terms.Silence)/10)
 }
 
-// nextTick is on a beat that all drivers share, so that a server with many quiet runs wakes once for all of them.
-func (d *driver) nextTick() time.Duration {
+// untilNextTick aligns the ticks of all drivers, so that a server with many quiet runs wakes up once for all of them.
+func (d *driver) untilNextTick() time.Duration {
 	interval := d.tickInterval()
-	return interval - time.Since(epoch)%interval
+	return interval - time.Since(tickEpoch)%interval
 }
 
-var epoch = time.Now()
-
+// tick reports the run's progress, and advances the watchdog by one interval.
 func (d *driver) tick(ctx context.Context) error {
-	if pulse := (Pulse{Seq: d.stored.Seq, LastOutput: d.lastOutput}); pulse != d.pulse {
-		d.pulse = pulse
-		d.Beat(pulse)
+	progress := Progress{Seq: d.stored.Seq, LastOutput: d.lastOutput}
+	if progress != d.reported {
+		d.reported = progress
+		d.OnProgress(progress)
 	}
 	if d.pid == 0 {
 		return nil
 	}
 	d.age += d.tickInterval()
 	switch {
-	case d.finish != nil: // output does not stretch the grace of an agent that has finished
-		d.counted.Quiet += d.tickInterval()
-	case d.counted.Outputs != d.outputs:
-		d.counted = silence{Outputs: d.outputs}
-		d.saved = d.counted
+	case d.finish != nil:
+		// An agent that has finished gets exitGrace to exit, and cannot stretch that by printing more.
+		d.silence.Quiet += d.tickInterval()
+	case d.silence.Outputs != d.outputs:
+		// The agent has produced output since the last tick, so the count starts again.
+		d.silence = silence{Outputs: d.outputs}
+		d.savedSilence = d.silence
 	case d.waitingFor() == "":
-		d.counted.Quiet += d.tickInterval()
+		d.silence.Quiet += d.tickInterval()
 		return d.saveSilence()
 	}
 	return d.expireApprovals(ctx)
 }
 
-// saveSilence journals the count at each tenth of the limit, which is then the most that a restart can add to it.
+// saveSilence journals the count each time that it has grown by a tenth of the limit.
+// So a restart of the server gives a silent agent at most that much more time.
 func (d *driver) saveSilence() error {
-	quiet, limit := d.quietFor()
-	if quiet-d.saved.Quiet < limit/10 {
+	quiet := d.quietFor()
+	if quiet-d.savedSilence.Quiet < d.silenceLimit()/10 {
 		return nil
 	}
-	d.saved = d.counted
-	return d.send(fmt.Sprintf("silence %d %s", d.outputs, quiet), note{Silence: &d.counted}, nil)
+	d.savedSilence = d.silence
+	key := fmt.Sprintf("silence %d %s", d.outputs, quiet)
+	return d.send(key, note{Silence: &d.silence}, nil)
 }
 
-// quietFor returns the time since the last output, and how long it may last.
-func (d *driver) quietFor() (quiet, limit time.Duration) {
-	limit = time.Duration(d.run.Terms.Silence)
-	for _, call := range d.calls {
+// quietFor returns how much silence has been counted since the agent's last output.
+func (d *driver) quietFor() time.Duration {
+	if d.silence.Outputs != d.outputs {
+		return 0
+	}
+	return d.silence.Quiet
+}
+
+// silenceLimit returns how long the agent may be silent: the run's limit, or longer while a tool that declared a longer timeout is open.
+func (d *driver) silenceLimit() time.Duration {
+	limit := time.Duration(d.run.Terms.Silence)
+	for _, call := range d.openCalls {
 		if call.timeout > 0 {
 			limit = max(limit, call.timeout+timeoutMargin)
 		}
 	}
-	if d.counted.Outputs != d.outputs {
-		return 0, limit
-	}
-	return d.counted.Quiet, limit
+	return limit
 }
 
-// overdue returns the failure of an agent that has been silent for too long.
-func (d *driver) overdue() *run.Failure {
-	quiet, limit := d.quietFor()
-	switch {
-	case d.ready == nil && d.age >= handshakeLimit:
+// watchdogFailure returns the failure of an agent that has not got ready in time, or has been silent for too long. Otherwise it returns nil.
+func (d *driver) watchdogFailure() *run.Failure {
+	if d.ready == nil && d.age >= handshakeLimit {
 		return run.Failf(run.SandboxInfrastructure, "The agent did not get ready within %s.%s", handshakeLimit, d.stderrTail())
-	case quiet < limit:
+	}
+	limit := d.silenceLimit()
+	if d.quietFor() < limit {
 		return nil
-	case len(d.calls) == 0:
+	}
+	if len(d.openCalls) == 0 {
 		return run.Failf(run.SilentRun, "No output for %s, so the watchdog ended the run.%s", limit, d.stderrTail())
 	}
-	var open []string
-	for _, id := range slices.Sorted(maps.Keys(d.calls)) {
-		open = append(open, fmt.Sprintf("%s (%s)", d.calls[id].name, d.calls[id].input))
+	var tools []string
+	for _, id := range slices.Sorted(maps.Keys(d.openCalls)) {
+		call := d.openCalls[id]
+		tools = append(tools, fmt.Sprintf("%s (%s)", call.name, call.input))
 	}
-	return run.Failf(run.SilentRun, "No output for %s while waiting for the tool %s, so the watchdog ended the run.", limit, strings.Join(open, ", "))
+	return run.Failf(run.SilentRun, "No output for %s while waiting for the tool %s, so the watchdog ended the run.", limit, strings.Join(tools, ", "))
 }

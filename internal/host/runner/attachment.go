@@ -27,7 +27,7 @@ type attachment struct {
 	folder runFolder
 
 	// progress carries the driver's reports to whoever is waiting.
-	progress chan driver.Pulse
+	progress chan driver.Progress
 	// done is closed when the goroutine ends, and err is then its result.
 	done chan struct{}
 	err  error
@@ -52,7 +52,7 @@ func (rn *Runner) attach(runID string) *attachment {
 		runner:   rn,
 		runID:    runID,
 		folder:   rn.folderOf(runID),
-		progress: make(chan driver.Pulse, 1),
+		progress: make(chan driver.Progress, 1),
 		done:     make(chan struct{}),
 		kill:     newKillSwitch(),
 	}
@@ -75,11 +75,11 @@ func (rn *Runner) attach(runID string) *attachment {
 // awaitExit returns once a run has no process on this host. The caller must have given the run a reason to end,
 // such as a stop or a cutoff. The attachment then ends its agent, or does not start one.
 func (rn *Runner) awaitExit(ctx context.Context, runID string) error {
-	return rn.attach(runID).wait(ctx, func(driver.Pulse) {})
+	return rn.attach(runID).wait(ctx, func(driver.Progress) {})
 }
 
 // wait returns the attachment's result once it has ended, and passes the agent's progress to onProgress until then.
-func (a *attachment) wait(ctx context.Context, onProgress func(driver.Pulse)) error {
+func (a *attachment) wait(ctx context.Context, onProgress func(driver.Progress)) error {
 	for {
 		select {
 		case progress := <-a.progress:
@@ -93,7 +93,7 @@ func (a *attachment) wait(ctx context.Context, onProgress func(driver.Pulse)) er
 }
 
 // reportProgress never blocks the driver: the report is dropped if the one before has not been read.
-func (a *attachment) reportProgress(progress driver.Pulse) {
+func (a *attachment) reportProgress(progress driver.Progress) {
 	select {
 	case a.progress <- progress:
 	default:

@@ -15,7 +15,7 @@ import (
 // It reports the agent's progress to heartbeat meanwhile.
 //
 // When ctx ends, Launch stops waiting, but the agent goes on. Only Close ends an agent.
-func (rn *Runner) Launch(ctx context.Context, runID string, heartbeat func(driver.Pulse)) error {
+func (rn *Runner) Launch(ctx context.Context, runID string, heartbeat func(driver.Progress)) error {
 	return rn.attach(runID).wait(ctx, heartbeat)
 }
 
@@ -90,9 +90,9 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 		Session:       b.Session,
 		SteersMidTurn: b.SteersMidTurn,
 		Guard:         a.gateway.guard,
-		Holding:       a.gateway.ledger.Holding,
+		GatewayWait:   a.gateway.ledger.Holding,
 		OutputLimit:   rn.host.Limits.For(r).Output,
-		Beat:          a.reportProgress,
+		OnProgress:    a.reportProgress,
 	})
 }
 
