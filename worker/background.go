@@ -79,15 +79,14 @@ func (d *daemon) newDiskWatcher() *diskwatch.Watcher {
 
 func (d *daemon) newReconciler() *reconcile.Reconciler {
 	return reconcile.New(reconcile.Config{
-		Host:        d.host.Name,
-		Runs:        d.runs,
-		Automations: d.automations,
-		Runner:      d.runner,
-		Forge:       d.forge,
-		Temporal:    d.engine.Client(),
-		Namespace:   d.engine.Namespace(),
-		Identity:    d.identity,
-		Restarted:   d.engine.Restarted(),
+		Runs:         d.runs,
+		Automations:  d.automations,
+		Runner:       d.runner,
+		RevokeTokens: func(ctx context.Context) error { return d.forge.Revoke(ctx, "") },
+		Temporal:     d.engine.Client(),
+		Namespace:    d.engine.Namespace(),
+		Identity:     d.identity,
+		Restarted:    d.engine.Restarted(),
 	})
 }
 

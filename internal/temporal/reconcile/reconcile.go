@@ -1,12 +1,15 @@
-// Package reconcile keeps the database and Temporal in step. It closes the runs, goals, orchestrations
-// and follow-ups whose workflow is gone, and hurries on the activities that a crash has cut off.
+// Package reconcile repairs what the database still holds open after its workflow is gone.
+//
+// A workflow that is cancelled cleans up after itself. One that is terminated, that fails, or that Temporal
+// has lost takes no further step, so its run, goal, orchestration or follow-up would stay open for ever.
+// The reconciler compares the open records with Temporal at intervals, and ends those. It also has the
+// activities that a crash cut off retried at once.
+//
+// It is a loop in each server rather than a Temporal Schedule, since closing a run means ending a process on one host.
 package reconcile
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -15,55 +18,60 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
-	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/platform/background"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 const (
 	sweepInterval = 10 * time.Second
-	checkTimeout  = 3 * time.Second
+	// checkTimeout bounds the calls about one record, so that an outage does not hold a sweep up for long.
+	checkTimeout = 3 * time.Second
+	// maxSuspects is how many runs can wait for an early check. Any more are left to the next sweep.
+	maxSuspects = 256
 )
+
+// Runner ends the agents of this host.
+type Runner interface {
+	// Close ends a run's agent and its subagents, and saves the work. It calls suspect for each subagent that it waits for.
+	Close(ctx context.Context, runID string, cause run.Ending, suspect func(runID string)) error
+}
 
 // Config is what a Reconciler works with.
 type Config struct {
 	Runs        *runs.Service
 	Automations *automations.Service
-	Runner      *runner.Runner
-	Forge       *forgeauth.Service
-	Host        string
-	Temporal    client.Client
-	Namespace   string
-	// Identity is this server's in Temporal. Earlier servers of this host had other ones that also began with the host's name.
+	Runner      Runner
+	// RevokeTokens revokes the forge tokens of ended runs that could not be revoked when those closed.
+	RevokeTokens func(context.Context) error
+
+	Temporal  client.Client
+	Namespace string
+	// Identity is this server's worker identity in Temporal: the host's name, a slash, and a part that is new at each start.
 	Identity string
-	// Restarted fires when Temporal is known to have come back from a crash. It may be nil.
+	// Restarted receives a value when Temporal has come back from a crash. It may be nil.
 	Restarted <-chan struct{}
 }
 
-// Reconciler looks after this host's open runs, and those that have none.
+// Reconciler is one host's reconciler.
 type Reconciler struct {
-	Config
+	config   Config
 	suspects chan string
-	// restart is when Temporal last came back.
-	restart time.Time
-	// busy holds the names of the tasks that are under way.
-	busy  sync.Map
-	tasks sync.WaitGroup
-	// revoking and settling are each used by one background task at a time.
-	revoking, settling background.FailureLog
+
+	// checking is held during the check of a run, and guards temporalRestartedAt.
+	// Two checks at once could both have the same activity retried.
+	checking            sync.Mutex
+	temporalRestartedAt time.Time
+
+	// closing holds the ids of the runs that are being closed in the background.
+	closing sync.Map
+	tasks   sync.WaitGroup
 }
 
-// New returns a Reconciler that does nothing until it is Run.
+// New returns a Reconciler that does nothing until Run is called.
 func New(config Config) *Reconciler {
-	return &Reconciler{
-		Config: config, suspects: make(chan string, 256),
-		revoking: background.FailureLog{Name: "revoking the tokens of ended runs"},
-		settling: background.FailureLog{Name: "reconciling goals, orchestrations and follow-ups"},
-	}
+	return &Reconciler{config: config, suspects: make(chan string, maxSuspects)}
 }
 
-// Suspect has a run looked at now, and not only by the next sweep.
+// Suspect has a run checked now, rather than at the next sweep. It never blocks.
 func (c *Reconciler) Suspect(runID string) {
 	select {
 	case c.suspects <- runID:
@@ -71,110 +79,38 @@ func (c *Reconciler) Suspect(runID string) {
 	}
 }
 
-// Run sweeps at once and then at intervals, until ctx ends.
+// Run sweeps at once and then at intervals. It returns when ctx has ended and all that it started has stopped.
 func (c *Reconciler) Run(ctx context.Context) {
 	defer c.tasks.Wait()
-	sweep := time.NewTimer(0)
-	defer sweep.Stop()
-	reconciling := background.FailureLog{Name: "reconciling runs"}
+
+	sweepRunsNow := make(chan struct{}, 1)
+	for _, loop := range []background.Loop{
+		{Name: "reconciling runs", Step: c.sweepRuns, Interval: sweepInterval, RetryInterval: time.Second, Wake: sweepRunsNow},
+		{Name: "reconciling goals, orchestrations and follow-ups", Step: c.sweepAutomations, Interval: sweepInterval},
+		{Name: "revoking the tokens of ended runs", Step: c.config.RevokeTokens, Interval: sweepInterval},
+	} {
+		c.tasks.Go(func() { loop.Run(ctx) })
+	}
+
+	failures := background.FailureLog{Name: "checking a run whose workflow may be gone"}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case runID := <-c.suspects:
-			if err := c.check(ctx, runID); err != nil {
-				reconciling.Report(ctx, err)
-			}
-		case <-c.Restarted:
-			c.restart = time.Now()
-			sweep.Reset(0)
-		case <-sweep.C:
-			err := c.sweep(ctx)
-			reconciling.Report(ctx, err)
-			if err != nil {
-				sweep.Reset(time.Second)
-			} else {
-				sweep.Reset(sweepInterval)
+			failures.Report(ctx, c.checkRun(ctx, runID))
+		case <-c.config.Restarted:
+			c.noteTemporalRestart(time.Now())
+			select {
+			case sweepRunsNow <- struct{}{}:
+			default: // A sweep is due already.
 			}
 		}
 	}
 }
 
-// aside does a slow task in the background, unless one of that name is still under way.
-func (c *Reconciler) aside(name string, task func()) {
-	if _, busy := c.busy.LoadOrStore(name, true); !busy {
-		c.tasks.Go(func() {
-			defer c.busy.Delete(name)
-			task()
-		})
-	}
-}
-
-func (c *Reconciler) sweep(ctx context.Context) error {
-	c.aside("revoke", func() { c.revoking.Report(ctx, c.Forge.Revoke(ctx, "")) }) // what fails stays on record for the next sweep
-	c.aside("unattended", func() { c.settling.Report(ctx, c.sweepUnattended(ctx)) })
-	open, err := c.Runs.DB.OpenRuns(ctx)
-	for _, r := range open {
-		err = errors.Join(err, c.check(ctx, r.ID))
-	}
-	return err
-}
-
-func (c *Reconciler) check(life context.Context, runID string) error {
-	ctx, cancel := context.WithTimeout(life, checkTimeout)
-	defer cancel()
-	r, err := c.Runs.DB.Run(ctx, runID)
-	if err != nil || r.Closed() || !c.mine(r) {
-		return err
-	}
-	// The starter is looked at before the workflow, which could otherwise start between the two looks.
-	expected, starter, err := c.willStart(ctx, r)
-	if err != nil {
-		return err
-	}
-	described, err := c.describe(ctx, r.WorkflowID)
-	switch {
-	case err != nil || (described == nil && expected):
-		return err
-	case running(described):
-		return c.hurry(ctx, described)
-	}
-	c.aside("close "+r.ID, func() {
-		if err := c.close(life, r, causeOf(cmp.Or(described, starter))); err != nil && life.Err() == nil {
-			slog.Error("a run whose workflow is gone could not be closed yet", "run", r.ID, "error", err)
-		}
-	})
-	return nil
-}
-
-func (c *Reconciler) mine(r run.Run) bool {
-	return r.Host == "" || r.Host == c.Host || r.HostLost
-}
-
-// willStart reports whether the relay, or a parent, is still to start the run's workflow. It also returns that parent.
-func (c *Reconciler) willStart(ctx context.Context, r run.Run) (will bool, parent *description, err error) {
-	switch {
-	case r.Execution != (run.Execution{}):
-	case r.Starter != "":
-		parent, err = c.describe(ctx, r.Starter)
-		will = running(parent) && r.StoppedBy == ""
-	default:
-		will, err = c.Runs.DB.InOutbox(ctx, store.OutboxMessage{RunID: r.ID, Kind: store.StartRunWorkflow})
-	}
-	return will, parent, err
-}
-
-func (c *Reconciler) close(ctx context.Context, r run.Run, cause run.Ending) (err error) {
-	// The log is read again, since the workflow may have provisioned, or closed the run, just before it ended.
-	if r, err = c.Runs.DB.Run(ctx, r.ID); err != nil || r.Closed() || !c.mine(r) {
-		return err
-	}
-	slog.Info("closing a run whose workflow is gone", "run", r.ID)
-	if r.Host != "" && !r.HostLost {
-		if err := c.Runner.Close(ctx, r.ID, cause, c.Suspect); err != nil {
-			return err
-		}
-	}
-	_, err = c.Runs.Finalize(ctx, runs.Closure{RunID: r.ID, Ending: cause})
-	return err
+func (c *Reconciler) noteTemporalRestart(at time.Time) {
+	c.checking.Lock()
+	defer c.checking.Unlock()
+	c.temporalRestartedAt = at
 }
