@@ -30,8 +30,10 @@ type (
 	Request = run.Request
 	// Result is the log of the chain's last attempt. Delivered is the one field that says whether it did its job.
 	Result = run.Log
-	// Status answers QueryStatus.
+	// Status is a dispatch's answer to QueryStatus.
 	Status = contract.Status
+	// GoalStatus is a goal's answer to QueryStatus: its limits, its spend and its current run.
+	GoalStatus = contract.GoalStatus
 	// Event is the input of a workflow that a trigger starts.
 	Event = automation.DomainEvent
 
@@ -60,33 +62,49 @@ type (
 	Finding = run.Finding
 )
 
-// Start dispatches an agent under a workflow id of the caller's choice.
-// Starting an id again makes no second run: the handle leads to the first one's result.
+// Start dispatches an agent under a workflow id of the caller's choice. The handle's result is a Result.
+// Starting the same id again makes no second run: the handle then leads to the result of the first.
 func Start(ctx context.Context, c client.Client, workflowID string, request Request) (client.WorkflowRun, error) {
 	if err := request.Validate(); err != nil {
 		return nil, err
 	}
-	return c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: workflowID, TaskQueue: TaskQueue, StaticSummary: contract.Summary(request.Prompt), WorkflowTaskTimeout: contract.TaskTimeout,
+	options := client.StartWorkflowOptions{
+		ID:                       workflowID,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-	}, Workflow, request)
+		TaskQueue:                TaskQueue,
+		WorkflowTaskTimeout:      contract.TaskTimeout,
+		StaticSummary:            contract.Summary(request.Prompt),
+	}
+	return c.ExecuteWorkflow(ctx, options, Workflow, request)
 }
 
 // Child dispatches an agent as a child of the calling workflow. The future's value is a Result.
 // If the parent is cancelled or ends first, the agent is stopped and its work saved.
 func Child(ctx workflow.Context, request Request) workflow.ChildWorkflowFuture {
 	options := workflow.GetChildWorkflowOptions(ctx)
-	options.TaskQueue, options.StaticSummary, options.WorkflowTaskTimeout = TaskQueue, contract.Summary(request.Prompt), contract.TaskTimeout
-	options.ParentClosePolicy, options.WaitForCancellation = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL, true
+	options.TaskQueue = TaskQueue
+	options.WorkflowTaskTimeout = contract.TaskTimeout
+	options.StaticSummary = contract.Summary(request.Prompt)
+	options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL
+	options.WaitForCancellation = true
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Workflow, request)
 }
 
-// ResultOf takes the log out of the error of a dispatch that failed or was stopped.
+// ResultOf takes the run's log out of the error of a dispatch that failed or was stopped.
+// ok is false if the error has none, as when the request was refused and no run was made.
 func ResultOf(err error) (result Result, ok bool) {
 	if failed, is := errors.AsType[*temporal.ApplicationError](err); is && failed.HasDetails() {
-		err = failed.Details(&result)
-	} else if stopped, is := errors.AsType[*temporal.CanceledError](err); is && stopped.HasDetails() {
-		err = stopped.Details(&result)
+		return decodeResult(failed.Details)
 	}
-	return result, err == nil && result.ID != ""
+	if stopped, is := errors.AsType[*temporal.CanceledError](err); is && stopped.HasDetails() {
+		return decodeResult(stopped.Details)
+	}
+	return Result{}, false
+}
+
+func decodeResult(details func(...any) error) (result Result, ok bool) {
+	if err := details(&result); err != nil {
+		return Result{}, false
+	}
+	return result, result.ID != ""
 }

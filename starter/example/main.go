@@ -33,29 +33,24 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	c, err := client.DialContext(ctx, client.Options{
-		HostPort: os.Getenv("TEMPORAL_ADDRESS"), Namespace: os.Getenv("TEMPORAL_NAMESPACE"),
-		Credentials:       client.NewAPIKeyStaticCredentials(os.Getenv("TEMPORAL_API_KEY")),
-		ConnectionOptions: client.ConnectionOptions{TLSDisabled: os.Getenv("TEMPORAL_TLS") != "true"},
-		Logger:            log.NewStructuredLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))),
-	})
+	temporal, err := connect(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("connect to Temporal: %w", err)
 	}
-	defer c.Close()
+	defer temporal.Close()
 
 	// The pipeline is your workflow, on your own task queue. Dispatch's workers run only its children.
 	const queue = "example"
-	w := worker.New(c, queue, worker.Options{})
-	w.RegisterWorkflow(Feature)
-	if err := w.Start(); err != nil {
-		return err
+	pipelineWorker := worker.New(temporal, queue, worker.Options{})
+	pipelineWorker.RegisterWorkflow(Feature)
+	if err := pipelineWorker.Start(); err != nil {
+		return fmt.Errorf("start the worker: %w", err)
 	}
-	defer w.Stop()
+	defer pipelineWorker.Stop()
 
-	pipeline, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, Feature, repo, args[1])
+	pipeline, err := temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, Feature, repo, args[1])
 	if err != nil {
-		return err
+		return fmt.Errorf("start the pipeline: %w", err)
 	}
 	var report Report
 	if err := pipeline.Get(ctx, &report); err != nil {
@@ -64,4 +59,16 @@ func run(ctx context.Context, args []string) error {
 	out := json.NewEncoder(os.Stdout)
 	out.SetIndent("", "  ")
 	return out.Encode(report)
+}
+
+// connect dials the Temporal that the variables from `dispatch env` name.
+func connect(ctx context.Context) (client.Client, error) {
+	errorsOnly := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})
+	return client.DialContext(ctx, client.Options{
+		HostPort:          os.Getenv("TEMPORAL_ADDRESS"),
+		Namespace:         os.Getenv("TEMPORAL_NAMESPACE"),
+		Credentials:       client.NewAPIKeyStaticCredentials(os.Getenv("TEMPORAL_API_KEY")),
+		ConnectionOptions: client.ConnectionOptions{TLSDisabled: os.Getenv("TEMPORAL_TLS") != "true"},
+		Logger:            log.NewStructuredLogger(slog.New(errorsOnly)),
+	})
 }

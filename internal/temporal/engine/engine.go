@@ -1,9 +1,8 @@
-// Package engine is the server's handle on Temporal: the bundled server, which it starts
-// and keeps alive, or an outside cluster.
+// Package engine connects dispatchd to Temporal. That is either an outside cluster, or the
+// bundled server, which this package starts as a child process and restarts when it dies.
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,23 +39,25 @@ type Config struct {
 	SearchAttributes []string
 	// Log also receives what the SDK and its workers log.
 	Log *slog.Logger
-	// Metrics, if set, receives the SDK's.
+	// Metrics, if set, receives the SDK's metrics.
 	Metrics client.MetricsHandler
 }
 
 const defaultNamespace = "default"
 
-// Engine is a connection to Temporal that outlasts Temporal's restarts.
+// Engine is a connection to Temporal that stays usable across Temporal's restarts.
 type Engine struct {
 	cfg     Config
 	client  client.Client
 	bundled *supervisor // nil for an outside cluster
 }
 
-// Open returns once workflows that carry the search attributes can be started.
-// The context bounds the opening only.
+// Open connects to Temporal, and starts the bundled server first if no outside cluster is named.
+// It returns once workflows that carry the search attributes can be started. ctx bounds only the opening.
 func Open(ctx context.Context, cfg Config) (*Engine, error) {
-	cfg.Log = cmp.Or(cfg.Log, slog.Default())
+	if cfg.Log == nil {
+		cfg.Log = slog.Default()
+	}
 	if cfg.Address == "" || cfg.Namespace == "" {
 		cfg.Namespace = defaultNamespace
 	}
@@ -67,36 +68,48 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func (e *Engine) connect(ctx context.Context) (err error) {
-	var options client.Options
-	if e.cfg.Address != "" {
-		options, err = e.cfg.outsideOptions()
-	} else if e.bundled, err = supervise(ctx, e.cfg); err == nil {
-		options = e.bundled.clientOptions()
-	}
+func (e *Engine) connect(ctx context.Context) error {
+	options, err := e.reachServer(ctx)
 	if err != nil {
 		return err
 	}
-	options.Namespace, options.Identity = e.cfg.Namespace, e.cfg.Identity
-	options.Logger, options.MetricsHandler = sdkLog{e.cfg.Log}, e.cfg.Metrics
+	options.Namespace = e.cfg.Namespace
+	options.Identity = e.cfg.Identity
+	options.Logger = sdkLog{e.cfg.Log}
+	options.MetricsHandler = e.cfg.Metrics
+	// By default gRPC waits up to two minutes between attempts to connect, which would prolong every outage.
+	reconnectSoon := grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
+		MinConnectTimeout: 20 * time.Second,
+	})
 	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions,
-		grpc.WithChainUnaryInterceptor(patientPolls),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
-			MinConnectTimeout: 20 * time.Second,
-		}))
+		reconnectSoon, grpc.WithChainUnaryInterceptor(pollsWaitForConnection))
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if e.client, err = client.DialContext(ctx, options); err != nil {
+	e.client, err = client.DialContext(ctx, options)
+	if err != nil {
 		return fmt.Errorf("connect to Temporal at %s (check the address, the API key and the TLS settings): %w", options.HostPort, err)
 	}
 	return e.prepareNamespace(ctx)
 }
 
-// patientPolls makes workers' polls wait for a connection. Polls that failed instead would
-// back off, and leave work lying for up to ten seconds after an outage.
-func patientPolls(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+// reachServer returns the address and credentials of the outside cluster, or else starts the bundled server and returns its own.
+func (e *Engine) reachServer(ctx context.Context) (client.Options, error) {
+	if e.cfg.Address != "" {
+		return e.cfg.outsideOptions()
+	}
+	bundled, err := supervise(ctx, e.cfg)
+	if err != nil {
+		return client.Options{}, err
+	}
+	e.bundled = bundled
+	return bundled.clientOptions(), nil
+}
+
+// pollsWaitForConnection makes a worker's polls wait until Temporal can be reached. If they failed instead,
+// the worker would back off, and leave work lying for up to ten seconds after an outage.
+func pollsWaitForConnection(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	if strings.Contains(method, "/Poll") {
 		options = append(options, grpc.WaitForReady(true))
 	}
@@ -115,8 +128,8 @@ func (e *Engine) Exports() []string {
 	if e.bundled == nil {
 		return e.cfg.exports()
 	}
-	p := e.bundled.latest()
-	return Config{Address: p.Address, Namespace: e.cfg.Namespace, APIKey: p.Key}.exports()
+	server := e.bundled.latest()
+	return Config{Address: server.Address, Namespace: e.cfg.Namespace, APIKey: server.Key}.exports()
 }
 
 // Health returns nil if Temporal is serving now.
@@ -132,16 +145,18 @@ func (e *Engine) Health(ctx context.Context) error {
 
 // PID returns the bundled server's process id. It is 0 while that is down, and for an outside cluster.
 func (e *Engine) PID() int {
-	if e.bundled != nil {
-		if p := e.bundled.latest(); p.alive() {
-			return p.cmd.Process.Pid
-		}
+	if e.bundled == nil {
+		return 0
 	}
-	return 0
+	server := e.bundled.latest()
+	if !server.alive() {
+		return 0
+	}
+	return server.cmd.Process.Pid
 }
 
-// Restarted receives a value after the bundled server has come back. It serves one receiver:
-// restarts that nobody has heard of yet count as one. It never fires for an outside cluster.
+// Restarted receives a value after the bundled server has come back. It is meant for one receiver, and several
+// restarts before that looks are reported as one. It never receives anything for an outside cluster.
 func (e *Engine) Restarted() <-chan struct{} {
 	if e.bundled == nil {
 		return nil

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
+// outsideOptions returns the address, the credentials and the TLS settings of an outside cluster.
 func (c Config) outsideOptions() (client.Options, error) {
 	options := client.Options{HostPort: c.Address}
 	if _, port, err := net.SplitHostPort(c.Address); err != nil || port == "" {
@@ -29,11 +30,20 @@ func (c Config) outsideOptions() (client.Options, error) {
 	return options, err
 }
 
-// usesTLS never lets an API key leave this machine in the clear.
+// usesTLS reports whether TLS is asked for or implied. An API key implies it, unless the key never leaves this machine.
 func (c Config) usesTLS() bool {
-	host, _, err := net.SplitHostPort(c.Address)
-	local := err == nil && (host == "localhost" || net.ParseIP(host).IsLoopback())
-	return c.TLS || c.TLSCert != "" || c.TLSKey != "" || c.TLSCA != "" || (c.APIKey != "" && !local)
+	if c.TLS || c.TLSCert != "" || c.TLSKey != "" || c.TLSCA != "" {
+		return true
+	}
+	return c.APIKey != "" && !isLoopback(c.Address)
+}
+
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return false
+	}
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 func (c Config) tlsConfig() (*tls.Config, error) {
@@ -58,7 +68,8 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 	return config, nil
 }
 
-// exports always states TEMPORAL_TLS, because the CLI would infer TLS from an API key.
+// exports returns the variables that point the temporal CLI at this cluster.
+// TEMPORAL_TLS is always among them, because the CLI would otherwise infer TLS from an API key.
 func (c Config) exports() []string {
 	pairs := []string{
 		"TEMPORAL_ADDRESS=" + c.Address,
@@ -73,7 +84,10 @@ func (c Config) exports() []string {
 		{"TEMPORAL_TLS_CLIENT_KEY_PATH", c.TLSKey},
 		{"TEMPORAL_TLS_SERVER_CA_CERT_PATH", c.TLSCA},
 	} {
-		if path, err := filepath.Abs(file.path); file.path != "" && err == nil {
+		if file.path == "" {
+			continue
+		}
+		if path, err := filepath.Abs(file.path); err == nil {
 			pairs = append(pairs, file.variable+"="+path)
 		}
 	}

@@ -15,38 +15,42 @@ import (
 // startTimeout is far above the second that a start takes, for the sake of overloaded machines.
 const startTimeout = 2 * time.Minute
 
-// announcement is the one line that dispatch-temporal prints, when it serves or has failed to.
+// announcement is the one line of JSON that dispatch-temporal prints, once it is serving or has failed to start.
 type announcement struct {
+	// Address is the HOST:PORT of its gRPC frontend, and UI that of its web UI.
 	Address string `json:"address"`
 	UI      string `json:"ui"`
 	UIPath  string `json:"uiPath"`
-	Key     string `json:"key"`
-	Error   string `json:"error"`
+	// Key is the API key that both ask for.
+	Key string `json:"key"`
+	// Error is set, in place of the rest, if it could not start.
+	Error string `json:"error"`
 }
 
-// process is one life of the bundled server.
+// process is the bundled server from one start until its exit.
 type process struct {
 	announcement
-	cmd      *exec.Cmd
+	cmd *exec.Cmd
+	// exited is closed once the process has ended, and replaced once the next one is serving.
 	exited   chan struct{}
-	replaced chan struct{} // closed once a successor serves
+	replaced chan struct{}
 }
 
-// launch returns a process that serves.
+// launch starts the bundled server, and returns once it is serving.
 func launch(ctx context.Context, cfg Config, log *logFile) (*process, error) {
 	cmd := exec.Command(cfg.Program, append([]string{cfg.Dir}, cfg.SearchAttributes...)...)
-	// No variable of ours may turn on the server's telemetry or a proxy, and a Ctrl-C must
-	// not reach it before the workers have stopped.
+	// With an empty environment, no variable of ours can turn on the server's telemetry or a proxy.
 	cmd.Env = []string{}
+	// In a process group of its own, a Ctrl-C does not end the server before our workers have stopped.
 	proc.OwnGroup(cmd)
 	cmd.Stderr = log
-	// cmd holds the pipe open, so the server sees its end when this process dies.
+	// The server exits when its input is closed. cmd holds this pipe open until our process dies, however that happens.
 	if _, err := cmd.StdinPipe(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open its input: %w", err)
 	}
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open its output: %w", err)
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w: `make install` puts dispatch-temporal beside dispatchd", err)
@@ -56,27 +60,29 @@ func launch(ctx context.Context, cfg Config, log *logFile) (*process, error) {
 	announced := make(chan error, 1)
 	go func() {
 		announced <- json.NewDecoder(stdout).Decode(&p.announcement)
-		_, _ = io.Copy(log, stdout) // the log never fails, and a broken pipe means an exit
-		_ = cmd.Wait()              // ProcessState has the outcome
+		_, _ = io.Copy(log, stdout) // Writing the log never fails, and reading fails only once the server has exited.
+		_ = cmd.Wait()              // How it exited is in cmd.ProcessState.
 		close(p.exited)
 	}()
+
 	select {
-	case err = <-announced:
-		if err == nil && p.Error == "" {
-			return p, nil
+	case err := <-announced:
+		if err != nil {
+			p.kill()
+			return nil, fmt.Errorf("it ended with %s: see %s", cmd.ProcessState, log.path)
 		}
-		p.kill()
-		if err == nil {
+		if p.Error != "" {
+			p.kill()
 			return nil, errors.New(p.Error)
 		}
-		return nil, fmt.Errorf("it ended with %s: see %s", cmd.ProcessState, log.path)
+		return p, nil
 	case <-time.After(startTimeout):
-		err = fmt.Errorf("it was not ready in %s; another server may be using %s: see %s", startTimeout, cfg.Dir, log.path)
+		p.kill()
+		return nil, fmt.Errorf("it was not ready in %s; another server may be using %s: see %s", startTimeout, cfg.Dir, log.path)
 	case <-ctx.Done():
-		err = ctx.Err()
+		p.kill()
+		return nil, ctx.Err()
 	}
-	p.kill()
-	return nil, err
 }
 
 func (p *process) alive() bool {
@@ -88,8 +94,8 @@ func (p *process) alive() bool {
 	}
 }
 
-// kill is the only way the server is stopped: whatever it has acknowledged is on disk.
+// kill ends the server and waits for its exit. No gentler way is needed, since all that it has acknowledged is on disk.
 func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // fails only if it has ended already
+	_ = p.cmd.Process.Kill() // This fails only if it has ended already.
 	<-p.exited
 }

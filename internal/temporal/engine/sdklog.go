@@ -13,7 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// sdkLog passes on what the SDK logs, with the id of the run that it is about. What is routine becomes a debug line.
+// sdkLog adapts the Temporal SDK's logger to slog. It adds the id of the run that a line is about, and lowers routine lines to the debug level.
 type sdkLog struct{ log *slog.Logger }
 
 func (l sdkLog) Debug(message string, pairs ...any) { l.write(slog.LevelDebug, message, pairs) }
@@ -33,7 +33,7 @@ func (l sdkLog) write(level slog.Level, message string, pairs []any) {
 				level = slog.LevelDebug
 			}
 		case string:
-			if id, ok := strings.CutPrefix(value, run.WorkflowID("")); ok && len(id) == len(run.DerivedID()) {
+			if id, ok := runIDOf(value); ok {
 				about = []any{"run", id}
 			}
 		}
@@ -41,9 +41,18 @@ func (l sdkLog) write(level slog.Level, message string, pairs []any) {
 	l.log.Log(context.Background(), level, message, slices.Concat(about, pairs)...)
 }
 
-// expected reports whether err is a cancellation, or a final failure, which the run's own log has.
+// runIDOf returns the id of a run, if text is the id of that run's workflow.
+func runIDOf(text string) (id string, ok bool) {
+	id, ok = strings.CutPrefix(text, run.WorkflowID(""))
+	return id, ok && len(id) == len(run.DerivedID())
+}
+
+// expected reports whether an error needs no line in the server's log. Cancellations are routine,
+// and a failure that is not retried is reported in the log of its run.
 func expected(err error) bool {
-	failure, failed := errors.AsType[*temporal.ApplicationError](err)
-	_, cancelled := errors.AsType[*serviceerror.Canceled](err)
-	return cancelled || errors.Is(err, context.Canceled) || temporal.IsCanceledError(err) || (failed && failure.NonRetryable())
+	if is[*serviceerror.Canceled](err) || errors.Is(err, context.Canceled) || temporal.IsCanceledError(err) {
+		return true
+	}
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	return ok && failure.NonRetryable()
 }

@@ -30,6 +30,7 @@ type supervisor struct {
 	stopped   chan struct{}
 }
 
+// supervise starts the bundled server, and restarts it from then on whenever it exits. ctx bounds only the first start.
 func supervise(ctx context.Context, cfg Config) (*supervisor, error) {
 	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create Temporal's data folder: %w", err)
@@ -57,6 +58,7 @@ func (s *supervisor) firstLaunch(ctx context.Context) (*process, error) {
 	return retry.Value(ctx, policy, func() (*process, error) { return launch(ctx, s.cfg, s.log) })
 }
 
+// watch restarts the server each time that it exits, and kills it when ctx ends.
 func (s *supervisor) watch(ctx context.Context) {
 	defer close(s.stopped)
 	for {
@@ -106,7 +108,7 @@ func (s *supervisor) relaunch(ctx context.Context) *process {
 // latest returns the last process that served, which may have ended since.
 func (s *supervisor) latest() *process { return s.current.Load() }
 
-// serving waits out a restart.
+// serving returns the live process. During a restart it waits for the next one.
 func (s *supervisor) serving(ctx context.Context) (*process, error) {
 	for {
 		p := s.latest()
@@ -123,8 +125,8 @@ func (s *supervisor) serving(ctx context.Context) (*process, error) {
 	}
 }
 
-// clientOptions makes a client that waits out a restart, sends the key to no other holder of
-// the port meanwhile, and follows the server if it had to move.
+// clientOptions returns the options of a client that waits out a restart of the server, and follows it to another port.
+// The client connects only while the server is alive, so the key is never sent to a program that took its port meanwhile.
 func (s *supervisor) clientOptions() client.Options {
 	return client.Options{
 		HostPort: s.latest().Address,
@@ -140,6 +142,7 @@ func (s *supervisor) clientOptions() client.Options {
 	}
 }
 
+// dial connects to the live process, whatever address gRPC asks for.
 func (s *supervisor) dial(ctx context.Context, _ string) (net.Conn, error) {
 	for {
 		p, err := s.serving(ctx)
@@ -150,7 +153,7 @@ func (s *supervisor) dial(ctx context.Context, _ string) (net.Conn, error) {
 		if err == nil {
 			return conn, nil
 		}
-		// A dying server's port closes a moment before its exit is seen.
+		// A dying server's port closes a moment before its exit is seen, so this waits for that, and tries the next one.
 		select {
 		case <-p.exited:
 		case <-time.After(time.Second):

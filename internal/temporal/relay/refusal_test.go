@@ -51,7 +51,7 @@ func TestATriggerThatTemporalRefusesIsOneIncident(t *testing.T) {
 		return store.Triggers.Put(ctx, tx, trigger)
 	}))
 
-	check(t, errors.Join(empty(ctx, db, temporal), empty(ctx, db, temporal)))
+	check(t, errors.Join(relay{db: db, temporal: temporal}.deliverAll(ctx), relay{db: db, temporal: temporal}.deliverAll(ctx)))
 
 	left, err := db.OutboxMessages(ctx)
 	check(t, err)
@@ -65,15 +65,15 @@ func TestATriggerThatTemporalRefusesIsOneIncident(t *testing.T) {
 	}
 }
 
-func TestAnErrandOfANewerHostIsLeftToIt(t *testing.T) {
+func TestAMessageOfANewerHostIsLeftToIt(t *testing.T) {
 	ctx := t.Context()
 	db, err := store.OpenSQLite(ctx, filepath.Join(t.TempDir(), "dispatch.db"))
 	check(t, err)
 	defer db.Close()
 	check(t, db.Write(ctx, func(tx *store.Tx) error { return tx.Enqueue(ctx, store.OutboxMessage{Kind: "future", WorkflowID: "a"}) }))
 
-	if err := empty(ctx, db, nil); err == nil {
-		t.Error("an errand of an unknown kind counts as done")
+	if err := (relay{db: db}).deliverAll(ctx); err == nil {
+		t.Error("a message of an unknown kind counts as done")
 	}
 	if left, err := db.OutboxMessages(ctx); err != nil || len(left) != 1 {
 		t.Errorf("the outbox holds %+v: %v", left, err)

@@ -1,4 +1,8 @@
-// Package relay carries the outbox to Temporal, so that a committed request is never left unrun.
+// Package relay delivers the outbox to Temporal.
+//
+// A transaction cannot include a call to Temporal. So whatever must start, signal or cancel a workflow writes
+// an outbox message in its own transaction, and the relay makes the call after the commit. A message is deleted only
+// once Temporal has taken it, so it may be delivered twice, or by two hosts. Every call is safe to repeat.
 package relay
 
 import (
@@ -17,87 +21,145 @@ import (
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
-// sweepInterval finds the errands of a host that died before it could run them.
-const sweepInterval = 30 * time.Second
+const (
+	// sweepInterval is how often the outbox is read without a notification, in case one was missed.
+	sweepInterval = 30 * time.Second
+	// deliveryTimeout bounds the delivery of one message.
+	deliveryTimeout = 3 * time.Second
+)
 
-// Run empties the outbox whenever it fills, until ctx ends. Errands can be repeated, so several hosts may run it.
+type relay struct {
+	db       *store.Store
+	temporal client.Client
+}
+
+// Run delivers the outbox whenever a message is added to it, until ctx ends.
 func Run(ctx context.Context, db *store.Store, temporal client.Client) {
-	filled, stop := db.Watch(store.Outbox)
+	added, stop := db.Watch(store.Outbox)
 	defer stop()
 	background.Loop{
-		Name:          "carrying the outbox to Temporal",
+		Name:          "delivering the outbox to Temporal",
 		Interval:      sweepInterval,
 		RetryInterval: store.RetryInterval,
-		Wake:          filled,
-		Step:          func(ctx context.Context) error { return empty(ctx, db, temporal) },
+		Wake:          added,
+		Step:          relay{db: db, temporal: temporal}.deliverAll,
 	}.Run(ctx)
 }
 
-// empty goes on past an errand that fails, so that one bad row holds up no other workflow.
-// Those for the same one wait: a signal that overtook its workflow's start would be lost.
-func empty(ctx context.Context, db *store.Store, temporal client.Client) error {
-	errands, err := db.OutboxMessages(ctx)
-	held := map[string]bool{}
-	for _, errand := range errands {
-		target := cmp.Or(errand.WorkflowID, errand.RunID)
-		if held[target] {
+// deliverAll delivers the messages in order, and returns the last failure.
+//
+// It goes on after a message that fails, so that one bad row holds up no other workflow. Later messages
+// for the same workflow are kept back, since a signal that overtook its workflow's start would be lost.
+func (r relay) deliverAll(ctx context.Context) error {
+	messages, err := r.db.OutboxMessages(ctx)
+	if err != nil {
+		return fmt.Errorf("read the outbox: %w", err)
+	}
+	var lastFailure error
+	blocked := map[string]bool{}
+	for _, message := range messages {
+		target := cmp.Or(message.WorkflowID, message.RunID)
+		if blocked[target] {
 			continue
 		}
-		failure := carry(ctx, db, temporal, errand)
-		if refusedForGood(errand, failure) {
-			failure = giveUp(ctx, db, errand, failure)
-		} else if failure == nil {
-			failure = db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteOutboxMessage(ctx, errand) })
-		}
-		if failure != nil {
-			err, held[target] = failure, true
+		if err := r.deliver(ctx, message); err != nil {
+			lastFailure = fmt.Errorf("deliver a %q message for %s: %w", message.Kind, target, err)
+			blocked[target] = true
 		}
 	}
-	return err
+	return lastFailure
 }
 
-func carry(ctx context.Context, db *store.Store, temporal client.Client, errand store.OutboxMessage) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	switch errand.Kind {
-	case store.SignalWorkflow:
-		return ignoring[*serviceerror.NotFound](temporal.SignalWorkflow(ctx, errand.WorkflowID, "", errand.Name, errand.Input))
-	case store.StartWorkflow:
-		return begin(ctx, temporal, errand, errand.Input)
-	case store.StartRunWorkflow, store.CancelWorkflow:
-	default:
-		return fmt.Errorf("the outbox message %q is of a kind that only a newer host can deliver: upgrade Dispatch here", errand.ID)
+// deliver makes a message's call to Temporal, and takes the message out of the outbox.
+func (r relay) deliver(ctx context.Context, message store.OutboxMessage) error {
+	err := r.call(ctx, message)
+	if refusedForGood(message, err) {
+		return r.giveUp(ctx, message, err)
 	}
-	if errand.RunID == "" {
-		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, errand.WorkflowID, ""))
-	}
-	r, err := db.Run(ctx, errand.RunID)
-	if err != nil || r.Closed() {
+	if err != nil {
 		return err
 	}
-	if errand.Kind == store.CancelWorkflow {
-		// A workflow that has not started yet finds the stop in the run's log.
-		return ignoring[*serviceerror.NotFound](temporal.CancelWorkflow(ctx, r.WorkflowID, ""))
-	}
-	card := contract.RunInfoOf(r.Log)
-	return begin(ctx, temporal, store.OutboxMessage{WorkflowID: r.WorkflowID, Name: contract.Workflow, Summary: card.Summary()}, card.Request())
+	return r.db.Write(ctx, func(tx *store.Tx) error { return tx.DeleteOutboxMessage(ctx, message) })
 }
 
-func begin[In any](ctx context.Context, temporal client.Client, e store.OutboxMessage, input In) error {
-	options := client.StartWorkflowOptions{
-		ID: e.WorkflowID, TaskQueue: e.Queue, StaticSummary: e.Summary, WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+func (r relay) call(ctx context.Context, message store.OutboxMessage) error {
+	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+	defer cancel()
+	switch message.Kind {
+	case store.StartRunWorkflow:
+		return r.startRun(ctx, message.RunID)
+	case store.StartWorkflow:
+		return r.start(ctx, message)
+	case store.SignalWorkflow:
+		err := r.temporal.SignalWorkflow(ctx, message.WorkflowID, "", message.Name, message.Input)
+		return ignore[*serviceerror.NotFound](err)
+	case store.CancelWorkflow:
+		return r.cancel(ctx, message)
+	default:
+		return errors.New("only a newer host can deliver a message of this kind: upgrade Dispatch here")
 	}
-	if e.Restart {
+}
+
+// startRun starts the Dispatch workflow of a run, unless the run has closed meanwhile.
+func (r relay) startRun(ctx context.Context, runID string) error {
+	pending, err := r.db.Run(ctx, runID)
+	if err != nil {
+		return err
+	}
+	if pending.Closed() {
+		return nil
+	}
+	info := contract.RunInfoOf(pending.Log)
+	options := startOptions(store.OutboxMessage{WorkflowID: pending.WorkflowID, Summary: info.Summary()})
+	_, err = r.temporal.ExecuteWorkflow(ctx, options, contract.Workflow, info.Request())
+	return ignore[*serviceerror.WorkflowExecutionAlreadyStarted](err)
+}
+
+// start starts the workflow that a message names.
+func (r relay) start(ctx context.Context, message store.OutboxMessage) error {
+	_, err := r.temporal.ExecuteWorkflow(ctx, startOptions(message), message.Name, message.Input)
+	return ignore[*serviceerror.WorkflowExecutionAlreadyStarted](err)
+}
+
+// startOptions lets a workflow id be used only once, so that a repeated message starts nothing.
+func startOptions(message store.OutboxMessage) client.StartWorkflowOptions {
+	options := client.StartWorkflowOptions{
+		ID:                    message.WorkflowID,
+		TaskQueue:             message.Queue,
+		StaticSummary:         message.Summary,
+		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+	}
+	if message.Restart {
 		options.WorkflowIDReusePolicy = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
 	}
-	if e.Queue == "" {
-		options.TaskQueue, options.WorkflowTaskTimeout, options.EnableEagerStart = contract.TaskQueue, contract.TaskTimeout, true
+	if message.Queue == "" {
+		// This is one of Dispatch's own workflows. An eager start hands its first task straight to this server's worker.
+		options.TaskQueue = contract.TaskQueue
+		options.WorkflowTaskTimeout = contract.TaskTimeout
+		options.EnableEagerStart = true
 	}
-	_, err := temporal.ExecuteWorkflow(ctx, options, e.Name, input)
-	return ignoring[*serviceerror.WorkflowExecutionAlreadyStarted](err)
+	return options
 }
 
-func ignoring[E error](err error) error {
+// cancel cancels the workflow that a message names, or that of its run. Temporal may not know the workflow:
+// it has ended, or it is a run's and has not started yet. In that case it will find the stop in the run's log.
+func (r relay) cancel(ctx context.Context, message store.OutboxMessage) error {
+	workflowID := message.WorkflowID
+	if message.RunID != "" {
+		stopped, err := r.db.Run(ctx, message.RunID)
+		if err != nil {
+			return err
+		}
+		if stopped.Closed() {
+			return nil
+		}
+		workflowID = stopped.WorkflowID
+	}
+	return ignore[*serviceerror.NotFound](r.temporal.CancelWorkflow(ctx, workflowID, ""))
+}
+
+// ignore returns nil in place of an error of the type E.
+func ignore[E error](err error) error {
 	if _, ok := errors.AsType[E](err); ok {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (f *flaky) SignalWorkflow(_ context.Context, workflowID, _, _ string, _ any
 	return nil
 }
 
-func TestAFailedErrandHoldsUpItsOwnWorkflowOnly(t *testing.T) {
+func TestAFailedMessageHoldsUpItsOwnWorkflowOnly(t *testing.T) {
 	ctx, temporal := t.Context(), &flaky{}
 	db, err := store.OpenSQLite(ctx, filepath.Join(t.TempDir(), "dispatch.db"))
 	if err != nil {
@@ -48,7 +48,7 @@ func TestAFailedErrandHoldsUpItsOwnWorkflowOnly(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	first, second, third := empty(ctx, db, temporal), empty(ctx, db, temporal), empty(ctx, db, temporal)
+	first, second, third := relay{db: db, temporal: temporal}.deliverAll(ctx), relay{db: db, temporal: temporal}.deliverAll(ctx), relay{db: db, temporal: temporal}.deliverAll(ctx)
 	if first == nil || second != nil || third != nil || !slices.Equal(temporal.calls, []string{"start b", "start a", "signal a"}) {
 		t.Errorf("three rounds gave %v, %v and %v, with the calls %q", first, second, third, temporal.calls)
 	}
