@@ -39,7 +39,7 @@ func noOp(ctx workflow.Context) (launched time.Time, err error) {
 	}
 	err = errors.Join(
 		local(), workflow.UpsertTypedSearchAttributes(ctx, published...), // admit
-		local(),                         // identities
+		local(),                         // place
 		on(sharedQueue, new(time.Time)), // provision
 		on(hostQueue, &launched),        // launch
 		on(hostQueue, new(time.Time)),   // close

@@ -131,6 +131,7 @@ func resetPending(w *world) {
 	if last := w.wait(pending.ID); !last.Delivered || last.ID != pending.ID || last.StartedAt.Before(w.log(holder.ID).EndedAt) {
 		w.t.Errorf("the run ended as %+v", last)
 	}
+	w.replay("queued", pending)
 }
 
 // attemptAfterReset resets a closed run, and returns the new attempt.
