@@ -1,4 +1,4 @@
-// Package metrics tells operators what a server does: in Prometheus's format, and in a log line at each turn of a run's life.
+// Package metrics reports what a server does, as Prometheus metrics and as a log line when a run is accepted, launched or closed.
 // No label takes its value from a request, so the number of series is bounded.
 package metrics
 
@@ -17,10 +17,10 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Phase is a part of a run's life.
+// Phase is a part of a run's life whose duration is measured.
 type Phase string
 
-// The phases. Startup, from acceptance to launch, includes Provision and all waiting.
+// These are the measured phases. Startup lasts from acceptance to launch, so it includes Provision and all waiting.
 const (
 	Startup   Phase = "startup"
 	Provision Phase = "provision"
@@ -28,8 +28,8 @@ const (
 	Save      Phase = "save"
 )
 
-// seconds spans a quick query and a day's work.
-var seconds = []float64{0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 1800, 7200, 86400}
+// durationBuckets are the bounds of every histogram, in seconds. They range from a quick query to a day's work.
+var durationBuckets = []float64{0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 1800, 7200, 86400}
 
 // These count what this process has done since it started.
 var (
@@ -43,14 +43,14 @@ var (
 	reattached = counter("dispatch_reattachments_total", "Agents picked up from an earlier server.").WithLabelValues()
 	claims     = counter("dispatch_pool_claims_total", "Worktrees wanted, by whether the pool had one ready.", "hit")
 	phases     = promauto.With(process).NewHistogramVec(
-		prometheus.HistogramOpts{Name: "dispatch_run_phase_seconds", Help: "Time that runs spent in each phase.", Buckets: seconds}, []string{"phase"})
+		prometheus.HistogramOpts{Name: "dispatch_run_phase_seconds", Help: "Time that runs spent in each phase.", Buckets: durationBuckets}, []string{"phase"})
 )
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
 	return promauto.With(process).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 }
 
-// Every series starts at zero, or a rate would miss its first rise.
+// init creates every series with the value zero. Prometheus's rate() misses the first increment of a series that appears with it.
 func init() {
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, outcome := range []string{"delivered", "undelivered", "stopped"} {
@@ -87,17 +87,19 @@ func Launched(r run.Log) {
 	slog.Info("run launched", "run", r.ID, "adapter", r.Adapter, "model", r.Model, "pid", r.PID)
 }
 
-// Reattached reports an agent that an earlier server left.
+// Reattached reports that this server has picked up an agent that an earlier server started.
 func Reattached(runID string) {
 	reattached.Inc()
 	slog.Info("reattaching", "run", runID)
 }
 
+// noFamily is the family label of a run that did not fail.
 const noFamily = "none"
 
 // Closed reports a run that has been finalized.
 func Closed(r run.Log) {
-	outcome, family := "undelivered", cmp.Or(string(r.ErrorFamily), noFamily)
+	family := cmp.Or(string(r.ErrorFamily), noFamily)
+	outcome := "undelivered"
 	switch {
 	case r.Delivered:
 		outcome = "delivered"
@@ -118,14 +120,14 @@ func Closed(r run.Log) {
 
 // Spent reports a finished model call.
 func Spent(u run.Usage) {
-	// The counts are a provider's word, and a counter panics if it is made to fall.
+	// The counts come from the provider unchecked, and a Prometheus counter panics if it is given a negative one.
 	for kind, n := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
 		tokens.WithLabelValues(kind).Add(float64(max(n, 0)))
 	}
 	spend.Add(float64(max(u.CostMicros, 0)) / 1e6)
 }
 
-// Claimed reports a worktree that was wanted of the pool.
+// Claimed reports that a run asked the pool for a worktree, and whether one was ready.
 func Claimed(hit bool) { claims.WithLabelValues(strconv.FormatBool(hit)).Inc() }
 
 // Time measures a phase, until the returned function is called.
@@ -134,7 +136,7 @@ func (p Phase) Time() (stop func()) {
 	return func() { p.observe(time.Since(start)) }
 }
 
-// observe allows for hosts whose clocks differ.
+// observe records a duration. It counts a negative one as zero, which can arise when two hosts' clocks differ.
 func (p Phase) observe(d time.Duration) {
 	phases.WithLabelValues(string(p)).Observe(max(d, 0).Seconds())
 }

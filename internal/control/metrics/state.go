@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -12,12 +11,14 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// probeTimeout, twice over, stays within Prometheus's default of ten seconds for a scrape.
+// probeTimeout limits each of a scrape's two probes, so that together they stay within Prometheus's default timeout of ten seconds.
 const probeTimeout = 4 * time.Second
 
-// State is where the gauges are read from. A part that does not answer leaves its gauges out, and fails no scrape.
+// State is a Prometheus collector that reads the installation's gauges at each scrape.
+// If a dependency does not answer, its gauges are left out and the scrape still succeeds.
 type State struct {
-	DB       *store.Store
+	DB *store.Store
+	// Temporal checks that Temporal answers.
 	Temporal func(context.Context) error
 	// Dir is the data folder.
 	Dir string
@@ -46,6 +47,7 @@ func (g gauges) set(desc *prometheus.Desc, value float64, labels ...string) {
 	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
+// probe sets dispatch_dependency_up by whether ask succeeds in time.
 func (g gauges) probe(dependency string, ask func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
@@ -67,12 +69,18 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// backlog reads only what is open, so a scrape costs no more as history grows.
+// backlog sets the gauges of unfinished work. It reads only open rows, so a scrape does not get slower as history grows.
 func (s State) backlog(ctx context.Context, g gauges) error {
-	runs, runsErr := s.DB.OpenRuns(ctx)
-	asked, askedErr := s.DB.PendingApprovals(ctx, "")
-	lag, lagErr := s.DB.OutboxLag(ctx)
-	if err := cmp.Or(runsErr, askedErr, lagErr); err != nil {
+	runs, err := s.DB.OpenRuns(ctx)
+	if err != nil {
+		return err
+	}
+	asked, err := s.DB.PendingApprovals(ctx, "")
+	if err != nil {
+		return err
+	}
+	lag, err := s.DB.OutboxLag(ctx)
+	if err != nil {
 		return err
 	}
 	var pending int
@@ -80,7 +88,9 @@ func (s State) backlog(ctx context.Context, g gauges) error {
 	for _, r := range runs {
 		if r.Status == run.Pending {
 			pending++
-			longest = max(longest, min(time.Since(r.CreatedAt), time.Since(r.NotBefore)))
+			// A run is due from its creation, or from NotBefore if that is later.
+			dueFor := min(time.Since(r.CreatedAt), time.Since(r.NotBefore))
+			longest = max(longest, dueFor)
 		}
 	}
 	g.set(open, float64(pending), string(run.Pending))

@@ -10,13 +10,15 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// sdkLabels are the SDK's tags that are kept. Every metric has them all, because the SDK gives one metric
-// different tags at different times; Prometheus takes an empty label as absent.
+// sdkLabels are the tags of the Temporal SDK that become Prometheus labels. The SDK gives one metric different tags at
+// different times, while Prometheus needs a fixed set. So every metric has all of them, and an unused one is left empty.
 var sdkLabels = [...]string{"task_queue", "workflow_type", "activity_type", "operation", "worker_type", "poller_type", "status_code", "failure_reason"}
 
-// maxLabelValues bounds each label, since Temporal's clients can make up workflow types. Further values become "other".
+// maxLabelValues limits the number of values of each label, because any Temporal client can invent workflow types.
+// Values beyond the limit are reported as "other".
 const maxLabelValues = 100
 
+// sdk holds the SDK's metrics by name, and the values that each label has had.
 var sdk = struct {
 	sync.Mutex
 	values     [len(sdkLabels)][]string
@@ -34,21 +36,22 @@ func (t Temporal) WithTags(tags map[string]string) client.MetricsHandler {
 	defer sdk.Unlock()
 	for i, label := range sdkLabels {
 		value, given := tags[label]
-		switch {
-		case !given:
+		if !given {
 			continue
-		case slices.Contains(sdk.values[i], value):
-		case len(sdk.values[i]) < maxLabelValues:
-			sdk.values[i] = append(sdk.values[i], value)
-		default:
-			value = "other"
+		}
+		if !slices.Contains(sdk.values[i], value) {
+			if len(sdk.values[i]) < maxLabelValues {
+				sdk.values[i] = append(sdk.values[i], value)
+			} else {
+				value = "other"
+			}
 		}
 		t.tags[i] = value
 	}
 	return t
 }
 
-// family returns the vector of a name, which is made at its first use.
+// family returns the metric vector with this name, and creates it at its first use.
 func family[V any](known map[string]*V, name string, create func(promauto.Factory) *V) *V {
 	sdk.Lock()
 	defer sdk.Unlock()
@@ -62,23 +65,26 @@ const sdkHelp = "See the Temporal SDK's reference of metrics."
 
 // Counter implements client.MetricsHandler.
 func (t Temporal) Counter(name string) client.MetricsCounter {
-	return sdkCounter{family(sdk.counters, name, func(f promauto.Factory) *prometheus.CounterVec {
+	vector := family(sdk.counters, name, func(f promauto.Factory) *prometheus.CounterVec {
 		return f.NewCounterVec(prometheus.CounterOpts{Name: name + "_total", Help: sdkHelp}, sdkLabels[:])
-	}).WithLabelValues(t.tags[:]...)}
+	})
+	return sdkCounter{vector.WithLabelValues(t.tags[:]...)}
 }
 
 // Gauge implements client.MetricsHandler.
 func (t Temporal) Gauge(name string) client.MetricsGauge {
-	return sdkGauge{family(sdk.gauges, name, func(f promauto.Factory) *prometheus.GaugeVec {
+	vector := family(sdk.gauges, name, func(f promauto.Factory) *prometheus.GaugeVec {
 		return f.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: sdkHelp}, sdkLabels[:])
-	}).WithLabelValues(t.tags[:]...)}
+	})
+	return sdkGauge{vector.WithLabelValues(t.tags[:]...)}
 }
 
 // Timer implements client.MetricsHandler.
 func (t Temporal) Timer(name string) client.MetricsTimer {
-	return sdkTimer{family(sdk.histograms, name, func(f promauto.Factory) *prometheus.HistogramVec {
-		return f.NewHistogramVec(prometheus.HistogramOpts{Name: name + "_seconds", Help: sdkHelp, Buckets: seconds}, sdkLabels[:])
-	}).WithLabelValues(t.tags[:]...)}
+	vector := family(sdk.histograms, name, func(f promauto.Factory) *prometheus.HistogramVec {
+		return f.NewHistogramVec(prometheus.HistogramOpts{Name: name + "_seconds", Help: sdkHelp, Buckets: durationBuckets}, sdkLabels[:])
+	})
+	return sdkTimer{vector.WithLabelValues(t.tags[:]...)}
 }
 
 type (

@@ -20,7 +20,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Endpoint is where to post, and the key to sign with. Both are secret.
+// Endpoint is the URL to post to, and the key to sign with. Both are secret, since a URL may hold a token.
 type Endpoint struct {
 	URL string `json:"url"`
 	Key []byte `json:"key"`
@@ -33,18 +33,20 @@ func New(address string) (e Endpoint, shown string, err error) {
 		return e, "", run.Invalidf("a webhook's URL must start with https:// or http://")
 	}
 	e = Endpoint{URL: address, Key: make([]byte, 32)}
-	_, _ = rand.Read(e.Key) // it never fails
+	_, _ = rand.Read(e.Key) // This never fails.
 	return e, u.Scheme + "://" + u.Host, nil
 }
 
-// Secret is the key as receivers' libraries take it.
+// Secret returns the key in the form that Standard Webhooks libraries expect.
 func (e Endpoint) Secret() string { return "whsec_" + base64.StdEncoding.EncodeToString(e.Key) }
 
+// client does not follow redirects, so that an event goes only to the URL that was configured.
 var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Post sends an event once. Its id is the same on every attempt. A *run.InvalidError means that trying again cannot help.
-func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.DomainEvent) error {
-	body, err := json.Marshal(notice)
+// Post makes one attempt to deliver an event. The Webhook-Id is the same on every attempt, so that the receiver can
+// drop duplicates. A *run.InvalidError means that trying again cannot help.
+func (e Endpoint) Post(ctx context.Context, triggerID string, event automation.DomainEvent) error {
+	body, err := json.Marshal(event)
 	if err != nil {
 		return err
 	}
@@ -52,7 +54,8 @@ func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.
 	if err != nil {
 		return run.Invalidf("the URL is not valid")
 	}
-	id, now := fmt.Sprintf("%s-%d", triggerID, notice.Seq), strconv.FormatInt(time.Now().Unix(), 10)
+	id := fmt.Sprintf("%s-%d", triggerID, event.Seq)
+	now := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, e.Key)
 	mac.Write([]byte(id + "." + now + "." + string(body)))
 	request.Header = http.Header{
@@ -61,7 +64,7 @@ func (e Endpoint) Post(ctx context.Context, triggerID string, notice automation.
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return errors.Unwrap(err) // without the URL
+		return errors.Unwrap(err) // The outer error quotes the secret URL.
 	}
 	defer response.Body.Close()
 	switch {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	gogithub "github.com/google/go-github/v88/github"
+
+	"github.com/dispatch/dispatch/internal/core/providererr"
 )
 
 // Error is an error response from GitHub. It never holds the token that was used.
@@ -95,15 +97,16 @@ func rateLimitEnd(response *http.Response, message string) time.Time {
 	if response.StatusCode != http.StatusForbidden && response.StatusCode != http.StatusTooManyRequests {
 		return time.Time{}
 	}
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
-		return time.Now().Add(time.Duration(seconds) * time.Second)
+	now := time.Now()
+	if wait, stated := providererr.RetryAfter(response.Header, nil, now); stated {
+		return now.Add(wait)
 	}
 	reset, err := strconv.ParseInt(response.Header.Get(gogithub.HeaderRateReset), 10, 64)
 	if err == nil && response.Header.Get(gogithub.HeaderRateRemaining) == "0" {
 		return time.Unix(reset, 0)
 	}
 	if response.StatusCode == http.StatusTooManyRequests || strings.Contains(message, "rate limit") {
-		return time.Now().Add(time.Minute)
+		return now.Add(time.Minute)
 	}
 	return time.Time{}
 }

@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// allocate extends a file by blocks that are really its own.
+// allocate extends a file with blocks that take real disk space, unlike those of a sparse file.
 func allocate(file *os.File, offset, length int64) error {
 	err := syscall.Fallocate(int(file.Fd()), 0, offset, length)
 	if errors.Is(err, errors.ErrUnsupported) {

@@ -4,5 +4,5 @@ package disk
 
 import "os"
 
-// allocate extends a file by blocks that are really its own.
+// allocate extends a file with blocks that take real disk space, unlike those of a sparse file.
 func allocate(file *os.File, offset, length int64) error { return writeNoise(file, offset, length) }

@@ -5,4 +5,4 @@ import (
 	"time"
 )
 
-func changed(s *syscall.Stat_t) time.Time { return time.Unix(s.Ctimespec.Unix()) }
+func changeTime(stat *syscall.Stat_t) time.Time { return time.Unix(stat.Ctimespec.Unix()) }

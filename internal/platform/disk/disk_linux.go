@@ -5,4 +5,4 @@ import (
 	"time"
 )
 
-func changed(s *syscall.Stat_t) time.Time { return time.Unix(s.Ctim.Unix()) }
+func changeTime(stat *syscall.Stat_t) time.Time { return time.Unix(stat.Ctim.Unix()) }

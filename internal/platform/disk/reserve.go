@@ -15,15 +15,19 @@ const (
 	// ReserveFile is the name of the reserve in the data folder.
 	ReserveFile = "reserve"
 
-	maxReserve     = 512 << 20
+	// maxReserve caps the reserve, which is otherwise an eighth of the disk.
+	maxReserve = 512 << 20
+	// maxForCommands caps the part of the reserve that runs never get.
 	maxForCommands = 64 << 20
-	// commandRoom is enough for the server to start, or to stop a run and close it, or to delete a space.
-	commandRoom = 16 << 20
+	// commandSpace is enough for the server to start, or to stop a run and close it, or to delete a space.
+	commandSpace = 16 << 20
 )
 
-// Reserve is a file that holds disk space back for the time when the disk runs out. Most of it is for the runs under way.
-// The rest is kept for the commands with which a person gets out of a full disk, since whatever filled it may go on writing.
-// It is safe for concurrent use.
+// Reserve is a file that takes up disk space, so that there is some to give back when the disk runs full.
+//
+// Most of it is released for the runs that are under way, so that they can be saved. Whatever filled the disk may go on
+// writing and use that up too. So the rest is kept for the commands with which a person frees space, and is released
+// one command at a time. A Reserve is safe for concurrent use.
 type Reserve struct {
 	dir string
 	mu  sync.Mutex
@@ -32,7 +36,7 @@ type Reserve struct {
 // NewReserve returns the reserve of a data folder. It touches no file.
 func NewReserve(dir string) *Reserve { return &Reserve{dir: dir} }
 
-// Floor is the free space under which a disk of the given size counts as running out.
+// Floor returns the free space below which a disk of the given size counts as nearly full.
 func Floor(total uint64) uint64 { return reserveSize(total) / 2 }
 
 func reserveSize(total uint64) uint64 { return min(total/8, maxReserve) }
@@ -53,17 +57,18 @@ func (r *Reserve) ReleaseForRuns() error {
 	return r.resize(func(held, _, total uint64) uint64 { return min(held, reserveSize(total)/2, maxForCommands) })
 }
 
-// ReleaseForCommand frees as much as one command needs, unless the disk has that much room.
+// ReleaseForCommand frees as much as it takes for the disk to have the space that one command needs.
 func (r *Reserve) ReleaseForCommand() error {
 	return r.resize(func(held, free, _ uint64) uint64 {
-		if free >= commandRoom {
+		if free >= commandSpace {
 			return held
 		}
-		return held - min(held, commandRoom-free)
+		return held - min(held, commandSpace-free)
 	})
 }
 
-// resize gives the file the size that choose returns.
+// resize gives the reserve the size that choose returns. Choose gets the reserve's present size,
+// and the disk's free space and total size.
 func (r *Reserve) resize(choose func(held, free, total uint64) uint64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -73,29 +78,39 @@ func (r *Reserve) resize(choose func(held, free, total uint64) uint64) error {
 	}
 	path := filepath.Join(r.dir, ReserveFile)
 	var held int64
-	if info, err := os.Stat(path); err == nil {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil:
 		held = info.Size()
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	size := int64(choose(uint64(held), free, total))
 	if size == held {
 		return nil
 	}
+
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	if size > held {
 		err = allocate(file, held, size-held)
-	} else if err = file.Truncate(size); err == nil {
-		// A filesystem with a journal hands freed blocks out again only after a commit.
-		err = file.Sync()
+	} else {
+		err = shrink(file, size)
 	}
 	return errors.Join(err, file.Close())
 }
 
-// writeNoise takes room by writing it, in bytes that no filesystem can compress.
+// shrink truncates a file and syncs it, because a journalling filesystem reuses freed blocks only after a commit.
+func shrink(file *os.File, size int64) error {
+	if err := file.Truncate(size); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// writeNoise takes up disk space by writing random bytes, which no filesystem can compress.
 func writeNoise(file *os.File, offset, length int64) error {
 	_, err := io.CopyN(io.NewOffsetWriter(file, offset), rand.Reader, length)
 	return err

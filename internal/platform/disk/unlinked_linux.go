@@ -8,15 +8,17 @@ import (
 	"strings"
 )
 
-// unlinkedFiles lists the files with no name that a process or its descendants hold open. Those that end meanwhile are skipped.
+// unlinkedFiles lists the deleted files that a process or its descendants still hold open, and that therefore still
+// take disk space. A process that ends during the scan is skipped.
 func unlinkedFiles(pid int) (files []Status) {
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, descriptor := range descriptors {
 		info, err := os.Stat(descriptor)
-		if err != nil || !info.Mode().IsRegular() {
+		if err != nil {
 			continue
 		}
-		if status := StatusOf(info); status.Links == 0 {
+		status := StatusOf(info)
+		if info.Mode().IsRegular() && status.Links == 0 {
 			files = append(files, status)
 		}
 	}

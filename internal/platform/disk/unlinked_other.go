@@ -2,5 +2,5 @@
 
 package disk
 
-// unlinkedFiles finds none: only Linux shows another process's open files as files.
+// unlinkedFiles returns nothing, because only Linux has /proc/PID/fd to find deleted files that are still open.
 func unlinkedFiles(int) []Status { return nil }

@@ -7,33 +7,35 @@ import (
 	"time"
 )
 
-// Writes is the room taken by the files that were made or changed since some time.
+// Writes is the disk space taken by the files that were made or changed since some time.
 type Writes struct {
 	Bytes int64
-	// Largest is the path of the largest of them, from the folder that was measured, and LargestBytes its room.
+	// Largest is the path of the largest such file, relative to the measured folder. LargestBytes is the space that it takes.
 	Largest      string
 	LargestBytes int64
 }
 
-// WrittenSince measures what was written under dir, of what can be read. It needs no earlier measurement to compare with.
-// A file counts whole, however little of it changed, and once, however many names it has.
+// WrittenSince measures the files under dir that were created or changed since a time, leaving out what cannot be read.
+// It goes by timestamps, so it needs no earlier measurement. A file counts in full even if little of it changed,
+// and counts once even if it has several hard links.
 //
-// On Linux it adds the files on dir's filesystem that have no name left, and that the processes pids or their descendants hold open.
+// On Linux it also counts the deleted files on dir's filesystem that the processes in pids, or their descendants, hold open.
 func WrittenSince(ctx context.Context, dir string, since time.Time, pids ...int) (Writes, error) {
 	var writes Writes
 	var device uint64
-	seen := map[[2]uint64]bool{}
+	counted := map[fileID]bool{}
 	count := func(name string, status Status) {
-		id := [2]uint64{status.Device, status.Inode}
-		if seen[id] || status.Changed.Before(since) {
+		if counted[status.id()] || status.Changed.Before(since) {
 			return
 		}
+		// Only a file that could be met again is remembered. Windows gives no inode to tell by.
 		if status.Links != 1 && status.Inode != 0 {
-			seen[id] = true
+			counted[status.id()] = true
 		}
 		writes.Bytes += status.Bytes
 		if status.Bytes > writes.LargestBytes {
-			writes.Largest, writes.LargestBytes = name, status.Bytes
+			writes.Largest = name
+			writes.LargestBytes = status.Bytes
 		}
 	}
 	err := filepath.Walk(dir, func(path string, info fs.FileInfo, unreadable error) error {

@@ -28,7 +28,7 @@ func TestWrittenSinceCountsOnlyLaterFilesAndEachOnce(t *testing.T) {
 	info, err := write("checked out", 8).Stat()
 	check(err)
 	since := StatusOf(info).Changed.Add(time.Nanosecond)
-	time.Sleep(tick(StatusOf(info).Changed))
+	time.Sleep(timestampResolution(StatusOf(info).Changed))
 
 	write("linked", 2)
 	check(os.Link(filepath.Join(dir, "linked"), filepath.Join(dir, "other name")))

@@ -1,4 +1,4 @@
-// Package durable writes files so that they survive a power cut.
+// Package durable writes files so that they survive a power cut, and recognises a write that failed on a full disk.
 package durable
 
 import (
@@ -11,8 +11,8 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
-// WriteFile replaces the private file at path, and returns once the new content is on disk.
-// Whenever it is interrupted, it leaves the old file or the new one. It makes missing parent folders.
+// WriteFile replaces the file at path with one that only its owner can read, and returns once that is on disk.
+// A crash or a power cut leaves the old file or the new one. Missing parent folders are created.
 func WriteFile(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := MkdirAll(dir); err != nil {
@@ -24,7 +24,8 @@ func WriteFile(path string, data []byte) error {
 	return Sync(dir)
 }
 
-// MkdirAll is os.MkdirAll for private folders, and puts the name of each new one on disk.
+// MkdirAll creates a folder and its missing parents, for the owner alone. It syncs the parent of each new folder,
+// so that the folder survives a power cut.
 func MkdirAll(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -39,7 +40,7 @@ func MkdirAll(dir string) error {
 	return Sync(parent)
 }
 
-// Rename is os.Rename that puts the new name on disk. The caller has synced the content.
+// Rename renames a file or folder, and syncs the folder that it ends up in. The caller must have synced its content.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
@@ -47,14 +48,18 @@ func Rename(from, to string) error {
 	return Sync(filepath.Dir(to))
 }
 
-// Sync puts a file's content, or the list of a folder's names, on disk.
+// Sync flushes a file's content, or a folder's list of entries, to disk.
 func Sync(path string) error {
 	flag := os.O_RDONLY
 	if runtime.GOOS == "windows" {
 		// Windows flushes only through a writable handle, which a folder or a read-only file cannot have.
 		info, err := os.Stat(path)
-		if err != nil || info.IsDir() || info.Mode()&0o200 == 0 {
+		if err != nil {
 			return err
+		}
+		readOnly := info.Mode()&0o200 == 0
+		if info.IsDir() || readOnly {
+			return nil
 		}
 		flag = os.O_RDWR
 	}
@@ -65,7 +70,7 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// SyncTree syncs every file and folder under dir, one by one. It is for small folders that only we write.
+// SyncTree syncs every file and folder under dir, one by one. It is meant for small folders that no agent can write to.
 func SyncTree(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {

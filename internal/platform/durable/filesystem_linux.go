@@ -8,13 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SyncFilesystem puts on disk all that has been written to the filesystem that holds dir.
+// SyncFilesystem flushes to disk everything that has been written to the filesystem that holds dir.
 func SyncFilesystem(dir string) error {
 	file, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd()))), file.Close())
+	err = unix.Syncfs(int(file.Fd()))
+	return errors.Join(os.NewSyscallError("syncfs", err), file.Close())
 }
 
 // Epoch returns a value that changes whenever unsynced writes under dir may have been lost: when the machine
@@ -29,7 +30,8 @@ func Epoch(dir string) (string, error) {
 		return "", err
 	}
 	device := fmt.Sprintf("%d:%d", unix.Major(status.Dev), unix.Minor(status.Dev))
-	// Device numbers are reused. Only whole disks, on Linux 5.15 and later, have this count of their attachments.
+	// A disk that is attached again may get the same device number, but it gets a new diskseq.
+	// Only whole disks have one, and only since Linux 5.15.
 	attachment, _ := os.ReadFile("/sys/dev/block/" + device + "/diskseq")
 	return fmt.Sprintf("%.36s %s %s", boot, device, attachment), nil
 }

@@ -7,9 +7,10 @@ import (
 	"math"
 )
 
-// Vector is a text's meaning, as a direction of length 1. Only those of one model can be compared.
+// Vector is the embedding of a text, scaled to length 1. Vectors can be compared only if the same model made them.
 type Vector []float32
 
+// normalised returns v scaled to length 1. A vector of zeros stays as it is.
 func (v Vector) normalised() Vector {
 	var squares float64
 	for _, x := range v {
@@ -23,7 +24,7 @@ func (v Vector) normalised() Vector {
 	return unit
 }
 
-// Similarity is the cosine of two vectors, from -1 to 1. It is 0 if their sizes differ.
+// Similarity returns the cosine similarity of two vectors, from -1 to 1. It is 0 if their sizes differ.
 func Similarity(a, b Vector) float64 {
 	if len(a) != len(b) {
 		return 0
@@ -35,29 +36,30 @@ func Similarity(a, b Vector) float64 {
 	return float64(sum)
 }
 
-// Encode writes the vector as base64 with one byte a dimension, which is exact enough to rank by.
+// Encode quantises the vector to one signed byte for each dimension, and returns the bytes in base64.
+// That loses precision, but too little to matter when ranking search results.
 func (v Vector) Encode() string {
 	var largest float64
 	for _, x := range v {
 		largest = max(largest, math.Abs(float64(x)))
 	}
 	scale := math.MaxInt8 / cmp.Or(largest, 1)
-	steps := make([]byte, len(v))
+	quantised := make([]byte, len(v))
 	for i, x := range v {
-		steps[i] = byte(int8(math.Round(float64(x) * scale)))
+		quantised[i] = byte(int8(math.Round(float64(x) * scale)))
 	}
-	return base64.RawStdEncoding.EncodeToString(steps)
+	return base64.RawStdEncoding.EncodeToString(quantised)
 }
 
 // Decode reads what Encode wrote.
 func Decode(text string) (Vector, error) {
-	steps, err := base64.RawStdEncoding.DecodeString(text)
+	quantised, err := base64.RawStdEncoding.DecodeString(text)
 	if err != nil {
 		return nil, fmt.Errorf("decode a stored vector: %w", err)
 	}
-	v := make(Vector, len(steps))
-	for i, step := range steps {
-		v[i] = float32(int8(step))
+	v := make(Vector, len(quantised))
+	for i, value := range quantised {
+		v[i] = float32(int8(value))
 	}
 	return v.normalised(), nil
 }

@@ -2,15 +2,17 @@ package git
 
 import "strings"
 
-// harmlessOddities are the complaints of git fsck about what old programs wrote into real histories, and what harms no checkout.
-var harmlessOddities = []string{
+// ignoredFsckChecks are the checks of git fsck that real histories fail, because of what old tools wrote into them.
+// None of these flaws can harm a checkout.
+var ignoredFsckChecks = []string{
 	"badDate", "badDateOverflow", "badTimezone", "zeroPaddedDate",
 	"badEmail", "badName", "missingEmail", "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail", "multipleAuthors",
 	"badFilemode", "zeroPaddedFilemode", "badTagName", "missingTaggerEntry",
 }
 
-// IndexPackArgs is the command that takes a pack on stdin from a sender who is not trusted. It refuses links to missing
-// objects, and all that git fsck does except harmless oddities. A fetch from a bundle would skip these checks before git 2.46.
+// IndexPackArgs returns the arguments of a git command that reads a pack from an untrusted sender on stdin.
+// It refuses references to missing objects, and everything else that git fsck refuses apart from some harmless flaws.
+// Fetching from a bundle is no substitute: before git 2.46, that skips these checks.
 func IndexPackArgs() []string {
-	return []string{"index-pack", "--stdin", "--fix-thin", "--strict=" + strings.Join(harmlessOddities, "=ignore,") + "=ignore"}
+	return []string{"index-pack", "--stdin", "--fix-thin", "--strict=" + strings.Join(ignoredFsckChecks, "=ignore,") + "=ignore"}
 }

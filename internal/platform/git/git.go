@@ -18,10 +18,10 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
 
-// Launcher makes the process for a command line, with env as its environment.
+// Launcher prepares the process for a command line, with env as its environment. It may put the process in a sandbox.
 type Launcher func(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error)
 
-// Git runs commands in one folder.
+// Git runs git commands in one folder. Its methods never change it, so it can be copied and shared.
 type Git struct {
 	dir    string
 	env    []string
@@ -29,11 +29,14 @@ type Git struct {
 }
 
 var (
+	// commonEnv keeps git from translating its messages, prompting, taking optional locks, fetching or
+	// replacing objects unasked, and using remote helpers.
 	commonEnv = []string{
 		"LC_ALL=C", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1",
 		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "SSH_ASKPASS_REQUIRE=never",
 		"GIT_ALLOW_PROTOCOL=file:git:http:https:ssh",
 	}
+	// noConfigEnv hides the user's and the system's configuration.
 	noConfigEnv = []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"}
 	// accessEnv are the prefixes of the GIT_ variables that say how to reach a server.
 	accessEnv = []string{
@@ -43,43 +46,48 @@ var (
 	}
 )
 
-// Isolated runs git with no configuration but the repo's own. It is for repos that only we write.
+// Isolated runs git with no configuration but the repo's own. It is for repos that only Dispatch writes to.
 func Isolated(dir string) Git {
-	return Git{dir, slices.Concat([]string{"PATH=" + os.Getenv("PATH")}, noConfigEnv, commonEnv), onHost}
+	env := slices.Concat([]string{"PATH=" + os.Getenv("PATH")}, noConfigEnv, commonEnv)
+	return Git{dir: dir, env: env, launch: onHost}
 }
 
 // Bare is Isolated for a bare repo.
 func Bare(dir string) Git { return Isolated(dir).With("GIT_DIR=.") }
 
 // User runs git with the user's configuration, which holds their credentials and ignore rules.
+// Of the GIT_ variables in the environment, it keeps only those that say how to reach a server.
 func User(dir string) Git {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "GIT_") &&
-			!slices.ContainsFunc(accessEnv, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		forAccess := slices.ContainsFunc(accessEnv, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		return strings.HasPrefix(entry, "GIT_") && !forAccess
 	})
-	return Git{dir, append(env, commonEnv...), onHost}
+	return Git{dir: dir, env: append(env, commonEnv...), launch: onHost}
 }
 
-// Through runs git by way of launch. It is for folders that an agent could write.
+// Through starts git with launch, which puts it in a sandbox. It is for folders that an agent could write to,
+// since a repo's own configuration can make git run any program.
 func Through(launch Launcher, dir string) Git {
-	return Git{dir, slices.Concat(noConfigEnv, commonEnv), launch}
+	return Git{dir: dir, env: slices.Concat(noConfigEnv, commonEnv), launch: launch}
 }
 
+// onHost is the Launcher that starts git outside any sandbox.
 func onHost(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env, cmd.WaitDelay = env, 10*time.Second
-	// With no terminal, ssh cannot prompt, and a cancel ends git's helpers too.
+	cmd.Env = env
+	cmd.WaitDelay = 10 * time.Second
+	// In a session of its own git has no terminal, so ssh cannot prompt. Cancelling it also ends the programs that it started.
 	proc.CancelAsGroup(cmd, syscall.SIGTERM)
 	return cmd, nil
 }
 
-// With returns a Git that has more NAME=value variables.
+// With returns a copy of g with more environment variables, each as NAME=value.
 func (g Git) With(env ...string) Git {
 	g.env = slices.Concat(g.env, env)
 	return g
 }
 
-// Configured returns a Git that has settings, each as KEY=VALUE. They replace those of an earlier call.
+// Configured returns a copy of g with git settings, each as KEY=VALUE. They replace those of an earlier call.
 func (g Git) Configured(settings ...string) Git {
 	env := []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))}
 	for i, setting := range settings {
@@ -89,7 +97,7 @@ func (g Git) Configured(settings ...string) Git {
 	return g.With(env...)
 }
 
-// As returns a Git that signs its commits and reflogs with a name, which is Dispatch if empty, and an address.
+// As returns a copy of g that puts this name and email address in its commits and reflogs. An empty name means "Dispatch".
 func (g Git) As(name, email string) Git { return g.With(Identity(cmp.Or(name, "Dispatch"), email)...) }
 
 // Identity returns the variables that make someone git's author and committer.
@@ -97,7 +105,7 @@ func Identity(name, email string) []string {
 	return []string{"GIT_AUTHOR_NAME=" + name, "GIT_AUTHOR_EMAIL=" + email, "GIT_COMMITTER_NAME=" + name, "GIT_COMMITTER_EMAIL=" + email}
 }
 
-// Error says that git ran and refused.
+// Error means that git ran and exited with a status other than zero.
 type Error struct {
 	Args   []string
 	Code   int
@@ -114,7 +122,7 @@ func Refusal(err error) *Error {
 	return refusal
 }
 
-// Stream runs a command between a reader and a writer, either of which may be nil.
+// Stream runs a command with the given standard input and output, either of which may be nil.
 func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	argv := []string{"git", "-C", g.dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}
 	cmd, err := g.launch(ctx, g.env, append(argv, args...)...)
@@ -122,9 +130,12 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 		return err
 	}
 	stderr := proc.Tail{Limit: 4096}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = &stderr
 	err = cmd.Run()
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // ssh's control master may keep a pipe open
+	// ErrWaitDelay means that git succeeded but left a process behind that holds its output open, as ssh's control master does.
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}
 	if ctx.Err() != nil {
@@ -148,13 +159,13 @@ func (g Git) Output(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-// Records returns the output of a command that ends each record with NUL.
+// Records splits the output of a command that ends each record with a NUL byte, as the -z flag makes it do.
 func (g Git) Records(ctx context.Context, args ...string) ([]string, error) {
 	out, err := g.Output(ctx, args...)
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }
 
-// Ask runs a command that answers "no" with exit status 1.
+// Ask runs a command that answers a question by its exit status: 0 for yes and 1 for no. Any other status is an error.
 func (g Git) Ask(ctx context.Context, args ...string) (out string, yes bool, err error) {
 	out, err = g.Output(ctx, args...)
 	if refusal := Refusal(err); refusal != nil && refusal.Code == 1 {
@@ -169,7 +180,7 @@ func (g Git) Commit(ctx context.Context, rev string) (string, error) {
 	return id, err
 }
 
-// Branch returns the branch that HEAD is on, born or not, or "" if HEAD is detached.
+// Branch returns the branch that HEAD is on, even if it has no commit yet, or "" if HEAD is detached.
 func (g Git) Branch(ctx context.Context) (string, error) {
 	ref, _, err := g.Ask(ctx, "symbolic-ref", "--quiet", "HEAD")
 	return strings.TrimPrefix(ref, "refs/heads/"), err

@@ -45,30 +45,35 @@ func (g Git) IsAncestor(ctx context.Context, commit, descendant string) (bool, e
 	return yes, err
 }
 
-// Pack writes a thin pack of all that tips reach and the objects in known do not. Each tip must be a commit,
+// Pack writes a thin pack of the objects that are reachable from tips but not from known. Each tip must be a commit,
 // or a tag of one. Empty ids are skipped.
 func (g Git) Pack(ctx context.Context, w io.Writer, tips, known []string) error {
 	var wanted []string
 	for _, id := range tips {
 		if id != "" {
+			// The second form makes git fail if the tip does not lead to a commit.
 			wanted = append(wanted, id, id+"^{commit}")
 		}
 	}
 	return g.Stream(ctx, strings.NewReader(Revisions(wanted, known)), w, "pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout")
 }
 
-// Transfer copies to another repo what Pack selects. The receiver trusts nothing: see IndexPackArgs.
+// Transfer copies the objects that Pack selects into another repo. The receiver checks them all: see IndexPackArgs.
 func (g Git) Transfer(ctx context.Context, to Git, tips, known []string) error {
-	r, w := io.Pipe()
-	packed := make(chan error, 1)
-	go func() { packed <- errors.Join(g.Pack(ctx, w, tips, known), w.Close()) }()
-	received := to.Stream(ctx, r, nil, IndexPackArgs()...)
-	closed := r.Close()
-	return errors.Join(received, closed, <-packed)
+	reader, writer := io.Pipe()
+	packErr := make(chan error, 1)
+	go func() {
+		err := g.Pack(ctx, writer, tips, known)
+		packErr <- errors.Join(err, writer.Close())
+	}()
+	receiveErr := to.Stream(ctx, reader, nil, IndexPackArgs()...)
+	// Closing the pipe unblocks the sender if the receiver stopped early.
+	closeErr := reader.Close()
+	return errors.Join(receiveErr, closeErr, <-packErr)
 }
 
-// ClearLocks removes the lock files that a killed git left in gitDir, a folder in root. Nothing
-// may be using the repo. No link is followed out of root, and a damaged repo is no error.
+// ClearLocks removes the lock files that a killed git left in gitDir, which is relative to root. No process may be
+// using the repo. It never follows a symbolic link out of root, and it skips what it cannot read.
 func ClearLocks(root, gitDir string) (err error) {
 	dir, err := os.OpenRoot(root)
 	if err != nil {

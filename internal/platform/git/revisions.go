@@ -2,7 +2,7 @@ package git
 
 import "strings"
 
-// Revisions is the input on which rev-list and pack-objects select all that tips reach and known does not.
+// Revisions returns the standard input that makes rev-list or pack-objects select what is reachable from tips but not from known.
 // Empty ids are skipped.
 func Revisions(tips, known []string) string {
 	var lines strings.Builder

@@ -1,4 +1,4 @@
-// Package home is the data folder: where it is, who holds it, and how a client finds its server.
+// Package home manages Dispatch's data folder: where it is, which server has locked it, and how a client finds that server.
 package home
 
 import (
@@ -47,47 +47,60 @@ func (d Dir) Create() error {
 	return nil
 }
 
-// Lock creates the folder, for its owner's eyes only, and claims it for this process.
+// Lock creates the folder if needed, makes it private, and locks it for this process.
+// It removes the announcement of any earlier server.
 func (d Dir) Lock(ctx context.Context) (unlock func() error, err error) {
 	if err := d.Create(); err != nil {
 		return nil, err
 	}
-	// A moment's patience rides out a client's look at the lock, and a server that is just exiting.
+	// The lock may be taken for a moment by a client that calls Held, or by a server that is exiting.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	lock := flock.New(d.Path("lock"))
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+	_, err = lock.TryLockContext(ctx, 20*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("another dispatchd is already using the data folder %s: stop it with `dispatch down`, or set DISPATCH_HOME to another folder", d)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("lock the data folder: %w", err)
 	}
-	if err := errors.Join(os.Chmod(string(d), 0o700), d.Withdraw()); err != nil {
-		return nil, errors.Join(err, lock.Unlock())
+	if err := os.Chmod(string(d), 0o700); err != nil {
+		return nil, errors.Join(fmt.Errorf("make the data folder private: %w", err), lock.Unlock())
+	}
+	if err := d.Withdraw(); err != nil {
+		return nil, errors.Join(fmt.Errorf("remove an earlier server's address: %w", err), lock.Unlock())
 	}
 	return lock.Unlock, nil
 }
 
-// Held reports whether a server has the folder, ready or not.
+// Held reports whether a server has locked the folder. That server may still be starting.
 func (d Dir) Held() bool {
 	lock := flock.New(d.Path("lock"), flock.SetFlag(os.O_RDONLY))
-	free, err := lock.TryRLock()
-	if free {
+	acquired, err := lock.TryRLock()
+	if err != nil {
+		return false
+	}
+	if acquired {
 		_ = lock.Unlock()
 	}
-	return !free && err == nil
+	return !acquired
 }
 
-// Keep returns the content of a small private file, which is first made from fresh if it is missing.
-func (d Dir) Keep(name string, fresh func() string) (string, error) {
+// Keep returns the text of a small private file in the folder. If the file is missing or empty,
+// it first stores the result of generate there.
+func (d Dir) Keep(name string, generate func() string) (string, error) {
 	data, err := os.ReadFile(d.Path(name))
-	if text := strings.TrimSpace(string(data)); text != "" || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
-		return text, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
 	}
-	text := fresh()
+	if text := strings.TrimSpace(string(data)); text != "" {
+		return text, nil
+	}
+	text := generate()
 	return text, durable.WriteFile(d.Path(name), []byte(text+"\n"))
 }
 
-// Token returns the owner's token.
+// Token returns the API token of the server's owner, which is created at its first use.
 func (d Dir) Token() (string, error) { return d.Keep("token", rand.Text) }
 
 // Server says where the folder's server listens.
@@ -98,7 +111,7 @@ type Server struct {
 
 const serverFile = "server.json"
 
-// Announce tells clients that the server is ready.
+// Announce publishes the server's address in the folder, which tells clients that it is ready.
 func (d Dir) Announce(server Server) error {
 	data, err := json.Marshal(server)
 	if err != nil {
@@ -107,23 +120,34 @@ func (d Dir) Announce(server Server) error {
 	return atomicfile.Write(d.Path(serverFile), data, atomicfile.Options{})
 }
 
-// Withdraw takes the announcement back.
+// Withdraw removes what Announce published.
 func (d Dir) Withdraw() error { return os.RemoveAll(d.Path(serverFile)) }
 
-// Server returns the announcement of a server that is still alive. A dead one's port may be a stranger's by now.
+// Server returns what the running server announced. The announcement of a server that has died is ignored,
+// because another program may be listening on its port by now, and would be sent the owner's token.
 func (d Dir) Server() (server Server, ok bool) {
 	data, err := os.ReadFile(d.Path(serverFile))
-	return server, err == nil && d.Held() && json.Unmarshal(data, &server) == nil
+	if err != nil {
+		return Server{}, false
+	}
+	if !d.Held() {
+		return Server{}, false
+	}
+	if err := json.Unmarshal(data, &server); err != nil {
+		return Server{}, false
+	}
+	return server, true
 }
 
 // Program returns the path of one of Dispatch's programs, which are installed side by side.
 func Program(name string) (string, error) {
 	self, err := os.Executable()
-	if err == nil {
-		self, err = filepath.EvalSymlinks(self)
-	}
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("find this program: %w", err)
+	}
+	self, err = filepath.EvalSymlinks(self)
+	if err != nil {
+		return "", fmt.Errorf("find this program: %w", err)
 	}
 	path := filepath.Join(filepath.Dir(self), name+proc.Suffix)
 	if _, err := os.Stat(path); err != nil {

@@ -1,8 +1,8 @@
-// Package machine measures the host, within its container's limits, and derives from that what its runs may use.
+// Package machine measures the host's memory, disk and process limits, and derives from them the default limits of runs.
+// In a container, it measures what the container may use.
 package machine
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 
@@ -10,7 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
-// State is what the host has, and what of that is free.
+// State is the host's resources, and how much of them is free.
 type State struct {
 	Memory, FreeMemory run.Size
 	Disk, FreeDisk     run.Size
@@ -21,36 +21,57 @@ type State struct {
 
 // Measure reads the host's state, with the disk that holds dir.
 func Measure(dir string) (State, error) {
-	state := State{Processes: maxProcesses(), CPUs: runtime.NumCPU()}
-	var err error
-	if state.Memory, state.FreeMemory, err = memory(); err != nil {
+	totalMemory, freeMemory, err := memory()
+	if err != nil {
 		return State{}, fmt.Errorf("measure the host's memory: %w", err)
 	}
-	free, total, err := disk.Room(dir)
+	freeDisk, totalDisk, err := disk.Room(dir)
 	if err != nil {
 		return State{}, fmt.Errorf("measure the disk of %s: %w", dir, err)
 	}
-	state.Disk, state.FreeDisk = run.Size(total), run.Size(free)
-	return state, nil
+	return State{
+		Memory:     totalMemory,
+		FreeMemory: freeMemory,
+		Disk:       run.Size(totalDisk),
+		FreeDisk:   run.Size(freeDisk),
+		Processes:  maxProcesses(),
+		CPUs:       runtime.NumCPU(),
+	}, nil
 }
 
-// Limits fills in each limit that the settings leave at zero.
+// Limits returns the configured limits, with a default that suits this host in place of each zero.
 func (s State) Limits(set run.HostLimits) run.HostLimits {
 	limits := set
+	if limits.TotalMemory == 0 {
+		// Some memory is left for the server, Temporal and the system.
+		reserved := clamp(s.Memory/8, min(run.GiB, s.Memory/4), 8*run.GiB)
+		limits.TotalMemory = max(wholeMiB(s.Memory-reserved), set.Run.Memory)
+	}
+	if limits.Run.Memory == 0 {
+		limits.Run.Memory = wholeMiB(limits.TotalMemory / 4 * 3)
+	}
 
-	// What is kept back is for the server, Temporal and the system.
-	keptBack := clamp(s.Memory/8, min(run.GiB, s.Memory/4), 8*run.GiB)
-	limits.TotalMemory = cmp.Or(set.TotalMemory, max(wholeMiB(s.Memory-keptBack), set.Run.Memory))
-	limits.Run.Memory = cmp.Or(set.Run.Memory, wholeMiB(limits.TotalMemory/4*3))
+	if limits.TotalProcesses == 0 {
+		limits.TotalProcesses = max(s.Processes/4*3, set.Run.Processes)
+	}
+	if limits.Run.Processes == 0 {
+		// One run gets enough for a parallel build, but never more than half of the total.
+		limits.Run.Processes = min(max(4096, 256*s.CPUs), (limits.TotalProcesses+1)/2)
+	}
 
-	limits.TotalProcesses = cmp.Or(set.TotalProcesses, max(s.Processes/4*3, set.Run.Processes))
-	limits.Run.Processes = cmp.Or(set.Run.Processes, min(max(4096, 256*s.CPUs), (limits.TotalProcesses+1)/2))
+	if limits.Run.Disk == 0 {
+		limits.Run.Disk = wholeMiB(s.Disk / 2)
+	}
+	if limits.Run.Output == 0 {
+		limits.Run.Output = wholeMiB(clamp(s.Disk/32, 16*run.MiB, 512*run.MiB))
+	}
 
-	limits.Run.Disk = cmp.Or(set.Run.Disk, wholeMiB(s.Disk/2))
-	limits.Run.Output = cmp.Or(set.Run.Output, wholeMiB(clamp(s.Disk/32, 16*run.MiB, 512*run.MiB)))
-
-	limits.MinFreeMemory = cmp.Or(set.MinFreeMemory, wholeMiB(min(s.Memory/16, 512*run.MiB)))
-	limits.MinFreeDisk = cmp.Or(set.MinFreeDisk, wholeMiB(clamp(s.Disk/16, 64*run.MiB, 512*run.MiB)))
+	if limits.MinFreeMemory == 0 {
+		limits.MinFreeMemory = wholeMiB(min(s.Memory/16, 512*run.MiB))
+	}
+	if limits.MinFreeDisk == 0 {
+		limits.MinFreeDisk = wholeMiB(clamp(s.Disk/16, 64*run.MiB, 512*run.MiB))
+	}
 	return limits
 }
 

@@ -21,7 +21,7 @@ func memory() (total, free run.Size, err error) {
 func maxProcesses() int {
 	most, err := unix.SysctlUint32("kern.maxprocperuid")
 	if err != nil {
-		return 1333 // the default of the smallest Macs
+		return 1333 // This is the default on the smallest Macs.
 	}
 	return int(most)
 }

@@ -20,33 +20,35 @@ func memory() (total, free run.Size, err error) { return readMemory(os.DirFS("/"
 func maxProcesses() int {
 	most := readMaxProcesses(os.DirFS("/"))
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil && limit.Cur < uint64(most) {
-		return int(limit.Cur)
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit); err != nil {
+		return most
 	}
-	return most
+	return int(min(limit.Cur, uint64(most)))
 }
 
-// memoryFiles are the names under which each version of cgroups reports memory.
+// memoryFiles names the files in which cgroup v2, and then cgroup v1, report memory.
 var memoryFiles = []struct{ limit, usage, statPrefix string }{
 	{"memory.max", "memory.current", ""},
 	{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
 }
 
-// readMemory takes the tightest of the machine and of each cgroup that this process is in.
+// readMemory returns the lowest total and free memory among the machine and all the cgroups that contain this process.
 func readMemory(root fs.FS) (total, free run.Size, err error) {
 	info := readTable(root, "proc/meminfo")
-	total, free = run.Size(info["MemTotal:"])*run.KiB, run.Size(info["MemAvailable:"])*run.KiB
+	physical := run.Size(info["MemTotal:"]) * run.KiB
+	total = physical
+	free = run.Size(info["MemAvailable:"]) * run.KiB
 	if total == 0 {
 		return 0, 0, errors.New("/proc/meminfo gives no total: mount /proc")
 	}
 	for _, dir := range cgroupDirs(root, "memory") {
 		for _, files := range memoryFiles {
 			limit, found := readNumber(root, path.Join(dir, files.limit))
-			if !found || run.Size(limit) > run.Size(info["MemTotal:"])*run.KiB {
+			if !found || run.Size(limit) > physical {
 				continue
 			}
 			used, _ := readNumber(root, path.Join(dir, files.usage))
-			// The kernel gives up the file cache on demand.
+			// The file cache counts as free, because the kernel gives it up on demand.
 			stat := readTable(root, path.Join(dir, "memory.stat"))
 			used -= stat[files.statPrefix+"active_file"] + stat[files.statPrefix+"inactive_file"]
 			total = min(total, run.Size(limit))
@@ -56,6 +58,7 @@ func readMemory(root fs.FS) (total, free run.Size, err error) {
 	return total, free, nil
 }
 
+// readMaxProcesses returns the lowest limit on processes among the kernel and all the cgroups that contain this process.
 func readMaxProcesses(root fs.FS) int {
 	files := []string{"proc/sys/kernel/pid_max", "proc/sys/kernel/threads-max"}
 	for _, dir := range cgroupDirs(root, "pids") {
@@ -72,8 +75,9 @@ func readMaxProcesses(root fs.FS) int {
 
 // cgroupDirs lists the folders of this process's cgroup and of those above it. In a container some may not exist.
 func cgroupDirs(root fs.FS, controller string) (dirs []string) {
-	memberships, _ := fs.ReadFile(root, "proc/self/cgroup") // missing on a kernel without cgroups
+	memberships, _ := fs.ReadFile(root, "proc/self/cgroup") // A kernel without cgroups has no such file.
 	for line := range strings.Lines(string(memberships)) {
+		// A line is ID:CONTROLLERS:PATH. The line for cgroup v2 names no controllers.
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) != 3 {
 			continue
@@ -91,7 +95,7 @@ func cgroupDirs(root fs.FS, controller string) (dirs []string) {
 	return dirs
 }
 
-// readNumber finds none in a file that is missing, or that says "max".
+// readNumber reads a file that holds one number. It reports false if the file is missing or says "max".
 func readNumber(root fs.FS, name string) (number int64, found bool) {
 	text, err := fs.ReadFile(root, name)
 	if err != nil {
@@ -101,7 +105,7 @@ func readNumber(root fs.FS, name string) (number int64, found bool) {
 	return number, err == nil
 }
 
-// readTable reads a file in which each line has a name and a number. One that is missing is empty.
+// readTable reads a file in which each line has a name and a number. A missing file gives an empty table.
 func readTable(root fs.FS, name string) map[string]int64 {
 	table := map[string]int64{}
 	text, _ := fs.ReadFile(root, name)

@@ -8,7 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// memoryStatus is a MEMORYSTATUSEX.
+// memoryStatus has the layout of the Windows type MEMORYSTATUSEX. Only the sizes of physical memory are read.
 type memoryStatus struct {
 	length, _   uint32
 	total, free uint64
@@ -25,5 +25,5 @@ func memory() (total, free run.Size, err error) {
 	return run.Size(status.total), run.Size(status.free), nil
 }
 
-// maxProcesses is Linux's usual limit, since Windows states none.
+// maxProcesses returns the usual limit of Linux, because Windows states none.
 func maxProcesses() int { return 32768 }

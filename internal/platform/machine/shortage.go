@@ -6,8 +6,11 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Shortage says what the host has too little of to start a run, or nothing. runsMemory is what its runs use together.
-// The text has no figure that changes, so that a waiting run's log is written once.
+// Shortage says which resource the host lacks for starting another run, or returns "" if it lacks none.
+// runsMemory is the memory that its runs use together.
+//
+// The text quotes limits and never measurements. It is stored with each waiting run whenever it changes,
+// so a figure that moves would cause a write every time.
 func (s State) Shortage(limits run.HostLimits, runsMemory run.Size) string {
 	switch {
 	case s.FreeDisk < limits.MinFreeDisk:

@@ -1,4 +1,4 @@
-// Package priority runs work that nobody waits for so that it yields the processor and the disk.
+// Package priority runs background work at a low CPU and I/O priority, so that it does not slow down runs.
 package priority
 
 import (
@@ -6,13 +6,14 @@ import (
 	"runtime"
 )
 
+// lowKey marks the context of work that runs inside Low.
 type lowKey struct{}
 
-// jobs goes to threads of low priority, of which there are as many as were ever busy at once.
+// jobs hands work to a low-priority thread that is idle. If none is, Low starts another.
 var jobs = make(chan func())
 
-// Low runs work at low priority, which the programs that it starts inherit, and waits for it.
-// Goroutines that it starts do not inherit it: see Workers.
+// Low runs work on a thread of low priority, and waits for it. Programs that work starts inherit the priority.
+// Goroutines do not, because they run on other threads: see Workers.
 func Low(ctx context.Context, work func(context.Context) error) error {
 	done := make(chan error, 1)
 	job := func() { done <- work(context.WithValue(ctx, lowKey{}, true)) }
@@ -24,23 +25,31 @@ func Low(ctx context.Context, work func(context.Context) error) error {
 	return <-done
 }
 
-// serve keeps its thread for good. A thread cannot get its priority back, and its end would kill
-// every sandbox that it ever started.
+// serve lowers the priority of its thread, runs job, and then runs further jobs for ever.
+//
+// It never gives the thread up. An unprivileged thread cannot raise its priority again, so other goroutines must not get it.
+// Nor may it exit: a sandbox dies with the thread that started it.
 func serve(job func()) {
 	runtime.LockOSThread()
 	if !lowerThread() {
+		// This is the main thread. Keeping it locked until the job has started forces the job onto another one.
 		started := make(chan struct{})
-		go serve(func() { close(started); job() })
+		go serve(func() {
+			close(started)
+			job()
+		})
 		<-started
 		runtime.UnlockOSThread()
 		return
 	}
-	for ; ; job = <-jobs {
+	for {
 		job()
+		job = <-jobs
 	}
 }
 
-// Workers is how many goroutines may help the caller: none within Low.
+// Workers returns how many extra goroutines the caller should spread its work over.
+// Inside Low that is zero, because they would run at normal priority.
 func Workers(ctx context.Context) int {
 	if ctx.Value(lowKey{}) != nil {
 		return 0

@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// CancelAsGroup detaches the command, and makes the end of its context reach the processes that it starts too.
-// Windows has no signals, and kills whichever is named.
+// CancelAsGroup detaches the command. When its context ends, the command and all the processes that it started get signal.
+// Windows has no signals, so there they are killed whichever signal is given.
 func CancelAsGroup(cmd *exec.Cmd, signal syscall.Signal) {
 	Detach(cmd)
 	cmd.Cancel = func() error { return signalGroup(cmd.Process, signal) }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Suffix ends the file name of a program.
+	// Suffix is the extension of a program's file name.
 	Suffix = ".exe"
 	// Shell is the POSIX shell that Git for Windows brings.
 	Shell = "bash"
@@ -33,26 +33,29 @@ func OwnGroup(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
 }
 
+// signalGroup kills leader and its descendants with taskkill. If that fails, it kills leader alone.
 func signalGroup(leader *os.Process, _ syscall.Signal) error {
 	system, err := windows.GetSystemDirectory()
-	if err == nil {
-		// While the handle is held, the pid cannot become a stranger's.
-		held := leader.WithHandle(func(uintptr) {
-			taskkill := exec.Command(filepath.Join(system, "taskkill.exe"), "/F", "/T", "/PID", strconv.Itoa(leader.Pid))
-			Detach(taskkill)
-			err = taskkill.Run()
-		})
-		if held != nil {
-			return os.ErrProcessDone
-		}
-	}
 	if err != nil {
+		return leader.Kill()
+	}
+	var killErr error
+	// Windows does not reuse a pid while a handle to its process is open, so taskkill cannot hit another program.
+	err = leader.WithHandle(func(uintptr) {
+		taskkill := exec.Command(filepath.Join(system, "taskkill.exe"), "/F", "/T", "/PID", strconv.Itoa(leader.Pid))
+		Detach(taskkill)
+		killErr = taskkill.Run()
+	})
+	if err != nil {
+		return os.ErrProcessDone
+	}
+	if killErr != nil {
 		return leader.Kill()
 	}
 	return nil
 }
 
-// Pipe returns a pipe for a child's output, whose reader takes deadlines. Only a named pipe can do that.
+// Pipe returns a pipe for a child's output. Its reading end supports deadlines, which on Windows takes a named pipe.
 func Pipe() (reader, writer *os.File, err error) {
 	name := `\\.\pipe\dispatch-` + rand.Text()
 	wide := windows.StringToUTF16Ptr(name)
@@ -68,11 +71,11 @@ func Pipe() (reader, writer *os.File, err error) {
 	return os.NewFile(uintptr(read), name), os.NewFile(uintptr(write), name), nil
 }
 
-// ReadNow reads what is in a Pipe whose deadline has passed, and waits only a moment for more. It returns 0 if that is nothing.
+// ReadNow reads what is left in a Pipe whose read deadline has passed, waiting only a moment. It returns 0 if the pipe is empty.
 func ReadNow(reader *os.File, into []byte) (int, error) {
 	if err := reader.SetReadDeadline(time.Now().Add(100 * time.Millisecond)); err != nil {
 		return 0, err
 	}
-	n, _ := reader.Read(into) // an empty pipe times out or ends
+	n, _ := reader.Read(into) // An empty pipe gives a timeout or EOF.
 	return n, nil
 }

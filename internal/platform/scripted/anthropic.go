@@ -9,8 +9,13 @@ import (
 	"strings"
 )
 
+// signature stands in for the opaque signature that providers attach to thinking.
 const signature = "c2NyaXB0ZWQ="
 
+// statusOverloaded is the HTTP status with which Anthropic reports an overload.
+const statusOverloaded = 529
+
+// anthropic is the dialect of the Anthropic Messages API. It rejects malformed conversations with that API's messages.
 type anthropic struct{}
 
 func (anthropic) parse(_ *http.Request, body []byte) (*conversation, error) {
@@ -44,10 +49,11 @@ func (anthropic) parse(_ *http.Request, body []byte) (*conversation, error) {
 	}
 	for i, message := range request.Messages {
 		assistant := message.Role == "assistant"
-		if len(message.Content) == 0 && message.Role != "system" && (!assistant || i < len(request.Messages)-1) {
+		mayBeEmpty := message.Role == "system" || (assistant && i == len(request.Messages)-1)
+		if len(message.Content) == 0 && !mayBeEmpty {
 			return c, fmt.Errorf("messages.%d: all messages must have non-empty content except for the optional final assistant message", i)
 		}
-		t := c.side(assistant)
+		t := c.currentTurn(assistant)
 		for _, b := range message.Content {
 			if err := t.addBlock(b); err != nil {
 				return c, fmt.Errorf("messages.%d: %w", i, err)
@@ -57,6 +63,7 @@ func (anthropic) parse(_ *http.Request, body []byte) (*conversation, error) {
 	return c, nil
 }
 
+// addBlock adds an Anthropic content block to the turn, or rejects it as the real API would.
 func (t *turn) addBlock(b block) error {
 	switch b.Type {
 	case "text":
@@ -74,7 +81,7 @@ func (t *turn) addBlock(b block) error {
 		if len(t.texts) > 0 {
 			return errors.New("`tool_use` ids were found without `tool_result` blocks immediately after")
 		}
-		t.results = append(t.results, ToolResult{b.ToolUseID, b.Content.String(), b.IsError})
+		t.results = append(t.results, ToolResult{ID: b.ToolUseID, Text: b.Content.String(), IsError: b.IsError})
 	}
 	return nil
 }
@@ -115,15 +122,20 @@ func (anthropic) usage(u Usage, output int64) object {
 }
 
 func (a anthropic) frames(r reply) []frame {
-	message, output := a.whole(r), r.Usage.Output+r.Usage.Reasoning
+	message := a.whole(r)
+	output := r.Usage.Output + r.Usage.Reasoning
 	end := object{"delta": object{"stop_reason": message["stop_reason"], "stop_sequence": nil}}
 	if !r.Usage.Omit {
 		end["usage"] = object{"output_tokens": output}
 	}
-	message["content"], message["stop_reason"], message["usage"] = []object{}, nil, a.usage(r.Usage, min(output, 1))
+	// The stream opens with the message as it is before any output.
+	message["content"] = []object{}
+	message["stop_reason"] = nil
+	message["usage"] = a.usage(r.Usage, min(output, 1))
 	frames := []frame{typed("message_start", object{"message": message})}
 
 	index := 0
+	// add streams one content block: its start, a delta of the given kind for each chunk, any last deltas, and its stop.
 	add := func(start object, kind, field string, chunks []string, last ...object) {
 		frames = append(frames, typed("content_block_start", object{"index": index, "content_block": start}))
 		for _, chunk := range chunks {
@@ -168,7 +180,7 @@ func (anthropic) refusal(p problem) (int, object) {
 		kind, message = "request_too_large", "Request exceeds the maximum allowed number of bytes."
 	case http.StatusTooManyRequests:
 		kind, message = "rate_limit_error", "This request would exceed your organization's rate limit."
-	case 529:
+	case statusOverloaded:
 		kind, message = "overloaded_error", "Overloaded"
 	}
 	if p.Overflow {
@@ -178,6 +190,6 @@ func (anthropic) refusal(p problem) (int, object) {
 }
 
 func (a anthropic) streamError(reply) frame {
-	_, body := a.refusal(problem{Fault: Fault{Status: 529}})
+	_, body := a.refusal(problem{Fault: Fault{Status: statusOverloaded}})
 	return typed("error", body)
 }

@@ -8,8 +8,10 @@ import (
 	"time"
 )
 
+// refusalText is what a refusal says if its step has no text.
 const refusalText = "I can't help with that."
 
+// chat is the dialect of the OpenAI Chat Completions API.
 type chat struct{ openAIErrors }
 
 func (chat) parse(_ *http.Request, body []byte) (*conversation, error) {
@@ -34,7 +36,7 @@ func (chat) parse(_ *http.Request, body []byte) (*conversation, error) {
 		ToolChoice json.RawMessage `json:"tool_choice"`
 	}
 	err := json.Unmarshal(body, &request)
-	c := &conversation{model: request.Model, stream: request.Stream, silentUsage: request.Stream && !request.StreamOptions.IncludeUsage}
+	c := &conversation{model: request.Model, stream: request.Stream, omitUsage: request.Stream && !request.StreamOptions.IncludeUsage}
 	if err != nil {
 		return c, err
 	}
@@ -47,18 +49,21 @@ func (chat) parse(_ *http.Request, body []byte) (*conversation, error) {
 		if message.Content == nil && len(message.ToolCalls) == 0 && message.Refusal == "" {
 			return c, fmt.Errorf("invalid value for 'messages[%d].content': expected a string, got null", i)
 		}
-		said := *cmp.Or(message.Content, &content{})
+		var said content
+		if message.Content != nil {
+			said = *message.Content
+		}
 		switch message.Role {
 		case "system", "developer":
 			c.system = append(c.system, said.texts()...)
 		case "tool":
-			t := c.side(false)
+			t := c.currentTurn(false)
 			if len(t.texts) > 0 {
 				return c, fmt.Errorf("messages[%d]: messages with role 'tool' must be a response to a preceding message with 'tool_calls'", i)
 			}
 			t.results = append(t.results, ToolResult{ID: message.ToolCallID, Text: said.String()})
 		default:
-			t := c.side(message.Role == "assistant")
+			t := c.currentTurn(message.Role == "assistant")
 			t.texts = append(t.texts, said.texts()...)
 			for _, call := range message.ToolCalls {
 				t.calls = append(t.calls, call.ID)
@@ -68,6 +73,7 @@ func (chat) parse(_ *http.Request, body []byte) (*conversation, error) {
 	return c, nil
 }
 
+// envelope wraps choices in the fields that every completion and every chunk has.
 func (chat) envelope(r reply, kind string, choices ...object) object {
 	return object{
 		"id": "chatcmpl-" + r.id, "object": kind, "created": time.Now().Unix(), "model": r.model,
@@ -75,7 +81,7 @@ func (chat) envelope(r reply, kind string, choices ...object) object {
 	}
 }
 
-func (chat) finish(r reply) string {
+func (chat) finishReason(r reply) string {
 	if len(r.calls) > 0 {
 		return "tool_calls"
 	}
@@ -94,7 +100,8 @@ func (chat) usage(u Usage) object {
 func (d chat) whole(r reply) object {
 	message := object{"role": "assistant", "content": r.Text, "refusal": nil}
 	if r.Refuse {
-		message["content"], message["refusal"] = nil, cmp.Or(r.Text, refusalText)
+		message["content"] = nil
+		message["refusal"] = cmp.Or(r.Text, refusalText)
 	}
 	if r.Thinking != "" {
 		message["reasoning_content"] = r.Thinking
@@ -106,7 +113,7 @@ func (d chat) whole(r reply) object {
 		})
 		message["tool_calls"] = calls
 	}
-	body := d.envelope(r, "chat.completion", object{"index": 0, "message": message, "finish_reason": d.finish(r)})
+	body := d.envelope(r, "chat.completion", object{"index": 0, "message": message, "finish_reason": d.finishReason(r)})
 	if !r.Usage.Omit {
 		body["usage"] = d.usage(r.Usage)
 	}
@@ -138,7 +145,7 @@ func (d chat) frames(r reply) []frame {
 			add(object{"tool_calls": []object{{"index": i, "function": object{"arguments": half}}}}, false)
 		}
 	}
-	frames = append(frames, frame{data: d.envelope(r, kind, object{"index": 0, "delta": object{}, "finish_reason": d.finish(r)})})
+	frames = append(frames, frame{data: d.envelope(r, kind, object{"index": 0, "delta": object{}, "finish_reason": d.finishReason(r)})})
 	if !r.Usage.Omit {
 		last := d.envelope(r, kind)
 		last["usage"] = d.usage(r.Usage)
@@ -152,7 +159,7 @@ func (d chat) streamError(reply) frame {
 	return frame{data: body}
 }
 
-// openAIErrors words the errors of both OpenAI APIs.
+// openAIErrors formats HTTP errors, which are the same on both OpenAI APIs.
 type openAIErrors struct{}
 
 func (openAIErrors) refusal(p problem) (int, object) {
@@ -172,7 +179,8 @@ func (openAIErrors) refusal(p problem) (int, object) {
 		kind, message = "server_error", "The server had an error while processing your request."
 	}
 	detail := object{"message": cmp.Or(p.Message, message), "type": kind, "param": nil, "code": nil}
-	if code = cmp.Or(p.Code, code); code != "" {
+	code = cmp.Or(p.Code, code)
+	if code != "" {
 		detail["code"] = code
 	}
 	return p.Status, object{"error": detail}

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// frame is one server-sent event. A nil data is OpenAI's closing [DONE].
+// frame is one server-sent event. A frame without data stands for the [DONE] that ends an OpenAI stream.
 type frame struct {
 	event string
 	data  object
@@ -18,7 +18,7 @@ type frame struct {
 	text bool
 }
 
-// typed makes a frame whose data repeats the event's name.
+// typed makes a named event, and repeats the name in the "type" field of its data as Anthropic and OpenAI do.
 func typed(event string, data object) frame {
 	data["type"] = event
 	return frame{event: event, data: data}
@@ -38,7 +38,7 @@ func (f frame) bytes() []byte {
 func encode(o object) []byte {
 	data, err := json.Marshal(o)
 	if err != nil {
-		panic(err) // The script's own values were encoded by newReply.
+		panic(err) // This cannot happen: newReply has already encoded every value that comes from the script.
 	}
 	return data
 }
@@ -46,32 +46,35 @@ func encode(o object) []byte {
 func writeJSON(w http.ResponseWriter, status int, body object) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(encode(body)) // A client that has left needs no answer.
+	_, _ = w.Write(encode(body)) // This fails only if the client has left.
 }
 
-// exchange writes one answer and keeps its Request up to date.
+// exchange writes the response to one request, and records its progress in the Model's list of requests.
 type exchange struct {
 	model   *Model
 	w       http.ResponseWriter
 	request Request
-	index   int
+	index   int // of the request in model.requests, or -1 until it is first published
 }
 
 func (m *Model) begin(w http.ResponseWriter, request Request) *exchange {
 	return &exchange{model: m, w: w, request: request, index: -1}
 }
 
+// publish makes the present state of the request visible to Model.Requests and Model.Wait.
 func (e *exchange) publish() {
 	m := e.model
 	m.update(func() {
 		if e.index < 0 {
-			e.index, m.requests = len(m.requests), append(m.requests, Request{})
+			e.index = len(m.requests)
+			m.requests = append(m.requests, Request{})
 		}
 		m.requests[e.index] = e.request
 	})
 }
 
-func (e *exchange) serve(ctx context.Context, d dialect, r reply, fault Fault, stream bool) {
+// serve writes the reply, or the failure that fault calls for.
+func (e *exchange) serve(ctx context.Context, api dialect, r reply, fault Fault, stream bool) {
 	switch {
 	case fault.Overflow:
 		fault.Status = http.StatusBadRequest
@@ -79,10 +82,11 @@ func (e *exchange) serve(ctx context.Context, d dialect, r reply, fault Fault, s
 		fault.Status = http.StatusInternalServerError
 	}
 	if fault.Status != 0 {
-		e.refuse(d, problem{fault, r.model})
+		e.sendError(api, problem{Fault: fault, model: r.model})
 		return
 	}
-	e.request.Status, e.request.Usage = http.StatusOK, r.Usage
+	e.request.Status = http.StatusOK
+	e.request.Usage = r.Usage
 	e.publish()
 	defer func() {
 		e.request.Ended = true
@@ -90,20 +94,24 @@ func (e *exchange) serve(ctx context.Context, d dialect, r reply, fault Fault, s
 	}()
 	var err error
 	if stream {
-		err = e.stream(ctx, d, r, fault)
+		err = e.sendStream(ctx, api, r, fault)
 	} else {
-		err = e.whole(ctx, encode(d.whole(r)), r, fault)
+		err = e.sendWhole(ctx, encode(api.whole(r)), r, fault)
 	}
 	if err != nil || fault.Cut {
-		panic(http.ErrAbortHandler)
+		panic(http.ErrAbortHandler) // This makes net/http drop the connection.
 	}
 	e.request.Complete = !fault.StreamError
 }
 
-func (e *exchange) refuse(d dialect, p problem) {
-	status, body := d.refusal(p)
-	e.request.Status, e.request.Error, e.request.Ended = status, string(encode(body)), true
+// sendError writes an HTTP error in the API's own format.
+func (e *exchange) sendError(api dialect, p problem) {
+	status, body := api.refusal(p)
+	e.request.Status = status
+	e.request.Error = string(encode(body))
+	e.request.Ended = true
 	e.publish()
+	// Gemini states the wait in the body instead.
 	if p.RetryAfter > 0 && e.request.API != Gemini {
 		e.w.Header().Set("Retry-After", p.retrySeconds())
 	}
@@ -112,8 +120,9 @@ func (e *exchange) refuse(d dialect, p problem) {
 
 func (f Fault) retrySeconds() string { return fmt.Sprintf("%.0f", math.Ceil(f.RetryAfter.Seconds())) }
 
-func (e *exchange) whole(ctx context.Context, body []byte, r reply, fault Fault) error {
-	if err := e.hold(ctx, r.Hold); err != nil {
+// sendWhole writes a reply that is not streamed.
+func (e *exchange) sendWhole(ctx context.Context, body []byte, r reply, fault Fault) error {
+	if err := e.awaitRelease(ctx, r.Hold); err != nil {
 		return err
 	}
 	if fault.Cut {
@@ -123,14 +132,15 @@ func (e *exchange) whole(ctx context.Context, body []byte, r reply, fault Fault)
 	return e.send(ctx, body, r.Delay)
 }
 
-func (e *exchange) stream(ctx context.Context, d dialect, r reply, fault Fault) error {
-	frames := d.frames(r)
+// sendStream writes a reply as server-sent events. A fault ends it half way, but never before its first text.
+func (e *exchange) sendStream(ctx context.Context, api dialect, r reply, fault Fault) error {
+	frames := api.frames(r)
 	firstText := max(0, slices.IndexFunc(frames, func(f frame) bool { return f.text }))
 	if fault.Cut || fault.StreamError {
 		frames = frames[:max(len(frames)/2, firstText+1)]
 	}
 	if fault.StreamError {
-		frames = append(frames, d.streamError(r))
+		frames = append(frames, api.streamError(r))
 	}
 	e.w.Header().Set("Content-Type", "text/event-stream")
 	for i, f := range frames {
@@ -138,7 +148,7 @@ func (e *exchange) stream(ctx context.Context, d dialect, r reply, fault Fault) 
 			return err
 		}
 		if i == firstText {
-			if err := e.hold(ctx, r.Hold); err != nil {
+			if err := e.awaitRelease(ctx, r.Hold); err != nil {
 				return err
 			}
 		}
@@ -160,7 +170,8 @@ func (e *exchange) send(ctx context.Context, chunk []byte, delay time.Duration) 
 	return http.NewResponseController(e.w).Flush()
 }
 
-func (e *exchange) hold(ctx context.Context, name string) error {
+// awaitRelease blocks until Model.Release has been called with name. An empty name does not block.
+func (e *exchange) awaitRelease(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 )
 
+// gemini is the dialect of the Gemini API.
 type gemini struct{}
 
 type geminiContent struct {
@@ -61,7 +62,7 @@ func (gemini) parse(r *http.Request, body []byte) (*conversation, error) {
 		if len(message.Parts) == 0 {
 			return c, fmt.Errorf("GenerateContentRequest.contents[%d].parts: contents.parts must not be empty", i)
 		}
-		t := c.side(message.Role == "model")
+		t := c.currentTurn(message.Role == "model")
 		for _, part := range message.Parts {
 			switch {
 			case part.FunctionCall != nil:
@@ -69,7 +70,7 @@ func (gemini) parse(r *http.Request, body []byte) (*conversation, error) {
 			case part.FunctionResponse != nil:
 				response := part.FunctionResponse.Response
 				text := unquoted(response.Output) + unquoted(response.Error)
-				t.results = append(t.results, ToolResult{part.FunctionResponse.Name, text, response.Error != nil})
+				t.results = append(t.results, ToolResult{ID: part.FunctionResponse.Name, Text: text, IsError: response.Error != nil})
 			case part.Text != "":
 				t.texts = append(t.texts, part.Text)
 			}
@@ -78,6 +79,7 @@ func (gemini) parse(r *http.Request, body []byte) (*conversation, error) {
 	return c, nil
 }
 
+// unquoted returns the text of a JSON string, and any other JSON value as it is written.
 func unquoted(value json.RawMessage) string {
 	var text string
 	if json.Unmarshal(value, &text) != nil {
@@ -86,6 +88,7 @@ func unquoted(value json.RawMessage) string {
 	return text
 }
 
+// envelope wraps parts in a response. Only the last one of a stream has the finish reason and the full usage.
 func (gemini) envelope(r reply, parts []object, last bool) object {
 	candidate := object{"index": 0, "content": object{"role": "model", "parts": parts}}
 	body := object{"candidates": []object{candidate}, "modelVersion": r.model, "responseId": r.id}
@@ -97,8 +100,10 @@ func (gemini) envelope(r reply, parts []object, last bool) object {
 		if r.Refuse {
 			candidate["finishReason"] = "SAFETY"
 		}
-		usage["cachedContentTokenCount"], usage["candidatesTokenCount"] = u.CacheRead, u.Output
-		usage["thoughtsTokenCount"], usage["totalTokenCount"] = u.Reasoning, input+u.Output+u.Reasoning
+		usage["cachedContentTokenCount"] = u.CacheRead
+		usage["candidatesTokenCount"] = u.Output
+		usage["thoughtsTokenCount"] = u.Reasoning
+		usage["totalTokenCount"] = input + u.Output + u.Reasoning
 	}
 	if !u.Omit {
 		body["usageMetadata"] = usage
@@ -128,7 +133,7 @@ func (d gemini) whole(r reply) object {
 }
 
 func (d gemini) frames(r reply) []frame {
-	// The opening frame gives a hold or a cut a place before the end, even in a reply of tool calls alone.
+	// A reply that has only tool calls would be a single frame. An opening frame lets Step.Hold and Fault.Cut act before its end.
 	opening := object{"text": ""}
 	if r.Thinking != "" {
 		opening = object{"text": r.Thinking, "thought": true}

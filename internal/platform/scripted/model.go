@@ -11,40 +11,48 @@ import (
 	"sync"
 )
 
-// dialect is one API's wire format.
+// dialect reads and writes the wire format of one API.
 type dialect interface {
+	// parse reads a request. Even with an error, it returns as much of the conversation as it could read.
 	parse(r *http.Request, body []byte) (*conversation, error)
+	// whole returns the body of a reply that is not streamed.
 	whole(reply) object
+	// frames returns the events of a streamed reply.
 	frames(reply) []frame
-	// refusal is the body of an HTTP error.
+	// refusal returns the status and body of an HTTP error.
 	refusal(problem) (status int, body object)
+	// streamError returns the event that reports a failure in the middle of a stream.
 	streamError(reply) frame
 }
 
-// problem is an HTTP error, before it is put in an API's words.
+// problem describes an HTTP error in a form that is the same for all the APIs.
 type problem struct {
 	Fault
 	model string
 }
 
-// Model is an http.Handler that follows a Script. Its URL is the base URL for Anthropic and Gemini; OpenAI's adds /v1.
+// Model is an http.Handler that follows a Script. Anthropic and Gemini clients take its URL as their base URL.
+// OpenAI clients need /v1 added to it.
 type Model struct {
 	script Script
 	mux    *http.ServeMux
 
-	mu       sync.Mutex
-	requests []Request
-	faulted  map[[2]int]int
-	released map[string]bool
+	mu           sync.Mutex
+	requests     []Request
+	faultsServed map[stepID]int
+	released     map[string]bool
 	// changed is closed and replaced whenever the fields above change.
 	changed chan struct{}
 }
+
+// stepID is a step's place in the script.
+type stepID struct{ scene, step int }
 
 // New makes a Model.
 func New(script Script) *Model {
 	m := &Model{
 		script: script, mux: http.NewServeMux(),
-		faulted: map[[2]int]int{}, released: map[string]bool{}, changed: make(chan struct{}),
+		faultsServed: map[stepID]int{}, released: map[string]bool{}, changed: make(chan struct{}),
 	}
 	m.mux.Handle("POST /v1/messages", m.answer(Messages, anthropic{}))
 	m.mux.Handle("POST /v1/messages/count_tokens", m.count(anthropic{}, "input_tokens"))
@@ -64,11 +72,13 @@ func New(script Script) *Model {
 	return m
 }
 
+// ServeHTTP implements http.Handler.
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
 
-// Release lets the replies held under this name go on, now and from now on.
+// Release lets every reply whose Step.Hold is name continue. Later replies with that name do not pause at all.
 func (m *Model) Release(name string) { m.update(func() { m.released[name] = true }) }
 
+// answer returns the handler that generates replies on one API.
 func (m *Model) answer(api API, d dialect) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
@@ -77,7 +87,7 @@ func (m *Model) answer(api API, d dialect) http.HandlerFunc {
 		}
 		c, err := d.parse(r, body)
 		if err == nil {
-			err = c.check()
+			err = c.validate()
 		}
 		request := newRequest(api, r, body, c)
 		var step Step
@@ -100,7 +110,8 @@ func (m *Model) answer(api API, d dialect) http.HandlerFunc {
 	}
 }
 
-// choose picks the step, notes it in the request, and uses up the step's next fault.
+// choose finds the step that answers a conversation, and records its place in request.
+// If the step has a fault that has not been served yet, it returns that too and counts it as served.
 func (m *Model) choose(c *conversation, request *Request) (Step, Fault) {
 	if c.isSide() {
 		request.Side = true
@@ -118,19 +129,21 @@ func (m *Model) choose(c *conversation, request *Request) (Step, Fault) {
 	if index < 0 {
 		return Step{Text: EndText}, Fault{}
 	}
-	step, key := scene.Steps[index], [2]int{request.Scene, index}
+	step := scene.Steps[index]
+	id := stepID{scene: request.Scene, step: index}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.faulted[key] == len(step.Faults) {
+	if m.faultsServed[id] == len(step.Faults) {
 		return step, Fault{}
 	}
-	fault := step.Faults[m.faulted[key]]
+	fault := step.Faults[m.faultsServed[id]]
 	if !fault.Always {
-		m.faulted[key]++
+		m.faultsServed[id]++
 	}
 	return step, fault
 }
 
+// count returns the handler that counts a request's tokens, and reports them in the named field.
 func (m *Model) count(d dialect, field string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		size, err := io.Copy(io.Discard, r.Body)
@@ -155,11 +168,13 @@ func (m *Model) list(w http.ResponseWriter, _ *http.Request) {
 
 func (m *Model) accepts(r *http.Request) bool { return m.script.Key == "" || keyOf(r) == m.script.Key }
 
+// keyOf returns the request's API key, from wherever its API puts it.
 func keyOf(r *http.Request) string {
 	bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	return cmp.Or(r.Header.Get("X-Api-Key"), bearer, r.Header.Get("X-Goog-Api-Key"), r.URL.Query().Get("key"))
 }
 
+// update makes a change under the lock, and wakes those who wait in await.
 func (m *Model) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -168,7 +183,7 @@ func (m *Model) update(change func()) {
 	m.changed = make(chan struct{})
 }
 
-// await returns once ready, which runs under the lock, is true.
+// await blocks until ready returns true. It calls ready under the lock, at once and after every update.
 func (m *Model) await(ctx context.Context, ready func() bool) error {
 	for {
 		m.mu.Lock()

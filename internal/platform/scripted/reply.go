@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// object is JSON on its way out, in a provider's shape.
+// object is a JSON object in a response. Responses are written out by hand and not with the providers' SDK types,
+// so that they test the clients independently, and can state null and empty fields exactly as the real APIs do.
 type object = map[string]any
 
 // tool is a tool that the request offers.
@@ -17,6 +18,7 @@ type tool struct {
 	schema          schema
 }
 
+// schema is the part of a tool's JSON schema that shellCall needs.
 type schema struct {
 	Properties map[string]struct {
 		Type        json.RawMessage `json:"type"`
@@ -24,7 +26,7 @@ type schema struct {
 	} `json:"properties"`
 }
 
-// reply is a step, fitted to one request.
+// reply is a step with the details that depend on the request filled in: ids, tool names and usage.
 type reply struct {
 	Step
 	id, model string
@@ -52,41 +54,51 @@ func newReply(step Step, c *conversation, requestBytes int) (reply, error) {
 			return reply{}, fmt.Errorf("the script's arguments for %s are not JSON: %w", call.Name, err)
 		}
 		offered := c.offered(call.Name)
-		r.calls = append(r.calls, toolCall{rand.Text(), offered.name, offered.namespace, arguments})
+		r.calls = append(r.calls, toolCall{id: rand.Text(), name: offered.name, namespace: offered.namespace, arguments: arguments})
 		written += len(arguments)
 	}
 	if r.Usage == (Usage{}) {
 		r.Usage = Usage{Input: tokens(requestBytes), Output: tokens(written)}
 	}
-	if r.Usage.Omit || c.silentUsage {
+	if r.Usage.Omit || c.omitUsage {
 		r.Usage = Usage{Omit: true}
 	}
 	return r, nil
 }
 
+// tokens estimates the number of tokens in so many bytes.
 func tokens(bytes int) int64 { return int64(bytes/4 + 1) }
 
-// offered finds the tool that a name stands for. A name that matches none is called as it is, as a mistaken model would.
+// offered returns the offered tool that a name in the script refers to: an exact match, or else one with an MCP prefix.
+// If there is none, it returns a tool of that very name, so that a script can make the model call a tool that does not exist.
 func (c *conversation) offered(name string) tool {
-	for _, matches := range []func(tool) bool{
-		func(t tool) bool { return t.name == name },
-		func(t tool) bool {
-			return strings.HasSuffix(t.name, "__"+name) || strings.HasSuffix(t.name, "dispatch_"+name)
-		},
-	} {
-		if i := slices.IndexFunc(c.tools, matches); i >= 0 {
-			return c.tools[i]
-		}
+	if found, ok := c.findTool(name); ok {
+		return found
 	}
 	return tool{name: name}
 }
 
-// shellCall takes the shape of its arguments from the shell tool's schema.
+func (c *conversation) findTool(name string) (tool, bool) {
+	for _, candidate := range c.tools {
+		if candidate.name == name {
+			return candidate, true
+		}
+	}
+	for _, candidate := range c.tools {
+		if strings.HasSuffix(candidate.name, "__"+name) || strings.HasSuffix(candidate.name, "dispatch_"+name) {
+			return candidate, true
+		}
+	}
+	return tool{}, false
+}
+
+// shellCall turns Step.Shell into a call of the client's shell tool. Each agent names that tool and its arguments
+// differently, so the arguments are built from the tool's schema.
 func (c *conversation) shellCall(step Step) Call {
 	shell := tool{name: "bash"}
 	for _, name := range []string{"bash", "Bash", "run_shell_command", "shell_command", "shell", "exec_command"} {
-		if t := c.offered(name); slices.ContainsFunc(c.tools, func(o tool) bool { return o.name == t.name }) {
-			shell = t
+		if found, ok := c.findTool(name); ok {
+			shell = found
 			break
 		}
 	}
@@ -115,7 +127,7 @@ func words(text string) []string {
 	return slices.DeleteFunc(strings.SplitAfter(text, " "), func(word string) bool { return word == "" })
 }
 
-// halves splits arguments, so that a client has to join them.
+// halves splits a tool call's arguments into two chunks, to test that the client joins them.
 func halves(arguments json.RawMessage) []string {
 	runes := []rune(string(arguments))
 	return []string{string(runes[:len(runes)/2]), string(runes[len(runes)/2:])}

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// API names a wire format.
+// API names one of the provider APIs that a Model serves.
 type API string
 
-// The APIs.
+// These are the APIs that a Model serves.
 const (
 	Messages  API = "messages"
 	Chat      API = "chat"
@@ -18,7 +18,8 @@ const (
 	Gemini    API = "gemini"
 )
 
-// Request is what the Model was asked, and how far its answer has come. Token counts and model lists are left out.
+// Request records one request for a reply, and how far the response has got.
+// Requests to count tokens or to list models are not recorded.
 type Request struct {
 	API    API
 	Key    string
@@ -32,17 +33,19 @@ type Request struct {
 	ToolResults []ToolResult
 	Tools       []string
 
-	// Side is set for a request that offers or allows no tools.
+	// Side is set for a request that is not a turn of the task, such as one for a title or a summary.
+	// Such a request offers no tools, or forbids their use.
 	Side bool
 	// Scene indexes Script.Scenes, or is -1. Step counts the assistant turns taken in it, repeats included.
 	Scene, Step int
 
+	// Status is the HTTP status of the response.
 	Status int
 	// Error is the body of an HTTP error.
 	Error string
 	// Usage is what the reply reports if it is written to its end.
 	Usage Usage
-	// Held is set once the reply has reached its Hold, and Ended once it is over in any way.
+	// Held is set once the reply has paused at its step's Hold. Ended is set once the response is over, complete or not.
 	Held, Ended bool
 	// Complete is set once a successful reply was written to its end.
 	Complete bool
@@ -55,19 +58,19 @@ type ToolResult struct {
 	IsError bool
 }
 
-func newRequest(api API, r *http.Request, body []byte, c *conversation) Request {
+func newRequest(api API, r *http.Request, body []byte, conv *conversation) Request {
 	request := Request{
 		API: api, Key: keyOf(r), Header: r.Header.Clone(), Body: body,
-		Model: c.model, Stream: c.stream, System: strings.Join(c.system, "\n"), Scene: -1,
+		Model: conv.model, Stream: conv.stream, System: strings.Join(conv.system, "\n"), Scene: -1,
 	}
-	for _, t := range c.turns {
-		if !t.assistant {
-			request.UserTexts = append(request.UserTexts, t.texts...)
-			request.ToolResults = append(request.ToolResults, t.results...)
+	for _, turn := range conv.turns {
+		if !turn.assistant {
+			request.UserTexts = append(request.UserTexts, turn.texts...)
+			request.ToolResults = append(request.ToolResults, turn.results...)
 		}
 	}
-	for _, t := range c.tools {
-		request.Tools = append(request.Tools, t.name)
+	for _, tool := range conv.tools {
+		request.Tools = append(request.Tools, tool.name)
 	}
 	return request
 }

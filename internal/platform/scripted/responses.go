@@ -8,6 +8,7 @@ import (
 	"time"
 )
 
+// responses is the dialect of the OpenAI Responses API.
 type responses struct{ openAIErrors }
 
 type responsesTool struct {
@@ -24,7 +25,7 @@ type responsesItem struct {
 	Tools           []responsesTool
 }
 
-// responsesInput is written as a list of items or as one user text.
+// responsesInput is a request's input. In JSON it is either a list of items or one user text.
 type responsesInput []responsesItem
 
 func (in *responsesInput) UnmarshalJSON(data []byte) error {
@@ -51,13 +52,13 @@ func (responses) parse(_ *http.Request, body []byte) (*conversation, error) {
 		case item.Role == "system" || item.Role == "developer":
 			c.system = append(c.system, item.Content.texts()...)
 		case item.Role != "":
-			t := c.side(item.Role == "assistant")
+			t := c.currentTurn(item.Role == "assistant")
 			t.texts = append(t.texts, item.Content.texts()...)
 		case item.Type == "function_call" || item.Type == "custom_tool_call":
-			t := c.side(true)
+			t := c.currentTurn(true)
 			t.calls = append(t.calls, item.CallID)
 		case item.Type == "function_call_output" || item.Type == "custom_tool_call_output":
-			t := c.side(false)
+			t := c.currentTurn(false)
 			t.results = append(t.results, ToolResult{ID: item.CallID, Text: item.Output.String()})
 		}
 	}
@@ -72,6 +73,7 @@ func (responses) parse(_ *http.Request, body []byte) (*conversation, error) {
 	return c, err
 }
 
+// envelope wraps output items in a response object.
 func (responses) envelope(r reply, status string, output []object) object {
 	return object{
 		"id": "resp_" + r.id, "object": "response", "created_at": time.Now().Unix(), "model": r.model,
@@ -95,23 +97,27 @@ func (d responses) whole(r reply) object {
 
 // items returns the reply's output items, and the frames that stream them.
 func (responses) items(r reply) (output []object, frames []frame) {
-	var item object
+	var item object // the item that is being streamed
 	emit := func(event string, data object) {
-		data["output_index"], data["item_id"] = len(output), item["id"]
+		data["output_index"] = len(output)
+		data["item_id"] = item["id"]
 		f := typed("response."+event, data)
 		f.text = event == "output_text.delta" || event == "refusal.delta"
 		frames = append(frames, f)
 	}
+	// open announces an item, with the field that is about to be streamed still empty.
 	open := func(whole object, field string, empty any) {
 		item = whole
 		started := maps.Clone(whole)
-		started[field], started["status"] = empty, "in_progress"
+		started[field] = empty
+		started["status"] = "in_progress"
 		emit("output_item.added", object{"item": started})
 	}
 	finish := func() {
 		emit("output_item.done", object{"item": item})
 		output = append(output, item)
 	}
+	// streamPart streams the item's only part a word at a time, and finishes the item.
 	streamPart := func(part object, partEvent, textEvent, index, field, text string) {
 		emit(partEvent+".added", object{index: 0, "part": object{"type": part["type"], field: ""}})
 		for _, word := range words(text) {

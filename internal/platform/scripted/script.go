@@ -1,8 +1,8 @@
-// Package scripted is a model that follows a script, for tests and the demo.
-// It speaks Anthropic Messages, OpenAI Chat and Responses, and Gemini.
+// Package scripted is a fake language model that answers from a script, for tests and the demo.
+// It serves the Anthropic Messages, OpenAI Chat Completions, OpenAI Responses and Gemini APIs.
 //
-// A reply depends on the conversation alone, so concurrent runs, retries and
-// resumed sessions can share one Model. Only faults and holds keep state.
+// Which reply a request gets depends only on the conversation in that request, so concurrent runs, retries and
+// resumed sessions can share one Model. All that it remembers is which faults it has served and which held replies were released.
 package scripted
 
 import (
@@ -15,7 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The replies that no step gives.
+// These are the replies to requests that no step of the script answers.
 const (
 	// EndText answers a conversation that is past its scene's last step, or has no scene.
 	EndText = "Done."
@@ -23,7 +23,7 @@ const (
 	SideText = "A scripted summary."
 )
 
-// Script is all that a Model says.
+// Script configures a Model: the key and model names that it accepts, and its replies.
 type Script struct {
 	// Key, if set, is the only key accepted.
 	Key string `yaml:"key"`
@@ -32,8 +32,8 @@ type Script struct {
 	Scenes []Scene  `yaml:"scenes"`
 }
 
-// Scene is the replies to one user text. The latest user text that contains a
-// When picks the scene, and the assistant turns since then pick the step.
+// Scene is the series of replies to one prompt. A request belongs to the scene whose When occurs in its latest
+// matching user text. The number of assistant turns since that text selects the step.
 type Scene struct {
 	// When is a substring of a user text. Empty makes the scene the catch-all,
 	// whose steps count from the start of the conversation.
@@ -50,11 +50,12 @@ type Step struct {
 	TimeoutSeconds int    `yaml:"timeoutSeconds"`
 	Calls          []Call `yaml:"calls"`
 	// Repeat is how many turns in a row get this reply. Zero means one.
-	Repeat int  `yaml:"repeat"`
+	Repeat int `yaml:"repeat"`
+	// Refuse marks the reply as a refusal on safety grounds.
 	Refuse bool `yaml:"refuse"`
-	// Usage, if zero, is a token for every four bytes of the request and the reply.
+	// Usage is the token count to report. If it is zero, one token is reported for every four bytes of the request and the reply.
 	Usage Usage `yaml:"usage"`
-	// Delay comes before each chunk.
+	// Delay is the pause before each chunk of the reply.
 	Delay time.Duration `yaml:"delay"`
 	// Hold blocks the reply after its first text chunk, until Model.Release is given this name.
 	Hold string `yaml:"hold"`
@@ -64,12 +65,12 @@ type Step struct {
 
 // Call is a tool call.
 type Call struct {
-	// Name also stands for an offered tool with an MCP prefix, such as mcp__dispatch__NAME or dispatch_NAME.
+	// Name is the tool's name. It also matches an offered tool that has an MCP prefix, such as mcp__dispatch__NAME or dispatch_NAME.
 	Name      string         `yaml:"name"`
 	Arguments map[string]any `yaml:"arguments"`
 }
 
-// Usage is the tokens that a reply reports. No field includes another; each API sums them in its own way.
+// Usage is the token counts that a reply reports. The counts do not overlap. Each API adds them up as the real one does.
 type Usage struct {
 	Input     int64 `yaml:"input"`
 	Output    int64 `yaml:"output"`
@@ -88,7 +89,7 @@ type Fault struct {
 	Status  int    `yaml:"status"`
 	Code    string `yaml:"code"`
 	Message string `yaml:"message"`
-	// RetryAfter goes with Status, rounded up to seconds.
+	// RetryAfter is the wait that the error response asks for. It is rounded up to whole seconds.
 	RetryAfter time.Duration `yaml:"retryAfter"`
 	// Overflow says that the prompt exceeds the context window.
 	Overflow bool `yaml:"overflow"`

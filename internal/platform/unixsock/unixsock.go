@@ -13,12 +13,13 @@ import (
 	"strconv"
 )
 
-// Listen replaces whatever is at path. Closing the listener leaves the file, which may be a successor's by then.
+// Listen creates a socket at path, replacing whatever is there. Closing the listener does not remove the file,
+// because a newer listener may have replaced it by then.
 func Listen(path string) (net.Listener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return shortened(path, func(address string) (net.Listener, error) {
+	return withShortAddress(path, func(address string) (net.Listener, error) {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
 		if err != nil {
 			return nil, err
@@ -30,10 +31,12 @@ func Listen(path string) (net.Listener, error) {
 
 // Dial connects to the socket at path.
 func Dial(path string) (net.Conn, error) {
-	return shortened(path, func(address string) (net.Conn, error) { return net.Dial("unix", address) })
+	return withShortAddress(path, func(address string) (net.Conn, error) { return net.Dial("unix", address) })
 }
 
-func shortened[T any](path string, open func(address string) (T, error)) (T, error) {
+// withShortAddress calls open with a short address for the socket at path. On Linux, the address goes through
+// an open descriptor of the socket's folder.
+func withShortAddress[T any](path string, open func(address string) (T, error)) (T, error) {
 	if runtime.GOOS != "linux" {
 		return linked(path, open)
 	}
@@ -46,10 +49,11 @@ func shortened[T any](path string, open func(address string) (T, error)) (T, err
 	return open("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + filepath.Base(path))
 }
 
-// maxAddress is what a socket address holds on macOS. Windows takes four bytes more.
+// maxAddress is the longest path that a socket address holds on macOS. Windows allows four bytes more.
 const maxAddress = 103
 
-// linked reaches a long path through a link to its folder, which is private and lasts only for the call.
+// linked calls open with path if that is short enough. Otherwise it goes through a symbolic link to the socket's folder,
+// which it keeps in a private temporary folder for the length of the call.
 func linked[T any](path string, open func(address string) (T, error)) (none T, err error) {
 	if len(path) <= maxAddress {
 		return open(path)
@@ -64,7 +68,7 @@ func linked[T any](path string, open func(address string) (T, error)) (none T, e
 		err = os.Symlink(dir, filepath.Join(short, "d"))
 	}
 	if err != nil {
-		// Not wrapped: a missing temp folder must not be taken for a missing socket.
+		// The error is not wrapped, or callers would take a missing temporary folder for a missing socket.
 		return none, fmt.Errorf("%s is too long for a socket, and no link to it can be made (%s): set DISPATCH_HOME to a shorter path", path, err.Error())
 	}
 	return open(filepath.Join(short, "d", filepath.Base(path)))

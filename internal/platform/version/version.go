@@ -1,4 +1,4 @@
-// Package version names the build.
+// Package version tells which version of Dispatch a program was built from.
 package version
 
 // stamp is set by the linker, for `make install` and `make dist`.

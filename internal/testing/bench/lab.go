@@ -14,36 +14,38 @@ import (
 	"time"
 )
 
-// patience turns a row that hangs into a failure.
-const patience = 20 * time.Minute
+// rowTimeout makes a row fail if it hangs.
+const rowTimeout = 20 * time.Minute
 
-// lab is one row's folder, and what must be undone when the row ends.
+// lab is the environment in which one row is measured: its folder, its deadline, and the clean-up to do when it ends.
 type lab struct {
-	ctx context.Context
-	// shared holds the repos, which outlast the row.
-	bin, shared, dir string
-	undo             []func()
+	ctx      context.Context
+	bin      string // the folder of the built programs
+	shared   string // the folder of the fixtures, which all rows share
+	dir      string // this row's own folder
+	cleanups []func()
 }
 
 func newLab(ctx context.Context, bin, shared, name string) *lab {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, rowTimeout)
 	l := &lab{ctx: ctx, bin: bin, shared: shared, dir: filepath.Join(shared, name)}
 	check(os.Mkdir(l.dir, 0o700))
-	l.undo = []func(){cancel, func() { remove(l.dir) }}
+	l.cleanups = []func(){cancel, func() { remove(l.dir) }}
 	return l
 }
 
-// remove deletes many files at once, since a disk that discards freed blocks makes each deletion wait.
+// remove deletes a folder with many processes in parallel. On a disk that discards freed blocks, each deletion has to wait.
 func remove(dir string) {
 	output(exec.Command("sh", "-c", `find "$0" -xdev -type f -print0 | xargs -0 -P 32 -n 500 rm -f; rm -rf "$0"`, dir))
 }
 
-func (l *lab) later(undo func()) { l.undo = append(l.undo, undo) }
+// onClose registers a clean-up. They run in reverse order when the row ends.
+func (l *lab) onClose(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
 
 func (l *lab) close() {
 	var failures error
-	for _, undo := range slices.Backward(l.undo) {
-		failures = errors.Join(failures, attempt(undo))
+	for _, cleanup := range slices.Backward(l.cleanups) {
+		failures = errors.Join(failures, attempt(cleanup))
 	}
 	check(failures)
 }
@@ -56,10 +58,11 @@ func (l *lab) sleep(d time.Duration) {
 	}
 }
 
-// command runs with none of the user's settings or keys.
+// command prepares a command that sees none of the user's settings or keys.
 func (l *lab) command(dir, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(l.ctx, program, args...)
-	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.userHome(), "USER=bench"}
+	cmd.Dir = dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.userHome(), "USER=bench"}
 	return cmd
 }
 
@@ -72,26 +75,31 @@ func (l *lab) userHome() string {
 
 func (l *lab) git(dir string, args ...string) string { return output(l.command(dir, "git", args...)) }
 
-// output runs a command that has to succeed.
+// output runs a command and returns what it printed. The row fails if the command does.
 func output(cmd *exec.Cmd) string {
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%q: %w: %s", cmd.Args, err, exit.Stderr)
 	}
-	return strings.TrimSpace(string(must(out, err)))
+	check(err)
+	return strings.TrimSpace(string(out))
 }
 
 // filesystem returns a folder on a filesystem of that kind: the lab's own if it is one, or else a loop-mounted image.
 func (l *lab) filesystem(kind string) (dir string, err error) {
-	if output(exec.Command("findmnt", "--noheadings", "--first-only", "--output", "FSTYPE", "--target", l.dir)) == kind {
+	ownKind := output(exec.Command("findmnt", "--noheadings", "--first-only", "--output", "FSTYPE", "--target", l.dir))
+	if ownKind == kind {
 		return l.dir, nil
 	}
-	dir, image := filepath.Join(l.dir, "mount"), filepath.Join(l.dir, "image")
-	check(errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(image, nil, 0o600), os.Truncate(image, 16<<30)))
+	dir = filepath.Join(l.dir, "mount")
+	image := filepath.Join(l.dir, "image")
+	check(os.Mkdir(dir, 0o700))
+	check(os.WriteFile(image, nil, 0o600))
+	check(os.Truncate(image, 16<<30))
 	return dir, attempt(func() {
 		asRoot("mkfs."+kind, "-q", image)
 		asRoot("mount", "-o", "loop", image, dir)
-		l.later(func() { asRoot("umount", "--lazy", dir) })
+		l.onClose(func() { asRoot("umount", "--lazy", dir) })
 		asRoot("chown", fmt.Sprint(os.Getuid()), dir)
 	})
 }

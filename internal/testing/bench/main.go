@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command bench measures the built programs, with the sandbox and durability on, each beside a baseline
-// that is taken in turns with it. `make bench` runs it.
+// Command bench measures the built programs, with the sandbox and durability turned on. Most measurements alternate
+// with a baseline, so that the two see the same load on the machine and can be compared. `make bench` runs it.
 package main
 
 import (
@@ -19,7 +19,7 @@ import (
 	"time"
 )
 
-// row is a group of measures that share their fixtures.
+// row is a group of measurements that share their set-up. The command line selects rows by name.
 type row struct {
 	name    string
 	measure func(*lab) []result
@@ -58,7 +58,8 @@ func main() {
 	}
 }
 
-// measureAll goes on past a row that fails, and then fails itself. A missed target is no failure.
+// measureAll measures the rows and prints the table. If a row fails, it goes on with the others and fails at the end.
+// A result that misses its target is shown as such, but is not a failure.
 func measureAll(bin, dir string, chosen []row) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -91,9 +92,10 @@ func measureAll(bin, dir string, chosen []row) {
 	}
 }
 
-// failure is the panic by which check ends a row, so that a measure reads as a script.
+// failure is the value with which check panics. Ending a row by a panic keeps error handling out of the measurements.
 type failure struct{ error }
 
+// check ends the current row if err is not nil.
 func check(err error) {
 	if err != nil {
 		panic(failure{err})
@@ -105,7 +107,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// attempt returns the error of the check that ended work, if one did.
+// attempt calls work. If a check fails inside it, attempt returns that error.
 func attempt(work func()) (err error) {
 	defer func() {
 		switch cause := recover().(type) {

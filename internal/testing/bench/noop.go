@@ -21,9 +21,11 @@ import (
 
 const sharedQueue, hostQueue = "bench", "bench-host"
 
+// now is the activity that stands in for every step. It does nothing but tell the time.
 func now(context.Context) (time.Time, error) { return time.Now(), nil }
 
-// noOp has the shape of the Dispatch workflow: its steps, local or not, on their queues. It returns when the launch step began.
+// noOp is the baseline workflow. It is modelled on the Dispatch workflow, with local activities and activities on
+// two task queues, but its steps do nothing. Its result is the time at which the launch step began.
 func noOp(ctx workflow.Context) (launched time.Time, err error) {
 	local := func() error {
 		ctx := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
@@ -48,7 +50,8 @@ func noOp(ctx workflow.Context) (launched time.Time, err error) {
 	return launched, err
 }
 
-// noOps serves noOp on the server's own Temporal. The function runs one to its end, and returns the time to its launch step.
+// noOps starts workers for noOp on the server's own Temporal. It returns a function that runs one noOp to its end,
+// and reports how long it took to reach the launch step.
 func (s *server) noOps() func() time.Duration {
 	exports := map[string]string{}
 	for _, pair := range must(client.Get[[]string](s.ctx, s.api, "env")) {
@@ -56,26 +59,30 @@ func (s *server) noOps() func() time.Duration {
 		exports[name] = value
 	}
 	e := must(engine.Open(s.ctx, engine.Config{Address: exports["TEMPORAL_ADDRESS"], APIKey: exports["TEMPORAL_API_KEY"], Log: slog.New(slog.DiscardHandler)}))
-	s.later(func() { check(e.Close()) })
+	s.onClose(func() { check(e.Close()) })
 	for _, queue := range []string{sharedQueue, hostQueue} {
 		w := worker.New(e.Client(), queue, worker.Options{DisableWorkflowWorker: queue == hostQueue})
-		if w.RegisterActivity(now); queue == sharedQueue {
+		w.RegisterActivity(now)
+		if queue == sharedQueue {
 			w.RegisterWorkflow(noOp)
 		}
 		check(w.Start())
-		s.later(w.Stop)
+		s.onClose(w.Stop)
 	}
 	return func() time.Duration {
-		began, launched := time.Now(), time.Time{}
+		began := time.Now()
+		var launched time.Time
 		options := temporal.StartWorkflowOptions{TaskQueue: sharedQueue, EnableEagerStart: true}
 		check(must(e.Client().ExecuteWorkflow(s.ctx, options, noOp)).Get(s.ctx, &launched))
 		return launched.Sub(began)
 	}
 }
 
-// apiToProcess reads the baseline both ways: as the whole no-op workflow, and as the part before its launch step.
+// apiToProcess measures the time from an API request to the start of the agent's process. It compares that with
+// starting a bare sandbox plus a no-op workflow, taken both to its end and only up to its launch step.
 func apiToProcess(l *lab) []result {
-	s, repo := l.serve(l.bin, l.dir, says(done)), l.madeRepo(1)
+	s := l.serve(l.bin, l.dir, says(done))
+	repo := l.generatedRepo(1)
 	noOp := s.noOps()
 	bubblewrap := func() time.Duration {
 		cmd := l.command("/", "bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
@@ -86,13 +93,17 @@ func apiToProcess(l *lab) []result {
 		began := time.Now()
 		return s.await(s.submit(repo)).StartedAt.Sub(began)
 	}
+	// One untimed round warms both up.
 	dispatch()
 	noOp()
 	var toLaunch []time.Duration
 	samples := interleave(15, dispatch, func() time.Duration {
 		defer l.sleep(100 * time.Millisecond)
 		sandbox := bubblewrap()
-		return sandbox + timed(func() { toLaunch = append(toLaunch, sandbox+noOp()) })
+		var launch time.Duration
+		whole := timed(func() { launch = noOp() })
+		toLaunch = append(toLaunch, sandbox+launch)
+		return sandbox + whole
 	})
 	return []result{
 		compare("API request to agent process, against the whole no-op", samples[0], samples[1], 2),
@@ -100,10 +111,10 @@ func apiToProcess(l *lab) []result {
 	}
 }
 
-// burst times 20 dispatches until the last has closed.
+// burst submits 20 runs at once, and measures the time until the last of them has closed.
 func burst(l *lab) []result {
 	const atOnce = 20
-	repo := l.madeRepo(1)
+	repo := l.generatedRepo(1)
 	dispatches := func(s *server) func() time.Duration {
 		s.await(s.submit(repo))
 		s.settle()

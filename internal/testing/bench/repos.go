@@ -21,7 +21,7 @@ func (l *lab) fixture(name string, fill func(dir string)) string {
 	return dir
 }
 
-// goRepo is real source code: the 15,000 or so files of the Go toolchain, packed as in a clone.
+// goRepo returns a repo of real source code: the 15,000 or so files of the Go toolchain, packed as in a fresh clone.
 func (l *lab) goRepo() string {
 	return l.fixture("go", func(dir string) {
 		output(l.command(dir, "cp", "-RL", "--no-preserve=mode", output(exec.Command("go", "env", "GOROOT"))+"/.", "."))
@@ -32,8 +32,8 @@ func (l *lab) goRepo() string {
 	})
 }
 
-// madeRepo has this many different files of about a kilobyte, 50 to a folder.
-func (l *lab) madeRepo(files int) string {
+// generatedRepo returns a repo with the given number of generated files. Each is different and about a kilobyte long, with 50 in a folder.
+func (l *lab) generatedRepo(files int) string {
 	return l.fixture(fmt.Sprint("files-", files), func(dir string) {
 		random := rand.New(rand.NewPCG(1, 1))
 		stream := bytes.NewBufferString("commit refs/heads/main\ncommitter Bench <bench@example.com> 1700000000 +0000\ndata 5\nStart\n")

@@ -23,10 +23,17 @@ func verdict(met bool) string {
 	return "MISSED"
 }
 
-// compare holds the ratio of two medians against a limit.
+// compare makes the result of a measurement whose target is that its median is at most limit times the baseline's.
 func compare(measure string, ours, baseline []time.Duration, limit float64) result {
 	ratio := median(ours).Seconds() / median(baseline).Seconds()
-	return result{measure, spread(ours), spread(baseline), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %g", limit), verdict(ratio <= limit)}
+	return result{
+		measure:  measure,
+		ours:     spread(ours),
+		baseline: spread(baseline),
+		ratio:    fmt.Sprintf("%.2f", ratio),
+		target:   fmt.Sprintf("at most %g", limit),
+		verdict:  verdict(ratio <= limit),
+	}
 }
 
 func printTable(w io.Writer, results []result) {
@@ -37,6 +44,7 @@ func printTable(w io.Writer, results []result) {
 	check(table.Flush())
 }
 
+// spread formats the median and the range of samples.
 func spread(samples []time.Duration) string {
 	return fmt.Sprintf("%.0f ms (%.0f–%.0f)", millis(median(samples)), millis(slices.Min(samples)), millis(slices.Max(samples)))
 }
@@ -49,7 +57,8 @@ func percentile[T cmp.Ordered](samples []T, percent int) T {
 
 func median[T cmp.Ordered](samples []T) T { return percentile(samples, 50) }
 
-// interleave takes one sample of each measure in every round, so that a change in the machine's load reaches all alike.
+// interleave takes one sample of each measure in every round, so that a change in the machine's load affects them equally.
+// It returns the samples of each measure, in the order of the arguments.
 func interleave[T any](rounds int, measures ...func() T) [][]T {
 	samples := make([][]T, len(measures))
 	for range rounds {
@@ -69,12 +78,13 @@ func timed(work func()) time.Duration {
 // together does work n times at once, and returns how long the last took to end.
 func together(n int, work func()) time.Duration {
 	failures := make([]error, n)
-	defer func() { check(errors.Join(failures...)) }()
-	return timed(func() {
+	elapsed := timed(func() {
 		var workers sync.WaitGroup
 		for i := range n {
 			workers.Go(func() { failures[i] = attempt(work) })
 		}
 		workers.Wait()
 	})
+	check(errors.Join(failures...))
+	return elapsed
 }

@@ -16,10 +16,12 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// liveRuns counts every process of the installation, dispatchd and Temporal too, while the model holds each reply open.
+// liveRuns measures the memory and CPU that 200 runs use while they all wait for the model.
+// It counts every process of the installation, including dispatchd and Temporal.
 func liveRuns(l *lab) []result {
 	const runs, window = 200, 30 * time.Second
-	model, repo := says(scripted.Step{Text: done.Text, Hold: "for ever"}), l.madeRepo(1)
+	model := says(scripted.Step{Text: done.Text, Hold: "for ever"})
+	repo := l.generatedRepo(1)
 	s := l.serve(l.bin, l.dir, model)
 	for started := 0; started < runs; started += 20 {
 		together(20, func() { s.submit(repo) })
@@ -36,7 +38,8 @@ func liveRuns(l *lab) []result {
 		cpu[program] = (cpu[program] - before[program]) / window.Seconds() * 100
 	}
 	memory := usageOf(family, func(p process) float64 { return p.megabytes() / runs })
-	if live := must(client.Get[[]run.Log](l.ctx, s.api, "runs?status=running&limit=1000")); len(live) != runs || len(model.Requests()) != runs {
+	live := must(client.Get[[]run.Log](l.ctx, s.api, "runs?status=running&limit=1000"))
+	if len(live) != runs || len(model.Requests()) != runs {
 		check(fmt.Errorf("%d of %d runs stayed alive, and made %d requests", len(live), runs, len(model.Requests())))
 	}
 	log.Printf("live: MB a run: %v\nlive: %% of a core: %v", memory, cpu)
@@ -46,6 +49,7 @@ func liveRuns(l *lab) []result {
 	}
 }
 
+// history checks that starting the server and listing runs do not get slower as past runs pile up.
 func history(l *lab) []result {
 	many, few := withPast(l, 100_000), withPast(l, 10_000)
 	restart := func(s *server) func() time.Duration {
@@ -70,7 +74,7 @@ func history(l *lab) []result {
 // withPast returns a stopped server whose database has that many copies of a real run, each with its space and events.
 func withPast(l *lab, runs int) *server {
 	s := l.serve(l.bin, l.dir, says(scripted.Step{Text: "Done."}))
-	runID := s.await(s.submit(l.madeRepo(1))).ID
+	runID := s.await(s.submit(l.generatedRepo(1))).ID
 	s.stop()
 	db := must(store.OpenSQLite(l.ctx, s.api.Home.Path("dispatch.db")))
 	defer db.Close()
@@ -82,12 +86,16 @@ func withPast(l *lab, runs int) *server {
 	for i := range ids {
 		ids[i] = uuid.NewString()
 	}
-	slices.Sort(ids) // which makes the filling several times quicker
+	slices.Sort(ids) // Inserting in key order is several times quicker.
 	for batch := range slices.Chunk(ids, 1000) {
 		check(db.Write(l.ctx, func(tx *store.Tx) error {
 			for _, id := range batch {
-				space.ID, space.Name = id, "past-"+id
-				original.ID, original.ChainID, original.SpaceID, original.CreatedAt = id, id, id, original.CreatedAt.Add(-time.Second)
+				space.ID = id
+				space.Name = "past-" + id
+				original.ID = id
+				original.ChainID = id
+				original.SpaceID = id
+				original.CreatedAt = original.CreatedAt.Add(-time.Second)
 				check(tx.AddSpace(l.ctx, space))
 				check(tx.AddRun(l.ctx, original))
 				check(tx.Append(l.ctx, id, events...))

@@ -25,7 +25,7 @@ import (
 
 const modelKey = "sk-bench"
 
-// server is one installation with default settings, and its model.
+// server is one installation of Dispatch with default settings, together with the model that it calls.
 type server struct {
 	*lab
 	programs, modelURL string
@@ -34,7 +34,7 @@ type server struct {
 	daemon             *exec.Cmd
 }
 
-// says is a model that answers every task with one step.
+// says returns a model that answers every task with one step.
 func says(step scripted.Step) *scripted.Model {
 	return scripted.New(scripted.Script{Scenes: []scripted.Scene{{Steps: []scripted.Step{step}}}})
 }
@@ -45,13 +45,16 @@ var done = scripted.Step{Text: "There is nothing to do."}
 // serve starts the dispatchd in programs, on a new data folder below dir.
 func (l *lab) serve(programs, dir string, model http.Handler) *server {
 	provider := httptest.NewServer(model)
-	l.later(func() { provider.CloseClientConnections(); provider.Close() })
+	l.onClose(func() {
+		provider.CloseClientConnections()
+		provider.Close()
+	})
 	data := must(os.MkdirTemp(dir, "data"))
 	s := &server{
 		lab: l, programs: programs, modelURL: provider.URL,
 		api: &client.Client{Home: home.Dir(data), User: "bench"}, env: []string{"DISPATCH_HOME=" + data},
 	}
-	l.later(s.stop)
+	l.onClose(s.stop)
 	s.start()
 	if status := must(client.Get[api.Status](l.ctx, s.api, "status")); status.Sandbox == "" {
 		check(fmt.Errorf("this host has no sandbox: see `dispatch doctor`"))
@@ -59,31 +62,37 @@ func (l *lab) serve(programs, dir string, model http.Handler) *server {
 	return s
 }
 
-// start returns once the server is ready.
+// start starts dispatchd, and returns once it is ready.
 func (s *server) start() {
 	log := must(os.Create(s.api.Home.Path(client.LogFile)))
 	defer log.Close()
-	// The server outlasts a cancelled row and the terminal's Ctrl-C, so that stop can find its agents.
+	// Neither a cancelled row nor a Ctrl-C may end the server, because stop finds the agents among its descendants.
 	daemon := exec.Command(filepath.Join(s.programs, "dispatchd"))
-	daemon.Env, daemon.Stderr = slices.Concat(s.command("", "").Env, s.env), log
+	daemon.Env = slices.Concat(s.command("", "").Env, s.env)
+	daemon.Stderr = log
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(daemon.Start())
 	s.daemon = daemon
-	for _, ready := s.api.Home.Server(); !ready; _, ready = s.api.Home.Server() {
-		if s.sleep(2 * time.Millisecond); s.process().megabytes() == 0 {
+	for {
+		if _, ready := s.api.Home.Server(); ready {
+			return
+		}
+		s.sleep(2 * time.Millisecond)
+		// A process that has exited uses no memory.
+		if s.process().megabytes() == 0 {
 			check(fmt.Errorf("dispatchd ended: %s", must(os.ReadFile(log.Name()))))
 		}
 	}
 }
 
-// stop also ends the agents, which would wait for the next server.
+// stop ends the server. It kills the agents first, because they would otherwise stay and wait for the next server.
 func (s *server) stop() {
 	if s.daemon == nil {
 		return
 	}
 	for _, p := range s.process().family() {
 		if p.read("comm") == "dispatch-shim\n" {
-			_ = syscall.Kill(must(strconv.Atoi(string(p))), syscall.SIGKILL) // it may have ended
+			_ = syscall.Kill(must(strconv.Atoi(string(p))), syscall.SIGKILL) // It may have ended already.
 		}
 	}
 	daemon := s.daemon
@@ -111,7 +120,7 @@ func (s *server) submit(repo string) (runID string) {
 	})).ID
 }
 
-// await returns the log of a run that has to complete at its first attempt, with its work saved.
+// await waits for a run and returns its log. The row fails unless the run completes at its first attempt, with its work saved.
 func (s *server) await(runID string) run.Log {
 	log := must(s.api.Result(s.ctx, runID, func() {}))
 	if log.Status != run.Completed || log.ID != runID || log.SaveError != "" {
@@ -120,7 +129,7 @@ func (s *server) await(runID string) run.Log {
 	return log
 }
 
-// follow visits a run's events as they come, to the last.
+// follow calls visit with each event of a run as it arrives, until the run ends.
 func (s *server) follow(runID string, visit func(run.Event)) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -129,18 +138,24 @@ func (s *server) follow(runID string, visit func(run.Event)) {
 
 // settle returns once the server has no work left in the background, and all that was written is on the disk.
 func (s *server) settle() {
-	const window, idle = 250 * time.Millisecond, 0.005
-	for calm := 0; calm < 2; calm++ {
+	const window = 250 * time.Millisecond
+	const idleCPUSeconds = 0.005
+	const idleProcesses = 2 // dispatchd and Temporal
+	for idleWindows := 0; idleWindows < 2; {
 		before := s.process().cpuSeconds()
 		s.sleep(window)
-		if len(s.process().family()) > 2 || s.process().cpuSeconds()-before > idle { // the second is Temporal
-			calm = -1
+		busy := len(s.process().family()) > idleProcesses || s.process().cpuSeconds()-before > idleCPUSeconds
+		if busy {
+			idleWindows = 0
+		} else {
+			idleWindows++
 		}
 	}
 	syscall.Sync()
 }
 
-// standIn returns a folder of programs in which the agent is a script that says these lines and nothing else.
+// standIn returns a folder of programs in which dispatch-agent is a shell script that only prints the given lines.
+// It lets a row measure the server without the cost of a real agent.
 func (l *lab) standIn(lines string) (programs string) {
 	programs = must(os.MkdirTemp(l.dir, "bin"))
 	// dispatchd looks for its helpers beside its own file.
@@ -148,6 +163,7 @@ func (l *lab) standIn(lines string) (programs string) {
 	for _, name := range []string{"dispatch-shim", "dispatch-temporal"} {
 		check(os.Symlink(filepath.Join(l.bin, name), filepath.Join(programs, name)))
 	}
+	// The script speaks just enough of the agent's protocol. The lines are appended to it, and tail prints them.
 	const script = `#!/bin/sh
 read -r launch; echo '{"ready":{}}'; read -r message
 id=${message#*'"id":"'}; echo "{\"taken\":\"${id%%'"'*}\"}"
@@ -158,7 +174,7 @@ echo '{"idle":{}}'; while read -r line; do echo '{"idle":{}}'; done; exit
 	return programs
 }
 
-// textSignal is the line by which an agent says a word.
+// textSignal returns the protocol line with which an agent emits one word of text.
 func textSignal(word string) string {
 	return fmt.Sprintf(`{"event":{"type":"text","text":%q,"reply":"THE2REPLY2OF2THE2STAND2IN2"}}`+"\n", word)
 }

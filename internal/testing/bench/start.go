@@ -22,9 +22,10 @@ type starter struct {
 	asked chan time.Time
 }
 
-// newStarter has had a first run on the repo, which made the mirror.
+// newStarter starts a server and makes one untimed run on the repo, so that its mirror exists.
 func newStarter(l *lab, dir, repo string) *starter {
-	s, model := &starter{repo: repo, asked: make(chan time.Time, 1)}, says(done)
+	s := &starter{repo: repo, asked: make(chan time.Time, 1)}
+	model := says(done)
 	s.server = l.serve(l.bin, dir, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case s.asked <- time.Now():
@@ -36,7 +37,7 @@ func newStarter(l *lab, dir, repo string) *starter {
 	return s
 }
 
-// measure leaves the pool full.
+// measure times one run up to its first model request. It then waits until the pool of ready worktrees is full again.
 func (s *starter) measure() time.Duration {
 	cmd := s.dispatch(s.repo, "run", task)
 	began := time.Now()
@@ -51,13 +52,15 @@ func (s *starter) measure() time.Duration {
 	return (<-s.asked).Sub(began)
 }
 
-// measureEmpty first takes the ready trees away.
+// measureEmpty is like measure, but first moves the ready worktrees away so that the run has to build its own.
 func (s *starter) measureEmpty() time.Duration {
-	check(os.Rename(s.api.Home.Path("pool"), filepath.Join(must(os.MkdirTemp(filepath.Dir(string(s.api.Home)), "taken")), "pool")))
+	aside := must(os.MkdirTemp(filepath.Dir(string(s.api.Home)), "taken"))
+	check(os.Rename(s.api.Home.Path("pool"), filepath.Join(aside, "pool")))
 	return s.measure()
 }
 
-// start measures a new space on one kind of filesystem, with a tree ready and with none.
+// start measures a run in a new space on one kind of filesystem, with a worktree ready in the pool and without.
+// The baseline is `git worktree add`.
 func start(l *lab, kind string, emptyLimit float64) []result {
 	dir, err := l.filesystem(kind)
 	if err != nil {
@@ -79,7 +82,8 @@ func start(l *lab, kind string, emptyLimit float64) []result {
 	}
 }
 
+// large checks that a run starts about as fast in a repo with ten times the files.
 func large(l *lab) []result {
-	samples := interleave(3, newStarter(l, l.dir, l.madeRepo(150_000)).measure, newStarter(l, l.dir, l.madeRepo(15_000)).measure)
+	samples := interleave(3, newStarter(l, l.dir, l.generatedRepo(150_000)).measure, newStarter(l, l.dir, l.generatedRepo(15_000)).measure)
 	return []result{compare("run to first request, 150,000 files against 15,000", samples[0], samples[1], 1.5)}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
+// wordMark starts every word that is timed, so that it can be recognised in a stream.
 const wordMark = "word-"
 
 // numbered makes n different words, each of which the scripted model sends as one token.
@@ -31,12 +32,14 @@ func numbered(n int) (words []string) {
 	return words
 }
 
-// hear follows a new run, and fails unless exactly these words arrive, in order. It returns their events, and when each arrived.
+// hear starts a run and follows its events. The row fails unless exactly these words arrive, in order.
+// It returns their events, and the time at which each arrived.
 func (s *server) hear(words []string) (heard []run.Event, arrivals []time.Time) {
-	runID := s.submit(s.madeRepo(1))
+	runID := s.submit(s.generatedRepo(1))
 	s.follow(runID, func(e run.Event) {
 		if e.Type == run.EventText {
-			heard, arrivals = append(heard, e), append(arrivals, time.Now())
+			heard = append(heard, e)
+			arrivals = append(arrivals, time.Now())
 		}
 	})
 	if !slices.EqualFunc(heard, words, func(e run.Event, word string) bool { return e.Text == word }) {
@@ -46,7 +49,8 @@ func (s *server) hear(words []string) (heard []run.Event, arrivals []time.Time) 
 	return heard, arrivals
 }
 
-// events times a flood from the moment that its first line is journalled until the follower has the last.
+// events measures the throughput of 20,000 events, from when the first is journalled until a following client has the last.
+// The baseline is inserting the same rows straight into SQLite.
 func events(l *lab) []result {
 	words := numbered(20_000)
 	var lines strings.Builder
@@ -73,14 +77,19 @@ func events(l *lab) []result {
 	line := func(measure string, ours []time.Duration) result {
 		ratio := rate(ours) / rate(samples[2])
 		return result{
-			measure, fmt.Sprintf("%.0f/s, none lost", rate(ours)), fmt.Sprintf("%.0f/s", rate(samples[2])),
-			fmt.Sprintf("%.2f", ratio), "at least 0.5", verdict(ratio >= 0.5),
+			measure:  measure,
+			ours:     fmt.Sprintf("%.0f/s, none lost", rate(ours)),
+			baseline: fmt.Sprintf("%.0f/s", rate(samples[2])),
+			ratio:    fmt.Sprintf("%.2f", ratio),
+			target:   "at least 0.5",
+			verdict:  verdict(ratio >= 0.5),
 		}
 	}
 	return []result{line("20,000 events to a follower, stand-in agent", samples[0]), line("20,000 events to a follower, model through harness", samples[1])}
 }
 
-// insertPlainly times the insertion alone, of rows that are encoded already, with one statement in transactions of 100.
+// insertPlainly measures how long SQLite takes to insert the events, with a prepared statement in transactions of 100 rows.
+// Encoding them is not timed.
 func insertPlainly(db *sql.DB, events []run.Event) time.Duration {
 	runID := uuid.NewString()
 	var rows [][]any
@@ -99,7 +108,7 @@ func insertPlainly(db *sql.DB, events []run.Event) time.Duration {
 	})
 }
 
-// stamper notes when the model writes each word.
+// stamper is a ResponseWriter that records when the model writes each word.
 type stamper struct {
 	http.ResponseWriter
 	mu      sync.Mutex
@@ -128,7 +137,8 @@ func (s *stamper) delays(arrivals []time.Time) (delays []time.Duration) {
 
 // tokenDelay streams 200 tokens a second, and times each from the model's write to the reader.
 func tokenDelay(l *lab) []result {
-	words, replies := numbered(400), make(chan *stamper, 1)
+	words := numbered(400)
+	replies := make(chan *stamper, 1)
 	model := says(scripted.Step{Text: strings.Join(words, ""), Delay: 5 * time.Millisecond})
 	s := l.serve(l.bin, l.dir, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		reply := &stamper{ResponseWriter: w}
@@ -158,5 +168,12 @@ func tokenDelay(l *lab) []result {
 	show := func(delays []time.Duration) string {
 		return fmt.Sprintf("%.1f ms, p99 %.1f", millis(median(delays)), millis(percentile(delays, 99)))
 	}
-	return []result{{"a token's way to a follower", show(ours), show(baseline), fmt.Sprintf("+%.1f ms", millis(added)), "under 25 ms at p99", verdict(added < 25*time.Millisecond)}}
+	return []result{{
+		measure:  "a token's way to a follower",
+		ours:     show(ours),
+		baseline: show(baseline),
+		ratio:    fmt.Sprintf("+%.1f ms", millis(added)),
+		target:   "under 25 ms at p99",
+		verdict:  verdict(added < 25*time.Millisecond),
+	}}
 }

@@ -23,7 +23,7 @@ import (
 	_ "github.com/lib/pq" // the "postgres" driver
 )
 
-// nobody is the user that PostgreSQL runs as when the tests run as root, which it refuses.
+// nobody is the user that PostgreSQL runs as when the tests run as root, because PostgreSQL refuses to run as root.
 const nobody = 65534
 
 // PostgresServer is a real PostgreSQL that belongs to one test.
@@ -47,7 +47,7 @@ func Postgres(t testing.TB) *PostgresServer {
 	p := &PostgresServer{t: t, bin: strings.TrimSpace(string(bin)), password: rand.Text(), port: quietPort(t)}
 	Tool(t, filepath.Join(p.bin, "initdb"))
 
-	// Another user cannot reach into t.TempDir.
+	// The folder is not t.TempDir, which the user nobody could not enter.
 	p.dir, err = os.MkdirTemp("", "dispatch-postgres-")
 	check(t, err)
 	if os.Geteuid() == 0 {
@@ -85,9 +85,10 @@ func (p *PostgresServer) Start(t testing.TB) {
 	cmd.Stderr = &log
 	check(t, cmd.Start())
 	exited := make(chan struct{})
-	p.postmaster, p.exited = cmd.Process, exited
+	p.postmaster = cmd.Process
+	p.exited = exited
 	go func() {
-		_ = cmd.Wait() // the log says more than the exit status
+		_ = cmd.Wait() // The log says more than the exit status.
 		close(exited)
 	}()
 	for p.exec("SELECT 1") != nil {
@@ -104,19 +105,24 @@ func (p *PostgresServer) Kill() {
 	if !p.running() {
 		return
 	}
-	// A stopped postmaster neither forks nor reaps, so the pids stay those of its children.
-	// Each pass also catches a child that was forked just as the signal arrived.
+	// The postmaster is stopped first. It then neither forks nor reaps, so the pids of its children cannot be reused
+	// while they are being killed. The loop repeats to catch a child that was forked just as the signal arrived.
 	err := p.postmaster.Signal(syscall.SIGSTOP)
-	for children := liveChildren(p.postmaster.Pid); len(children) > 0; children = liveChildren(p.postmaster.Pid) {
+	for {
+		children := liveChildren(p.postmaster.Pid)
+		if len(children) == 0 {
+			break
+		}
 		for _, pid := range children {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended by itself
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have just ended by itself.
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
 	err = errors.Join(err, p.postmaster.Kill())
 	<-p.exited
-	// The pid on file is free for reuse now, and must not be signalled at clean-up.
-	if err = errors.Join(err, os.Remove(filepath.Join(p.dir, "data", "postmaster.pid"))); err != nil {
+	// Another process may now get the pid in postmaster.pid, so the clean-up must not find it there and signal it.
+	err = errors.Join(err, os.Remove(filepath.Join(p.dir, "data", "postmaster.pid")))
+	if err != nil {
 		p.t.Errorf("kill PostgreSQL: %v", err)
 	}
 }
@@ -130,23 +136,26 @@ func (p *PostgresServer) running() bool {
 	}
 }
 
-// removeAtExit leaves a shell waiting on a pipe, which closes however this process ends.
+// removeAtExit starts a shell that stops the server and deletes its folder when the shell's stdin closes.
+// That happens at the end of the test, and also if the test's process is killed.
 func (p *PostgresServer) removeAtExit() {
-	janitor := p.command("/bin/sh", "-c", `read -r _; "$1/pg_ctl" stop -D data -m immediate; rm -rf "$2"`, "sh", p.bin, p.dir)
-	pipe, err := janitor.StdinPipe()
+	cleaner := p.command("/bin/sh", "-c", `read -r _; "$1/pg_ctl" stop -D data -m immediate; rm -rf "$2"`, "sh", p.bin, p.dir)
+	pipe, err := cleaner.StdinPipe()
 	check(p.t, err)
-	check(p.t, janitor.Start())
+	check(p.t, cleaner.Start())
 	p.t.Cleanup(func() {
-		check(p.t, errors.Join(pipe.Close(), janitor.Wait()))
+		check(p.t, errors.Join(pipe.Close(), cleaner.Wait()))
 		if p.running() {
 			<-p.exited
 		}
 	})
 }
 
+// command prepares a program to run in the server's folder, as the server's user.
 func (p *PostgresServer) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = p.dir, []string{"PATH=" + os.Getenv("PATH")}
+	cmd.Dir = p.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -167,17 +176,22 @@ func (p *PostgresServer) exec(statement string) error {
 	return errors.Join(err, db.Close())
 }
 
+// liveChildren lists the children of a process that are not zombies.
 func liveChildren(parent int) (pids []int) {
-	files, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is valid
+	files, _ := filepath.Glob("/proc/[0-9]*/stat") // Glob fails only for a bad pattern.
 	for _, file := range files {
 		stat, err := os.ReadFile(file)
 		if err != nil {
-			continue // the process has ended
+			continue // The process has ended.
 		}
 		var pid, ppid int
 		var state string
-		_, err = fmt.Sscan(filepath.Base(filepath.Dir(file))+string(stat[bytes.LastIndexByte(stat, ')')+1:]), &pid, &state, &ppid)
-		if err == nil && ppid == parent && state != "Z" {
+		// The file starts with "PID (NAME) STATE PPID", and NAME may itself hold spaces and parentheses.
+		afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+		if _, err := fmt.Sscan(filepath.Base(filepath.Dir(file))+string(afterName), &pid, &state, &ppid); err != nil {
+			continue
+		}
+		if ppid == parent && state != "Z" {
 			pids = append(pids, pid)
 		}
 	}
@@ -191,7 +205,8 @@ func quietPort(t testing.TB) int {
 	for range 100 {
 		port := 10000 + mathrand.N(10000)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
 			check(t, listener.Close())
 			return port
 		}

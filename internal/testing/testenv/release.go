@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-// noSuchCommit is how scripts/build-release exits in a checkout without the history.
+// noSuchCommit is the exit status of scripts/build-release when the checkout lacks the commit, as a shallow clone does.
 const noSuchCommit = 3
 
 // releaseBuilds keeps parallel tests from building the same release side by side.
 var releaseBuilds sync.Mutex
 
-// Release returns the folder of the programs that a released commit builds. The first call on a checkout builds them.
+// Release returns a folder with the programs of a released commit. They are built at the first call, and kept for later test runs.
 func Release(t testing.TB, commit string) string {
 	t.Helper()
 	releaseBuilds.Lock()

@@ -1,17 +1,17 @@
-// Package testenv gives tests the real parts that they run against.
+// Package testenv provides what tests run against: external tools, Dispatch's own built programs, and a private PostgreSQL.
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 	"testing"
 )
 
-// Missing skips a test for want of a tool, or fails it under CI=true.
+// Missing skips a test because a tool is not installed. With CI=true it fails the test instead.
 func Missing(t testing.TB, what string) {
 	t.Helper()
 	unavailable(t, what+" is missing: `make test` installs it")
@@ -43,7 +43,7 @@ func Tool(t testing.TB, name string) string {
 	return ""
 }
 
-// TempDir is t.TempDir for folders that may end up holding read-only ones, such as Go's module cache.
+// TempDir is like t.TempDir, but can also clean up read-only folders, such as those of Go's module cache.
 func TempDir(t testing.TB) string {
 	dir := t.TempDir()
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+rwX", dir).Run() })
@@ -58,35 +58,58 @@ func Program(t testing.TB, name string) string {
 		return filepath.Join(dir, name)
 	}
 	if name == "dispatch-temporal" {
-		return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", filepath.Join("deploy", "temporal"), ".")
+		return build(t, target{name: name, module: filepath.Join("deploy", "temporal"), pkg: "."})
 	}
-	return build(t, filepath.Join(Root(), "bin", name), "CGO_ENABLED=0", "-C", ".", "./cmd/"+name)
+	return build(t, target{name: name, pkg: "./cmd/" + name})
 }
 
-// Example is Program for the example pipeline.
+// Example builds the example pipeline, once per test process, and returns its path.
 func Example(t testing.TB) string {
 	t.Helper()
-	return build(t, filepath.Join(Root(), "bin", "example"), "CGO_ENABLED=0", "-C", ".", "./starter/example")
+	return build(t, target{name: "example", pkg: "./starter/example"})
 }
 
-// RaceProgram is Program with the race detector. It lies in bin too, where it finds the other programs.
+// RaceProgram builds a program with the race detector, and returns its path.
+// It is put in bin too, because a program looks for the others beside itself.
 func RaceProgram(t testing.TB, name string) string {
 	t.Helper()
-	return build(t, filepath.Join(Root(), "bin", name+".race"), "CGO_ENABLED=1", "-C", ".", "-race", "./cmd/"+name)
+	return build(t, target{name: name + ".race", pkg: "./cmd/" + name, race: true})
 }
 
+// target is a program to build.
+type target struct {
+	name   string // of its file in bin
+	module string // the folder of its module, relative to Root
+	pkg    string // its main package, relative to module
+	race   bool
+}
+
+// builds maps each target to a func() error that builds it at the first call, and repeats that result afterwards.
 var builds sync.Map
 
-// build takes the arguments of go build, starting with -C and a folder.
-func build(t testing.TB, output, env string, args ...string) string {
+// build builds a program once per test process, and returns its path.
+func build(t testing.TB, program target) string {
 	t.Helper()
-	once, _ := builds.LoadOrStore(output, sync.OnceValues(func() ([]byte, error) {
-		cmd := exec.Command("go", slices.Concat([]string{"build"}, args[:2], []string{"-buildvcs=false", "-o", output}, args[2:])...)
-		cmd.Dir, cmd.Env = Root(), append(os.Environ(), env)
-		return cmd.CombinedOutput()
-	}))
-	if out, err := once.(func() ([]byte, error))(); err != nil {
-		t.Fatalf("build %s: %v\n%s", output, err, out)
+	path := filepath.Join(Root(), "bin", program.name)
+	once, _ := builds.LoadOrStore(program, sync.OnceValue(func() error { return program.buildTo(path) }))
+	if err := once.(func() error)(); err != nil {
+		t.Fatalf("build %s: %v", path, err)
 	}
-	return output
+	return path
+}
+
+func (program target) buildTo(path string) error {
+	args := []string{"build", "-buildvcs=false", "-o", path}
+	cgo := "CGO_ENABLED=0"
+	if program.race {
+		args = append(args, "-race")
+		cgo = "CGO_ENABLED=1" // The race detector needs cgo.
+	}
+	cmd := exec.Command("go", append(args, program.pkg)...)
+	cmd.Dir = filepath.Join(Root(), program.module)
+	cmd.Env = append(cmd.Environ(), cgo)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
 }

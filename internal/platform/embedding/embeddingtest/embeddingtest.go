@@ -21,6 +21,7 @@ const (
 // Model is an http.Handler that answers POST …/embeddings. Texts are near if they share
 // words, and much nearer if they hold words of the same group.
 type Model struct {
+	// groups maps each word of a group to the group's first word.
 	groups map[string]string
 
 	mu       sync.Mutex
@@ -50,7 +51,7 @@ type item struct {
 	Embedding []float32 `json:"embedding"`
 }
 
-// ServeHTTP answers last text first, so that a client has to go by the index.
+// ServeHTTP returns the embeddings in reverse order, to catch a client that ignores their indexes.
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/embeddings") {
 		http.NotFound(w, r)
@@ -60,7 +61,11 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Model string   `json:"model"`
 		Input []string `json:"input"`
 	}
-	if json.NewDecoder(r.Body).Decode(&request) != nil || request.Model == "" || len(request.Input) == 0 || slices.Contains(request.Input, "") {
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		http.Error(w, `{"error":{"message":"the body is not valid JSON"}}`, http.StatusBadRequest)
+		return
+	}
+	if request.Model == "" || len(request.Input) == 0 || slices.Contains(request.Input, "") {
 		http.Error(w, `{"error":{"message":"give a model and texts that are not empty"}}`, http.StatusBadRequest)
 		return
 	}
@@ -76,9 +81,11 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string][]item{"data": data}) // It fails only if the client has gone.
 }
 
+// vector adds up one pseudo-random direction for each word. The words of a group all have the same direction.
 func (m *Model) vector(text string) []float32 {
 	sum := make([]float32, dimensions)
-	for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number) }) {
+	isSeparator := func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number) }
+	for word := range strings.FieldsFuncSeq(strings.ToLower(text), isSeparator) {
 		weight := float32(1)
 		if group, found := m.groups[word]; found {
 			word, weight = group, groupWeight
@@ -87,7 +94,8 @@ func (m *Model) vector(text string) []float32 {
 		hash.Write([]byte(word))
 		direction := rand.NewPCG(hash.Sum64(), 0)
 		for i := range sum {
-			sum[i] += weight * (float32(direction.Uint64()&2) - 1)
+			sign := float32(direction.Uint64()&2) - 1 // -1 or 1
+			sum[i] += weight * sign
 		}
 	}
 	return sum

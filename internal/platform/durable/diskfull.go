@@ -23,7 +23,7 @@ func SaysDiskFull(message string) bool {
 	return false
 }
 
-// IsDiskFull is SaysDiskFull for an error, which may be nil.
+// IsDiskFull reports whether err, which may be nil, was caused by a full disk.
 func IsDiskFull(err error) bool { return err != nil && SaysDiskFull(err.Error()) }
 
 // RetryWhileFull repeats a write that finds the disk full, after pauses that double from a quarter of a second and add up to

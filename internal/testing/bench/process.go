@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// process is a directory in /proc. One that has ended has no children, and uses nothing.
+// process is a pid, as the name of its folder in /proc. A process that has ended reads as having no children and using nothing.
 type process string
 
 func (p process) read(name string) string {
@@ -21,7 +21,7 @@ func (p process) read(name string) string {
 	return string(data)
 }
 
-// perThread returns the content of a file of each of its threads.
+// perThread returns the content of the named file in /proc for each thread of the process.
 func (p process) perThread(name string) (contents []string) {
 	threads, _ := os.ReadDir(filepath.Join("/proc", string(p), "task"))
 	for _, thread := range threads {
@@ -30,7 +30,7 @@ func (p process) perThread(name string) (contents []string) {
 	return contents
 }
 
-// family is p and all its descendants.
+// family returns p and all its descendants.
 func (p process) family() []process {
 	family := []process{p}
 	for child := range strings.FieldsSeq(strings.Join(p.perThread("children"), " ")) {
@@ -39,7 +39,7 @@ func (p process) family() []process {
 	return family
 }
 
-// usage is an amount for each program, by its name.
+// usage maps a program's name to how much of some resource its processes use.
 type usage map[string]float64
 
 func usageOf(processes []process, amount func(process) float64) usage {
@@ -65,13 +65,14 @@ func (u usage) total() (sum float64) {
 	return sum
 }
 
-// megabytes is the proportional set size, in which a shared page counts once over all who share it.
+// megabytes returns the proportional set size (PSS), which divides each shared page among the processes that share it.
 func (p process) megabytes() float64 {
 	_, rest, _ := strings.Cut(p.read("smaps_rollup"), "\nPss:")
 	return firstNumber(rest) * 1024 / 1e6
 }
 
-// cpuSeconds is exact to the nanosecond. Clock ticks would round most of an idle process away.
+// cpuSeconds returns the CPU time used so far. It reads schedstat, which counts nanoseconds.
+// The clock ticks in /proc/PID/stat are too coarse for a process that is nearly idle.
 func (p process) cpuSeconds() (seconds float64) {
 	for _, stat := range p.perThread("schedstat") {
 		seconds += firstNumber(stat) / float64(time.Second)

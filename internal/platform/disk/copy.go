@@ -8,15 +8,19 @@ import (
 	"syscall"
 )
 
-// CopyPlain copies up to limit bytes of a file that an agent may be replacing, which open opens:
-// os.OpenFile, or that of an os.Root. It refuses all but a plain file, and never waits on a pipe.
+// CopyPlain copies up to limit bytes of a regular file to w, and returns the file's info. The open function is
+// os.OpenFile, or the OpenFile method of an os.Root.
+//
+// An agent may replace the file at any moment, for example with a named pipe. So the file is opened without blocking,
+// and its type is checked on the open handle. Anything but a regular file is refused with fs.ErrInvalid.
 func CopyPlain(w io.Writer, open func(string, int, fs.FileMode) (*os.File, error), name string, limit int64) (info fs.FileInfo, err error) {
 	file, err := open(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	if info, err = file.Stat(); err != nil {
+	info, err = file.Stat()
+	if err != nil {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
