@@ -12,13 +12,13 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/merge"
 )
 
-// Absorb merges the saved heads of other runs, in order, into the repos of a provisioned space that
-// have the same locations. No agent may be running. A merge that conflicts is left in progress, and
-// the heads after it as local branches. The report tells the agent so, in plain sentences.
+// Absorb merges the saved work of other runs, in order, into those repos of a provisioned space that have the same source.
+// No agent may be running. A merge that conflicts is left in progress, and the work that was still to be merged is left as
+// local branches. The report tells the agent all this in plain sentences.
 //
-// It happens whole or not at all. Once it has, a call for the same runs only returns the same report.
+// Absorb happens whole or not at all. Once it has, another call for the same runs only returns the same report.
 func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []string, author run.GitIdentity) (report string, err error) {
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return "", err
 	}
@@ -26,7 +26,7 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 	if _, ok := m.Lookup(spaceID); !ok {
 		return "", run.Invalidf("the space %s has no worktree to merge work into: provision it first", spaceID)
 	}
-	mf, _, err := m.current(spaceID)
+	mf, _, err := m.currentManifest(spaceID)
 	if err != nil {
 		return "", err
 	}
@@ -34,9 +34,12 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 	if report, done := mf.Absorbed[key]; done {
 		return report, nil
 	}
-	heads, notes, err := m.gather(mf, fromRunIDs)
-	if err != nil || len(heads) == 0 {
-		return strings.Join(notes, "\n"), err
+	heads, notes, err := m.headsToMerge(mf, fromRunIDs)
+	if err != nil {
+		return "", err
+	}
+	if len(heads) == 0 {
+		return strings.Join(notes, "\n"), nil
 	}
 	// Git cannot resume a merge that was killed halfway, so the merges are made in a copy.
 	_, err = m.replace(spaceID, func(scratch, next string) (manifest, error) {
@@ -54,9 +57,9 @@ func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []strin
 	return report, nil
 }
 
-// gather returns the heads to merge, by the name of the repo that takes them, and sentences on the
-// runs and work that give none.
-func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
+// headsToMerge returns the heads to merge, keyed by the name of the repo that receives them. The notes tell the agent of
+// runs that changed nothing, and of work on repos that the space lacks.
+func (m *Manager) headsToMerge(mf manifest, runIDs []string) (heads map[string][]merge.Head, notes []string, err error) {
 	heads = map[string][]merge.Head{}
 	for i, runID := range runIDs {
 		if slices.Contains(runIDs[:i], runID) {
@@ -72,7 +75,13 @@ func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge
 		}
 		for _, r := range changed {
 			if target, ok := m.counterpart(mf, r); ok {
-				head := merge.Head{Run: runID, Commit: r.Work.Head, Known: []string{target.Work.Base, target.Origin.Commit}, Store: m.store(from.Space, r), LFS: r.Git.LFS}
+				head := merge.Head{
+					Run:    runID,
+					Commit: r.Work.Head,
+					Known:  []string{target.Work.Base, target.Origin.Commit},
+					Store:  m.store(from.Space, r),
+					LFS:    r.Git.LFS,
+				}
 				heads[target.Work.Name] = append(heads[target.Work.Name], head)
 			} else {
 				notes = append(notes, fmt.Sprintf("Run %s changed %q, which this space lacks, so that work is not here.", runID, r.Work.Name))
@@ -82,10 +91,14 @@ func (m *Manager) gather(mf manifest, runIDs []string) (heads map[string][]merge
 	return heads, notes, nil
 }
 
-// counterpart returns the space's repo that has other's location. Among several, the one with other's name wins.
+// counterpart returns the space's repo that has the same source as other. If there are several, it prefers the one
+// with the same name.
 func (m *Manager) counterpart(mf manifest, other repo) (match repo, found bool) {
 	for _, r := range mf.Repos {
-		if _, ok := m.present(mf.Space, r); ok && r.Mirror == other.Mirror && (!found || r.Work.Name == other.Work.Name) {
+		if _, present := m.repoDir(mf.Space, r); !present || r.Mirror != other.Mirror {
+			continue
+		}
+		if !found || r.Work.Name == other.Work.Name {
 			match, found = r, true
 		}
 	}
@@ -94,7 +107,7 @@ func (m *Manager) counterpart(mf manifest, other repo) (match repo, found bool) 
 
 // mergeCopy copies the space's trees into the folder work and merges there, all inside the sandbox.
 func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][]merge.Head, author run.GitIdentity, scratch, work string) ([]string, error) {
-	launch := m.confine(mf, scratch, work)
+	launch := m.readOnlyLauncher(mf, scratch, work)
 	copying, err := launch(ctx, nil, "cp", "-a", filepath.Join(m.root(mf.Space), workFolder)+"/.", work)
 	if err != nil {
 		return nil, err
@@ -111,19 +124,20 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 		if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
 			return nil, err
 		}
-		// The history under another space's work may break off at commits that were fetched after this tree was made.
+		// The other space's work may rest on shallow commits that the mirror fetched after this tree was made, so the tree
+		// needs the mirror's present list of them.
 		shallow, err := m.mirrors.Shallow(r.Mirror)
 		if err == nil && shallow != "" {
-			err = script(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, filepath.Join(work, r.Work.Name))
+			err = runScript(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, filepath.Join(work, r.Work.Name))
 		}
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("update the shallow commits of %s: %w", r.Work.Name, err)
 		}
 		for _, head := range heads[r.Work.Name] {
 			if err := m.noteForeign(ctx, mf.Space, r, []string{head.Commit}); err != nil {
 				return nil, err
 			}
-			if err := lendLFS(ctx, launch, head.Store, head.LFS, work, filepath.Join(work, r.Work.Name)); err != nil {
+			if err := copyLFSInto(ctx, launch, head.Store, head.LFS, work, filepath.Join(work, r.Work.Name)); err != nil {
 				return nil, fmt.Errorf("copy the LFS objects of run %s: %w", head.Run, err)
 			}
 		}

@@ -15,19 +15,19 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 )
 
-// Audit is the outcome of a look at all saved work on this host.
+// Audit is the result of checking all saved work on this host.
 type Audit struct {
 	// Checked counts the stores that were read, and Unchecked those that there was no time for.
 	Checked, Unchecked int
-	// Repaired and Damaged have the ids of spaces. The saved work of the former is whole again.
+	// Repaired and Damaged list the ids of spaces. The saved work of a repaired space is whole again.
 	Repaired, Damaged []string
 }
 
-// savedStore is one store, with every commit that a save says is in it.
+// savedStore is one store, together with every commit that the manifests say it has.
 type savedStore struct {
 	spaceID string
 	mirror  mirror.ID
-	// bases are the commits that it borrows from its mirror.
+	// tips are the commits that it must hold, and bases are those that it borrows from its mirror.
 	tips, bases []string
 }
 
@@ -57,12 +57,13 @@ func (m *Manager) AuditSaved(ctx context.Context) (Audit, error) {
 	}
 	slices.Sort(audit.Damaged)
 	slices.Sort(audit.Repaired)
-	audit.Damaged, audit.Repaired = slices.Compact(audit.Damaged), slices.Compact(audit.Repaired)
+	audit.Damaged = slices.Compact(audit.Damaged)
+	audit.Repaired = slices.Compact(audit.Repaired)
 	return audit, nil
 }
 
-// repairSaved gives back their HEAD and config to the stores that a power cut has left without. It reads no
-// manifest unless there is such a store, so it is quick enough for each start.
+// repairSaved restores the HEAD and config files of the stores that lost them in a power cut. It reads the manifests only if
+// there is such a store, so it is quick enough to run at every start.
 func (m *Manager) repairSaved(ctx context.Context) error {
 	dirs, err := fs.Glob(os.DirFS(m.savedDir("")), "*/*.git")
 	if err != nil {
@@ -80,7 +81,8 @@ func (m *Manager) repairSaved(ctx context.Context) error {
 	return err
 }
 
-// savedStores reads every save. It returns the stores that hold work, by their folders, and the names of the saves that it cannot read.
+// savedStores reads every manifest of a save. It returns the stores that hold work, keyed by their folders, and the names of
+// the manifests that cannot be read.
 func (m *Manager) savedStores() (stores map[string]*savedStore, unreadable []string, err error) {
 	saved := filepath.Join(m.dir, "saved")
 	stores = map[string]*savedStore{}
@@ -110,15 +112,20 @@ func (m *Manager) savedStores() (stores map[string]*savedStore, unreadable []str
 	return stores, unreadable, nil
 }
 
-// repairStore rewrites the small files of a store and of its mirror, if they are torn. Their packs are synced by git.
+// repairStore rewrites the small files of a store and of its mirror, if a power cut has damaged them.
+// Their packs need no repair, because git syncs those.
 func (m *Manager) repairStore(ctx context.Context, dir string, store *savedStore) (repaired bool, err error) {
-	if repaired, err = m.mirrors.Repair(ctx, store.mirror); err != nil || !mirror.IsTorn(dir) {
+	if repaired, err = m.mirrors.Repair(ctx, store.mirror); err != nil {
 		return repaired, err
+	}
+	if !mirror.IsTorn(dir) {
+		return repaired, nil
 	}
 	return true, m.mirrors.RepairBare(ctx, store.mirror, dir)
 }
 
-// readStore walks a store's commits and trees, and looks for each of their files.
+// readStore checks that a store has every commit, tree and file that its tips need. It skips a store that has not changed
+// since it last passed.
 func (m *Manager) readStore(ctx context.Context, dir string, store *savedStore) error {
 	stamp := fmt.Sprint(disk.Stamp(ctx, dir, filepath.Join(m.mirrors.Objects(store.mirror), "pack")), store.tips)
 	if last, ok := m.audited.Load(dir); ok && last == stamp {

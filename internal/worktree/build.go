@@ -16,17 +16,18 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// maxName is in characters, and keeps a tree's name within any filesystem's limit.
+// maxName is the longest name of a tree, in characters. It keeps the name within the limit of any filesystem.
 const maxName = 60
 
-// builder fills a work folder. Each repo is made aside, where no agent has been, and renamed in.
+// builder fills a space's work folder with trees. It makes each repo in a scratch folder, which no agent has been able to
+// tamper with, and then renames it into place.
 type builder struct {
 	*Manager
 	spaceID string
 	edition string
 	work    string
 	repos   []repo
-	// included has the paths, from work, that were changed to match a checkout's uncommitted changes.
+	// included lists the paths, relative to work, that were changed to match a checkout's uncommitted changes.
 	included []string
 }
 
@@ -39,24 +40,24 @@ func (b *builder) build(ctx context.Context, sources []run.Source) error {
 	return nil
 }
 
-// add gives the folder a source's tree, from the pool if that has one.
+// add puts a tree of a source into the work folder. It takes one from the pool if it can.
 func (b *builder) add(ctx context.Context, src run.Source) error {
 	p, err := b.plan(ctx, src)
 	if err != nil {
 		return err
 	}
-	order := orderFor(ctx, src, p)
-	d, err := b.claim(order)
+	request := newTreeRequest(ctx, src, p)
+	d, err := b.claim(request)
 	if err != nil {
 		return err
 	}
 	defer b.bin.Release(d.dir)
-	if err := b.realize(ctx, d, p); err != nil {
+	if err := b.fillDraft(ctx, d, p); err != nil {
 		return err
 	}
 	name := b.freeName(src.Name, p.parts[0].location)
 	if err := os.Rename(filepath.Join(d.dir, treeName), filepath.Join(b.work, name)); err != nil {
-		return err
+		return fmt.Errorf("move the tree into the space: %w", err)
 	}
 	if d.setUp {
 		if err := adoptCache(d.dir, filepath.Dir(b.work)); err != nil {
@@ -64,11 +65,14 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 		}
 	}
 	for _, r := range d.repos {
-		r.Work.Name, r.Edition = name+strings.TrimPrefix(r.Work.Name, treeName), b.edition
+		r.Work.Name = name + strings.TrimPrefix(r.Work.Name, treeName)
+		r.Edition = b.edition
 		if r.Parent != "" {
 			r.Parent = name + strings.TrimPrefix(r.Parent, treeName)
 		} else {
-			r.Carry, r.Setup, r.SetupDue = p.carry, src.Setup, src.Setup != "" && !d.setUp
+			r.Carry = p.carry
+			r.Setup = src.Setup
+			r.SetupDue = src.Setup != "" && !d.setUp
 		}
 		b.repos = append(b.repos, r)
 		if src.IncludeChanges {
@@ -81,21 +85,21 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 			}
 		}
 	}
-	b.restock(order)
+	b.requestRefill(request)
 	return nil
 }
 
-// resume fills the folder from a space's last save, and notes in mf the setups that are then due.
+// resume fills the work folder from a space's last save, and marks in mf the setup commands that must run again.
 func (b *builder) resume(ctx context.Context, mf *manifest) error {
 	saved := mf.digest()
 	for i, r := range mf.Repos {
-		// Prune may have taken the mirror of a space that has no work.
+		// Prune may have deleted the mirror, which it does if no saved change needs it.
 		if err := b.fetchBase(ctx, &mf.Repos[i]); err != nil {
 			return fmt.Errorf("fetch the commit that %s started from (`dispatch space refresh` starts from a new one): %w", r.Work.Name, err)
 		}
 	}
 	if mf.digest() != saved {
-		if err := writeJSON(b.latestFile(mf.Space), *mf); err != nil {
+		if err := writeManifest(b.latestFile(mf.Space), *mf); err != nil {
 			return err
 		}
 	}
@@ -106,14 +110,15 @@ func (b *builder) resume(ctx context.Context, mf *manifest) error {
 	return b.rebuild(ctx, mf.Repos)
 }
 
-// rebuild makes repos again in their recorded states. Their setup is left to the caller.
+// rebuild makes the repos again, each in its saved state. The caller runs their setup commands.
 func (b *builder) rebuild(ctx context.Context, repos []repo) error {
 	for i, r := range repos {
-		if !hasRoom(b.work, r) {
+		if !canPlace(b.work, r) {
 			continue
 		}
 		err := b.restore(ctx, &repos[i], func(dir string) error {
-			// Saved work must come back even if the checkout has gone, or no longer fits.
+			// An invalid carry is ignored: saved work must come back even if the checkout is gone, or its folders can no
+			// longer be carried.
 			folders, err := source.Carried(ctx, source.Start{Location: r.Work.Location, Checkout: true}, r.Carry)
 			if err == nil {
 				err = carry(ctx, r.Work.Location, dir, folders)
@@ -131,23 +136,29 @@ func (b *builder) rebuild(ctx context.Context, repos []repo) error {
 	return nil
 }
 
-// rebuildGitDir gives a tree a new .git. It is copied, since no rename leaves a btrfs subvolume, and
-// HEAD comes last, since that is the sign of a whole one.
+// rebuildGitDir gives a tree a new .git folder, and leaves its files alone. The folder is copied, because a rename
+// cannot leave a btrfs subvolume. HEAD gets its name last, because its presence is what marks a .git folder as complete.
 func (b *builder) rebuildGitDir(ctx context.Context, r repo) error {
 	return b.restore(ctx, &r, func(dir string) error {
-		from, to := filepath.Join(dir, ".git"), filepath.Join(b.work, r.Work.Name, ".git")
-		err := errors.Join(b.bin.Discard(to), os.Rename(from+"/HEAD", from+"/HEAD.new"), os.WriteFile(from+"/info/exclude", []byte(r.Git.Settings.Ignore+ignoreRules(r.Carry)), 0o666))
-		if err == nil {
-			err = reflink.Copy(ctx, from, to)
-		}
+		from := filepath.Join(dir, ".git")
+		to := filepath.Join(b.work, r.Work.Name, ".git")
+		exclude := r.Git.Settings.Ignore + ignoreRules(r.Carry)
+		err := errors.Join(
+			b.bin.Discard(to),
+			os.Rename(from+"/HEAD", from+"/HEAD.new"),
+			os.WriteFile(from+"/info/exclude", []byte(exclude), 0o666),
+		)
 		if err != nil {
-			return err
+			return fmt.Errorf("prepare a new .git for %s: %w", r.Work.Name, err)
+		}
+		if err := reflink.Copy(ctx, from, to); err != nil {
+			return fmt.Errorf("copy a new .git into %s: %w", r.Work.Name, err)
 		}
 		return os.Rename(to+"/HEAD.new", to+"/HEAD")
 	})
 }
 
-// restore builds a repo in its recorded state, in a folder that is deleted after use.
+// restore builds a repo in its saved state in a scratch folder, and calls use with it. Whatever use leaves there is deleted.
 func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) error) error {
 	scratch, err := b.bin.Scratch()
 	if err != nil {
@@ -163,7 +174,7 @@ func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) err
 		return err
 	}
 	if err := r.Git.Settings.Install(dir); err != nil {
-		return err
+		return fmt.Errorf("install the git settings of %s: %w", r.Work.Name, err)
 	}
 	if err := r.State.Restore(ctx, dir, b.store(b.spaceID, *r), r.Work.Base, r.Origin.Commit); err != nil {
 		return err
@@ -175,10 +186,14 @@ func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) err
 	return use(dir)
 }
 
-// hasRoom is false for a submodule unless its parent has left an empty folder for it.
-func hasRoom(work string, r repo) bool {
+// canPlace reports whether a repo has a place in the folder work. A submodule has one only if its parent's checkout
+// has left an empty folder for it.
+func canPlace(work string, r repo) bool {
+	if r.Parent == "" {
+		return true
+	}
 	dir := filepath.Join(work, r.Work.Name)
-	return r.Parent == "" || source.IsRealDir(dir) && isEmpty(dir)
+	return source.IsRealDir(dir) && isEmpty(dir)
 }
 
 func isEmpty(dir string) bool {
@@ -188,11 +203,14 @@ func isEmpty(dir string) bool {
 
 var unfitForName = regexp.MustCompile(`[^\pL\pN._-]+`)
 
-// freeName names a tree as wanted, or else after its repo, distinctly even where letter case does not count.
+// freeName returns a folder name for a new tree: wanted, or else the repo's own name. It adds a number if another
+// tree has that name. Letter case is ignored in the comparison, since some filesystems ignore it.
 func (b *builder) freeName(wanted, location string) string {
-	base := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(location, "/"), ".git"), "/")
-	base = unfitForName.ReplaceAllString(cmp.Or(wanted, base[strings.LastIndexAny(base, "/:")+1:]), "-")
-	base = fmt.Sprintf("%.*s", maxName, cmp.Or(strings.TrimLeft(base, ".-"), "repo"))
+	location = strings.TrimRight(strings.TrimSuffix(strings.TrimRight(location, "/"), ".git"), "/")
+	repoName := location[strings.LastIndexAny(location, "/:")+1:]
+	base := unfitForName.ReplaceAllString(cmp.Or(wanted, repoName), "-")
+	base = cmp.Or(strings.TrimLeft(base, ".-"), "repo")
+	base = fmt.Sprintf("%.*s", maxName, base)
 	name := base
 	for n := 2; slices.ContainsFunc(b.repos, func(r repo) bool { return strings.EqualFold(r.Work.Name, name) }); n++ {
 		name = fmt.Sprintf("%s-%d", base, n)
@@ -200,8 +218,8 @@ func (b *builder) freeName(wanted, location string) string {
 	return name
 }
 
-// family returns top and all the submodules under it.
-func family(repos []repo, top repo) []repo {
+// withSubmodules returns top and all the submodules under it.
+func withSubmodules(repos []repo, top repo) []repo {
 	return slices.DeleteFunc(slices.Clone(repos), func(r repo) bool {
 		return !strings.HasPrefix(r.Work.Name+"/", top.Work.Name+"/")
 	})

@@ -10,10 +10,11 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// cacheFolder holds package caches: a space's in its folder, and a ready tree's beside the tree, until a space takes both.
+// cacheFolder holds package caches. A space has one in its folder. A ready tree whose setup command has run has one beside
+// it, which moves into the space along with the tree.
 const cacheFolder = "cache"
 
-// Cache is the space's own folder for package caches. It may not exist yet, and may be deleted while no agent runs.
+// Cache returns the space's own folder for package caches. It may not exist yet, and may be deleted while no agent runs.
 func (s Space) Cache() string { return filepath.Join(s.Root, cacheFolder) }
 
 // adoptCache moves the package caches in the folder from to the folder to.
@@ -28,7 +29,8 @@ func adoptCache(from, to string) error {
 	return nil
 }
 
-// moveMissing moves what to lacks. Sandboxes wrote both, so it follows no link, and leaves what they made read-only.
+// moveMissing moves the entries of from that to lacks, recursively. Sandboxed programs wrote both folders, so it follows no
+// symlink, and skips whatever they made read-only.
 func moveMissing(from, to string) error {
 	if _, err := os.Lstat(to); errors.Is(err, fs.ErrNotExist) {
 		return ignorePermission(os.Rename(from, to))

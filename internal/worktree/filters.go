@@ -20,13 +20,14 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// userGit is what a repo needs for its work to come back as the user's own git would have committed it.
+// userGit holds what is needed to return a repo's work as the user's own git would have committed it.
 type userGit struct {
 	// Settings are those of the source when the tree was first made.
 	Settings gitconfig.Settings `json:"settings,omitzero"`
-	// Cleaned has the results of the user's filters. See filter.Job.
+	// Cleaned caches the results of the user's clean filters. See filter.Job.
 	Cleaned map[string]string `json:"cleaned,omitempty"`
-	// Foreign has the newest commits in the work that came from the upstream or from another run, and so are filtered already.
+	// Foreign lists the newest commits in the work that came from the upstream or from another run. They and their ancestors
+	// have been filtered already, and must not be again.
 	Foreign []string `json:"foreign,omitempty"`
 	// LFS is the commit of the lfs.Archive that holds the work's LFS objects, or "".
 	LFS string `json:"lfs,omitempty"`
@@ -34,7 +35,8 @@ type userGit struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-// userConfig reads a source's git configuration. A URL has only the global settings, and so has a checkout that is gone.
+// userConfig reads the git configuration that applies to a source. For a URL, or a checkout that no longer exists, that is
+// only the global configuration.
 func userConfig(ctx context.Context, location string) (gitconfig.User, error) {
 	if source.IsLocal(location) {
 		user, err := gitconfig.Read(ctx, location)
@@ -49,15 +51,18 @@ func userConfig(ctx context.Context, location string) (gitconfig.User, error) {
 func usesFilters(ctx context.Context, objects git.Git, r repo, commits []string) (bool, error) {
 	for _, commit := range append([]string{r.Work.Base}, commits...) {
 		mentioned, err := filter.Mentioned(ctx, objects, commit, r.Git.Settings)
-		if mentioned || err != nil {
-			return mentioned, err
+		if err != nil {
+			return false, err
+		}
+		if mentioned {
+			return true, nil
 		}
 	}
 	return false, nil
 }
 
-// newRewriter prepares to filter the commits that tips reach, which are in the object folders or in the mirror.
-// It adds the foreign commits among them to r. Its repo and its LFS store are in scratch.
+// newRewriter prepares to filter the commits that are reachable from tips. Their objects must be in the given object folders
+// or in the mirror. It updates r.Git.Foreign. The rewriter's repo and LFS store are made in scratch.
 func (m *Manager) newRewriter(ctx context.Context, spaceID string, r *repo, scratch string, objects, tips, known []string) (*filter.Rewriter, error) {
 	user, err := userConfig(ctx, r.Work.Location)
 	if err != nil {
@@ -66,8 +71,12 @@ func (m *Manager) newRewriter(ctx context.Context, spaceID string, r *repo, scra
 	cleaned := map[string]string{}
 	maps.Copy(cleaned, r.Git.Cleaned)
 	rewriter, err := filter.New(ctx, filter.Job{
-		Base: r.Work.Base, Settings: r.Git.Settings, Drivers: user.Drivers, Checkout: r.Work.Location, Cleaned: cleaned,
-		LFS: lfs.Store{Dir: filepath.Join(scratch, "lfs")},
+		Base:     r.Work.Base,
+		Settings: r.Git.Settings,
+		Drivers:  user.Drivers,
+		Checkout: r.Work.Location,
+		Cleaned:  cleaned,
+		LFS:      lfs.Store{Dir: filepath.Join(scratch, "lfs")},
 		NewRepo: func(ctx context.Context) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "filter-")
 			if err != nil {
@@ -86,17 +95,20 @@ func (m *Manager) newRewriter(ctx context.Context, spaceID string, r *repo, scra
 	return rewriter, nil
 }
 
-// applyFilters stores the commits that tips reach as the user's git would have made them, together with their
-// LFS objects. It returns the new id of each commit that this changed, and notes in leftOut what it could not take.
-// The folder captured is the LFS store of the capture that has just been taken.
+// applyFilters rewrites the commits that are reachable from tips as the user's git would have made them, and stores them
+// together with their LFS objects. It returns the new id of each commit that changed, and adds the files that could not be
+// filtered to leftOut. The folder captured is the LFS store of the capture that was just taken.
 func (m *Manager) applyFilters(ctx context.Context, spaceID string, r *repo, store, captured string, tips []string, leftOut *run.LeftOut) (map[string]string, error) {
 	tips = slices.DeleteFunc(slices.Clone(tips), func(id string) bool { return id == "" || id == r.Work.Base })
 	if len(tips) == 0 {
 		return nil, nil
 	}
 	used, err := usesFilters(ctx, git.Bare(store), *r, tips)
-	if err != nil || !used {
+	if err != nil {
 		return nil, err
+	}
+	if !used {
+		return nil, nil
 	}
 	scratch, err := m.bin.Scratch()
 	if err != nil {
@@ -127,7 +139,8 @@ func (m *Manager) applyFilters(ctx context.Context, spaceID string, r *repo, sto
 	if archive != r.Git.LFS {
 		made = append(made, archive)
 	}
-	if err := keepCommits(ctx, rewriter.Repo(), store, made, slices.Concat(tips, r.Work.OtherHeads, []string{r.Work.Head, r.Git.LFS})); err != nil {
+	alreadyStored := slices.Concat(tips, r.Work.OtherHeads, []string{r.Work.Head, r.Git.LFS})
+	if err := keepCommits(ctx, rewriter.Repo(), store, made, alreadyStored); err != nil {
 		return nil, fmt.Errorf("store the filtered commits: %w", err)
 	}
 	r.Git.Cleaned = rewriter.Cleaned
@@ -135,8 +148,8 @@ func (m *Manager) applyFilters(ctx context.Context, spaceID string, r *repo, sto
 	return rewritten, nil
 }
 
-// foreignFile lists the commits that the host has seen come into a repo from its upstream or from another run.
-// The tree's own remote-tracking refs prove nothing, since an agent can move them.
+// foreignFile is the path of the file that lists the commits which the host has seen come into a repo from its upstream or
+// from another run. The tree's remote-tracking refs cannot serve for that, since an agent can move them.
 func (m *Manager) foreignFile(spaceID string, r repo) string {
 	return strings.TrimSuffix(m.storeDir(spaceID, r), ".git") + ".foreign"
 }
@@ -149,6 +162,7 @@ func (m *Manager) readForeign(spaceID string, r repo) ([]string, error) {
 	return strings.Fields(string(data)), err
 }
 
+// noteForeign adds commits to a repo's foreignFile.
 func (m *Manager) noteForeign(ctx context.Context, spaceID string, r repo, commits []string) error {
 	release, err := m.peeks.Take(ctx, "foreign "+spaceID)
 	if err != nil {
@@ -166,7 +180,7 @@ func (m *Manager) noteForeign(ctx context.Context, spaceID string, r repo, commi
 	return durable.WriteFile(m.foreignFile(spaceID, r), []byte(strings.Join(all, "\n")))
 }
 
-// foreignCommits returns the newest foreign commits that tips reach.
+// foreignCommits returns the foreign commits that are reachable from tips, without those that are ancestors of another.
 func (m *Manager) foreignCommits(ctx context.Context, spaceID string, r repo, objects git.Git, tips []string) ([]string, error) {
 	noted, err := m.readForeign(spaceID, r)
 	if err != nil {
@@ -185,6 +199,7 @@ func (m *Manager) foreignCommits(ctx context.Context, spaceID string, r repo, ob
 		return nil, err
 	}
 	var newest []string
+	// rev-list prints children before parents, so a commit is marked as covered before its own line is read.
 	covered := map[string]bool{}
 	for line := range strings.Lines(history.String()) {
 		ids := strings.Fields(line)
@@ -201,7 +216,7 @@ func (m *Manager) foreignCommits(ctx context.Context, spaceID string, r repo, ob
 	return newest, nil
 }
 
-// keepCommits copies commits into a store, which has those in known.
+// keepCommits copies commits into a store. known lists commits that the store already has.
 func keepCommits(ctx context.Context, from git.Git, store string, commits, known []string) error {
 	if len(commits) == 0 {
 		return nil

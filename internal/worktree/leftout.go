@@ -14,14 +14,14 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// tokensFile, in a space's folder, has the fingerprint of each token that its agents were given besides the gateway's.
+// tokensFile, in a space's folder, holds a fingerprint of each token that its agents were given, apart from the gateway's.
 const tokensFile = "tokens"
 
-// NoteToken has the saves of a space mask a token that one of its agents is about to get.
+// NoteToken records a token that one of a space's agents is about to get, so that the space's saves mask it.
 func (m *Manager) NoteToken(spaceID, token string) error {
 	file, err := os.OpenFile(filepath.Join(m.root(spaceID), tokensFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
-		return err
+		return fmt.Errorf("record the token's fingerprint: %w", err)
 	}
 	_, err = file.WriteString(snapshot.Fingerprint(token))
 	return errors.Join(err, file.Close())
@@ -30,7 +30,7 @@ func (m *Manager) NoteToken(spaceID, token string) error {
 func (m *Manager) masker(spaceID string) (*snapshot.Masker, error) {
 	fingerprints, err := os.ReadFile(filepath.Join(m.root(spaceID), tokensFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, fmt.Errorf("read the tokens' fingerprints: %w", err)
 	}
 	return snapshot.NewMasker(string(fingerprints)), nil
 }
@@ -44,7 +44,8 @@ func (m *Manager) LastSaved(spaceID string) ([]run.Work, error) {
 	return mf.works(), err
 }
 
-// CopyLeftOut writes a file that work names as left out, as the space's tree has it now and with our tokens masked.
+// CopyLeftOut writes to w a file that was left out of work. It reads the file from the space's tree as it is now, and masks
+// Dispatch's tokens in it.
 func (m *Manager) CopyLeftOut(spaceID string, work run.Work, path string, w io.Writer) error {
 	if err := checkID(spaceID); err != nil {
 		return err
@@ -72,7 +73,8 @@ func (m *Manager) CopyLeftOut(spaceID string, work run.Work, path string, w io.W
 	return nil
 }
 
-// openInTree opens a plain file in a space's work folder. It follows no link out of there, and never waits on a pipe.
+// openInTree opens a regular file in a space's work folder. It follows no symlink out of that folder, and does not block if
+// an agent has put a named pipe there.
 func (m *Manager) openInTree(spaceID, name string) (*os.File, error) {
 	work := filepath.Join(m.root(spaceID), workFolder)
 	if !source.IsRealDir(work) {
@@ -87,7 +89,9 @@ func (m *Manager) openInTree(spaceID, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	info, err := file.Stat()
+	regular := err == nil && info.Mode().IsRegular()
+	if !regular {
 		return nil, errors.Join(errors.New("it is not a plain file"), file.Close())
 	}
 	return file, nil

@@ -1,5 +1,3 @@
-// Package worktree gives each space isolated checkouts of its repos, saves what agents do in them,
-// and hands that work back to the user. It never writes to a source repo, except in Fetch.
 package worktree
 
 import (
@@ -22,45 +20,50 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/trash"
 )
 
-// BackendCopy is the backend that shares no blocks.
+// BackendCopy names the backend that makes plain copies of files, and so shares no disk blocks between trees.
 const BackendCopy = "copy"
 
 // Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
 // use, but only one may be open on a folder.
 type Manager struct {
-	// Authorize, if set before first use, is asked before each fetch of a source or submodule that
-	// is a URL, with the context of Provision or Refresh. With a token, git fetches from url, or
-	// from location if that is empty. With none, it uses the configuration of the server's user.
-	// Unless there is an error, release is called when the fetch is over; it may be nil.
+	// Authorize supplies the credentials for fetching a source or submodule that is a URL. It is called before each such
+	// fetch, with the context of Provision or Refresh. If it returns a token, git fetches from url, or from location if url
+	// is empty. If it returns none, git uses the configuration of the server's user. Unless it fails, release (which may be
+	// nil) is called when the fetch is over. It is optional, and must be set before first use.
 	Authorize func(ctx context.Context, location string) (url, token string, release func(), err error)
-	// Setup, if set before first use, runs a source's setup command in the sandbox. It may be called in
-	// the background, with a context that carries no caller's values. Its error should hold the end of
-	// the command's output. When it returns, no process of the command may be left.
+	// Setup runs a source's setup command in the sandbox. The pool may call it in the background, with a context that has
+	// none of a caller's values. Its error should include the end of the command's output, and no process of the command may
+	// be left when it returns. It must be set before first use.
 	Setup func(ctx context.Context, job Job) error
 	// PoolSize is how many ready trees to keep for each repo in use, or 0 for none. It starts as
 	// DefaultPoolSize, and may be changed before first use.
 	PoolSize int
-	// Claimed, if set before first use, is told of each tree that is wanted whether the pool had one.
+	// Claimed is called for each new tree, and told whether the pool had one ready. It is optional, and must be set before
+	// first use.
 	Claimed func(hit bool)
 
 	dir     string
 	box     *sandbox.Sandbox
 	bin     *trash.Bin
 	mirrors *mirror.Set
-	spaces  keylock.Locks
-	peeks   keylock.Locks
 	pool    pool
-	// working is held for reading by all who hold a space.
-	working sync.RWMutex
 	flushes *flush.Log
+
+	// spaces has a lock for each space id, held by whoever builds, saves or deletes that space.
+	spaces keylock.Locks
+	// peeks serializes the Peek calls on a space, and the writes to its lists of foreign commits.
+	peeks keylock.Locks
+	// working is read-locked while any space is locked. Prune write-locks it, to be sure that none is.
+	working sync.RWMutex
 	// written is set when a space may have changed since the last flush.
 	written atomic.Bool
-	// audited has a stamp of each store that was found whole, by its folder.
+	// audited maps the folder of each store that passed an audit to a stamp of its state at the time.
 	audited sync.Map
 }
 
-// Open chooses the backend for good: "copy", "cow", which fails without copy-on-write, or "auto".
-// It starts to delete what an earlier process left half built or half deleted.
+// Open returns the Manager of a data folder. The backend is "copy", "cow", which fails if the filesystem has no
+// copy-on-write, or "auto". Open also starts to delete, in the background, whatever an earlier process left half built or
+// half deleted.
 func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	dir, err := filepath.Abs(dataDir)
 	if err != nil {
@@ -68,7 +71,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	}
 	for _, name := range []string{"mirrors", "spaces", "saved/spaces", "saved/runs", "trash"} {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("make the worktrees' folders: %w", err)
 		}
 	}
 	m := &Manager{box: box, PoolSize: DefaultPoolSize}
@@ -76,13 +79,13 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 		return nil, err
 	}
 	if m.bin, err = trash.Open(filepath.Join(m.dir, "trash")); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open the trash: %w", err)
 	}
 	m.mirrors = mirror.New(filepath.Join(m.dir, "mirrors"), m.bin)
 	if m.mirrors.Cloner, err = m.chooseBackend(cmp.Or(backend, "auto")); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	// Ready trees are never synced to disk, so only the process that made them trusts them.
+	// The pool's trees are never synced to disk, so a power cut may have damaged those that an earlier process left.
 	if err := m.bin.Discard(filepath.Join(m.dir, poolFolder)); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -93,14 +96,15 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	return m, nil
 }
 
-// recoverFromPowerCut finds out which spaces must be verified before their next use, and repairs torn stores.
+// recoverFromPowerCut finds out which spaces must be verified before their next use, and repairs the stores whose small
+// files a power cut has damaged.
 func (m *Manager) recoverFromPowerCut() error {
 	spaceIDs, err := m.Spaces()
 	if err != nil {
-		return err
+		return fmt.Errorf("list the spaces: %w", err)
 	}
 	if m.flushes, err = flush.Open(m.dir, spaceIDs); err != nil {
-		return err
+		return fmt.Errorf("open the flush log: %w", err)
 	}
 	if err := m.repairSaved(context.Background()); err != nil {
 		slog.Error("some saved work is damaged; `dispatch doctor` names it", "error", err)
@@ -108,6 +112,7 @@ func (m *Manager) recoverFromPowerCut() error {
 	return nil
 }
 
+// chooseBackend returns the first kind of copy-on-write clone that works in the data folder, or nil for plain copies.
 func (m *Manager) chooseBackend(wanted string) (*mirror.Cloner, error) {
 	if wanted == BackendCopy {
 		return nil, nil
@@ -121,9 +126,11 @@ func (m *Manager) chooseBackend(wanted string) (*mirror.Cloner, error) {
 	}
 	defer m.bin.Release(scratch)
 	for _, cloner := range mirror.Cloners {
-		if err := cloner.Probe(scratch); err == nil {
+		err := cloner.Probe(scratch)
+		if err == nil {
 			return cloner, nil
-		} else if !errors.Is(err, errors.ErrUnsupported) {
+		}
+		if !errors.Is(err, errors.ErrUnsupported) {
 			return nil, fmt.Errorf("probe for copy-on-write: %w", err)
 		}
 	}
@@ -133,7 +140,7 @@ func (m *Manager) chooseBackend(wanted string) (*mirror.Cloner, error) {
 	return nil, nil
 }
 
-// Backend names how trees get their files.
+// Backend returns the name of the way in which trees get their files: BackendCopy, or a kind of clone.
 func (m *Manager) Backend() string {
 	if m.mirrors.Cloner == nil {
 		return BackendCopy
@@ -154,11 +161,12 @@ func Check(ctx context.Context, src run.Source) error {
 	return err
 }
 
-// Pin is Check that also returns where a local source stands now.
+// Pin checks a source as Check does. For a local source it also returns the commit and branch that it is at now.
 func Pin(ctx context.Context, src run.Source) (run.Pin, error) {
 	var start source.Start
 	var err error
-	if src.Pin = (run.Pin{}); source.IsLocal(src.Location) {
+	src.Pin = run.Pin{}
+	if source.IsLocal(src.Location) {
 		start, err = source.ResolveLocal(ctx, src)
 	} else {
 		err = source.Check(ctx, src)
@@ -169,8 +177,11 @@ func Pin(ctx context.Context, src run.Source) (run.Pin, error) {
 	return run.Pin{Commit: start.Commit, Branch: start.Branch}, err
 }
 
-// Remove makes a space's folder vanish at once and deletes it in the background. It saves nothing
-// itself; what was saved stays.
+// Root returns the path of a space's folder, which need not exist.
+func (m *Manager) Root(spaceID string) string { return m.root(spaceID) }
+
+// Remove takes a space's folder away at once, and deletes it in the background. It does not save the space first.
+// Work that was saved earlier stays.
 func (m *Manager) Remove(spaceID string) error {
 	release, err := m.lockSpace(context.Background(), spaceID)
 	if err != nil {
@@ -180,11 +191,11 @@ func (m *Manager) Remove(spaceID string) error {
 	return m.bin.Discard(m.root(spaceID))
 }
 
-// Discard makes a folder of the data folder vanish at once, and deletes it in the background.
+// Discard takes away a folder inside the data folder at once, and deletes it in the background.
 func (m *Manager) Discard(dir string) error { return m.bin.Discard(dir) }
 
-// takeSpace locks a space, and makes sure that no power cut has left its files torn.
-func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
+// lockAndVerify locks a space. If there has been a power cut since its last use, it also repairs its files.
+func (m *Manager) lockAndVerify(ctx context.Context, spaceID string) (release func(), err error) {
 	if release, err = m.lockSpace(ctx, spaceID); err != nil {
 		return nil, err
 	}
@@ -210,7 +221,7 @@ func (m *Manager) lockSpace(ctx context.Context, spaceID string) (release func()
 		m.working.RUnlock()
 		unlock()
 	}
-	if err := m.settle(spaceID); err != nil {
+	if err := m.finishReplace(spaceID); err != nil {
 		release()
 		return nil, err
 	}

@@ -9,7 +9,8 @@ import (
 // manifestFields is a manifest without its JSON methods.
 type manifestFields manifest
 
-// UnmarshalJSON remembers a manifest that has fields of a newer host, as one in a parcel may.
+// UnmarshalJSON keeps the original JSON if it has fields that this version does not know, as a manifest from a newer host
+// may.
 func (mf *manifest) UnmarshalJSON(data []byte) error {
 	if err := jsonkeep.Unmarshal(data, (*manifestFields)(mf)); err != nil {
 		return err
@@ -20,7 +21,7 @@ func (mf *manifest) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// MarshalJSON writes those fields back, so that they reach the next save and its parcel.
+// MarshalJSON writes the unknown fields back, so that they survive into the next save and its archive.
 func (mf manifest) MarshalJSON() ([]byte, error) {
 	return jsonkeep.MarshalOver(mf.newer, (*manifestFields)(&mf))
 }

@@ -25,7 +25,7 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 	}
 	release = sync.OnceFunc(release)
 	defer release()
-	mf, _, err := m.current(spaceID)
+	mf, _, err := m.currentManifest(spaceID)
 	if err != nil {
 		return err
 	}
@@ -35,19 +35,20 @@ func (m *Manager) Peek(ctx context.Context, spaceID string, opts DiffOptions, w 
 	}
 	defer m.bin.Release(scratch)
 	// Each repo gets a throwaway store, which borrows from its real one.
-	aside := func(r repo) string { return filepath.Join(scratch, filepath.Base(m.storeDir(spaceID, r))) }
+	tempStore := func(r repo) string { return filepath.Join(scratch, filepath.Base(m.storeDir(spaceID, r))) }
 	for i, r := range slices.Backward(mf.Repos) {
 		var borrowed []string
 		if stored := filepath.Join(m.storeDir(spaceID, r), "objects"); source.IsRealDir(stored) {
 			borrowed = []string{stored}
 		}
-		if err := m.mirrors.InitBare(ctx, r.Mirror, aside(r), borrowed...); err != nil {
+		if err := m.mirrors.InitBare(ctx, r.Mirror, tempStore(r), borrowed...); err != nil {
 			return err
 		}
-		if mf.Repos[i], err = m.capture(ctx, mf, r, Credit{}, aside(r), borrowed...); err != nil {
+		if mf.Repos[i], err = m.capture(ctx, mf, r, Credit{}, tempStore(r), borrowed...); err != nil {
 			return err
 		}
 	}
-	release() // a reader may take any time, as a pager does
-	return mf.diff(ctx, aside, opts, w)
+	// Release the lock before writing, since the reader may be a pager that takes any length of time.
+	release()
+	return mf.diff(ctx, tempStore, opts, w)
 }

@@ -18,22 +18,23 @@ import (
 
 const (
 	maxSubmoduleDepth = 16
-	// treeName is a tree's folder until a space has it.
+	// treeName is the name of a tree's folder until it is moved into a space.
 	treeName = "tree"
 )
 
-// plan is all that decides what a new tree holds.
+// plan holds everything that determines what a new tree contains. Two trees with equal plans are interchangeable.
 type plan struct {
-	// parts has the repo, and then each submodule after its parent.
-	parts []part
-	// checkout is true if all of them are read from a local checkout.
+	// parts lists the top repo first, and then each submodule after its parent.
+	parts []repoPlan
+	// checkout is true if the source is a local checkout, and not a URL or a bare repo.
 	checkout bool
-	// carry lists the folders to copy from it, and stamp is their state.
+	// carry lists the ignored folders to copy from the checkout. stamp changes whenever their contents do.
 	carry []string
 	stamp string
 }
 
-type part struct {
+// repoPlan is the part of a plan for one repo: the tree itself, or a submodule.
+type repoPlan struct {
 	name, parent, location string
 	mirror                 mirror.ID
 	layout                 mirror.Layout
@@ -44,22 +45,23 @@ func (p plan) equal(q plan) bool {
 	return slices.Equal(p.parts, q.parts) && slices.Equal(p.carry, q.carry) && p.stamp == q.stamp
 }
 
-// plan finds what a source holds now, and brings that into the mirrors.
+// plan works out what a tree of a source would contain now, and fetches those commits into the mirrors.
 func (m *Manager) plan(ctx context.Context, src run.Source) (p plan, err error) {
-	start, err := m.addPart(ctx, &p, src, "", treeName, 0)
-	// A pull request's tree comes from the checkout's upstream, with nothing to carry.
-	if p.checkout = start.Checkout; err != nil {
+	start, err := m.planRepo(ctx, &p, src, "", treeName, 0)
+	p.checkout = start.Checkout
+	if err != nil {
 		return p, err
 	}
+	// The tree of a pull request comes from the checkout's upstream. It does not count as a checkout, and carries nothing.
 	if p.checkout {
 		p.carry, err = source.Carried(ctx, start, src.Carry)
 	}
-	p.stamp = p.restamp(ctx)
+	p.stamp = p.currentStamp(ctx)
 	return p, err
 }
 
-// restamp returns the present state of the folders to carry.
-func (p plan) restamp(ctx context.Context) string {
+// currentStamp returns a stamp of the folders to carry, as they are now.
+func (p plan) currentStamp(ctx context.Context) string {
 	var paths []string
 	for _, name := range p.carry {
 		paths = append(paths, filepath.Join(p.parts[0].location, name))
@@ -67,7 +69,8 @@ func (p plan) restamp(ctx context.Context) string {
 	return disk.Stamp(ctx, paths...)
 }
 
-func (m *Manager) addPart(ctx context.Context, p *plan, src run.Source, parent, name string, depth int) (source.Start, error) {
+// planRepo adds a repo to the plan, and then its submodules, recursively.
+func (m *Manager) planRepo(ctx context.Context, p *plan, src run.Source, parent, name string, depth int) (source.Start, error) {
 	if depth > maxSubmoduleDepth {
 		return source.Start{}, run.Invalidf("submodules are nested more than %d deep: look for a cycle in .gitmodules", maxSubmoduleDepth)
 	}
@@ -86,7 +89,7 @@ func (m *Manager) addPart(ctx context.Context, p *plan, src run.Source, parent, 
 	if err != nil {
 		return start, err
 	}
-	p.parts = append(p.parts, part{name, parent, start.Location, id, layout, user.Settings})
+	p.parts = append(p.parts, repoPlan{name: name, parent: parent, location: start.Location, mirror: id, layout: layout, settings: user.Settings})
 	if !layout.Modules {
 		return start, nil
 	}
@@ -95,13 +98,14 @@ func (m *Manager) addPart(ctx context.Context, p *plan, src run.Source, parent, 
 		return start, err
 	}
 	for _, sub := range submodules {
-		if _, err := m.addPart(ctx, p, sub.Source, name, path.Join(name, sub.Path), depth+1); err != nil {
+		if _, err := m.planRepo(ctx, p, sub.Source, name, path.Join(name, sub.Path), depth+1); err != nil {
 			return start, fmt.Errorf("submodule %s: %w", sub.Path, err)
 		}
 	}
 	return start, nil
 }
 
+// updateMirror fetches a source into its mirror, with the credentials from Authorize if it is a URL.
 func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, source.Start, error) {
 	if m.Authorize == nil || source.IsLocal(src.Location) {
 		return m.mirrors.Update(ctx, src, source.Access{})
@@ -117,10 +121,11 @@ func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, 
 	return m.mirrors.Update(ctx, src, access)
 }
 
-// forPoolKey marks the context of work that no run has asked for.
+// forPoolKey marks a context as belonging to the pool's background work. No run has asked for that work, so it may use no
+// run's credentials.
 type forPoolKey struct{}
 
-// access returns the way to reach a URL for the run that is asking. Unless there is an error, the caller releases it.
+// access returns the credentials with which the calling run may reach a URL. Unless it fails, the caller must call release.
 func (m *Manager) access(ctx context.Context, location string) (access source.Access, release func(), err error) {
 	if ctx.Value(forPoolKey{}) != nil && m.Authorize != nil {
 		return source.Access{}, nil, errors.New("a URL is asked only on behalf of a run")

@@ -16,85 +16,94 @@ import (
 const (
 	// DefaultPoolSize is how many ready trees are kept for each repo in use.
 	DefaultPoolSize = 2
-	// maxShelves is how many repos count as in use: those that were asked for last.
-	maxShelves = 8
-	// poolFolder has a folder for each shelf, which has one for each ready tree and nothing else.
+	// maxRepoPools is how many repos get ready trees. The least recently used repo loses its own first.
+	maxRepoPools = 8
+	// poolFolder has a folder for each repoPool, which has a folder for each ready tree and nothing else.
 	poolFolder = "pool"
 )
 
-// pool holds trees that were made ahead of need. Its lock guards the shelves too.
+// pool holds trees that were built ahead of need, so that a new space only has to rename one into place. Its lock also
+// guards the fields of each repoPool.
 type pool struct {
 	sync.Mutex
-	// shelves has the one that was used last at its end.
-	shelves []*shelf
-	// made counts the shelves so far, so that each has a folder of its own.
-	made    int
-	closed  bool
-	keepers sync.WaitGroup
+	// repos is ordered by last use, the most recent last.
+	repos []*repoPool
+	// made counts the repoPools created so far, so that each gets a folder with a new name.
+	made      int
+	closed    bool
+	refillers sync.WaitGroup
 }
 
-// shelf holds the ready trees of one repo.
-type shelf struct {
+// repoPool holds the ready trees of one repo. A refiller keeps it full.
+type repoPool struct {
 	dir string
-	// order is the last one, which the next is expected to be like.
-	order order
-	used  time.Time
-	ready []*draft
-	wake  chan struct{}
-	stop  context.CancelFunc
-	// making is the repo of the last draft that was begun, and interrupt gives that draft up.
-	making    part
+	// request is the latest request for a tree. The next one is expected to be the same.
+	request treeRequest
+	used    time.Time
+	ready   []*draft
+	// wake tells the refiller that a tree has been requested, and stop ends it.
+	wake chan struct{}
+	stop context.CancelFunc
+	// making is the top repo of the draft that the refiller began last, and interrupt abandons that draft.
+	making    repoPlan
 	interrupt context.CancelFunc
 }
 
-// order is a request for a tree.
-type order struct {
-	// key is the same for orders that may share trees.
+// treeRequest is a space's request for a tree of one source.
+type treeRequest struct {
+	// key is equal for requests that can be served from the same repoPool.
 	key   string
 	scope string
 	src   run.Source
 	plan  plan
 }
 
-func orderFor(ctx context.Context, src run.Source, p plan) order {
+func newTreeRequest(ctx context.Context, src run.Source, p plan) treeRequest {
 	if src.IncludeChanges {
-		src.Setup, src.Ref = "", "HEAD" // setup must see the changes, so it cannot run ahead
+		// The setup command must see the uncommitted changes, so the pool cannot run it ahead of time.
+		src.Setup = ""
+		src.Ref = "HEAD"
 	}
-	src.Pin, src.IncludeChanges = run.Pin{}, false
-	o := order{key: p.parts[0].mirror.Key, src: src, plan: p}
+	src.Pin = run.Pin{}
+	src.IncludeChanges = false
+	request := treeRequest{key: p.parts[0].mirror.Key, src: src, plan: p}
 	if len(src.Carry) > 0 || src.Setup != "" {
-		o.scope = scopeOf(ctx)
-		o.key += fmt.Sprintf("-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", o.scope, src.Carry, src.Setup)))
+		request.scope = scopeOf(ctx)
+		request.key += fmt.Sprintf("-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", request.scope, src.Carry, src.Setup)))
 	}
-	return o
+	return request
 }
 
 func (p *pool) find(key string) int {
-	return slices.IndexFunc(p.shelves, func(s *shelf) bool { return s.order.key == key })
+	return slices.IndexFunc(p.repos, func(rp *repoPool) bool { return rp.request.key == key })
 }
 
-// claim returns the best draft for an order, in a scratch folder: one that fits, else one to catch
-// up, else an empty one.
-func (m *Manager) claim(o order) (*draft, error) {
+// claim returns the best draft for a request, in a scratch folder. It prefers a ready tree that matches the plan, then a
+// ready tree that can be moved to the plan's commit, and otherwise returns an empty draft.
+func (m *Manager) claim(request treeRequest) (*draft, error) {
 	hit := false
 	if m.Claimed != nil {
 		defer func() { m.Claimed(hit) }()
 	}
 	m.pool.Lock()
 	defer m.pool.Unlock()
-	if i := m.pool.find(o.key); i >= 0 && o.plan.parts[0].layout.Commit != "" {
-		s := m.pool.shelves[i]
-		for _, good := range []func(*draft) bool{func(d *draft) bool { return d.plan.equal(o.plan) }, func(d *draft) bool { return !d.setUp }} {
-			if d := m.take(s, good); d != nil {
+	if i := m.pool.find(request.key); i >= 0 && request.plan.parts[0].layout.Commit != "" {
+		rp := m.pool.repos[i]
+		matches := func(d *draft) bool { return d.plan.equal(request.plan) }
+		canCatchUp := func(d *draft) bool { return !d.setUp }
+		for _, good := range []func(*draft) bool{matches, canCatchUp} {
+			if d := m.take(rp, good); d != nil {
 				hit = true
 				return d, nil
 			}
 		}
 	}
-	// A new clone must not wait for work at low priority that holds the template at another commit.
-	for _, s := range m.pool.shelves {
-		if top := o.plan.parts[0]; m.mirrors.Cloner != nil && s.making.mirror == top.mirror && s.making.layout.Commit != top.layout.Commit {
-			s.interrupt()
+	// The caller will now clone the mirror's template. A refiller that holds the template at another commit works at
+	// low priority, and would keep the caller waiting, so it is interrupted.
+	top := request.plan.parts[0]
+	for _, rp := range m.pool.repos {
+		if m.mirrors.Cloner != nil && rp.making.mirror == top.mirror && rp.making.layout.Commit != top.layout.Commit {
+			rp.interrupt()
 		}
 	}
 	return m.newDraft()
@@ -105,76 +114,95 @@ func (m *Manager) newDraft() (*draft, error) {
 	return &draft{dir: dir}, err
 }
 
-// take moves a wanted draft, if there is one, from a shelf to a scratch folder. The pool must be locked.
-func (m *Manager) take(s *shelf, wanted func(*draft) bool) *draft {
-	i := slices.IndexFunc(s.ready, wanted)
+// take moves the first ready tree that wanted accepts to a scratch folder. It returns nil if there is none. The pool must be
+// locked.
+func (m *Manager) take(rp *repoPool, wanted func(*draft) bool) *draft {
+	i := slices.IndexFunc(rp.ready, wanted)
 	if i < 0 {
 		return nil
 	}
-	d := s.ready[i]
-	s.ready = slices.Delete(s.ready, i, i+1)
+	d := rp.ready[i]
+	rp.ready = slices.Delete(rp.ready, i, i+1)
 	dir, err := m.bin.Take(d.dir)
-	if err != nil { // someone has cleared the pool's folder to make room
-		return m.take(s, wanted)
+	if err != nil {
+		// The tree is gone, as when someone has cleared the pool's folder to free the disk. Try the next one.
+		return m.take(rp, wanted)
 	}
 	d.dir = dir
 	return d
 }
 
-// shelve makes a whole draft ready.
-func (m *Manager) shelve(s *shelf, d *draft) error {
+// addReady moves a finished draft into a repoPool.
+func (m *Manager) addReady(rp *repoPool, d *draft) error {
 	m.pool.Lock()
 	defer m.pool.Unlock()
-	dir := filepath.Join(s.dir, filepath.Base(d.dir))
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	dir := filepath.Join(rp.dir, filepath.Base(d.dir))
+	if err := os.MkdirAll(rp.dir, 0o700); err != nil {
 		return err
 	}
 	if err := os.Rename(d.dir, dir); err != nil {
 		return err
 	}
-	d.dir, s.ready = dir, append(s.ready, d)
+	d.dir = dir
+	rp.ready = append(rp.ready, d)
 	return nil
 }
 
-// restock has the pool get ready for more orders like one that was just filled.
-func (m *Manager) restock(o order) {
+// requestRefill has the pool prepare, in the background, for more requests like the one that was just served.
+func (m *Manager) requestRefill(request treeRequest) {
 	m.pool.Lock()
 	defer m.pool.Unlock()
-	if m.pool.closed || m.PoolSize <= 0 || o.plan.parts[0].layout.Commit == "" {
+	if m.pool.closed || m.PoolSize <= 0 || request.plan.parts[0].layout.Commit == "" {
 		return
 	}
-	var s *shelf
-	if i := m.pool.find(o.key); i >= 0 {
-		s = m.pool.shelves[i]
-		m.pool.shelves = slices.Delete(m.pool.shelves, i, i+1)
+	var rp *repoPool
+	if i := m.pool.find(request.key); i >= 0 {
+		rp = m.pool.repos[i]
+		m.pool.repos = slices.Delete(m.pool.repos, i, i+1)
 	} else {
 		ctx, stop := context.WithCancel(context.Background())
 		m.pool.made++
-		s = &shelf{dir: filepath.Join(m.dir, poolFolder, fmt.Sprint(o.key, ".", m.pool.made)), wake: make(chan struct{}, 1), stop: stop}
-		m.pool.keepers.Go(func() { m.keep(ctx, s) })
+		rp = &repoPool{
+			dir:  filepath.Join(m.dir, poolFolder, fmt.Sprint(request.key, ".", m.pool.made)),
+			wake: make(chan struct{}, 1),
+			stop: stop,
+		}
+		m.pool.refillers.Go(func() { m.runRefiller(ctx, rp) })
 	}
-	s.order, s.used = o, time.Now()
-	if m.pool.shelves = append(m.pool.shelves, s); len(m.pool.shelves) > maxShelves {
-		m.pool.drop(m.pool.shelves[0])
+	rp.request = request
+	rp.used = time.Now()
+	m.pool.repos = append(m.pool.repos, rp)
+	if len(m.pool.repos) > maxRepoPools {
+		m.pool.drop(m.pool.repos[0])
 	}
 	select {
-	case s.wake <- struct{}{}:
+	case rp.wake <- struct{}{}:
 	default:
 	}
 }
 
-// drop ends a shelf, whose keeper then deletes its trees. The pool must be locked.
-func (p *pool) drop(s *shelf) {
-	s.stop()
-	p.shelves = slices.DeleteFunc(p.shelves, func(other *shelf) bool { return other == s })
+// DropSpares deletes all of the pool's ready trees, in the background. A repo's next run starts its pool again, if the
+// disk has room by then.
+func (m *Manager) DropSpares() {
+	m.pool.Lock()
+	defer m.pool.Unlock()
+	for len(m.pool.repos) > 0 {
+		m.pool.drop(m.pool.repos[0])
+	}
+}
+
+// drop removes a repoPool, whose refiller then deletes its trees. The pool must be locked.
+func (p *pool) drop(rp *repoPool) {
+	rp.stop()
+	p.repos = slices.DeleteFunc(p.repos, func(other *repoPool) bool { return other == rp })
 }
 
 func (p *pool) close() {
 	p.Lock()
 	p.closed = true
-	for len(p.shelves) > 0 {
-		p.drop(p.shelves[0])
+	for len(p.repos) > 0 {
+		p.drop(p.repos[0])
 	}
 	p.Unlock()
-	p.keepers.Wait()
+	p.refillers.Wait()
 }

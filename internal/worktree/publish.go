@@ -17,7 +17,7 @@ import (
 // publishedHead is the key of Work.Head in repo.Published. No branch has this name.
 const publishedHead = ""
 
-// markPublished notes that r.Work can be fetched from now on, so that all later work must extend it.
+// markPublished records that the user can fetch r.Work from now on, so that all later work must descend from it.
 func (r *repo) markPublished() {
 	published := map[string]string{}
 	maps.Copy(published, r.Published)
@@ -28,15 +28,18 @@ func (r *repo) markPublished() {
 	r.Published = published
 }
 
-// publish derives r.Work, which the user gets, from r.State, which is the tree exactly as it was.
-// The two differ in two ways. The work has been through the user's filters. And each of its heads descends from the
-// one that was published before, whatever the agent has done to its history, so a fetched branch only moves forward.
+// publish derives r.Work, which the user fetches, from r.State, which is the repo exactly as the agent left it.
+//
+// They differ in two ways. First, the work has been through the user's git filters. Second, each of its heads descends from
+// the head that was published before, even if the agent has since amended, rebased or reset. That is why a fetched branch
+// only ever moves forward.
 func (m *Manager) publish(ctx context.Context, spaceID string, r *repo, storeDir, lfsDir string, leftOut run.LeftOut, credit Credit) error {
 	if r.Published == nil {
-		r.markPublished() // the base, or a save of format 1
+		// Nothing has been recorded yet, so r.Work is either the base or a save of format 1.
+		r.markPublished()
 	}
 	store := syncedStore(storeDir)
-	otherNames, err := others(ctx, store, *r)
+	otherNames, err := otherBranches(ctx, store, *r)
 	if err != nil {
 		return fmt.Errorf("list the other branches: %w", err)
 	}
@@ -76,7 +79,8 @@ func (m *Manager) publish(ctx context.Context, spaceID string, r *repo, storeDir
 	work.Tags = maps.Clone(r.State.Tags)
 	for name, commit := range tagged {
 		if filtered(commit) != commit {
-			work.Tags[name] = filtered(commit) // the tag's own object leads to unfiltered files
+			// An annotated tag's object points at the unfiltered commit, so the tag becomes a lightweight one.
+			work.Tags[name] = filtered(commit)
 		}
 	}
 	for _, commit := range r.State.Upstream {
@@ -122,15 +126,19 @@ type publisher struct {
 	credit Credit
 }
 
-// extend returns a commit that has the files of head, and descends from both previous and commit.
-// head is commit itself, or the uncommitted work on top of it. Any of the three may be empty.
+// extend returns a commit that has the files of head, and descends from both previous and commit. Here previous is what was
+// published last, commit is the agent's latest commit, and head is either commit itself or the commit of uncommitted work on
+// top of it. Any of the three may be empty.
 func (p publisher) extend(ctx context.Context, previous, commit, head string) (string, error) {
 	if previous == "" || previous == p.base || previous == head {
 		return head, nil
 	}
 	forward, err := p.store.IsAncestor(ctx, previous, head)
-	if err != nil || forward {
+	if err != nil {
 		return head, err
+	}
+	if forward {
+		return head, nil
 	}
 	hasCommit, err := p.store.IsAncestor(ctx, commit, previous)
 	if err != nil {
@@ -145,15 +153,20 @@ func (p publisher) extend(ctx context.Context, previous, commit, head string) (s
 		subject = "Supersede earlier saved work"
 	}
 	if commit != "" && !hasCommit {
-		return p.commit(ctx, tree, subject, head, commit, previous) // `git log --first-parent` follows the agent's own commits
+		// The agent's commit is the first parent, so that `git log --first-parent` follows the agent's own history.
+		return p.commit(ctx, tree, subject, head, commit, previous)
 	}
 	previousTree, err := p.treeOf(ctx, previous)
-	if err != nil || previousTree == tree {
+	if err != nil {
 		return previous, err
+	}
+	if previousTree == tree {
+		return previous, nil
 	}
 	return p.commit(ctx, tree, subject, head, previous)
 }
 
+// treeOf returns a commit's tree, or the empty tree if there is no commit.
 func (p publisher) treeOf(ctx context.Context, commit string) (string, error) {
 	if commit == "" {
 		return p.store.Output(ctx, "mktree")
@@ -161,7 +174,8 @@ func (p publisher) treeOf(ctx context.Context, commit string) (string, error) {
 	return p.store.Output(ctx, "rev-parse", "--verify", commit+"^{tree}")
 }
 
-// commit makes a commit that is as old as the newest of source and the parents. So the same work always gets the same id.
+// commit makes a commit of tree, dated like the newest of source and the parents. It does not use the present time, so that
+// saving the same work twice gives the same commit id.
 func (p publisher) commit(ctx context.Context, tree, subject, source string, parents ...string) (string, error) {
 	var times strings.Builder
 	revisions := strings.NewReader(git.Revisions(append([]string{source}, parents...), nil))
@@ -169,7 +183,8 @@ func (p publisher) commit(ctx context.Context, tree, subject, source string, par
 		return "", err
 	}
 	newest, _, _ := strings.Cut(times.String(), " ")
-	seconds, _ := strconv.ParseInt(newest, 10, 64) // an odd commit's date counts as zero, or as now
+	// If the agent gave a commit an absurd date, that counts as zero, or as now.
+	seconds, _ := strconv.ParseInt(newest, 10, 64)
 	date := fmt.Sprintf("@%d +0000", min(seconds, time.Now().Unix()))
 
 	args := []string{"commit-tree", "-m", subject, tree}
@@ -183,12 +198,16 @@ func (p publisher) commit(ctx context.Context, tree, subject, source string, par
 	return p.store.As(author.Name, author.Email).With("GIT_AUTHOR_DATE="+date, "GIT_COMMITTER_DATE="+date).Output(ctx, args...)
 }
 
-// addUpstream moves the start of work's diff past a commit that came from the source.
+// addUpstream moves the start of work's diff past a commit that the agent merged from the source, so that the diff shows
+// only the space's own changes.
 func (p publisher) addUpstream(ctx context.Context, work *run.Work, commit string) error {
 	start := work.DiffStart()
 	included, err := p.store.IsAncestor(ctx, commit, start)
-	if err != nil || included {
+	if err != nil {
 		return err
+	}
+	if included {
+		return nil
 	}
 	newer, err := p.store.IsAncestor(ctx, start, commit)
 	if err != nil {
@@ -196,14 +215,16 @@ func (p publisher) addUpstream(ctx context.Context, work *run.Work, commit strin
 	}
 	next := commit
 	if !newer && start != "" {
-		// The space started on a branch of its own. What is not its work is then the merge of the two, conflicts and all.
+		// The space started on a branch that has diverged from the commit. The diff must then start from the merge of the
+		// two, including any conflict markers, which is why git's exit status for conflicts is ignored.
 		out, err := p.store.Output(ctx, "merge-tree", "--write-tree", "--allow-unrelated-histories", start, commit)
 		if err != nil && git.Refusal(err) == nil {
 			return err
 		}
 		tree, _, _ := strings.Cut(out, "\n")
 		if !git.IsID(tree) {
-			return nil // git before 2.38 cannot merge without a checkout, and the diff shows more than the space's changes
+			// Git before 2.38 cannot merge without a checkout. The diff then also shows the source's changes.
+			return nil
 		}
 		if next, err = p.commit(ctx, tree, "Merge the source's newer commits", "", start, commit); err != nil {
 			return err
@@ -212,4 +233,35 @@ func (p publisher) addUpstream(ctx context.Context, work *run.Work, commit strin
 	work.DiffBase = next
 	work.Upstream = append(work.Upstream, commit)
 	return nil
+}
+
+// otherBranches returns the names of the branches and stashes that have commits which the head, the base and the default
+// branch all lack.
+func otherBranches(ctx context.Context, store git.Git, r repo) ([]string, error) {
+	var revs, out strings.Builder
+	named := r.State.Named()
+	for _, id := range named {
+		if id != r.State.Commit && id != r.Work.Base {
+			fmt.Fprintln(&revs, id)
+		}
+	}
+	if revs.Len() == 0 {
+		return nil, nil
+	}
+	for _, id := range strings.Fields(r.State.Head + " " + r.Work.Base + " " + r.Origin.Commit) {
+		fmt.Fprintln(&revs, "^"+id)
+	}
+	if err := store.Stream(ctx, strings.NewReader(revs.String()), &out, "rev-list", "--stdin"); err != nil {
+		return nil, err
+	}
+	outside := strings.Fields(out.String())
+	slices.Sort(outside)
+	var names []string
+	for name, id := range named {
+		if _, ok := slices.BinarySearch(outside, id); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
 }

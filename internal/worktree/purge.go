@@ -11,19 +11,24 @@ import (
 	"time"
 )
 
-// released is the time of last use that Purge gives a mirror, so that it goes as soon as nothing needs it. Its next use replaces that.
-var released = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+// releasedTime is the time of last use that Purge gives a mirror. It is so old that the mirror is pruned as soon as nothing
+// needs it. The mirror's next use overwrites it.
+var releasedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// RemoveIf is Remove if allowed agrees. Nothing else has the space's files from before that is asked until they are gone,
-// so allowed may be a database transaction, and need not wait for them itself.
+// RemoveIf is Remove, provided that allowed returns true. The space is locked from before allowed is called until its folder
+// is gone. So allowed can be a database transaction, and never has to wait for the space's files.
 func (m *Manager) RemoveIf(ctx context.Context, spaceID string, allowed func() (bool, error)) error {
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if ok, err := allowed(); err != nil || !ok {
+	ok, err := allowed()
+	if err != nil {
 		return err
+	}
+	if !ok {
+		return nil
 	}
 	return m.bin.Discard(m.root(spaceID))
 }
@@ -40,7 +45,7 @@ func (m *Manager) SavedSpaces() (ids []string, err error) {
 // Purge deletes a space's folder and all its saved work, and releases the mirrors that they were based on: see PruneReleased.
 // If it is interrupted, Spaces or SavedSpaces still lists the space, and it can be repeated.
 func (m *Manager) Purge(ctx context.Context, spaceID string) error {
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return err
 	}
@@ -54,7 +59,7 @@ func (m *Manager) Purge(ctx context.Context, spaceID string) error {
 	}
 	for _, file := range runFiles {
 		if err := os.Remove(file); err != nil {
-			return err
+			return fmt.Errorf("delete a run's manifest: %w", err)
 		}
 	}
 	if err := m.bin.Discard(m.root(spaceID)); err != nil {
@@ -63,17 +68,17 @@ func (m *Manager) Purge(ctx context.Context, spaceID string) error {
 	if err := m.bin.Discard(m.savedDir(spaceID)); err != nil {
 		return err
 	}
-	return m.dropShelvesOnlyOf(mirrorKeys)
+	return m.dropUnusedPools(mirrorKeys)
 }
 
-// PruneReleased deletes the mirrors that Purge has released, unless another space's tree or saved work needs them.
-// Like Prune it gives way to other work, and leaves the rest to its next call.
+// PruneReleased deletes the mirrors that Purge has released, unless another space's tree or saved work needs them. Like
+// Prune, it does nothing while a space is locked, so the caller should call it again later.
 func (m *Manager) PruneReleased(ctx context.Context) error {
-	return m.Prune(ctx, released.Add(time.Hour))
+	return m.Prune(ctx, releasedTime.Add(time.Hour))
 }
 
-// savesOf returns the manifest files of a space's runs, and the keys of all the mirrors that the space has borrowed from.
-// A manifest that cannot be read names no space, and is passed over: damage to one space must not keep another from going.
+// savesOf returns the manifest files of a space's runs, and the keys of all the mirrors that the space has borrowed from. It
+// skips a manifest that cannot be read, so that damage to one space does not prevent purging another.
 func (m *Manager) savesOf(spaceID string) (runFiles []string, mirrorKeys map[string]bool, err error) {
 	runsDir := filepath.Dir(m.runFile("any"))
 	entries, err := os.ReadDir(runsDir)
@@ -81,9 +86,13 @@ func (m *Manager) savesOf(spaceID string) (runFiles []string, mirrorKeys map[str
 		return nil, nil, err
 	}
 	mirrorKeys = map[string]bool{}
+	// belongs reports whether a manifest is the space's, and if so adds its mirrors to mirrorKeys.
 	belongs := func(file string) bool {
 		mf, _, err := readManifest(file)
-		if err != nil || mf.Space != spaceID {
+		if err != nil {
+			return false
+		}
+		if mf.Space != spaceID {
 			return false
 		}
 		for _, r := range mf.Repos {
@@ -101,7 +110,8 @@ func (m *Manager) savesOf(spaceID string) (runFiles []string, mirrorKeys map[str
 	return runFiles, mirrorKeys, nil
 }
 
-// releaseMirrors waits for a prune under way, which relies on a mirror's time of last use never going back.
+// releaseMirrors sets the mirrors' time of last use to releasedTime. It first waits for any Prune under way, which relies on
+// that time never going back.
 func (m *Manager) releaseMirrors(ctx context.Context, keys map[string]bool) error {
 	done, err := m.spaces.Take(ctx, pruneLock)
 	if err != nil {
@@ -109,23 +119,24 @@ func (m *Manager) releaseMirrors(ctx context.Context, keys map[string]bool) erro
 	}
 	defer done()
 	for key := range keys {
-		if err := os.Chtimes(m.mirrors.Dir(key), time.Time{}, released); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Chtimes(m.mirrors.Dir(key), time.Time{}, releasedTime); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-// dropShelvesOnlyOf ends the pool of each of the given mirrors that no space has a tree of. A pool would keep its mirror for a day.
-func (m *Manager) dropShelvesOnlyOf(keys map[string]bool) error {
+// dropUnusedPools drops the ready trees of each of the given mirrors that no space uses. Otherwise the pool would keep the
+// mirror alive for another day.
+func (m *Manager) dropUnusedPools(keys map[string]bool) error {
 	inUse, err := m.mirrorsOfSpaces()
 	if err != nil {
 		return err
 	}
 	m.pool.Lock()
 	defer m.pool.Unlock()
-	for _, s := range slices.Clone(m.pool.shelves) {
-		if key := s.order.plan.parts[0].mirror.Key; keys[key] && !inUse[key] {
+	for _, s := range slices.Clone(m.pool.repos) {
+		if key := s.request.plan.parts[0].mirror.Key; keys[key] && !inUse[key] {
 			m.pool.drop(s)
 		}
 	}

@@ -21,16 +21,18 @@ const (
 	locationFile = "location"
 	// alternatesFile is where a git folder lists, by absolute paths, the object folders that it borrows from.
 	alternatesFile = "objects/info/alternates"
-	// maxAlternatesBytes is far above any list of ours. An agent can write a longer one.
+	// maxAlternatesBytes is far more than Dispatch ever writes there. The limit guards against a file that an agent wrote.
 	maxAlternatesBytes = 64 << 10
 )
 
-// inMirror matches the end of the path of a mirror's objects, or of a view's, from the data folder on.
+// inMirror matches the part of a path, below the data folder, that names the objects of a mirror or of one of its views.
 var inMirror = regexp.MustCompile(`[/\\]mirrors[/\\][^/\\]+[/\\]repo\.git[/\\]objects([/\\]views[/\\]\w+[/\\]objects)?$`)
 
-// relocate makes saved work and trees borrow from the mirrors in this data folder, if it has been moved, copied or restored.
-// Otherwise they would break, at once or on the day that the original is deleted.
-// A failure, such as a full disk or an agent's odd file, does not keep the server down: the next start tries again.
+// relocate handles a data folder that has been moved, copied or restored. Stores and trees name their mirrors by absolute
+// paths, so it points them at the mirrors in this folder. Otherwise they would break, either at once or when the original
+// folder is deleted.
+//
+// A failure, such as a full disk or an odd file of an agent's, does not stop the server. The next start tries again.
 func (m *Manager) relocate() {
 	record := filepath.Join(m.dir, locationFile)
 	if last, err := os.ReadFile(record); err == nil && string(last) == m.dir {
@@ -69,7 +71,7 @@ func (m *Manager) relinkTrees() error {
 	}
 	var failures []error
 	for _, id := range spaceIDs {
-		// A crash can leave the next edition of a space's trees beside them.
+		// A crash during replace can leave the new trees in nextFolder.
 		for _, dir := range []string{m.root(id), filepath.Join(m.root(id), nextFolder)} {
 			if err := m.relinkSpace(dir); err != nil {
 				failures = append(failures, fmt.Errorf("space %s: %w", id, err))
@@ -100,7 +102,7 @@ func (m *Manager) relinkSpace(dir string) error {
 	return errors.Join(failures...)
 }
 
-// relink rewrites one list of alternates, if it exists and names a mirror elsewhere.
+// relink rewrites one alternates file, if it exists and names a mirror in another data folder.
 func (m *Manager) relink(root *os.Root, list string) error {
 	file, err := root.OpenFile(list, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -131,11 +133,12 @@ func (m *Manager) relink(root *os.Root, list string) error {
 	if updated == string(old) {
 		return nil
 	}
-	_ = file.Close() // Windows replaces no file that is open
+	// Windows cannot replace a file that is open.
+	_ = file.Close()
 	return replaceIn(root, list, updated)
 }
 
-// replaceIn is durable.WriteFile for a folder that others can write to.
+// replaceIn is durable.WriteFile for a folder that an agent can write to. It follows no symlink out of root.
 func replaceIn(root *os.Root, name, content string) error {
 	if err := atomicfile.WriteIn(root, name, []byte(content), atomicfile.Options{Perm: 0o666, Sync: true}); err != nil {
 		return err

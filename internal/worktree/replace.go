@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,10 +13,10 @@ import (
 )
 
 const (
-	// nextFolder, in a space's folder, holds the trees and manifest that are to replace its own.
-	// It appears whole, and from then on the replacement counts as made.
+	// nextFolder, in a space's folder, holds the trees and the manifest that are to replace its own. It is renamed into
+	// place whole, and that rename is the commit point: from then on, whoever next locks the space finishes the replacement.
 	nextFolder = "next"
-	// anewFolder, in nextFolder, says that the new trees do not go on from the space's last save.
+	// anewFolder, inside nextFolder, marks new trees that do not continue from the space's last save.
 	anewFolder = "anew"
 )
 
@@ -24,7 +25,7 @@ const (
 // work of earlier runs, stay. A failure leaves the space as it was, except for one of a setup
 // command, which the next Provision tries again.
 func (m *Manager) Refresh(ctx context.Context, spaceID string, sources []run.Source) (Space, error) {
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return Space{}, err
 	}
@@ -42,8 +43,8 @@ func (m *Manager) Refresh(ctx context.Context, spaceID string, sources []run.Sou
 	return m.describe(mf), m.finishSetup(ctx, mf)
 }
 
-// replace gives a space the trees that fill makes in next's work folder, and the manifest that it
-// returns: both or neither, whenever it is interrupted.
+// replace atomically gives a space new trees and a new manifest. fill makes the trees in the work folder of next, and
+// returns the manifest. After a crash the space has either both or neither.
 func (m *Manager) replace(spaceID string, fill func(scratch, next string) (manifest, error)) (manifest, error) {
 	scratch, err := m.bin.Scratch()
 	if err != nil {
@@ -58,21 +59,22 @@ func (m *Manager) replace(spaceID string, fill func(scratch, next string) (manif
 	if err != nil {
 		return manifest{}, err
 	}
-	if err := errors.Join(writeJSON(filepath.Join(next, manifestFile), mf), os.MkdirAll(m.root(spaceID), 0o700)); err != nil {
+	if err := errors.Join(writeManifest(filepath.Join(next, manifestFile), mf), os.MkdirAll(m.root(spaceID), 0o700)); err != nil {
 		return manifest{}, err
 	}
-	// No save describes the new trees, so they could not be verified after a power cut.
+	// No save describes the new trees, so they could not be repaired after a power cut. They must be on disk before they
+	// count.
 	if err := m.flushes.Flush(false); err != nil {
-		return manifest{}, err
+		return manifest{}, fmt.Errorf("flush the new trees: %w", err)
 	}
 	if err := os.Rename(next, filepath.Join(m.root(spaceID), nextFolder)); err != nil {
-		return manifest{}, err
+		return manifest{}, fmt.Errorf("move the new trees into the space: %w", err)
 	}
-	return mf, m.settle(spaceID)
+	return mf, m.finishReplace(spaceID)
 }
 
-// settle moves into place whatever is left in a space's next folder. It can resume at any step.
-func (m *Manager) settle(spaceID string) error {
+// finishReplace moves whatever is left in a space's nextFolder into place. It is safe to repeat after a crash at any step.
+func (m *Manager) finishReplace(spaceID string) error {
 	root := m.root(spaceID)
 	next := filepath.Join(root, nextFolder)
 	if !source.IsRealDir(next) {

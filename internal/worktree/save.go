@@ -21,23 +21,25 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// untrackedShare limits untracked files to that fraction of the free disk, so that the rest of the work can always be saved.
-// A save has two copies of each for a while.
+// untrackedShare limits the untracked files of a save to 1/untrackedShare of the free disk, so that there is always room for
+// the rest of the work. A save holds two copies of each file for a while.
 const untrackedShare = 4
 
-// Credit says whom the commit of uncommitted work names.
+// Credit names the author and co-author of the commit that holds uncommitted work.
 type Credit = snapshot.Credit
 
-// Save stores all that a space's trees hold as the work of a run, and changes nothing in them. With an
-// agent at work it may fail, or catch a change half made. It returns one Work for each tree, followed by one
-// for each of its submodules that changed, named TREE/PATH. A space that was never provisioned has none.
+// Save stores everything in a space's trees as the work of a run, and changes nothing in the trees. If an agent is at work,
+// it may fail or catch a change half made. It returns one Work for each tree, followed by one for each of its submodules
+// that changed, named TREE/PATH. A space that was never provisioned has none.
 //
-// All is on disk when it returns. It can be repeated. Once a later run of the space is saved, a run's work is final.
+// The work is on disk when Save returns. Saving a run again is allowed, and replaces its work, until a later run of the
+// space has been saved. From then on it returns the earlier result.
 func (m *Manager) Save(ctx context.Context, spaceID, runID string, credit Credit) ([]run.Work, error) {
 	return m.save(ctx, spaceID, runID, credit, true)
 }
 
-// SaveInterim is Save for work that nobody fetches unless the space moves to another host. Later saves do not extend it.
+// SaveInterim is Save for a run that is still going. The user cannot fetch that work unless the space moves to another host,
+// so later saves need not descend from it.
 func (m *Manager) SaveInterim(ctx context.Context, spaceID, runID string, credit Credit) ([]run.Work, error) {
 	return m.save(ctx, spaceID, runID, credit, false)
 }
@@ -46,17 +48,24 @@ func (m *Manager) save(ctx context.Context, spaceID, runID string, credit Credit
 	if err := checkID(runID); err != nil {
 		return nil, err
 	}
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	mf, known, err := m.current(spaceID)
-	if !known {
+	mf, known, err := m.currentManifest(spaceID)
+	if err != nil {
 		return nil, err
 	}
-	if earlier, saved, err := readManifest(m.runFile(runID)); err != nil || saved && mf.Run != runID {
+	if !known {
+		return nil, nil
+	}
+	earlier, savedBefore, err := readManifest(m.runFile(runID))
+	if err != nil {
 		return earlier.works(), err
+	}
+	if savedBefore && mf.Run != runID {
+		return earlier.works(), nil // A later run has been saved, so this one's work is final.
 	}
 
 	since := m.lastSynced(spaceID)
@@ -71,15 +80,15 @@ func (m *Manager) save(ctx context.Context, spaceID, runID string, credit Credit
 	}
 	mf.Run = runID
 	if err := m.markUsed(mf); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mark the mirrors as used: %w", err)
 	}
-	if err := writeSaved(m.latestFile(spaceID), mf); err != nil {
-		return nil, err
+	if err := writeManifestDurably(m.latestFile(spaceID), mf); err != nil {
+		return nil, fmt.Errorf("record the save: %w", err)
 	}
-	return mf.works(), writeSaved(m.runFile(runID), mf)
+	return mf.works(), writeManifestDurably(m.runFile(runID), mf)
 }
 
-// saveRepo captures a repo into its store, and syncs what the store has gained since a time.
+// saveRepo captures a repo into its store, and syncs all that the store has gained since the given time.
 func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, credit Credit, since time.Time) (repo, error) {
 	if err := m.openStore(ctx, mf.Space, r); err != nil {
 		return r, err
@@ -89,9 +98,10 @@ func (m *Manager) saveRepo(ctx context.Context, mf manifest, r repo, credit Cred
 	if err != nil {
 		return r, errors.Join(err, removeTemporaryFiles(store))
 	}
-	return r, m.sealStore(mf.Space, r, since)
+	return r, m.syncStore(mf.Space, r, since)
 }
 
+// works returns the Work of each tree, and of each submodule that has something to report.
 func (mf manifest) works() []run.Work {
 	var works []run.Work
 	for _, r := range mf.Repos {
@@ -102,17 +112,21 @@ func (mf manifest) works() []run.Work {
 	return works
 }
 
-// present reports whether a repo still has a folder. One that has none keeps its last save.
-func (m *Manager) present(spaceID string, r repo) (dir string, ok bool) {
+// repoDir returns a repo's folder, and whether the repo is still there. One that has been deleted keeps its last save.
+func (m *Manager) repoDir(spaceID string, r repo) (dir string, ok bool) {
 	dir = filepath.Join(m.root(spaceID), workFolder, r.Work.Name)
 	return dir, source.IsRealDir(dir) && (r.Parent == "" || !isEmpty(dir))
 }
 
-// capture puts what a repo holds into the bare repo store, which borrows from any further object folders.
+// capture puts a repo's present state into the bare repo at store, and returns the updated record. If store borrows from
+// object folders other than the mirror's, further must list them.
 func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credit, store string, further ...string) (repo, error) {
 	r.Work.LeftOut = run.LeftOut{}
-	dir, ok := m.present(mf.Space, r)
-	if !ok || r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
+	dir, ok := m.repoDir(mf.Space, r)
+	if !ok {
+		return r, nil
+	}
+	if r.isNew() && index.Untouched(ctx, dir, r.Mirror.Format, r.Seal) {
 		return r, nil
 	}
 	scratch, err := m.bin.Scratch()
@@ -130,28 +144,42 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 	}
 	free, _, err := disk.Room(scratch)
 	if err != nil {
-		return r, err
+		return r, fmt.Errorf("read the free disk space: %w", err)
 	}
 	stored := filepath.Join(store, "objects")
 	lfsDir := filepath.Join(scratch, "lfs")
-	unedited, edited := compare(dir, r.Prepared)
+	unedited, edited := compareDigests(dir, r.Prepared)
 	capture := snapshot.Capture{
-		Dir: dir, Launch: m.confine(mf, scratch, scratch, append(further, stored)...), Store: git.Bare(store), Last: r.State, Credit: credit,
-		Format: r.Mirror.Format, Base: r.Work.Base, BaseTags: contents.Tags, UpstreamBranches: []string{r.Origin.Branch, r.Branch},
-		Config: captureConfig(r, lfsDir), GlobalIgnore: r.Git.Settings.Ignore,
-		Attributes: r.Git.Settings.Attributes, GlobalAttributes: r.Git.Settings.GlobalAttributes,
-		Room: int64(free / untrackedShare), Masker: masker,
-		Origin: r.Origin.Commit, Submodules: map[string]string{}, Omit: unedited, Rules: unignoreRules(edited),
+		Dir:              dir,
+		Launch:           m.readOnlyLauncher(mf, scratch, scratch, append(further, stored)...),
+		Store:            git.Bare(store),
+		Last:             r.State,
+		Credit:           credit,
+		Format:           r.Mirror.Format,
+		Base:             r.Work.Base,
+		BaseTags:         contents.Tags,
+		UpstreamBranches: []string{r.Origin.Branch, r.Branch},
+		Config:           captureConfig(r, lfsDir),
+		GlobalIgnore:     r.Git.Settings.Ignore,
+		Attributes:       r.Git.Settings.Attributes,
+		GlobalAttributes: r.Git.Settings.GlobalAttributes,
+		Room:             int64(free / untrackedShare),
+		Masker:           masker,
+		Origin:           r.Origin.Commit,
+		Submodules:       map[string]string{},
+		// What the setup command wrote is not the agent's work, unless the agent has edited it since.
+		Omit:  unedited,
+		Rules: unignoreRules(edited),
 		NewRepo: func(ctx context.Context) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {
 				return "", err
 			}
-			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, stored, m.borrowed(r))
+			return gitDir, m.mirrors.InitBare(ctx, r.Mirror, gitDir, stored, m.borrowedObjects(r))
 		},
 	}
 	for _, sub := range mf.Repos {
-		if _, ok := m.present(mf.Space, sub); ok && sub.Parent == r.Work.Name {
+		if _, ok := m.repoDir(mf.Space, sub); ok && sub.Parent == r.Work.Name {
 			capture.Submodules[strings.TrimPrefix(sub.Work.Name, sub.Parent+"/")] = sub.Work.Head
 		}
 	}
@@ -163,20 +191,23 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 	return r, err
 }
 
-// isNew reports whether no save has found a change.
+// isNew reports whether the repo is still at its base, as far as the saves so far have found.
 func (r repo) isNew() bool { return reflect.DeepEqual(r.State, snapshot.At(r.Work.Base, r.Branch)) }
 
-// confine returns a way to run programs that can read the space's trees and any further folders,
-// and write only to a home in scratch and to the folder writable.
-func (m *Manager) confine(mf manifest, scratch, writable string, further ...string) git.Launcher {
+// readOnlyLauncher returns a way to run programs in a sandbox that can read the space's trees and any further folders. They
+// can write only to the folder writable, and to a home and a temp folder in scratch.
+func (m *Manager) readOnlyLauncher(mf manifest, scratch, writable string, further ...string) git.Launcher {
 	space := m.describe(mf)
 	return m.launcher(sandbox.Policy{
-		Dir: writable, Writable: []string{writable},
+		Dir:      writable,
+		Writable: []string{writable},
 		ReadOnly: slices.Concat(space.ReadOnly, further, []string{filepath.Join(space.Root, workFolder)}),
-		Home:     filepath.Join(scratch, "home"), Temp: filepath.Join(scratch, "tmp"),
+		Home:     filepath.Join(scratch, "home"),
+		Temp:     filepath.Join(scratch, "tmp"),
 	})
 }
 
+// launcher returns a way to run programs in a sandbox with the given policy.
 func (m *Manager) launcher(policy sandbox.Policy) git.Launcher {
 	return func(ctx context.Context, env []string, argv ...string) (*exec.Cmd, error) {
 		policy := policy

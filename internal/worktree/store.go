@@ -20,13 +20,14 @@ import (
 // parallelSyncs is how many files are synced at once. A journaling filesystem serves them with one commit.
 const parallelSyncs = 16
 
-// syncedStore runs git in a store so that it syncs each loose object before it gives it its name, as it always does
-// with a pack. Git never writes an object again that seems to be there, so a torn one would stay.
+// syncedStore returns a git for a store that syncs each loose object before giving it its final name, as git always does for
+// packs. Git never rewrites an object whose file exists, so one that a power cut had truncated would stay broken for good.
 func syncedStore(dir string) git.Git {
 	return git.Bare(dir).Configured("core.fsync=loose-object")
 }
 
-// openStore makes a repo's store if it has none, and otherwise clears what a killed save left in it.
+// openStore creates a repo's store if it has none. Otherwise it clears the locks and temporary files that a killed save may
+// have left there.
 func (m *Manager) openStore(ctx context.Context, spaceID string, r repo) error {
 	dir := m.storeDir(spaceID, r)
 	if err := git.ClearLocks(dir, "."); !errors.Is(err, fs.ErrNotExist) {
@@ -39,10 +40,10 @@ func (m *Manager) openStore(ctx context.Context, spaceID string, r repo) error {
 	defer m.bin.Release(scratch)
 	aside := filepath.Join(scratch, "store")
 	if err := m.mirrors.InitBare(ctx, r.Mirror, aside); err != nil {
-		return err
+		return fmt.Errorf("create the store: %w", err)
 	}
 	if err := syncChanged(aside, time.Time{}); err != nil {
-		return err
+		return fmt.Errorf("sync the new store: %w", err)
 	}
 	if err := durable.MkdirAll(filepath.Dir(dir)); err != nil {
 		return err
@@ -59,21 +60,25 @@ func removeTemporaryFiles(store string) error {
 	return err
 }
 
-// lastSynced is a time before which all that is in a space's stores has been synced: a save syncs them before it
-// writes its manifest. It is earlier than now even if the clock has been set back. Call it before writing to a store.
+// lastSynced returns a time such that every older file in a space's stores is known to be on disk. That is the time of
+// the latest manifest, because a save syncs the stores before it writes its manifest.
+//
+// The result is always in the past, even if the clock has been set back, so that the files about to be written count
+// as newer. Call it before writing to a store.
 func (m *Manager) lastSynced(spaceID string) time.Time {
 	info, err := os.Stat(m.latestFile(spaceID))
 	if err != nil {
 		return time.Time{}
 	}
-	if now := time.Now().Add(-time.Second); now.Before(info.ModTime()) { // file times come from a coarser clock
-		return now
+	// The second allows for file times coming from a coarser clock than time.Now.
+	if justNow := time.Now().Add(-time.Second); justNow.Before(info.ModTime()) {
+		return justNow
 	}
 	return info.ModTime()
 }
 
-// sealStore gives each tip of a repo's work a ref, and puts on disk all that its store has gained since a time.
-func (m *Manager) sealStore(spaceID string, r repo, since time.Time) error {
+// syncStore syncs all that a repo's store has gained since the given time, and gives each tip of its work a ref.
+func (m *Manager) syncStore(spaceID string, r repo, since time.Time) error {
 	dir := m.storeDir(spaceID, r)
 	if err := removeTemporaryFiles(dir); err != nil {
 		return err
@@ -81,7 +86,7 @@ func (m *Manager) sealStore(spaceID string, r repo, since time.Time) error {
 	if err := syncChanged(filepath.Join(dir, "objects"), since); err != nil {
 		return fmt.Errorf("sync the saved objects: %w", err)
 	}
-	// All refs go into one file, which takes one sync however many there are.
+	// The refs go straight into packed-refs, which takes one sync however many there are.
 	path := filepath.Join(dir, "packed-refs")
 	old, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -89,14 +94,15 @@ func (m *Manager) sealStore(spaceID string, r repo, since time.Time) error {
 	}
 	var added strings.Builder
 	for _, id := range r.ownTips() {
-		if line := id + " refs/pins/" + id + "\n"; !strings.Contains(string(old), line) {
+		line := id + " refs/pins/" + id + "\n"
+		if !strings.Contains(string(old), line) {
 			added.WriteString(line)
 		}
 	}
 	if added.Len() == 0 {
 		return nil
 	}
-	// A header that git wrote would promise that the lines are sorted.
+	// Drop a header that git may have written. It promises that the lines are sorted, and they no longer are.
 	if strings.HasPrefix(string(old), "#") {
 		old = old[strings.IndexByte(string(old), '\n')+1:]
 	}
@@ -108,7 +114,8 @@ func syncChanged(dir string, since time.Time) error {
 	var syncs errgroup.Group
 	syncs.SetLimit(parallelSyncs)
 	err := filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		if errors.Is(err, fs.ErrNotExist) && path != dir { // a temporary file of a diff
+		if errors.Is(err, fs.ErrNotExist) && path != dir {
+			// A diff that runs at the same time has removed its temporary file.
 			return nil
 		}
 		if err == nil && !info.ModTime().Before(since) && !strings.HasPrefix(info.Name(), "tmp_") {
@@ -119,8 +126,8 @@ func syncChanged(dir string, since time.Time) error {
 	return errors.Join(err, syncs.Wait())
 }
 
-// writeSaved writes the manifest of a save, and returns once it is on disk under its name.
-func writeSaved(path string, mf manifest) error {
+// writeManifestDurably writes the manifest of a save, and returns only once both the file and its name are on disk.
+func writeManifestDurably(path string, mf manifest) error {
 	data, err := json.Marshal(mf)
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ func (m *Manager) findRepo(spaceID, name string) (repo, error) {
 	if err := checkID(spaceID); err != nil {
 		return repo{}, err
 	}
-	mf, _, err := m.current(spaceID)
+	mf, _, err := m.currentManifest(spaceID)
 	if err != nil {
 		return repo{}, err
 	}
@@ -43,26 +43,29 @@ func (m *Manager) NoteUpstream(ctx context.Context, spaceID, name string, upstre
 		return err
 	}
 	if !used {
-		// The upstream may have begun to use one since the base.
+		// The upstream may have begun to use a filter since the base commit.
 		head, err := upstream.Commit(ctx, "HEAD")
 		if err != nil {
 			return err
 		}
-		if used, err = usesFilters(ctx, upstream, repo{}, []string{head}); err != nil || !used {
+		if used, err = usesFilters(ctx, upstream, repo{}, []string{head}); err != nil {
 			return err
+		}
+		if !used {
+			return nil
 		}
 	}
 	var commits strings.Builder
 	revs := git.Revisions(nil, []string{r.Work.Base, r.Origin.Commit})
 	if err := upstream.Stream(ctx, strings.NewReader(revs), &commits, "rev-list", "--ignore-missing", "--all", "--stdin"); err != nil {
-		return err
+		return fmt.Errorf("list the upstream's commits: %w", err)
 	}
 	return m.noteForeign(ctx, spaceID, r, strings.Fields(commits.String()))
 }
 
-// ReviewPush refuses a push that has a file which the user's git would have filtered. The push adds what tips reach
-// and known do not, and its objects are in the folder objects. If the repo uses filters, ReviewPush returns
-// the places where the push's LFS objects may be.
+// ReviewPush refuses a push that contains, unfiltered, a file which the user's git would have filtered. The push consists of
+// the commits that are reachable from tips and not from known, and its objects are in the folder objects. If the repo uses
+// filters, ReviewPush returns the places where the push's LFS objects may be found.
 func (m *Manager) ReviewPush(ctx context.Context, spaceID, name, objects string, tips, known []string) ([]lfs.Source, error) {
 	r, err := m.findRepo(spaceID, name)
 	if err != nil {
@@ -82,8 +85,11 @@ func (m *Manager) ReviewPush(ctx context.Context, spaceID, name, objects string,
 		return nil, err
 	}
 	used, err := usesFilters(ctx, git.Bare(all), r, tips)
-	if err != nil || !used {
+	if err != nil {
 		return nil, err
+	}
+	if !used {
+		return nil, nil
 	}
 	rewriter, err := m.newRewriter(ctx, spaceID, &r, scratch, folders, tips, known)
 	if err != nil {
@@ -105,7 +111,8 @@ func (m *Manager) ReviewPush(ctx context.Context, spaceID, name, objects string,
 	if err != nil {
 		return nil, err
 	}
-	// Of the checkout's objects, a push gets only those of the user's own commits that the upstream lacks.
+	// The push may take an LFS object from the user's checkout only if it belongs to one of the user's own unpushed commits.
+	// Otherwise an agent could upload any object there by writing a pointer to it.
 	unpushed, err := lfs.Added(ctx, rewriter.Repo(), []string{r.Work.Base, r.Origin.Commit}, known)
 	if err != nil {
 		return nil, err

@@ -28,20 +28,23 @@ const (
 	maxNamed = 50
 )
 
-// Flush puts all spaces on disk, so that a later power cut leaves less to verify. Unless agents are at work,
-// it does nothing if no space has been used since the last time.
+// Flush writes all spaces to disk, so that there is less to verify after a later power cut. It does nothing if no agent is
+// at work and no space has been used since the last flush.
 func (m *Manager) Flush(agentsAtWork bool) error {
-	if written := m.written.Swap(false); !written && !agentsAtWork {
+	written := m.written.Swap(false)
+	if !written && !agentsAtWork {
 		return nil
 	}
 	return m.flushes.Flush(false)
 }
 
-// FlushForGood is the last Flush of a server. If it leaves no agent at work, the next server verifies nothing.
+// FlushForGood is the Flush of a server that is shutting down. If it leaves no agent at work, nothing can change afterwards,
+// and the next server has nothing to verify.
 func (m *Manager) FlushForGood(agentsAtWork bool) error { return m.flushes.Flush(!agentsAtWork) }
 
-// PowerCut verifies a space if that is due, and returns what a power cut may have cost it, in words for its agent.
-// That is empty if there was no cut, or if all was on disk before it. It stays until AcknowledgePowerCut.
+// PowerCut verifies a space if that is due, and returns a note for its agent on what a power cut may have cost. The note is
+// empty if there was no cut, or if everything was on disk before it. It is returned again until AcknowledgePowerCut is
+// called.
 func (m *Manager) PowerCut(ctx context.Context, spaceID string) (string, error) {
 	if err := m.verifyIfDue(ctx, spaceID); err != nil {
 		return "", err
@@ -58,12 +61,12 @@ func (m *Manager) AcknowledgePowerCut(spaceID string) error {
 	return os.RemoveAll(filepath.Join(m.root(spaceID), powerCutFile))
 }
 
-// verifyIfDue is verify for a caller who does not hold the space.
+// verifyIfDue is verify for a caller that has not locked the space.
 func (m *Manager) verifyIfDue(ctx context.Context, spaceID string) error {
 	if _, due := m.flushes.Unverified(spaceID); !due {
 		return nil
 	}
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func (m *Manager) verifyIfDue(ctx context.Context, spaceID string) error {
 	return nil
 }
 
-// verify repairs a space that has not been looked at since a power cut. The caller holds the space.
+// verify repairs a space that has not been checked since a power cut. The caller must have locked the space.
 func (m *Manager) verify(ctx context.Context, spaceID string) error {
 	since, due := m.flushes.Unverified(spaceID)
 	if !due {
@@ -83,6 +86,7 @@ func (m *Manager) verify(ctx context.Context, spaceID string) error {
 	return m.flushes.Verified(spaceID)
 }
 
+// repairSpace checks every file of a space that changed after since, the time of the last flush before the cut.
 func (m *Manager) repairSpace(ctx context.Context, spaceID string, since time.Time) error {
 	if _, built := m.Lookup(spaceID); !built {
 		return nil
@@ -92,16 +96,19 @@ func (m *Manager) repairSpace(ctx context.Context, spaceID string, since time.Ti
 	if err != nil {
 		return err
 	}
-	doomed, err := changedSideFolders(ctx, root, since)
-	if err != nil || len(changed)+len(doomed) == 0 {
+	sideFolders, err := changedSideFolders(ctx, root, since)
+	if err != nil {
 		return err
 	}
-	// The note comes first, so that a crash during the repair cannot hide the cut.
+	if len(changed) == 0 && len(sideFolders) == 0 {
+		return nil
+	}
+	// The note is written first, so that the agent learns of the cut even if the server crashes during the repair.
 	note := "The host lost power while this space was in use, so its latest changes may be lost. Check `git status` and `git log` before you go on."
 	if err := durable.WriteFile(filepath.Join(root, powerCutFile), []byte(note)); err != nil {
 		return err
 	}
-	for _, dir := range doomed {
+	for _, dir := range sideFolders {
 		if err := m.bin.Discard(dir); err != nil {
 			return err
 		}
@@ -118,8 +125,8 @@ func (m *Manager) repairSpace(ctx context.Context, spaceID string, since time.Ti
 	return m.flushes.Flush(false)
 }
 
-// changedSideFolders lists the folders beside a space's trees, such as its agents' homes and its package caches,
-// in which something may be torn. Nothing tells what they should hold, and a space can do without them.
+// changedSideFolders lists the folders beside a space's trees, such as its agents' homes and its package caches, that may
+// have damaged files. There is no record to check them against, and a space can do without them, so the caller deletes them.
 func changedSideFolders(ctx context.Context, root string, since time.Time) (dirs []string, err error) {
 	entries, err := os.ReadDir(root)
 	if err != nil {
@@ -141,10 +148,10 @@ func changedSideFolders(ctx context.Context, root string, since time.Time) (dirs
 	return dirs, nil
 }
 
-// repairTrees compares what has changed in a space's trees with new ones that it builds from the last save.
-// It returns sentences on what it could not vouch for.
+// repairTrees builds reference trees from the last save, and repairs the changed files of the space's trees against them. It
+// returns sentences for the agent about the files and refs that it restored or could not check.
 func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Time, changed map[string]fs.FileInfo) (string, error) {
-	mf, _, err := m.current(spaceID)
+	mf, _, err := m.currentManifest(spaceID)
 	if err != nil {
 		return "", err
 	}
@@ -157,11 +164,11 @@ func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Ti
 	if err != nil {
 		return "", err
 	}
-	// What carry and setup made is in doubt only if the trees themselves are newer than the last flush.
-	young := !files.Built.Before(since)
+	// Carried folders and the output of the setup command are in doubt only if the trees were built after the last flush.
+	builtSinceFlush := !files.Built.Before(since)
 	repos := slices.Clone(mf.Repos)
 	for i := range repos {
-		if !young {
+		if !builtSinceFlush {
 			repos[i].Carry = nil
 		}
 	}
@@ -177,17 +184,17 @@ func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Ti
 	if err != nil {
 		return "", err
 	}
-	if young {
+	if builtSinceFlush {
 		for i, r := range mf.Repos {
 			mf.Repos[i].SetupDue = r.Setup != ""
 		}
-		if err := writeJSON(filepath.Join(m.root(spaceID), manifestFile), mf); err != nil {
+		if err := writeManifest(filepath.Join(m.root(spaceID), manifestFile), mf); err != nil {
 			return "", err
 		}
 	}
-	return nameAll("These files were damaged, and are back as they were last saved:", report.Reverted) +
-		nameAll("These were written shortly before, and may be empty or cut short:", report.Doubtful) +
-		nameAll("These refs lost their latest commits, whose changes may still be in the files:", moved), nil
+	return listLine("These files were damaged, and are back as they were last saved:", report.Reverted) +
+		listLine("These were written shortly before, and may be empty or cut short:", report.Doubtful) +
+		listLine("These refs lost their latest commits, whose changes may still be in the files:", moved), nil
 }
 
 // describeRepair gathers what is known of when a space's files were written.
@@ -201,7 +208,8 @@ func (m *Manager) describeRepair(mf manifest, reference string) (repair.Files, e
 	if err != nil {
 		return files, err
 	}
-	files.Built, files.Known = built.ModTime(), built.ModTime()
+	files.Built = built.ModTime()
+	files.Known = built.ModTime()
 	if saved, err := os.Stat(m.latestFile(mf.Space)); err == nil && saved.ModTime().After(files.Known) {
 		files.Known = saved.ModTime()
 	}
@@ -217,13 +225,14 @@ func (m *Manager) describeRepair(mf manifest, reference string) (repair.Files, e
 			files.Unsaved[r.Work.Name+"/"+run.UnquotePath(omission.Path)] = true
 		}
 		if r.Work.LeftOut.More > 0 {
-			files.Known = files.Built // any file may be one that the save lacks
+			// The list of left-out files is incomplete, so any file may be one that the save lacks.
+			files.Known = files.Built
 		}
 	}
 	return files, nil
 }
 
-// repairGitDirs mends the .git of each tree, and names the refs that lost commits.
+// repairGitDirs repairs the .git folder of each tree, and returns the refs that lost commits.
 func (m *Manager) repairGitDirs(ctx context.Context, mf manifest, reference string, changed map[string]fs.FileInfo) (moved []string, err error) {
 	work := filepath.Join(m.root(mf.Space), workFolder)
 	readOnly := m.describe(mf).ReadOnly
@@ -240,13 +249,18 @@ func (m *Manager) repairGitDirs(ctx context.Context, mf manifest, reference stri
 		}
 		launch := m.launcher(sandbox.Policy{Dir: dir, Writable: []string{dir}, ReadOnly: readOnly})
 		job := repair.GitDir{
-			Dir: filepath.Join(dir, ".git"), Reference: filepath.Join(reference, r.Work.Name, ".git"),
-			Git: git.Through(launch, dir).With("GIT_DIR=.git"), Base: r.Work.Base, Saved: r.State.Branches,
+			Dir:       filepath.Join(dir, ".git"),
+			Reference: filepath.Join(reference, r.Work.Name, ".git"),
+			Git:       git.Through(launch, dir).With("GIT_DIR=.git"),
+			Base:      r.Work.Base,
+			Saved:     r.State.Branches,
 		}
 		refs, err := job.Mend(ctx, inside)
 		if git.Refusal(err) != nil {
+			// Git cannot make sense of the folder, so replace it with that of the last save.
 			b := &builder{Manager: m, spaceID: mf.Space, work: work}
-			refs, err = []string{"HEAD"}, b.rebuildGitDir(ctx, r)
+			refs = []string{"HEAD"}
+			err = b.rebuildGitDir(ctx, r)
 		}
 		if err != nil {
 			return nil, err
@@ -258,8 +272,8 @@ func (m *Manager) repairGitDirs(ctx context.Context, mf manifest, reference stri
 	return moved, nil
 }
 
-// nameAll is a line that quotes names, which agents chose. It is empty if there are none.
-func nameAll(lead string, names []string) string {
+// listLine returns a line with lead and the names, or "" if there are none. The names are quoted, since agents chose them.
+func listLine(lead string, names []string) string {
 	if len(names) == 0 {
 		return ""
 	}

@@ -17,13 +17,13 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// treeLFS reads the LFS store of a tree in which an agent may be at work.
+// treeLFS returns a way to read the LFS store of a tree, which is safe while an agent is at work there.
 func (m *Manager) treeLFS(spaceID string, r repo) lfs.Source {
 	return lfs.Under(filepath.Join(m.root(spaceID), workFolder), filepath.Join(r.Work.Name, ".git", "lfs"))
 }
 
-// captureConfig is the git configuration with which a save reads a tree. LFS puts the objects of uncommitted files
-// into the folder lfsDir. If it cannot run, the files are taken whole, and applyFilters makes the pointers.
+// captureConfig returns the git configuration with which a save reads a tree. It has LFS put the objects of uncommitted
+// files into the folder lfsDir. If LFS is not installed, the files are captured whole, and applyFilters makes the pointers.
 func captureConfig(r repo, lfsDir string) []string {
 	config := r.Git.Settings.Config()
 	if lfs.Installed() {
@@ -42,8 +42,11 @@ func (m *Manager) fillLFS(ctx context.Context, spaceID string, r repo, tree stri
 		}
 	}
 	used, err := usesFilters(ctx, m.mirrors.Git(r.Mirror), r, nil)
-	if err != nil || !used && r.Git.LFS == "" {
+	if err != nil {
 		return "", err
+	}
+	if !used && r.Git.LFS == "" {
+		return "", nil
 	}
 	store := lfs.TreeStore(tree)
 	archive, err := lfs.OpenArchive(ctx, m.store(spaceID, r), r.Git.LFS)
@@ -54,8 +57,11 @@ func (m *Manager) fillLFS(ctx context.Context, spaceID string, r repo, tree stri
 		return "", err
 	}
 	files, err := lfs.Unfilled(ctx, tree)
-	if err != nil || len(files) == 0 {
-		return "", err
+	if err != nil {
+		return "", fmt.Errorf("find the LFS pointers in the tree: %w", err)
+	}
+	if len(files) == 0 {
+		return "", nil
 	}
 	const stayPointers = "These Git LFS files are pointers in the worktree, not their content: %s. %s."
 	if !installed {
@@ -82,8 +88,9 @@ func (m *Manager) fillLFS(ctx context.Context, spaceID string, r repo, tree stri
 	return fmt.Sprintf(stayPointers, lfs.Names(missing), "Neither the source nor its LFS server gave their objects"+reason), nil
 }
 
-// collectBaseLFS copies the objects of a repo's base into a store: from the checkout, or else from the LFS server by way
-// of a cache beside the mirror. If the download fails, it returns the reason, in brackets.
+// collectBaseLFS copies the LFS objects of a repo's base commit into a store. It takes them from the user's checkout if it
+// can, and otherwise downloads them into a cache beside the mirror. A failed download is not an error: its reason is
+// returned, in parentheses, for the warning.
 func (m *Manager) collectBaseLFS(ctx context.Context, r repo, to lfs.Store) (reason string, err error) {
 	if r.Work.Base == "" {
 		return "", nil
@@ -98,11 +105,14 @@ func (m *Manager) collectBaseLFS(ctx context.Context, r repo, to lfs.Store) (rea
 	}
 	cache := lfs.Store{Dir: filepath.Join(m.mirrors.Dir(r.Mirror.Key), "lfs")}
 	missing, err := to.Collect(files, lfs.Store{Dir: user.LFSDir}.Source(), cache.Source())
-	if err != nil || len(missing) == 0 {
-		return "", err
+	if err != nil {
+		return "", fmt.Errorf("copy the LFS objects: %w", err)
+	}
+	if len(missing) == 0 {
+		return "", nil
 	}
 	for _, file := range missing {
-		// A power cut may have torn it, and git-lfs does not download what seems to be there.
+		// The cache may have a copy that a power cut damaged, and git-lfs does not download a file that seems to be there.
 		if err := os.RemoveAll(cache.Path(file.Pointer)); err != nil {
 			return "", err
 		}
@@ -117,7 +127,8 @@ func (m *Manager) collectBaseLFS(ctx context.Context, r repo, to lfs.Store) (rea
 	return reason, errors.Join(err, ctx.Err())
 }
 
-// downloadLFS fetches the objects of a repo's base from its LFS server. It works in a throwaway repo, since git-lfs writes settings.
+// downloadLFS fetches the LFS objects of a repo's base from its LFS server. It works in a throwaway repo, because git-lfs
+// writes to the configuration of the repo that it runs in.
 func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, to lfs.Store) error {
 	scratch, err := m.bin.Scratch()
 	if err != nil {
@@ -127,7 +138,8 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 	if err := m.mirrors.InitBare(ctx, r.Mirror, scratch); err != nil {
 		return err
 	}
-	// With -c, or with GIT_DIR set, git-lfs would also apply this setting to a remote that is on this host.
+	// The setting goes into the repo's config file. If it were passed with -c, or GIT_DIR were set, git-lfs would also apply
+	// it to a remote that is a path on this host.
 	if err := git.Bare(scratch).Run(ctx, "config", "lfs.storage", to.Dir); err != nil {
 		return err
 	}
@@ -146,7 +158,8 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 		if user.LFSURL != "" {
 			args = append(args, "-c", "lfs.url="+user.LFSURL)
 		}
-		// With this HEAD git-lfs obeys the base's .lfsconfig. That of a URL is not obeyed: it could aim the server's keys anywhere.
+		// With HEAD at the base commit, git-lfs obeys that commit's .lfsconfig. This is done only for a local checkout. The
+		// .lfsconfig of a repo from a URL could send the server's credentials to any address.
 		if err := os.WriteFile(filepath.Join(scratch, "HEAD"), []byte(r.Work.Base+"\n"), 0o600); err != nil {
 			return err
 		}
@@ -163,7 +176,8 @@ func (m *Manager) downloadLFS(ctx context.Context, r repo, user gitconfig.User, 
 	return err
 }
 
-// archiveLFS returns the commit, in the rewriter's repo, of an archive that also has the objects that tips need.
+// archiveLFS extends the repo's lfs.Archive with the objects that tips need, and returns its new commit, which is in the
+// rewriter's repo.
 func (m *Manager) archiveLFS(ctx context.Context, spaceID string, r repo, rewriter *filter.Rewriter, tips []string, captured string, leftOut *run.LeftOut) (string, error) {
 	files, err := lfs.Added(ctx, rewriter.Repo(), tips, append([]string{r.Work.Base}, rewriter.Known...))
 	if err != nil {
@@ -187,7 +201,7 @@ func (m *Manager) archiveLFS(ctx context.Context, spaceID string, r repo, rewrit
 		files = append(files, without(merged, absent)...)
 	}
 	files = slices.DeleteFunc(files, func(f lfs.File) bool { return archive.Has(f.Pointer) })
-	// The capture's store is read from its parent folder, since a sandbox could write to it.
+	// The capture's store is opened through its parent folder, since the sandbox could have replaced it with a symlink.
 	fromCapture := lfs.Under(filepath.Dir(captured), filepath.Base(captured))
 	fromFiles := lfs.Working(filepath.Join(m.root(spaceID), workFolder), r.Work.Name, files)
 	missing, err := rewriter.LFS.Collect(files, rewriter.LFS.Source(), fromCapture, m.treeLFS(spaceID, r), fromFiles)
@@ -204,13 +218,17 @@ func without(files, others []lfs.File) []lfs.File {
 	return slices.DeleteFunc(slices.Clone(files), func(f lfs.File) bool { return slices.Contains(others, f) })
 }
 
-// lendLFS copies the LFS objects of another run's saved work into a tree that an agent has used.
-func lendLFS(ctx context.Context, launch git.Launcher, from git.Git, commit, work, tree string) error {
+// copyLFSInto copies the LFS objects of another run's saved work into a tree that an agent has used.
+func copyLFSInto(ctx context.Context, launch git.Launcher, from git.Git, commit, work, tree string) error {
 	archive, err := lfs.OpenArchive(ctx, from, commit)
-	if err != nil || commit == "" {
+	if err != nil {
 		return err
 	}
-	// The objects are laid out beside the trees, and the sandbox moves them in: the tree's .git may hold links.
+	if commit == "" {
+		return nil
+	}
+	// The tree's .git may hold symlinks that an agent made, so the host must not write there. It extracts the objects beside
+	// the trees, and a sandboxed command copies them in.
 	aside, err := os.MkdirTemp(work, ".lfs-")
 	if err != nil {
 		return err
@@ -219,5 +237,5 @@ func lendLFS(ctx context.Context, launch git.Launcher, from git.Git, commit, wor
 	if err := archive.Extract(ctx, lfs.Store{Dir: aside}); err != nil {
 		return err
 	}
-	return script(ctx, launch, aside+"\n", nil, `read -r from && mkdir -p "$0/.git/lfs" && cp -Rf "$from/objects" "$0/.git/lfs/"`, tree)
+	return runScript(ctx, launch, aside+"\n", nil, `read -r from && mkdir -p "$0/.git/lfs" && cp -Rf "$from/objects" "$0/.git/lfs/"`, tree)
 }

@@ -21,77 +21,86 @@ import (
 )
 
 const (
-	// workFolder holds a space's trees. It is the most of a space that an agent can rearrange.
-	workFolder   = "work"
+	// workFolder, in a space's folder, holds its trees. An agent can change what is in it, but not the folder above it.
+	workFolder = "work"
+	// manifestFile, in a space's folder, describes the trees as they were built.
 	manifestFile = "space.json"
 )
 
-// manifest describes a space: as it was built, in its folder, and as each run left it, in saved work.
+// manifest describes the repos of a space. The one in the space's folder says how they were built. Each save writes another,
+// which says how a run left them.
 type manifest struct {
 	Space string `json:"space"`
 	Run   string `json:"run,omitempty"`
-	// Repos has each submodule after its parent.
+	// Repos lists the trees and their submodules. A submodule always comes after its parent.
 	Repos []repo `json:"repos"`
-	// Absorbed has the report of each Absorb that the trees hold, by its runs.
+	// Absorbed holds the report of each Absorb that has been applied to the trees. The key is its sorted run ids.
 	Absorbed map[string]string `json:"absorbed,omitempty"`
 
-	// newer is the JSON that this was read from, if that has fields which only a newer host knows.
+	// newer is the JSON that this manifest was read from, if that has fields which only a newer version knows.
 	newer []byte
 }
 
-// content leaves out the run, so it is the same for saves between which nothing changed.
+// content returns the manifest as JSON, without the run's id. So it is the same for two saves of unchanged trees.
 func (mf manifest) content() []byte {
 	mf.Run = ""
-	data, _ := json.Marshal(mf) // it holds only plain values
+	// A manifest holds only plain values, so this cannot fail.
+	data, _ := json.Marshal(mf)
 	return data
 }
 
 func (mf manifest) digest() string { return fmt.Sprintf("%x", sha256.Sum256(mf.content())) }
 
-// repo is a tree, or a submodule in one.
+// repo is the manifest's record of one git repo: a tree, or a submodule in a tree.
 type repo struct {
-	// Work.Name is the path from the work folder.
+	// Work is what the user can fetch. Work.Name is the repo's path from the work folder.
 	Work run.Work `json:"work"`
 	// Parent is the name of the repo of which this is a submodule.
 	Parent string    `json:"parent,omitempty"`
 	Mirror mirror.ID `json:"mirror"`
-	// View is the part of the mirror that the tree can read. A tree of format 1 has none, and reads all of it until its next run.
+	// View is the part of the mirror's history that the tree may read. A tree that was made by format 1 has none, and can
+	// read the whole mirror until its next run.
 	View mirror.View `json:"view,omitempty"`
-	// Branch is the one that the space started on.
-	Branch string            `json:"branch,omitempty"`
-	State  snapshot.Snapshot `json:"state"`
-	// Published has the last head that could be fetched, of the work and of each other branch. See publish.
+	// Branch is the branch that the space started on.
+	Branch string `json:"branch,omitempty"`
+	// State is the repo exactly as the last save found it, from which the tree can be rebuilt.
+	State snapshot.Snapshot `json:"state"`
+	// Published holds the last commit that the user could fetch, for the work's head and for each other branch. Later saves
+	// must descend from these: see publish.
 	Published map[string]string `json:"published,omitempty"`
 	// Origin is the source's default branch when the tree was first made.
 	Origin source.Tip `json:"origin,omitzero"`
-	// Edition differs after each Refresh, which gives the repo a store of its own.
+	// Edition is a random value that changes with each Refresh. It is part of the store's name, so that the refreshed repo
+	// gets a new store.
 	Edition string `json:"edition,omitempty"`
-	// Seal is the digest of its .git when it was first made.
+	// Seal is a digest of the repo's .git folder as it was first made. While it matches, a save can skip git.
 	Seal string `json:"seal,omitempty"`
-	// Carry and Setup are what a tree gets each time that it is built. SetupDue is true until Setup has succeeded.
+	// Carry and Setup are the folders to copy and the command to run each time that the tree is built. SetupDue is true
+	// until that command has succeeded.
 	Carry    []string `json:"carry,omitempty"`
 	Setup    string   `json:"setup,omitempty"`
 	SetupDue bool     `json:"setupDue,omitempty"`
 	// Prepared has the digests, by path, of the files that Setup made or changed.
 	Prepared map[string]string `json:"prepared,omitempty"`
-	// Git makes the work come back as the user's git would have committed it.
+	// Git holds what is needed to return the work as the user's own git would have committed it.
 	Git userGit `json:"git,omitzero"`
 }
 
-// ownTips lists the commits and tags that reach all that the repo has beyond its base.
+// ownTips lists the commits and tags from which all of the repo's objects beyond its base are reachable.
 func (r repo) ownTips() []string {
 	tips := slices.Concat(r.State.Tips(), r.fetchedTips(), slices.Collect(maps.Values(r.Published)), []string{r.Work.DiffBase})
 	slices.Sort(tips)
 	return slices.DeleteFunc(slices.Compact(tips), func(id string) bool { return id == "" || id == r.Work.Base })
 }
 
-// fetchedTips lists the commits and tags that a fetch brings. Some may be empty.
+// fetchedTips lists the commits and tags that `dispatch fetch` gives the user. Some entries may be empty.
 func (r repo) fetchedTips() []string {
 	return slices.Concat([]string{r.Work.Head, r.Git.LFS}, r.Work.OtherHeads, slices.Sorted(maps.Values(r.Work.Tags)))
 }
 
 var validID = regexp.MustCompile(`^\w[\w.:@-]{0,199}$`)
 
+// checkID rejects the id of a space or run that would not be safe as a file's name.
 func checkID(id string) error {
 	if !validID.MatchString(id) {
 		return run.Invalidf("%q is not an id: use up to 200 letters, digits and dashes", id)
@@ -106,10 +115,12 @@ func (m *Manager) savedDir(spaceID string) string {
 	return filepath.Join(m.dir, "saved", "spaces", spaceID)
 }
 
+// latestFile is the manifest of a space's latest save.
 func (m *Manager) latestFile(spaceID string) string {
 	return filepath.Join(m.savedDir(spaceID), "latest.json")
 }
 
+// runFile is the manifest of a run's save.
 func (m *Manager) runFile(runID string) string {
 	return filepath.Join(m.dir, "saved", "runs", runID+".json")
 }
@@ -122,17 +133,20 @@ func (m *Manager) storeDir(spaceID string, r repo) string {
 
 func (m *Manager) store(spaceID string, r repo) git.Git { return git.Bare(m.storeDir(spaceID, r)) }
 
-// current returns a space's last save, or else how it was built.
-func (m *Manager) current(spaceID string) (mf manifest, found bool, err error) {
-	built, exists, unreadable := readManifest(filepath.Join(m.root(spaceID), manifestFile))
-	if mf, found, err = readManifest(m.latestFile(spaceID)); !found && err == nil {
-		return built, exists, unreadable
+// currentManifest returns the manifest of a space's latest save or, if it has none, the one with which it was built.
+func (m *Manager) currentManifest(spaceID string) (mf manifest, found bool, err error) {
+	built, isBuilt, builtErr := readManifest(filepath.Join(m.root(spaceID), manifestFile))
+	mf, found, err = readManifest(m.latestFile(spaceID))
+	neverSaved := err == nil && !found
+	if neverSaved {
+		return built, isBuilt, builtErr
 	}
-	if exists {
-		// These describe the folder, which may have been built again since the save.
+	if isBuilt {
+		// These fields describe the space's folder, which may have been rebuilt since the save.
 		mf.Absorbed = built.Absorbed
 		for i := range min(len(mf.Repos), len(built.Repos)) {
-			mf.Repos[i].SetupDue, mf.Repos[i].Prepared = built.Repos[i].SetupDue, built.Repos[i].Prepared
+			mf.Repos[i].SetupDue = built.Repos[i].SetupDue
+			mf.Repos[i].Prepared = built.Repos[i].Prepared
 			mf.Repos[i].View = built.Repos[i].View
 			mf.Repos[i].Git.Warning = built.Repos[i].Git.Warning
 		}
@@ -163,8 +177,8 @@ func readManifest(path string) (mf manifest, found bool, err error) {
 	return mf, true, nil
 }
 
-// writeJSON leaves the old file or the new one, whenever it is interrupted.
-func writeJSON(path string, mf manifest) error {
+// writeManifest replaces a manifest atomically: an interruption leaves either the old file or the new one.
+func writeManifest(path string, mf manifest) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -173,4 +187,16 @@ func writeJSON(path string, mf manifest) error {
 		return err
 	}
 	return atomicfile.Write(path, append(data, '\n'), atomicfile.Options{Perm: 0o666, Sync: true})
+}
+
+// savedRun returns the manifest of a run's save, or a *run.InvalidError if this host has none.
+func (m *Manager) savedRun(runID string) (manifest, error) {
+	if err := checkID(runID); err != nil {
+		return manifest{}, err
+	}
+	mf, found, err := readManifest(m.runFile(runID))
+	if !found && err == nil {
+		err = run.Invalidf("run %s has no saved work here: wait for it to end, or ask the host that ran it", runID)
+	}
+	return mf, err
 }

@@ -17,13 +17,13 @@ import (
 
 // Space is a space's place on disk.
 type Space struct {
-	// Root is the space's folder. Callers may keep their own folders in it, except for "work", "next" and "cache",
-	// but no agent may write to it.
+	// Root is the space's folder. Callers may keep folders of their own in it, with any name but "work", "next" and "cache".
+	// No agent may be allowed to write to Root itself.
 	Root string
-	// Dir is the working directory: the one tree, or else the folder that holds them all.
+	// Dir is the agent's working directory: the tree if there is only one, and otherwise the folder that holds them all.
 	Dir   string
 	Trees []Tree
-	// ReadOnly is what a sandbox must mount for git to work in the trees.
+	// ReadOnly lists the object folders that a sandbox must mount for git to work in the trees.
 	ReadOnly []string
 	// Warnings say what the trees lacked when they were made, for the user and the agent.
 	Warnings []string
@@ -40,13 +40,16 @@ type Tree struct {
 	Branch string
 }
 
-// Lookup returns a space that has a folder.
+// Lookup describes a space, and reports whether it has a folder on this host.
 func (m *Manager) Lookup(spaceID string) (Space, bool) {
 	if checkID(spaceID) != nil {
 		return Space{}, false
 	}
 	mf, found, err := readManifest(filepath.Join(m.root(spaceID), manifestFile))
-	if !found || err != nil {
+	if err != nil {
+		return Space{}, false
+	}
+	if !found {
 		return Space{}, false
 	}
 	return m.describe(mf), true
@@ -56,7 +59,7 @@ func (m *Manager) describe(mf manifest) Space {
 	root := m.root(mf.Space)
 	space := Space{Root: root, Dir: filepath.Join(root, workFolder)}
 	for _, r := range mf.Repos {
-		if objects := m.borrowed(r); !slices.Contains(space.ReadOnly, objects) {
+		if objects := m.borrowedObjects(r); !slices.Contains(space.ReadOnly, objects) {
 			space.ReadOnly = append(space.ReadOnly, objects)
 		}
 		if r.Git.Warning != "" {
@@ -75,16 +78,17 @@ func (m *Manager) describe(mf manifest) Space {
 	return space
 }
 
-// Provision returns a space that is ready for an agent; none may be running in it. Sources count
-// only the first time: after that the space is as it was left, or is rebuilt from its saved work.
-// A space appears whole or not at all.
+// Provision makes a space ready for an agent. No agent may be running in it.
+//
+// The sources are used only the first time. After that the space is as it was left or, if its folder is gone, is rebuilt
+// from its saved work. A new folder is built aside and renamed into place, so it appears whole or not at all.
 func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.Source) (Space, error) {
-	release, err := m.takeSpace(ctx, spaceID)
+	release, err := m.lockAndVerify(ctx, spaceID)
 	if err != nil {
 		return Space{}, err
 	}
 	defer release()
-	mf, known, err := m.current(spaceID)
+	mf, known, err := m.currentManifest(spaceID)
 	if err != nil {
 		return Space{}, err
 	}
@@ -92,9 +96,13 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 		if err := m.moveToViews(ctx, mf); err != nil {
 			return Space{}, err
 		}
-		return m.describe(mf), m.mend(ctx, mf)
+		return m.describe(mf), m.repairForNextRun(ctx, mf)
 	}
+	return m.createSpace(ctx, spaceID, sources, mf, known)
+}
 
+// createSpace builds the folder of a space that has none: from mf if the space has saved work, and otherwise from sources.
+func (m *Manager) createSpace(ctx context.Context, spaceID string, sources []run.Source, mf manifest, saved bool) (Space, error) {
 	scratch, err := m.bin.Scratch()
 	if err != nil {
 		return Space{}, err
@@ -105,7 +113,7 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	if err := os.MkdirAll(b.work, 0o700); err != nil {
 		return Space{}, err
 	}
-	if known {
+	if saved {
 		err = b.resume(ctx, &mf)
 	} else {
 		err = b.build(ctx, sources)
@@ -116,13 +124,14 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	}
 	if len(b.included) > 0 {
 		if err := durable.WriteFile(filepath.Join(root, includedFile), []byte(strings.Join(b.included, "\x00"))); err != nil {
-			return Space{}, err
+			return Space{}, fmt.Errorf("record the included changes: %w", err)
 		}
 	}
-	if err := writeJSON(filepath.Join(root, manifestFile), mf); err != nil {
-		return Space{}, err
+	if err := writeManifest(filepath.Join(root, manifestFile), mf); err != nil {
+		return Space{}, fmt.Errorf("write the space's manifest: %w", err)
 	}
-	// A folder with no manifest can only hold what a caller put there after Remove.
+	// The space's folder may exist without a manifest, if a caller put something there after Remove. That is safe to
+	// discard. Trees are not, since they may hold work that was never saved.
 	if source.IsRealDir(filepath.Join(m.root(spaceID), workFolder)) {
 		return Space{}, fmt.Errorf("%s has trees but no readable %s: move the folder away", m.root(spaceID), manifestFile)
 	}
@@ -130,7 +139,7 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 		return Space{}, err
 	}
 	if err := os.Rename(root, m.root(spaceID)); err != nil {
-		return Space{}, err
+		return Space{}, fmt.Errorf("move the space into place: %w", err)
 	}
 	if err := m.finishSetup(ctx, mf); err != nil {
 		return Space{}, errors.Join(err, m.bin.Discard(m.root(spaceID)))
@@ -138,16 +147,16 @@ func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.S
 	return m.describe(mf), nil
 }
 
-// mend undoes what would break the next run: locks that a killed git left, a deleted tree or .git,
-// and a setup that was cut short.
-func (m *Manager) mend(ctx context.Context, mf manifest) error {
+// repairForNextRun fixes what would break a space's next run: lock files that a killed git left, a deleted tree or .git
+// folder, and a setup command that was cut short.
+func (m *Manager) repairForNextRun(ctx context.Context, mf manifest) error {
 	b := &builder{Manager: m, spaceID: mf.Space, work: filepath.Join(m.root(mf.Space), workFolder)}
 	for i, r := range mf.Repos {
 		dir := filepath.Join(b.work, r.Work.Name)
-		_, noRepo := os.Lstat(filepath.Join(dir, ".git", "HEAD"))
+		_, headErr := os.Lstat(filepath.Join(dir, ".git", "HEAD"))
 		var err error
 		switch {
-		case noRepo == nil && source.IsRealDir(dir):
+		case headErr == nil && source.IsRealDir(dir):
 			err = git.ClearLocks(dir, ".git")
 		case r.Parent != "":
 			// A submodule may have been removed on purpose.
@@ -155,8 +164,9 @@ func (m *Manager) mend(ctx context.Context, mf manifest) error {
 			err = b.rebuildGitDir(ctx, r)
 		default:
 			mf.Repos[i].SetupDue = r.Setup != ""
-			if err = writeJSON(filepath.Join(m.root(mf.Space), manifestFile), mf); err == nil {
-				err = b.rebuild(ctx, family(mf.Repos, r))
+			err = writeManifest(filepath.Join(m.root(mf.Space), manifestFile), mf)
+			if err == nil {
+				err = b.rebuild(ctx, withSubmodules(mf.Repos, r))
 			}
 		}
 		if err != nil {

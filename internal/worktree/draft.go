@@ -16,50 +16,61 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// draft is a tree that no space has yet.
+// draft is a tree that does not belong to a space yet. It is being built, or waits in the pool.
 type draft struct {
-	// dir holds the tree, under treeName.
+	// dir is the folder that holds the tree, under the name treeName.
 	dir   string
 	plan  plan
 	repos []repo
-	// setUp is true once the setup command has run in it. From then on git on the host must keep out.
+	// setUp is true once the setup command has run in the tree. That command may have planted hooks or filters, so from then
+	// on git may run there only inside the sandbox.
 	setUp bool
 }
 
-// realize makes a draft hold what a plan says, with as little work as its last plan allows.
-// After an error it is good only to delete.
-func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
-	// LFS objects that were missing may be there by now.
+// fillDraft makes a draft contain what a plan says. It reuses what the draft holds from an earlier plan where it can. After
+// an error the draft is unusable, and must be deleted.
+func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
+	// If LFS objects were missing when the draft was filled, they may be available by now.
 	retryLFS := slices.ContainsFunc(d.repos, func(r repo) bool { return r.Git.Warning != "" }) && lfs.Installed()
 	if d.plan.equal(p) && !retryLFS {
 		return nil
 	}
 	reused, err := m.catchUp(ctx, d, p)
-	if err == nil && !reused {
-		err = m.bin.Discard(filepath.Join(d.dir, treeName))
-	}
 	if err != nil {
 		return err
 	}
-	d.plan, d.repos, d.setUp = p, nil, false
+	if !reused {
+		if err := m.bin.Discard(filepath.Join(d.dir, treeName)); err != nil {
+			return err
+		}
+	}
+	d.plan = p
+	d.repos = nil
+	d.setUp = false
 	for i, part := range p.parts {
-		l, dir := part.layout, filepath.Join(d.dir, part.name)
+		layout := part.layout
+		dir := filepath.Join(d.dir, part.name)
 		r := repo{
-			Work:   run.Work{Name: part.name, Location: part.location, Base: l.Commit, Head: l.Commit},
-			Parent: part.parent, Mirror: part.mirror, Branch: l.Branch, State: snapshot.At(l.Commit, l.Branch), Origin: l.Origin,
+			Work:   run.Work{Name: part.name, Location: part.location, Base: layout.Commit, Head: layout.Commit},
+			Parent: part.parent,
+			Mirror: part.mirror,
+			Branch: layout.Branch,
+			State:  snapshot.At(layout.Commit, layout.Branch),
+			Origin: layout.Origin,
 		}
 		r.View = r.startView()
-		if !hasRoom(d.dir, r) {
+		if !canPlace(d.dir, r) {
 			continue
 		}
+		// Only the top repo is ever reused.
 		if i > 0 || !reused {
-			if err := errors.Join(os.RemoveAll(dir), m.mirrors.Checkout(ctx, part.mirror, l, dir)); err != nil {
+			if err := errors.Join(os.RemoveAll(dir), m.mirrors.Checkout(ctx, part.mirror, layout, dir)); err != nil {
 				return err
 			}
 		}
 		r.Git.Settings = part.settings
 		if err := r.Git.Settings.Install(dir); err != nil {
-			return err
+			return fmt.Errorf("install the git settings of %s: %w", part.location, err)
 		}
 		if r.Git.Warning, err = m.fillLFS(ctx, "", r, dir); err != nil {
 			return err
@@ -70,14 +81,16 @@ func (m *Manager) realize(ctx context.Context, d *draft, p plan) error {
 	return carry(ctx, p.parts[0].location, filepath.Join(d.dir, treeName), p.carry)
 }
 
-// catchUp brings a draft's own repo to a new plan if it can, without submodules or carried folders.
+// catchUp moves a draft's top repo to the commit of a new plan, and reports whether it could. It removes the draft's
+// submodules and carried folders, which the caller then makes again.
 func (m *Manager) catchUp(ctx context.Context, d *draft, p plan) (bool, error) {
 	if len(d.repos) == 0 || d.setUp {
 		return false, nil
 	}
 	tree := filepath.Join(d.dir, treeName)
 	if source.IsRealDir(lfs.TreeStore(tree).Dir) {
-		return false, nil // its files are not those of its commit
+		// LFS has replaced the pointer files, so the files are no longer those of the commit.
+		return false, nil
 	}
 	for _, name := range d.plan.carry {
 		if err := m.bin.Discard(filepath.Join(tree, name)); err != nil {
@@ -93,7 +106,8 @@ func (m *Manager) catchUp(ctx context.Context, d *draft, p plan) (bool, error) {
 	return m.mirrors.CatchUp(ctx, p.parts[0].mirror, d.repos[0].Work.Base, p.parts[0].layout, tree)
 }
 
-// carry copies folders from a checkout into an untouched tree, which ignores them whatever its own rules say.
+// carry copies folders from a checkout into a tree that no agent has touched. It adds them to .git/info/exclude, so that
+// they are ignored whatever the tree's own .gitignore says.
 func carry(ctx context.Context, checkout, tree string, folders []string) (err error) {
 	if len(folders) == 0 {
 		return nil
@@ -105,8 +119,9 @@ func carry(ctx context.Context, checkout, tree string, folders []string) (err er
 	defer func() { err = errors.Join(err, root.Close()) }()
 	for _, name := range folders {
 		target := filepath.Join(tree, name)
-		_, free := root.Lstat(name)
-		if !errors.Is(free, os.ErrNotExist) || root.MkdirAll(filepath.Dir(name), 0o777) != nil || !source.IsRealDir(filepath.Dir(target)) {
+		_, statErr := root.Lstat(name)
+		vacant := errors.Is(statErr, os.ErrNotExist)
+		if !vacant || root.MkdirAll(filepath.Dir(name), 0o777) != nil || !source.IsRealDir(filepath.Dir(target)) {
 			return run.Invalidf("cannot carry %q, since the tree has tracked files in its place: leave it out", name)
 		}
 		if err := reflink.Copy(ctx, filepath.Join(checkout, name), target); err != nil {
