@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/index"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"

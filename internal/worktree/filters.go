@@ -14,9 +14,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/filter"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 

@@ -19,9 +19,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 	"github.com/dispatch/dispatch/internal/worktree"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 func TestUsersIgnoreRulesAndLineEnds(t *testing.T) {

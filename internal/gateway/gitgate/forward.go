@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
 // outcome is the upstream's answer to a push.

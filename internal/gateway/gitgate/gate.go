@@ -16,7 +16,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/keylock"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
 // Prefix is the path at which a Gate is mounted. It must not be stripped.

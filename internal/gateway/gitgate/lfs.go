@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
 // The gate is a Git LFS server for downloads only. It takes no uploads, since nothing may leave before a push is

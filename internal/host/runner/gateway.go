@@ -19,8 +19,8 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/gateway/tools"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/store"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 // maxRefusedHosts bounds how many refused hosts are recorded for one run.

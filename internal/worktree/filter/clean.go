@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 // cleanTimeout bounds one run of the user's command, which may be waiting for a passphrase.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 )
 
 const lfsDriver = "lfs"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
-	"github.com/dispatch/dispatch/internal/worktree/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
