@@ -183,7 +183,7 @@ func (t *tally) openAIUsage(reply gjson.Result, input, output string) bool {
 	t.tokens.CacheRead = min(tokenCount(usage, input+"_details.cached_tokens"), prompt)
 	t.tokens.CacheWrite = min(tokenCount(usage, input+"_details.cache_write_tokens"), prompt-t.tokens.CacheRead)
 	t.tokens.Input = prompt - t.tokens.CacheRead - t.tokens.CacheWrite
-	// OpenAI counts reasoning as output; some compatible servers tokenCount it in the total alone.
+	// OpenAI counts reasoning as output. Some compatible servers count it in the total alone.
 	t.tokens.Output = max(tokenCount(usage, output), tokenCount(usage, "total_tokens")-prompt)
 	t.surcharged = reply.Get("service_tier").Str == "priority" || tokenCount(usage, input+"_details.cache_write_tokens_details.ttl_12h_tokens") > 0
 	return true

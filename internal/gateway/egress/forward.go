@@ -14,7 +14,7 @@ import (
 var errHostProxyLogin = errors.New("the server's own proxy wants other credentials than its HTTP_PROXY or HTTPS_PROXY holds")
 
 // forward serves a plain proxy request, which has an absolute URL. Redirects are passed back to the
-// client and not followed, so that every host on the checked is checked against the rules.
+// client and not followed, so that every host on the way is checked against the rules.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	// TRACE is refused because its response echoes the request, with any credentials that the proxy has added.
 	if !isWebURL(r.URL) || strings.EqualFold(r.Method, http.MethodTrace) {

@@ -13,67 +13,90 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Access is the means to reach an upstream once. The zero value reads a public one.
+// Access holds the credentials for one use of an upstream. The zero value can read a public one.
 type Access struct {
-	// URL replaces the upstream if set.
+	// URL, if set, is used in place of the repo's upstream.
 	URL string
-	// Token is sent as the password, over HTTP or HTTPS, to that URL's host alone.
+	// Token is sent as the password over HTTP or HTTPS, and only to the upstream's own host.
 	Token string
-	// Ambient allows local paths and the server user's git configuration, credential helpers and
-	// ssh keys. It counts only without a Token.
+	// Ambient allows local paths, and the git configuration, credential helpers and ssh keys
+	// of the user that the server runs as. It is ignored if there is a Token.
 	Ambient bool
 	// Release, if set, is called once the access has been used.
 	Release func()
 }
 
+// tokenUser is the user name that goes with a token in HTTP basic authentication.
 const tokenUser = "x-access-token"
 
-// networkEnv says how this host reaches the web, and signs nobody in.
+// networkEnv lists the variables that git needs to reach the network from this host. None of them grants access to a repo.
 var networkEnv = []string{
 	"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY",
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_PROXY_SSL_CAINFO", "GIT_EXEC_PATH",
 }
 
-// link is an open Access.
-type link struct {
+// remote is a git command that is set up to reach an upstream with one Access.
+type remote struct {
 	git.Git
 	url, token string
-	// guest is true if the server user's own configuration and keys may not be used.
+	// guest is set if the configuration and keys of the server's user may not be used.
 	guest bool
 }
 
-// reach gets an Access for the length of use, whose git runs in the gate's folder.
-func (s *stage) reach(ctx context.Context, write bool, use func(link) error) error {
-	access, err := s.config.Access(ctx, s.Repo, write)
+// withRemote obtains an Access for reading or writing, calls use with it, and releases it.
+// The remote's git runs in the gate's folder.
+func (m *mirror) withRemote(ctx context.Context, write bool, use func(remote) error) error {
+	access, err := m.config.Access(ctx, m.Repo, write)
 	if err != nil {
 		return err
 	}
 	if access.Release != nil {
 		defer access.Release()
 	}
-	l := link{Git: git.User(s.config.Dir), url: cmp.Or(access.URL, s.Upstream), token: access.Token}
-	if !access.Ambient || access.Token != "" {
-		u, err := url.Parse(l.url)
-		if err != nil || !slices.Contains([]string{"https", "http", "git"}, u.Scheme) {
-			return fmt.Errorf("the upstream of %s is reached with the server's own ssh keys or files, which only the owner's runs may use: "+
-				"ask the owner to set up the GitHub App", s.Name)
-		}
-		l.guest = true
-		l.Git = git.Isolated(s.config.Dir).With(guestEnv(s.config.Dir, u, access.Token)...)
+	upstream := remote{
+		Git:   git.User(m.config.Dir),
+		url:   cmp.Or(access.URL, m.Upstream),
+		token: access.Token,
+		guest: !access.Ambient || access.Token != "",
 	}
-	if err = use(l); err != nil && !access.Ambient && access.Token == "" {
+	if upstream.guest {
+		server, ok := parseGuestURL(upstream.url)
+		if !ok {
+			return fmt.Errorf("the upstream of %s is reached with the server's own ssh keys or files, which only the owner's runs may use: "+
+				"ask the owner to set up the GitHub App", m.Name)
+		}
+		upstream.Git = git.Isolated(m.config.Dir).With(guestEnv(m.config.Dir, server, access.Token)...)
+	}
+
+	err = use(upstream)
+	anonymous := !access.Ambient && access.Token == ""
+	if err != nil && anonymous {
 		return fmt.Errorf("%w\nThis run has no credential for it, since only the owner's runs may use the server's own: the owner can install a GitHub App on the repo", err)
 	}
 	return err
 }
 
-// IsPublic reports whether a repo can be read with no credential at all.
-func IsPublic(ctx context.Context, location string) bool {
-	u, err := url.Parse(location)
-	return err == nil && git.Isolated("/").With(guestEnv(os.DevNull, u, "")...).Run(ctx, "ls-remote", "--", location, "HEAD") == nil
+// parseGuestURL accepts only the protocols that need neither the server's files nor its ssh keys.
+func parseGuestURL(address string) (*url.URL, bool) {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return nil, false
+	}
+	return parsed, slices.Contains([]string{"https", "http", "git"}, parsed.Scheme)
 }
 
-// guestEnv offers a server the token and nothing else. Without a HOME, curl would find the user's .netrc.
+// IsPublic reports whether a repo can be read without any credential.
+func IsPublic(ctx context.Context, location string) bool {
+	server, err := url.Parse(location)
+	if err != nil {
+		return false
+	}
+	anonymous := git.Isolated("/").With(guestEnv(os.DevNull, server, "")...)
+	return anonymous.Run(ctx, "ls-remote", "--", location, "HEAD") == nil
+}
+
+// guestEnv returns an environment in which git offers a server the token, and no other credential.
+// It sets HOME because curl would otherwise look up the user's real home, and read the .netrc there.
 func guestEnv(home string, server *url.URL, token string) []string {
 	env := []string{"HOME=" + home, "GIT_ALLOW_PROTOCOL=https:http:git"}
 	for _, name := range networkEnv {
@@ -84,7 +107,7 @@ func guestEnv(home string, server *url.URL, token string) []string {
 	if token == "" {
 		return env
 	}
-	// Unlike a header, a helper's answer does not follow a redirect to another host.
+	// The token goes through a credential helper for this one host. An extra header would follow a redirect to another host.
 	helper := setting{
 		"credential." + server.Scheme + "://" + server.Host + ".helper",
 		`!answer() { printf 'username=` + tokenUser + `\npassword=%s\n' "$DISPATCH_GIT_TOKEN"; }; answer`,
@@ -92,18 +115,25 @@ func guestEnv(home string, server *url.URL, token string) []string {
 	return slices.Concat(env, configEnv(helper), []string{"DISPATCH_GIT_TOKEN=" + token})
 }
 
-// hide masks the token in text that the upstream may have written.
-func (l link) hide(text string) string {
-	if l.token == "" {
+// redact masks the token, plain or encoded for basic authentication, in text that the upstream may have written.
+func (r remote) redact(text string) string {
+	if r.token == "" {
 		return text
 	}
-	return strings.NewReplacer(l.token, "***", base64.StdEncoding.EncodeToString([]byte(tokenUser+":"+l.token)), "***").Replace(text)
+	encoded := base64.StdEncoding.EncodeToString([]byte(tokenUser + ":" + r.token))
+	return strings.NewReplacer(r.token, "***", encoded, "***").Replace(text)
 }
 
-// explain words a failure of git for the agent.
-func (l link) explain(what string, err error) error {
+// describeError turns a failed git command into a message for the agent: the summary on the first line,
+// and git's own output below it, with the token masked. Any other error, and nil, is returned as it is.
+func (r remote) describeError(summary string, err error) error {
 	if refusal := git.Refusal(err); refusal != nil {
-		return fmt.Errorf("%s:\n%s", what, l.hide(refusal.Stderr))
+		return fmt.Errorf("%s:\n%s", summary, r.redact(refusal.Stderr))
 	}
 	return err
+}
+
+// describeLocalError is describeError for a command that used no token.
+func describeLocalError(summary string, err error) error {
+	return remote{}.describeError(summary, err)
 }

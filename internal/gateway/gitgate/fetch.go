@@ -10,26 +10,28 @@ import (
 	"strings"
 )
 
-// maxNamedRefs bounds the review refs that one fetch may name.
+// maxNamedRefs limits how many pull request refs one fetch may ask for.
 const maxNamedRefs = 1000
 
-// reviewRef matches a request for the refs in which forges keep pull requests. There are too many to copy unasked.
+// reviewRef matches a request for the refs under which forges publish pull requests.
+// A repo can have very many of them, so they are mirrored only on demand.
 var reviewRef = regexp.MustCompile(`^ref-prefix (refs/(?:pull|pull-requests|merge-requests|changes)/[\w/-]{0,200})$`)
 
+// speaksV2 reports whether the client asks for version 2 of git's protocol.
 func speaksV2(r *http.Request) bool {
 	return slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2")
 }
 
-// advertise opens every fetch and push, so it is where the stage catches up.
-func (s *stage) advertise(w http.ResponseWriter, r *http.Request, service string) error {
-	if err := s.refresh(r.Context(), copied); err != nil {
+// advertise lists the refs. Every fetch and push starts with this request, so the mirror is brought up to date here.
+func (m *mirror) advertise(w http.ResponseWriter, r *http.Request, service string) error {
+	if err := m.refresh(r.Context(), mirroredRefs); err != nil {
 		return err
 	}
 	var out bytes.Buffer
 	if service == receivePack || !speaksV2(r) {
 		out.WriteString(packet("# service="+service+"\n") + flushPacket)
 	}
-	if err := s.runService(r, nil, &out, service, "--advertise-refs"); err != nil {
+	if err := m.runService(r, nil, &out, service, "--advertise-refs"); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/x-"+service+"-advertisement")
@@ -37,8 +39,9 @@ func (s *stage) advertise(w http.ResponseWriter, r *http.Request, service string
 	return nil
 }
 
-func (s *stage) runService(r *http.Request, in io.Reader, out io.Writer, service string, flags ...string) error {
-	repo := s.git()
+// runService runs git's own upload-pack or receive-pack on the mirror, in the client's version of the protocol.
+func (m *mirror) runService(r *http.Request, in io.Reader, out io.Writer, service string, flags ...string) error {
+	repo := m.git()
 	if speaksV2(r) {
 		repo = repo.With("GIT_PROTOCOL=version=2")
 	}
@@ -46,7 +49,8 @@ func (s *stage) runService(r *http.Request, in io.Reader, out io.Writer, service
 	return repo.Stream(r.Context(), in, out, slices.Concat(args, flags, []string{"."})...)
 }
 
-func (s *stage) serveFetch(w http.ResponseWriter, r *http.Request) error {
+// serveFetch answers an upload-pack request from the mirror.
+func (m *mirror) serveFetch(w http.ResponseWriter, r *http.Request) error {
 	body, err := requestBody(w, r, maxFetchBytes)
 	if err != nil {
 		return err
@@ -60,16 +64,17 @@ func (s *stage) serveFetch(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/x-"+uploadPack+"-result")
-	if err := s.refreshNamed(r, lines); err != nil {
-		_, _ = io.WriteString(w, packet("ERR "+plain(err.Error(), maxReasonRunes))) // A client that has left needs no answer.
+	if err := m.refreshNamed(r, lines); err != nil {
+		_, _ = io.WriteString(w, packet("ERR "+sanitize(err.Error(), maxReasonRunes))) // A client that has left needs no answer.
 		return nil
 	}
-	// upload-pack tells the client of its own failures, in the stream.
-	_ = s.runService(r, bytes.NewReader(request), flushing{w}, uploadPack)
+	// The error is dropped because upload-pack has already reported it to the client, inside the response.
+	_ = m.runService(r, bytes.NewReader(request), flushWriter{w}, uploadPack)
 	return nil
 }
 
-func (s *stage) refreshNamed(r *http.Request, lines []string) error {
+// refreshNamed mirrors the pull request refs that the lines of a fetch request ask for.
+func (m *mirror) refreshNamed(r *http.Request, lines []string) error {
 	var prefixes []string
 	for _, line := range lines {
 		if parts := reviewRef.FindStringSubmatch(line); parts != nil {
@@ -82,5 +87,5 @@ func (s *stage) refreshNamed(r *http.Request, lines []string) error {
 	case len(prefixes) > maxNamedRefs:
 		return fmt.Errorf("a fetch may name %d pull request refs: fetch fewer at a time", maxNamedRefs)
 	}
-	return s.refresh(r.Context(), prefixes)
+	return m.refresh(r.Context(), prefixes)
 }

@@ -2,50 +2,54 @@ package gitgate
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
-// outcome is the upstream's answer to a push.
-type outcome struct {
-	// done has the refs that now stand as asked, and refused the reason for others.
-	done    map[string]bool
+// pushResult is the upstream's answer to a push.
+type pushResult struct {
+	// done holds the refs that now have the value that was asked for.
+	done map[string]bool
+	// refused maps each ref that the upstream rejected to the reason.
 	refused map[string]string
 }
 
-// forward pushes exactly the permitted ids, each only over the value that was permitted.
-// An error comes with the results of the refs that the upstream did answer for.
-func (h held) forward(ctx context.Context, large []lfs.File) (outcome, error) {
+// forward sends a permitted push to the upstream. It pushes the exact object IDs that were approved, with a
+// lease on each ref's approved old value, so that nothing else can be overwritten. Even with an error,
+// the result holds the refs that the upstream did answer for.
+func (p pendingPush) forward(ctx context.Context, lfsFiles []lfs.File) (pushResult, error) {
 	args := []string{"-c", "push.pushOption=", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"}
-	if h.atomic {
+	if p.atomic {
 		args = append(args, "--atomic")
 	}
 	var refspecs []string
-	for _, u := range h.updates {
-		args = append(args, "--force-with-lease="+u.Ref+":"+u.Old)
-		if u.Deleted {
-			refspecs = append(refspecs, ":"+u.Ref)
+	for _, update := range p.updates {
+		args = append(args, "--force-with-lease="+update.Ref+":"+update.Old)
+		if update.Deleted {
+			refspecs = append(refspecs, ":"+update.Ref)
 		} else {
-			// A bare id would be read as a branch, if one had that name.
-			refspecs = append(refspecs, u.New+"^{object}:"+u.Ref)
+			// The suffix makes git read this as an object ID, even if a branch has the same name.
+			refspecs = append(refspecs, update.New+"^{object}:"+update.Ref)
 		}
 	}
-	var result outcome
-	err := h.reach(ctx, true, func(l link) error {
-		if err := h.uploadLFS(ctx, l, large); err != nil {
+	var result pushResult
+	err := p.withRemote(ctx, true, func(upstream remote) error {
+		if err := p.uploadLFS(ctx, upstream, lfsFiles); err != nil {
 			return err
 		}
-		out, err := h.view(l.Git).Output(ctx, append(append(args, "--", l.url), refspecs...)...)
-		result = readOutcome(l.hide(out))
-		return l.explain("the push was permitted, but the upstream did not take all of it", err)
+		out, err := p.withObjects(upstream.Git).Output(ctx, slices.Concat(args, []string{"--", upstream.url}, refspecs)...)
+		result = parsePushResult(upstream.redact(out))
+		return upstream.describeError("the push was permitted, but the upstream did not take all of it", err)
 	})
 	return result, err
 }
 
-// readOutcome reads the lines of `git push --porcelain`: a flag, FROM:TO and a summary.
-func readOutcome(porcelain string) outcome {
-	result := outcome{done: map[string]bool{}, refused: map[string]string{}}
+// parsePushResult reads the output of `git push --porcelain`. Each ref has a line of three
+// tab-separated fields: a flag that is "!" for a rejection, FROM:TO, and "summary (reason)".
+func parsePushResult(porcelain string) pushResult {
+	result := pushResult{done: map[string]bool{}, refused: map[string]string{}}
 	for line := range strings.SplitSeq(porcelain, "\n") {
 		fields := strings.SplitN(line, "\t", 3)
 		if len(fields) != 3 {

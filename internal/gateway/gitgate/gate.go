@@ -1,5 +1,6 @@
-// Package gitgate is the origin of a run's worktrees. It serves fetches from a private copy of
-// each upstream, and holds each push aside until it is permitted.
+// Package gitgate is the git remote named origin in a run's worktrees. It serves fetches from a private
+// mirror of each upstream, and keeps each push in quarantine until it is permitted. The agent never
+// holds a credential for the upstream.
 package gitgate
 
 import (
@@ -19,11 +20,11 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
-// Prefix is the path at which a Gate is mounted. It must not be stripped.
+// Prefix is the path at which a Gate must be mounted. The Gate expects to see it in each request.
 const Prefix = "/git/"
 
 const (
-	// maxInFlight bounds a run's open requests, which include pushes that wait for an answer.
+	// maxInFlight limits a run's open git requests, including pushes that are waiting for approval.
 	maxInFlight   = 32
 	maxFetchBytes = 16 << 20
 	maxPushBytes  = 2 << 30
@@ -32,41 +33,44 @@ const (
 	receivePack = "git-receive-pack"
 )
 
-// Repo is one worktree's origin.
+// Repo names a worktree and its upstream.
 type Repo struct {
-	// Name is the worktree's path from the work folder.
+	// Name is the worktree's path, relative to the work folder.
 	Name string
-	// Upstream is what the function Upstream returned.
+	// Upstream is the real remote, as the function Upstream returns it. It is empty if there is none.
 	Upstream string
 }
 
-// Config is one run's gate.
+// Config describes one run's gate.
 type Config struct {
 	Repos []Repo
-	// Dir is a private folder, with an absolute path. The caller removes it after Close.
+	// Dir is the absolute path of a private folder for the mirrors. The caller removes it after Close.
 	Dir string
-	// Objects may name the object folders of trusted repos to borrow from. The agent can read all
-	// that they hold, and they must never drop an object.
+	// Objects, if set, returns object folders of trusted repos that a mirror may borrow from. The agent
+	// can read everything in them, and they must never lose an object.
 	Objects func(repo string) []string
-	// Access is called each time the upstream is about to be reached, and for writing only once
-	// Permit has returned nil. The agent sees its error.
+	// Access is called each time that the upstream is about to be contacted. It is asked for write access
+	// only after Permit has returned nil. The agent sees its error.
 	Access func(ctx context.Context, repo Repo, write bool) (Access, error)
-	// Permit may block. Its context ends if the agent's git leaves, and the agent sees its error.
+	// Permit decides whether a push may go ahead, and may block until a human answers.
+	// Its context ends if the agent's git disconnects. The agent sees its error.
 	Permit func(ctx context.Context, push Push) error
-	// Pushed, if set, is called once the upstream has taken all of a permitted push.
+	// Pushed, if set, is called once the upstream has accepted the whole of a permitted push.
 	Pushed func(ctx context.Context, push Push)
-	// Review, if set, may refuse a push before anyone is asked. The push adds what tips reach and known do not, and the
-	// folder objects has all of that. Review returns where to look for the push's Git LFS objects; with nowhere, none is sent.
+	// Review, if set, may refuse a push before Permit is asked. The push adds the objects that are reachable
+	// from tips and not from known, and the folder objects holds them all. Review returns the places
+	// to look for the push's Git LFS objects. If it returns none, no LFS objects are sent.
 	Review func(ctx context.Context, repo Repo, objects string, tips, known []string) ([]lfs.Source, error)
-	// Refreshed, if set, is shown the gate's copy of an upstream before the agent gets anything new from it.
+	// Refreshed, if set, is called with the mirror after each update from the upstream, before the agent can fetch what is new.
 	Refreshed func(ctx context.Context, repo Repo, upstream git.Git) error
 }
 
-// Gate speaks git's smart HTTP protocol. It checks no token, and bounds request bodies itself.
+// Gate is an http.Handler for git's smart HTTP protocol. It limits the size of requests, but leaves authentication to its caller.
 type Gate struct {
 	config Config
-	stages map[string]*stage
-	// slots holds an element for each request in flight.
+	// mirrors holds a mirror for each Repo.Name.
+	mirrors map[string]*mirror
+	// slots is a semaphore, which holds an element for each request in flight.
 	slots chan struct{}
 }
 
@@ -75,29 +79,36 @@ func New(config Config) (*Gate, error) {
 	if !filepath.IsAbs(config.Dir) || config.Access == nil || config.Permit == nil {
 		return nil, errors.New("a git gate needs an absolute folder, Access and Permit")
 	}
-	g := &Gate{config: config, stages: map[string]*stage{}, slots: make(chan struct{}, maxInFlight)}
+	g := &Gate{config: config, mirrors: map[string]*mirror{}, slots: make(chan struct{}, maxInFlight)}
 	for _, repo := range config.Repos {
-		g.stages[repo.Name] = &stage{Repo: repo, config: &g.config, dir: filepath.Join(config.Dir, fileName(repo)+".git"), turns: new(keylock.Locks)}
+		g.mirrors[repo.Name] = &mirror{
+			Repo:   repo,
+			config: &g.config,
+			dir:    filepath.Join(config.Dir, fileName(repo)+".git"),
+			locks:  new(keylock.Locks),
+		}
 	}
 	return g, nil
 }
 
+// fileName returns a short name for a repo's files that is safe in any path.
 func fileName(repo Repo) string {
 	sum := sha256.Sum256([]byte(repo.Name + "\x00" + repo.Upstream))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Close returns once no request is left, so that every Access has been released. Call it once,
-// after the HTTP server has closed its connections.
+// Close waits until no request is left, and so until every Access has been released.
+// Call it once, after the HTTP server has closed its connections.
 func (g *Gate) Close() {
 	for range maxInFlight {
 		g.slots <- struct{}{}
 	}
 }
 
+// route matches a request's path, and captures the repo's name and the endpoint.
 var route = regexp.MustCompile(`^` + Prefix + `(.+)\.git/(info/refs|` + uploadPack + `|` + receivePack + `|` + lfsBatch + `|` + lfsObject + `)$`)
 
-// ServeHTTP never answers 401, which would make git ask for a password.
+// ServeHTTP serves one request of git or git-lfs. It reports errors as 403, because a 401 would make git ask for a password.
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case g.slots <- struct{}{}:
@@ -107,26 +118,28 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	parts := route.FindStringSubmatch(r.URL.Path)
-	if parts == nil || g.stages[parts[1]] == nil {
+	if parts == nil || g.mirrors[parts[1]] == nil {
 		http.Error(w, "this is not one of the run's repos: use the remote named origin", http.StatusNotFound)
 		return
 	}
-	s, action, service := g.stages[parts[1]], r.Method+" "+parts[2], r.URL.Query().Get("service")
+	m := g.mirrors[parts[1]]
+	action := r.Method + " " + parts[2]
+	service := r.URL.Query().Get("service")
 	w.Header().Set("Cache-Control", "no-cache")
 	var err error
 	switch {
-	case s.Upstream == "":
-		err = fmt.Errorf("%s has no upstream, so there is nothing to fetch from or push to: just commit, and the work is saved when the run ends", s.Name)
+	case m.Upstream == "":
+		err = fmt.Errorf("%s has no upstream, so there is nothing to fetch from or push to: just commit, and the work is saved when the run ends", m.Name)
 	case action == "GET info/refs" && slices.Contains([]string{uploadPack, receivePack}, service):
-		err = s.advertise(w, r, service)
+		err = m.advertise(w, r, service)
 	case action == "POST "+uploadPack:
-		err = s.serveFetch(w, r)
+		err = m.serveFetch(w, r)
 	case action == "POST "+receivePack:
-		err = s.servePush(w, r)
+		err = m.servePush(w, r)
 	case action == "POST "+lfsBatch:
 		err = serveLFSBatch(w, r)
 	case action == "GET "+lfsObject:
-		err = s.serveLFSObject(w, r)
+		err = m.serveLFSObject(w, r)
 	default:
 		err = errors.New("only git's smart HTTP protocol is served here")
 	}
@@ -135,22 +148,22 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// requestBody returns a request's body, unpacked, up to a limit.
+// requestBody returns a request's body, decompressed. Reading fails beyond limit bytes.
 func requestBody(w http.ResponseWriter, r *http.Request, limit int64) (io.Reader, error) {
-	body := r.Body
-	if r.Header.Get("Content-Encoding") == "gzip" {
-		var err error
-		if body, err = gzip.NewReader(body); err != nil {
-			return nil, err
-		}
+	if r.Header.Get("Content-Encoding") != "gzip" {
+		return http.MaxBytesReader(w, r.Body, limit), nil
+	}
+	body, err := gzip.NewReader(r.Body)
+	if err != nil {
+		return nil, fmt.Errorf("decompress the request: %w", err)
 	}
 	return http.MaxBytesReader(w, body, limit), nil
 }
 
-// flushing sends each write at once.
-type flushing struct{ http.ResponseWriter }
+// flushWriter sends each write to the client at once.
+type flushWriter struct{ http.ResponseWriter }
 
-func (f flushing) Write(p []byte) (int, error) {
+func (f flushWriter) Write(p []byte) (int, error) {
 	n, err := f.ResponseWriter.Write(p)
 	return n, errors.Join(err, http.NewResponseController(f.ResponseWriter).Flush())
 }

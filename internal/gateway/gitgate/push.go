@@ -8,7 +8,8 @@ import (
 	"unicode"
 )
 
-// Push is what an agent asks to change in an upstream. The gate works it out from the objects.
+// Push is what an agent asks to change in an upstream. The gate derives it from the
+// objects that were sent, so it does not depend on anything that the agent claims.
 type Push struct {
 	Repo Repo
 	// Updates are sorted by ref.
@@ -17,22 +18,25 @@ type Push struct {
 
 // Update is the change to one ref.
 type Update struct {
-	// Ref is a full name. Old is empty if it is created, and New if it is deleted.
-	Ref, Old, New string
-	// Forced is true if a tag moves, or another ref moves in any way but forward.
+	// Ref is the ref's full name.
+	Ref string
+	// Old and New are object IDs. Old is empty if the ref is created, and New if it is deleted.
+	Old, New string
+	// Forced is set if a tag moves at all, or another ref moves other than by a fast-forward.
 	Forced, Deleted, Created bool
-	// Commits are the newest of the Total that the ref gains. For a new ref, those count that no
-	// branch or tag of the upstream has.
+	// Commits are the newest of the commits that the ref gains.
 	Commits []Commit
-	Total   int
+	// Total counts the commits that the ref gains. For a new ref, those are the ones
+	// that no branch or tag of the upstream has.
+	Total int
 	// Dropped counts the commits that a forced ref loses.
 	Dropped int
 }
 
-// Commit is one commit, as a line of printable text. Its author is whatever the agent claimed.
+// Commit describes one commit in printable text. The author is whatever the agent wrote, and is not verified.
 type Commit struct{ ID, Subject, Author string }
 
-// Key is the same for pushes that make the same changes to the same upstream, in any process.
+// Key identifies the push. Pushes that make the same changes to the same upstream have the same key, even across restarts.
 func (p Push) Key() string {
 	var changes []string
 	for _, u := range p.Updates {
@@ -42,9 +46,9 @@ func (p Push) Key() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", p.Repo.Name, p.Repo.Upstream, changes)))
 }
 
-// String is the text that a human approves. It names every ref.
+// String returns the text that a human is asked to approve. It lists every ref.
 func (p Push) String() string {
-	lines := []string{fmt.Sprintf("%s to %s", plain(p.Repo.Name, maxReasonRunes), plain(p.Repo.Upstream, maxReasonRunes))}
+	lines := []string{fmt.Sprintf("%s to %s", sanitize(p.Repo.Name, maxReasonRunes), sanitize(p.Repo.Upstream, maxReasonRunes))}
 	for _, u := range p.Updates {
 		lines = append(lines, "  "+u.headline())
 		for _, c := range u.Commits {
@@ -57,8 +61,9 @@ func (p Push) String() string {
 	return strings.Join(lines, "\n")
 }
 
+// headline describes the update in one line. Destructive ones start with a word in capitals.
 func (u Update) headline() string {
-	name := plain(u.Ref, maxRefBytes)
+	name := sanitize(u.Ref, maxRefBytes)
 	if branch, ok := strings.CutPrefix(name, "refs/heads/"); ok {
 		name = "branch " + branch
 	} else if tag, ok := strings.CutPrefix(name, "refs/tags/"); ok {
@@ -82,15 +87,17 @@ func commits(n int) string {
 	return fmt.Sprintf("%d commits", n)
 }
 
-// plain makes text one line of at most limit characters, none of which can steer a terminal.
-func plain(text string, limit int) string {
-	return fmt.Sprintf("%.*s", limit, strings.TrimSpace(strings.Map(func(r rune) rune {
+// sanitize turns text into one line of at most limit characters, with no control characters that a terminal would act on.
+func sanitize(text string, limit int) string {
+	printable := strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsPrint(r):
 			return r
 		case unicode.IsSpace(r):
 			return ' '
+		default:
+			return unicode.ReplacementChar
 		}
-		return unicode.ReplacementChar
-	}, text)))
+	}, text)
+	return fmt.Sprintf("%.*s", limit, strings.TrimSpace(printable))
 }

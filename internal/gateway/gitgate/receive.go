@@ -16,19 +16,23 @@ import (
 )
 
 const (
-	// maxCommits bounds the commits that are listed for one ref.
+	// maxCommits limits how many commits an approval lists for one ref.
 	maxCommits      = 20
 	maxSubjectRunes = 200
 )
 
-// held is a push whose objects lie in a folder of their own, which goes when the request ends.
-type held struct {
-	*stage
+// pendingPush is a push that has not been permitted yet. Its objects are in a quarantine
+// folder, apart from the mirror's, which is removed when the request ends.
+type pendingPush struct {
+	*mirror
 	request
+	// objects is the quarantine folder.
 	objects string
 }
 
-func (s *stage) servePush(w http.ResponseWriter, r *http.Request) error {
+// servePush answers a receive-pack request: it checks the push, asks for permission, and forwards it.
+// Once the commands have been read, a failure is reported in git's protocol, ref by ref, and not returned.
+func (m *mirror) servePush(w http.ResponseWriter, r *http.Request) error {
 	body, err := requestBody(w, r, maxPushBytes)
 	if err != nil {
 		return err
@@ -41,106 +45,142 @@ func (s *stage) servePush(w http.ResponseWriter, r *http.Request) error {
 	if len(req.updates) == 0 {
 		return nil // Git probes like this before a large push.
 	}
-	objects, err := os.MkdirTemp(s.config.Dir, "push")
+	objects, err := os.MkdirTemp(m.config.Dir, "push")
 	if err != nil {
-		return err
+		return fmt.Errorf("create a folder for the push: %w", err)
 	}
 	defer os.RemoveAll(objects)
-	h := held{s, req, objects}
-	err = h.take(r.Context(), body)
-	// Git listens only once it has sent everything, and net/http only then notices it leave.
+	p := pendingPush{mirror: m, request: req, objects: objects}
+	err = p.receive(r.Context(), body)
+	// The rest of the body is drained. Git reads the response only after it has sent everything,
+	// and net/http notices a disconnect only after the body has been read.
 	_, unread := io.Copy(io.Discard, body)
 	if _, over := errors.AsType[*http.MaxBytesError](unread); over {
 		err = fmt.Errorf("a push may have %d GiB: push fewer commits at a time", maxPushBytes>>30)
 	}
-	out := reporter{flushing{w}, req}
-	var result outcome
+	out := reporter{flushWriter{w}, req}
+	var result pushResult
 	if err == nil {
-		out.keepAlive(func() { result, err = h.decide(r.Context()) })
+		out.keepAlive(func() { result, err = p.decide(r.Context()) })
 	}
 	out.report(result, err)
 	return nil
 }
 
-// view lets a git see the stage with the push's objects added.
-func (h held) view(g git.Git) git.Git {
-	return g.With("GIT_DIR="+h.dir, "GIT_OBJECT_DIRECTORY="+h.objects)
+// withObjects points a git command at the mirror's refs, and at the quarantine together with the mirror's objects.
+func (p pendingPush) withObjects(g git.Git) git.Git {
+	return g.With("GIT_DIR="+p.dir, "GIT_OBJECT_DIRECTORY="+p.objects)
 }
 
-// take checks the request, and every object as fsck does.
-func (h held) take(ctx context.Context, pack io.Reader) error {
-	if err := checkBare(ctx, h.Repo); err != nil {
+// receive validates the push's commands, and unpacks its objects into quarantine with the checks of git fsck.
+func (p pendingPush) receive(ctx context.Context, pack io.Reader) error {
+	if err := checkBare(ctx, p.Repo); err != nil {
 		return err
 	}
-	refs, err := h.git().Refs(ctx)
+	refs, err := p.git().Refs(ctx)
 	if err != nil {
+		return fmt.Errorf("list the upstream's refs: %w", err)
+	}
+	if err := p.check(refs); err != nil {
 		return err
 	}
-	if err := h.check(refs); err != nil {
-		return err
+	if err := p.borrowMirrorObjects(); err != nil {
+		return fmt.Errorf("prepare a folder for the push: %w", err)
 	}
-	info := filepath.Join(h.objects, "info")
-	err = errors.Join(os.Mkdir(info, 0o700), os.WriteFile(filepath.Join(info, "alternates"), []byte(filepath.Join(h.dir, "objects")+"\n"), 0o600))
-	if err != nil || !slices.ContainsFunc(h.updates, func(u Update) bool { return !u.Deleted }) {
-		return err
+	// A push that only deletes refs comes without a pack.
+	hasPack := slices.ContainsFunc(p.updates, func(update Update) bool { return !update.Deleted })
+	if !hasPack {
+		return nil
 	}
-	err = h.view(h.git()).Stream(ctx, pack, nil, git.IndexPackArgs()...)
-	return link{}.explain("the push has damaged objects, or needs history that the upstream lacks; see what git fsck says", err)
+	err = p.withObjects(p.git()).Stream(ctx, pack, nil, git.IndexPackArgs()...)
+	return describeLocalError("the push has damaged objects, or needs history that the upstream lacks; see what git fsck says", err)
 }
 
-// decide asks for permission, and forwards the push if it gets it.
-func (h held) decide(ctx context.Context) (outcome, error) {
-	push := Push{Repo: h.Repo, Updates: slices.Clone(h.updates)}
+// borrowMirrorObjects makes the mirror's objects visible from the quarantine, as an alternate.
+func (p pendingPush) borrowMirrorObjects() error {
+	info := filepath.Join(p.objects, "info")
+	if err := os.Mkdir(info, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(info, "alternates"), []byte(filepath.Join(p.dir, "objects")+"\n"), 0o600)
+}
+
+// decide describes the push, asks for permission, and forwards the push if that is given.
+func (p pendingPush) decide(ctx context.Context) (pushResult, error) {
+	push := Push{Repo: p.Repo, Updates: slices.Clone(p.updates)}
 	for i := range push.Updates {
-		if err := describe(ctx, h.view(h.git()), &push.Updates[i]); err != nil {
-			return outcome{}, link{}.explain("cannot read the commits for "+push.Updates[i].Ref, err)
+		if err := describe(ctx, p.withObjects(p.git()), &push.Updates[i]); err != nil {
+			return pushResult{}, describeLocalError("cannot read the commits for "+push.Updates[i].Ref, err)
 		}
 	}
-	large, err := h.review(ctx)
+	lfsFiles, err := p.review(ctx)
 	if err != nil {
-		return outcome{}, err
+		return pushResult{}, err
 	}
-	if err := h.config.Permit(ctx, push); err != nil {
-		return outcome{}, err
+	if err := p.config.Permit(ctx, push); err != nil {
+		return pushResult{}, err
 	}
-	result, err := h.forward(ctx, large)
-	if err == nil && h.config.Pushed != nil {
-		h.config.Pushed(ctx, push)
+	result, err := p.forward(ctx, lfsFiles)
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	if p.config.Pushed != nil {
+		p.config.Pushed(ctx, push)
+	}
+	return result, nil
 }
 
-func describe(ctx context.Context, repo git.Git, u *Update) (err error) {
-	if u.Deleted {
+// describe fills in what an update does to the history: the commits that it adds and drops, and whether it is forced.
+func describe(ctx context.Context, repo git.Git, update *Update) error {
+	if update.Deleted {
 		return nil
 	}
-	gained := []string{u.New, "--not", u.Old}
-	if u.Created {
-		gained = []string{u.New, "--not", "--branches", "--tags"}
-	} else if u.Dropped, err = count(ctx, repo, u.Old, "--not", u.New); err != nil {
+	gained := []string{update.New, "--not", update.Old}
+	if update.Created {
+		gained = []string{update.New, "--not", "--branches", "--tags"}
+	}
+	var err error
+	update.Total, err = countCommits(ctx, repo, gained...)
+	if err != nil {
 		return err
 	}
-	if u.Total, err = count(ctx, repo, gained...); err != nil {
-		return err
+	if !update.Created {
+		update.Dropped, err = countCommits(ctx, repo, update.Old, "--not", update.New)
+		if err != nil {
+			return err
+		}
+		fastForward := update.Dropped == 0 && update.Total > 0
+		update.Forced = !fastForward || strings.HasPrefix(update.Ref, "refs/tags/")
 	}
-	u.Forced = !u.Created && (u.Dropped > 0 || u.Total == 0 || strings.HasPrefix(u.Ref, "refs/tags/"))
-	if u.Total == 0 {
+	if update.Total == 0 {
 		return nil
 	}
-	format := fmt.Sprintf("--format=%%H%%n%%<(%[1]d,trunc)%%an%%n%%<(%[1]d,trunc)%%s", maxSubjectRunes)
-	records, err := repo.Records(ctx, slices.Concat([]string{"log", "-z", format, "-n", strconv.Itoa(maxCommits)}, gained, []string{"--"})...)
-	for _, record := range records {
-		id, rest, _ := strings.Cut(record, "\n")
-		author, subject, _ := strings.Cut(rest, "\n")
-		u.Commits = append(u.Commits, Commit{ID: id, Subject: plain(subject, maxSubjectRunes), Author: plain(author, maxSubjectRunes)})
-	}
+	update.Commits, err = newestCommits(ctx, repo, gained)
 	return err
 }
 
-func count(ctx context.Context, repo git.Git, revs ...string) (int, error) {
+// newestCommits lists up to maxCommits commits of a revision range.
+func newestCommits(ctx context.Context, repo git.Git, revs []string) ([]Commit, error) {
+	// Each record has three lines: the ID, the author and the subject. Git truncates the last two.
+	format := fmt.Sprintf("--format=%%H%%n%%<(%[1]d,trunc)%%an%%n%%<(%[1]d,trunc)%%s", maxSubjectRunes)
+	args := slices.Concat([]string{"log", "-z", format, "-n", strconv.Itoa(maxCommits)}, revs, []string{"--"})
+	records, err := repo.Records(ctx, args...)
+	if err != nil {
+		return nil, fmt.Errorf("list commits: %w", err)
+	}
+	var newest []Commit
+	for _, record := range records {
+		id, rest, _ := strings.Cut(record, "\n")
+		author, subject, _ := strings.Cut(rest, "\n")
+		newest = append(newest, Commit{ID: id, Subject: sanitize(subject, maxSubjectRunes), Author: sanitize(author, maxSubjectRunes)})
+	}
+	return newest, nil
+}
+
+func countCommits(ctx context.Context, repo git.Git, revs ...string) (int, error) {
 	out, err := repo.Output(ctx, slices.Concat([]string{"rev-list", "--count"}, revs, []string{"--"})...)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("count commits: %w", err)
 	}
 	return strconv.Atoi(out)
 }

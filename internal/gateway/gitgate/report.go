@@ -13,24 +13,29 @@ const (
 	keepAliveEvery = 2 * time.Second
 	maxReasonRunes = 2000
 
+	// In git's side-band format, the first byte of a packet says whether it is protocol data or text for the user.
 	dataBand    = "\x01"
 	messageBand = "\x02"
 )
 
-// reporter answers a push. It drops write errors: a client that leaves ends the request's context.
+// reporter writes the response to a push. It ignores write errors, because a client that disconnects cancels the request's context.
 type reporter struct {
 	w io.Writer
 	request
 }
 
-// keepAlive sends empty packets, which git does not show, for as long as work takes.
+// keepAlive runs work, and meanwhile sends empty side-band packets so that the connection does not time out.
 func (r reporter) keepAlive(work func()) {
+	if !r.sideband { // Without side bands, the protocol has no packet that git would ignore.
+		work()
+		return
+	}
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	done := make(chan struct{})
 	defer close(done)
 	sender.Go(func() {
-		for r.sideband {
+		for {
 			_, _ = io.WriteString(r.w, packet(dataBand))
 			select {
 			case <-done:
@@ -42,18 +47,21 @@ func (r reporter) keepAlive(work func()) {
 	work()
 }
 
-// report gives each ref its result. The first line of err is the reason for those that have none.
-func (r reporter) report(result outcome, err error) {
+// report sends the status of each ref. The first line of err is the reason for every ref that the
+// upstream did not answer for. Its other lines are shown to the agent as messages from the remote.
+func (r reporter) report(result pushResult, err error) {
 	reason, details := "the upstream gave no answer", ""
 	if err != nil {
 		reason, details, _ = strings.Cut(err.Error(), "\n")
+		reason = strings.TrimSuffix(reason, ":")
 	}
 	var status strings.Builder
 	status.WriteString(packet("unpack ok\n"))
-	for _, u := range r.updates {
-		line := "ok " + u.Ref
-		if !result.done[u.Ref] {
-			line = "ng " + u.Ref + " " + plain(cmp.Or(result.refused[u.Ref], strings.TrimSuffix(reason, ":"), "refused"), maxReasonRunes)
+	for _, update := range r.updates {
+		line := "ok " + update.Ref
+		if !result.done[update.Ref] {
+			why := cmp.Or(result.refused[update.Ref], reason, "refused")
+			line = "ng " + update.Ref + " " + sanitize(why, maxReasonRunes)
 		}
 		status.WriteString(packet(line[:min(len(line), maxPayload)] + "\n"))
 	}
@@ -63,12 +71,13 @@ func (r reporter) report(result outcome, err error) {
 		return
 	}
 	for line := range strings.Lines(details) {
-		r.send(messageBand, plain(strings.TrimPrefix(line, "remote:"), maxReasonRunes)+"\n")
+		r.send(messageBand, sanitize(strings.TrimPrefix(line, "remote:"), maxReasonRunes)+"\n")
 	}
 	r.send(dataBand, status.String())
 	_, _ = io.WriteString(r.w, flushPacket)
 }
 
+// send writes text to one side band, in as many packets as it needs.
 func (r reporter) send(band, text string) {
 	for chunk := range slices.Chunk([]byte(text), maxPayload) {
 		_, _ = io.WriteString(r.w, packet(band+string(chunk)))

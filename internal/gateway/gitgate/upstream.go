@@ -14,39 +14,48 @@ import (
 )
 
 var (
-	// A web URL's user name is often a token. That of an ssh URL is needed.
+	// webUserinfo matches the user and password of an HTTP URL. Both are removed, because the user is often a token.
 	webUserinfo = regexp.MustCompile(`(?i)^((?:\w+::)?https?://)[^/]*@`)
-	password    = regexp.MustCompile(`^([\w+]+://[^/:@]*):[^/]*@`)
-	// remoteForm is git's own rule: a colon before the first slash.
+	// urlPassword matches the password of any URL. The user of an ssh URL is needed, and stays.
+	urlPassword = regexp.MustCompile(`^([\w+]+://[^/:@]*):[^/]*@`)
+	// remoteForm is git's own test for an address that is not a local path: a colon before the first slash.
 	remoteForm = regexp.MustCompile(`^[^/]+:`)
 )
 
-// Upstream returns what origin stands for in a worktree made from location: a URL or bare repo
-// itself, or a checkout's own remote. That is "" if it has none, or if the remote leads back to the
-// checkout's own git folder. The result holds no credentials.
+// Upstream returns the real remote behind origin, for a worktree that was made from location. For a URL or
+// a bare repo, that is the location itself. For a checkout, it is the checkout's own remote, or "" if there
+// is none or the remote leads back to the checkout's own git folder. The result holds no credentials.
 func Upstream(ctx context.Context, location string) (string, error) {
 	dir, local := localPath(location)
 	if !local {
 		return withoutCredentials(location), nil
 	}
-	start, err := git.Locate(ctx, dir)
-	if err != nil || !start.Checkout {
-		return start.Location, err
-	}
-	remote, err := remoteURL(ctx, git.User(start.Location))
-	if err != nil || remote == "" {
+	located, err := git.Locate(ctx, dir)
+	if err != nil {
 		return "", err
 	}
-	if dir, local = localPath(remote); !local {
+	if !located.Checkout {
+		return located.Location, nil
+	}
+	remote, err := remoteURL(ctx, git.User(located.Location))
+	if err != nil {
+		return "", fmt.Errorf("find the remote of %s: %w", located.Location, err)
+	}
+	if remote == "" {
+		return "", nil
+	}
+	dir, local = localPath(remote)
+	if !local {
 		return withoutCredentials(remote), nil
 	}
-	return otherRepo(ctx, start.Location, dir)
+	return otherRepo(ctx, located.Location, dir)
 }
 
 func withoutCredentials(address string) string {
-	return password.ReplaceAllString(webUserinfo.ReplaceAllString(address, "$1"), "$1@")
+	return urlPassword.ReplaceAllString(webUserinfo.ReplaceAllString(address, "$1"), "$1@")
 }
 
+// localPath reports whether a git address is on this machine, and returns its path if so.
 func localPath(location string) (string, bool) {
 	if u, err := url.Parse(location); err == nil && u.Scheme == "file" {
 		return u.Path, true
@@ -54,38 +63,61 @@ func localPath(location string) (string, bool) {
 	return location, !remoteForm.MatchString(location)
 }
 
-// remoteURL picks origin, or else the only remote, or else that of the current branch.
+// remoteURL returns the address of a checkout's main remote, or "" if it has none.
 func remoteURL(ctx context.Context, checkout git.Git) (string, error) {
-	out, err := checkout.Output(ctx, "remote")
-	if err != nil || out == "" {
+	name, err := mainRemote(ctx, checkout)
+	if err != nil {
 		return "", err
 	}
-	remotes, name := strings.Fields(out), "origin"
-	if len(remotes) == 1 {
-		name = remotes[0]
-	} else if !slices.Contains(remotes, name) {
-		branch, err := checkout.Branch(ctx)
-		if err != nil {
-			return "", err
-		}
-		if name, _, err = checkout.Ask(ctx, "config", "branch."+branch+".remote"); err != nil || !slices.Contains(remotes, name) {
-			return "", err
-		}
+	if name == "" {
+		return "", nil
+	}
+	address, err := checkout.Output(ctx, "ls-remote", "--get-url", "--", name)
+	if err != nil {
+		return "", err
 	}
 	// Git answers with the name itself for a remote that has no URL.
-	address, err := checkout.Output(ctx, "ls-remote", "--get-url", "--", name)
 	if address == name {
-		return "", err
+		return "", nil
 	}
-	return address, err
+	return address, nil
 }
 
-// otherRepo resolves a checkout's local remote as git would, or returns "" if the two share a git folder.
+// mainRemote returns the name of the only remote, or else origin, or else the remote of the current branch, or else "".
+func mainRemote(ctx context.Context, checkout git.Git) (string, error) {
+	out, err := checkout.Output(ctx, "remote")
+	if err != nil {
+		return "", err
+	}
+	remotes := strings.Fields(out)
+	switch {
+	case len(remotes) == 0:
+		return "", nil
+	case len(remotes) == 1:
+		return remotes[0], nil
+	case slices.Contains(remotes, "origin"):
+		return "origin", nil
+	}
+	branch, err := checkout.Branch(ctx)
+	if err != nil {
+		return "", err
+	}
+	name, _, err := checkout.Ask(ctx, "config", "branch."+branch+".remote")
+	if err != nil {
+		return "", err
+	}
+	if !slices.Contains(remotes, name) {
+		return "", nil
+	}
+	return name, nil
+}
+
+// otherRepo resolves the path of a checkout's local remote as git would. It returns "" if the two share a git folder.
 func otherRepo(ctx context.Context, checkout, remote string) (string, error) {
 	if rest, ok := strings.CutPrefix(remote, "~/"); ok {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("expand the remote %s: %w", remote, err)
 		}
 		remote = filepath.Join(home, rest)
 	} else if !filepath.IsAbs(remote) {
@@ -93,15 +125,18 @@ func otherRepo(ctx context.Context, checkout, remote string) (string, error) {
 	}
 	own, err := commonDir(ctx, git.User(checkout))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("find the git folder of %s: %w", checkout, err)
 	}
+	// Git tries these suffixes, in this order, when it opens a local remote.
 	for _, suffix := range []string{"/.git", "", ".git/.git", ".git"} {
 		common, err := commonDir(ctx, git.User("/").With("GIT_DIR="+remote+suffix))
 		switch {
 		case git.Refusal(err) != nil:
 			continue
-		case err != nil || os.SameFile(common, own):
-			return "", err
+		case err != nil:
+			return "", fmt.Errorf("find the git folder of %s: %w", remote, err)
+		case os.SameFile(common, own):
+			return "", nil
 		}
 		return filepath.Clean(strings.TrimSuffix(remote+suffix, "/.git")), nil
 	}
@@ -116,15 +151,18 @@ func commonDir(ctx context.Context, repo git.Git) (os.FileInfo, error) {
 	return os.Stat(dir)
 }
 
-// checkBare keeps pushes out of every checkout on this host, since any may be some run's source.
+// checkBare refuses a push whose upstream is a checkout on this host, because any checkout may be the source of some run.
 func checkBare(ctx context.Context, repo Repo) error {
 	dir, local := localPath(repo.Upstream)
 	if !local {
 		return nil
 	}
-	start, err := git.Locate(ctx, dir)
-	if err == nil && start.Checkout {
+	located, err := git.Locate(ctx, dir)
+	if err != nil {
+		return err
+	}
+	if located.Checkout {
 		return fmt.Errorf("the upstream of %s is a checkout, which a run never changes: just commit, and the work is saved when the run ends", repo.Name)
 	}
-	return err
+	return nil
 }
