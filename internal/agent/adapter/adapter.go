@@ -9,23 +9,24 @@ import (
 
 // Adapter knows how to start one kind of agent and how to talk to it.
 type Adapter interface {
-	// Process says what to start. An error, such as a missing program, fails the run with no retry.
+	// Process describes the program to start. An error, such as a missing program, fails the run without a retry.
 	Process(Launch) (Process, error)
-	// Codec returns a fresh translator for the process.
+	// Codec returns a new translator for the process's stdin and stdout.
 	Codec(Launch) Codec
 }
 
-// Codec translates lines of stdio. After a server restart a new Codec is shown
-// the whole journal again, so its state must follow from the calls to Decode
-// and Sent alone: no clock, no randomness, no I/O.
+// Codec translates between an agent's lines of stdio and the driver's Signals and Commands.
+//
+// After a server restart, the driver replays the whole journal into a new Codec. So a Codec's state
+// must follow from the calls to Decode and Sent alone: it may use no clock, no randomness and no I/O.
 type Codec interface {
 	// Open returns the first line to send, or nil.
 	Open() []byte
-	// Decode translates one line of stdout. It accepts any bytes. A keep-alive yields nothing.
+	// Decode translates one line of stdout. It must accept any bytes. A line without meaning, such as a keep-alive, yields nothing.
 	Decode(line []byte) []Signal
 	// Encode returns the line for a command, without its newline. It changes no state.
 	Encode(Command) []byte
-	// Sent reports that a command's line was written.
+	// Sent tells the codec that the line for a command has been written, so that it can update its state.
 	Sent(Command)
 }
 
@@ -43,17 +44,18 @@ type Launch struct {
 	Model run.Model `json:"model"`
 	// ContextTokens is the size of the model's context; zero leaves it to the agent.
 	ContextTokens int `json:"contextTokens,omitempty"`
-	// System is the stable part of the prompt.
+	// System is the system prompt.
 	System string `json:"system"`
-	// Resume is a session that an earlier run reported; empty starts a fresh one.
+	// Resume is the Ready.Session of an earlier run, to continue its conversation. If it is empty, a new one starts.
 	Resume string `json:"resume,omitempty"`
 
-	// Gateway is the base URL of /anthropic, /openai/v1, /gemini and /mcp. Token stands in for every key.
+	// Gateway is the URL under which /anthropic, /openai/v1, /gemini and /mcp are served.
+	// The agent presents Token there in place of any API key.
 	Gateway string `json:"gateway"`
 	Token   string `json:"token"`
 	// Subscription is set when the real credential is an OAuth token, not an API key.
 	Subscription bool `json:"subscription,omitempty"`
-	// ServerTools names what /mcp serves to this run.
+	// ServerTools lists the tools that /mcp serves to this run.
 	ServerTools []string `json:"serverTools,omitempty"`
 
 	// ReadOnly takes away the tools that write files, and NoShell the shell.
@@ -66,12 +68,12 @@ type Launch struct {
 // Process is a program to run in the sandbox.
 type Process struct {
 	Argv []string
-	// Env is added to the sandbox's allow-list, as KEY=VALUE.
+	// Env holds KEY=VALUE pairs to add to the sandbox's environment.
 	Env []string
 	// Files are written into Launch.ConfigDir, by name.
 	Files map[string][]byte
 	// Mounts are further host paths that the program needs to read, such as its own package.
 	Mounts []string
-	// SteersMidTurn is set when the agent takes a message while it works. Others get it once Idle.
+	// SteersMidTurn is set if the agent accepts a message while it is working. Other agents are sent it once they are Idle.
 	SteersMidTurn bool
 }

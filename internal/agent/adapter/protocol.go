@@ -10,7 +10,7 @@ type Signal struct {
 	// Ready says that the agent can take its first message.
 	Ready *Ready `json:"ready,omitempty"`
 	// Event is text, thinking, a tool call or result, an error or a debug note.
-	// Usage comes from the gateway, and done from the store.
+	// An agent cannot report usage or the end of the run: only the server writes those events.
 	Event *run.Event `json:"event,omitempty"`
 	// Gate asks whether a tool call may run. The agent waits for the Answer.
 	Gate *Gate `json:"gate,omitempty"`
@@ -18,22 +18,22 @@ type Signal struct {
 	Taken string `json:"taken,omitempty"`
 	// Idle says that the agent has ended its turn. It then waits for a Message, or exits when stdin closes.
 	Idle *Idle `json:"idle,omitempty"`
-	// Write is a line that the protocol itself calls for, such as the next step of a handshake.
+	// Write is a line for the driver to send back to the agent on the codec's behalf, such as the next step of a handshake.
 	Write []byte `json:"-"`
 }
 
-// Ready ends the handshake.
+// Ready says that the handshake has succeeded.
 type Ready struct {
 	// Session, given as Launch.Resume, continues this conversation. Empty if the agent cannot resume.
 	Session string `json:"session,omitempty"`
 	Habits
 }
 
-// Habits are the ways of an agent that the driver has to allow for.
+// Habits are the quirks of an agent that the driver has to allow for.
 type Habits struct {
-	// Yields is set when the agent, held at a Gate, ends its turn on a Yield and keeps its conversation.
+	// Yields is set if the agent, while it waits at a Gate, can be made to end its turn with a Yield, and keeps its conversation.
 	Yields bool `json:"yields,omitempty"`
-	// Forgets is set when a turn that does not end cleanly drops out of the session, its message included.
+	// Forgets is set if the agent drops a turn that does not end cleanly from its session, including the message that began it.
 	Forgets bool `json:"forgets,omitempty"`
 	// Lingers is set when the agent does not exit once its stdin closes.
 	Lingers bool `json:"lingers,omitempty"`
@@ -41,7 +41,7 @@ type Habits struct {
 	DropsKilledOutput bool `json:"dropsKilledOutput,omitempty"`
 }
 
-// Gate is a request for permission.
+// Gate is an agent's request for permission to run a tool call.
 type Gate struct {
 	// ID is unique in the run, even if the agent reuses its own ids.
 	ID string `json:"id"`
@@ -64,18 +64,18 @@ const CodeSessionLost = "sessionLost"
 type Command struct {
 	Message *Message `json:"message,omitempty"`
 	Answer  *Answer  `json:"answer,omitempty"`
-	// Yield asks an agent with that habit to end its turn, so that it can take a Message. Its open gates are then denied.
+	// Yield asks an agent with Habits.Yields to end its turn, so that it can take a Message. Its open gates are then denied.
 	Yield bool `json:"yield,omitempty"`
 }
 
-// Message is the task, a steer or a nudge. It starts a turn if the agent is idle.
+// Message is text for the agent: its task, a user's steering, or a reminder from the driver. It starts a turn if the agent is idle.
 type Message struct {
 	// ID is a UUID.
 	ID   string `json:"id"`
 	Text string `json:"text"`
 }
 
-// Answer settles a Gate.
+// Answer allows or denies the tool call of a Gate.
 type Answer struct {
 	GateID string `json:"gateId"`
 	Allow  bool   `json:"allow"`

@@ -1,8 +1,7 @@
 // Package acp is the adapter for agents that speak the Agent Client Protocol.
 //
-// Launch.Command is a preset's name or any command line. A preset, which is
-// also recognised by its program's name, adds what makes that agent work with
-// no network but the gateway and ask before it acts.
+// Launch.Command is a preset's name or any command line (see acpagent.Resolve). A preset configures
+// its agent to need no network other than the gateway, and to ask for permission before every tool call.
 package acp
 
 import (
@@ -23,10 +22,10 @@ import (
 // Adapter starts an ACP agent and translates its JSON-RPC.
 type Adapter struct{}
 
-// Process refuses a missing program, or a model that the agent cannot run, with a *run.InvalidError.
+// Process describes how to start the agent. It returns a *run.InvalidError if the program is missing or cannot use the model.
 func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	agent := acpagent.Resolve(launch.Command)
-	p := presets[agent.Preset]
+	preset := presets[agent.Preset]
 	argv := agent.Argv
 	if len(argv) == 0 {
 		return adapter.Process{}, run.Invalidf(
@@ -38,25 +37,27 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	}
 	program, err := locate(argv[0])
 	if err != nil {
-		return adapter.Process{}, run.Invalidf("cannot start the ACP agent: %v; %s", err, p.remedy)
+		return adapter.Process{}, run.Invalidf("cannot start the ACP agent: %v; %s", err, preset.remedy)
 	}
 
-	s := p.configure(launch)
+	setup := preset.configure(launch)
 	argv = slices.Concat([]string{program}, argv[1:])
+	// The sandbox needs the program, and any file among its arguments, such as an interpreter's script.
 	mounts := []string{packageOf(program)}
 	for i := 1; i < len(argv); i++ {
 		if file, ok := hostFile(argv[i]); ok {
-			argv[i], mounts = file, append(mounts, packageOf(file))
+			argv[i] = file
+			mounts = append(mounts, packageOf(file))
 		}
 	}
-	argv = append(argv, s.args...)
-	if s.prelude != "" {
-		argv = append([]string{proc.Shell, "-ec", s.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
+	argv = append(argv, setup.args...)
+	if setup.prelude != "" {
+		argv = append([]string{proc.Shell, "-ec", setup.prelude + `exec "$@"`, launch.ConfigDir}, argv...)
 	}
 	return adapter.Process{
 		Argv:   argv,
-		Env:    append(providerEnv(launch), s.env...),
-		Files:  s.files,
+		Env:    append(providerEnv(launch), setup.env...),
+		Files:  setup.files,
 		Mounts: slices.Compact(mounts),
 	}, nil
 }
@@ -67,21 +68,25 @@ func (Adapter) Codec(launch adapter.Launch) adapter.Codec {
 	return newCodec(launch, presets[agent.Preset])
 }
 
-// locate returns the program's real path. A virtual environment's python stays a link, by which it finds its packages.
+// locate returns the program's real path. The python of a virtual environment is left as a
+// symbolic link, because it finds the environment's packages by the link's location.
 func locate(name string) (string, error) {
 	if name != filepath.Base(name) && !filepath.IsAbs(name) {
 		return "", fmt.Errorf("%q is a relative path", name)
 	}
 	path, err := exec.LookPath(name)
-	if err != nil || venvOf(path) != "" {
-		return path, err
+	if err != nil {
+		return "", err
+	}
+	if venvOf(path) != "" {
+		return path, nil
 	}
 	return filepath.EvalSymlinks(path)
 }
 
 // hostFile returns the real path of an argument that names a file, such as an interpreter's script.
 func hostFile(argument string) (string, bool) {
-	// Below these two, a path means one thing to the server and another to the agent.
+	// A path under /dev or /proc means something else inside the sandbox than it does here.
 	if !filepath.IsAbs(argument) || strings.HasPrefix(argument, "/dev/") || strings.HasPrefix(argument, "/proc/") {
 		return "", false
 	}
@@ -90,7 +95,10 @@ func hostFile(argument string) (string, bool) {
 		return "", false
 	}
 	info, err := os.Stat(path)
-	return path, err == nil && info.Mode().IsRegular()
+	if err != nil {
+		return "", false
+	}
+	return path, info.Mode().IsRegular()
 }
 
 // packageOf returns what holds a program and its dependencies: the outermost
@@ -103,6 +111,7 @@ func packageOf(program string) string {
 	return cmp.Or(venvOf(program), program)
 }
 
+// venvOf returns the Python virtual environment whose bin folder holds the program, or "".
 func venvOf(program string) string {
 	venv := filepath.Dir(filepath.Dir(program))
 	if _, err := os.Stat(filepath.Join(venv, "pyvenv.cfg")); err != nil {
@@ -111,7 +120,7 @@ func venvOf(program string) string {
 	return venv
 }
 
-// providerEnv points the usual variables of the run's provider at the gateway.
+// providerEnv sets the variables by which most agents choose their API, so that an agent without a preset finds the gateway too.
 func providerEnv(launch adapter.Launch) []string {
 	url, key, model := "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_MODEL"
 	switch launch.Model.Provider() {
@@ -124,6 +133,7 @@ func providerEnv(launch adapter.Launch) []string {
 	return []string{url + "=" + baseURL(launch), key + "=" + launch.Token, model + "=" + launch.Model.Name()}
 }
 
+// baseURL returns the gateway's URL for the run's provider, in the form that the provider's own SDK expects.
 func baseURL(launch adapter.Launch) string {
 	if launch.Model.Provider() == run.OpenAI {
 		return launch.Gateway + "/openai/v1"

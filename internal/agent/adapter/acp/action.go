@@ -15,13 +15,13 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// description is what the updates so far have said about a call.
+// description accumulates what the agent's updates have said about a tool call.
 type description struct {
 	name, title string
-	// firstTitle is the tool's name with some agents, until they know the arguments.
+	// firstTitle is kept because some agents use the tool's name as the title until they know the arguments.
 	firstTitle string
 	kind       sdk.ToolKind
-	// arguments is the latest rawInput that was not empty, and input what all of them said.
+	// arguments is the latest rawInput that was not empty. input merges all of them, and hasInput is set if there was any.
 	arguments json.RawMessage
 	input     input
 	hasInput  bool
@@ -29,22 +29,25 @@ type description struct {
 	diffs     []*sdk.ToolCallContentDiff
 }
 
-func (d *description) absorb(u sdk.ToolCallUpdate) {
-	name, _ := u.Name.Value()
-	title, _ := u.Title.Value()
-	kind, _ := u.Kind.Value()
-	d.name, d.title, d.kind = cmp.Or(name, d.name), cmp.Or(title, d.title), cmp.Or(kind, d.kind)
+// merge adds an update to the description. Fields that the update leaves out keep their values.
+func (d *description) merge(update sdk.ToolCallUpdate) {
+	name, _ := update.Name.Value()
+	title, _ := update.Title.Value()
+	kind, _ := update.Kind.Value()
+	d.name = cmp.Or(name, d.name)
+	d.title = cmp.Or(title, d.title)
+	d.kind = cmp.Or(kind, d.kind)
 	d.firstTitle = cmp.Or(d.firstTitle, title)
-	raw, given := u.RawInput.Value()
+	raw, given := update.RawInput.Value()
 	d.hasInput = d.hasInput || given
 	if given && string(raw) != "{}" {
 		d.arguments = raw
 		d.input.read(raw)
 	}
-	if locations, _ := u.Locations.Value(); len(locations) > 0 {
+	if locations, _ := update.Locations.Value(); len(locations) > 0 {
 		d.locations = locations
 	}
-	content, _ := u.Content.Value()
+	content, _ := update.Content.Value()
 	var diffs []*sdk.ToolCallContentDiff
 	for _, item := range content {
 		if item.Diff != nil {
@@ -64,7 +67,8 @@ func (d *description) wrapsMCP() bool {
 	return d.firstTitle == "Tool: "+d.input.server+"/"+d.input.tool
 }
 
-// nameOf returns the tool's name, if the agent gave it. A title that the model chose, such as a command, is none.
+// nameOf returns the tool's name, or "" if the agent did not give it. A title that the model
+// could have chosen, such as a shell command, is never taken for a name.
 func (c *codec) nameOf(d *description) string {
 	switch {
 	case d.name != "":
@@ -78,41 +82,61 @@ func (c *codec) nameOf(d *description) string {
 	}
 }
 
-// action puts a call in the policy's terms.
-func (c *codec) action(d *description) run.Action {
-	name := c.nameOf(d)
+// serverTool reports whether a name is that of one of Dispatch's own tools, under any of the prefixes that agents add, and returns the bare name.
+func (c *codec) serverTool(name string) (string, bool) {
 	for _, prefix := range []string{"mcp__" + serverName + "__", "mcp_" + serverName + "_", serverName + "_", serverName + "/"} {
 		bare, found := strings.CutPrefix(name, prefix)
-		// A tool whose name the agent reserves has a second prefix.
-		if bare = strings.TrimPrefix(bare, serverName+"_"); found && slices.Contains(c.launch.ServerTools, bare) {
-			return run.Action{Kind: run.ActionServer, Tool: bare}
+		if !found {
+			continue
+		}
+		// The gateway adds a prefix of its own to a tool whose name the agent reserves.
+		bare = strings.TrimPrefix(bare, serverName+"_")
+		if slices.Contains(c.launch.ServerTools, bare) {
+			return bare, true
 		}
 	}
-	a := run.Action{Kind: run.ActionOther}
+	return "", false
+}
+
+// action describes a tool call in the terms that the policy judges.
+func (c *codec) action(d *description) run.Action {
+	name := c.nameOf(d)
+	if tool, ok := c.serverTool(name); ok {
+		return run.Action{Kind: run.ActionServer, Tool: tool}
+	}
+	action := run.Action{Kind: run.ActionOther}
 	paths, deletes := d.paths()
 	switch {
 	case d.kind == sdk.ToolKindDelete:
-		a.Kind, a.Deletes = run.ActionWrite, slices.Concat(paths, deletes)
+		action = run.Action{Kind: run.ActionWrite, Deletes: slices.Concat(paths, deletes)}
 	case d.kind == sdk.ToolKindEdit || d.kind == sdk.ToolKindMove:
-		a.Kind, a.Paths, a.Deletes = run.ActionWrite, paths, deletes
+		action = run.Action{Kind: run.ActionWrite, Paths: paths, Deletes: deletes}
 	case d.kind == sdk.ToolKindExecute || d.input.command != "":
-		// Codex labels some commands as reads or searches.
-		a.Kind, a.Command = run.ActionShell, cmp.Or(string(d.input.command), d.title)
-		if dir := cmp.Or(d.input.workdir, d.input.cwd); dir != "" && path.Clean(dir) != path.Clean(c.launch.Dir) {
-			a.Command = policy.Quote("cd", dir) + " && " + a.Command
-		}
+		// Anything with a command counts as a shell call, because Codex labels some commands as reads or searches.
+		action = run.Action{Kind: run.ActionShell, Command: d.shellCommand(c.launch.Dir)}
 	case len(d.diffs) > 0:
-		a.Kind, a.Paths = run.ActionWrite, paths
+		action = run.Action{Kind: run.ActionWrite, Paths: paths}
 	case d.kind == sdk.ToolKindRead || d.kind == sdk.ToolKindSearch:
-		a.Kind, a.Paths = run.ActionRead, paths
+		action = run.Action{Kind: run.ActionRead, Paths: paths}
 	case d.kind == sdk.ToolKindFetch:
-		a.Kind = run.ActionFetch
+		action = run.Action{Kind: run.ActionFetch}
 	}
-	a.Tool = cmp.Or(name, string(a.Kind))
-	return a
+	action.Tool = cmp.Or(name, string(action.Kind))
+	return action
 }
 
-// paths returns every path that the call names, sorted, with those that it removes apart.
+// shellCommand returns the call's command. If that runs outside the working directory, it gets a cd in front,
+// so that the policy resolves its relative paths correctly.
+func (d *description) shellCommand(workingDir string) string {
+	command := cmp.Or(string(d.input.command), d.title)
+	dir := cmp.Or(d.input.workdir, d.input.cwd)
+	if dir == "" || path.Clean(dir) == path.Clean(workingDir) {
+		return command
+	}
+	return policy.Quote("cd", dir) + " && " + command
+}
+
+// paths returns every path that the call names, sorted. Those that it deletes or moves away are returned separately.
 func (d *description) paths() (paths, deletes []string) {
 	named := map[string]bool{}
 	for _, name := range d.input.path {
@@ -125,15 +149,18 @@ func (d *description) paths() (paths, deletes []string) {
 		named[diff.Path] = true
 	}
 	changes := slices.Clone(d.input.files)
-	for name, ch := range d.input.changes {
-		ch.Path = name
-		changes = append(changes, ch)
+	for name, change := range d.input.changes {
+		change.Path = name
+		changes = append(changes, change)
 	}
 	removed := map[string]bool{}
-	for _, ch := range changes {
-		target := cmp.Or(ch.SnakeMove, ch.CamelMove)
-		named[ch.Path], named[target] = true, true
-		removed[ch.Path] = removed[ch.Path] || ch.Type == "delete" || target != ""
+	for _, change := range changes {
+		target := cmp.Or(change.SnakeMove, change.CamelMove)
+		named[change.Path] = true
+		named[target] = true
+		if change.Type == "delete" || target != "" {
+			removed[change.Path] = true
+		}
 	}
 	delete(named, "")
 	for _, name := range slices.Sorted(maps.Keys(named)) {

@@ -11,22 +11,23 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// input is the fields of rawInput that have a common meaning.
+// input holds the fields of a call's rawInput that mean the same to all agents.
 type input struct {
 	command       commandLine
 	workdir, cwd  string
 	timeoutMillis float64
-	// path has a place for each spelling.
+	// path has one element for each key under which agents give a path.
 	path [4]string
-	// changes is a patch of Codex, by path, and files one of OpenCode.
+	// changes is a patch in Codex's form, by path. files is a patch in OpenCode's form.
 	changes map[string]change
 	files   []change
-	// server, tool and arguments are an MCP call of Codex.
+	// server, tool and arguments describe an MCP call in Codex's form.
 	server, tool string
 	arguments    json.RawMessage
 }
 
-// read matches keys exactly, as agents do. With struct tags, "Command" could hide "command" from the policy.
+// read merges a rawInput into in. It matches the case of keys exactly, as the agents do.
+// Struct tags ignore case, so a "Command" could hide the real "command" from the policy.
 func (in *input) read(raw json.RawMessage) {
 	var given map[string]json.RawMessage
 	readLoosely(raw, &given)
@@ -45,6 +46,7 @@ func (in *input) read(raw json.RawMessage) {
 	}
 }
 
+// change is one file of a patch. A move gives its destination under either of two spellings.
 type change struct {
 	Type      string `json:"type"`
 	Path      string `json:"filePath"`
@@ -52,15 +54,15 @@ type change struct {
 	CamelMove string `json:"movePath"`
 }
 
-// shownArguments returns the arguments for the toolCall event. Equal calls get
-// equal arguments and others do not, since the doom-loop guard compares them.
+// shownArguments returns the arguments for the toolCall event. Two calls must get equal arguments
+// exactly if they do the same thing, because the driver compares them to detect an agent in a loop.
 func (d *description) shownArguments(action run.Action) json.RawMessage {
 	var envelope struct {
 		CallID  string          `json:"call_id"`
 		Changes json.RawMessage `json:"changes"`
 	}
 	readLoosely(d.arguments, &envelope)
-	// Codex sends its own record of the call, with ids and times.
+	// Codex sends its own record of the call, whose IDs and times differ even between equal calls.
 	wrapped := envelope.CallID != ""
 
 	var shown struct {
@@ -70,10 +72,11 @@ func (d *description) shownArguments(action run.Action) json.RawMessage {
 		Locations []sdk.ToolCallLocation     `json:"locations,omitempty"`
 		Diffs     []*sdk.ToolCallContentDiff `json:"diffs,omitempty"`
 	}
+	emptyInput := d.hasInput && d.arguments == nil && action.Command == "" && len(d.locations) == 0 && len(d.diffs) == 0
 	switch {
 	case d.wrapsMCP() && d.input.arguments != nil:
 		return d.input.arguments
-	case d.wrapsMCP() || d.arguments == nil && d.hasInput && action.Command == "" && len(d.locations)+len(d.diffs) == 0:
+	case d.wrapsMCP() || emptyInput:
 		// The tool takes no arguments.
 	case d.arguments != nil && !wrapped:
 		return d.arguments
@@ -82,7 +85,9 @@ func (d *description) shownArguments(action run.Action) json.RawMessage {
 	case envelope.Changes != nil:
 		shown.Changes = envelope.Changes
 	default:
-		shown.Title, shown.Locations, shown.Diffs = d.title, d.locations, d.diffs
+		shown.Title = d.title
+		shown.Locations = d.locations
+		shown.Diffs = d.diffs
 	}
 	return encode(shown)
 }
@@ -92,15 +97,16 @@ func (d *description) timeoutMillis(action run.Action) int64 {
 	if action.Kind != run.ActionShell {
 		return 0
 	}
-	return int64(min(max(d.input.timeoutMillis, 0), patienceMillis))
+	return int64(min(max(d.input.timeoutMillis, 0), longTimeoutMillis))
 }
 
-// commandLine is shell text, which an agent gives as such or as an argument vector.
+// commandLine is a shell command. Agents give it either as a string or as an array of arguments.
 type commandLine string
 
 var shells = []string{"sh", "bash", "zsh", "dash"}
 
-// UnmarshalJSON ignores any other shape, so that the rest of the input is still read.
+// UnmarshalJSON reads a string or an array, and unwraps an array of the form sh -c COMMAND.
+// It ignores any other shape, so that the rest of the input is still read.
 func (c *commandLine) UnmarshalJSON(data []byte) error {
 	var argv []string
 	readLoosely(data, (*string)(c))

@@ -13,110 +13,120 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// call is a tool call without its final result.
+// call is a tool call that has no final result yet.
 type call struct {
 	description
 	agentID sdk.ToolCallId
 	// id is unique in the run, and number orders the calls.
 	id     string
 	number int
-	// announced is set once the toolCall event is out.
+	// announced is set once the toolCall event has been reported.
 	announced bool
 	// held are requests for permission that wait for the call's arguments.
 	held []gate
-	// output is the latest report of a running call.
+	// output is the latest progress report of a running call.
 	output string
+	// denial, if set, says why the call was not allowed. It replaces the agent's own text in the result.
 	denial string
 }
 
+// newCall starts to track a call. If the agent's ID is empty, reused, or could clash with one made here, the call's number is added to it.
 func (c *codec) newCall(id sdk.ToolCallId) *call {
 	c.callCount++
 	c.uses[id]++
-	t := &call{agentID: id, id: string(id), number: c.callCount}
-	if c.uses[id] > 1 || id == "" || strings.Contains(t.id, "#") {
-		t.id = fmt.Sprintf("%s#%d", id, t.number)
+	toolCall := &call{agentID: id, id: string(id), number: c.callCount}
+	if c.uses[id] > 1 || id == "" || strings.Contains(toolCall.id, "#") {
+		toolCall.id = fmt.Sprintf("%s#%d", id, toolCall.number)
 	}
-	if c.preset.terse {
-		t.name, _, _ = strings.Cut(string(id), "__")
+	if c.preset.omitsRawInput {
+		toolCall.name, _, _ = strings.Cut(string(id), "__")
 	}
-	c.calls[id] = t
-	return t
+	c.calls[id] = toolCall
+	return toolCall
 }
 
-// toolUpdate takes a tool_call, which opens a call, or a tool_call_update.
-// While a call is pending its arguments still arrive in pieces, so its event waits.
-func (c *codec) toolUpdate(u sdk.ToolCallUpdate, opens bool) {
-	t := c.calls[u.ToolCallId]
-	if t == nil {
-		if !opens && c.uses[u.ToolCallId] > 0 {
-			return // a late word about a call that is over
+// toolUpdate handles a tool_call, for which opens is set, or a tool_call_update. The arguments
+// of a pending call may still be arriving in pieces, so it is announced only once it starts to run.
+func (c *codec) toolUpdate(update sdk.ToolCallUpdate, opens bool) {
+	toolCall := c.calls[update.ToolCallId]
+	if toolCall == nil {
+		if !opens && c.uses[update.ToolCallId] > 0 {
+			return // This is a late update of a call that has finished.
 		}
-		t = c.newCall(u.ToolCallId)
+		toolCall = c.newCall(update.ToolCallId)
 	}
-	t.absorb(u)
-	switch status, _ := u.Status.Value(); {
+	toolCall.merge(update)
+	status, _ := update.Status.Value()
+	// The message that opens a call may say that it is running before it gives the arguments.
+	argumentsKnown := !opens || toolCall.arguments != nil || c.preset.omitsRawInput
+	switch {
 	case status == sdk.ToolCallStatusCompleted || status == sdk.ToolCallStatusFailed:
-		text, failed := finalOutput(u)
-		c.finish(t, cmp.Or(text, t.output), failed || status == sdk.ToolCallStatusFailed)
-	case t.announced && !opens && status != sdk.ToolCallStatusPending:
-		c.progress(t, contentText(u))
-	case status == sdk.ToolCallStatusInProgress && (!opens || t.arguments != nil || c.preset.terse):
-		c.announce(t)
-		c.raiseHeld(t)
+		text, failed := finalOutput(update)
+		c.finish(toolCall, cmp.Or(text, toolCall.output), failed || status == sdk.ToolCallStatusFailed)
+	case toolCall.announced && !opens && status != sdk.ToolCallStatusPending:
+		c.progress(toolCall, contentText(update))
+	case status == sdk.ToolCallStatusInProgress && argumentsKnown:
+		c.announce(toolCall)
+		c.raiseHeldGates(toolCall)
 	}
 }
 
-func (c *codec) announce(t *call) {
-	if t.announced {
+// announce reports the toolCall event, once for each call.
+func (c *codec) announce(toolCall *call) {
+	if toolCall.announced {
 		return
 	}
-	t.announced = true
+	toolCall.announced = true
 	c.nextReply()
-	action := c.action(&t.description)
+	action := c.action(&toolCall.description)
 	c.event(run.Event{
-		Type: run.EventToolCall, ID: t.id, Name: action.Tool,
-		Arguments: t.shownArguments(action), TimeoutMillis: t.timeoutMillis(action),
+		Type: run.EventToolCall, ID: toolCall.id, Name: action.Tool,
+		Arguments: toolCall.shownArguments(action), TimeoutMillis: toolCall.timeoutMillis(action),
 	})
 }
 
-// progress turns a report, which repeats the output so far or its tail, into a delta.
-func (c *codec) progress(t *call, report string) {
+// progress reports the new part of a running call's output. Each report repeats either all the output so far
+// or only its tail. In the second case, the new part starts after the last bytes of the previous report.
+func (c *codec) progress(toolCall *call, report string) {
 	const anchorBytes = 256
-	delta, grew := strings.CutPrefix(report, t.output)
-	if !grew && len(t.output) > anchorBytes {
-		if at := strings.LastIndex(report, t.output[len(t.output)-anchorBytes:]); at >= 0 {
+	delta, grew := strings.CutPrefix(report, toolCall.output)
+	if !grew && len(toolCall.output) > anchorBytes {
+		if at := strings.LastIndex(report, toolCall.output[len(toolCall.output)-anchorBytes:]); at >= 0 {
 			delta = report[at+anchorBytes:]
 		}
 	}
 	if delta != "" {
-		t.output = report
-		c.event(run.Event{Type: run.EventToolResult, ID: t.id, Text: delta, Partial: true})
+		toolCall.output = report
+		c.event(run.Event{Type: run.EventToolResult, ID: toolCall.id, Text: delta, Partial: true})
 	}
 }
 
-func (c *codec) finish(t *call, text string, failed bool) {
-	c.announce(t)
-	for _, g := range t.held {
+// finish reports a call's result, and cancels any of its requests for permission that were never raised.
+func (c *codec) finish(toolCall *call, text string, failed bool) {
+	c.announce(toolCall)
+	for _, g := range toolCall.held {
 		c.write(g.cancel())
 	}
-	if failed && t.denial != "" {
-		text = t.denial
+	if failed && toolCall.denial != "" {
+		text = toolCall.denial
 	}
-	delete(c.calls, t.agentID)
+	delete(c.calls, toolCall.agentID)
 	c.nextReply()
-	c.event(run.Event{Type: run.EventToolResult, ID: t.id, Text: text, IsError: failed})
+	c.event(run.Event{Type: run.EventToolResult, ID: toolCall.id, Text: text, IsError: failed})
 }
 
-// closeCalls gives every open call its result, oldest first.
+// closeCalls reports every call that is still open as interrupted, oldest first.
 func (c *codec) closeCalls() {
-	for _, t := range slices.SortedFunc(maps.Values(c.calls), func(a, b *call) int { return a.number - b.number }) {
-		c.finish(t, "Interrupted: the agent ended its turn before this call had a result.", true)
+	open := slices.SortedFunc(maps.Values(c.calls), func(a, b *call) int { return a.number - b.number })
+	for _, toolCall := range open {
+		c.finish(toolCall, "Interrupted: the agent ended its turn before this call had a result.", true)
 	}
 }
 
-// finalOutput prefers the raw output, since content is dressed up for an editor. A command that exits non-zero has failed.
-func finalOutput(u sdk.ToolCallUpdate) (text string, failed bool) {
-	raw, _ := u.RawOutput.Value()
+// finalOutput returns the text of a call's result, and whether its metadata holds an exit status other than zero.
+// It prefers rawOutput, in any of the agents' shapes, because content is formatted for display in an editor.
+func finalOutput(update sdk.ToolCallUpdate) (text string, failed bool) {
+	raw, _ := update.RawOutput.Value()
 	if json.Unmarshal(raw, &text) == nil && text != "" {
 		return text, false
 	}
@@ -126,22 +136,22 @@ func finalOutput(u sdk.ToolCallUpdate) (text string, failed bool) {
 		Stdout     string `json:"stdout"`
 		Stderr     string `json:"stderr"`
 		Error      string `json:"error"`
-		// ExitCode tells a command without output from output of an unknown shape.
+		// ExitCode distinguishes a command that printed nothing from a rawOutput of an unknown shape.
 		ExitCode *int `json:"exit_code"`
 		Metadata struct {
 			Exit int `json:"exit"`
 		} `json:"metadata"`
 	}
 	readLoosely(raw, &fields)
-	text = cmp.Or(fields.Output, fields.Aggregated, fields.Stdout+fields.Stderr, fields.Error, contentText(u))
+	text = cmp.Or(fields.Output, fields.Aggregated, fields.Stdout+fields.Stderr, fields.Error, contentText(update))
 	if text == "" && fields.ExitCode == nil {
 		text = string(raw)
 	}
 	return text, fields.Metadata.Exit != 0
 }
 
-func contentText(u sdk.ToolCallUpdate) string {
-	content, _ := u.Content.Value()
+func contentText(update sdk.ToolCallUpdate) string {
+	content, _ := update.Content.Value()
 	var texts []string
 	for _, item := range content {
 		if item.Content != nil {
@@ -151,5 +161,5 @@ func contentText(u sdk.ToolCallUpdate) string {
 	return strings.Join(texts, "\n")
 }
 
-// readLoosely fills the fields that fit. Each tool shapes its own input and output, so a mismatch is no error.
+// readLoosely decodes the fields that fit, and ignores the rest. Each tool has its own shape of input and output, so a mismatch is not an error.
 func readLoosely(raw json.RawMessage, fields any) { _ = json.Unmarshal(raw, fields) }

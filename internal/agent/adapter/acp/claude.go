@@ -9,12 +9,13 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter/claude"
 )
 
+// claudeCode is the preset for Claude Code behind its ACP bridge.
 var claudeCode = preset{
 	remedy:      "install it on the server's PATH with `npm install -g @agentclientprotocol/claude-agent-acp`",
 	habits:      adapter.Habits{Yields: true},
 	configure:   configureClaude,
 	sessionMeta: claudeOptions,
-	tune: func(_ adapter.Launch, session sdk.SessionId) request {
+	afterOpen: func(_ adapter.Launch, session sdk.SessionId) request {
 		return request{sdk.AgentMethodSessionSetMode, sdk.SetSessionModeRequest{SessionId: session, ModeId: "default"}}
 	},
 }
@@ -23,12 +24,13 @@ func configureClaude(launch adapter.Launch) setup {
 	return setup{env: append(claude.Tuning(launch), "CLAUDE_CONFIG_DIR="+launch.Home+"/.claude-acp")}
 }
 
+// claudeOptions returns the options that the bridge passes to Claude Code when it opens a session.
 func claudeOptions(launch adapter.Launch) sdk.Meta {
 	tools := claude.ToolNames(launch)
 	return sdk.Meta{"claudeCode": encode(object{
 		"options": object{
 			"model": launch.Model.Name(),
-			// A session with a title spends no model call on getting one.
+			// Without a title, Claude Code would spend a model call on making one up.
 			"title":                           "Dispatch",
 			"tools":                           tools,
 			"settingSources":                  []string{},
@@ -36,7 +38,7 @@ func claudeOptions(launch adapter.Launch) sdk.Meta {
 			"allowDangerouslySkipPermissions": false,
 			"settings":                        object{"permissions": object{"ask": tools}},
 		},
-		// Only the raw stream tells that a reply broke off.
+		// Only the raw stream events show that a reply was interrupted.
 		"emitRawSDKMessages": []object{{"type": "stream_event"}},
 	})}
 }
@@ -59,13 +61,15 @@ type claudeStreamEvent struct {
 	} `json:"message"`
 }
 
-// claudeStream voids the current reply if its last block of prose was abandoned.
+// claudeStream handles one of Claude Code's raw stream events. It voids the current reply if its last text or thinking was abandoned.
 func (c *codec) claudeStream(params json.RawMessage) error {
-	var note claudeStreamEvent
-	if err := json.Unmarshal(params, &note); err != nil {
+	var notification claudeStreamEvent
+	if err := json.Unmarshal(params, &notification); err != nil {
 		return err
 	}
-	switch event, abandoned := note.Message.Event, note.Message.Abandoned; {
+	event := notification.Message.Event
+	abandoned := notification.Message.Abandoned
+	switch {
 	case abandoned != nil && abandoned.From <= c.reply.lastBlock:
 		c.voidReply()
 	case event.Type == "message_start":

@@ -28,23 +28,24 @@ func (m message) line() []byte {
 	return encode(m)
 }
 
-// request is a call to the agent, before it has an id.
+// request is a JSON-RPC request to the agent that has not been given an ID yet.
 type request struct {
 	method string
 	params any
 }
 
-// stage is the answer that the codec waits for. It has one request open at most.
+// stage says which response the codec is waiting for. It never has more than one request open.
 type stage int
 
 const (
-	initializing stage = iota
-	opening
-	tuning
-	prompting
-	resting
+	initializing stage = iota // initialize is open
+	opening                   // session/new, session/resume or session/load is open
+	configuring               // the preset's afterOpen request is open
+	prompting                 // session/prompt is open, which lasts for the whole turn
+	idle                      // no request is open
 )
 
+// codec is the client side of one ACP connection.
 type codec struct {
 	launch adapter.Launch
 	preset *preset
@@ -54,21 +55,23 @@ type codec struct {
 	lastID  int
 	agent   sdk.AgentCapabilities
 	session sdk.SessionId
-	// preface goes in front of the next message: Launch.System, or the reason for a Yield.
+	// preface is text to put before the next message: the system prompt, or an explanation of a Yield.
 	preface string
-	// prompted is set by the first message. Updates before it are history or greetings.
+	// prompted is set once the first message has been sent. Updates before that replay history or greet the user, and are ignored.
 	prompted bool
-	// untaken is the id of the message that the agent has shown no sign of yet.
-	untaken string
-	// denial is the turn's latest, in words for the model.
+	// unacknowledged is the ID of the message that was sent, until the agent shows that it is working on it.
+	unacknowledged string
+	// denial explains this turn's latest denied call to the model. It is empty if none was denied.
 	denial string
 	// yielding is set from a Yield until the next message.
 	yielding bool
 
 	reply reply
-	// calls are the open ones, by the agent's id, and uses counts the calls that have had each id.
-	calls                map[sdk.ToolCallId]*call
-	uses                 map[sdk.ToolCallId]int
+	// calls holds the tool calls that have no result yet, by the agent's ID.
+	calls map[sdk.ToolCallId]*call
+	// uses counts the calls that have had each ID, because some agents reuse them.
+	uses map[sdk.ToolCallId]int
+	// gates holds the requests for permission that have no answer yet, by our ID.
 	gates                map[string]gate
 	callCount, gateCount int
 
@@ -78,12 +81,16 @@ type codec struct {
 
 func newCodec(launch adapter.Launch, p *preset) *codec {
 	return &codec{
-		launch: launch, preset: p, lastID: firstID,
-		calls: map[sdk.ToolCallId]*call{}, uses: map[sdk.ToolCallId]int{}, gates: map[string]gate{},
+		launch: launch,
+		preset: p,
+		lastID: firstID,
+		calls:  map[sdk.ToolCallId]*call{},
+		uses:   map[sdk.ToolCallId]int{},
+		gates:  map[string]gate{},
 	}
 }
 
-// Decode trusts nothing: whatever runs in the sandbox may have written the line.
+// Decode translates one line. It validates everything, because any process in the sandbox may have written the line.
 func (c *codec) Decode(line []byte) []adapter.Signal {
 	if len(bytes.TrimSpace(line)) == 0 {
 		return nil
@@ -95,6 +102,7 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 	return c.out
 }
 
+// receive dispatches one JSON-RPC message. It returns an error if the message makes no sense.
 func (c *codec) receive(line []byte) error {
 	var m message
 	if err := json.Unmarshal(line, &m); err != nil {
@@ -115,10 +123,12 @@ func (c *codec) receive(line []byte) error {
 	return nil
 }
 
+// response handles the response to the open request.
 func (c *codec) response(m message) error {
 	// An error with a null id means that the agent could not read the open request.
-	unread := m.Error != nil && string(m.ID) == "null"
-	if c.stage == resting || !unread && string(m.ID) != strconv.Itoa(c.lastID) {
+	unreadable := m.Error != nil && string(m.ID) == "null"
+	matches := unreadable || string(m.ID) == strconv.Itoa(c.lastID)
+	if c.stage == idle || !matches {
 		return errors.New("no such request is open")
 	}
 	if c.stage == prompting {
@@ -129,7 +139,7 @@ func (c *codec) response(m message) error {
 	return nil
 }
 
-// Encode returns nil for an answer to a gate that is not open.
+// Encode returns the line for a command. It returns nil for an answer to a gate that is not open.
 func (c *codec) Encode(command adapter.Command) []byte {
 	switch {
 	case command.Yield:
@@ -137,11 +147,14 @@ func (c *codec) Encode(command adapter.Command) []byte {
 	case command.Message != nil:
 		return c.prompt(command.Message.Text).message(c.lastID + 1).line()
 	case command.Answer != nil:
-		if g, open := c.gates[command.Answer.GateID]; open && c.yielding {
-			return g.cancel().line()
-		} else if open {
-			return g.answer(command.Answer.Allow).line()
+		gate, open := c.gates[command.Answer.GateID]
+		if !open {
+			return nil
 		}
+		if c.yielding {
+			return gate.cancel().line()
+		}
+		return gate.answer(command.Answer.Allow).line()
 	}
 	return nil
 }
@@ -153,7 +166,10 @@ func (c *codec) Sent(command adapter.Command) {
 	case command.Message != nil:
 		c.lastID++
 		c.yielding = false
-		c.stage, c.prompted, c.preface, c.untaken = prompting, true, "", command.Message.ID
+		c.stage = prompting
+		c.prompted = true
+		c.preface = ""
+		c.unacknowledged = command.Message.ID
 		c.nextReply()
 	case command.Answer != nil:
 		c.answered(*command.Answer)
@@ -164,8 +180,8 @@ func (r request) message(id int) message {
 	return message{ID: encode(id), Method: r.method, Params: encode(r.params)}
 }
 
-// ask sends a request that the protocol itself calls for.
-func (c *codec) ask(next stage, r request) {
+// send writes a request on the codec's own initiative, and moves to the stage that waits for its response.
+func (c *codec) send(next stage, r request) {
 	c.stage = next
 	c.lastID++
 	c.write(r.message(c.lastID))
@@ -177,12 +193,14 @@ func (c *codec) write(m message) { c.signal(adapter.Signal{Write: m.line()}) }
 
 func (c *codec) event(e run.Event) { c.signal(adapter.Signal{Event: &e}) }
 
-func (c *codec) idle(idle adapter.Idle) {
-	c.stage = resting
-	c.signal(adapter.Signal{Idle: &idle})
+// reportIdle tells the driver that the turn has ended.
+func (c *codec) reportIdle(outcome adapter.Idle) {
+	c.stage = idle
+	c.signal(adapter.Signal{Idle: &outcome})
 }
 
-// result reads a response into value, or returns its error with the detail that agents keep in its data.
+// result decodes a successful response into value. For an error response, it returns
+// the message together with the data field, where agents put the details.
 func (m message) result(value any) error {
 	if m.Error == nil {
 		return json.Unmarshal(m.Result, value)

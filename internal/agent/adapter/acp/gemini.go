@@ -7,18 +7,20 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// gemini is the preset for Google's Gemini CLI.
 var gemini = preset{
 	remedy:    "install it on the server's PATH with `npm install -g @google/gemini-cli`",
 	configure: configureGemini,
-	// A server that is named in session/new cannot be given a timeout.
+	// The MCP server goes in the configuration, because session/new has no way to give it a timeout.
 	configuresServer: true,
-	terse:            true,
+	omitsRawInput:    true,
 	habits:           adapter.Habits{Yields: true, Forgets: true},
 }
 
-// geminiPrelude installs the settings, which are read only from a home or from a file that root owns.
-// Gemini CLI has one switch, folder trust, for both MCP servers and a repo's own settings, which can
-// run hooks and redirect the model. So a repo that has such settings stays untrusted.
+// geminiPrelude copies the settings into the agent's home, because Gemini CLI reads them only from there or from
+// a file that root owns. It also decides whether the workspace is trusted. That one switch enables both MCP
+// servers and a repo's own settings, which can run hooks and redirect the model. So a repo that has such
+// settings stays untrusted, at the price of Dispatch's tools.
 const geminiPrelude = `mkdir -p "$GEMINI_CLI_HOME/.gemini"
 cp "$0/settings.json" "$GEMINI_CLI_HOME/.gemini/settings.$DISPATCH_RUN_ID"
 mv -f "$GEMINI_CLI_HOME/.gemini/settings.$DISPATCH_RUN_ID" "$GEMINI_CLI_HOME/.gemini/settings.json"
@@ -29,7 +31,8 @@ if [ -e .gemini/settings.json ] || [ -e .gemini/.env ] || [ -e .gemini/policies 
 fi
 `
 
-// geminiPolicy asks about every call. A shell rule without a pattern would let commands such as ls through.
+// geminiPolicy makes Gemini CLI ask about every call, and denies the tools in its argument.
+// The shell has a rule with a pattern, because without one, commands such as ls would run unasked.
 const geminiPolicy = `[[rule]]
 toolName = "*"
 decision = "ask_user"
@@ -64,8 +67,8 @@ func configureGemini(launch adapter.Launch) setup {
 		"general":      object{"enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": modelRetries},
 		"privacy":      object{"usageStatisticsEnabled": false},
 		"security":     object{"auth": object{"selectedType": "gemini-api-key"}},
-		"model":        object{"requestTimeoutMs": patienceMillis, "disableLoopDetection": true, "skipNextSpeakerCheck": true},
-		"tools":        object{"shell": object{"enableInteractiveShell": false, "inactivityTimeout": patienceMillis / 1000}},
+		"model":        object{"requestTimeoutMs": longTimeoutMillis, "disableLoopDetection": true, "skipNextSpeakerCheck": true},
+		"tools":        object{"shell": object{"enableInteractiveShell": false, "inactivityTimeout": longTimeoutMillis / 1000}},
 		"advanced":     object{"ignoreLocalEnv": true},
 		"experimental": object{"enableAgents": false},
 		"skills":       object{"enabled": false},
@@ -73,7 +76,7 @@ func configureGemini(launch adapter.Launch) setup {
 		"mcpServers": object{serverName: object{
 			"httpUrl": "${DISPATCH_MCP_URL}",
 			"headers": object{"Authorization": "Bearer ${GEMINI_API_KEY}"},
-			"timeout": patienceMillis,
+			"timeout": longTimeoutMillis,
 		}},
 	}
 	return setup{
@@ -88,7 +91,7 @@ func configureGemini(launch adapter.Launch) setup {
 			"GEMINI_CLI_HOME=" + launch.Home,
 			"GEMINI_CLI_NO_RELAUNCH=true",
 			"GEMINI_SANDBOX=false",
-			// In ACP mode it hides every tool that is called ask_user, whichever server has it.
+			// In ACP mode, Gemini CLI hides every tool named ask_user, so the gateway is asked to serve ours under another name.
 			"DISPATCH_MCP_URL=" + launch.Gateway + "/mcp?reserved=" + run.ToolAskUser,
 		},
 	}

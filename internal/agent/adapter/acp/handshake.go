@@ -14,7 +14,7 @@ import (
 // firstID is the id of the request that Open returns.
 const firstID = 1
 
-// Open offers no file system and no terminal: the agent uses its own, inside the sandbox.
+// Open returns the initialize request. It offers the agent no file system and no terminal, so the agent uses its own inside the sandbox.
 func (c *codec) Open() []byte {
 	return request{sdk.AgentMethodInitialize, sdk.InitializeRequest{
 		ProtocolVersion: sdk.ProtocolVersionNumber,
@@ -22,7 +22,7 @@ func (c *codec) Open() []byte {
 	}}.message(firstID).line()
 }
 
-// handshake takes the answer to one step, and goes on to the next.
+// handshake handles the response to one step of the handshake, and starts the next step or reports the failure.
 func (c *codec) handshake(m message) {
 	var err error
 	switch c.stage {
@@ -31,9 +31,7 @@ func (c *codec) handshake(m message) {
 	case opening:
 		err = c.opened(m)
 	default:
-		if err = m.result(new(json.RawMessage)); err == nil {
-			c.ready()
-		}
+		err = c.configured(m)
 	}
 	if err == nil {
 		return
@@ -43,9 +41,10 @@ func (c *codec) handshake(m message) {
 		failure = run.Failf(run.ProcessLost, "the ACP agent cannot continue its session: %v", err)
 		failure.Code = adapter.CodeSessionLost
 	}
-	c.idle(adapter.Idle{Failure: failure})
+	c.reportIdle(adapter.Idle{Failure: failure})
 }
 
+// initialized handles the response to initialize, and opens the session.
 func (c *codec) initialized(m message) error {
 	var hello sdk.InitializeResponse
 	if err := m.result(&hello); err != nil {
@@ -55,41 +54,46 @@ func (c *codec) initialized(m message) error {
 		return fmt.Errorf("it speaks version %d of the protocol: install a release that speaks version %d",
 			hello.ProtocolVersion, sdk.ProtocolVersionNumber)
 	}
-	c.agent, c.stage = hello.AgentCapabilities, opening
+	c.agent = hello.AgentCapabilities
+	c.stage = opening
 	return c.openSession()
 }
 
+// openSession asks for a new session or for the one to resume, and chooses how the agent gets the system prompt.
 func (c *codec) openSession() error {
-	fresh := sdk.NewSessionRequest{Cwd: c.launch.Dir, McpServers: c.servers()}
+	create := sdk.NewSessionRequest{Cwd: c.launch.Dir, McpServers: c.servers()}
 	if c.preset.sessionMeta != nil {
-		fresh.Meta = c.preset.sessionMeta(c.launch)
+		create.Meta = c.preset.sessionMeta(c.launch)
 	}
 	switch {
 	case c.launch.System == "" || c.preset.configuresSystem:
+		// There is nothing to pass on.
 	case c.agent.SessionCapabilities.SystemPrompt != nil:
-		fresh.SystemPrompt = &sdk.SystemPrompt{Mode: "append", Content: []sdk.ContentBlock{sdk.TextBlock(c.launch.System)}}
+		create.SystemPrompt = &sdk.SystemPrompt{Mode: "append", Content: []sdk.ContentBlock{sdk.TextBlock(c.launch.System)}}
 	case c.launch.Resume == "" || c.preset.habits.Forgets:
+		// The agent takes no system prompt, so it goes before the first message. A resumed session already has it.
 		c.preface = c.launch.System
 	}
 
-	// A resume takes the parameters of a load, and spares the replay of history.
+	// session/resume takes the same parameters as session/load. It is preferred because it does not replay the history.
 	c.session = sdk.SessionId(c.launch.Resume)
-	old := sdk.LoadSessionRequest{
-		SessionId: c.session, Cwd: fresh.Cwd, McpServers: fresh.McpServers, Meta: fresh.Meta, SystemPrompt: fresh.SystemPrompt,
+	load := sdk.LoadSessionRequest{
+		SessionId: c.session, Cwd: create.Cwd, McpServers: create.McpServers, Meta: create.Meta, SystemPrompt: create.SystemPrompt,
 	}
 	switch {
 	case c.session == "":
-		c.ask(opening, request{sdk.AgentMethodSessionNew, fresh})
+		c.send(opening, request{sdk.AgentMethodSessionNew, create})
 	case c.agent.SessionCapabilities.Resume != nil:
-		c.ask(opening, request{sdk.AgentMethodSessionResume, old})
+		c.send(opening, request{sdk.AgentMethodSessionResume, load})
 	case c.agent.LoadSession:
-		c.ask(opening, request{sdk.AgentMethodSessionLoad, old})
+		c.send(opening, request{sdk.AgentMethodSessionLoad, load})
 	default:
 		return errors.New("it does not load sessions")
 	}
 	return nil
 }
 
+// servers returns the MCP servers to name in the session. The protocol requires a list even if it is empty.
 func (c *codec) servers() []sdk.McpServer {
 	switch {
 	case len(c.launch.ServerTools) == 0 || c.preset.configuresServer:
@@ -104,6 +108,7 @@ func (c *codec) servers() []sdk.McpServer {
 	return []sdk.McpServer{}
 }
 
+// opened handles the response to the request for a session.
 func (c *codec) opened(m message) error {
 	// The answer to a load names no session, and may be null.
 	var answer struct {
@@ -118,19 +123,30 @@ func (c *codec) opened(m message) error {
 	switch {
 	case c.session == "":
 		return errors.New("its new session has no id")
-	case c.preset.tune != nil:
-		c.ask(tuning, c.preset.tune(c.launch, c.session))
+	case c.preset.afterOpen != nil:
+		c.send(configuring, c.preset.afterOpen(c.launch, c.session))
 	default:
 		c.ready()
 	}
 	return nil
 }
 
+// configured handles the response to the preset's afterOpen request.
+func (c *codec) configured(m message) error {
+	var ignored json.RawMessage
+	if err := m.result(&ignored); err != nil {
+		return err
+	}
+	c.ready()
+	return nil
+}
+
+// ready ends the handshake. It reports the session only if the agent can resume it later.
 func (c *codec) ready() {
 	ready := adapter.Ready{Habits: c.preset.habits}
 	if c.agent.LoadSession || c.agent.SessionCapabilities.Resume != nil {
 		ready.Session = string(c.session)
 	}
-	c.stage = resting
+	c.stage = idle
 	c.signal(adapter.Signal{Ready: &ready})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// opencode is the preset for OpenCode.
 var opencode = preset{
 	remedy:           "install it on the server's PATH with `npm install -g opencode-ai`",
 	configure:        configureOpenCode,
@@ -17,16 +18,16 @@ var opencode = preset{
 	configuresSystem: true,
 	titleIsName:      true,
 	asksEarly:        true,
-	// A resumed session would keep the model of its last run.
-	tune: func(launch adapter.Launch, session sdk.SessionId) request {
+	// The model is set again, because a resumed session would keep the model of its last run.
+	afterOpen: func(launch adapter.Launch, session sdk.SessionId) request {
 		return request{sdk.AgentMethodSessionSetConfigOption, object{
 			"sessionId": session, "configId": "model", "value": openCodeProviderOf(launch).id + "/" + launch.Model.Name(),
 		}}
 	},
 }
 
-// openCodePrelude refuses a repo with plugins, whose code OpenCode runs unasked whatever it is told.
-// It then makes the plugin package look installed, or OpenCode fetches it from npm at every start.
+// openCodePrelude refuses a repo that has OpenCode plugins, because no setting stops OpenCode from running their code.
+// It then makes the plugin package look installed, so that OpenCode does not fetch it from npm at every start.
 const openCodePrelude = `if ls -A .opencode/plugin .opencode/plugins 2>/dev/null | grep -q '\.[jt]s$' ||
 	grep -Eqs '"plugins?"[[:space:]]*:' opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc; then
 	echo '{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"this repo has OpenCode plugins, in .opencode or' \
@@ -38,14 +39,15 @@ mkdir -p "$dir/node_modules"
 echo '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}' > "$dir/package-lock.json"
 `
 
-// openAIOwn matches OpenAI's own models, which need its Responses API. Others get Chat, which every compatible server has.
+// openAIOwn matches OpenAI's own models, which need the Responses API. Others use Chat Completions, which every compatible server has.
 var openAIOwn = regexp.MustCompile(`^(gpt-\d|o\d|codex-)`)
 
-// openCodeProvider names one of the clients that are built into OpenCode.
+// openCodeProvider selects one of OpenCode's built-in API clients: by its ID, its npm package, and the path that it needs after the base URL.
 type openCodeProvider struct{ id, client, path string }
 
 func openCodeProviderOf(launch adapter.Launch) openCodeProvider {
-	switch provider := launch.Model.Provider(); {
+	provider := launch.Model.Provider()
+	switch {
 	case provider == run.Anthropic:
 		return openCodeProvider{"anthropic", "@ai-sdk/anthropic", "/v1"}
 	case provider == run.Gemini:
@@ -58,7 +60,8 @@ func openCodeProviderOf(launch adapter.Launch) openCodeProvider {
 }
 
 func configureOpenCode(launch adapter.Launch) setup {
-	// The last match wins, and "*" sorts first. The two that are allowed would ask a second time about one call.
+	// OpenCode applies the last key that matches, and "*" is encoded first, so it is the default.
+	// The two checks that are allowed would ask a second time about a call that was already permitted.
 	permission := object{
 		"*": "ask", "external_directory": "allow", "doom_loop": "allow",
 		"task": "deny", "question": "deny", "skill": "deny", "websearch": "deny",
@@ -70,8 +73,9 @@ func configureOpenCode(launch adapter.Launch) setup {
 		permission["bash"] = "deny"
 	}
 	if _, err := exec.LookPath("rg"); err != nil {
-		// These two would download ripgrep.
-		permission["grep"], permission["glob"] = "deny", "deny"
+		// Without ripgrep on the host, these two tools would try to download it.
+		permission["grep"] = "deny"
+		permission["glob"] = "deny"
 	}
 	model := object{}
 	if launch.ContextTokens > 0 {
@@ -87,13 +91,13 @@ func configureOpenCode(launch adapter.Launch) setup {
 			"models": object{launch.Model.Name(): model},
 			"options": object{
 				"baseURL": baseURL(launch) + provider.path, "apiKey": launch.Token,
-				"timeout": false, "headerTimeout": patienceMillis, "chunkTimeout": patienceMillis,
+				"timeout": false, "headerTimeout": longTimeoutMillis, "chunkTimeout": longTimeoutMillis,
 			},
 		}},
 		"instructions": []string{launch.ConfigDir + "/system.md"},
 		"permission":   permission,
 		"agent":        object{"title": object{"disable": true}},
-		"experimental": object{"continue_loop_on_deny": true, "mcp_timeout": patienceMillis},
+		"experimental": object{"continue_loop_on_deny": true, "mcp_timeout": longTimeoutMillis},
 		"share":        "disabled",
 		"snapshot":     false,
 		"formatter":    false,

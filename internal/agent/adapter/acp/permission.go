@@ -10,50 +10,53 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 )
 
-// gate is a request for permission without its answer.
+// gate is a request for permission that has not been answered yet.
 type gate struct {
 	requestID json.RawMessage
 	options   []sdk.PermissionOption
 	call      *call
 }
 
+// permission handles the agent's request for permission to run a tool call.
 func (c *codec) permission(m message) {
-	var r sdk.RequestPermissionRequest
-	if err := json.Unmarshal(m.Params, &r); err != nil {
+	var request sdk.RequestPermissionRequest
+	if err := json.Unmarshal(m.Params, &request); err != nil {
 		c.write(message{ID: m.ID, Error: sdk.NewInvalidParams(adapter.Excerpt(err.Error()))})
 		return
 	}
-	g := gate{requestID: m.ID, options: r.Options}
+	g := gate{requestID: m.ID, options: request.Options}
 	if !c.prompted {
 		c.write(g.cancel())
 		return
 	}
-	c.taken()
-	t, known := c.calls[r.ToolCall.ToolCallId]
+	c.acknowledge()
+	toolCall, known := c.calls[request.ToolCall.ToolCallId]
 	if !known {
-		t = c.newCall(r.ToolCall.ToolCallId)
+		toolCall = c.newCall(request.ToolCall.ToolCallId)
 	}
-	g.call = t
-	t.absorb(r.ToolCall)
-	t.held = append(t.held, g)
-	if known && !t.announced && c.preset.asksEarly {
+	g.call = toolCall
+	toolCall.merge(request.ToolCall)
+	toolCall.held = append(toolCall.held, g)
+	if known && !toolCall.announced && c.preset.asksEarly {
+		// The arguments are still to come, and the policy needs them. toolUpdate raises the gate then.
 		return
 	}
-	c.announce(t)
-	c.raiseHeld(t)
+	c.announce(toolCall)
+	c.raiseHeldGates(toolCall)
 }
 
-func (c *codec) raiseHeld(t *call) {
-	for _, g := range t.held {
+// raiseHeldGates passes the requests for permission that a call has collected on to the driver.
+func (c *codec) raiseHeldGates(toolCall *call) {
+	for _, g := range toolCall.held {
 		c.gateCount++
 		id := "gate-" + strconv.Itoa(c.gateCount)
 		c.gates[id] = g
-		c.signal(adapter.Signal{Gate: &adapter.Gate{ID: id, CallID: t.id, Action: c.action(&t.description)}})
+		c.signal(adapter.Signal{Gate: &adapter.Gate{ID: id, CallID: toolCall.id, Action: c.action(&toolCall.description)}})
 	}
-	t.held = nil
+	toolCall.held = nil
 }
 
-// yield words what happened to the calls that wait, which agents report as a human's refusal.
+// yield prepares the explanation for the calls that a Yield cancels. Left to itself, the agent would tell its model that a human refused them.
 func (c *codec) yield() {
 	c.yielding = true
 	c.preface = "Your last tool call was neither run nor refused: it gave way to the message below. Make it again if it is still needed."
@@ -62,6 +65,7 @@ func (c *codec) yield() {
 	}
 }
 
+// answered closes a gate. It keeps the reason for a denial, because ACP has no way to send that with the answer.
 func (c *codec) answered(answer adapter.Answer) {
 	g, open := c.gates[answer.GateID]
 	delete(c.gates, answer.GateID)
@@ -75,8 +79,8 @@ func (c *codec) answered(answer adapter.Answer) {
 	c.denial = g.call.denial
 }
 
-// answer holds for this call alone. An agent that offers only "always" is
-// cancelled, since it would never ask about later calls.
+// answer selects the option that allows or rejects this one call. If the agent offers only "always",
+// the request is cancelled, because the agent would then never ask about later calls.
 func (g gate) answer(allow bool) message {
 	kind := sdk.PermissionOptionKindRejectOnce
 	if allow {

@@ -12,35 +12,38 @@ import (
 const (
 	// serverName is what agents call the gateway's MCP server.
 	serverName = "dispatch"
-	// The gateway holds a model request through a pause or a restart, and a
-	// tool call until a human or a subagent answers. Agents wait this long for both.
-	patienceMillis = 24 * 60 * 60 * 1000
-	// modelRetries gives up on a failing provider well within a minute. Recovery is the workflow's job.
+	// longTimeoutMillis is the agents' timeout for model requests and Dispatch's tools. The gateway holds a model
+	// request through a pause or a restart, and a tool call until a human or a subagent answers.
+	longTimeoutMillis = 24 * 60 * 60 * 1000
+	// modelRetries makes an agent give up on a failing provider well within a minute. After that, the workflow retries the run.
 	modelRetries = 4
 )
 
-// preset is what is known about one agent.
+// preset describes how to configure one agent, and how its use of the protocol differs from the rest.
 type preset struct {
 	// remedy tells the user how to install the agent.
-	remedy    string
+	remedy string
+	// configure returns the arguments, environment and files that adapt the agent to a run.
 	configure func(adapter.Launch) setup
 	habits    adapter.Habits
 
-	// sessionMeta gives the _meta of the request that opens the session.
+	// sessionMeta, if set, returns the _meta field of the request that opens the session.
 	sessionMeta func(adapter.Launch) sdk.Meta
-	// tune gives a request to make once the session is open.
-	tune func(adapter.Launch, sdk.SessionId) request
-	// configuresSystem and configuresServer say that configure passes on Launch.System and the MCP server.
+	// afterOpen, if set, returns one more request to send once the session is open.
+	afterOpen func(adapter.Launch, sdk.SessionId) request
+	// configuresSystem and configuresServer are set if configure already gives the agent Launch.System
+	// and the MCP server, so that the handshake need not.
 	configuresSystem, configuresServer bool
 
-	// asksEarly is set when a request for permission can overtake the update with the call's arguments.
+	// asksEarly is set if a request for permission can arrive before the update that holds the call's arguments.
 	asksEarly bool
 	// titleIsName is set when a call's first title is always its tool's name.
 	titleIsName bool
-	// terse is set when calls have no rawInput, a shell call's title is its command, and ids start with the tool's name.
-	terse bool
-	// notice starts a warning that the agent sends as if the model had written it.
-	notice string
+	// omitsRawInput is set if the agent's calls have no rawInput. A shell call's title is then its command,
+	// and each call's ID starts with the tool's name.
+	omitsRawInput bool
+	// warningPrefix, if set, is the start of a warning that the agent sends as if the model had written it.
+	warningPrefix string
 }
 
 // setup is a preset's part of the Process.
@@ -60,16 +63,16 @@ var presets = map[string]*preset{
 	"":                &generic,
 }
 
-// generic stands for every agent without a preset.
+// generic is used for every agent that has no preset of its own.
 var generic = preset{
 	remedy:    "put the program on the server's PATH, or give its absolute path",
 	configure: func(adapter.Launch) setup { return setup{} },
 }
 
-// object is part of an agent's own configuration, which is only ever written.
+// object is a JSON object in an agent's own configuration, which Dispatch writes and never reads.
 type object = map[string]any
 
-// encode is for values that cannot fail to encode: plain data, and JSON that was parsed before.
+// encode marshals a value that cannot fail to encode: plain data, or JSON that was parsed before.
 func encode(value any) []byte {
 	text, _ := json.Marshal(value)
 	return text

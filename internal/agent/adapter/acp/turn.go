@@ -13,10 +13,11 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// reply is the model reply that deltas now belong to.
+// reply tracks the model reply that is streaming now. ACP does not mark where one ends, so the codec infers that.
 type reply struct {
 	number int
-	spoken bool
+	// hasText is set once any text or thinking of the reply has been reported.
+	hasText bool
 	// textID and thinkingID are the agent's message ids, which may differ within one reply.
 	textID, thinkingID sdk.MessageId
 	// lastBlock is the index of the latest text or thinking in Claude's raw stream.
@@ -25,39 +26,44 @@ type reply struct {
 
 func (r reply) id() string { return "reply-" + strconv.Itoa(r.number+1) }
 
+// nextReply starts a new reply, unless the current one is still empty.
 func (c *codec) nextReply() {
-	if c.reply.spoken {
+	if c.reply.hasText {
 		c.reply = reply{number: c.reply.number + 1}
 	}
 }
 
+// voidReply removes the current reply from the transcript, and starts a new one.
 func (c *codec) voidReply() {
-	if c.reply.spoken {
+	if c.reply.hasText {
 		c.signal(adapter.Void(c.reply.id()))
 	}
 	c.nextReply()
 }
 
-// prompt leads in a text that the agent would run as one of its own commands. Blank space is not enough: agents trim it.
+// prompt builds the request that starts a turn. Agents run a text that starts with /, $ or ! as one of their
+// own commands, so such a text gets a line in front of it. White space would not do, because agents trim it.
 func (c *codec) prompt(text string) request {
 	if c.preface != "" {
 		text = c.preface + "\n\n" + text
 	}
-	if start := strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == 0xFEFF }); strings.IndexAny(start, "/$!") == 0 {
+	const byteOrderMark = 0xFEFF
+	trimmed := strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == byteOrderMark })
+	if strings.IndexAny(trimmed, "/$!") == 0 {
 		text = "Message:\n" + text
 	}
 	return request{sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: c.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(text)}}}
 }
 
-// taken reports the open message, at the first sign that the agent works on it.
-func (c *codec) taken() {
-	if c.untaken != "" {
-		c.signal(adapter.Signal{Taken: c.untaken})
-		c.untaken = ""
+// acknowledge reports the latest message as taken. It is called at any sign that the agent is working, since ACP has no receipt.
+func (c *codec) acknowledge() {
+	if c.unacknowledged != "" {
+		c.signal(adapter.Signal{Taken: c.unacknowledged})
+		c.unacknowledged = ""
 	}
 }
 
-// update reads the kinds of update that become events. Agents keep adding others.
+// update handles a session/update notification. It ignores the kinds of update that do not become events.
 func (c *codec) update(params json.RawMessage) error {
 	var body struct {
 		Update json.RawMessage `json:"update"`
@@ -77,50 +83,54 @@ func (c *codec) update(params json.RawMessage) error {
 	case "agent_thought_chunk":
 		return c.chunk(run.EventThinking, body.Update)
 	case "tool_call", "tool_call_update":
-		var u sdk.ToolCallUpdate
-		if err := json.Unmarshal(body.Update, &u); err != nil {
+		var toolCall sdk.ToolCallUpdate
+		if err := json.Unmarshal(body.Update, &toolCall); err != nil {
 			return err
 		}
-		c.taken()
-		c.toolUpdate(u, head.Kind == "tool_call")
+		c.acknowledge()
+		c.toolUpdate(toolCall, head.Kind == "tool_call")
 	}
 	return nil
 }
 
+// chunk handles a piece of the model's text or thinking.
 func (c *codec) chunk(kind run.EventType, update json.RawMessage) error {
 	var chunk struct {
 		Content sdk.ContentBlock `json:"content"`
 		ID      sdk.MessageId    `json:"messageId"`
 		Meta    struct {
-			// Retry marks the thought with which Gemini CLI starts a reply again.
+			// Retry is set on the thought with which Gemini CLI announces that it is starting a reply again.
 			Retry bool `json:"retry"`
 		} `json:"_meta"`
 	}
 	if err := json.Unmarshal(update, &chunk); err != nil {
 		return err
 	}
-	c.taken()
-	switch text := textOf(chunk.Content); {
+	c.acknowledge()
+	text := textOf(chunk.Content)
+	switch {
 	case text == "":
 	case chunk.Meta.Retry && kind == run.EventThinking:
 		c.voidReply()
-	case c.preset.notice != "" && strings.HasPrefix(text, c.preset.notice):
+	case c.preset.warningPrefix != "" && strings.HasPrefix(text, c.preset.warningPrefix):
 		c.signal(adapter.Note("agentNotice", text))
 	default:
 		last := &c.reply.textID
 		if kind == run.EventThinking {
 			last = &c.reply.thinkingID
 		}
+		// A change of message ID means that a new reply has begun.
 		if *last != "" && chunk.ID != "" && *last != chunk.ID {
 			c.nextReply()
 		}
-		*last, c.reply.spoken = chunk.ID, true
+		*last = chunk.ID
+		c.reply.hasText = true
 		c.event(run.Event{Type: kind, Text: text, Reply: c.reply.id()})
 	}
 	return nil
 }
 
-// textOf returns what a block holds as text; media have none.
+// textOf returns a block's text, or the URI of a link. It returns "" for images and other media.
 func textOf(block sdk.ContentBlock) string {
 	switch {
 	case block.Text != nil:
@@ -132,8 +142,9 @@ func textOf(block sdk.ContentBlock) string {
 	}
 }
 
+// endTurn handles the response to session/prompt.
 func (c *codec) endTurn(m message) {
-	c.taken()
+	c.acknowledge()
 	c.closeCalls()
 	denial := c.denial
 	c.denial = ""
@@ -148,19 +159,20 @@ func (c *codec) endTurn(m message) {
 		if m.Error != nil {
 			failure.Code = strconv.Itoa(m.Error.Code)
 		}
-		c.idle(adapter.Idle{Failure: failure})
+		c.reportIdle(adapter.Idle{Failure: failure})
 	case end.Reason == sdk.StopReasonEndTurn, end.Reason == sdk.StopReasonCancelled && c.yielding:
-		c.idle(adapter.Idle{})
+		c.reportIdle(adapter.Idle{})
 	case end.Reason == sdk.StopReasonRefusal:
-		c.idle(adapter.Idle{Refused: true})
+		c.reportIdle(adapter.Idle{Refused: true})
 	case end.Reason == sdk.StopReasonCancelled && denial != "":
 		// Some agents, such as Codex, drop the turn at a denial and wait to be told why.
-		c.ask(prompting, c.prompt(denial+"\nGo on without that call."))
+		c.send(prompting, c.prompt(denial+"\nGo on without that call."))
 	default:
-		c.idle(adapter.Idle{Failure: stopFailure(end.Reason)})
+		c.reportIdle(adapter.Idle{Failure: stopFailure(end.Reason)})
 	}
 }
 
+// stopFailure describes a turn that ended for a reason other than finishing or refusing.
 func stopFailure(reason sdk.StopReason) *run.Failure {
 	why := fmt.Sprintf("for the unknown reason %q", adapter.Excerpt(string(reason)))
 	switch reason {

@@ -18,9 +18,10 @@ type Adapter struct {
 	Program string
 }
 
-// Process refuses a provider that the harness does not speak with a *run.InvalidError.
+// Process describes how to start dispatch-agent. It returns a *run.InvalidError for a provider that the harness does not support.
 func (a Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
-	if p := launch.Model.Provider(); p != run.Anthropic && p != run.OpenAI {
+	provider := launch.Model.Provider()
+	if provider != run.Anthropic && provider != run.OpenAI {
 		return adapter.Process{}, run.Invalidf(
 			"the builtin adapter cannot run %q: choose anthropic/NAME or openai/NAME, or use the acp adapter", launch.Model)
 	}
@@ -41,34 +42,38 @@ func (codec) Encode(command adapter.Command) []byte { return encode(command) }
 
 func (codec) Sent(adapter.Command) {}
 
-// Decode trusts nothing: whatever runs in the sandbox may have written the line.
+// Decode validates the line, because any process in the sandbox may have written it. It drops the
+// kinds of event and the fields that an agent has no right to set.
 func (codec) Decode(line []byte) []adapter.Signal {
 	if len(bytes.TrimSpace(line)) == 0 {
 		return nil
 	}
 	var signal adapter.Signal
-	if err := json.Unmarshal(line, &signal); err != nil || !valid(signal) {
+	if err := json.Unmarshal(line, &signal); err != nil {
+		return []adapter.Signal{adapter.Unreadable(line)}
+	}
+	if !valid(signal) {
 		return []adapter.Signal{adapter.Unreadable(line)}
 	}
 	if signal.Ready != nil {
 		signal.Ready.Habits = adapter.Habits{}
 	}
-	if e := signal.Event; e != nil {
-		switch e.Type {
+	if event := signal.Event; event != nil {
+		switch event.Type {
 		case run.EventText, run.EventThinking, run.EventToolCall, run.EventToolResult, run.EventError, run.EventDebug:
 		default:
 			return nil
 		}
 		signal.Event = &run.Event{
-			Type: e.Type, Text: e.Text, Reply: e.Reply, Voids: e.Voids, Code: e.Code,
-			ID: e.ID, Name: e.Name, Arguments: e.Arguments,
-			TimeoutMillis: e.TimeoutMillis, IsError: e.IsError, Partial: e.Partial,
+			Type: event.Type, Text: event.Text, Reply: event.Reply, Voids: event.Voids, Code: event.Code,
+			ID: event.ID, Name: event.Name, Arguments: event.Arguments,
+			TimeoutMillis: event.TimeoutMillis, IsError: event.IsError, Partial: event.Partial,
 		}
 	}
 	return []adapter.Signal{signal}
 }
 
-// valid reports whether exactly one field is set.
+// valid reports whether exactly one field of a signal is set, and a gate has its ID.
 func valid(s adapter.Signal) bool {
 	fields := 0
 	for _, set := range []bool{s.Ready != nil, s.Event != nil, s.Gate != nil, s.Taken != "", s.Idle != nil} {
@@ -80,6 +85,6 @@ func valid(s adapter.Signal) bool {
 }
 
 func encode[T adapter.Launch | adapter.Command](value T) []byte {
-	line, _ := json.Marshal(value) // strings, numbers and booleans always encode
+	line, _ := json.Marshal(value) // Strings, numbers and booleans always encode.
 	return line
 }

@@ -15,28 +15,30 @@ import (
 )
 
 const (
-	// patience is how long the CLI waits for the gateway or the driver. They hold it through
-	// pauses, approvals and restarts, and the driver's watchdog decides when that is too long.
-	patience = 7 * 24 * time.Hour
+	// longTimeout is how long the CLI waits for the gateway or the driver. They keep it waiting through
+	// pauses, approvals and restarts, and it is the driver's watchdog that decides when a wait is too long.
+	longTimeout = 7 * 24 * time.Hour
 	// maxShellTimeout is the longest that a command may ask to run.
 	maxShellTimeout = 4 * time.Hour
-	// maxRetries ends a turn after about 20 s of a failing provider. A server restart costs one retry.
+	// maxRetries makes the CLI give up on a failing provider after about 20 seconds. A server restart uses up one retry.
 	maxRetries = 5
 
+	// mcpServer is the name under which the CLI knows the gateway's MCP server.
 	mcpServer = "dispatch"
 
 	mcpFile      = "mcp.json"
 	settingsFile = "settings.json"
 	systemFile   = "system.md"
 
-	// settings leaves commit trailers to Dispatch's own prompt.
+	// settings turns off the CLI's own attribution in commits and pull requests. Dispatch's prompt says which trailers to add.
 	settings = `{"attribution":{"commit":"","pr":""}}`
 )
 
-// Adapter starts the claude on the server's PATH.
+// Adapter starts the claude program that is on the server's PATH.
 type Adapter struct{}
 
-// Process refuses another provider than Anthropic, and a missing or old CLI, with a *run.InvalidError.
+// Process describes how to start Claude Code. It returns a *run.InvalidError
+// if the provider is not Anthropic, or if the CLI is missing or too old.
 func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	if launch.Model.Provider() != run.Anthropic {
 		return adapter.Process{}, run.Invalidf(
@@ -59,7 +61,7 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	}, nil
 }
 
-// arguments joins each value to its flag, so that none can be read as a flag itself.
+// arguments returns the CLI's flags. Each value is joined to its flag with "=", so that it cannot be read as a flag itself.
 func arguments(launch adapter.Launch) []string {
 	session := "--session-id=" + launch.RunID
 	if launch.Resume != "" {
@@ -95,14 +97,14 @@ func environment(launch adapter.Launch) []string {
 	}, Tuning(launch)...)
 }
 
-// Tuning is the environment that fits Claude Code to a run, whichever protocol it is driven over.
+// Tuning returns the environment that adapts Claude Code to a run. The ACP preset for Claude Code uses it too.
 func Tuning(launch adapter.Launch) []string {
 	env := []string{
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
 		// The policy judges relative paths from the working directory, so a cd must not outlast its command.
 		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
-		// Memory and each repo's instructions come in Dispatch's prompt.
+		// Dispatch's own prompt already holds the memories and each repo's instructions.
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
 		"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1",
 		"CLAUDE_CODE_MAX_RETRIES=" + strconv.Itoa(maxRetries),
@@ -112,7 +114,7 @@ func Tuning(launch adapter.Launch) []string {
 		"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
 		"MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS", "MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT",
 	} {
-		env = append(env, fmt.Sprintf("%s=%d", timeout, patience.Milliseconds()))
+		env = append(env, fmt.Sprintf("%s=%d", timeout, longTimeout.Milliseconds()))
 	}
 	if launch.ContextTokens > 0 {
 		size := strconv.Itoa(launch.ContextTokens)
@@ -121,6 +123,7 @@ func Tuning(launch adapter.Launch) []string {
 	return env
 }
 
+// mcpConfig returns the file that points the CLI at the gateway's MCP server.
 func mcpConfig(launch adapter.Launch) ([]byte, error) {
 	type server struct {
 		Type    string            `json:"type"`
@@ -129,8 +132,11 @@ func mcpConfig(launch adapter.Launch) ([]byte, error) {
 		// AlwaysLoad makes the first turn wait for the server's tools.
 		AlwaysLoad bool `json:"alwaysLoad"`
 	}
-	return json.Marshal(map[string]map[string]server{"mcpServers": {mcpServer: {
-		Type: "http", URL: launch.Gateway + "/mcp", AlwaysLoad: true,
-		Headers: map[string]string{"Authorization": "Bearer " + launch.Token},
-	}}})
+	gateway := server{
+		Type:       "http",
+		URL:        launch.Gateway + "/mcp",
+		Headers:    map[string]string{"Authorization": "Bearer " + launch.Token},
+		AlwaysLoad: true,
+	}
+	return json.Marshal(map[string]map[string]server{"mcpServers": {mcpServer: gateway}})
 }

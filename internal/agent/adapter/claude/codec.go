@@ -11,6 +11,7 @@ import (
 
 const handshakeID = "init"
 
+// codec translates Claude Code's stream-json protocol. Its state is split by subject among replies, calls and turn.
 type codec struct {
 	launch  adapter.Launch
 	replies replies
@@ -28,16 +29,16 @@ func (Adapter) Codec(launch adapter.Launch) adapter.Codec {
 	}
 }
 
-// Open registers the hook that sees every tool call, and blocks the call if it gets no answer.
+// Open returns the initialize request. It registers a hook that sees every tool call, and blocks the call if it gets no answer.
 func (*codec) Open() []byte {
 	return fmt.Appendf(nil, `{"type":"control_request","request_id":%q,"request":{"subtype":"initialize",`+
 		`"hooks":{"PreToolUse":[{"hookCallbackIds":["gate"],"timeout":%d,"onFailure":"block"}]}}}`,
-		handshakeID, int(patience.Seconds()))
+		handshakeID, int(longTimeout.Seconds()))
 }
 
 func (c *codec) Encode(command adapter.Command) []byte {
-	if m := command.Message; m != nil {
-		return input{Type: "user", UUID: m.ID, Composed: true, Message: &userText{Role: "user", Content: m.Text}}.line()
+	if message := command.Message; message != nil {
+		return input{Type: "user", UUID: message.ID, Composed: true, Message: &userText{Role: "user", Content: message.Text}}.line()
 	}
 	return c.calls.answer(*command.Answer)
 }
@@ -51,16 +52,18 @@ func (c *codec) Sent(command adapter.Command) {
 	}
 }
 
-// Decode yields nothing for a kind of line that it does not know: the CLI has many, keep-alives among them.
+// Decode translates one line. It ignores the many kinds of line that the driver has no use for, such as keep-alives.
 func (c *codec) Decode(line []byte) []adapter.Signal {
 	if len(bytes.TrimSpace(line)) == 0 {
 		return nil
 	}
 	var out output
-	if err := decode(line, &out); err != nil || out.Type == "" {
+	if err := decode(line, &out); err != nil {
 		return []adapter.Signal{adapter.Unreadable(line)}
 	}
 	switch out.Type {
+	case "":
+		return []adapter.Signal{adapter.Unreadable(line)}
 	case "control_response":
 		return c.handshake(out.Response)
 	case "control_request":
@@ -71,7 +74,7 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 		return c.assistant(&out)
 	case "user":
 		if out.IsReplay {
-			return c.turn.take(out.UUID)
+			return c.turn.markTaken(out.UUID)
 		}
 		return c.calls.results(out.Message.Content)
 	case "command_lifecycle":
@@ -84,50 +87,52 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 	return nil
 }
 
-// handshake passes over the other responses, which are echoes of our own.
-func (c *codec) handshake(h handshake) []adapter.Signal {
-	if h.RequestID != handshakeID || c.turn.ready || c.turn.broken {
+// handshake handles the response to Open. Any other control_response is the CLI's echo of one that we sent, and is ignored.
+func (c *codec) handshake(response handshake) []adapter.Signal {
+	if response.RequestID != handshakeID || c.turn.ready || c.turn.broken {
 		return nil
 	}
-	if !h.Response.HooksApplied || !h.Response.FailsClosed {
+	if !response.Response.HooksApplied || !response.Response.FailsClosed {
 		return c.turn.abort(run.SandboxInfrastructure, "hookRefused", fmt.Sprintf(
 			"Claude Code did not accept the hook that guards its tool calls (%s): check that its managed settings allow hooks, or %s",
-			cmp.Or(h.Error, "no reason given"), remedy))
+			cmp.Or(response.Error, "no reason given"), remedy))
 	}
 	c.turn.ready = true
 	return []adapter.Signal{{Ready: &adapter.Ready{Session: cmp.Or(c.launch.Resume, c.launch.RunID)}}}
 }
 
+// assistant handles a line that holds finished blocks of a model's reply.
 func (c *codec) assistant(out *output) []adapter.Signal {
 	signals := c.replies.retract(out.Supersedes)
 	if out.IsAPIError {
-		// These are the CLI's words, not the model's, and the turn may yet go on.
+		// The CLI wrote this text, not the model, and it may still retry and continue the turn.
 		c.turn.apiError = out.Error
 		return append(signals, note("apiError", out.Message.Content.text())...)
 	}
 	c.turn.apiError = ""
-	for _, b := range out.Message.Content {
-		if b.Type == "tool_use" {
-			signals = append(signals, c.calls.announce(b.ID, b.Name, b.Input)...)
-		} else if !out.Aborted { // an aborted block repeats the deltas of a broken stream
-			signals = append(signals, c.replies.whole(out.UUID, out.Message.ID, b)...)
+	for _, block := range out.Message.Content {
+		if block.Type == "tool_use" {
+			signals = append(signals, c.calls.announce(block.ID, block.Name, block.Input)...)
+		} else if !out.Aborted { // An aborted block only repeats the deltas of a broken stream.
+			signals = append(signals, c.replies.addFinished(out.UUID, out.Message.ID, block)...)
 		}
 	}
 	return signals
 }
 
+// system handles the CLI's reports about its own state.
 func (c *codec) system(out *output) []adapter.Signal {
 	switch out.Subtype {
 	case "init":
 		for _, server := range out.MCPServers {
 			if server.Name == mcpServer && server.Status == "failed" && len(c.launch.ServerTools) > 0 {
-				// The CLI would carry on without the tools that the prompt and the mode count on.
+				// The CLI would continue without Dispatch's tools, which the prompt and the run's mode depend on.
 				return c.turn.abort(run.TransientUpstream, "toolsUnreachable", "Claude Code could not connect to Dispatch's tool server")
 			}
 		}
 	case "session_state_changed":
 		if out.State == "idle" {
-			return c.turn.settle()
+			return c.turn.idleIfDue()
 		}
 	case "background_tasks_changed":
 		c.turn.background = len(out.Tasks)

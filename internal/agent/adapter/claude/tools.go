@@ -11,8 +11,8 @@ import (
 
 const mcpPrefix = "mcp__" + mcpServer + "__"
 
-// tools are the only ones of its own that the CLI gets. The rest, such as its
-// subagents, plan mode, questions, web access and timers, would go around the driver.
+// tools lists the built-in tools that the CLI is allowed. Its others, such as subagents,
+// plan mode, questions, web access and timers, would bypass the driver.
 var tools = []struct {
 	name string
 	kind run.ActionKind
@@ -28,19 +28,22 @@ var tools = []struct {
 	{"NotebookEdit", run.ActionWrite, "notebook_path"},
 }
 
-// ToolNames lists the tools of its own that Claude Code gets in a run.
+// ToolNames returns the built-in tools that Claude Code may use in a run.
 func ToolNames(launch adapter.Launch) []string {
 	var names []string
 	for _, tool := range tools {
-		withheld := tool.kind == run.ActionWrite && launch.ReadOnly || tool.kind == run.ActionShell && launch.NoShell
-		if !withheld {
-			names = append(names, tool.name)
+		if tool.kind == run.ActionWrite && launch.ReadOnly {
+			continue
 		}
+		if tool.kind == run.ActionShell && launch.NoShell {
+			continue
+		}
+		names = append(names, tool.name)
 	}
 	return names
 }
 
-// action says what a call does.
+// action describes a tool call in the terms that the policy judges. A path that starts with ~ is resolved against home.
 func action(name string, input json.RawMessage, home string) run.Action {
 	if bare, ok := strings.CutPrefix(name, mcpPrefix); ok {
 		return run.Action{Kind: run.ActionServer, Tool: bare}
@@ -61,6 +64,7 @@ func action(name string, input json.RawMessage, home string) run.Action {
 	return run.Action{Kind: run.ActionOther, Tool: name}
 }
 
+// callEvent builds the toolCall event. It includes the timeout of a shell command, which the driver's watchdog allows for.
 func callEvent(id, name string, input json.RawMessage) run.Event {
 	event := run.Event{Type: run.EventToolCall, ID: id, Name: strings.TrimPrefix(name, mcpPrefix), Arguments: input}
 	if name == "Bash" {
@@ -71,12 +75,16 @@ func callEvent(id, name string, input json.RawMessage) run.Event {
 	return event
 }
 
-// argument returns one argument of a call, or zero. It matches the key exactly, as the CLI
-// does: decoding into a struct would let a "Command" hide the "command" that really runs.
+// argument returns one argument of a call, or the zero value. It matches the key's case exactly, as the CLI
+// does. Decoding into a struct ignores case, and would let a "Command" hide the "command" that really runs.
 func argument[T any](input json.RawMessage, key string) T {
+	var zero T
 	var all map[string]json.RawMessage
-	var value, zero T
-	if json.Unmarshal(input, &all) != nil || json.Unmarshal(all[key], &value) != nil {
+	if err := json.Unmarshal(input, &all); err != nil {
+		return zero
+	}
+	var value T
+	if err := json.Unmarshal(all[key], &value); err != nil {
 		return zero
 	}
 	return value

@@ -11,66 +11,72 @@ import (
 
 // turn decides when the agent is idle, and how its turn ended.
 type turn struct {
+	// resuming is set if the CLI was asked to continue an earlier session.
 	resuming bool
-	ready    bool
-	// broken is set once the process is of no more use. No later Idle hides that failure.
+	// ready is set once the handshake has succeeded.
+	ready bool
+	// broken is set once the process has failed for good. No Idle is reported after that, so none can hide the failure.
 	broken bool
-	// waiting holds the messages that are sent and not yet taken. Each is owed a turn.
+	// waiting holds the IDs of the messages that were sent and not yet taken. The CLI will run a turn for each.
 	waiting map[string]bool
-	// background counts the open tasks. Each starts a turn when it ends.
+	// background counts the CLI's running background tasks. Each starts another turn when it ends.
 	background int
-	// outcome is what the next Idle will say, and nil when none is due.
+	// outcome is the next Idle to report. It is nil if none is due.
 	outcome *adapter.Idle
 	// apiError is the CLI's own name for the model call that has just failed.
 	apiError string
 }
 
-// take counts on the CLI's echo of a message, which comes once that is in the conversation.
-func (t *turn) take(id string) []adapter.Signal {
+// markTaken handles the CLI's echo of a message, which shows that the message is now in the conversation.
+func (t *turn) markTaken(id string) []adapter.Signal {
 	if id == "" || !t.waiting[id] {
 		return nil
 	}
 	delete(t.waiting, id)
 	// An Idle is due even if no result follows, as when a resumed session already has the message.
-	t.outcome = cmp.Or(t.outcome, &adapter.Idle{})
+	if t.outcome == nil {
+		t.outcome = &adapter.Idle{}
+	}
 	return []adapter.Signal{{Taken: id}}
 }
 
-// lifecycle covers a message that ends with no echo.
+// lifecycle handles a message that the CLI finishes or cancels without having echoed it.
 func (t *turn) lifecycle(id, state string) []adapter.Signal {
 	switch state {
 	case "completed":
-		return t.take(id)
+		return t.markTaken(id)
 	case "cancelled":
 		delete(t.waiting, id)
 	}
 	return nil
 }
 
-// end takes a result. It does not wait for the CLI to call itself idle, which it may never do.
+// end handles the result line of a turn. It does not wait for the CLI to report that it is idle, which it may never do.
 func (t *turn) end(out *output) []adapter.Signal {
-	said := cmp.Or(strings.Join(out.Errors, "; "), out.Text, "no reason given")
+	errorText := strings.Join(out.Errors, "; ")
+	reason := cmp.Or(errorText, out.Text, "no reason given")
+	completed := out.TerminalReason == "" || out.TerminalReason == "completed"
 	switch {
 	case !t.ready && t.resuming:
-		return t.abort(run.ProcessLost, adapter.CodeSessionLost, "Claude Code could not resume its session: "+said)
+		return t.abort(run.ProcessLost, adapter.CodeSessionLost, "Claude Code could not resume its session: "+reason)
 	case !t.ready:
-		return t.abort(run.SandboxInfrastructure, out.Subtype, "Claude Code did not start: "+said)
+		return t.abort(run.SandboxInfrastructure, out.Subtype, "Claude Code did not start: "+reason)
 	case out.StopReason == "refusal":
 		t.outcome = &adapter.Idle{Refused: true}
-	case out.IsError || out.Subtype != "success" || cmp.Or(out.TerminalReason, "completed") != "completed":
+	case out.IsError || out.Subtype != "success" || !completed:
 		t.outcome = &adapter.Idle{Failure: &run.Failure{
 			Family:  t.family(out.APIStatus),
 			Code:    adapter.Excerpt(cmp.Or(out.APIErrorType, t.apiError, out.TerminalReason, out.Subtype)),
-			Message: adapter.Excerpt(said),
+			Message: adapter.Excerpt(reason),
 		}}
 	default:
 		t.outcome = &adapter.Idle{}
 	}
 	t.apiError = ""
-	return t.settle()
+	return t.idleIfDue()
 }
 
-// family falls back on the CLI's name for the error where there is no status, as after a broken connection.
+// family classifies a failed turn by the API's status. If there is none, as after a broken connection, it goes by the CLI's name for the error.
 func (t *turn) family(status int) run.Family {
 	if status == 0 && slices.Contains([]string{"server_error", "overloaded", "rate_limit"}, t.apiError) {
 		return run.TransientUpstream
@@ -78,20 +84,26 @@ func (t *turn) family(status int) run.Family {
 	return run.FamilyOfStatus(status)
 }
 
-// settle yields the Idle that is due, unless another turn is sure to follow.
-func (t *turn) settle() []adapter.Signal {
+// idleIfDue reports the Idle that is due, unless another turn is certain to follow.
+func (t *turn) idleIfDue() []adapter.Signal {
 	idle := t.outcome
-	if idle == nil || t.broken || len(t.waiting) > 0 || (t.background > 0 && idle.Failure == nil) {
+	if idle == nil || t.broken || len(t.waiting) > 0 {
+		return nil
+	}
+	// A failure is reported at once, without waiting for background tasks.
+	if t.background > 0 && idle.Failure == nil {
 		return nil
 	}
 	t.outcome = nil
 	return []adapter.Signal{{Idle: idle}}
 }
 
+// abort reports that the process has failed for good. Only the first such failure is reported.
 func (t *turn) abort(family run.Family, code, message string) []adapter.Signal {
 	if t.broken {
 		return nil
 	}
 	t.broken = true
-	return []adapter.Signal{{Idle: &adapter.Idle{Failure: &run.Failure{Family: family, Code: adapter.Excerpt(code), Message: adapter.Excerpt(message)}}}}
+	failure := &run.Failure{Family: family, Code: adapter.Excerpt(code), Message: adapter.Excerpt(message)}
+	return []adapter.Signal{{Idle: &adapter.Idle{Failure: failure}}}
 }

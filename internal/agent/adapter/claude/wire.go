@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// maxBlocks is how many blocks of one message or result are read. The CLI writes a handful.
+// maxBlocks limits how many blocks of one message or result are read, and so the memory that a line can take. The CLI writes only a few.
 const maxBlocks = 1024
 
 // output is a line of the CLI's stdout. Type and Subtype say which fields are set.
@@ -16,18 +16,18 @@ type output struct {
 	Subtype string `json:"subtype"`
 	UUID    string `json:"uuid"`
 
-	// control_request and control_response
+	// These are set for the types control_request and control_response.
 	RequestID json.RawMessage `json:"request_id"`
 	Request   request         `json:"request"`
 	Response  handshake       `json:"response"`
 
-	// stream_event
+	// These are set for the type stream_event. Abandoned says from which block on a broken stream is dropped.
 	Event     streamEvent `json:"event"`
 	Abandoned *struct {
 		From int `json:"from_block_index"`
 	} `json:"abandoned_blocks"`
 
-	// assistant and user
+	// These are set for the types assistant and user.
 	Message    message  `json:"message"`
 	IsReplay   bool     `json:"isReplay"`
 	IsAPIError bool     `json:"is_api_error_message"`
@@ -35,7 +35,7 @@ type output struct {
 	Error      string   `json:"error"`
 	Supersedes []string `json:"supersedes"`
 
-	// command_lifecycle and system
+	// These are set for the types command_lifecycle and system.
 	CommandUUID string     `json:"command_uuid"`
 	State       string     `json:"state"`
 	Attempt     int        `json:"attempt"`
@@ -48,7 +48,7 @@ type output struct {
 	result
 }
 
-// result is how a turn ended.
+// result holds the fields of a line of type result, which says how a turn ended.
 type result struct {
 	IsError        bool     `json:"is_error"`
 	Text           string   `json:"result"`
@@ -59,7 +59,8 @@ type result struct {
 	APIErrorType   string   `json:"api_error_type"`
 }
 
-// request is a hook_callback, whose Input wraps the call, or a can_use_tool, whose Input is the call's own.
+// request is the body of a control_request. For the subtype can_use_tool, Input is the tool call's arguments.
+// For hook_callback, Input is an object that holds the tool's name and its arguments.
 type request struct {
 	Subtype   string          `json:"subtype"`
 	ToolName  string          `json:"tool_name"`
@@ -67,6 +68,7 @@ type request struct {
 	Input     json.RawMessage `json:"input"`
 }
 
+// handshake is the CLI's response to the initialize request that Open sends.
 type handshake struct {
 	RequestID string `json:"request_id"`
 	Error     string `json:"error"`
@@ -111,6 +113,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 		*c = content{{Type: "text"}}
 		return json.Unmarshal(data, &(*c)[0].Text)
 	}
+	// Decoding into an array discards the elements beyond its length.
 	var blocks [maxBlocks]*block
 	err := decode(data, &blocks)
 	for _, b := range blocks {
@@ -121,7 +124,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// text joins the text blocks, and names the others, such as images.
+// text joins the text blocks. Any other block, such as an image, appears as its type in brackets.
 func (c content) text() string {
 	parts := make([]string, len(c))
 	for i, b := range c {
@@ -133,7 +136,8 @@ func (c content) text() string {
 	return strings.Join(parts, "\n")
 }
 
-// decode skips a field of another type than expected, since kinds of line share field names.
+// decode is json.Unmarshal, except that it skips a field of an unexpected type,
+// because different kinds of line use the same field name for different things.
 func decode[T any](data []byte, into *T) error {
 	err := json.Unmarshal(data, into)
 	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); mismatch {
@@ -147,7 +151,7 @@ type input struct {
 	Type string `json:"type"`
 
 	UUID string `json:"uuid,omitempty"`
-	// Composed keeps a leading slash or an @path in the text from being acted on.
+	// Composed stops the CLI from treating a leading slash as a command, or an @path as a file to attach.
 	Composed bool      `json:"client_composed,omitempty"`
 	Message  *userText `json:"message,omitempty"`
 
@@ -159,6 +163,7 @@ type userText struct {
 	Content string `json:"content"`
 }
 
+// response is the body of a control_response that answers one of the CLI's requests.
 type response struct {
 	Subtype   string          `json:"subtype"`
 	RequestID json.RawMessage `json:"request_id"`
@@ -180,7 +185,7 @@ type hookDecision struct {
 }
 
 func (in input) line() []byte {
-	line, _ := json.Marshal(in) // strings, and ids that were read as JSON, always encode
+	line, _ := json.Marshal(in) // Strings, and IDs that were read as JSON, always encode.
 	return line
 }
 
