@@ -23,7 +23,7 @@ const (
 	retention    = 30 * 24 * time.Hour
 )
 
-// databaseConfig syncs each commit, so that a power cut loses no accepted workflow.
+// databaseConfig has SQLite sync each commit to the disk, so that a power cut loses no workflow that was accepted.
 func databaseConfig() *config.SQL {
 	return &config.SQL{
 		PluginName:        sqliteplugin.PluginName,
@@ -32,8 +32,8 @@ func databaseConfig() *config.SQL {
 	}
 }
 
-// prepareDatabase brings the schema up to date and creates the namespace. Each is atomic
-// and repeatable, so it may be killed at any point.
+// prepareDatabase brings the schema up to date and creates the namespace. Both steps are atomic
+// and can be repeated, so the process may be killed at any point.
 func prepareDatabase(attributes []string) error {
 	if err := migrate(); err != nil {
 		return err
@@ -50,7 +50,8 @@ func prepareDatabase(attributes []string) error {
 	return sqlite.CreateNamespaces(databaseConfig(), ns)
 }
 
-// migrate does what Temporal leaves undone on SQLite, where it neither records nor upgrades its schema.
+// migrate creates or upgrades the schema, in one transaction. On SQLite, Temporal itself neither records its schema's version
+// nor upgrades it, so the versions are kept in a table of our own.
 func migrate() (err error) {
 	db, err := sql.Open("sqlite", "file:"+databaseFile+"?_pragma=busy_timeout=10000&_pragma=journal_mode=wal")
 	if err != nil {
@@ -61,21 +62,32 @@ func migrate() (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = tx.Exec(`CREATE TABLE IF NOT EXISTS dispatch_schema (store TEXT PRIMARY KEY, version TEXT NOT NULL)`)
-	if err == nil {
-		err = errors.Join(migrateStore(tx, "temporal", sqlite.Version), migrateStore(tx, "visibility", sqlite.VisibilityVersion))
-	}
-	if err != nil {
+	if err := migrateStores(tx); err != nil {
 		return errors.Join(err, tx.Rollback())
 	}
 	return tx.Commit()
 }
 
+// migrateStores migrates Temporal's two stores, which share the one database.
+func migrateStores(tx *sql.Tx) error {
+	if _, err := tx.Exec(`CREATE TABLE IF NOT EXISTS dispatch_schema (store TEXT PRIMARY KEY, version TEXT NOT NULL)`); err != nil {
+		return err
+	}
+	if err := migrateStore(tx, "temporal", sqlite.Version); err != nil {
+		return err
+	}
+	return migrateStore(tx, "visibility", sqlite.VisibilityVersion)
+}
+
+// migrateStore brings one store's schema to the version want.
 func migrateStore(tx *sql.Tx, store, want string) error {
 	var have string
 	err := tx.QueryRow(`SELECT version FROM dispatch_schema WHERE store = ?`, store).Scan(&have)
-	if have == want || (err != nil && !errors.Is(err, sql.ErrNoRows)) {
-		return err
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return fmt.Errorf("read the version of the %s schema: %w", store, err)
+	}
+	if have == want {
+		return nil
 	}
 	scripts, err := upgradeScripts(path.Join("sqlite/v3", store), have, want)
 	if err != nil {
@@ -94,13 +106,16 @@ func migrateStore(tx *sql.Tx, store, want string) error {
 	return err
 }
 
-// upgradeScripts lists Temporal's own scripts from one version to another. Its versions count 0.1, 0.2, … 0.10.
+// upgradeScripts lists the scripts, among Temporal's embedded ones, that lead from the version have to the version want.
+// An empty have means a new database. Versions count 0.1, 0.2 and so on, and 0.10 comes after 0.9.
 func upgradeScripts(dir, have, want string) (scripts []string, err error) {
 	if have == "" {
 		return []string{path.Join(dir, "schema.sql")}, nil
 	}
 	var from, to int
-	if _, err := fmt.Sscanf(have+" "+want, "0.%d 0.%d", &from, &to); err != nil || from > to {
+	_, err = fmt.Sscanf(have+" "+want, "0.%d 0.%d", &from, &to)
+	canUpgrade := err == nil && from <= to
+	if !canUpgrade {
 		return nil, fmt.Errorf("a newer Dispatch wrote it (schema %s; this one knows %s): upgrade Dispatch", have, want)
 	}
 	for version := from + 1; version <= to; version++ {

@@ -16,8 +16,8 @@ import (
 
 const loopback = "127.0.0.1"
 
-// enterFolder waits until no other server uses dir, and makes it the working directory,
-// which keeps its name out of SQLite's URLs. The lock lasts as long as the process.
+// enterFolder makes dir the working directory, and locks it for the life of the process. It waits while another server has the lock.
+// From then on all paths are relative, so special characters in the folder's name never have to be escaped in SQLite's URLs.
 func enterFolder(dir string) error {
 	keepPrivate()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -29,8 +29,8 @@ func enterFolder(dir string) error {
 	return lockFolder(dir)
 }
 
-// readNote returns the text of a small file, or "" if there is none.
-func readNote(name string) (string, error) {
+// readText returns the text of a small file, or "" if there is none.
+func readText(name string) (string, error) {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -41,21 +41,25 @@ func readNote(name string) (string, error) {
 // loadKey returns the folder's key, and makes one if it is missing or was cut short.
 func loadKey() (apiKey, error) {
 	fresh := rand.Text()
-	key, err := readNote("key")
-	if err != nil || len(key) >= len(fresh) {
-		return apiKey(key), err
+	key, err := readText("key")
+	if err != nil {
+		return "", err
+	}
+	if len(key) >= len(fresh) {
+		return apiKey(key), nil
 	}
 	return apiKey(fresh), os.WriteFile("key", []byte(fresh+"\n"), 0o600)
 }
 
-// frontendPort returns the last port if it is free, so that clients' settings stay valid.
+// frontendPort returns the port that the last server used if that is free, so that clients' settings stay valid.
+// Otherwise it picks a new one, and remembers that.
 func frontendPort() (int, error) {
-	note, err := readNote("port")
+	text, err := readText("port")
 	if err != nil {
 		return 0, err
 	}
-	if last, err := strconv.Atoi(note); err == nil && last > 0 {
-		// A dying predecessor may release its lock a moment before its port.
+	if last, err := strconv.Atoi(text); err == nil && last > 0 {
+		// A server that is exiting may release its lock a moment before its port, so try for a second.
 		for range 50 {
 			if probe(last) == nil {
 				return last, nil
@@ -70,11 +74,12 @@ func frontendPort() (int, error) {
 	return port, os.WriteFile("port", fmt.Appendln(nil, port), 0o600)
 }
 
-// freePort picks below the ports that the kernel hands out, so that no outgoing connection
-// takes this one before the server binds it, or while the server is down.
+// freePort picks a free port that is not in except. It stays below the range from which the kernel assigns ports to outgoing
+// connections, so that none of those can take the port before the server binds it, or while the server is down.
 func freePort(except []int) (port int, err error) {
 	for range 100 {
-		if port = 20000 + mathrand.N(12000); slices.Contains(except, port) {
+		port = 20000 + mathrand.N(12000)
+		if slices.Contains(except, port) {
 			continue
 		}
 		if err = probe(port); err == nil {
@@ -84,6 +89,7 @@ func freePort(except []int) (port int, err error) {
 	return 0, fmt.Errorf("no free port on loopback: %w", err)
 }
 
+// probe returns nil if the port can be bound on loopback.
 func probe(port int) error {
 	listener, err := net.Listen("tcp", address(port))
 	if err != nil {

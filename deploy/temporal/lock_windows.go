@@ -8,10 +8,11 @@ import (
 	"time"
 )
 
-// keepPrivate leaves that to the data folder, whose access list new files inherit.
+// keepPrivate has nothing to do on Windows, where new files inherit the data folder's access list.
 func keepPrivate() {}
 
-// lockFolder opens a file without sharing it.
+// lockFolder waits for the lock on the working directory, and holds it until the process ends. The lock is a file that is
+// opened without sharing. dir is only for messages.
 func lockFolder(dir string) error {
 	const sharingViolation = syscall.Errno(32)
 	name, err := syscall.UTF16PtrFromString("lock")

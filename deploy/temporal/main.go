@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// announcement is the line on stdout.
+// announcement is the one line that the program prints to stdout: where it serves, or why it cannot.
 type announcement struct {
 	Address string `json:"address,omitempty"`
 	UI      string `json:"ui,omitempty"`
@@ -31,16 +31,16 @@ func main() {
 		os.Exit(2)
 	}
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // an error also means that the parent is gone
+		_, _ = io.Copy(io.Discard, os.Stdin) // An error also means that the parent process is gone.
 		os.Exit(0)
 	}()
 	err := serve(os.Args[1], os.Args[2:])
 	fmt.Fprintln(os.Stderr, err)
-	_ = json.NewEncoder(os.Stdout).Encode(announcement{Error: err.Error()}) // stderr has it too
+	_ = json.NewEncoder(os.Stdout).Encode(announcement{Error: err.Error()}) // If this fails, stderr has the error.
 	os.Exit(1)
 }
 
-// serve returns only on failure.
+// serve starts Temporal and its UI, and announces them. It returns only if something fails.
 func serve(dir string, attributes []string) error {
 	if err := enterFolder(dir); err != nil {
 		return fmt.Errorf("open the data folder: %w", err)

@@ -17,10 +17,12 @@ import (
 
 const clusterName = "dispatch"
 
+// settings are the parts of Temporal's dynamic configuration that differ from its defaults.
 var settings = dynamicconfig.StaticClient{
 	dynamicconfig.EnableServerVersionCheck.Key(): false,
 
-	// A step follows the one before at once, and one partition leaves no task waiting away from its poller.
+	// These cut the delay between one step of a workflow and the next. With a single partition for each task queue,
+	// no task waits in one partition while the worker polls another.
 	dynamicconfig.EnableEagerWorkflowStart.Key():            true,
 	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
@@ -30,10 +32,10 @@ var settings = dynamicconfig.StaticClient{
 	dynamicconfig.EnableCancelActivityWorkerCommand.Key(): true,
 	dynamicconfig.WorkerCommandsEnabled.Key():             true,
 
-	// A workflow task that was handed out just before a crash is lost for this long.
+	// A workflow task that was given to a worker just before that crashed is given out again after this long.
 	dynamicconfig.DefaultWorkflowTaskTimeout.Key(): 5 * time.Second,
 
-	// The default of 10 a second is less than one page of the UI asks for.
+	// The default of 10 requests a second is less than one page of the UI makes.
 	dynamicconfig.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 200,
 }
 
@@ -97,6 +99,7 @@ func serverConfig(frontendPort int) (*config.Config, error) {
 	}, nil
 }
 
+// serviceConfigs gives each of Temporal's services a port of its own on loopback.
 func serviceConfigs(frontendPort int) (map[string]config.Service, error) {
 	on := func(port int) config.Service {
 		return config.Service{RPC: config.RPC{BindOnIP: loopback, GRPCPort: port}}
@@ -110,7 +113,8 @@ func serviceConfigs(frontendPort int) (map[string]config.Service, error) {
 		if err != nil {
 			return nil, err
 		}
-		services[string(name)], taken = on(port), append(taken, port)
+		services[string(name)] = on(port)
+		taken = append(taken, port)
 	}
 	return services, nil
 }

@@ -22,14 +22,14 @@ import (
 	"github.com/temporalio/ui-server/v2/ui"
 )
 
-// uiPath is the path below which the UI has its pages. Only the key's holder can know it, so a cookie that is
-// bound to it goes to no other server on the same host.
+// uiPath is the path below which the UI has its pages. It is derived from the key, so nobody else can guess it.
+// Browsers send a cookie to every port of a host. One that is limited to this path is never sent to another server's pages.
 func (k apiKey) uiPath() string {
 	sum := sha256.Sum256([]byte("ui path " + k))
 	return "/" + hex.EncodeToString(sum[:10])
 }
 
-// serveUI calls ready with the UI's address, and returns only on failure.
+// serveUI serves the UI to requests that carry the key. It calls ready with its address, and returns only if something fails.
 func serveUI(frontend string, key apiKey, ready func(address string) error) error {
 	routes, err := uiRoutes(frontend, key.uiPath())
 	if err != nil {
@@ -43,7 +43,7 @@ func serveUI(frontend string, key apiKey, ready func(address string) error) erro
 		return err
 	}
 	server := http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !key.opens(r.Header.Get("Authorization")) {
+		if !key.matches(r.Header.Get("Authorization")) {
 			http.Error(w, "`dispatch ui --temporal` prints a link to this page.", http.StatusUnauthorized)
 			return
 		}
@@ -52,8 +52,8 @@ func serveUI(frontend string, key apiKey, ready func(address string) error) erro
 	return server.Serve(listener)
 }
 
-// uiRoutes assembles the UI from its parts, because its own server opens a port that
-// cannot be put behind a key.
+// uiRoutes assembles the UI's handler from its parts. The UI's own server cannot be used,
+// because it opens a port by itself, which could not be made to require the key.
 func uiRoutes(frontend, publicPath string) (http.Handler, error) {
 	cfg, err := config.NewConfigProviderWithRefresh(&config.Config{
 		TemporalGRPCAddress: frontend,
@@ -82,12 +82,13 @@ func uiRoutes(frontend, publicPath string) (http.Handler, error) {
 	if err := route.SetUIRoutes(e, publicPath, assets, cfg); err != nil {
 		return nil, err
 	}
-	return e, confine(e, publicPath)
+	return e, addContentSecurityPolicy(e, publicPath)
 }
 
-// confine lets the UI's pages run no script but their own, and load nothing from elsewhere, whatever a payload holds.
-// Below a public path, the UI drops the policy that it comes with.
-func confine(e *echo.Echo, publicPath string) error {
+// addContentSecurityPolicy lets the UI's pages run no script but their own, and load nothing from elsewhere, whatever a
+// workflow's payload holds. The UI comes with such a policy, but drops it when it is served below a public path.
+// The policy names the page's one inline script by its hash, so the page is rendered once here to find that.
+func addContentSecurityPolicy(e *echo.Echo, publicPath string) error {
 	index := httptest.NewRecorder()
 	e.ServeHTTP(index, httptest.NewRequestWithContext(context.Background(), http.MethodGet, publicPath+"/", nil))
 	script := regexp.MustCompile(`(?s)<script>(.*?)</script>`).FindSubmatch(index.Body.Bytes())
@@ -99,7 +100,7 @@ func confine(e *echo.Echo, publicPath string) error {
 		"script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			// The UI sets a policy of its own on some pages, and a browser holds a page to both.
+			// The header is added, not set: some pages have a policy of their own, and a browser then enforces both.
 			c.Response().Before(func() { c.Response().Header().Add("Content-Security-Policy", policy) })
 			return next(c)
 		}
