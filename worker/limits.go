@@ -8,13 +8,15 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// minProcesses leaves room for the threads of the sandbox's first process and of an agent.
+// minProcesses is the lowest limit on processes that is accepted. Threads count too, and the sandbox and an agent need several each.
 const minProcesses = 64
 
-func (c *Config) limitFlags(flags *pflag.FlagSet) {
+func (c *Config) addLimitFlags(flags *pflag.FlagSet) {
 	size := func(into *run.Size, name, usage string) {
 		flags.Func(name, usage, func(text string) error { return into.UnmarshalText([]byte(text)) })
 	}
+	flags.IntVar(&c.Pool, "pool", 2, "how many ready worktrees to keep for each repo in use")
+	flags.IntVar(&c.Capacity, "capacity", 256, "how many runs this host takes at once")
 	size(&c.RunMemory, "run-memory", "the `size` of the memory that one run may use (default: 3/4 of the total)")
 	flags.IntVar(&c.RunProcesses, "run-processes", 0, "how many processes and threads one run may have (default: 256 for each core, and at least 4096)")
 	size(&c.RunDisk, "run-disk", "the `size` that one run may add to its space (default: half of the disk)")
@@ -25,7 +27,8 @@ func (c *Config) limitFlags(flags *pflag.FlagSet) {
 	size(&c.MinFreeDisk, "min-free-disk", "new runs wait while less than this `size` of the disk is free (default: 512MiB, and less on a small disk)")
 }
 
-func (c *Config) checkLimits() error {
+// validateLimits refuses limits under which no agent could run. A limit of zero was not set, and gets its default later.
+func (c *Config) validateLimits() error {
 	for _, memory := range []run.Size{c.RunMemory, c.TotalMemory} {
 		if memory != 0 && memory < run.MinMemory {
 			return fmt.Errorf("a memory limit of %s is too small for an agent: choose %s or more", memory, run.MinMemory)

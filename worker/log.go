@@ -5,7 +5,7 @@ import (
 	"log/slog"
 )
 
-// Logger writes to out in the configured format.
+// Logger returns a logger that writes to out, in the configured format and at the configured level.
 func (c Config) Logger(out io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{}
 	if c.Debug {

@@ -13,8 +13,12 @@ import (
 	"github.com/dispatch/dispatch/internal/agent/harness"
 )
 
-// stopGrace is how long a signalled agent may take to end its tools.
-const stopGrace = time.Second
+const (
+	// stopGrace is how long the agent may take to end its tools after a signal.
+	stopGrace = time.Second
+	// exitTerminated is the status with which shells report a process that SIGTERM ended.
+	exitTerminated = 128 + int(syscall.SIGTERM)
+)
 
 func main() {
 	if len(os.Args) > 1 {
@@ -24,18 +28,21 @@ func main() {
 	os.Exit(serve())
 }
 
+// serve runs the agent until its stdin closes or a signal arrives, and returns the exit status.
 func serve() int {
-	const terminated = 128 + int(syscall.SIGTERM)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	// The harness may be blocked on stdin or stdout, which no context interrupts.
-	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, func() { os.Exit(terminated) }) })
+	// The harness may be blocked on stdin or stdout, which no context can interrupt. So exit anyway once the grace is over.
+	context.AfterFunc(ctx, func() {
+		time.Sleep(stopGrace)
+		os.Exit(exitTerminated)
+	})
 	if err := (harness.Harness{}).Serve(ctx, os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "dispatch-agent:", err)
 		return 1
 	}
 	if ctx.Err() != nil {
-		return terminated
+		return exitTerminated
 	}
 	return 0
 }

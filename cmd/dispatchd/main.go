@@ -16,33 +16,51 @@ import (
 	"github.com/dispatch/dispatch/worker"
 )
 
-// maintenance is what `dispatch backup FILE` and `dispatch restore FILE` have this program do in place of serving.
-var maintenance = map[string]func(context.Context, worker.Config, string) error{"backup": worker.Backup, "restore": worker.Restore}
+// Exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
 
 func main() {
-	args, job := os.Args[1:], worker.Run
-	if len(args) >= 2 && maintenance[args[0]] != nil {
-		do, file := maintenance[args[0]], args[1]
-		args, job = args[2:], func(ctx context.Context, config worker.Config) error { return do(ctx, config, file) }
-	}
-	config, err := worker.Configure(args, os.Stdout)
-	if errors.Is(err, pflag.ErrHelp) {
+	job, flags := chooseJob(os.Args[1:])
+	config, err := worker.Configure(flags, os.Stdout)
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
 		return
-	}
-	if errors.Is(err, worker.ErrVersion) {
+	case errors.Is(err, worker.ErrVersion):
 		fmt.Println("dispatchd", version.String())
 		return
+	case err != nil:
+		exit(exitUsage, err)
 	}
-	exitOn(err, 2)
 	slog.SetDefault(config.Logger(os.Stderr))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	exitOn(job(ctx, config), 1)
+
+	ctx, stopCatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal starts an orderly shutdown. Signals are then no longer caught, so a second one ends the process at once.
+	context.AfterFunc(ctx, stopCatching)
+	if err := job(ctx, config); err != nil {
+		exit(exitFailure, err)
+	}
 }
 
-func exitOn(err error, code int) {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "dispatchd:", err)
-		os.Exit(code)
+// chooseJob returns what the arguments ask this program to do, and the flags among them. That is to serve, unless they begin
+// with "backup FILE" or "restore FILE", which is how `dispatch backup` and `dispatch restore` call it.
+func chooseJob(args []string) (job func(context.Context, worker.Config) error, flags []string) {
+	if len(args) < 2 {
+		return worker.Run, args
 	}
+	command, file := args[0], args[1]
+	switch command {
+	case "backup":
+		return func(ctx context.Context, config worker.Config) error { return worker.Backup(ctx, config, file) }, args[2:]
+	case "restore":
+		return func(ctx context.Context, config worker.Config) error { return worker.Restore(ctx, config, file) }, args[2:]
+	}
+	return worker.Run, args
+}
+
+func exit(code int, err error) {
+	fmt.Fprintln(os.Stderr, "dispatchd:", err)
+	os.Exit(code)
 }
