@@ -101,6 +101,8 @@ func (d *daemon) newActivities(reconciler *reconcile.Reconciler) *activities.Act
 
 func (d *daemon) newJanitor() janitor.Janitor {
 	return janitor.Janitor{
+		Host:         d.host.Name,
+		DB:           d.db,
 		Runs:         d.runs,
 		Trees:        d.trees,
 		Save:         d.spaces.CheckpointAll,

@@ -19,74 +19,102 @@ import (
 )
 
 const (
-	// format changes when an older program could no longer restore an archive.
+	// format is the version of the archive's layout. It goes up when an older program could no longer restore an archive.
 	format       = 1
 	manifestFile = "backup.json"
 
-	ourDatabase      = "dispatch.db"
+	dispatchDatabase = "dispatch.db"
 	temporalDatabase = "temporal/temporal.db"
 )
 
-// manifest is an archive's first file.
+// manifest is the first file of an archive.
 type manifest struct {
 	Format int `json:"format"`
 }
 
-// kept is all that is copied besides the databases. Whatever refers to something comes before it,
-// so that what is written meanwhile can only add to the copy.
-var kept = []string{
+// copiedFiles are the patterns of all that is copied from the data folder, after the databases.
+//
+// Their order keeps the backup of a running server consistent. Whatever refers to something is copied before the thing
+// that it refers to. Since that thing was written first, it is sure to be there when its turn comes.
+var copiedFiles = []string{
 	"host", "secret", "token", "metrics-token", "prices.yaml", "temporal/key",
 	"saved/runs", "saved/spaces", "mirrors/*/repo.git", "mirrors/*/lfs/objects",
 }
 
 // Write makes a new archive at path, which only its owner can read. It appears whole or not at all, and is on disk when Write returns.
 func Write(ctx context.Context, dir home.Dir, path string) (err error) {
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return err
 	}
 	if _, err := os.Lstat(path); err == nil {
 		return run.Invalidf("%s exists already: name a new file", path)
 	}
-	for _, name := range []string{ourDatabase, temporalDatabase} {
+	for _, name := range []string{dispatchDatabase, temporalDatabase} {
 		if _, err := os.Stat(dir.Path(name)); errors.Is(err, fs.ErrNotExist) {
 			return run.Invalidf("%s has no %s: set DISPATCH_HOME to the folder of a server with the embedded database and Temporal", dir, name)
 		}
 	}
 	source, err := filepath.EvalSymlinks(string(dir))
 	if err != nil {
-		return err
+		return fmt.Errorf("find the data folder: %w", err)
 	}
+
+	// The archive is put together beside its final place, so that it can be renamed there.
 	scratch, err := os.MkdirTemp(filepath.Dir(path), ".dispatch-backup-")
 	if err != nil {
 		return fmt.Errorf("write beside %s: %w", path, err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	description, err := json.Marshal(manifest{Format: format})
-	if err != nil {
+	if err := writeManifest(filepath.Join(scratch, manifestFile)); err != nil {
+		return fmt.Errorf("write the backup's manifest: %w", err)
+	}
+	if err := snapshot(ctx, dir, home.Dir(scratch)); err != nil {
 		return err
 	}
-	if err := errors.Join(os.WriteFile(filepath.Join(scratch, manifestFile), description, 0o600), snapshot(ctx, dir, home.Dir(scratch))); err != nil {
-		return err
+	draft := filepath.Join(scratch, "archive.new")
+	if err := writeArchive(ctx, draft, scratch, source); err != nil {
+		return fmt.Errorf("write the archive: %w", err)
 	}
-	file, err := os.OpenFile(filepath.Join(scratch, "archive.new"), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(pack(ctx, file, scratch, source), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return durable.Rename(file.Name(), path)
+	return durable.Rename(draft, path)
 }
 
-func pack(ctx context.Context, file *os.File, scratch, source string) error {
-	// Most of the bytes are git's, and compressed already.
+func writeManifest(path string) error {
+	data, err := json.Marshal(manifest{Format: format})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// writeArchive writes a gzipped tar file to path, and syncs it. It takes the manifest and the databases from scratch,
+// and all else from the data folder at source.
+func writeArchive(ctx context.Context, path, scratch, source string) (err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	// Most of the bytes are git's objects, which are compressed already.
 	zipper, err := gzip.NewWriterLevel(file, gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
 	archive := tar.NewWriter(zipper)
-	if err := (copier{archive, os.DirFS(scratch)}).addAll(ctx, manifestFile, ourDatabase, temporalDatabase); err != nil {
+
+	databases := copier{to: archive, from: os.DirFS(scratch)}
+	if err := databases.addAll(ctx, manifestFile, dispatchDatabase, temporalDatabase); err != nil {
 		return err
 	}
-	return errors.Join(copier{archive, os.DirFS(source)}.addAll(ctx, kept...), archive.Close(), zipper.Close())
+	files := copier{to: archive, from: os.DirFS(source)}
+	if err := files.addAll(ctx, copiedFiles...); err != nil {
+		return err
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	if err := zipper.Close(); err != nil {
+		return err
+	}
+	return file.Sync()
 }

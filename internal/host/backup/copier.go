@@ -2,7 +2,6 @@ package backup
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,12 +13,14 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
-// copier archives files while git and the server work on them. Both replace a file by renaming, so one that is open stays whole.
+// copier adds files to an archive while git and the server may be working on them.
+// Both replace a file by renaming a new one over it, so a file that the copier has opened stays whole.
 type copier struct {
 	to   *tar.Writer
 	from fs.FS
 }
 
+// addAll adds the files and folders that match the patterns, in that order. A pattern may match nothing.
 func (c copier) addAll(ctx context.Context, patterns ...string) error {
 	for _, pattern := range patterns {
 		names, err := fs.Glob(c.from, pattern)
@@ -35,59 +36,72 @@ func (c copier) addAll(ctx context.Context, patterns ...string) error {
 	return nil
 }
 
+// add adds one file, or one folder with all that is in it.
 func (c copier) add(ctx context.Context, name string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	file, err := c.from.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err := cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
 		return err
+	}
+	if info.IsDir() {
+		header := &tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: 0o700, ModTime: info.ModTime()}
+		if err := c.to.WriteHeader(header); err != nil {
+			return err
+		}
+		return c.addEntries(ctx, name)
 	}
 	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: 0o600, ModTime: info.ModTime()}
-	if info.IsDir() {
-		header.Typeflag, header.Size, header.Mode = tar.TypeDir, 0, 0o700
-	}
 	if err := c.to.WriteHeader(header); err != nil {
 		return err
-	}
-	if info.IsDir() {
-		return c.addEntries(ctx, name)
 	}
 	_, err = io.Copy(c.to, file)
 	return err
 }
 
-// addEntries lists a folder again whenever an entry has vanished, because git writes a new pack before it deletes the old.
+// addEntries adds what is in a folder. If an entry vanishes before it is copied, the folder is listed again:
+// git deletes a pack only after it has written the one that replaces it, and the first listing may have missed that.
 func (c copier) addEntries(ctx context.Context, dir string) error {
-	done := map[string]bool{}
-	for vanished := true; vanished; {
+	seen := map[string]bool{}
+	for {
 		entries, err := fs.ReadDir(c.from, dir)
 		if err != nil {
 			return err
 		}
-		slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return rank(a.Name()) - rank(b.Name()) })
-		vanished = false
+		slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return copyOrder(a.Name()) - copyOrder(b.Name()) })
+		vanished := false
 		for _, entry := range entries {
-			name := entry.Name()
-			if done[name] || unfinished(path.Join(dir, name)) || rebuilt(path.Join(dir, name)) || (!entry.IsDir() && !entry.Type().IsRegular()) {
+			name := path.Join(dir, entry.Name())
+			if seen[name] || !belongsInBackup(name, entry) {
 				continue
 			}
-			done[name] = true
-			if err := c.add(ctx, path.Join(dir, name)); errors.Is(err, fs.ErrNotExist) {
+			seen[name] = true
+			err := c.add(ctx, name)
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
 				vanished = true
-			} else if err != nil {
+			case err != nil:
 				return err
 			}
 		}
+		if !vanished {
+			return nil
+		}
 	}
-	return nil
 }
 
-// rank puts a manifest before its repos, and refs before their objects. It also puts what is loose before
-// where git packs it: refs here, and objects by their names.
-func rank(name string) int {
+// copyOrder ranks the entries of a folder, which are otherwise copied in the order of their names.
+//
+// What refers to something goes first: a save's manifest before its repos, and a repo's refs before its objects.
+// Loose refs also go before packed-refs, so that a ref which git packs meanwhile is found in one place or the other.
+// The same holds for loose objects and packs, whose names already sort that way.
+func copyOrder(name string) int {
 	switch {
 	case name == "objects":
 		return 2
@@ -97,11 +111,15 @@ func rank(name string) int {
 	return 0
 }
 
-// unfinished reports whether a path is one under which git or the server is still writing.
-func unfinished(name string) bool {
-	return strings.HasSuffix(name, ".lock") || atomicfile.IsTemporary(name) ||
-		(strings.Contains(name, ".git/objects/") && strings.Contains(name, "tmp"))
+// belongsInBackup leaves out sockets and links, files that are still being written, and what is rebuilt when it is needed.
+func belongsInBackup(name string, entry fs.DirEntry) bool {
+	if !entry.IsDir() && !entry.Type().IsRegular() {
+		return false
+	}
+	isGitTemporary := strings.HasSuffix(name, ".lock") || (strings.Contains(name, ".git/objects/") && strings.Contains(name, "tmp"))
+	if isGitTemporary || atomicfile.IsTemporary(name) {
+		return false
+	}
+	// Only worktrees use a mirror's views. A backup holds no worktrees, and the views are made again with them.
+	return !strings.HasSuffix(name, "/repo.git/objects/views")
 }
-
-// rebuilt reports whether a path holds a mirror's views. Only trees use those, and they are made again with them.
-func rebuilt(name string) bool { return strings.HasSuffix(name, "/repo.git/objects/views") }

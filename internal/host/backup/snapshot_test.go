@@ -20,7 +20,7 @@ func TestBothDatabasesAreCopiedAtOneInstant(t *testing.T) {
 		}
 	}
 	open := func(dir home.Dir) (both []*sql.DB) {
-		for _, name := range []string{ourDatabase, temporalDatabase} {
+		for _, name := range []string{dispatchDatabase, temporalDatabase} {
 			db, err := sql.Open("sqlite", store.SQLiteURL(dir.Path(name), "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)"))
 			check(err)
 			t.Cleanup(func() { check(db.Close()) })

@@ -61,7 +61,7 @@ func TestOnlySavedAndIdleTreesAreDropped(t *testing.T) {
 		saved = append(saved, names[spaceID])
 		return nil
 	}}
-	if err := j.trees(ctx, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "next save fails keeps its worktrees") {
+	if err := j.dropIdleTrees(ctx, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "next save fails keeps its worktrees") {
 		t.Errorf("the sweep gave %v", err)
 	}
 	for _, id := range must(trees.Spaces()) {

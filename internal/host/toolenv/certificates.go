@@ -9,61 +9,84 @@ import (
 	"strings"
 )
 
+// privateKeyMark is in every PEM file that holds a private key, whatever its algorithm.
 const privateKeyMark = "PRIVATE KEY-----"
 
-// caVariables name certificate files, or lists of folders of them. npm's and pip's are read with their other settings.
-var caVariables = []string{
+// certificateVariables name a file of certificates, or a list of folders of them. npm's and pip's are read with their other settings.
+var certificateVariables = []string{
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
 	"GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "CARGO_HTTP_CAINFO", "BUNDLE_SSL_CA_CERT",
 }
 
-// share mounts what a setting names, and returns its path without links, which may lead through hidden folders.
-func (s *survey) share(setting, path string) (string, bool) {
-	target, err := filepath.EvalSymlinks(path)
-	if err != nil || !filepath.IsAbs(target) {
+// mount has a path from a setting mounted read-only in every sandbox. It returns the path with its symbolic links resolved,
+// since those may lead through folders that a sandbox cannot see. If the path is missing or refused, it returns that unchanged, and false.
+func (r *reader) mount(setting, path string) (resolved string, mounted bool) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
 		return path, false
 	}
-	if home, err := filepath.EvalSymlinks(s.home); target == "/" || err == nil && strings.HasPrefix(home+"/", target+"/") {
-		s.fail("%s names %s, which would show agents the home folder; use a folder of its own", setting, path)
+	if !filepath.IsAbs(resolved) {
 		return path, false
 	}
-	s.mounts = append(s.mounts, target)
-	return target, true
+	if r.containsHome(resolved) {
+		r.fail("%s names %s, which would show agents the home folder; use a folder of its own", setting, path)
+		return path, false
+	}
+	r.mounts = append(r.mounts, resolved)
+	return resolved, true
 }
 
-func (s *survey) addCA(key, value string) {
+// containsHome reports whether dir is the user's home folder, or a parent of it.
+func (r *reader) containsHome(dir string) bool {
+	if dir == "/" {
+		return true
+	}
+	home, err := filepath.EvalSymlinks(r.home)
+	if err != nil {
+		return false
+	}
+	return strings.HasPrefix(home+"/", dir+"/")
+}
+
+// addCertificates passes a variable that names certificates on to sandboxes, mounts what it names, and has the proxy trust the same.
+func (r *reader) addCertificates(variable, value string) {
 	var paths []string
 	for _, path := range filepath.SplitList(value) {
 		if rest, found := strings.CutPrefix(path, "~/"); found {
-			path = filepath.Join(s.home, rest)
+			path = filepath.Join(r.home, rest)
 		}
-		if target, found := s.share(key, path); found {
-			paths = append(paths, target)
-			s.trust(key, target)
+		if resolved, mounted := r.mount(variable, path); mounted {
+			paths = append(paths, resolved)
+			r.trust(variable, resolved)
 		}
 	}
-	s.set(key, strings.Join(paths, string(filepath.ListSeparator)))
+	r.setEnv(variable, strings.Join(paths, string(filepath.ListSeparator)))
 }
 
-// trust adds the certificates at path to those that the proxy itself accepts, and makes sure that no key lies among them.
-func (s *survey) trust(key, path string) {
-	if s.Host.Roots == nil {
-		var err error
-		if s.Host.Roots, err = x509.SystemCertPool(); err != nil {
-			s.Host.Roots = x509.NewCertPool()
+// trust adds the certificates in a file or folder to those that the proxy accepts from servers.
+// Agents will see these files, so it also checks that no private key is among them.
+func (r *reader) trust(variable, path string) {
+	if r.Host.Roots == nil {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
 		}
+		r.Host.Roots = roots
 	}
-	// What the server cannot read, its agents cannot either, so errors are passed over.
+	// Errors are ignored: a file that the server cannot read is one that its agents cannot read either.
 	_ = filepath.WalkDir(path, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
+		if err != nil {
+			return nil
+		}
+		if !entry.Type().IsRegular() {
 			return nil
 		}
 		content, _ := os.ReadFile(file)
 		if bytes.Contains(content, []byte(privateKeyMark)) {
-			s.fail("%s would show agents the private key in %s; point it at certificates only", key, file)
+			r.fail("%s would show agents the private key in %s; point it at certificates only", variable, file)
 			return fs.SkipAll
 		}
-		s.Host.Roots.AppendCertsFromPEM(content)
+		r.Host.Roots.AppendCertsFromPEM(content)
 		return nil
 	})
 }

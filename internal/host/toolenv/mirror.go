@@ -8,36 +8,46 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
-// mirror reads one URL of a setting, and returns the URL that a sandbox uses for it, or nothing. For a mirror on the
-// network, adjust may first change what the proxy is told.
-func (s *survey) mirror(setting, raw string, adjust func(*egress.Mirror)) string {
-	u, err := url.Parse(raw)
-	if err == nil && (u.Scheme == "file" || u.Scheme == "") && path.IsAbs(u.Path) {
-		folder, _ := s.share(setting, u.Path)
-		return (&url.URL{Scheme: "file", Path: folder}).String()
-	}
-	var m egress.Mirror
-	if err == nil {
-		m, err = egress.NewMirror(u)
-	}
+// addMirror makes one URL from a setting usable in sandboxes, and returns the URL that they must be given for it, or "" if it is invalid.
+// A local folder is mounted. A mirror on the network is made known to the proxy, after adjust has had a chance to change it.
+func (r *reader) addMirror(setting, rawURL string, adjust func(*egress.Mirror)) string {
+	parsed, err := url.Parse(rawURL)
 	if err != nil {
-		// The value may hold a password, so neither it nor the parser's error is repeated.
-		s.fail("%s is not an http, https or file URL; percent-encode any special characters in its password", setting)
+		r.failBadURL(setting)
 		return ""
 	}
-	adjust(&m)
-	s.Host.Mirrors = append(s.Host.Mirrors, m)
-	if m.StandIn != "" {
-		m.URL.Scheme, m.URL.Host = "http", m.StandIn
+	isFolder := (parsed.Scheme == "file" || parsed.Scheme == "") && path.IsAbs(parsed.Path)
+	if isFolder {
+		folder, _ := r.mount(setting, parsed.Path)
+		return (&url.URL{Scheme: "file", Path: folder}).String()
 	}
-	return m.URL.String()
+	mirror, err := egress.NewMirror(parsed)
+	if err != nil {
+		r.failBadURL(setting)
+		return ""
+	}
+	adjust(&mirror)
+	r.Host.Mirrors = append(r.Host.Mirrors, mirror)
+
+	sandboxURL := mirror.URL
+	if mirror.StandIn != "" {
+		sandboxURL.Scheme = "http"
+		sandboxURL.Host = mirror.StandIn
+	}
+	return sandboxURL.String()
 }
 
-// standIn gives the mirror another name if its own would fail: loopback is the sandbox's own, and a tunnel hides the
-// request that a credential belongs in.
-func (s *survey) standIn(m *egress.Mirror) {
-	if m.Loopback() || m.Login != "" && m.URL.Scheme == "https" {
-		s.standIns++
-		m.StandIn = fmt.Sprintf("mirror-%d.dispatch.internal", s.standIns)
+// failBadURL names only the setting. The URL may hold a password, and the parser's error would quote it.
+func (r *reader) failBadURL(setting string) {
+	r.fail("%s is not an http, https or file URL; percent-encode any special characters in its password", setting)
+}
+
+// assignStandIn invents a host name for a mirror that a sandbox could not use under its own. That is so in two cases.
+// A loopback address would mean the sandbox's own loopback. And HTTPS would hide the request from the proxy, which must add the login to it.
+func (r *reader) assignStandIn(mirror *egress.Mirror) {
+	needsLoginInTLS := mirror.Login != "" && mirror.URL.Scheme == "https"
+	if mirror.Loopback() || needsLoginInTLS {
+		r.standIns++
+		mirror.StandIn = fmt.Sprintf("mirror-%d.dispatch.internal", r.standIns)
 	}
 }
