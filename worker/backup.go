@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/backup"
 	"github.com/dispatch/dispatch/internal/platform/home"
@@ -55,7 +56,7 @@ func prepareRestored(ctx context.Context, config Config, dir home.Dir) (err erro
 		return fmt.Errorf("stop the restored Temporal server: %w", err)
 	}
 	lost := run.Failf(run.ProcessLost, "The server was restored from a backup, which holds no running agent.")
-	if err := db.Write(ctx, func(tx *store.Tx) error { return tx.LoseWorktrees(ctx, lost) }); err != nil {
+	if err := db.Write(ctx, func(tx *store.Tx) error { return runs.LoseWorktrees(ctx, tx, lost) }); err != nil {
 		return fmt.Errorf("record that the backup holds no worktrees: %w", err)
 	}
 	return nil

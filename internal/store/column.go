@@ -11,19 +11,22 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// jsonColumn reads and writes a record as a doc column.
+// jsonColumn converts between a record and the JSON in a doc column. It is a driver.Valuer and a sql.Scanner.
 type jsonColumn[T any] struct {
 	record *T
-	// stored is the doc that the record replaces, and err the failure to read it.
+	// stored is the JSON that the record replaces, if there is any.
 	stored []byte
-	err    error
+	// err is set if that JSON could not be read.
+	err error
 }
 
-// jsonOf is for reading a record, and for writing a new row. A row that may exist is written with jsonOver.
+// jsonOf wraps a record so that it can be scanned, or inserted as a new row. To replace a row that may exist, use jsonOver.
 func jsonOf[T any](record *T) jsonColumn[T] { return jsonColumn[T]{record: record} }
 
-// jsonOver is jsonOf for a record that replaces the doc of a row, if there is one. It keeps the fields that a newer
-// host wrote there. row is a table and a condition. If the row cannot be read, the statement that takes the value fails.
+// jsonOver wraps a record that replaces the doc of a row, if that row exists. During an upgrade a newer host may have stored
+// fields that this program does not know, so it reads the stored doc and keeps those.
+//
+// row names the table and selects the row, as in "runs WHERE id = $1". If reading it fails, so does the statement that uses the result.
 func jsonOver[T any](ctx context.Context, tx *Tx, record *T, row string, args ...any) jsonColumn[T] {
 	column := jsonOf(record)
 	err := tx.db.QueryRowContext(ctx, `SELECT doc FROM `+row+tx.forUpdate(), args...).Scan(&column.stored)
@@ -33,6 +36,7 @@ func jsonOver[T any](ctx context.Context, tx *Tx, record *T, row string, args ..
 	return column
 }
 
+// Value encodes the record.
 func (c jsonColumn[T]) Value() (driver.Value, error) {
 	if c.err != nil {
 		return nil, c.err
@@ -42,6 +46,7 @@ func (c jsonColumn[T]) Value() (driver.Value, error) {
 	return run.Readable(string(data)), err
 }
 
+// Scan decodes a doc into the record.
 func (c jsonColumn[T]) Scan(value any) error {
 	var data sql.Null[[]byte]
 	if err := data.Scan(value); err != nil {
@@ -50,6 +55,7 @@ func (c jsonColumn[T]) Scan(value any) error {
 	if err := jsonkeep.Unmarshal(data.V, c.record); err != nil {
 		return err
 	}
+	// A run that an older version stored has no phase.
 	if r, isRun := any(c.record).(*run.Run); isRun {
 		r.InferPhase()
 	}

@@ -43,7 +43,7 @@ func TestARewriteKeepsTheFieldsOfANewerHost(t *testing.T) {
 					tx.PutSession(ctx, f.space.ID, "agent", run.Session{}),
 					tx.PutRun(ctx, r),
 					tx.PutPrompt(ctx, r.ID, run.Prompt{}),
-					tx.RecordCall(ctx, r.ID, run.ModelCall{ID: "call"}),
+					tx.PutCall(ctx, r, run.ModelCall{ID: "call"}),
 					tx.PutMember(ctx, team.Member{ID: "bob", Name: "bob"}, "token"),
 					tx.PutApproval(ctx, r.ID, run.Approval{ID: "approval", RunID: r.ID}),
 					tx.ReplaceRules(ctx, workspace.ID, []policy.Rule{{Prefix: "make"}}),

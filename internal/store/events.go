@@ -13,50 +13,64 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// ErrStale means that the run has closed, or that someone else has stored this part of its journal.
+// ErrStale means that events cannot be stored, because their run has closed or another writer has stored that part of its journal.
 var ErrStale = errors.New("the run has moved on")
 
 // Progress is how far a run's events have been stored.
 type Progress struct {
+	// Seq is the number of the last stored event.
 	Seq int64
-	// Offset is the position in the journal up to which events are stored.
+	// Offset is the position in the agent's journal up to which events have been stored.
 	Offset int64
 }
 
-// Progress reads a run's progress.
-func (r Reader) Progress(ctx context.Context, runID string) (p Progress, err error) {
-	err = r.db.QueryRowContext(ctx, `SELECT last_seq, journal_offset FROM runs WHERE id = $1`, runID).Scan(&p.Seq, &p.Offset)
-	return p, err
+// Progress reads how far a run's events have been stored.
+func (r Reader) Progress(ctx context.Context, runID string) (Progress, error) {
+	var progress Progress
+	err := r.db.QueryRowContext(ctx, `SELECT last_seq, journal_offset FROM runs WHERE id = $1`, runID).Scan(&progress.Seq, &progress.Offset)
+	if err != nil {
+		return Progress{}, fmt.Errorf("read the progress of run %s: %w", run.ShortID(runID), err)
+	}
+	return progress, nil
 }
 
-// Advance moves a run's journal offset. Together with Append in one transaction, it stores each part of the journal once.
+// Advance moves an open run's journal offset from one position to another, or returns ErrStale if it is not at the first.
+// Calling it in the same transaction as Append ensures that each part of the journal is stored exactly once.
 func (tx *Tx) Advance(ctx context.Context, runID string, from, to int64) error {
-	moved, err := tx.changed(ctx, `UPDATE runs SET journal_offset = $3 WHERE id = $1 AND journal_offset = $2 AND open`, runID, from, to)
-	if err == nil && !moved {
+	moved, err := tx.executeAffected(ctx, "advance the journal offset",
+		`UPDATE runs SET journal_offset = $3 WHERE id = $1 AND journal_offset = $2 AND open`, runID, from, to)
+	if err != nil {
+		return err
+	}
+	if !moved {
 		return ErrStale
 	}
-	return err
+	return nil
 }
 
-// Append numbers and stores events of an open run.
+// Append numbers events and stores them after a run's earlier ones. It returns ErrStale if the run has closed.
 func (tx *Tx) Append(ctx context.Context, runID string, events ...run.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
-	var last int64
-	err := tx.db.QueryRowContext(ctx, `UPDATE runs SET last_seq = last_seq + $2 WHERE id = $1 AND open RETURNING last_seq`, runID, len(events)).Scan(&last)
+	lastSeq, err := queryValue[int64](ctx, tx.Reader, "number the events",
+		`UPDATE runs SET last_seq = last_seq + $2 WHERE id = $1 AND open RETURNING last_seq`, runID, len(events))
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrStale
 	}
 	if err != nil {
 		return err
 	}
+	firstSeq := lastSeq - int64(len(events)) + 1
+
 	stored := make([]run.Event, len(events))
 	for i, event := range events {
 		if event.Time.IsZero() {
 			event.Time = time.Now()
 		}
-		event.RunID, event.Seq, event.Time = runID, last-int64(len(events)-1-i), event.Time.UTC()
+		event.Time = event.Time.UTC()
+		event.RunID = runID
+		event.Seq = firstSeq + int64(i)
 		stored[i] = event.Storable()
 	}
 	tx.Notify(RunTopic(runID))
@@ -64,77 +78,97 @@ func (tx *Tx) Append(ctx context.Context, runID string, events ...run.Event) err
 		return err
 	}
 	for _, event := range stored {
-		if event.Voids != "" {
-			if err := tx.void(ctx, runID, event.Voids, event.Seq); err != nil {
-				return err
-			}
+		if event.Voids == "" {
+			continue
 		}
-	}
-	return nil
-}
-
-// void marks a reply's deltas in their JSON, which followers are sent as it is. Forgetting the reply marks each only once.
-func (tx *Tx) void(ctx context.Context, runID, reply string, before int64) error {
-	return tx.exec(ctx, `UPDATE events SET reply = '', doc = '{"void":true,' || substr(doc, 2) WHERE run_id = $1 AND reply = $2 AND seq < $3`, runID, reply, before)
-}
-
-// insertEvents takes each database's quick way: many rows a statement on PostgreSQL, one reused statement on SQLite.
-func (tx *Tx) insertEvents(ctx context.Context, events []run.Event) error {
-	const insert = `INSERT INTO events (run_id, seq, reply, doc) VALUES `
-	if tx.postgres {
-		for chunk := range slices.Chunk(events, 500) {
-			var values []string
-			var args []any
-			for i, e := range chunk {
-				values = append(values, fmt.Sprintf("($%d, $%d, $%d, $%d)", 4*i+1, 4*i+2, 4*i+3, 4*i+4))
-				args = append(args, e.RunID, e.Seq, e.Reply, jsonOf(&e))
-			}
-			if err := tx.exec(ctx, insert+strings.Join(values, ","), args...); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	statement, err := tx.tx.PrepareContext(ctx, insert+`($1, $2, $3, $4)`)
-	if err != nil {
-		return err
-	}
-	defer statement.Close()
-	// The transaction still ends with ctx. The driver would start a goroutine for each row to watch it too.
-	ctx = context.WithoutCancel(ctx)
-	for _, e := range events {
-		if _, err := statement.ExecContext(ctx, e.RunID, e.Seq, e.Reply, jsonOf(&e)); err != nil {
+		if err := tx.voidReply(ctx, runID, event.Voids, event.Seq); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Events reads the next page of a run's events after a seq.
+// voidReply marks the text deltas of a model's reply that broke off, so that readers skip them. The mark goes into the stored JSON,
+// because clients are sent that unchanged. Clearing the reply column keeps a delta from being marked twice.
+func (tx *Tx) voidReply(ctx context.Context, runID, replyID string, beforeSeq int64) error {
+	return tx.execute(ctx, "mark a reply as void",
+		`UPDATE events SET reply = '', doc = '{"void":true,' || substr(doc, 2) WHERE run_id = $1 AND reply = $2 AND seq < $3`, runID, replyID, beforeSeq)
+}
+
+const insertEvent = `INSERT INTO events (run_id, seq, reply, doc) VALUES `
+
+// insertEvents stores events in whichever way is fastest on this database.
+func (tx *Tx) insertEvents(ctx context.Context, events []run.Event) error {
+	if tx.postgres {
+		return tx.insertEventBatches(ctx, events)
+	}
+	return tx.insertEventsPrepared(ctx, events)
+}
+
+// insertEventBatches stores many events with each statement, which saves round trips to PostgreSQL.
+func (tx *Tx) insertEventBatches(ctx context.Context, events []run.Event) error {
+	for batch := range slices.Chunk(events, 500) {
+		var values []string
+		var args []any
+		for _, event := range batch {
+			n := len(args)
+			values = append(values, fmt.Sprintf("($%d, $%d, $%d, $%d)", n+1, n+2, n+3, n+4))
+			args = append(args, event.RunID, event.Seq, event.Reply, jsonOf(&event))
+		}
+		if err := tx.execute(ctx, "store events", insertEvent+strings.Join(values, ","), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// insertEventsPrepared stores events one by one with a prepared statement, which saves SQLite from parsing it again.
+func (tx *Tx) insertEventsPrepared(ctx context.Context, events []run.Event) error {
+	statement, err := tx.tx.PrepareContext(ctx, insertEvent+`($1, $2, $3, $4)`)
+	if err != nil {
+		return fmt.Errorf("prepare to store events: %w", err)
+	}
+	defer statement.Close()
+	// Given a context that can be cancelled, the driver starts a goroutine for each row to watch it.
+	// That is not needed, since the transaction as a whole is rolled back when ctx ends.
+	ctx = context.WithoutCancel(ctx)
+	for _, event := range events {
+		if _, err := statement.ExecContext(ctx, event.RunID, event.Seq, event.Reply, jsonOf(&event)); err != nil {
+			return fmt.Errorf("store an event: %w", err)
+		}
+	}
+	return nil
+}
+
+// Events reads the page of a run's events that follows the one numbered after.
 func (r Reader) Events(ctx context.Context, runID string, after int64) (Page, error) {
 	return r.page(ctx, `events WHERE run_id = $1`, runID, after)
 }
 
-// Ended reports whether a run has closed, and so has all its events.
-func (r Reader) Ended(ctx context.Context, runID string) (ended bool, err error) {
-	err = r.db.QueryRowContext(ctx, `SELECT NOT open FROM runs WHERE id = $1`, runID).Scan(&ended)
-	return ended, err
+// Ended reports whether a run has closed, after which it gets no more events.
+func (r Reader) Ended(ctx context.Context, runID string) (bool, error) {
+	return queryValue[bool](ctx, r, "check whether the run has ended",
+		`SELECT NOT open FROM runs WHERE id = $1`, runID)
 }
 
-// EachEvent visits a run's stored events in order, holding one page at a time.
+// EachEvent calls visit for each stored event of a run, in order. It keeps only one page in memory at a time.
 func (r Reader) EachEvent(ctx context.Context, runID string, visit func(run.Event)) error {
-	for after := int64(0); ; {
+	var after int64
+	for {
 		page, err := r.Events(ctx, runID, after)
+		if err != nil {
+			return err
+		}
 		for _, item := range page {
 			var event run.Event
 			if err := json.Unmarshal(item.JSON, &event); err != nil {
-				return err
+				return fmt.Errorf("decode event %d of run %s: %w", item.Seq, run.ShortID(runID), err)
 			}
 			visit(event)
 			after = item.Seq
 		}
 		if !page.Full() {
-			return err
+			return nil
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/automation"
 )
 
-// FeedTopic wakes for a workspace's new domain events.
+// FeedTopic is notified when a workspace has new domain events.
 func FeedTopic(workspaceID string) Topic { return Topic("feed " + workspaceID) }
 
 // Publish adds a domain event to its workspace's feed when the transaction commits.
@@ -34,7 +34,8 @@ func (s *Store) storePublished(ctx context.Context, tx *Tx) error {
 		if err != nil {
 			return fmt.Errorf("number a domain event: %w", err)
 		}
-		err = tx.exec(ctx, `INSERT INTO feed (workspace_id, seq, created_at, doc) VALUES ($1, $2, $3, $4)`,
+		err = tx.execute(ctx, "store a domain event",
+			`INSERT INTO feed (workspace_id, seq, created_at, doc) VALUES ($1, $2, $3, $4)`,
 			event.WorkspaceID, event.Seq, event.Time.UnixMilli(), jsonOf(&event))
 		if err != nil {
 			return err
@@ -55,7 +56,7 @@ func (r Reader) Cause(ctx context.Context, workflowID string) (automation.Domain
 	if !ok {
 		return automation.DomainEvent{}, ErrNotFound
 	}
-	return doc[automation.DomainEvent](ctx, r, "event", `SELECT feed.doc FROM feed
+	return queryDoc[automation.DomainEvent](ctx, r, "event", `SELECT feed.doc FROM feed
 		JOIN triggers ON triggers.workspace_id = feed.workspace_id WHERE triggers.id = $1 AND seq = $2`, triggerID, seq)
 }
 
@@ -68,7 +69,7 @@ func (r Reader) TriggerOf(ctx context.Context, workflowID string) (automation.Tr
 	return Triggers.Get(ctx, r, triggerID)
 }
 
-// Feed reads the next page of a workspace's domain events after a seq.
+// Feed reads the page of a workspace's domain events that follows the one numbered after.
 func (r Reader) Feed(ctx context.Context, workspaceID string, after int64) (Page, error) {
 	return r.page(ctx, `feed WHERE workspace_id = $1`, workspaceID, after)
 }

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,53 +14,42 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// Remember stores a fact, and gives it an id and a time. If the workspace already has that text, it returns that memory.
-func (tx *Tx) Remember(ctx context.Context, m team.Memory) (team.Memory, error) {
-	m.Text = strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(run.Readable(m.Text), "\uFEFF"), "\r\n", "\n"))
-	switch {
-	case m.Text == "":
-		return team.Memory{}, run.Invalidf("the memory is empty: give the fact to remember")
-	case len(m.Text) > team.MaxMemoryBytes:
-		return team.Memory{}, run.Invalidf("the memory has %d bytes, and the limit is %d: shorten it, or store it as several facts", len(m.Text), team.MaxMemoryBytes)
-	}
-	scope, err := tx.lockScope(ctx, m.WorkspaceID)
+// AddMemory stores a memory under a new id, with the current time, and makes it searchable.
+// If its workspace has a memory with the same text, it returns that one instead, and added is false.
+// Either way the workspace's memories stay locked until the transaction ends.
+func (tx *Tx) AddMemory(ctx context.Context, memory team.Memory) (stored team.Memory, added bool, err error) {
+	scope, err := tx.lockScope(ctx, memory.WorkspaceID)
 	if err != nil {
-		return team.Memory{}, err
+		return team.Memory{}, false, err
 	}
-	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(m.Text)))
-	known, err := doc[team.Memory](ctx, tx.Reader, "memory", `SELECT doc FROM memories WHERE workspace_id = $1 AND digest = $2`, scope.ID, digest)
-	if err == nil && known.SpaceID != "" && known.SpaceID != m.SpaceID {
-		return tx.rememberAgain(ctx, known, m)
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(memory.Text)))
+	existing, err := queryDoc[team.Memory](ctx, tx.Reader, "memory", `SELECT doc FROM memories WHERE workspace_id = $1 AND digest = $2`, scope.ID, digest)
+	if err == nil {
+		return existing, false, nil
 	}
 	if !errors.Is(err, ErrNotFound) {
-		return known, err
+		return team.Memory{}, false, err
 	}
-	m.ID, m.Time = uuid.NewString(), time.Now().UTC()
-	err = tx.exec(ctx, `INSERT INTO memories (id, workspace_id, seq, digest, doc) VALUES ($1, $2, $3, $4, $5)`,
-		m.ID, scope.ID, scope.Last+1, digest, jsonOf(&m))
+
+	memory.ID = uuid.NewString()
+	memory.Time = time.Now().UTC()
+	seq := scope.Last + 1
+	err = tx.execute(ctx, "store the memory",
+		`INSERT INTO memories (id, workspace_id, seq, digest, doc) VALUES ($1, $2, $3, $4, $5)`,
+		memory.ID, scope.ID, seq, digest, jsonOf(&memory))
 	if err != nil {
-		return team.Memory{}, err
+		return team.Memory{}, false, err
 	}
-	return m, tx.index(ctx, scope, scope.Last+1, m.Text)
+	return memory, true, tx.index(ctx, scope, seq, memory.Text)
 }
 
-// rememberAgain handles a fact that is known from a private space, and is now told elsewhere. A text is stored once, so unless
-// the new teller sees the known one already, the fact becomes the whole workspace's: two parties know it independently.
-func (tx *Tx) rememberAgain(ctx context.Context, known, told team.Memory) (team.Memory, error) {
-	if told.SpaceID != "" {
-		view, err := tx.ViewFrom(ctx, told.SpaceID)
-		if err != nil {
-			return team.Memory{}, err
-		}
-		if seen, err := view.Sees(ctx, MemorySubject(known)); err != nil || seen {
-			return known, err
-		}
-	}
-	known.SpaceID, known.Author = "", told.Author
-	return known, tx.exec(ctx, `UPDATE memories SET doc = $2 WHERE id = $1`, known.ID, jsonOver(ctx, tx, &known, `memories WHERE id = $1`, known.ID))
+// PutMemory replaces a memory that AddMemory has returned. Its text must stay the same, since it is not indexed again.
+func (tx *Tx) PutMemory(ctx context.Context, memory team.Memory) error {
+	return tx.execute(ctx, "update the memory",
+		`UPDATE memories SET doc = $2 WHERE id = $1`, memory.ID, jsonOver(ctx, tx, &memory, `memories WHERE id = $1`, memory.ID))
 }
 
-// Forget deletes the one memory of a workspace whose id starts with idPrefix, of four characters or more, and returns it.
+// Forget deletes a memory and its search entries, and returns it. idPrefix must have at least four characters, and match one memory.
 func (tx *Tx) Forget(ctx context.Context, workspaceID, idPrefix string) (team.Memory, error) {
 	scope, err := tx.scope(ctx, selectScope+tx.forUpdate(), workspaceID)
 	if err != nil {
@@ -76,39 +64,47 @@ func (tx *Tx) Forget(ctx context.Context, workspaceID, idPrefix string) (team.Me
 	case len(found) > 1:
 		return team.Memory{}, run.Invalidf("%q matches more than one memory: give more of the id", idPrefix)
 	}
-	m, key := found[0].Memory, scope.key(found[0].seq)
-	if err := tx.exec(ctx, indexOf(tx.postgres).remove, key, indexedWords(m.Text)); err != nil {
+	memory := found[0].Memory
+	key := scope.key(found[0].seq)
+	if err := tx.execute(ctx, "delete the memory", indexOf(tx.postgres).remove, key, indexedWords(memory.Text)); err != nil {
 		return team.Memory{}, err
 	}
-	err = tx.exec(ctx, `DELETE FROM search_vectors WHERE key = $1 AND model IN (SELECT model FROM search_progress WHERE scope_id = $2)`, key, scope.ID)
+	err = tx.execute(ctx, "delete the memory",
+		`DELETE FROM search_vectors WHERE key = $1 AND model IN (SELECT model FROM search_progress WHERE scope_id = $2)`, key, scope.ID)
 	if err != nil {
 		return team.Memory{}, err
 	}
-	return m, tx.exec(ctx, `DELETE FROM memories WHERE id = $1`, m.ID)
+	return memory, tx.execute(ctx, "delete the memory",
+		`DELETE FROM memories WHERE id = $1`, memory.ID)
 }
 
 // Memories lists a workspace's memories, newest first.
 func (r Reader) Memories(ctx context.Context, workspaceID string, limit int) ([]team.Memory, error) {
-	return docs[team.Memory](ctx, r, `SELECT doc FROM memories WHERE workspace_id = $1 ORDER BY seq DESC LIMIT $2`, workspaceID, max(limit, 0))
+	return queryDocs[team.Memory](ctx, r, "list the memories",
+		`SELECT doc FROM memories WHERE workspace_id = $1 ORDER BY seq DESC LIMIT $2`, workspaceID, max(limit, 0))
 }
 
-// MemoriesAt returns the memories that have these seqs in a workspace's Scope.
+// MemoriesAt returns the memories with these numbers in a workspace's search Scope, keyed by number.
 func (r Reader) MemoriesAt(ctx context.Context, workspaceID string, seqs []int64) (map[int64]team.Memory, error) {
 	memories, err := r.numberedMemories(ctx, `seq IN `+seqList(seqs), workspaceID)
+	if err != nil {
+		return nil, err
+	}
 	found := map[int64]team.Memory{}
 	for _, m := range memories {
 		found[m.seq] = m.Memory
 	}
-	return found, err
+	return found, nil
 }
 
+// numberedMemory is a memory with its number in the workspace's search Scope.
 type numberedMemory struct {
 	team.Memory
 	seq int64
 }
 
-// numberedMemories selects among the memories of the workspace that is the first of args.
+// numberedMemories reads the memories of one workspace that meet a condition. The first of args is the workspace's id.
 func (r Reader) numberedMemories(ctx context.Context, condition string, args ...any) ([]numberedMemory, error) {
-	return rows(ctx, r, func(rows *sql.Rows, m *numberedMemory) error { return rows.Scan(&m.seq, jsonOf(&m.Memory)) },
+	return queryRows(ctx, r, "read memories", func(rows *sql.Rows, m *numberedMemory) error { return rows.Scan(&m.seq, jsonOf(&m.Memory)) },
 		`SELECT seq, doc FROM memories WHERE workspace_id = $1 AND `+condition, args...)
 }

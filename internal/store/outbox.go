@@ -3,25 +3,28 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
 )
 
-// OutboxKind is what the relay must do.
+// OutboxKind says which call to Temporal an OutboxMessage stands for.
 type OutboxKind string
 
-// The kinds of errand.
 const (
-	// StartRunWorkflow is about a run's own workflow, and so is CancelWorkflow unless it names another.
+	// StartRunWorkflow starts the workflow of the run RunID.
 	StartRunWorkflow OutboxKind = "start"
-	CancelWorkflow   OutboxKind = "cancel"
-	// StartWorkflow starts any other workflow, once, and SignalWorkflow signals one.
-	StartWorkflow  OutboxKind = "begin"
+	// CancelWorkflow cancels the workflow WorkflowID or, if that is empty, the workflow of the run RunID.
+	CancelWorkflow OutboxKind = "cancel"
+	// StartWorkflow starts the workflow WorkflowID, unless one with that id has been started before.
+	StartWorkflow OutboxKind = "begin"
+	// SignalWorkflow sends the signal Name to the workflow WorkflowID.
 	SignalWorkflow OutboxKind = "signal"
 )
 
-// OutboxMessage is a row of the outbox: a call to Temporal that a committed transaction depends on.
+// OutboxMessage is a call to Temporal that must follow a change in the database. It is stored in the same transaction as the change,
+// and the relay repeats the call until it succeeds. So no crash can leave the change without its call.
 type OutboxMessage struct {
 	ID    string     `json:"id"`
 	Kind  OutboxKind `json:"kind"`
@@ -30,57 +33,65 @@ type OutboxMessage struct {
 	WorkflowID string `json:"workflowId,omitempty"`
 	// Name is the workflow's type, or the signal's name.
 	Name string `json:"name,omitempty"`
-	// Queue is empty for Dispatch's own.
+	// Queue is the task queue of a user's workflow. It is empty for Dispatch's own workflows.
 	Queue   string          `json:"queue,omitempty"`
 	Summary string          `json:"summary,omitempty"`
 	Input   json.RawMessage `json:"input,omitempty"`
-	// Restart lets a workflow begin although one with its id has been terminated.
+	// Restart lets a workflow start even though an earlier one with the same id has been terminated.
 	Restart bool `json:"restart,omitempty"`
 }
 
-// key is the same for errands that need be run only once.
-func (e OutboxMessage) key() string {
-	if e.Kind == SignalWorkflow {
+// key returns the id of the message's row. Two starts or two cancellations of one workflow get the same id,
+// so only one of them is kept. Every signal gets a new id.
+func (message OutboxMessage) key() string {
+	if message.Kind == SignalWorkflow {
 		return uuid.NewString()
 	}
-	return string(e.Kind) + " " + e.RunID + e.WorkflowID
+	return string(message.Kind) + " " + message.RunID + message.WorkflowID
 }
 
-// Enqueue puts an errand in the outbox, if it is not there yet.
-func (tx *Tx) Enqueue(ctx context.Context, e OutboxMessage) error {
-	e.ID = e.key()
+// Enqueue adds a message to the outbox, unless the same start or cancellation is already there.
+func (tx *Tx) Enqueue(ctx context.Context, message OutboxMessage) error {
+	message.ID = message.key()
 	tx.Notify(Outbox)
-	return tx.exec(ctx, `INSERT INTO outbox (id, created_at, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, e.ID, time.Now().UnixNano(), jsonOf(&e))
+	return tx.execute(ctx, "add a message to the outbox",
+		`INSERT INTO outbox (id, created_at, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, message.ID, time.Now().UnixNano(), jsonOf(&message))
 }
 
-// EnqueueWithInput is AddErrand with an input, which the workflow or the signal gets as JSON.
-func EnqueueWithInput[In any](ctx context.Context, tx *Tx, e OutboxMessage, input In) (err error) {
-	if e.Input, err = json.Marshal(input); err != nil {
-		return err
+// EnqueueWithInput is Enqueue for a workflow or a signal that takes an input, which is stored as JSON.
+func EnqueueWithInput[In any](ctx context.Context, tx *Tx, message OutboxMessage, input In) error {
+	encoded, err := json.Marshal(input)
+	if err != nil {
+		return fmt.Errorf("encode the input of %s: %w", message.Name, err)
 	}
-	return tx.Enqueue(ctx, e)
+	message.Input = encoded
+	return tx.Enqueue(ctx, message)
 }
 
-// OutboxMessages lists the outbox, oldest first.
+// OutboxMessages lists the messages in the outbox, oldest first.
 func (r Reader) OutboxMessages(ctx context.Context) ([]OutboxMessage, error) {
-	return docs[OutboxMessage](ctx, r, `SELECT doc FROM outbox ORDER BY created_at`)
+	return queryDocs[OutboxMessage](ctx, r, "read the outbox",
+		`SELECT doc FROM outbox ORDER BY created_at`)
 }
 
-// InOutbox reports whether an errand is still in the outbox.
-func (r Reader) InOutbox(ctx context.Context, e OutboxMessage) (found bool, err error) {
-	err = r.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE id = $1)`, e.key()).Scan(&found)
-	return found, err
+// InOutbox reports whether a start or a cancellation is still waiting in the outbox.
+func (r Reader) InOutbox(ctx context.Context, message OutboxMessage) (bool, error) {
+	return queryValue[bool](ctx, r, "search the outbox",
+		`SELECT EXISTS (SELECT 1 FROM outbox WHERE id = $1)`, message.key())
 }
 
-// DeleteOutboxMessage takes a finished errand out of the outbox.
-func (tx *Tx) DeleteOutboxMessage(ctx context.Context, e OutboxMessage) error {
-	return tx.exec(ctx, `DELETE FROM outbox WHERE id = $1`, e.ID)
+// DeleteOutboxMessage removes a message that the relay has dealt with.
+func (tx *Tx) DeleteOutboxMessage(ctx context.Context, message OutboxMessage) error {
+	return tx.execute(ctx, "delete a message from the outbox",
+		`DELETE FROM outbox WHERE id = $1`, message.ID)
 }
 
-// OutboxLag is the age of the oldest errand, or zero if there is none.
+// OutboxLag returns the age of the oldest message in the outbox, or zero if it is empty.
 func (r Reader) OutboxLag(ctx context.Context) (time.Duration, error) {
-	var oldest int64
 	now := time.Now().UnixNano()
-	err := r.db.QueryRowContext(ctx, `SELECT COALESCE(MIN(created_at), $1) FROM outbox`, now).Scan(&oldest)
-	return time.Duration(max(now-oldest, 0)), err
+	oldest, err := queryValue[int64](ctx, r, "read the age of the outbox", `SELECT COALESCE(MIN(created_at), $1) FROM outbox`, now)
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration(max(now-oldest, 0)), nil
 }

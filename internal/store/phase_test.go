@@ -25,7 +25,10 @@ func TestARunThatFormat1WroteLastIsReadWithItsPhase(t *testing.T) {
 		run.PhaseExited:      `{"status":"running","placed":"a","host":"a","ending":{}}`,
 		run.PhaseClosed:      `{"status":"error","placed":"a","host":"a","ending":{}}`,
 	} {
-		f.write(func(tx *Tx) error { return tx.exec(ctx, `UPDATE runs SET doc = $2 WHERE id = $1`, id, doc) })
+		f.write(func(tx *Tx) error {
+			return tx.execute(ctx, "prepare the test",
+				`UPDATE runs SET doc = $2 WHERE id = $1`, id, doc)
+		})
 		equal(f, must(db.Run(ctx, id)).Phase, want)
 		equal(f, must(db.Chain(ctx, id))[0].Phase, want)
 	}

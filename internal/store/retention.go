@@ -2,64 +2,55 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Expire deletes the domain events from before a time, and the prompts and the events, but for done, of the runs that had ended by then.
-// Each run has a transaction of its own, so that live runs do not wait.
+// Expire deletes the bulky data from before a time: the domain events, and the prompts and events of the runs that had ended by then.
+// Each run keeps its log and its final done event. Each is expired in a transaction of its own, so that live runs are not held up.
 func (s *Store) Expire(ctx context.Context, before time.Time) error {
-	for after := int64(0); ; {
-		old, err := docs[run.Run](ctx, s.Reader, `SELECT doc FROM runs WHERE NOT expired AND created_at > $1 AND created_at < $2 ORDER BY created_at LIMIT 100`, after, before.UnixMicro())
+	var createdAfter int64
+	for {
+		batch, err := queryDocs[run.Run](ctx, s.Reader, "list the old runs",
+			`SELECT doc FROM runs WHERE NOT expired AND created_at > $1 AND created_at < $2 ORDER BY created_at LIMIT 100`,
+			createdAfter, before.UnixMicro())
 		if err != nil {
 			return err
 		}
-		if len(old) == 0 {
-			return s.Write(ctx, func(tx *Tx) error { return tx.exec(ctx, `DELETE FROM feed WHERE created_at < $1`, before.UnixMilli()) })
+		if len(batch) == 0 {
+			break
 		}
-		for _, r := range old {
-			if after = r.CreatedAt.UnixMicro(); r.Closed() && r.EndedAt.Before(before) {
-				if err := s.Write(ctx, func(tx *Tx) error { return tx.expire(ctx, r.ID) }); err != nil {
-					return err
-				}
+		for _, r := range batch {
+			createdAfter = r.CreatedAt.UnixMicro()
+			if !r.Closed() || !r.EndedAt.Before(before) {
+				continue
+			}
+			if err := s.Write(ctx, func(tx *Tx) error { return tx.expireRun(ctx, r.ID) }); err != nil {
+				return err
 			}
 		}
 	}
+	return s.Write(ctx, func(tx *Tx) error {
+		return tx.execute(ctx, "delete old domain events", `DELETE FROM feed WHERE created_at < $1`, before.UnixMilli())
+	})
 }
 
-func (tx *Tx) expire(ctx context.Context, runID string) error {
+// expireRun deletes a closed run's prompt and all its events but the last, and records that it has done so.
+func (tx *Tx) expireRun(ctx context.Context, runID string) error {
 	r, err := tx.LockRun(ctx, runID)
+	if err != nil {
+		return err
+	}
 	for _, statement := range []string{
 		`DELETE FROM events WHERE run_id = $1 AND seq < (SELECT last_seq FROM runs WHERE id = $1)`,
 		`DELETE FROM prompts WHERE run_id = $1`,
 		`UPDATE runs SET expired = TRUE WHERE id = $1`,
 	} {
-		if err == nil {
-			err = tx.exec(ctx, statement, runID)
-		}
-	}
-	if r.EventsExpired = true; err != nil {
-		return err
-	}
-	return tx.PutRun(ctx, r)
-}
-
-// ForgetSessions is for a space whose folder, and so its agents' homes, is gone.
-func (tx *Tx) ForgetSessions(ctx context.Context, spaceID string) error {
-	return tx.exec(ctx, `DELETE FROM sessions WHERE space_id = $1`, spaceID)
-}
-
-// LastProvisioned reads the latest top run that had a space's worktrees.
-func (r Reader) LastProvisioned(ctx context.Context, spaceID string) (last run.Run, found bool, err error) {
-	scan := func(rows *sql.Rows, candidate *run.Run) error {
-		if err := rows.Scan(jsonOf(candidate)); err != nil || candidate.Host == "" {
+		if err := tx.execute(ctx, "expire run "+run.ShortID(runID), statement, runID); err != nil {
 			return err
 		}
-		last, found = *candidate, true
-		return errEnough
 	}
-	_, err = rows(ctx, r, scan, `SELECT doc FROM runs WHERE space_id = $1 AND spawned_by = '' ORDER BY turn DESC, attempt DESC`, spaceID)
-	return last, found, err
+	r.EventsExpired = true
+	return tx.PutRun(ctx, r)
 }

@@ -7,10 +7,10 @@ import (
 	"unicode"
 )
 
-// maxWordLetters is how much of a word counts.
+// maxWordLetters is the length to which a longer word is cut.
 const maxWordLetters = 64
 
-// stopWords say nothing of a text's subject. Those of one letter, and the halves of contractions, are among them.
+// stopWords are too common to say what a text is about, and are not indexed. The list includes the parts of contractions, such as "didn" and "t".
 var stopWords = slices.Sorted(strings.FieldsSeq(`
 	a about above after again against all also am an and any are aren as at be because been before being below between
 	both but by can could couldn d did didn do does doesn doing don down during each few for from further had has have
@@ -20,35 +20,41 @@ var stopWords = slices.Sorted(strings.FieldsSeq(`
 	under until up us ve very was wasn we were what when where which while who whom why will with would wouldn you your
 	yours yourself yourselves`))
 
-// SearchWords returns the distinct words by which a text is found, in lower case. They hold only letters, marks and
-// digits, so no search syntax. Of more than limit words, the first and the last are kept, half and half.
+// SearchWords returns the distinct words by which a text is found, in lower case. They consist of letters, marks and digits only,
+// so none can be taken for search syntax. If there are more than limit, half are kept from the start and half from the end.
 func SearchWords(text string, limit int) []string {
 	var words []string
 	seen := map[string]bool{}
-	for letters := range split(text) {
+	for letters := range splitWords(text) {
 		word := strings.ToLower(string(letters[:min(len(letters), maxWordLetters)]))
-		if _, stop := slices.BinarySearch(stopWords, word); !stop && word != "" && !seen[word] {
-			seen[word] = true
-			words = append(words, word)
+		_, isStopWord := slices.BinarySearch(stopWords, word)
+		if word == "" || isStopWord || seen[word] {
+			continue
 		}
+		seen[word] = true
+		words = append(words, word)
 	}
 	if len(words) > limit {
-		words = slices.Delete(words, limit/2, len(words)-(limit-limit/2))
+		fromStart := limit / 2
+		fromEnd := limit - fromStart
+		words = slices.Delete(words, fromStart, len(words)-fromEnd)
 	}
 	return words
 }
 
-// split yields an identifier both whole and in its parts, and a script without spaces as overlapping pairs.
-func split(text string) iter.Seq[[]rune] {
+// splitWords yields the words of a text. An identifier is yielded both whole and in its parts.
+// Text in a script without spaces is yielded as overlapping pairs of letters, since its words cannot be told apart.
+func splitWords(text string) iter.Seq[[]rune] {
+	scriptChanges := func(letters []rune, i int) bool { return unspaced(letters[i-1]) != unspaced(letters[i]) }
 	return func(yield func([]rune) bool) {
 		for field := range strings.FieldsFuncSeq(text, separates) {
-			for stretch := range cut([]rune(field), func(s []rune, i int) bool { return unspaced(s[i-1]) != unspaced(s[i]) }) {
-				pieces := identifier(stretch)
+			for stretch := range cut([]rune(field), scriptChanges) {
+				split := identifierParts
 				if unspaced(stretch[0]) {
-					pieces = pairs(stretch)
+					split = pairs
 				}
-				for _, piece := range pieces {
-					if !yield(piece) {
+				for _, word := range split(stretch) {
+					if !yield(word) {
 						return
 					}
 				}
@@ -57,21 +63,21 @@ func split(text string) iter.Seq[[]rune] {
 	}
 }
 
+// separates reports whether a character comes between words.
 func separates(r rune) bool {
 	return r != '_' && !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark)
 }
 
+// unspaced reports whether a character belongs to a script whose words are not reliably divided by spaces, such as Chinese or Thai.
 func unspaced(r rune) bool {
 	return r > unicode.MaxLatin1 && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai))
 }
 
-// identifier gives maxRetries and MAX_RETRIES the same pieces.
-func identifier(name []rune) [][]rune {
+// identifierParts returns the parts of an identifier, and then all of them joined.
+// Letter case aside, maxRetries and MAX_RETRIES both give max, retries and maxretries.
+func identifierParts(name []rune) [][]rune {
 	var parts [][]rune
-	for part := range cut(name, func(s []rune, i int) bool {
-		endsAcronym := unicode.IsUpper(s[i-1]) && i+2 < len(s) && unicode.IsLower(s[i+1])
-		return s[i] == '_' || s[i-1] == '_' || unicode.IsUpper(s[i]) && (unicode.IsLower(s[i-1]) || endsAcronym)
-	}) {
+	for part := range cut(name, startsPart) {
 		if part[0] != '_' {
 			parts = append(parts, part)
 		}
@@ -79,6 +85,20 @@ func identifier(name []rune) [][]rune {
 	return append(parts, slices.Concat(parts...))
 }
 
+// startsPart reports whether a new part of an identifier starts at index i. An underscore is a part of its own.
+func startsPart(name []rune, i int) bool {
+	if name[i] == '_' || name[i-1] == '_' {
+		return true
+	}
+	if !unicode.IsUpper(name[i]) {
+		return false
+	}
+	// This finds the S of HTTPServer. It needs two more letters to follow, so that a plural such as URLs stays whole.
+	followsAcronym := unicode.IsUpper(name[i-1]) && i+2 < len(name) && unicode.IsLower(name[i+1])
+	return unicode.IsLower(name[i-1]) || followsAcronym
+}
+
+// pairs returns each two neighbouring letters, or the only letter.
 func pairs(letters []rune) [][]rune {
 	var found [][]rune
 	for i := range max(len(letters)-1, 1) {
@@ -87,7 +107,7 @@ func pairs(letters []rune) [][]rune {
 	return found
 }
 
-// cut divides letters before each position at which boundary holds.
+// cut divides letters into pieces. A new piece starts at each index for which boundary is true.
 func cut(letters []rune, boundary func([]rune, int) bool) iter.Seq[[]rune] {
 	return func(yield func([]rune) bool) {
 		start := 0

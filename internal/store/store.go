@@ -1,5 +1,9 @@
-// Package store keeps everything that Dispatch knows, in SQLite or PostgreSQL.
-// One set of queries serves both.
+// Package store holds Dispatch's queries and migrations. One set of queries serves both SQLite, for a single host,
+// and PostgreSQL, for several. The rules for what may change, and when, are in the packages under control and core.
+//
+// Most tables keep each record as JSON in a column named doc, beside copies of the fields that queries need.
+// Reads are methods of Reader, and writes are methods of Tx (tx.go). To wait for a change, watch a Topic (watch.go).
+// A call to Temporal that must follow a commit goes through the outbox (outbox.go).
 package store
 
 import (
@@ -15,14 +19,12 @@ import (
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 	_ "modernc.org/sqlite" // the SQLite driver
-
-	"github.com/dispatch/dispatch/internal/core/automation"
 )
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// RetryInterval is how long to wait before trying a database that is away again.
+// RetryInterval is how long to wait before trying again when the database cannot be reached.
 const RetryInterval = 500 * time.Millisecond
 
 // ErrNotFound is wrapped by every look-up that finds nothing.
@@ -31,28 +33,30 @@ var ErrNotFound = errors.New("not found")
 // Store is an open database. Its Reader runs queries outside any transaction.
 type Store struct {
 	Reader
+	// readers and writer are two connection pools on SQLite, and the same one on PostgreSQL.
 	readers, writer *sql.DB
 	hub             hub
 	// listener is nil on SQLite, where only this process writes.
-	listener  *listener
+	listener *listener
+	// onPublish is nil until OnPublish is called.
 	onPublish PublishHook
 }
 
-// OpenSQLite opens, and if need be creates, the database in a file.
+// OpenSQLite opens the database in a file, creating and migrating it as needed.
 func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	const options = "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 	dsn := SQLiteURL(path, options)
 	writer, err := sql.Open("sqlite", dsn)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open the database %s: %w", path, err)
 	}
 	readers, err := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
 	// Writers queue in Go for the one connection, which is fairer and quicker than SQLite's busy loop.
-	limit(writer, 1)
-	limit(readers, 4)
+	setPoolSize(writer, 1)
+	setPoolSize(readers, 4)
 	s := &Store{Reader: Reader{readers}, readers: readers, writer: writer}
 	if err := s.migrate(ctx, goose.DialectSQLite3); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.Close())
@@ -60,32 +64,27 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	return s, nil
 }
 
-// SQLiteURL names a file to the driver. It has no //, after which SQLite would take a Windows drive for a host.
+// SQLiteURL returns the URL by which the driver opens a file. It leaves out the usual //,
+// since SQLite would take a Windows drive letter after that for a host name.
 func SQLiteURL(path, options string) string {
 	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: options}).String()
 }
 
-// OpenPostgres opens the database at a connection URL.
+// OpenPostgres opens and migrates the database at a connection URL.
 func OpenPostgres(ctx context.Context, address string) (*Store, error) {
-	// The driver's own parse error would repeat the URL, password included.
-	if u, err := url.Parse(address); err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
+	// This is checked here because the driver's own error would repeat the URL, password included.
+	if !isPostgresURL(address) {
 		return nil, errors.New("DISPATCH_DATABASE_URL is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded")
 	}
 	connector, err := pq.NewConnector(address)
 	if err != nil {
 		return nil, err
 	}
-	db := sql.OpenDB(mortal{connector})
-	limit(db, 16)
+	db := sql.OpenDB(sessionConnector{connector})
+	setPoolSize(db, 16)
 	s := &Store{Reader: Reader{db}, readers: db, writer: db}
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
-	if err == nil {
-		err = s.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker))
-	}
-	if err == nil {
-		s.listener, err = listen(address, &s.hub)
-	}
-	if _, oldHost := errors.AsType[*oldHostError](err); oldHost {
+	err = s.startPostgres(ctx, address)
+	if _, oldHost := errors.AsType[*oldHostError](err); oldHost { // its message names its own remedy
 		return nil, errors.Join(err, s.Close())
 	}
 	if err != nil {
@@ -94,12 +93,33 @@ func OpenPostgres(ctx context.Context, address string) (*Store, error) {
 	return s, nil
 }
 
-func limit(db *sql.DB, connections int) {
+func isPostgresURL(address string) bool {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	return parsed.Scheme == "postgres" || parsed.Scheme == "postgresql"
+}
+
+// startPostgres migrates the database, one host at a time, and starts listening for the commits of other hosts.
+func (s *Store) startPostgres(ctx context.Context, address string) error {
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300)) // every second, for five minutes
+	if err != nil {
+		return err
+	}
+	if err := s.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker)); err != nil {
+		return err
+	}
+	s.listener, err = listen(address, &s.hub)
+	return err
+}
+
+func setPoolSize(db *sql.DB, connections int) {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 }
 
-// Name says which database this is.
+// Name returns "PostgreSQL" or "SQLite".
 func (s *Store) Name() string {
 	if s.Shared() {
 		return "PostgreSQL"
@@ -119,59 +139,5 @@ func (s *Store) Close() error {
 	return errors.Join(err, s.readers.Close(), s.writer.Close())
 }
 
-// Tx is a write transaction. To stay free of deadlocks, lock a space before any of its runs.
-type Tx struct {
-	Reader
-	tx        *sql.Tx
-	postgres  bool
-	topics    []Topic
-	published []automation.DomainEvent
-	after     []func()
-}
-
-// AfterCommit has report called once the transaction has committed, and never if it fails.
-func (tx *Tx) AfterCommit(report func()) { tx.after = append(tx.after, report) }
-
-// Write runs change in a transaction, and wakes the watchers of what it touched once that has committed.
-// Inside Atomically, it shares that transaction.
-func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
-	if group := openGroup(ctx); group != nil {
-		return group.write(ctx, s, change)
-	}
-	tx, err := s.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer tx.rollback()
-	if err := change(tx); err != nil {
-		return err
-	}
-	return s.commit(ctx, tx)
-}
-
-func (s *Store) begin(ctx context.Context) (*Tx, error) {
-	raw, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	return &Tx{Reader: Reader{raw}, tx: raw, postgres: s.Shared()}, nil
-}
-
-func (tx *Tx) rollback() { _ = tx.tx.Rollback() } // it fails only after a commit
-
-func (s *Store) commit(ctx context.Context, tx *Tx) error {
-	if err := s.storePublished(ctx, tx); err != nil {
-		return err
-	}
-	if err := tx.broadcast(ctx); err != nil {
-		return err
-	}
-	if err := tx.tx.Commit(); err != nil {
-		return err
-	}
-	for _, report := range tx.after {
-		report()
-	}
-	s.hub.wake(tx.topics...)
-	return nil
-}
+// Shared reports whether other hosts can use this database.
+func (s *Store) Shared() bool { return s.readers == s.writer }

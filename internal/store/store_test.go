@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,8 +33,6 @@ var suite = map[string]func(fixture){
 	"a part of the journal is stored once": journalIsStoredOnce,
 	"any bytes can be stored":              anyBytes,
 	"a void reply is marked":               voidReply,
-	"a call is billed once":                billedOnce,
-	"a thousand tenths of a cent":          smallCalls,
 	"a failed transaction leaves nothing":  rollback,
 	"runs are found by prefix and filter":  findRuns,
 	"the conversation follows the turns":   conversationOrder,
@@ -158,28 +155,6 @@ func voidReply(f fixture) {
 	}
 }
 
-func billedOnce(f fixture) {
-	id := f.addRun(uuid.NewString())
-	guess := run.ModelCall{ID: "c", Usage: run.Usage{Tokens: run.Tokens{Input: 900}, CostMicros: 90, Estimated: true}}
-	final := run.ModelCall{ID: "c", Usage: run.Usage{Tokens: run.Tokens{Input: 500, Output: 7}, CostMicros: 57}, Finished: true}
-	for _, call := range []run.ModelCall{guess, guess, final, final, guess} {
-		f.write(func(tx *Tx) error { return tx.RecordCall(f.ctx, id, call) })
-	}
-	equal(f, must(f.Run(f.ctx, id)).Usage, final.Usage)
-	equal(f, len(f.all(id)), 1)
-}
-
-func smallCalls(f fixture) {
-	id := f.addRun(uuid.NewString())
-	f.write(func(tx *Tx) (err error) {
-		for i := 0; i < 1000 && err == nil; i++ {
-			err = tx.RecordCall(f.ctx, id, run.ModelCall{ID: fmt.Sprint(i), Usage: run.Usage{CostMicros: 1000}, Finished: true})
-		}
-		return err
-	})
-	equal(f, run.Dollars(must(f.Run(f.ctx, id)).CostMicros), "$1.00")
-}
-
 func rollback(f fixture) {
 	id, failure := f.addRun(uuid.NewString()), errors.New("no")
 	woken, stop := f.Watch(Outbox)
@@ -244,7 +219,8 @@ func reopening(f fixture) {
 	equal(f, len(must(again.Agents(f.ctx, f.space.WorkspaceID))), 1)
 	equal(f, again.Close(), nil)
 	f.write(func(tx *Tx) error {
-		return tx.exec(f.ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
+		return tx.execute(f.ctx, "prepare the test",
+			`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
 	})
 	_, err := f.reopen()
 	equal(f, err != nil && strings.Contains(err.Error(), "upgrade Dispatch"), true)

@@ -10,20 +10,20 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// View decides which spaces one user may know of, and so which runs, tickets and other records.
-// It does not check workspaces. It remembers its answers, so it serves one request, and is not for concurrent use.
+// View answers which spaces one user may see, and so which runs, tickets and other records, since each belongs to a space.
+// It does not check workspace membership. It caches its answers, so use one View for one request, from one goroutine.
 type View struct {
 	db     Reader
 	userID string
 	spaces map[string]bool
 }
 
-// ViewOf is a user's view. The empty id gives that of any member, who sees no private space.
+// ViewOf returns a user's view. An empty id gives the view that all members share, which has no private space.
 func (r Reader) ViewOf(userID string) View {
 	return View{db: r, userID: userID, spaces: map[string]bool{}}
 }
 
-// ViewFrom is the view of the agents that work in a space.
+// ViewFrom returns the view of the agents that work in a space: they see only what everybody who can read that space may see.
 func (r Reader) ViewFrom(ctx context.Context, spaceID string) (View, error) {
 	space, err := r.Space(ctx, spaceID)
 	if err != nil {
@@ -32,10 +32,10 @@ func (r Reader) ViewFrom(ctx context.Context, spaceID string) (View, error) {
 	return r.ViewOf(space.Audience()), nil
 }
 
-// SeesAll reports whether nothing is hidden.
+// SeesAll reports whether this is the owner's view, from which nothing is hidden.
 func (v View) SeesAll() bool { return v.userID == run.Owner }
 
-// Subject says what a record is about. Either id may be empty.
+// Subject is the space and the run that a record is about, which decide who may see it. Either id may be empty.
 type Subject struct {
 	SpaceID, RunID string
 }
@@ -46,11 +46,14 @@ func (v View) Sees(ctx context.Context, subject Subject) (bool, error) {
 		return true, nil
 	}
 	seen, err := v.seesSpace(ctx, subject.SpaceID)
-	if err != nil || !seen || subject.RunID == "" {
-		return seen, err
+	if err != nil {
+		return false, err
+	}
+	if !seen || subject.RunID == "" {
+		return seen, nil
 	}
 	r, err := v.db.Run(ctx, subject.RunID)
-	if errors.Is(err, ErrNotFound) { // it was refused before it was stored
+	if errors.Is(err, ErrNotFound) { // an incident can name a run that was refused, and so never stored
 		return false, nil
 	}
 	if err != nil {
@@ -74,7 +77,8 @@ func (v View) seesSpace(ctx context.Context, id string) (bool, error) {
 	return v.spaces[id], nil
 }
 
-// Require gives a hidden subject the error of one that does not exist. kind and name say what the user asked for.
+// Require returns ErrNotFound for a hidden subject, so that a user cannot tell it from one that does not exist.
+// kind and name say in the error what the user asked for.
 func (v View) Require(ctx context.Context, subject Subject, kind, name string) error {
 	seen, err := v.Sees(ctx, subject)
 	if err != nil {
@@ -101,7 +105,7 @@ func Visible[T any](ctx context.Context, v View, records []T, subjectOf func(T) 
 	return visible, nil
 }
 
-// MemorySubject is the private space in which a memory was learned, if it was.
+// MemorySubject returns the private space in which a memory was learned, or an empty subject for a public memory.
 func MemorySubject(m team.Memory) Subject { return Subject{SpaceID: m.SpaceID} }
 
 // Subject is the space or the run that a record belongs to.
@@ -132,27 +136,29 @@ func (t Table[T]) FindVisible(ctx context.Context, v View, workspaceID, prefix s
 // spaceVisibleTo is run.Space.VisibleTo as a condition on a row of spaces. Its ? stands for a member's id.
 const spaceVisibleTo = `(NOT private OR maker_id = ?)`
 
-// isMember reports whether an id is set, and is not the owner's.
+// isMember reports whether a user id stands for somebody other than the owner, whose queries must then be filtered.
 func isMember(userID string) bool { return userID != "" && userID != run.Owner }
 
 // SetSpaceAccess stores a space's maker and whether it is private. PutSpace leaves both as they are.
 func (tx *Tx) SetSpaceAccess(ctx context.Context, space run.Space) error {
-	tx.touch(space.WorkspaceID)
-	return tx.exec(ctx, `UPDATE spaces SET maker_id = $2, private = $3 WHERE id = $1`, space.ID, space.MakerID, space.Private)
+	tx.notifyWorkspace(space.WorkspaceID)
+	return tx.execute(ctx, "store who may see the space",
+		`UPDATE spaces SET maker_id = $2, private = $3 WHERE id = $1`, space.ID, space.MakerID, space.Private)
 }
 
-// NoticeSubject is the space and the run that a domain event tells of. A budget is the whole workspace's concern, whichever run crossed it.
-func NoticeSubject(n automation.DomainEvent) Subject {
-	if n.Type == automation.BudgetThresholdCrossed {
+// NoticeSubject returns the space and the run that a domain event is about. A monthly budget concerns the whole workspace,
+// so everybody sees its events, whichever run crossed the threshold.
+func NoticeSubject(event automation.DomainEvent) Subject {
+	if event.Type == automation.BudgetThresholdCrossed {
 		return Subject{}
 	}
-	return Subject{SpaceID: n.SpaceID, RunID: n.RunID}
+	return Subject{SpaceID: event.SpaceID, RunID: event.RunID}
 }
 
 // IncidentSubject is NoticeSubject for an incident.
-func IncidentSubject(i automation.Incident) Subject {
-	if i.Kind == automation.SoftBudget || i.Kind == automation.HardBudget {
+func IncidentSubject(incident automation.Incident) Subject {
+	if incident.AboutBudget() {
 		return Subject{}
 	}
-	return Subject{RunID: i.RunID}
+	return Subject{RunID: incident.RunID}
 }

@@ -10,12 +10,15 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// backfillSpaceAccess decides who may see the spaces that were stored without a maker. Until then only the owner sees them.
-// It runs at every start, so a start that is cut short after the migration leaves none undecided.
+// backfillSpaceAccess decides who may see the spaces that an older version stored without a maker. Until it has, only the owner sees them.
+// It runs at every start, so it also completes an upgrade that was interrupted after the migration.
 func (tx *Tx) backfillSpaceAccess(ctx context.Context) error {
 	spaces, err := tx.spaces(ctx, `WHERE maker_id = '' ORDER BY id`+tx.forUpdate())
-	if err != nil || len(spaces) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(spaces) == 0 {
+		return nil
 	}
 	undecided := map[string]run.Space{}
 	for _, space := range spaces {
@@ -23,7 +26,7 @@ func (tx *Tx) backfillSpaceAccess(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Only the owner could name a repo that is not linked.
+		// Only the owner could ask for a repo that is not linked to the workspace, so such a space becomes private to the owner.
 		space.MakerID = run.Owner
 		space.Private = !workspace.LinksAll(space.Repos)
 		if !space.Private {
@@ -44,9 +47,9 @@ func (tx *Tx) backfillSpaceAccess(ctx context.Context) error {
 	return nil
 }
 
-// firstActingUser is for whom a space's first run acted, or the owner if it has had none.
+// firstActingUser returns the user for whom a space's first run acted, or the owner if the space has had no run.
 func (r Reader) firstActingUser(ctx context.Context, spaceID string) (string, error) {
-	first, err := doc[run.Run](ctx, r, "run", `SELECT doc FROM runs WHERE space_id = $1 AND spawned_by = '' ORDER BY turn, attempt LIMIT 1`, spaceID)
+	first, err := queryDoc[run.Run](ctx, r, "run", `SELECT doc FROM runs WHERE space_id = $1 AND spawned_by = '' ORDER BY turn, attempt LIMIT 1`, spaceID)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return "", err
 	}
@@ -56,15 +59,16 @@ func (r Reader) firstActingUser(ctx context.Context, spaceID string) (string, er
 	return first.ActingUserID, nil
 }
 
-// spreadPrivacyOverTickets makes a ticket's space private too if it gets the work of a private one: of a dependency, or of a child.
+// spreadPrivacyOverTickets makes a ticket's space private if it receives work from a private one, as that ticket's dependent or parent.
+// It repeats until nothing changes, so that privacy spreads along whole chains of tickets.
 func (r Reader) spreadPrivacyOverTickets(ctx context.Context, spaces map[string]run.Space) error {
 	type flow struct{ from, to automation.Ticket }
 	scan := func(rows *sql.Rows, f *flow) error { return rows.Scan(jsonOf(&f.from), jsonOf(&f.to)) }
-	flows, err := rows(ctx, r, scan, `
+	flows, err := queryRows(ctx, r, "read the links between tickets", scan, `
 		SELECT a.doc, b.doc FROM dependencies JOIN tickets a ON a.id = on_id JOIN tickets b ON b.id = ticket_id
 		UNION ALL SELECT a.doc, b.doc FROM tickets a JOIN tickets b ON b.id = a.group_id`)
 	if err != nil {
-		return fmt.Errorf("read the links between tickets: %w", err)
+		return err
 	}
 	for changed := true; changed; {
 		changed = false

@@ -29,7 +29,8 @@ func TestSpacesStoredWithoutAMakerGetTheSafeAnswer(t *testing.T) {
 		for _, c := range cases {
 			space := run.Space{ID: c.name, WorkspaceID: workspace.ID, Name: c.name, Repos: []run.Source{{Location: c.repo}}}
 			steps = append(steps,
-				tx.exec(ctx, `INSERT INTO spaces (id, workspace_id, name, first_repo, updated_at, doc) VALUES ($1, $2, $1, '', 0, $3)`, c.name, workspace.ID, jsonOf(&space)),
+				tx.execute(ctx, "prepare the test",
+					`INSERT INTO spaces (id, workspace_id, name, first_repo, updated_at, doc) VALUES ($1, $2, $1, '', 0, $3)`, c.name, workspace.ID, jsonOf(&space)),
 				tx.AddRun(ctx, run.Run{Log: run.Log{ID: c.name, WorkspaceID: workspace.ID, SpaceID: c.name, ActingUserID: "bob"}}),
 				Tickets.Put(ctx, tx, automation.Ticket{ID: c.name, WorkspaceID: workspace.ID, SpaceID: c.name}),
 				tx.AddDependency(ctx, c.name, c.dependsOn),

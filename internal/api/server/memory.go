@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -24,7 +25,7 @@ func (s *server) memories(r *http.Request, p place) ([]team.Memory, error) {
 
 func (s *server) remember(r *http.Request, p place, m api.Message) (memory team.Memory, err error) {
 	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
-		memory, err = tx.Remember(r.Context(), team.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
+		memory, err = recall.Remember(r.Context(), tx, team.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
 		return err
 	})
 	return memory, err

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/dispatch/dispatch/internal/control/automations"
+	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -32,8 +34,8 @@ func addPrivateWork(rig *apiRig) privateWork {
 	work.orchestration = run.DerivedID("orchestration")
 	err := rig.db.Write(ctx, func(tx *store.Tx) error {
 		r := work.run
-		work.memory = must(tx.Remember(ctx, team.Memory{WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, Text: "classified fact"})).ID
-		if err := tx.RecordCall(ctx, r.ID, run.ModelCall{ID: "call", Usage: run.Usage{CostMicros: 7}}); err != nil {
+		work.memory = must(recall.Remember(ctx, tx, team.Memory{WorkspaceID: r.WorkspaceID, SpaceID: r.SpaceID, Text: "classified fact"})).ID
+		if err := ledger.RecordCall(ctx, tx, r.ID, run.ModelCall{ID: "call", Usage: run.Usage{CostMicros: 7}}); err != nil {
 			return err
 		}
 		if err := tx.AddIncident(ctx, automation.Incident{ID: r.ID, WorkspaceID: r.WorkspaceID, Kind: automation.HopLimit, RunID: r.ID, Text: "classified"}, false); err != nil {

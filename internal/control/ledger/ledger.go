@@ -144,7 +144,7 @@ func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
 			tx.AfterCommit(func() { metrics.Spent(call.Usage) })
 		}
 		ceiling := l.run.Terms.Ceiling
-		if err := tx.RecordCall(ctx, l.run.ID, call); err != nil || !call.Finished || ceiling.BudgetID == "" {
+		if err := RecordCall(ctx, tx, l.run.ID, call); err != nil || !call.Finished || ceiling.BudgetID == "" {
 			return err
 		}
 		line := slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})

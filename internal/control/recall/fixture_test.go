@@ -87,7 +87,7 @@ func (f fixture) say(texts ...string) {
 
 func (f fixture) remember(text string) (m team.Memory) {
 	f.write(func(tx *store.Tx) (err error) {
-		m, err = tx.Remember(f.t.Context(), team.Memory{WorkspaceID: f.workspace, Text: text})
+		m, err = Remember(f.t.Context(), tx, team.Memory{WorkspaceID: f.workspace, Text: text})
 		return err
 	})
 	return m

@@ -124,7 +124,7 @@ func memories(f fixture) {
 	f.expect(f.memories("When is Tuesday's deploy?"), first.Text)
 	f.write(func(tx *store.Tx) error {
 		for _, text := range []string{" \n", second.Text + "x"} {
-			if _, err := tx.Remember(ctx, team.Memory{WorkspaceID: f.workspace, Text: text}); !errors.As(err, new(*run.InvalidError)) {
+			if _, err := Remember(ctx, tx, team.Memory{WorkspaceID: f.workspace, Text: text}); !errors.As(err, new(*run.InvalidError)) {
 				f.t.Errorf("remember %d bytes: %v", len(text), err)
 			}
 		}

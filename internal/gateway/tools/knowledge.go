@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -26,7 +27,7 @@ func (t toolbox) remember(ctx context.Context, f fact) (string, error) {
 		if space.Private {
 			memory.SpaceID = space.ID
 		}
-		_, err = tx.Remember(ctx, memory)
+		_, err = recall.Remember(ctx, tx, memory)
 		return err
 	})
 }

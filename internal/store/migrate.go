@@ -7,19 +7,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/pressly/goose/v3"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // format is the version of the stored data that this program writes. Each PostgreSQL connection declares it,
 // and triggers refuse the writes of a program that is too old.
 const format = "2"
 
-// formatOneSchema is the last migration of format 1. Its programs erase the fields that they do not know.
+// formatOneSchema is the number of the last migration of format 1. A program of that format erases the fields that it does not know
+// whenever it rewrites a record, so it must not share a database with this one.
 const formatOneSchema = 2
 
-// heartbeatWait bounds the wait for a host's next heartbeat, whatever its clock says.
+// heartbeatWait is the longest that refuseBesideFormatOne watches other hosts. It bounds the wait for one whose clock is far ahead.
 const heartbeatWait = 20 * time.Second
 
 // migrate brings the schema up to date, and refuses one that a newer program has migrated.
@@ -28,6 +31,7 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...g
 	if err != nil {
 		return err
 	}
+	// Some migrations have one form for each database. Those of the other database are left out.
 	otherDatabase := "*_postgres.sql"
 	if dialect == goose.DialectPostgres {
 		otherDatabase = "*_sqlite.sql"
@@ -44,11 +48,11 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...g
 		return err
 	}
 	if _, err := provider.Up(ctx); err != nil {
-		return err
+		return fmt.Errorf("migrate the schema: %w", err)
 	}
 	current, known, err := provider.GetVersions(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the schema's version: %w", err)
 	}
 	if current > known {
 		return fmt.Errorf("its format is version %d, and this program knows up to %d: upgrade Dispatch", current, known)
@@ -64,10 +68,11 @@ func (e *oldHostError) Error() string {
 		": stop the server on every host, and then start the new ones. Running agents wait, and go on"
 }
 
-// refuseBesideFormatOne fails once a host of format 1 gives a heartbeat. One that was killed counts as up for some more seconds,
-// and is waited out. One that is only frozen or cut off meets the migration's triggers when it is back.
+// refuseBesideFormatOne fails if a host of format 1 is running, which it detects by a new heartbeat.
+// A host that was just killed still counts as up for some seconds, so this waits until it sends a heartbeat or counts as away.
+// A host that is only frozen or cut off is not detected. When it comes back, the triggers that the migration adds refuse its writes.
 func (s *Store) refuseBesideFormatOne(ctx context.Context) error {
-	firstSeen := map[string]int64{}
+	firstSeen := map[string]int64{} // each host's count of heartbeats when it was first seen
 	for start := time.Now(); time.Since(start) < heartbeatWait; {
 		hosts, err := s.formatOneHosts(ctx)
 		if err != nil {
@@ -83,7 +88,9 @@ func (s *Store) refuseBesideFormatOne(ctx context.Context) error {
 			if _, seen := firstSeen[host.Name]; !seen {
 				firstSeen[host.Name] = host.Heartbeats
 			}
-			alive = alive || host.Heartbeats != firstSeen[host.Name]
+			if host.Heartbeats != firstSeen[host.Name] {
+				alive = true
+			}
 		}
 		if alive {
 			return &oldHostError{up}
@@ -100,15 +107,34 @@ func (s *Store) refuseBesideFormatOne(ctx context.Context) error {
 	return nil
 }
 
-// formatOneHosts lists the hosts of a PostgreSQL database that is still in format 1, and else none.
+// formatOneHosts lists the hosts of a PostgreSQL database that is still in format 1. For a new or an upgraded database it lists none.
 func (s *Store) formatOneHosts(ctx context.Context) ([]run.Host, error) {
-	var exists bool
-	err := s.db.QueryRowContext(ctx, `SELECT to_regclass('hosts') IS NOT NULL AND to_regclass('goose_db_version') IS NOT NULL`).Scan(&exists)
+	exists, err := queryValue[bool](ctx, s.Reader, "look for the table of hosts",
+		`SELECT to_regclass('hosts') IS NOT NULL AND to_regclass('goose_db_version') IS NOT NULL`)
 	if err != nil {
 		return nil, err
 	}
 	if !exists {
 		return nil, nil
 	}
-	return docs[run.Host](ctx, s.Reader, `SELECT doc FROM hosts WHERE (SELECT MAX(version_id) FROM goose_db_version) <= $1 ORDER BY name`, formatOneSchema)
+	return queryDocs[run.Host](ctx, s.Reader, "list the hosts",
+		`SELECT doc FROM hosts WHERE (SELECT MAX(version_id) FROM goose_db_version) <= $1 ORDER BY name`, formatOneSchema)
+}
+
+// seed does the part of the set-up that SQL migrations cannot: it gives older spaces their privacy, and creates the default workspace and its agent.
+func (tx *Tx) seed(ctx context.Context) error {
+	if err := tx.backfillSpaceAccess(ctx); err != nil {
+		return fmt.Errorf("decide who may see older spaces: %w", err)
+	}
+	workspace := team.Workspace{ID: uuid.NewString(), Name: DefaultWorkspace, DefaultAgentID: uuid.NewString()}
+	created, err := tx.executeAffected(ctx, "create the default workspace",
+		`INSERT INTO workspaces (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		workspace.ID, workspace.Name, jsonOf(&workspace))
+	if err != nil {
+		return err
+	}
+	if !created {
+		return nil
+	}
+	return tx.PutAgent(ctx, team.Agent{ID: workspace.DefaultAgentID, WorkspaceID: workspace.ID, Name: "Dev"})
 }

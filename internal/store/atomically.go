@@ -7,12 +7,14 @@ import (
 
 // writeGroup joins the Writes that are made with one context into one transaction. It is used by one goroutine.
 type writeGroup struct {
-	// tx begins with the first Write, so that slow work before that holds no lock.
+	// tx is nil until the first Write, so that slow work before that holds no lock.
 	tx *Tx
-	// failure is the error of a Write, which may have left half of its change in tx.
+	// failure is set once a Write has failed. That Write may have left half of its change in tx,
+	// so the group must not commit, even if its caller ignores the error.
 	failure error
 	ended   bool
-	after   []func()
+	// after holds the callbacks of AfterWrites.
+	after []func()
 }
 
 type groupKey struct{}
@@ -28,8 +30,8 @@ func openGroup(ctx context.Context) *writeGroup {
 
 // Atomically commits all the Writes that do makes with its context together, or none of them.
 //
-// From its first Write on, do holds a write transaction. So it must not wait for a file or a process after that (see AfterWrites),
-// and it must read what it wrote through a Tx: the Store's own Reader does not see it yet.
+// From its first Write on, do holds a write transaction, which blocks other writers. So it must not wait for a file or a process
+// after that: AfterWrites is for such work. It must also read what it wrote through a Tx, since the Store's Reader does not see it yet.
 func (s *Store) Atomically(ctx context.Context, do func(context.Context) error) error {
 	group := &writeGroup{}
 	defer func() {
@@ -56,6 +58,7 @@ func (s *Store) Atomically(ctx context.Context, do func(context.Context) error) 
 	return nil
 }
 
+// write runs change in the group's transaction, which it begins if this is the first Write.
 func (g *writeGroup) write(ctx context.Context, s *Store, change func(*Tx) error) error {
 	if g.tx == nil {
 		tx, err := s.begin(ctx)

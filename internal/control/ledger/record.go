@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// RecordCall adds a model call's usage so far to its run, and stores a usage event when the call ends.
+// A call is recorded several times while it streams. Each time only the difference is added, and a finished call
+// never changes, so repeating a transaction whose commit was lost bills nothing twice.
+func RecordCall(ctx context.Context, tx *store.Tx, runID string, call run.ModelCall) error {
+	r, err := tx.LockRun(ctx, runID)
+	if err != nil {
+		return err
+	}
+	previous, err := tx.Call(ctx, runID, call.ID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if previous.Finished {
+		return nil
+	}
+	if err := tx.PutCall(ctx, r, call); err != nil {
+		return err
+	}
+
+	// The estimate of a call in progress is later replaced by the final count, so it must not mark the run's cost as estimated.
+	if !call.Finished {
+		call.Usage.Estimated = false
+	}
+	if err := addUsage(ctx, tx, r, call.Usage.Sub(previous.Usage)); err != nil {
+		return err
+	}
+	if !call.Finished || r.Closed() || call.Usage.Tokens == (run.Tokens{}) {
+		return nil
+	}
+	return tx.Append(ctx, runID, call.Event())
+}
+
+// addUsage adds usage to a locked run and, if that is a subagent, to all its ancestors, which LockRun has locked with it.
+func addUsage(ctx context.Context, tx *store.Tx, r run.Run, usage run.Usage) error {
+	for _, id := range r.Terms.Ancestors {
+		ancestor, err := tx.Run(ctx, id)
+		if err != nil {
+			return err
+		}
+		ancestor.Usage = ancestor.Add(usage)
+		ancestor.SubagentCostMicros += usage.CostMicros
+		if err := tx.PutRun(ctx, ancestor); err != nil {
+			return err
+		}
+	}
+	r.Usage = r.Add(usage)
+	return tx.PutRun(ctx, r)
+}
