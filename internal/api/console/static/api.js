@@ -1,38 +1,55 @@
-// Calls the HTTP API, with the session that a link was exchanged for.
+// Calls the HTTP API. Requests carry the session that the browser got in exchange for its sign-in link.
 
 const sessionKey = "dispatch.session";
 
-/** The bus tells of "offline", "online" and "signedout", that the server's data has "changed", that the user has "acted", and more. */
+/**
+ * The event bus of the page. Its events carry no data:
+ *
+ * - "online", "offline": the server did or did not answer the last request.
+ * - "signedout": the session has ended.
+ * - "changed": data on the server has changed, so lists are worth reading again.
+ * - "acted": the user has changed something, so lists should be read again at once.
+ * - "shown", "hidden": the tab has become visible or invisible.
+ * - "inbox": the inbox has been read again.
+ */
 export const bus = new EventTarget();
-export const tell = (what) => bus.dispatchEvent(new Event(what));
+export const emit = (name) => bus.dispatchEvent(new Event(name));
 
-/** The workspace that calls are about. */
+/** The query parameters that go with every request: the workspace that the user has selected. */
 export const scope = { workspace: "" };
 
-/** A Refusal is an answer that trying again would not change. */
-export class Refusal extends Error {}
+/** The server refused the request (status 4xx), so sending it again would not help. */
+export class RequestError extends Error {}
 
-/** A LostAnswer leaves open whether the request was carried out. */
-class LostAnswer extends Error {}
+/** The response did not arrive, so the request may or may not have been carried out. */
+class NoResponseError extends Error {}
 
+/** Exchanges the one-time code of a sign-in link for a session, and stores that. */
 export async function signIn(code) {
   const response = await fetch("/login", { method: "POST", body: new URLSearchParams({ code }) });
   if (response.ok) localStorage.setItem(sessionKey, await response.text());
 }
 
-// Tabs share one session, so each starts afresh when another signs in or out.
+// All tabs share one session, so a tab reloads when another one signs in or out.
 addEventListener("storage", ({ key }) => key === sessionKey && location.reload());
 
 export async function signOut() {
   await request("session", {}, { method: "DELETE" });
-  forget();
+  forgetSession();
 }
 
-function forget() {
+function forgetSession() {
   localStorage.removeItem(sessionKey);
-  tell("signedout");
+  emit("signedout");
 }
 
+/**
+ * Sends one request, and returns the response if it is a success.
+ * @param {string} path the route, without /v1/
+ * @param {object} [query] parameters; those that are empty or false are left out
+ * @param {RequestInit} [options]
+ * @returns {Promise<Response>}
+ */
 export async function request(path, query, options) {
   const given = Object.entries({ ...scope, ...query }).filter(([, value]) => value);
   const session = localStorage.getItem(sessionKey);
@@ -42,27 +59,32 @@ export async function request(path, query, options) {
     response = await fetch(`/v1/${path}?${new URLSearchParams(given)}`, { ...options, headers, cache: "no-store" });
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    tell("offline");
-    throw new LostAnswer("The server does not answer. Try again once it is back.");
+    emit("offline");
+    throw new NoResponseError("The server does not answer. Try again once it is back.");
   }
-  tell(response.status < 500 ? "online" : "offline");
+  emit(response.status < 500 ? "online" : "offline");
   if (response.ok) return response;
-  if (response.status === 401 && session === localStorage.getItem(sessionKey)) forget();
+  if (response.status === 401 && session === localStorage.getItem(sessionKey)) forgetSession();
   const body = await response.json().catch(() => ({ error: response.statusText }));
-  if ([502, 503, 504].includes(response.status)) throw new LostAnswer(body.error);
-  throw new (response.status < 500 ? Refusal : Error)(body.error);
+  if ([502, 503, 504].includes(response.status)) throw new NoResponseError(body.error);
+  if (response.status < 500) throw new RequestError(body.error);
+  throw new Error(body.error);
 }
 
 export const get = async (path, query) => (await request(path, query)).json();
 
 const resendDelays = [300, 700, 2000];
-const unansweredLife = 10 * 60 * 1000;
+const unansweredKeyLifetime = 10 * 60 * 1000;
 
-/** @type {Map<string, string>} The idempotency keys of requests that got no answer, so that a user's own second try happens once too. */
+/**
+ * The idempotency keys of requests that got no response, by request. If the user tries the same thing again,
+ * the key is reused, so the server still carries it out only once.
+ * @type {Map<string, string>}
+ */
 const unanswered = new Map();
 
 /**
- * post sends a body under an idempotency key, and sends it again if the answer is lost.
+ * Sends a JSON body with an idempotency key, and sends it again a few times if no response arrives.
  * @param {string} path
  * @param {object} [body]
  */
@@ -75,10 +97,10 @@ export async function post(path, body = {}) {
     try {
       return await postOnce(path, text, key);
     } catch (error) {
-      if (!(error instanceof LostAnswer)) throw error;
+      if (!(error instanceof NoResponseError)) throw error;
       if (tries === resendDelays.length) {
         unanswered.set(identity, key);
-        setTimeout(() => unanswered.get(identity) === key && unanswered.delete(identity), unansweredLife);
+        setTimeout(() => unanswered.get(identity) === key && unanswered.delete(identity), unansweredKeyLifetime);
         throw error;
       }
     }
@@ -89,8 +111,8 @@ export async function post(path, body = {}) {
 /** @param {string} path @param {string} body @param {string} key */
 async function postOnce(path, body, key) {
   const response = await request(path, {}, { method: "POST", body, headers: { "Idempotency-Key": key } });
-  tell("acted");
+  emit("acted");
   return response.json().catch(() => {
-    throw new LostAnswer("The server's answer broke off. Try again: nothing is done twice.");
+    throw new NoResponseError("The server's answer broke off. Try again: nothing is done twice.");
   });
 }

@@ -3,10 +3,11 @@
 import { fill, h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
 import { markdown } from "./markdown.js";
-import { badge, prose, runPage } from "./parts.js";
-import { outcome, span } from "./words.js";
+import { badge, prose, runPage } from "./components.js";
+import { outcomeLabel, duration } from "./format.js";
 
-const telling = [
+/** The tool arguments that best sum up a call, in order of preference. The first that a call has is shown in its one-line form. */
+const summaryArguments = [
   "command",
   "cmd",
   "pattern",
@@ -21,7 +22,8 @@ const telling = [
   "prompt",
   "patch",
 ];
-const notes = {
+/** The titles of debug events, by their code. */
+const noteTitles = {
   steer: "Steered",
   approvalAsked: "Asked",
   approvalSettled: "Answered",
@@ -31,6 +33,7 @@ const notes = {
   doomLoop: "Looping",
   wrapUp: "Budget",
 };
+/** The language in which to highlight a tool argument, by its name. */
 const languages = new Map([
   ["command", "bash"],
   ["patch", "diff"],
@@ -44,26 +47,26 @@ export function blockView(block) {
     case "thinking":
       return h(".block.thinking", markdown(block.text));
     case "toolCall":
-      return call(block);
+      return toolCallView(block);
     case "sandboxViolation":
       return h(".block.callout.warn", h("strong", "Sandbox violation"), h("p.plain", prose(block.text)));
     case "error":
       return h(".block.callout.bad", h("strong", "Error"), h("p.plain", prose(block.text)));
     case "done":
-      return h(
-        ".block.end",
-        block.nextRunId
-          ? h("a", { href: runPage(block.nextRunId) }, "Goes on in the next attempt →")
-          : block.status === "error"
-            ? "Ended"
-            : badge(outcome(block)),
-      );
+      return h(".block.end", endView(block));
     default:
-      return h(".block.note", Object.hasOwn(notes, block.code) && h("strong", notes[block.code]), h("span.plain", block.text));
+      return h(".block.note", Object.hasOwn(noteTitles, block.code) && h("strong", noteTitles[block.code]), h("span.plain", block.text));
   }
 }
 
-/** argumentsView shows texts as they are, so that a command or a file's content has its lines and its colours. */
+/** Shows the last event of a run. A failure is explained above the transcript, so here it only says "Ended". */
+function endView({ nextRunId, status, delivered }) {
+  if (nextRunId) return h("a", { href: runPage(nextRunId) }, "Goes on in the next attempt →");
+  if (status === "error") return "Ended";
+  return badge(outcomeLabel({ outcome: delivered ? "delivered" : "not delivered" }));
+}
+
+/** Shows a tool call's arguments. Strings are not quoted as JSON, so a command or a file keeps its line breaks and is highlighted. */
 function argumentsView(given) {
   if (typeof given !== "object") return codeBlock(String(given));
   const extension = String(given.path ?? given.file_path ?? given.filePath)
@@ -79,15 +82,18 @@ function argumentsView(given) {
   );
 }
 
-/** call is folded to one line. Its body is drawn when it is opened, and stays open as output arrives. */
-function call(block) {
+/** Shows a tool call as one line that can be expanded. The body is drawn on first opening, and stays open while output arrives. */
+function toolCallView(block) {
   const given = block.arguments ?? {};
-  const gist = telling.map((name) => given[name]).find((value) => value && typeof value === "string") ?? JSON.stringify(given);
+  const summary = summaryArguments.map((name) => given[name]).find((value) => value && typeof value === "string") ?? JSON.stringify(given);
   const [mark, tone] = !block.endedAt ? ["●", "live"] : block.isError ? ["✗", "bad"] : ["✓", "good"];
   const took = new Date(block.endedAt) - new Date(block.time);
   const body = h(".body");
   const drawBody = () => fill(body, argumentsView(given), block.text && h("pre.output", block.text.slice(-maxOutput)));
-  const ontoggle = ({ target }) => (block.open = target.open) && !body.firstChild && drawBody();
+  const ontoggle = ({ target }) => {
+    block.open = target.open;
+    if (block.open && !body.firstChild) drawBody();
+  };
   if (block.open) drawBody();
   return h(
     "details.block.call",
@@ -96,8 +102,8 @@ function call(block) {
       "summary.stop",
       h(`span.mark.${tone}`, mark),
       h("strong", block.name),
-      h("code", gist.slice(0, 300)),
-      took >= 1000 && h("span.sub", span(took)),
+      h("code", summary.slice(0, 300)),
+      took >= 1000 && h("span.sub", duration(took)),
     ),
     body,
   );

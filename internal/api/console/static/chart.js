@@ -1,18 +1,18 @@
 // A bar chart of cost by day.
 
 import { h, svg } from "./dom.js";
-import { dollars, plural, sum } from "./words.js";
+import { dollars, plural, sum } from "./format.js";
 
 const dayLength = 86400000;
 const label = (day) => new Date(day).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
-/** ceiling is the round number at the top of the scale. */
+/** Rounds an amount up to a round number for the top of the scale. */
 function ceiling(micros) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(micros, 10000)));
   return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= micros);
 }
 
-/** chart has a bar for each of the last days, in UTC, whether or not anything was spent. */
+/** Draws one bar for each of the last `length` days in UTC, including days on which nothing was spent. */
 export function chart(costs, length) {
   const days = Array.from({ length }, (_, i) => {
     const group = new Date(Date.now() - (length - 1 - i) * dayLength).toISOString().slice(0, 10);

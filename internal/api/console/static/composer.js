@@ -1,11 +1,20 @@
 // The box in which a message is written, with completion of mentions and commands.
 
 import { fill, h } from "./dom.js";
-import { action } from "./parts.js";
+import { action } from "./components.js";
 
-/** suggest is given the text before the caret, and returns [word, description] for each word that could stand there. */
+/**
+ * Makes the form for writing a message.
+ * @param {object} options
+ * @param {string} options.label the placeholder
+ * @param {string} options.verb the label of the button
+ * @param {string} options.draftKey the key under which unsent text survives a reload
+ * @param {(text: string) => Promise<void>} options.send
+ * @param {(before: string) => string[][]} [options.suggest] gets the text before the caret, and returns [word, description] pairs
+ */
 export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
-  let [options, chosen] = [[], 0];
+  let options = [];
+  let chosen = 0;
   const menu = h(".menu", { id: "completions", role: "listbox" });
   const box = h("textarea", {
     rows: 1,
@@ -22,7 +31,8 @@ export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   const typed = () => before().split(/\s/).pop();
 
   function offer(offered, index = 0) {
-    [options, chosen] = [offered, index];
+    options = offered;
+    chosen = index;
     fill(
       menu,
       options.map(([word, description], i) =>
@@ -60,7 +70,7 @@ export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
     event.preventDefault();
   }
 
-  // The text leaves the box only once the server has it.
+  // The text is cleared only after the server has accepted it. Anything that was typed in the meantime stays.
   const onsubmit = action(async () => {
     const text = box.value;
     if (!text.trim()) return;

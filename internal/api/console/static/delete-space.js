@@ -1,18 +1,18 @@
 // The dialogs that delete a space, and its saved work.
 
-import { request, tell } from "./api.js";
+import { request, emit } from "./api.js";
 import { h } from "./dom.js";
-import { button, dialog, toast } from "./parts.js";
+import { button, dialog, toast } from "./components.js";
 
 /**
- * Deletes a space, and leaves its page or its run's.
+ * Deletes a space, and goes to the list of spaces.
  * @param {string} id
  * @param {{purge?: boolean, force?: boolean}} options
  */
 async function remove(id, options) {
   const response = await request(`spaces/${id}`, options, { method: "DELETE" });
   const { name, purged } = await response.json();
-  tell("acted");
+  emit("acted");
   toast(purged ? `Deleted the space ${name} and its saved work.` : `Deleted the space ${name}. Its saved work stays.`, "good");
   location.hash = "#/spaces";
 }

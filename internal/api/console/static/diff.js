@@ -1,17 +1,21 @@
-// Shows a git patch, a file at a time.
+// Shows a git patch, with one collapsible section for each file.
 
 import { fill, h } from "./dom.js";
 import { highlight } from "./highlight.js";
-import { button } from "./parts.js";
-import { count } from "./words.js";
+import { button } from "./components.js";
+import { count } from "./format.js";
 
-// pageSize is how many files, or lines of a file, are drawn at once.
+/** How many files, or lines of one file, are drawn at a time. */
 const pageSize = 500;
 const kinds = { "+": "added", "-": "removed", " ": "same" };
 
-/** nameIn finds the new path in a file's first line. Unless the file was renamed it stands there twice, whatever it holds. */
+/**
+ * Finds a file's new path in its "diff --git" line. A path may contain spaces or " b/", so the line is ambiguous.
+ * Unless the file was renamed, the same path appears twice, and the first pattern uses that to split the line correctly.
+ */
 const nameIn = (line) => line.match(/^diff --git "?a\/(.*?)"? "?b\/\1"?$/)?.[1] ?? line.replace(/^.* "?b\/|"$/g, "");
 
+/** Splits a patch into files. Each line gets its kind, and its line numbers before and after the change. */
 function parse(patch) {
   const files = [];
   let file, before, after;
@@ -22,7 +26,8 @@ function parse(patch) {
       file = { name: nameIn(line), note: "", lines: [], added: 0, removed: 0, same: 0 };
       files.push(file);
     } else if (hunk) {
-      [before, after] = [Number(hunk[1]), Number(hunk[2])];
+      before = Number(hunk[1]);
+      after = Number(hunk[2]);
       file.lines.push({ kind: "hunk", text: line });
     } else if (file?.lines.length && kind) {
       file[kind]++;
@@ -36,7 +41,7 @@ function parse(patch) {
   return files;
 }
 
-/** paged draws a page of items, and a button that draws the next. */
+/** Draws the first page of items, and a button that draws the next. */
 function paged(items, render, noun) {
   const more = button(
     `Show more of ${count(items.length - pageSize)} ${noun}`,
@@ -46,6 +51,7 @@ function paged(items, render, noun) {
   return [...items.slice(0, pageSize).map(render), ...(items.length > pageSize ? [more] : [])];
 }
 
+/** Shows the counts of added and removed lines. */
 export const changes = (added, removed) =>
   h("span.changes", h("span.good", `+${count(added)}`), h("span.bad", `−${count(removed)}`));
 
@@ -68,10 +74,13 @@ function fileView(file, open) {
   );
 }
 
-/** diff opens the first files, up to a few pages of lines. The others are drawn when they are opened. */
+/** Shows a patch. The first files start open, up to three pages of lines. The others are drawn when the user opens them. */
 export function diff(patch) {
   const files = parse(patch);
   let lines = 0;
-  const view = (file) => fileView(file, (lines += Math.min(pageSize, file.lines.length)) <= 3 * pageSize);
+  const view = (file) => {
+    lines += Math.min(pageSize, file.lines.length);
+    return fileView(file, lines <= 3 * pageSize);
+  };
   return files.length ? h(".diff", paged(files, view, "files")) : h("p.empty", "No files changed.");
 }

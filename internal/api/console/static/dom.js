@@ -1,6 +1,11 @@
-// Builds the page. A string only ever becomes a text node or an attribute's value.
+// Builds DOM elements. Strings become text nodes or attribute values and are never parsed as HTML, so no text can inject markup.
 
-/** h("a.card", { href, onclick }, ...children) makes an element. Attributes may be left out, and empty children are. */
+/**
+ * Makes an element, as in h("a.card", { href, onclick }, ...children). The tag defaults to div.
+ * The object of attributes is optional. Children may be nested in arrays, and falsy ones are skipped.
+ * @param {string} selector a tag and classes
+ * @returns {HTMLElement}
+ */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const element = build(document.createElement(tag || "div"), rest);
@@ -8,7 +13,7 @@ export function h(selector, ...rest) {
   return element;
 }
 
-/** svg is h for the elements of a drawing. */
+/** Makes an SVG element, with attributes and children as for h. */
 export const svg = (tag, ...rest) => build(document.createElementNS("http://www.w3.org/2000/svg", tag), rest);
 
 function build(element, rest) {
@@ -21,23 +26,30 @@ function build(element, rest) {
   return fill(element, rest);
 }
 
-/** fill replaces an element's children. */
+/** Replaces an element's children, and returns the element. */
 export function fill(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 
+/** What draw and list last put into each element. */
 const drawn = new WeakMap();
 
-/** draw fills an element anew only if its data has changed, so that a refresh disturbs no focus, selection or typing. */
+/** Renders data into an element, unless it is the same data as last time. Skipping keeps the user's focus, selection and typing. */
 export function draw(element, data, render) {
   const state = JSON.stringify(data);
   if (drawn.get(element) !== state) fill(element, render(data));
   drawn.set(element, state);
 }
 
-/** list is draw for a series: each item keeps its element for as long as it is unchanged. */
+/**
+ * Renders one child for each item, and reuses the children of items that have not changed.
+ * @param {HTMLElement} element
+ * @param {object[]} items
+ * @param {(item: object) => HTMLElement} render
+ * @param {(item: object) => string} [stateOf] a key that changes whenever the item must be rendered again
+ */
 export function list(element, items, render, stateOf = JSON.stringify) {
   const before = drawn.get(element) ?? new Map();
   const after = new Map(items.map((item) => [stateOf(item), item]));
@@ -50,13 +62,14 @@ export function list(element, items, render, stateOf = JSON.stringify) {
     if (child === next) next = next.nextSibling;
     else element.insertBefore(child, next);
   }
-  // Focus moves to the row, and never to a button: a second Enter must not approve the next thing.
-  const heir = element.children[focused];
-  (heir?.querySelector(":scope > summary") ?? heir)?.focus({ preventScroll: true });
+  // If the focused row was removed, focus goes to the row that took its place. It never goes to a button in that row,
+  // because a second press of Enter would then approve something that the user has not read.
+  const replacement = element.children[focused];
+  (replacement?.querySelector(":scope > summary") ?? replacement)?.focus({ preventScroll: true });
   drawn.set(element, after);
 }
 
-/** stickToEnd runs a change, and keeps a scrolling element at its end if the reader was there. */
+/** Runs a change to a scrolling element's content. If the user had scrolled to the end, the element stays scrolled to the end. */
 export function stickToEnd(scroller, change) {
   const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
   change();

@@ -1,9 +1,9 @@
-// Colours code, from the tree that highlight.js makes rather than from its HTML.
+// Highlights code. Elements are built from highlight.js's token tree, and its HTML output is never used.
 
 import { h } from "./dom.js";
 import hljs from "./vendor/highlight.js";
 
-// A grammar can be slow on text that was made to be, so what is longer than this stays plain.
+// Crafted input can make a grammar very slow, so code that is longer than this is not highlighted.
 const maxLength = 10000;
 
 export function highlight(code, language) {

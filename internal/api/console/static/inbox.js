@@ -1,23 +1,24 @@
-// What waits for a person. The navigation counts this list, and the overview shows it.
+// The inbox: everything that waits for the user's attention. The navigation shows its size, and the overview shows its items.
 
-import { bus, get, tell } from "./api.js";
+import { bus, get, emit } from "./api.js";
 import { keepFresh } from "./live.js";
-import { awaitsApproval, closed } from "./words.js";
+import { awaitsApproval, closed } from "./format.js";
 
 const dismissedKey = "dispatch.dismissed";
 const week = 7 * 86400000;
 
 const dismissed = () => JSON.parse(localStorage.getItem(dismissedKey)) ?? [];
-addEventListener("storage", ({ key }) => key === dismissedKey && tell("changed"));
+addEventListener("storage", ({ key }) => key === dismissedKey && emit("changed"));
 
+/** Hides an item from this browser's inbox. */
 export function dismiss(id) {
   localStorage.setItem(dismissedKey, JSON.stringify([...dismissed().slice(-2000), id]));
-  tell("acted");
+  emit("acted");
 }
 
-/** needs lists what is to be decided, the most urgent first. The runs come newest first. */
-function needs(approvals, runs, goals, incidents) {
-  // An agent's later run in the same space supersedes a plan or a failure.
+/** Lists the items of the inbox, the most urgent first. `runs` must be sorted newest first. */
+function inboxItems(approvals, runs, goals, incidents) {
+  // Only an agent's latest run in each space counts, since it supersedes an earlier plan or failure.
   const threads = Map.groupBy(
     runs.filter((run) => !run.spawnedBy),
     (run) => run.spaceId + run.agentId,
@@ -34,9 +35,10 @@ function needs(approvals, runs, goals, incidents) {
   ].filter(({ id }) => !hidden.has(id));
 }
 
+/** The inbox as it was last read: its items in `needed`, and the runs of the last week in `runs`. */
 let current;
 
-/** withContext adds what the run that asks is working on. It may be in any workspace. */
+/** Adds the space and the task of the run that asks. That run is fetched by id, because it may be in another workspace. */
 async function withContext(approval) {
   const known = current?.needed.find(({ id }) => id === approval.id)?.approval;
   if (known) return known;
@@ -44,8 +46,8 @@ async function withContext(approval) {
   return { ...approval, context: `in ${spaceName}: ${task}` };
 }
 
-/** fillInbox keeps the inbox up to date, in a hidden tab too, whose title shows the count. */
-export function fillInbox(signal) {
+/** Keeps the inbox up to date. It does so in a hidden tab too, because the tab's title shows the count. */
+export function keepInboxFresh(signal) {
   const refresh = async () => {
     const [approvals, runs, goals, incidents] = await Promise.all([
       get("approvals").then((all) => Promise.all(all.map(withContext))),
@@ -53,13 +55,13 @@ export function fillInbox(signal) {
       get("goals"),
       get("incidents"),
     ]);
-    current = { needed: needs(approvals, runs, goals, incidents), runs };
-    tell("inbox");
+    current = { needed: inboxItems(approvals, runs, goals, incidents), runs };
+    emit("inbox");
   };
   return keepFresh(signal, refresh, { evenHidden: true });
 }
 
-/** watchInbox hands over what is needed and the week's runs, as soon as they are known and whenever they have been read again. */
+/** Calls show with the inbox as soon as it is known, and each time that it has been read again. */
 export function watchInbox(signal, show) {
   if (current) show(current);
   bus.addEventListener("inbox", () => show(current), { signal });

@@ -1,8 +1,8 @@
-// What a save left out: each file or ref with its reason, and a button for each file that can be downloaded.
+// Lists the files and refs that are missing from a run's saved work, with the reason for each and a button to download it.
 
 import { request } from "./api.js";
 import { h } from "./dom.js";
-import { button } from "./parts.js";
+import { button } from "./components.js";
 
 /**
  * @typedef {{path?: string, ref?: string, reason: string, detail?: string}} Omission
@@ -21,7 +21,10 @@ const reasons = {
   filter: "a git filter could not convert it",
 };
 
-/** @param {Omission} omission */
+/**
+ * Reports whether the omission is a regular file, which can be downloaded.
+ * @param {Omission} omission
+ */
 const isFile = ({ path, reason }) => path && !path.endsWith("/") && reason !== "special" && reason !== "damaged";
 
 /**
@@ -36,10 +39,10 @@ async function download(runId, file) {
 }
 
 /**
- * leftOut is a callout that names what works lack, or nothing if they lack nothing.
+ * Makes a warning that lists what was left out. It returns false if nothing was.
  * @param {string} runId
- * @param {Work[]} works
- * @param {number} edit the edit that works belong to, or 0
+ * @param {Work[]} works the saved work of each repo
+ * @param {number} edit the number of the manual edit that the work belongs to, or 0 for the run's own work
  */
 export function leftOut(runId, works = [], edit = 0) {
   const rows = works.flatMap(({ name: repo, leftOut: { items = [], more } = {} }) => [

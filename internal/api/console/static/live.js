@@ -1,21 +1,29 @@
-// Keeps a page up to date, through any absence of the server.
+// Keeps pages up to date from the server's event streams, and reconnects when the server has been away.
 
-import { Refusal, bus, request, tell } from "./api.js";
+import { RequestError, bus, request, emit } from "./api.js";
 
 // The server sends a keep-alive every few seconds, so a stream that is silent for this long has broken.
 const silenceLimit = 15000;
 
-// A browser has six connections for all of a server's tabs. So one tab listens for changes and tells the others, and only
-// a visible tab follows a run.
+// A browser opens at most six connections to one server, for all tabs together. To stay under that limit, one tab listens for
+// changes and passes them on through this channel, and only visible tabs follow a run's events.
 const tabs = new BroadcastChannel("changes");
-tabs.onmessage = () => tell("changed");
-document.addEventListener("visibilitychange", () => tell(document.hidden ? "hidden" : "shown"));
+tabs.onmessage = () => emit("changed");
+document.addEventListener("visibilitychange", () => emit(document.hidden ? "hidden" : "shown"));
 
-/** next resolves at the first of some events of the bus, once the signal aborts, or after a limit in milliseconds. */
-function next(signal, events, limit) {
+/**
+ * Resolves when the bus emits one of the events, when the signal aborts, or when the time limit has passed.
+ * @param {AbortSignal} signal
+ * @param {string[]} events
+ * @param {number} [limit] in milliseconds
+ */
+function waitForEvent(signal, events, limit) {
   return new Promise((resolve) => {
     const over = new AbortController();
-    const end = () => resolve(over.abort());
+    const end = () => {
+      over.abort();
+      resolve();
+    };
     for (const event of events) bus.addEventListener(event, end, { signal: over.signal });
     signal.addEventListener("abort", end, { signal: over.signal });
     if (limit) setTimeout(end, limit);
@@ -24,36 +32,44 @@ function next(signal, events, limit) {
 }
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const visible = (signal) => document.hidden && next(signal, ["shown"]);
+const waitUntilVisible = (signal) => document.hidden && waitForEvent(signal, ["shown"]);
 
-/** attempt reports whether the work succeeded, and rejects only if the server refuses it. */
+/** Runs work, and reports whether it succeeded. It throws only if the server refused a request, since a retry cannot fix that. */
 async function attempt(work) {
   try {
     await work();
     return true;
   } catch (error) {
-    if (error instanceof Refusal) throw error;
+    if (error instanceof RequestError) throw error;
     if (error.name !== "AbortError") console.warn(error);
     return false;
   }
 }
 
 /**
- * keepFresh calls refresh now and after each change, until the signal aborts. It rests between calls, unless the user has acted.
- * A hidden tab waits to be shown, or with evenHidden only rests for longer.
+ * Calls refresh now, and again after each change on the server, until the signal aborts.
+ *
+ * Calls are at least `rest` milliseconds apart, unless the user has just acted. A hidden tab stops refreshing until it is
+ * shown again. With `evenHidden` it goes on, at a slower pace.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<void>} refresh
+ * @param {{rest?: number, evenHidden?: boolean}} [options]
  */
 export async function keepFresh(signal, refresh, { rest = 1000, evenHidden = false } = {}) {
   while (!signal.aborted) {
-    const stale = next(signal, ["changed", "acted"]);
-    const rested = next(signal, ["acted", "shown"], document.hidden ? 5000 : rest);
+    const stale = waitForEvent(signal, ["changed", "acted"]);
+    const rested = waitForEvent(signal, ["acted", "shown"], document.hidden ? 5000 : rest);
     if (await attempt(refresh)) await stale;
     await rested;
-    if (!evenHidden) await visible(signal);
+    if (!evenHidden) await waitUntilVisible(signal);
   }
 }
 
-/** read hands over a stream's items in batches, and reports whether it came to its proper end. */
-async function read(path, query, signal, take) {
+/**
+ * Reads a stream of server-sent events, and passes their data to `take` in batches.
+ * @returns {Promise<boolean>} true if the server ended the stream, false if the connection closed early
+ */
+async function readStream(path, query, signal, take) {
   const broken = new AbortController();
   const response = await request(path, query, { signal: AbortSignal.any([signal, broken.signal]) });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -70,43 +86,51 @@ async function read(path, query, signal, take) {
   }
 }
 
-/** follow hands over each of a run's events once, in order, resuming after the last whenever the stream breaks. */
+/** Passes a run's events to `take`, in order and each once. If the stream breaks, it resumes after the last event. */
 export async function follow(signal, runId, take) {
-  let [after, ended] = [0, false];
+  let after = 0;
+  let ended = false;
   const keep = (events) => {
     after = events.at(-1).seq;
     take(events);
   };
   while (!ended && !signal.aborted) {
-    await visible(signal);
-    const [rested, hidden] = [sleep(1000), new AbortController()];
-    next(signal, ["hidden"]).then(() => hidden.abort());
-    await attempt(async () => (ended = await read(`runs/${runId}/events`, { after }, hidden.signal, keep)));
+    await waitUntilVisible(signal);
+    const rested = sleep(1000);
+    const hidden = new AbortController();
+    waitForEvent(signal, ["hidden"]).then(() => hidden.abort());
+    await attempt(async () => {
+      ended = await readStream(`runs/${runId}/events`, { after }, hidden.signal, keep);
+    });
     await rested;
   }
 }
 
-/** listen passes changes on to all tabs, which also makes the user count as an approver. */
-async function listen(signal) {
+/** Passes the server's change events on to all tabs. While it is connected, the server counts the user as present to answer approvals. */
+async function listenForChanges(signal) {
   const changed = () => {
-    tell("changed");
+    emit("changed");
     tabs.postMessage("changed");
   };
   while (!signal.aborted) {
     const rested = sleep(1000);
-    await attempt(() => read("changes", { workspace: "", approver: true }, signal, changed));
-    changed(); // so that every tab learns why the stream broke
+    await attempt(() => readStream("changes", { workspace: "", approver: true }, signal, changed));
+    // The stream has broken. Every tab now reads its lists again, and so finds out whether it is offline or signed out.
+    changed();
     await rested;
   }
 }
 
-/** attend has one of the open tabs listen. A tab that is shown takes the job, since the browser may freeze the others. */
-export async function attend(signal) {
+/**
+ * Makes sure that exactly one open tab listens for changes: the one that holds a Web Lock.
+ * A tab steals the lock when it becomes visible, because the browser may freeze hidden tabs.
+ */
+export async function shareChangeStream(signal) {
   for (let steal = !document.hidden; !signal.aborted;) {
     const turn = new AbortController();
     const over = AbortSignal.any([signal, turn.signal]);
-    const lost = navigator.locks.request("changes", steal ? { steal } : { signal: over }, () => listen(over));
-    steal = await Promise.race([next(over, ["shown"]).then(() => true), attempt(() => lost).then(() => false)]);
+    const lost = navigator.locks.request("changes", steal ? { steal } : { signal: over }, () => listenForChanges(over));
+    steal = await Promise.race([waitForEvent(over, ["shown"]).then(() => true), attempt(() => lost).then(() => false)]);
     turn.abort();
   }
 }

@@ -1,10 +1,10 @@
-// Signs in, and shows the page that the address names.
+// The entry point. It signs in, and shows the page that the URL's fragment names.
 
-import { Refusal, bus, get, scope, signIn, tell } from "./api.js";
+import { RequestError, bus, get, scope, signIn, emit } from "./api.js";
 import { fill, h } from "./dom.js";
-import { fillInbox, watchInbox } from "./inbox.js";
-import { listenForKeys } from "./keys.js";
-import { attend, keepFresh } from "./live.js";
+import { keepInboxFresh, watchInbox } from "./inbox.js";
+import { listenForKeys } from "./shortcuts.js";
+import { shareChangeStream, keepFresh } from "./live.js";
 import { costs } from "./pages/costs.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
@@ -13,10 +13,11 @@ import { runs } from "./pages/runs.js";
 import { space } from "./pages/space.js";
 import { spaces } from "./pages/spaces.js";
 import { tickets } from "./pages/tickets.js";
-import { prose } from "./parts.js";
-import { notice, shell } from "./shell.js";
+import { prose } from "./components.js";
+import { layout, showFullPageMessage } from "./layout.js";
 
-// A page draws itself into root, and keeps itself up to date until its signal aborts. "one" is the page of a single item.
+// "all" shows a list, as in #/runs, and "one" a single item, as in #/runs/ID. Each is a function that draws into `root`,
+// and keeps it up to date until `signal` aborts. "key" is the letter of the keyboard shortcut, and "icon" is an SVG path.
 const pages = [
   { path: "", title: "Overview", key: "o", all: overview, icon: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z" },
   { path: "runs", title: "Runs", key: "r", all: runs, one: run, icon: "M7 4l13 8-13 8z" },
@@ -27,25 +28,28 @@ const pages = [
 ];
 const workspaceKey = "dispatch.workspace";
 
+/** Parses the URL's fragment, such as #/runs/ID?status=error. */
 function address() {
   const [path, query] = location.hash.slice(2).split("?");
   const [name, id] = path.split("/");
   return { path, name, id: /^[\w-]+$/.test(id ?? "") && id, query: new URLSearchParams(query) };
 }
 
+/** Runs the console for a signed-in user, until the signal aborts. */
 function start(signal, viewer) {
-  const frame = shell(viewer, pages, (id) => {
+  const frame = layout(viewer, pages, (id) => {
     enter(id);
     history.replaceState(null, "", `#/${address().name}`);
     route();
   });
+  /** Selects a workspace. */
   function enter(id) {
     if (id === scope.workspace) return;
     scope.workspace = id;
     frame.showWorkspaces(id);
     // A tab keeps its workspace over a reload, and a new tab starts in the last one that any tab entered.
     for (const storage of [sessionStorage, localStorage]) storage.setItem(workspaceKey, id);
-    tell("acted");
+    emit("acted");
   }
 
   let leave;
@@ -66,7 +70,7 @@ function start(signal, viewer) {
     } catch (error) {
       fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", prose(error.message))));
       const again = () => setTimeout(() => left.aborted || route(), 1000);
-      if (!(error instanceof Refusal)) bus.addEventListener("online", again, { once: true, signal: left });
+      if (!(error instanceof RequestError)) bus.addEventListener("online", again, { once: true, signal: left });
     }
   }
 
@@ -79,23 +83,24 @@ function start(signal, viewer) {
   async function readViewer() {
     Object.assign(viewer, await get("viewer"));
     if (viewer.workspaces.some(({ id }) => id === scope.workspace)) frame.showWorkspaces(scope.workspace);
-    else location.reload(); // a member who was taken out of this workspace goes on in another
+    else location.reload(); // The user was removed from this workspace. Reloading selects another one.
   }
   return Promise.all([
     route(),
-    attend(signal),
+    shareChangeStream(signal),
     keepFresh(signal, readViewer, { rest: 10000 }),
-    fillInbox(signal).catch((error) => readViewer().then(() => Promise.reject(error))),
+    // The inbox fails if the user was removed from the workspace, which readViewer then notices.
+    keepInboxFresh(signal).catch((error) => readViewer().then(() => Promise.reject(error))),
   ]);
 }
 
-// A new link, pasted into an open tab, changes only the fragment.
+// Pasting a new sign-in link into an open tab changes only the fragment, so the browser does not reload by itself.
 addEventListener("hashchange", () => address().query.has("code") && location.reload());
 
 const session = new AbortController();
 bus.addEventListener("signedout", () => {
   session.abort();
-  notice("You are not signed in", "Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes.");
+  showFullPageMessage("You are not signed in", "Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes.");
 });
 
 try {
@@ -107,6 +112,7 @@ try {
   }
   await start(session.signal, await get("viewer"));
 } catch (error) {
-  if (!session.signal.aborted) notice("The console cannot go on", error.message, " Reload the page to try again.");
-  session.abort(); // a tab that shows no approval must not count as an approver
+  if (!session.signal.aborted) showFullPageMessage("The console cannot go on", error.message, " Reload the page to try again.");
+  // This closes the stream of changes. A tab that cannot show approvals must not count as present to answer them.
+  session.abort();
 }

@@ -1,4 +1,5 @@
-// Shows Markdown, from marked's tokens rather than from its HTML. HTML in the text stays text, and an image is only a link.
+// Renders Markdown that agents wrote, which cannot be trusted. Elements are built from marked's tokens, and its HTML output is
+// never used. HTML in the source is shown as text, and an image becomes a link, so the text cannot make the browser load anything.
 
 import { h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
@@ -8,14 +9,15 @@ const maxLength = 50000;
 const maxEffort = 1000 ** 2;
 const entities = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
 
-/** effort bounds the lexer's time, which can grow with the square of the emphasis marks in a paragraph. */
+/** Estimates the lexer's work, which can grow with the square of the number of emphasis marks in a paragraph. */
 const effort = (text) => text.split("\n\n").reduce((total, paragraph) => total + paragraph.replace(/[^*_~]/g, "").length ** 2, 0);
 
+/** Renders Markdown. Text that is too long or too slow to parse is shown as plain text. */
 export function markdown(text) {
   try {
     if (text.length <= maxLength && effort(text) <= maxEffort) return h(".markdown", nodes(lexer(text)));
   } catch {
-    // It is nested deeper than the stack allows.
+    // The text is nested so deeply that the stack overflowed. It is shown as plain text below.
   }
   return h(".markdown.plain", text);
 }
@@ -78,7 +80,7 @@ function node(token) {
   }
 }
 
-/** link leads only to the web, in a tab that learns nothing of this one. Any other address is shown as text. */
+/** Makes a link that opens an http or https address in a new tab, with no referrer. Any other address is shown as text. */
 export function link(address, label) {
   if (!/^https?:\/\//i.test(address)) return h("span", { title: address }, label);
   return h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, label);

@@ -1,22 +1,23 @@
-// A run's live transcript. All of it is in memory, and a window of it in the page.
+// A run's live transcript. All blocks are kept in memory, but only a window of them is in the DOM, so long runs stay fast.
 
 import { blockView } from "./blocks.js";
 import { h, list, stickToEnd } from "./dom.js";
-import { Fold } from "./fold.js";
+import { BlockList } from "./block-list.js";
 import { follow } from "./live.js";
-import { button, toast } from "./parts.js";
-import { count, plural } from "./words.js";
+import { button, toast } from "./components.js";
+import { count, plural } from "./format.js";
 
 const windowSize = 200;
 
 export class Transcript {
-  #fold = new Fold();
+  #blockList = new BlockList();
   #scroller;
   #search = "";
-  /** #first is where the window starts, or null while it follows the end. */
-  #first = null;
+  /** The index of the block at which the window is pinned, or null while the window follows the end. */
+  #pinnedStart = null;
+  /** The index of the first block that is drawn. */
   #start = 0;
-  #due = false;
+  #drawScheduled = false;
 
   #rows = h(".blocks");
   #earlier = button("", () => this.#move(Math.max(0, this.#start - windowSize / 2)), "more");
@@ -37,23 +38,28 @@ export class Transcript {
     button("End", () => this.#jump(null, 1)),
   );
 
-  /** The scroller is the ancestor that scrolls it. */
+  /**
+   * @param {AbortSignal} signal stops following the run
+   * @param {string} runId
+   * @param {HTMLElement} scroller the ancestor that scrolls the transcript
+   */
   constructor(signal, runId, scroller) {
     this.#scroller = scroller;
     this.#earlier.hidden = this.#later.hidden = true;
-    follow(signal, runId, (events) => this.#take(events)).catch((error) => toast(error.message, "bad"));
+    follow(signal, runId, (events) => this.#addEvents(events)).catch((error) => toast(error.message, "bad"));
   }
 
-  #take(events) {
-    for (const event of events) this.#fold.add(event);
-    if (this.#due) return;
-    this.#due = true;
+  /** Adds events, and draws at most ten times a second. */
+  #addEvents(events) {
+    for (const event of events) this.#blockList.add(event);
+    if (this.#drawScheduled) return;
+    this.#drawScheduled = true;
     setTimeout(() => {
-      this.#due = false;
+      this.#drawScheduled = false;
       const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
-      // The window stays where it is for a reader who has scrolled up, until they are back at the end.
-      if (scrollHeight - scrollTop > 2 * clientHeight) this.#first ??= this.#start;
-      else if (this.#later.hidden) this.#first = null;
+      // If the user has scrolled up, pin the window so that new blocks do not move it. Unpin it once they are back at the end.
+      if (scrollHeight - scrollTop > 2 * clientHeight) this.#pinnedStart ??= this.#start;
+      else if (this.#later.hidden) this.#pinnedStart = null;
       stickToEnd(this.#scroller, () => this.#draw());
     }, 100);
   }
@@ -63,34 +69,35 @@ export class Transcript {
     this.#jump(null, 1);
   }
 
+  /** Pins the window at a block, or unpins it for null, and scrolls to a fraction of its height. */
   #jump(first, fraction) {
-    this.#first = first;
+    this.#pinnedStart = first;
     this.#draw();
     this.#scroller.scrollTop = fraction * this.#scroller.scrollHeight;
   }
 
-  /** #move keeps the block that the reader is at in its place on the screen. */
+  /** Moves the window to start at another block, without moving what the user is reading on the screen. */
   #move(first) {
     const anchor = first < this.#start ? this.#rows.firstChild : this.#rows.lastChild;
     const top = anchor.getBoundingClientRect().top;
-    this.#first = first + windowSize >= this.#shown().length ? null : first;
+    this.#pinnedStart = first + windowSize >= this.#matchingBlocks().length ? null : first;
     this.#draw();
     this.#scroller.scrollTop += anchor.getBoundingClientRect().top - top;
   }
 
-  #shown() {
+  #matchingBlocks() {
     const matches = (block) =>
       `${block.name ?? ""} ${JSON.stringify(block.arguments) ?? ""} ${block.text}`.toLowerCase().includes(this.#search);
-    return this.#fold.blocks.filter((block) => !block.void && (!this.#search || matches(block)));
+    return this.#blockList.blocks.filter((block) => !block.void && (!this.#search || matches(block)));
   }
 
   #draw() {
-    const blocks = this.#shown();
-    this.#start = this.#first ?? Math.max(0, blocks.length - windowSize);
+    const blocks = this.#matchingBlocks();
+    this.#start = this.#pinnedStart ?? Math.max(0, blocks.length - windowSize);
     const after = blocks.length - this.#start - windowSize;
     list(this.#rows, blocks.slice(this.#start, this.#start + windowSize), blockView, (block) => `${block.seq} ${block.version}`);
     Object.assign(this.#earlier, { hidden: this.#start === 0, textContent: `↑ ${count(this.#start)} earlier` });
     Object.assign(this.#later, { hidden: after <= 0, textContent: `↓ ${count(after)} later` });
-    this.#total.textContent = this.#search ? `${count(blocks.length)} found` : plural(this.#fold.events, "event");
+    this.#total.textContent = this.#search ? `${count(blocks.length)} found` : plural(this.#blockList.events, "event");
   }
 }

@@ -1,11 +1,11 @@
-// Cost over time, and where it went.
+// Costs by day, agent, model and space.
 
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { draw, fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { heading, section, select } from "../parts.js";
-import { count, dollars, listed, plural, sum } from "../words.js";
+import { heading, section, select } from "../components.js";
+import { count, dollars, listed, plural, sum } from "../format.js";
 
 const periods = ["7", "30", "90"];
 

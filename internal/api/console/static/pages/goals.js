@@ -3,14 +3,15 @@
 import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spendBar } from "../parts.js";
-import { dollars, goalStanding, listed, microsPerCent, plural } from "../words.js";
+import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spendBar } from "../components.js";
+import { dollars, stateLabel, listed, microsPerCent, plural } from "../format.js";
 
+// A goal has an outcome, which also says which limit ended it. An orchestration has only a status.
 const card = (item, title, href, ...body) =>
   h(
     "article.card.goal.stop",
     { tabindex: -1 },
-    h("header", badge(goalStanding(item)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
+    h("header", badge(stateLabel(item.outcome ?? item.status)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
     h(
       ".spend",
       spendBar(item.spentMicros, item.budgetCents),

@@ -1,17 +1,17 @@
-// What needs me, what is running, and who is idle.
+// The first page: the inbox, the runs in progress, the state of each agent, and recent costs.
 
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { draw, fill, h, list } from "../dom.js";
 import { watchInbox } from "../inbox.js";
 import { keepFresh } from "../live.js";
-import { needView } from "../needs.js";
-import { avatar, heading, runPage, runRow, section, spendBar } from "../parts.js";
-import { newRun } from "../start.js";
-import { closed, dollars, listed, microsPerCent, standing, sum } from "../words.js";
+import { inboxCard } from "../inbox-cards.js";
+import { avatar, heading, runPage, runRow, section, spendBar } from "../components.js";
+import { newRun } from "../start-dialogs.js";
+import { closed, dollars, listed, microsPerCent, stateLabel, sum } from "../format.js";
 
 function agentView({ name, role, state, run, budget, monthMicros }) {
-  const [word, tone] = standing(state);
+  const [word, tone] = stateLabel(state);
   const cents = budget?.monthlyCents;
   const title = [
     role,
@@ -28,8 +28,10 @@ function agentView({ name, role, state, run, budget, monthMicros }) {
 }
 
 export function overview({ root, signal }) {
-  const [idle, team, spent] = [h("span.total"), h(".team"), h("section")];
-  const waiting = section("Needs you", "Nothing waits for you.", needView, "cards");
+  const idle = h("span.total");
+  const team = h(".team");
+  const spent = h("section");
+  const waiting = section("Needs you", "Nothing waits for you.", inboxCard, "cards");
   const working = section("Running", "Nothing is running.", runRow);
   const ended = section("Latest", "No run has ended this week.", runRow);
   fill(

@@ -5,22 +5,22 @@ import { h } from "../dom.js";
 import { codeBlock } from "../highlight.js";
 import { leftOut } from "../left-out.js";
 import { link, markdown } from "../markdown.js";
-import { approvePlan, planView } from "../needs.js";
-import { ago, badge, prose, runPage } from "../parts.js";
-import { awaitsApproval, closed, cost, count, dollars, listed, outcome, plural, shortId, spaced, span, waits } from "../words.js";
+import { approvePlan, planView } from "../inbox-cards.js";
+import { ago, badge, prose, runPage } from "../components.js";
+import { awaitsApproval, closed, cost, count, dollars, listed, outcomeLabel, plural, shortId, spaced, duration, waitReason } from "../format.js";
 
 const callout = (tone, title, ...body) => h(`.callout.${tone}`, h("strong", title), body);
 
 const finding = ({ severity, title, detail, path, line }) =>
   h("li", h("strong", severity), ` ${title} `, path && h("code", line ? `${path}:${line}` : path), detail && markdown(detail));
 
-/** result is what a reader must not miss: why a run did not deliver, or what it handed over. */
+/** Shows the main result of a run: why it did not deliver, or its plan, findings or output. */
 export function result(run) {
   const failure = run.status === "completed" ? "It ended, but did not deliver" : run.stoppedBy ? "It was stopped" : "It failed";
   return [
     closed(run) &&
       !run.delivered &&
-      callout(outcome(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
+      callout(outcomeLabel(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
     leftOut(run.id, run.repos),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
@@ -31,9 +31,10 @@ export function result(run) {
   ];
 }
 
+/** Shows the table of a run's details. */
 export function facts(run) {
   const rows = {
-    "Waits for": waits(run),
+    "Waits for": waitReason(run),
     Cost: [h("strong", cost(run)), run.subagentCostMicros && h(".sub", `${dollars(run.subagentCostMicros)} by subagents`)],
     Tokens: [
       `${count(run.inputTokens + run.cacheReadTokens + run.cacheWriteTokens)} in, ${count(run.outputTokens)} out`,
@@ -46,7 +47,7 @@ export function facts(run) {
     Model: run.model,
     Adapter: listed(run.adapter, run.command?.join(" "), `${run.mode} mode`),
     "Woken by": listed(spaced(run.wakeReason), run.requestedBy),
-    Started: [ago(run.createdAt), run.endedAt && `, for ${span(new Date(run.endedAt) - new Date(run.createdAt))}`],
+    Started: [ago(run.createdAt), run.endedAt && `, for ${duration(new Date(run.endedAt) - new Date(run.createdAt))}`],
     Memory: (run.peakMemoryBytes || run.limits?.memory) && [
       run.peakMemoryBytes && `${count(Math.ceil(run.peakMemoryBytes / 2 ** 20))} MiB at its peak`,
       run.limits?.memory && h(".sub", `limit ${run.limits.memory}`),
@@ -67,25 +68,25 @@ export function facts(run) {
   ];
 }
 
-/** tree takes a lineage, in which each run follows the one that it came from. */
+function lineageTitle(run, depth) {
+  if (run.spawnedBy) return run.task;
+  if (depth === 0) return "First attempt";
+  if (run.chainId === run.id) return `Retried by ${run.requestedBy}`;
+  return `Recovery ${run.attempt}`;
+}
+
+/** Shows a run's attempts and subagents as a tree. In `lineage`, each run comes after the one that it came from. */
 export function tree(lineage, currentId) {
   if (lineage.length < 2) return null;
   const depths = new Map();
   const row = (run) => {
     const depth = (depths.get(run.parentRunId ?? run.spawnedBy) ?? -1) + 1;
     depths.set(run.id, depth);
-    const kind = run.spawnedBy
-      ? run.task
-      : depth === 0
-        ? "First attempt"
-        : run.chainId === run.id
-          ? `Retried by ${run.requestedBy}`
-          : `Recovery ${run.attempt}`;
     const element = h(
       "a.row.branch",
       { href: runPage(run.id), "aria-current": run.id === currentId && "page" },
-      h(".what", h(".title", depth > 0 && "↳ ", kind), h(".sub", listed(run.spawnedBy && "subagent", cost(run)))),
-      badge(outcome(run)),
+      h(".what", h(".title", depth > 0 && "↳ ", lineageTitle(run, depth)), h(".sub", listed(run.spawnedBy && "subagent", cost(run)))),
+      badge(outcomeLabel(run)),
     );
     element.style.setProperty("--depth", Math.min(depth, 4));
     return element;

@@ -7,10 +7,10 @@ import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
 import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
-import { approvalCard } from "../needs.js";
-import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../parts.js";
+import { approvalCard } from "../inbox-cards.js";
+import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../components.js";
 import { Transcript } from "../transcript.js";
-import { canRetry, closed, outcome, shortId } from "../words.js";
+import { closed, outcomeLabel, shortId } from "../format.js";
 import { facts, result, tree } from "./run-facts.js";
 
 export async function run({ root, id, viewer, enter, retitle, signal }) {
@@ -19,19 +19,17 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
   enter(log.workspaceId);
   retitle(log.task);
   const path = `runs/${log.id}`;
-  const [title, controls, verdict, asks, details, family] = [
-    h(".what"),
-    h(".actions"),
-    h(".verdict"),
-    h(".asks"),
-    h("section"),
-    h("section"),
-  ];
+  const title = h(".what");
+  const controls = h(".actions");
+  const verdict = h(".verdict");
+  const asks = h(".asks");
+  const details = h("section");
+  const family = h("section");
   const scroller = h(".scroller", { tabindex: 0 });
   const transcript = new Transcript(signal, log.id, scroller);
   const views = tabs(transcript.tools, {
     Transcript: fill(scroller, transcript.element),
-    Diff: () => work(log, views.reload),
+    Diff: () => diffView(log, views.reload),
     Prompt: async () => {
       const { system, opening } = await get(`${path}/prompt`);
       return [h("h2", "First message"), h("pre", opening), h("h2", "System prompt"), h("pre", system)];
@@ -54,16 +52,16 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
     const wasClosed = closed(log);
     log = lineage.find((member) => member.id === log.id);
     if (closed(log) !== wasClosed) views.reload();
-    draw(title, outcome(log), () => [
+    draw(title, outcomeLabel(log), () => [
       h("h1", { title: log.task }, log.task),
       h(
         ".byline",
-        badge(outcome(log)),
+        badge(outcomeLabel(log)),
         h("span", log.agentName, " in ", h("a", { href: spacePage(log.spaceId) }, log.spaceName)),
         h("code", shortId(log.id)),
       ),
     ]);
-    draw(controls, [closed(log), Boolean(log.paused || log.pausedBy), canRetry(log)], () => buttons(log, viewer));
+    draw(controls, [closed(log), Boolean(log.paused || log.pausedBy), log.canRetry], () => buttons(log, viewer));
     draw(verdict, log, result);
     draw(details, log, facts);
     draw(family, lineage, () => tree(lineage, log.id));
@@ -76,10 +74,11 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
   });
 }
 
-/** work is what `dispatch diff` shows. It is read only when asked for, since a live run's is taken from its worktree each time. */
-async function work(log, reload) {
+/** Shows what `dispatch diff` shows. It is loaded only on request, because a live run's diff is computed from its worktree each time. */
+async function diffView(log, reload) {
   const { id, repos, edits = [] } = await get(`runs/${log.id}/work`);
-  const edit = edits.filter(({ anew }) => !anew).length; // one made after a refresh lacks the run's work
+  // Show the last manual edit that builds on the run's work. Edits made after the space was refreshed do not contain that work.
+  const edit = edits.filter(({ anew }) => !anew).length;
   const response = await request(`runs/${log.id}/diff`, { edit });
   const patch = await response.text();
   const edited = edit ? "This includes edits made by hand after the run. " : "";
@@ -92,33 +91,38 @@ async function work(log, reload) {
   return [note && h(".actions.note", note), leftOut(id, edit ? edits[edit - 1].repos : repos, edit), diff(patch)];
 }
 
+/** Steers a run. If the run has ended, the message starts a new one, and the page moves to that. */
 async function send(log, text) {
-  const taker = await post(`runs/${log.id}/steer`, { text });
-  if (taker.chainId !== log.chainId) location.assign(runPage(taker.id));
-  else if (taker.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
+  const receiver = await post(`runs/${log.id}/steer`, { text });
+  if (receiver.chainId !== log.chainId) location.assign(runPage(receiver.id));
+  else if (receiver.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
   else toast(`${log.agentName} gets it at the next step.`);
 }
 
 function buttons(log, viewer) {
-  const order = (verb, body) => post(`runs/${log.id}/${verb}`, body);
+  const command = (verb, body) => post(`runs/${log.id}/${verb}`, body);
   const stop = () =>
-    dialog("Stop this run?", h("p", "The agent is ended, and its work so far is saved."), "Stop the run", () => order("stop"));
+    dialog("Stop this run?", h("p", "The agent is ended, and its work so far is saved."), "Stop the run", () => command("stop"));
   const retry = () =>
     dialog("Retry this run", field("Model", h("input", { name: "model", placeholder: log.model })), "Retry now", async (body) =>
-      location.assign(runPage((await order("retry", body)).id)),
+      location.assign(runPage((await command("retry", body)).id)),
     );
   const workflow = async () => open((await post("links", { run: log.id, temporal: true })).url, "_blank", "noopener");
   return [
     !closed(log) && [
-      log.paused || log.pausedBy ? button("Resume", () => order("resume"), "primary") : button("Pause", () => order("pause")),
+      log.paused || log.pausedBy ? button("Resume", () => command("resume"), "primary") : button("Pause", () => command("pause")),
       button("Stop", stop, "danger"),
     ],
-    canRetry(log) && button("Retry", retry, "primary"),
+    log.canRetry && button("Retry", retry, "primary"),
     viewer.temporalUi && button("Workflow ↗", workflow),
   ];
 }
 
-/** tabs shows one view at a time: the first, an element with its tools, or one that a function loads. */
+/**
+ * Makes tabs that show one view at a time.
+ * @param {HTMLElement} tools controls that are shown only with the first view
+ * @param {object} views by title. The first is an element. The others are functions that load their content each time they are shown.
+ */
 function tabs(tools, views) {
   const [first] = Object.values(views);
   const other = h(".scroller", { tabindex: 0, hidden: true });

@@ -1,11 +1,11 @@
-// The list of runs, its filters, and the retry of all that failed.
+// The list of runs, with filters and a bulk retry of failed runs.
 
-import { get, post, scope, tell } from "../api.js";
+import { get, post, scope, emit } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { button, dialog, field, heading, runRow, section, select, toast } from "../parts.js";
-import { newRun } from "../start.js";
-import { listed, plural, shortId, spaced } from "../words.js";
+import { button, dialog, field, heading, runRow, section, select, toast } from "../components.js";
+import { newRun } from "../start-dialogs.js";
+import { listed, plural, shortId, spaced } from "../format.js";
 
 const families = ["silentRun", "processLost", "transientUpstream", "sandboxInfrastructure", "budgetExceeded", "unknown"];
 const choices = {
@@ -31,14 +31,15 @@ export async function runs({ root, query, signal }) {
   const agents = [["", "Any agent"], ...(await get("agents")).map(({ name }) => [name, name])];
   const onchange = () => {
     history.replaceState(null, "", `#/runs?${new URLSearchParams(filter())}`);
-    tell("acted");
+    emit("acted");
   };
   const selects = Object.entries({ ...choices, agent: agents }).map(([name, options]) =>
     select({ name, "aria-label": name, onchange }, options, query.get(name)),
   );
   const filter = () => Object.fromEntries(selects.filter(({ value }) => value).map(({ name, value }) => [name, value]));
 
-  let [loaded, limit] = [[], 100];
+  let loaded = [];
+  let limit = 100;
   const search = h("input", {
     type: "search",
     placeholder: "Find among these",
@@ -46,7 +47,11 @@ export async function runs({ root, query, signal }) {
     oninput: show,
   });
   const rows = section("", "No run matches.", runRow);
-  const more = button("Show more", () => onchange((limit = Math.min(maxLimit, 2 * limit))), "more");
+  const showMore = () => {
+    limit = Math.min(maxLimit, 2 * limit);
+    onchange();
+  };
+  const more = button("Show more", showMore, "more");
   function show() {
     rows.show(
       loaded.filter((run) =>
@@ -77,11 +82,11 @@ export async function runs({ root, query, signal }) {
   });
 }
 
-/** retryFailed shows what a bulk retry would do, and then retries only the runs that it showed. */
+/** Shows what a bulk retry would do. If the user confirms, it retries exactly the runs that were shown. */
 async function retryFailed(filter) {
   const replays = await post("retries", { ...scope, ...filter, status: "error", pace: "0s", dryRun: true });
-  const due = (all) => all.filter(({ skipped }) => !skipped).map(({ run }) => run.id);
-  const runs = due(replays);
+  const idsToRetry = (all) => all.filter(({ skipped }) => !skipped).map(({ run }) => run.id);
+  const runs = idsToRetry(replays);
   const row = ({ run, skipped }) =>
     h(
       ".row",
@@ -97,7 +102,7 @@ async function retryFailed(filter) {
     runs.length > 1 && field("Time between starts", h("input", { name: "pace", value: "2s", required: true })),
   ];
   dialog("Retry failed runs", content, runs.length && `Retry ${plural(runs.length, "run")}`, async ({ pace = "0s" }) => {
-    const retried = due(await post("retries", { ...scope, runs, pace }));
+    const retried = idsToRetry(await post("retries", { ...scope, runs, pace }));
     toast(`Retrying ${plural(retried.length, "run")}.`);
   });
 }

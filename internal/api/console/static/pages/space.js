@@ -6,10 +6,10 @@ import { deleteSpaceButton } from "../delete-space.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
-import { approvalCard } from "../needs.js";
-import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../parts.js";
+import { approvalCard } from "../inbox-cards.js";
+import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../components.js";
 import { Transcript } from "../transcript.js";
-import { aboutSpace, awaitsApproval, closed, goalBegun, listed, outcome } from "../words.js";
+import { describeSpace, awaitsApproval, closed, describeNewGoal, listed, outcomeLabel } from "../format.js";
 import { result } from "./run-facts.js";
 
 const pageSize = 100;
@@ -44,29 +44,27 @@ export async function space({ root, id, viewer, retitle, signal }) {
   const path = `spaces/${place.id}`;
   const skills = () => viewer.workspaces.find((workspace) => workspace.id === place.workspaceId)?.skills ?? [];
   const messages = new Map();
-  const [title, said, live, queued, verdict, asks, todo] = [
-    h(".what"),
-    h("div"),
-    h("div"),
-    h("div"),
-    h(".verdict"),
-    h(".asks"),
-    h("section"),
-  ];
+  const title = h(".what");
+  const conversation = h("div");
+  const live = h("div");
+  const queued = h("div");
+  const verdict = h(".verdict");
+  const asks = h(".asks");
+  const todo = h("section");
   const runs = section("Runs", "No run yet.", (run) => runRow({ ...run, spaceName: "" }));
   const earlier = button(
     "↑ Earlier messages",
     async () => showMessages(await get(`${path}/messages`, { before: Math.min(...messages.keys()) }), true),
     "more",
   );
-  const scroller = h(".scroller", { tabindex: 0 }, earlier, said, live, queued, verdict);
+  const scroller = h(".scroller", { tabindex: 0 }, earlier, conversation, live, queued, verdict);
   earlier.hidden = true;
 
   function showMessages(page, oldest) {
     if (oldest) earlier.hidden = page.length < pageSize;
     for (const message of page) messages.set(message.seq, message);
     list(
-      said,
+      conversation,
       [...messages.values()].sort((a, b) => a.seq - b.seq),
       messageView,
     );
@@ -83,7 +81,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
     return entry(run.agentName, [state, h("a.sub", { href: runPage(run.id) }, "see the run")], transcript.element);
   }
 
-  // A command starts the message, or follows its leading mentions.
+  // Commands are suggested only where they are valid: at the start of the message, or right after its leading mentions.
   const suggest = (before) => [
     ...agents.map(({ name, role }) => [`@${name}`, role]),
     ...(/^\s*(@\S+\s+)*\S*$/.test(before)
@@ -93,7 +91,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   async function send(prompt) {
     const { note, goal } = await post("messages", { request: { ...scope, space: place.id, prompt }, steer: true });
     if (note) toast(note);
-    if (goal) toast(goalBegun(goal));
+    if (goal) toast(describeNewGoal(goal));
     scroller.scrollTop = scroller.scrollHeight;
   }
   const box = composer({ label: "Write a message, an @agent or a /command", verb: "Send", draftKey: path, send, suggest });
@@ -114,7 +112,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
     const top = logs.filter((run) => !run.spawnedBy);
     const working = top.find((run) => run.status === "running");
     const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
-    draw(title, listed(agents.find((agent) => agent.id === now.agentId)?.name, aboutSpace(now)), (about) => [
+    draw(title, listed(agents.find((agent) => agent.id === now.agentId)?.name, describeSpace(now)), (about) => [
       h("h1", now.name),
       h(".byline", about),
     ]);
@@ -135,9 +133,9 @@ export async function space({ root, id, viewer, retitle, signal }) {
     stickToEnd(scroller, () => {
       showMessages(page, messages.size === 0);
       draw(live, working?.id ?? "", () => showLive(working));
-      draw(state, working ? outcome(working) : null, (now) => now && badge(now));
+      draw(state, working ? outcomeLabel(working) : null, (now) => now && badge(now));
       list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
-        entry(run.agentName, badge(outcome(run)), h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`))),
+        entry(run.agentName, badge(outcomeLabel(run)), h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`))),
       );
       draw(verdict, last, () => last.map(result));
       list(

@@ -1,18 +1,18 @@
-// The list of spaces, each with how its latest run stands.
+// The list of spaces, each with the outcome of its current or latest run.
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { ago, badge, heading, section, spacePage } from "../parts.js";
-import { newSpace } from "../start.js";
-import { aboutSpace, listed, outcome, plural } from "../words.js";
+import { ago, badge, heading, section, spacePage } from "../components.js";
+import { newSpace } from "../start-dialogs.js";
+import { describeSpace, listed, outcomeLabel, plural } from "../format.js";
 
 const row = ({ space, run }) =>
   h(
     "a.row.stop",
     { href: spacePage(space.id) },
-    h(".state", run && badge(outcome(run))),
-    h(".what", h(".title", space.name), h(".sub", listed(aboutSpace(space), run && `${run.agentName}: ${run.task}`))),
+    h(".state", run && badge(outcomeLabel(run))),
+    h(".what", h(".title", space.name), h(".sub", listed(describeSpace(space), run && `${run.agentName}: ${run.task}`))),
     h(".figures", h("span", plural(space.messages, "message")), h("span.sub", ago(space.updatedAt))),
   );
 
@@ -28,8 +28,8 @@ export function spaces({ root, signal }) {
       runs.filter((run) => !run.spawnedBy),
       (run) => run.spaceId,
     );
-    const telling = (own = []) => own.find((run) => run.status === "running") ?? own[0];
-    loaded = all.map((space) => ({ space, run: telling(bySpace.get(space.id)) }));
+    const runningOrLatest = (own = []) => own.find((run) => run.status === "running") ?? own[0];
+    loaded = all.map((space) => ({ space, run: runningOrLatest(bySpace.get(space.id)) }));
     show();
   });
 }

@@ -4,13 +4,13 @@ import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
-import { badge, button, dialog, field, heading, runPage, section, select } from "../parts.js";
-import { place, repoField } from "../start.js";
-import { listed, plural, shortId, spaced, standing } from "../words.js";
+import { badge, button, dialog, field, heading, runPage, section, select } from "../components.js";
+import { repoField, requestScope } from "../start-dialogs.js";
+import { listed, plural, shortId, spaced, stateLabel } from "../format.js";
 
 const columns = { Open: ["open"], "In progress": ["inProgress"], Done: ["done"], "Failed or cancelled": ["failed", "cancelled"] };
 
-const state = (ticket) => (ticket.status === "done" && !ticket.delivered ? ["not delivered", "hollow"] : standing(ticket.status));
+const state = (ticket) => (ticket.status === "done" && !ticket.delivered ? ["not delivered", "hollow"] : stateLabel(ticket.status));
 
 const assignees = async (unchanged) =>
   field("Assignee", select({ name: "assignee" }, [["", unchanged], ...(await get("agents")).map(({ name }) => [name, name])]));
@@ -22,7 +22,7 @@ async function create() {
     await repoField(),
     await assignees("Nobody yet"),
   ];
-  dialog("New ticket", fields, "Open the ticket", ({ repo, ...ticket }) => post("tickets", { ...ticket, place: place(repo) }));
+  dialog("New ticket", fields, "Open the ticket", ({ repo, ...ticket }) => post("tickets", { ...ticket, place: requestScope(repo) }));
 }
 
 async function edit(ticket) {

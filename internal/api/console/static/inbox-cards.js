@@ -1,42 +1,43 @@
-// The inbox's cards, each with the buttons that deal with it.
+// The cards of the inbox: approvals, questions, plans, failures and incidents, each with its buttons.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
 import { dismiss } from "./inbox.js";
 import { markdown } from "./markdown.js";
-import { action, ago, badge, button, prose, runPage, spacePage } from "./parts.js";
-import { canRetry, dollars, goalStanding, listed, microsPerCent, outcome, spaced } from "./words.js";
+import { action, ago, badge, button, prose, runPage, spacePage } from "./components.js";
+import { dollars, stateLabel, listed, microsPerCent, outcomeLabel, spaced } from "./format.js";
 
-export function needView({ id, approval, plan, failure, goal, incident }) {
+/** Shows one item of the inbox. Exactly one of the fields after id is set. */
+export function inboxCard({ id, approval, plan, failure, goal, incident }) {
   if (approval) return approvalCard(approval);
-  const away = button("Dismiss", () => dismiss(id), "ghost");
+  const dismissButton = button("Dismiss", () => dismiss(id), "ghost");
   if (plan)
     return card(
       [plan.plan ? "plan" : "proposal", "accent"],
       aboutRun(plan),
       plan.endedAt,
       planView(plan),
-      h(".actions", approvePlan(plan), reply(plan), away),
+      h(".actions", approvePlan(plan), reply(plan), dismissButton),
     );
   if (failure)
     return card(
-      outcome(failure),
+      outcomeLabel(failure),
       aboutRun(failure),
       failure.endedAt,
       h("p.excerpt", prose(failure.summary)),
-      h(".actions", canRetry(failure) && button("Retry", () => post(`runs/${id}/retry`)), reply(failure), away),
+      h(".actions", failure.canRetry && button("Retry", () => post(`runs/${id}/retry`)), reply(failure), dismissButton),
     );
   if (goal)
     return card(
-      goalStanding(goal),
+      stateLabel(goal.outcome),
       about("#/goals", goal.agentName, goal.text),
       goal.createdAt,
       h("p", goal.reason),
-      h(".actions", away),
+      h(".actions", dismissButton),
     );
   const source = about(incident.runId && runPage(incident.runId), incident.agentName, spaced(incident.kind));
-  return card(["incident", "warn"], source, incident.time, h("p", prose(incident.text)), h(".actions", away));
+  return card(["incident", "warn"], source, incident.time, h("p", prose(incident.text)), h(".actions", dismissButton));
 }
 
 const about = (href, who, what) => h("a", { href, title: what }, h("strong", who), " ", h("span.sub", what));
@@ -52,9 +53,10 @@ const card = (label, source, time, ...body) =>
     body,
   );
 
-/** visible spells out the characters with which a command could look like another. */
-const visible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
+/** Shows control and formatting characters as escapes. Otherwise they could make a command look like a different one. */
+const escapeInvisible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
+/** Shows a pending approval, or an agent's question if it has no action. */
 export function approvalCard({ id, runId, agentName, action: asked, text, options = [], context, createdAt }) {
   const answer = h("input", {
     required: !asked,
@@ -85,7 +87,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
     ["approval", "warn"],
     source,
     createdAt,
-    detail && codeBlock(visible(detail), asked.kind === "shell" && "bash"),
+    detail && codeBlock(escapeInvisible(detail), asked.kind === "shell" && "bash"),
     h("p.sub", text),
     h(
       "form.actions",
@@ -97,6 +99,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
   );
 }
 
+/** Shows the steps of a run's plan, or the tickets of its proposal. */
 export function planView({ plan, proposal }) {
   const step = ({ id, title, detail, role, dependsOn }) =>
     h(
@@ -110,6 +113,7 @@ export function planView({ plan, proposal }) {
   return h(".plan", h("strong", (plan ?? proposal).goal), h("ul", (plan?.steps ?? proposal?.tickets ?? []).map(step)));
 }
 
+/** Makes the button that approves a run's plan or proposal. */
 export const approvePlan = (run) =>
   run.plan
     ? button("Approve plan", async () => location.assign(runPage((await post(`runs/${run.id}/approve-plan`)).id)), "primary")

@@ -1,14 +1,14 @@
-// The forms that start work: a run, or a space to talk in.
+// The dialogs that start a run or open a space.
 
 import { get, post, scope } from "./api.js";
 import { h } from "./dom.js";
-import { button, dialog, field, select, spacePage, toast } from "./parts.js";
-import { goalBegun } from "./words.js";
+import { button, dialog, field, select, spacePage, toast } from "./components.js";
+import { describeNewGoal } from "./format.js";
 
 const modes = ["chat", "plan", "review", "orchestrate"].map((mode) => [mode, mode]);
 const modeField = () => field("Mode", select({ name: "mode" }, modes));
 
-/** repoField is a form's field "repo". Where no repo is linked, it offers those of the latest spaces. */
+/** Makes the form field "repo". It suggests the workspace's linked repos or, if there are none, those of the latest spaces. */
 export async function repoField() {
   const linked = await get("repos");
   const used = linked.length ? [] : (await get("spaces")).flatMap(({ repos = [] }) => repos.map(({ location }) => location));
@@ -20,8 +20,8 @@ export async function repoField() {
   ];
 }
 
-/** place turns a form's repo into the part of a request that says where to work. */
-export const place = (repo) => ({ ...scope, repos: repo.trim() ? [repo.trim()] : [] });
+/** Turns the value of the repo field into the fields of a request that say where to work: workspace and repos. */
+export const requestScope = (repo) => ({ ...scope, repos: repo.trim() ? [repo.trim()] : [] });
 
 async function askForRun() {
   const agents = await get("agents");
@@ -33,8 +33,8 @@ async function askForRun() {
     field("Model", h("input", { name: "model", placeholder: "The agent's own, or PROVIDER/MODEL" })),
   ];
   dialog("New run", fields, "Start the run", async ({ repo, model, ...rest }) => {
-    const { spaceId, goal } = await post("messages", { request: { ...place(repo), ...rest, model: model.trim() } });
-    if (goal) toast(goalBegun(goal));
+    const { spaceId, goal } = await post("messages", { request: { ...requestScope(repo), ...rest, model: model.trim() } });
+    if (goal) toast(describeNewGoal(goal));
     location.assign(spacePage(spaceId));
   });
 }
@@ -42,7 +42,7 @@ async function askForRun() {
 async function askForSpace() {
   const fields = [field("Name", h("input", { name: "name", required: true })), await repoField(), modeField()];
   dialog("New space", fields, "Open the space", async ({ name, repo, mode }) => {
-    location.assign(spacePage((await post("spaces", { ...place(repo), space: name.trim(), mode })).id));
+    location.assign(spacePage((await post("spaces", { ...requestScope(repo), space: name.trim(), mode })).id));
   });
 }
 

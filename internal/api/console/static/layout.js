@@ -1,13 +1,19 @@
-// What surrounds every page: the navigation, the workspace and the state of the connection.
+// The frame around every page: the navigation, the workspace selector, and the banner that shows while the server is away.
 
 import { bus, signOut } from "./api.js";
 import { draw, h, svg } from "./dom.js";
-import { showKeys } from "./keys.js";
-import { avatar, button } from "./parts.js";
+import { showKeys } from "./shortcuts.js";
+import { avatar, button } from "./components.js";
 
 const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), h("span", "Dispatch"));
 
-export function shell(viewer, pages, onworkspace) {
+/**
+ * Draws the frame, and returns the element for pages together with methods that update the frame.
+ * @param {object} viewer the response of /v1/viewer
+ * @param {object[]} pages the entries of the navigation
+ * @param {(id: string) => void} onworkspace called when the user selects a workspace
+ */
+export function layout(viewer, pages, onworkspace) {
   const needed = h("span.needed", { title: "Needs you" });
   const links = pages.map(({ path, title, icon }) =>
     h(
@@ -64,8 +70,8 @@ export function shell(viewer, pages, onworkspace) {
   };
 }
 
-/** notice takes the place of the whole console. */
-export function notice(title, ...text) {
+/** Replaces the whole console with a message. */
+export function showFullPageMessage(title, ...text) {
   document.title = "Dispatch";
   document.body.replaceChildren(h("main.notice", brand(), h("h1", title), h("p", text)));
 }

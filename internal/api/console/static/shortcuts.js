@@ -1,8 +1,9 @@
-// Keyboard shortcuts. None of them changes anything: that always takes a button.
+// Keyboard shortcuts. They only navigate: anything that changes data needs a press of a button.
 
 import { h } from "./dom.js";
-import { dialog } from "./parts.js";
+import { dialog } from "./components.js";
 
+/** Shows the list of shortcuts. */
 export function showKeys(pages) {
   const keys = [
     ...pages.map(({ key, title }) => [`g ${key}`, title]),
@@ -26,7 +27,8 @@ export function showKeys(pages) {
   );
 }
 
-function step(by) {
+/** Moves the focus to the next or previous item. The class "stop" marks the elements at which j and k stop. */
+function moveFocus(by) {
   const stops = [...document.querySelectorAll("main .stop")].filter((stop) => stop.checkVisibility());
   stops[stops.indexOf(document.activeElement.closest(".stop")) + by]?.focus();
 }
@@ -34,8 +36,8 @@ function step(by) {
 export function listenForKeys(signal, pages) {
   const focus = (selector) => document.querySelector(selector)?.focus();
   const keys = {
-    j: () => step(1),
-    k: () => step(-1),
+    j: () => moveFocus(1),
+    k: () => moveFocus(-1),
     "/": () => focus("[type=search]"),
     m: () => focus(".composer textarea"),
     "?": () => showKeys(pages),

@@ -1,7 +1,7 @@
-// The small pieces that several pages show.
+// Small components that several pages use.
 
 import { fill, h, list } from "./dom.js";
-import { cost, listed, microsPerCent, outcome, span, waits } from "./words.js";
+import { cost, listed, microsPerCent, outcomeLabel, duration, waitReason } from "./format.js";
 
 export const runPage = (id) => `#/runs/${id}`;
 export const spacePage = (id) => `#/spaces/${id}`;
@@ -9,9 +9,10 @@ export const spacePage = (id) => `#/spaces/${id}`;
 export const badge = ([text, tone]) => h(`span.badge.${tone}`, text);
 export const heading = (title, ...rest) => h("header.heading", h("h1", title), rest);
 
-/** prose is a message of Dispatch's own, in which backticks mark code. */
+/** Renders one of Dispatch's own messages, in which backticks mark code. */
 export const prose = (text = "") => text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
 
+/** Shows the first two letters of a name, on a colour that is derived from the name. */
 export function avatar(name) {
   const element = h("span.avatar", { "aria-hidden": "true" }, [...name].slice(0, 2).join(""));
   element.style.setProperty(
@@ -21,24 +22,25 @@ export function avatar(name) {
   return element;
 }
 
-const age = (time) => `${span(Date.now() - new Date(time))} ago`;
+const age = (time) => `${duration(Date.now() - new Date(time))} ago`;
 export const ago = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, age(time));
 setInterval(() => {
   if (!document.hidden) for (const time of document.querySelectorAll("time")) time.textContent = age(time.dateTime);
 }, 5000);
 
+/** Shows a message in a corner for a few seconds. */
 export function toast(text, tone = "quiet") {
   const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, prose(text));
   document.querySelector(".toasts").append(element);
   setTimeout(() => element.remove(), tone === "bad" ? 15000 : 5000);
 }
 
-/** action makes a handler that runs once at a time, and shows why it failed. */
+/** Wraps an event handler. Events are ignored while it is still running, and its error is shown as a toast. */
 export function action(act) {
   let busy = false;
   return async (event) => {
     event.preventDefault();
-    // The second click of a double one may land on the next card, which has moved up meanwhile.
+    // The second click of a double click is ignored. It could hit the next card, which moves up when this one is removed.
     if (busy || event.detail > 1) return;
     busy = true;
     try {
@@ -53,7 +55,7 @@ export function action(act) {
 export const button = (label, act, look = "") => h(`button.${look}`, { type: "button", onclick: action(act) }, label);
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-/** select takes its options as [value, label]. */
+/** Makes a select element. Each option is [value, label]. */
 export const select = (attributes, options, chosen) =>
   h(
     "select",
@@ -61,7 +63,13 @@ export const select = (attributes, options, chosen) =>
     options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
   );
 
-/** dialog shows a modal form. It stays open, with what was typed, until submit has taken the fields. */
+/**
+ * Shows a modal form. It closes once submit has succeeded. If submit throws, it shows the error and keeps what was typed.
+ * @param {string} title
+ * @param {*} content children, as for h
+ * @param {string} [verb] the label of the submit button; without one, the dialog can only be closed
+ * @param {(fields: Object<string, string>) => Promise<*>} [submit]
+ */
 export function dialog(title, content, verb, submit) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = action(async () => {
@@ -83,9 +91,10 @@ export function dialog(title, content, verb, submit) {
   element.showModal();
 }
 
-/** section is a titled list. Its show method brings it up to date. */
+/** Makes a list with a title and a count. Call the element's show(items) to fill or update it. */
 export function section(title, empty, render, look = "rows") {
-  const [total, rows] = [h("span.total"), h(`.${look}`, { "data-empty": "Loading…" })];
+  const total = h("span.total");
+  const rows = h(`.${look}`, { "data-empty": "Loading…" });
   const element = h("section", title && h("h2", title, total), rows);
   element.show = (items) => {
     total.textContent = items.length || "";
@@ -95,11 +104,12 @@ export function section(title, empty, render, look = "rows") {
   return element;
 }
 
+/** Shows a run as one row of a list. */
 export const runRow = (run) =>
   h(
     "a.row.stop",
     { href: runPage(run.id) },
-    h(".state", badge(outcome(run))),
+    h(".state", badge(outcomeLabel(run))),
     h(
       ".what",
       h(".title", run.task),
@@ -110,13 +120,14 @@ export const runRow = (run) =>
           run.spaceName,
           run.spawnedBy && "subagent",
           run.attempt > 0 && `attempt ${run.attempt}`,
-          run.waitingFor && `waits for ${waits(run)}`,
+          run.waitingFor && `waits for ${waitReason(run)}`,
         ),
       ),
     ),
     h(".figures", h("span", cost(run)), h("span.sub", ago(run.createdAt))),
   );
 
+/** Shows how much of a budget is spent. It turns to a warning at 80%. */
 export function spendBar(spentMicros, budgetCents) {
   const max = budgetCents * microsPerCent;
   const tone = spentMicros >= max ? "bad" : spentMicros >= 0.8 * max ? "warn" : "live";
