@@ -16,6 +16,8 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/server"
+	"github.com/dispatch/dispatch/internal/host/doctor"
+	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/version"
 )
@@ -81,11 +83,10 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Automations:     d.automations,
 		Hosts:           d.hosts,
 		Recall:          d.recall,
-		Forge:           d.forge,
-		Host:            d.host,
+		Keys:            d.runs.Keys,
+		Intake:          &intake.Service{DB: d.db, Host: d.host, Runs: d.runs, Automations: d.automations, Spaces: d.spaces},
 		Spaces:          d.spaces,
-		Trees:           d.trees,
-		Reserve:         d.reserve,
+		Doctor:          &doctor.Doctor{Host: d.host, DB: d.db, Keys: d.runs.Keys, Forge: d.forge, Trees: d.trees, Engine: d.engine, Temporal: d.describeTemporal()},
 		Engine:          d.engine,
 		Temporal:        d.describeTemporal(),
 		TemporalUIPorts: d.ports.temporalUI,

@@ -25,6 +25,7 @@ import (
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/embedding"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
@@ -48,7 +49,7 @@ type services struct {
 }
 
 // buildServices builds the services from the bottom up. It starts none of their loops.
-func buildServices(config Config, host *local.Host, db *store.Store) (*services, error) {
+func buildServices(config Config, host *local.Host, db *store.Store, reserve *disk.Reserve) (*services, error) {
 	adapters, err := newAdapters()
 	if err != nil {
 		return nil, err
@@ -92,6 +93,7 @@ func buildServices(config Config, host *local.Host, db *store.Store) (*services,
 		Runs:         s.runs,
 		Forge:        s.forge,
 		Trees:        trees,
+		Reserve:      reserve,
 		SaveInterval: time.Duration(config.SaveInterval),
 	})
 	s.runner = runner.New(runner.Config{

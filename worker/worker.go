@@ -60,7 +60,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	services, err := buildServices(config, host, db)
+	services, err := buildServices(config, host, db, reserve)
 	if err != nil {
 		return err
 	}

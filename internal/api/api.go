@@ -1,4 +1,4 @@
-// Package api holds the bodies of the HTTP API, which the server and its clients share.
+// Package api holds the request and response types of the HTTP API, which the server and its clients share.
 package api
 
 import (
@@ -8,17 +8,40 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// UserHeader carries the name, percent-encoded, under which the owner acts.
-const UserHeader = "Dispatch-User"
-
 // Error is the body of every response that is not a success.
 type Error struct {
 	Message string `json:"error"`
 }
 
-// Caller is what a client brings to any request that may start a run.
+// Run is a run's log, together with what the server concludes from it, so that no client has to repeat those rules.
+type Run struct {
+	run.Log
+	// Outcome says in a word or two how the run stands, such as "delivered", "stopped" or an error family.
+	Outcome string `json:"outcome"`
+	// CanRetry says that the run failed, and that a client should offer to retry it.
+	CanRetry bool `json:"canRetry"`
+}
+
+// RunOf adds the server's conclusions to a log.
+func RunOf(log run.Log) Run {
+	return Run{Log: log, Outcome: log.Outcome(), CanRetry: log.CanRetry()}
+}
+
+// Goal is a goal together with its outcome.
+type Goal struct {
+	automation.Goal
+	// Outcome is the goal's status or, if a limit on runs or days ended it, the name of that limit.
+	Outcome string `json:"outcome"`
+}
+
+// GoalOf adds the outcome to a goal.
+func GoalOf(goal automation.Goal) Goal {
+	return Goal{Goal: goal, Outcome: goal.Outcome()}
+}
+
+// Caller is what a client adds to any request that may start a run: its API keys, and its user's git identity.
 type Caller struct {
-	// Keys are from the caller's environment. The one that the run needs is kept, encrypted, until its chain ends.
+	// Keys come from the caller's environment. The server keeps the one that the run needs, encrypted, until its last attempt ends.
 	Keys     credential.Set   `json:"keys,omitempty"`
 	CoAuthor *run.GitIdentity `json:"coAuthor,omitempty"`
 	// Attached says that the caller is about to follow the run, and can answer approvals.
@@ -28,22 +51,22 @@ type Caller struct {
 // Submission is a message to a space.
 type Submission struct {
 	Request run.Request `json:"request"`
-	// Steer lets the message go to the space's live run, if agent, mode and acting user are the same.
+	// Steer lets the message go to the space's live run instead of starting a new one, if that has the same agent, mode and acting user.
 	Steer bool `json:"steer,omitempty"`
 	Caller
 }
 
-// Message steers a run, or goes with a retry or a plan's approval.
+// Message is text for an agent. It steers a run, or accompanies a retry, a plan's approval or a hand-back.
 type Message struct {
-	// ID, a UUID, makes it safe to send a steer again.
+	// ID is a UUID. Steers with the same ID reach the agent only once.
 	ID   string `json:"id,omitempty"`
 	Text string `json:"text,omitempty"`
-	// Model replaces that of a run which is retried.
+	// Model is the model for a retry, if it should differ from that of the failed run.
 	Model run.Model `json:"model,omitempty"`
 	Caller
 }
 
-// Filter selects runs. A zero field selects all.
+// Filter selects runs. A field that is left out matches every run.
 type Filter struct {
 	Scope
 	Status run.Status   `json:"status,omitempty"`
@@ -62,21 +85,21 @@ type BulkRetry struct {
 	Caller
 }
 
-// Scope names a workspace, the default one if empty, and perhaps an agent and a space of it.
+// Scope names a workspace and, optionally, one of its agents and one of its spaces. An empty workspace means the caller's default.
 type Scope struct {
 	Workspace string `json:"workspace,omitempty"`
 	Agent     string `json:"agent,omitempty"`
 	Space     string `json:"space,omitempty"`
 }
 
-// RuleChange sets the rule for a class or a command prefix or, with no effect, removes it.
+// RuleChange sets the guardrail rule for an action class or a command prefix. An empty effect removes the rule.
 type RuleChange struct {
 	Scope
 	Target string `json:"target"`
 	Effect string `json:"effect,omitempty"`
 }
 
-// PolicyQuestion asks how a class, or a shell command, would be judged.
+// PolicyQuestion asks what the policy would decide about an action class or a shell command.
 type PolicyQuestion struct {
 	Scope
 	Mode   run.Mode `json:"mode,omitempty"`
@@ -91,15 +114,15 @@ type Status struct {
 	Home     string `json:"home"`
 	Database string `json:"database"`
 	Temporal string `json:"temporal"`
-	// TemporalPID is that of the bundled server, if it is used.
+	// TemporalPID is the process id of the bundled Temporal server, if that is in use.
 	TemporalPID int `json:"temporalPid,omitempty"`
-	// Sandbox is empty when the host has none and was not told to go without.
+	// Sandbox names the sandbox in use. It is empty if the host has none and so refuses runs.
 	Sandbox  string `json:"sandbox"`
 	Worktree string `json:"worktree"`
 	OpenRuns int    `json:"openRuns"`
 }
 
-// Check is one finding of the doctor.
+// Check is one finding of `dispatch doctor`.
 type Check struct {
 	Name string `json:"name"`
 	OK   bool   `json:"ok"`
@@ -107,7 +130,7 @@ type Check struct {
 	Detail string `json:"detail"`
 }
 
-// Member is a person other than the owner. In a change, what is left out stays as it is.
+// Member is a user other than the owner. In a request that changes a member, a field that is left out keeps its value.
 type Member struct {
 	Name       string   `json:"name"`
 	FullName   string   `json:"fullName,omitempty"`
@@ -116,11 +139,11 @@ type Member struct {
 	NewToken   bool     `json:"newToken,omitempty"`
 }
 
-// Viewer is who asks, and what they can see.
+// Viewer describes the user who makes the request, and the workspaces that they can see.
 type Viewer struct {
 	Name       string            `json:"name"`
 	Workspaces []ViewerWorkspace `json:"workspaces"`
-	// TemporalUI says that a link to the Temporal UI can be had.
+	// TemporalUI says that this user can get a link to the Temporal UI.
 	TemporalUI bool `json:"temporalUi"`
 }
 
@@ -132,22 +155,19 @@ type ViewerWorkspace struct {
 	Skills  []team.Skill `json:"skills,omitempty"`
 }
 
-// LinkRequest asks for a link to the console, or to the Temporal UI, and perhaps to a run's page there.
+// LinkRequest asks for a sign-in link to the console or to the Temporal UI. If it names a run, the link opens that run's page.
 type LinkRequest struct {
 	Run      string `json:"run,omitempty"`
 	Temporal bool   `json:"temporal,omitempty"`
-	// Workspace is the one that the console opens in. Without one, it is the browser's last.
+	// Workspace is the one that the console opens in. Without one, it opens in the workspace that the browser used last.
 	Workspace string `json:"workspace,omitempty"`
 	Caller
 }
 
-// Link opens a page, signed in. It works once.
+// Link is a URL that signs a browser in and opens a page. It works once.
 type Link struct {
 	URL string `json:"url"`
 }
-
-// NoTerminalHeader says that a shell runs on pipes, because the server's system has no terminal to give it.
-const NoTerminalHeader = "Dispatch-No-Terminal"
 
 // ShellControl is a text message on a shell's WebSocket. Binary messages are its input and output.
 type ShellControl struct {
@@ -156,7 +176,7 @@ type ShellControl struct {
 	EndOfInput bool   `json:"endOfInput,omitempty"`
 }
 
-// GoalLimits resumes a goal. A zero limit stays as it is.
+// GoalLimits are the new limits of a goal that is resumed. A limit of zero keeps the old value.
 type GoalLimits struct {
 	BudgetCents int64   `json:"budgetCents,omitempty"`
 	MaxRuns     int     `json:"maxRuns,omitempty"`
@@ -164,7 +184,7 @@ type GoalLimits struct {
 	Caller
 }
 
-// TicketChange makes or changes a ticket. Place is a new one's workspace, repos, adapter and model.
+// TicketChange creates or changes a ticket. For a new ticket, Place gives the workspace, repos, adapter and model.
 type TicketChange struct {
 	automation.TicketChange
 	Place run.Request `json:"place,omitzero"`
@@ -177,13 +197,13 @@ type FollowUp struct {
 	Caller
 }
 
-// Disk says what uses a host's data folder. Spaces are the parts of the first part, the largest first.
+// Disk says what takes up room in a host's data folder. Spaces breaks the part "spaces" down by space, the largest first.
 type Disk struct {
 	Parts  []Use `json:"parts"`
 	Spaces []Use `json:"spaces"`
 }
 
-// Use is bytes on disk. Blocks that clones share count for each of them.
+// Use is the size of something on disk. A block that copy-on-write clones share is counted for each of them.
 type Use struct {
 	Name  string `json:"name"`
 	Bytes int64  `json:"bytes"`

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
@@ -10,33 +9,47 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// mayAnswer reports whether the approval is the actor's to see and to settle.
-func (s *server) mayAnswer(ctx context.Context, a run.Approval) bool {
-	asker, err := s.DB.Run(ctx, a.RunID)
-	if err != nil || !who(ctx).answersFor(asker) {
+// mayAnswer reports whether a user may see and settle an approval. If that cannot be found out, they may not.
+func (s *server) mayAnswer(ctx context.Context, user actor, asked run.Approval) bool {
+	asker, err := s.DB.Run(ctx, asked.RunID)
+	if err != nil {
 		return false
 	}
-	seen, err := s.view(ctx).Sees(ctx, store.Subject{SpaceID: asker.SpaceID})
+	if !user.answersFor(asker) {
+		return false
+	}
+	seen, err := s.view(user).Sees(ctx, store.Subject{SpaceID: asker.SpaceID})
 	return err == nil && seen
 }
 
-func (s *server) approvals(r *http.Request) ([]run.Approval, error) {
-	pending, err := s.DB.PendingApprovals(r.Context(), "")
-	return slices.DeleteFunc(pending, func(a run.Approval) bool { return !s.mayAnswer(r.Context(), a) }), err
-}
-
-func (s *server) approval(r *http.Request) (run.Approval, error) {
-	a, err := s.DB.Approval(r.Context(), r.PathValue("approval"))
-	if err == nil && !s.mayAnswer(r.Context(), a) {
-		return run.Approval{}, hidden("approval", r.PathValue("approval"))
-	}
-	return a, err
-}
-
-func (s *server) settle(r *http.Request, d run.Decision) (run.Approval, error) {
-	a, err := s.approval(r)
+func (s *server) listApprovals(ctx context.Context, in *Request) ([]run.Approval, error) {
+	pending, err := s.DB.PendingApprovals(ctx, "")
 	if err != nil {
-		return a, err
+		return nil, err
 	}
-	return approval.Settle(r.Context(), s.DB, a.ID, user(r), d)
+	return slices.DeleteFunc(pending, func(asked run.Approval) bool { return !s.mayAnswer(ctx, in.user, asked) }), nil
+}
+
+func (s *server) findApproval(ctx context.Context, in *OnApproval) (run.Approval, error) {
+	asked, err := s.DB.Approval(ctx, in.Approval)
+	if err != nil {
+		return run.Approval{}, err
+	}
+	if !s.mayAnswer(ctx, in.user, asked) {
+		return run.Approval{}, notFound("approval", in.Approval)
+	}
+	return asked, nil
+}
+
+type settleInput struct {
+	OnApproval
+	Body run.Decision
+}
+
+func (s *server) settleApproval(ctx context.Context, in *settleInput) (run.Approval, error) {
+	asked, err := s.findApproval(ctx, &in.OnApproval)
+	if err != nil {
+		return run.Approval{}, err
+	}
+	return approval.Settle(ctx, s.DB, asked.ID, in.user.Name, in.Body)
 }

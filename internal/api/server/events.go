@@ -1,106 +1,105 @@
 package server
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
-	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) events(w http.ResponseWriter, r *http.Request) error {
+const (
+	// changeInterval is the least time between two events of /v1/changes. All changes within it are reported as one.
+	changeInterval = 200 * time.Millisecond
+	// consoleLinger keeps a console present as an approver during a reload, a reconnection, or a hand-over between its tabs.
+	// Without it, an approval that is requested in such a gap would be denied.
+	consoleLinger = 5 * time.Second
+)
+
+type runEventsInput struct {
+	OnRun
+	Resumable
+	Approver bool `query:"approver" doc:"true counts the follower as somebody who can answer the run's approvals."`
+}
+
+func (s *server) streamRunEvents(w http.ResponseWriter, r *http.Request, in *runEventsInput) error {
 	ctx := r.Context()
-	found, err := s.findRun(r)
+	found, err := s.findRun(ctx, in.user, in.Run)
 	if err != nil {
 		return err
 	}
-	sendPages, err := pager(w, r, func(after int64) (store.Page, error) { return s.DB.Events(ctx, found.ID, after) })
+	pages, err := newPageWriter(w, in.Resumable, func(after int64) (store.Page, error) { return s.DB.Events(ctx, found.ID, after) })
 	if err != nil {
 		return err
 	}
-	source := stream{topics: []store.Topic{store.RunTopic(found.ID)}, send: func(bool) (bool, error) {
-		ended, err := s.DB.Ended(ctx, found.ID) // before the events, so that none comes between
-		return ended, cmp.Or(err, sendPages())
-	}}
-	if r.FormValue("approver") == "true" && who(ctx).answersFor(found) {
+	send := func(bool) (bool, error) {
+		// The end is checked before the events are read. The other way round, the run could write its last events and end
+		// between the two reads, and the stream would close without them.
+		ended, errEnded := s.DB.Ended(ctx, found.ID)
+		errPages := pages.writeNew()
+		return ended, errors.Join(errEnded, errPages)
+	}
+	source := stream{user: in.user, follow: in.Follow, topics: []store.Topic{store.RunTopic(found.ID)}, send: send}
+	if in.Approver && in.user.answersFor(found) {
 		source.approves = found.ChainID
 	}
-	s.serveStream(w, r, source)
+	s.serveStream(ctx, w, source)
 	return nil
 }
 
-func (s *server) feed(w http.ResponseWriter, r *http.Request) error {
-	p, err := s.locate(r.Context(), scope(r))
+type feedInput struct {
+	Resumable
+	InWorkspace
+}
+
+func (s *server) streamFeed(w http.ResponseWriter, r *http.Request, in *feedInput) error {
+	ctx := r.Context()
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
 	if err != nil {
 		return err
 	}
-	var scanned int64
-	sendPages, err := pager(w, r, func(after int64) (store.Page, error) {
-		return s.visibleFeed(r.Context(), p.workspace.ID, after, &scanned)
-	})
+	feed := s.Automations.Feed(workspace.ID, in.user.ID)
+	pages, err := newPageWriter(w, in.Resumable, func(after int64) (store.Page, error) { return feed.Page(ctx, after) })
 	if err != nil {
 		return err
 	}
-	s.serveStream(w, r, stream{topics: []store.Topic{store.FeedTopic(p.workspace.ID)}, send: func(bool) (bool, error) { return false, sendPages() }})
+	send := func(bool) (bool, error) { return false, pages.writeNew() }
+	s.serveStream(ctx, w, stream{user: in.user, follow: in.Follow, topics: []store.Topic{store.FeedTopic(workspace.ID)}, send: send})
 	return nil
 }
 
-// pager returns a function that writes the items which have been stored since its last call, or since the seq that the request names.
-func pager(w io.Writer, r *http.Request, read func(after int64) (store.Page, error)) (func() error, error) {
-	after, err := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), r.FormValue("after"), "0"), 10, 64)
-	if err != nil || after < 0 {
-		return nil, run.Invalidf("after must be the seq of an event, or 0")
-	}
-	return func() error {
-		for {
-			page, err := read(after)
-			if err != nil {
-				return err
-			}
-			var text []byte
-			for _, item := range page {
-				text, after = fmt.Appendf(text, "id: %d\ndata: %s\n\n", item.Seq, item.JSON), item.Seq
-			}
-			if _, err := w.Write(text); err != nil || !page.Full() {
-				return err
-			}
-		}
-	}, nil
+type changesInput struct {
+	Request
+	Follow   bool `query:"follow" default:"true" doc:"false ends the stream after its first event."`
+	Approver bool `query:"approver" doc:"true counts the follower as somebody who can answer all the approvals that they may."`
 }
 
-// changeInterval is the least time between two events of a stream of changes. What happens meanwhile counts as one change.
-const changeInterval = 200 * time.Millisecond
-
-// consoleLinger covers a reload, a reconnection, and one tab's taking over from another. An approval that was asked for in such a gap would be denied.
-const consoleLinger = 5 * time.Second
-
-// changes tells a client when to read its lists again: at once, and then whenever a workspace that it sees has changed.
-// The events carry nothing, so there is nothing to resume.
-func (s *server) changes(w http.ResponseWriter, r *http.Request) error {
-	a := who(r.Context())
-	var next time.Time
-	source := stream{send: func(idle bool) (_ bool, err error) {
-		if !idle {
-			time.Sleep(time.Until(next))
-			next = time.Now().Add(changeInterval)
-			_, err = io.WriteString(w, "data: {}\n\n")
+// streamChanges tells a client when to read its lists again: once at the start, and then whenever something has changed in a
+// workspace that its user can see. The events carry no data, so there is nothing to resume.
+func (s *server) streamChanges(w http.ResponseWriter, r *http.Request, in *changesInput) error {
+	var notBefore time.Time
+	send := func(keepAlive bool) (bool, error) {
+		if keepAlive {
+			return false, nil
 		}
+		time.Sleep(time.Until(notBefore))
+		notBefore = time.Now().Add(changeInterval)
+		_, err := io.WriteString(w, "data: {}\n\n")
 		return false, err
-	}}
-	if a.owner() {
+	}
+	source := stream{user: in.user, follow: in.Follow, send: send}
+	if in.user.isOwner() {
 		source.topics = []store.Topic{store.AnyWorkspace}
 	}
-	for _, id := range a.WorkspaceIDs {
+	for _, id := range in.user.WorkspaceIDs {
 		source.topics = append(source.topics, store.WorkspaceTopic(id))
 	}
-	if r.FormValue("approver") == "true" {
-		source.approves, source.linger = approval.RunsOf(a.ID), consoleLinger
+	if in.Approver {
+		source.approves = approval.RunsOf(in.user.ID)
+		source.linger = consoleLinger
 	}
-	s.serveStream(w, r, source)
+	s.serveStream(r.Context(), w, source)
 	return nil
 }

@@ -3,71 +3,53 @@ package server
 import (
 	"context"
 	"crypto/hmac"
-	"fmt"
 	"net/http"
-	"os"
-	"time"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/metrics"
-	"github.com/dispatch/dispatch/internal/platform/version"
 )
 
-const healthTimeout = 5 * time.Second
-
-func (s *server) status(r *http.Request) (api.Status, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-	defer cancel()
-	open, err := s.DB.OpenRuns(ctx)
+// getStatus tells a member less than the owner: nothing about the server's process, its folder or other workspaces' runs.
+func (s *server) getStatus(ctx context.Context, in *Request) (api.Status, error) {
+	status, err := s.Doctor.Status(ctx)
 	if err != nil {
-		return api.Status{}, fmt.Errorf("the database does not answer: %w", err)
+		return api.Status{}, err
 	}
-	if err := s.Engine.Health(ctx); err != nil {
-		return api.Status{}, fmt.Errorf("the Temporal server does not answer: %w", err)
+	if in.user.isOwner() {
+		return api.Status(status), nil
 	}
-	status := api.Status{
-		PID: os.Getpid(), Host: s.Host.Name, Home: string(s.Home), Database: s.DB.Name(),
-		Temporal: s.Temporal, TemporalPID: s.Engine.PID(), OpenRuns: len(open),
-	}
-	if !who(ctx).owner() {
-		status = api.Status{Host: status.Host, Database: status.Database}
-	}
-	status.Version = version.String()
-	if s.Host.SandboxErr == nil {
-		status.Sandbox, status.Worktree = s.Host.Sandbox.Name(), s.Trees.Backend()
-	}
-	return status, nil
+	return api.Status{Version: status.Version, Host: status.Host, Database: status.Database, Sandbox: status.Sandbox, Worktree: status.Worktree}, nil
 }
 
-func (s *server) exports(*http.Request) ([]string, error) { return s.Engine.Exports(), nil }
+func (s *server) getTemporalEnv(context.Context, *Request) ([]string, error) {
+	return s.Engine.Exports(), nil
+}
 
-func (s *server) shutdown(r *http.Request) (openRuns int, _ error) {
+// shutdown responds with the number of runs that stay open.
+func (s *server) shutdown(ctx context.Context, _ *Request) (int, error) {
 	defer s.Stop()
-	open, _ := s.DB.OpenRuns(r.Context()) // a server must be stoppable without its database
+	open, _ := s.DB.OpenRuns(ctx) // it must be possible to stop a server whose database is down
 	return len(open), nil
 }
 
-// monitor adds the routes for monitoring. The two that need no token answer with a status alone.
-func (s *server) monitor(mux *http.ServeMux) {
+// addMonitoringRoutes adds the routes outside /v1 that probes and Prometheus use. The two that need no token reveal only a status.
+func (s *server) addMonitoringRoutes(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-		defer cancel()
-		if s.DB.Ping(ctx) != nil || s.Engine.Health(ctx) != nil || s.Host.CheckSandbox() != nil || s.Host.CheckDisk() != nil {
+		if !s.Doctor.Ready(r.Context()) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
 
 	scrape := metrics.Handler(metrics.State{DB: s.DB, Temporal: s.Engine.Health, Dir: string(s.Home)})
-	asOwner := s.admit(false, func(w http.ResponseWriter, r *http.Request) error {
-		scrape.ServeHTTP(w, r)
-		return nil
-	})
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		if hmac.Equal([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.MetricsToken)) {
-			scrape.ServeHTTP(w, r)
-		} else {
-			asOwner(w, r)
+		hasMetricsToken := hmac.Equal([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.MetricsToken))
+		if !hasMetricsToken {
+			if _, err := s.admit(r, ownerOnly); err != nil {
+				writeError(w, r, err)
+				return
+			}
 		}
+		scrape.ServeHTTP(w, r)
 	})
 }

@@ -1,51 +1,64 @@
 package server
 
 import (
-	"cmp"
-	"net/http"
-	"slices"
+	"context"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/host/doctor"
 )
 
-func (s *server) hosts(r *http.Request) ([]run.Host, error) {
-	hosts, err := s.DB.Hosts(r.Context())
-	for i := range hosts {
-		hosts[i].Proof = ""
+func (s *server) listHosts(ctx context.Context, _ *Request) ([]run.Host, error) {
+	hosts, err := s.DB.Hosts(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return hosts, err
+	for i, host := range hosts {
+		hosts[i] = publicHost(host)
+	}
+	return hosts, nil
 }
 
-func (s *server) drain(r *http.Request, draining bool) (run.Host, error) {
-	host, err := s.Hosts.Drain(r.Context(), r.PathValue("name"), draining)
+type drainInput struct {
+	OnName
+	// Body is true to start draining, and false to end it.
+	Body bool
+}
+
+func (s *server) drainHost(ctx context.Context, in *drainInput) (run.Host, error) {
+	host, err := s.Hosts.Drain(ctx, in.Name, in.Body)
+	return publicHost(host), err
+}
+
+// publicHost leaves out the host's proof. That is encrypted with the installation's secret, and is only for hosts that join.
+func publicHost(host run.Host) run.Host {
 	host.Proof = ""
-	return host, err
+	return host
 }
 
-func (s *server) disk(r *http.Request) (api.Disk, error) {
-	ctx := r.Context()
-	trees, err := s.Trees.Usage(ctx)
-	usage := api.Disk{Spaces: []api.Use{}}
-	var spaces int64
-	for id, size := range trees.Spaces {
-		space, _ := s.DB.Space(ctx, id)
-		spaces, usage.Spaces = spaces+size, append(usage.Spaces, api.Use{Name: cmp.Or(space.Name, id), Bytes: size})
+type checksInput struct {
+	InWorkspace
+	Keys string `query:"keys" doc:"The providers for which the caller has a key, separated by spaces."`
+}
+
+func (s *server) runChecks(ctx context.Context, in *checksInput) ([]api.Check, error) {
+	var checks []api.Check
+	for _, check := range s.Doctor.Checks(ctx, in.Workspace, strings.Fields(in.Keys)) {
+		checks = append(checks, api.Check(check))
 	}
-	slices.SortFunc(usage.Spaces, func(a, b api.Use) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Name, b.Name)) })
-	sizeOf := func(names ...string) (total int64) {
-		for _, name := range names {
-			size, failure := disk.Size(ctx, s.Home.Path(name))
-			total, err = total+size, cmp.Or(err, failure)
-		}
-		return total
+	return checks, nil
+}
+
+func (s *server) getDiskUsage(ctx context.Context, _ *Request) (api.Disk, error) {
+	usage, err := s.Doctor.DiskUsage(ctx)
+	return api.Disk{Parts: diskUses(usage.Parts), Spaces: diskUses(usage.Spaces)}, err
+}
+
+func diskUses(sizes []doctor.Size) []api.Use {
+	uses := make([]api.Use, len(sizes))
+	for i, size := range sizes {
+		uses[i] = api.Use(size)
 	}
-	usage.Parts = []api.Use{
-		{Name: "spaces", Bytes: spaces}, {Name: "ready trees", Bytes: trees.Pool}, {Name: "mirrors", Bytes: trees.Mirrors}, {Name: "saved work", Bytes: trees.Saved},
-		{Name: "package caches", Bytes: sizeOf("downloads", "caches")}, {Name: "journals", Bytes: sizeOf("runs")},
-		{Name: "database", Bytes: sizeOf("dispatch.db", "dispatch.db-wal")}, {Name: "Temporal", Bytes: sizeOf("temporal")}, {Name: "being deleted", Bytes: trees.Trash},
-		{Name: "reserve", Bytes: sizeOf(disk.ReserveFile)},
-	}
-	return usage, err
+	return uses
 }

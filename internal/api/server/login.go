@@ -1,7 +1,9 @@
 package server
 
 import (
+	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -15,98 +17,105 @@ import (
 )
 
 const (
-	linkLife  = 10 * time.Minute
-	spentLink = "This link has been used, or has expired. Run `dispatch ui` for a new one."
+	linkLifetime    = 10 * time.Minute
+	usedLinkMessage = "This link has been used, or has expired. Run `dispatch ui` for a new one."
 )
 
-// loginCodes keeps sessions out of links, which end up in terminals and browser histories.
+// loginCodes holds the one-time codes of sign-in links. A link carries a code and not the session itself, because links end up in
+// terminals and browser histories. The zero value is ready to use.
 type loginCodes struct {
 	mu     sync.Mutex
 	logins map[string]login
 }
 
-// login is what a code stands for: a sealed session and, for the Temporal UI, the page to go to.
+// login is what a code stands for.
 type login struct {
-	session, page string
-	expires       time.Time
+	sealedSession string
+	// page is where the Temporal UI goes after signing in. A console link has its page in the URL.
+	page    string
+	expires time.Time
 }
 
-func (c *loginCodes) issue(session, page string) string {
+// issue returns a new code, and forgets those that have expired.
+func (c *loginCodes) issue(sealedSession, page string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.logins == nil {
 		c.logins = map[string]login{}
 	}
-	maps.DeleteFunc(c.logins, func(_ string, l login) bool { return time.Now().After(l.expires) })
+	maps.DeleteFunc(c.logins, func(_ string, old login) bool { return time.Now().After(old.expires) })
 	code := rand.Text()
-	c.logins[code] = login{session, page, time.Now().Add(linkLife)}
+	c.logins[code] = login{sealedSession: sealedSession, page: page, expires: time.Now().Add(linkLifetime)}
 	return code
 }
 
-// redeem fails for a code that is unknown, used or expired.
-func (c *loginCodes) redeem(code string) (_ login, ok bool) {
+// redeem uses a code up. It returns false if the code is unknown, used or expired.
+func (c *loginCodes) redeem(code string) (login, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.logins[code]
+	found := c.logins[code]
 	delete(c.logins, code)
-	return l, time.Now().Before(l.expires)
+	return found, time.Now().Before(found.expires)
 }
 
-func (s *server) link(r *http.Request, in api.LinkRequest) (link api.Link, err error) {
-	var found run.Run
-	if in.Run != "" {
-		r.SetPathValue("run", in.Run)
-		if found, err = s.findRun(r); err != nil {
-			return link, err
+func (s *server) createLink(ctx context.Context, in *withBody[api.LinkRequest]) (link api.Link, err error) {
+	var target run.Run
+	if in.Body.Run != "" {
+		target, err = s.findRun(ctx, in.user, in.Body.Run)
+		if err != nil {
+			return api.Link{}, err
 		}
 	}
-	if in.Temporal {
-		link.URL, err = s.temporalLink(r, found)
+	if in.Body.Temporal {
+		link.URL, err = s.temporalLink(ctx, &in.Request, target)
 	} else {
-		link.URL, err = s.consoleLink(r, found, in)
+		link.URL, err = s.consoleLink(ctx, &in.Request, target, in.Body)
 	}
 	return link, err
 }
 
-// consoleLink has its code in the fragment, which no proxy logs and no link preview uses up.
-func (s *server) consoleLink(r *http.Request, found run.Run, in api.LinkRequest) (string, error) {
-	if who(r.Context()).session != nil {
-		return "", forbidden("a session cannot renew itself: run `dispatch ui`")
+// consoleLink makes a link to the console, and to the target's page if there is one. The code is in the URL's fragment, which
+// browsers do not send. So no proxy logs it, and no link preview uses it up.
+func (s *server) consoleLink(ctx context.Context, in *Request, target run.Run, request api.LinkRequest) (string, error) {
+	if in.user.session != nil {
+		return "", forbiddenError("a session cannot renew itself: run `dispatch ui`")
 	}
-	p, err := s.locate(r.Context(), api.Scope{Workspace: in.Workspace})
+	workspace, err := s.findWorkspace(ctx, in.user, request.Workspace)
 	if err != nil {
 		return "", err
 	}
-	begun, err := s.newSession(r)
+	started, err := s.newSession(ctx, in.user)
 	if err != nil {
 		return "", err
 	}
-	begun.Caller = api.Caller{Keys: in.Keys.Plain(), CoAuthor: in.CoAuthor}
-	sealed, err := keyring.Seal(s.Runs.Keys, begun)
+	started.Caller = api.Caller{Keys: request.Keys.Plain(), CoAuthor: request.CoAuthor}
+	sealed, err := keyring.Seal(s.Keys, started)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("encrypt the session: %w", err)
 	}
-	page := "http://" + r.Host + "/#/"
-	if r.TLS != nil {
-		page = "https://" + r.Host + "/#/"
+
+	scheme := "http"
+	if in.overTLS {
+		scheme = "https"
 	}
-	if found.ID != "" {
-		page += "runs/" + found.ID
+	page := scheme + "://" + in.host + "/#/"
+	if target.ID != "" {
+		page += "runs/" + target.ID
 	}
 	query := url.Values{"code": {s.consoleCodes.issue(sealed, "")}}
-	if in.Workspace != "" {
-		query.Set("workspace", p.workspace.ID)
+	if request.Workspace != "" {
+		query.Set("workspace", workspace.ID)
 	}
 	return page + "?" + query.Encode(), nil
 }
 
 // signIn gives the console the session that its link's code stands for.
 func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
-	l, ok := s.consoleCodes.redeem(r.PostFormValue("code"))
+	redeemed, ok := s.consoleCodes.redeem(r.PostFormValue("code"))
 	if !ok {
-		http.Error(w, spentLink, http.StatusUnauthorized)
+		http.Error(w, usedLinkMessage, http.StatusUnauthorized)
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain")
-	_, _ = io.WriteString(w, sessionPrefix+l.session)
+	_, _ = io.WriteString(w, sessionPrefix+redeemed.sealedSession)
 }

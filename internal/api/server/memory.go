@@ -1,43 +1,37 @@
 package server
 
 import (
-	"net/http"
-
-	"github.com/google/uuid"
+	"context"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/core/team"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) memories(r *http.Request, p place) ([]team.Memory, error) {
-	view := s.view(r.Context())
-	if query := r.FormValue("query"); query != "" {
-		return s.Recall.VisibleMemories(r.Context(), view, p.workspace.ID, query, 20)
-	}
-	memories, err := s.DB.Memories(r.Context(), p.workspace.ID, 10_000)
+type listMemoriesInput struct {
+	InWorkspace
+	Query string `query:"query" doc:"Words to search for."`
+}
+
+func (s *server) listMemories(ctx context.Context, in *listMemoriesInput) ([]team.Memory, error) {
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
 	if err != nil {
 		return nil, err
 	}
-	return store.Visible(r.Context(), view, memories, store.MemorySubject)
+	return s.Recall.ListMemories(ctx, s.view(in.user), workspace.ID, in.Query)
 }
 
-func (s *server) remember(r *http.Request, p place, m api.Message) (memory team.Memory, err error) {
-	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
-		memory, err = recall.Remember(r.Context(), tx, team.Memory{ID: uuid.NewString(), WorkspaceID: p.workspace.ID, Text: m.Text, Author: user(r)})
-		return err
-	})
-	return memory, err
+func (s *server) addMemory(ctx context.Context, in *workspaceWithBody[api.Message]) (team.Memory, error) {
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
+	if err != nil {
+		return team.Memory{}, err
+	}
+	return s.Recall.AddMemory(ctx, workspace.ID, in.user.Name, in.Body.Text)
 }
 
-func (s *server) forget(r *http.Request, p place) (memory team.Memory, err error) {
-	err = s.DB.Write(r.Context(), func(tx *store.Tx) error {
-		memory, err = tx.Forget(r.Context(), p.workspace.ID, r.PathValue("id"))
-		if err != nil {
-			return err
-		}
-		return tx.ViewOf(who(r.Context()).ID).Require(r.Context(), store.MemorySubject(memory), "memory", r.PathValue("id"))
-	})
-	return memory, err
+func (s *server) deleteMemory(ctx context.Context, in *OnRecord) (team.Memory, error) {
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
+	if err != nil {
+		return team.Memory{}, err
+	}
+	return s.Recall.DeleteMemory(ctx, workspace.ID, in.user.ID, in.ID)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
@@ -52,9 +53,11 @@ func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	trees := must(worktree.Open(t.TempDir(), "", nil))
 	t.Cleanup(func() { _ = trees.Close() })
 	host := &local.Host{Dir: home.Dir(t.TempDir())}
+	manager := spaces.New(spaces.Config{Host: host, DB: db, Runs: rig.runs, Trees: trees})
 	rig.handler, _ = New(Config{
 		Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db},
-		Host: host, Trees: trees, Spaces: spaces.New(spaces.Config{Host: host, DB: db, Runs: rig.runs, Trees: trees}), Engine: &engine.Engine{},
+		Keys: rig.runs.Keys, Spaces: manager, Engine: &engine.Engine{},
+		Intake: &intake.Service{DB: db, Host: host, Runs: rig.runs, Automations: rig.automations, Spaces: manager},
 	})
 	rig.bob = answer[string](rig, ownerToken, "POST /v1/members", asJSON(api.Member{Name: "bob"}))
 	return rig

@@ -1,143 +1,145 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) findRun(r *http.Request) (run.Run, error) {
-	found, err := runs.FindRun(r.Context(), s.DB.Reader, r.PathValue("run"))
+const (
+	maxListedRuns = 10_000
+	// resultWait is how long a request for a result waits for the run to close.
+	resultWait = 30 * time.Second
+)
+
+// submitRun is where a run enters the system over HTTP.
+func (s *server) submitRun(ctx context.Context, in *workspaceWithBody[api.Submission]) (api.Run, error) {
+	workspace, err := s.authorizeRunRequest(ctx, &in.InWorkspace, in.Body.Request)
 	if err != nil {
-		return run.Run{}, err
+		return api.Run{}, err
 	}
-	if !who(r.Context()).sees(found.WorkspaceID) {
-		return run.Run{}, hidden("run", r.PathValue("run"))
+	accepted, err := s.Intake.Submit(ctx, workspace, in.Body.Request, in.user.caller(in.Body.Caller))
+	return api.RunOf(accepted.Log), err
+}
+
+func (s *server) sendMessage(ctx context.Context, in *workspaceWithBody[api.Submission]) (automation.Receipt, error) {
+	workspace, err := s.authorizeRunRequest(ctx, &in.InWorkspace, in.Body.Request)
+	if err != nil {
+		return automation.Receipt{}, err
 	}
-	if err := s.view(r.Context()).Require(r.Context(), store.Subject{SpaceID: found.SpaceID}, "run", r.PathValue("run")); err != nil {
-		return run.Run{}, err
+	return s.Intake.Send(ctx, workspace, in.Body.Request, in.user.caller(in.Body.Caller), in.Body.Steer)
+}
+
+func (s *server) getRun(ctx context.Context, in *OnRun) (api.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	return api.RunOf(found.Log), err
+}
+
+type resultInput struct {
+	OnRun
+	Wait bool `query:"wait" doc:"true holds the answer back for up to 30 s, until the attempt has closed."`
+}
+
+func (s *server) getResult(ctx context.Context, in *resultInput) (api.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	if err != nil {
+		return api.Run{}, err
 	}
-	return found, nil
-}
-
-func onRun[Out any](s *server, do func(*http.Request, run.Run) (Out, error)) route {
-	return reply(func(r *http.Request) (out Out, err error) {
-		found, err := s.findRun(r)
-		if err != nil {
-			return out, err
-		}
-		return do(r, found)
-	})
-}
-
-// change answers with the log of the run that the change affected, or started.
-func (s *server) change(do func(*http.Request, run.Run, api.Message) (run.Run, error)) route {
-	return taking[api.Message](onRun(s, func(r *http.Request, found run.Run) (run.Log, error) {
-		changed, err := withBody(func(r *http.Request, m api.Message) (run.Run, error) { return do(r, found, m) })(r)
-		return changed.Log, err
-	}))
-}
-
-func (s *server) show(_ *http.Request, found run.Run) (run.Log, error) { return found.Log, nil }
-
-// result is the last attempt of the run's chain. With wait, it is held back until that has closed, or for half a minute.
-func (s *server) result(r *http.Request, found run.Run) (run.Log, error) {
-	if r.FormValue("wait") == "true" {
-		ctx, cancel := context.WithTimeout(r.Context(), 30*time.Second)
-		defer cancel()
-		if last, err := s.Runs.AwaitChain(ctx, found); err == nil {
-			return last.Log, nil
-		}
+	var wait time.Duration
+	if in.Wait {
+		wait = resultWait
 	}
-	last, err := s.DB.LastAttempt(r.Context(), found.ChainID)
-	return last.Log, err
+	last, err := s.Runs.Result(ctx, found, wait)
+	return api.RunOf(last.Log), err
 }
 
-func (s *server) lineage(r *http.Request, found run.Run) ([]run.Log, error) {
-	return s.Runs.Lineage(r.Context(), found)
-}
-
-func (s *server) prompt(r *http.Request, found run.Run) (run.Prompt, error) {
-	if found.StartedAt.IsZero() {
-		return run.Prompt{}, run.Invalidf("run %s has not launched an agent, so it was given no prompt", run.ShortID(found.ID))
-	}
-	if found.EventsExpired {
-		return run.Prompt{}, run.Invalidf("the prompt of run %s has expired: the server's --keep-events says after how long", run.ShortID(found.ID))
-	}
-	return s.DB.Prompt(r.Context(), found.ID)
-}
-
-func (s *server) stop(r *http.Request, found run.Run, _ api.Message) (run.Run, error) {
-	s.makeRoom()
-	return s.Runs.Stop(r.Context(), found, user(r))
-}
-
-func (s *server) pause(r *http.Request, found run.Run, _ api.Message) (run.Run, error) {
-	return s.Runs.Pause(r.Context(), found, user(r))
-}
-
-func (s *server) resume(r *http.Request, found run.Run, _ api.Message) (run.Run, error) {
-	return s.Runs.Resume(r.Context(), found)
-}
-
-func (s *server) steer(r *http.Request, found run.Run, m api.Message) (run.Run, error) {
-	id := run.DerivedID(found.ChainID, "steer", cmp.Or(m.ID, uuid.NewString()))
-	return s.Runs.Steer(r.Context(), found, id, m.Text, caller(r, m.Caller))
-}
-
-func (s *server) retry(r *http.Request, found run.Run, m api.Message) (run.Run, error) {
-	return s.Runs.Retry(r.Context(), found, m.Model, time.Time{}, caller(r, m.Caller))
-}
-
-func (s *server) approvePlan(r *http.Request, found run.Run, m api.Message) (run.Run, error) {
-	return s.Runs.ApprovePlan(r.Context(), found, m.Text, caller(r, m.Caller))
-}
-
-func (s *server) list(r *http.Request) ([]run.Log, error) {
-	const defaultLimit, maxLimit = 50, 10_000
-	in := api.Filter{Scope: scope(r), Status: run.Status(r.FormValue("status")), Family: run.Family(r.FormValue("family"))}
-	if err := in.Since.UnmarshalText([]byte(cmp.Or(r.FormValue("since"), "0"))); err != nil {
-		return nil, err
-	}
-	filter, err := s.resolve(r, in)
+func (s *server) getLineage(ctx context.Context, in *OnRun) ([]api.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
 	if err != nil {
 		return nil, err
 	}
-	if filter.Limit, err = strconv.Atoi(cmp.Or(r.FormValue("limit"), strconv.Itoa(defaultLimit))); err != nil || filter.Limit < 1 || filter.Limit > maxLimit {
-		return nil, run.Invalidf("the limit must be a number from 1 to %d", maxLimit)
+	logs, err := s.Runs.Lineage(ctx, found)
+	if err != nil {
+		return nil, err
 	}
-	runs, err := s.DB.Runs(r.Context(), filter)
-	logs := make([]run.Log, len(runs))
-	for i, found := range runs {
-		logs[i] = found.Log
+	lineage := make([]api.Run, len(logs))
+	for i, log := range logs {
+		lineage[i] = api.RunOf(log)
 	}
-	return logs, err
+	return lineage, nil
 }
 
-func (s *server) resolve(r *http.Request, in api.Filter) (filter store.RunFilter, err error) {
-	if !slices.Contains([]run.Status{"", run.Pending, run.Running, run.Completed, run.Errored}, in.Status) {
-		return filter, run.Invalidf("unknown status %q: choose pending, running, completed or error", in.Status)
+func (s *server) getPrompt(ctx context.Context, in *OnRun) (run.Prompt, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	if err != nil {
+		return run.Prompt{}, err
 	}
-	if in.Family != "" {
-		if err := in.Family.Validate(); err != nil {
-			return filter, err
+	return s.Runs.Prompt(ctx, found)
+}
+
+type listRunsInput struct {
+	InScope
+	Status run.Status `query:"status" doc:"A run status."`
+	Family run.Family `query:"family" doc:"An error family."`
+	Since  string     `query:"since" doc:"How far back, as in 90m, 12h or 7d."`
+	Limit  int        `query:"limit" default:"50" doc:"How many at most, from 1 to 10,000."`
+}
+
+func (s *server) listRuns(ctx context.Context, in *listRunsInput) ([]api.Run, error) {
+	asked := api.Filter{Scope: in.scope(), Status: in.Status, Family: in.Family}
+	if in.Since != "" {
+		if err := asked.Since.UnmarshalText([]byte(in.Since)); err != nil {
+			return nil, err
 		}
 	}
-	place, err := s.locateFromBody(r, in.Scope)
-	filter = store.RunFilter{WorkspaceID: place.workspace.ID, Status: in.Status, Family: in.Family, AgentID: place.agent.ID, SpaceID: place.space.ID}
-	filter.VisibleTo = who(r.Context()).ID
-	if in.Since != 0 {
-		filter.Since = time.Now().Add(-time.Duration(in.Since))
+	filter, err := s.runFilter(ctx, in.user, asked)
+	if err != nil {
+		return nil, err
 	}
-	return filter, err
+	if in.Limit < 1 || in.Limit > maxListedRuns {
+		return nil, run.Invalidf("the limit must be a number from 1 to %d", maxListedRuns)
+	}
+	filter.Limit = in.Limit
+	found, err := s.DB.Runs(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	listed := make([]api.Run, len(found))
+	for i := range found {
+		listed[i] = api.RunOf(found[i].Log)
+	}
+	return listed, nil
+}
+
+// runFilter turns the names in a client's filter into ids, and limits it to the runs that the user may see.
+func (s *server) runFilter(ctx context.Context, user actor, asked api.Filter) (store.RunFilter, error) {
+	if !slices.Contains([]run.Status{"", run.Pending, run.Running, run.Completed, run.Errored}, asked.Status) {
+		return store.RunFilter{}, run.Invalidf("unknown status %q: choose pending, running, completed or error", asked.Status)
+	}
+	if asked.Family != "" {
+		if err := asked.Family.Validate(); err != nil {
+			return store.RunFilter{}, err
+		}
+	}
+	scope, err := s.findScope(ctx, user, asked.Scope)
+	if err != nil {
+		return store.RunFilter{}, err
+	}
+	filter := store.RunFilter{
+		WorkspaceID: scope.Workspace.ID,
+		AgentID:     scope.Agent.ID,
+		SpaceID:     scope.Space.ID,
+		Status:      asked.Status,
+		Family:      asked.Family,
+		VisibleTo:   user.ID,
+	}
+	if asked.Since != 0 {
+		filter.Since = time.Now().Add(-time.Duration(asked.Since))
+	}
+	return filter, nil
 }

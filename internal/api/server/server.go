@@ -1,4 +1,8 @@
-// Package server is the HTTP API. It checks who asks and what for, and leaves the work to other packages.
+// Package server is the HTTP API.
+//
+// routes.go lists every route. A request first passes middleware.go, which authenticates it and applies its idempotency key.
+// huma then parses it into the handler's input struct. The handler authorizes the user (access.go), calls a use case in a package
+// under control or host, and returns the result for huma to encode.
 package server
 
 import (
@@ -10,79 +14,79 @@ import (
 	"github.com/dispatch/dispatch/internal/api/console"
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/hosts"
+	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
-	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/doctor"
+	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/spaces"
-	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// Config is what the API serves.
+// Config holds the services that the API calls, and its own settings.
 type Config struct {
-	Home        home.Dir
-	Token       string
 	DB          *store.Store
+	Keys        *keyring.Keyring
 	Runs        *runs.Service
 	Automations *automations.Service
 	Hosts       *hosts.Service
 	Recall      *recall.Service
-	Forge       *forgeauth.Service
-	Host        *local.Host
+	Intake      *intake.Service
 	Spaces      *spaces.Manager
-	Trees       *worktree.Manager
-	Reserve     *disk.Reserve
+	Doctor      *doctor.Doctor
 	Engine      *engine.Engine
+
+	Home home.Dir
+	// Token is the owner's token.
+	Token string
 	// MetricsToken opens /metrics, and nothing else.
 	MetricsToken string
-	// Temporal describes the cluster in use, for people.
+	// Temporal describes the Temporal cluster in use, for messages to the user.
 	Temporal string
-	// TemporalUIPorts are where the bundled server's UI is shown: one on loopback, and then perhaps one with TLS.
+	// TemporalUIPorts are where the bundled Temporal UI is served. The first is on loopback. The second, if there is one, has TLS.
 	TemporalUIPorts []net.Listener
-	// Stopping is closed when the server begins to stop, which Stop asks for.
-	Stopping <-chan struct{}
+	// Stop asks the server to stop, and Stopping is closed once it has begun to.
 	Stop     func()
+	Stopping <-chan struct{}
 }
 
 type server struct {
 	Config
-	consoleCodes, temporalCodes loginCodes
+	consoleCodes  loginCodes
+	temporalCodes loginCodes
 }
 
-// New returns the handler of the API and the console, and the one to serve on TemporalUIPorts.
+// New returns two handlers: one for the API and the console, and one to serve on TemporalUIPorts.
 func New(config Config) (api, temporalUI http.Handler) {
 	s := &server{Config: config}
 	mux := http.NewServeMux()
-	for pattern, route := range s.ownerRoutes() {
-		mux.Handle(pattern, s.admit(false, route.strict(s.idempotent(route))))
-	}
-	for pattern, route := range s.memberRoutes() {
-		mux.Handle(pattern, s.admit(true, route.strict(s.idempotent(route))))
-	}
+	newRouter(s, mux)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, r, hidden("route", r.Method+" "+r.URL.Path))
+		writeError(w, r, notFound("route", r.Method+" "+r.URL.Path))
 	})
-	s.monitor(mux)
+	s.addMonitoringRoutes(mux)
 	console.Mount(mux)
 	mux.HandleFunc("POST /login", s.signIn)
-	return guardBrowsers(mux), s.temporalUI()
+	return guardBrowsers(mux), s.temporalUIHandler()
 }
 
-// guardBrowsers refuses what another site's page makes a browser send: a cross-site request, or one to a name that the
-// site has pointed at this machine. Over TLS, the certificate already vouches for the name.
+// guardBrowsers refuses two kinds of request that another site's page can make a browser send. One is a cross-site request.
+// The other is DNS rebinding, in which the site points its own name at this machine. So without TLS, the Host header must be
+// localhost or an IP address. With TLS, the certificate already proves that the name is this server's.
 func guardBrowsers(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host := hostname(r); r.TLS == nil && !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
-			fail(w, r, forbidden("without TLS, this server answers only to localhost or an IP address: put one in the URL, or in your proxy's Host header"))
+		host := hostname(r.Host)
+		cannotBeRebound := strings.EqualFold(host, "localhost") || net.ParseIP(host) != nil
+		if r.TLS == nil && !cannotBeRebound {
+			writeError(w, r, forbiddenError("without TLS, this server answers only to localhost or an IP address: put one in the URL, or in your proxy's Host header"))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-func hostname(r *http.Request) string { return (&url.URL{Host: r.Host}).Hostname() }
+// hostname removes the port from a Host header.
+func hostname(host string) string { return (&url.URL{Host: host}).Hostname() }

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"net/http"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/api"
@@ -12,58 +12,84 @@ import (
 )
 
 const (
-	sessionPrefix = "dispatch-session-"
-	sessionLife   = 7 * 24 * time.Hour
+	sessionPrefix   = "dispatch-session-"
+	sessionLifetime = 7 * 24 * time.Hour
 )
 
-// session is what a browser holds, encrypted, in place of a token. It is good for as long as both its sign-in, of which the
-// database keeps the id and nothing else, and the token inside it are. The console sends it as a bearer token and
-// never as a cookie, which a browser would also send to the host's other ports, and on behalf of other pages.
+// sessionKind is what a session opens. A session of one kind is refused by the other.
+type sessionKind int
+
+const (
+	consoleSession sessionKind = iota
+	temporalUISession
+)
+
+// session is what a browser holds in place of a token. It is encrypted, so the browser never learns the token or the keys inside.
+//
+// The database stores only the id of the sign-in and its expiry. A session is valid while that row exists and its token is still
+// valid, so both signing out and replacing a member's token end it.
+//
+// The console sends its session as a bearer token and never as a cookie. A browser would also send a cookie to the host's other
+// ports, and with requests that other sites' pages make.
 type session struct {
 	SignIn string `json:"signIn"`
 	Token  string `json:"token"`
 	Name   string `json:"name"`
-	// Caller is what `dispatch ui` brought, so that a run started in the console is like one started in that shell.
+	// Caller holds the keys and the git identity of the shell that ran `dispatch ui`. Runs started in the console use them.
 	Caller api.Caller `json:"caller"`
 	// TemporalUI marks a session that opens the Temporal UI, and not the API.
 	TemporalUI bool `json:"temporalUi,omitempty"`
 }
 
-// newSession is for whoever makes the request. One that the console asks for shares its sign-in, and so ends with it.
-func (s *server) newSession(r *http.Request) (session, error) {
-	ctx := r.Context()
-	if own := who(ctx).session; own != nil {
-		return session{SignIn: own.SignIn, Token: own.Token, Name: own.Name}, nil
+func (s session) kind() sessionKind {
+	if s.TemporalUI {
+		return temporalUISession
 	}
-	id := rand.Text()
-	return session{SignIn: id, Token: bearer(r), Name: user(r)},
-		s.DB.Write(ctx, func(tx *store.Tx) error { return tx.SignIn(ctx, id, time.Now().Add(sessionLife)) })
+	return consoleSession
 }
 
-// sessionHolder finds whose session this is, provided that it is of the given kind and has not ended.
-func (s *server) sessionHolder(ctx context.Context, sealed string, temporalUI bool) (actor, error) {
-	opened, err := keyring.Open[session](s.Runs.Keys, sealed)
-	if err != nil || opened.TemporalUI != temporalUI {
+// newSession starts a session for a user. If they already have one, the new session shares its sign-in, so both end together.
+func (s *server) newSession(ctx context.Context, user actor) (session, error) {
+	if user.session != nil {
+		return session{SignIn: user.session.SignIn, Token: user.session.Token, Name: user.session.Name}, nil
+	}
+	id := rand.Text()
+	err := s.DB.Write(ctx, func(tx *store.Tx) error { return tx.SignIn(ctx, id, time.Now().Add(sessionLifetime)) })
+	if err != nil {
+		return session{}, fmt.Errorf("store the sign-in: %w", err)
+	}
+	return session{SignIn: id, Token: user.bearer, Name: user.Name}, nil
+}
+
+// userOfSession finds whose session this is. It returns errUnauthorized if the session has ended or is of another kind.
+func (s *server) userOfSession(ctx context.Context, sealed string, kind sessionKind) (actor, error) {
+	opened, err := keyring.Open[session](s.Keys, sealed)
+	if err != nil {
+		return actor{}, errUnauthorized
+	}
+	if opened.kind() != kind {
 		return actor{}, errUnauthorized
 	}
 	signedIn, err := s.DB.SignedIn(ctx, opened.SignIn)
 	if err != nil {
-		return actor{}, err
+		return actor{}, fmt.Errorf("look up the sign-in: %w", err)
 	}
 	if !signedIn {
 		return actor{}, errUnauthorized
 	}
-	a, err := s.holder(ctx, opened.Token, opened.Name)
-	a.session = &opened
-	return a, err
+	user, err := s.userOfToken(ctx, opened.Token, opened.Name)
+	if err != nil {
+		return actor{}, err
+	}
+	user.session = &opened
+	return user, nil
 }
 
-// signOut reports whether the request came with a session. A token stays good.
-func (s *server) signOut(r *http.Request) (bool, error) {
-	ctx := r.Context()
-	own := who(ctx).session
-	if own == nil {
+// signOut ends the request's session, and reports whether there was one. It never revokes a token.
+func (s *server) signOut(ctx context.Context, in *Request) (bool, error) {
+	if in.user.session == nil {
 		return false, nil
 	}
-	return true, s.DB.Write(ctx, func(tx *store.Tx) error { return tx.SignOut(ctx, own.SignIn) })
+	err := s.DB.Write(ctx, func(tx *store.Tx) error { return tx.SignOut(ctx, in.user.session.SignIn) })
+	return true, err
 }

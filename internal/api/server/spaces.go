@@ -1,103 +1,121 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net/http"
+	"math"
 
-	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) spaces(r *http.Request, p place) ([]run.Space, error) {
-	repo := r.FormValue("repo")
-	if sources, err := runs.Sources(p.workspace, run.Request{Repos: []run.Source{{Location: repo}}}); err == nil {
-		repo = sources[0].Location
-	}
-	return s.DB.Spaces(r.Context(), p.workspace.ID, who(r.Context()).ID, repo, 1000)
+const messagesPerPage = 100
+
+type listSpacesInput struct {
+	InWorkspace
+	Repo string `query:"repo" doc:"Only the spaces with this repo: a linked repo's name, a path or a URL."`
 }
 
-func (s *server) repos(_ *http.Request, p place) ([]string, error) {
-	names := []string{}
-	for _, linked := range p.workspace.Repos {
-		names = append(names, linked.Name)
-	}
-	return names, nil
-}
-
-// refresh makes a space's worktrees anew from their sources, and returns what the conversation is told.
-func (s *server) refresh(r *http.Request) (report string, err error) {
-	ctx := r.Context()
-	space, err := s.localSpace(r)
-	if err != nil || space.Host == "" {
-		return "", err
-	}
-	// What can be saved still is, with force too.
-	if err := s.ensureSaved(ctx, space); err != nil && r.FormValue("force") != "true" {
-		return "", err
-	}
-	err = s.Runs.Hold(ctx, space.ID, user(r), func() (string, error) {
-		report, err = s.Spaces.Refresh(ctx, space, who(ctx).ID)
-		return report, err
-	})
-	return report, err
-}
-
-func (s *server) space(r *http.Request) (run.Space, error) {
-	p, err := s.locate(r.Context(), api.Scope{Workspace: r.FormValue("workspace"), Space: r.PathValue("space")})
-	return p.space, err
-}
-
-// localSpace is a space whose files, if it has any, are on this host.
-func (s *server) localSpace(r *http.Request) (run.Space, error) {
-	space, err := s.space(r)
-	return space, cmp.Or(err, s.elsewhere(space))
-}
-
-func (s *server) elsewhere(space run.Space) error {
-	if space.Host == "" || space.Host == s.Host.Name {
-		return nil
-	}
-	return run.Invalidf("the space %s is on the host %s: %s. If that host is lost, a run in the space moves it", space.Name, space.Host, run.AskHost)
-}
-
-// ensureSaved refuses a space whose trees hold anything that its saved work lacks. It first repeats the last
-// run's save if that failed, and saves what has changed in the folder since.
-func (s *server) ensureSaved(ctx context.Context, space run.Space) error {
-	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
-	if err != nil || !last.Closed() {
-		return err
-	}
-	if last.SaveError != "" && last.Host == s.Host.Name {
-		if err := s.Spaces.Save(ctx, last); err != nil {
-			return err
-		}
-		if last, err = s.DB.Run(ctx, last.ID); err != nil {
-			return err
-		}
-	}
-	var unsaved error
-	switch _, here := s.Trees.Lookup(space.ID); {
-	case last.SaveError != "":
-		unsaved = errors.New(last.SaveError)
-	case here:
-		unsaved = s.Spaces.CheckpointAll(ctx, space.ID)
-	case space.Host != s.Host.Name:
-		unsaved = run.LeftOutError(last.Latest().Repos)
-	}
-	if unsaved != nil {
-		return run.Invalidf("the space %s holds work that cannot be saved (%s): mend or remove that, or give it up with --force",
-			space.Name, run.Headline(unsaved.Error(), 500))
-	}
-	return nil
-}
-
-func (s *server) setChecker(r *http.Request, name string) (run.Space, error) {
-	space, err := s.space(r)
+func (s *server) listSpaces(ctx context.Context, in *listSpacesInput) ([]run.Space, error) {
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
 	if err != nil {
-		return space, err
+		return nil, err
 	}
-	return s.Runs.SetChecker(r.Context(), space.ID, name)
+	return s.Runs.ListSpaces(ctx, workspace, in.user.ID, in.Repo)
+}
+
+func (s *server) openSpace(ctx context.Context, in *workspaceWithBody[run.Request]) (run.Space, error) {
+	workspace, err := s.authorizeRunRequest(ctx, &in.InWorkspace, in.Body)
+	if err != nil {
+		return run.Space{}, err
+	}
+	return s.Intake.OpenSpace(ctx, workspace, in.Body, in.user.ID)
+}
+
+type listMessagesInput struct {
+	OnSpace
+	Before int64 `query:"before" doc:"Only messages before this seq."`
+}
+
+func (s *server) listMessages(ctx context.Context, in *listMessagesInput) ([]run.Message, error) {
+	space, err := s.findSpace(ctx, &in.OnSpace)
+	if err != nil {
+		return nil, err
+	}
+	before := in.Before
+	if before == 0 {
+		before = math.MaxInt64
+	}
+	return s.DB.MessagesBefore(ctx, space.ID, before, messagesPerPage)
+}
+
+func (s *server) shareSpace(ctx context.Context, in *OnSpace) (run.Space, error) {
+	space, err := s.findSpace(ctx, in)
+	if err != nil {
+		return run.Space{}, err
+	}
+	if err := in.user.requireMaker(space, "share it"); err != nil {
+		return run.Space{}, err
+	}
+	return s.Runs.ShareSpace(ctx, space.ID)
+}
+
+// setChecker takes the name of an agent as its body. An empty name removes the checker.
+func (s *server) setChecker(ctx context.Context, in *spaceWithBody[string]) (run.Space, error) {
+	space, err := s.findSpace(ctx, &in.OnSpace)
+	if err != nil {
+		return run.Space{}, err
+	}
+	return s.Runs.SetChecker(ctx, space.ID, in.Body)
+}
+
+// Forceable is the input of a route that would destroy unsaved work, and so refuses to unless it is forced.
+type Forceable struct {
+	OnSpace
+	Force bool `query:"force" doc:"true goes ahead even if the worktrees hold something that cannot be saved."`
+}
+
+// refreshSpace responds with the report that is added to the space's conversation.
+func (s *server) refreshSpace(ctx context.Context, in *Forceable) (string, error) {
+	space, err := s.findSpace(ctx, &in.OnSpace)
+	if err != nil {
+		return "", err
+	}
+	return s.Spaces.SaveAndRefresh(ctx, space, in.user.Member, in.Force)
+}
+
+type deleteSpaceInput struct {
+	Forceable
+	Purge bool `query:"purge" doc:"true deletes the saved work too, for good."`
+}
+
+func (s *server) deleteSpace(ctx context.Context, in *deleteSpaceInput) (run.Space, error) {
+	space, err := s.findSpaceToDelete(ctx, in)
+	if err != nil {
+		return run.Space{}, err
+	}
+	if err := in.user.requireMaker(space, "delete it"); err != nil {
+		return run.Space{}, err
+	}
+	return s.Spaces.SaveAndDelete(ctx, space, in.Force, in.Purge)
+}
+
+// findSpaceToDelete is findSpace, except that a purge may also name a space that was deleted earlier and still has its saved work.
+func (s *server) findSpaceToDelete(ctx context.Context, in *deleteSpaceInput) (run.Space, error) {
+	space, errLive := s.findSpace(ctx, &in.OnSpace)
+	if !in.Purge || !errors.Is(errLive, store.ErrNotFound) {
+		return space, errLive
+	}
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
+	if err != nil {
+		return run.Space{}, err
+	}
+	space, found, err := s.Runs.FindDeletedSpace(ctx, workspace.ID, in.user.ID, in.Space)
+	if err != nil {
+		return run.Space{}, err
+	}
+	if !found {
+		return run.Space{}, errLive
+	}
+	return space, nil
 }

@@ -17,12 +17,12 @@ import (
 
 func TestAConsoleStaysAnApproverOverAReload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newServer(t)
+		rig := newAPIRig(t, openSQLite(t))
 		ctx, leave := context.WithCancel(t.Context())
-		go s.admit(true, s.changes)(httptest.NewRecorder(), request(ctx, s.Token, "/?approver=true"))
+		go rig.serve(rig.request(ownerToken, "GET /v1/changes?approver=true", "").WithContext(ctx))
 		after := func(wait time.Duration, when string, want bool) {
 			time.Sleep(wait)
-			if present, err := s.DB.HasApprover(t.Context(), approval.RunsOf(run.Owner)); err != nil || present != want {
+			if present, err := rig.db.HasApprover(t.Context(), approval.RunsOf(run.Owner)); err != nil || present != want {
 				t.Errorf("%s, an approver is present: %t, %v", when, present, err)
 			}
 		}
@@ -35,15 +35,15 @@ func TestAConsoleStaysAnApproverOverAReload(t *testing.T) {
 
 func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, ctx := newServer(t), t.Context()
-		workspace, err := s.DB.Workspace(ctx, store.DefaultWorkspace)
+		rig, ctx := newAPIRig(t, openSQLite(t)), t.Context()
+		workspace, err := rig.db.Workspace(ctx, store.DefaultWorkspace)
 		if err != nil {
 			t.Fatal(err)
 		}
-		// Each step publishes a notice too.
-		step := func(workspaceID, notice string) {
-			err := s.DB.Write(ctx, func(tx *store.Tx) error {
-				tx.Publish(automation.DomainEvent{Type: automation.TicketChanged, WorkspaceID: workspace.ID, TicketID: notice})
+		// Each step also publishes a domain event.
+		step := func(workspaceID, event string) {
+			err := rig.db.Write(ctx, func(tx *store.Tx) error {
+				tx.Publish(automation.DomainEvent{Type: automation.TicketChanged, WorkspaceID: workspace.ID, TicketID: event})
 				return tx.PutMember(ctx, team.Member{ID: "eve", Name: "eve", WorkspaceIDs: []string{workspaceID}}, "eve's")
 			})
 			if err != nil {
@@ -53,7 +53,7 @@ func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
 		}
 		step(workspace.ID, "before")
 		answer := httptest.NewRecorder()
-		go s.admit(true, s.feed)(answer, request(ctx, "eve's", "/"))
+		go rig.handler.ServeHTTP(answer, rig.request("eve's", "GET /v1/feed", ""))
 		synctest.Wait()
 		step("another", "meanwhile")
 		time.Sleep(run.ApproverLease)

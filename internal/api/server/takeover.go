@@ -1,98 +1,73 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net/http"
-	"slices"
-	"strings"
+	"fmt"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) takeOver(r *http.Request) (run.Space, error) {
-	space, foreign, err := s.ownSpace(r)
-	if err = cmp.Or(err, s.elsewhere(space)); err == nil && foreign {
-		err = errOccupied
-	}
-	if err == nil {
-		err = s.used(r.Context(), space)
-	}
-	if err == nil {
-		space, err = s.Runs.TakeOver(r.Context(), space.ID, user(r))
-	}
+// A person who takes a space over can change the files that its agent will work with, and their note steers that agent.
+// The agent acts with the rights of its run's user, so nobody may do this to a run that they do not answer for.
+const errOthersRun = forbiddenError("a run of somebody else's has the space: wait for it to end")
+
+func (s *server) takeOver(ctx context.Context, in *OnSpace) (run.Space, error) {
+	space, othersRunIsNext, err := s.findSpaceToEdit(ctx, in)
 	if err != nil {
-		return space, err
+		return run.Space{}, err
 	}
-	err = s.Spaces.MarkTakeOver(r.Context(), space, who(r.Context()).ID)
-	if _, hopeless := errors.AsType[*run.InvalidError](err); hopeless && !space.TakeOver.Still {
-		err = errors.Join(err, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, "")) // there can be no shell, so no run need wait
+	if othersRunIsNext {
+		return run.Space{}, errOthersRun
 	}
-	return space, err
+	return s.Spaces.TakeOver(ctx, space, in.user.Member)
 }
 
-// used refuses a space that has had no run on this host, since a person's edits are found through the last one.
-func (s *server) used(ctx context.Context, space run.Space) error {
-	last, _, err := s.DB.LastProvisioned(ctx, space.ID)
-	if err == nil && (last.Host != s.Host.Name || space.Moved) {
-		err = run.Invalidf("the space %s has no worktree yet: take it over once a run has started there", space.Name)
+// handBack responds with the report that the agent gets.
+func (s *server) handBack(ctx context.Context, in *spaceWithBody[api.Message]) (string, error) {
+	space, othersRunIsNext, err := s.findTakenOverSpace(ctx, &in.OnSpace)
+	if err != nil {
+		return "", err
 	}
-	return err
+	if othersRunIsNext && in.Body.Text != "" {
+		return "", forbiddenError("a run of somebody else's is next in the space, and a note would steer it: hand back without one")
+	}
+	return s.Spaces.HandBack(ctx, space, in.Body.Text)
 }
 
-const errOccupied = forbidden("a run of somebody else's has the space: wait for it to end")
-
-// ownSpace is a space in which no run of somebody else's is at work. foreign says that one is next in line.
-func (s *server) ownSpace(r *http.Request) (space run.Space, foreign bool, err error) {
-	if space, err = s.space(r); err != nil {
-		return space, false, err
+// findSpaceToEdit finds a space, and refuses it if somebody else's run is working there.
+// othersRunIsNext reports that somebody else's run is first in the space's queue, but has not started.
+func (s *server) findSpaceToEdit(ctx context.Context, in *OnSpace) (space run.Space, othersRunIsNext bool, err error) {
+	space, err = s.findSpace(ctx, in)
+	if err != nil {
+		return run.Space{}, false, err
 	}
-	live, err := s.DB.Holder(r.Context(), space.ID)
-	switch {
-	case errors.Is(err, store.ErrNotFound) || (err == nil && who(r.Context()).answersFor(live)):
+	current, err := s.DB.Holder(ctx, space.ID)
+	if errors.Is(err, store.ErrNotFound) {
 		return space, false, nil
-	case err == nil && live.Host != "":
-		err = errOccupied
 	}
-	return space, true, err
-}
-
-func (s *server) heldSpace(r *http.Request) (space run.Space, foreign bool, err error) {
-	if space, foreign, err = s.ownSpace(r); err == nil && space.TakeOver == nil {
-		err = run.Invalidf("nobody has taken the space %s over: `dispatch takeover` does", space.Name)
-	}
-	return space, foreign, err
-}
-
-// handBack returns what the agent is told.
-func (s *server) handBack(r *http.Request, m api.Message) (string, error) {
-	space, foreign, err := s.heldSpace(r)
 	if err != nil {
-		return "", err
+		return run.Space{}, false, fmt.Errorf("find the current run of the space %s: %w", space.Name, err)
 	}
-	if foreign && m.Text != "" {
-		return "", forbidden("a run of somebody else's is next in the space, and a note would steer it: hand back without one")
+	if in.user.answersFor(current) {
+		return space, false, nil
 	}
-	changed, err := s.saveEdits(r.Context(), space)
-	if err != nil {
-		return "", err
+	if current.Host != "" {
+		return run.Space{}, false, errOthersRun
 	}
-	report := strings.TrimSpace(changed + "\n" + m.Text)
-	return report, s.Runs.HandBack(r.Context(), space.ID, *space.TakeOver, report)
+	return space, true, nil
 }
 
-// saveEdits words what a human has changed. Only the space's own host can save that. But once it is lost, the hold must not be for ever.
-func (s *server) saveEdits(ctx context.Context, space run.Space) (string, error) {
-	away := s.elsewhere(space)
-	if away == nil {
-		return s.Spaces.TakeOverReport(ctx, space), nil
+// findTakenOverSpace is findSpaceToEdit for a space that must have been taken over.
+func (s *server) findTakenOverSpace(ctx context.Context, in *OnSpace) (space run.Space, othersRunIsNext bool, err error) {
+	space, othersRunIsNext, err = s.findSpaceToEdit(ctx, in)
+	if err != nil {
+		return run.Space{}, false, err
 	}
-	hosts, err := s.DB.Hosts(ctx)
-	if err != nil || slices.ContainsFunc(hosts, func(h run.Host) bool { return h.Name == space.Host && !h.Lost }) {
-		return "", cmp.Or(err, away)
+	if space.TakeOver == nil {
+		return run.Space{}, false, run.Invalidf("nobody has taken the space %s over: `dispatch takeover` does", space.Name)
 	}
-	return "I took over the worktree, but its host " + space.Host + " was lost, so what I changed may be missing.", nil
+	return space, othersRunIsNext, nil
 }

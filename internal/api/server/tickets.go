@@ -1,54 +1,35 @@
 package server
 
 import (
-	"cmp"
-	"net/http"
-
-	"github.com/google/uuid"
+	"context"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/core/automation"
-	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-func (s *server) openTicket(r *http.Request, in api.TicketChange) (automation.Ticket, error) {
-	in.Place.Prompt = "none"
-	place, err := s.vet(r, in.Place)
-	if err := cmp.Or(err, place.Validate()); err != nil {
+func (s *server) listTickets(ctx context.Context, in *InWorkspace) ([]automation.Ticket, error) {
+	return listRecords(ctx, s, store.Tickets, in)
+}
+
+func (s *server) getTicket(ctx context.Context, in *OnRecord) (automation.Ticket, error) {
+	return findRecord(ctx, s, store.Tickets, in)
+}
+
+func (s *server) openTicket(ctx context.Context, in *workspaceWithBody[api.TicketChange]) (automation.Ticket, error) {
+	workspace, err := s.authorizeRunRequest(ctx, &in.InWorkspace, in.Body.Place)
+	if err != nil {
 		return automation.Ticket{}, err
 	}
-	t, err := s.Automations.OpenTicket(r.Context(), uuid.NewString(), place, in.TicketChange, automations.AuthorOf(caller(r, in.Caller)))
-	return t, s.capture(r, t.SpaceID, err)
+	return s.Intake.OpenTicket(ctx, workspace, in.Body.Place, in.Body.TicketChange, in.user.caller(in.Body.Caller))
 }
 
-func (s *server) ticket(_ *http.Request, t automation.Ticket, _ noBody) (automation.Ticket, error) {
-	return t, nil
-}
-
-func (s *server) changeTicket(r *http.Request, t automation.Ticket, in api.TicketChange) (automation.Ticket, error) {
-	return s.Automations.ChangeTicket(r.Context(), t, in.TicketChange, automations.AuthorOf(caller(r, in.Caller)))
-}
-
-func (s *server) approveProposal(r *http.Request, found run.Run) (automation.Orchestration, error) {
-	return withBody(func(r *http.Request, in api.Caller) (automation.Orchestration, error) {
-		return s.Automations.ApproveProposal(r.Context(), found, caller(r, in))
-	})(r)
-}
-
-func (s *server) orchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
-	o, err := s.Automations.Orchestration(r.Context(), o.ID)
+func (s *server) changeTicket(ctx context.Context, in *recordWithBody[api.TicketChange]) (automation.Ticket, error) {
+	ticket, err := findRecord(ctx, s, store.Tickets, &in.OnRecord)
 	if err != nil {
-		return o, err
+		return automation.Ticket{}, err
 	}
-	o.Tickets, err = store.Visible(r.Context(), s.view(r.Context()), o.Tickets, store.Tickets.Subject)
-	return o, err
-}
-
-func (s *server) cancelOrchestration(r *http.Request, o automation.Orchestration, _ noBody) (automation.Orchestration, error) {
-	if err := s.Automations.CancelOrchestration(r.Context(), o.ID); err != nil {
-		return o, err
-	}
-	return s.orchestration(r, o, noBody{})
+	author := automations.AuthorOf(in.user.caller(in.Body.Caller))
+	return s.Automations.ChangeTicket(ctx, ticket, in.Body.TicketChange, author)
 }

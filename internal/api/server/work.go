@@ -1,121 +1,113 @@
 package server
 
 import (
-	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
-	"strconv"
 
+	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// soFarHeader marks the diff of a run that is still at work.
-const soFarHeader = "Dispatch-So-Far"
+const binaryMedia = "application/octet-stream"
 
-func (s *server) work(r *http.Request, found run.Run) (run.Log, error) {
-	holder, err := s.holderOfWork(r, found)
-	return holder.Log, err
+func (s *server) getWork(ctx context.Context, in *OnRun) (api.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	if err != nil {
+		return api.Run{}, err
+	}
+	holder, err := s.Runs.WorkHolder(ctx, found)
+	return api.RunOf(holder.Log), err
 }
 
-// holderOfWork is the last attempt of a run's chain that has the worktrees, or saved them. It holds the work of those before it, and of its subagents.
-func (s *server) holderOfWork(r *http.Request, found run.Run) (_ run.Run, err error) {
-	id := run.ShortID(found.ID)
-	space, err := s.DB.Space(r.Context(), found.SpaceID)
-	if err != nil {
-		return found, err
-	}
-	if space.Purged {
-		return found, run.Invalidf("the saved work of run %s was deleted, with that of its space %s: only a backup from before can have it", id, space.Name)
-	}
-	if found.Subagent() {
-		if found, err = s.DB.Run(r.Context(), found.Terms.Ancestors[0]); err != nil {
-			return found, err
-		}
-	}
-	chain, err := s.DB.Chain(r.Context(), found.ChainID)
-	if err != nil {
-		return found, err
-	}
-	for _, attempt := range slices.Backward(chain) {
-		if len(attempt.Repos) > 0 || len(attempt.Edits) > 0 || attempt.SaveError != "" || (attempt.Host != "" && !attempt.Closed()) {
-			return attempt, nil
-		}
-	}
-	if !chain[len(chain)-1].Closed() {
-		return found, run.Invalidf("run %s has no worktree yet: `dispatch show %[1]s` says what it waits for", id)
-	}
-	return found, run.Invalidf("run %s has no saved work: it had no repo, or ended before it got a worktree", id)
+// AtEdit is the parameter of a download that chooses between a run's own work and the edits that people made after it.
+type AtEdit struct {
+	Edit int `query:"edit" doc:"The number of one of the run's edits, from 1. Without it, the work is as the run left it."`
 }
 
-// findWork is holderOfWork, with the work of the edit that the request names, if any.
-func (s *server) findWork(r *http.Request) (run.Run, error) {
-	found, err := s.findRun(r)
-	if err == nil {
-		found, err = s.holderOfWork(r, found)
-	}
+// findWork finds the run that holds the work which a download asks for.
+func (s *server) findWork(ctx context.Context, in *OnRun, edit int) (run.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
 	if err != nil {
-		return found, err
+		return run.Run{}, err
 	}
-	edit, err := strconv.Atoi(cmp.Or(r.FormValue("edit"), "0"))
-	if err != nil || edit < 0 || edit > len(found.Edits) {
-		return found, run.Invalidf("run %s has no edit %q: `dispatch show %[1]s` lists those that it has", run.ShortID(found.ID), r.FormValue("edit"))
-	}
-	return found.Edited(edit), nil
+	return s.Runs.WorkAtEdit(ctx, found, edit)
 }
 
-func (s *server) diff(w http.ResponseWriter, r *http.Request) error {
-	holder, err := s.findWork(r)
+type diffInput struct {
+	OnRun
+	Stat bool `query:"stat" doc:"true gives only the files and their counts of lines."`
+	AtEdit
+}
+
+func (s *server) downloadDiff(w http.ResponseWriter, r *http.Request, in *diffInput) error {
+	holder, err := s.findWork(r.Context(), &in.OnRun, in.Edit)
 	if err != nil {
 		return err
 	}
 	if !holder.Closed() {
-		w.Header().Set(soFarHeader, "true")
+		w.Header().Set(api.SoFarHeader, "true")
 	}
-	return download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
-		return s.Spaces.Diff(r.Context(), holder, r.FormValue("stat") == "true", w)
+	return download(w, "text/plain; charset=utf-8", func(body io.Writer) error {
+		return s.Spaces.Diff(r.Context(), holder, in.Stat, body)
 	})
 }
 
-func (s *server) bundle(w http.ResponseWriter, r *http.Request) error {
-	holder, err := s.findWork(r)
+type bundleInput struct {
+	OnRun
+	Repo string `query:"repo" doc:"A repo's name."`
+	AtEdit
+	History bool `query:"history" doc:"true leaves the bundle no prerequisite: it holds the history under the work too."`
+}
+
+func (s *server) downloadBundle(w http.ResponseWriter, r *http.Request, in *bundleInput) error {
+	holder, err := s.findWork(r.Context(), &in.OnRun, in.Edit)
 	if err != nil {
 		return err
 	}
-	return download(w, "application/octet-stream", func(w io.Writer) error {
-		return s.Spaces.Bundle(r.Context(), holder, r.FormValue("repo"), r.FormValue("history") == "true", w)
+	return download(w, binaryMedia, func(body io.Writer) error {
+		return s.Spaces.Bundle(r.Context(), holder, in.Repo, in.History, body)
 	})
 }
 
-func (s *server) leftOutFile(w http.ResponseWriter, r *http.Request) error {
-	holder, err := s.findWork(r)
+type leftOutInput struct {
+	OnRun
+	Repo string `query:"repo" doc:"A repo's name."`
+	Path string `query:"path" doc:"A file's path in its repo, as leftOut gives it."`
+	AtEdit
+}
+
+func (s *server) downloadLeftOut(w http.ResponseWriter, r *http.Request, in *leftOutInput) error {
+	holder, err := s.findWork(r.Context(), &in.OnRun, in.Edit)
 	if err != nil {
 		return err
 	}
-	return download(w, "application/octet-stream", func(w io.Writer) error {
-		return s.Spaces.CopyLeftOut(r.Context(), holder, r.FormValue("repo"), r.FormValue("path"), w)
+	return download(w, binaryMedia, func(body io.Writer) error {
+		return s.Spaces.CopyLeftOut(r.Context(), holder, in.Repo, in.Path, body)
 	})
 }
 
-// download answers with what write writes. A failure after the first byte breaks the connection, so that a client never takes a part for the whole.
+// download streams what write produces. After the first byte the status has been sent, and an error can no longer be reported.
+// The connection is then aborted, so that the client never mistakes a part for the whole.
 func download(w http.ResponseWriter, media string, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", media)
-	body := &begun{Writer: w}
+	body := &trackingWriter{Writer: w}
 	err := write(body)
-	if err != nil && body.yes {
+	if err != nil && body.started {
 		slog.Warn("saved work could not be read to its end", "error", err)
 		panic(http.ErrAbortHandler)
 	}
 	return err
 }
 
-type begun struct {
+// trackingWriter remembers whether anything has been written to it.
+type trackingWriter struct {
 	io.Writer
-	yes bool
+	started bool
 }
 
-func (b *begun) Write(data []byte) (int, error) {
-	b.yes = true
-	return b.Writer.Write(data)
+func (t *trackingWriter) Write(data []byte) (int, error) {
+	t.started = true
+	return t.Writer.Write(data)
 }

@@ -19,17 +19,8 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 		return r, err
 	}
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
-		switch id := run.ShortID(last.ID); {
-		case !last.Closed():
-			return last, run.Invalidf("run %s is still %s: wait for it, or stop it first", id, last.Status)
-		case last.Subagent():
-			return last, run.Invalidf("run %s is a subagent: retry its parent, %s", id, run.ShortID(last.Terms.Ancestors[0]))
-		case last.GoalID != "":
-			return last, run.Invalidf("run %s is a segment of a goal: go on with `dispatch goal resume %s`", id, run.ShortID(last.GoalID))
-		case last.Delivered:
-			return last, run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
-		case last.RetriedAs != "":
-			return last, run.Invalidf("run %s was already retried as %s: retry that one", id, run.ShortID(last.RetriedAs))
+		if err := checkRetry(last); err != nil {
+			return last, err
 		}
 		next := Successor(last, uuid.NewString())
 		next.NotBefore = notBefore
@@ -43,6 +34,24 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 		err := s.startRetry(ctx, tx, last, &next, caller)
 		return next, err
 	})
+}
+
+// checkRetry words the obstacle to a retry, if there is one, together with what the user can do instead.
+func checkRetry(last run.Run) error {
+	id := run.ShortID(last.ID)
+	switch last.RetryObstacle() {
+	case run.RetryStillOpen:
+		return run.Invalidf("run %s is still %s: wait for it, or stop it first", id, last.Status)
+	case run.RetryIsSubagent:
+		return run.Invalidf("run %s is a subagent: retry its parent, %s", id, run.ShortID(last.Terms.Ancestors[0]))
+	case run.RetryIsGoalSegment:
+		return run.Invalidf("run %s is a segment of a goal: go on with `dispatch goal resume %s`", id, run.ShortID(last.GoalID))
+	case run.RetryDelivered:
+		return run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
+	case run.RetryAlreadyDone:
+		return run.Invalidf("run %s was already retried as %s: retry that one", id, run.ShortID(last.RetriedAs))
+	}
+	return nil
 }
 
 // startRetry starts next as a new chain with the task of last, which is closed and locked.

@@ -9,6 +9,7 @@
 //   - takeover.go lets a person work in a space in place of its agent.
 //   - powercut.go limits, and reports, what a power cut can damage.
 //   - delete.go deletes a space.
+//   - requests.go puts these steps together for a user's requests: refresh, delete, take over and hand back.
 package spaces
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -30,6 +32,8 @@ type Config struct {
 	Runs  *runs.Service
 	Forge *forgeauth.Service
 	Trees *worktree.Manager
+	// Reserve is the disk space that is held back for when the disk is full.
+	Reserve *disk.Reserve
 	// SaveInterval is how often a live run's work is shared with other hosts. With zero, it is shared only when the run ends.
 	SaveInterval time.Duration
 }
@@ -41,6 +45,7 @@ type Manager struct {
 	runs         *runs.Service
 	forge        *forgeauth.Service
 	trees        *worktree.Manager
+	reserve      *disk.Reserve
 	saveInterval time.Duration
 
 	// retryDue is set when a save may have failed on a full disk. It tells RetryFailedSaves to look for such saves.
@@ -56,6 +61,7 @@ func New(config Config) *Manager {
 		runs:         config.Runs,
 		forge:        config.Forge,
 		trees:        config.Trees,
+		reserve:      config.Reserve,
 		saveInterval: config.SaveInterval,
 	}
 	m.trees.Authorize = m.authorizeFetch
