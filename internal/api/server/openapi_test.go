@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -21,7 +22,9 @@ func TestOpenAPI(t *testing.T) {
 	document := newRouter(&server{}, http.NewServeMux()).api.OpenAPI()
 	schemas := document.Components.Schemas
 	for name, schema := range schemas.Map() {
-		matchEncodingJSON(schema, schemas.TypeFromRef(schemaPrefix+name))
+		of := schemas.TypeFromRef(schemaPrefix + name)
+		addSkippedFields(schemas, schema, of)
+		matchEncodingJSON(schema, of)
 	}
 	for _, item := range document.Paths {
 		if item.Post != nil && item.Post.RequestBody != nil {
@@ -37,6 +40,24 @@ func TestOpenAPI(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, string(must(os.ReadFile(file)))); diff != "" {
 		t.Errorf("docs/openapi.json is out of date: run `go test ./internal/api/server -run OpenAPI -update` (-want +got):\n%s", diff)
+	}
+}
+
+// addSkippedFields adds the fields that huma leaves out because another embedded struct has a field of the same Go name.
+// encoding/json goes by JSON names, and writes both: a run has both "outputTokens" and "output", each called Output in Go.
+func addSkippedFields(schemas huma.Registry, schema *huma.Schema, of reflect.Type) {
+	if of.Kind() == reflect.Pointer {
+		of = of.Elem()
+	}
+	for i := range of.NumField() {
+		field := of.Field(i)
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case field.Anonymous && name == "":
+			addSkippedFields(schemas, schema, field.Type)
+		case name != "" && name != "-" && schema.Properties[name] == nil:
+			schema.Properties[name] = huma.SchemaFromField(schemas, field, "")
+		}
 	}
 }
 

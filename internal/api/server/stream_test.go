@@ -16,8 +16,9 @@ import (
 )
 
 func TestAConsoleStaysAnApproverOverAReload(t *testing.T) {
+	rig := newAPIRig(t, openSQLite(t))
 	synctest.Test(t, func(t *testing.T) {
-		rig := newAPIRig(t, openSQLite(t))
+		rig.t = t
 		ctx, leave := context.WithCancel(t.Context())
 		go rig.serve(rig.request(ownerToken, "GET /v1/changes?approver=true", "").WithContext(ctx))
 		after := func(wait time.Duration, when string, want bool) {
@@ -34,8 +35,10 @@ func TestAConsoleStaysAnApproverOverAReload(t *testing.T) {
 }
 
 func TestAMemberWhoIsTakenOutStopsHearing(t *testing.T) {
+	rig := newAPIRig(t, openSQLite(t))
 	synctest.Test(t, func(t *testing.T) {
-		rig, ctx := newAPIRig(t, openSQLite(t)), t.Context()
+		rig.t = t
+		ctx := t.Context()
 		workspace, err := rig.db.Workspace(ctx, store.DefaultWorkspace)
 		if err != nil {
 			t.Fatal(err)
