@@ -31,7 +31,7 @@ func (s Service) ListMemories(ctx context.Context, view store.View, workspaceID,
 // AddMemory stores a memory that a person wrote, which the whole workspace can see.
 func (s Service) AddMemory(ctx context.Context, workspaceID, author, text string) (memory team.Memory, err error) {
 	err = s.DB.Write(ctx, func(tx *store.Tx) error {
-		memory, err = tx.Remember(ctx, team.Memory{ID: uuid.NewString(), WorkspaceID: workspaceID, Text: text, Author: author})
+		memory, err = Remember(ctx, tx, team.Memory{ID: uuid.NewString(), WorkspaceID: workspaceID, Text: text, Author: author})
 		return err
 	})
 	return memory, err
