@@ -176,7 +176,7 @@ func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Ti
 	if err := b.rebuild(ctx, repos); err != nil {
 		return "", err
 	}
-	report, err := files.Mend(ctx, changed)
+	report, err := files.Repair(ctx, changed)
 	if err != nil {
 		return "", err
 	}
@@ -255,7 +255,7 @@ func (m *Manager) repairGitDirs(ctx context.Context, mf manifest, reference stri
 			Base:      r.Work.Base,
 			Saved:     r.State.Branches,
 		}
-		refs, err := job.Mend(ctx, inside)
+		refs, err := job.Repair(ctx, inside)
 		if git.Refusal(err) != nil {
 			// Git cannot make sense of the folder, so replace it with that of the last save.
 			b := &builder{Manager: m, spaceID: mf.Space, work: work}

@@ -51,12 +51,12 @@ func (m *Manager) Prune(ctx context.Context, before time.Time) error {
 			// It has just been used again.
 		case needed[key]:
 			// Touching the mirror keeps the next prunes from repeating the search for it.
-			err = errors.Join(err, m.mirrors.Shed(key, false), m.mirrors.Touch(key))
+			err = errors.Join(err, m.mirrors.DeleteTemplate(key), m.mirrors.Touch(key))
 		default:
 			for _, store := range stores[key] {
 				err = errors.Join(err, m.bin.Discard(store))
 			}
-			err = errors.Join(err, m.mirrors.Shed(key, true))
+			err = errors.Join(err, m.mirrors.Delete(key))
 		}
 	}
 	return err

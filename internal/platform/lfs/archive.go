@@ -13,9 +13,9 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Archive is a set of LFS objects kept as a git commit, whose tree has a file for each, named by its id.
-// That is how saved work holds them, so whatever stores, checks or moves saved commits does so for them too.
-// No branch ever reaches that commit.
+// Archive is a set of LFS objects stored as a git commit, whose tree has one file for each object, named by its id. Saved
+// work holds LFS objects in this form, so all the code that stores, checks or moves saved commits handles them too. No
+// branch ever points at such a commit.
 type Archive struct {
 	repo   git.Git
 	commit string
@@ -46,7 +46,7 @@ func OpenArchive(ctx context.Context, repo git.Git, commit string) (Archive, err
 // Has reports whether the archive holds an object.
 func (a Archive) Has(p Pointer) bool { return a.blobs[p] != "" }
 
-// Source reads the archive.
+// Source returns a Source that reads from the archive.
 func (a Archive) Source(ctx context.Context) Source {
 	return func(p Pointer, w io.Writer) error {
 		if !a.Has(p) {
@@ -67,7 +67,7 @@ func (a Archive) Extract(ctx context.Context, to Store) error {
 	return nil
 }
 
-// Extend returns the commit of an archive that also has the objects of files, which are in from.
+// Extend adds the objects of files, which it reads from the store from, and returns the commit of the larger archive.
 func (a Archive) Extend(ctx context.Context, from Store, files []File) (string, error) {
 	if len(files) == 0 {
 		return a.commit, nil
@@ -76,7 +76,7 @@ func (a Archive) Extend(ctx context.Context, from Store, files []File) (string, 
 	for _, file := range files {
 		paths.WriteString(from.Path(file.Pointer) + "\n")
 	}
-	// Git streams a file that is over the threshold, and does not read it into memory.
+	// Git streams a file that is over core.bigFileThreshold, instead of reading it into memory.
 	err := a.repo.Stream(ctx, strings.NewReader(paths.String()), &ids, "-c", "core.bigFileThreshold="+strconv.Itoa(8<<20), "-c", "core.compression=1",
 		"hash-object", "-w", "--no-filters", "--stdin-paths")
 	if err != nil {

@@ -59,7 +59,7 @@ func Installed() bool {
 	return err == nil
 }
 
-// Added lists the pointers that the commits in tips reach and those in known do not.
+// Added lists the pointers in the commits that are reachable from tips and not from known.
 func Added(ctx context.Context, repo git.Git, tips, known []string) ([]File, error) {
 	return scan(ctx, repo, git.Revisions(tips, known))
 }
@@ -78,7 +78,8 @@ func scan(ctx context.Context, repo git.Git, revs string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only blobs that are as long as a pointer are read. That length varies with the line ends and the digits of the size.
+	// Only blobs of about a pointer's length are read. That length varies with the line ends, and with the digits of the
+	// size.
 	shortest := len(Pointer{OID: strings.Repeat("0", 64)}.String())
 	var paths []string
 	var sizes []int

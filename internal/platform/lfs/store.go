@@ -12,7 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
-// Source writes an object's content, if it has it. What it writes may be wrong.
+// Source writes an object's content to w, or fails if it lacks the object. The content is not trusted: Store.Add checks it.
 type Source func(p Pointer, w io.Writer) error
 
 // Store is a folder of objects, laid out as .git/lfs is. No agent may be able to write to it.
@@ -27,15 +27,17 @@ func relativePath(p Pointer) string { return filepath.Join("objects", p.OID[:2],
 // Path is the file of an object.
 func (s Store) Path(p Pointer) string { return filepath.Join(s.Dir, relativePath(p)) }
 
-// Source reads the store.
+// Source returns a Source that reads from the store.
 func (s Store) Source() Source { return Under(s.Dir, ".") }
 
-// Under reads the store at dir in the folder root, which an agent may be changing. It follows no link out of root.
+// Under returns a Source for the LFS store at dir inside root, which an agent may be changing. It follows no symlink out of
+// root.
 func Under(root, dir string) Source {
 	return reading(root, func(p Pointer) string { return filepath.Join(dir, relativePath(p)) })
 }
 
-// Working reads the files themselves, from the tree at dir in root. That helps if the tree's store has been damaged.
+// Working returns a Source that reads the checked-out files themselves, from the tree at dir inside root. It is the last
+// resort when the tree's LFS store is damaged.
 func Working(root, dir string, files []File) Source {
 	paths := map[Pointer]string{}
 	for _, file := range files {
@@ -95,7 +97,8 @@ func (s Store) Add(oid string, write func(io.Writer) error) (Pointer, error) {
 		return Pointer{}, err
 	}
 	p := Pointer{fmt.Sprintf("%x", sum.Sum(nil)), out.bytes}
-	if readErr != nil || oid != "" && p.OID != oid {
+	wrongContent := oid != "" && p.OID != oid
+	if readErr != nil || wrongContent {
 		return Pointer{}, errors.Join(errUnavailable, readErr)
 	}
 	if err := s.mkdirAll(filepath.Dir(s.Path(p))); err != nil {
@@ -117,7 +120,7 @@ func (s Store) mkdirAll(dir string) error {
 	return os.MkdirAll(dir, 0o777)
 }
 
-// countingWriter keeps a failure to write, such as a full disk, apart from the source's failure to read.
+// countingWriter counts bytes. It also keeps any write error, so that a full disk can be told from a source that failed.
 type countingWriter struct {
 	w     io.Writer
 	bytes int64

@@ -12,13 +12,14 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// TreeConfig makes a tree's git use LFS. An object that cannot be had leaves a pointer and a warning, and fails no checkout.
+// TreeConfig is the git configuration that makes a tree use LFS. With it, an object that cannot be downloaded leaves a
+// pointer and a warning, and does not fail the checkout.
 var TreeConfig = []string{
 	"filter.lfs.process=git-lfs filter-process", "filter.lfs.clean=git-lfs clean -- %f", "filter.lfs.smudge=git-lfs smudge -- %f",
 	"filter.lfs.required=true", "lfs.skipDownloadErrors=true", "lfs.locksVerify=false",
 }
 
-// TreeStore is the store of a tree that no agent has touched.
+// TreeStore returns the LFS store of a tree that no agent has touched.
 func TreeStore(tree string) Store { return Store{Dir: filepath.Join(tree, ".git", "lfs")} }
 
 // Unfilled lists the LFS files that are still pointers, in a tree that no agent has touched.
@@ -63,8 +64,8 @@ func Fill(ctx context.Context, tree string, files []File) (err error) {
 		filled[file.Path] = true
 	}
 
-	// The index has the pointers' sizes, and git calls a file of another size modified without reading it.
-	// Entering them again clears the sizes, so that the refresh compares contents.
+	// The index has the pointers' sizes, and git reports a file of another size as modified without reading it. Adding the
+	// entries again clears those sizes, so that the refresh compares contents.
 	repo := git.Isolated(tree)
 	entries, err := repo.Records(ctx, "ls-files", "-z", "--stage")
 	if err != nil {

@@ -3,8 +3,7 @@ package btrfs
 
 import "path/filepath"
 
-// Probe really takes a snapshot in the empty folder dir. The error wraps errors.ErrUnsupported if
-// the filesystem cannot.
+// Probe tries to take a snapshot in the empty folder dir. The error wraps errors.ErrUnsupported if the filesystem cannot.
 func Probe(dir string) error {
 	from := filepath.Join(dir, "subvolume")
 	if err := Create(from); err != nil {

@@ -24,7 +24,7 @@ type volArgs struct {
 	name [4088]byte
 }
 
-// Create makes an empty subvolume. It takes no privilege.
+// Create makes an empty subvolume. It needs no privilege.
 func Create(path string) error { return call(subvolCreate, path, 0) }
 
 // Snapshot makes to a writable snapshot of the subvolume from, which the user must own.
@@ -37,13 +37,14 @@ func Snapshot(from, to string) error {
 	return errors.Join(call(snapCreate, to, source.Fd()), source.Close())
 }
 
-// Destroy deletes a folder in one step if it is a subvolume, and reports whether it did. That takes
-// root or the mount option user_subvol_rm_allowed; anyone can empty it and remove it as a folder.
+// Destroy deletes a folder in one step if it is a subvolume, and reports whether it did. That needs root, or the mount
+// option user_subvol_rm_allowed. Otherwise the caller can still empty the subvolume, and remove it like a folder.
 func Destroy(path string, info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && stat.Ino == rootInode && call(snapDestroy, path, 0) == nil
 }
 
+// call makes a btrfs ioctl on the parent folder of path, with the last part of path as its name argument.
 func call(request uintptr, path string, fd uintptr) (err error) {
 	parent, err := os.Open(filepath.Dir(path))
 	if err != nil {
@@ -53,12 +54,14 @@ func call(request uintptr, path string, fd uintptr) (err error) {
 	var volume unix.Statfs_t
 	if err := unix.Fstatfs(int(parent.Fd()), &volume); err != nil {
 		return err
-	} else if uint32(volume.Type) != unix.BTRFS_SUPER_MAGIC {
+	}
+	if uint32(volume.Type) != unix.BTRFS_SUPER_MAGIC {
 		return errors.ErrUnsupported
 	}
 	args := volArgs{fd: int64(fd)}
 	copy(args.name[:len(args.name)-1], filepath.Base(path))
-	switch _, _, errno := unix.Syscall(unix.SYS_IOCTL, parent.Fd(), request, uintptr(unsafe.Pointer(&args))); errno {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, parent.Fd(), request, uintptr(unsafe.Pointer(&args)))
+	switch errno {
 	case 0:
 		return nil
 	case unix.EPERM, unix.ENOTTY:

@@ -12,7 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 )
 
-// maxHistory is how many commits back a file's earlier, already filtered content is recognised.
+// maxHistory is how many commits back a file's earlier, already filtered content is still recognised.
 const maxHistory = 1000
 
 // Mentioned reports whether a commit's attribute files, or the user's own, name any filter.
@@ -44,19 +44,20 @@ func Mentioned(ctx context.Context, repo git.Git, commit string, settings gitcon
 
 const maxMentions = 4096
 
-// mentions keeps Mentioned from running git for every tree that is made of one commit.
+// mentions caches the results of Mentioned, so that it does not run git for every tree of the same commit.
 var mentions = struct {
 	sync.Mutex
 	byCommit map[string]bool
 }{byCommit: map[string]bool{}}
 
-// index returns a git that uses the index file of the given name, filled from a tree.
+// index fills the index file of the given name from a git tree, and returns a git that uses that index.
 func (r *Rewriter) index(ctx context.Context, name, tree string) (git.Git, error) {
 	repo := r.repo.With("GIT_INDEX_FILE=" + filepath.Join(r.gitDir, name))
 	return repo, repo.Run(ctx, "read-tree", tree)
 }
 
-// filtersOf returns the filter attribute of each file that has one, by path, under the attribute files in an index.
+// filtersOf returns the filter attribute of each file that has one, by path, according to the .gitattributes files in an
+// index.
 func (r *Rewriter) filtersOf(ctx context.Context, index git.Git, files []file) (map[string]string, error) {
 	var paths, out strings.Builder
 	for _, f := range files {
@@ -102,8 +103,9 @@ func (r *Rewriter) changedFiles(ctx context.Context, command string, revs ...str
 	return files, nil
 }
 
-// alreadyClean reports whether the commits that need no rewriting hold a blob at a path with the same filter.
-// That is so for ciphertext that was only moved, copied, merged or reverted.
+// alreadyClean reports whether a blob has been through a filter before: that is, whether the commits that need no rewriting
+// have it at a path with the same filter. This keeps ciphertext that was only moved, copied, merged or reverted from being
+// encrypted twice.
 func (r *Rewriter) alreadyClean(ctx context.Context, driver, blob string) (bool, error) {
 	if r.existing == nil {
 		if err := r.loadExisting(ctx); err != nil {
@@ -116,6 +118,7 @@ func (r *Rewriter) alreadyClean(ctx context.Context, driver, blob string) (bool,
 // filtered is a blob at a path that has a filter.
 type filtered struct{ driver, blob string }
 
+// loadExisting records the filtered blobs of each boundary commit, and of its recent history.
 func (r *Rewriter) loadExisting(ctx context.Context) error {
 	r.existing = map[filtered]bool{}
 	for _, commit := range r.boundary {

@@ -21,12 +21,13 @@ import (
 // cleanTimeout bounds one run of the user's command, which may be waiting for a passphrase.
 const cleanTimeout = time.Minute
 
-// cosmetic matches the names of well-known filters that only tidy a file. Where the user has not set one up,
-// the file is committed as it is, as their git would do. Any other filter may be there to encrypt.
+// cosmetic matches the names of well-known filters that only tidy a file. If the user has not set such a filter up, the file
+// is committed as it is, as their git would do. Any other filter may be there to encrypt, so a file that needs one is left
+// out rather than saved in the clear.
 var cosmetic = regexp.MustCompile(`(?i)strip|jupy|notebook|ipynb|^nb|fmt|format|prettier|indent|tabs|space|trim|keyword|^rcs`)
 
-// driverFor picks the filter of a path from its attribute in the base and in a commit, or "" if it has none.
-// The base comes first, so that a commit cannot turn a filter off.
+// driverFor returns the filter to apply to a path, or "" for none, given its filter attribute in the base and in a commit.
+// The base wins, so that an agent cannot turn a filter off by editing .gitattributes.
 func (r *Rewriter) driverFor(inBase, inCommit string) string {
 	configured := func(name string) bool {
 		return name != "" && (r.Drivers[name] != (gitconfig.Driver{}) || slices.Contains(strings.Split(r.Settings.Filters, "\n"), name))
@@ -42,7 +43,7 @@ func (r *Rewriter) driverFor(inBase, inCommit string) string {
 	return ""
 }
 
-// filterError says why one file cannot be cleaned. It costs only that file.
+// filterError says why one file cannot be filtered. That file is left out, and the rewrite goes on.
 type filterError string
 
 func (e filterError) Error() string { return string(e) }
@@ -68,13 +69,17 @@ func memoKey(driver string, f file) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(driver+"\x00"+f.blob+"\x00"+f.path)))
 }
 
-// cleanOnce reuses what an earlier save got, since a filter that encrypts may give other bytes each time.
+// cleanOnce runs a filter, unless an earlier save has its result. A filter that encrypts may give different bytes each time,
+// which would otherwise make an unchanged file look changed.
 func (r *Rewriter) cleanOnce(ctx context.Context, driver string, f file) (string, error) {
 	key := memoKey(driver, f)
 	if blob := r.Cleaned[key]; blob != "" {
 		_, exists, err := r.repo.Ask(ctx, "cat-file", "-e", blob)
-		if exists || err != nil {
+		if err != nil {
 			return blob, err
+		}
+		if exists {
+			return blob, nil
 		}
 	}
 	blob, err := r.runDriver(ctx, driver, f)
@@ -84,11 +89,12 @@ func (r *Rewriter) cleanOnce(ctx context.Context, driver string, f file) (string
 	return blob, err
 }
 
-// inCheckout starts a filter's command as the user's git would: in their checkout, which is where it finds its keys.
+// inCheckout is put before a filter's command, to run it as the user's git would: in their checkout, where it finds its
+// keys.
 const inCheckout = "unset $(git rev-parse --local-env-vars)\ncd \"$DISPATCH_CHECKOUT\" || exit 1\n"
 
-// runDriver has git run the command, so that both of git's filter protocols work. The content goes by stdin:
-// the command never sees a folder that an agent can write.
+// runDriver filters one file, and returns the new blob. It has git run the command, so that both of git's filter protocols
+// work. The content goes through stdin, so the command never sees a folder that an agent can write to.
 func (r *Rewriter) runDriver(ctx context.Context, name string, f file) (string, error) {
 	driver := r.Drivers[name]
 	if driver == (gitconfig.Driver{}) {
@@ -125,8 +131,8 @@ func (r *Rewriter) runDriver(ctx context.Context, name string, f file) (string, 
 	limited, cancel := context.WithTimeout(ctx, cleanTimeout)
 	defer cancel()
 	var blob strings.Builder
-	err = git.User(r.filterDir).With("GIT_DIR=.", "GIT_OBJECT_DIRECTORY="+filepath.Join(r.gitDir, "objects"), "DISPATCH_CHECKOUT="+r.Checkout).
-		Stream(limited, content, &blob, "-c", command, "-c", "filter.dispatch.required=true", "hash-object", "-w", "--stdin", "--path="+f.path)
+	repo := git.User(r.filterDir).With("GIT_DIR=.", "GIT_OBJECT_DIRECTORY="+filepath.Join(r.gitDir, "objects"), "DISPATCH_CHECKOUT="+r.Checkout)
+	err = repo.Stream(limited, content, &blob, "-c", command, "-c", "filter.dispatch.required=true", "hash-object", "-w", "--stdin", "--path="+f.path)
 	// Git's message is not passed on: it repeats the command, which may hold a password.
 	switch {
 	case err == nil:
@@ -139,7 +145,7 @@ func (r *Rewriter) runDriver(ctx context.Context, name string, f file) (string, 
 	return "", filterError(fmt.Sprintf("the git filter %q failed: see that `git add` takes such a file in the checkout", name))
 }
 
-// isPointer reports whether LFS would leave a blob as it is. That includes an empty one.
+// isPointer reports whether a blob is an LFS pointer or is empty. LFS leaves both as they are.
 func (r *Rewriter) isPointer(ctx context.Context, blob string) (bool, error) {
 	if answer, ok := r.pointers[blob]; ok {
 		return answer, nil
@@ -160,7 +166,7 @@ func (r *Rewriter) isPointer(ctx context.Context, blob string) (bool, error) {
 	return r.pointers[blob], nil
 }
 
-// toPointer moves the content of a file that was committed without LFS into r.LFS.
+// toPointer moves the content of a file that was committed without LFS into r.LFS, and returns the blob of its pointer.
 func (r *Rewriter) toPointer(ctx context.Context, f file) (string, error) {
 	pointer, err := r.LFS.Add("", func(w io.Writer) error { return r.repo.Stream(ctx, nil, w, "cat-file", "blob", f.blob) })
 	if err != nil {

@@ -23,32 +23,35 @@ type Job struct {
 	NewRepo func(ctx context.Context) (gitDir string, err error)
 	// Base is the commit that the work started from, or "".
 	Base string
-	// Known has further commits that were made with the filters, as the upstream's were. They and their history stay as they are.
+	// Known lists more commits that were made with the filters, such as the upstream's. They and their history are not
+	// rewritten.
 	Known []string
-	// Settings are those that the tree was made with. Drivers are those of Checkout now.
+	// Settings are those that the tree was made with. Drivers are the filters that the user's Checkout has now.
 	Settings gitconfig.Settings
 	Drivers  map[string]gitconfig.Driver
 	Checkout string
-	// Cleaned remembers the filters' results from one job to the next, and must not be nil. With it,
-	// the same commit is always rewritten to the same commit.
+	// Cleaned keeps the filters' results from one job to the next, and must not be nil. Because of it, the same commit is
+	// always rewritten to the same commit.
 	Cleaned map[string]string
 	// LFS receives the content of LFS files that were committed whole.
 	LFS lfs.Store
 }
 
-// Rewriter does a Job.
+// Rewriter carries out a Job.
 type Rewriter struct {
 	Job
-	// Changed has the paths whose content a filter changed. LeftOut has, by path, why a file could not be filtered;
-	// the rewritten commits have the base's version of such a file, or none.
+	// Changed is the set of paths whose content a filter changed.
 	Changed map[string]bool
+	// LeftOut gives, by path, the reason why a file could not be filtered. The rewritten commits have the base's version
+	// of such a file, or lack it.
 	LeftOut map[string]string
 
 	gitDir, filterDir   string
 	repo, baseIndex     git.Git
 	emptyTree, baseTree string
-	// boundary has the base, and the other commits that stay as they are and have rewritten children.
+	// boundary lists the base, and the other commits that are not rewritten but have children that are.
 	boundary []string
+	// existing, results and pointers cache the answers of alreadyClean, clean and isPointer.
 	existing map[filtered]bool
 	results  map[string]result
 	pointers map[string]bool
@@ -59,15 +62,20 @@ type result struct {
 	err  error
 }
 
-// New prepares a job.
+// New returns a Rewriter for a job.
 func New(ctx context.Context, job Job) (*Rewriter, error) {
 	gitDir, err := job.NewRepo(ctx)
 	if err != nil {
 		return nil, err
 	}
 	r := &Rewriter{
-		Job: job, Changed: map[string]bool{}, LeftOut: map[string]string{},
-		gitDir: gitDir, repo: git.Bare(gitDir), results: map[string]result{}, pointers: map[string]bool{},
+		Job:      job,
+		Changed:  map[string]bool{},
+		LeftOut:  map[string]string{},
+		gitDir:   gitDir,
+		repo:     git.Bare(gitDir),
+		results:  map[string]result{},
+		pointers: map[string]bool{},
 	}
 	if err := job.Settings.WriteAttributes(gitDir); err != nil {
 		return nil, err
@@ -121,8 +129,11 @@ func (r *Rewriter) Rewrite(ctx context.Context, tips []string) (map[string]strin
 // rewriteTree returns a commit's tree with its new files filtered, or "" if that changes nothing.
 func (r *Rewriter) rewriteTree(ctx context.Context, commit string) (string, error) {
 	files, err := r.changedFiles(ctx, "diff-tree", r.baseTree, commit)
-	if err != nil || len(files) == 0 {
+	if err != nil {
 		return "", err
+	}
+	if len(files) == 0 {
+		return "", nil
 	}
 	index, err := r.index(ctx, "commit-index", commit)
 	if err != nil {
@@ -159,7 +170,7 @@ func (r *Rewriter) rewriteTree(ctx context.Context, commit string) (string, erro
 	return index.Output(ctx, "write-tree")
 }
 
-// entryFor returns what stands for a file in the rewritten tree. A mode of zeros removes it.
+// entryFor returns the mode and blob that a file gets in the rewritten tree. A mode of zeros removes the file.
 func (r *Rewriter) entryFor(ctx context.Context, driver string, f file) (mode, blob string, err error) {
 	blob, err = r.cleanIfNew(ctx, driver, f)
 	if reason, ok := errors.AsType[filterError](err); ok {
@@ -175,22 +186,29 @@ func (r *Rewriter) entryFor(ctx context.Context, driver string, f file) (mode, b
 	return f.mode, blob, nil
 }
 
+// cleanIfNew returns a file's filtered blob, which is the same blob if it has been filtered already.
 func (r *Rewriter) cleanIfNew(ctx context.Context, driver string, f file) (string, error) {
 	if driver == lfsDriver {
 		isPointer, err := r.isPointer(ctx, f.blob)
-		if err != nil || isPointer {
+		if err != nil {
 			return f.blob, err
+		}
+		if isPointer {
+			return f.blob, nil
 		}
 	}
 	clean, err := r.alreadyClean(ctx, driver, f.blob)
-	if err != nil || clean {
+	if err != nil {
 		return f.blob, err
+	}
+	if clean {
+		return f.blob, nil
 	}
 	return r.clean(ctx, driver, f)
 }
 
-// rewriteCommit gives a commit another tree, unless that is "", and its rewritten parents. It keeps authors, dates
-// and the message, and drops signatures, which would no longer hold.
+// rewriteCommit gives a commit its rewritten parents, and a new tree unless tree is "". It keeps the authors, dates and
+// message, and drops signatures, which would no longer be valid.
 func (r *Rewriter) rewriteCommit(ctx context.Context, commit, tree string, rewritten map[string]string) (string, error) {
 	var text, header strings.Builder
 	if err := r.repo.Stream(ctx, nil, &text, "cat-file", "commit", commit); err != nil {
@@ -201,7 +219,8 @@ func (r *Rewriter) rewriteCommit(ctx context.Context, commit, tree string, rewri
 	inSignature := false
 	for line := range strings.SplitSeq(oldHeader, "\n") {
 		field, value, _ := strings.Cut(line, " ")
-		if field != "" { // a line that starts with a space continues the field before it
+		// A line that starts with a space continues the field before it.
+		if field != "" {
 			inSignature = strings.HasPrefix(field, "gpgsig") || field == "mergetag"
 		}
 		switch {

@@ -1,9 +1,9 @@
-// Package flush records up to what time a data folder is known to be on disk, and which spaces must be
-// verified because a power cut came after that time.
+// Package flush records up to what time a data folder is known to be on disk, and which spaces must be verified because a
+// power cut came after that time.
 //
-// Trees are not synced as they are made or written, which would cost seconds. Instead the whole filesystem
-// is flushed now and then. After a power cut, a file that changed before the last flush is whole, and any
-// other may be torn.
+// Trees are not synced as they are made or written, which would cost seconds. Instead the whole filesystem is flushed now
+// and then. After a power cut, a file that last changed before the last flush is whole. Any other may be torn, which means
+// empty, cut short or filled with zeros.
 package flush
 
 import (
@@ -22,20 +22,20 @@ import (
 
 const (
 	fileName = "flush.json"
-	// clockSlack covers the coarse clock from which files get their times.
+	// clockSlack allows for file times coming from a coarser clock than time.Now.
 	clockSlack = 50 * time.Millisecond
-	// writebackDelay is longer than an operating system keeps a write in memory of its own accord.
+	// writebackDelay is longer than an operating system keeps a write in memory before it writes it to disk unasked.
 	writebackDelay = time.Minute
 )
 
 type record struct {
-	// Epoch is durable.Epoch at the time of writing.
+	// Epoch is the durable.Epoch when the record was written. If it differs now, the machine has restarted since.
 	Epoch string `json:"epoch"`
 	// FlushedAt is a time before which every change is on disk.
 	FlushedAt time.Time `json:"flushedAt"`
 	// Clean is set if nothing was left running that could write after FlushedAt.
 	Clean bool `json:"clean,omitempty"`
-	// Unverified has, for each space that has not been looked at since a power cut, the last flush before that cut.
+	// Unverified lists the spaces that have not been checked since a power cut. The value is the last flush before that cut.
 	Unverified map[string]time.Time `json:"unverified,omitempty"`
 }
 
@@ -59,7 +59,8 @@ func Open(dir string, spaceIDs []string) (*Log, error) {
 		return nil, err
 	}
 	if err == nil && json.Unmarshal(data, &last) != nil {
-		last = record{} // with nothing known, every file is verified
+		// The record is damaged. With nothing known, every file is verified.
+		last = record{}
 	}
 
 	l := &Log{dir: dir}
@@ -85,7 +86,7 @@ func Open(dir string, spaceIDs []string) (*Log, error) {
 	return l, nil
 }
 
-// Unverified reports whether a space may have torn files, and from what time on.
+// Unverified reports whether a space may have torn files. Only those that changed after since are in doubt.
 func (l *Log) Unverified(spaceID string) (since time.Time, unverified bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,19 +105,23 @@ func (l *Log) Verified(spaceID string) error {
 	return l.write()
 }
 
-// Flush puts all that has been written so far on disk. With clean, the caller vouches that nothing more will be.
+// Flush writes everything in the filesystem's cache to disk. With clean, the caller promises that nothing more will be
+// written.
 func (l *Log) Flush(clean bool) error {
 	began := time.Now().Add(-clockSlack)
 	err := durable.SyncFilesystem(l.dir)
 	if errors.Is(err, errors.ErrUnsupported) {
-		began, err = began.Add(-writebackDelay), nil
+		// This system cannot flush a filesystem. Count only on what it has written back by itself.
+		began = began.Add(-writebackDelay)
+		err = nil
 	}
 	if err != nil {
 		return fmt.Errorf("flush %s: %w", l.dir, err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.record.FlushedAt, l.record.Clean = began, clean
+	l.record.FlushedAt = began
+	l.record.Clean = clean
 	return l.write()
 }
 

@@ -20,7 +20,7 @@ const (
 	maxFileBytes = 1 << 20
 )
 
-// User is a checkout's git configuration. Only its Settings may reach a sandbox or be stored.
+// User is the git configuration of a user's checkout. Only its Settings may reach a sandbox or be stored.
 type User struct {
 	Settings Settings
 	// Drivers has the filter drivers other than LFS, by name. Callers must not change it.
@@ -29,12 +29,12 @@ type User struct {
 	LFSDir, LFSURL string
 }
 
-// Driver is a filter's commands for committing. At least one is set.
+// Driver holds the commands that a git filter runs when a file is committed. At least one is set.
 type Driver struct{ Clean, Process string }
 
 type cached struct {
 	user User
-	// files are those that user was read from, and stamp is their state before that.
+	// files are those that user was read from, and stamp is their state just before that read.
 	files []string
 	stamp string
 }
@@ -57,7 +57,7 @@ func Read(ctx context.Context, checkout string) (User, error) {
 			return User{}, err
 		}
 	}
-	// The stamp comes before the read, so that a change during the read is seen the next time.
+	// The stamp is taken before the read, so that a change during the read is noticed by the next call.
 	now := stamp(ctx, entry.files)
 	if now == entry.stamp {
 		return entry.user, nil
@@ -67,7 +67,7 @@ func Read(ctx context.Context, checkout string) (User, error) {
 		return User{}, err
 	}
 	if !slices.Equal(files, entry.files) {
-		now = ""
+		now = "" // The stamp does not cover the new list of files, so the next call must read again.
 	}
 	cache.Lock()
 	defer cache.Unlock()
@@ -78,7 +78,7 @@ func Read(ctx context.Context, checkout string) (User, error) {
 	return user, nil
 }
 
-// stamp also covers the targets of links, which is how many people keep their dotfiles.
+// stamp returns a value that changes when any of the files does. It follows symlinks, since many people link their dotfiles.
 func stamp(ctx context.Context, files []string) string {
 	var paths []string
 	for _, file := range files {
@@ -86,7 +86,8 @@ func stamp(ctx context.Context, files []string) string {
 		if err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		target, _ := filepath.EvalSymlinks(file) // on failure the stamp differs, which is safe
+		// If this fails, the stamp differs and the files are read again, which is safe.
+		target, _ := filepath.EvalSymlinks(file)
 		paths = append(paths, target)
 	}
 	return disk.Stamp(ctx, paths...)
@@ -94,7 +95,8 @@ func stamp(ctx context.Context, files []string) string {
 
 // read returns the configuration, and the files that it depends on, whether they exist or not.
 func read(ctx context.Context, checkout string) (User, []string, error) {
-	home, _ := os.UserHomeDir() // with no home there are no files in it
+	// If there is no home folder, there are no files in it to read either.
+	home, _ := os.UserHomeDir()
 	xdg := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
 	dir := cmp.Or(checkout, "/")
 	resolve := func(from, path string) string {
@@ -158,6 +160,7 @@ func read(ctx context.Context, checkout string) (User, []string, error) {
 	return user, slices.Compact(files), nil
 }
 
+// drivers returns the filter drivers in a git configuration, other than LFS.
 func drivers(config map[string]string) map[string]Driver {
 	found := map[string]Driver{}
 	for key := range config {
@@ -175,7 +178,8 @@ func drivers(config map[string]string) map[string]Driver {
 	return found
 }
 
-// rules returns the lines of an ignore or attributes file, without comments. As for git, a file that cannot be read has none.
+// rules returns the lines of an ignore or attributes file, without comments. Like git, it treats a file that cannot be read
+// as empty.
 func rules(path string) string {
 	var content, kept strings.Builder
 	if _, err := disk.CopyPlain(&content, os.OpenFile, path, maxFileBytes); err != nil {

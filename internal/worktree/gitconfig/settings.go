@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// Settings is what decides a commit's content, apart from the repo's tracked files. It holds no command,
-// so it is safe to store and to show to an agent.
+// Settings holds what determines a commit's content, apart from the repo's tracked files. It contains no command, so it is
+// safe to store and to show to an agent.
 type Settings struct {
 	// Ignore has the rules of the global ignore file, and then those of info/exclude.
 	Ignore string `json:"ignore,omitempty"`
@@ -24,8 +24,8 @@ type Settings struct {
 	Filters string `json:"filters,omitempty"`
 }
 
-// Config returns the settings that are git configuration, as KEY=VALUE. With core.autocrlf=true a commit
-// is the same as with "input"; only checkouts differ, and a tree's files are as they are stored.
+// Config returns those settings that are git configuration, as KEY=VALUE. It uses core.autocrlf=input even if the user has
+// "true". Both give the same commits, and "input" leaves the tree's files as they are stored.
 func (s Settings) Config() []string {
 	if !s.NormalizeLineEnds {
 		return nil
@@ -33,7 +33,7 @@ func (s Settings) Config() []string {
 	return []string{"core.autocrlf=input", "core.safecrlf=false"}
 }
 
-// Install gives the settings to a tree that no agent has touched. The user's ignore rules go before those that it has.
+// Install writes the settings into a tree that no agent has touched. The user's ignore rules go before the tree's own.
 func (s Settings) Install(tree string) error {
 	gitDir := filepath.Join(tree, ".git")
 	if s.Ignore != "" {
@@ -48,7 +48,7 @@ func (s Settings) Install(tree string) error {
 	}
 	config := s.Config()
 	if s.GlobalAttributes != "" {
-		// A relative path lets the tree be moved. Git reads it from the tree's top.
+		// The path is relative to the tree's top, so that the tree can be moved.
 		config = append(config, "core.attributesFile=.git/"+GlobalAttributesFile)
 	}
 	if err := s.WriteAttributes(gitDir); err != nil {

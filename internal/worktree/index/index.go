@@ -1,4 +1,5 @@
-// Package index works on a git index that our own git wrote, to spare git from reading every file.
+// Package index reads and patches a git index of version 2 that Dispatch's own git wrote. That spares running git, and
+// spares git from rereading every file of a new tree.
 package index
 
 import (
@@ -15,21 +16,22 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
-// An entry starts with ten 32-bit numbers from lstat, of which the seventh is git's own mode.
+// An index entry starts with ten 32-bit numbers from lstat. The seventh of them is the file's mode, as git records it.
 const (
 	statSize = 40
 	modeAt   = 24
 	gitlink  = 0o160000
 )
 
-// entry is a view of the index's bytes.
+// entry is one entry of an index. Its slices point into the index's bytes, so writing to them changes the index.
 type entry struct{ stat, id, path []byte }
 
 func (e entry) mode() uint32 { return binary.BigEndian.Uint32(e.stat[modeAt:]) }
 
-// statOf is what git would record for the entry's file.
+// statOf returns the ten numbers that git would record for the entry's file, given its status.
 func (e entry) statOf(info fs.FileInfo) []byte {
-	s, stat := disk.StatusOf(info), make([]byte, 0, statSize)
+	s := disk.StatusOf(info)
+	stat := make([]byte, 0, statSize)
 	for _, n := range [...]uint32{
 		uint32(s.Changed.Unix()), uint32(s.Changed.Nanosecond()), uint32(info.ModTime().Unix()), uint32(info.ModTime().Nanosecond()),
 		uint32(s.Device), uint32(s.Inode), e.mode(), s.User, s.Group, uint32(info.Size()),
@@ -47,15 +49,18 @@ func newHash(format string) hash.Hash {
 }
 
 func parse(data []byte, format string) ([]entry, error) {
-	malformed, idSize := errors.New("not a git index of version 2"), newHash(format).Size()
+	malformed := errors.New("not a git index of version 2")
+	idSize := newHash(format).Size()
+	// The header is the signature, the version and the number of entries, of four bytes each. A checksum ends the file.
 	if len(data) < 12+idSize || string(data[:8]) != "DIRC\x00\x00\x00\x02" {
 		return nil, malformed
 	}
 	var entries []entry
-	rest, pathAt := data[12:len(data)-idSize], statSize+idSize+2
+	rest := data[12 : len(data)-idSize]
+	pathAt := statSize + idSize + 2 // Two bytes of flags follow the id.
 	for range binary.BigEndian.Uint32(data[8:]) {
 		length := bytes.IndexByte(rest[min(pathAt, len(rest)):], 0)
-		size := (pathAt + length + 8) &^ 7
+		size := (pathAt + length + 8) &^ 7 // An entry is padded with one to eight NULs, to a multiple of eight bytes.
 		if length < 0 || size > len(rest) {
 			return nil, malformed
 		}
@@ -65,8 +70,8 @@ func parse(data []byte, format string) ([]entry, error) {
 	return entries, nil
 }
 
-// Adopt changes an index so that it vouches for the files in dir, which must be untouched clones of
-// those that it was written for. Format is the repo's hash function.
+// Adopt patches an index in place so that git accepts the files in dir as unchanged, without reading them. They must be
+// untouched clones of the files that the index was written for. format is the repo's hash function.
 func Adopt(data []byte, format, dir string) error {
 	entries, err := parse(data, format)
 	if err != nil {

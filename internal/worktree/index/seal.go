@@ -14,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
-// The limits on a sealed .git are far above what a new one holds.
+// These limit the .git folder that is sealed. They are far above what a new one holds.
 const (
 	maxEntries = 32
 	maxBytes   = 256 << 20
@@ -22,22 +22,30 @@ const (
 
 var errTouched = errors.New("the tree is not as it was made")
 
-// Seal returns a digest of the .git of a new tree, for Untouched, or "" if there can be none.
+// Seal returns a digest of a new tree's .git folder, for a later call of Untouched. It returns "" if it cannot make one.
 func Seal(dir string) string {
 	seal, _, _ := readGitDir(dir)
 	return seal
 }
 
-// readGitDir follows no link, and reads only plain files.
+// readGitDir returns the digest of a tree's .git folder, together with its index and the time that the index was
+// written. An agent may have changed the folder, so it follows no symlink, and gives up at all but regular files.
 func readGitDir(dir string) (seal string, index []byte, written time.Time) {
-	sum, entries, size := sha256.New(), 0, int64(0)
+	sum := sha256.New()
+	var entries int
+	var size int64
 	err := filepath.Walk(filepath.Join(dir, ".git"), func(path string, info fs.FileInfo, err error) error {
-		if entries++; err != nil || entries > maxEntries {
+		if err != nil {
+			return errTouched
+		}
+		entries++
+		if entries > maxEntries {
 			return errTouched
 		}
 		var content []byte
 		if !info.IsDir() {
-			if size += info.Size(); !info.Mode().IsRegular() || size > maxBytes {
+			size += info.Size()
+			if !info.Mode().IsRegular() || size > maxBytes {
 				return errTouched
 			}
 			content, err = read(path, info)
@@ -61,8 +69,8 @@ func read(path string, info fs.FileInfo) ([]byte, error) {
 	return content.Bytes(), err
 }
 
-// Untouched reports whether a tree is surely as it was when sealed: the same .git, and the files of
-// its index and no others. It runs no program.
+// Untouched reports whether a tree is certainly as it was when it was sealed: it has the same .git folder, every file of its
+// index unchanged, and no other file. It runs no program.
 func Untouched(ctx context.Context, dir, format, seal string) bool {
 	now, data, written := readGitDir(dir)
 	if seal == "" || now != seal {
@@ -86,7 +94,11 @@ func Untouched(ctx context.Context, dir, format, seal string) bool {
 			return ctx.Err()
 		}
 		e, tracked := unseen[path[len(dir)+1:]]
-		if info, err := file.Info(); err != nil || !tracked || !e.holds(path, info, format, written) {
+		info, err := file.Info()
+		if err != nil {
+			return errTouched
+		}
+		if !tracked || !e.matches(path, info, format, written) {
 			return errTouched
 		}
 		delete(unseen, string(e.path))
@@ -95,9 +107,10 @@ func Untouched(ctx context.Context, dir, format, seal string) bool {
 	return err == nil && len(unseen) == 0
 }
 
-// holds judges a file as git does: by its status, and by its content too if it is no older than the index.
-func (e entry) holds(path string, info fs.FileInfo, format string, written time.Time) bool {
-	// The device is left out, since a snapshot has its own.
+// matches reports whether a file is unchanged, by git's own rule: its status must be the same, and if it is not older than
+// the index, its content must be too.
+func (e entry) matches(path string, info fs.FileInfo, format string, written time.Time) bool {
+	// The device number (bytes 16 to 20) is not compared, since a btrfs snapshot has its own.
 	if stat := e.statOf(info); !bytes.Equal(stat[:16], e.stat[:16]) || !bytes.Equal(stat[20:], e.stat[20:]) {
 		return false
 	}

@@ -1,4 +1,4 @@
-// Package merge merges runs' saved work into a tree, and words the outcome for an agent.
+// Package merge merges the saved work of other runs into a tree, and describes the outcome in sentences for an agent.
 package merge
 
 import (
@@ -26,13 +26,13 @@ type Head struct {
 
 func (h Head) branch() string { return "dependency-" + h.Commit[:12] }
 
-// All merges heads into the tree called name, up to the first that needs the agent. That one and
-// the rest become branches, which also gets them saved with the tree.
+// All merges heads, in order, into the tree called name. It stops at the first merge that needs the agent's help. That head
+// and the rest become branches, which also gets them saved with the tree.
 func All(ctx context.Context, tree git.Git, name string, heads []Head) (report []string, err error) {
 	stopped := false
 	for _, h := range heads {
 		if err := h.Store.Transfer(ctx, tree, []string{h.Commit}, h.Known); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("copy the commits of run %s: %w", h.Run, err)
 		}
 		outcome := fmt.Sprintf("is still to merge: after the above, run `git merge %s`.", h.branch())
 		if !stopped {
@@ -50,8 +50,10 @@ func All(ctx context.Context, tree git.Git, name string, heads []Head) (report [
 	return report, nil
 }
 
+// obstructed matches git's messages for a merge that uncommitted changes are in the way of.
 var obstructed = regexp.MustCompile(`would be (overwritten|removed)|would lose untracked|not concluded|unmerged files`)
 
+// merge merges one head. It returns the end of a sentence about the outcome, and whether the agent must take over.
 func (h Head) merge(ctx context.Context, tree git.Git) (outcome string, stopped bool, err error) {
 	err = tree.Run(ctx, "-c", "maintenance.auto=false", "merge", "--quiet", "--ff", "--no-edit", "--no-gpg-sign",
 		"--allow-unrelated-histories", "-m", "Merge the work of run "+h.Run, h.Commit)
@@ -73,7 +75,7 @@ func (h Head) merge(ctx context.Context, tree git.Git) (outcome string, stopped 
 		h.branch(), list(files)), true, nil
 }
 
-// list quotes file names, which agents chose.
+// list joins file names for a prompt. It quotes them, since agents chose them.
 func list(files []string) string {
 	var names []string
 	for _, file := range files[:min(len(files), maxListed)] {

@@ -9,35 +9,41 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Checkout makes dir a new repo, with no remote's address, whose files and fresh index are those of
-// the layout's commit. Nothing in the repo depends on its own path, so it can be made ahead of need
-// and renamed into place.
+// Checkout makes dir a new repo whose files and index are those of the layout's commit. The repo has no remote's address.
+// Nothing in it depends on its own path, so it can be made ahead of need and renamed into place.
 //
-// With a Cloner the files are clones of the mirror's template. Without, git writes them, which is
-// quicker than to copy a template.
-func (s *Set) Checkout(ctx context.Context, id ID, l Layout, dir string) error {
+// With a Cloner, the files are clones of the mirror's template. Without one, git writes them, which is quicker than copying
+// a template.
+func (s *Set) Checkout(ctx context.Context, id ID, layout Layout, dir string) error {
 	gitDir := filepath.Join(dir, ".git")
-	if s.Cloner == nil || l.Commit == "" {
-		if err := s.lay(ctx, id, gitDir, l); err != nil || l.Commit == "" {
+	if s.Cloner == nil || layout.Commit == "" {
+		if err := s.writeTreeGitDir(ctx, id, gitDir, layout); err != nil {
 			return err
 		}
-		return WriteFiles(ctx, git.Isolated(dir), l.Commit)
+		if layout.Commit == "" {
+			return nil
+		}
+		return WriteFiles(ctx, git.Isolated(dir), layout.Commit)
 	}
-	index, err := s.cloneTemplate(ctx, id, l.Commit, dir)
+	index, err := s.cloneTemplate(ctx, id, layout.Commit, dir)
 	if err != nil {
 		return err
 	}
-	if err := s.lay(ctx, id, gitDir, l); err != nil {
+	if err := s.writeTreeGitDir(ctx, id, gitDir, layout); err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(gitDir, "index"), index, 0o666)
 }
 
-// CatchUp makes dir, an untouched Checkout of the commit from, the same as a Checkout of the layout.
-// It rewrites only the files that differ. It returns false, and does nothing, if that is not enough.
-func (s *Set) CatchUp(ctx context.Context, id ID, from string, l Layout, dir string) (bool, error) {
-	if ok, err := s.sameAttributes(ctx, id, from, l.Commit); !ok {
+// CatchUp turns dir, an untouched Checkout of the commit from, into a Checkout of the layout. It rewrites only the
+// files that differ. If that would not give the same result, it does nothing and returns false.
+func (s *Set) CatchUp(ctx context.Context, id ID, from string, layout Layout, dir string) (bool, error) {
+	same, err := s.sameAttributes(ctx, id, from, layout.Commit)
+	if err != nil {
 		return false, err
+	}
+	if !same {
+		return false, nil
 	}
 	gitDir := filepath.Join(dir, ".git")
 	entries, err := os.ReadDir(gitDir)
@@ -46,13 +52,17 @@ func (s *Set) CatchUp(ctx context.Context, id ID, from string, l Layout, dir str
 			err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, entry.Name())))
 		}
 	}
-	if err := errors.Join(err, s.lay(ctx, id, gitDir, l)); err != nil || from == l.Commit {
+	if err := errors.Join(err, s.writeTreeGitDir(ctx, id, gitDir, layout)); err != nil {
 		return true, err
 	}
-	return true, WriteFiles(ctx, git.Isolated(dir), l.Commit)
+	if from == layout.Commit {
+		return true, nil
+	}
+	return true, WriteFiles(ctx, git.Isolated(dir), layout.Commit)
 }
 
-// sameAttributes matters since new attributes can change the bytes of files that git would not write again.
+// sameAttributes reports whether two commits have the same .gitattributes files. If not, a checkout of one cannot be updated
+// to the other, because new attributes can change the bytes of files that git would not rewrite.
 func (s *Set) sameAttributes(ctx context.Context, id ID, from, to string) (bool, error) {
 	if from == to || !git.IsID(from) {
 		return from == to, nil

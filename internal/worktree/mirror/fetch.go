@@ -15,8 +15,8 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// fetch pins the start and the default branch under refs that are never moved or deleted, and
-// returns the start's commit.
+// fetch brings the start commit and the default branch into the mirror, and returns the start's commit. It pins each under a
+// ref that is never moved or deleted, so that git never prunes them.
 func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access source.Access) (string, error) {
 	release, err := s.locks.Take(ctx, "mirror "+id.Key)
 	if err != nil {
@@ -29,7 +29,7 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access sourc
 	if start.Commit == "" {
 		return "", nil
 	}
-	// The default branch comes first and by itself, so that a new mirror's first pack can serve every view.
+	// The default branch is fetched first and by itself, so that a new mirror's first pack can be shared by every view.
 	for _, object := range slices.Compact([]string{start.Default.Commit, start.Commit}) {
 		if object == "" {
 			continue
@@ -64,7 +64,8 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	if err != nil {
 		return err
 	}
-	s.known.Delete(id.Key) // a fetch may bring tags
+	// The fetch may bring new tags, which makes the cached answers stale.
+	s.known.Delete(id.Key)
 	args := []string{
 		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
 		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
@@ -89,7 +90,7 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	if err != nil {
 		return access.Explain(start.Location, err)
 	}
-	// Git syncs the content of packs and refs, but neither their names nor the list of shallow commits.
+	// Git syncs the content of packs and refs, but not the folders that name them, nor the list of shallow commits.
 	for _, name := range []string{"shallow", "objects/pack", "refs/pins", "refs", "."} {
 		if err := durable.Sync(filepath.Join(s.gitDir(id), name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -101,17 +102,25 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	return s.shareFirstPack(ctx, id, object)
 }
 
-// shareFirstPack makes a view of a new mirror, which holds one object's history and nothing else. That spares packing it again.
+// shareFirstPack makes a view from the first pack of a new mirror. That pack holds the history of one object and
+// nothing else, so the view can link it and need not pack that history again.
 func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
 	commit, err := s.pinned(ctx, id, object)
-	if err != nil || commit == "" {
+	if err != nil {
 		return err
 	}
+	if commit == "" {
+		return nil
+	}
 	packs, count, err := packFiles(s.Objects(id))
-	// Git's dumb protocol copies loose objects, and whole packs with other branches in them.
-	loose, _ := filepath.Glob(filepath.Join(s.Objects(id), "??"))
-	if err != nil || count != 1 || len(loose) > 0 {
+	if err != nil {
 		return err
+	}
+	// Git's dumb HTTP protocol copies loose objects, and whole packs that also have other branches in them.
+	// Those must not go into a view.
+	loose, _ := filepath.Glob(filepath.Join(s.Objects(id), "??"))
+	if count != 1 || len(loose) > 0 {
+		return nil
 	}
 	release, err := s.locks.Take(ctx, "views "+id.Key)
 	if err != nil {
@@ -121,7 +130,7 @@ func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
 	return s.createView(ctx, id, ViewOf(commit, ""), packs, []string{commit}, nil)
 }
 
-// create makes an empty mirror, or repairs the one that exists if that is torn.
+// create makes an empty mirror. If the mirror exists, it repairs any damage from a power cut instead.
 func (s *Set) create(ctx context.Context, id ID) error {
 	if _, err := os.Stat(s.gitDir(id)); !errors.Is(err, fs.ErrNotExist) {
 		_, err := s.Repair(ctx, id)

@@ -1,5 +1,8 @@
-// Package mirror keeps our own copy of each source repo. Trees and saved work borrow its objects,
-// so it never drops one. A sandbox reads only a View of it.
+// Package mirror keeps Dispatch's own bare copy of each source repo, and makes new trees from it.
+//
+// Trees and saved work borrow a mirror's objects, so a mirror never drops one: each commit that it fetches is pinned under
+// refs/pins. A sandbox can read only a View of a mirror. Where the filesystem has copy-on-write, a mirror also has a
+// template, which is a checkout from which new trees are cloned.
 package mirror
 
 import (
@@ -21,28 +24,34 @@ import (
 
 // ID names one mirror.
 type ID struct {
+	// Key is the name of the mirror's folder, derived from the source's location. Format is its hash function.
 	Key    string `json:"key"`
 	Format string `json:"format"`
 }
 
 // Set is all the mirrors in a folder.
 type Set struct {
-	// Cloner, if set before first use, is how trees get their files.
+	// Cloner makes copy-on-write clones for new trees. If it is nil, git writes their files. Set it before first use.
 	Cloner *Cloner
 
 	dir   string
 	bin   *trash.Bin
 	locks keylock.Locks
 
-	configs   map[string]string // by object format, under the lock "config"
-	known     sync.Map          // *knowledge by key
-	templates sync.Map          // *templateState by key
+	// configs holds git's default config for each object format. The lock "config" guards it.
+	configs map[string]string
+	// known holds a *gitCache for each mirror's key.
+	known sync.Map
+	// templates holds a *templateState for each mirror's key.
+	templates sync.Map
 
-	mu     sync.Mutex
-	recent map[string]answer // by location
+	mu sync.Mutex
+	// recent holds the last Update of each location.
+	recent map[string]lastUpdate
 }
 
-type answer struct {
+// lastUpdate holds the arguments and the result of an Update, which the callers that waited for it may share.
+type lastUpdate struct {
 	src    run.Source
 	access source.Access
 	asked  time.Time
@@ -52,10 +61,10 @@ type answer struct {
 
 // New returns the mirrors in dir.
 func New(dir string, bin *trash.Bin) *Set {
-	return &Set{dir: dir, bin: bin, configs: map[string]string{}, recent: map[string]answer{}}
+	return &Set{dir: dir, bin: bin, configs: map[string]string{}, recent: map[string]lastUpdate{}}
 }
 
-// Dir is the folder of a mirror and its template.
+// Dir returns the folder that holds a mirror and its template.
 func (s *Set) Dir(key string) string { return filepath.Join(s.dir, key) }
 
 func (s *Set) gitDir(id ID) string { return filepath.Join(s.Dir(id.Key), "repo.git") }
@@ -63,18 +72,18 @@ func (s *Set) gitDir(id ID) string { return filepath.Join(s.Dir(id.Key), "repo.g
 // Touch marks a mirror as used now.
 func (s *Set) Touch(key string) error { return os.Chtimes(s.Dir(key), time.Time{}, time.Now()) }
 
-// Unused lists the keys of the mirrors that were made, and last touched, before a time.
+// Unused lists the keys of the mirrors that have been neither made nor touched since before.
 func (s *Set) Unused(before time.Time) (keys []string, err error) {
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
-		if info, gone := entry.Info(); gone == nil && info.ModTime().Before(before) {
+		if info, err := entry.Info(); err == nil && info.ModTime().Before(before) {
 			keys = append(keys, entry.Name())
 		}
 	}
 	return keys, err
 }
 
-// Holds reports whether a mirror exists, and has those of the commits that are not "".
+// Holds reports whether a mirror exists and has all of the commits. Empty ids are skipped.
 func (s *Set) Holds(ctx context.Context, id ID, commits ...string) bool {
 	for _, commit := range commits {
 		if commit == "" {
@@ -87,25 +96,29 @@ func (s *Set) Holds(ctx context.Context, id ID, commits ...string) bool {
 	return source.IsRealDir(s.gitDir(id))
 }
 
-// Shed deletes a mirror's template, and with whole the mirror too. Nothing may be using either.
-func (s *Set) Shed(key string, whole bool) error {
+// DeleteTemplate deletes a mirror's template, which is made again when it is next needed. Nothing may be using it.
+func (s *Set) DeleteTemplate(key string) error {
 	s.templates.Delete(key)
-	if !whole {
-		return s.bin.Discard(s.template(key))
-	}
+	return s.bin.Discard(s.template(key))
+}
+
+// Delete deletes a mirror and its template. Nothing may be using either.
+func (s *Set) Delete(key string) error {
+	s.templates.Delete(key)
 	s.known.Delete(key)
 	return s.bin.Discard(s.Dir(key))
 }
 
-// Objects is the folder of all of a mirror's objects.
+// Objects returns the folder that has all of a mirror's objects.
 func (s *Set) Objects(id ID) string { return filepath.Join(s.gitDir(id), "objects") }
 
 // Git runs commands in a mirror.
 func (s *Set) Git(id ID) git.Git { return git.Bare(s.gitDir(id)) }
 
-// Update makes a mirror hold the commit at which src starts now, and its default branch. Callers
-// that wait together share one update, yet none gets an answer that is older than its call, or
-// that another's token obtained.
+// Update makes a mirror hold the commit at which src starts now, and the source's default branch.
+//
+// Callers that wait at the same time share one update. Even so, none gets a result that was asked for before its own call,
+// or that was obtained with another caller's token.
 func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) (ID, source.Start, error) {
 	called := time.Now()
 	release, err := s.locks.Take(ctx, "source "+src.Location)
@@ -132,6 +145,6 @@ func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.recent[src.Location] = answer{src, access, asked, id, start}
+	s.recent[src.Location] = lastUpdate{src: src, access: access, asked: asked, id: id, start: start}
 	return id, start, nil
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
-// IsTorn reports whether a bare repo has lost the content of a file without which git does not take it for a repo.
-// A repo that does not exist is not torn.
+// IsTorn reports whether a power cut has emptied or zeroed one of the small files without which git does not recognize a
+// bare repo. A repo that does not exist is not torn.
 func IsTorn(gitDir string) bool {
 	if _, err := os.Stat(gitDir); err != nil {
 		return false
@@ -27,7 +27,7 @@ func IsTorn(gitDir string) bool {
 	return false
 }
 
-// Repair makes a torn mirror usable again, and reports whether it had to.
+// Repair makes a torn mirror usable again, and reports whether it was torn.
 func (s *Set) Repair(ctx context.Context, id ID) (bool, error) {
 	if !IsTorn(s.gitDir(id)) {
 		return false, nil
@@ -36,13 +36,13 @@ func (s *Set) Repair(ctx context.Context, id ID) (bool, error) {
 	return true, s.rewrite(ctx, id, s.gitDir(id), nil)
 }
 
-// RepairBare makes a torn repo that InitBare made usable again.
+// RepairBare makes a torn repo that came from InitBare usable again.
 func (s *Set) RepairBare(ctx context.Context, id ID, gitDir string) error {
 	return s.rewrite(ctx, id, gitDir, []string{s.Objects(id)})
 }
 
-// rewrite deletes a bare repo's empty refs and objects, and writes its small files anew. The refs are not missed:
-// saved work is found by its ids, no object is ever pruned, and a mirror pins a commit again when it is next wanted.
+// rewrite deletes a bare repo's empty refs and objects, and writes its small files again. Losing those refs does no harm:
+// saved work is found by its ids, no object is ever pruned, and a mirror pins a commit again when it is next needed.
 func (s *Set) rewrite(ctx context.Context, id ID, gitDir string, alternates []string) error {
 	err := filepath.Walk(gitDir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil || !info.Mode().IsRegular() || info.Size() > 0 || filepath.Base(path) == "packed-refs" {

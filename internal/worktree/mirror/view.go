@@ -15,31 +15,31 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// A View is the part of a mirror that trees with the same start may read: the history of their starting
-// commit and of the default branch, and the tags on the former. The mirror itself has every commit that
-// any space has started from, private branches included, so no sandbox gets it.
+// A View is the part of a mirror that trees with the same start may read: the history of their starting commit with its
+// tags, and that of the default branch. The mirror itself has every commit that any space has started from, private branches
+// included, so no sandbox may read it.
 //
-// On disk a view is a bare repo. Its packs are hard links to those of an earlier view whose history it
-// contains, and one more with the rest, so a view costs only what is new in it.
+// On disk a view is a bare repo. It hard-links the packs of an earlier view whose history it contains, and has one more pack
+// for the rest. So a view takes only the disk space of what is new in it.
 type View string
 
 const (
-	// viewsFolder lies in the mirror's object folder. A sandbox that mounts a view thereby has that folder,
-	// empty, and git does not complain of the saved work that borrows from it.
+	// viewsFolder is inside the mirror's object folder. A sandbox that mounts a view therefore also sees that object folder,
+	// although empty, and git does not complain about stores whose alternates name it.
 	viewsFolder = "views"
-	// maxViewPacks bounds the packs that git has to search, and that a new view links.
+	// maxViewPacks bounds the number of packs that git has to search, and that a new view links.
 	maxViewPacks = 32
-	// maxCandidates is how many of the newest views are tried as the start of a new one.
+	// maxCandidates is how many of the newest views are tried as the basis of a new one.
 	maxCandidates = 8
 )
 
-// ViewOf names the view of a tree that starts at commit, with the default branch at origin. Either may be empty.
+// ViewOf returns the view of a tree that starts at commit, with the default branch at origin. Either may be empty.
 func ViewOf(commit, origin string) View {
 	sum := sha256.Sum256([]byte(strings.Join(distinct(commit, origin), " ")))
 	return View(fmt.Sprintf("%x", sum[:12]))
 }
 
-// distinct sorts the ids that are not empty, and drops repeats.
+// distinct returns the ids sorted, without repeats and empty ones.
 func distinct(ids ...string) []string {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" })
 	slices.Sort(ids)
@@ -50,12 +50,12 @@ func (s *Set) viewDir(id ID, view View) string {
 	return filepath.Join(s.Objects(id), viewsFolder, string(view))
 }
 
-// ViewObjects is the folder that a sandbox must be able to read for git to work in a tree.
+// ViewObjects returns the folder that a sandbox must be able to read for git to work in a tree.
 func (s *Set) ViewObjects(id ID, view View) string {
 	return filepath.Join(s.viewDir(id, view), "objects")
 }
 
-// OpenView makes sure that the view of a layout exists and has its tags.
+// OpenView creates the view of a layout if it does not exist, and adds any of the layout's tags that it lacks.
 func (s *Set) OpenView(ctx context.Context, id ID, l Layout) (View, error) {
 	release, err := s.locks.Take(ctx, "views "+id.Key)
 	if err != nil {
@@ -63,7 +63,8 @@ func (s *Set) OpenView(ctx context.Context, id ID, l Layout) (View, error) {
 	}
 	defer release()
 	view := ViewOf(l.Commit, l.Origin.Commit)
-	// Views of different branches have the default branch in common, so that gets a view of its own to share.
+	// The views of different branches all contain the default branch. Giving that a view of its own lets them share its
+	// packs.
 	if l.Origin.Commit != "" && l.Origin.Commit != l.Commit {
 		if err := s.fillView(ctx, id, ViewOf(l.Origin.Commit, ""), []string{l.Origin.Commit}); err != nil {
 			return "", err
@@ -73,7 +74,7 @@ func (s *Set) OpenView(ctx context.Context, id ID, l Layout) (View, error) {
 	return view, s.fillView(ctx, id, view, wanted)
 }
 
-// fillView makes a view hold all that the wanted commits and tags reach.
+// fillView makes a view hold everything that is reachable from the wanted commits and tags.
 func (s *Set) fillView(ctx context.Context, id ID, view View, wanted []string) error {
 	dir := s.viewDir(id, view)
 	held, err := readTips(dir)
@@ -90,7 +91,8 @@ func (s *Set) fillView(ctx context.Context, id ID, view View, wanted []string) e
 	return s.createView(ctx, id, view, packs, held, wanted)
 }
 
-// createView makes a view from the pack files that hold just the history of held. It appears whole, and on disk.
+// createView makes a view from packs, which must hold just the history of held, and adds the rest of wanted. The view is
+// built aside, synced and renamed into place, so it appears whole or not at all.
 func (s *Set) createView(ctx context.Context, id ID, view View, packs, held, wanted []string) error {
 	scratch, err := s.bin.Scratch()
 	if err != nil {
@@ -124,8 +126,8 @@ func (s *Set) createView(ctx context.Context, id ID, view View, packs, held, wan
 	return durable.Rename(aside, dir)
 }
 
-// addToView adds a pack with what wanted reaches and held does not. The pack is not thin, since
-// completing a thin one could bring in objects from outside the view.
+// addToView adds a pack with the objects that are reachable from wanted and not from held. The pack is not thin, because
+// completing a thin pack could bring in objects from outside the view.
 func (s *Set) addToView(ctx context.Context, id ID, dir string, held, wanted []string) error {
 	missing := slices.DeleteFunc(slices.Clone(wanted), func(tip string) bool {
 		_, found := slices.BinarySearch(held, tip)
@@ -146,15 +148,15 @@ func (s *Set) addToView(ctx context.Context, id ID, dir string, held, wanted []s
 	return durable.WriteFile(filepath.Join(dir, "packed-refs"), []byte(tipRefs(distinct(slices.Concat(held, missing)...))))
 }
 
-// containedView returns the pack files and tips of an existing view that has nothing but history of
-// the wanted tips. It returns none if it finds no such view.
+// containedView looks for an existing view whose whole history is reachable from wanted, and returns its pack files and
+// tips. It returns none if it finds no such view.
 func (s *Set) containedView(ctx context.Context, id ID, wanted []string) (packs, tips []string, err error) {
 	candidates, err := s.viewsByAge(id)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(candidates) > maxCandidates {
-		// The oldest has the bulk of the history, and few packs.
+		// Also try the oldest view, which has the bulk of the history in few packs.
 		candidates = append(candidates[:maxCandidates], candidates[len(candidates)-1])
 	}
 	for _, dir := range candidates {
@@ -214,7 +216,8 @@ func packFiles(objects string) (files []string, count int, err error) {
 	return files, count, err
 }
 
-// tipRefs writes ids as packed refs. With refs, a view also spares a clone of the upstream from downloading its history.
+// tipRefs formats ids as the lines of packed-refs. Because a view has refs, a clone of the upstream that borrows from it
+// does not download that history again.
 func tipRefs(ids []string) string {
 	var refs strings.Builder
 	for _, id := range ids {
@@ -223,7 +226,7 @@ func tipRefs(ids []string) string {
 	return refs.String()
 }
 
-// readTips returns the sorted ids whose history a view holds.
+// readTips returns the ids whose history a view holds, sorted.
 func readTips(dir string) ([]string, error) {
 	refs, err := os.ReadFile(filepath.Join(dir, "packed-refs"))
 	return distinct(firstFields(string(refs))...), err

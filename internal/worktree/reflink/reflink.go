@@ -15,8 +15,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/priority"
 )
 
-// Probe really clones a file in the empty folder dir. The error wraps errors.ErrUnsupported if the
-// filesystem cannot.
+// Probe tries to clone a file in the empty folder dir. The error wraps errors.ErrUnsupported if the filesystem cannot.
 func Probe(dir string) error {
 	from := filepath.Join(dir, "probe")
 	if err := errors.Join(os.Mkdir(from, 0o700), os.WriteFile(filepath.Join(from, "file"), make([]byte, 4096), 0o600)); err != nil {
@@ -25,8 +24,8 @@ func Probe(dir string) error {
 	return Tree(context.Background(), from, from+"-clone")
 }
 
-// Copy makes the new folder to a copy of from, on any filesystem. Files keep their times, links stay
-// links, and sockets, pipes and devices are left out. Linux shares the blocks where it can.
+// Copy copies the folder from to the new folder to, on any filesystem. Files keep their times, symlinks stay symlinks, and
+// sockets, pipes and devices are left out. On Linux the copies share their blocks where the filesystem allows.
 func Copy(ctx context.Context, from, to string) error {
 	return walk(ctx, from, to, func(src, dst *os.File, info fs.FileInfo) error {
 		_, err := io.Copy(dst, src)
@@ -34,10 +33,11 @@ func Copy(ctx context.Context, from, to string) error {
 	})
 }
 
-// filler gives the new file dst the content of src, which info describes.
+// filler gives the new file dst the content of src. info is the status of src.
 type filler func(src, dst *os.File, info fs.FileInfo) error
 
-// walker gives each folder to one goroutine, since the kernel adds to a folder one file at a time.
+// walker copies a tree of folders in parallel. Each folder gets one goroutine, since the kernel adds files to a folder one
+// at a time anyway.
 type walker struct {
 	group *errgroup.Group
 	fill  filler
@@ -62,7 +62,8 @@ func (w walker) folder(ctx context.Context, from, to string) error {
 		from, to := from+"/"+entry.Name(), to+"/"+entry.Name()
 		switch entry.Type() {
 		case fs.ModeDir:
-			if descend := func() error { return w.folder(ctx, from, to) }; !w.group.TryGo(descend) {
+			descend := func() error { return w.folder(ctx, from, to) }
+			if !w.group.TryGo(descend) {
 				err = descend()
 			}
 		case fs.ModeSymlink:
@@ -70,7 +71,7 @@ func (w walker) folder(ctx context.Context, from, to string) error {
 			if link, err = os.Readlink(from); err == nil {
 				err = os.Symlink(link, to)
 			}
-		case 0:
+		case 0: // A regular file.
 			err = w.file(from, to)
 		}
 		if err := errors.Join(err, ctx.Err()); err != nil {
@@ -81,7 +82,7 @@ func (w walker) folder(ctx context.Context, from, to string) error {
 }
 
 func (w walker) file(from, to string) (err error) {
-	// O_NONBLOCK spares Go four system calls a file to set it and clear it.
+	// Without O_NONBLOCK, Go makes four more system calls for each file, to set that flag and to clear it again.
 	src, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 // Name is what this system calls the technique.
 const Name = "reflink"
 
-// Tree makes the new folder to a clone of from. It never falls back to copying.
-// The files get new times, by which git knows to read those that could change in the same second.
+// Tree clones the folder from to the new folder to. It never falls back to copying. The files get the present time, so that
+// git rereads any of them that could still change within the same second.
 func Tree(ctx context.Context, from, to string) error { return walk(ctx, from, to, share) }
 
 func share(src, dst *os.File, _ os.FileInfo) error {

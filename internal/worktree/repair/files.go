@@ -1,9 +1,9 @@
-// Package repair mends a tree that a power cut has torn.
+// Package repair restores the files of a tree after a power cut.
 //
-// A file whose content had not reached the disk comes back empty, cut short or filled with zeros, but with its
-// change time. That time tells who wrote it. If it is older than the space's last save, or than the end of
-// the tree's making, the right content is known exactly, and is put back. If it is newer, an agent wrote the file, and
-// it is kept unless it is plainly torn.
+// A file whose content had not reached the disk comes back torn: empty, cut short or filled with zeros. It keeps its change
+// time, though, and that tells who wrote it. If it is older than the space's last save, or than the end of the tree's build,
+// the right content is known exactly, and is put back. If it is newer, an agent wrote the file, and it is kept unless it is
+// plainly torn.
 package repair
 
 import (
@@ -25,25 +25,27 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// Files is the job of mending the files in a space's work folder. Nothing may be running in it.
+// Files holds the inputs for repairing the files in a space's work folder. Nothing may be running in that folder.
 type Files struct {
-	// Dir is the work folder, and Reference a new one that was built from the last save, or from the start.
+	// Dir is the work folder. Reference is a new one, built from the last save or, if there is none, from the base commits.
 	Dir, Reference string
-	// Built is when the server last finished making the trees. Known is that time, or the last save's if that is later.
+	// Built is when the server last finished building the trees. Known is the time up to which Reference is right: Built, or
+	// the time of the last save if that is later.
 	Built, Known time.Time
-	// Synced has the paths that were put on disk when they were written, and Unsaved those that the last save left out.
+	// Synced is the set of paths that were synced when they were written, and Unsaved of those that the last save left out.
 	Synced, Unsaved map[string]bool
 }
 
-// Report says what became of an agent's last writes, by path.
+// Report lists the files that an agent wrote shortly before the power cut.
 type Report struct {
-	// Reverted were torn, and are as they were last saved.
+	// Reverted were torn, and have been put back as they were last saved.
 	Reverted []string
-	// Doubtful are kept as they were found, since nothing tells whether they are whole.
+	// Doubtful are kept as they were found, since there is no way to tell whether they are whole.
 	Doubtful []string
 }
 
-// Changed lists all in dir that has changed since a time, by its path from dir. It passes over what it cannot read.
+// Changed returns everything in dir that has changed since the given time, keyed by its path from dir. It skips what it
+// cannot read.
 func Changed(ctx context.Context, dir string, since time.Time) (map[string]fs.FileInfo, error) {
 	changed := map[string]fs.FileInfo{}
 	err := filepath.Walk(dir, func(path string, info fs.FileInfo, unreadable error) error {
@@ -61,8 +63,8 @@ func changedAt(info fs.FileInfo) time.Time { return disk.StatusOf(info).Changed 
 
 func inGitDir(name string) bool { return slices.Contains(strings.Split(name, "/"), ".git") }
 
-// Mend repairs all outside the .git folders. changed is what Changed returned for Dir.
-func (f Files) Mend(ctx context.Context, changed map[string]fs.FileInfo) (report Report, err error) {
+// Repair repairs everything outside the .git folders. changed is what Changed returned for Dir.
+func (f Files) Repair(ctx context.Context, changed map[string]fs.FileInfo) (report Report, err error) {
 	root, err := os.OpenRoot(f.Dir)
 	if err != nil {
 		return report, err
@@ -76,9 +78,9 @@ func (f Files) Mend(ctx context.Context, changed map[string]fs.FileInfo) (report
 			continue
 		}
 		if info.IsDir() {
-			err = f.mendFolder(root, name, info)
+			err = f.repairFolder(root, name, info)
 		} else {
-			err = f.mendFile(root, name, info, &report)
+			err = f.repairFile(root, name, info, &report)
 		}
 		if err != nil {
 			return report, fmt.Errorf("repair %q: %w", name, err)
@@ -89,26 +91,26 @@ func (f Files) Mend(ctx context.Context, changed map[string]fs.FileInfo) (report
 	return report, nil
 }
 
-func (f Files) mendFile(root *os.Root, name string, info fs.FileInfo, report *Report) error {
+func (f Files) repairFile(root *os.Root, name string, info fs.FileInfo, report *Report) error {
 	isLink := info.Mode().Type() == fs.ModeSymlink
 	if !isLink && !info.Mode().IsRegular() {
 		return nil
 	}
-	ours := !changedAt(info).After(f.Built)
-	if ours && f.Synced[name] {
+	writtenByServer := !changedAt(info).After(f.Built)
+	if writtenByServer && f.Synced[name] {
 		return nil
 	}
 	reference := filepath.Join(f.Reference, name)
 	want, err := os.Lstat(reference)
-	known := err == nil && !want.IsDir() && source.IsRealDir(filepath.Dir(reference))
+	inReference := err == nil && !want.IsDir() && source.IsRealDir(filepath.Dir(reference))
 	switch {
-	case !known && ours && !f.Unsaved[name]:
-		return root.Remove(name) // a setup command made it, and runs again
-	case known && sameContent(filepath.Join(f.Dir, name), reference):
+	case !inReference && writtenByServer && !f.Unsaved[name]:
+		return root.Remove(name) // A setup command made it, and that command will run again.
+	case inReference && sameContent(filepath.Join(f.Dir, name), reference):
 		return nil
-	case known && !changedAt(info).After(f.Known) && !f.Unsaved[name]:
-		return replace(root, name, reference)
-	case known && !isLink && looksTorn(filepath.Join(f.Dir, name), info):
+	case inReference && !changedAt(info).After(f.Known) && !f.Unsaved[name]:
+		return replace(root, name, reference) // Nobody has changed it since the save, so the reference is right.
+	case inReference && !isLink && looksTorn(filepath.Join(f.Dir, name), info):
 		report.Reverted = append(report.Reverted, name)
 		return replace(root, name, reference)
 	}
@@ -116,8 +118,9 @@ func (f Files) mendFile(root *os.Root, name string, info fs.FileInfo, report *Re
 	return nil
 }
 
-// mendFolder puts back the names that a folder has lost. In one that an agent has changed, they count as deleted.
-func (f Files) mendFolder(root *os.Root, name string, info fs.FileInfo) error {
+// repairFolder puts back the entries that a folder has lost. If an agent changed the folder after the last save, it may have
+// deleted them on purpose, so they are left missing.
+func (f Files) repairFolder(root *os.Root, name string, info fs.FileInfo) error {
 	reference := filepath.Join(f.Reference, name)
 	if changedAt(info).After(f.Known) || !source.IsRealDir(reference) {
 		return nil
@@ -138,7 +141,8 @@ func (f Files) mendFolder(root *os.Root, name string, info fs.FileInfo) error {
 	return nil
 }
 
-// restoreAll copies a file, or a folder with all in it, from the reference. It skips what was deleted on purpose.
+// restoreAll copies a file, or a whole folder, from the reference. It skips the paths in Synced, which are missing because
+// the user's uncommitted changes deleted them.
 func (f Files) restoreAll(root *os.Root, top string) error {
 	return filepath.WalkDir(filepath.Join(f.Reference, top), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -152,8 +156,8 @@ func (f Files) restoreAll(root *os.Root, top string) error {
 	})
 }
 
-// looksTorn reports whether a file is empty, or is as a filesystem leaves one whose size it has recorded and
-// whose content it has not.
+// looksTorn reports whether a file is empty or all zeros. A filesystem leaves zeros when it had recorded a file's size, but
+// not yet its content.
 func looksTorn(path string, info fs.FileInfo) bool {
 	if info.Size() == 0 {
 		return true
@@ -163,7 +167,7 @@ func looksTorn(path string, info fs.FileInfo) bool {
 	return err == nil && !bool(written)
 }
 
-// nonZero notes whether any byte other than zero is written to it.
+// nonZero is a writer that becomes true once any byte other than zero is written to it.
 type nonZero bool
 
 func (n *nonZero) Write(data []byte) (int, error) {
@@ -178,7 +182,7 @@ func sameContent(path, other string) bool {
 	return sum != "" && sum == digest(other)
 }
 
-// digest stands for a link's target or a file's content. It is empty for what cannot be read.
+// digest returns a value that identifies a symlink's target or a file's content, or "" if the path cannot be read.
 func digest(path string) string {
 	if target, err := os.Readlink(path); err == nil {
 		return "link " + target

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxReflogEntries is how far back a torn branch is followed.
+	// maxReflogEntries is how far back in its reflog a damaged ref is followed.
 	maxReflogEntries = 200
 	// maxObjectBytes is how much of a loose object is unpacked to check it.
 	maxObjectBytes = 4 << 30
@@ -26,9 +26,11 @@ const (
 
 var looseObject = regexp.MustCompile(`^objects/[0-9a-f]{2}/[0-9a-f]+$`)
 
-// GitDir is the job of mending the .git of one tree. Git syncs its packs, but not its loose objects, refs or index.
+// GitDir holds the inputs for repairing the .git folder of one tree. Git syncs its packs, but not its loose objects, refs or
+// index, so any of those may be torn.
 type GitDir struct {
-	// Dir is the .git folder, and Reference that of a tree that was built from the last save, or from the start.
+	// Dir is the .git folder. Reference is that of a tree built from the last save or, if there is none, from the base
+	// commit.
 	Dir, Reference string
 	// Git runs commands in the tree, inside a sandbox that can write to it.
 	Git git.Git
@@ -37,10 +39,10 @@ type GitDir struct {
 	Saved map[string]string
 }
 
-// Mend deletes torn objects, and moves each ref that needs one back to its last whole commit. The files of
-// the tree stay, so what was in a lost commit becomes uncommitted work. It returns the refs that it moved.
-// changed has the files that may be torn, by their paths from Dir.
-func (g GitDir) Mend(ctx context.Context, changed map[string]fs.FileInfo) (moved []string, err error) {
+// Repair deletes torn objects, and moves each ref that depended on one back to its last whole commit. The tree's files stay,
+// so the changes of a lost commit become uncommitted work. It returns the refs that it moved. changed holds the files that
+// may be torn, keyed by their paths from Dir.
+func (g GitDir) Repair(ctx context.Context, changed map[string]fs.FileInfo) (moved []string, err error) {
 	root, err := os.OpenRoot(g.Dir)
 	if err != nil {
 		return nil, err
@@ -70,7 +72,7 @@ func (g GitDir) Mend(ctx context.Context, changed map[string]fs.FileInfo) (moved
 	}
 	slices.Sort(refs)
 	for _, name := range refs {
-		wasMoved, err := g.mendRef(ctx, root, name)
+		wasMoved, err := g.repairRef(ctx, root, name)
 		if err != nil {
 			return nil, fmt.Errorf("repair .git/%s: %w", name, err)
 		}
@@ -79,6 +81,7 @@ func (g GitDir) Mend(ctx context.Context, changed map[string]fs.FileInfo) (moved
 		}
 	}
 	if _, indexChanged := changed["index"]; indexChanged && !damaged {
+		// Check that git can still read the index.
 		err := g.Git.Run(ctx, "ls-files", "--stage")
 		if git.Refusal(err) == nil {
 			return moved, err
@@ -94,7 +97,7 @@ func (g GitDir) Mend(ctx context.Context, changed map[string]fs.FileInfo) (moved
 	return moved, g.resetIndex(ctx, root)
 }
 
-// restoreSavedObjects gives the repo the reference's packs, which hold all that was saved.
+// restoreSavedObjects copies the reference's packs into the repo. They hold all that was saved.
 func (g GitDir) restoreSavedObjects(root *os.Root) error {
 	const packs = "objects/pack"
 	entries, err := os.ReadDir(filepath.Join(g.Reference, packs))
@@ -108,6 +111,7 @@ func (g GitDir) restoreSavedObjects(root *os.Root) error {
 	return err
 }
 
+// torn reports whether a file in the .git folder is damaged. A loose object is, if it cannot be decompressed.
 func (g GitDir) torn(name string, info fs.FileInfo) bool {
 	path := filepath.Join(g.Dir, name)
 	if !looseObject.MatchString(name) {
@@ -129,15 +133,15 @@ func (g GitDir) torn(name string, info fs.FileInfo) bool {
 func (g GitDir) discard(root *os.Root, name string) error {
 	reference := filepath.Join(g.Reference, name)
 	_, err := os.Lstat(reference)
-	// A branch is found again by its own reflog.
+	// A branch is not taken from the reference, because repairRef may find a newer commit in its reflog.
 	if err != nil || strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "logs/") {
 		return root.Remove(name)
 	}
 	return replace(root, name, reference)
 }
 
-// mendRef points a ref at the newest commit that it has had and whose objects are all there.
-func (g GitDir) mendRef(ctx context.Context, root *os.Root, name string) (moved bool, err error) {
+// repairRef points a ref at the newest commit that it has had and whose objects are all present.
+func (g GitDir) repairRef(ctx context.Context, root *os.Root, name string) (moved bool, err error) {
 	current := strings.TrimSpace(readText(root, name))
 	if strings.HasPrefix(current, "ref: ") {
 		return false, nil
@@ -151,8 +155,11 @@ func (g GitDir) mendRef(ctx context.Context, root *os.Root, name string) (moved 
 		if git.Refusal(err) != nil {
 			continue
 		}
-		if err != nil || id == current {
+		if err != nil {
 			return false, err
+		}
+		if id == current {
+			return false, nil
 		}
 		return true, root.WriteFile(name, []byte(id+"\n"), 0o666)
 	}
@@ -162,7 +169,7 @@ func (g GitDir) mendRef(ctx context.Context, root *os.Root, name string) (moved 
 	return true, root.RemoveAll(name)
 }
 
-// reflog lists the commits that a ref has stood at, the newest first.
+// reflog lists the commits that a ref has pointed at, the newest first.
 func reflog(root *os.Root, name string) (ids []string) {
 	lines := strings.Split(readText(root, "logs/"+name), "\n")
 	for _, line := range slices.Backward(lines[max(0, len(lines)-maxReflogEntries):]) {
@@ -173,7 +180,7 @@ func reflog(root *os.Root, name string) (ids []string) {
 	return slices.Compact(ids)
 }
 
-// readText returns nothing for a file that is missing or is no plain file.
+// readText returns a file's content, or "" if it is missing or is not a regular file.
 func readText(root *os.Root, name string) string {
 	const limit = 16 << 20
 	var text strings.Builder
@@ -181,14 +188,17 @@ func readText(root *os.Root, name string) string {
 	return text.String()
 }
 
-// resetIndex makes the index that of HEAD, since it may be torn or name objects that are gone.
+// resetIndex rebuilds the index from HEAD, since it may be torn, or name objects that are gone.
 func (g GitDir) resetIndex(ctx context.Context, root *os.Root) error {
 	if err := errors.Join(root.RemoveAll("index"), root.RemoveAll("index.lock")); err != nil {
 		return err
 	}
 	head, err := g.Git.Commit(ctx, "HEAD")
-	if err != nil || head == "" {
+	if err != nil {
 		return err
+	}
+	if head == "" {
+		return nil
 	}
 	return g.Git.Run(ctx, "read-tree", head)
 }

@@ -17,86 +17,98 @@ import (
 // UncommittedSubject is the subject of a commit that holds uncommitted work.
 const UncommittedSubject = "Save uncommitted work"
 
-// maxRejected bounds how often one attempt sends its objects again, without one more that the store rejected.
+// maxRejected is how many objects the store may reject before an attempt stops sending its objects again without them.
 const maxRejected = 32
 
-// Capture is one job of taking a snapshot.
+// Capture holds the inputs for taking one snapshot.
 type Capture struct {
 	// Dir is the tree. It is only read, and its configuration, hooks and filters play no part in
 	// what is stored.
 	Dir string
 	// Format is the repo's hash function.
 	Format string
-	// Launch starts git where it can read Dir and write the repos from NewRepo, and do no harm.
+	// Launch starts git in a sandbox that can read Dir, and write only to the repos from NewRepo.
 	Launch git.Launcher
-	// NewRepo makes a throwaway bare repo that has the objects of Last.
+	// NewRepo makes a throwaway bare repo that can read the objects of Last.
 	NewRepo func(ctx context.Context) (gitDir string, err error)
-	// Store receives the objects. It has those of Last.
+	// Store receives the new objects. It already has those of Last.
 	Store git.Git
 	// Last is the snapshot before this one.
 	Last Snapshot
 	// Base is the commit that the tree started from, and Origin the source's default branch at that time. Store has both. Either may be empty.
 	Base, Origin string
-	// BaseTags has the tags that the tree started with, as lines of packed-refs.
+	// BaseTags lists the tags that the tree started with, in the format of packed-refs.
 	BaseTags string
-	// UpstreamBranches names the branches of origin whose commits are not the space's work, once fetched and merged.
+	// UpstreamBranches names branches of origin. Commits that the agent fetches and merges from them do not count as its
+	// work.
 	UpstreamBranches []string
 	// Submodules gives the commit to record for each submodule that is saved on its own, by path.
 	Submodules map[string]string
-	// Omit has the tracked files whose unstaged changes are not work.
+	// Omit is the set of tracked files whose unstaged changes are not the agent's work.
 	Omit map[string]bool
-	// Rules has lines that count as the last ones of the tree's info/exclude.
+	// Rules holds ignore rules to apply after those in the tree's info/exclude.
 	Rules string
-	// Config has settings for reading the files, as KEY=VALUE.
+	// Config holds git settings for reading the files, as KEY=VALUE.
 	Config []string
 	// GlobalIgnore, Attributes and GlobalAttributes are the text of core.excludesFile, info/attributes and core.attributesFile.
 	GlobalIgnore, Attributes, GlobalAttributes string
-	// Room is how many bytes of untracked files may be taken.
-	Room   int64
+	// Room is how many bytes of untracked files may be saved.
+	Room int64
+	// Masker removes Dispatch's tokens from all that is saved.
 	Masker *Masker
 	Credit
 }
 
-// Credit says whom the commit of uncommitted work names.
+// Credit names the author and co-author of the commit that holds uncommitted work.
 type Credit struct {
 	Author   run.GitIdentity
 	CoAuthor *run.GitIdentity
 }
 
-// trust says how much of the agent's .git an attempt relies on.
+// trust is how much of the agent's .git an attempt relies on. Take tries each level in turn, until one meets no damage.
 type trust int
 
 const (
-	// trustIndex reads only the files that the index says have changed.
+	// trustIndex relies on everything, and so reads only the files that the index says have changed.
 	trustIndex trust = iota
-	// trustCommits reads every file again, which also makes up for lost objects, and takes the refs that are sound.
+	// trustCommits reads every file again, which also recreates lost objects, and keeps only the refs whose history is
+	// readable.
 	trustCommits
-	// trustNothing puts the files on top of the last save.
+	// trustNothing ignores the .git folder, and commits the files on top of the last save.
 	trustNothing
 )
 
-// attempt is one try at a capture, with a staging repo of its own.
+// attempt is one try at a capture, at one level of trust. It has a staging repo of its own.
 type attempt struct {
 	Capture
-	root     *os.Root
+	root *os.Root
+	// oddities are the paths that git would skip silently. See findOddities.
 	oddities []run.Omission
 	trust    trust
 
+	// gitDir is the folder of the staging repo.
 	gitDir string
-	// history is the staging repo, with the agent's objects unless nothing is trusted. files has those only if the index is trusted.
-	history, files git.Git
-	// gitlinks are the paths that stay submodules, and sparse those that a sparse checkout left out.
-	gitlinks, sparse map[string]bool
-	// named has the oddities that are in leftOut. Nothing at or under them is staged.
+	// history runs git in the staging repo. It can read the agent's objects, except at trustNothing.
+	history git.Git
+	// files is the git that stages files. It can read the agent's objects only at trustIndex. At the other levels it
+	// therefore stores each file again, and does not rely on a copy that may be corrupt.
+	files git.Git
+
+	// gitlinks is the set of paths that are saved as submodules.
+	gitlinks map[string]bool
+	// sparse is the set of tracked paths that a sparse checkout left out. They do not count as deleted.
+	sparse map[string]bool
+	// named is the set of oddities that are in leftOut. Nothing at or under them is staged.
 	named map[string]bool
-	// rejected has the store's complaint about each object that it did not take.
+	// rejected maps each object that the store refused to the reason that it gave.
 	rejected map[string]string
-	splits   int
-	leftOut  run.LeftOut
+	// splits counts how often add has halved a list of files.
+	splits  int
+	leftOut run.LeftOut
 }
 
-// Take stores the tree's state, and names what it leaves out. Damage to the tree's .git costs as little as it can:
-// first the objects and refs that cannot be read, then the commits since Last, and never the files.
+// Take stores the tree's state, and lists what it had to leave out. It loses as little as it can to damage in the tree's
+// .git: first only the objects and refs that cannot be read, then the commits since Last, and never the files.
 func (c Capture) Take(ctx context.Context) (Snapshot, run.LeftOut, error) {
 	root, err := os.OpenRoot(c.Dir)
 	if err != nil {
@@ -107,41 +119,60 @@ func (c Capture) Take(ctx context.Context) (Snapshot, run.LeftOut, error) {
 	if err != nil {
 		return Snapshot{}, run.LeftOut{}, fmt.Errorf("list the files: %w", err)
 	}
-	defer releaseReaders(root, oddities)()
+	stopReleasing := releaseReaders(root, oddities)
+	defer stopReleasing()
 
 	var failure error
 	for _, level := range []trust{trustIndex, trustCommits, trustNothing} {
 		a := &attempt{
-			Capture: c, root: root, oddities: oddities, trust: level,
-			gitlinks: map[string]bool{}, sparse: map[string]bool{}, named: map[string]bool{}, rejected: map[string]string{},
+			Capture:  c,
+			root:     root,
+			oddities: oddities,
+			trust:    level,
+			gitlinks: map[string]bool{},
+			sparse:   map[string]bool{},
+			named:    map[string]bool{},
+			rejected: map[string]string{},
 		}
-		if _, missing := root.Lstat(".git"); level == trustNothing && missing == nil {
-			a.leftOut.Add(run.Omission{Path: ".git/", Reason: run.OmittedDamaged, Detail: "the files are saved, but no commit since the last save: " + complaint(failure)})
+		_, statErr := root.Lstat(".git")
+		if level == trustNothing && statErr == nil {
+			detail := "the files are saved, but no commit since the last save: " + complaint(failure)
+			a.leftOut.Add(run.Omission{Path: ".git/", Reason: run.OmittedDamaged, Detail: detail})
 		}
 		var taken Snapshot
-		if taken, failure = a.run(ctx); !damaged(failure) {
+		taken, failure = a.run(ctx)
+		if !isDamage(failure) {
 			return taken, a.leftOut, failure
 		}
 	}
 	return Snapshot{}, run.LeftOut{}, failure
 }
 
-// damaged tells a fault of the repo from one of the host, which must fail the save.
-func damaged(err error) bool {
+// hostFailures are parts of git's messages that point at the host, and not at the repo.
+var hostFailures = []string{
+	"No space left", "Out of diskspace", "quota exceeded", "Input/output error", "ut of memory",
+	"Cannot allocate", "Too many open files", "temporarily unavailable", "bwrap:", "exit status 137",
+}
+
+// isDamage reports whether err comes from damage in the agent's repo, which a capture works around. Any other error,
+// such as a full disk, must fail the save: working around it would drop work that is intact.
+func isDamage(err error) bool {
 	if errors.Is(err, errBadObject) {
 		return true
 	}
-	return git.Refusal(err) != nil && !slices.ContainsFunc([]string{
-		"No space left", "Out of diskspace", "quota exceeded", "Input/output error", "ut of memory",
-		"Cannot allocate", "Too many open files", "temporarily unavailable", "bwrap:", "exit status 137",
-	}, func(cause string) bool { return strings.Contains(err.Error(), cause) })
+	if git.Refusal(err) == nil {
+		return false
+	}
+	return !slices.ContainsFunc(hostFailures, func(cause string) bool { return strings.Contains(err.Error(), cause) })
 }
 
+// run reads the refs, stages the files, and sends the new objects to the store.
 func (a *attempt) run(ctx context.Context) (taken Snapshot, err error) {
 	if err := a.openRepo(ctx); err != nil {
 		return Snapshot{}, err
 	}
-	refs, start := a.Last.Refs, a.Last.Head
+	refs := a.Last.Refs
+	start := a.Last.Head
 	if a.trust != trustNothing {
 		if refs, err = a.readRefs(ctx, a.root, &a.leftOut); err != nil {
 			return Snapshot{}, err
@@ -157,9 +188,10 @@ func (a *attempt) run(ctx context.Context) (taken Snapshot, err error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
+	// If the store rejects objects, try again without them.
 	for {
 		taken, err = a.store(ctx, refs, tree)
-		if !damaged(err) || !a.noteRejected(err) {
+		if !isDamage(err) || !a.noteRejected(err) {
 			break
 		}
 	}
@@ -183,7 +215,10 @@ func (a *attempt) openRepo(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	config := append([]string{"core.excludesFile=" + filepath.Join(a.gitDir, "ignore"), "core.attributesFile=" + filepath.Join(a.gitDir, "attributes")}, a.Config...)
+	config := append([]string{
+		"core.excludesFile=" + filepath.Join(a.gitDir, "ignore"),
+		"core.attributesFile=" + filepath.Join(a.gitDir, "attributes"),
+	}, a.Config...)
 	a.files = git.Through(a.Launch, a.Dir).With("GIT_DIR="+a.gitDir, "GIT_WORK_TREE="+a.Dir).Configured(config...)
 	a.history = a.files
 	if a.trust != trustNothing {
@@ -195,8 +230,8 @@ func (a *attempt) openRepo(ctx context.Context) (err error) {
 	return nil
 }
 
-// known lists what the store has. Git does not by itself pass over the files of a commit that is no
-// ancestor of the new ones, so the last uncommitted work is also named by its tree.
+// known lists the revisions that the store already has. Git skips the files of a known commit only if it is an ancestor of
+// the new ones. The last commit of uncommitted work is not, so its tree is listed as well.
 func (c Capture) known() []string {
 	known := append(c.Last.Tips(), c.Base, c.Origin)
 	if c.Last.Head != "" {
@@ -205,7 +240,7 @@ func (c Capture) known() []string {
 	return known
 }
 
-// store sanitizes the refs and the tree of the files, and sends to the store what that lacks.
+// store sanitizes the refs and the tree of the files, and sends the store the objects that it lacks.
 func (a *attempt) store(ctx context.Context, refs Refs, tree string) (Snapshot, error) {
 	s, err := a.newSanitizer(ctx, append(refs.ids(), tree))
 	if err != nil {
@@ -219,6 +254,7 @@ func (a *attempt) store(ctx context.Context, refs Refs, tree string) (Snapshot, 
 	if taken.Refs, err = s.refs(ctx, refs); err != nil {
 		return Snapshot{}, err
 	}
+	// Fail, so that the next attempt reads the files again. That may recreate the missing objects.
 	if s.unreadable && a.trust == trustIndex {
 		return Snapshot{}, errBadObject
 	}
@@ -241,7 +277,7 @@ func (a *attempt) store(ctx context.Context, refs Refs, tree string) (Snapshot, 
 
 var fsckComplaint = regexp.MustCompile(`error: object ([0-9a-f]{40,64}): (.*)`)
 
-// noteRejected records the objects that the store's check complains of in err, and reports whether to try again without them.
+// noteRejected records the objects that the store's fsck complains of in err, and reports whether to try again without them.
 func (a *attempt) noteRejected(err error) bool {
 	before := len(a.rejected)
 	for _, match := range fsckComplaint.FindAllStringSubmatch(err.Error(), -1) {
@@ -250,8 +286,8 @@ func (a *attempt) noteRejected(err error) bool {
 	return len(a.rejected) > before && before < maxRejected
 }
 
-// commit returns a commit of tree on top of parent, or parent itself if it has that tree. Work
-// that has not changed keeps its commit.
+// commit returns a commit of tree on top of parent, or parent itself if it has that tree. If the uncommitted work is the
+// same as in the last save, it returns that save's commit.
 func (c Capture) commit(ctx context.Context, repo git.Git, tree, parent, message string) (string, error) {
 	candidates := []string{parent}
 	if parent == c.Last.Commit && parent != c.Last.Head {
@@ -264,10 +300,14 @@ func (c Capture) commit(ctx context.Context, repo git.Git, tree, parent, message
 		}
 		reader := repo
 		if slices.Contains([]string{"", c.Last.Commit, c.Last.Head}, candidate) {
-			reader = c.Store // which takes no sandbox
+			reader = c.Store // The store has these, and git starts faster outside the sandbox.
 		}
-		if has, err := reader.Output(ctx, args...); err != nil || has == tree {
+		candidateTree, err := reader.Output(ctx, args...)
+		if err != nil {
 			return candidate, err
+		}
+		if candidateTree == tree {
+			return candidate, nil
 		}
 	}
 	args := []string{"commit-tree", "-m", message, tree}

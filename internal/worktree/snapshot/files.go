@@ -14,28 +14,34 @@ import (
 )
 
 const (
-	gitlink    = "160000"
+	// gitlink is the mode of a submodule's entry in an index or a tree.
+	gitlink = "160000"
+	// maxNesting is how deep untracked repos may be nested in one another.
 	maxNesting = 32
-	// The limits on what is read from the agent's .git are far above the largest repos' needs.
+	// These limit what is read from the agent's .git. They are far above what the largest repos need.
 	maxIndex   = 1 << 30
 	maxExclude = 16 << 20
 )
 
 // indexEntry is a line of `git ls-files --stage -v`.
 type indexEntry struct {
-	// flag is H for a plain entry, M for a conflict and S for one that a sparse checkout skips. Lower case means "assume unchanged".
+	// flag is H for a plain entry, M for a conflict, and S for an entry that a sparse checkout skips. Lower case means that
+	// the entry is marked "assume unchanged".
 	flag, mode, id, stage, path string
 }
 
-// listing is how the files stand against the index.
+// listing is the result of comparing the files with the index.
 type listing struct {
 	entries []indexEntry
-	// changed has the tracked paths that may differ from their entries. In untracked, a nested repo ends in a slash.
-	changed, untracked []string
+	// changed lists the tracked paths that may differ from their entries.
+	changed []string
+	// untracked lists the other files that are not ignored. A nested repo is listed as a folder, with a final slash.
+	untracked []string
 }
 
-// writeTree stores the files as `git add --all` would, in the staging repo's own index, and returns their tree.
-// Unlike that command it loses no edit to an index flag or to a nested repo, and no file to another that is odd.
+// writeTree stages the files in the staging repo's index, much as `git add --all` would, and returns their git tree. Unlike
+// that command, it also takes edits that an index flag hides and the files of nested repos, and one bad file does not fail
+// the rest.
 func (a *attempt) writeTree(ctx context.Context, start string) (string, error) {
 	files, err := a.loadIndex(ctx, start)
 	if err != nil {
@@ -57,7 +63,7 @@ func (a *attempt) writeTree(ctx context.Context, start string) (string, error) {
 	if files, err = a.exposeNestedRepos(ctx, files); err != nil {
 		return "", err
 	}
-	if err := a.nameOddities(ctx); err != nil {
+	if err := a.reportOddities(ctx); err != nil {
 		return "", err
 	}
 	if err := a.stage(ctx, files.changed, files.untracked); err != nil {
@@ -87,7 +93,8 @@ func (a *attempt) list(ctx context.Context) (listing, error) {
 		if len(fields) != 4 {
 			return listing{}, fmt.Errorf("unexpected index entry %q", line)
 		}
-		entry := indexEntry{fields[0], fields[1], fields[2], fields[3], path}
+		entry := indexEntry{flag: fields[0], mode: fields[1], id: fields[2], stage: fields[3], path: path}
+		// With --modified, git lists a changed file a second time, with the flag C.
 		modified := strings.EqualFold(entry.flag, "C")
 		if !modified {
 			files.entries = append(files.entries, entry)
@@ -95,7 +102,9 @@ func (a *attempt) list(ctx context.Context) (listing, error) {
 		if entry.mode == gitlink || a.sparse[path] {
 			continue
 		}
-		if entry.stage != "0" || (modified || a.trust != trustIndex) && !a.Omit[path] {
+		conflicted := entry.stage != "0"
+		mayDiffer := modified || a.trust != trustIndex
+		if conflicted || (mayDiffer && !a.Omit[path]) {
 			files.changed = append(files.changed, path)
 		}
 	}
@@ -103,8 +112,9 @@ func (a *attempt) list(ctx context.Context) (listing, error) {
 	return files, nil
 }
 
-// loadIndex starts from a copy of the agent's index, which knows what is tracked though ignored
-// and spares git from reading unchanged files. Failing that, it starts from the commit start, or else from the last save.
+// loadIndex fills the staging index, and compares the files with it. It prefers a copy of the agent's index, which knows the
+// files that are tracked although ignored, and spares git from reading unchanged files. If that is unusable, it builds an
+// index from the commit start, or else from the last save.
 func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) {
 	if _, err := a.copyGitFile("info/exclude", a.gitDir, maxExclude); err != nil {
 		return listing{}, err
@@ -118,8 +128,10 @@ func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) 
 			return listing{}, err
 		}
 		if copied {
-			// If the comparison of files is what fails, the next attempt can still use the index.
-			if files, err := a.list(ctx); !damaged(err) || a.trust == trustIndex {
+			// At trustIndex, damage fails the attempt. It may lie in the comparison of files and not in the index,
+			// in which case the next attempt can still use the index.
+			files, err := a.list(ctx)
+			if !isDamage(err) || a.trust == trustIndex {
 				return files, err
 			}
 		}
@@ -128,7 +140,7 @@ func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) 
 		return listing{}, err
 	}
 	err := a.history.Run(ctx, "read-tree", cmp.Or(start, "--empty"))
-	if damaged(err) {
+	if isDamage(err) {
 		err = a.history.Run(ctx, "read-tree", cmp.Or(a.Last.Head, "--empty"))
 	}
 	if err != nil {
@@ -137,7 +149,7 @@ func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) 
 	return a.list(ctx)
 }
 
-// forgetFileStatus makes the index anew without the files' times and sizes, so that git reads and stores each file again.
+// forgetFileStatus rebuilds the index without the files' times and sizes, so that git reads and stores each file again.
 func (a *attempt) forgetFileStatus(ctx context.Context, entries []indexEntry) error {
 	if err := os.RemoveAll(filepath.Join(a.gitDir, "index")); err != nil {
 		return err
@@ -159,7 +171,8 @@ func appendFile(path, text string) error {
 	return errors.Join(err, file.Close())
 }
 
-// copyGitFile keeps the file's time, by which git knows which entries of an index to distrust.
+// copyGitFile copies a file from the tree's .git into gitDir, and reports whether there was one. It keeps the file's
+// modification time, because git uses an index's time to decide which of its entries may be out of date.
 func (c Capture) copyGitFile(name, gitDir string, limit int64) (copied bool, err error) {
 	target := filepath.Join(gitDir, name)
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
@@ -169,14 +182,17 @@ func (c Capture) copyGitFile(name, gitDir string, limit int64) (copied bool, err
 	if err != nil {
 		return false, err
 	}
-	info, unreadable := c.readGitFile(name, file, limit)
-	if err := file.Close(); err != nil || info == nil {
+	info, readErr := c.readGitFile(name, file, limit)
+	if err := file.Close(); err != nil {
 		return false, err
 	}
-	return true, errors.Join(unreadable, os.Chtimes(target, info.ModTime(), info.ModTime()))
+	if info == nil {
+		return false, nil
+	}
+	return true, errors.Join(readErr, os.Chtimes(target, info.ModTime(), info.ModTime()))
 }
 
-// prepareIndex clears the flags that hide edits, and decides what stands for each submodule.
+// prepareIndex clears the index flags that would hide edits, and sets the commit of each submodule.
 func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error {
 	var updates []string
 	for _, e := range entries {
@@ -186,7 +202,7 @@ func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error 
 				return err
 			}
 			if commit == "" {
-				e.mode = "0"
+				e.mode = "0" // This removes the entry, so that the folder's files are staged like any others.
 			} else {
 				e.id = commit
 				a.gitlinks[e.path] = true
@@ -194,6 +210,7 @@ func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error 
 		} else if e.flag == "H" || e.flag == "M" {
 			continue
 		} else if _, err := a.root.Lstat(e.path); err != nil && e.flag != "h" {
+			// The entry is marked "skip worktree", and its file is absent.
 			a.sparse[e.path] = true
 			continue
 		}
@@ -202,7 +219,7 @@ func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error 
 	if _, err := updateIndex(ctx, a.files, updates, "--index-info"); err != nil {
 		return err
 	}
-	// Git would otherwise look into each submodule to see whether it has changed.
+	// Mark the submodules as unchanged. Git would otherwise look inside each one to see whether it has changed.
 	var settled []string
 	for path := range a.gitlinks {
 		settled = append(settled, path)
@@ -211,42 +228,49 @@ func (a *attempt) prepareIndex(ctx context.Context, entries []indexEntry) error 
 	return err
 }
 
-// submodule returns the commit that stands for the folder at path. It returns "" if no commit that
-// can be had elsewhere does, so that whatever is there is stored as plain files.
+// submodule returns the commit to record for the submodule at path. It returns "" if the folder has changes or
+// commits that exist nowhere else. Its contents are then saved as plain files, since a commit id would lose them.
 func (a *attempt) submodule(ctx context.Context, path, recorded string) (string, error) {
 	if commit, ok := a.Submodules[path]; ok {
 		return commit, nil
 	}
 	dir := filepath.Join(a.Dir, path)
-	if info, missing := os.Lstat(dir); missing == nil && info.IsDir() {
-		files, unreadable := os.ReadDir(dir)
-		if unreadable != nil {
-			a.leftOut.Add(run.Omission{Path: path + "/", Reason: run.OmittedUnreadable})
-		}
-		if len(files) == 0 {
-			return recorded, nil
-		}
-		for _, args := range [][]string{{"status", "--porcelain"}, {"rev-list", "-1", "HEAD", "--branches", "--glob=refs/stash*", "--not", "--remotes"}} {
-			if own, err := a.repoAt(dir).Output(ctx, args...); own != "" || damaged(err) {
-				return "", nil
-			} else if err != nil {
-				return "", err
-			}
-		}
-		return a.repoAt(dir).Commit(ctx, "HEAD")
+	info, err := os.Lstat(dir)
+	isDir := err == nil && info.IsDir()
+	if !isDir {
+		return "", nil
 	}
-	return "", nil
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		a.leftOut.Add(run.Omission{Path: path + "/", Reason: run.OmittedUnreadable})
+	}
+	if len(files) == 0 {
+		return recorded, nil
+	}
+	listUncommitted := []string{"status", "--porcelain"}
+	listUnpushed := []string{"rev-list", "-1", "HEAD", "--branches", "--glob=refs/stash*", "--not", "--remotes"}
+	for _, args := range [][]string{listUncommitted, listUnpushed} {
+		ownWork, err := a.repoAt(dir).Output(ctx, args...)
+		if ownWork != "" || isDamage(err) {
+			return "", nil
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return a.repoAt(dir).Commit(ctx, "HEAD")
 }
 
-// exposeNestedRepos makes git treat untracked repos as plain folders, which it does once the index has a path
-// inside them. Staging drops those paths again, as no such files exist. It returns the listing after that.
+// exposeNestedRepos makes git treat untracked repos as plain folders, so that their files are saved, and returns the new
+// listing. Git does that once the index has a path inside the folder, so a placeholder entry is added for each. Staging
+// drops the placeholders again, because no such files exist.
 func (a *attempt) exposeNestedRepos(ctx context.Context, files listing) (listing, error) {
 	isRepo := func(path string) bool { return strings.HasSuffix(path, "/") }
 	anyID := strings.Repeat("1", 2*newHash(a.Format).Size())
 	for range maxNesting {
 		var updates []string
 		for _, path := range files.changed {
-			// Git does not list a repo that has taken the place of a tracked file.
+			// Git does not list a repo that has replaced a tracked file, until that file's entry is removed.
 			if info, err := a.root.Lstat(path); err == nil && info.IsDir() {
 				updates = append(updates, fmt.Sprintf("0 %s\t%s", anyID, path))
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// errBadObject says that an object of the agent's repo is missing, or is not what its id says.
+// errBadObject means that an object of the agent's repo is missing, or that its content does not match its id.
 var errBadObject = errors.New("an object is missing or corrupt")
 
 func newHash(format string) hash.Hash {
@@ -27,7 +27,7 @@ func newHash(format string) hash.Hash {
 	return sha1.New() //nolint:gosec // git names its objects with it
 }
 
-// objectReader reads objects one by one through a single git process, which it starts when needed.
+// objectReader reads objects one by one through a single `git cat-file --batch`, which it starts on first use.
 type objectReader struct {
 	repo     git.Git
 	requests io.Writer
@@ -45,14 +45,15 @@ func (o *objectReader) start(ctx context.Context) error {
 	ended := make(chan error, 1)
 	go func() {
 		ended <- o.repo.Stream(ctx, stdin, stdout, "cat-file", "--batch")
-		_ = stdout.Close() // it cannot fail
+		_ = stdout.Close()
 	}()
 	o.requests = requests
 	o.replies = bufio.NewReaderSize(replies, chunkSize)
 	o.stop = func() error {
 		o.stop = nil
 		closed := requests.Close()
-		_, _ = io.Copy(io.Discard, replies) // git ends once it has written its last reply
+		// Git exits only once its last reply has been read.
+		_, _ = io.Copy(io.Discard, replies)
 		return errors.Join(<-ended, closed, stdin.Close())
 	}
 	return nil
@@ -60,11 +61,12 @@ func (o *objectReader) start(ctx context.Context) error {
 
 func (o *objectReader) close() {
 	if o.stop != nil {
-		_ = o.stop() // every reply has been checked
+		// Each reply has been checked against its id, so it does not matter how git ends.
+		_ = o.stop()
 	}
 }
 
-// read gives an object's content to use, which must read all of it or fail.
+// read calls use with an object's content, and then checks that content against the id. use must read all of it, or fail.
 func (o *objectReader) read(ctx context.Context, id string, use func(kind string, size int64, content io.Reader) error) error {
 	if o.stop == nil {
 		if err := o.start(ctx); err != nil {
@@ -99,15 +101,15 @@ func (o *objectReader) read(ctx context.Context, id string, use func(kind string
 	return nil
 }
 
-// died explains why git ended in the middle of a reply.
+// died returns the error for a git that ended in the middle of a reply: the host's failure if it was one, else errBadObject.
 func (o *objectReader) died() error {
-	if err := o.stop(); err != nil && !damaged(err) {
+	if err := o.stop(); err != nil && !isDamage(err) {
 		return err
 	}
 	return errBadObject
 }
 
-// writeObject adds a loose object to the repo at gitDir. It takes no process, and fill must write size bytes.
+// writeObject adds a loose object to the repo at gitDir, without running git. fill must write exactly size bytes.
 func writeObject(gitDir, format, kind string, size int64, fill func(io.Writer) error) (id string, err error) {
 	file, err := os.CreateTemp(gitDir, "object-")
 	if err != nil {

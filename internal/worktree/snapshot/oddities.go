@@ -16,7 +16,8 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// findOddities lists what git passes over without a word: folders that it cannot read, pipes, and all that is named .git.
+// findOddities lists the paths that git would skip without saying so: folders that it cannot read, special files such as
+// pipes, and anything named .git below the top.
 func (c Capture) findOddities(ctx context.Context) ([]run.Omission, error) {
 	var found []run.Omission
 	err := filepath.WalkDir(c.Dir, func(full string, entry fs.DirEntry, err error) error {
@@ -26,9 +27,10 @@ func (c Capture) findOddities(ctx context.Context) ([]run.Omission, error) {
 		name := filepath.ToSlash(full[len(c.Dir)+1:])
 		_, isSubmodule := c.Submodules[name]
 		switch {
-		case errors.Is(err, fs.ErrNotExist): // an agent is at work
-			return nil
+		case errors.Is(err, fs.ErrNotExist):
+			return nil // An agent that is still at work has just deleted it.
 		case name == ".git" || isSubmodule:
+			// These are saved in their own ways, so skip them.
 		case entry.Name() == ".git" && entry.IsDir():
 			found = append(found, run.Omission{Path: name + "/", Reason: run.OmittedRefused, Detail: "the history of a nested repo; its files are saved"})
 		case entry.Name() == ".git":
@@ -48,7 +50,8 @@ func (c Capture) findOddities(ctx context.Context) ([]run.Omission, error) {
 	return found, err
 }
 
-// canList goes by the owner's permissions, which bind the sandbox even where the server runs as root.
+// canList reports whether a folder's owner may list it. It goes by the permission bits, which bind the sandbox even when the
+// server runs as root.
 func canList(dir fs.DirEntry) bool {
 	info, err := dir.Info()
 	return err != nil || info.Mode()&0o500 == 0o500
@@ -58,8 +61,9 @@ func isSpecial(mode fs.FileMode) bool {
 	return mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0
 }
 
-// releaseReaders keeps git from waiting for ever on a pipe that has the name of a file which it always opens.
-// Until stop is called, whoever opens such a pipe soon reads its end.
+// releaseReaders keeps git from hanging on a named pipe that is called .gitignore, .gitattributes or .gitmodules, which git
+// always opens. Until stop is called, it keeps opening and closing each such pipe for writing, so that a reader soon gets
+// the end of the file.
 func releaseReaders(root *os.Root, oddities []run.Omission) (stop func()) {
 	done := make(chan struct{})
 	var workers sync.WaitGroup
@@ -67,13 +71,15 @@ func releaseReaders(root *os.Root, oddities []run.Omission) (stop func()) {
 		if !slices.Contains([]string{".gitignore", ".gitattributes", ".gitmodules"}, path.Base(odd.Path)) {
 			continue
 		}
-		if info, err := root.Lstat(odd.Path); err != nil || info.Mode().Type() != fs.ModeNamedPipe {
+		info, err := root.Lstat(odd.Path)
+		isPipe := err == nil && info.Mode().Type() == fs.ModeNamedPipe
+		if !isPipe {
 			continue
 		}
 		workers.Go(func() {
 			for {
 				if pipe, err := root.OpenFile(odd.Path, os.O_WRONLY|syscall.O_NONBLOCK, 0); err == nil {
-					_ = pipe.Close() // nothing was written
+					_ = pipe.Close()
 				}
 				select {
 				case <-done:
@@ -89,19 +95,20 @@ func releaseReaders(root *os.Root, oddities []run.Omission) (stop func()) {
 	}
 }
 
-// nameOddities names the oddities that are neither ignored nor part of a submodule.
-func (a *attempt) nameOddities(ctx context.Context) error {
+// reportOddities adds the oddities to leftOut, except for those that are ignored or are inside a submodule.
+func (a *attempt) reportOddities(ctx context.Context) error {
 	var query, answer strings.Builder
 	oddities := slices.DeleteFunc(slices.Clone(a.oddities), func(odd run.Omission) bool { return isUnder(odd.Path, a.gitlinks) })
 	if len(oddities) == 0 {
 		return nil
 	}
 	for _, odd := range oddities {
-		query.WriteString("./" + path.Clean(odd.Path) + "\x00") // the dot keeps a colon from starting a pathspec's magic
+		// The "./" keeps git from reading a leading colon as pathspec magic.
+		query.WriteString("./" + path.Clean(odd.Path) + "\x00")
 	}
-	// The exit status is 1 if none is ignored.
+	// check-ignore exits with 1 if no path is ignored. That counts as damage here, and so is not returned.
 	err := a.history.Stream(ctx, strings.NewReader(query.String()), &answer, "check-ignore", "--no-index", "-z", "--stdin")
-	if err != nil && !damaged(err) {
+	if err != nil && !isDamage(err) {
 		return err
 	}
 	ignored := map[string]bool{}

@@ -21,12 +21,13 @@ import (
 // transientRefs are the prefixes of refs that hold no work of their own.
 var transientRefs = []string{"refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/rewritten/", "refs/original/"}
 
-// repoAt reads a repo that the agent controls. Naming its .git keeps git from finding a parent's.
+// repoAt returns a sandboxed git for a repo that the agent controls. Setting GIT_DIR keeps git from falling back to the repo
+// of a parent folder.
 func (c Capture) repoAt(dir string) git.Git {
 	return git.Through(c.Launch, dir).With("GIT_DIR=.git")
 }
 
-// readRefs reads where the agent's refs stand, and names those that cannot be saved.
+// readRefs reads the agent's refs, and records in leftOut those that cannot be saved.
 func (c Capture) readRefs(ctx context.Context, root *os.Root, leftOut *run.LeftOut) (Refs, error) {
 	repo := c.repoAt(c.Dir)
 	out, err := repo.Output(ctx, "for-each-ref", "--format=%(objectname) %(refname) %(HEAD)")
@@ -42,8 +43,10 @@ func (c Capture) readRefs(ctx context.Context, root *os.Root, leftOut *run.LeftO
 		listed[ref] = true
 		branch, isBranch := strings.CutPrefix(ref, "refs/heads/")
 		tag, isTag := strings.CutPrefix(ref, "refs/tags/")
-		switch name := []byte(ref); {
-		case isTransient(ref) || isTag && isSourceTag[id+" "+tag]:
+		name := []byte(ref) // This copy is masked in place below.
+		switch {
+		case isTransient(ref) || (isTag && isSourceTag[id+" "+tag]):
+			// This is not the agent's work.
 		case !utf8.ValidString(ref):
 			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedRefused, Detail: "its name is not UTF-8"})
 		case c.Masker.mask(name):
@@ -57,7 +60,7 @@ func (c Capture) readRefs(ctx context.Context, root *os.Root, leftOut *run.LeftO
 			refs.setTag(tag, id)
 		case ref == "refs/stash":
 			log, err := repo.Output(ctx, "rev-list", "--walk-reflogs", ref, "--")
-			if err != nil && !damaged(err) {
+			if err != nil && !isDamage(err) {
 				return Refs{}, err
 			}
 			refs.Stashes = slices.Compact(append([]string{id}, strings.Fields(log)...))
@@ -65,7 +68,7 @@ func (c Capture) readRefs(ctx context.Context, root *os.Root, leftOut *run.LeftO
 			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedRefused, Detail: "only branches, tags and stashes are saved"})
 		}
 	}
-	nameBrokenRefs(root, listed, leftOut)
+	reportBrokenRefs(root, listed, leftOut)
 	// An unfinished rebase or merge may hold uncommitted work in a stash that has no ref.
 	for _, name := range []string{"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"} {
 		var content strings.Builder
@@ -93,7 +96,7 @@ func isTransient(ref string) bool {
 	return slices.ContainsFunc(transientRefs, func(prefix string) bool { return strings.HasPrefix(ref, prefix) })
 }
 
-// sourceTags has "ID NAME" for each tag that the tree started with, or that its last fetch brought.
+// sourceTags returns the set of tags that the tree started with or that its last fetch brought, each as "ID NAME".
 func (c Capture) sourceTags() map[string]bool {
 	tags := map[string]bool{}
 	for line := range strings.SplitSeq(c.BaseTags, "\n") {
@@ -113,8 +116,8 @@ func (c Capture) sourceTags() map[string]bool {
 	return tags
 }
 
-// nameBrokenRefs names the files under .git/refs that git did not list, since it could not make sense of them.
-func nameBrokenRefs(root *os.Root, listed map[string]bool, leftOut *run.LeftOut) {
+// reportBrokenRefs adds to leftOut the files under .git/refs that git did not list, because it could not parse them.
+func reportBrokenRefs(root *os.Root, listed map[string]bool, leftOut *run.LeftOut) {
 	_ = fs.WalkDir(root.FS(), ".git/refs", func(name string, entry fs.DirEntry, err error) error {
 		ref := strings.TrimPrefix(name, ".git/")
 		switch {
@@ -124,17 +127,19 @@ func nameBrokenRefs(root *os.Root, listed map[string]bool, leftOut *run.LeftOut)
 		case !entry.IsDir() && !listed[ref] && !strings.HasSuffix(ref, ".lock"):
 			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedDamaged})
 		}
-		return nil // so the walk cannot fail
+		// Every error has been recorded above, so the walk itself cannot fail.
+		return nil
 	})
 }
 
-// soundRefs names the refs whose commits cannot all be read. Such a branch, or HEAD, stays where it was last saved.
+// soundRefs returns the refs whose whole history can be read, and records the others in leftOut. A broken branch or HEAD
+// stays where it was in the last save.
 func (a *attempt) soundRefs(ctx context.Context, refs Refs) (Refs, error) {
 	verdicts := map[string]error{}
 	for _, id := range refs.ids() {
 		revisions := strings.NewReader(git.Revisions([]string{id + "^{commit}"}, a.known()))
 		verdicts[id] = a.history.Stream(ctx, revisions, nil, "rev-list", "--quiet", "--objects", "--missing=allow-any", "--stdin")
-		if err := verdicts[id]; err != nil && !damaged(err) {
+		if err := verdicts[id]; err != nil && !isDamage(err) {
 			return Refs{}, err
 		}
 	}
@@ -174,8 +179,7 @@ func (a *attempt) soundRefs(ctx context.Context, refs Refs) (Refs, error) {
 	return sound, nil
 }
 
-// readGitFile copies up to limit bytes of a plain file in the tree's .git, following no link out
-// of the tree.
+// readGitFile copies up to limit bytes of a regular file in the tree's .git to w. It follows no symlink out of the tree.
 func (c Capture) readGitFile(name string, w io.Writer, limit int64) (info os.FileInfo, err error) {
 	root, err := os.OpenRoot(c.Dir)
 	if err != nil {
@@ -185,7 +189,8 @@ func (c Capture) readGitFile(name string, w io.Writer, limit int64) (info os.Fil
 	name = filepath.Join(".git", name)
 	if info, err = root.Lstat(name); err != nil {
 		return nil, err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return nil, os.ErrInvalid
 	}
 	return disk.CopyPlain(w, root.OpenFile, name, limit)

@@ -11,14 +11,14 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/mirror"
 )
 
-// Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state:
-// commits as commits, and uncommitted work as unstaged changes. The objects come from store,
-// except for the history of base and origin, which the checkout borrows.
+// Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state. Commits are restored as
+// commits, and uncommitted work as unstaged changes. The objects come from store, except for the history of base and origin,
+// which the checkout borrows from its mirror.
 func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, origin string) error {
 	tree := git.Isolated(dir)
 	if slices.ContainsFunc(s.Tips(), func(id string) bool { return id != base }) {
 		if err := store.Transfer(ctx, tree, s.Tips(), []string{base, origin}); err != nil {
-			return err
+			return fmt.Errorf("copy the saved commits into the tree: %w", err)
 		}
 	}
 	var branches strings.Builder
@@ -32,22 +32,22 @@ func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, 
 	if s.Branch == "" {
 		head = []string{"update-ref", "--no-deref", "HEAD", s.Commit}
 	}
-	// The reflog would otherwise name this host's user.
+	// Set an identity, or the reflog would show the name of this host's user.
 	tree = tree.As("Dispatch", "dispatch@localhost")
 	if err := tree.Run(ctx, head...); err != nil {
 		return err
 	}
 	if err := tree.Stream(ctx, strings.NewReader(branches.String()), nil, "update-ref", "--stdin"); err != nil {
-		return err
+		return fmt.Errorf("restore the branches and tags: %w", err)
 	}
 	for _, id := range slices.Backward(s.Stashes) {
 		if err := tree.Run(ctx, "update-ref", "--create-reflog", "-m", "saved stash", "refs/stash", id); err != nil {
-			return err
+			return fmt.Errorf("restore a stash: %w", err)
 		}
 	}
 	if s.Head != base {
 		if err := mirror.WriteFiles(ctx, tree, s.Head); err != nil {
-			return err
+			return fmt.Errorf("write the saved files: %w", err)
 		}
 	}
 	if s.Head == s.Commit {
@@ -56,7 +56,8 @@ func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, 
 	if err := tree.Run(ctx, "reset", "--quiet"); err != nil {
 		return err
 	}
-	// An ignored file can only be here because it was added by force, so it stays tracked.
+	// An ignored file is in the snapshot only if the agent added it by force. Stage it again, or the next save would drop
+	// it.
 	staged, err := tree.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
 	if err != nil {
 		return err

@@ -12,27 +12,29 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// maxParsed bounds a tree, commit or tag, each of which is read whole.
+// maxParsed is the size of the largest tree, commit or tag that is accepted. Each of those is read into memory whole.
 const maxParsed = 64 << 20
 
 const maskedDetail = "it is saved with the token masked"
 
-// sanitizer makes new objects fit to keep. It masks tokens, and drops tree entries that are unsafe or unreadable.
-// An object that needs nothing keeps its id. Any other is written again, and so is each that leads to it.
-// The same input always gives the same ids, so one save agrees with the next.
+// sanitizer makes the agent's new git objects safe to store. It masks tokens, and drops tree entries that are unsafe or
+// unreadable.
+//
+// An object that needs no change keeps its id. Any other is rewritten, and so is every object that refers to it. The same
+// input always gives the same ids, so that one save agrees with the next.
 type sanitizer struct {
 	*attempt
 	objects objectReader
-	// fresh has the objects that the store lacks, and that are not yet known to be fine. No other is read.
+	// fresh is the set of objects that the store lacks, and that have not passed yet. No other object is read.
 	fresh map[string]bool
-	// replaced has the result for each object that changed, by its id and path. "" means that it is dropped.
+	// replaced maps the id and path of each object that changed to its new id, or to "" if it is dropped.
 	replaced map[[2]string]string
 	// unreadable is set once an object was missing or corrupt.
 	unreadable bool
 	omissions  run.LeftOut
 }
 
-// newSanitizer prepares for the objects that tips reach. The caller closes its reader.
+// newSanitizer returns a sanitizer for the objects that are reachable from tips. The caller must close its objectReader.
 func (a *attempt) newSanitizer(ctx context.Context, tips []string) (*sanitizer, error) {
 	var ids strings.Builder
 	revisions := strings.NewReader(git.Revisions(tips, a.known()))
@@ -59,7 +61,7 @@ func (s *sanitizer) refs(ctx context.Context, refs Refs) (Refs, error) {
 	return refs.replace(results), nil
 }
 
-// visit sanitizes the object at a path, once.
+// visit returns the sanitized id of the object at a path. It calls sanitize only the first time that it sees that object.
 func (s *sanitizer) visit(ctx context.Context, id, name string, sanitize func(ctx context.Context, id, name string) (string, error)) (string, error) {
 	if !s.fresh[id] {
 		return id, nil
@@ -79,7 +81,7 @@ func (s *sanitizer) visit(ctx context.Context, id, name string, sanitize func(ct
 	return result, nil
 }
 
-// file sanitizes a file or a folder. It returns "" for one that has to be dropped.
+// file returns the sanitized id of a blob or a tree, or "" if it has to be dropped.
 func (s *sanitizer) file(ctx context.Context, id, name string, isDir bool) (string, error) {
 	sanitize, shown := s.blob, name
 	if isDir {
@@ -98,14 +100,18 @@ func (s *sanitizer) file(ctx context.Context, id, name string, isDir bool) (stri
 	return result, err
 }
 
+// blob returns the id of a file's content with its tokens masked.
 func (s *sanitizer) blob(ctx context.Context, id, name string) (string, error) {
 	var hasToken bool
 	err := s.objects.read(ctx, id, func(_ string, _ int64, content io.Reader) (err error) {
 		hasToken, err = s.Masker.Copy(io.Discard, content)
 		return err
 	})
-	if err != nil || !hasToken {
+	if err != nil {
 		return id, err
+	}
+	if !hasToken {
+		return id, nil
 	}
 	s.omissions.Add(run.Omission{Path: name, Reason: run.OmittedToken, Detail: maskedDetail})
 	var masked string
@@ -119,6 +125,7 @@ func (s *sanitizer) blob(ctx context.Context, id, name string) (string, error) {
 	return masked, err
 }
 
+// tree returns the id of a git tree whose entries have all been sanitized.
 func (s *sanitizer) tree(ctx context.Context, id, dir string) (string, error) {
 	_, data, err := s.load(ctx, id)
 	if err != nil {
@@ -172,6 +179,7 @@ func (s *sanitizer) commitOrTag(ctx context.Context, id, _ string) (string, erro
 		s.omissions.Add(run.Omission{Ref: id, Reason: run.OmittedToken, Detail: maskedDetail})
 	}
 	header, message, _ := strings.Cut(string(data), "\n\n")
+	// links are the header lines that refer to other objects. A continuation line is joined to its field with a NUL.
 	var links, others []string
 	for line := range strings.SplitSeq(strings.ReplaceAll(header, "\n ", "\x00"), "\n") {
 		field, target, _ := strings.Cut(line, " ")
@@ -181,8 +189,8 @@ func (s *sanitizer) commitOrTag(ctx context.Context, id, _ string) (string, erro
 			result, err = s.rootTree(ctx, target)
 		case "parent", "object":
 			result, err = s.visit(ctx, target, "", s.commitOrTag)
-		case "gpgsig", "gpgsig-sha256": // a signature would not fit a changed commit
-			continue
+		case "gpgsig", "gpgsig-sha256":
+			continue // A signature would not be valid for a changed commit.
 		default:
 			others = append(others, strings.ReplaceAll(line, "\x00", "\n "))
 			continue
@@ -206,11 +214,14 @@ func (s *sanitizer) commitOrTag(ctx context.Context, id, _ string) (string, erro
 	return s.write(kind, []byte(strings.Join(append(links, others...), "\n")+"\n\n"+message))
 }
 
-// rootTree sanitizes the tree of a commit, which cannot do without one.
+// rootTree sanitizes the tree of a commit. A commit must have one, so a tree that is dropped becomes the empty tree.
 func (s *sanitizer) rootTree(ctx context.Context, id string) (string, error) {
 	result, err := s.file(ctx, id, "", true)
-	if err != nil || result != "" {
-		return result, err
+	if err != nil {
+		return "", err
+	}
+	if result != "" {
+		return result, nil
 	}
 	return s.write("tree", nil)
 }

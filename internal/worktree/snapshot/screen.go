@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxUntrackedSize is the size of the largest untracked file that is saved, and of the largest that GitHub takes.
+	// maxUntrackedSize is the size of the largest untracked file that is saved. It is also GitHub's limit for a file.
 	maxUntrackedSize = 100 << 20
-	// maxKeySize is far above that of a private key with its certificates.
+	// maxKeySize is the largest file that is searched for a private key. A key with its certificates is far smaller.
 	maxKeySize = 64 << 10
 )
 
@@ -26,13 +26,15 @@ var (
 	secretNames = []string{"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pgpass", ".git-credentials"}
 	keyStores   = []string{".p12", ".pfx", ".jks", ".keystore", ".ppk"}
 
-	// keyFile is a file that is a private key, or a cloud account's JSON with one. Code that quotes a key does not match.
+	// keyFile matches a file that is a private key, or a cloud account's JSON file with one. Code that merely quotes a key
+	// does not match.
 	keyFile = regexp.MustCompile(`\A\s*-----BEGIN [A-Z0-9 ]*PRIVATE KEY|(?s)\A\s*\{.*"private_key"\s*:\s*"-----BEGIN`)
-	// keyBlock is a key among the certificates of a PEM file.
+	// keyBlock matches a private key among the certificates of a PEM file.
 	keyBlock = regexp.MustCompile(`(?m)^-----BEGIN [A-Z0-9 ]*PRIVATE KEY`)
 )
 
-// screen returns why an untracked file is saved only once it has been staged, or "" for an ordinary file.
+// screen returns the reason why an untracked file is not saved, which is that it is huge or looks like a secret, or "" for
+// an ordinary file. The agent can have such a file saved by staging it.
 func screen(root *os.Root, name string, info fs.FileInfo) run.OmissionReason {
 	if !info.Mode().IsRegular() || info.Size() == 0 {
 		return ""
@@ -40,7 +42,7 @@ func screen(root *os.Root, name string, info fs.FileInfo) run.OmissionReason {
 	if info.Size() > maxUntrackedSize {
 		return run.OmittedTooLarge
 	}
-	if hasSecretName(name) || info.Size() <= maxKeySize && holdsPrivateKey(root, name) {
+	if hasSecretName(name) || (info.Size() <= maxKeySize && holdsPrivateKey(root, name)) {
 		return run.OmittedSecret
 	}
 	return ""
@@ -57,7 +59,8 @@ func hasSecretName(name string) bool {
 func holdsPrivateKey(root *os.Root, name string) bool {
 	var content bytes.Buffer
 	if _, err := disk.CopyPlain(&content, root.OpenFile, name, maxKeySize); err != nil {
-		return false // git cannot read it either, and it is named for that
+		// Git cannot read the file either, and it is left out for that reason.
+		return false
 	}
 	if !bytes.Contains(content.Bytes(), []byte("PRIVATE KEY")) {
 		return false

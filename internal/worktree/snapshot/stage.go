@@ -14,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// maxSplits bounds the search for the files that git refuses. It is enough for some tens of them among a million.
+// maxSplits bounds the bisection for files that git refuses. It is enough to find a few dozen among a million.
 const maxSplits = 256
 
 type untrackedFile struct {
@@ -22,7 +22,7 @@ type untrackedFile struct {
 	size int64
 }
 
-// stage brings the index up to date with the changed and the untracked files, and names those that it cannot take.
+// stage adds the changed and the untracked files to the index, and records in leftOut those that it cannot add.
 func (a *attempt) stage(ctx context.Context, changed, untracked []string) error {
 	var present, deleted []string
 	for _, name := range changed {
@@ -55,13 +55,14 @@ func (a *attempt) stage(ctx context.Context, changed, untracked []string) error 
 	return a.add(ctx, append(present, a.fitRoom(files)...))
 }
 
-// isLFS reports whether a commit gets only a pointer to a file, so that its size is no burden on the history.
+// isLFS reports whether a file is tracked by Git LFS. A commit then holds only a pointer to it, so its size does not matter.
 func (a *attempt) isLFS(ctx context.Context, name string) bool {
 	answer, err := a.files.Records(ctx, "check-attr", "-z", "filter", "--", name)
 	return err == nil && len(answer) == 3 && answer[2] == "lfs"
 }
 
-// inspect describes a file that git can read. For any other it returns nil, and names it unless it is gone.
+// inspect returns the status of a file that git can read. For any other path it returns nil, and either reports the file as
+// gone or records it in leftOut.
 func (a *attempt) inspect(name string) (info fs.FileInfo, gone bool) {
 	if isUnder(name, a.named) {
 		return nil, false
@@ -86,7 +87,7 @@ func (a *attempt) inspect(name string) (info fs.FileInfo, gone bool) {
 	return nil, false
 }
 
-// fitRoom returns the paths of the untracked files that fit into Room, and names the largest, which do not.
+// fitRoom returns the paths of the untracked files that fit into Room. It leaves out the largest files first.
 func (a *attempt) fitRoom(files []untrackedFile) []string {
 	var total int64
 	for _, file := range files {
@@ -106,10 +107,11 @@ func (a *attempt) fitRoom(files []untrackedFile) []string {
 	return paths
 }
 
-// add stages files. Git gives up on all at the first that it cannot convert, so a list that fails is tried again in halves.
+// add stages files. Git fails the whole list at the first file that it cannot convert, so a list that fails is split in half
+// and each half is tried again, until the bad files are isolated.
 func (a *attempt) add(ctx context.Context, paths []string) error {
 	report, err := updateIndex(ctx, a.files, paths, "--add", "--remove", "--replace", "--verbose", "--stdin")
-	if err != nil && !damaged(err) {
+	if err != nil && !isDamage(err) {
 		return err
 	}
 	if err != nil && len(paths) > 1 && a.splits < maxSplits {
@@ -121,7 +123,7 @@ func (a *attempt) add(ctx context.Context, paths []string) error {
 	}
 	for _, name := range paths {
 		var added bool
-		// Git skips a name that it forbids, such as GIT~1, and still succeeds.
+		// Git silently skips a name that it forbids, such as GIT~1, so check its report for each file.
 		report, added = strings.CutPrefix(report, "add '"+name+"'\n")
 		if err != nil {
 			a.leftOut.Add(run.Omission{Path: name, Reason: run.OmittedRefused, Detail: complaint(err)})
@@ -132,7 +134,7 @@ func (a *attempt) add(ctx context.Context, paths []string) error {
 	return nil
 }
 
-// complaint is the last thing that git said before it gave up.
+// complaint returns the last line of git's error output, which says why it failed.
 func complaint(err error) string {
 	refusal := git.Refusal(err)
 	if refusal == nil {
@@ -142,7 +144,7 @@ func complaint(err error) string {
 	return strings.TrimPrefix(last, "fatal: ")
 }
 
-// updateIndex feeds records, if there are any, to git update-index, and returns what that prints.
+// updateIndex feeds records to `git update-index`, and returns its output. It does nothing if there are no records.
 func updateIndex(ctx context.Context, repo git.Git, records []string, flags ...string) (string, error) {
 	if len(records) == 0 {
 		return "", nil

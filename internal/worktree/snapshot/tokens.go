@@ -13,39 +13,42 @@ import (
 )
 
 const (
-	// maxTokenLength bounds the overlap between two chunks of a stream.
+	// maxTokenLength is the longest token that can be found, and so the overlap between two chunks of a stream.
 	maxTokenLength = 4096
-	// tokenPrefixLength is how much of a token its fingerprint gives away. GitHub's tokens start with four fixed characters.
+	// tokenPrefixLength is how much of a token its fingerprint reveals. GitHub's tokens start with four fixed characters.
 	tokenPrefixLength = 4
 	chunkSize         = 128 << 10
 )
 
 var gatewayToken = regexp.MustCompile(run.GatewayTokenPattern)
 
-// Fingerprint returns a line by which a Masker finds a token, and from which the token cannot be learnt.
+// Fingerprint returns a line by which a Masker can find a token, and from which the token cannot be recovered. It holds the
+// token's prefix, its length and its SHA-256.
 func Fingerprint(token string) string {
 	return fmt.Sprintf("%x %d %x\n", token[:min(len(token), tokenPrefixLength)], len(token), sha256.Sum256([]byte(token)))
 }
 
+// tokenShape is the prefix and the length of a token, by which a Masker picks the places that are worth hashing.
 type tokenShape struct {
 	prefix string
 	length int
 }
 
-// Masker replaces the tokens that agents were given by as many asterisks. It is not safe for concurrent use.
+// Masker replaces each token that an agent was given by the same number of asterisks. It is not safe for concurrent use.
 type Masker struct {
 	digests map[tokenShape]map[string]bool
 	buffer  []byte
 }
 
-// NewMasker finds every gateway token, and the tokens that have a line from Fingerprint in fingerprints.
+// NewMasker returns a Masker for all gateway tokens, and for the tokens whose Fingerprint is a line in fingerprints.
 func NewMasker(fingerprints string) *Masker {
 	m := &Masker{digests: map[tokenShape]map[string]bool{}}
 	for line := range strings.Lines(fingerprints) {
 		var shape tokenShape
 		var digest string
 		if _, err := fmt.Sscanf(line, "%x %d %x", &shape.prefix, &shape.length, &digest); err != nil {
-			continue // a crash cut the line short, before the agent got its token
+			// A crash cut this line short. The agent then never got the token.
+			continue
 		}
 		if m.digests[shape] == nil {
 			m.digests[shape] = map[string]bool{}
@@ -55,7 +58,7 @@ func NewMasker(fingerprints string) *Masker {
 	return m
 }
 
-// mask changes data in place, and reports whether it had a token.
+// mask masks the tokens in data in place, and reports whether there were any.
 func (m *Masker) mask(data []byte) (found bool) {
 	hide := func(token []byte) {
 		copy(token, bytes.Repeat([]byte("*"), len(token)))
@@ -99,7 +102,7 @@ func (m *Masker) Copy(w io.Writer, r io.Reader) (found bool, err error) {
 			_, err := w.Write(data)
 			return found, err
 		}
-		// The end of this chunk may be the start of a token, so it is looked at again with the next.
+		// The end of this chunk may be the start of a token, so hold it back and scan it again with the next chunk.
 		settled := len(data) - maxTokenLength
 		if _, err := w.Write(data[:settled]); err != nil {
 			return found, err

@@ -12,10 +12,10 @@ type treeEntry struct {
 	mode, name, id string
 }
 
-// isDir allows for the leading zero that some old programs wrote.
+// isDir reports whether the entry is a folder. It accepts the leading zero in the mode that some old programs wrote.
 func (e treeEntry) isDir() bool { return strings.TrimLeft(e.mode, "0") == "40000" }
 
-// compareEntries is git's order, in which a folder's name ends in a slash.
+// compareEntries orders entries as git does, which compares a folder's name as if it ended in a slash.
 func compareEntries(a, b treeEntry) int {
 	key := func(e treeEntry) string {
 		if e.isDir() {
@@ -45,7 +45,8 @@ func encodeTree(entries []treeEntry) []byte {
 	var data []byte
 	for _, e := range slices.SortedFunc(slices.Values(entries), compareEntries) {
 		data = append(data, e.mode+" "+e.name+"\x00"...)
-		data, _ = hex.AppendDecode(data, []byte(e.id)) // it came from parseTree or from a hash
+		// The id came from parseTree or from a hash, so it is valid hex.
+		data, _ = hex.AppendDecode(data, []byte(e.id))
 	}
 	return data
 }
@@ -57,14 +58,16 @@ func (e treeEntry) isUnsafe() bool {
 	}
 	for part := range strings.SplitSeq(e.name, `\`) {
 		name := canonicalName(part)
-		if name == ".git" || name == "git~1" || name == ".gitmodules" && e.mode == "120000" {
+		symlinkedModules := name == ".gitmodules" && e.mode == "120000"
+		if name == ".git" || name == "git~1" || symlinkedModules {
 			return true
 		}
 	}
 	return false
 }
 
-// canonicalName drops from a name what macOS or Windows would ignore.
+// canonicalName returns a name as macOS or Windows would compare it: in lower case, and without invisible characters, an
+// NTFS stream's suffix, or final dots and spaces.
 func canonicalName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {

@@ -34,7 +34,7 @@ func (a *attempt) findUpstream(ctx context.Context, commit string) ([]string, er
 			return nil, err
 		}
 		for _, id := range shared {
-			// What the space had at its last save is its own, even if the source has merged it since.
+			// A commit that the space had at its last save is its own work, even if the source has merged it since.
 			own, err := a.Store.IsAncestor(ctx, id, a.Last.Commit)
 			if err != nil {
 				return nil, err
@@ -51,20 +51,20 @@ func (a *attempt) findUpstream(ctx context.Context, commit string) ([]string, er
 	return strings.Fields(newest), err
 }
 
-// sharedCommits returns the newest commits that both commit and tip reach. A tip that is empty or damaged shares none.
+// sharedCommits returns the merge bases of commit and tip. It returns none if tip is empty or damaged.
 func sharedCommits(ctx context.Context, repo git.Git, commit, tip string) ([]string, error) {
 	if tip == "" {
 		return nil, nil
 	}
 	out, _, err := repo.Ask(ctx, "merge-base", "--all", commit, tip)
-	if damaged(err) {
+	if isDamage(err) {
 		return nil, nil
 	}
 	return strings.Fields(out), err
 }
 
-// lastFetched returns where the last fetch found a branch of origin, or "". Once the agent has pushed to that
-// branch it holds the space's own commits, so later fetches do not count.
+// lastFetched returns the commit at which the agent's last fetch found a branch of origin, or "". Fetches after the agent
+// has pushed to that branch do not count, since the branch then holds the space's own commits.
 func (c Capture) lastFetched(branch string) (commit string) {
 	var reflog strings.Builder
 	if _, err := c.readGitFile("logs/refs/remotes/origin/"+branch, &reflog, maxReflog); err != nil {

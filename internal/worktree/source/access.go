@@ -13,10 +13,10 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Access is a way to reach a repo. The zero value uses the configuration of the server's user.
+// Access holds the credentials for reaching a repo. The zero value uses the git configuration of the server's user.
 type Access struct{ url, token string }
 
-// WithToken reaches a repo at url with a token. An empty token gives the zero Access.
+// WithToken returns an Access that reaches a repo at url with a token. An empty token gives the zero Access.
 func WithToken(ctx context.Context, url, token string) (Access, error) {
 	if token == "" {
 		return Access{}, nil
@@ -27,23 +27,24 @@ func WithToken(ctx context.Context, url, token string) (Access, error) {
 	return Access{url, token}, checkRemote(ctx, run.Source{Location: url})
 }
 
-// URL is where to ask for the repo at location.
+// URL returns the address to use for the repo at location.
 func (a Access) URL(location string) string { return cmp.Or(a.url, location) }
 
-// Git runs commands in dir that can reach the repo. The token is only in their environment, and no
-// other credential stands in for it.
+// Git returns a git that runs in dir with these credentials. The token is passed only in the environment, and git is kept
+// from falling back to any other credential.
 func (a Access) Git(dir string) git.Git {
 	if a.token == "" {
 		return git.User(dir)
 	}
-	// Git's traces can be configured to write variables and settings to a file.
+	// Tracing is turned off, since git's traces can be configured to write variables and settings to a file.
 	env := []string{"GIT_ASKPASS=", "GIT_TRACE2=0", "GIT_TRACE2_EVENT=0", "GIT_TRACE2_PERF=0"}
-	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT")) // none if unset
+	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT")) // This is 0 if the variable is not set.
 	for _, setting := range [][2]string{
 		{"credential.helper", ""},
 		{"http." + a.url + ".extraHeader", ""},
 		{"http." + a.url + ".extraHeader", "Authorization: Basic " + a.basic()},
-		{"http." + a.url + ".followRedirects", "false"}, // the header would go along
+		// Git would send the header to wherever it is redirected.
+		{"http." + a.url + ".followRedirects", "false"},
 	} {
 		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, setting[1]))
 		count++
@@ -55,7 +56,7 @@ func (a Access) basic() string {
 	return base64.StdEncoding.EncodeToString([]byte("x-access-token:" + a.token))
 }
 
-// Mask takes the token out of git's message, in case the server repeated it.
+// Mask removes the token from git's message in err, in case the server repeated it.
 func (a Access) Mask(err error) {
 	if refusal := git.Refusal(err); refusal != nil && a.token != "" {
 		refusal.Stderr = strings.NewReplacer(a.basic(), "***", a.token, "***").Replace(refusal.Stderr)

@@ -16,8 +16,9 @@ import (
 
 const maxCarried = 64
 
-// Carried returns those of the named folders that a checkout has, each once, as clean paths from its
-// top. It refuses any that is not an ignored folder of its own.
+// Carried checks the folders that the user wants copied from a checkout into its trees. It returns those that exist, as
+// clean paths from the checkout's top, without repeats and without folders inside another. It refuses a name that is not an
+// ignored folder inside the checkout.
 func Carried(ctx context.Context, start Start, names []string) (folders []string, err error) {
 	switch {
 	case len(names) == 0:
@@ -38,14 +39,17 @@ func Carried(ctx context.Context, start Start, names []string) (folders []string
 		if !missing && !IsRealDir(filepath.Join(start.Location, name)) {
 			return nil, run.Invalidf("cannot carry %q: name a folder, and one that no link leads to", given)
 		}
-		// Git must be told that a missing path is a folder, and would take any other's slash to mean its contents.
+		// Git needs a final slash to know that a missing path is a folder. For a path that exists, it would take the slash
+		// to mean the folder's contents.
 		query := "./" + name
 		if missing {
 			query += "/"
 		}
-		if _, ignored, err := git.User(start.Location).Ask(ctx, "check-ignore", "--quiet", "--", query); err != nil && git.Refusal(err) == nil {
+		_, ignored, err := git.User(start.Location).Ask(ctx, "check-ignore", "--quiet", "--", query)
+		if err != nil && git.Refusal(err) == nil {
 			return nil, err
-		} else if !ignored {
+		}
+		if !ignored {
 			return nil, run.Invalidf("cannot carry %q, which %s does not ignore: add it to .gitignore, or leave it out", given, start.Location)
 		}
 		if !missing {

@@ -13,7 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Changes lists the paths in a checkout that differ from its HEAD, ignored files left out.
+// Changes lists the paths in a checkout that differ from its HEAD, apart from ignored files.
 func Changes(ctx context.Context, checkout string) ([]string, error) {
 	paths, err := git.User(checkout).Records(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
 	for i, line := range paths {
@@ -22,9 +22,11 @@ func Changes(ctx context.Context, checkout string) ([]string, error) {
 	return paths, err
 }
 
-// CopyChanges makes tree, a fresh checkout of the same commit, hold checkout's uncommitted changes.
-// It does not go into submodules. It returns the paths that it changed. The copies are on disk by
-// then, since the checkout may have moved on by the time that a power cut is repaired.
+// CopyChanges copies a checkout's uncommitted changes into tree, which is a fresh checkout of the same commit, and returns
+// the paths that it changed. It does not go into submodules.
+//
+// It syncs the copies before it returns. A repair after a power cut could not copy them again, since the checkout may have
+// changed by then.
 func CopyChanges(ctx context.Context, checkout, tree string) ([]string, error) {
 	paths, err := Changes(ctx, checkout)
 	if err != nil {
@@ -58,6 +60,7 @@ func expandNestedRepos(ctx context.Context, dir string, paths []string) (files [
 	return files, nil
 }
 
+// copyPaths makes each of the paths in tree the same as in checkout, which includes deleting those that checkout lacks.
 func copyPaths(ctx context.Context, checkout, tree string, paths []string) (err error) {
 	root, err := os.OpenRoot(tree)
 	if err != nil {
@@ -93,7 +96,7 @@ func copyPaths(ctx context.Context, checkout, tree string, paths []string) (err 
 	return nil
 }
 
-// IsRealDir reports whether path is a folder that is reached through no link.
+// IsRealDir reports whether path is a folder, and no part of the path is a symlink.
 func IsRealDir(path string) bool {
 	if target, err := filepath.EvalSymlinks(path); err != nil || target != path {
 		return false

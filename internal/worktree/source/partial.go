@@ -12,9 +12,9 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// CompletePartial gets the files of a commit that a partial clone lacks, as a sparse one does, from the
-// remote that promised them. They go into the empty folder objects, and the clone stays as it is.
-// It returns an upload-pack command that serves the clone together with them.
+// CompletePartial downloads the files of a commit that a partial clone lacks, from the clone's promisor remote. They go into
+// the empty folder objects, so the user's clone is not changed. It returns an upload-pack command that serves the clone
+// together with those files.
 func CompletePartial(ctx context.Context, start Start, commit, objects string) (uploadPack string, err error) {
 	repo := git.User(start.Location)
 	listing, err := repo.Output(ctx, "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", commit, "--")
@@ -58,7 +58,7 @@ func CompletePartial(ctx context.Context, start Start, commit, objects string) (
 // promisorSettings match the settings that mark a partial clone.
 const promisorSettings = `^(remote\..*\.promisor|extensions\.partialclone)$`
 
-// promisor names the remote from which a partial clone gets what it lacks.
+// promisor returns the name of the remote from which a partial clone gets the objects that it lacks.
 func promisor(ctx context.Context, repo git.Git) (string, error) {
 	settings, err := repo.Records(ctx, "config", "-z", "--get-regexp", promisorSettings)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
+// permanent matches what git says of a remote when trying again cannot help.
 var permanent = regexp.MustCompile(`(?i)not found|not appear to be a git repo|not exported|authentication failed|` +
 	`could not read (username|password)|permission denied|host key verification failed|error: 40[134]|` +
 	`not our ref|unadvertised object`)
@@ -26,6 +27,7 @@ func (a Access) Explain(location string, err error) error {
 	return err
 }
 
+// resolveRemote asks a repo's server which commit the source's ref names.
 func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, error) {
 	ref := cmp.Or(src.Ref, "HEAD")
 	ids, headRef, err := listRemote(ctx, src.Location, access, ref, ref+"^{}", "HEAD")
@@ -33,11 +35,13 @@ func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, e
 		return Start{}, err
 	}
 	start := Start{Location: src.Location}
-	if tip := (Tip{Branch: branchOf(headRef), Commit: ids["HEAD"]}); tip.Branch != "" && tip.Commit != "" {
+	tip := Tip{Branch: branchOf(headRef), Commit: ids["HEAD"]}
+	if tip.Branch != "" && tip.Commit != "" {
 		start.Default = tip
 	}
 	if id := strings.ToLower(ref); git.IsID(id) {
-		start.Commit, start.Format = id, git.Format(id)
+		start.Commit = id
+		start.Format = git.Format(id)
 		return start, nil
 	}
 	for _, name := range []string{ref, "refs/heads/" + ref, "refs/tags/" + ref, "refs/" + ref} {
@@ -45,13 +49,16 @@ func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, e
 			if name == "HEAD" {
 				name = headRef
 			}
-			start.Commit, start.Branch, start.Format = id, branchOf(name), git.Format(id)
+			start.Commit = id
+			start.Branch = branchOf(name)
+			start.Format = git.Format(id)
 			return start, nil
 		}
 	}
 	if ref != "HEAD" {
 		return Start{}, unknownRef(src)
 	}
+	// HEAD names no commit. That is fine only if the repo is empty.
 	if ids, _, err = listRemote(ctx, src.Location, access, "refs/heads/*"); err != nil {
 		return Start{}, err
 	}
@@ -61,7 +68,7 @@ func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, e
 	return Start{Location: src.Location, Branch: "main", Format: "sha1"}, nil
 }
 
-// listRemote returns the ids of matching refs by name, and the ref that HEAD stands for.
+// listRemote returns the ids of the matching refs by name, and the ref that HEAD points at.
 func listRemote(ctx context.Context, location string, access Access, patterns ...string) (ids map[string]string, head string, err error) {
 	var out string
 	err = Retry(ctx, location, func() (err error) {

@@ -43,7 +43,7 @@ type Tip struct {
 // IsLocal reports whether a location is a path and not a URL.
 func IsLocal(location string) bool { return filepath.IsAbs(location) }
 
-// Check finds what is wrong with a source, as far as that takes no network.
+// Check returns an error if a source cannot work, as far as that can be told without the network.
 func Check(ctx context.Context, src run.Source) error {
 	if !IsLocal(src.Location) {
 		return checkRemote(ctx, src)
@@ -65,15 +65,20 @@ func Resolve(ctx context.Context, src run.Source, access Access) (Start, error) 
 
 // ResolveLocal is Resolve for a path.
 func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
-	if strings.HasPrefix(src.Ref, "-") || strings.HasPrefix(src.Pin.Commit, "-") || strings.ContainsFunc(src.Ref+src.Location+src.Pin.Branch, unicode.IsControl) {
+	looksLikeFlag := strings.HasPrefix(src.Ref, "-") || strings.HasPrefix(src.Pin.Commit, "-")
+	if looksLikeFlag || strings.ContainsFunc(src.Ref+src.Location+src.Pin.Branch, unicode.IsControl) {
 		return Start{}, run.Invalidf("cannot use ref %q of %q: name a branch, tag or commit, and use no control characters", src.Ref, src.Location)
 	}
 	pin := src.Pin
 	src.Pin = run.Pin{}
-	start, err := recall(ctx, src)
-	if pin.Commit == "" || err == nil && pin == (run.Pin{Commit: start.Commit, Branch: start.Branch}) {
+	start, err := resolveCached(ctx, src)
+	if pin.Commit == "" {
 		return start, err
 	}
+	if err == nil && pin == (run.Pin{Commit: start.Commit, Branch: start.Branch}) {
+		return start, nil
+	}
+	// The source has moved since it was pinned, so resolve the pin itself.
 	if start, err = Locate(ctx, src.Location); err != nil {
 		return Start{}, err
 	}
@@ -81,9 +86,10 @@ func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
 	return resolveLocal(ctx, src, start)
 }
 
+// scpLike matches git's short form of an ssh URL, as in git@host:repo.git.
 var scpLike = regexp.MustCompile(`^(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\]):[^:@-][^@]*$`)
 
-// checkRemote never repeats the location in its errors, since it may hold a secret.
+// checkRemote validates a source that is a URL. Its errors never repeat the URL, since that may hold a secret.
 func checkRemote(ctx context.Context, src run.Source) error {
 	malformed := run.Invalidf("a repo must be an absolute path or a git URL, such as https://host/repo.git or git@host:repo.git")
 	if strings.ContainsFunc(src.Location, unicode.IsControl) {
@@ -91,13 +97,18 @@ func checkRemote(ctx context.Context, src run.Source) error {
 	}
 	if strings.Contains(src.Location, "://") {
 		u, err := url.Parse(src.Location)
-		if err != nil || !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) ||
-			!strings.HasPrefix(src.Location, u.Scheme) || (u.Host == "") != (u.Scheme == "file") ||
-			strings.HasPrefix(u.Host, "-") || strings.HasPrefix(u.User.Username(), "-") {
+		if err != nil {
 			return malformed
 		}
-		// Over HTTP a user name with no password is how tokens are passed.
-		if _, password := u.User.Password(); password || u.RawQuery != "" || u.User != nil && u.Scheme != "ssh" {
+		knownScheme := slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) && strings.HasPrefix(src.Location, u.Scheme)
+		hostFitsScheme := (u.Host == "") == (u.Scheme == "file")
+		looksLikeFlag := strings.HasPrefix(u.Host, "-") || strings.HasPrefix(u.User.Username(), "-")
+		if !knownScheme || !hostFitsScheme || looksLikeFlag {
+			return malformed
+		}
+		// A user name counts as a credential except with ssh, because over HTTP that is how tokens are passed.
+		_, hasPassword := u.User.Password()
+		if hasPassword || u.RawQuery != "" || (u.User != nil && u.Scheme != "ssh") {
 			return run.Invalidf("the repo's URL holds credentials, which would be stored and shown: remove them, and use a git credential helper or ssh")
 		}
 	} else if !scpLike.MatchString(src.Location) {
@@ -111,8 +122,11 @@ func checkRemote(ctx context.Context, src run.Source) error {
 	}
 	if !strings.HasPrefix(src.Ref, "-") && !strings.ContainsRune(src.Ref, 0) {
 		_, valid, err := git.Isolated("/").Ask(ctx, "check-ref-format", "--allow-onelevel", src.Ref)
-		if valid || err != nil {
+		if err != nil {
 			return err
+		}
+		if valid {
+			return nil
 		}
 	}
 	return run.Invalidf("%q is not a ref: name a branch, a tag, a full ref or a full commit id", src.Ref)

@@ -11,14 +11,14 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// Submodule is a submodule to fill.
+// Submodule is a submodule that a new tree should have, and where to get it.
 type Submodule struct {
 	Path   string
 	Source run.Source
 }
 
-// Submodules lists those of start's commit, which objects holds. A checkout's come from its own
-// folders, so one that is empty there stays empty. Any other repo's come from their URLs.
+// Submodules lists the submodules of start's commit, which must be in the repo objects. A checkout's submodules come from
+// its own folders, so one that is empty there stays empty. Those of any other repo come from their URLs.
 func Submodules(ctx context.Context, objects git.Git, start Start, includeChanges bool) ([]Submodule, error) {
 	if start.Commit == "" {
 		return nil, nil

@@ -1,4 +1,4 @@
-// Package trash deletes folders in the background, and lends scratch folders that no crash can leak.
+// Package trash deletes folders in the background, and provides scratch folders that cannot be leaked by a crash.
 package trash
 
 import (
@@ -16,17 +16,19 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/btrfs"
 )
 
-// Bin is a folder whose contents are all doomed.
+// Bin is a folder in which everything is to be deleted, now or by the next Open.
 type Bin struct {
-	dir     string
-	ctx     context.Context
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders the start of a deletion with Close
+	dir    string
+	ctx    context.Context
+	cancel context.CancelFunc
+	// mu makes sure that no deletion starts after Close has begun to wait.
+	mu      sync.Mutex
 	running sync.WaitGroup
-	slots   chan struct{} // bounds the deletions in progress
+	// slots limits how many deletions run at once.
+	slots chan struct{}
 }
 
-// Open starts to delete whatever an earlier process left in dir.
+// Open returns the Bin in dir, and starts to delete whatever an earlier process left there.
 func Open(dir string) (*Bin, error) {
 	left, err := os.ReadDir(dir)
 	if err != nil {
@@ -40,17 +42,17 @@ func Open(dir string) (*Bin, error) {
 	return b, nil
 }
 
-// Scratch makes an empty folder. What is not renamed out of it is deleted by Release or the next Open.
+// Scratch makes an empty folder. Whatever is not renamed out of it is deleted by Release, or by the next Open.
 func (b *Bin) Scratch() (string, error) { return os.MkdirTemp(b.dir, "scratch-") }
 
-// Take makes the folder at path a scratch folder, and returns its new path.
+// Take moves the folder at path into the Bin as a scratch folder, and returns its new path.
 func (b *Bin) Take(path string) (string, error) {
 	scratch := filepath.Join(b.dir, rand.Text())
 	return scratch, os.Rename(path, scratch)
 }
 
-// Discard makes path vanish at once and deletes it later. A missing path is no error.
-// What is inside a btrfs subvolume cannot be moved out, and is deleted in place.
+// Discard moves path away at once, and deletes it in the background. A missing path is no error. A path inside a btrfs
+// subvolume cannot be moved out of it, and so is deleted in place before Discard returns.
 func (b *Bin) Discard(path string) error {
 	doomed, err := b.Take(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -73,6 +75,7 @@ func (b *Bin) Release(scratch string) {
 		return
 	}
 	b.running.Go(func() {
+		// An empty folder is removed at once, without waiting for a slot.
 		if os.Remove(scratch) == nil {
 			return
 		}
@@ -85,7 +88,7 @@ func (b *Bin) Release(scratch string) {
 	})
 }
 
-// Wait returns when all that was discarded is gone. Nothing may be discarded meanwhile.
+// Wait returns when everything that was discarded is gone. Nothing may be discarded while it waits.
 func (b *Bin) Wait() { b.running.Wait() }
 
 // Close interrupts deletion, which the next Open resumes.
@@ -96,7 +99,7 @@ func (b *Bin) Close() {
 	b.Wait()
 }
 
-// remove is os.RemoveAll, except that it can be interrupted and gets into read-only folders.
+// remove is like os.RemoveAll, but can be interrupted, and also empties read-only folders.
 func remove(ctx context.Context, path string) error {
 	err := filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
 		if err := errors.Join(err, ctx.Err()); err != nil {

@@ -12,11 +12,11 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// Layout is what a tree's .git says.
+// Layout is all that goes into a new tree's .git folder.
 type Layout struct {
 	// Commit is empty for a repo with no commits, and Branch for a detached HEAD.
 	Commit, Branch string
-	// Origin is what origin/HEAD stands for, if anything.
+	// Origin is the branch and commit of origin/HEAD. It is zero if the source has no default branch.
 	Origin source.Tip
 	Contents
 	// Top is false for a submodule.
@@ -27,7 +27,7 @@ func initRepo(ctx context.Context, id ID, dir string, flags ...string) error {
 	return git.Isolated("/").Run(ctx, append([]string{"init", "--quiet", "--template=", "--object-format=" + id.Format, dir}, flags...)...)
 }
 
-// config is what git writes for a new repo on this filesystem. Git is asked once.
+// config returns the config file that git writes for a new repo on this filesystem. It runs git only the first time.
 func (s *Set) config(ctx context.Context, id ID) (string, error) {
 	release, err := s.locks.Take(ctx, "config")
 	if err != nil {
@@ -61,34 +61,37 @@ func bareFiles() map[string]string {
 	return map[string]string{"HEAD": "ref: refs/heads/main\n", "config": "[core]\n\tbare = true\n\tlogAllRefUpdates = false\n"}
 }
 
-// lay writes a tree's .git, all but the index, as a clone would have it.
-func (s *Set) lay(ctx context.Context, id ID, gitDir string, l Layout) error {
-	files := map[string]string{"HEAD": l.Commit + "\n", "packed-refs": l.Tags, "info/exclude": ""}
-	if l.Branch != "" {
-		files["HEAD"] = "ref: refs/heads/" + l.Branch + "\n"
-		if l.Commit != "" {
-			files["packed-refs"] += l.Commit + " refs/heads/" + l.Branch + "\n"
+// writeTreeGitDir writes a tree's .git folder as a clone would have it, except for the index.
+func (s *Set) writeTreeGitDir(ctx context.Context, id ID, gitDir string, layout Layout) error {
+	files := map[string]string{"HEAD": layout.Commit + "\n", "packed-refs": layout.Tags, "info/exclude": ""}
+	if layout.Branch != "" {
+		files["HEAD"] = "ref: refs/heads/" + layout.Branch + "\n"
+		if layout.Commit != "" {
+			files["packed-refs"] += layout.Commit + " refs/heads/" + layout.Branch + "\n"
 		}
 	}
-	if l.Origin.Commit != "" {
-		files["packed-refs"] += l.Origin.Commit + " refs/remotes/origin/" + l.Origin.Branch + "\n"
-		files["refs/remotes/origin/HEAD"] = "ref: refs/remotes/origin/" + l.Origin.Branch + "\n"
+	if layout.Origin.Commit != "" {
+		files["packed-refs"] += layout.Origin.Commit + " refs/remotes/origin/" + layout.Origin.Branch + "\n"
+		files["refs/remotes/origin/HEAD"] = "ref: refs/remotes/origin/" + layout.Origin.Branch + "\n"
 	}
-	if l.Top {
-		// The address comes from a run's environment, but git lists only remotes that the tree's own config names.
+	if layout.Top {
+		// The remote's address comes from a run's environment. It is still declared here, because git lists only the remotes
+		// that the tree's own config names.
 		files["config"] += "[remote \"origin\"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
 	}
-	if l.Modules {
+	if layout.Modules {
 		// This marks submodules as initialised without recording where they came from.
 		files["config"] += "[submodule]\n\tactive = .\n"
 	}
-	view, err := s.OpenView(ctx, id, l)
+	view, err := s.OpenView(ctx, id, layout)
 	if err != nil {
 		return err
 	}
 	return s.writeGitDir(ctx, id, gitDir, files, []string{s.ViewObjects(id, view)}, "hooks", "refs/tags")
 }
 
+// writeGitDir writes a git folder without running git. files maps paths to their contents, and its "config" is appended to
+// git's default config.
 func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[string]string, alternates []string, folders ...string) error {
 	config, err := s.config(ctx, id)
 	if err != nil {
@@ -115,7 +118,8 @@ func (s *Set) writeGitDir(ctx context.Context, id ID, gitDir string, files map[s
 	return err
 }
 
-// Shallow returns the lines that tell git at which commits the mirror's history breaks off.
+// Shallow returns the mirror's "shallow" file, which lists the commits at which its history is cut off, or "" if it has
+// none.
 func (s *Set) Shallow(id ID) (string, error) {
 	shallow, err := os.ReadFile(filepath.Join(s.gitDir(id), "shallow"))
 	if errors.Is(err, fs.ErrNotExist) {
