@@ -15,13 +15,14 @@ const (
 
 const remedy = "Seatbelt does not nest, so start dispatchd outside any other sandbox. To run agents unconfined, use `--sandbox off`"
 
-// systemFolders leave out /System/Volumes/Data, which is a second way to every user's files.
+// systemFolders are readable in every sandbox. They leave out /System/Volumes/Data, which is a second path to every user's
+// files.
 var systemFolders = []string{
 	"/usr", "/bin", "/sbin", "/nix/store", "/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes",
 	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java",
 }
 
-// settings are what programs need from the folders of the system and of Homebrew that may also hold secrets.
+// settings are the single files and folders that programs need from places such as /etc, which may also hold secrets.
 var settings = []string{
 	"/etc/hosts", "/etc/passwd", "/etc/group", "/etc/protocols", "/etc/services", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
 	"/var/select", "/var/db/timezone", "/var/db/dyld", "/Library/Preferences/com.apple.dt.Xcode.plist",
@@ -33,11 +34,12 @@ func init() {
 	reservedFolders = append(reservedFolders, "/private/etc", "/System/Volumes/Data")
 }
 
-// findBackend does not search the PATH, on which a stand-in could confine nothing.
+// findBackend returns the path of sandbox-exec. It does not search the PATH, where a program of that name might confine
+// nothing.
 func findBackend() (string, error) { return exec.LookPath("/usr/bin/sandbox-exec") }
 
 func (s *Sandbox) buildView() error {
-	// The system's git and compilers only start those of an Xcode, which may have its version in its name.
+	// The system's git and compilers are stubs that start those of an Xcode, whose folder may have a version in its name.
 	xcodes, err := filepath.Glob("/Applications/Xcode*.app")
 	if err != nil {
 		return err
@@ -57,7 +59,7 @@ func systemEnv(_, temp string) []string {
 	return []string{"xcrun_db=" + filepath.Join(temp, "xcrun_db")}
 }
 
-// wrap confines the agent alone. Its init and the bridge stay outside, where the agent cannot signal them.
+// wrap confines only the agent. Its init and the bridge stay outside the sandbox, where the agent cannot signal them.
 func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	args, err := seatbeltArguments(s.view, p, resolved)
 	command.Argv = slices.Concat([]string{s.program}, args, []string{"--"}, command.Argv)

@@ -9,7 +9,7 @@ import (
 
 const (
 	backend = "bubblewrap"
-	// namespaces says that each sandbox has a loopback and a /tmp of its own.
+	// namespaces is true because each sandbox has its own network namespace, and its own /tmp.
 	namespaces  = true
 	descriptors = "/proc/self/fd"
 	shimInside  = ownFolder + "/dispatch-shim"
@@ -28,41 +28,45 @@ func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	if s.config.Shim == "" {
 		return Command{}, errNoShim
 	}
-	// There is no --die-with-parent: the init sees its shim die, and is the last of the sandbox to go.
+	// --die-with-parent is left out on purpose. The init notices when its supervisor dies, kills everything else in the
+	// sandbox, and only then exits and releases the run's lock.
 	command.Launcher = slices.Concat(
 		[]string{s.program, "--new-session", "--as-pid-1", "--ro-bind", s.config.Shim, shimInside},
 		s.arguments(p), []string{"--", shimInside})
 	return command, nil
 }
 
+// confined returns the bwrap command for Sandbox.Command.
 func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exec.Cmd, error) {
 	session := []string{"--new-session"}
 	var files []*os.File
 	if p.Terminal {
-		// The garbage collector closes the file: the caller owns the command's life.
+		// The caller decides when the command starts, so this file cannot be closed here. The garbage collector closes it.
 		filter, err := s.openTerminalFilter()
 		if err != nil {
 			return nil, err
 		}
-		session, files = []string{"--seccomp", "3"}, []*os.File{filter}
+		session = []string{"--seccomp", "3"} // 3 is the descriptor of the first of ExtraFiles.
+		files = []*os.File{filter}
 	}
 	if command.limited() {
 		if s.config.Shim == "" {
 			return nil, errNoShim
 		}
 		var err error
-		if command.Argv, err = belowShim(shimInside, command.Bounds, command.Argv); err != nil {
+		if command.Argv, err = underShim(shimInside, command.Bounds, command.Argv); err != nil {
 			return nil, err
 		}
 		session = append(session, "--as-pid-1", "--ro-bind", s.config.Shim, shimInside)
 	}
 	args := slices.Concat(session, s.arguments(p), []string{"--die-with-parent", "--chdir", command.Dir, "--"}, command.Argv)
 	cmd := exec.CommandContext(ctx, s.program, args...)
-	cmd.Dir, cmd.ExtraFiles = "/", files
+	cmd.Dir = "/"
+	cmd.ExtraFiles = files
 	return cmd, nil
 }
 
-// memoryFolders has /dev, which holds /dev/shm.
+// memoryFolders returns the sandbox's mounts whose files take up memory. /dev is one, because it holds /dev/shm.
 func (s *Sandbox) memoryFolders(p Policy) []string {
 	if s.tempIsTmp(p) {
 		return []string{"/dev"}

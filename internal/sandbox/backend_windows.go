@@ -12,7 +12,7 @@ const (
 	remedy     = "Run Dispatch in WSL2 to have one. To run agents unconfined, use `--sandbox off`, or set DISPATCH_SANDBOX=off"
 )
 
-// errNoBackend makes Open fail unless the sandbox is off, so nothing is ever thought to be confined.
+// errNoBackend makes Open fail unless the sandbox is turned off, so that no process is ever wrongly believed to be confined.
 var errNoBackend = errors.New("there is none for Windows")
 
 var systemFolders []string

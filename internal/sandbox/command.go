@@ -18,11 +18,11 @@ type Command struct {
 	Argv []string `json:"argv"`
 	Env  []string `json:"env"`
 	Dir  string   `json:"dir"`
-	// Launcher starts dispatch-shim as the first process of a sandbox. Only bubblewrap needs one.
+	// Launcher is the command line that starts dispatch-shim as the first process of a sandbox. Only bubblewrap needs one.
 	Launcher []string `json:"launcher,omitempty"`
-	// Gateway is the policy's.
+	// Gateway is copied from the Policy.
 	Gateway string `json:"gateway,omitempty"`
-	// Shared lists the policy's paths.
+	// Shared lists all the paths that the Policy mounts.
 	Shared []string `json:"shared,omitempty"`
 	Bounds
 }
@@ -33,20 +33,24 @@ func (c Command) Exposes(path string) bool {
 	return slices.ContainsFunc(c.Shared, func(top string) bool { return within(resolved(top), path) })
 }
 
-// Wrap describes argv under the policy.
+// Wrap returns the Command with which the shim runs argv under the policy. It is for agents, which outlive the server.
 func (s *Sandbox) Wrap(p Policy, argv []string) (Command, error) {
 	if p.Terminal {
 		return Command{}, errors.New("a process behind the shim has no terminal")
 	}
 	command, err := s.describe(p, argv)
-	if err != nil || !s.Enabled() {
+	if err != nil {
 		return command, err
+	}
+	if !s.Enabled() {
+		return command, nil
 	}
 	command.Shared = p.paths()
 	return s.wrap(p, command)
 }
 
-// Command returns a short synchronous command under the policy, with no gateway. It ends with ctx.
+// Command returns an exec.Cmd that runs argv under the policy, with no gateway. It is for short commands that the server
+// waits for, and is killed when ctx ends.
 func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.Cmd, error) {
 	command, err := s.describe(p, argv)
 	if err != nil {
@@ -61,9 +65,9 @@ func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.
 		cmd = exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Dir = command.Dir
 	}
-	// Bubblewrap has the shim inside the sandbox.
+	// With bubblewrap, confined has already put the shim inside the sandbox. Otherwise it goes around the command.
 	if command.limited() && (!s.Enabled() || !namespaces) {
-		if cmd.Args, err = belowShim(s.config.Shim, command.Bounds, cmd.Args); err != nil {
+		if cmd.Args, err = underShim(s.config.Shim, command.Bounds, cmd.Args); err != nil {
 			return nil, err
 		}
 		cmd.Path = s.config.Shim

@@ -9,15 +9,21 @@ import (
 	"strings"
 )
 
-// inherited names the server's variables that pass as they are, along with LC_*.
+// inherited names the server's environment variables that a sandbox gets unchanged. So do all LC_* variables.
 var inherited = []string{
 	"LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "USER", "LOGNAME",
 	"GOTOOLCHAIN", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION",
 }
 
+// hostEnv returns the environment that every sandbox starts from.
 func hostEnv() []string {
-	// A read-only module cache in the agent's home could not be deleted with its space.
-	env := []string{"PATH=" + strings.Join(searchPath(), string(filepath.ListSeparator)), "USER=" + userName, "LANG=C.UTF-8", "GOFLAGS=-modcacherw"}
+	env := []string{
+		"PATH=" + strings.Join(searchPath(), string(filepath.ListSeparator)),
+		"USER=" + userName,
+		"LANG=C.UTF-8",
+		// Go makes its module cache read-only by default, and the agent's home could then not be deleted with its space.
+		"GOFLAGS=-modcacherw",
+	}
 	for _, pair := range os.Environ() {
 		key, _, _ := strings.Cut(pair, "=")
 		if slices.Contains(inherited, key) || strings.HasPrefix(key, "LC_") {
@@ -30,11 +36,12 @@ func hostEnv() []string {
 	return env
 }
 
-// searchPath leaves out relative entries, which would run programs from the agent's worktree.
+// searchPath returns the server's PATH without relative entries, which would run programs from the agent's worktree.
 func searchPath() []string {
 	var folders []string
 	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		if folder = filepath.Clean(folder); filepath.IsAbs(folder) && !slices.Contains(folders, folder) {
+		folder = filepath.Clean(folder)
+		if filepath.IsAbs(folder) && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}
 	}
@@ -44,10 +51,11 @@ func searchPath() []string {
 	return folders
 }
 
+// environment returns the whole environment for a policy, sorted. If a variable is set twice, the policy's value wins.
 func (s *Sandbox) environment(p Policy) []string {
 	temp := cmp.Or(p.Temp, os.TempDir())
 	if s.Enabled() && namespaces {
-		temp = "/tmp" // The host's path can be too long for a socket in it.
+		temp = "/tmp" // The host's path can be too long for a Unix socket to be created in it.
 	}
 	pairs := map[string]string{}
 	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, systemEnv(s.HomeInside(p), temp), p.Env) {

@@ -5,7 +5,8 @@ import (
 	"path/filepath"
 )
 
-// systemEnv is what Windows programs read in place of HOME and TMPDIR, and what they need to start at all.
+// systemEnv returns the variables that Windows programs read in place of HOME and TMPDIR, and those that they need to start
+// at all.
 func systemEnv(home, temp string) []string {
 	env := []string{
 		"USERPROFILE=" + home, "TEMP=" + temp, "TMP=" + temp,

@@ -13,7 +13,7 @@ import (
 // Bounds is what dispatch-shim needs to keep a command within its limits.
 type Bounds struct {
 	Limits run.ResourceLimits `json:"limits,omitzero"`
-	// MemoryFolders are the sandbox's own mounts whose files take memory.
+	// MemoryFolders are the sandbox's own mounts whose files take up memory, such as a tmpfs.
 	MemoryFolders []string `json:"memoryFolders,omitempty"`
 }
 
@@ -25,13 +25,13 @@ func (s *Sandbox) bounds(p Policy) Bounds {
 	return bounds
 }
 
-// limited reports whether a synchronous command runs below `dispatch-shim limit`, which Windows lacks.
+// limited reports whether a command from Sandbox.Command must run under `dispatch-shim limit`. Windows has no such command.
 func (c Command) limited() bool {
 	return c.Limits != (run.ResourceLimits{}) && runtime.GOOS != "windows"
 }
 
-// belowShim returns the command line that runs argv within the bounds.
-func belowShim(shim string, bounds Bounds, argv []string) ([]string, error) {
+// underShim returns the command line that runs argv under `dispatch-shim limit`.
+func underShim(shim string, bounds Bounds, argv []string) ([]string, error) {
 	if shim == "" {
 		return nil, errNoShim
 	}

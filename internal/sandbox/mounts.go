@@ -15,10 +15,12 @@ type mountKind string
 const (
 	bindWritable mountKind = "--bind"
 	bindReadOnly mountKind = "--ro-bind"
-	// bindOptional survives a toolchain that is removed while the server runs.
+	// bindOptional is a read-only mount that is skipped if its source is gone, as when a toolchain is removed while the
+	// server runs.
 	bindOptional mountKind = "--ro-bind-try"
 	symlink      mountKind = "--symlink"
-	mask         mountKind = "--tmpfs"
+	// mask hides a folder behind an empty one.
+	mask mountKind = "--tmpfs"
 )
 
 type mount struct {
@@ -26,7 +28,8 @@ type mount struct {
 	source, path string
 }
 
-// userHomes leaves out the shared folders that system accounts have for a home.
+// userHomes returns the home folders of the server's user. It leaves out a shared folder, which some system accounts have as
+// their home.
 func userHomes() []string {
 	homes := []string{os.Getenv("HOME")}
 	if account, err := user.Current(); err == nil {

@@ -11,7 +11,7 @@ import (
 const (
 	// ownFolder holds what Dispatch itself brings into a sandbox.
 	ownFolder = "/.dispatch"
-	// accountHome leads to $HOME, for programs that ask /etc/passwd instead, as Java does.
+	// accountHome is a symlink to $HOME, for programs such as Java that read the home folder from /etc/passwd.
 	accountHome = ownFolder + "/home"
 )
 
@@ -54,26 +54,28 @@ func (s *Sandbox) buildView() error {
 		}
 	}
 	s.view.addToolchains()
-	// npm's machine-wide settings lie in /usr, and may hold a registry's token.
+	// npm's machine-wide settings are in /usr, and may hold a registry's token.
 	s.view.blanks = []string{"/usr/etc/npmrc", "/usr/local/etc/npmrc"}
 	if root := toolchainRoots()["PYENV_ROOT"]; root != "" {
-		// This hook makes every `pip install` exit 1 where pyenv's own folder is read-only.
+		// This hook makes every `pip install` exit with 1 if pyenv's own folder is read-only.
 		s.view.blanks = append(s.view.blanks, root+"/pyenv.d/exec/pip-rehash.bash")
 	}
 	return s.writeOwnFile("blank", "")
 }
 
-// tempIsTmp reports whether p.Temp can serve as /tmp. It cannot when there are mount points below /tmp, which the
-// agent could then replace with links. /tmp is in memory then.
+// tempIsTmp reports whether p.Temp can be mounted as /tmp. It cannot if there are mount points below /tmp, because the agent
+// could then replace them with symlinks. In that case /tmp is a tmpfs.
 func (s *Sandbox) tempIsTmp(p Policy) bool {
 	return p.Temp != "" && !slices.ContainsFunc(s.mounts(p), func(m mount) bool { return within("/tmp", m.path) })
 }
 
-// mounts lists parents before their children, and masks a private folder wherever another mount would show it.
+// mounts returns all the mounts for a policy, parents before their children. It masks each private folder that another mount
+// would otherwise show.
 func (s *Sandbox) mounts(p Policy) []mount {
 	mounts := slices.Clone(s.view.mounts)
 	for _, path := range s.view.blanks {
-		if path = resolved(path); exists(path) && s.view.shows(path) {
+		path = resolved(path)
+		if exists(path) && s.view.shows(path) {
 			mounts = append(mounts, mount{bindReadOnly, s.ownFile("blank"), path})
 		}
 	}
@@ -87,9 +89,11 @@ func (s *Sandbox) mounts(p Policy) []mount {
 		mounts = append(mounts, mount{bindReadOnly, path, filepath.Clean(path)})
 	}
 	for _, private := range s.view.private() {
-		// The mask also keeps stray writes from succeeding in the folders that lead to mount points below /tmp.
+		// A private folder below /tmp is also masked if it leads to a mount point. The folders on the way would
+		// otherwise be writable, and stray writes there would seem to succeed.
 		covered := func(m mount) bool {
-			return m.kind != symlink && (within(m.path, private) || within("/tmp", private) && within(private, m.path))
+			leadsToMount := within("/tmp", private) && within(private, m.path)
+			return m.kind != symlink && (within(m.path, private) || leadsToMount)
 		}
 		named := func(m mount) bool { return m.path == private }
 		if slices.ContainsFunc(mounts, covered) && !slices.ContainsFunc(mounts, named) {
@@ -100,7 +104,8 @@ func (s *Sandbox) mounts(p Policy) []mount {
 	return mounts
 }
 
-// arguments returns bubblewrap's options for the policy. They hold paths only, never the environment.
+// arguments returns bubblewrap's options for the policy. They never include the environment, which holds secrets, because
+// any user can read a process's arguments.
 func (s *Sandbox) arguments(p Policy) []string {
 	args := []string{"--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
 	if s.tempIsTmp(p) {
@@ -108,10 +113,12 @@ func (s *Sandbox) arguments(p Policy) []string {
 	} else {
 		args = append(args, "--tmpfs", "/tmp")
 	}
+	// A mask is made read-only last, after the mount points inside it have been created.
 	var seal []string
 	for _, m := range s.mounts(p) {
 		if m.kind == mask {
-			args, seal = append(args, string(mask), m.path), append(seal, "--remount-ro", m.path)
+			args = append(args, string(mask), m.path)
+			seal = append(seal, "--remount-ro", m.path)
 		} else {
 			args = append(args, string(m.kind), m.source, m.path)
 		}

@@ -16,15 +16,16 @@ import (
 type Policy struct {
 	// Dir is the working directory; the default is the root.
 	Dir string
-	// Writable and ReadOnly must exist. The deeper path decides, and a path in both is read-only.
+	// Writable and ReadOnly must exist. Where they are nested, the deeper path decides. A path that is in both is read-only.
 	Writable, ReadOnly []string
 	// Home and Temp are writable, and are created if missing. Either may be empty.
 	Home, Temp string
-	// Env holds KEY=VALUE pairs, on top of the allow-list. PATH and the loader's LD_* variables are refused.
+	// Env holds KEY=VALUE pairs to add to the allow-listed environment. PATH and the loader's LD_* variables are refused.
 	Env []string
-	// Terminal keeps the caller's controlling terminal, without the means to type into it. Only Command supports it.
+	// Terminal lets the process keep the caller's controlling terminal, but not inject input into it. Only Command supports
+	// it.
 	Terminal bool
-	// Gateway is the address from GatewayAddress, the only one that the process may reach. Only Wrap supports it.
+	// Gateway is the address from GatewayAddress, the only one that the process may connect to. Only Wrap supports it.
 	Gateway string `json:",omitempty"`
 	// Limits bound the process and all that it starts.
 	Limits run.ResourceLimits `json:",omitzero"`
@@ -42,7 +43,7 @@ func (p Policy) writable() []string {
 
 func (p Policy) paths() []string { return append(p.writable(), p.ReadOnly...) }
 
-// prepare checks the policy and creates its Home and Temp.
+// prepare validates the policy, and creates its Home and Temp.
 func (p Policy) prepare() error {
 	for _, pair := range p.Env {
 		key, _, found := strings.Cut(pair, "=")
@@ -69,13 +70,14 @@ func (p Policy) prepare() error {
 			continue
 		}
 		if err := os.MkdirAll(path, 0o700); err != nil {
-			return err
+			return fmt.Errorf("make a folder for the sandbox: %w", err)
 		}
 	}
 	return nil
 }
 
-// refuseLinks keeps a link that an agent left below top from choosing what is mounted at path.
+// refuseLinks fails if any part of path below the writable folder top is a symlink. An agent could have left one there, to
+// have any folder of the host mounted into its next sandbox.
 func refuseLinks(top, path string) error {
 	for ; path != top && within(top, path); path = filepath.Dir(path) {
 		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
@@ -85,13 +87,13 @@ func refuseLinks(top, path string) error {
 	return nil
 }
 
-// within reports whether path is top or lies below it. Both are clean.
+// within reports whether path is top or lies below it. Both must be clean paths.
 func within(top, path string) bool {
 	const separator = string(filepath.Separator)
 	return path == top || strings.HasPrefix(path, strings.TrimSuffix(top, separator)+separator)
 }
 
-// resolved returns path without links, or unchanged if it does not exist.
+// resolved returns path with its symlinks resolved, or only cleaned if it does not exist.
 func resolved(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target

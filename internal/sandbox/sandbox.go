@@ -12,26 +12,27 @@ import (
 	"strings"
 )
 
-// Config describes the installation.
+// Config holds the settings that are the same for every sandbox of a server.
 type Config struct {
 	// Off runs processes directly on the host, with only the environment filtered.
 	Off bool
-	// DataDir is invisible, except for what a Policy names.
+	// DataDir is the server's data folder. It is hidden from every sandbox, except for the paths that a Policy names.
 	DataDir string
 	// Shim is the path of dispatch-shim, which Wrap needs.
 	Shim string
 }
 
-// Sandbox builds commands. It is safe for concurrent use.
+// Sandbox builds commands that run confined. It is safe for concurrent use.
 type Sandbox struct {
 	config Config
-	// program is the backend's.
+	// program is the path of bwrap or sandbox-exec.
 	program string
-	env     []string
-	view    view
+	// env is the part of the environment that every command gets.
+	env  []string
+	view view
 }
 
-// Open finds the host's toolchains and proves the sandbox by running a command in it.
+// Open finds the host's toolchains, and checks that the sandbox works by running a command in it.
 func Open(ctx context.Context, config Config) (*Sandbox, error) {
 	if config.DataDir == "" {
 		return nil, errors.New("the sandbox needs the path of the data folder")
@@ -57,7 +58,8 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 	if s.program, err = findBackend(); err != nil {
 		return nil, fmt.Errorf("no sandbox: %w. %s", err, remedy)
 	}
-	s.view.dataDir, s.view.homes = resolved(s.config.DataDir), userHomes()
+	s.view.dataDir = resolved(s.config.DataDir)
+	s.view.homes = userHomes()
 	if err := s.buildView(); err != nil {
 		return nil, fmt.Errorf("prepare the sandbox: %w", err)
 	}
@@ -79,7 +81,7 @@ func (s *Sandbox) probe(ctx context.Context) error {
 	return nil
 }
 
-// Name is "bubblewrap", "seatbelt" or "off".
+// Name returns "bubblewrap", "seatbelt" or "off".
 func (s *Sandbox) Name() string {
 	if s.Enabled() {
 		return backend
@@ -90,8 +92,8 @@ func (s *Sandbox) Name() string {
 // Enabled reports whether processes are really confined.
 func (s *Sandbox) Enabled() bool { return !s.config.Off }
 
-// HomeInside returns the path at which the process sees p.Home. That is its host path, and not the user's: toolchains
-// are mounted below the user's home, and no mount point may lie in a folder that the agent controls.
+// HomeInside returns the path at which the process sees p.Home, which is the same as on the host. It cannot be mounted at
+// the user's home: toolchains are mounted below that, and no mount point may lie in a folder that the agent controls.
 func (s *Sandbox) HomeInside(p Policy) string {
 	if p.Home == "" {
 		return "/nonexistent"
@@ -99,10 +101,11 @@ func (s *Sandbox) HomeInside(p Policy) string {
 	return filepath.Clean(p.Home)
 }
 
-// GatewayAddress returns a loopback address for a run's bridge to the gateway.
+// GatewayAddress returns the loopback address at which a run's agent reaches the gateway, through the shim's bridge.
 func (s *Sandbox) GatewayAddress() (string, error) {
 	if s.Enabled() && namespaces {
-		// Below the ephemeral range, and no development server's default.
+		// Each sandbox has its own loopback, so a fixed port will do. This one is below the ephemeral range, and is no
+		// development server's default.
 		return "127.0.0.1:29417", nil
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -112,11 +115,12 @@ func (s *Sandbox) GatewayAddress() (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
+// ownFile returns the path of a file that this package keeps in the data folder.
 func (s *Sandbox) ownFile(name string) string {
 	return filepath.Join(s.config.DataDir, "sandbox", name)
 }
 
-// writeOwnFile leaves an unchanged file alone, so that a server can restart on a full disk.
+// writeOwnFile writes such a file, unless it already has that content. That lets a server restart on a full disk.
 func (s *Sandbox) writeOwnFile(name, content string) error {
 	path := s.ownFile(name)
 	if old, err := os.ReadFile(path); err == nil && string(old) == content {

@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// SealDescriptors keeps the files that this process inherited, such as a launcher's locks and sockets, from passing
-// on to its children, where they would reach through any sandbox.
+// SealDescriptors marks every descriptor that this process inherited as close-on-exec. Otherwise a launcher's locks and
+// sockets would pass on to the children, who could use them from inside any sandbox.
 func SealDescriptors() error {
 	folder, err := os.Open(descriptors)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 //go:embed seatbelt.sb
 var seatbeltBase string
 
-// profile is a Seatbelt profile in the making. Paths are its parameters, so that none is ever read as a rule.
+// profile builds a Seatbelt profile. Paths are passed to it as parameters, so that no path can be read as a rule.
 type profile struct {
 	rules strings.Builder
 	paths []string
@@ -24,21 +24,23 @@ type profile struct {
 func (f *profile) filter(kind, path string) string {
 	i := slices.Index(f.paths, path)
 	if i < 0 {
-		i, f.paths = len(f.paths), append(f.paths, path)
+		i = len(f.paths)
+		f.paths = append(f.paths, path)
 	}
 	return fmt.Sprintf(`(%s (param "P%d"))`, kind, i)
 }
 
 func (f *profile) rule(words ...string) { f.rules.WriteString("(" + strings.Join(words, " ") + ")\n") }
 
-// seatbeltArguments returns sandbox-exec's options for the policy. Seatbelt judges a path by where its links lead,
-// which resolve tells.
+// seatbeltArguments returns sandbox-exec's options for the policy. Seatbelt judges a path by where its symlinks lead, so
+// resolve must resolve those.
 func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string, error) {
 	var f profile
 	grants := seatbeltGrants(v, p, resolve)
 	for _, m := range grants {
 		switch m.kind {
 		case symlink:
+			// Its target has a rule of its own.
 		case mask:
 			f.rule("deny file-read* file-write*", f.filter("subpath", m.source))
 		case bindWritable:
@@ -48,7 +50,8 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 			f.rule("deny file-write*", f.filter("subpath", m.source))
 		}
 	}
-	// Programs look at every folder and link on the way to a file. In a private folder, they see no more than those.
+	// Programs stat every folder and symlink on the way to a file, so metadata is readable everywhere outside the private
+	// folders. Inside them, it is readable only for the folders that lead to a granted path.
 	public := "allow file-read-metadata (require-all"
 	for _, private := range v.private() {
 		public += " (require-not " + f.filter("subpath", private) + ")"
@@ -59,7 +62,8 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 		if slices.ContainsFunc(v.private(), inside) {
 			f.rule("allow file-read-metadata", f.filter("literal", step))
 		}
-		// Like a mount point, it cannot be moved out from under its rule, or swapped for a link.
+		// Inside a writable folder, the agent must not be able to move such a path away from its rule, or replace it with a
+		// symlink. On Linux, being a mount point protects it in the same way.
 		if slices.ContainsFunc(grants, func(m mount) bool { return m.kind == bindWritable && inside(m.source) }) {
 			f.rule("deny file-write-unlink", f.filter("literal", step))
 		}
@@ -70,7 +74,7 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 			return nil, fmt.Errorf("the gateway's address %q is not a port on loopback", p.Gateway)
 		}
 		f.rule("allow network-outbound", fmt.Sprintf(`(remote tcp "localhost:%d")`, address.Port()))
-		// Go, and so gh, can check a server's certificate only through this service.
+		// Go programs, such as gh, can verify a server's certificate only through this service.
 		f.rule("allow mach-lookup", `(global-name "com.apple.trustd.agent")`)
 	}
 	args := []string{"-p", seatbeltBase + f.rules.String()}
@@ -80,7 +84,8 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 	return args, nil
 }
 
-// seatbeltGrants lists parents before their children. Each source is the path without its links.
+// seatbeltGrants returns the paths that get a rule, parents before their children, since later rules win. Each source is the
+// path with its symlinks resolved.
 func seatbeltGrants(v view, p Policy, resolve func(string) string) []mount {
 	grants := slices.Clone(v.mounts)
 	add := func(kind mountKind, paths []string) {
@@ -95,7 +100,7 @@ func seatbeltGrants(v view, p Policy, resolve func(string) string) []mount {
 	return grants
 }
 
-// stepsTo lists the granted paths and all the folders above them.
+// stepsTo returns the granted paths and all the folders above them.
 func stepsTo(grants []mount) []string {
 	steps := map[string]bool{}
 	for _, m := range grants {

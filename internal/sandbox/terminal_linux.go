@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openTerminalFilter returns a seccomp program that refuses the two ioctls by which a process could type into its
-// controlling terminal, and so into the user's own shell. It also refuses foreign calling conventions, under which
-// ioctl has another number.
+// openTerminalFilter returns a file with a seccomp program. It refuses the two ioctls by which a process could inject input
+// into its controlling terminal, and so into the user's own shell. It also refuses the system calls of other architectures,
+// in which ioctl has another number.
 func (s *Sandbox) openTerminalFilter() (*os.File, error) {
 	arch, known := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !known {

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// locators maps the variable that names a toolchain's root to its default below the user's home. Folders that also
-// hold credentials, such as ~/.cargo and ~/.m2, do not belong here.
+// locators maps each variable that names a toolchain's root to that root's default place in the user's home. Folders that
+// also hold credentials, such as ~/.cargo and ~/.m2, must not be added.
 var locators = map[string]string{
 	"GOROOT": "", "JAVA_HOME": "", "DOTNET_ROOT": "",
 	"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "RBENV_ROOT": ".rbenv", "NODENV_ROOT": ".nodenv",
@@ -19,17 +19,19 @@ var locators = map[string]string{
 }
 
 var (
-	// siblings are what the programs of a bin folder use from beside it. The rest of "ssl" may be private keys.
+	// siblings are the paths beside a bin folder that its programs use. Only parts of "ssl" are listed, since the rest may
+	// be private keys.
 	siblings = []string{"lib", "lib64", "libexec", "include", "share", "boot", "opt", "Cellar", "pyvenv.cfg",
 		"ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"}
-	// distributionMarks identify Go and Java installations, which are needed whole.
+	// distributionMarks are paths that identify a Go or Java installation, which must be mounted whole.
 	distributionMarks = []string{"pkg/tool", "lib/jvm.cfg", "jre/lib/rt.jar"}
-	// sharedFolders hold other people's files or live sockets, and are no toolchain even when on the PATH.
+	// sharedFolders hold other people's files or live sockets. They are never mounted whole, even if they are on the PATH.
 	sharedFolders = []string{"/tmp", "/var/tmp", "/var/lib", "/run/user", "/home", "/mnt", "/media", "/srv"}
-	// reservedFolders are the sandbox's own, to any depth.
+	// reservedFolders are provided by the sandbox itself. No toolchain is mounted from anywhere below them.
 	reservedFolders = []string{"/proc", "/sys", "/dev", "/etc"}
 )
 
+// toolchainRoots returns the root of each toolchain that exists on this host, by the variable that names it.
 func toolchainRoots() map[string]string {
 	roots := map[string]string{}
 	for key, fallback := range locators {
@@ -57,9 +59,10 @@ func (v *view) add(kind mountKind, source, path string) {
 	v.mounts = append(v.mounts, mount{kind, source, path})
 }
 
+// private returns the folders that a sandbox must not see as a whole: the user's homes and the data folder.
 func (v *view) private() []string { return append(slices.Clone(v.homes), v.dataDir) }
 
-// shows reports whether a mount reaches path with no private folder in between.
+// shows reports whether path is visible in a sandbox: a mount contains it, and no private folder lies between the two.
 func (v *view) shows(path string) bool {
 	return slices.ContainsFunc(v.mounts, func(m mount) bool {
 		return within(m.path, path) && !slices.ContainsFunc(v.private(), func(private string) bool {
@@ -68,23 +71,24 @@ func (v *view) shows(path string) bool {
 	})
 }
 
-// mayShow takes a path without links.
+// mayShow reports whether it is safe to mount path, which must have its symlinks resolved, in every sandbox.
 func (v *view) mayShow(path string) bool {
 	guarded := slices.Concat(v.private(), sharedFolders)
 	for _, home := range v.homes {
 		guarded = append(guarded, home+"/.local/share", home+"/.config", home+"/.ssh", home+"/.cargo")
 	}
-	return !slices.ContainsFunc(guarded, func(folder string) bool { return within(path, folder) }) &&
-		!slices.ContainsFunc(reservedFolders, func(folder string) bool { return within(folder, path) }) &&
-		!within(v.dataDir, path)
+	containsGuarded := slices.ContainsFunc(guarded, func(folder string) bool { return within(path, folder) })
+	inReserved := slices.ContainsFunc(reservedFolders, func(folder string) bool { return within(folder, path) })
+	return !containsGuarded && !inReserved && !within(v.dataDir, path)
 }
 
+// addToolchains mounts what the programs on the PATH need, and recreates the symlinks by which they are reached.
 func (v *view) addToolchains() {
 	found := toolchains{view: v, paths: slices.Collect(maps.Values(toolchainRoots())), seen: map[string]bool{}}
 	for _, folder := range searchPath() {
 		found.addFolder(folder)
 	}
-	// Parents go first, so that what they already show needs no mount of its own.
+	// Parents are mounted first, so that a path inside one needs no mount of its own.
 	slices.SortFunc(found.paths, func(a, b string) int { return cmp.Compare(resolved(a), resolved(b)) })
 	paths := slices.DeleteFunc(found.paths, func(path string) bool { return !exists(path) || !v.mayShow(resolved(path)) })
 	for _, path := range paths {
@@ -107,6 +111,7 @@ type toolchains struct {
 	seen  map[string]bool
 }
 
+// addFolder adds a folder of programs, the installation around it, and the targets of its symlinks.
 func (t *toolchains) addFolder(folder string) {
 	t.paths = append(t.paths, folder)
 	folder = resolved(folder)
@@ -128,6 +133,7 @@ func (t *toolchains) addFolder(folder string) {
 	}
 }
 
+// addPrefix adds what programs need from the folder above their bin folder.
 func (t *toolchains) addPrefix(prefix string) {
 	if slices.ContainsFunc(distributionMarks, func(mark string) bool { return exists(filepath.Join(prefix, mark)) }) {
 		t.paths = append(t.paths, prefix)
@@ -137,7 +143,7 @@ func (t *toolchains) addPrefix(prefix string) {
 	}
 }
 
-// addLinked follows a link to a program, and takes the program's package with it.
+// addLinked adds the program that a symlink leads to, together with the package that it is part of.
 func (t *toolchains) addLinked(link string) {
 	info, err := os.Stat(link)
 	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {

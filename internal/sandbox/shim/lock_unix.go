@@ -15,13 +15,13 @@ const (
 	errBroken  = syscall.EPIPE
 )
 
-// folderLock is held for as long as any process has its file open.
+// folderLock is an flock. Once taken, it is held for as long as any process has the descriptor, including children.
 type folderLock struct {
 	*os.File
 	how int
 }
 
-// openLock does not take the lock yet. Only an exclusive one creates the file.
+// openLock opens the lock's file, without taking the lock. It creates the file only for an exclusive lock.
 func openLock(path string, exclusive bool) (*folderLock, error) {
 	flags, how := os.O_RDONLY, syscall.LOCK_SH
 	if exclusive {
@@ -31,6 +31,7 @@ func openLock(path string, exclusive bool) (*folderLock, error) {
 	return &folderLock{file, how}, err
 }
 
+// try takes the lock without waiting, or fails with errLocked.
 func (l *folderLock) try() error { return syscall.Flock(int(l.Fd()), l.how|syscall.LOCK_NB) }
 
 // handOver passes the lock and the pipe as the descriptors that the supervisor expects.

@@ -17,14 +17,15 @@ const (
 	errBroken  = windows.WSAECONNABORTED
 )
 
-// folderLock is a file that is opened without sharing. Unlike a locked range, that passes to a child with the handle.
+// folderLock is a file that is opened without sharing. Unlike a locked byte range, such a lock passes to a child with the
+// handle.
 type folderLock struct {
 	name      *uint16
 	exclusive bool
 	handle    windows.Handle
 }
 
-// openLock does not take the lock yet. Only an exclusive one creates the file.
+// openLock prepares the lock, without taking it. The file is created only for an exclusive lock.
 func openLock(path string, exclusive bool) (*folderLock, error) {
 	if _, err := os.Stat(path); !exclusive && errors.Is(err, os.ErrNotExist) {
 		return nil, err
@@ -52,7 +53,8 @@ func (l *folderLock) Close() error {
 }
 
 func handOver(cmd *exec.Cmd, lock *folderLock, ready *os.File) {
-	// Without it, the link that shortens a socket's path would be made in the Windows folder.
+	// Without TMP, the link that shortens a socket's path would be made in the Windows folder.
 	cmd.Env = append(cmd.Env, "TMP="+os.TempDir())
-	cmd.Stdout, cmd.SysProcAttr.AdditionalInheritedHandles = ready, []syscall.Handle{syscall.Handle(lock.handle)}
+	cmd.Stdout = ready
+	cmd.SysProcAttr.AdditionalInheritedHandles = []syscall.Handle{syscall.Handle(lock.handle)}
 }

@@ -17,8 +17,9 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
 )
 
-// Start gives the folder its agent, unless it has ever had one. It returns once Attach will work. A failure of the
-// sandbox or the agent is no error here, but an exit record.
+// Start starts a shim and its agent for a run's folder, unless the folder has ever had one, so it is safe to repeat. It
+// returns once Attach will work. If the sandbox or the agent fails to start, that is not an error here: the journal gets an
+// exit record that says so.
 func Start(ctx context.Context, program, dir string, spec Spec) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -28,18 +29,21 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 		return errors.New("start the shim: no command to run")
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+		return fmt.Errorf("make the run's folder: %w", err)
 	}
 	if spec.Command.Exposes(dir) {
 		return fmt.Errorf("the sandbox would show the agent its own journal in %s; mount a folder beside or below it", dir)
 	}
 	lock, err := openLock(filepath.Join(dir, wire.LockFile), true)
 	if err != nil {
-		return err
+		return fmt.Errorf("open the run's lock: %w", err)
 	}
 	defer lock.Close()
-	if err := awaitLock(ctx, lock, func() bool { return Started(dir) }); err != nil || Started(dir) {
+	if err := awaitLock(ctx, lock, func() bool { return Started(dir) }); err != nil {
 		return err
+	}
+	if Started(dir) {
+		return nil
 	}
 	if err := spawn(ctx, program, dir, spec, lock); err != nil {
 		return fmt.Errorf("start %s: %w", program, err)
@@ -47,7 +51,7 @@ func Start(ctx context.Context, program, dir string, spec Spec) error {
 	return nil
 }
 
-// awaitLock returns when it has the lock, or has no more need of it.
+// awaitLock returns once it has taken the lock, or once needless reports that the lock is no longer needed.
 func awaitLock(ctx context.Context, lock *folderLock, needless func() bool) error {
 	return retry.Policy{
 		Delay:     time.Millisecond,
@@ -61,20 +65,21 @@ func awaitLock(ctx context.Context, lock *folderLock, needless func() bool) erro
 	})
 }
 
-// awaitEnd returns when the folder's supervisor and init are both gone.
+// awaitEnd returns once the folder's supervisor and init are both gone, which is when their lock is free.
 func awaitEnd(ctx context.Context, dir string) error {
 	lock, err := openLock(filepath.Join(dir, wire.LockFile), false)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	return awaitLock(ctx, lock, func() bool { return false })
 }
 
-// spawn hands the lock to a new supervisor. If the caller dies before the whole spec is sent, the supervisor leaves
-// the folder unclaimed for the next Start.
+// spawn starts a supervisor, and passes it the lock. If the server dies before it has sent the whole spec, the supervisor
+// exits without claiming the folder, and the next Start tries again.
 func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock) error {
 	message, err := json.Marshal(spec)
 	if err != nil {
@@ -91,9 +96,10 @@ func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock
 	}
 	defer ready.Close()
 	cmd := exec.Command(program, "supervise", dir)
-	// This keeps the shim small on a host with many cores, and the server's environment out of it.
+	// GOMAXPROCS keeps the shim small on a host with many cores. It gets nothing of the server's environment.
 	cmd.Env = []string{"GOMAXPROCS=2"}
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(message), log
+	cmd.Stdin = bytes.NewReader(message)
+	cmd.Stderr = log
 	proc.Detach(cmd)
 	handOver(cmd, lock, readyChild)
 	if err := errors.Join(cmd.Start(), readyChild.Close()); err != nil {
@@ -101,7 +107,9 @@ func spawn(ctx context.Context, program, dir string, spec Spec, lock *folderLock
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
-	defer context.AfterFunc(ctx, func() { _ = ready.Close() })()
+	// The supervisor closes the pipe when it is ready, or writes to it why it cannot start.
+	stopWatching := context.AfterFunc(ctx, func() { _ = ready.Close() })
+	defer stopWatching()
 	complaint, err := io.ReadAll(ready)
 	switch {
 	case err != nil:

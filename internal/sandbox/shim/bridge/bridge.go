@@ -1,4 +1,5 @@
-// Package bridge carries an agent's loopback connections to its gateway's socket, and holds them while the server is away.
+// Package bridge forwards an agent's loopback connections to the gateway's Unix socket. While the server is down it holds
+// them open, so the agent sees only a slow response.
 package bridge
 
 import (
@@ -14,11 +15,11 @@ import (
 
 const (
 	redialEvery = 100 * time.Millisecond
-	// maxHeld is twice the largest request that model providers take.
+	// maxHeld bounds what is buffered of a held request. It is twice the largest request that model providers accept.
 	maxHeld = 64 << 20
 )
 
-// Join returns when either side has ended the connection.
+// Join connects a client to the gateway's socket, and copies in both directions until either side ends the connection.
 func Join(client net.Conn, socket string) {
 	defer client.Close()
 	var held bytes.Buffer
@@ -27,7 +28,7 @@ func Join(client net.Conn, socket string) {
 		return
 	}
 	defer server.Close()
-	// Either side learns of an error in the copies from its connection closing.
+	// The errors of the copies are dropped: each side learns of a failure when its connection closes.
 	go func() {
 		_, _ = io.Copy(server, io.MultiReader(&held, client))
 		if half, ok := server.(*net.UnixConn); ok {
@@ -37,8 +38,8 @@ func Join(client net.Conn, socket string) {
 	_, _ = io.Copy(client, server)
 }
 
-// awaitGateway holds the client while the server is away. It returns nil if the client hangs up meanwhile, so that
-// an abandoned request is never sent and billed. It reads ahead, because a hang-up arrives behind the request.
+// awaitGateway dials the gateway until the server is back. It returns nil if the client hangs up meanwhile, so that an
+// abandoned request is never sent and billed. A hang-up arrives only after the request's bytes, so it reads those into held.
 func awaitGateway(client net.Conn, socket string, held *bytes.Buffer) net.Conn {
 	for waited := false; ; waited = true {
 		if server, err := unixsock.Dial(socket); err == nil {
@@ -54,7 +55,7 @@ func awaitGateway(client net.Conn, socket string, held *bytes.Buffer) net.Conn {
 	}
 }
 
-// readAhead reports whether the client is still there after a time.
+// readAhead reads from the client into held for the given time, and reports whether the client is still connected.
 func readAhead(client net.Conn, held *bytes.Buffer, wait time.Duration) bool {
 	if client.SetReadDeadline(time.Now().Add(wait)) != nil {
 		return false

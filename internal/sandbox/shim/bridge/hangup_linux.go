@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hungUp asks the kernel, which knows of a hang-up behind bytes that are not yet read.
+// hungUp reports whether the client has closed its connection. Linux can tell even if there are unread bytes before the end.
 func hungUp(client net.Conn, _ *bytes.Buffer, _ bool) bool {
 	conn, ok := client.(syscall.Conn)
 	if !ok {

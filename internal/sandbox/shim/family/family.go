@@ -1,2 +1,3 @@
-// Package family finds and ends all that descends from a process on Linux and macOS, daemons included.
+// Package family finds and kills all the descendants of a process, including daemons that have left their parent. It works
+// on Linux and macOS.
 package family

@@ -20,29 +20,33 @@ const (
 	zombie = 5
 )
 
-// mark is made by the supervisor, and is in the environment of all that descends from it and has not cleared it.
+// mark is an environment variable with a random value, which the supervisor chooses. Every descendant has it, unless it has
+// cleared its environment.
 var mark = markKey + "=" + cmp.Or(os.Getenv(markKey), rand.Text())
 
-// Marked adds the mark by which KillDescendants knows a process that has left its parent.
+// Marked returns env with the mark by which KillDescendants recognises a process that has left its parent.
 func Marked(env []string) []string { return append(slices.Clone(env), mark) }
 
-// AdoptOrphans cannot: on macOS every orphan goes to launchd, so KillDescendants has to search.
+// AdoptOrphans does nothing. On macOS every orphan goes to launchd, so KillDescendants has to search for them.
 func AdoptOrphans() error { return nil }
 
-// Protect leaves that to Seatbelt, outside of which the init runs.
+// Protect does nothing. On macOS the init runs outside the sandbox, so Seatbelt protects it.
 func Protect() error { return nil }
 
-// AgentAttributes give the agent a session of its own.
+// AgentAttributes returns the attributes that give the agent a session of its own.
 func AgentAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-// KillDescendants returns when it finds no process of the run that it can kill. agent is 0 if none was started.
+// KillDescendants kills the run's processes until it finds no more that it can kill. agent is the agent's pid, or 0 if none
+// was started.
 func KillDescendants(agent int) {
-	run := newKin(os.Getpid(), agent)
+	run := newFinder(os.Getpid(), agent)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		Reap(0)
 		killed := false
 		for _, pid := range run.find(processes()) {
-			killed = syscall.Kill(pid, syscall.SIGKILL) == nil || killed
+			if syscall.Kill(pid, syscall.SIGKILL) == nil {
+				killed = true
+			}
 		}
 		if !killed {
 			return
@@ -63,7 +67,8 @@ func processes() (table []process) {
 		if err != nil || info.Proc.P_stat == zombie {
 			continue
 		}
-		start, _ := unix.SysctlRaw("kern.procargs2", pid) // A process that hides it may be known by its kin.
+		// If a process's environment cannot be read, it may still be recognised by its parent or its session.
+		start, _ := unix.SysctlRaw("kern.procargs2", pid)
 		table = append(table, process{pid, int(info.Eproc.Ppid), session, bytes.Contains(start, []byte("\x00"+mark+"\x00"))})
 	}
 	return table

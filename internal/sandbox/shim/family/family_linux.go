@@ -12,22 +12,23 @@ import (
 
 const waitAll = syscall.WALL
 
-// AdoptOrphans makes this process the parent of each descendant that loses its own.
+// AdoptOrphans makes this process a subreaper: it becomes the parent of each descendant whose own parent ends.
 func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// Protect closes this process's memory and descriptors to the agent, which runs as the same user.
+// Protect keeps the agent, which runs as the same user, from reading this process's memory and descriptors.
 func Protect() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
-// AgentAttributes give the agent a session of its own, and end it with its parent.
+// AgentAttributes returns the attributes that give the agent a session of its own, and kill it when its parent dies.
 func AgentAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// Marked adds nothing: a subreaper needs no mark to know its descendants.
+// Marked returns env unchanged, since a subreaper needs no mark to find its descendants.
 func Marked(env []string) []string { return env }
 
-// KillDescendants returns when this process has none. It kills only its own children, whose pids cannot be reused
-// before it reaps them; as a subreaper it then inherits theirs. A process that it misses is met in the next round.
+// KillDescendants kills this process's descendants, and returns when none is left. It signals only its own children, whose
+// pids cannot be reused before it reaps them. As a subreaper it then inherits their children, and kills those in the next
+// round.
 func KillDescendants(int) {
 	self := strconv.Itoa(os.Getpid())
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
@@ -35,7 +36,7 @@ func KillDescendants(int) {
 			return
 		}
 		if self == "1" {
-			// The first process of a sandbox reaches all the others, and only them, at one stroke.
+			// For the first process of a sandbox, -1 means exactly all the other processes in it.
 			_ = syscall.Kill(-1, syscall.SIGKILL)
 		}
 		entries, _ := os.ReadDir("/proc")
@@ -50,7 +51,7 @@ func KillDescendants(int) {
 
 func parentOf(pid string) string {
 	stat, err := os.ReadFile("/proc/" + pid + "/stat")
-	// The program's name, in parentheses, may hold anything. The state and the parent follow it.
+	// The program's name, in parentheses, may hold spaces. The state and the parent's pid follow it.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if err != nil || len(fields) < 2 {
 		return ""

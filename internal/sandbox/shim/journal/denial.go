@@ -13,12 +13,12 @@ type Denial struct {
 	Call string `json:"call"`
 	// Path is absolute, with links resolved. The agent chose it, so it may hold any text.
 	Path string `json:"path"`
-	// Last means that the run has reached its limit, and reports no more.
+	// Last is true if the run has reached its limit of denials, so that no more are reported.
 	Last bool `json:"last,omitempty"`
 }
 
-// Explain words the denial, with the setting that would allow the write. It takes the paths, without links, of the
-// worktrees that the run's mode made read-only.
+// Explain describes the denial for the user, and names the setting that would allow the write. readOnlyTrees are the paths,
+// with symlinks resolved, of the worktrees that the run's mode made read-only.
 func (d Denial) Explain(readOnlyTrees []string) string {
 	why := "it is outside the worktrees. If it belongs to a repo, add that repo to the space; otherwise only `--sandbox off` allows it"
 	if slices.ContainsFunc(readOnlyTrees, func(tree string) bool { return strings.HasPrefix(d.Path+"/", path.Clean(tree)+"/") }) {

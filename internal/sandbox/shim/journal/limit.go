@@ -15,17 +15,18 @@ type LimitHit struct {
 	Fatal bool `json:"fatal,omitempty"`
 }
 
-// minLineCost is about what a stored event takes besides its text. Counting it bounds the events of a flood of short lines.
+// minLineCost is roughly the size of a stored event without its text. Every line counts for at least this much, so that a
+// flood of short lines cannot make too many events.
 const minLineCost = 256
 
 // OutputMeter counts an agent's stdout against its limit.
 type OutputMeter struct {
-	// Limit is zero for none.
+	// Limit is zero if there is no limit.
 	Limit run.Size
 	used  run.Size
 }
 
-// Add counts a line. It returns a hit for the first line that does not fit.
+// Add counts a line. It returns a LimitHit for the first line that goes over the limit, and otherwise nil.
 func (m *OutputMeter) Add(line []byte) *LimitHit {
 	if m.Full() {
 		return nil
@@ -41,5 +42,5 @@ func (m *OutputMeter) Add(line []byte) *LimitHit {
 	}
 }
 
-// Full reports whether the last line, and so each later one, must be dropped.
+// Full reports whether the limit has been passed. The last line added, and every later one, must then be dropped.
 func (m *OutputMeter) Full() bool { return m.Limit > 0 && m.used > m.Limit }

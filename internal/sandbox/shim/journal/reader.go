@@ -9,28 +9,29 @@ import (
 	"time"
 )
 
-// Reader follows a journal that may be growing, or may end in a torn or zero-filled record.
+// Reader reads a journal that may still be growing, or may end in a record that a crash left incomplete or zero-filled.
 type Reader struct {
 	file   io.ReaderAt
 	offset int64
 	buffer *bufio.Reader
 }
 
-// NewReader starts at the first record.
+// NewReader returns a Reader at the journal's first record.
 func NewReader(file io.ReaderAt) *Reader {
 	r := &Reader{file: file, buffer: bufio.NewReaderSize(nil, 64<<10)}
 	r.rewind()
 	return r
 }
 
+// rewind drops what was read ahead, so that the next read starts just after the last complete record.
 func (r *Reader) rewind() {
 	r.buffer.Reset(io.NewSectionReader(r.file, r.offset, math.MaxInt64-r.offset))
 }
 
 var errTorn = errors.New("not a whole record")
 
-// Next reports false if no whole record follows. It tries twice, since what was read ahead may be a failed write
-// that has been replaced since.
+// Next returns the next record, or false if no complete record follows yet. It tries twice, because the bytes that were read
+// ahead may be those of a failed write, which the writer has since replaced.
 func (r *Reader) Next() (Record, bool, error) {
 	for range 2 {
 		record, err := r.decode()
@@ -51,7 +52,8 @@ func (r *Reader) decode() (Record, error) {
 	if _, err := io.ReadFull(r.buffer, head); err != nil {
 		return Record{}, err
 	}
-	keySize, dataSize := int64(little.Uint32(head[4:])), int64(little.Uint32(head[8:]))
+	keySize := int64(little.Uint32(head[4:]))
+	dataSize := int64(little.Uint32(head[8:]))
 	if keySize+dataSize > MaxRecord {
 		return Record{}, errTorn
 	}

@@ -1,5 +1,5 @@
-// Package journal is the file in which a shim records all that its agent says and is told. A new server reads the
-// journals of an old one, so the format can only be extended.
+// Package journal is the append-only file in which a shim records all that its agent writes and is sent. After an upgrade, a
+// new server reads the journals of old shims, so the format may only be extended.
 package journal
 
 import (
@@ -11,10 +11,10 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Kind tells records apart. The values are stored in journals.
+// Kind is the type of a record. The values are stored in journals, and must not change.
 type Kind uint8
 
-// The kinds of record. An agent that never ran has no KindStart; KindExit is always last.
+// The kinds of record. A journal has no KindStart if the agent never ran. KindExit is always its last record.
 const (
 	KindStart Kind = iota + 1
 	KindStdout
@@ -23,7 +23,7 @@ const (
 	KindExit
 	KindDenial
 	KindLimit
-	// KindResources comes once, when no process of the run is left.
+	// KindResources is written once, when no process of the run is left.
 	KindResources
 )
 
@@ -33,7 +33,7 @@ type Record struct {
 	Time time.Time
 	// End is the journal offset just after this record.
 	End int64
-	// Data is one line without its newline, or for KindInput the caller's note.
+	// Data is one line of output, without its newline. For KindInput it is the note that was given to Send.
 	Data []byte
 	// Key is the key given to Send.
 	Key string
@@ -42,14 +42,14 @@ type Record struct {
 	// PID is the host pid of the agent, or of its sandbox.
 	PID  int
 	Exit *Exit
-	// Denial comes from the sandbox's first process, never from the agent's output.
+	// Denial is reported by the sandbox's init. It never comes from the agent's output, so the agent cannot forge one.
 	Denial *Denial
-	// Limit and Resources come from the shim too.
+	// Limit and Resources are reported by the shim too.
 	Limit     *LimitHit
 	Resources *run.Resources
 }
 
-// payload returns the field that is stored as JSON in place of Data, if the kind has one.
+// payload returns a pointer to the field that is stored as JSON in place of Data, or nil if the kind has none.
 func (r *Record) payload() any {
 	switch r.Kind {
 	case KindExit:
@@ -72,14 +72,14 @@ type Exit struct {
 	Signal string `json:"signal,omitempty"`
 	// SetupError means that the sandbox or the exec failed: the agent never ran.
 	SetupError string `json:"setupError,omitempty"`
-	// Abandoned means that the shim ended the agent because nobody attached.
+	// Abandoned means that the shim ended the agent because no server attached for too long.
 	Abandoned bool `json:"abandoned,omitempty"`
 }
 
-// A record is stored as this header, in little-endian order, then its key and its data:
-// checksum of all that follows (4), key size (4), data size (4), kind (1), time (8), pid (4), cut (8).
+// A record is stored as a header, then its key, then its data. The header's fields are little-endian, with these sizes in
+// bytes: checksum of all that follows (4), key size (4), data size (4), kind (1), time (8), pid (4), cut (8).
 const (
-	// HeaderSize is what a record takes besides those two.
+	// HeaderSize is the size of a record without its key and data.
 	HeaderSize = 33
 	// MaxRecord bounds a record's key and data together.
 	MaxRecord = 64 << 20
@@ -87,7 +87,8 @@ const (
 
 var little = binary.LittleEndian
 
-// encode returns the bytes that precede the data, and the data, which may be too large to copy.
+// encode returns a record in two parts: the header with the key, and the data. They are not joined, as the data may be
+// large.
 func encode(r Record) (head, data []byte, err error) {
 	data = r.Data
 	if payload := r.payload(); payload != nil {

@@ -16,19 +16,22 @@ type Writer struct {
 
 	mu   sync.Mutex
 	file *os.File
-	end  int64
+	// end is the offset just after the last complete record.
+	end int64
+	// torn is true if a failed write may have left bytes after end.
 	torn bool
 }
 
-// Create makes a journal, durably, and fails if there is one. The Writer calls grew after each record, and holds no
-// more records once abandoned is closed.
+// Create creates a journal and syncs its folder. It fails if the journal exists. The Writer calls grew after each record.
+// Once abandoned is closed, WriteRetrying gives up on a record that cannot be written.
 func Create(path string, grew func(), abandoned <-chan struct{}) (*Writer, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{grew: grew, abandoned: abandoned, file: file}
-	if runtime.GOOS == "windows" { // A folder cannot be synced there.
+	// Windows cannot sync a folder.
+	if runtime.GOOS == "windows" {
 		return w, file.Sync()
 	}
 	folder, err := os.Open(filepath.Dir(path))
@@ -38,7 +41,7 @@ func Create(path string, grew func(), abandoned <-chan struct{}) (*Writer, error
 	return w, errors.Join(folder.Sync(), folder.Close())
 }
 
-// Write adds a whole record or none.
+// Write appends a record. If it fails, readers see no part of that record.
 func (w *Writer) Write(record Record) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -47,15 +50,16 @@ func (w *Writer) Write(record Record) error {
 	if err != nil {
 		return err
 	}
-	// The remains of a failed write are the agent's bytes, and must never be read as records.
+	// Remove what a failed write left. Those bytes came from the agent, and could otherwise be read as a forged record.
 	if w.torn {
 		if err := w.file.Truncate(w.end); err != nil {
 			return err
 		}
 	}
-	// A token is a record, so most are small, and one write is half the cost of two.
+	// Each streamed token is a record, so most records are small. Joining their parts saves one of two system calls.
 	if len(data) <= 4<<10 {
-		head, data = append(head, data...), nil
+		head = append(head, data...)
+		data = nil
 	}
 	w.torn = true
 	if _, err := w.file.WriteAt(head, w.end); err != nil {
@@ -70,8 +74,9 @@ func (w *Writer) Write(record Record) error {
 	return nil
 }
 
-// Hold is a Write that waits out a full disk. Meanwhile the agent blocks on its pipe, so no output is lost.
-func (w *Writer) Hold(record Record) {
+// WriteRetrying repeats Write until it succeeds or the agent is abandoned, and so waits out a full disk. Meanwhile the agent
+// blocks on its pipe, so no output is lost.
+func (w *Writer) WriteRetrying(record Record) {
 	for w.Write(record) != nil {
 		select {
 		case <-w.abandoned:

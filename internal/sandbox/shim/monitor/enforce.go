@@ -20,7 +20,7 @@ import (
 type limit struct {
 	resource run.Resource
 	most     int64
-	// reason completes "Dispatch killed a command: ".
+	// reason is the end of the sentence "Dispatch killed a command: ".
 	reason string
 }
 
@@ -39,7 +39,8 @@ func hostLimit(excess usage.Excess) limit {
 	return limit{excess.Resource, excess.Allowed, "the host's runs together went over their " + total + ", and this run used the most. Use less at once, or try again later."}
 }
 
-// enforce kills what is most to blame, if the run is still over the limit.
+// enforce measures the run again and, if it is still over the limit, frees what uses the most: files in memory, or the
+// largest tool, or as a last resort the agent itself.
 func (m *Monitor) enforce(l limit) {
 	if l.resource == run.ResourceProcesses {
 		thaw := freeze()
@@ -60,6 +61,7 @@ func (m *Monitor) enforce(l limit) {
 		return
 	}
 	agentUse := use(agent, l.resource)
+	// If the agent alone takes nine tenths of the limit, killing a tool would not help for long.
 	if len(tools) == 0 || agentUse > l.most/10*9 {
 		m.Hit(journal.LimitHit{Resource: l.resource, Text: "Dispatch ended the run's main process: " + l.reason, Fatal: true})
 		m.agentKilled = true
@@ -68,10 +70,11 @@ func (m *Monitor) enforce(l limit) {
 	}
 
 	victims := slices.MaxFunc(tools, func(a, b []process) int { return cmp.Compare(use(a, l.resource), use(b, l.resource)) })
-	// A fork bomb that spreads over many process groups would grow back from any that were spared.
+	// If no one tool has half of the processes, this may be a fork bomb spread over many process groups. It would grow back
+	// from any group that was spared, so all tools are killed.
 	if l.resource == run.ResourceProcesses && use(victims, l.resource) < (total-agentUse)/2 {
 		victims = slices.Concat(tools...)
-		// What shares the agent's group may be a part of it, such as an MCP server.
+		// The processes in the agent's own group may be part of it, such as an MCP server. Spare them if that is enough.
 		apart := slices.DeleteFunc(slices.Clone(victims), func(p process) bool { return len(agent) > 0 && p.group == agent[0].group })
 		if use(apart, l.resource) > (total-agentUse)/2 {
 			victims = apart
@@ -80,7 +83,8 @@ func (m *Monitor) enforce(l limit) {
 	m.killTool(l.resource, "Dispatch killed a command: "+l.reason, now, victims)
 }
 
-// killTool leaves the text on the tool's stderr, by which it becomes part of the tool's result on any agent.
+// killTool reports a hit, and kills a tool. It first writes the text to the tool's stderr, so that the text becomes part of
+// the tool's result, whichever agent ran it.
 func (m *Monitor) killTool(resource run.Resource, text string, now snapshot, tool []process) {
 	m.Hit(journal.LimitHit{Resource: resource, Text: text})
 	for _, p := range slices.SortedFunc(slices.Values(tool), byAge) {
@@ -91,8 +95,8 @@ func (m *Monitor) killTool(resource run.Resource, text string, now snapshot, too
 	kill(withDescendants(now, tool))
 }
 
-// emptyMemoryFolders handles a run whose memory is mostly files, which no kill would free. It reports false if there
-// are none to delete. A tool that still has one of them open is killed.
+// emptyMemoryFolders handles a run whose memory is mostly files in a tmpfs, which no kill would free. It deletes the largest
+// files, and kills any tool that still has one of them open. It reports false if there are no files to delete.
 func (m *Monitor) emptyMemoryFolders(l limit, now snapshot, tools [][]process) bool {
 	files := largestFiles(m.MemoryFolders, now.files/2)
 	if len(files) == 0 {
@@ -111,12 +115,13 @@ func (m *Monitor) emptyMemoryFolders(l limit, now snapshot, tools [][]process) b
 		m.killTool(l.resource, text+", and killed a command: "+l.reason, now, writers)
 	}
 	for _, file := range files {
-		_ = os.Remove(file) // what stays is met by the next sample
+		// If a file cannot be deleted, the next sample finds the run still over its limit.
+		_ = os.Remove(file)
 	}
 	return true
 }
 
-// agentProcesses is the agent and, if that is a launcher, the programs to which it has passed its input and output.
+// agentProcesses returns the agent and, if that is a launcher, the children to which it has passed its stdin and stdout.
 func (m *Monitor) agentProcesses(now snapshot) []process {
 	first, found := now.processes[m.Agent]
 	if !found {
@@ -133,8 +138,8 @@ func (m *Monitor) agentProcesses(now snapshot) []process {
 	return agent
 }
 
-// toolsOf divides all but the agent into tools. A tool is a process group or, where the agent starts its tools in its
-// own group, one child with all that descends from it.
+// toolsOf groups all processes but the agent's into tools. A tool is a process group. If the agent starts its tools in its
+// own process group, a tool is one child of the agent with all its descendants.
 func toolsOf(now snapshot, agent []process) [][]process {
 	isAgent := map[int]bool{}
 	for _, p := range agent {
@@ -156,7 +161,8 @@ func toolsOf(now snapshot, agent []process) [][]process {
 
 // topmost returns the pid of the highest ancestor of p below the agent.
 func topmost(now snapshot, p process, isAgent map[int]bool) int {
-	for range len(now.processes) { // a reused pid could make a cycle
+	// The loop is bounded, because a reused pid could make a cycle.
+	for range len(now.processes) {
 		parent, found := now.processes[p.parent]
 		if !found || isAgent[parent.pid] {
 			break
@@ -193,12 +199,13 @@ func byAge(a, b process) int {
 // freeze stops every process of the run, so that none can fork while the victims are chosen.
 func freeze() (thaw func()) {
 	if ownsNamespace() {
-		_ = syscall.Kill(-1, syscall.SIGSTOP) // fails only if there is nothing to stop
+		_ = syscall.Kill(-1, syscall.SIGSTOP) // This fails only if there is nothing to stop.
 	}
 	stopped := map[int]bool{}
 	for {
 		var fresh []int
-		// Each pass looks only a little past what is stopped, since every stop leaves this process more CPU.
+		// Each pass lists only a few more processes than are stopped already. Listing them all would be slow, and every
+		// process that is stopped leaves this one more CPU.
 		for _, pid := range descendants(2*len(stopped) + 16) {
 			if !stopped[pid] {
 				stopped[pid] = true
@@ -209,7 +216,7 @@ func freeze() (thaw func()) {
 			break
 		}
 		signalAll(fresh, syscall.SIGSTOP)
-		// A fork that is under way still completes, and the next pass must see its child.
+		// A fork that is under way still completes. Wait for the stops, so that the next pass sees its child.
 		await(fresh, 250*time.Millisecond, func(p process) bool { return p.stopped })
 	}
 	return func() {
@@ -220,7 +227,7 @@ func freeze() (thaw func()) {
 	}
 }
 
-// await returns once each process has ended or is as wanted, or the time is up.
+// await returns once each process has ended or satisfies wanted, or when patience has run out.
 func await(pids []int, patience time.Duration, wanted func(process) bool) {
 	deadline := time.Now().Add(patience)
 	for _, pid := range pids {
@@ -235,20 +242,22 @@ func await(pids []int, patience time.Duration, wanted func(process) bool) {
 
 func signalAll(pids []int, signal syscall.Signal) {
 	for _, pid := range pids {
-		_ = syscall.Kill(pid, signal) // it may have ended
+		_ = syscall.Kill(pid, signal) // The process may have ended already.
 	}
 }
 
-// kill waits a moment for the processes to end, so that the next sample does not blame another for what they held.
+// kill kills the victims. It waits a moment for them to end, so that the next sample does not blame another process for what
+// they held.
 func kill(victims []process) {
 	var pids []int
 	for _, p := range victims {
 		pids = append(pids, p.pid)
 	}
-	// All are stopped first, or a shell could see its child die and go on to its next command.
+	// All are stopped first. Otherwise a shell could see its child die, and go on to its next command.
 	signalAll(pids, syscall.SIGSTOP)
 	for _, p := range victims {
-		if p.group == p.pid { // this reaches the children that were born after the snapshot
+		// Killing a whole group also reaches the children that were started after the snapshot.
+		if p.group == p.pid {
 			_ = syscall.Kill(-p.group, syscall.SIGKILL)
 		}
 	}

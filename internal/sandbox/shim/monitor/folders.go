@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// sizeOfFolders returns how much the mounts hold.
+// sizeOfFolders returns the number of bytes in use on the given mounts.
 func sizeOfFolders(mounts []string) (size int64) {
 	for _, mount := range mounts {
 		var stat syscall.Statfs_t
@@ -21,8 +21,8 @@ func sizeOfFolders(mounts []string) (size int64) {
 	return size
 }
 
-// largestFiles returns the fewest files that add up to size, or all if they do not. It enters no other mount, such as
-// a worktree below /tmp.
+// largestFiles returns the largest files on the mounts, as many as add up to size. It does not descend into other mounts,
+// such as a worktree below /tmp.
 func largestFiles(mounts []string, size int64) []string {
 	type file struct {
 		path string
@@ -34,7 +34,8 @@ func largestFiles(mounts []string, size int64) []string {
 		if syscall.Lstat(mount, &top) != nil {
 			continue
 		}
-		_ = filepath.WalkDir(mount, func(path string, entry fs.DirEntry, _ error) error { // what cannot be read stays
+		// Files that cannot be read are skipped.
+		_ = filepath.WalkDir(mount, func(path string, entry fs.DirEntry, _ error) error {
 			var stat syscall.Stat_t
 			ours := syscall.Lstat(path, &stat) == nil && stat.Dev == top.Dev
 			switch {

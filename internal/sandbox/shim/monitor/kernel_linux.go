@@ -12,8 +12,9 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/cgroup"
 )
 
-// Prepare sets on this process what its descendants inherit: the kernel kills them first when the host has no memory
-// left, and refuses them far more processes than their limit. It must come before the process makes itself undumpable.
+// Prepare applies two settings to this process, which its descendants inherit. The kernel kills them first if the host runs
+// out of memory, and refuses them far more processes than their limit. Prepare must be called before family.Protect, after
+// which the process can no longer write to its own files in /proc.
 func Prepare(limits run.ResourceLimits) error {
 	var problems []error
 	if err := os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0); err != nil {
@@ -35,8 +36,8 @@ func lowerProcessLimit(most uint64) error {
 	return unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(limit.Cur, most), Max: min(limit.Max, most)})
 }
 
-// countsProcessesPerSandbox reports whether RLIMIT_NPROC counts this sandbox alone, and not all of the user's
-// processes. That takes a user namespace of its own, which maps one user, and Linux 5.14.
+// countsProcessesPerSandbox reports whether RLIMIT_NPROC counts only this sandbox's processes, and not all of the user's.
+// That needs Linux 5.14, and a user namespace of the sandbox's own that maps a single user.
 func countsProcessesPerSandbox() bool {
 	mapping := strings.Fields(string(readProc(os.Getpid(), "uid_map")))
 	if !ownsNamespace() || len(mapping) != 3 || mapping[2] != "1" {

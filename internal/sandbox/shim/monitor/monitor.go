@@ -15,7 +15,7 @@ import (
 // The pauses between samples.
 const (
 	busyInterval = 100 * time.Millisecond
-	// quietInterval applies while tools exist but use no CPU, and idleInterval while there are none.
+	// quietInterval applies while the agent has tools running that use no CPU, and idleInterval while it has none.
 	quietInterval = 250 * time.Millisecond
 	idleInterval  = time.Second
 )
@@ -23,13 +23,13 @@ const (
 // Config says what to watch.
 type Config struct {
 	Limits run.ResourceLimits
-	// MemoryFolders are the run's own mounts whose files take memory.
+	// MemoryFolders are the run's own mounts whose files take up memory, such as a tmpfs.
 	MemoryFolders []string
-	// Agent is the pid of the process that is killed last.
+	// Agent is the pid of the run's main process, which is killed only if killing a tool would not help.
 	Agent int
-	// Wrapped says that the agent may be a launcher, which passes its stdin and stdout on to the real one.
+	// Wrapped says that Agent may be only a launcher, such as npx, which passes its stdin and stdout on to the real agent.
 	Wrapped bool
-	// Hit is called before the kill that it reports. Sampled, if set, gets each sample.
+	// Hit is called just before the kill that it reports. Sampled, if set, is called with each sample.
 	Hit     func(journal.LimitHit)
 	Sampled func(Sample)
 }
@@ -37,7 +37,7 @@ type Config struct {
 // Sample is what a run uses at one moment.
 type Sample struct {
 	usage.Amount
-	// CPU is the time used so far, also by processes that have ended.
+	// CPU is the CPU time used so far, including that of processes that have ended.
 	CPU time.Duration `json:"cpu"`
 }
 
@@ -46,11 +46,11 @@ type Monitor struct {
 	Config
 	woken  chan struct{}
 	excess chan usage.Excess
-	// agentKilled ends the watch.
+	// agentKilled is set once the monitor has killed the agent, after which it stops.
 	agentKilled bool
 }
 
-// Start watches until this process ends, or the monitor has had to kill the agent.
+// Start starts a monitor. It runs until this process ends, or until it has had to kill the agent.
 func Start(config Config) *Monitor {
 	m := &Monitor{Config: config, woken: make(chan struct{}, 1), excess: make(chan usage.Excess, 1)}
 	go m.watch()
@@ -58,13 +58,14 @@ func Start(config Config) *Monitor {
 }
 
 // Wake has the monitor sample often for a moment, because the agent may be about to start a tool.
-func (m *Monitor) Wake() { wire.Nudge(m.woken) }
+func (m *Monitor) Wake() { wire.Notify(m.woken) }
 
-// Shed has the run give up its part of an excess over the host's total, unless it has done so by now.
+// Shed has the run get below what the host's other runs leave for it, unless it already has.
 func (m *Monitor) Shed(excess usage.Excess) {
 	select {
 	case m.excess <- excess:
-	default: // the host's total is checked again soon
+	default:
+		// One is queued already, and the host's total is checked again soon.
 	}
 }
 
@@ -72,7 +73,8 @@ func (m *Monitor) watch() {
 	timer := time.NewTimer(busyInterval)
 	reserveThreads()
 	var lastCPU time.Duration
-	lastBusy, interval := time.Now(), busyInterval
+	lastBusy := time.Now()
+	interval := busyInterval
 	for !m.agentKilled {
 		select {
 		case excess := <-m.excess:
@@ -86,7 +88,8 @@ func (m *Monitor) watch() {
 		case <-timer.C:
 			now := m.check()
 			if now.cpu != lastCPU {
-				lastCPU, lastBusy = now.cpu, time.Now()
+				lastCPU = now.cpu
+				lastBusy = time.Now()
 			}
 			switch {
 			case time.Since(lastBusy) < idleInterval:
@@ -122,11 +125,11 @@ func (m *Monitor) check() snapshot {
 type process struct {
 	pid, parent, group int
 	threads            int64
-	// private is the memory that no file backs, and shared is that of shared mappings and of mapped files in memory.
+	// private is the process's anonymous memory. shared is that of its shared mappings, including mapped tmpfs files.
 	private, shared int64
-	// cpu includes the children that the process has waited for.
+	// cpu is its CPU time, including that of the children that it has waited for.
 	cpu time.Duration
-	// started orders processes by age.
+	// started is its start time, in a unit that is only good for ordering processes by age.
 	started         uint64
 	zombie, stopped bool
 }
@@ -138,10 +141,10 @@ func (p process) use(resource run.Resource) int64 {
 	return p.threads
 }
 
-// snapshot is all of a run at one moment.
+// snapshot is the state of all of a run's processes at one moment.
 type snapshot struct {
 	processes map[int]process
-	// files is the size of what is in the memory folders.
+	// files is the total size of the files in the memory folders.
 	files int64
 	cpu   time.Duration
 }
@@ -156,16 +159,17 @@ func (s snapshot) total(resource run.Resource) int64 {
 	if resource == run.ResourceProcesses {
 		return threads
 	}
-	// A file in a memory folder that is also mapped must count once.
+	// A file in a memory folder that is also mapped shows up in both figures, and must count only once.
 	return private + max(shared, s.files)
 }
 
-// snapshot gives up once it finds more than maxProcesses, unless that is zero: a fork bomb would leave it too little
-// CPU to read them all.
+// snapshot reads all of the run's processes. It gives up, and reports that it is incomplete, once it finds more than
+// maxProcesses (unless that is zero). A fork bomb would leave it too little CPU to read them all.
 func (m *Monitor) snapshot(maxProcesses int) (s snapshot, complete bool) {
 	tooMany := func(pids []int) bool { return maxProcesses > 0 && len(pids) > maxProcesses }
 	s = snapshot{processes: map[int]process{}, files: sizeOfFolders(m.MemoryFolders), cpu: reapedCPU()}
-	pids, listed := descendants(maxProcesses), time.Now()
+	pids := descendants(maxProcesses)
+	listed := time.Now()
 	if tooMany(pids) {
 		return s, false
 	}
@@ -183,7 +187,8 @@ func (m *Monitor) snapshot(maxProcesses int) (s snapshot, complete bool) {
 			s.cpu += p.cpu
 		}
 	}
-	// Forked processes share pages, which the quick figures count in each. The exact ones take milliseconds a gigabyte.
+	// Forked processes share pages, and the quick figures count such a page in each of them. The exact figures take
+	// milliseconds for each gigabyte, so they are read only if the run seems to be over its limit.
 	if m.Limits.Memory > 0 && s.total(run.ResourceMemory) > int64(m.Limits.Memory) {
 		s.divideSharedPages()
 	}

@@ -15,10 +15,13 @@ func Prepare(run.ResourceLimits) error { return nil }
 
 func ownsNamespace() bool { return false }
 
-// descendants includes the orphans that are still in a descendant's process group.
+// descendants returns the pids of this process's descendants, including orphans that are still in a descendant's process
+// group.
 func descendants(int) (pids []int) {
-	table, _ := unix.SysctlKinfoProcSlice("kern.proc.uid", os.Geteuid()) // the next sample tries again
-	found, groups := map[int]bool{os.Getpid(): true}, map[int32]bool{}
+	// If this fails, the next sample tries again.
+	table, _ := unix.SysctlKinfoProcSlice("kern.proc.uid", os.Geteuid())
+	found := map[int]bool{os.Getpid(): true}
+	groups := map[int32]bool{}
 	for grew := true; grew; {
 		grew = false
 		for _, info := range table {
@@ -26,7 +29,8 @@ func descendants(int) (pids []int) {
 			if found[pid] || (!found[int(info.Eproc.Ppid)] && !groups[info.Eproc.Pgid]) {
 				continue
 			}
-			found[pid], grew = true, true
+			found[pid] = true
+			grew = true
 			groups[info.Eproc.Pgid] = int(info.Eproc.Pgid) != unix.Getpgrp()
 			pids = append(pids, pid)
 		}
@@ -34,7 +38,7 @@ func descendants(int) (pids []int) {
 	return pids
 }
 
-// resourceUsage is a struct rusage_info_v0.
+// resourceUsage mirrors macOS's struct rusage_info_v0.
 type resourceUsage struct {
 	_            [16]byte
 	user, system uint64
@@ -43,7 +47,7 @@ type resourceUsage struct {
 	_            [2]uint64
 }
 
-// readProcess counts a process as one thread, as the system's limit does.
+// readProcess reads one process. It counts it as one thread, as the limit of macOS does.
 func readProcess(pid int) (process, bool) {
 	const (
 		stopped      = 4 // SSTOP
@@ -55,7 +59,7 @@ func readProcess(pid int) (process, bool) {
 	if err != nil {
 		return process{}, false
 	}
-	// A process that refuses leaves it zero.
+	// If the call is refused for this process, its usage stays zero.
 	var used resourceUsage
 	_, _, _ = unix.Syscall6(callProcInfo, pidRusage, uintptr(pid), 0, 0, uintptr(unsafe.Pointer(&used)), 0)
 	p := process{
@@ -68,13 +72,13 @@ func readProcess(pid int) (process, bool) {
 	return p, true
 }
 
-// withProportionalMemory changes nothing: a footprint counts a shared page once.
+// withProportionalMemory returns p unchanged, since macOS's memory footprint already counts a shared page once.
 func withProportionalMemory(p process) process { return p }
 
-// hasOurStdio cannot tell on macOS.
+// hasOurStdio always reports false, since macOS does not show another process's descriptors.
 func hasOurStdio(int) bool { return false }
 
-// hasOpen is never asked: no sandbox on macOS has memory folders.
+// hasOpen is never called, since no sandbox on macOS has memory folders.
 func hasOpen(int, []string) bool { return false }
 
 // writeToStderr cannot reach another process's descriptors on macOS. The driver sends the agent a message instead.

@@ -15,12 +15,14 @@ import (
 // clockTick is the unit of the times in /proc, which is the same on every Linux.
 const clockTick = 10 * time.Millisecond
 
-// ownsNamespace reports whether this is the first process of a sandbox, which sees all the others and only them.
+// ownsNamespace reports whether this is the first process of a sandbox's PID namespace. If so, /proc shows it exactly the
+// run's processes.
 func ownsNamespace() bool { return os.Getpid() == 1 }
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// descendants may stop once it has found more than most, unless that is zero.
+// descendants returns the pids of this process's descendants. It may stop early once it has more than most, unless that is
+// zero.
 func descendants(most int) []int {
 	if ownsNamespace() {
 		return numberedEntries("/proc", 1)
@@ -52,7 +54,8 @@ func listedChildren(pid int) (children []int) {
 	return children
 }
 
-// scanChildren reads all of the host's processes.
+// scanChildren reads all of the host's processes, and returns a lookup of each one's children. It is for kernels that do not
+// list them.
 func scanChildren() func(pid int) []int {
 	children := map[int][]int{}
 	for _, pid := range numberedEntries("/proc", 0) {
@@ -61,7 +64,8 @@ func scanChildren() func(pid int) []int {
 		}
 	}
 	return func(pid int) []int {
-		defer delete(children, pid) // a reused pid could make a cycle
+		// Each list is given out only once, because a reused pid could make a cycle.
+		defer delete(children, pid)
 		return children[pid]
 	}
 }
@@ -72,7 +76,7 @@ func numberedEntries(dir string, except int) (numbers []int) {
 		return nil
 	}
 	defer folder.Close()
-	names, _ := folder.Readdirnames(0) // the process may have ended
+	names, _ := folder.Readdirnames(0) // The process may have ended.
 	for _, name := range names {
 		if number, err := strconv.Atoi(name); err == nil && number != except {
 			numbers = append(numbers, number)
@@ -81,7 +85,7 @@ func numberedEntries(dir string, except int) (numbers []int) {
 	return numbers
 }
 
-// readProc returns nothing for a process that has ended.
+// readProc returns one of a process's files in /proc, or nothing if the process has ended.
 func readProc(pid int, name string) []byte {
 	text, _ := os.ReadFile(procPath(pid, name))
 	return text
@@ -97,12 +101,12 @@ func readProcess(pid int) (process, bool) {
 
 func readStat(pid int) (process, bool) {
 	stat := readProc(pid, "stat")
-	// The program's name, in parentheses, may hold anything. The third field follows it.
+	// The second field is the program's name, in parentheses, and may hold spaces. So split only what follows it.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) < 20 {
 		return process{}, false
 	}
-	// field counts as proc_pid_stat(5) does.
+	// field numbers the fields as proc_pid_stat(5) does.
 	field := func(number int) int64 {
 		value, _ := strconv.ParseInt(fields[number-3], 10, 64)
 		return value
@@ -119,7 +123,8 @@ func readStat(pid int) (process, bool) {
 	}, true
 }
 
-// withProportionalMemory divides each page among the processes that share it, where the kernel tells.
+// withProportionalMemory returns p with each shared page divided among the processes that share it, if the kernel reports
+// that.
 func withProportionalMemory(p process) process {
 	rollup := readProc(p.pid, "smaps_rollup")
 	if bytes.Contains(rollup, []byte("\nPss_Anon:")) {
@@ -129,7 +134,7 @@ func withProportionalMemory(p process) process {
 	return p
 }
 
-// sizeField returns the bytes of a line such as "RssAnon:  12 kB".
+// sizeField returns the size, in bytes, from a line such as "RssAnon:  12 kB".
 func sizeField(text []byte, name string) int64 {
 	_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
 	number, _, _ := bytes.Cut(rest, []byte("kB"))
@@ -159,7 +164,7 @@ func hasOpen(pid int, files []string) bool {
 	})
 }
 
-// writeToStderr never waits, and reports whether the text was written.
+// writeToStderr writes text to another process's stderr without blocking, and reports whether it could.
 func writeToStderr(pid int, text string) bool {
 	fd, err := unix.Open(procPath(pid, "fd/2"), unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -170,7 +175,8 @@ func writeToStderr(pid int, text string) bool {
 	return err == nil
 }
 
-// sendToStderr handles a socket, which cannot be opened by name. Node gives its children those in place of pipes.
+// sendToStderr is writeToStderr for a stderr that is a socket, which cannot be opened through /proc. Node gives its children
+// sockets in place of pipes.
 func sendToStderr(pid int, text string) bool {
 	handle, err := unix.PidfdOpen(pid, 0)
 	if err != nil {

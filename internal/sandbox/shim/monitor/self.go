@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// reapedCPU is the time used by the children that this process has waited for.
+// reapedCPU returns the CPU time of the children that this process has waited for.
 func reapedCPU() time.Duration {
 	var used syscall.Rusage
 	if syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used) != nil {
@@ -18,8 +18,8 @@ func reapedCPU() time.Duration {
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
-// reserveThreads makes the threads that this process may need later. Once a fork bomb has reached the kernel's limit
-// none can be made, and Go's runtime would crash. It keeps idle threads for good.
+// reserveThreads creates the threads that this process may need later. Once a fork bomb has reached the kernel's limit, no
+// thread can be created, and Go's runtime would crash. The runtime keeps idle threads for good.
 func reserveThreads() {
 	const spare = 6
 	var made sync.WaitGroup

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// caller is a thread that waits in a system call. Its paths are reached through /proc and never cleaned, so the
-// kernel resolves their links and dots as it is about to for the call.
+// caller is a thread that the kernel holds in a system call. Its paths are reached through /proc and are never cleaned, so
+// that their symlinks and ".." parts resolve just as they will for the call itself.
 type caller struct {
 	notification
 	buffer [unix.PathMax]byte
@@ -26,7 +26,7 @@ func (c *caller) argv() []string {
 	return strings.Split(string(line), "\x00")
 }
 
-// read returns as much of the caller's memory as is mapped, and nothing if the process has closed it to others.
+// read returns up to size bytes of the caller's memory. It returns nothing if the process has made itself unreadable.
 func (c *caller) read(address uint64, size int) []byte {
 	local := unix.Iovec{Base: &c.buffer[0]}
 	local.SetLen(size)
@@ -37,7 +37,7 @@ func (c *caller) read(address uint64, size int) []byte {
 	return c.buffer[:n]
 }
 
-// locate returns the call's path as the observer can reach it, or nothing.
+// locate returns the path that the call opens, in a form that the observer can use, or "" if it cannot be read.
 func (c *caller) locate(call call) string {
 	name, _, whole := bytes.Cut(c.read(c.args[call.path], 256), []byte{0})
 	if !whole {
@@ -53,6 +53,7 @@ func (c *caller) locate(call call) string {
 	return c.from(c.proc()+start, string(name))
 }
 
+// from returns the observer's path for a name that the caller resolves from folder.
 func (c *caller) from(folder, name string) string {
 	if own, found := strings.CutPrefix(name, "/proc/self/"); found {
 		return c.proc() + "/" + own
@@ -76,14 +77,15 @@ func (c *caller) openFlags(call call) uint64 {
 	return 0
 }
 
-// refused returns the file that the call opens, and whether a read-only mount is about to refuse that. It says no for
-// a call that would fail on a writable mount too, such as making what exists.
+// refused returns the file that the call opens, and whether a read-only mount is about to refuse it. It reports false for a
+// call that would also fail on a writable mount, such as creating a file that exists with O_EXCL.
 func (c *caller) refused(call call) (file string, refused bool) {
 	flags := c.openFlags(call)
 	if flags&writeFlags == 0 || flags&unix.O_PATH != 0 {
 		return "", false
 	}
-	if file = c.locate(call); file == "" {
+	file = c.locate(call)
+	if file == "" {
 		return "", false
 	}
 	exclusive := flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL
@@ -101,7 +103,8 @@ func (c *caller) refused(call call) (file string, refused bool) {
 	if !errors.Is(err, unix.ENOENT) || flags&unix.O_CREAT == 0 {
 		return "", false
 	}
-	// A folder that is missing from the sandbox's made-up frame is one that the sandbox hides.
+	// The file would be created, so judge by the nearest folder above it that exists. If folders are missing in between, it
+	// is a denial only on the tmpfs of the sandbox's root and masks, where a missing folder is one that the sandbox hides.
 	for folder, missing := file, false; folder != "/"; missing = true {
 		folder, _ = split(folder)
 		var mount unix.Statfs_t
@@ -112,7 +115,7 @@ func (c *caller) refused(call call) (file string, refused bool) {
 	return "", false
 }
 
-// follow resolves the last part of a path, also where it leads to nothing.
+// follow resolves the symlinks in the last part of a path, even if their target does not exist.
 func (c *caller) follow(file string) string {
 	const maxLinks = 40
 	for range maxLinks {
@@ -128,11 +131,12 @@ func (c *caller) follow(file string) string {
 
 func split(file string) (folder, name string) { return path.Split(strings.TrimRight(file, "/")) }
 
-// realPath returns the name that the sandbox has for a file, of which any last parts may be missing.
+// realPath returns a file's absolute path inside the sandbox, with symlinks resolved. Its last parts need not exist.
 func realPath(file string) string {
 	for rest := ""; file != "/"; {
 		folder, name := split(file)
-		file, rest = folder, path.Join(name, rest)
+		file = folder
+		rest = path.Join(name, rest)
 		if fd, err := unix.Open(folder, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
 			found, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
 			if errors.Join(err, unix.Close(fd)) != nil {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// call is a system call that opens a file. Its numbers are the positions of its arguments, or none.
+// call describes a system call that opens a file. Its numbers are the positions of its arguments, or none if it lacks one.
 type call struct {
 	name string
 	// folder is the descriptor that a relative path starts from.
@@ -27,11 +27,12 @@ var calls = map[uint32]call{
 	unix.SYS_OPENAT2: {name: "openat2", folder: 0, path: 1, flags: 2, indirect: true},
 }
 
-// On any other architecture the filter matches no call, so runs go unobserved.
+// architectures maps GOARCH to seccomp's id for it. On any other architecture the filter matches no call, so nothing is
+// reported.
 var architectures = map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}
 
-// filter stops the calls for the observer, and lets all else pass in the kernel: opens for reading, and the calls of
-// 32-bit programs, which have other numbers.
+// filter returns the seccomp program that hands each open for writing to the observer. Everything else passes without
+// leaving the kernel: opens for reading, other calls, and the calls of 32-bit programs, which have other numbers.
 func filter() []unix.SockFilter {
 	const (
 		load   = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS

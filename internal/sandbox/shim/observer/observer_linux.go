@@ -30,16 +30,17 @@ type response struct {
 	flags uint32
 }
 
-// observer looks at each open for writing before the kernel does. It decides nothing: every call goes on unchanged,
-// and the mounts refuse it or not.
+// observer looks at each open for writing before the kernel carries it out. It only reports: every call goes on unchanged,
+// and it is the mounts that refuse it.
 type observer struct {
 	listener uintptr
 	tally    *tally
 	denials  chan<- journal.Denial
 }
 
-// Start reports the denied writes of the processes that the calling thread starts. The thread must be locked, and
-// the channel have room for MaxDenials. It fails, and changes nothing, before Linux 5.19 or below another observer.
+// Start reports the denied writes of all processes that the calling thread starts from now on. The goroutine must be locked
+// to its thread, and the channel must have room for MaxDenials. Start fails, and changes nothing, on a Linux before 5.19 or
+// under another observer.
 func Start(denials chan<- journal.Denial) error {
 	o := observer{tally: newTally(), denials: denials}
 	program := filter()
@@ -51,13 +52,14 @@ func Start(denials chan<- journal.Denial) error {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	}
 	o.listener = listener
-	// Caller and observer then hand one CPU back and forth. Kernels before 6.6 refuse, and are only slower.
+	// This flag makes the caller and the observer take turns on one CPU. Kernels before 6.6 refuse it, and are only slower.
 	_ = unix.IoctlSetInt(int(listener), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	go o.serve()
 	return nil
 }
 
-// serve never returns, and the listener is never closed: either would stop every write in the sandbox.
+// serve answers the kernel's notifications. It never returns, and the listener is never closed, because either would stop
+// every write in the sandbox.
 func (o *observer) serve() {
 	var caller caller
 	for {
@@ -79,14 +81,20 @@ func (o *observer) inspect(caller *caller) {
 		return
 	}
 	path := realPath(file)
-	// What was read is the caller's only if it is still waiting, since its id could have been reused.
-	if path != "" && !optional(path, caller.argv) &&
-		o.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&caller.id)) && o.tally.admit(path) {
+	if path == "" || optional(path, caller.argv) {
+		return
+	}
+	// If the caller has stopped waiting, its thread id may have been reused, and what was read may be another's.
+	if !o.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&caller.id)) {
+		return
+	}
+	if o.tally.admit(path) {
 		o.denials <- journal.Denial{Call: call.name, Path: path, Last: o.tally.full()}
 	}
 }
 
-// control reports false if the caller has stopped waiting.
+// control makes an ioctl on the listener, and repeats it after a passing error. It reports false if the caller has stopped
+// waiting.
 func (o *observer) control(request uintptr, argument unsafe.Pointer) bool {
 	for {
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, o.listener, request, uintptr(argument))

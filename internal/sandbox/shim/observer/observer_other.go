@@ -8,5 +8,5 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 )
 
-// Start fails: only Linux tells one process of another's system calls.
+// Start always fails, since only Linux can tell one process of another's system calls.
 func Start(chan<- journal.Denial) error { return errors.ErrUnsupported }

@@ -29,10 +29,10 @@ const (
 	maxLimitHits = 100
 )
 
-// lockHandle is a package variable so that the garbage collector never closes it.
+// lockHandle is the run's lock. It is a package variable so that the garbage collector never closes it.
 var lockHandle *os.File
 
-// agent is the supervisor's hold on the init and all that runs below it.
+// agent is the supervisor's handle on the init, and through it on all the processes of the run.
 type agent struct {
 	pipes
 	cmd        *exec.Cmd
@@ -40,18 +40,19 @@ type agent struct {
 	control    *os.File
 	reports    *json.Decoder
 	terminate  sync.Once
-	orders     chan order
+	commands   chan initCommand
 	accountant accountant
 	hits       int
-	// records has room for all of a run, so a full disk never holds up the init. It is closed after the last.
+	// records carries the denials, limit hits and resource usage to the journal, and is closed after the last. It has room
+	// for all that a run can produce, so a full disk never blocks the init.
 	records chan journal.Record
-	// ended gets the exit once no process is left.
+	// ended receives the exit once no process is left.
 	ended chan journal.Exit
-	// reported gets the exit that the init saw, or nil.
+	// reported receives the exit that the init reported, or nil if the init died first.
 	reported chan *journal.Exit
 }
 
-// launch returns once the agent's program is running. On an error no process is left.
+// launch starts the init, and returns once the agent's program is running. After an error, no process is left.
 func launch(spec shim.Spec) (*agent, error) {
 	a, err := startInit(spec)
 	if err != nil {
@@ -60,10 +61,13 @@ func launch(spec shim.Spec) (*agent, error) {
 	timeout := time.AfterFunc(setupTimeout, a.kill)
 	defer timeout.Stop()
 	var started report
-	running := json.NewEncoder(a.control).Encode(spec) == nil && a.reports.Decode(&started) == nil && started.Error == ""
+	running := false
+	if json.NewEncoder(a.control).Encode(spec) == nil && a.reports.Decode(&started) == nil {
+		running = started.Error == ""
+	}
 	go a.follow()
 	if running {
-		go a.sendOrders()
+		go a.sendCommands()
 		if started.Warning != "" {
 			fmt.Fprintln(os.Stderr, started.Warning)
 		}
@@ -72,6 +76,7 @@ func launch(spec shim.Spec) (*agent, error) {
 		}
 		a.pid = started.PID
 		if len(spec.Command.Launcher) > 0 {
+			// The pid that the init reported is valid only inside the sandbox's namespace.
 			a.pid = a.cmd.Process.Pid
 		}
 		return a, nil
@@ -85,6 +90,7 @@ func launch(spec shim.Spec) (*agent, error) {
 	return nil, errors.Join(errors.New(reason), err)
 }
 
+// startInit starts `dispatch-shim init`, inside the sandbox and in a new cgroup where the host has those.
 func startInit(spec shim.Spec) (*agent, error) {
 	launcher := spec.Command.Launcher
 	if len(launcher) == 0 {
@@ -98,29 +104,34 @@ func startInit(spec shim.Spec) (*agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The supervisor starts nothing else, so no child can inherit them before this.
+	// The supervisor starts no other process, so nothing can inherit these descriptors before they are marked.
 	syscall.CloseOnExec(pair[0])
 	syscall.CloseOnExec(pair[1])
-	control, childControl := os.NewFile(uintptr(pair[0]), "init"), os.NewFile(uintptr(pair[1]), "supervisor")
+	control := os.NewFile(uintptr(pair[0]), "init")
+	childControl := os.NewFile(uintptr(pair[1]), "supervisor")
 	defer childControl.Close()
 	lockHandle = os.NewFile(lockFD, wire.LockFile)
 	newInit := func() *exec.Cmd {
 		cmd := exec.Command(launcher[0], append(launcher[1:], "init")...)
 		cmd.Env = family.Marked(os.Environ())
 		cmd.ExtraFiles = []*os.File{lockHandle, childControl}
-		// Its own session lets the init outlive a kill of the supervisor's group, and clean up.
+		// With its own session, the init survives a kill of the supervisor's process group, and can then clean up.
 		proc.Detach(cmd)
 		return cmd
 	}
 	a := &agent{
-		control: control, reports: json.NewDecoder(control), orders: make(chan order, 4),
+		control:    control,
+		reports:    json.NewDecoder(control),
+		commands:   make(chan initCommand, 4),
 		accountant: accountant{limits: spec.Command.Limits, entry: usage.Entry{Host: spec.Host}},
 		records:    make(chan journal.Record, observer.MaxDenials+maxLimitHits+1),
-		reported:   make(chan *journal.Exit, 1), ended: make(chan journal.Exit, 1),
+		reported:   make(chan *journal.Exit, 1),
+		ended:      make(chan journal.Exit, 1),
 	}
 	if spec.Cgroup != "" {
 		a.cmd = newInit()
-		if a.pipes, a.accountant.group, err = startInCgroup(a.cmd, spec); err == nil {
+		a.pipes, a.accountant.group, err = startInCgroup(a.cmd, spec)
+		if err == nil {
 			return a, nil
 		}
 		fmt.Fprintln(os.Stderr, "the run has no cgroup, so the shim alone enforces its limits:", err)
@@ -132,7 +143,8 @@ func startInit(spec shim.Spec) (*agent, error) {
 	return a, nil
 }
 
-// follow turns the reports that come after the first into records, until no process of the run is left.
+// follow turns the init's reports, after the first, into journal records, and checks the run against the host's total. It
+// returns when no process of the run is left.
 func (a *agent) follow() {
 	defer close(a.records)
 	reports := make(chan report)
@@ -148,11 +160,11 @@ func (a *agent) follow() {
 				reports = nil
 				continue
 			}
-			a.take(next)
+			a.handleReport(next)
 		case <-recheck:
 		}
 		if excess, over := a.accountant.excess(); over {
-			a.order(order{Shed: &excess})
+			a.enqueue(initCommand{Shed: &excess})
 		}
 		a.addHits(a.accountant.kernelHits(false)...)
 	}
@@ -173,7 +185,7 @@ func (a *agent) readReports(to chan<- report) {
 	}
 }
 
-func (a *agent) take(next report) {
+func (a *agent) handleReport(next report) {
 	switch {
 	case next.Denial != nil:
 		a.records <- journal.Record{Kind: journal.KindDenial, Denial: next.Denial}
@@ -184,7 +196,7 @@ func (a *agent) take(next report) {
 	}
 }
 
-// addHits ends a run that keeps hitting its limits, which also bounds these records.
+// addHits records limit hits. It ends a run that reaches maxLimitHits, which also bounds the number of these records.
 func (a *agent) addHits(hits ...journal.LimitHit) {
 	for _, hit := range hits {
 		a.hits++
@@ -192,39 +204,43 @@ func (a *agent) addHits(hits ...journal.LimitHit) {
 			return
 		}
 		if a.hits == maxLimitHits {
-			hit.Text, hit.Fatal = fmt.Sprintf("Dispatch ended the agent: the run hit its limits %d times. The last time: %s", a.hits, hit.Text), true
+			hit.Text = fmt.Sprintf("Dispatch ended the agent: the run hit its limits %d times. The last time: %s", a.hits, hit.Text)
+			hit.Fatal = true
 			a.stop(ownGrace)
 		}
 		a.records <- journal.Record{Kind: journal.KindLimit, Limit: &hit}
 	}
 }
 
-// order never waits for the init, which may be short of CPU. An order that finds the queue full is dropped.
-func (a *agent) order(next order) {
+// enqueue queues a command for the init. It never waits, since the init may be starved of CPU. If the queue is full, the
+// command is dropped.
+func (a *agent) enqueue(next initCommand) {
 	select {
-	case a.orders <- next:
+	case a.commands <- next:
 	default:
 	}
 }
 
-func (a *agent) sendOrders() {
-	for next := range a.orders {
-		_ = json.NewEncoder(a.control).Encode(next) // fails only if the init has ended
+func (a *agent) sendCommands() {
+	for next := range a.commands {
+		// This fails only if the init has ended.
+		_ = json.NewEncoder(a.control).Encode(next)
 	}
 }
 
-// expectWork has the monitor look sooner than it does while the agent is idle.
-func (a *agent) expectWork() { a.order(order{Wake: true}) }
+// expectWork tells the monitor that the agent has been given input, so that it stops sampling at its idle pace.
+func (a *agent) expectWork() { a.enqueue(initCommand{Wake: true}) }
 
-// stop may be called again; the earliest deadline holds. Errors only say that the init has ended already.
+// stop has the agent sent SIGTERM, and kills the run after grace. If it is called again, the earliest deadline holds. It
+// ignores errors, which only mean that the init has ended already.
 func (a *agent) stop(grace time.Duration) {
-	a.terminate.Do(func() { _ = json.NewEncoder(a.control).Encode(order{Stop: true}) })
+	a.terminate.Do(func() { _ = json.NewEncoder(a.control).Encode(initCommand{Stop: true}) })
 	time.AfterFunc(grace, a.kill)
 }
 
 func (a *agent) kill() { _ = a.cmd.Process.Kill() }
 
-// wait returns when no process of the run is left.
+// wait returns the agent's exit, once no process of the run is left.
 func (a *agent) wait() (exit journal.Exit) {
 	defer func() { a.ended <- exit }()
 	_ = a.cmd.Wait() // The status is in ProcessState.
@@ -237,6 +253,6 @@ func (a *agent) wait() (exit journal.Exit) {
 	if status, ok := a.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return exitOf(status)
 	}
-	// The init died without a word, and took the agent with it.
+	// The init died without reporting an exit, and the agent was killed with it.
 	return exitOf(syscall.WaitStatus(syscall.SIGKILL))
 }

@@ -19,19 +19,19 @@ import (
 // killed is the exit code that SIGKILL gives on other systems.
 const killed = 128 + 9
 
-// agent is the supervisor's hold on a job object, which does the work of an init: no process can leave it, and all
-// of them end when its only handle closes, as it does when the supervisor dies.
+// agent is the supervisor's handle on a job object, which does the work of an init. No process can leave the job, and all of
+// them are killed when its only handle closes, as it does when the supervisor dies.
 type agent struct {
 	pipes
 	cmd       *exec.Cmd
 	pid       int
 	job       windows.Handle
 	terminate sync.Once
-	// records gets what the run used, and is then closed.
+	// records receives the run's resource usage, and is then closed.
 	records chan journal.Record
 }
 
-// launch returns once the agent's program is running. On an error no process is left.
+// launch returns once the agent's program is running. After an error, no process is left.
 func launch(spec shim.Spec) (_ *agent, err error) {
 	a := &agent{records: make(chan journal.Record, 1)}
 	if a.job, err = newJob(spec.Command.Limits); err != nil {
@@ -40,7 +40,7 @@ func launch(spec shim.Spec) (_ *agent, err error) {
 	if a.cmd, err = prepareAgent(spec); err != nil {
 		return nil, err
 	}
-	// It starts suspended, so that it has no child before it is in the job.
+	// The agent starts suspended, so that it cannot start a child before it is in the job.
 	proc.OwnGroup(a.cmd)
 	a.cmd.SysProcAttr.CreationFlags |= windows.CREATE_SUSPENDED
 	if a.pipes, err = startPiped(a.cmd); err != nil {
@@ -77,7 +77,7 @@ func newJob(limits run.ResourceLimits) (windows.Handle, error) {
 	return job, err
 }
 
-// These are passed to Windows as plain addresses, so they must not lie on a stack, which can move.
+// These are passed to Windows as plain addresses, so they must not be on a goroutine's stack, which can move.
 var (
 	jobLimits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	// jobCounts is a JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
@@ -98,7 +98,8 @@ func resume(process uintptr) error {
 	return nil
 }
 
-// stop may be called again; the earliest deadline holds. Ctrl-Break stands in for SIGTERM.
+// stop sends the agent Ctrl-Break, in place of SIGTERM, and kills the run after grace. If it is called again, the earliest
+// deadline holds.
 func (a *agent) stop(grace time.Duration) {
 	a.terminate.Do(func() { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(a.pid)) })
 	time.AfterFunc(grace, a.kill)
@@ -106,11 +107,13 @@ func (a *agent) stop(grace time.Duration) {
 
 func (a *agent) kill() { _ = windows.TerminateJobObject(a.job, killed) }
 
-// wait returns when no process of the run is left.
+// wait returns the agent's exit, once no process of the run is left.
 func (a *agent) wait() journal.Exit {
 	_ = a.cmd.Wait() // The status is in ProcessState.
-	for a.kill(); a.populated(); a.kill() {
+	a.kill()
+	for a.populated() {
 		time.Sleep(10 * time.Millisecond)
+		a.kill()
 	}
 	a.stdout.finish()
 	a.stderr.finish()
@@ -123,7 +126,7 @@ func (a *agent) wait() journal.Exit {
 	return exit
 }
 
-// resources uses the counts that populated read last.
+// resources returns what the run used. The CPU time is from the counts that populated read last.
 func (a *agent) resources() *run.Resources {
 	used := &run.Resources{CPUMillis: (jobCounts.user + jobCounts.kernel) / 10_000}
 	if windows.QueryInformationJobObject(a.job, windows.JobObjectExtendedLimitInformation,
@@ -133,9 +136,10 @@ func (a *agent) resources() *run.Resources {
 	return used
 }
 
-// expectWork has no monitor to wake: the job object enforces the limits.
+// expectWork does nothing, since there is no monitor to wake: the job object enforces the limits.
 func (*agent) expectWork() {}
 
+// populated reports whether the job still has a process.
 func (a *agent) populated() bool {
 	err := windows.QueryInformationJobObject(a.job, windows.JobObjectBasicAccountingInformation,
 		uintptr(unsafe.Pointer(&jobCounts)), uint32(unsafe.Sizeof(jobCounts)), nil)

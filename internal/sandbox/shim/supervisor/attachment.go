@@ -9,33 +9,36 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
 )
 
-// attachments is the supervisor's side of the socket. Only the latest connection is obeyed.
+// attachments is the supervisor's side of its socket. Only the latest connection's requests are carried out.
 type attachments struct {
+	// patience is how long the agent may run with no server attached.
 	patience time.Duration
-	// abandon runs while nobody is attached.
+	// abandon is the timer for that. It runs only while no server is attached.
 	abandon *time.Timer
 
-	// obeying orders commands and take-overs: once a new connection is greeted, no command of an old one takes effect.
-	obeying sync.Mutex
-	mu      sync.Mutex
-	current *attachment
+	// handling is held while a request is handled, and while a new connection takes over. So once the new connection
+	// has been greeted, no request of an old one can take effect.
+	handling sync.Mutex
+	mu       sync.Mutex
+	current  *attachment
 }
 
+// attachment is one connection from a server. fenced is closed when a later one takes over.
 type attachment struct {
 	wake, fenced chan struct{}
 }
 
-func (a *attachments) serve(listener net.Listener, obey func(wire.Request) error) {
+func (a *attachments) serve(listener net.Listener, handle func(wire.Request) error) {
 	acceptEach(listener, func(socket net.Conn) {
 		client := &attachment{wake: make(chan struct{}, 1), fenced: make(chan struct{})}
 		a.takeOver(client)
-		go a.talk(socket, client, obey)
+		go a.serveConn(socket, client, handle)
 	})
 }
 
 func (a *attachments) takeOver(client *attachment) {
-	a.obeying.Lock()
-	defer a.obeying.Unlock()
+	a.handling.Lock()
+	defer a.handling.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.current != nil {
@@ -54,57 +57,72 @@ func (a *attachments) leave(client *attachment) {
 	}
 }
 
-// wake never waits, so a server that hangs cannot hold up the agent.
+// wake tells the attached server that the journal has grown. It never blocks, so a server that hangs cannot hold up the
+// agent.
 func (a *attachments) wake() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.current != nil {
-		wire.Nudge(a.current.wake)
+		wire.Notify(a.current.wake)
 	}
 }
 
-func (a *attachments) talk(socket net.Conn, client *attachment, obey func(wire.Request) error) {
+// serveConn reads one connection's requests, and writes its replies, until it is closed or fenced.
+func (a *attachments) serveConn(socket net.Conn, client *attachment, handle func(wire.Request) error) {
 	defer a.leave(client)
 	defer socket.Close()
-	// There is room for the one answer that a Conn waits for.
+	// A Conn has at most one request outstanding, so the send below never blocks.
 	answers := make(chan wire.Reply, 1)
 	go func() {
 		defer close(answers)
-		for requests := json.NewDecoder(socket); ; {
+		requests := json.NewDecoder(socket)
+		for {
 			var r wire.Request
 			if requests.Decode(&r) != nil {
 				return
 			}
-			answers <- a.answer(client, r, obey)
+			answers <- a.answer(client, r, handle)
 		}
 	}()
 	replies := json.NewEncoder(socket)
-	for next, open := (wire.Reply{Kind: wire.Wake}), true; open && replies.Encode(next) == nil && next.Kind != wire.Fenced; {
+	next := wire.Reply{Kind: wire.Wake} // The first Wake is the greeting.
+	for {
+		if err := replies.Encode(next); err != nil {
+			return
+		}
+		if next.Kind == wire.Fenced {
+			return
+		}
 		select {
 		case <-client.wake:
 			next = wire.Reply{Kind: wire.Wake}
 		case <-client.fenced:
 			next = wire.Reply{Kind: wire.Fenced}
-		case next, open = <-answers:
+		case answer, open := <-answers:
+			if !open {
+				return
+			}
+			next = answer
 		}
 	}
 }
 
-func (a *attachments) answer(client *attachment, r wire.Request, obey func(wire.Request) error) wire.Reply {
-	a.obeying.Lock()
-	defer a.obeying.Unlock()
+func (a *attachments) answer(client *attachment, r wire.Request, handle func(wire.Request) error) wire.Reply {
+	a.handling.Lock()
+	defer a.handling.Unlock()
 	select {
 	case <-client.fenced:
 		return wire.Reply{Kind: wire.Fenced}
 	default:
 	}
-	if err := obey(r); err != nil {
+	if err := handle(r); err != nil {
 		return wire.Reply{Kind: wire.Done, Error: err.Error()}
 	}
 	return wire.Reply{Kind: wire.Done}
 }
 
-// acceptEach serves for the life of the process, and waits out a shortage of descriptors.
+// acceptEach accepts connections for as long as the process lives. After an error, such as running out of descriptors, it
+// pauses and goes on.
 func acceptEach(listener net.Listener, handle func(net.Conn)) {
 	for {
 		if conn, err := listener.Accept(); err == nil {

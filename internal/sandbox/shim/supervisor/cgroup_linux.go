@@ -22,7 +22,8 @@ func startInCgroup(cmd *exec.Cmd, spec shim.Spec) (pipes, *cgroup.Group, error) 
 		return pipes{}, nil, errors.Join(err, group.Remove())
 	}
 	defer folder.Close()
-	cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(folder.Fd())
+	cmd.SysProcAttr.UseCgroupFD = true
+	cmd.SysProcAttr.CgroupFD = int(folder.Fd())
 	stdio, err := startPiped(cmd)
 	if err != nil {
 		return pipes{}, nil, errors.Join(fmt.Errorf("start a process in %s: %w", group.Dir, err), group.Remove())

@@ -19,14 +19,14 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/usage"
 )
 
-// report goes from the init to the supervisor: first the PID or an Error, then any Denials, Limits and Samples,
-// then the Exit.
+// report is a message from the init to the supervisor. The first has the PID or an Error. Then come any number with a
+// Denial, a Limit or a Sample, and the last has the Exit.
 type report struct {
 	PID   int    `json:"pid,omitempty"`
 	Error string `json:"error,omitempty"`
-	// Unobserved comes with the PID, and says why no Denial can follow.
+	// Unobserved comes with the PID if denied writes cannot be reported, and says why.
 	Unobserved string `json:"unobserved,omitempty"`
-	// Warning comes with the PID, and says what the kernel could not be made to enforce.
+	// Warning comes with the PID, and names a limit that the kernel could not be made to enforce.
 	Warning string            `json:"warning,omitempty"`
 	Denial  *journal.Denial   `json:"denial,omitempty"`
 	Limit   *journal.LimitHit `json:"limit,omitempty"`
@@ -34,26 +34,31 @@ type report struct {
 	Exit    *journal.Exit     `json:"exit,omitempty"`
 }
 
-// order goes from the supervisor to the init, after the spec. One field is set.
-type order struct {
+// initCommand is a message from the supervisor to the init, after the spec. Exactly one field is set.
+type initCommand struct {
+	// Stop asks for the agent to be sent SIGTERM.
 	Stop bool `json:"stop,omitempty"`
 	// Wake says that the agent has been given input, and so may start a tool.
-	Wake bool          `json:"wake,omitempty"`
+	Wake bool `json:"wake,omitempty"`
+	// Shed says that the run must use less, because the host is over its total.
 	Shed *usage.Excess `json:"shed,omitempty"`
 }
 
-// runInit starts the agent and reaps for it. When the agent or the supervisor ends, so does everything else.
+// runInit is `dispatch-shim init`. It starts the agent, and reaps the run's processes. When the agent or the supervisor
+// ends, it kills everything that is left.
 func runInit(control *os.File) error {
 	var pid int
 	defer func() { family.KillDescendants(pid) }()
-	// The agent's own `kill` must not end its init. Handlers, unlike ignored signals, are not inherited.
+	// The agent must not be able to end its init with `kill`. The signals are handled and not ignored, because children
+	// would inherit ignored signals.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 
-	orders, reports := json.NewDecoder(control), json.NewEncoder(control)
+	commands := json.NewDecoder(control)
+	reports := json.NewEncoder(control)
 	var spec shim.Spec
-	if err := orders.Decode(&spec); err != nil {
+	if err := commands.Decode(&spec); err != nil {
 		return fmt.Errorf("read the spec: %w", err)
 	}
 	var started report
@@ -79,8 +84,8 @@ func runInit(control *os.File) error {
 	go func() {
 		defer close(stops)
 		for {
-			var next order
-			if orders.Decode(&next) != nil {
+			var next initCommand
+			if commands.Decode(&next) != nil {
 				return
 			}
 			switch {
@@ -93,14 +98,14 @@ func runInit(control *os.File) error {
 			}
 		}
 	}()
-	// One loop both signals and reaps, so the pid cannot have been reused.
+	// The same loop signals the agent and reaps it, so a signal can never go to a pid that has been reused.
 	for {
 		select {
 		case _, supervised := <-stops:
 			if !supervised {
 				return nil
 			}
-			_ = syscall.Kill(pid, syscall.SIGTERM) // The supervisor kills what this does not end.
+			_ = syscall.Kill(pid, syscall.SIGTERM) // If the agent ignores this, the supervisor kills it after the grace period.
 		case denial := <-denials:
 			if err := reports.Encode(report{Denial: &denial}); err != nil {
 				return err
@@ -113,14 +118,18 @@ func runInit(control *os.File) error {
 	}
 }
 
-// startMonitor has the monitor write its own reports, so that each is on its way before the kill that it tells of.
-// A report is one write, so those of two goroutines do not mix. If one fails the supervisor is gone, and the init ends.
+// startMonitor starts the monitor of the run's limits. The monitor writes its own reports, so that each is sent before the
+// kill that it announces. A report is a single write, so those of two goroutines do not interleave. A failed write means
+// that the supervisor is gone, which runInit notices by itself.
 func startMonitor(spec shim.Spec, agent int, control *os.File) *monitor.Monitor {
 	reports := json.NewEncoder(control)
 	var last monitor.Sample
 	return monitor.Start(monitor.Config{
-		Limits: spec.Command.Limits, MemoryFolders: spec.Command.MemoryFolders, Agent: agent, Wrapped: true,
-		Hit: func(hit journal.LimitHit) { _ = reports.Encode(report{Limit: &hit}) },
+		Limits:        spec.Command.Limits,
+		MemoryFolders: spec.Command.MemoryFolders,
+		Agent:         agent,
+		Wrapped:       true,
+		Hit:           func(hit journal.LimitHit) { _ = reports.Encode(report{Limit: &hit}) },
 		Sampled: func(sample monitor.Sample) {
 			if worthReporting(last, sample) {
 				last = sample
@@ -130,7 +139,8 @@ func startMonitor(spec shim.Spec, agent int, control *os.File) *monitor.Monitor 
 	})
 }
 
-// reportEnd loses no denial of a call that has returned, since each is queued before its call goes on.
+// reportEnd reports the denials that are still queued, and then the exit. None is lost, because the observer queues each
+// denial before it lets the system call go on.
 func reportEnd(reports *json.Encoder, denials <-chan journal.Denial, exit *journal.Exit) error {
 	for range len(denials) {
 		if err := reports.Encode(report{Denial: new(<-denials)}); err != nil {
@@ -148,7 +158,8 @@ func startAgent(spec shim.Spec) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = family.Marked(cmd.Env), os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = family.Marked(cmd.Env)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = family.AgentAttributes()
 	if err := cmd.Start(); err != nil {
 		return 0, err

@@ -8,7 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/wire"
 )
 
-// input queues lines for an agent that may not be reading.
+// input queues lines for the agent's stdin, so that the supervisor never blocks on an agent that is not reading.
 type input struct {
 	journal *journal.Writer
 	queued  chan struct{}
@@ -24,7 +24,7 @@ func newInput(to *journal.Writer) *input {
 	return &input{journal: to, queued: make(chan struct{}, 1), keys: map[string]bool{}}
 }
 
-// send leaves the key unused if it fails.
+// send journals the note and queues the line, unless the key has been used before. If it fails, the key stays unused.
 func (in *input) send(key string, note, line []byte) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -37,25 +37,27 @@ func (in *input) send(key string, note, line []byte) error {
 	in.keys[key] = true
 	if line != nil && !in.closing {
 		in.lines = append(in.lines, append(line, '\n'))
-		wire.Nudge(in.queued)
+		wire.Notify(in.queued)
 	}
 	return nil
 }
 
+// close has stdin closed once the queued lines have been written.
 func (in *input) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.closing = true
-	wire.Nudge(in.queued)
+	wire.Notify(in.queued)
 }
 
-// end guarantees that no input record follows.
+// end makes send do nothing from now on, so that no input record can follow the exit record.
 func (in *input) end() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.ended = true
 }
 
+// feed writes the queued lines to the agent, until the input is closed or the agent has ended.
 func (in *input) feed(stdin *os.File) {
 	defer stdin.Close()
 	for range in.queued {

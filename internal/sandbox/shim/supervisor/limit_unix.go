@@ -17,8 +17,8 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/monitor"
 )
 
-// runLimited is `dispatch-shim limit`, for a command that has no journal, such as a check or a human's shell. It
-// returns the command's exit status.
+// runLimited is `dispatch-shim limit`. It enforces the limits on a command that has no journal, such as a check or a
+// person's shell, and returns the command's exit status.
 func runLimited(encodedBounds string, argv []string) (int, error) {
 	runtime.GOMAXPROCS(2)
 	var bounds sandbox.Bounds
@@ -31,9 +31,10 @@ func runLimited(encodedBounds string, argv []string) (int, error) {
 	if err := family.Protect(); err != nil {
 		return 0, fmt.Errorf("protect the monitor: %w", err)
 	}
-	// A terminal sends these two to the command as well.
+	// A terminal sends these two signals to the command as well, so the shim only has to survive them.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGQUIT)
-	endings, children := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	endings := make(chan os.Signal, 1)
+	children := make(chan os.Signal, 1)
 	signal.Notify(endings, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(children, syscall.SIGCHLD)
 
@@ -47,9 +48,12 @@ func runLimited(encodedBounds string, argv []string) (int, error) {
 		return 0, err
 	}
 	monitor.Start(monitor.Config{
-		Limits: bounds.Limits, MemoryFolders: bounds.MemoryFolders, Agent: cmd.Process.Pid,
+		Limits:        bounds.Limits,
+		MemoryFolders: bounds.MemoryFolders,
+		Agent:         cmd.Process.Pid,
 		Hit: func(hit journal.LimitHit) {
-			if hit.Fatal { // a tool gets the text on its own stderr
+			// For a hit that is not fatal, the monitor writes the text to the stderr of the process that it kills.
+			if hit.Fatal {
 				fmt.Fprintln(os.Stderr, hit.Text)
 			}
 		},
@@ -57,7 +61,7 @@ func runLimited(encodedBounds string, argv []string) (int, error) {
 	for {
 		select {
 		case ending := <-endings:
-			_ = cmd.Process.Signal(ending) // it may have ended
+			_ = cmd.Process.Signal(ending) // The command may have ended already.
 		case <-children:
 			if status, _ := family.Reap(cmd.Process.Pid); status != nil {
 				return exitOf(*status).Code, nil

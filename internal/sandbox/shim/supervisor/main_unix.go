@@ -13,14 +13,16 @@ import (
 
 // The descriptors that the supervisor and the init inherit.
 const (
+	// lockFD is the lock on the run's folder.
 	lockFD = 3
-	// parentFD is the pipe on which the supervisor reports to shim.Start, and the init's socket to the supervisor.
+	// parentFD leads to the parent. For the supervisor it is the pipe to shim.Start, and for the init the socket to the
+	// supervisor.
 	parentFD = 4
 )
 
 // Main is the program dispatch-shim.
 func Main(args []string) error {
-	// A parent-death signal fires when the thread that started the child ends.
+	// Linux sends the parent-death signal when the thread that started the child ends, so that thread must last.
 	runtime.LockOSThread()
 	if err := sandbox.SealDescriptors(); err != nil {
 		return err

@@ -10,17 +10,19 @@ import (
 
 const (
 	masked = "[masked]"
-	// minSecretBytes leaves values such as "1" and "UTC" alone, which are part of too much ordinary text.
+	// minSecretBytes is the length of the shortest value that is masked. Shorter ones, such as "1" or "UTC", occur in too
+	// much ordinary text.
 	minSecretBytes = 6
 )
 
-// jsonText matches, in JSON, a string with the colon that makes it a key. A field that says what kind of
-// message this is counts as one match with its value.
+// jsonText matches each string in a line of JSON. The match for a key includes its colon, and the match for a field that
+// gives the message's type includes its value. So only the match for any other value is valid JSON by itself, which is how
+// mask tells them apart.
 var jsonText = regexp.MustCompile(`"(?:type|subtype|method|role|kind|status|sessionUpdate)"\s*:\s*"[\w/]*"|"(?:[^"\\]|\\.)*"(?:\s*:)?`)
 
-// masker keeps secrets out of the journal, and so out of all that is made from it.
+// masker keeps secrets out of the journal, and so out of everything that is derived from it.
 type masker struct {
-	// forms are the spellings of the secrets, longest first.
+	// forms are the ways in which the secrets may be spelled in the output, the longest first.
 	forms [][]byte
 }
 
@@ -29,12 +31,13 @@ func newMasker(secrets []string) masker {
 	for _, secret := range secrets {
 		// Output is masked line by line, so each line of a secret is a secret too.
 		for _, part := range append(strings.Split(secret, "\n"), secret) {
-			if part = strings.TrimSpace(part); len(part) < minSecretBytes {
+			part = strings.TrimSpace(part)
+			if len(part) < minSecretBytes {
 				continue
 			}
 			forms = append(forms, part)
 			for _, escapeHTML := range []bool{false, true} {
-				// A tool's result may be JSON inside the protocol's JSON.
+				// A tool's result may be JSON inside the protocol's JSON, and so be escaped twice.
 				once := escapeJSON(part, escapeHTML)
 				forms = append(forms, once, escapeJSON(once, false))
 			}
@@ -50,7 +53,7 @@ func newMasker(secrets []string) masker {
 	return m
 }
 
-// escapeJSON spells text as it is between the quotes of a JSON string.
+// escapeJSON returns text as it would appear between the quotes of a JSON string.
 func escapeJSON(text string, escapeHTML bool) string {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
@@ -59,8 +62,8 @@ func escapeJSON(text string, escapeHTML bool) string {
 	return out.String()[1 : out.Len()-len("\"\n")]
 }
 
-// mask returns a line without the secrets. In a line of JSON it changes only the text of values,
-// so that a secret which is also a number or a word of the agent's protocol breaks no message.
+// mask returns a line with the secrets replaced. In a line of JSON it changes only string values, so that a secret which
+// happens to be a number or a word of the agent's protocol does not break a message.
 func (m masker) mask(line []byte) []byte {
 	if !slices.ContainsFunc(m.forms, func(form []byte) bool { return bytes.Contains(line, form) }) {
 		return line
@@ -83,7 +86,7 @@ func (m masker) replace(text []byte) []byte {
 	return text
 }
 
-// masking masks each line before emit sees it.
+// masking returns a function that masks each line, and then passes it to emit.
 func masking(secrets []string, emit func(line []byte, cut int64)) func([]byte, int64) {
 	m := newMasker(secrets)
 	return func(line []byte, cut int64) { emit(m.mask(line), cut) }

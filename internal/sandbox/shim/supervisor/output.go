@@ -13,12 +13,13 @@ import (
 const (
 	maxStdoutLine = 16 << 20
 	maxStderrLine = 64 << 10
-	// Past maxStderr bytes of journal, only the last stderrTail bytes are kept.
+	// Once stderr has taken maxStderr bytes of the journal, only its last stderrTail bytes are kept.
 	maxStderr  = 8 << 20
 	stderrTail = 128 << 10
 )
 
-// splitLines calls emit for each line, with at most limit bytes of it. The bytes are valid only during the call.
+// splitLines calls emit for each line, with at most limit bytes of it, and the number of bytes that were cut off. The line
+// is valid only during the call.
 func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 	buffer := bufio.NewReaderSize(from, 64<<10)
 	var line []byte
@@ -27,7 +28,8 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 		part, err := buffer.ReadSlice('\n')
 		part = bytes.TrimSuffix(part, []byte("\n"))
 		keep := min(len(part), limit-len(line))
-		line, cut = append(line, part[:keep]...), cut+int64(len(part)-keep)
+		line = append(line, part[:keep]...)
+		cut += int64(len(part) - keep)
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
@@ -37,42 +39,47 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 		if err != nil {
 			return
 		}
-		line, cut = line[:0], 0
+		line = line[:0]
+		cut = 0
 	}
 }
 
-// copyStdout calls stop, and drops all that follows, once the output is over its limit.
+// copyStdout journals the agent's stdout. Once that goes over its limit, it calls stop and drops the rest.
 func copyStdout(from io.Reader, to *journal.Writer, secrets []string, meter journal.OutputMeter, stop func()) {
 	splitLines(from, maxStdoutLine, masking(secrets, func(line []byte, cut int64) {
 		if hit := meter.Add(line); hit != nil {
 			stop()
-			to.Hold(journal.Record{Kind: journal.KindLimit, Limit: hit})
+			to.WriteRetrying(journal.Record{Kind: journal.KindLimit, Limit: hit})
 		}
 		if !meter.Full() {
-			to.Hold(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
+			to.WriteRetrying(journal.Record{Kind: journal.KindStdout, Data: line, Cut: cut})
 		}
 	}))
 }
 
+// copyStderr journals the agent's stderr. If there is too much, it keeps the start and the end.
 func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
 	var total, tailSize, dropped int64
 	var tail []journal.Record
 	splitLines(from, maxStderrLine, masking(secrets, func(line []byte, cut int64) {
 		size := int64(journal.HeaderSize + len(line))
-		if total += size; total <= maxStderr {
-			to.Hold(journal.Record{Kind: journal.KindStderr, Data: line, Cut: cut})
+		total += size
+		if total <= maxStderr {
+			to.WriteRetrying(journal.Record{Kind: journal.KindStderr, Data: line, Cut: cut})
 			return
 		}
-		tail, tailSize = append(tail, journal.Record{Kind: journal.KindStderr, Data: bytes.Clone(line), Cut: cut}), tailSize+size
+		tail = append(tail, journal.Record{Kind: journal.KindStderr, Data: bytes.Clone(line), Cut: cut})
+		tailSize += size
 		for tailSize > stderrTail {
 			tailSize -= int64(journal.HeaderSize + len(tail[0].Data))
-			tail, dropped = tail[1:], dropped+1
+			tail = tail[1:]
+			dropped++
 		}
 	}))
 	if dropped > 0 {
-		to.Hold(journal.Record{Kind: journal.KindStderr, Data: fmt.Appendf(nil, "[%d lines of stderr were dropped here]", dropped)})
+		to.WriteRetrying(journal.Record{Kind: journal.KindStderr, Data: fmt.Appendf(nil, "[%d lines of stderr were dropped here]", dropped)})
 	}
 	for _, record := range tail {
-		to.Hold(record)
+		to.WriteRetrying(record)
 	}
 }

@@ -30,7 +30,8 @@ func startPiped(cmd *exec.Cmd) (pipes, error) {
 	return pipes{stdin, &outputPipe{file: stdout}, &outputPipe{file: stderr}}, cmd.Start()
 }
 
-// outputPipe ends after finish, even if a process outside the run has got hold of the other end.
+// outputPipe is the agent's stdout or stderr. After finish it returns what is still buffered and then ends, even if a
+// process outside the run holds the other end open.
 type outputPipe struct {
 	file    *os.File
 	drained int
@@ -46,6 +47,7 @@ func (p *outputPipe) Read(into []byte) (int, error) {
 	if n, err = proc.ReadNow(p.file, into); err != nil {
 		return 0, err
 	}
+	// Stop after one pipe's worth, in case such a process keeps writing.
 	const largestPipe = 1 << 20
 	if n == 0 || p.drained > largestPipe {
 		return 0, io.EOF

@@ -16,15 +16,15 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/usage"
 )
 
-// recheckInterval is how often the host's total and the cgroup's counts are read while no sample comes.
+// recheckInterval is how often the host's total and the cgroup's counters are read while no sample arrives.
 const recheckInterval = time.Second
 
-// accountant is the supervisor's part in the limits. It keeps the run's peak, compares the run with the host's others,
-// and reports what the kernel did to its cgroup. One goroutine uses it.
+// accountant is the supervisor's part in enforcing limits. It keeps the run's peak usage, compares the run with the host's
+// other runs, and reports what the kernel did in the run's cgroup. It is not safe for concurrent use.
 type accountant struct {
 	limits run.ResourceLimits
 	entry  usage.Entry
-	// group is nil without a cgroup, and reported is its counts so far.
+	// group is nil if the run has no cgroup. reported holds the cgroup's counters as they were last reported.
 	group    *cgroup.Group
 	reported cgroup.Events
 
@@ -45,7 +45,8 @@ func (a *accountant) record(sample monitor.Sample) {
 	}
 }
 
-// needsRechecks reports whether something can happen that no sample would tell of.
+// needsRechecks reports whether a limit can be hit with no sample arriving: by the kernel acting on the cgroup, or by other
+// runs growing.
 func (a *accountant) needsRechecks() bool { return a.group != nil || a.entry.Large() }
 
 func (a *accountant) excess() (usage.Excess, bool) {
@@ -55,7 +56,7 @@ func (a *accountant) excess() (usage.Excess, bool) {
 	return a.entry.Excess()
 }
 
-// kernelHits returns what the kernel has done to the run since the last call.
+// kernelHits returns a LimitHit for each kind of limit that the kernel has enforced on the run since the last call.
 func (a *accountant) kernelHits(agentKilled bool) (hits []journal.LimitHit) {
 	if a.group == nil {
 		return nil
@@ -75,8 +76,9 @@ func (a *accountant) kernelHits(agentKilled bool) (hits []journal.LimitHit) {
 	return hits
 }
 
-// finish cleans up after a run that has no process left, and returns what it used. The system's own count of this
-// process's children has what fell between two samples, and the samples have what a killed sandbox never counted.
+// finish cleans up after a run that has no process left, and returns what it used. It takes the larger of two counts. The
+// kernel's count for this process's children includes peaks between two samples. The samples include the processes of a
+// killed sandbox, which were never waited for.
 func (a *accountant) finish() *run.Resources {
 	if err := a.entry.Close(); err != nil {
 		fmt.Fprintln(os.Stderr, "remove the run's usage file:", err)
@@ -90,7 +92,7 @@ func (a *accountant) finish() *run.Resources {
 	if syscall.Getrusage(syscall.RUSAGE_CHILDREN, &children) == nil {
 		largest := children.Maxrss
 		if runtime.GOOS != "darwin" {
-			largest <<= 10 // from KiB
+			largest <<= 10 // Linux counts in KiB, and macOS in bytes.
 		}
 		a.peakMemory = max(a.peakMemory, largest)
 		a.cpu = max(a.cpu, time.Duration(children.Utime.Nano()+children.Stime.Nano()))
@@ -98,7 +100,7 @@ func (a *accountant) finish() *run.Resources {
 	return &run.Resources{PeakMemoryBytes: a.peakMemory, CPUMillis: a.cpu.Milliseconds()}
 }
 
-// worthReporting keeps a run whose use hardly changes from waking its supervisor.
+// worthReporting reports whether a sample differs enough from the last one reported to be worth waking the supervisor.
 func worthReporting(last, now monitor.Sample) bool {
 	differs := func(a, b, least int64) bool { return max(a-b, b-a) > max(least, a/64) }
 	return differs(last.Memory, now.Memory, int64(4*run.MiB)) || differs(last.Processes, now.Processes, 8) || now.CPU-last.CPU > time.Second

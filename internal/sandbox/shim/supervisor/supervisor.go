@@ -1,8 +1,11 @@
-// Package supervisor is the program dispatch-shim.
+// Package supervisor is the program dispatch-shim. A run has these processes:
 //
-// The supervisor journals one agent's output, and obeys the server. Between it and the agent stands an init process,
-// inside the sandbox if there is one. Each of the two kills everything below it when the other dies, and both hold the
-// folder's lock. On Windows a job object takes the place of the init.
+//	dispatch-shim supervise    outside the sandbox; journals the output, and takes the server's commands
+//	  dispatch-shim init       inside the sandbox, if there is one; reaps processes, and enforces limits
+//	    the agent, and its tools
+//
+// The supervisor and the init each kill everything below them when the other dies, and both hold the lock on the run's
+// folder. So a free lock means that no process of the run is left. On Windows a job object takes the place of the init.
 package supervisor
 
 import (
@@ -29,7 +32,7 @@ import (
 
 const (
 	defaultAbandon = 24 * time.Hour
-	// ownGrace applies when the supervisor itself decides to stop the agent.
+	// ownGrace is the time between SIGTERM and SIGKILL when the supervisor itself decides to stop the agent.
 	ownGrace = 5 * time.Second
 )
 
@@ -46,6 +49,8 @@ type supervisor struct {
 	agent       *agent
 }
 
+// supervise is `dispatch-shim supervise DIR`. It runs the agent, and returns once its exit is in the journal. It closes
+// ready when the server may attach, or writes to it why the shim cannot start.
 func supervise(dir string, ready *os.File) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
@@ -84,7 +89,7 @@ func supervise(dir string, ready *os.File) error {
 	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Secrets) })
 	output.Go(func() {
 		for record := range s.agent.records {
-			s.journal.Hold(record)
+			s.journal.WriteRetrying(record)
 		}
 	})
 	exit := <-exited
@@ -94,22 +99,23 @@ func supervise(dir string, ready *os.File) error {
 	default:
 	}
 	output.Wait()
-	s.journal.Hold(journal.Record{Kind: journal.KindExit, Exit: &exit})
+	s.journal.WriteRetrying(journal.Record{Kind: journal.KindExit, Exit: &exit})
 	return nil
 }
 
-// newSupervisor listens before it claims the folder, so a journal with no listener always means a shim that is gone.
+// newSupervisor reads the spec, and claims the run's folder by creating its journal. It listens on the socket before that,
+// so a journal with no listener always means that the shim is gone.
 func newSupervisor(dir string) (*supervisor, error) {
 	s := &supervisor{abandoned: make(chan struct{})}
 	if err := json.NewDecoder(os.Stdin).Decode(&s.spec); err != nil {
 		return nil, fmt.Errorf("read the spec: %w", err)
 	}
 	if err := os.Chdir("/"); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("leave the server's working directory: %w", err)
 	}
 	var err error
 	if s.listener, err = unixsock.Listen(filepath.Join(dir, wire.SocketFile)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("listen on the shim's socket: %w", err)
 	}
 	patience := cmp.Or(s.spec.Abandon, defaultAbandon)
 	s.attachments = &attachments{
@@ -118,23 +124,26 @@ func newSupervisor(dir string) (*supervisor, error) {
 	}
 	// Only the process that creates the journal may start the folder's agent.
 	if s.journal, err = journal.Create(shim.JournalPath(dir), s.attachments.wake, s.abandoned); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create the journal: %w", err)
 	}
 	s.input = newInput(s.journal)
 	return s, nil
 }
 
-// begin writes the first record and opens for commands. A full disk delays the record, but not the commands.
+// begin writes the journal's first record, and starts to accept commands. A full disk delays the record, but not the
+// commands.
 func (s *supervisor) begin(first journal.Record, ready *os.File) {
 	err := s.journal.Write(first)
-	go s.attachments.serve(s.listener, s.obey)
-	_ = ready.Close() // Start may have died by now, which changes nothing.
+	go s.attachments.serve(s.listener, s.handle)
+	// The server may have died by now, which changes nothing.
+	_ = ready.Close()
 	if err != nil {
-		s.journal.Hold(first)
+		s.journal.WriteRetrying(first)
 	}
 }
 
-func (s *supervisor) obey(r wire.Request) error {
+// handle carries out one request from the server.
+func (s *supervisor) handle(r wire.Request) error {
 	switch r.Op {
 	case wire.Send:
 		if s.agent != nil && r.Line != nil {
@@ -153,7 +162,8 @@ func (s *supervisor) obey(r wire.Request) error {
 	return nil
 }
 
-// prepareAgent opens the bridge, and returns the agent's command, to be started by this process.
+// prepareAgent opens the bridge to the gateway, and returns the agent's command. It changes this process's working directory
+// and PATH to the agent's, so that the agent's program is looked up there.
 func prepareAgent(spec shim.Spec) (*exec.Cmd, error) {
 	if spec.GatewaySocket != "" {
 		if spec.Command.Gateway == "" {

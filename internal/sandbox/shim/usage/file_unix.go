@@ -13,7 +13,7 @@ import (
 	"syscall"
 )
 
-// Entry is one run's file. It is made by the first Post, and is not safe for concurrent use.
+// Entry is one run's usage file. The first Post creates it. It is not safe for concurrent use.
 type Entry struct {
 	Host   Host
 	name   string
@@ -21,7 +21,7 @@ type Entry struct {
 	posted Amount
 }
 
-// Post says what the run uses now.
+// Post records what the run uses now.
 func (e *Entry) Post(amount Amount) error {
 	if e.file == nil {
 		if err := e.create(); err != nil {
@@ -37,7 +37,8 @@ func (e *Entry) Post(amount Amount) error {
 	return err
 }
 
-// create locks the file under a hidden name, so that no reader takes it for abandoned.
+// create makes the file under a hidden name, and renames it once it is locked. A reader would otherwise take it for the file
+// of a shim that has ended.
 func (e *Entry) create() error {
 	if err := os.MkdirAll(e.Host.Dir, 0o700); err != nil {
 		return err
@@ -55,22 +56,24 @@ func (e *Entry) create() error {
 	if err != nil {
 		return errors.Join(err, file.Close(), os.Remove(hidden))
 	}
-	e.name, e.file = name, file
+	e.name = name
+	e.file = file
 	return nil
 }
 
-// Large reports whether the run uses enough to be the one that pays for an excess. Smaller ones need not check.
+// Large reports whether the run uses enough that it could be the host's largest when the total is exceeded. A smaller run
+// need not call Excess.
 func (e *Entry) Large() bool {
 	const share = 64
 	return e.posted.Memory > e.Host.Total.Memory/share || e.posted.Processes > e.Host.Total.Processes/share
 }
 
-// Excess reports whether this run must make room.
+// Excess reports whether the host is over its total and this run is the one that must use less.
 func (e *Entry) Excess() (Excess, bool) {
 	return excessOf(e.posted, readAll(e.Host.Dir, e.name), e.Host.Total)
 }
 
-// Close withdraws the entry.
+// Close deletes the run's usage file.
 func (e *Entry) Close() error {
 	if e.file == nil {
 		return nil
@@ -78,8 +81,10 @@ func (e *Entry) Close() error {
 	return errors.Join(os.Remove(filepath.Join(e.Host.Dir, e.name)), e.file.Close())
 }
 
+// readAll returns the usage of each live run in dir, except for the file of the given name.
 func readAll(dir, except string) (amounts []Amount) {
-	entries, _ := os.ReadDir(dir) // missing until the first post
+	// The folder does not exist until the first Post.
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.Name() == except || strings.HasPrefix(entry.Name(), ".") {
 			continue
@@ -91,6 +96,7 @@ func readAll(dir, except string) (amounts []Amount) {
 	return amounts
 }
 
+// read returns the usage in one file. If the file is not locked, its shim has ended, and read deletes it.
 func read(path string) (amount Amount, live bool) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -98,7 +104,8 @@ func read(path string) (amount Amount, live bool) {
 	}
 	defer file.Close()
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
-		_ = os.Remove(path) // another reader may have been faster
+		// Another reader may have deleted it first.
+		_ = os.Remove(path)
 		return Amount{}, false
 	}
 	err = binary.Read(file, binary.LittleEndian, &amount)

@@ -1,24 +1,24 @@
-// Package usage lets the shims of one host keep their runs within the host's total, also while the server is away.
+// Package usage lets the shims of one host keep their runs within the host's total, even while the server is down.
 //
-// Each posts what its run uses in a file of a shared folder, which it keeps locked. A file that is not locked is that
-// of a shim that has ended.
+// Each shim writes what its run uses to its own file in a shared folder, and keeps that file locked. A file that is not
+// locked belongs to a shim that has ended.
 package usage
 
 import "github.com/dispatch/dispatch/internal/core/run"
 
-// Amount is a use of memory, in bytes, and of processes.
+// Amount is a quantity of memory, in bytes, and a number of processes.
 type Amount struct {
 	Memory    int64 `json:"memory"`
 	Processes int64 `json:"processes"`
 }
 
-// Host is what the shims of a host share.
+// Host holds the folder of usage files that a host's shims share, and the limit on all their runs together.
 type Host struct {
 	Dir   string `json:"dir"`
 	Total Amount `json:"total"`
 }
 
-// Excess says that the host's runs are over their total, and that the run which is told must make room.
+// Excess says that the host's runs are over their total, and that the run which receives it must use less.
 type Excess struct {
 	Resource run.Resource `json:"resource"`
 	Total    int64        `json:"total"`
@@ -42,10 +42,11 @@ func Sum(dir string) (sum Amount) {
 	return sum
 }
 
-// excessOf returns an excess only to the run that uses the most, so that one run alone pays for it.
+// excessOf returns an Excess only if own is the largest of the runs, so that just one run has to give way.
 func excessOf(own Amount, others []Amount, total Amount) (Excess, bool) {
 	for _, resource := range []run.Resource{run.ResourceProcesses, run.ResourceMemory} {
-		allowed, largest := total.of(resource), true
+		allowed := total.of(resource)
+		largest := true
 		for _, other := range others {
 			allowed -= other.of(resource)
 			largest = largest && own.of(resource) >= other.of(resource)

@@ -1,5 +1,5 @@
-// Package wire is what the server and a shim agree on: the files of a run folder, and the messages on its socket. A
-// new server talks to the shims of an old one, so these can only be extended.
+// Package wire defines what the server and a shim agree on: the files in a run's folder, and the messages on the shim's
+// socket. After an upgrade, a new server talks to shims that the old one started, so these may only be extended.
 package wire
 
 import "time"
@@ -37,11 +37,11 @@ type Reply struct {
 	Error string    `json:"error,omitempty"`
 }
 
-// ReplyKind tells replies apart.
+// ReplyKind is the type of a Reply.
 type ReplyKind string
 
 const (
-	// Wake greets a connection, and later says that the journal has grown.
+	// Wake is the first reply on a new connection. After that it says that the journal has grown.
 	Wake ReplyKind = "wake"
 	// Done answers a Request.
 	Done ReplyKind = "done"
@@ -49,8 +49,8 @@ const (
 	Fenced ReplyKind = "fenced"
 )
 
-// Nudge passes a Wake on: it makes a channel of capacity one ready, without waiting.
-func Nudge(ready chan<- struct{}) {
+// Notify signals a channel of capacity one without blocking. Signals that have not been received yet merge into one.
+func Notify(ready chan<- struct{}) {
 	select {
 	case ready <- struct{}{}:
 	default:

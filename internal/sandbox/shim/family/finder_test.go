@@ -14,7 +14,7 @@ func TestKinAreFoundByMarkParentAndSession(t *testing.T) {
 		{pid: 10, parent: 5, session: 10}, // the supervisor
 		{pid: init, parent: 10, session: init, marked: true},
 	}
-	run := newKin(init, agent)
+	run := newFinder(init, agent)
 	got := run.find(append([]process{
 		{pid: 23, parent: 22, session: 23},              // the child of the next
 		{pid: 22, parent: 1, session: 20},               // in a daemon's session
