@@ -36,8 +36,6 @@ linters:
           files: ["**/internal/core/**", "!$test"]
           deny:
             - { pkg: os, desc: &pure core does no I/O }
-            - { pkg: net$, desc: *pure }
-            - { pkg: net/http, desc: *pure }
             - { pkg: net/rpc, desc: *pure }
             - { pkg: net/smtp, desc: *pure }
             - { pkg: syscall, desc: *pure }
@@ -46,6 +44,13 @@ linters:
             - { pkg: log, desc: *pure }
             - { pkg: database/sql, desc: *pure }
             - { pkg: go.temporal.io/sdk, desc: *pure }
+
+        # Three packages use the parsers and constants of net and net/http: for host names, and for a provider's status codes.
+        core-has-no-network:
+          files: ["**/internal/core/**", "!**/core/netrule/**", "!**/core/providererr/**", "!**/core/run/**", "!$test"]
+          deny:
+            - { pkg: net$, desc: *pure }
+            - { pkg: net/http, desc: *pure }
 
         # Small parts that know nothing of runs.
         platform:
@@ -190,8 +195,7 @@ linters:
             - github.com/dispatch/dispatch/internal/host
             - github.com/dispatch/dispatch/internal/api
 
-        # The command line reaches the server only through the API. On the user's own machine it reads team files,
-        # and works on the user's checkout.
+        # The command line reaches the server only through the API. It also works on the user's own checkout.
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
@@ -201,7 +205,6 @@ linters:
             - github.com/dispatch/dispatch/internal/platform
             - github.com/dispatch/dispatch/internal/api$
             - github.com/dispatch/dispatch/internal/api/client
-            - github.com/dispatch/dispatch/internal/api/teamfile
             - github.com/dispatch/dispatch/internal/worktree/userrepo
             - github.com/dispatch/dispatch/internal/cli
 

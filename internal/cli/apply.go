@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dispatch/dispatch/internal/api/client"
-	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -81,5 +82,5 @@ func (a *app) loadTeamFile(path string) (teamfile.Team, error) {
 	if err != nil {
 		return nil, run.Invalidf("%v", err)
 	}
-	return teamfile.Load(path, data, a.workspace)
+	return teamfile.Load(disk.Local{}, path, data, a.workspace)
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/ledger"
@@ -14,6 +13,8 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -67,7 +68,7 @@ func newTeam(t *testing.T) rig {
 }
 
 func (r rig) apply(file string) {
-	must(roster.Apply(r.t.Context(), r.DB, must(teamfile.Load("team.yaml", []byte(file), "")), false))
+	must(roster.Apply(r.t.Context(), r.DB, must(teamfile.Load(disk.Local{}, "team.yaml", []byte(file), "")), false))
 }
 
 func (r rig) check(err error) {

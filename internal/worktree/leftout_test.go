@@ -48,7 +48,8 @@ func leftOut(work run.Work) string {
 // saveOdd is save for a tree that has files which the test itself may not be able to read.
 func (f fixture) saveOdd(space worktree.Space, runID string) run.Work {
 	f.Helper()
-	f.Cleanup(func() { f.sh(f.data, "chmod -R u+rwX .") })
+	// chmod fails on files that the trash deletes meanwhile, which does not matter.
+	f.Cleanup(func() { f.sh(f.data, "chmod -R u+rwX . || true") })
 	works, err := f.m.Save(f.Context(), filepath.Base(space.Root), runID, credit)
 	f.ok(err)
 	return works[0]

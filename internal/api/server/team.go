@@ -3,12 +3,12 @@ package server
 import (
 	"context"
 
-	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/roster"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
 )
 
 func (s *server) exportTeam(ctx context.Context, _ *Request) (teamfile.Team, error) {

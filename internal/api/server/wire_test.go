@@ -10,13 +10,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dispatch/dispatch/internal/api"
-	"github.com/dispatch/dispatch/internal/api/teamfile"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 func TestARequestThatWouldBeMisreadIsRefused(t *testing.T) {
 	rig := newAPIRig(t, openSQLite(t))
-	newTeam := asJSON(must(teamfile.Load("team.yaml", []byte("workspaces: [{name: shop, agents: [{name: Dev}]}]"), "")))
+	newTeam := asJSON(must(teamfile.Load(disk.Local{}, "team.yaml", []byte("workspaces: [{name: shop, agents: [{name: Dev}]}]"), "")))
 	for _, query := range []string{"dryRun=True", "dryRun=1", "dryRun", "dryrun=true", "dry_run=true", "dryRun=false&dryRun=true", "dryRun=true;", "dryRun=%"} {
 		rig.expect(http.StatusBadRequest, ownerToken, "POST /v1/team?"+query, newTeam)
 	}

@@ -3,13 +3,11 @@ package source
 
 import (
 	"context"
-	"net/url"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/dispatch/dispatch/internal/core/giturl"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
@@ -86,33 +84,10 @@ func ResolveLocal(ctx context.Context, src run.Source) (Start, error) {
 	return resolveLocal(ctx, src, start)
 }
 
-// scpLike matches git's short form of an ssh URL, as in git@host:repo.git.
-var scpLike = regexp.MustCompile(`^(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\]):[^:@-][^@]*$`)
-
-// checkRemote validates a source that is a URL. Its errors never repeat the URL, since that may hold a secret.
+// checkRemote validates a source that is a URL.
 func checkRemote(ctx context.Context, src run.Source) error {
-	malformed := run.Invalidf("a repo must be an absolute path or a git URL, such as https://host/repo.git or git@host:repo.git")
-	if strings.ContainsFunc(src.Location, unicode.IsControl) {
-		return malformed
-	}
-	if strings.Contains(src.Location, "://") {
-		u, err := url.Parse(src.Location)
-		if err != nil {
-			return malformed
-		}
-		knownScheme := slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) && strings.HasPrefix(src.Location, u.Scheme)
-		hostFitsScheme := (u.Host == "") == (u.Scheme == "file")
-		looksLikeFlag := strings.HasPrefix(u.Host, "-") || strings.HasPrefix(u.User.Username(), "-")
-		if !knownScheme || !hostFitsScheme || looksLikeFlag {
-			return malformed
-		}
-		// A user name counts as a credential except with ssh, because over HTTP that is how tokens are passed.
-		_, hasPassword := u.User.Password()
-		if hasPassword || u.RawQuery != "" || (u.User != nil && u.Scheme != "ssh") {
-			return run.Invalidf("the repo's URL holds credentials, which would be stored and shown: remove them, and use a git credential helper or ssh")
-		}
-	} else if !scpLike.MatchString(src.Location) {
-		return malformed
+	if err := giturl.Check(src.Location); err != nil {
+		return err
 	}
 	if src.IncludeChanges {
 		return run.Invalidf("a URL has no uncommitted changes: name a local checkout, or leave out --include-changes")

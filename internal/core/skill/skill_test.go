@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/skill"
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 

@@ -1,23 +1,23 @@
 package teamfile
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/directive"
+	"github.com/dispatch/dispatch/internal/core/giturl"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/skill"
 	"github.com/dispatch/dispatch/internal/core/team"
-	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
-// Limits on a team. MaxBytes bounds it as JSON, and MaxText each brief, persona and system prompt.
-// The counts are per workspace, and MaxEntries holds for each list of rules, hosts, variables or words.
+// Limits on a team. MaxBytes bounds its size as JSON, and MaxText that of each brief, persona and system prompt. MaxAgents
+// and MaxSkills are for each workspace, and MaxEntries for each list of rules, hosts, variables or words.
 const (
 	MaxBytes      = 4 << 20
 	MaxText       = 64 << 10
@@ -29,13 +29,14 @@ const (
 	maxLine          = 200
 	minContextTokens = 1000
 	maxContextTokens = 100_000_000
-	// maxProblems ends the checks early, since suggesting a name takes time.
+	// maxProblems ends the checks early, since finding the nearest name for each problem is slow.
 	maxProblems = 100
 )
 
 var errTooLarge = run.Invalidf("with its skills, the team is over the limit of %d MiB: name fewer skills, or give each workspace a file of its own", MaxBytes>>20)
 
-// Validate makes Load's checks on a team that came some other way. The error is a *run.InvalidError.
+// Validate makes the checks of Load on a team that came some other way, as through the API. The error is a
+// *run.InvalidError.
 func (t Team) Validate() error {
 	problems := t.problems()
 	if len(problems) == 0 {
@@ -47,7 +48,8 @@ func (t Team) Validate() error {
 func (t Team) problems() []problem {
 	var c checker
 	encoded, err := json.Marshal(t)
-	if err != nil || len(encoded) > MaxBytes {
+	tooLarge := err != nil || len(encoded) > MaxBytes
+	if tooLarge {
 		return []problem{{err: errTooLarge}}
 	}
 	c.require(len(t) > 0, "", "the team is empty, so nothing was changed: list agents, repos, skills or rules (see docs/team.md)")
@@ -111,7 +113,8 @@ func (c *checker) agent(at place, a Agent) {
 	c.check(at.key("adapter"), run.Choice{Adapter: a.Adapter, Command: a.Command}.Validate())
 	c.command(at.key("command"), a.Command)
 	c.check(at.key("model"), run.Choice{Model: a.Model}.Validate())
-	c.require(a.ContextTokens == 0 || a.ContextTokens >= minContextTokens && a.ContextTokens <= maxContextTokens, at.key("contextTokens"),
+	contextInRange := a.ContextTokens >= minContextTokens && a.ContextTokens <= maxContextTokens
+	c.require(a.ContextTokens == 0 || contextInRange, at.key("contextTokens"),
 		"a context of %d tokens is out of range: choose from %d to %d", a.ContextTokens, minContextTokens, maxContextTokens)
 	if a.Silence != 0 {
 		c.check(at.key("silence"), checkSilence(a.Silence))
@@ -127,7 +130,7 @@ func checkSilence(d run.Duration) error {
 	return nil
 }
 
-// cycles reports each circle of reportsTo once, at its first agent.
+// cycles reports each cycle of reportsTo once, at the first agent in it.
 func (c *checker) cycles(at place, agents []Agent) {
 	index := map[string]int{}
 	for i, a := range agents {
@@ -152,13 +155,13 @@ func (c *checker) cycles(at place, agents []Agent) {
 
 var validRepoName = regexp.MustCompile(`^\.?[\pL\pN_][\pL\pM\pN _.+-]{0,99}$`)
 
-// repo leaves it to the server to find out whether the repo and its ref exist.
+// repo checks the form of a linked repo. Whether the repo and its ref exist is for the server to find out.
 func (c *checker) repo(at place, r team.LinkedRepo) {
 	if !c.require(r.Source.Location != "", at.key("location"), `the repo has no location: add "location:" with a path or a git URL`) {
 		return
 	}
-	if !source.IsLocal(r.Source.Location) {
-		c.check(at.key("location"), source.Check(context.Background(), run.Source{Location: r.Source.Location}))
+	if !filepath.IsAbs(r.Source.Location) {
+		c.check(at.key("location"), giturl.Check(r.Source.Location))
 	}
 	c.require(validRepoName.MatchString(r.Name), at.key("name"), `%s cannot be a repo's name: give it a "name" of up to 100 letters, digits and - _ .`, quoted(r.Name))
 	c.line(at.key("ref"), r.Source.Ref)

@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Export writes a team file that needs no other file. The same team always gives the same bytes.
+// Export returns a team as a team file that depends on no other file. The same team always gives the same bytes.
 func Export(t Team) ([]byte, error) {
 	root := t.fields().write()
 	if root == nil {
@@ -27,7 +27,8 @@ func Export(t Team) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// textNode leaves the style to the library, except for text that would not be read back as it was.
+// textNode returns a string's node. It forces quotes on text that the library would write in a way that reads back
+// differently.
 func textNode(s string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
 	if s != strings.TrimSpace(s) || s == "<<" || strings.Contains(s, "\t\n") || strings.ContainsAny(s, "\u0085\u2028\u2029") {

@@ -3,6 +3,7 @@ package teamfile
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -12,7 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/yamltext"
 )
 
-// Limits on the file. The last two count every alias as what it stands for.
+// Limits on the file. For the last two, every YAML alias counts as the value that it stands for.
 const (
 	MaxFileBytes = 8 << 20
 	maxValues    = 200_000
@@ -21,14 +22,23 @@ const (
 
 const defaultWorkspace = "default"
 
-// Load reads a team file, and the skills that it names. Paths in it start at the file's folder.
-// A file that names no workspace is for the given one, or if that is empty, the default one.
-// The error is a *run.InvalidError with one mistake a line, each under its file and line.
-func Load(path string, data []byte, workspace string) (Team, error) {
+// FileSystem gives Load the files and folders that a team file names. disk.Local is the real one.
+type FileSystem interface {
+	Abs(path string) (string, error)
+	UserHomeDir() (string, error)
+	Stat(path string) (fs.FileInfo, error)
+	ReadDir(path string) ([]fs.DirEntry, error)
+	Open(path string) (fs.File, error)
+}
+
+// Load parses and validates data, which is the team file at path, and reads the skills that it names. Relative paths
+// start at the file's folder. A file that names no workspace is for the given one or, if that is empty, the default one.
+// The error is a *run.InvalidError that lists one mistake on each line, with its file and line number.
+func Load(files FileSystem, path string, data []byte, workspace string) (Team, error) {
 	if len(data) > MaxFileBytes {
 		return nil, yamltext.Errorf(path, 1, "the file is over the limit of %d MiB: give each workspace a file of its own", MaxFileBytes>>20)
 	}
-	folder, err := filepath.Abs(filepath.Dir(path))
+	folder, err := files.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("find the folder of %s: %w", path, err)
 	}
@@ -40,7 +50,7 @@ func Load(path string, data []byte, workspace string) (Team, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{file: path, folder: folder, lines: map[place]int{}, failed: map[place]bool{}}
+	r := &reader{files: files, file: path, folder: folder, lines: map[place]int{}, failed: map[place]bool{}}
 	root = orNull(root)
 	if err := r.measure(root, 0); err != nil {
 		return nil, err
@@ -54,11 +64,12 @@ func Load(path string, data []byte, workspace string) (Team, error) {
 		return nil, summary(namesOf(r.mistakes, func(m mistake) string { return yamltext.Errorf(path, m.line, "%v", m.err).Error() }))
 	}
 	for i, w := range team {
-		team[i] = w.respelt()
+		team[i] = w.withExactNames()
 	}
 	return team, nil
 }
 
+// mistake is an error at a line of the file.
 type mistake struct {
 	line int
 	err  error
@@ -66,15 +77,20 @@ type mistake struct {
 
 // reader is the state of one Load.
 type reader struct {
+	files        FileSystem
 	file, folder string
-	lines        map[place]int
-	// failed marks what could not be read, so that it is not reported again as missing.
+	// lines gives the line on which each value is written.
+	lines map[place]int
+	// failed is the set of values that could not be read, so that they are not reported again as missing.
 	failed   map[place]bool
 	mistakes []mistake
 
+	// values and bytes count what has been read so far, for the limits.
 	values, bytes int
 }
 
+// team reads the whole file. That is either a list under the key "workspaces", or a single workspace, which is called
+// unnamed if it gives no name.
 func (r *reader) team(root *yaml.Node, unnamed string) (team Team) {
 	file := value{reader: r}.child("", root.Line, root)
 	for pair := range slices.Chunk(root.Content, 2) {
@@ -84,7 +100,7 @@ func (r *reader) team(root *yaml.Node, unnamed string) (team Team) {
 		}
 	}
 	var only Workspace
-	// "workspaces" is listed only to be suggested for a misspelling.
+	// The key "workspaces" is included here only so that it can be suggested for a misspelling.
 	slices.Concat(only.fields(), team.fields()).read(file.child(workspaces.index(0), root.Line, root))
 	if reflect.ValueOf(only).IsZero() {
 		return team
@@ -93,9 +109,10 @@ func (r *reader) team(root *yaml.Node, unnamed string) (team Team) {
 	return append(team, only)
 }
 
-// measure refuses what would be too much to read, before anything is.
+// measure refuses a file that is too large or too deep once its aliases are expanded. It runs before anything is read.
 func (r *reader) measure(node *yaml.Node, depth int) error {
-	r.values, r.bytes = r.values+1, r.bytes+len(node.Value)
+	r.values++
+	r.bytes += len(node.Value)
 	switch {
 	case depth > maxDepth:
 		return yamltext.Errorf(r.file, node.Line, "values are nested over the limit of %d deep: check the brackets, and that no alias holds itself", maxDepth)
@@ -118,7 +135,8 @@ func (r *reader) fail(at place, line int, err error) {
 	r.mistakes = append(r.mistakes, mistake{max(line, 1), err})
 }
 
-// report gives a problem the line of its value or, if that is missing, of what should hold it.
+// report turns a problem that validation found into a mistake, on the line of its value. If that value is missing, it uses
+// the line of the nearest value that should hold it. It drops a problem that only follows from an earlier mistake.
 func (r *reader) report(p problem) {
 	line := 0
 	for at := p.at; at != ""; at = at.parent() {

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 func equal[T any](t interface {
@@ -29,14 +30,14 @@ func equal[T any](t interface {
 
 func load(t *testing.T, path, text string) Team {
 	t.Helper()
-	team, err := Load(path, []byte(text), "")
+	team, err := Load(disk.Local{}, path, []byte(text), "")
 	equal(t, err, nil)
 	return team
 }
 
 func TestAFileWithNoNameIsForTheChosenWorkspace(t *testing.T) {
 	for text, want := range map[string]string{"brief: Hello.": "shop", "name: docs": "docs"} {
-		team, err := Load("team.yaml", []byte(text), "shop")
+		team, err := Load(disk.Local{}, "team.yaml", []byte(text), "shop")
 		equal(t, err, nil)
 		equal(t, team[0].Name, want)
 	}
@@ -105,7 +106,7 @@ func TestPaths(t *testing.T) {
 		{Name: "z", Source: run.Source{Location: "git@host:o/z.git"}},
 		{Name: "w", Source: run.Source{Location: "https://host/v", Ref: "1.10"}},
 	})
-	_, err := Load(file, []byte("\nskills: bad\nagents: {name: A, skills: bad}"), "")
+	_, err := Load(disk.Local{}, file, []byte("\nskills: bad\nagents: {name: A, skills: bad}"), "")
 	equal(t, strings.HasPrefix(fmt.Sprint(err), file+":2: "+filepath.Join(dir, "bad", "SKILL.md")+":2: not valid YAML"), true)
 	equal(t, strings.Contains(err.Error(), "\n"), false)
 }
@@ -157,7 +158,7 @@ func TestMistakes(t *testing.T) {
 		{"agents:\n" + strings.Repeat("  - name: A\n", MaxAgents+1), `1: "agents" has 201 entries`},
 		{strings.Repeat(" ", MaxFileBytes+1), "1: the file is over the limit"},
 	} {
-		_, err := Load("t.yaml", []byte(c[0]), "")
+		_, err := Load(disk.Local{}, "t.yaml", []byte(c[0]), "")
 		_, invalid := errors.AsType[*run.InvalidError](err)
 		got := fmt.Sprint(err)
 		starts := func(line, want string) bool { return strings.HasPrefix(line, "t.yaml:"+want) }

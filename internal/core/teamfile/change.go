@@ -39,17 +39,17 @@ type Change struct {
 	Workspace string `json:"workspace"`
 	Action    Action `json:"action"`
 	Kind      Kind   `json:"kind"`
-	// Name is, for a rule, its effect and target.
+	// Name is the name of what changes. For a rule, it is the rule's effect and target.
 	Name string `json:"name"`
-	// Agent is the owner of a rule that is not the workspace's.
+	// Agent is set for a rule that belongs to an agent, and not to the workspace.
 	Agent string `json:"agent,omitempty"`
-	// Fields holds the file's keys that an update changes, each followed by " (removed)" if it is now unset.
+	// Fields lists the file's keys that an update changes. A key that is now unset is followed by " (removed)".
 	Fields []string `json:"fields,omitempty"`
 }
 
 var actionFormats = map[Action]string{Add: "+ %s", Update: "~ %s", Remove: "- %s", Retire: "- %s (retired)", Restore: "+ %s (restored)"}
 
-// String is one line, such as "~ agent Reviewer: model, persona".
+// String returns the change as one line, such as "~ agent Reviewer: model, persona".
 func (c Change) String() string {
 	what := fmt.Sprintf("%s %s", c.Kind, c.Name)
 	if c.Agent != "" {
@@ -86,7 +86,8 @@ func differences(before, after Workspace) []Change {
 	return changes
 }
 
-// reordered reports a change that no single repo shows, though spaces get their repos in this order.
+// reordered reports whether the same repos are now in another order. That matters, because spaces get their repos in this
+// order.
 func reordered(before, after []team.LinkedRepo) bool {
 	was, is := namesOf(before, repoName), namesOf(after, repoName)
 	return !slices.Equal(was, is) && slices.Equal(slices.Sorted(slices.Values(was)), slices.Sorted(slices.Values(is)))
@@ -100,6 +101,7 @@ func byName[T any](items []T, name func(T) string) map[string]T {
 	return named
 }
 
+// compare returns the changes between two lists of named items. gone is the action for an item that is no longer listed.
 func compare[T any](kind Kind, before, after []T, name func(T) string, fieldsOf func(*T) fields, gone Action) (changes []Change) {
 	had, has := byName(before, name), byName(after, name)
 	for _, item := range after {
@@ -117,14 +119,18 @@ func compare[T any](kind Kind, before, after []T, name func(T) string, fieldsOf 
 	return changes
 }
 
-// changedKeys compares two values as the file would write them, except under keys that have changes of their own.
+// changedKeys returns the keys whose values differ as the file would write them. It skips the keys in except, which get
+// changes of their own.
 func changedKeys(before, after fields, except ...string) (keys []string) {
 	for i, f := range after {
 		if slices.Contains(except, f.key) {
 			continue
 		}
-		switch now := f.write(); {
-		case reflect.DeepEqual(before[i].write(), now):
+		now := f.write()
+		if reflect.DeepEqual(before[i].write(), now) {
+			continue
+		}
+		switch {
 		case now == nil:
 			keys = append(keys, f.key+" (removed)")
 		default:
@@ -134,7 +140,7 @@ func changedKeys(before, after fields, except ...string) (keys []string) {
 	return keys
 }
 
-// compareRules ignores their order, as the policy does.
+// compareRules returns the rules that were removed and added. It ignores their order, as the policy does.
 func compareRules(agent string, before, after []policy.Rule) (changes []Change) {
 	note := func(action Action, rules, others []policy.Rule) {
 		for _, rule := range rules {

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 )
 
 func TestPlan(t *testing.T) {
@@ -93,7 +94,7 @@ func TestExportIsLoadedBack(t *testing.T) {
 		data, err := Export(team)
 		equal(t, err, nil)
 		t.Log(string(data))
-		loaded, err := Load("t.yaml", data, "")
+		loaded, err := Load(disk.Local{}, "t.yaml", data, "")
 		equal(t, err, nil)
 		equal(t, loaded, team)
 

@@ -16,10 +16,10 @@ import (
 	"github.com/dispatch/dispatch/internal/core/yamltext"
 )
 
-// FileName is what a skill's file is called in its folder.
+// FileName is the name of a skill's file in its folder.
 const FileName = "SKILL.md"
 
-// Limits on a skill. The description's is in characters.
+// Limits on a skill. MaxDescription is in characters.
 const (
 	MaxBytes       = 256 << 10
 	MaxDescription = 4096
@@ -27,8 +27,8 @@ const (
 
 const fence = "---"
 
-// Parse reads a skill's file. Without a name in the header, a SKILL.md is named after its folder
-// and any other file after itself. Every error is a *run.InvalidError that names the file and the line.
+// Parse reads a skill's file. If its header gives no name, a SKILL.md is named after its folder, and any other file after
+// itself. Every error is a *run.InvalidError that names the file and the line.
 func Parse(fileName string, data []byte) (team.Skill, error) {
 	if len(data) > MaxBytes {
 		return team.Skill{}, yamltext.Errorf(fileName, 1, "%v", errTooLong)
@@ -38,7 +38,8 @@ func Parse(fileName string, data []byte) (team.Skill, error) {
 		return team.Skill{}, err
 	}
 	var head header
-	if start := slices.IndexFunc(lines, func(line string) bool { return line != "" }); start >= 0 && lines[start] == fence {
+	start := slices.IndexFunc(lines, func(line string) bool { return line != "" })
+	if start >= 0 && lines[start] == fence {
 		length := slices.Index(lines[start+1:], fence)
 		if length < 0 {
 			return team.Skill{}, yamltext.Errorf(fileName, start+1, "the header never ends: put a line of --- after it")
@@ -62,20 +63,27 @@ func Parse(fileName string, data []byte) (team.Skill, error) {
 
 type header struct{ name, description yaml.Node }
 
-// parseHeader passes over other keys, such as license and allowed-tools.
+// parseHeader reads the name and the description. It ignores other keys, such as license and allowed-tools.
 func parseHeader(fileName string, lines []string) (head header, err error) {
 	root, err := yamltext.Parse(fileName, lines)
-	if err != nil || root == nil {
+	if err != nil {
 		return head, err
+	}
+	if root == nil {
+		return head, nil
 	}
 	if root.Kind != yaml.MappingNode {
 		return head, yamltext.Errorf(fileName, root.Line, `the header holds no keys: write "name: NAME" and "description: TEXT", a line each`)
 	}
 	wanted := map[string]*yaml.Node{"name": &head.name, "description": &head.description}
 	for pair := range slices.Chunk(root.Content, 2) {
-		key, value := strings.ToLower(pair[0].Value), yamltext.Target(pair[1])
-		switch into := wanted[key]; {
-		case into == nil || yamltext.IsNull(value):
+		key := strings.ToLower(pair[0].Value)
+		value := yamltext.Target(pair[1])
+		into := wanted[key]
+		if into == nil || yamltext.IsNull(value) {
+			continue
+		}
+		switch {
 		case into.Line != 0:
 			return head, yamltext.Errorf(fileName, pair[0].Line, "the %s is given twice: keep one", key)
 		case value.Kind != yaml.ScalarNode:
@@ -103,7 +111,7 @@ var (
 	errTooLong = run.Invalidf("the skill is over the limit of %d KiB: move the long part to a file in the repo, and name that file", MaxBytes>>10)
 )
 
-// Validate checks a skill, wherever it was written.
+// Validate checks a skill, whether it came from its own file or was written in a team file.
 func Validate(s team.Skill) error {
 	switch {
 	case !validName.MatchString(s.Name) || s.Name != Name(s.Name):

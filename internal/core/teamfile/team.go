@@ -1,5 +1,8 @@
-// Package teamfile is the team file: workspaces with their agents, repos, skills, rules and settings
-// as YAML. It loads, checks and exports the file, and plans the changes that applying it makes.
+// Package teamfile is the team file, which describes workspaces with their agents, repos, skills, rules and settings in
+// YAML. It loads, validates and exports the file, and plans the changes that applying it would make.
+//
+// schema.go lists the file's keys once. Each key has a binding, which both reads and writes its value, so Load, Export and
+// Plan cannot disagree about them.
 package teamfile
 
 import (
@@ -11,7 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// Team is what a team file says. Its paths are absolute and its skills are read, so it needs no file.
+// Team is the content of a team file. Its paths are absolute and its skills have been read, so it depends on no other file.
 type Team []Workspace
 
 // Workspace is a workspace as its owner wants it, without ids.
@@ -29,7 +32,7 @@ type Workspace struct {
 	Rules        []policy.Rule                        `json:"rules,omitempty"`
 }
 
-// Agent is what the file says of a run.Agent, with the agent's own rules.
+// Agent is what the file says of a team.Agent, together with the agent's own rules.
 type Agent struct {
 	Name         string   `json:"name"`
 	Role         string   `json:"role,omitempty"`
@@ -49,7 +52,7 @@ type Agent struct {
 // State is a workspace as it is stored.
 type State struct {
 	Workspace team.Workspace
-	// Agents holds the retired ones too.
+	// Agents includes the retired ones.
 	Agents []team.Agent
 	// Rules is keyed by the owner's id: the workspace's or an agent's.
 	Rules map[string][]policy.Rule
@@ -59,8 +62,14 @@ type State struct {
 func FromState(s State) Workspace {
 	stored := s.Workspace
 	w := Workspace{
-		Name: stored.Name, Brief: stored.Brief, Repos: stored.Repos, Skills: stored.Skills,
-		Adapters: stored.Adapters, Network: stored.Network, Budgets: stored.Budgets, Rules: s.Rules[stored.ID],
+		Name:     stored.Name,
+		Brief:    stored.Brief,
+		Repos:    stored.Repos,
+		Skills:   stored.Skills,
+		Adapters: stored.Adapters,
+		Network:  stored.Network,
+		Budgets:  stored.Budgets,
+		Rules:    s.Rules[stored.ID],
 	}
 	for _, a := range s.Agents {
 		if a.Retired {
@@ -76,37 +85,63 @@ func FromState(s State) Workspace {
 
 func agentOf(a team.Agent, rules []policy.Rule) Agent {
 	return Agent{
-		Name: a.Name, Role: a.Role, Persona: a.Persona, SystemPrompt: a.SystemPrompt, Skills: a.Skills, ReportsTo: a.ReportsTo,
-		Choice: a.Choice, ContextTokens: a.ContextTokens, Silence: a.Silence, Network: a.Network, Rules: rules,
-		MonthlyCents: a.MonthlyCents, BudgetPolicy: a.BudgetPolicy,
+		Name:          a.Name,
+		Role:          a.Role,
+		Persona:       a.Persona,
+		SystemPrompt:  a.SystemPrompt,
+		Skills:        a.Skills,
+		ReportsTo:     a.ReportsTo,
+		Choice:        a.Choice,
+		MonthlyCents:  a.MonthlyCents,
+		BudgetPolicy:  a.BudgetPolicy,
+		ContextTokens: a.ContextTokens,
+		Silence:       a.Silence,
+		Network:       a.Network,
+		Rules:         rules,
 	}
 }
 
-// over sets what the file decides, and keeps the rest of the stored workspace.
-func (w Workspace) over(s team.Workspace) team.Workspace {
-	s.Name, s.Brief, s.Repos, s.Skills, s.Adapters, s.Network = w.Name, w.Brief, w.Repos, w.Skills, w.Adapters, w.Network
-	s.Budgets = w.Budgets
-	return s
+// applyTo returns a stored workspace with the fields that the file decides replaced by w's.
+func (w Workspace) applyTo(stored team.Workspace) team.Workspace {
+	stored.Name = w.Name
+	stored.Brief = w.Brief
+	stored.Repos = w.Repos
+	stored.Skills = w.Skills
+	stored.Adapters = w.Adapters
+	stored.Network = w.Network
+	stored.Budgets = w.Budgets
+	return stored
 }
 
-// over sets what the file decides, and keeps the rest of the stored agent.
-func (a Agent) over(s team.Agent) team.Agent {
-	s.Name, s.Role, s.Persona, s.SystemPrompt, s.Skills, s.ReportsTo = a.Name, a.Role, a.Persona, a.SystemPrompt, a.Skills, a.ReportsTo
-	s.Choice, s.ContextTokens, s.Silence, s.Network, s.Retired = a.Choice, a.ContextTokens, a.Silence, a.Network, false
-	s.MonthlyCents, s.BudgetPolicy = a.MonthlyCents, a.BudgetPolicy
-	return s
+// applyTo returns a stored agent with the fields that the file decides replaced by a's. A retired agent is restored.
+func (a Agent) applyTo(stored team.Agent) team.Agent {
+	stored.Name = a.Name
+	stored.Role = a.Role
+	stored.Persona = a.Persona
+	stored.SystemPrompt = a.SystemPrompt
+	stored.Skills = a.Skills
+	stored.ReportsTo = a.ReportsTo
+	stored.Choice = a.Choice
+	stored.MonthlyCents = a.MonthlyCents
+	stored.BudgetPolicy = a.BudgetPolicy
+	stored.ContextTokens = a.ContextTokens
+	stored.Silence = a.Silence
+	stored.Network = a.Network
+	stored.Retired = false
+	return stored
 }
 
-// folded is the form in which names are compared.
+// folded returns the form in which names are compared, which ignores letter case.
 func folded(name string) string { return strings.ToLower(name) }
 
-// respelt returns w with every reference to an agent spelt as that agent's name is.
-func (w Workspace) respelt() Workspace {
+// withExactNames returns w with each reference to an agent written in the same letter case as that agent's name.
+func (w Workspace) withExactNames() Workspace {
 	names := map[string]string{}
 	for _, a := range w.Agents {
 		names[folded(a.Name)] = a.Name
 	}
-	w.DefaultAgent, w.Agents = names[folded(w.DefaultAgent)], slices.Clone(w.Agents)
+	w.DefaultAgent = names[folded(w.DefaultAgent)]
+	w.Agents = slices.Clone(w.Agents)
 	for i, a := range w.Agents {
 		w.Agents[i].ReportsTo = names[folded(a.ReportsTo)]
 	}

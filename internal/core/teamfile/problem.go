@@ -24,20 +24,23 @@ func (p place) key(key string) place {
 
 func (p place) index(i int) place { return p + "[" + place(strconv.Itoa(i)) + "]" }
 
-// unread stands for the items of a list that could not be read.
+// unread returns the place that stands for those items of a list that could not be read.
 func (p place) unread() place { return p + "[?]" }
 
 func (p place) parent() place { return p[:max(strings.LastIndexAny(string(p), ".["), 0)] }
 
+// last returns the last part of the path, quoted, for a message.
 func (p place) last() string { return strconv.Quote(string(p[strings.LastIndex(string(p), ".")+1:])) }
 
+// problem is an error that validation found at a place.
 type problem struct {
 	at place
-	// list is where the name that the value refers to is missing.
+	// list is set if the value refers to a name that does not exist. It is the list that should have had that name.
 	list place
 	err  error
 }
 
+// checker validates a Team, and collects its problems.
 type checker struct{ problems []problem }
 
 func (c *checker) check(at place, err error) {
@@ -46,6 +49,7 @@ func (c *checker) check(at place, err error) {
 	}
 }
 
+// require records a problem unless ok is true, and returns ok.
 func (c *checker) require(ok bool, at place, format string, args ...any) bool {
 	if !ok {
 		c.check(at, run.Invalidf(format, args...))
@@ -53,10 +57,12 @@ func (c *checker) require(ok bool, at place, format string, args ...any) bool {
 	return ok
 }
 
+// within requires a list to have no more entries than limit.
 func (c *checker) within(at place, count, limit int) bool {
 	return c.require(count <= limit, at, "%s has %d entries, over the limit of %d: remove some", at.last(), count, limit)
 }
 
+// distinct requires that no name is listed twice.
 func (c *checker) distinct(at place, kind string, names []string) {
 	seen := map[string]bool{}
 	for i, name := range names {
@@ -65,9 +71,10 @@ func (c *checker) distinct(at place, kind string, names []string) {
 	}
 }
 
-// among checks a reference, which may be in any letter case.
+// among requires name to be one of the known names, in any letter case.
 func (c *checker) among(at, list place, kind, name string, known []string) {
-	if len(c.problems) < maxProblems && !slices.ContainsFunc(known, func(other string) bool { return folded(other) == folded(name) }) {
+	found := slices.ContainsFunc(known, func(other string) bool { return folded(other) == folded(name) })
+	if !found && len(c.problems) < maxProblems {
 		c.problems = append(c.problems, problem{at: at, list: list, err: unknown(kind, name, known)})
 	}
 }
@@ -82,9 +89,10 @@ func (c *checker) prose(at place, s string) {
 
 const maxShown = 20
 
-// summary makes one error of many, a line each.
+// summary joins messages into one error, a line each. It shows at most maxShown of them.
 func summary(lines []string) error {
-	if lines = slices.Compact(lines); len(lines) > maxShown {
+	lines = slices.Compact(lines)
+	if len(lines) > maxShown {
 		lines = append(lines[:maxShown], fmt.Sprintf("and %d more: fix these first", len(lines)-maxShown))
 	}
 	return run.Invalidf("%s", strings.Join(lines, "\n"))
@@ -92,7 +100,7 @@ func summary(lines []string) error {
 
 func quoted(s string) string { return fmt.Sprintf("%.80q", s) }
 
-// unknown is the error for a name that is not among the known ones.
+// unknown returns the error for a name that is not among the known ones. It suggests the nearest, if one is near.
 func unknown(kind, name string, known []string) error {
 	if len(known) == 0 {
 		return run.Invalidf("unknown %s %s: add it to the workspace's %ss", kind, quoted(name), kind)
@@ -101,7 +109,7 @@ func unknown(kind, name string, known []string) error {
 	short := func(s string) string { return folded(run.Headline(s, 80)) }
 	written := short(name)
 	typos := func(other string) int { return levenshtein.ComputeDistance(written, short(other)) }
-	// Swapped letters count as two typos, so a tie goes to the name that is as long as the written one.
+	// Two swapped letters count as two typos. So in a tie, prefer the name whose length is closest to the written one's.
 	gap := func(other string) int { return max(len(other)-len(name), len(name)-len(other)) }
 	nearest := slices.MinFunc(known, func(a, b string) int { return cmp.Or(typos(a)-typos(b), gap(a)-gap(b)) })
 	if typos(nearest) <= max(2, len(nearest)/3) {

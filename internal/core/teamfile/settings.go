@@ -44,13 +44,15 @@ func (c *checker) hosts(at place, entries []string) {
 
 func (c *checker) command(at place, words []string) {
 	c.within(at, len(words), MaxEntries)
-	c.require(len(words) == 0 || words[0] != "" && !strings.ContainsRune(strings.Join(words, ""), 0), at,
+	runnable := len(words) == 0 || (words[0] != "" && !strings.ContainsRune(strings.Join(words, ""), 0))
+	c.require(runnable, at,
 		"the command cannot be run: start it with a program's name, and leave out NUL characters")
 }
 
 func (c *checker) adapters(at place, adapters map[run.Adapter]team.AdapterSettings) {
 	for _, adapter := range slices.Sorted(maps.Keys(adapters)) {
-		at, settings := at.key(string(adapter)), adapters[adapter]
+		at := at.key(string(adapter))
+		settings := adapters[adapter]
 		c.require(adapter != "", at, "the adapter has no name: choose builtin, claude or acp")
 		c.check(at, run.Choice{Adapter: adapter, Command: settings.Command}.Validate())
 		c.command(at.key("command"), settings.Command)
@@ -64,7 +66,7 @@ func (c *checker) adapters(at place, adapters map[run.Adapter]team.AdapterSettin
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// checkVariable never repeats a value, since it may be a secret.
+// checkVariable validates an environment variable of an adapter. Its errors never repeat the value, which may be a secret.
 func checkVariable(name, value string) error {
 	upper := strings.ToUpper(name)
 	reference, refers := strings.CutPrefix(value, "$")

@@ -7,13 +7,13 @@ import (
 	"go.yaml.in/yaml/v3"
 	"mvdan.cc/sh/v3/shell"
 
-	"github.com/dispatch/dispatch/internal/api/skill"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/skill"
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// The keys of the file are listed here once, for Load, Export and Plan.
+// This file lists the keys of the team file, once, for Load, Export and Plan.
 
 func (t *Team) fields() fields {
 	return fields{{"workspaces", list((*[]Workspace)(t), func(w *Workspace) binding { return w.fields().object() })}}
@@ -39,16 +39,16 @@ func (a *Agent) fields() fields {
 		{"name", text(&a.Name)},
 		{"role", text(&a.Role)},
 		{"reportsTo", text(&a.ReportsTo)},
-		{"adapter", spelt(&a.Adapter, lower)},
+		{"adapter", normalized(&a.Adapter, lower)},
 		{"command", command(&a.Command)},
-		{"model", spelt(&a.Model, lowerProvider)},
+		{"model", normalized(&a.Model, lowerProvider)},
 		{"contextTokens", number(&a.ContextTokens)},
 		{"silence", silence(&a.Silence)},
 		{"monthlyBudget", dollars(&a.MonthlyCents)},
 		{"budget", text(&a.BudgetPolicy)},
 		{"persona", text(&a.Persona)},
 		{"systemPrompt", text(&a.SystemPrompt)},
-		{"skills", list(&a.Skills, func(name *string) binding { return spelt(name, skill.Name) })},
+		{"skills", list(&a.Skills, func(name *string) binding { return normalized(name, skill.Name) })},
 		{"rules", rules(&a.Rules, policy.ScopeAgent)},
 		{"network", network(&a.Network)},
 	}
@@ -56,17 +56,20 @@ func (a *Agent) fields() fields {
 
 func repoFields(r *team.LinkedRepo) fields {
 	return fields{
-		{"name", text(&r.Name)}, {"location", text(&r.Source.Location)}, {"ref", text(&r.Source.Ref)},
-		{"carry", list(&r.Source.Carry, text)}, {"setup", text(&r.Source.Setup)},
+		{"name", text(&r.Name)},
+		{"location", text(&r.Source.Location)},
+		{"ref", text(&r.Source.Ref)},
+		{"carry", list(&r.Source.Carry, text)},
+		{"setup", text(&r.Source.Setup)},
 	}
 }
 
 func skillFields(s *team.Skill) fields {
-	return fields{{"name", spelt(&s.Name, skill.Name)}, {"description", text(&s.Description)}, {"body", text(&s.Body)}}
+	return fields{{"name", normalized(&s.Name, skill.Name)}, {"description", text(&s.Description)}, {"body", text(&s.Body)}}
 }
 
 func network(n *team.Network) binding {
-	host := func(entry *string) binding { return spelt(entry, lower) }
+	host := func(entry *string) binding { return normalized(entry, lower) }
 	return fields{{"allow", list(&n.Allow, host)}, {"deny", list(&n.Deny, host)}}.object()
 }
 
@@ -76,7 +79,7 @@ func adapterSettings(s *team.AdapterSettings) binding {
 
 func lower(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 
-// lowerProvider leaves the model's own name alone, since providers tell its cases apart.
+// lowerProvider lower-cases the provider in PROVIDER/MODEL. It leaves the model's name alone, since that is case-sensitive.
 func lowerProvider(model string) string {
 	provider, name, found := strings.Cut(strings.TrimSpace(model), "/")
 	if !found {
@@ -101,10 +104,13 @@ func number(n *int) binding {
 
 func silence(d *run.Duration) binding {
 	return scalar(func(written string) error {
-		if err := d.UnmarshalText([]byte(written)); err != nil || *d != 0 {
+		if err := d.UnmarshalText([]byte(written)); err != nil {
 			return err
 		}
-		return checkSilence(0) // Stored, a zero would read as "not set".
+		if *d == 0 {
+			return checkSilence(0) // Refuse it here, since validation would take a zero to mean "not set".
+		}
+		return nil
 	}, func() *yaml.Node {
 		if *d == 0 {
 			return nil
@@ -113,7 +119,7 @@ func silence(d *run.Duration) binding {
 	})
 }
 
-// command is a list of words, or one line that is split as a shell would.
+// command binds a command, which is written as a list of words, or as one line that is split as a shell would split it.
 func command(words *[]string) binding {
 	asList := list(words, verbatim)
 	asLine := scalar(func(line string) (err error) {
@@ -133,7 +139,7 @@ func command(words *[]string) binding {
 	}}
 }
 
-// rules are written one an item, as in "- deny: git push".
+// rules binds a list of rules, each written as its effect and its target, as in "- deny: git push".
 func rules(all *[]policy.Rule, scope policy.Scope) binding {
 	return list(all, func(rule *policy.Rule) binding {
 		return binding{

@@ -10,13 +10,15 @@ import (
 	"github.com/dispatch/dispatch/internal/core/yamltext"
 )
 
-// binding ties a Go variable to its form in the file.
+// binding ties a Go variable to its form in the file, in both directions.
 type binding struct {
+	// read sets the variable from a value of the file, and reports any mistake to that value's reader.
 	read func(value)
-	// write returns nil for what the file leaves out.
+	// write returns the variable as YAML, or nil if the file should leave it out.
 	write func() *yaml.Node
 }
 
+// field is a key of a mapping, with the binding of its value.
 type field struct {
 	key string
 	binding
@@ -26,7 +28,7 @@ type fields []field
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// keyForm makes reportsTo, ReportsTo and reports_to one key.
+// keyForm normalizes a key, so that reportsTo, ReportsTo and reports_to are all the same.
 func keyForm(key string) string { return separators.Replace(strings.ToLower(key)) }
 
 func (f fields) keys() []string {
@@ -62,7 +64,8 @@ func collection(kind yaml.Kind, content []*yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: kind, Content: content}
 }
 
-// scalar takes a value as it is written, so that "no" and "1.10" stay text.
+// scalar binds a single value. parse gets it exactly as it is written, so that YAML does not turn "no" or "1.10" into other
+// types.
 func scalar(parse func(string) error, write func() *yaml.Node) binding {
 	return binding{write: write, read: func(v value) {
 		switch {
@@ -74,10 +77,10 @@ func scalar(parse func(string) error, write func() *yaml.Node) binding {
 	}}
 }
 
-// spelt is text that is stored in the given spelling.
-func spelt[T ~string](s *T, spell func(string) string) binding {
+// normalized binds text that is passed through normalize before it is stored.
+func normalized[T ~string](s *T, normalize func(string) string) binding {
 	return scalar(func(written string) error {
-		*s = T(spell(written))
+		*s = T(normalize(written))
 		return nil
 	}, func() *yaml.Node {
 		if *s == "" {
@@ -87,11 +90,11 @@ func spelt[T ~string](s *T, spell func(string) string) binding {
 	})
 }
 
-func text(s *string) binding { return spelt(s, strings.TrimSpace) }
+func text(s *string) binding { return normalized(s, strings.TrimSpace) }
 
-// verbatim is text that may be empty, or start or end with a space.
+// verbatim binds text that is kept exactly, even if it is empty, or starts or ends with a space.
 func verbatim(s *string) binding {
-	b := spelt(s, func(written string) string { return written })
+	b := normalized(s, func(written string) string { return written })
 	b.write = func() *yaml.Node { return textNode(*s) }
 	return b
 }
@@ -115,11 +118,11 @@ func list[T any](items *[]T, bind func(*T) binding) binding {
 	}
 }
 
-// dictionary is a mapping whose keys the user chooses.
-func dictionary[K ~string, V any](all *map[K]V, spell func(string) string, bind func(*V) binding) binding {
+// dictionary binds a mapping whose keys the user chooses.
+func dictionary[K ~string, V any](all *map[K]V, normalize func(string) string, bind func(*V) binding) binding {
 	return binding{
 		read: func(v value) {
-			for _, e := range v.entries(spell) {
+			for _, e := range v.entries(normalize) {
 				if *all == nil {
 					*all = map[K]V{}
 				}
