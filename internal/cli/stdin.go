@@ -114,7 +114,8 @@ func readText(in io.Reader) (string, error) {
 	}
 	tooLong := len(data) > maxStdinBytes
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || isBinary(data) {
+	isText := err == nil && !isBinary(data)
+	if !isText {
 		return "", run.Invalidf("standard input is not UTF-8 text, so nothing was sent: put an image or another binary file in the repo and name it " +
 			"in the prompt, or convert text with iconv")
 	}

@@ -54,7 +54,8 @@ func (s *Sandbox) buildView() error {
 	return nil
 }
 
-// systemEnv moves the cache of the system's git and compilers, which complain at each start if they cannot write it.
+// systemEnv moves xcrun's cache into the temp folder. The system's git and compilers start through xcrun, and complain
+// each time if it cannot write that cache.
 func systemEnv(_, temp string) []string {
 	return []string{"xcrun_db=" + filepath.Join(temp, "xcrun_db")}
 }

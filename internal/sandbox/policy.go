@@ -50,7 +50,7 @@ func (p Policy) prepare() error {
 		if !found || key == "" || strings.ContainsRune(pair, 0) {
 			return errors.New("an environment entry is not of the form KEY=VALUE")
 		}
-		// The loader's variables would act on bubblewrap itself, outside the sandbox.
+		// Bubblewrap is started with this environment, so LD_PRELOAD and the like would run code outside the sandbox.
 		if key == "PATH" || strings.HasPrefix(key, "LD_") {
 			return fmt.Errorf("%s cannot be set for a run; toolchains come from the server's PATH", key)
 		}

@@ -70,7 +70,8 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 	}
 	if p.Gateway != "" {
 		address, err := netip.ParseAddrPort(p.Gateway)
-		if err != nil || !address.Addr().IsLoopback() || address.Port() == 0 {
+		isLoopbackPort := err == nil && address.Addr().IsLoopback() && address.Port() != 0
+		if !isLoopbackPort {
 			return nil, fmt.Errorf("the gateway's address %q is not a port on loopback", p.Gateway)
 		}
 		f.rule("allow network-outbound", fmt.Sprintf(`(remote tcp "localhost:%d")`, address.Port()))

@@ -51,7 +51,7 @@ type view struct {
 	mounts  []mount
 	dataDir string
 	homes   []string
-	// blanks are files that appear empty.
+	// blanks are files inside the mounts that a sandbox sees as empty, because they hold secrets or would break a tool.
 	blanks []string
 }
 
@@ -146,7 +146,8 @@ func (t *toolchains) addPrefix(prefix string) {
 // addLinked adds the program that a symlink leads to, together with the package that it is part of.
 func (t *toolchains) addLinked(link string) {
 	info, err := os.Stat(link)
-	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+	isProgram := err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	if !isProgram {
 		return
 	}
 	program := resolved(link)

@@ -121,32 +121,42 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 		if len(heads[r.Work.Name]) == 0 {
 			continue
 		}
-		if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
+		lines, err := m.mergeRepo(ctx, launch, mf.Space, r, heads[r.Work.Name], author, work)
+		if err != nil {
 			return nil, err
-		}
-		// The other space's work may rest on shallow commits that the mirror fetched after this tree was made, so the tree
-		// needs the mirror's present list of them.
-		shallow, err := m.mirrors.Shallow(r.Mirror)
-		if err == nil && shallow != "" {
-			err = runScript(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, filepath.Join(work, r.Work.Name))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("update the shallow commits of %s: %w", r.Work.Name, err)
-		}
-		for _, head := range heads[r.Work.Name] {
-			if err := m.noteForeign(ctx, mf.Space, r, []string{head.Commit}); err != nil {
-				return nil, err
-			}
-			if err := copyLFSInto(ctx, launch, head.Store, head.LFS, work, filepath.Join(work, r.Work.Name)); err != nil {
-				return nil, fmt.Errorf("copy the LFS objects of run %s: %w", head.Run, err)
-			}
-		}
-		tree := git.Through(launch, filepath.Join(work, r.Work.Name)).With("GIT_DIR=.git").As(author.Name, author.Email)
-		lines, err := merge.All(ctx, tree, r.Work.Name, heads[r.Work.Name])
-		if err != nil {
-			return nil, fmt.Errorf("merge work into %s: %w", r.Work.Name, err)
 		}
 		report = append(lines, report...)
 	}
 	return report, nil
+}
+
+// mergeRepo merges heads into the copy of one repo in the folder work, and returns a sentence on each.
+func (m *Manager) mergeRepo(ctx context.Context, launch git.Launcher, spaceID string, r repo, heads []merge.Head, author run.GitIdentity, work string) ([]string, error) {
+	dir := filepath.Join(work, r.Work.Name)
+	if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
+		return nil, fmt.Errorf("clear git's locks in %s: %w", r.Work.Name, err)
+	}
+	// The other space's work may rest on shallow commits that the mirror fetched after this tree was made, so the tree
+	// needs the mirror's present list of them.
+	shallow, err := m.mirrors.Shallow(r.Mirror)
+	if err == nil && shallow != "" {
+		err = runScript(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("update the shallow commits of %s: %w", r.Work.Name, err)
+	}
+	for _, head := range heads {
+		if err := m.noteForeign(ctx, spaceID, r, []string{head.Commit}); err != nil {
+			return nil, fmt.Errorf("record the commits of run %s: %w", head.Run, err)
+		}
+		if err := copyLFSInto(ctx, launch, head.Store, head.LFS, work, dir); err != nil {
+			return nil, fmt.Errorf("copy the LFS objects of run %s: %w", head.Run, err)
+		}
+	}
+	tree := git.Through(launch, dir).With("GIT_DIR=.git").As(author.Name, author.Email)
+	lines, err := merge.All(ctx, tree, r.Work.Name, heads)
+	if err != nil {
+		return nil, fmt.Errorf("merge work into %s: %w", r.Work.Name, err)
+	}
+	return lines, nil
 }

@@ -2,7 +2,6 @@ package worktree
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,7 +41,10 @@ func (w *archiveBuffer) add(write func(io.Writer) error) []byte {
 	w.part = bytes.Buffer{}
 	if w.err == nil {
 		err := write(w)
-		w.err = cmp.Or(w.err, err) // errTooLarge says more than the broken pipe that it causes.
+		// If write went over the limit, keep errTooLarge, and not the broken pipe that git then reports.
+		if w.err == nil {
+			w.err = err
+		}
 	}
 	return w.part.Bytes()
 }

@@ -179,7 +179,8 @@ func (b *builder) restore(ctx context.Context, r *repo, use func(dir string) err
 	if err := r.State.Restore(ctx, dir, b.store(b.spaceID, *r), r.Work.Base, r.Origin.Commit); err != nil {
 		return err
 	}
-	// LFS is turned on last, so that the checkout above cannot download from an address that an agent wrote.
+	// LFS is turned on last. The checkout above runs on the host, and would otherwise download from whatever address
+	// an agent put into .lfsconfig.
 	if r.Git.Warning, err = b.fillLFS(ctx, b.spaceID, *r, dir); err != nil {
 		return err
 	}

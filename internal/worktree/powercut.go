@@ -106,7 +106,7 @@ func (m *Manager) repairSpace(ctx context.Context, spaceID string, since time.Ti
 	// The note is written first, so that the agent learns of the cut even if the server crashes during the repair.
 	note := "The host lost power while this space was in use, so its latest changes may be lost. Check `git status` and `git log` before you go on."
 	if err := durable.WriteFile(filepath.Join(root, powerCutFile), []byte(note)); err != nil {
-		return err
+		return fmt.Errorf("write the note for the agent: %w", err)
 	}
 	for _, dir := range sideFolders {
 		if err := m.bin.Discard(dir); err != nil {
@@ -174,7 +174,7 @@ func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Ti
 	}
 	b := &builder{Manager: m, spaceID: spaceID, work: reference}
 	if err := b.rebuild(ctx, repos); err != nil {
-		return "", err
+		return "", fmt.Errorf("build the reference trees: %w", err)
 	}
 	report, err := files.Repair(ctx, changed)
 	if err != nil {
@@ -197,7 +197,8 @@ func (m *Manager) repairTrees(ctx context.Context, spaceID string, since time.Ti
 		listLine("These refs lost their latest commits, whose changes may still be in the files:", moved), nil
 }
 
-// describeRepair gathers what is known of when a space's files were written.
+// describeRepair returns the inputs for repairing a space's files: when its trees were built and last saved, and which
+// files were synced or left out of the save.
 func (m *Manager) describeRepair(mf manifest, reference string) (repair.Files, error) {
 	root := m.root(mf.Space)
 	files := repair.Files{

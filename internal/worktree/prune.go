@@ -111,8 +111,10 @@ func (m *Manager) borrowers(ctx context.Context) (needed map[string]bool, stores
 	needed, stores = map[string]bool{}, map[string][]string{}
 	err = filepath.WalkDir(filepath.Join(m.dir, "saved"), func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil || ctx.Err() != nil:
-			return errors.Join(err, ctx.Err())
+		case err != nil:
+			return err
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case entry.IsDir() && filepath.Dir(filepath.Dir(path)) == m.savedDir(""):
 			// This is a store, which holds no manifests.
 			return fs.SkipDir

@@ -17,7 +17,8 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// parallelSyncs is how many files are synced at once. A journaling filesystem serves them with one commit.
+// parallelSyncs is how many files are synced at once. A journaling filesystem can serve concurrent syncs with one
+// write of its journal.
 const parallelSyncs = 16
 
 // syncedStore returns a git for a store that syncs each loose object before giving it its final name, as git always does for

@@ -30,11 +30,13 @@ func Repo(ctx context.Context, dir string) error {
 		return err
 	}
 	if err := os.CopyFS(dir, files); err != nil {
-		return err
+		return fmt.Errorf("copy the sample's files: %w", err)
 	}
 	for _, args := range [][]string{{"init", "-q", "-b", "main"}, {"add", "."}, {"commit", "-qm", "Add a slug maker"}} {
 		git := exec.CommandContext(ctx, "git", append([]string{"-c", "user.name=Sample", "-c", "user.email=sample@example.com"}, args...)...)
-		git.Dir, git.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+		git.Dir = dir
+		// Without HOME, the user's own git settings and hooks cannot get in the way.
+		git.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 		if out, err := git.CombinedOutput(); err != nil {
 			return fmt.Errorf("make the sample repo: %w: %s", err, out)
 		}
@@ -46,7 +48,7 @@ func Repo(ctx context.Context, dir string) error {
 func Model() (*httptest.Server, error) {
 	parsed, err := scripted.Parse(script)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("parse the demo's script: %w", err)
 	}
 	return httptest.NewServer(scripted.New(parsed)), nil
 }

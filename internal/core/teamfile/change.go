@@ -25,7 +25,7 @@ const (
 // Kind is what a Change is about.
 type Kind string
 
-// The kinds.
+// The kinds of thing that a Change can be about.
 const (
 	KindWorkspace Kind = "workspace"
 	KindAgent     Kind = "agent"
@@ -130,10 +130,9 @@ func changedKeys(before, after fields, except ...string) (keys []string) {
 		if reflect.DeepEqual(before[i].write(), now) {
 			continue
 		}
-		switch {
-		case now == nil:
+		if now == nil {
 			keys = append(keys, f.key+" (removed)")
-		default:
+		} else {
 			keys = append(keys, f.key)
 		}
 	}

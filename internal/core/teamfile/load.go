@@ -61,7 +61,11 @@ func Load(files FileSystem, path string, data []byte, workspace string) (Team, e
 	}
 	if len(r.mistakes) > 0 {
 		slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return a.line - b.line })
-		return nil, summary(namesOf(r.mistakes, func(m mistake) string { return yamltext.Errorf(path, m.line, "%v", m.err).Error() }))
+		var messages []string
+		for _, m := range r.mistakes {
+			messages = append(messages, yamltext.Errorf(path, m.line, "%v", m.err).Error())
+		}
+		return nil, summary(messages)
 	}
 	for i, w := range team {
 		team[i] = w.withExactNames()

@@ -42,7 +42,15 @@ func (t Team) Validate() error {
 	if len(problems) == 0 {
 		return nil
 	}
-	return summary(namesOf(problems, func(p problem) string { return strings.TrimPrefix(fmt.Sprintf("%s: %v", p.at, p.err), ": ") }))
+	var messages []string
+	for _, p := range problems {
+		message := p.err.Error()
+		if p.at != "" {
+			message = fmt.Sprintf("%s: %s", p.at, message)
+		}
+		messages = append(messages, message)
+	}
+	return summary(messages)
 }
 
 func (t Team) problems() []problem {

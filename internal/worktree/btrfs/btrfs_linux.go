@@ -27,7 +27,7 @@ type volArgs struct {
 // Create makes an empty subvolume. It needs no privilege.
 func Create(path string) error { return call(subvolCreate, path, 0) }
 
-// Snapshot makes to a writable snapshot of the subvolume from, which the user must own.
+// Snapshot takes a writable snapshot of the subvolume from, which the user must own, at the new path to.
 // Its files keep their inode numbers and times.
 func Snapshot(from, to string) error {
 	source, err := os.Open(from)

@@ -83,7 +83,8 @@ func stamp(ctx context.Context, files []string) string {
 	var paths []string
 	for _, file := range files {
 		info, err := os.Stat(file)
-		if err != nil || !info.Mode().IsRegular() {
+		isFile := err == nil && info.Mode().IsRegular()
+		if !isFile {
 			continue
 		}
 		// If this fails, the stamp differs and the files are read again, which is safe.

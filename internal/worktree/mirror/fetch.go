@@ -58,7 +58,7 @@ func (s *Set) fetch(ctx context.Context, id ID, start source.Start, access sourc
 // download brings one object and its history into the mirror, and returns once they are on disk.
 func (s *Set) download(ctx context.Context, id ID, start source.Start, access source.Access, object string) error {
 	if err := git.ClearLocks(s.gitDir(id), "."); err != nil {
-		return err
+		return fmt.Errorf("clear git's locks in the mirror: %w", err)
 	}
 	_, packsBefore, err := packFiles(s.Objects(id))
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	// Git syncs the content of packs and refs, but not the folders that name them, nor the list of shallow commits.
 	for _, name := range []string{"shallow", "objects/pack", "refs/pins", "refs", "."} {
 		if err := durable.Sync(filepath.Join(s.gitDir(id), name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return fmt.Errorf("sync the mirror: %w", err)
 		}
 	}
 	if packsBefore > 0 {

@@ -45,8 +45,12 @@ func (s *Set) RepairBare(ctx context.Context, id ID, gitDir string) error {
 // saved work is found by its ids, no object is ever pruned, and a mirror pins a commit again when it is next needed.
 func (s *Set) rewrite(ctx context.Context, id ID, gitDir string, alternates []string) error {
 	err := filepath.Walk(gitDir, func(path string, info fs.FileInfo, err error) error {
-		if err != nil || !info.Mode().IsRegular() || info.Size() > 0 || filepath.Base(path) == "packed-refs" {
+		if err != nil {
 			return err
+		}
+		isEmptyFile := info.Mode().IsRegular() && info.Size() == 0
+		if !isEmptyFile || filepath.Base(path) == "packed-refs" {
+			return nil
 		}
 		return os.Remove(path)
 	})

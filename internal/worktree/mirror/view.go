@@ -114,7 +114,7 @@ func (s *Set) createView(ctx context.Context, id ID, view View, packs, held, wan
 		return err
 	}
 	if err := durable.SyncTree(aside); err != nil {
-		return err
+		return fmt.Errorf("sync a new view: %w", err)
 	}
 	dir := s.viewDir(id, view)
 	if err := durable.MkdirAll(filepath.Dir(dir)); err != nil {
@@ -161,11 +161,17 @@ func (s *Set) containedView(ctx context.Context, id ID, wanted []string) (packs,
 	}
 	for _, dir := range candidates {
 		tips, err := readTips(dir)
-		if err != nil || len(tips) == 0 {
+		if err != nil {
+			continue // Sharing packs only saves space, so a view that cannot be read is skipped.
+		}
+		if len(tips) == 0 {
 			continue
 		}
 		packs, count, err := packFiles(filepath.Join(dir, "objects"))
-		if err != nil || count >= maxViewPacks {
+		if err != nil {
+			continue
+		}
+		if count >= maxViewPacks {
 			continue
 		}
 		var outside strings.Builder

@@ -134,7 +134,8 @@ func (g GitDir) discard(root *os.Root, name string) error {
 	reference := filepath.Join(g.Reference, name)
 	_, err := os.Lstat(reference)
 	// A branch is not taken from the reference, because repairRef may find a newer commit in its reflog.
-	if err != nil || strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "logs/") {
+	useReference := err == nil && !strings.HasPrefix(name, "refs/heads/") && !strings.HasPrefix(name, "logs/")
+	if !useReference {
 		return root.Remove(name)
 	}
 	return replace(root, name, reference)

@@ -35,7 +35,8 @@ type Capture struct {
 	Store git.Git
 	// Last is the snapshot before this one.
 	Last Snapshot
-	// Base is the commit that the tree started from, and Origin the source's default branch at that time. Store has both. Either may be empty.
+	// Base is the commit that the tree started from, and Origin is the tip of the source's default branch at that time.
+	// Store has both. Either may be empty.
 	Base, Origin string
 	// BaseTags lists the tags that the tree started with, in the format of packed-refs.
 	BaseTags string

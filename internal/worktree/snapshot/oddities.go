@@ -54,7 +54,10 @@ func (c Capture) findOddities(ctx context.Context) ([]run.Omission, error) {
 // server runs as root.
 func canList(dir fs.DirEntry) bool {
 	info, err := dir.Info()
-	return err != nil || info.Mode()&0o500 == 0o500
+	if err != nil {
+		return true // Let the attempt to read it decide.
+	}
+	return info.Mode()&0o500 == 0o500
 }
 
 func isSpecial(mode fs.FileMode) bool {

@@ -122,7 +122,7 @@ func reportBrokenRefs(root *os.Root, listed map[string]bool, leftOut *run.LeftOu
 		ref := strings.TrimPrefix(name, ".git/")
 		switch {
 		case errors.Is(err, fs.ErrNotExist) || isTransient(ref):
-		case err != nil || entry.IsDir() && !canList(entry):
+		case err != nil, entry.IsDir() && !canList(entry):
 			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedUnreadable})
 		case !entry.IsDir() && !listed[ref] && !strings.HasSuffix(ref, ".lock"):
 			leftOut.Add(run.Omission{Ref: ref, Reason: run.OmittedDamaged})

@@ -84,8 +84,11 @@ func screenedFiles(ctx context.Context, dir string) ([]string, error) {
 		return nil, err
 	}
 	defer root.Close()
-	return slices.DeleteFunc(untracked, func(name string) bool {
-		info, err := root.Lstat(name)
-		return err != nil || screen(root, name, info) == ""
-	}), nil
+	var screened []string
+	for _, name := range untracked {
+		if info, err := root.Lstat(name); err == nil && screen(root, name, info) != "" {
+			screened = append(screened, name)
+		}
+	}
+	return screened, nil
 }

@@ -98,7 +98,11 @@ func copyPaths(ctx context.Context, checkout, tree string, paths []string) (err 
 
 // IsRealDir reports whether path is a folder, and no part of the path is a symlink.
 func IsRealDir(path string) bool {
-	if target, err := filepath.EvalSymlinks(path); err != nil || target != path {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	if target != path {
 		return false
 	}
 	info, err := os.Lstat(path)

@@ -50,7 +50,9 @@ func Submodules(ctx context.Context, objects git.Git, start Start, includeChange
 		src := run.Source{Ref: fields[2], IncludeChanges: includeChanges}
 		if start.Checkout {
 			src.Location = filepath.Join(start.Location, dir)
-			if _, err := os.Lstat(filepath.Join(src.Location, ".git")); err != nil || !IsRealDir(src.Location) {
+			_, err := os.Lstat(filepath.Join(src.Location, ".git"))
+			initialised := err == nil && IsRealDir(src.Location)
+			if !initialised {
 				continue
 			}
 			if includeChanges {

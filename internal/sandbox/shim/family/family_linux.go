@@ -51,9 +51,12 @@ func KillDescendants(int) {
 
 func parentOf(pid string) string {
 	stat, err := os.ReadFile("/proc/" + pid + "/stat")
+	if err != nil {
+		return ""
+	}
 	// The program's name, in parentheses, may hold spaces. The state and the parent's pid follow it.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if err != nil || len(fields) < 2 {
+	if len(fields) < 2 {
 		return ""
 	}
 	return string(fields[1])

@@ -81,6 +81,13 @@ func supervise(dir string, ready *os.File) error {
 	go s.input.feed(s.agent.stdin)
 	s.begin(journal.Record{Kind: journal.KindStart, PID: s.agent.pid}, ready)
 
+	s.journalUntilExit(exited)
+	return nil
+}
+
+// journalUntilExit copies the agent's output and the init's reports to the journal. It writes the exit record only
+// after all of those, so that it is always the last.
+func (s *supervisor) journalUntilExit(exited <-chan journal.Exit) {
 	var output sync.WaitGroup
 	output.Go(func() {
 		meter := journal.OutputMeter{Limit: s.spec.Command.Limits.Output}
@@ -100,7 +107,6 @@ func supervise(dir string, ready *os.File) error {
 	}
 	output.Wait()
 	s.journal.WriteRetrying(journal.Record{Kind: journal.KindExit, Exit: &exit})
-	return nil
 }
 
 // newSupervisor reads the spec, and claims the run's folder by creating its journal. It listens on the socket before that,
