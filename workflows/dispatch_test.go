@@ -151,6 +151,8 @@ func TestAQueuedRunStartsWhenItIsWoken(t *testing.T) {
 		d.RegisterDelayedCallback(func() { phases = append(phases, queryStatus[contract.Status](d.environment).Phase) }, delay)
 		d.wakeAfter(delay + 5*time.Second)
 	}
+	cancelledTimers := 0
+	d.SetOnTimerCanceledListener(func(string) { cancelledTimers++ })
 
 	d.execute()
 
@@ -158,6 +160,7 @@ func TestAQueuedRunStartsWhenItIsWoken(t *testing.T) {
 	d.expectSteps(checks[:3], checks, checks, onAda)
 	expect(t, "the times of the checks", []time.Duration{0, 10 * time.Second, 20 * time.Second}, d.timesOf("CheckTurn"))
 	expect(t, "the phases", []string{"waiting for its turn in the space", "waiting for room"}, phases)
+	expect(t, "the safety timers that were cancelled", 2, cancelledTimers)
 }
 
 func TestAWakeUpDuringTheChecksIsNotMissed(t *testing.T) {

@@ -44,8 +44,7 @@ func (d *dispatch) awaitHost(ctx workflow.Context) (contract.Placement, error) {
 			continue
 		}
 
-		timer := workflow.AwaitOptions{Timeout: recheckAfter, TimerOptions: workflow.TimerOptions{Summary: "Check the queue again"}}
-		woken, err := workflow.AwaitWithOptions(ctx, timer, func() bool { return wakeUps.Len() > 0 })
+		woken, err := awaitWakeUp(ctx, wakeUps, recheckAfter)
 		if err != nil {
 			return contract.Placement{}, err
 		}
@@ -82,6 +81,25 @@ func (d *dispatch) tryToPlace(ctx workflow.Context) (contract.Placement, error) 
 	}
 
 	return local(ctx, contract.Place, d.ref())
+}
+
+// awaitWakeUp waits for a signal on the channel, and reports false if the timeout passes first.
+func awaitWakeUp(ctx workflow.Context, wakeUps workflow.ReceiveChannel, timeout time.Duration) (woken bool, err error) {
+	// A timer that was left running would show in the Temporal UI, and cost a workflow task when it fires.
+	ctx, cancelTimer := workflow.WithCancel(ctx)
+	defer cancelTimer()
+	timer := workflow.NewTimerWithOptions(ctx, timeout, workflow.TimerOptions{Summary: "Check the queue again"})
+
+	selector := workflow.NewSelector(ctx)
+	selector.AddReceive(wakeUps, func(channel workflow.ReceiveChannel, _ bool) {
+		channel.Receive(ctx, nil)
+		woken = true
+	})
+	selector.AddFuture(timer, func(fired workflow.Future) {
+		err = fired.Get(ctx, nil) // This is an error if the workflow was cancelled.
+	})
+	selector.Select(ctx)
+	return woken, err
 }
 
 // sleep sits out a wait of known length on a durable timer.
