@@ -70,5 +70,5 @@ func (a *Activities) PostWebhook(ctx context.Context, firing contract.Firing) er
 	if !found {
 		return nil // The trigger has been removed since the event.
 	}
-	return endpoint.Post(ctx, firing.TriggerID, firing.Notice)
+	return endpoint.Post(ctx, firing.TriggerID, firing.Event)
 }

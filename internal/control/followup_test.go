@@ -37,7 +37,7 @@ func TestWhatIsSentLaterMayCallAnAgentAndASkill(t *testing.T) {
 
 	trigger.Prompt = "/tidy the cart"
 	must(r.Automations.PutTrigger(ctx, trigger))
-	r.check(r.Automations.FireTrigger(ctx, contract.Firing{TriggerID: automations.TriggerID(space.WorkspaceID, "after"), Notice: automation.DomainEvent{Seq: 1}}))
+	r.check(r.Automations.FireTrigger(ctx, contract.Firing{TriggerID: automations.TriggerID(space.WorkspaceID, "after"), Event: automation.DomainEvent{Seq: 1}}))
 	r.fireNow(must(r.followUp(space.ID, "@Pal /tidy the cart", automations.AuthorOf(ada))))
 	if len(r.open()) != 2 {
 		t.Fatalf("the runs are %+v", r.open())

@@ -154,7 +154,7 @@ func TestPrivateWorkDoesNotFlowIntoASharedSpace(t *testing.T) {
 	rig.expect(http.StatusOK, ownerToken, "POST /v1/spaces", `{"space":"triage"}`)
 	for name, want := range map[string]string{"triage": "triage-private", "fresh": "fresh"} {
 		rig.expect(http.StatusOK, ownerToken, "POST /v1/triggers", asJSON(automation.Trigger{Name: name, On: automation.GoalEnded, Prompt: "Look.", Space: name}))
-		firing := contract.Firing{TriggerID: automations.TriggerID(shared.WorkspaceID, name), Notice: automation.EventOfRun(work.run.Log, automation.GoalEnded, "classified")}
+		firing := contract.Firing{TriggerID: automations.TriggerID(shared.WorkspaceID, name), Event: automation.EventOfRun(work.run.Log, automation.GoalEnded, "classified")}
 		if err := rig.automations.FireTrigger(ctx, firing); err != nil {
 			t.Fatal(err)
 		}

@@ -49,12 +49,12 @@ func startTriggerWorkflow(ctx context.Context, tx *store.Tx, trigger automation.
 	default:
 		start.Name = contract.TriggerWorkflow
 	}
-	return store.EnqueueWithInput(ctx, tx, start, contract.Firing{TriggerID: trigger.ID, Notice: event})
+	return store.EnqueueWithInput(ctx, tx, start, contract.Firing{TriggerID: trigger.ID, Event: event})
 }
 
 // FireTrigger starts the run of a trigger with a prompt, once for each event. A run that is refused is recorded as an incident.
 func (s *Service) FireTrigger(ctx context.Context, firing contract.Firing) error {
-	event := firing.Notice
+	event := firing.Event
 	trigger, found, err := s.findTrigger(ctx, firing.TriggerID)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (s *Service) FireTrigger(ctx context.Context, firing contract.Firing) error
 
 // firingID returns the id of the run that a firing starts, or of the incident if it fails.
 func firingID(firing contract.Firing) string {
-	return run.DerivedID(firing.TriggerID, fmt.Sprint(firing.Notice.Seq))
+	return run.DerivedID(firing.TriggerID, fmt.Sprint(firing.Event.Seq))
 }
 
 // wakeTriggersAgent finds the space and the agent in which a trigger answers an event, and starts w there.
@@ -107,7 +107,7 @@ func (s *Service) wakeTriggersAgent(ctx context.Context, tx *store.Tx, trigger a
 
 // FailTrigger records an incident for a trigger that could not carry out its action, once for each event.
 func (s *Service) FailTrigger(ctx context.Context, failed contract.FailedFiring) error {
-	event := failed.Notice
+	event := failed.Event
 	trigger, found, err := s.findTrigger(ctx, failed.TriggerID)
 	if err != nil {
 		return err

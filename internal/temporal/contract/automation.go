@@ -61,7 +61,7 @@ type Due struct {
 // Firing is a domain event that has set a trigger off.
 type Firing struct {
 	TriggerID string                 `json:"triggerId"`
-	Notice    automation.DomainEvent `json:"notice"`
+	Event     automation.DomainEvent `json:"notice"`
 }
 
 // FailedFiring is the input of FailTrigger.
