@@ -1,7 +1,6 @@
 package hosts
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -49,18 +48,7 @@ func markHostLost(ctx context.Context, tx runs.SpaceTx, runID, hostName string) 
 	if r.HostLost {
 		return nil
 	}
-	r, err = tx.UpdateRun(ctx, runID, func(r *run.Run) {
-		r.HostLost = true
-		r.Cutoff = run.Failf(run.ProcessLost, "The host %s stayed away past the grace period. What was not saved there is lost.", hostName)
-		// If the agent had already finished, its outcome counts only if its work was saved too.
-		if r.SavedAs != r.ID {
-			r.Ending = &run.Ending{Failure: r.Cutoff}
-		}
-		// A stopped run is never recovered, and a subagent must not be: its parent is recovered instead.
-		if r.Subagent() {
-			r.StoppedBy = cmp.Or(r.StoppedBy, "the loss of its host")
-		}
-	})
+	r, err = tx.UpdateRun(ctx, runID, func(r *run.Run) { r.LoseHost(hostName) })
 	if err != nil {
 		return err
 	}

@@ -167,7 +167,7 @@ func (s *Service) reassign(ctx context.Context, tx runs.SpaceTx, runID string) (
 	if err != nil {
 		return false, err
 	}
-	if r.Closed() || r.HostLost {
+	if !r.May(run.OpActOnHost) {
 		// The run has left already, and the space may be in use on another host, so this one must not change it.
 		return true, nil
 	}
@@ -191,7 +191,7 @@ func (s *Service) reassign(ctx context.Context, tx runs.SpaceTx, runID string) (
 	}
 	tx.Space.Host = ""
 	tx.Space.Moved = true
-	if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Placed = "" }); err != nil {
+	if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Requeue("") }); err != nil {
 		return false, err
 	}
 	return true, tx.ForgetSessions(ctx, r.SpaceID)

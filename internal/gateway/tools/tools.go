@@ -5,7 +5,6 @@ package tools
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 
@@ -150,17 +149,5 @@ func result(text string, err error) *mcp.CallToolResult {
 
 // deliver changes the deliverables of a run that is still open.
 func (t toolbox) deliver(ctx context.Context, change func(*run.Deliverables) error) error {
-	return t.db.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.LockRun(ctx, t.Run.ID)
-		if err != nil {
-			return err
-		}
-		if r.Closed() {
-			return errors.New("the run has ended")
-		}
-		if err := change(&r.Deliverables); err != nil {
-			return err
-		}
-		return tx.PutRun(ctx, r)
-	})
+	return runs.RecordDeliverables(ctx, t.db, t.Run.ID, change)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/diskwatch"
 	"github.com/dispatch/dispatch/internal/host/driver"
@@ -156,10 +157,8 @@ func (a *attachment) endRun(ctx context.Context, ending run.Ending) error {
 	if err := a.killIfStarted(ctx); err != nil {
 		return err
 	}
-	if _, err := a.runner.db.UpdateRun(ctx, a.runID, func(r *run.Run) { r.Ending = &ending }); err != nil {
-		return fmt.Errorf("record how the run ended: %w", err)
-	}
-	return nil
+	_, err := runs.RecordAbandoned(ctx, a.runner.db, a.runID, ending)
+	return err
 }
 
 // discardAgent kills the agent of a run that this host may no longer write to, and clears the run's folder.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 // Close ends all that is left of a run on this host, and saves its work. An agent that is still running is ended with the
@@ -18,7 +18,7 @@ func (rn *Runner) Close(ctx context.Context, runID string, cause run.Ending, sus
 	if err != nil {
 		return fmt.Errorf("read the run to close: %w", err)
 	}
-	if r.Closed() || r.HostLost {
+	if !r.May(run.OpActOnHost) {
 		return nil
 	}
 	if r.Ending == nil {
@@ -49,19 +49,8 @@ func (rn *Runner) Close(ctx context.Context, runID string, cause run.Ending, sus
 
 // interrupt records in a run why it must end, and wakes its driver, which then stops the agent. A reason that the run already has is kept.
 func (rn *Runner) interrupt(ctx context.Context, r run.Run, cause run.Ending) error {
-	if cause.StoppedBy == "" && cause.Failure == nil {
+	if !cause.Interrupted() {
 		cause.Failure = run.Failf(run.Unknown, "The run's workflow closed it before the agent had finished.")
 	}
-	return rn.db.Write(ctx, func(tx *store.Tx) error {
-		tx.Notify(store.ControlTopic(r.ChainID))
-		_, err := tx.UpdateRun(ctx, r.ID, func(stored *run.Run) {
-			if stored.StoppedBy == "" {
-				stored.StoppedBy = cause.StoppedBy
-			}
-			if stored.Cutoff == nil {
-				stored.Cutoff = cause.Failure
-			}
-		})
-		return err
-	})
+	return runs.Interrupt(ctx, rn.db, r.ID, cause)
 }

@@ -5,9 +5,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/diskwatch"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 // LiveAgents lists the agents that this server has started or adopted, and still supervises. It is for the disk watcher.
@@ -25,14 +25,7 @@ func (rn *Runner) LiveAgents() []*diskwatch.Agent {
 
 // WarnOfDiskLimit stores a warning in a run, and wakes its driver, which passes the warning on to the agent.
 func (rn *Runner) WarnOfDiskLimit(ctx context.Context, runID, warning string) error {
-	return rn.db.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) { r.DiskWarning = warning })
-		if err != nil {
-			return err
-		}
-		tx.Notify(store.ControlTopic(r.ChainID))
-		return nil
-	})
+	return runs.WarnOfDiskLimit(ctx, rn.db, runID, warning)
 }
 
 // showToDiskWatch adds a started agent to those that LiveAgents lists. Only the first call has an effect.

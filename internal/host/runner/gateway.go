@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/approval"
 	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -20,11 +21,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/tools"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/lfs"
-	"github.com/dispatch/dispatch/internal/store"
 )
-
-// maxRefusedHosts bounds how many refused hosts are recorded for one run.
-const maxRefusedHosts = 100
 
 // runGateway is one run's gateway, with the parts behind it. It is the only way out of the run's sandbox:
 // to the model, to Dispatch's tools, to the repos' upstreams and to the network.
@@ -152,20 +149,7 @@ func (rn *Runner) recordRefusal(ctx context.Context, runID string, refusal egres
 	if !sandboxed {
 		event.Type = run.EventDebug
 	}
-	return rn.db.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.LockRun(ctx, runID)
-		if err != nil {
-			return err
-		}
-		if r.Closed() || len(r.RefusedHosts) >= maxRefusedHosts || slices.Contains(r.RefusedHosts, refusal.Host) {
-			return nil
-		}
-		r.RefusedHosts = append(r.RefusedHosts, refusal.Host)
-		if err := tx.PutRun(ctx, r); err != nil {
-			return err
-		}
-		return tx.Append(ctx, runID, event)
-	})
+	return runs.RecordRefusedHost(ctx, rn.db, runID, refusal.Host, event)
 }
 
 // gitConfig configures the part of the gateway through which a run fetches from and pushes to its repos' upstreams.

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/proc"
-	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -96,13 +96,7 @@ func (rn *Runner) recheckGoal(ctx context.Context, runID string) error {
 	if checkErr == nil {
 		return nil
 	}
-	err = rn.db.Write(ctx, func(tx *store.Tx) error {
-		if _, err := tx.UpdateRun(ctx, runID, func(r *run.Run) { r.GoalResult = "" }); err != nil {
-			return err
-		}
-		return tx.Append(ctx, runID, run.Debug(run.CodeGuard, "%v", checkErr))
-	})
-	if err != nil {
+	if err := runs.RevokeGoalResult(ctx, rn.db, runID, checkErr); err != nil {
 		return fmt.Errorf("withdraw the goal's completion: %w", err)
 	}
 	return nil

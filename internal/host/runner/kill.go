@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/diskwatch"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
-	"github.com/dispatch/dispatch/internal/store"
 )
 
 // killSwitch lets the disk watcher have an agent killed. An ordinary stop is first written to the database and the journal,
@@ -59,29 +59,11 @@ func (a *attachment) carryOutKill(ctx context.Context) error {
 		close(a.kill.killed)
 	}
 	cause, _ := errors.AsType[*run.Failure](context.Cause(a.kill.requested))
-	if err := a.runner.recordKill(ctx, a.runID, cause); err != nil {
+	if err := runs.RecordKilledForDisk(ctx, a.runner.db, a.runID, cause); err != nil {
 		return fmt.Errorf("record why the agent was killed: %w", err)
 	}
 	a.kill.recorded = true
 	return nil
-}
-
-// recordKill stores why the disk watcher ended a run. Going over the run's own limit is also logged as an event.
-func (rn *Runner) recordKill(ctx context.Context, runID string, cause *run.Failure) error {
-	return rn.db.Write(ctx, func(tx *store.Tx) error {
-		r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
-			if r.Cutoff == nil {
-				r.Cutoff = cause
-			}
-		})
-		if err != nil {
-			return err
-		}
-		if r.Closed() || cause.Code != run.CodeLimit {
-			return nil
-		}
-		return tx.Append(ctx, runID, run.Event{Type: run.EventError, Code: run.CodeLimit, Name: string(run.ResourceDisk), Text: cause.Message})
-	})
 }
 
 // killWithoutWaiting kills a shim's process, but does not wait for the journal to record the exit, which a full disk would hold up.

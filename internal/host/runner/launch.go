@@ -33,13 +33,13 @@ func (a *attachment) launchAndDrive(ctx context.Context) error {
 	}
 	started := shim.Started(a.folder.shim())
 	switch {
-	case r.Closed() || r.HostLost:
+	case !r.May(run.OpActOnHost):
 		// The run was closed, or taken from this host, while the host was away. Its agent may still be here.
 		return a.discardAgent(ctx)
 	case r.Ending != nil:
 		return nil
-	case !started && (r.StoppedBy != "" || r.Cutoff != nil):
-		return a.endRun(ctx, run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff})
+	case !started && !r.May(run.OpRunAgent):
+		return a.endRun(ctx, r.Interruption())
 	case !started && r.Status == run.Running:
 		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/platform/durable"
@@ -25,9 +26,7 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 	if err != nil {
 		return fmt.Errorf("read the run to provision: %w", err)
 	}
-	provisioned := r.Host != ""
-	calledOff := r.Closed() || r.HostLost || r.StoppedBy != ""
-	if provisioned || calledOff || r.Placed != rn.host.Name {
+	if r.WasProvisioned() || !r.May(run.OpPrepare) || r.Placed != rn.host.Name {
 		return nil
 	}
 	space, err := rn.db.Space(ctx, r.SpaceID)
@@ -121,15 +120,14 @@ func (rn *Runner) recordProvisioned(ctx context.Context, r run.Run, space run.Sp
 		if err := tx.Append(ctx, r.ID, events...); err != nil && !errors.Is(err, store.ErrStale) {
 			return err
 		}
-		_, err := tx.UpdateRun(ctx, r.ID, func(stored *run.Run) {
-			stored.Host = rn.host.Name
-			stored.Sandbox = rn.host.Sandbox.Name()
-			stored.WorktreeBackend = rn.trees.Backend()
-			stored.LogPath = shim.JournalPath(rn.folderOf(r.ID).shim())
-			stored.Remotes = r.Remotes
-			stored.Situation = r.Situation
-			stored.Limits = rn.host.Limits.For(r)
+		return runs.RecordProvisioned(ctx, tx, r.ID, run.Provisioning{
+			Host:            rn.host.Name,
+			Sandbox:         rn.host.Sandbox.Name(),
+			WorktreeBackend: rn.trees.Backend(),
+			LogPath:         shim.JournalPath(rn.folderOf(r.ID).shim()),
+			Remotes:         r.Remotes,
+			Situation:       r.Situation,
+			Limits:          rn.host.Limits.For(r),
 		})
-		return err
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 )
@@ -75,9 +76,8 @@ func (rn *Runner) killAbandonedAgent(ctx context.Context, spaceID string) error 
 // endIfPowerWasCut fails a run whose space was hit by a power cut before its work was saved, and returns the run as it then stands.
 // It overrules a successful Ending: the journal may say that the agent finished, while the files that the agent wrote are gone.
 func (rn *Runner) endIfPowerWasCut(ctx context.Context, r run.Run) (run.Run, error) {
-	failedOrStopped := r.Ending != nil && (r.Ending.Failure != nil || r.Ending.StoppedBy != "")
-	saved := r.SavedAs == r.ID
-	if failedOrStopped || saved || r.Closed() || r.Host != rn.host.Name || rn.host.SandboxErr != nil {
+	failedOrStopped := r.Ending != nil && r.Ending.Interrupted()
+	if failedOrStopped || r.WorkSaved() || r.Closed() || r.Host != rn.host.Name || rn.host.SandboxErr != nil {
 		return r, nil
 	}
 	hit, err := rn.spaces.HitByPowerCut(ctx, r.SpaceID)
@@ -87,13 +87,9 @@ func (rn *Runner) endIfPowerWasCut(ctx context.Context, r run.Run) (run.Run, err
 	if !hit {
 		return r, nil
 	}
-	ending := run.Ending{StoppedBy: r.StoppedBy, Failure: r.Cutoff}
-	if ending.StoppedBy == "" && ending.Failure == nil {
+	ending := r.Interruption()
+	if !ending.Interrupted() {
 		ending.Failure = run.Failf(run.ProcessLost, "The host lost power before the agent's work was saved.")
 	}
-	r, err = rn.db.UpdateRun(ctx, r.ID, func(stored *run.Run) { stored.Ending = &ending })
-	if err != nil {
-		return r, fmt.Errorf("record that a power cut ended the run: %w", err)
-	}
-	return r, nil
+	return runs.RecordAbandoned(ctx, rn.db, r.ID, ending)
 }

@@ -111,7 +111,7 @@ func (m *Manager) Refresh(ctx context.Context, space run.Space, userID string) (
 	if err != nil {
 		return "", fmt.Errorf("record the host of the space %s: %w", space.Name, err)
 	}
-	err = m.checkpoint(ctx, checkpoint{spaceID: space.ID, save: m.trees.Save, credit: dispatchCredit, record: recordRefresh})
+	err = m.checkpoint(ctx, checkpoint{spaceID: space.ID, save: m.trees.Save, credit: dispatchCredit, refresh: true})
 	if err != nil {
 		return "", err
 	}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
@@ -18,7 +18,7 @@ import (
 // Checkpoint saves a space as it stands, so that it can be rebuilt in this state. What a person has changed since the space's
 // last run ended becomes an edit of that run, where `dispatch diff` and `dispatch fetch` find it.
 func (m *Manager) Checkpoint(ctx context.Context, spaceID string) error {
-	return m.checkpoint(ctx, checkpoint{spaceID: spaceID, save: m.trees.Save, credit: dispatchCredit, record: recordChanges})
+	return m.checkpoint(ctx, checkpoint{spaceID: spaceID, save: m.trees.Save, credit: dispatchCredit})
 }
 
 // CheckpointAll is Checkpoint for a caller that is about to drop the space's worktrees. It also fails if the save had to leave any file out.
@@ -57,7 +57,7 @@ func (m *Manager) checkpointLiveRun(ctx context.Context, runID string) error {
 	if r.Status != run.Running || r.Subagent() || r.ReadOnly() {
 		return nil
 	}
-	return m.checkpoint(ctx, checkpoint{spaceID: r.SpaceID, save: m.trees.SaveInterim, credit: creditOf(r), known: r.Repos, record: recordChanges})
+	return m.checkpoint(ctx, checkpoint{spaceID: r.SpaceID, save: m.trees.SaveInterim, credit: creditOf(r), known: r.Repos})
 }
 
 // checkpoint describes a save that is made at some other time than the end of a run.
@@ -67,14 +67,14 @@ type checkpoint struct {
 	credit  worktree.Credit
 	// known is the work that the database has already. If the save finds the same, nothing is recorded.
 	known []run.Work
-	// record notes the save in the last run of the space. It reports whether the run refers to this save for good,
-	// so that it must be kept. Any other checkpoint is replaced by the next.
-	record func(last *run.Run, save run.Edit) (keep bool)
+	// refresh is set if the worktrees have just been rebuilt from their sources, so that what they hold is nobody's edit.
+	refresh bool
 }
 
 // checkpoint saves a space's worktrees, and records that in the space's last run.
 func (m *Manager) checkpoint(ctx context.Context, c checkpoint) error {
 	save := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}
+	// A save that becomes an edit is kept. Any other checkpoint is replaced by the next.
 	keep := false
 	defer func() {
 		if !keep {
@@ -101,13 +101,18 @@ func (m *Manager) checkpoint(ctx context.Context, c checkpoint) error {
 		if !found {
 			return nil
 		}
-		keep = c.record(&last, save)
-		if archive.ID != "" {
-			if err := tx.PutArchive(ctx, c.spaceID, archive, !keep); err != nil {
-				return err
-			}
+		if c.refresh {
+			err = runs.RecordRefresh(ctx, tx, last, work)
+		} else {
+			keep, err = runs.RecordCheckpoint(ctx, tx, last, save)
 		}
-		return tx.PutRun(ctx, last)
+		if err != nil {
+			return err
+		}
+		if archive.ID == "" {
+			return nil
+		}
+		return tx.PutArchive(ctx, c.spaceID, archive, !keep)
 	})
 	if err != nil {
 		return fmt.Errorf("record the space's checkpoint: %w", err)
@@ -136,34 +141,6 @@ func (m *Manager) lockLastRun(ctx context.Context, tx *store.Tx, spaceID string)
 	if err != nil {
 		return last, false, err
 	}
-	beingTakenAway := last.HostLost && !last.Closed()
+	beingTakenAway := last.Permission(run.OpActOnHost) == run.RefusedHostLost
 	return last, !beingTakenAway, nil
-}
-
-// recordChanges records a checkpoint as the work so far of a run that is still live, or as a person's edit of one that has ended.
-func recordChanges(last *run.Run, save run.Edit) (keep bool) {
-	live := !last.Closed() && last.SavedAs != last.ID
-	if live {
-		if save.ArchiveID != "" {
-			last.Repos = save.Repos
-			last.SavedAs = save.SavedAs
-			last.ArchiveID = save.ArchiveID
-		}
-		return false
-	}
-	hasChanges := slices.ContainsFunc(save.Repos, run.Work.Changed)
-	recorded := reflect.DeepEqual(save.Repos, last.Latest().Repos) || reflect.DeepEqual(save.Repos, last.Refreshed)
-	if !hasChanges || recorded {
-		return false
-	}
-	save.Anew = last.Refreshed != nil
-	last.Edits = append(last.Edits, save)
-	return true
-}
-
-// recordRefresh records how the worktrees stood just after a refresh. They may hold a checkout's uncommitted changes,
-// which a later checkpoint must not take for a person's edit.
-func recordRefresh(last *run.Run, save run.Edit) (keep bool) {
-	last.Refreshed = save.Repos
-	return false
 }

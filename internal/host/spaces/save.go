@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/store"
@@ -34,8 +35,8 @@ type saveResult struct {
 // Save stores what is in a run's space as that run's work. If the files cannot be saved, the reason goes into the run's
 // SaveError, and Save still returns nil. It returns an error only if it cannot record the result.
 func (m *Manager) Save(ctx context.Context, r run.Run) error {
-	if r.Host == "" {
-		return nil // The run was never provisioned, so nothing in the space is its work.
+	if !r.WasProvisioned() {
+		return nil // Nothing in the space is its work.
 	}
 	defer metrics.Save.Time()()
 	var result saveResult
@@ -63,7 +64,7 @@ func (m *Manager) recordSave(ctx context.Context, tx *store.Tx, spaceID, runID s
 	if r.HostLost {
 		return nil
 	}
-	firstSave := !r.Closed() && r.SavedAs != r.ID
+	firstSave := !r.Closed() && !r.WorkSaved()
 	if leftOut := run.LeftOutLines(result.work, run.MaxOmissions); firstSave && len(leftOut) > 0 {
 		event := run.Debug(run.CodeGuard, "left out of the saved work, and still in the space:\n%s", strings.Join(leftOut, "\n"))
 		if err := tx.Append(ctx, r.ID, event); err != nil {
@@ -71,16 +72,10 @@ func (m *Manager) recordSave(ctx context.Context, tx *store.Tx, spaceID, runID s
 		}
 	}
 
-	r.Repos = result.work
-	r.SavedAs = r.ID
-	r.SaveError = ""
-	r.ArchiveID = ""
-	if result.saveErr != nil {
-		r.SaveError = run.Headline(result.saveErr.Error(), 500)
-	}
+	archiveID := ""
 	switch {
 	case result.archive.ID != "" && m.hasLatestFiles(space):
-		r.ArchiveID = result.archive.ID
+		archiveID = result.archive.ID
 		if err := tx.PutArchive(ctx, space.ID, result.archive, false); err != nil {
 			return err
 		}
@@ -90,7 +85,7 @@ func (m *Manager) recordSave(ctx context.Context, tx *store.Tx, spaceID, runID s
 			return err
 		}
 	}
-	return tx.PutRun(ctx, r)
+	return runs.RecordSave(ctx, tx, r, result.work, archiveID, result.saveErr)
 }
 
 // saveFunc is the worktree manager's Save or SaveInterim.

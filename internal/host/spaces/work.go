@@ -14,7 +14,7 @@ import (
 // For a run that is live on this host it shows the files as they are now. For one that is live elsewhere, it shows what that host last shared.
 func (m *Manager) Diff(ctx context.Context, r run.Run, stat bool, w io.Writer) error {
 	options := worktree.DiffOptions{Stat: stat}
-	liveHere := !r.Closed() && r.Host == m.host.Name && !r.HostLost
+	liveHere := r.Host == m.host.Name && r.May(run.OpActOnHost)
 	if liveHere {
 		if err := m.host.CheckSandbox(); err != nil {
 			return err
