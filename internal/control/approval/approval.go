@@ -1,41 +1,59 @@
-// Package approval puts a run's requests to a human, durably, and fails closed.
+// Package approval applies a run's policy, and asks a person where the policy says to.
+//
+// An approval is a row in the database, so it survives a restart of the server. It fails closed: if nobody is
+// connected to answer, or nobody answers in time, the answer is no.
+//
+// approval.go opens and settles approvals. guard.go and permit.go decide when to ask. withdraw.go takes back the
+// approvals whose requests were lost.
 package approval
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Ask opens an approval, or returns how the one with the same key stands.
-// Whether anybody is there to answer is tested once, on opening: if not, it comes back denied.
-func Ask(ctx context.Context, db *store.Store, runID, key string, a run.Approval) (run.Approval, error) {
-	return open(ctx, db, runID, key, a, false)
+// systemName is recorded as the decider of an approval that no person decided.
+const systemName = "Dispatch"
+
+// Ask opens an approval for a run. If the run has asked under the same key before, Ask returns that approval as it
+// now is. If nobody is connected to answer, the approval comes back denied, and is not stored. That is only checked
+// on opening: an open approval keeps waiting when the person disconnects.
+func Ask(ctx context.Context, db *store.Store, runID, key string, question run.Approval) (run.Approval, error) {
+	return open(ctx, db, runID, key, question, false)
 }
 
-// open is Ask. An approval atGateway is also listed among the run's unfinished ones.
+// open is Ask. With atGateway it also lists the approval among the run's unfinished ones: see withdraw.go.
 func open(ctx context.Context, db *store.Store, runID, key string, a run.Approval, atGateway bool) (run.Approval, error) {
 	a.ID = idOf(runID, key)
-	if known, err := db.Approval(ctx, a.ID); !errors.Is(err, store.ErrNotFound) {
+	known, err := db.Approval(ctx, a.ID)
+	if !errors.Is(err, store.ErrNotFound) {
 		return known, err
 	}
-	err := db.Write(ctx, func(tx *store.Tx) error {
+
+	err = db.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, runID)
 		if err != nil {
 			return err
 		}
-		present, err := answerable(ctx, tx.Reader, r)
+		answerable, err := canBeAnswered(ctx, tx.Reader, r)
 		if err != nil {
 			return err
 		}
-		if r.Closed() || !present {
-			a.State, a.Answer = run.ApprovalDenied, "nobody is connected to answer"
+		if r.Closed() || !answerable {
+			a.State = run.ApprovalDenied
+			a.Answer = "nobody is connected to answer"
 			return nil
 		}
-		a.RunID, a.AgentName, a.State, a.CreatedAt = r.ID, r.AgentName, run.ApprovalPending, time.Now().UTC()
+
+		a.RunID = r.ID
+		a.AgentName = r.AgentName
+		a.State = run.ApprovalPending
+		a.CreatedAt = time.Now().UTC()
 		a.ExpiresAt = a.CreatedAt.Add(run.ApprovalTimeout)
 		if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
 			return err
@@ -46,49 +64,67 @@ func open(ctx context.Context, db *store.Store, runID, key string, a run.Approva
 				return err
 			}
 		}
-		return announce(ctx, tx, r, a, run.Debug(run.CodeApprovalAsked, "%s", a.Headline()))
+		return appendEvent(ctx, tx, r, a, run.Debug(run.CodeApprovalAsked, "%s", a.Headline()))
 	})
-	return a, err
+	if err != nil {
+		return a, fmt.Errorf("open an approval: %w", err)
+	}
+	return a, nil
 }
 
+// idOf returns the id of the approval that a run asks for under a key.
 func idOf(runID, key string) string { return run.DerivedID(runID, "approval", key) }
 
-// RunsOf stands for a chain in the lease of somebody who is there for all the runs that they may answer for.
+// RunsOf returns what a user's approver lease has in place of a chain's id, when the user is there to answer for all
+// their runs and not just for one chain. The owner's lease covers everybody's runs.
 func RunsOf(userID string) string { return "user-" + userID }
 
-func answerable(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
+// canBeAnswered reports whether an approval of the run is worth opening: either the run was told to wait for an
+// answer in any case, or somebody who may answer holds an approver lease.
+func canBeAnswered(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
 	if r.Terms.AwaitApprover {
 		return true, nil
 	}
-	for _, userID := range []string{run.Owner, r.ActingUserID} {
-		if present, err := db.HasApprover(ctx, RunsOf(userID)); present || err != nil {
-			return present, err
+	leases := []string{RunsOf(run.Owner), RunsOf(r.ActingUserID), r.ChainID}
+	if r.Subagent() {
+		// People follow the top run, and see its subagents' approvals there.
+		top, err := db.Run(ctx, r.Terms.Ancestors[0])
+		if err != nil {
+			return false, err
+		}
+		leases = append(leases, top.ChainID)
+	}
+	for _, lease := range leases {
+		present, err := db.HasApprover(ctx, lease)
+		if err != nil {
+			return false, fmt.Errorf("check whether anybody can answer: %w", err)
+		}
+		if present {
+			return true, nil
 		}
 	}
-	if present, err := db.HasApprover(ctx, r.ChainID); present || err != nil || !r.Subagent() {
-		return present, err
-	}
-	top, err := db.Run(ctx, r.Terms.Ancestors[0])
-	if err != nil {
-		return false, err
-	}
-	return db.HasApprover(ctx, top.ChainID)
+	return false, nil
 }
 
-// Settle records a decision. The first one stands.
-func Settle(ctx context.Context, db *store.Store, id, by string, d run.Decision) (a run.Approval, err error) {
-	if a, err = db.Approval(ctx, id); err != nil {
+// Settle records a person's decision on an approval. The first decision stands, and any later one is refused.
+func Settle(ctx context.Context, db *store.Store, id, by string, decision run.Decision) (run.Approval, error) {
+	a, err := db.Approval(ctx, id)
+	if err != nil {
 		return a, err
 	}
-	if a.Action == nil && d.Grant && d.Answer == "" {
+	isQuestion := a.Action == nil
+	if isQuestion && decision.Grant && decision.Answer == "" {
 		return a, run.Invalidf("that is a question: answer it with `dispatch approve %s ANSWER`", run.ShortID(a.ID))
 	}
+
 	err = db.Write(ctx, func(tx *store.Tx) error {
+		// The run's lock guards its approvals, so the approval is read again under it.
 		r, err := tx.LockRun(ctx, a.RunID)
 		if err != nil {
 			return err
 		}
-		if a, err = tx.Approval(ctx, a.ID); err != nil {
+		a, err = tx.Approval(ctx, a.ID)
+		if err != nil {
 			return err
 		}
 		if a.State == run.ApprovalWithdrawn {
@@ -97,38 +133,51 @@ func Settle(ctx context.Context, db *store.Store, id, by string, d run.Decision)
 		if a.State != run.ApprovalPending {
 			return run.Invalidf("approval %s was already %s by %s", run.ShortID(a.ID), a.State, a.DecidedBy)
 		}
-		a, err = settle(ctx, tx, r, a, by, d)
+		a, err = recordDecision(ctx, tx, r, a, by, decision)
 		return err
 	})
 	return a, err
 }
 
-// Expire denies a locked run's approvals that are due by the given time.
-func Expire(ctx context.Context, tx *store.Tx, r run.Run, due time.Time, why string) error {
+// Expire denies the pending approvals of a locked run that expire at or before the given time.
+func Expire(ctx context.Context, tx *store.Tx, r run.Run, due time.Time, reason string) error {
 	pending, err := tx.PendingApprovals(ctx, r.ID)
+	if err != nil {
+		return fmt.Errorf("list the pending approvals: %w", err)
+	}
 	for _, a := range pending {
-		if err == nil && !a.ExpiresAt.After(due) {
-			_, err = settle(ctx, tx, r, a, "Dispatch", run.Decision{Answer: why})
+		if a.ExpiresAt.After(due) {
+			continue
+		}
+		if _, err := recordDecision(ctx, tx, r, a, systemName, run.Decision{Answer: reason}); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func settle(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, by string, d run.Decision) (run.Approval, error) {
-	a.State, a.DecidedBy, a.Answer = run.ApprovalDenied, by, d.Answer
-	if d.Grant {
+// recordDecision stores the decision on a pending approval of a locked run, and returns the decided approval.
+func recordDecision(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, by string, decision run.Decision) (run.Approval, error) {
+	a.State = run.ApprovalDenied
+	if decision.Grant {
 		a.State = run.ApprovalGranted
 	}
+	a.DecidedBy = by
+	a.Answer = decision.Answer
 	if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
-		return a, err
+		return a, fmt.Errorf("store the decision: %w", err)
 	}
-	return a, announce(ctx, tx, r, a, run.Debug(run.CodeApprovalSettled, "%s by %s: %s", a.State, by, a.Headline()))
+	return a, appendEvent(ctx, tx, r, a, run.Debug(run.CodeApprovalSettled, "%s by %s: %s", a.State, by, a.Headline()))
 }
 
-// announce tells the run's followers and, for a subagent, those of the top run: that is the one that people watch.
-func announce(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, event run.Event) error {
-	if event.ID = a.ID; r.Subagent() {
-		if err := tx.Append(ctx, r.Terms.Ancestors[0], event); err != nil && !errors.Is(err, store.ErrStale) {
+// appendEvent adds an event about an approval to its run. A subagent's event also goes to the top run, since that
+// is the one that people follow.
+func appendEvent(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval, event run.Event) error {
+	event.ID = a.ID
+	if r.Subagent() {
+		// ErrStale means that the top run has closed, and takes no more events.
+		err := tx.Append(ctx, r.Terms.Ancestors[0], event)
+		if err != nil && !errors.Is(err, store.ErrStale) {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package approval
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -12,20 +11,25 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// An approval at the gateway is only of use while the agent's request waits for it, and a restart or a timeout can cut that
-// request. So the run lists such an approval in Unfinished from when it is asked until its request has been served. If the
-// agent sends the request again, the approval stands. If not, it is withdrawn: after retryGrace, or when the run ends.
+// An approval that the gateway asks for is only of use while the agent's request waits for it, and a restart of the
+// server or a timeout can cut that request off. A person must not then believe that their approval had an effect.
+//
+// So the run lists such an approval in Unfinished, from when it is opened until its request has been served. If the
+// agent sends the request again, the same approval applies. If it does not, the approval is withdrawn: after
+// retryGrace if it is still pending, and otherwise when the run ends.
 
 const (
-	// PushTool is the tool in the action of a push.
+	// PushTool is the Tool of the run.Action that describes a push.
 	PushTool = "git push"
 	// retryGrace is how long an approval waits for the agent to send its lost request again.
 	retryGrace = time.Minute
 
-	whyLost = "its request was cut off, as by a restart of the server or a timeout, and the agent did not send it again"
+	// reasonLost is why a pending approval is withdrawn.
+	reasonLost = "its request was cut off, as by a restart of the server or a timeout, and the agent did not send it again"
 )
 
-// Resume takes over the approvals whose requests an earlier server lost.
+// Resume takes over the approvals whose requests were cut off when an earlier server stopped. They are withdrawn
+// unless the agent sends those requests again in time.
 func (g *Guard) Resume(ctx context.Context) error {
 	g.scheduleWithdrawal()
 	pending, err := g.DB.PendingApprovals(ctx, g.Run.ID)
@@ -36,7 +40,7 @@ func (g *Guard) Resume(ctx context.Context) error {
 		if a.Action == nil || a.Action.Tool != PushTool {
 			continue
 		}
-		// A format-1 server did not list it.
+		// A server of data format 1 did not list the approval of a push as unfinished.
 		if _, err := g.DB.UpdateRun(ctx, g.Run.ID, func(r *run.Run) { addUnfinished(r, a.ID) }); err != nil {
 			return err
 		}
@@ -44,7 +48,7 @@ func (g *Guard) Resume(ctx context.Context) error {
 	return nil
 }
 
-// Close leaves the approvals that wait to the next server, or to the run's end.
+// Close stops the guard's timer. The approvals that are still open are left for the next server, or for the run's end.
 func (g *Guard) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -54,8 +58,8 @@ func (g *Guard) Close() {
 	}
 }
 
-// wait counts a request as waiting for an approval, until the function that it returns is called.
-func (g *Guard) wait(id string) (leave func()) {
+// countAsWaiting counts a request as waiting for an approval, until the function that it returns is called.
+func (g *Guard) countAsWaiting(id string) (stop func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.waiting == nil {
@@ -69,33 +73,41 @@ func (g *Guard) wait(id string) (leave func()) {
 	}
 }
 
-func (g *Guard) scheduleWithdrawal() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch {
-	case g.closed:
-	case g.withdrawal != nil:
-		g.withdrawal.Reset(retryGrace)
-	default:
-		g.withdrawal = time.AfterFunc(retryGrace, func() {
-			if err := g.withdrawAbandoned(context.Background()); err != nil {
-				slog.Warn("an approval that nothing waits for could not be withdrawn yet", "run", g.Run.ID, "error", err)
-				g.scheduleWithdrawal()
-			}
-		})
-	}
-}
-
-func (g *Guard) awaited(id string) bool {
+// hasWaitingRequest reports whether any request is waiting for an approval.
+func (g *Guard) hasWaitingRequest(id string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.waiting[id] > 0
 }
 
+// scheduleWithdrawal has withdrawAbandoned called once retryGrace has passed, counted from now.
+func (g *Guard) scheduleWithdrawal() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return
+	}
+	if g.withdrawal != nil {
+		g.withdrawal.Reset(retryGrace)
+		return
+	}
+	g.withdrawal = time.AfterFunc(retryGrace, func() {
+		if err := g.withdrawAbandoned(context.Background()); err != nil {
+			slog.Warn("an approval that nothing waits for could not be withdrawn yet", "run", g.Run.ID, "error", err)
+			g.scheduleWithdrawal()
+		}
+	})
+}
+
 // withdrawAbandoned takes back the pending approvals that no request waits for.
 func (g *Guard) withdrawAbandoned(ctx context.Context) error {
-	if pending, err := g.DB.PendingApprovals(ctx, g.Run.ID); len(pending) == 0 {
+	// There is usually nothing to do, so that is checked before a lock is taken.
+	pending, err := g.DB.PendingApprovals(ctx, g.Run.ID)
+	if err != nil {
 		return err
+	}
+	if len(pending) == 0 {
+		return nil
 	}
 	return g.DB.Write(ctx, func(tx *store.Tx) error {
 		r, err := tx.LockRun(ctx, g.Run.ID)
@@ -107,10 +119,10 @@ func (g *Guard) withdrawAbandoned(ctx context.Context) error {
 			return err
 		}
 		for _, a := range pending {
-			if !slices.Contains(r.Unfinished, a.ID) || g.awaited(a.ID) {
+			if !slices.Contains(r.Unfinished, a.ID) || g.hasWaitingRequest(a.ID) {
 				continue
 			}
-			if err := markWithdrawn(ctx, tx, &r, a, whyLost); err != nil {
+			if err := withdraw(ctx, tx, &r, a, reasonLost); err != nil {
 				return err
 			}
 			if err := tx.PutRun(ctx, r); err != nil {
@@ -121,18 +133,20 @@ func (g *Guard) withdrawAbandoned(ctx context.Context) error {
 	})
 }
 
-// markWithdrawn also lists the approval among the denied actions of r, which the caller stores.
-func markWithdrawn(ctx context.Context, tx *store.Tx, r *run.Run, a run.Approval, why string) error {
-	a.State, a.DecidedBy, a.Answer = run.ApprovalWithdrawn, "Dispatch", why
+// withdraw stores an approval as withdrawn, and lists it among the denied actions of the locked run r. The caller stores r.
+func withdraw(ctx context.Context, tx *store.Tx, r *run.Run, a run.Approval, reason string) error {
+	a.State = run.ApprovalWithdrawn
+	a.DecidedBy = systemName
+	a.Answer = reason
 	if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
-		return err
+		return fmt.Errorf("withdraw approval %s: %w", run.ShortID(a.ID), err)
 	}
-	dropUnfinished(r, a.ID)
-	addRefusal(r, run.Denied(actionOf(a), "The request for approval was withdrawn: "+why+"."))
-	return announce(ctx, tx, *r, a, run.Debug(run.CodeApprovalSettled, "withdrawn, since %s: %s", why, a.Headline()))
+	removeUnfinished(r, a.ID)
+	addRefusal(r, run.Denied(actionOf(a), "The request for approval was withdrawn: "+reason+"."))
+	return appendEvent(ctx, tx, *r, a, run.Debug(run.CodeApprovalSettled, "withdrawn, since %s: %s", reason, a.Headline()))
 }
 
-// WithdrawUnfinished withdraws the approvals of a locked run that is closing, if their requests were never served. The caller stores r.
+// WithdrawUnfinished withdraws the approvals of a locked, concluded run whose requests were never served. The caller stores r.
 func WithdrawUnfinished(ctx context.Context, tx *store.Tx, r *run.Run) error {
 	for _, id := range slices.Clone(r.Unfinished) {
 		a, err := tx.Approval(ctx, id)
@@ -141,14 +155,16 @@ func WithdrawUnfinished(ctx context.Context, tx *store.Tx, r *run.Run) error {
 		}
 		switch {
 		case a.State == run.ApprovalGranted && a.Action == nil:
-			err = markWithdrawn(ctx, tx, r, a, a.DecidedBy+" answered, but the agent's request had been cut off; send the answer as a message")
+			err = withdraw(ctx, tx, r, a, a.DecidedBy+" answered, but the agent's request had been cut off; send the answer as a message")
 		case a.State == run.ApprovalGranted:
-			err = markWithdrawn(ctx, tx, r, a, a.DecidedBy+" approved, but the request failed or was cut off, as by a restart of the server, "+
+			err = withdraw(ctx, tx, r, a, a.DecidedBy+" approved, but the request failed or was cut off, as by a restart of the server, "+
 				"and was not seen to finish; check, and ask the agent again")
 		case a.State == run.ApprovalPending && r.Status == run.Completed:
-			// In a run that was stopped or failed, the request may have waited to the end.
-			err = markWithdrawn(ctx, tx, r, a, whyLost)
+			// An agent that finished cannot have been waiting. One that was stopped or failed may have waited to
+			// the end, so its approval is left to expire.
+			err = withdraw(ctx, tx, r, a, reasonLost)
 		case a.State == run.ApprovalDenied:
+			// The request was gone before it could log the denial.
 			addRefusal(r, run.Denied(actionOf(a), a.Refusal()))
 		}
 		if err != nil {
@@ -159,31 +175,16 @@ func WithdrawUnfinished(ctx context.Context, tx *store.Tx, r *run.Run) error {
 	return nil
 }
 
+// actionOf returns the action that an approval is about. For a question, that is the call of the tool that asked it.
 func actionOf(a run.Approval) run.Action {
 	if a.Action == nil {
-		return run.Action{Kind: run.ActionServer, Tool: "ask_user", Command: a.Text}
+		return run.Action{Kind: run.ActionServer, Tool: run.ToolAskUser, Command: a.Text}
 	}
 	return *a.Action
 }
 
-// Done records that a permitted request has been carried out.
-func (g *Guard) Done(ctx context.Context, request Request) {
-	// The agent may hang up as soon as it has its answer.
-	ctx = context.WithoutCancel(ctx)
-	r, err := g.DB.Run(ctx, g.Run.ID)
-	if err == nil && len(r.Unfinished) > 0 {
-		var key string
-		if key, err = g.currentKey(ctx, request); err == nil {
-			err = g.finish(ctx, idOf(r.ID, key))
-		}
-	}
-	if err != nil {
-		slog.Warn("an approved action was carried out, but the run's log may say that it was not", "run", g.Run.ID, "error", err)
-	}
-}
-
-// finish takes an approval off the run's unfinished ones.
-func (g *Guard) finish(ctx context.Context, id string) error {
+// markFinished takes an approval off the run's list of unfinished ones, if it is there.
+func (g *Guard) markFinished(ctx context.Context, id string) error {
 	r, err := g.DB.Run(ctx, g.Run.ID)
 	if err != nil {
 		return err
@@ -191,7 +192,7 @@ func (g *Guard) finish(ctx context.Context, id string) error {
 	if !slices.Contains(r.Unfinished, id) {
 		return nil
 	}
-	_, err = g.DB.UpdateRun(ctx, r.ID, func(r *run.Run) { dropUnfinished(r, id) })
+	_, err = g.DB.UpdateRun(ctx, r.ID, func(r *run.Run) { removeUnfinished(r, id) })
 	return err
 }
 
@@ -201,22 +202,6 @@ func addUnfinished(r *run.Run, id string) {
 	}
 }
 
-func dropUnfinished(r *run.Run, id string) {
+func removeUnfinished(r *run.Run, id string) {
 	r.Unfinished = slices.DeleteFunc(r.Unfinished, func(other string) bool { return other == id })
-}
-
-// currentKey is the key of the approval that stands for a request now. A request that was withdrawn is asked anew,
-// and so is one that was denied, unless that is final.
-func (g *Guard) currentKey(ctx context.Context, request Request) (string, error) {
-	for key := request.Key; ; {
-		earlier, err := g.DB.Approval(ctx, idOf(g.Run.ID, key))
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return "", err
-		}
-		askAgain := earlier.State == run.ApprovalWithdrawn || earlier.State == run.ApprovalDenied && !request.Final
-		if !askAgain {
-			return key, nil
-		}
-		key = "after " + earlier.ID
-	}
 }

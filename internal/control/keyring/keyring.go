@@ -1,4 +1,4 @@
-// Package keyring holds every secret that Dispatch stores, encrypted, and resolves the credential of a run.
+// Package keyring encrypts every secret that Dispatch stores, and decides which credential a run uses.
 package keyring
 
 import (
@@ -8,70 +8,89 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Keyring is safe for concurrent use.
+// Keyring stores and resolves credentials. It is safe for concurrent use.
 type Keyring struct {
 	db     *store.Store
 	getenv func(string) string
 	aead   cipher.AEAD
 }
 
-// New takes the server's environment, and the random secret from which the encryption key follows.
+// New returns a keyring. getenv reads the server's environment. The encryption key is derived from secret, which must be random.
 func New(db *store.Store, getenv func(string) string, secret string) (*Keyring, error) {
 	key := sha256.Sum256([]byte(secret))
 	block, err := aes.NewCipher(key[:])
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("set up encryption: %w", err)
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &Keyring{db: db, getenv: getenv, aead: aead}, err
+	if err != nil {
+		return nil, fmt.Errorf("set up encryption: %w", err)
+	}
+	return &Keyring{db: db, getenv: getenv, aead: aead}, nil
 }
 
-// Seal encrypts a value for the database.
+// Seal encodes a value as JSON, and encrypts it into a text that can be stored in the database.
 func Seal[T any](k *Keyring, value T) (string, error) {
 	plain, err := json.Marshal(value)
-	return base64.StdEncoding.EncodeToString(k.aead.Seal(nil, nil, plain, nil)), err
+	if err != nil {
+		return "", fmt.Errorf("encode a secret: %w", err)
+	}
+	return base64.StdEncoding.EncodeToString(k.aead.Seal(nil, nil, plain, nil)), nil
 }
 
-// Open decrypts what Seal wrote.
-func Open[T any](k *Keyring, sealed string) (value T, err error) {
-	data, err := base64.StdEncoding.DecodeString(sealed)
-	if err == nil {
-		data, err = k.aead.Open(nil, nil, data, nil)
-	}
+// Open decrypts and decodes what Seal returned.
+func Open[T any](k *Keyring, sealed string) (T, error) {
+	var value T
+	plain, err := k.decrypt(sealed)
 	if err != nil {
 		return value, run.Invalidf("a stored secret cannot be decrypted, because the server's own has changed: " +
 			"restore the file `secret` in the data folder (or DISPATCH_SECRET), or store the credential again")
 	}
-	err = json.Unmarshal(data, &value)
-	return value, err
+	if err := json.Unmarshal(plain, &value); err != nil {
+		return value, fmt.Errorf("decode a stored secret: %w", err)
+	}
+	return value, nil
 }
 
-// Keep stores a caller's keys under an id, or else copies those that are kept under another.
-// Whoever owns the id deletes them when it ends.
-func (k *Keyring) Keep(ctx context.Context, tx *store.Tx, id string, caller credential.Set, from string) error {
-	if len(caller) == 0 {
-		if from == "" {
+func (k *Keyring) decrypt(sealed string) ([]byte, error) {
+	encrypted, err := base64.StdEncoding.DecodeString(sealed)
+	if err != nil {
+		return nil, err
+	}
+	return k.aead.Open(nil, nil, encrypted, nil)
+}
+
+// Keep stores a caller's keys under the id of the chain, goal or other thing that needs them. If the caller brought
+// no keys, it copies those that are stored under copyFrom, if that is set. Whatever owns the id must delete the keys when it ends.
+func (k *Keyring) Keep(ctx context.Context, tx *store.Tx, id string, keys credential.Set, copyFrom string) error {
+	if len(keys) == 0 {
+		if copyFrom == "" {
 			return nil
 		}
-		return tx.CopyCallerKey(ctx, from, id)
+		return tx.CopyCallerKey(ctx, copyFrom, id)
 	}
-	sealed, err := Seal(k, caller.Plain())
+	sealed, err := Seal(k, keys.Plain())
 	if err != nil {
 		return err
 	}
 	return tx.PutCallerKey(ctx, id, sealed)
 }
 
+// kept returns the keys that Keep has stored under an id, or none.
 func (k *Keyring) kept(ctx context.Context, db store.Reader, id string) (credential.Set, error) {
 	sealed, err := db.CallerKey(ctx, id)
-	if err != nil || sealed == "" {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("read the stored keys: %w", err)
+	}
+	if sealed == "" {
+		return nil, nil
 	}
 	return Open[credential.Set](k, sealed)
 }

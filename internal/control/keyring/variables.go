@@ -10,8 +10,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// Environment returns the KEY=VALUE pairs that an adapter's settings add to a sandbox, and the values among them
-// that came from the server's environment, which are secrets. A provider's variables stay outside.
+// Environment returns the KEY=VALUE pairs that an adapter's settings add to a sandbox. It also returns the values
+// that came from the server's environment, which must be treated as secrets. The variables that hold a model
+// provider's credential are left out, since no provider key may enter a sandbox.
 func (k *Keyring) Environment(adapter run.Adapter, settings team.AdapterSettings) (env, secrets []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(settings.Env)) {
 		if credential.IsVariable(name) {
@@ -33,7 +34,8 @@ func (k *Keyring) Environment(adapter run.Adapter, settings team.AdapterSettings
 // checkVariables returns an error for the first $NAME in an adapter's settings that the server lacks.
 func (k *Keyring) checkVariables(adapter run.Adapter, settings team.AdapterSettings) error {
 	for _, name := range slices.Sorted(maps.Keys(settings.Env)) {
-		if setting := settings.Env[name]; strings.HasPrefix(setting, "$") && k.expand(setting) == "" {
+		setting := settings.Env[name]
+		if strings.HasPrefix(setting, "$") && k.expand(setting) == "" {
 			return unsetVariable(adapter, name, setting)
 		}
 	}
@@ -45,7 +47,8 @@ func unsetVariable(adapter run.Adapter, name, reference string) error {
 		"set it there and restart dispatchd, or remove the entry", adapter, name, reference)
 }
 
-// expand reads a setting's $NAME from the server's environment. Any other value stands for itself.
+// expand replaces a setting of the form $NAME or ${NAME} with that variable of the server's environment.
+// It returns any other setting as it is.
 func (k *Keyring) expand(value string) string {
 	if name, ok := strings.CutPrefix(value, "$"); ok {
 		return k.getenv(strings.Trim(name, "{}"))

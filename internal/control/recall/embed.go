@@ -2,6 +2,7 @@ package recall
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -12,11 +13,11 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// maxRetryInterval is the longest pause during an outage.
+// maxRetryInterval is the longest wait between two tries while the embedding endpoint is down.
 const maxRetryInterval = time.Minute
 
 // Run embeds new messages and memories until ctx ends. Without an Embedder it returns at once.
-// Progress is stored for each model, so a new one starts over, with the newest MaxVectors entries of each scope.
+// Progress is stored for each model. After a change of model, the newest MaxVectors entries of each scope are embedded again.
 func (s Service) Run(ctx context.Context) {
 	if s.Embedder == nil {
 		return
@@ -40,12 +41,16 @@ func (s Service) Run(ctx context.Context) {
 	}.Run(ctx)
 }
 
-// catchUp gives each scope one batch in turn, so that a long backlog holds up no other.
+// catchUp embeds all the entries that have no embedding yet. The scopes take turns, one batch at a time, so that a
+// long backlog in one does not hold up the others.
 func (s Service) catchUp(ctx context.Context) error {
 	for {
 		backlogs, err := s.DB.Backlogs(ctx, s.Embedder.Model)
-		if err != nil || len(backlogs) == 0 {
-			return err
+		if err != nil {
+			return fmt.Errorf("find the entries to embed: %w", err)
+		}
+		if len(backlogs) == 0 {
+			return nil
 		}
 		for _, backlog := range backlogs {
 			if err := s.embedBatch(ctx, backlog); err != nil {
@@ -55,6 +60,7 @@ func (s Service) catchUp(ctx context.Context) error {
 	}
 }
 
+// embedBatch embeds and stores the next batch of one scope's backlog. It skips entries that are too old to be searched by meaning.
 func (s Service) embedBatch(ctx context.Context, backlog store.Backlog) error {
 	after := max(backlog.Done, backlog.Last-MaxVectors)
 	through := min(after+embedding.BatchSize, backlog.Last)
@@ -62,7 +68,8 @@ func (s Service) embedBatch(ctx context.Context, backlog store.Backlog) error {
 	if err != nil {
 		return err
 	}
-	vectors, err := s.embed(ctx, slices.DeleteFunc(entries, func(e store.Entry) bool { return e.Unlisted }))
+	listed := slices.DeleteFunc(entries, func(entry store.Entry) bool { return entry.Unlisted })
+	vectors, err := s.embedSkippingRefused(ctx, listed)
 	if err != nil {
 		return err
 	}
@@ -71,38 +78,45 @@ func (s Service) embedBatch(ctx context.Context, backlog store.Backlog) error {
 	})
 }
 
-// embed leaves out a text that a working endpoint refuses, so that it cannot block those after it.
-func (s Service) embed(ctx context.Context, entries []store.Entry) ([]store.Vector, error) {
-	vectors, err := s.request(ctx, entries)
-	if err == nil {
+// embedSkippingRefused embeds entries in one request if it can, and otherwise one by one. It leaves out a text that
+// a working endpoint refuses, so that one such text cannot block all those after it.
+func (s Service) embedSkippingRefused(ctx context.Context, entries []store.Entry) ([]store.Vector, error) {
+	if vectors, err := s.embed(ctx, entries); err == nil {
 		return vectors, nil
 	}
-	for entry := range slices.Chunk(entries, 1) {
-		vector, refusal := s.request(ctx, entry)
-		if refusal != nil {
+	var vectors []store.Vector
+	for single := range slices.Chunk(entries, 1) {
+		embedded, err := s.embed(ctx, single)
+		if err != nil {
+			// A harmless text shows whether the endpoint is down, or refuses just this one.
 			if _, err := s.Embedder.Embed(ctx, unrelated[:1]); err != nil {
 				return nil, err
 			}
-			// The endpoint may just have come back.
-			vector, refusal = s.request(ctx, entry)
+			// It works now, but may have been down a moment ago.
+			embedded, err = s.embed(ctx, single)
 		}
-		if refusal != nil {
-			slog.WarnContext(ctx, "the embedding endpoint refused a text, which will be found by its words alone", "error", refusal)
+		if err != nil {
+			slog.WarnContext(ctx, "the embedding endpoint refused a text, which will be found by its words alone", "error", err)
+			continue
 		}
-		vectors = append(vectors, vector...)
+		vectors = append(vectors, embedded...)
 	}
 	return vectors, nil
 }
 
-func (s Service) request(ctx context.Context, entries []store.Entry) ([]store.Vector, error) {
+// embed embeds entries in one request.
+func (s Service) embed(ctx context.Context, entries []store.Entry) ([]store.Vector, error) {
 	texts := make([]string, len(entries))
 	for i, entry := range entries {
 		texts[i] = entry.Text
 	}
 	embedded, err := s.Embedder.Embed(ctx, texts)
+	if err != nil {
+		return nil, err
+	}
 	var vectors []store.Vector
 	for i, vector := range embedded {
 		vectors = append(vectors, store.Vector{Seq: entries[i].Seq, Encoded: vector.Encode()})
 	}
-	return vectors, err
+	return vectors, nil
 }

@@ -1,11 +1,16 @@
-// Package recall finds the older messages and the memories that bear on a text: by their words,
-// and by their meaning where an embedding model is configured.
+// Package recall searches a space's older messages and a workspace's memories for those that are relevant to a text.
+//
+// It ranks entries by the words that they share with the text (words.go) and, if an embedding model is configured,
+// by their meaning (meaning.go), and then merges the two rankings (ranking.go). A background loop computes the
+// embeddings (embed.go).
+//
+// The messages of one space, or the memories of one workspace, form a scope. Its entries are numbered from 1, and
+// that number is called their seq.
 package recall
 
 import (
-	"cmp"
 	"context"
-	"maps"
+	"fmt"
 	"math"
 	"slices"
 
@@ -18,100 +23,89 @@ import (
 // MaxResults is the most that one search returns.
 const MaxResults = 200
 
-// spareCandidates make up for those that turn out to be queued, or very long.
+// spareCandidates is how many more candidates are loaded than were asked for. Some drop out, or down, once they are
+// loaded: messages that no agent has been given yet, and very long texts.
 const spareCandidates = 24
 
 // Service searches one database.
 type Service struct {
 	DB *store.Store
-	// Embedder is nil for full-text search alone.
+	// Embedder is nil if no embedding model is configured. Searches then go by words alone.
 	Embedder *embedding.Client
 }
 
-// Messages returns a space's most relevant listed and delivered messages whose seq is below beforeSeq, best first.
+// Messages returns the most relevant of a space's messages whose seq is below beforeSeq, best first.
+// It leaves out unlisted messages, and those that are still queued.
 func (s Service) Messages(ctx context.Context, spaceID string, beforeSeq int64, query string, limit int) ([]run.Message, error) {
-	messages := source[run.Message]{spaceID, beforeSeq, s.DB.MessagesAt, func(m run.Message) int { return len(m.Text) }}
-	return messages.search(ctx, s, query, limit)
+	messages := corpus[run.Message]{
+		scopeID:   spaceID,
+		beforeSeq: beforeSeq,
+		load:      s.DB.MessagesAt,
+		textBytes: func(message run.Message) int { return len(message.Text) },
+	}
+	return search(ctx, s, messages, query, limit)
 }
 
 // Memories returns a workspace's most relevant memories, best first.
 func (s Service) Memories(ctx context.Context, workspaceID, query string, limit int) ([]team.Memory, error) {
-	memories := source[team.Memory]{workspaceID, math.MaxInt64, s.DB.MemoriesAt, func(m team.Memory) int { return len(m.Text) }}
-	return memories.search(ctx, s, query, limit)
+	memories := corpus[team.Memory]{
+		scopeID:   workspaceID,
+		beforeSeq: math.MaxInt64,
+		load:      s.DB.MemoriesAt,
+		textBytes: func(memory team.Memory) int { return len(memory.Text) },
+	}
+	return search(ctx, s, memories, query, limit)
 }
 
-// source is the records of one scope that lie below a seq.
-type source[T any] struct {
-	id     string
-	before int64
-	load   func(ctx context.Context, id string, seqs []int64) (map[int64]T, error)
-	size   func(T) int
+// corpus is the records that a search looks through: those of one scope whose seq is below beforeSeq.
+type corpus[T any] struct {
+	scopeID   string
+	beforeSeq int64
+	// load reads records by their seqs. It leaves out those that must not be found.
+	load      func(ctx context.Context, scopeID string, seqs []int64) (map[int64]T, error)
+	textBytes func(T) int
 }
 
-func (from source[T]) search(ctx context.Context, s Service, query string, limit int) ([]T, error) {
-	scope, err := s.DB.Scope(ctx, from.id)
-	before, limit := min(from.before, scope.Last+1), min(limit, MaxResults)
-	if err != nil || before <= 1 || limit <= 0 {
-		return nil, err
-	}
-	byWords, err := s.byWords(ctx, scope, before, query)
+// search returns the records of a corpus that are most relevant to a query, best first.
+func search[T any](ctx context.Context, s Service, in corpus[T], query string, limit int) ([]T, error) {
+	scope, err := s.DB.Scope(ctx, in.scopeID)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the search index: %w", err)
 	}
-	byMeaning, err := s.byMeaning(ctx, scope, before, query)
+	before := min(in.beforeSeq, scope.Last+1)
+	limit = min(limit, MaxResults)
+	if before <= 1 || limit <= 0 {
+		return nil, nil
+	}
+
+	wordScores, err := s.byWords(ctx, scope, before, query)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("search by words: %w", err)
 	}
-	worded, meant := byWords.best(limit+spareCandidates), byMeaning.best(limit+spareCandidates)
-	records, err := from.load(ctx, scope.ID, slices.Concat(worded, meant))
+	meaningScores, err := s.byMeaning(ctx, scope, before, query)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("search by meaning: %w", err)
 	}
+	bestByWords := wordScores.best(limit + spareCandidates)
+	bestByMeaning := meaningScores.best(limit + spareCandidates)
+	records, err := in.load(ctx, scope.ID, slices.Concat(bestByWords, bestByMeaning))
+	if err != nil {
+		return nil, fmt.Errorf("load the search results: %w", err)
+	}
+
+	// The index does not know how long a text is, so long ones can only be marked down now that they are loaded.
 	adjusted := scores{}
-	for _, seq := range worded {
+	for _, seq := range bestByWords {
 		if record, found := records[seq]; found {
-			adjusted[seq] = byWords[seq] / dilution(from.size(record))
+			adjusted[seq] = wordScores[seq] / lengthPenalty(in.textBytes(record))
 		}
 	}
+
 	var results []T
-	for _, seq := range fuse(adjusted.contenders(), meant) {
+	for _, seq := range fuse(adjusted.withoutWeak(), bestByMeaning) {
 		if record, found := records[seq]; found && len(results) < limit {
 			results = append(results, record)
 		}
 	}
 	return results, nil
-}
-
-// scores holds the relevance of entries, by seq.
-type scores map[int64]float64
-
-// best ranks the entries. Among equals the newer wins, since it may correct the older.
-func (s scores) best(limit int) []int64 {
-	seqs := slices.SortedFunc(maps.Keys(s), func(a, b int64) int { return cmp.Or(cmp.Compare(s[b], s[a]), cmp.Compare(b, a)) })
-	return seqs[:min(len(seqs), limit)]
-}
-
-// contenders ranks the entries that have at least a fifth of the best score.
-func (s scores) contenders() []int64 {
-	seqs := s.best(len(s))
-	if weak := slices.IndexFunc(seqs, func(seq int64) bool { return s[seq] < s[seqs[0]]/5 }); weak >= 0 {
-		return seqs[:weak]
-	}
-	return seqs
-}
-
-// fuse joins rankings, each best first, by reciprocal rank. Ties keep the order of first appearance.
-func fuse(rankings ...[]int64) (seqs []int64) {
-	const offset = 60 // the usual one, which keeps one first place from outweighing agreement
-	fused := scores{}
-	for _, ranking := range rankings {
-		for rank, seq := range ranking {
-			if fused[seq] == 0 {
-				seqs = append(seqs, seq)
-			}
-			fused[seq] += 1 / float64(offset+rank+1)
-		}
-	}
-	slices.SortStableFunc(seqs, func(a, b int64) int { return cmp.Compare(fused[b], fused[a]) })
-	return seqs
 }
