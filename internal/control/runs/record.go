@@ -145,17 +145,12 @@ type AgentExit struct {
 	Denied []run.DeniedAction
 }
 
-// RecordAgentExit records how an agent ended that the driver followed to its end.
-func RecordAgentExit(ctx context.Context, tx *store.Tx, runID string, exit AgentExit) error {
-	_, err := tx.UpdateRun(ctx, runID, func(r *run.Run) {
-		r.Exit(exit.Ending)
-		r.Resources = exit.Resources
-		r.DeniedActions = slices.Concat(exit.Denied, r.Refusals)
-	})
-	if err != nil {
-		return fmt.Errorf("record how the agent of run %s ended: %w", run.ShortID(runID), err)
-	}
-	return nil
+// RecordAgentExit records, in a locked and open run, how an agent ended that the driver followed to its end.
+func RecordAgentExit(ctx context.Context, tx *store.Tx, locked run.Run, exit AgentExit) error {
+	locked.Exit(exit.Ending)
+	locked.Resources = exit.Resources
+	locked.DeniedActions = slices.Concat(exit.Denied, locked.Refusals)
+	return tx.PutRun(ctx, locked)
 }
 
 // RecordAbandoned records the ending of a run whose agent could not be launched, or could not be followed to its end.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/dispatch/dispatch/internal/control/metrics"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -51,19 +51,12 @@ func (d *driver) commitBatch(ctx context.Context) error {
 	return nil
 }
 
-// recordStarted records that the run's agent has a process.
+// recordStarted records that the run's agent has a process, both in the database and in the driver's copy of the run.
 func (d *driver) recordStarted(ctx context.Context, tx *store.Tx) error {
-	started, err := tx.UpdateRun(ctx, d.RunID, func(r *run.Run) {
-		r.Status = run.Running
-		r.PID = d.pid
-		r.StartedAt = d.startedAt.UTC()
-		r.WaitingFor = ""
-	})
-	if err != nil {
+	if err := runs.RecordStarted(ctx, tx, d.RunID, d.pid, d.startedAt); err != nil {
 		return err
 	}
-	tx.AfterCommit(func() { metrics.Launched(started.Log) })
-	d.run.Status = run.Running
+	d.run.Start(d.pid, d.startedAt)
 	return nil
 }
 

@@ -66,7 +66,7 @@ func (d *driver) endIfDue() (justEnded bool, err error) {
 		}
 		return false, d.Conn.Stop(stopGrace)
 	}
-	if d.run.StoppedBy != "" {
+	if d.stopRequested() {
 		return true, d.sendFinish(run.Ending{StoppedBy: d.run.StoppedBy})
 	}
 	if failure := d.reasonToFail(); failure != nil {
@@ -75,10 +75,15 @@ func (d *driver) endIfDue() (justEnded bool, err error) {
 	return false, nil
 }
 
+// stopRequested reports whether somebody has asked for the run to stop.
+func (d *driver) stopRequested() bool {
+	return d.run.Permission(run.OpRunAgent) == run.RefusedStopped
+}
+
 // mayExitByItself reports whether an agent that is being ended gets more time to exit without a signal.
 // Only one that finished its work does, for a short while, and only if it is a kind of agent that ever exits by itself.
 func (d *driver) mayExitByItself() bool {
-	if d.interrupted() || d.run.StoppedBy != "" || d.habits().Lingers {
+	if d.interrupted() || d.stopRequested() || d.habits().Lingers {
 		return false
 	}
 	return d.silence.Quiet < exitGrace
@@ -86,7 +91,7 @@ func (d *driver) mayExitByItself() bool {
 
 // reasonToFail returns why a running agent must be ended with a failure, or nil.
 func (d *driver) reasonToFail() *run.Failure {
-	if d.run.Cutoff != nil {
+	if d.run.Permission(run.OpRunAgent) == run.RefusedCutOff {
 		return d.run.Cutoff
 	}
 	if d.overLimit != nil {

@@ -171,7 +171,7 @@ func (d *driver) step(ctx context.Context) (again bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	mustEnd := justEnded || d.interrupted() || d.run.StoppedBy != ""
+	mustEnd := justEnded || d.interrupted() || d.stopRequested()
 	if behind && mustEnd {
 		return true, d.stopDespiteBacklog()
 	}

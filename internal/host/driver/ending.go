@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/store"
@@ -19,16 +20,18 @@ func (d *driver) recordEnding(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r, err := tx.UpdateRun(ctx, d.RunID, func(r *run.Run) {
-			ending := d.ending(*r, modelCalls)
-			r.Ending = &ending
-			r.DeniedActions = slices.Concat(d.denied, r.Refusals)
-			r.Resources = d.resources
-		})
+		r, err := tx.LockRun(ctx, d.RunID)
 		if err != nil {
 			return err
 		}
-		if r.Closed() || r.Ending == nil || d.sessionSurvives(*r.Ending) {
+		if r.Closed() {
+			return nil
+		}
+		exit := runs.AgentExit{Ending: d.ending(r, modelCalls), Resources: d.resources, Denied: d.denied}
+		if err := runs.RecordAgentExit(ctx, tx, r, exit); err != nil {
+			return err
+		}
+		if d.sessionSurvives(exit.Ending) {
 			return nil
 		}
 		return tx.PutSession(ctx, r.SpaceID, r.Occupant(), run.Session{})
@@ -43,7 +46,7 @@ func (d *driver) recordEnding(ctx context.Context) error {
 func (s *state) sessionSurvives(ending run.Ending) bool {
 	if s.habits().Forgets {
 		// This kind of agent keeps a turn in its session only if the turn ended well.
-		return ending.Failure == nil && ending.StoppedBy == "" && !ending.Refused
+		return !ending.Interrupted() && !ending.Refused
 	}
 	return ending.Failure == nil || ending.Failure.Code != adapter.CodeSessionLost
 }

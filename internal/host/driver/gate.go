@@ -16,7 +16,7 @@ import (
 // answerNextGate answers the first gate that can be answered now. A gate is an agent's request for permission to make a tool call.
 // The gates of a paused run all wait, and that is how a pause takes hold.
 func (d *driver) answerNextGate(ctx context.Context) (acted bool, err error) {
-	if d.run.PausedBy != "" {
+	if !d.run.May(run.OpCallTool) {
 		return false, nil
 	}
 	for _, gate := range d.gates {

@@ -3,8 +3,8 @@ package driver
 import (
 	"context"
 	"fmt"
-	"slices"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -24,17 +24,12 @@ func (d *driver) publishStatus(ctx context.Context) error {
 		return nil
 	}
 	d.published = status
-	_, err := d.DB.UpdateRun(ctx, d.RunID, func(r *run.Run) {
-		r.Liveness = status.liveness
-		r.WaitingFor = status.waitingFor
-		r.DeniedActions = slices.Concat(d.denied, r.Refusals)
-		// Someone may have resumed the run since the controls were read.
-		r.Paused = status.paused && r.PausedBy != ""
+	return runs.RecordAgentState(ctx, d.DB, d.RunID, runs.AgentState{
+		Liveness:   status.liveness,
+		WaitingFor: status.waitingFor,
+		Held:       status.paused,
+		Denied:     d.denied,
 	})
-	if err != nil {
-		return fmt.Errorf("store the run's liveness: %w", err)
-	}
-	return nil
 }
 
 func (d *driver) liveness() run.Liveness {
@@ -75,7 +70,7 @@ func (d *driver) waitingFor() string {
 // paused reports whether a pause that was asked for has taken hold. That is when nothing of the run is at work any more,
 // and the agent waits at a gate, at the gateway, for a person, or for subagents that are paused too.
 func (d *driver) paused() bool {
-	if d.run.PausedBy == "" {
+	if d.run.May(run.OpCallTool) {
 		return false
 	}
 	for _, subagent := range d.subagents {

@@ -79,7 +79,7 @@ func (d *driver) wrapUpSteer() *steer {
 // mayYield reports whether the agent's turn can be cut short with nothing lost, so that it takes a message sooner.
 // That is so while it waits at a gate, no tool is at work, and no person has been asked for an answer or has paused the run.
 func (d *driver) mayYield() bool {
-	personInvolved := len(d.approvals) > 0 || len(d.asked) > 0 || d.run.PausedBy != ""
+	personInvolved := len(d.approvals) > 0 || len(d.asked) > 0 || !d.run.May(run.OpCallTool)
 	return d.habits().Yields && len(d.gates) > 0 && !d.toolAtWork() && !personInvolved
 }
 
