@@ -38,8 +38,8 @@ func (r Reader) LatestArchive(ctx context.Context, spaceID string) (run.WorkArch
 	return queryDoc[run.WorkArchive](ctx, r, "saved work", `SELECT doc FROM parcels WHERE space_id = $1 ORDER BY seq DESC LIMIT 1`, spaceID)
 }
 
-// DeleteParcels deletes all the archives of a space.
-func (tx *Tx) DeleteParcels(ctx context.Context, spaceID string) error {
+// DeleteArchives deletes all the archives of a space.
+func (tx *Tx) DeleteArchives(ctx context.Context, spaceID string) error {
 	return tx.execute(ctx, "delete the work archives",
 		`DELETE FROM parcels WHERE space_id = $1`, spaceID)
 }

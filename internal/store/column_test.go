@@ -74,6 +74,9 @@ func TestARewriteKeepsTheFieldsOfANewerHost(t *testing.T) {
 func TestEveryRewriteOfADocKeepsUnknownFields(t *testing.T) {
 	rewrites := regexp.MustCompile(`[ ,]doc = (\$|excluded)`)
 	for _, file := range must(fs.Glob(os.DirFS("."), "*.go")) {
+		if strings.HasSuffix(file, "_test.go") { // tests write docs as an older version would
+			continue
+		}
 		for function := range strings.SplitSeq(string(must(os.ReadFile(file))), "\nfunc ") {
 			if rewrites.MatchString(function) && !strings.Contains(function, "jsonOver(") {
 				head, _, _ := strings.Cut(function, "\n")

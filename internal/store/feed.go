@@ -50,8 +50,8 @@ func (s *Store) storePublished(ctx context.Context, tx *Tx) error {
 	return nil
 }
 
-// Cause returns the domain event for which a trigger started a workflow, or ErrNotFound if no trigger started it.
-func (r Reader) Cause(ctx context.Context, workflowID string) (automation.DomainEvent, error) {
+// TriggeringEvent returns the domain event for which a trigger started a workflow, or ErrNotFound if no trigger started it.
+func (r Reader) TriggeringEvent(ctx context.Context, workflowID string) (automation.DomainEvent, error) {
 	triggerID, seq, ok := automation.ParseTriggerWorkflowID(workflowID)
 	if !ok {
 		return automation.DomainEvent{}, ErrNotFound

@@ -18,7 +18,7 @@ func (r Reader) Hosts(ctx context.Context) ([]run.Host, error) {
 }
 
 // LockHosts lists the hosts and locks them all, so that no other transaction can change one or place a run.
-// In the lock order they come after spaces and before runs.
+// A transaction that also needs a space must lock the space first.
 func (tx *Tx) LockHosts(ctx context.Context) ([]run.Host, error) {
 	if tx.postgres {
 		if err := tx.execute(ctx, "lock the hosts",

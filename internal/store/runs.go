@@ -31,8 +31,8 @@ func (r Reader) LastAttempt(ctx context.Context, chainID string) (run.Run, error
 	return queryDoc[run.Run](ctx, r, "run "+chainID, `SELECT doc FROM runs WHERE chain_id = $1 ORDER BY attempt DESC LIMIT 1`, chainID)
 }
 
-// Holder reads the open run that is first in a space's queue, and so has the space or is next to get it.
-func (r Reader) Holder(ctx context.Context, spaceID string) (run.Run, error) {
+// FirstInQueue reads the open run that is first in a space's queue, and so has the space or is next to get it.
+func (r Reader) FirstInQueue(ctx context.Context, spaceID string) (run.Run, error) {
 	return queryDoc[run.Run](ctx, r, "open run", `SELECT doc FROM runs WHERE space_id = $1 AND open AND spawned_by = '' ORDER BY turn LIMIT 1`, spaceID)
 }
 
@@ -48,8 +48,8 @@ func (r Reader) OpenSubagents(ctx context.Context, runID string) ([]run.Run, err
 		`SELECT doc FROM runs WHERE spawned_by = $1 AND open`, runID)
 }
 
-// Woken counts the automatic runs that have followed, directly or not, from the chain that a person started. An empty rootChainID has none.
-func (r Reader) Woken(ctx context.Context, rootChainID string) (int, error) {
+// CountAutomaticRuns counts the automatic runs that have followed, directly or not, from the chain that a person started. An empty rootChainID has none.
+func (r Reader) CountAutomaticRuns(ctx context.Context, rootChainID string) (int, error) {
 	if rootChainID == "" {
 		return 0, nil
 	}

@@ -178,7 +178,7 @@ func findRuns(f fixture) {
 	must(f.UpdateRun(f.ctx, a, func(r *run.Run) { r.Status, r.ErrorFamily = run.Errored, run.ProcessLost }))
 	equal(f, must(f.Runs(f.ctx, RunFilter{Family: run.ProcessLost, Since: time.Now().Add(-time.Hour), Limit: 9}))[0].ID, a)
 	equal(f, len(must(f.Runs(f.ctx, RunFilter{Since: time.Now().Add(time.Hour), Limit: 9}))), 0)
-	equal(f, must(f.Holder(f.ctx, f.space.ID)).ID, b)
+	equal(f, must(f.FirstInQueue(f.ctx, f.space.ID)).ID, b)
 }
 
 func conversationOrder(f fixture) {

@@ -10,8 +10,8 @@ import (
 
 // Tx is a write transaction. Its Reader sees the transaction's own writes.
 //
-// On PostgreSQL several transactions run at once, and they avoid deadlocks by taking locks in one order:
-// first a space, then the hosts, then runs, then goals, tickets and follow-ups. On SQLite a transaction has the whole database to itself.
+// On PostgreSQL several transactions run at once, and to avoid deadlocks they lock a space before anything in it:
+// its runs, goals, tickets and follow-ups. On SQLite a transaction has the whole database to itself.
 type Tx struct {
 	Reader
 	tx       *sql.Tx

@@ -146,16 +146,16 @@ func (tx *Tx) SetSpaceAccess(ctx context.Context, space run.Space) error {
 		`UPDATE spaces SET maker_id = $2, private = $3 WHERE id = $1`, space.ID, space.MakerID, space.Private)
 }
 
-// NoticeSubject returns the space and the run that a domain event is about. A monthly budget concerns the whole workspace,
+// DomainEventSubject returns the space and the run that a domain event is about. A monthly budget concerns the whole workspace,
 // so everybody sees its events, whichever run crossed the threshold.
-func NoticeSubject(event automation.DomainEvent) Subject {
+func DomainEventSubject(event automation.DomainEvent) Subject {
 	if event.Type == automation.BudgetThresholdCrossed {
 		return Subject{}
 	}
 	return Subject{SpaceID: event.SpaceID, RunID: event.RunID}
 }
 
-// IncidentSubject is NoticeSubject for an incident.
+// IncidentSubject is DomainEventSubject for an incident.
 func IncidentSubject(incident automation.Incident) Subject {
 	if incident.AboutBudget() {
 		return Subject{}

@@ -44,7 +44,7 @@ func (s *server) findSpaceToEdit(ctx context.Context, in *OnSpace) (space run.Sp
 	if err != nil {
 		return run.Space{}, false, err
 	}
-	current, err := s.DB.Holder(ctx, space.ID)
+	current, err := s.DB.FirstInQueue(ctx, space.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return space, false, nil
 	}

@@ -37,14 +37,14 @@ func (f *FeedReader) Page(ctx context.Context, after int64) (store.Page, error) 
 	for {
 		page, err := f.db.Feed(ctx, f.workspaceID, f.scanned)
 		if err != nil {
-			return nil, fmt.Errorf("read the domain events: %w", err)
+			return nil, err
 		}
 		for _, item := range page {
 			var event automation.DomainEvent
 			if err := json.Unmarshal(item.JSON, &event); err != nil {
 				return nil, fmt.Errorf("read domain event %d: %w", item.Seq, err)
 			}
-			seen, err := view.Sees(ctx, store.NoticeSubject(event))
+			seen, err := view.Sees(ctx, store.DomainEventSubject(event))
 			if err != nil {
 				return nil, err
 			}

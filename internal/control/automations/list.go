@@ -13,7 +13,7 @@ import (
 func (s *Service) Goals(ctx context.Context, view store.View, workspaceID string) ([]automation.Goal, error) {
 	records, err := store.Goals.ListVisible(ctx, view, workspaceID)
 	if err != nil {
-		return nil, fmt.Errorf("list the goals: %w", err)
+		return nil, err
 	}
 	goals := make([]automation.Goal, len(records))
 	for i, record := range records {
@@ -49,7 +49,7 @@ func (s *Service) VisibleOrchestration(ctx context.Context, view store.View, id 
 func (s *Service) Incidents(ctx context.Context, view store.View, workspaceID string) ([]automation.Incident, error) {
 	incidents, err := s.db.Incidents(ctx, workspaceID)
 	if err != nil {
-		return nil, fmt.Errorf("list the incidents: %w", err)
+		return nil, err
 	}
 	return store.Visible(ctx, view, incidents, store.IncidentSubject)
 }
@@ -58,7 +58,7 @@ func (s *Service) Incidents(ctx context.Context, view store.View, workspaceID st
 func (s *Service) Triggers(ctx context.Context, workspaceID string) ([]automation.Trigger, error) {
 	triggers, err := store.Triggers.List(ctx, s.db.Reader, workspaceID)
 	if err != nil {
-		return nil, fmt.Errorf("list the triggers: %w", err)
+		return nil, err
 	}
 	for i := range triggers {
 		triggers[i].Sealed = ""

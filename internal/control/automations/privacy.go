@@ -65,7 +65,7 @@ func (s *Service) CheckTicket(ctx context.Context, tx runs.SpaceTx, ticketID str
 // triggerSpace finds or makes the space in which a trigger's run answers an event. The run is told what happened,
 // so everybody who can see that space must be allowed to see the event. If they are not, the run goes to a private copy of the space.
 func triggerSpace(ctx context.Context, tx *store.Tx, trigger automation.Trigger, event automation.DomainEvent) (run.Space, error) {
-	subject := store.NoticeSubject(event)
+	subject := store.DomainEventSubject(event)
 	public, err := tx.ViewOf("").Sees(ctx, subject)
 	if err != nil {
 		return run.Space{}, err
@@ -92,7 +92,7 @@ func privateCopyOf(ctx context.Context, tx *store.Tx, space run.Space) (run.Spac
 		WorkspaceID: space.WorkspaceID,
 		Name:        space.Name + "-private",
 		Mode:        space.Mode,
-		Repos:       Place(space).Repos,
+		Repos:       RequestWithReposOf(space).Repos,
 		AgentID:     space.AgentID,
 		Choice:      space.Choice,
 		MakerID:     run.Owner,

@@ -75,7 +75,7 @@ func (s *Service) addProposedTickets(ctx context.Context, tx runs.SpaceTx, orche
 			Body:     strings.TrimSpace(body),
 			Assignee: cmp.Or(agentForRole(agents, proposed.Role), proposer.AgentID),
 		}
-		space := Place(*tx.Space)
+		space := RequestWithReposOf(*tx.Space)
 		if change.Assignee == proposer.AgentID {
 			space.Choice = proposer.Choice
 		}

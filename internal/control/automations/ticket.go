@@ -18,9 +18,9 @@ import (
 // ticketSpacePrefix, followed by a ticket's short id, is the name of the ticket's space.
 const ticketSpacePrefix = "ticket-"
 
-// Place returns a request for a new space with the same repos as an existing one.
+// RequestWithReposOf returns a request for a new space with the same repos as an existing one.
 // Uncommitted changes that were carried into the existing space are not carried again.
-func Place(space run.Space) run.Request {
+func RequestWithReposOf(space run.Space) run.Request {
 	request := run.Request{Workspace: space.WorkspaceID, Repos: slices.Clone(space.Repos)}
 	for i := range request.Repos {
 		request.Repos[i].IncludeChanges = false

@@ -152,7 +152,7 @@ func (s *Service) wakeForEvent(ctx context.Context, event automation.DomainEvent
 // InheritCause applies the hop limit to r, a step of a user's pipeline, if a trigger started that pipeline. Otherwise a pipeline
 // whose own runs set its trigger off would never end. It returns the user for whom the step acts, or "" if no trigger is involved.
 func (s *Service) InheritCause(ctx context.Context, r *run.Run, pipelineWorkflowID string) (userID string, err error) {
-	event, err := s.db.Cause(ctx, pipelineWorkflowID)
+	event, err := s.db.TriggeringEvent(ctx, pipelineWorkflowID)
 	if err != nil {
 		return "", ignoreNotFound(err)
 	}

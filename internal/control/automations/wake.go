@@ -131,7 +131,7 @@ func (s *Service) startWokenRun(ctx context.Context, tx runs.SpaceTx, agent team
 // enforceHopLimit refuses w if too many automatic runs have followed from one request of a person.
 // It then records the incident, with a text that starts with refusal.
 func enforceHopLimit(ctx context.Context, tx *store.Tx, w wakeRequest, incident automation.Incident, refusal string) (refused bool, err error) {
-	woken, err := tx.Woken(ctx, w.origin.Root)
+	woken, err := tx.CountAutomaticRuns(ctx, w.origin.Root)
 	if err != nil {
 		return false, err
 	}

@@ -44,7 +44,7 @@ func (s *Service) wakeQueue(ctx context.Context, tx *store.Tx) error {
 func (s *Service) wakeWithin(ctx context.Context, tx *store.Tx, hosts []run.Host) error {
 	queue, err := tx.HostQueue(ctx)
 	if err != nil {
-		return fmt.Errorf("read the queue for a host: %w", err)
+		return err
 	}
 	served, err := s.reserveRoom(ctx, tx, hosts, queue)
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *Service) wakeWithin(ctx context.Context, tx *store.Tx, hosts []run.Host
 func (s *Service) reserveRoomAhead(ctx context.Context, tx *store.Tx, hosts []run.Host, r run.Run) error {
 	queue, err := tx.HostQueue(ctx)
 	if err != nil {
-		return fmt.Errorf("read the queue for a host: %w", err)
+		return err
 	}
 	position := slices.IndexFunc(queue, func(queued store.QueuedRun) bool {
 		return queued.RunID == r.ID || queued.CreatedAt.After(r.CreatedAt)

@@ -140,7 +140,7 @@ func (tx SpaceTx) addRun(ctx context.Context, r *run.Run) error {
 
 // holder returns the open run whose turn it is in a space, if there is one.
 func holder(ctx context.Context, db store.Reader, spaceID string) (r run.Run, found bool, err error) {
-	r, err = db.Holder(ctx, spaceID)
+	r, err = db.FirstInQueue(ctx, spaceID)
 	if errors.Is(err, store.ErrNotFound) {
 		return r, false, nil
 	}

@@ -16,12 +16,11 @@ func LoseWorktrees(ctx context.Context, tx *store.Tx, failure *run.Failure) erro
 		return err
 	}
 	for _, r := range open {
-		hadWorktree := r.Host != ""
 		workIsSaved := r.Ending != nil && len(r.Repos) > 0
-		if !hadWorktree || workIsSaved {
+		if !r.WasProvisioned() || workIsSaved {
 			continue
 		}
-		if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Ending = &run.Ending{Failure: failure} }); err != nil {
+		if _, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) { r.Exit(run.Ending{Failure: failure}) }); err != nil {
 			return fmt.Errorf("fail run %s: %w", run.ShortID(r.ID), err)
 		}
 	}

@@ -44,7 +44,7 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, purge bool) e
 			return nil
 		}
 		tx.Space.Purged = true
-		return tx.DeleteParcels(ctx, spaceID)
+		return tx.DeleteArchives(ctx, spaceID)
 	})
 }
 

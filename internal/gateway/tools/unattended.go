@@ -47,7 +47,7 @@ func (t toolbox) createTicket(ctx context.Context, change automation.TicketChang
 	if err := cmp.Or(err, failure); err != nil {
 		return "", err
 	}
-	place := automations.Place(space)
+	place := automations.RequestWithReposOf(space)
 	if strings.EqualFold(change.Assignee, t.Run.AgentName) || change.Assignee == t.Run.AgentID {
 		place.Choice = t.Run.Choice
 	}
