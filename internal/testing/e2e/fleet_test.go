@@ -17,7 +17,7 @@ scenes:
   - when: CASE-write
     steps: [{shell: "echo $DISPATCH_RUN_ID >> tally"}, {text: Written.}]
   - when: CASE-large
-    steps: [{shell: "head -c 135000000 /dev/zero | tr '\\0' a > large"}]
+    steps: [{shell: "for half in 1 2; do head -c 68000000 /dev/zero | tr '\\0' $half > large-$half; done"}]
   - when: CASE-fill
     steps: [{text: Taking up room., hold: fill}]
   - when: CASE-remote
