@@ -1,5 +1,5 @@
-// Package harness is Dispatch's own coding agent: the loop between a model and
-// its tools. It speaks the adapter protocol on a pair of streams.
+// Package harness is Dispatch's own coding agent: the loop between a model and its tools.
+// It speaks the adapter protocol on a pair of streams. Start reading at Serve, and then at agent.turn.
 package harness
 
 import (
@@ -20,25 +20,26 @@ import (
 
 // Harness runs one agent. The zero value is ready to use.
 type Harness struct {
-	// Backoff is the wait before a first retry, which doubles each time. Zero means a second.
+	// Backoff is the wait before the first retry of a request. It doubles with each retry. Zero means one second.
 	Backoff time.Duration
 }
 
 // agent is the state of one process.
 type agent struct {
-	*link
+	*driverConn
 	launch  adapter.Launch
 	backoff time.Duration
 	model   provider.Provider
+	// tools holds the tools by name, and specs their descriptions in the order in which the model sees them.
 	tools   map[string]tool.Tool
 	specs   []chat.Tool
 	session *session
-	// drift is how many tokens more than our estimate the provider last counted.
-	drift int
+	// tokenCorrection is how far the provider's last count of tokens was above our estimate. It may be negative.
+	tokenCorrection int
 }
 
-// Serve reads a Launch and then Commands from in, and writes Signals to out.
-// It returns nil once in has closed, or ctx is done, and it can do no more.
+// Serve reads a Launch and then Commands from in, and writes Signals to out. It returns nil when ctx
+// is done, or when in has closed and the agent has nothing left that it can do.
 func (h Harness) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	commands := json.NewDecoder(in)
 	a := &agent{backoff: cmp.Or(h.Backoff, time.Second)}
@@ -47,23 +48,29 @@ func (h Harness) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	a.link = newLink(commands, out, cancel)
+	a.driverConn = newDriverConn(commands, out, cancel)
 
 	err := a.serve(ctx)
 	if ctx.Err() != nil {
+		// A broken connection cancels the context too. Any other cancellation is an orderly stop.
 		err = context.Cause(ctx)
+		if !errors.Is(err, errConn) {
+			return nil
+		}
 	}
-	if errors.Is(err, io.EOF) || ctx.Err() != nil && !errors.Is(err, errLink) {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
 }
 
+// serve runs one turn after another, until the input closes or something fails.
 func (a *agent) serve(ctx context.Context) error {
 	if err := a.start(ctx); err != nil {
 		if ctx.Err() == nil {
 			a.idle(adapter.Idle{Failure: failureOf(err)})
 		}
+		// The driver decides when the process ends, so wait for it to close the input.
 		return a.await(ctx, func() bool { return false })
 	}
 	defer a.session.close()
@@ -83,8 +90,10 @@ func (a *agent) serve(ctx context.Context) error {
 	}
 }
 
+// start sets up the model, the tools and the session.
 func (a *agent) start(ctx context.Context) (err error) {
-	if a.model, err = provider.New(a.launch); err != nil {
+	a.model, err = provider.New(a.launch)
+	if err != nil {
 		return run.Failf(run.Unknown, "%v", err)
 	}
 	tools, err := tool.Local(a.launch)
@@ -97,7 +106,8 @@ func (a *agent) start(ctx context.Context) (err error) {
 	}
 	a.tools = map[string]tool.Tool{}
 	for _, t := range append(tools, served...) {
-		a.tools[t.Name], a.specs = t, append(a.specs, t.Tool)
+		a.tools[t.Name] = t
+		a.specs = append(a.specs, t.Tool)
 	}
 	if a.launch.Resume == "" {
 		a.session, err = newSession(a.launch.Home)
@@ -107,14 +117,15 @@ func (a *agent) start(ctx context.Context) (err error) {
 	return err
 }
 
+// idle reports the end of a turn, after an error event if the turn failed.
 func (a *agent) idle(outcome adapter.Idle) {
-	if f := outcome.Failure; f != nil {
-		a.event(run.Event{Type: run.EventError, Code: f.Code, Text: f.Message})
+	if failure := outcome.Failure; failure != nil {
+		a.event(run.Event{Type: run.EventError, Code: failure.Code, Text: failure.Message})
 	}
 	a.send(adapter.Signal{Idle: &outcome})
 }
 
-// failureOf blames the sandbox for an error that carries no classification.
+// failureOf returns the *run.Failure in err. Any other error is put down to the sandbox.
 func failureOf(err error) *run.Failure {
 	if failure, ok := errors.AsType[*run.Failure](err); ok {
 		return failure

@@ -16,14 +16,15 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
-// maxRetryAfter is the longest wait that is sat out in place. The server waits out longer ones on a durable timer.
+// maxRetryAfter is the longest that the agent itself waits to retry. For a longer wait it fails
+// the turn, and the workflow retries the run on a durable timer.
 const maxRetryAfter = time.Minute
 
 // codeOverflow is the Failure code of a request that does not fit the model's context.
 const codeOverflow = "contextOverflow"
 
-// request gets one whole reply, with retries of its own, or else returns
-// errRefused or a *run.Failure. Deltas become events only if shown is set.
+// request gets one complete reply, and retries transient errors. It returns errRefused if the model declines,
+// and a *run.Failure if the provider keeps failing. If shown is set, the reply is streamed to the driver.
 func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
 	policy := tool.RetryPolicy(a.backoff)
 	policy.Retryable = func(err error) bool {
@@ -57,17 +58,18 @@ func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, show
 	for {
 		reply, err := a.stream(ctx, *req, shown)
 		failed, ok := errors.AsType[*provider.Error](err)
+		filtered := ok && failed.Fault == providererr.ContentFiltered
 		switch {
 		case ctx.Err() != nil:
 			return reply, ctx.Err()
-		case reply.Stop == provider.Refused || ok && failed.Fault == providererr.ContentFiltered:
+		case reply.Stop == provider.Refused || filtered:
 			return reply, errRefused
 		case !ok:
 			return reply, err
 		case failed.Fault == providererr.ContextOverflow:
 			failed.Code = codeOverflow
 		case failed.Fault == providererr.StaleThinking && slices.ContainsFunc(req.Messages, chat.Message.Thought):
-			// Thinking is signed together with all that came before it, which a compaction or a new prompt changes.
+			// The signature of thinking covers everything before it, so a compaction or a new system prompt invalidates it.
 			if err := a.session.write(record{DropsThinking: true}); err != nil {
 				return reply, err
 			}
@@ -84,22 +86,24 @@ func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, show
 	}
 }
 
-// stream makes one attempt, and voids what it has shown if the reply breaks off.
+// stream sends a request once. If the reply breaks off, it voids the part that the driver has already seen.
 func (a *agent) stream(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
-	id, spoke := rand.Text(), false
+	id := rand.Text()
+	streamed := false
 	req.Delta = func(kind run.EventType, text string) {
 		if shown && text != "" {
-			spoke = true
+			streamed = true
 			a.event(run.Event{Type: kind, Text: text, Reply: id})
 		}
 	}
 	reply, err := a.model.Stream(ctx, req)
-	if err != nil && spoke && ctx.Err() == nil {
+	if err != nil && streamed && ctx.Err() == nil {
 		a.send(adapter.Void(id))
 	}
 	return reply, err
 }
 
+// overflowed reports whether a request failed because it did not fit the model's context window.
 func overflowed(err error) bool {
 	failure, ok := errors.AsType[*run.Failure](err)
 	return ok && failure.Code == codeOverflow

@@ -21,44 +21,50 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/durable"
 )
 
+// interruptedNote is the result that a resumed session gives to a call which had none.
 const interruptedNote = "Interrupted: the agent was stopped before this call returned. " +
 	"It may or may not have taken effect, so check before you repeat it."
 
 var (
 	errTranscript = errors.New("cannot write the transcript (is the disk full?)")
-	// Every provider accepts call ids and tool names of these forms.
+	// portableID and portableName match the call IDs and tool names that every provider accepts.
 	portableID   = regexp.MustCompile(`^[\w-]{1,40}$`)
 	portableName = regexp.MustCompile(`^[\w-]{1,64}$`)
 )
 
-// record is one line of a transcript.
+// record is one line of a session's transcript file.
 type record struct {
 	// ID is set on a message that came from the driver.
 	ID      string        `json:"id,omitempty"`
 	Message *chat.Message `json:"message,omitempty"`
-	// Replaces makes Message a summary that stands for that many messages at the start of the history.
+	// Replaces, if not zero, marks Message as a summary that replaces that many messages at the start of the history.
 	Replaces int `json:"replaces,omitempty"`
-	// DropsThinking, in place of a Message, takes the thinking out of the history so far.
+	// DropsThinking is set on a record without a Message. It removes all thinking from the history so far.
 	DropsThinking bool `json:"dropsThinking,omitempty"`
 }
 
-// session is a conversation and its append-only transcript. Its state follows from the records alone.
-// Writes may overlap each other, but nothing else.
+// session is a conversation, backed by an append-only transcript file. Its state is derived from the
+// records alone, so a resumed session is exactly the one that was written. Several goroutines may
+// write at once, but nothing may read the fields while a write is possible.
 type session struct {
-	id   string
+	id string
+	// mu serialises writes.
 	mu   sync.Mutex
 	file *os.File
 
+	// records counts the lines of the transcript.
 	records int
+	// history is the conversation as it is sent to the model.
 	history []chat.Message
-	// answered is set when the model had the last word, even an empty one.
+	// answered is set if the latest message is the model's, even an empty one that history leaves out.
 	answered bool
-	// asked holds the text of every message from the driver, and taken their ids.
-	asked   []string
-	taken   map[string]bool
-	callIDs map[string]bool
-	// open holds the calls that have no result yet.
-	open []string
+	// userTexts holds the text of every message from the driver, for a compaction to quote.
+	userTexts []string
+	// taken holds the IDs of those messages, so that one which is sent again is not added twice.
+	taken map[string]bool
+	// callIDs holds the ID of every tool call so far, and openCalls those that have no result yet.
+	callIDs   map[string]bool
+	openCalls []string
 }
 
 func openSession(home, id string, flag int) (*session, error) {
@@ -73,12 +79,12 @@ func sessionDir(home string) string { return filepath.Join(home, ".dispatch-agen
 
 func newSession(home string) (*session, error) {
 	if err := os.MkdirAll(sessionDir(home), 0o700); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create the folder for sessions: %w", err)
 	}
 	return openSession(home, strings.ToLower(rand.Text()), os.O_CREATE|os.O_EXCL)
 }
 
-// resumeSession reads a transcript back, and closes the calls that it left open without running them.
+// resumeSession loads a transcript. Calls that have no result are not run again, but marked as interrupted.
 func resumeSession(home, id string) (*session, error) {
 	lost := func(err error) error {
 		return &run.Failure{Family: run.ProcessLost, Code: adapter.CodeSessionLost, Message: fmt.Sprintf("cannot resume session %q: %v", id, err)}
@@ -94,8 +100,8 @@ func resumeSession(home, id string) (*session, error) {
 		s.close()
 		return nil, lost(err)
 	}
-	for len(s.open) > 0 {
-		result := chat.Result{CallID: s.open[0], Text: interruptedNote, IsError: true}
+	for len(s.openCalls) > 0 {
+		result := chat.Result{CallID: s.openCalls[0], Text: interruptedNote, IsError: true}
 		if err := s.add(chat.Message{Blocks: []chat.Block{{Result: &result}}}); err != nil {
 			s.close()
 			return nil, err
@@ -104,36 +110,55 @@ func resumeSession(home, id string) (*session, error) {
 	return s, nil
 }
 
-// load applies every whole line, and cuts off a torn last one so that the next record starts clean.
+// load applies every complete line of the transcript. It removes an incomplete last line,
+// which a crash may have left, so that the next record starts on a line of its own.
 func (s *session) load() error {
-	if info, err := s.file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return errors.Join(err, errors.New("the transcript is not a regular file"))
+	info, err := s.file.Stat()
+	if err != nil {
+		return fmt.Errorf("inspect the transcript: %w", err)
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("the transcript is not a regular file")
 	}
 	lines := bufio.NewReader(s.file)
-	for size := int64(0); ; {
+	var size int64
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return s.file.Truncate(size)
-		} else if err != nil {
-			return err
 		}
-		var r record
-		if json.Unmarshal(line, &r) != nil || r.Message == nil && !r.DropsThinking || r.Replaces < 0 || r.Replaces > len(s.history) {
+		if err != nil {
+			return fmt.Errorf("read the transcript: %w", err)
+		}
+		rec, ok := s.parseRecord(line)
+		if !ok {
 			return fmt.Errorf("the transcript is damaged at byte %d", size)
 		}
-		s.apply(r)
+		s.apply(rec)
 		size += int64(len(line))
 	}
 }
 
-func (s *session) add(m chat.Message) error { return s.write(record{Message: &m}) }
+// parseRecord decodes a line, and checks that the record can be applied. The agent's own commands may have changed the file.
+func (s *session) parseRecord(line []byte) (record, bool) {
+	var rec record
+	if err := json.Unmarshal(line, &rec); err != nil {
+		return record{}, false
+	}
+	hasContent := rec.Message != nil || rec.DropsThinking
+	inRange := rec.Replaces >= 0 && rec.Replaces <= len(s.history)
+	return rec, hasContent && inRange
+}
 
-func (s *session) write(r record) error {
+func (s *session) add(message chat.Message) error { return s.write(record{Message: &message}) }
+
+// write appends a record to the transcript, and then applies it. If the disk is full, it waits for space.
+func (s *session) write(rec record) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rest, err := json.Marshal(r)
+	rest, err := json.Marshal(rec)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode a record of the transcript: %w", err)
 	}
 	rest = append(rest, '\n')
 	err = durable.RetryWhileFull(context.Background(), func() error {
@@ -144,44 +169,49 @@ func (s *session) write(r record) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errTranscript, err)
 	}
-	s.apply(r)
+	s.apply(rec)
 	return nil
 }
 
-func (s *session) apply(r record) {
+// apply updates the session's state with one record.
+func (s *session) apply(rec record) {
 	s.records++
-	if r.DropsThinking {
-		for i, m := range s.history {
-			s.history[i].Blocks = slices.DeleteFunc(m.Blocks, func(b chat.Block) bool { return b.Thinking != nil })
+	if rec.DropsThinking {
+		for i, message := range s.history {
+			s.history[i].Blocks = slices.DeleteFunc(message.Blocks, func(block chat.Block) bool { return block.Thinking != nil })
 		}
 		return
 	}
-	m := *r.Message
-	if r.Replaces > 0 {
-		s.history = slices.Concat([]chat.Message{m}, s.history[r.Replaces:])
+	message := *rec.Message
+	if rec.Replaces > 0 {
+		s.history = slices.Concat([]chat.Message{message}, s.history[rec.Replaces:])
 		return
 	}
-	if r.ID != "" {
-		s.taken[r.ID], s.asked = true, append(s.asked, m.Text())
+	if rec.ID != "" {
+		s.taken[rec.ID] = true
+		s.userTexts = append(s.userTexts, message.Text())
 	}
-	for _, b := range m.Blocks {
-		if b.Call != nil {
-			s.callIDs[b.Call.ID], s.open = true, append(s.open, b.Call.ID)
-		} else if b.Result != nil {
-			s.open = slices.DeleteFunc(s.open, func(id string) bool { return id == b.Result.CallID })
+	for _, block := range message.Blocks {
+		if block.Call != nil {
+			s.callIDs[block.Call.ID] = true
+			s.openCalls = append(s.openCalls, block.Call.ID)
+		} else if block.Result != nil {
+			s.openCalls = slices.DeleteFunc(s.openCalls, func(id string) bool { return id == block.Result.CallID })
 		}
 	}
-	s.answered = m.IsReply()
+	s.answered = message.IsReply()
 	// Providers refuse a history that holds a reply with neither text nor calls.
-	if !m.IsReply() || len(m.Calls()) > 0 || strings.TrimSpace(m.Text()) != "" {
-		s.history = append(s.history, m)
+	if !message.IsReply() || len(message.Calls()) > 0 || strings.TrimSpace(message.Text()) != "" {
+		s.history = append(s.history, message)
 	}
 }
 
+// awaitsReply reports whether it is the model's turn to speak.
 func (s *session) awaitsReply() bool { return len(s.history) > 0 && !s.answered }
 
-// nameCalls leaves each call with an id that is unique in the session, and in a form that any provider takes back.
-func (s *session) nameCalls(calls []*chat.Call) {
+// normalizeCalls repairs a reply's tool calls so that any provider accepts them in a later request:
+// each gets an ID that is unique in the session, a valid name, and arguments that are not empty.
+func (s *session) normalizeCalls(calls []*chat.Call) {
 	for _, call := range calls {
 		if s.callIDs[call.ID] || !portableID.MatchString(call.ID) {
 			call.ID = "call_" + rand.Text()
@@ -196,5 +226,5 @@ func (s *session) nameCalls(calls []*chat.Call) {
 	}
 }
 
-// close has no error to report: every record was written, and checked, on its own.
+// close closes the file. Its error is ignored, because the error of every write has been checked.
 func (s *session) close() { _ = s.file.Close() }

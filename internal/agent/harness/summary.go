@@ -18,14 +18,14 @@ which commands were run and with what outcome, what failed, and what is left to 
 Keep paths, names, ids and error messages exact. Fold any earlier summary into yours. Reply with the summary alone.`
 
 const (
-	// minPartBytes is the smallest piece of a log that is worth a request.
+	// minPartBytes is the smallest part of a log that is worth a request of its own.
 	minPartBytes = 2 << 10
-	// maxQuotedBytes bounds one call's arguments, or one result, in the log.
+	// maxQuotedBytes limits how much of one call's arguments, or of one result, goes in the log.
 	maxQuotedBytes = 8 << 10
 )
 
-// summarise reads a log of any size in parts of half the window, carrying the
-// summary forward. Parts shrink if the provider finds them too large.
+// summarise has the model summarise a log of any size. It sends the log in parts of half the context window,
+// each with the summary so far. It halves the size of the parts if the provider finds one too large.
 func (a *agent) summarise(ctx context.Context, log string, window int) (string, error) {
 	partBytes := max(window/2*bytesPerToken, minPartBytes)
 	summary := ""
@@ -35,38 +35,41 @@ func (a *agent) summarise(ctx context.Context, log string, window int) (string, 
 			end++
 		}
 		a.event(run.Debug("compacting", "summarising %d of the remaining %d bytes of history", end, len(log)))
+		maxWords := min(max(window/20, 100), 2000)
 		prompt := fmt.Sprintf("<earlier_summary>\n%s\n</earlier_summary>\n\n<log>\n%s\n</log>\n\nWrite the summary, in at most %d words.",
-			summary, log[:end], min(max(window/20, 100), 2000))
+			summary, log[:end], maxWords)
 		reply, err := a.request(ctx, provider.Request{System: summarySystem, Messages: []chat.Message{chat.User(prompt)}}, false)
 		if overflowed(err) && end/2 >= minPartBytes {
 			partBytes = end / 2
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		if strings.TrimSpace(reply.Text()) == "" {
 			return "", run.Failf(run.TransientUpstream, "the model gave an empty summary, so the history could not be compacted")
 		}
-		summary, log = run.Clip(reply.Text(), partBytes/2), log[end:]
+		summary = run.Clip(reply.Text(), partBytes/2)
+		log = log[end:]
 	}
 	return summary, nil
 }
 
-// render writes messages as plain text, without their thinking.
+// render writes messages as the plain-text log to summarise. It leaves out thinking.
 func render(messages []chat.Message) string {
 	var log strings.Builder
-	for _, m := range messages {
-		for _, b := range m.Blocks {
+	for _, message := range messages {
+		for _, block := range message.Blocks {
 			switch {
-			case b.Call != nil:
-				fmt.Fprintf(&log, "[call %s] %s\n\n", b.Call.Name, run.Clip(b.Call.Arguments, maxQuotedBytes))
-			case b.Result != nil:
-				fmt.Fprintf(&log, "[result] %s\n\n", run.Clip(b.Result.Text, maxQuotedBytes))
-			case b.Text == "":
-			case m.IsReply():
-				fmt.Fprintf(&log, "[agent] %s\n\n", b.Text)
+			case block.Call != nil:
+				fmt.Fprintf(&log, "[call %s] %s\n\n", block.Call.Name, run.Clip(block.Call.Arguments, maxQuotedBytes))
+			case block.Result != nil:
+				fmt.Fprintf(&log, "[result] %s\n\n", run.Clip(block.Result.Text, maxQuotedBytes))
+			case block.Text == "":
+			case message.IsReply():
+				fmt.Fprintf(&log, "[agent] %s\n\n", block.Text)
 			default:
-				fmt.Fprintf(&log, "[user] %s\n\n", b.Text)
+				fmt.Fprintf(&log, "[user] %s\n\n", block.Text)
 			}
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Message is a model's reply, or else a user's text or one tool result.
+// Message is one of three things: a model's reply, a user's text, or the result of one tool call.
 type Message struct {
-	// Model wrote the message; it is empty on the user's side.
+	// Model is the model that wrote a reply. It is empty for any other message.
 	Model  run.Model `json:"model,omitempty"`
 	Blocks []Block   `json:"blocks"`
 }
@@ -22,11 +22,11 @@ type Block struct {
 	Thinking *Thinking `json:"thinking,omitempty"`
 	Call     *Call     `json:"call,omitempty"`
 	Result   *Result   `json:"result,omitempty"`
-	// Phase is what the Responses API calls the text: commentary or a final answer. It needs that back.
+	// Phase is the Responses API's label for the text, such as commentary or final answer. It has to be sent back with the text.
 	Phase string `json:"phase,omitempty"`
 }
 
-// Thinking is reasoning. It goes back only to the model that wrote it.
+// Thinking is a model's reasoning. It is sent back only to the model that wrote it.
 type Thinking struct {
 	Text string `json:"text,omitempty"`
 	// Format is the provider's name for this kind of reasoning.
@@ -39,7 +39,7 @@ type Thinking struct {
 type Call struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Arguments is what the model wrote, which need not be JSON.
+	// Arguments is the text that the model wrote, which may not be valid JSON.
 	Arguments string `json:"arguments"`
 	// Signature is opaque: the provider needs it back unchanged.
 	Signature string `json:"signature,omitempty"`
@@ -65,7 +65,7 @@ type Tool struct {
 	Schema            json.RawMessage
 }
 
-// User makes a message of the user's text.
+// User returns a message that holds a user's text.
 func User(text string) Message { return Message{Blocks: []Block{{Text: text}}} }
 
 // IsReply reports whether a model wrote the message.
@@ -73,19 +73,19 @@ func (m Message) IsReply() bool { return m.Model != "" }
 
 // IsResult reports whether the message answers a tool call.
 func (m Message) IsResult() bool {
-	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Result != nil })
+	return slices.ContainsFunc(m.Blocks, func(block Block) bool { return block.Result != nil })
 }
 
 // Thought reports whether the message holds any thinking.
 func (m Message) Thought() bool {
-	return slices.ContainsFunc(m.Blocks, func(b Block) bool { return b.Thinking != nil })
+	return slices.ContainsFunc(m.Blocks, func(block Block) bool { return block.Thinking != nil })
 }
 
 // Text joins the message's visible text.
 func (m Message) Text() string {
 	var text []byte
-	for _, b := range m.Blocks {
-		text = append(text, b.Text...)
+	for _, block := range m.Blocks {
+		text = append(text, block.Text...)
 	}
 	return string(text)
 }
@@ -93,22 +93,24 @@ func (m Message) Text() string {
 // Calls returns the message's tool calls, in order.
 func (m Message) Calls() []*Call {
 	var calls []*Call
-	for _, b := range m.Blocks {
-		if b.Call != nil {
-			calls = append(calls, b.Call)
+	for _, block := range m.Blocks {
+		if block.Call != nil {
+			calls = append(calls, block.Call)
 		}
 	}
 	return calls
 }
 
 // Object returns the arguments if they are a JSON object. Otherwise it wraps
-// them in one, since providers refuse a history that holds anything else.
+// them in one, because providers refuse a history that holds anything else.
 func (c Call) Object() json.RawMessage {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal([]byte(c.Arguments), &fields) == nil && fields != nil {
+	err := json.Unmarshal([]byte(c.Arguments), &fields)
+	isObject := err == nil && fields != nil // The JSON value null decodes to a nil map.
+	if isObject {
 		return json.RawMessage(c.Arguments)
 	}
-	wrapped, _ := json.Marshal(struct { // a string always encodes
+	wrapped, _ := json.Marshal(struct { // A string always encodes.
 		Raw string `json:"raw"`
 	}{c.Arguments})
 	return wrapped

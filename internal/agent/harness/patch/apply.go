@@ -7,17 +7,17 @@ import (
 	"strings"
 )
 
-// views are ever more lenient ways to compare lines. The strictest that finds a hunk places it.
-var views = []func(string) string{
+// normalizers are ways to compare lines, from the strictest to the most lenient. The first one that finds a hunk is used.
+var normalizers = []func(string) string{
 	func(line string) string { return strings.TrimRight(line, "\r\n") },
 	func(line string) string { return strings.TrimRight(line, " \t\r\n") },
 	strings.TrimSpace,
 }
 
-// Apply changes text by the hunks, in order. Added lines get the given ending, and all others keep their own.
+// Apply applies the hunks to text, in order. Added lines get the given line ending, and all others keep their own.
 func Apply(text, ending string, hunks []Hunk) (string, error) {
-	bare := text != "" && !strings.HasSuffix(text, "\n")
-	if bare {
+	unterminated := text != "" && !strings.HasSuffix(text, "\n")
+	if unterminated {
 		text += ending
 	}
 	lines := slices.Collect(strings.Lines(text))
@@ -28,7 +28,8 @@ func Apply(text, ending string, hunks []Hunk) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("hunk %d: %w", i+1, err)
 		}
-		out, next = append(out, lines[next:at]...), at
+		out = append(out, lines[next:at]...)
+		next = at
 		var removed, added strings.Builder
 		endChange := func() {
 			out = append(out, KeepEndings(removed.String(), added.String(), ending))
@@ -41,25 +42,26 @@ func Apply(text, ending string, hunks []Hunk) (string, error) {
 				added.WriteString(line[1:] + "\n")
 			case ' ':
 				endChange()
-				out, next = append(out, lines[next]), next+1
+				out = append(out, lines[next])
+				next++
 			default:
 				removed.WriteString(lines[next])
 				next++
 			}
 		}
 		endChange()
-		if hunk.oldBare || hunk.newBare {
-			bare = hunk.newBare
+		if hunk.oldUnterminated || hunk.newUnterminated {
+			unterminated = hunk.newUnterminated
 		}
 	}
 	result := strings.Join(append(out, lines[next:]...), "")
-	if bare {
+	if unterminated {
 		result = trimEnding(result)
 	}
 	return result, nil
 }
 
-// find returns where the hunk's old lines are, at or after from. It refuses to guess between matches.
+// find returns the index, at or after from, where the hunk applies.
 func (h *Hunk) find(lines []string, from int) (int, error) {
 	earliest := from
 	for _, anchor := range h.anchors {
@@ -70,25 +72,21 @@ func (h *Hunk) find(lines []string, from int) (int, error) {
 		if i < 0 {
 			return 0, fmt.Errorf("the line %q, named after @@, is not there", anchor)
 		}
-		earliest, from = from+i, from+i+1
+		// The hunk may begin with the anchor's own line, but an insertion or the next anchor comes after it.
+		earliest = from + i
+		from = earliest + 1
 	}
 	old := h.old()
-	switch {
-	case len(old) > 0:
-	case h.numbered:
-		return min(max(h.start, from), len(lines)), nil
-	case len(h.anchors) > 0 && !h.atEnd:
-		return from, nil
-	default:
-		return len(lines), nil
+	if len(old) == 0 {
+		return h.insertionPoint(from, len(lines)), nil
 	}
-	if h.atEnd || h.oldBare {
+	if h.atEnd || h.oldUnterminated {
 		earliest = max(earliest, len(lines)-len(old))
 	}
-	for _, view := range views {
+	for _, normalize := range normalizers {
 		matchesAt := func(at int) bool {
 			return at >= earliest && at+len(old) <= len(lines) &&
-				slices.EqualFunc(lines[at:at+len(old)], old, func(a, b string) bool { return view(a) == view(b) })
+				slices.EqualFunc(lines[at:at+len(old)], old, func(a, b string) bool { return normalize(a) == normalize(b) })
 		}
 		if h.numbered && matchesAt(h.start) {
 			return h.start, nil
@@ -106,6 +104,20 @@ func (h *Hunk) find(lines []string, from int) (int, error) {
 	return 0, fmt.Errorf("these lines are not there, or not after the hunk before; read the file again:\n%s", strings.Join(old, "\n"))
 }
 
+// insertionPoint places a hunk that has only added lines: at its line number, or after its anchor, or at the end.
+func (h *Hunk) insertionPoint(from, end int) int {
+	switch {
+	case h.numbered:
+		return min(max(h.start, from), end)
+	case len(h.anchors) > 0 && !h.atEnd:
+		return from
+	default:
+		return end
+	}
+}
+
+// choose picks the match that is nearest to the hunk's line number, or the first one after its anchor.
+// With neither to go by, it refuses to guess between several.
 func (h *Hunk) choose(matches []int) (int, error) {
 	switch {
 	case h.numbered:

@@ -7,8 +7,8 @@ import (
 	"github.com/aymanbagabas/go-udiff/lcs"
 )
 
-// KeepEndings gives edited, which has LF endings, the line endings of the saved text that it replaces.
-// An unchanged line keeps its own, a changed line takes that of the line in its place, and an added line gets fallback.
+// KeepEndings converts edited, which has LF line endings, to the endings of the saved text that it replaces. An unchanged
+// line keeps its own ending, a changed line takes that of the line it replaces, and an added line gets fallback.
 func KeepEndings(saved, edited, fallback string) string {
 	oldLines, oldEndings := splitEndings(saved, fallback)
 	var newLines []string
@@ -21,7 +21,7 @@ func KeepEndings(saved, edited, fallback string) string {
 		endings = append(endings, oldEndings[next:change.Start]...)
 		next = change.End
 		replaced := oldEndings[change.Start:change.End]
-		// The diff of a large change is approximate, and may count unchanged lines into it.
+		// The diff of a large change is approximate and may include unchanged lines, so those are recognised by their text.
 		known := map[string]string{}
 		for i, line := range oldLines[change.Start:change.End] {
 			known[line] = replaced[i]

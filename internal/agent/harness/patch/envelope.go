@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-const begin = "*** Begin Patch"
+// beginPatch is the first line of the envelope format, which OpenAI's models are trained to write.
+const beginPatch = "*** Begin Patch"
 
 // parseEnvelope reads the lines that follow "*** Begin Patch".
 func parseEnvelope(lines []string) ([]File, error) {
@@ -25,7 +26,8 @@ func parseEnvelope(lines []string) ([]File, error) {
 		default:
 			if len(files) > 0 && files[len(files)-1].addEnvelopeLine(line) {
 				continue
-			} else if strings.TrimSpace(line) != "" {
+			}
+			if strings.TrimSpace(line) != "" {
 				return nil, strayLine(line)
 			}
 		}
@@ -33,22 +35,28 @@ func parseEnvelope(lines []string) ([]File, error) {
 	return nil, errors.New(`the patch does not end with "*** End Patch"`)
 }
 
+// addEnvelopeLine adds a line to the file's section of the patch, and reports whether it belongs there.
 func (f *File) addEnvelopeLine(line string) bool {
 	if to, ok := strings.CutPrefix(line, "*** Move to:"); ok {
 		f.To = strings.TrimSpace(to)
 		return f.From != "" && f.To != ""
 	}
-	if f.To == "" || line == "" && len(f.Hunks) == 0 {
+	deleted := f.To == ""
+	leadingGap := line == "" && len(f.Hunks) == 0
+	if deleted || leadingGap {
 		return false
 	}
 	header := strings.HasPrefix(line, "@@")
-	if n := len(f.Hunks); n == 0 || header && len(f.Hunks[n-1].lines) > 0 {
+	// A header starts a new hunk, unless it directly follows another header.
+	if n := len(f.Hunks); n == 0 || (header && len(f.Hunks[n-1].lines) > 0) {
 		f.Hunks = append(f.Hunks, Hunk{})
 	}
 	hunk := &f.Hunks[len(f.Hunks)-1]
 	switch {
 	case header:
-		if anchor := strings.TrimSpace(line[2:]); !hunk.number(line) && anchor != "" && anchor != "@@" {
+		numbered := hunk.readHeader(line)
+		anchor := strings.TrimSpace(line[2:])
+		if !numbered && anchor != "" && anchor != "@@" {
 			hunk.anchors = append(hunk.anchors, anchor)
 		}
 	case strings.TrimRight(line, " \t") == "*** End of File":
@@ -59,7 +67,7 @@ func (f *File) addEnvelopeLine(line string) bool {
 	return true
 }
 
-// trimGaps drops the blank lines between files. Inside a new file, one that lost its plus is still content.
+// trimGaps drops the blank lines between files. Inside a new file, a blank line that lacks its "+" still counts as content.
 func trimGaps(files []File) []File {
 	for _, f := range files {
 		if n := len(f.Hunks); n > 0 && (f.From == "" || !f.Hunks[n-1].atEnd) {

@@ -21,9 +21,9 @@ import (
 const (
 	defaultTimeout = 5 * time.Minute
 	maxTimeout     = 24 * time.Hour
-	// maxCommandBytes is just under what Linux allows one argument.
+	// maxCommandBytes is just under Linux's limit for a single argument of a program.
 	maxCommandBytes = 127 << 10
-	// flushEvery is how often output is streamed, and how long it is waited for once the shell has exited.
+	// flushEvery is how often output is streamed, and also how long to wait for more of it after the shell has exited.
 	flushEvery = 100 * time.Millisecond
 )
 
@@ -60,18 +60,24 @@ func bashTool(dir string) Tool {
 		})
 }
 
+// runShell runs a command, and streams its output to progress. It returns once the shell has exited,
+// even if a process that the shell left in the background still holds the pipe open.
 func runShell(ctx context.Context, dir, command string, timeout time.Duration, progress func(string)) (chat.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reader, writer, err := proc.Pipe()
 	if err != nil {
-		return chat.Result{}, err
+		return chat.Result{}, fmt.Errorf("open a pipe for the output: %w", err)
 	}
 	cmd := exec.CommandContext(ctx, "bash", "-c", command)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, writer, writer
+	cmd.Dir = dir
+	cmd.Stdout = writer
+	cmd.Stderr = writer
 	cmd.Env = append(cmd.Environ(), "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0")
 	proc.CancelAsGroup(cmd, syscall.SIGKILL)
-	if err := errors.Join(cmd.Start(), writer.Close()); err != nil {
+	startErr := cmd.Start()
+	// The shell has its own copy of the writing end. Ours is closed so that the reader can reach the end.
+	if err := errors.Join(startErr, writer.Close()); err != nil {
 		return chat.Result{}, errors.Join(err, reader.Close())
 	}
 
@@ -82,7 +88,7 @@ func runShell(ctx context.Context, dir, command string, timeout time.Duration, p
 	go func() {
 		defer close(exited)
 		waitErr = cmd.Wait()
-		_ = reader.SetReadDeadline(time.Now().Add(flushEvery)) // fails only if the pipe has ended already
+		_ = reader.SetReadDeadline(time.Now().Add(flushEvery)) // This fails only if the pipe is closed already.
 	}()
 	go func() {
 		_, err := io.Copy(&out, reader)
@@ -109,8 +115,8 @@ func runShell(ctx context.Context, dir, command string, timeout time.Duration, p
 	}
 }
 
-// drain copies what is in the pipe now, without waiting for more. So all that
-// the shell wrote is kept, however late the reader was scheduled.
+// drain copies what is in the pipe now, without waiting for more. It makes sure that everything
+// the shell wrote is kept, even if the reading goroutine was not scheduled before the deadline.
 func drain(to io.Writer, pipe *os.File) error {
 	const pipeCapacity = 1 << 20
 	buffer := make([]byte, pipeCapacity)
@@ -122,12 +128,16 @@ func drain(to io.Writer, pipe *os.File) error {
 	return err
 }
 
+// shellResult builds a command's result. After a failure, a last line says how the command ended.
 func shellResult(text string, waitErr error, timedOut bool, timeout time.Duration) chat.Result {
 	if waitErr == nil {
 		return chat.Result{Text: text}
 	}
 	ending := waitErr.Error()
-	if exit, ok := errors.AsType[*exec.ExitError](waitErr); ok && exit.Exited() && (!timedOut || runtime.GOOS != "windows") { // there, a kill looks like an exit
+	exit, ok := errors.AsType[*exec.ExitError](waitErr)
+	// On Windows, a process that was killed looks as if it had exited.
+	killedOnWindows := timedOut && runtime.GOOS == "windows"
+	if ok && exit.Exited() && !killedOnWindows {
 		ending = fmt.Sprintf("exit code %d", exit.ExitCode())
 	} else if timedOut {
 		ending = fmt.Sprintf("timed out after %s and was killed; give a longer timeout if it needs one", timeout)

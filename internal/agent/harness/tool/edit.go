@@ -1,7 +1,6 @@
 package tool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,7 @@ func (w *workspace) writeTool() Tool {
 			"content": required("The whole new content."),
 		},
 		func(args struct{ Path, Content string }) (Job, error) {
-			return w.changeJob(args.Path, func(old content) (string, string, error) {
+			return w.changeJob(args.Path, func(old fileState) (string, string, error) {
 				text := styledLike(old.text, args.Content)
 				return text, fmt.Sprintf("Wrote %d bytes to %s.", len(text), args.Path), nil
 			}), nil
@@ -46,85 +45,102 @@ func (w *workspace) editTool() Tool {
 			"replace_all": optional("boolean", "Replace every match."),
 		},
 		func(args editArgs) (Job, error) {
-			if args.Old, args.New = plain(args.Old), plain(args.New); args.Old == "" {
+			args.Old = normalize(args.Old)
+			args.New = normalize(args.New)
+			if args.Old == "" {
 				return Job{}, errors.New("old_string is empty; use write to create a file")
-			} else if args.Old == args.New {
+			}
+			if args.Old == args.New {
 				return Job{}, errors.New("old_string and new_string are the same")
 			}
 			return w.changeJob(args.Path, args.apply), nil
 		})
 }
 
-// changeJob replaces one file's text with what change makes of it.
-func (w *workspace) changeJob(path string, change func(old content) (text, report string, err error)) Job {
+// changeJob builds a Job that loads one file, passes it to change, and saves the text that change returns.
+// The report is the job's result.
+func (w *workspace) changeJob(path string, change func(old fileState) (text, report string, err error)) Job {
 	return textJob(w.action(run.ActionWrite, path), func(context.Context) (string, error) {
-		p, err := w.locate(path)
+		loc, err := w.locate(path)
 		if err != nil {
 			return "", err
 		}
-		file, err := p.load()
+		file, err := loc.load()
 		if err != nil {
 			return "", err
 		}
 		text, report, err := change(file)
-		if err = cmp.Or(err, checkEncoding(file.text, text)); err != nil {
+		if err != nil {
+			return "", err
+		}
+		if err := checkEncoding(file.text, text); err != nil {
 			return "", err
 		}
 		file.text = text
-		return report, p.save(file)
+		return report, loc.save(file)
 	})
 }
 
-// apply matches in the plain text, and leaves every byte outside the matches as it was saved.
-func (args editArgs) apply(file content) (text, report string, err error) {
-	seen := plain(file.text)
-	// The model cannot see that the last line has no ending.
-	if last, ok := strings.CutSuffix(args.Old, "\n"); ok && last != "" && strings.HasSuffix(seen, last) && !strings.Contains(seen, args.Old) {
-		args.Old, args.New, args.ReplaceAll = last, strings.TrimSuffix(args.New, "\n"), false
+// apply makes the edit. It looks for matches in the normalized text, which is what the model
+// has seen, but keeps every byte outside the matches as it is in the file.
+func (args editArgs) apply(file fileState) (text, report string, err error) {
+	normalized := normalize(file.text)
+	// The model cannot tell that a file's last line has no line ending, so it may include one in old_string.
+	last, hasEnding := strings.CutSuffix(args.Old, "\n")
+	matchesLastLine := hasEnding && last != "" && strings.HasSuffix(normalized, last)
+	if matchesLastLine && !strings.Contains(normalized, args.Old) {
+		args.Old = last
+		args.New = strings.TrimSuffix(args.New, "\n")
+		args.ReplaceAll = false
 	}
-	count := strings.Count(seen, args.Old)
+	count := strings.Count(normalized, args.Old)
 	switch {
 	case !file.exists:
 		return "", "", fmt.Errorf("%s does not exist; use write to create it", args.Path)
-	case count == 0 && !utf8.ValidString(seen):
+	case count == 0 && !utf8.ValidString(normalized):
 		return "", "", fmt.Errorf("old_string is not in %s, which is not UTF-8: only its ASCII text can be matched", args.Path)
 	case count == 0:
 		return "", "", fmt.Errorf("old_string is not in %s; read the file again and copy the text exactly, "+
 			"or match less of it, in case it has characters that you cannot see", args.Path)
-	case !args.ReplaceAll && strings.Index(seen, args.Old) != strings.LastIndex(seen, args.Old):
+	case !args.ReplaceAll && strings.Index(normalized, args.Old) != strings.LastIndex(normalized, args.Old):
+		// Overlapping matches are ambiguous too, although Count sees only one.
 		return "", "", fmt.Errorf("old_string matches %d times in %s; add surrounding lines, or set replace_all", max(count, 2), args.Path)
 	}
-	mark, ending := styleOf(file.text)
-	text = mark + replaceMatches(file.text[len(mark):], strings.Split(seen, args.Old), args, ending)
+	byteOrderMark, ending := styleOf(file.text)
+	text = byteOrderMark + replaceMatches(file.text[len(byteOrderMark):], strings.Split(normalized, args.Old), args, ending)
 	return text, fmt.Sprintf("Replaced %d match(es) in %s.", count, args.Path), nil
 }
 
-// replaceMatches edits the saved text. Between holds its plain text before, between and after the matches.
+// replaceMatches replaces the matches in a file's saved text, which may have CRLF endings. The slice between
+// holds the normalized text before, between and after the matches. New lines get the given ending.
 func replaceMatches(saved string, between []string, args editArgs, ending string) string {
-	// take cuts from the saved text what stands for n bytes of the plain text.
+	// take removes and returns the start of saved that corresponds to n bytes of normalized text.
 	take := func(n int) (taken string) {
 		end := 0
-		for ; n > 0; n, end = n-1, end+1 {
+		for range n {
 			if strings.HasPrefix(saved[end:], "\r\n") {
 				end++
 			}
+			end++
 		}
-		taken, saved = saved[:end], saved[end:]
+		taken = saved[:end]
+		saved = saved[end:]
 		return taken
 	}
 	var out strings.Builder
 	out.WriteString(take(len(between[0])))
-	// A change runs from a match to the end of its last line, which may hold further matches.
+	// Line endings are restored for whole lines. So before and after collect the old and new text
+	// from a match to the end of its last line, which may hold further matches.
 	var before, after strings.Builder
 	for i, rest := range between[1:] {
 		lineEnd := strings.IndexByte(rest, '\n') + 1
-		more := lineEnd == 0 && i < len(between)-2
+		anotherOnLine := lineEnd == 0 && i < len(between)-2
 		if lineEnd == 0 {
 			lineEnd = len(rest)
 		}
 		before.WriteString(take(len(args.Old) + lineEnd))
 		after.WriteString(args.New + rest[:lineEnd])
-		if more {
+		if anotherOnLine {
 			continue
 		}
 		out.WriteString(patch.KeepEndings(before.String(), after.String(), ending))

@@ -2,6 +2,7 @@ package tool
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"unicode/utf8"
 )
@@ -9,31 +10,35 @@ import (
 const (
 	// keptBytes is how much of the start, and of the end, of a command's output reaches the model.
 	keptBytes = 16 << 10
-	// maxStreamedBytes is how much of it is shown live.
+	// maxStreamedBytes is how much of a command's output is streamed to the user while it runs.
 	maxStreamedBytes = 192 << 10
 )
 
-// output collects a command's output in bounded memory.
+// output collects a command's output in a fixed amount of memory. It is safe for concurrent use.
 type output struct {
 	mu sync.Mutex
-	// head is the start of the output, of which sent bytes were streamed.
-	head, tail  []byte
+	// head holds the first maxStreamedBytes of the output, and tail the last keptBytes.
+	head, tail []byte
+	// total is the size of the whole output, and sent is how much of head has been streamed.
 	total, sent int
-	capped      bool
+	// capped is set once the stream has said that it stops.
+	capped bool
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.total += len(p)
-	o.head = append(o.head, p[:min(len(p), maxStreamedBytes-len(o.head))]...)
-	if o.tail = append(o.tail, p...); len(o.tail) > keptBytes {
-		o.tail = o.tail[:copy(o.tail, o.tail[len(o.tail)-keptBytes:])]
+	room := maxStreamedBytes - len(o.head)
+	o.head = append(o.head, p[:min(len(p), room)]...)
+	o.tail = append(o.tail, p...)
+	if excess := len(o.tail) - keptBytes; excess > 0 {
+		o.tail = slices.Delete(o.tail, 0, excess)
 	}
 	return len(p), nil
 }
 
-// unsent returns what there is to stream since the last call. It never splits a character.
+// unsent returns the output that has not been streamed yet. It holds back an incomplete UTF-8 character at the end.
 func (o *output) unsent() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -52,6 +57,7 @@ func (o *output) unsent() string {
 	return text
 }
 
+// String returns the output for the model, with the middle cut out if it is long.
 func (o *output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/harness/patch"
@@ -31,110 +32,126 @@ func (w *workspace) patchTool() Tool {
 	return define("apply_patch", patchHelp,
 		parameters{"patch": required("The patch. Its paths are relative to the working directory.")},
 		func(args struct{ Patch string }) (Job, error) {
-			files, err := patch.Parse(plain(args.Patch))
+			files, err := patch.Parse(normalize(args.Patch))
 			if err != nil {
 				return Job{}, err
 			}
 			action := run.Action{Kind: run.ActionWrite}
-			for _, f := range files {
-				if f.To != "" {
-					action.Paths = append(action.Paths, w.abs(f.To))
+			for _, change := range files {
+				if change.To != "" {
+					action.Paths = append(action.Paths, w.abs(change.To))
 				}
-				if f.From != "" && f.From != f.To {
-					action.Deletes = append(action.Deletes, w.abs(f.From))
+				if change.From != "" && change.From != change.To {
+					action.Deletes = append(action.Deletes, w.abs(change.From))
 				}
 			}
 			return textJob(action, func(context.Context) (string, error) { return w.applyPatch(files) }), nil
 		})
 }
 
-// changeSet is the outcome of a patch, worked out in memory before any file is touched.
+// changeSet is the effect of a patch, computed in memory before any file is touched.
 type changeSet struct {
-	order         []place
-	before, after map[place]content
+	// order lists the files in the order in which the patch first names them.
+	order         []location
+	before, after map[location]fileState
 }
 
 func (w *workspace) applyPatch(files []patch.File) (string, error) {
-	set := &changeSet{before: map[place]content{}, after: map[place]content{}}
+	set := &changeSet{before: map[location]fileState{}, after: map[location]fileState{}}
 	var report []string
-	for _, f := range files {
-		if err := set.plan(w, f); err != nil {
-			return "", fmt.Errorf("nothing was changed: %s: %w", f, err)
+	for _, change := range files {
+		if err := set.plan(w, change); err != nil {
+			return "", fmt.Errorf("nothing was changed: %s: %w", change, err)
 		}
-		report = append(report, f.String())
+		report = append(report, change.String())
 	}
 	return "Applied:\n" + strings.Join(report, "\n"), set.commit()
 }
 
-// current returns a file as the patch so far has left it.
-func (s *changeSet) current(locate func(string) (place, error), path string) (place, content, error) {
-	p, err := locate(path)
+// current returns a file as the patch has left it so far. It loads the file on first use.
+func (s *changeSet) current(locate func(string) (location, error), path string) (location, fileState, error) {
+	loc, err := locate(path)
 	if err != nil {
-		return p, content{}, err
+		return loc, fileState{}, err
 	}
-	if _, known := s.after[p]; !known {
-		file, err := p.load()
+	if _, known := s.after[loc]; !known {
+		file, err := loc.load()
 		if err != nil {
-			return p, file, err
+			return loc, file, err
 		}
-		s.order, s.before[p], s.after[p] = append(s.order, p), file, file
+		s.order = append(s.order, loc)
+		s.before[loc] = file
+		s.after[loc] = file
 	}
-	return p, s.after[p], nil
+	return loc, s.after[loc], nil
 }
 
-func (s *changeSet) plan(w *workspace, f patch.File) error {
-	var file content
-	if f.From != "" {
+// plan adds the change of one file to the set. It treats an update as removing the file and creating it again.
+func (s *changeSet) plan(w *workspace, change patch.File) error {
+	var file fileState
+	if change.From != "" {
 		locate := w.locate
-		if f.From != f.To {
-			locate = w.locateEntry // removing a link must not remove its target
+		if change.From != change.To {
+			locate = w.locateEntry // Removing a link must not remove its target.
 		}
-		from, old, err := s.current(locate, f.From)
+		from, old, err := s.current(locate, change.From)
 		if err != nil {
 			return err
-		} else if !old.exists {
+		}
+		if !old.exists {
 			return errors.New("the file does not exist")
 		}
-		file, s.after[from] = old, content{}
+		file = old
+		s.after[from] = fileState{}
 	}
-	if f.To == "" {
+	if change.To == "" {
 		return nil
 	}
-	to, existing, err := s.current(w.locate, f.To)
+	to, existing, err := s.current(w.locate, change.To)
 	if err != nil {
 		return err
-	} else if existing.exists {
-		return fmt.Errorf("%s exists already; update it, or delete it first", f.To)
 	}
-	mark, ending := styleOf(file.text)
-	text, err := patch.Apply(file.text[len(mark):], ending, f.Hunks)
-	s.after[to] = content{text: mark + text, mode: cmp.Or(f.Mode, file.mode), exists: true}
-	return cmp.Or(err, checkEncoding(file.text, text))
+	if existing.exists {
+		return fmt.Errorf("%s exists already; update it, or delete it first", change.To)
+	}
+	byteOrderMark, ending := styleOf(file.text)
+	text, err := patch.Apply(file.text[len(byteOrderMark):], ending, change.Hunks)
+	if err != nil {
+		return err
+	}
+	s.after[to] = fileState{text: byteOrderMark + text, mode: cmp.Or(change.Mode, file.mode), exists: true}
+	return checkEncoding(file.text, text)
 }
 
-// commit writes before it removes, and puts back what it has done if a step fails.
+// commit writes the changes to disk, and undoes them all if one fails. Removals
+// come last, so that a file which is moved exists somewhere at every moment.
 func (s *changeSet) commit() error {
-	var done []place
-	for _, writing := range []bool{true, false} {
-		for _, p := range s.order {
-			if s.after[p].exists != writing || s.after[p] == s.before[p] {
-				continue
+	var writes, removals []location
+	for _, loc := range s.order {
+		switch {
+		case s.after[loc] == s.before[loc]:
+		case s.after[loc].exists:
+			writes = append(writes, loc)
+		default:
+			removals = append(removals, loc)
+		}
+	}
+	steps := slices.Concat(writes, removals)
+	for i, loc := range steps {
+		if err := loc.replaceWith(s.after[loc]); err != nil {
+			for _, done := range steps[:i] {
+				err = errors.Join(err, done.replaceWith(s.before[done]))
 			}
-			if err := p.become(s.after[p]); err != nil {
-				for _, changed := range done {
-					err = errors.Join(err, changed.become(s.before[changed]))
-				}
-				return fmt.Errorf("the patch was rolled back: %w", err)
-			}
-			done = append(done, p)
+			return fmt.Errorf("the patch was rolled back: %w", err)
 		}
 	}
 	return nil
 }
 
-func (p place) become(c content) error {
-	if !c.exists {
-		return p.root.Remove(p.name)
+// replaceWith saves a file, or removes it if the state says that it does not exist.
+func (loc location) replaceWith(state fileState) error {
+	if !state.exists {
+		return loc.root.Remove(loc.name)
 	}
-	return p.save(c)
+	return loc.save(state)
 }

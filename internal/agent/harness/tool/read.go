@@ -26,7 +26,8 @@ const (
 	// maxLineBytes is how much of one line is read or searched.
 	maxLineBytes  = 1 << 20
 	maxImageBytes = 3 << 20
-	sniffBytes    = 8 << 10
+	// sniffBytes is how much of a file is examined to tell text from an image or other binary data.
+	sniffBytes = 8 << 10
 )
 
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -49,7 +50,8 @@ func (w *workspace) readTool() Tool {
 			if args.Offset < 0 || args.Limit < 0 {
 				return Job{}, errors.New("offset and limit must not be negative")
 			}
-			args.Offset, args.Limit = max(args.Offset, 1), cmp.Or(args.Limit, defaultReadLines)
+			args.Offset = max(args.Offset, 1)
+			args.Limit = cmp.Or(args.Limit, defaultReadLines)
 			return Job{Action: w.action(run.ActionRead, args.Path), Run: func(context.Context, Caller) (chat.Result, error) {
 				return w.read(args)
 			}}, nil
@@ -57,18 +59,19 @@ func (w *workspace) readTool() Tool {
 }
 
 func (w *workspace) read(args readArgs) (chat.Result, error) {
-	places, err := w.scope(args.Path)
+	locations, err := w.expand(args.Path)
 	if err != nil {
 		return chat.Result{}, err
 	}
 	if _, err := w.locate(args.Path); err != nil {
+		// The path is the folder that holds the worktrees, so list those.
 		var names []string
-		for _, p := range places {
-			names = append(names, w.shown(p)+"/")
+		for _, loc := range locations {
+			names = append(names, w.displayPath(loc)+"/")
 		}
 		return chat.Result{Text: strings.Join(names, "\n")}, nil
 	}
-	file, info, err := places[0].open()
+	file, info, err := locations[0].open()
 	if err != nil {
 		return chat.Result{}, err
 	}
@@ -77,7 +80,7 @@ func (w *workspace) read(args readArgs) (chat.Result, error) {
 		return readFolder(file, args)
 	}
 	reader := bufio.NewReaderSize(file, sniffBytes)
-	head, _ := reader.Peek(sniffBytes) // a read error comes back on the next read
+	head, _ := reader.Peek(sniffBytes) // A read error is returned again by the next read.
 	mediaType := http.DetectContentType(head)
 	switch {
 	case slices.Contains(imageTypes, mediaType) && info.Size() <= maxImageBytes:
@@ -115,6 +118,7 @@ func sortedEntries(folder *os.File) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
+// page formats the lines that the arguments select, and says where to continue if there are more.
 func page(all iter.Seq2[[]byte, error], args readArgs, numbered bool) (chat.Result, error) {
 	var out strings.Builder
 	number := 0
@@ -122,7 +126,8 @@ func page(all iter.Seq2[[]byte, error], args readArgs, numbered bool) (chat.Resu
 		if err != nil {
 			return chat.Result{}, err
 		}
-		if number++; number < args.Offset {
+		number++
+		if number < args.Offset {
 			continue
 		}
 		if number-args.Offset >= args.Limit || out.Len() > maxListingBytes {
@@ -136,12 +141,14 @@ func page(all iter.Seq2[[]byte, error], args readArgs, numbered bool) (chat.Resu
 	}
 	if number == 0 {
 		return chat.Result{Text: "(empty)"}, nil
-	} else if number < args.Offset {
+	}
+	if number < args.Offset {
 		return chat.Result{}, fmt.Errorf("offset %d is past the end: %s has %d lines", args.Offset, args.Path, number)
 	}
 	return chat.Result{Text: out.String()}, nil
 }
 
+// isBinary reports whether the start of a file has a NUL byte, which is git's test too.
 func isBinary(head []byte) bool { return bytes.IndexByte(head, 0) >= 0 }
 
 func shorten(line []byte, limit int) string {
@@ -151,15 +158,18 @@ func shorten(line []byte, limit int) string {
 	return strings.ToValidUTF8(string(line[:limit]), "") + " [… line cut]"
 }
 
-// lines yields each line without its ending, a BOM, or what lies past maxLineBytes. The slice is reused.
+// lines yields each line without its ending, and the first without its BOM. It truncates a line
+// at about maxLineBytes. The slice is valid only until the next iteration.
 func lines(reader *bufio.Reader) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		var line []byte
-		for prefix := bom; ; {
+		prefix := bom
+		for {
 			part, more, err := reader.ReadLine()
 			if errors.Is(err, io.EOF) && len(line) == 0 {
 				return
-			} else if err != nil && !errors.Is(err, io.EOF) {
+			}
+			if err != nil && !errors.Is(err, io.EOF) {
 				yield(nil, err)
 				return
 			}
@@ -172,7 +182,8 @@ func lines(reader *bufio.Reader) iter.Seq2[[]byte, error] {
 			if !yield(bytes.TrimPrefix(line, []byte(prefix)), nil) {
 				return
 			}
-			line, prefix = line[:0], ""
+			line = line[:0]
+			prefix = ""
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// These limit the results of search, find and search_files, and the length of a matched line.
 const (
 	maxMatches     = 200
 	maxFound       = 500
@@ -25,47 +26,56 @@ const (
 
 var folderParameter = optional("string", "The folder to look in. Default: the working directory.")
 
-// listing is a bounded list of findings.
+// listing collects the lines of a result, up to a limited number and size.
 type listing struct {
-	text        strings.Builder
-	room        int
+	text strings.Builder
+	// room is how many more lines may be added.
+	room int
+	// overflowing is set once a line did not fit.
 	overflowing bool
 }
 
-// add reports whether there was room.
+// add appends a line, and reports whether it fit.
 func (l *listing) add(line string) bool {
-	if l.overflowing = l.room == 0 || l.text.Len() > maxListingBytes; !l.overflowing {
-		l.room--
-		l.text.WriteString(line + "\n")
+	if l.room == 0 || l.text.Len() > maxListingBytes {
+		l.overflowing = true
+		return false
 	}
-	return !l.overflowing
+	l.room--
+	l.text.WriteString(line + "\n")
+	return true
 }
 
 func (l *listing) String() string {
 	if l.overflowing {
 		return l.text.String() + "[There are more: narrow the pattern or the path.]"
-	} else if l.text.Len() == 0 {
+	}
+	if l.text.Len() == 0 {
 		return "No matches."
 	}
 	return l.text.String()
 }
 
-// globFilter matches a glob with no slash against file names, and any other against paths
-// from the folder, from the working directory, or from the top if it is absolute.
-func (w *workspace) globFilter(glob, folder string) (func(place) bool, error) {
+// globFilter returns a function that reports whether a file matches a glob. A glob without a slash is matched
+// against the file's name. An absolute one is matched against its whole path, and any other against its path
+// from either the folder or the working directory. An empty glob matches everything.
+func (w *workspace) globFilter(glob, folder string) (func(location) bool, error) {
 	if !doublestar.ValidatePattern(glob) {
 		return nil, fmt.Errorf("%q is not a valid glob", glob)
 	}
 	if !strings.Contains(glob, "/") {
-		return func(p place) bool { return glob == "" || doublestar.MatchUnvalidated(glob, filepath.Base(p.name)) }, nil
+		return func(loc location) bool {
+			return glob == "" || doublestar.MatchUnvalidated(glob, filepath.Base(loc.name))
+		}, nil
 	}
-	glob, base := path.Clean(glob), filepath.ToSlash(realPath(w.abs(folder)))+"/"
-	return func(p place) bool {
-		full := filepath.ToSlash(filepath.Join(p.root.Name(), p.name))
+	glob = path.Clean(glob)
+	base := filepath.ToSlash(realPath(w.abs(folder))) + "/"
+	return func(loc location) bool {
+		full := filepath.ToSlash(filepath.Join(loc.root.Name(), loc.name))
 		if path.IsAbs(glob) {
 			return doublestar.MatchUnvalidated(glob, full)
 		}
-		return doublestar.MatchUnvalidated(glob, strings.TrimPrefix(full, base)) || doublestar.MatchUnvalidated(glob, w.shown(p))
+		return doublestar.MatchUnvalidated(glob, strings.TrimPrefix(full, base)) || doublestar.MatchUnvalidated(glob, w.displayPath(loc))
 	}, nil
 }
 
@@ -89,22 +99,27 @@ func (w *workspace) searchTool() Tool {
 			}
 			pattern, err := regexp.Compile(args.Pattern)
 			wanted, globErr := w.globFilter(args.Glob, args.Path)
+			if err := errors.Join(err, globErr); err != nil {
+				return Job{}, err
+			}
 			return textJob(w.action(run.ActionRead, args.Path), func(ctx context.Context) (string, error) {
-				found, reader := listing{room: maxMatches}, bufio.NewReaderSize(nil, 64<<10)
-				err := w.walk(ctx, args.Path, func(p place, isLink bool) bool {
-					if !isLink && wanted(p) {
-						w.searchFile(p, pattern, reader, &found)
+				found := listing{room: maxMatches}
+				reader := bufio.NewReaderSize(nil, 64<<10)
+				err := w.walk(ctx, args.Path, func(loc location, isLink bool) bool {
+					if !isLink && wanted(loc) {
+						w.searchFile(loc, pattern, reader, &found)
 					}
 					return !found.overflowing
 				})
 				return found.String(), err
-			}), errors.Join(err, globErr)
+			}), nil
 		})
 }
 
-// searchFile passes over a file that is binary or cannot be read.
-func (w *workspace) searchFile(p place, pattern *regexp.Regexp, reader *bufio.Reader, found *listing) {
-	file, _, err := p.open()
+// searchFile adds a file's matching lines to found. It skips a file that is binary or cannot be read.
+// The reader is only a buffer, which is reused from file to file.
+func (w *workspace) searchFile(loc location, pattern *regexp.Regexp, reader *bufio.Reader, found *listing) {
+	file, _, err := loc.open()
 	if err != nil {
 		return
 	}
@@ -116,7 +131,14 @@ func (w *workspace) searchFile(p place, pattern *regexp.Regexp, reader *bufio.Re
 	number := 0
 	for line, err := range lines(reader) {
 		number++
-		if err != nil || pattern.Match(line) && !found.add(fmt.Sprintf("%s:%d:%s", w.shown(p), number, shorten(line, maxMatchedLine))) {
+		if err != nil {
+			return
+		}
+		if !pattern.Match(line) {
+			continue
+		}
+		match := fmt.Sprintf("%s:%d:%s", w.displayPath(loc), number, shorten(line, maxMatchedLine))
+		if !found.add(match) {
 			return
 		}
 	}
@@ -130,11 +152,19 @@ func (w *workspace) findTool() Tool {
 		},
 		func(args struct{ Pattern, Path string }) (Job, error) {
 			wanted, err := w.globFilter(args.Pattern, args.Path)
+			if err != nil {
+				return Job{}, err
+			}
 			return textJob(w.action(run.ActionRead, args.Path), func(ctx context.Context) (string, error) {
 				found := listing{room: maxFound}
-				err := w.walk(ctx, args.Path, func(p place, _ bool) bool { return !wanted(p) || found.add(w.shown(p)) })
+				err := w.walk(ctx, args.Path, func(loc location, _ bool) bool {
+					if !wanted(loc) {
+						return true
+					}
+					return found.add(w.displayPath(loc))
+				})
 				return found.String(), err
-			}), err
+			}), nil
 		})
 }
 
@@ -151,8 +181,8 @@ func (w *workspace) searchFilesTool() Tool {
 			}
 			return textJob(w.action(run.ActionRead, args.Path), func(ctx context.Context) (string, error) {
 				var names []string
-				err := w.walk(ctx, args.Path, func(p place, _ bool) bool {
-					names = append(names, w.shown(p))
+				err := w.walk(ctx, args.Path, func(loc location, _ bool) bool {
+					names = append(names, w.displayPath(loc))
 					return true
 				})
 				found := listing{room: maxRanked}

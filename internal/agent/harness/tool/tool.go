@@ -1,5 +1,5 @@
-// Package tool holds the harness's tools: files, search, the shell and the
-// server's own. A call is prepared first, so that it can be judged before it runs.
+// Package tool holds the harness's tools: those for files, search and the shell, and those that the gateway serves.
+// A call is first prepared as a Job, so that the policy can judge it before it runs.
 package tool
 
 import (
@@ -14,31 +14,32 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// maxListingBytes bounds what read and the search tools return at once.
+// maxListingBytes limits how much the read and search tools return in one result.
 const maxListingBytes = 50 << 10
 
 // Tool is one thing that the model can call.
 type Tool struct {
 	chat.Tool
-	// Prepare checks a call's arguments, and has no effect. Its error is the model's to correct.
+	// Prepare validates a call's arguments, and has no side effects. Its error is for the model to correct.
 	Prepare func(arguments string) (Job, error)
 }
 
 // Job is a call that is ready to run.
 type Job struct {
+	// Action describes the call to the policy.
 	Action run.Action
 	// Timeout is set only if the model declared one.
 	Timeout time.Duration
-	// Concurrent is set if the job may overlap others of its kind.
+	// Concurrent is set if the job may run at the same time as other jobs that have it set.
 	Concurrent bool
-	// Run does the work. Its error, too, is meant for the model.
+	// Run does the work. Its error is shown to the model.
 	Run func(context.Context, Caller) (chat.Result, error)
 }
 
-// Caller is what a running Job knows of its call.
+// Caller connects a running Job to the tool call that started it.
 type Caller struct {
 	ID string
-	// Progress takes output as it appears. It is not called once Run has returned.
+	// Progress reports output as it appears. It must not be called after Run has returned.
 	Progress func(text string)
 }
 
@@ -67,15 +68,20 @@ type parameter struct {
 
 type parameters map[string]parameter
 
-// required is a string that every call must give.
-func required(description string) parameter { return parameter{"string", description, true} }
+// required declares a string argument that every call must give.
+func required(description string) parameter {
+	return parameter{Type: "string", Description: description, required: true}
+}
 
-func optional(kind, description string) parameter { return parameter{kind, description, false} }
+// optional declares an argument of the given JSON type that a call may leave out.
+func optional(kind, description string) parameter {
+	return parameter{Type: kind, Description: description}
+}
 
 // define makes a tool whose arguments are checked against its parameters and decoded into A.
 func define[A any](name, description string, params parameters, prepare func(A) (Job, error)) Tool {
 	needed := requiredNames(params)
-	schema, _ := json.Marshal(struct { // strings always encode
+	schema, _ := json.Marshal(struct { // Strings always encode.
 		Type       string     `json:"type"`
 		Properties parameters `json:"properties"`
 		Required   []string   `json:"required"`
@@ -108,6 +114,7 @@ func requiredNames(params parameters) []string {
 	return names
 }
 
+// checkObject returns an error unless the arguments are a JSON object with a value for each of the needed names.
 func checkObject(arguments string, needed []string) error {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(arguments), &fields); err != nil {
@@ -121,7 +128,7 @@ func checkObject(arguments string, needed []string) error {
 	return nil
 }
 
-// textJob makes a job of work that yields only text.
+// textJob builds a Job from a function that returns only text.
 func textJob(action run.Action, work func(context.Context) (string, error)) Job {
 	return Job{Action: action, Run: func(ctx context.Context, _ Caller) (chat.Result, error) {
 		text, err := work(ctx)

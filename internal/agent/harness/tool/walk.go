@@ -11,31 +11,36 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// scope returns what a path covers: one place, or every worktree if it names their parent.
-func (w *workspace) scope(name string) ([]place, error) {
-	p, err := w.locate(name)
-	if err == nil || realPath(w.abs(name)) != w.dir {
-		return []place{p}, err
+// expand returns the locations that a path covers. That is normally one. But a working
+// directory that holds several worktrees is not itself in any, and stands for all of them.
+func (w *workspace) expand(name string) ([]location, error) {
+	loc, err := w.locate(name)
+	if err == nil {
+		return []location{loc}, nil
 	}
-	var places []place
+	if realPath(w.abs(name)) != w.dir {
+		return nil, err
+	}
+	var locations []location
 	for _, root := range w.roots {
-		places = append(places, place{root, "."})
+		locations = append(locations, location{root, "."})
 	}
-	return places, nil
+	return locations, nil
 }
 
 // walk visits, in order of name, the files under a path that git would not ignore, until visit returns false.
 // The path itself is walked even if it is ignored. Links are listed but not followed.
-func (w *workspace) walk(ctx context.Context, name string, visit func(file place, isLink bool) bool) error {
-	places, err := w.scope(name)
+func (w *workspace) walk(ctx context.Context, name string, visit func(file location, isLink bool) bool) error {
+	locations, err := w.expand(name)
 	if err != nil {
 		return err
 	}
-	for _, start := range places {
+	for _, start := range locations {
 		info, err := start.root.Stat(start.name)
 		if err != nil {
 			return err
-		} else if !info.IsDir() {
+		}
+		if !info.IsDir() {
 			visit(start, false)
 			return nil
 		}
@@ -46,8 +51,8 @@ func (w *workspace) walk(ctx context.Context, name string, visit func(file place
 	return ctx.Err()
 }
 
-// walkFolder passes over a folder that it cannot read, as a search should.
-func walkFolder(ctx context.Context, folder place, rules ignoreRules, visit func(place, bool) bool) bool {
+// walkFolder is walk for one folder, and reports whether to continue. It skips a folder that it cannot read.
+func walkFolder(ctx context.Context, folder location, rules ignoreRules, visit func(location, bool) bool) bool {
 	dir, _, err := folder.open()
 	if err != nil {
 		return true
@@ -56,7 +61,7 @@ func walkFolder(ctx context.Context, folder place, rules ignoreRules, visit func
 	_ = dir.Close()
 	rules = rules.with(folder, ".gitignore")
 	for _, entry := range entries {
-		child := place{folder.root, filepath.Join(folder.name, entry.Name())}
+		child := location{folder.root, filepath.Join(folder.name, entry.Name())}
 		switch {
 		case ctx.Err() != nil:
 			return false
@@ -74,33 +79,41 @@ func walkFolder(ctx context.Context, folder place, rules ignoreRules, visit func
 
 // ignoreRule is one line of a .gitignore file.
 type ignoreRule struct {
-	// base is the rule's folder, with a final slash; empty at the top.
-	base, glob                     string
-	anchored, negated, foldersOnly bool
+	// base is the folder of the rule's file, with a final slash. It is empty at the top of the worktree.
+	base string
+	glob string
+	// anchored is set if the glob is matched against the path from base, and not only against the file's name.
+	anchored bool
+	// negated is set for a rule that starts with "!", and foldersOnly for one that ends with "/".
+	negated, foldersOnly bool
 }
 
-// ignoreRules are in rising order of precedence.
+// ignoreRules is a list of rules in which a later one overrides an earlier one.
 type ignoreRules []ignoreRule
 
-func rulesAbove(p place) ignoreRules {
-	if p.name == "." {
-		return ignoreRules{}.with(p, ".git/info/exclude")
+// rulesAbove returns the rules that a location inherits from the folders above it, and from .git/info/exclude.
+func rulesAbove(loc location) ignoreRules {
+	if loc.name == "." {
+		return ignoreRules{}.with(loc, ".git/info/exclude")
 	}
-	parent := place{p.root, filepath.Dir(p.name)}
+	parent := location{loc.root, filepath.Dir(loc.name)}
 	return rulesAbove(parent).with(parent, ".gitignore")
 }
 
+// literalBraces escapes braces, which doublestar would expand but git takes literally.
 var literalBraces = strings.NewReplacer("{", `\{`, "}", `\}`)
 
-// with adds the rules of a file in the folder. Like git, it passes over one that it cannot read.
-func (rules ignoreRules) with(folder place, name string) ignoreRules {
-	file, _ := place{folder.root, filepath.Join(folder.name, name)}.load()
+// with returns the rules followed by those of a file in the folder. Like git, it skips a file that it cannot read.
+func (rules ignoreRules) with(folder location, name string) ignoreRules {
+	file, _ := location{folder.root, filepath.Join(folder.name, name)}.load()
 	rules = slices.Clip(rules)
-	for line := range strings.SplitSeq(plain(file.text), "\n") {
-		if line = strings.TrimRight(line, " "); line == "" || line[0] == '#' {
+	for line := range strings.SplitSeq(normalize(file.text), "\n") {
+		line = strings.TrimRight(line, " ")
+		if line == "" || line[0] == '#' {
 			continue
-		} else if strings.HasSuffix(line, `\`) {
-			line += " "
+		}
+		if strings.HasSuffix(line, `\`) {
+			line += " " // The backslash escaped a trailing space.
 		}
 		var rule ignoreRule
 		if folder.name != "." {
@@ -110,7 +123,7 @@ func (rules ignoreRules) with(folder place, name string) ignoreRules {
 		line, rule.foldersOnly = strings.CutSuffix(line, "/")
 		rule.anchored = strings.Contains(line, "/")
 		if strings.HasSuffix(line, "/**") {
-			line += "/*" // to git, this covers what is in the folder but not the folder
+			line += "/*" // In git, this matches what is in the folder, but not the folder itself.
 		}
 		rule.glob = literalBraces.Replace(strings.TrimPrefix(line, "/"))
 		rules = append(rules, rule)
@@ -118,6 +131,7 @@ func (rules ignoreRules) with(folder place, name string) ignoreRules {
 	return rules
 }
 
+// ignores reports whether git would ignore a path, which is given from the top of the worktree.
 func (rules ignoreRules) ignores(name string, isFolder bool) bool {
 	for _, rule := range slices.Backward(rules) {
 		subject := path.Base(name)

@@ -14,18 +14,18 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
 
-// maxEditBytes bounds a file that is changed in memory.
+// maxEditBytes is the size of the largest file that the tools will change, since they do so in memory.
 const maxEditBytes = 32 << 20
 
-// workspace confines the file tools to the worktrees. Paths are resolved to
-// choose a worktree, and then opened through its os.Root, which no link can lead out of.
+// workspace confines the file tools to the worktrees. A path is first resolved to choose a worktree,
+// and then opened through that worktree's os.Root, so that no symbolic link can lead outside.
 type workspace struct {
 	dir   string
 	roots []*os.Root
 }
 
-// place is a file or folder inside a worktree.
-type place struct {
+// location is a file or folder inside a worktree.
+type location struct {
 	root *os.Root
 	name string
 }
@@ -42,7 +42,7 @@ func newWorkspace(dir string, roots []string) (*workspace, error) {
 	return w, nil
 }
 
-// realPath resolves the links in as much of an absolute path as exists.
+// realPath resolves the symbolic links in an absolute path, of which only the start has to exist.
 func realPath(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
@@ -64,78 +64,81 @@ func (w *workspace) action(kind run.ActionKind, path string) run.Action {
 	return run.Action{Kind: kind, Paths: []string{w.abs(path)}}
 }
 
-// locate finds what a path leads to.
-func (w *workspace) locate(path string) (place, error) { return w.inside(realPath(w.abs(path))) }
+// locate returns the location that a path leads to, following symbolic links.
+func (w *workspace) locate(path string) (location, error) { return w.inside(realPath(w.abs(path))) }
 
-// locateEntry finds the path itself, even if it is a link.
-func (w *workspace) locateEntry(path string) (place, error) {
+// locateEntry is like locate, but if the path is itself a symbolic link, it returns the link.
+func (w *workspace) locateEntry(path string) (location, error) {
 	path = w.abs(path)
 	return w.inside(filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path)))
 }
 
-func (w *workspace) inside(path string) (place, error) {
+// inside finds the worktree that contains a resolved path.
+func (w *workspace) inside(path string) (location, error) {
 	var names []string
 	for _, root := range w.roots {
 		if name, err := filepath.Rel(root.Name(), path); err == nil && filepath.IsLocal(name) {
-			return place{root, name}, nil
+			return location{root, name}, nil
 		}
 		names = append(names, root.Name())
 	}
-	return place{}, fmt.Errorf("%s is outside the worktrees; file tools reach only %s", path, strings.Join(names, ", "))
+	return location{}, fmt.Errorf("%s is outside the worktrees; file tools reach only %s", path, strings.Join(names, ", "))
 }
 
-// shown is how the model should name a place.
-func (w *workspace) shown(p place) string {
-	path := filepath.Join(p.root.Name(), p.name)
+// displayPath returns a location's path from the working directory, which is how the model refers to it.
+func (w *workspace) displayPath(loc location) string {
+	path := filepath.Join(loc.root.Name(), loc.name)
 	if rel, err := filepath.Rel(w.dir, path); err == nil {
 		path = rel
 	}
 	return filepath.ToSlash(path)
 }
 
-// open opens a regular file or a folder. It never blocks, as opening a FIFO would.
-func (p place) open() (*os.File, fs.FileInfo, error) {
-	file, err := p.root.OpenFile(p.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// open opens a regular file or a folder, and refuses anything else. It does not block, even on a FIFO.
+func (loc location) open() (*os.File, fs.FileInfo, error) {
+	file, err := loc.root.OpenFile(loc.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
 	}
 	info, err := file.Stat()
-	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		err = fmt.Errorf("%s is not a regular file", p.name)
-	}
 	if err != nil {
 		return nil, nil, errors.Join(err, file.Close())
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, nil, errors.Join(fmt.Errorf("%s is not a regular file", loc.name), file.Close())
 	}
 	return file, info, nil
 }
 
-// content is a whole file. The zero value is a file that does not exist.
-type content struct {
+// fileState is the text and mode of a whole file. The zero value is a file that does not exist.
+type fileState struct {
 	text   string
 	mode   fs.FileMode
 	exists bool
 }
 
-func (p place) load() (content, error) {
-	file, info, err := p.open()
+// load reads a whole file. A missing file is not an error.
+func (loc location) load() (fileState, error) {
+	file, info, err := loc.open()
 	if errors.Is(err, fs.ErrNotExist) {
-		return content{}, nil
-	} else if err != nil {
-		return content{}, err
+		return fileState{}, nil
+	}
+	if err != nil {
+		return fileState{}, err
 	}
 	defer file.Close()
 	if info.Size() > maxEditBytes {
-		return content{}, fmt.Errorf("%s is larger than the %d MiB that file tools can change", p.name, maxEditBytes>>20)
+		return fileState{}, fmt.Errorf("%s is larger than the %d MiB that file tools can change", loc.name, maxEditBytes>>20)
 	}
 	data, err := io.ReadAll(file)
-	return content{text: string(data), mode: info.Mode(), exists: true}, err
+	return fileState{text: string(data), mode: info.Mode(), exists: true}, err
 }
 
-// save replaces the file in one step, so that a full disk or a kill never leaves half of it.
-func (p place) save(c content) error {
-	dir := filepath.Dir(p.name)
-	if err := p.root.MkdirAll(dir, 0o777); err != nil {
+// save replaces the file atomically, so that neither a full disk nor a kill can leave it half written.
+func (loc location) save(state fileState) error {
+	dir := filepath.Dir(loc.name)
+	if err := loc.root.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	return atomicfile.WriteIn(p.root, p.name, []byte(c.text), atomicfile.Options{Perm: 0o666, ExactMode: c.mode})
+	return atomicfile.WriteIn(loc.root, loc.name, []byte(state.text), atomicfile.Options{Perm: 0o666, ExactMode: state.mode})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -20,13 +21,14 @@ import (
 )
 
 const (
-	// CallIDKey names the tool call's id in a request's _meta. A repeated request has the same id.
+	// CallIDKey is the key of the tool call's ID in a request's _meta. It lets the server recognise a repeated request.
 	CallIDKey = "dispatch/callId"
-	// heldFor is how long a call must have lasted for its loss not to count as a failed try.
-	heldFor = 10 * time.Second
+	// longCall is how long a call must have lasted for a lost connection not to count against the limit of tries.
+	// A call that waits for a human may outlast any number of server restarts.
+	longCall = 10 * time.Second
 )
 
-// nullableType is how the MCP SDK describes a Go slice or pointer. Gemini refuses a list of types.
+// nullableType matches the schema that the MCP SDK gives a Go slice or pointer. It is reduced to one type, because Gemini refuses a list.
 var nullableType = regexp.MustCompile(`"type":\["null",("\w+")\]`)
 
 // server is the gateway's MCP endpoint.
@@ -36,12 +38,18 @@ type server struct {
 	firstWait       time.Duration
 }
 
-// Served returns the gateway's tools that the launch names, sorted by name. firstWait starts the backoff of retries.
+// Served lists the gateway's tools, and returns those that the launch names, sorted by name.
+// A failed request is retried, first after firstWait.
 func Served(ctx context.Context, launch adapter.Launch, firstWait time.Duration) ([]Tool, error) {
 	if len(launch.ServerTools) == 0 {
 		return nil, nil
 	}
-	s := server{launch.Gateway + "/mcp", launch.Token, &http.Transport{DisableKeepAlives: true}, firstWait}
+	s := server{
+		endpoint:  launch.Gateway + "/mcp",
+		token:     launch.Token,
+		transport: &http.Transport{DisableKeepAlives: true},
+		firstWait: firstWait,
+	}
 	var tools []Tool
 	err := s.retry(ctx, func(session *mcp.ClientSession) error {
 		tools = nil
@@ -51,7 +59,7 @@ func Served(ctx context.Context, launch adapter.Launch, firstWait time.Duration)
 			}
 			schema, err := json.Marshal(listed.InputSchema)
 			if err != nil {
-				return err
+				return fmt.Errorf("encode the schema of %s: %w", listed.Name, err)
 			}
 			schema = nullableType.ReplaceAll(schema, []byte(`"type":$1`))
 			if slices.Contains(launch.ServerTools, listed.Name) {
@@ -64,6 +72,7 @@ func Served(ctx context.Context, launch adapter.Launch, firstWait time.Duration)
 	return tools, err
 }
 
+// tool returns a Tool that forwards its calls to the gateway, which validates the arguments.
 func (s server) tool(spec chat.Tool) Tool {
 	return Tool{Tool: spec, Prepare: func(arguments string) (Job, error) {
 		return Job{
@@ -99,19 +108,24 @@ func RetryPolicy(firstWait time.Duration) retry.Policy {
 	return retry.Policy{Delay: firstWait, MaxDelay: 8 * firstWait, Jitter: 0.25, MaxTries: 5}
 }
 
-// retry repeats work that a lost connection cut short: the server's tools are safe to call again.
+// retry runs work, and repeats it if the connection is lost. The server's tools are all safe to call again.
 func (s server) retry(ctx context.Context, work func(*mcp.ClientSession) error) error {
 	policy := RetryPolicy(s.firstWait)
-	policy.ResetAfter = heldFor
-	policy.Retryable = func(err error) bool { return !answered(err) }
-	return policy.Do(ctx, func() error { return s.once(ctx, work) })
+	policy.ResetAfter = longCall
+	policy.Retryable = func(err error) bool { return !isServerError(err) }
+	return policy.Do(ctx, func() error { return s.withSession(ctx, work) })
 }
 
-// once uses a session of its own, since a cut connection ends one for good.
-func (s server) once(ctx context.Context, work func(*mcp.ClientSession) error) error {
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "dispatch-agent", Version: "1"}, nil).Connect(ctx, &mcp.StreamableClientTransport{
-		Endpoint: s.endpoint, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true, MaxRetries: -1,
-	}, nil)
+// withSession runs work in a new MCP session. Sessions are not reused, because a lost connection ends one for good.
+func (s server) withSession(ctx context.Context, work func(*mcp.ClientSession) error) error {
+	client := mcp.NewClient(&mcp.Implementation{Name: "dispatch-agent", Version: "1"}, nil)
+	transport := &mcp.StreamableClientTransport{
+		Endpoint:             s.endpoint,
+		HTTPClient:           &http.Client{Transport: s},
+		DisableStandaloneSSE: true,
+		MaxRetries:           -1,
+	}
+	session, err := client.Connect(ctx, transport, nil)
 	if err != nil {
 		return err
 	}
@@ -119,8 +133,9 @@ func (s server) once(ctx context.Context, work func(*mcp.ClientSession) error) e
 	return work(session)
 }
 
-// answered tells the server's own refusal from the codes, -32000 to -32099, that the SDK gives to a failed transport.
-func answered(err error) bool {
+// isServerError reports whether the server itself answered with an error. The SDK reports
+// a failed transport as a JSON-RPC error too, but with a code from -32099 to -32000.
+func isServerError(err error) bool {
 	refusal, ok := errors.AsType[*jsonrpc.Error](err)
 	return ok && (refusal.Code > -32000 || refusal.Code < -32099)
 }
