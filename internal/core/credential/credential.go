@@ -1,4 +1,4 @@
-// Package credential says how a provider is reached, and reads that from an environment.
+// Package credential describes the keys and addresses by which a provider is reached, and reads them from an environment.
 package credential
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Where a credential came from, as the run log names it.
+// These name the sources of a credential, as the run log shows them.
 const (
 	FromOverride = "adapter's override"
 	FromCaller   = "caller's environment"
@@ -20,7 +20,7 @@ const (
 	FromServer   = "server's environment"
 )
 
-// GitHub is the Provider of the forge's credentials, which reach no model.
+// GitHub is the Provider of credentials for GitHub, which are stored like the others but are not used for models.
 const GitHub run.Provider = "github"
 
 // Credential is one way to reach a provider.
@@ -30,16 +30,16 @@ type Credential struct {
 	Key      string       `json:"key,omitempty"`
 	// Subscription marks a Claude subscription's token, which only Claude Code may use.
 	Subscription bool `json:"subscription,omitempty"`
-	// Bearer marks a key that goes in the Authorization header, whichever the provider's own is.
+	// Bearer marks a key that is sent as a bearer token, in place of the provider's usual header.
 	Bearer bool `json:"bearer,omitempty"`
 
-	// The rest is for stored credentials. With an AppID, Key is a GitHub App's private key.
+	// Only a stored credential has the remaining fields. If AppID is set, Key is a GitHub App's private key.
 	Name    string   `json:"name,omitempty"`
 	Refresh *Refresh `json:"refresh,omitempty"`
 	AppID   string   `json:"appId,omitempty"`
 }
 
-// Refresh is how to replace an OAuth access token.
+// Refresh holds what is needed to renew an OAuth access token.
 type Refresh struct {
 	Token     string    `json:"token,omitempty"`
 	URL       string    `json:"url"`
@@ -47,32 +47,34 @@ type Refresh struct {
 	ExpiresAt time.Time `json:"expiresAt"`
 }
 
-// ID is the same for all runs that share a rate limit, and does not reveal the key.
+// ID identifies the credential without revealing its key. Runs whose credentials have the same ID share a rate limit.
 func (c Credential) ID() string {
 	if c.Refresh != nil {
-		c.Key = c.Name // which stays when the token is replaced
+		c.Key = c.Name // An OAuth token changes when it is renewed, but the name stays.
 	}
 	sum := sha256.Sum256([]byte(string(c.Provider) + "\n" + c.BaseURL + "\n" + c.Key))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Public is the credential without its secrets.
+// Public returns a copy without secrets: without the key, the refresh token, or any credentials in the base URL.
 func (c Credential) Public() Credential {
-	if c.Key = ""; c.Refresh != nil {
+	c.Key = ""
+	if c.Refresh != nil {
 		c.Refresh = &Refresh{URL: c.Refresh.URL, ClientID: c.Refresh.ClientID, ExpiresAt: c.Refresh.ExpiresAt}
 	}
 	if u, err := url.Parse(c.BaseURL); err == nil {
-		u.User, u.RawQuery = nil, ""
+		u.User = nil
+		u.RawQuery = ""
 		c.BaseURL = u.String()
 	}
 	return c
 }
 
-// keyInShellSyntax matches what is left of NAME="key" where no shell has read it.
+// keyInShellSyntax matches a key that was pasted together with its quotes or its variable's name, as in NAME="key".
 var keyInShellSyntax = regexp.MustCompile(`^["'“‘]|^(export )?[A-Z_]+_(KEY|TOKEN) ?[=:]`)
 
-// Check refuses a key that no provider could have issued, and a base URL that is none. It quotes neither, since the
-// URL may hold a password too.
+// Check returns a *run.InvalidError for a key that no provider could have issued, or a base URL that is not valid.
+// The message quotes neither, because the URL may hold a password too.
 func (c Credential) Check() error {
 	key, baseURL := c.Settings()
 	switch {
@@ -89,13 +91,16 @@ func (c Credential) Check() error {
 // IsWebURL reports whether text is an http or https URL with a host.
 func IsWebURL(text string) bool {
 	u, err := url.Parse(text)
-	return err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
+	if err != nil {
+		return false
+	}
+	return u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
 }
 
 // Set is the credentials of one environment.
 type Set []Credential
 
-// Plain drops what only a stored credential may have, so that a caller cannot pass one of theirs off as that.
+// Plain returns a copy without the fields that only a stored credential may have, so that a caller's own cannot pose as a stored one.
 func (s Set) Plain() Set {
 	plain := make(Set, len(s))
 	for i, c := range s {
@@ -104,12 +109,16 @@ func (s Set) Plain() Set {
 	return plain
 }
 
-// For returns the first credential with which the choice can reach its model.
+// For returns the first credential that can be used with the choice's model and adapter.
 func (s Set) For(choice run.Choice) (Credential, bool) {
 	for _, c := range s {
-		if c.Key != "" && c.Provider == choice.Model.Provider() && (!c.Subscription || choice.Adapter == run.Claude) {
-			return c, true
+		if c.Key == "" || c.Provider != choice.Model.Provider() {
+			continue
 		}
+		if c.Subscription && choice.Adapter != run.Claude {
+			continue
+		}
+		return c, true
 	}
 	return Credential{}, false
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// variables are where an environment holds one kind of credential.
+// variables names the environment variables that hold one kind of credential.
 type variables struct {
 	key, baseURL string
 	kind         Credential
 }
 
-// known has each provider's usual key first.
+// known lists the kinds of credential. For each provider, its usual API key comes first.
 var known = []variables{
 	{"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", Credential{Provider: run.Anthropic}},
 	{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", Credential{Provider: run.Anthropic, Bearer: true}},
@@ -23,13 +23,15 @@ var known = []variables{
 	{"GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", Credential{Provider: run.Gemini}},
 }
 
-// FromEnv reads the providers' usual variables. A base URL counts only together with its own key,
-// so that nobody can send another's key to a host of their choice.
+// FromEnv reads the providers' usual environment variables. A base URL is used only with a key from the
+// same environment, so that nobody can have someone else's key sent to a host of their choice.
 func FromEnv(getenv func(string) string) Set {
 	var set Set
 	for _, v := range known {
 		c := v.kind
-		if c.Key, c.BaseURL = strings.TrimSpace(getenv(v.key)), strings.TrimSpace(getenv(v.baseURL)); c.Key != "" {
+		c.Key = strings.TrimSpace(getenv(v.key))
+		c.BaseURL = strings.TrimSpace(getenv(v.baseURL))
+		if c.Key != "" {
 			set = append(set, c)
 		}
 	}
@@ -41,19 +43,21 @@ func IsVariable(name string) bool {
 	return slices.ContainsFunc(known, func(v variables) bool { return name == v.key || name == v.baseURL })
 }
 
-// Settings names, for messages, where a user sets the credential's key and its base URL.
+// Settings returns the names of the places where a user sets the credential's key and its base URL, for use in messages.
 func (c Credential) Settings() (key, baseURL string) {
 	if c.Name != "" {
 		return fmt.Sprintf("the credential %q", c.Name), fmt.Sprintf("the --base-url of the credential %q", c.Name)
 	}
-	c.Key, c.BaseURL = "", ""
+	// Without its values, the credential equals the entry for its kind.
+	c.Key = ""
+	c.BaseURL = ""
 	if i := slices.IndexFunc(known, func(v variables) bool { return v.kind == c }); i >= 0 {
 		return known[i].key, known[i].baseURL
 	}
 	return "the key", "the base URL"
 }
 
-// Missing is the error for a model that no credential reaches.
+// Missing returns the error for a model that there is no credential for.
 func Missing(model run.Model) error {
 	key, baseURL := Credential{Provider: model.Provider()}.Settings()
 	return run.Invalidf("no API key for %s: set %s where you run `dispatch`, or store one with `dispatch credentials set` "+

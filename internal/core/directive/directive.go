@@ -1,4 +1,4 @@
-// Package directive reads what a message asks for: its command, and the agents that it mentions. It does no I/O.
+// Package directive parses a user's message for its slash command and the agents that it mentions. It does no I/O.
 package directive
 
 import (
@@ -26,20 +26,20 @@ const (
 // Directive is what a message asks for.
 type Directive struct {
 	Kind Kind
-	// Skill is spelt as in the list given to Parse.
+	// Skill is the skill's name, spelt as in the list that was given to Parse. It is set only for the kind Skill.
 	Skill string
-	// Text is what follows the command, trimmed, or the whole of a plain message, untouched.
+	// Text is what follows the command, trimmed. For a plain message, it is the whole message, unchanged.
 	Text string
 }
 
-// IsTask reports whether the message is just work for an agent: plain words, or a skill.
+// IsTask reports whether the message is an ordinary task for an agent, with or without a skill.
 func (d Directive) IsTask() bool { return d.Kind == Plain || d.Kind == Skill }
 
 // IsGoal reports whether the message starts autonomous work.
 func (d Directive) IsGoal() bool { return d.Kind == Goal || d.Kind == Loop }
 
-// Parse finds a message's command, which may follow leading mentions. Its only error is a
-// *run.InvalidError for a /skill:NAME that is not among the skills.
+// Parse finds a message's slash command, which may come after mentions. An unknown /NAME is plain text,
+// since it may be a path. The only error is a *run.InvalidError for a /skill:NAME that is not among the skills.
 func Parse(text string, skills []string) (Directive, error) {
 	word, rest := firstWord(strings.TrimPrefix(text, "\uFEFF"))
 	for isAddress(word) {
@@ -54,7 +54,8 @@ func Parse(text string, skills []string) (Directive, error) {
 		return Directive{Kind: Kind(name), Text: rest}, nil
 	}
 	name, explicit := strings.CutPrefix(name, "skill:")
-	switch i := slices.IndexFunc(skills, func(skill string) bool { return strings.ToLower(skill) == name }); {
+	i := slices.IndexFunc(skills, func(skill string) bool { return strings.ToLower(skill) == name })
+	switch {
 	case i >= 0:
 		return Directive{Kind: Skill, Skill: skills[i], Text: rest}, nil
 	case !explicit:

@@ -12,7 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// GoalSpec is what follows /goal or /loop. A zero limit was not given.
+// GoalSpec is the parsed text of a /goal or /loop command. A limit that was not given is zero.
 type GoalSpec struct {
 	Text, Check string
 	BudgetCents int64
@@ -20,16 +20,18 @@ type GoalSpec struct {
 	Days        float64
 }
 
-// dashes are what keyboards and word processors put in place of two hyphens.
+// dashes is a character class of the dashes that keyboards and word processors substitute for two hyphens.
 const dashes = `\x{2012}-\x{2015}\x{2212}`
 
 var (
+	// goalOption matches an option up to the start of its value, and captures its name.
 	goalOption = regexp.MustCompile(`(?i)(?:^|[\s\p{Zs}])(?:--|-?[` + dashes + `][-` + dashes + `]?)(budget|max|days|check)(?:=|[\t\p{Zs}]+|$)`)
-	// optionLike captures a word that starts with any dash, and the first digit of a number that follows it.
+	// optionLike matches a word that starts with any kind of dash. It captures the word and, if a number follows, its first digit.
 	optionLike = regexp.MustCompile(`(?i)(?:(?:^|[\s\p{Zs}])-|--[\t\p{Zs}]?|[` + dashes + `][\t\p{Zs}]?)([a-z]+(?:[-_][a-z]+)*)(?:[\s\p{Zs}=:$]*\.?(\d))?`)
-	// singleHyphen starts the options of many commands.
+	// singleHyphen matches a word such as -max, which may well be an option of the check's own command.
 	singleHyphen = regexp.MustCompile(`^-[^-]`)
 
+	// closingQuotes maps each opening quote to the characters that may close it, the likeliest first.
 	closingQuotes = map[rune]string{'"': `"”`, '\'': `'’`, '“': `”"“`, '„': `“”"`, '‘': `’'`, '«': `»`}
 	// optionSynonyms are names that people guess for the options.
 	optionSynonyms = map[string]string{
@@ -38,21 +40,21 @@ var (
 	}
 )
 
-// ParseGoal reads TEXT [--budget DOLLARS] [--max RUNS] [--days N] [--check COMMAND], with the options anywhere.
-// The command is in quotes, or else runs to the next option or the end of its line. Other options are part of the text,
-// but one that looks like a mistyped limit is refused, since the goal would otherwise run without that limit.
+// ParseGoal parses TEXT [--budget DOLLARS] [--max RUNS] [--days N] [--check COMMAND]. The options may come anywhere.
+// The command is either quoted, or runs up to the next option or the end of its line. Unknown options stay in the
+// text, but one that looks like a mistyped limit is an error, because the goal would otherwise run without that limit.
 func ParseGoal(text string) (spec GoalSpec, err error) {
 	for {
-		at := goalOption.FindStringSubmatchIndex(text)
-		if at == nil {
+		match := goalOption.FindStringSubmatchIndex(text)
+		if match == nil {
 			break
 		}
-		name := strings.ToLower(text[at[2]:at[3]])
-		spec.Text += text[:at[0]]
-		value, rest, quoted := cutQuoted(text[at[1]:])
+		name := strings.ToLower(text[match[2]:match[3]])
+		spec.Text += text[:match[0]]
+		value, rest, quoted := cutQuoted(text[match[1]:])
 		if !quoted {
-			value, rest = cutBare(text[at[1]:], name == "check")
-			// A bare command swallows the rest of its line, a mistyped option included.
+			value, rest = cutUnquoted(text[match[1]:], name == "check")
+			// An unquoted command takes the rest of its line, and so could hide a mistyped option.
 			if written, meant := findNearMiss(value); meant != "" && !singleHyphen.MatchString(written) {
 				return spec, run.Invalidf("%q is not an option of a goal: write --%s, or put the command of --check in quotes", written, meant)
 			}
@@ -87,8 +89,8 @@ func cutQuoted(text string) (value, rest string, found bool) {
 	return "", text, false
 }
 
-// cutBare splits off a leading word, or else the line up to the next option.
-func cutBare(text string, wholeLine bool) (value, rest string) {
+// cutUnquoted splits off the first word or, if wholeLine is set, the rest of the line. It stops earlier at another option.
+func cutUnquoted(text string, wholeLine bool) (value, rest string) {
 	ends := unicode.IsSpace
 	if wholeLine {
 		ends = func(r rune) bool { return r == '\r' || r == '\n' }
@@ -102,10 +104,10 @@ func cutBare(text string, wholeLine bool) (value, rest string) {
 
 // findNearMiss returns the first word of text that looks like a mistyped option, and the option that it resembles.
 func findNearMiss(text string) (written, meant string) {
-	for _, at := range optionLike.FindAllStringSubmatchIndex(text, -1) {
-		written = strings.TrimSpace(text[at[0]:at[3]])
-		word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(text[at[2]:at[3]]))
-		hasNumber := at[4] >= 0
+	for _, match := range optionLike.FindAllStringSubmatchIndex(text, -1) {
+		written = strings.TrimSpace(text[match[0]:match[3]])
+		word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(text[match[2]:match[3]]))
+		hasNumber := match[4] >= 0
 		if hasNumber {
 			meant = limitResembling(word)
 		} else if strings.HasPrefix(written, "--") && word != "check" && oneTypoApart(word, "check") {
@@ -118,6 +120,7 @@ func findNearMiss(text string) (written, meant string) {
 	return "", ""
 }
 
+// limitResembling returns the limit that a word seems to mean: "budget", "max", "days", or "" for none.
 func limitResembling(word string) string {
 	if strings.Contains(word, "budget") || (word[0] == 'b' && levenshtein.ComputeDistance(word, "budget") <= 2) {
 		return "budget"
@@ -140,17 +143,19 @@ func oneTypoApart(word, name string) bool {
 	return levenshtein.ComputeDistance(word, name) <= 1
 }
 
+// set validates and stores the value of one option.
 func (spec *GoalSpec) set(name, value string) error {
 	number, err := strconv.ParseFloat(strings.TrimPrefix(value, "$"), 64)
-	switch valid := err == nil && number > 0; {
+	positive := err == nil && number > 0
+	switch {
 	case name == "check" && value != "":
 		spec.Check = value
-	case name == "budget" && valid:
+	case name == "budget" && positive:
 		spec.BudgetCents, err = run.Cents(number)
 		return err
-	case name == "max" && valid && number <= 1e6 && number == float64(int(number)):
+	case name == "max" && positive && number <= 1e6 && number == float64(int(number)):
 		spec.MaxRuns = int(number)
-	case name == "days" && valid && number <= 3650:
+	case name == "days" && positive && number <= 3650:
 		spec.Days = number
 	default:
 		return run.Invalidf("--%s cannot be %q: write --budget 12.50 (dollars), --max 20 (runs), --days 3 or --check \"make test\"", name, run.Headline(value, 40))

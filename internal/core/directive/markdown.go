@@ -5,26 +5,26 @@ import (
 	"strings"
 )
 
-// fenceLine also matches in a quote or a list item.
+// fenceLine matches the line that opens or closes a fenced code block, even inside a block quote or a list item.
 var fenceLine = regexp.MustCompile("^[\\s>\uFEFF]*(?:[-*+] +|\\d+[.)] +)?(?:(`{3,})([^`]*)|(~{3,})(.*))$")
 
-// prose returns the stretches of Markdown that are outside fenced blocks and code spans.
+// prose returns the pieces of a Markdown text that are not code: those outside fenced blocks and code spans.
 func prose(text string) (stretches []string) {
 	var paragraph strings.Builder
 	flush := func() {
 		stretches = append(stretches, outsideSpans(paragraph.String())...)
 		paragraph.Reset()
 	}
-	open := ""
+	openFence := ""
 	for line := range strings.Lines(text) {
 		fence, info := fenceOf(line)
 		switch {
-		case open != "":
-			if strings.HasPrefix(fence, open) && info == "" {
-				open = ""
+		case openFence != "":
+			if strings.HasPrefix(fence, openFence) && info == "" {
+				openFence = ""
 			}
 		case fence != "" || strings.TrimSpace(line) == "":
-			open = fence
+			openFence = fence
 			flush()
 		default:
 			paragraph.WriteString(line)
@@ -34,6 +34,7 @@ func prose(text string) (stretches []string) {
 	return stretches
 }
 
+// fenceOf returns a line's run of backticks or tildes, and the text after it. Both are empty if the line is not a fence.
 func fenceOf(line string) (fence, info string) {
 	if match := fenceLine.FindStringSubmatch(strings.TrimSpace(line)); match != nil {
 		return match[1] + match[3], match[2] + match[4]
@@ -43,13 +44,17 @@ func fenceOf(line string) (fence, info string) {
 
 var backticks = regexp.MustCompile("`+")
 
-// outsideSpans pairs each run of backticks with the next of the same length. One with no partner is text.
+// outsideSpans returns the pieces of a paragraph that are outside code spans. A span goes from a run
+// of backticks to the next run of the same length. A run without such a partner is ordinary text.
 func outsideSpans(paragraph string) (stretches []string) {
 	runs := backticks.FindAllStringIndex(paragraph, -1)
-	partner, nextOfLength := make([]int, len(runs)), map[int]int{}
+	// partner[i] is the index of the next run that is as long as run i, or 0 if there is none.
+	partner := make([]int, len(runs))
+	nextOfLength := map[int]int{}
 	for i := len(runs) - 1; i >= 0; i-- {
 		length := runs[i][1] - runs[i][0]
-		partner[i], nextOfLength[length] = nextOfLength[length], i
+		partner[i] = nextOfLength[length]
+		nextOfLength[length] = i
 	}
 	start := 0
 	for i, run := range runs {

@@ -6,10 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// MaxName is the most characters that a name may have.
+// MaxName is the length of the longest name that can be mentioned, in characters.
 const MaxName = 64
 
-// joiners may stand inside a name, but not at its ends.
+// joiners are the punctuation marks that may appear inside a name, but not at its start or end.
 const joiners = "-_."
 
 func isAlphanumeric(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) }
@@ -26,19 +26,19 @@ func Mentionable(name string) bool {
 	return isAlphanumeric(first) && leadingName(name) == name && utf8.RuneCountInString(name) <= MaxName
 }
 
-// Mentions returns the agents that a message calls with @NAME, in order and once each, spelt as in
-// agents. Addresses, URLs, scoped packages and code mention nobody. The time is linear in the text.
+// Mentions returns the agents that a message addresses with @NAME, in order and once each, spelt as in agents.
+// An @ in an email address, a URL, a scoped npm package or code is not a mention. It takes linear time.
 func Mentions(text string, agents []string) (mentioned []string) {
-	waiting := make(map[string]string, len(agents))
+	unmentioned := make(map[string]string, len(agents))
 	for _, agent := range agents {
-		waiting[strings.ToLower(agent)] = agent
+		unmentioned[strings.ToLower(agent)] = agent
 	}
 	for _, stretch := range prose(text) {
 		for word := range strings.FieldsSeq(stretch) {
 			for _, name := range namesIn(word) {
-				if agent, found := waiting[name]; found {
+				if agent, found := unmentioned[name]; found {
 					mentioned = append(mentioned, agent)
-					delete(waiting, name)
+					delete(unmentioned, name)
 				}
 			}
 		}
@@ -46,7 +46,7 @@ func Mentions(text string, agents []string) (mentioned []string) {
 	return mentioned
 }
 
-// namesIn returns, in lower case, what one word mentions. "@Dev/@QA" holds two names.
+// namesIn returns the names that one word mentions, in lower case. There can be several, as in "@Dev/@QA".
 func namesIn(word string) (names []string) {
 	word, _, _ = strings.Cut(word, "://")
 	for first := true; ; first = false {
@@ -56,11 +56,30 @@ func namesIn(word string) (names []string) {
 		}
 		name := leadingName(after)
 		word = after[len(name):]
-		last, _ := utf8.DecodeLastRuneInString(strings.TrimRight(before, "_+-"))
-		attached := isAlphanumeric(last) || last == '\\' || (last == '/' && (first || before != "/")) || (!first && before == "")
-		scope := strings.HasPrefix(word, "/") && !strings.HasPrefix(word, "/@")
-		if !attached && !scope && !strings.HasPrefix(word, "@") {
+		if canStartMention(before, first) && canEndMention(word) {
 			names = append(names, strings.ToLower(name))
 		}
 	}
+}
+
+// canStartMention reports whether an @ begins a mention, given the text before it. That text goes back
+// to the start of the word if first is set, and otherwise to the end of the previous @NAME.
+func canStartMention(before string, first bool) bool {
+	last, _ := utf8.DecodeLastRuneInString(strings.TrimRight(before, "_+-"))
+	switch {
+	case isAlphanumeric(last) || last == '\\':
+		return false // This is an email address, or an escaped @.
+	case last == '/':
+		return !first && before == "/" // A slash may separate two mentions. Otherwise this is a path.
+	default:
+		return first || before != "" // In @user@host, the second @ belongs to the first.
+	}
+}
+
+// canEndMention reports whether the text after a name leaves it a mention, unlike in @scope/package or @user@host.
+func canEndMention(after string) bool {
+	if strings.HasPrefix(after, "/") {
+		return strings.HasPrefix(after, "/@")
+	}
+	return !strings.HasPrefix(after, "@")
 }

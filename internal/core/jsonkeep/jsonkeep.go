@@ -7,33 +7,37 @@ import (
 	"fmt"
 )
 
-// Unmarshal is json.Unmarshal that also ignores unknown fields inside types whose own decoders refuse them.
+// Unmarshal is like json.Unmarshal, but it ignores unknown fields even inside types whose own UnmarshalJSON rejects them.
 func Unmarshal[T any](data []byte, record *T) error {
-	refusal := json.Unmarshal(data, record)
-	if refusal == nil || !json.Valid(data) {
-		return refusal
+	firstErr := json.Unmarshal(data, record)
+	if firstErr == nil {
+		return nil
+	}
+	if !json.Valid(data) {
+		return firstErr
 	}
 	known, err := withoutUnknown[T](data)
 	if err != nil {
-		return refusal
+		return firstErr
 	}
-	*record = *new(T)
+	var zero T
+	*record = zero // The first try may have filled in part of it.
 	return json.Unmarshal(known, record)
 }
 
-// HasUnknown reports whether data has a field, at any depth, that T lacks, or is no T at all.
+// HasUnknown reports whether data has a field, at any depth, that T lacks. It also reports true if data cannot be decoded as a T.
 func HasUnknown[T any](data []byte) bool {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(new(T)) != nil
 }
 
-// MarshalOver encodes a record that replaces stored, and carries over the fields of stored that T lacks.
-// Such a field goes only with the object that holds it. stored may be empty.
+// MarshalOver encodes a record that is to replace stored, which may be empty. It keeps the fields of
+// stored that T does not know. Such a field is dropped only if the object that holds it was removed.
 func MarshalOver[T any](stored []byte, record *T) ([]byte, error) {
 	updated, err := json.Marshal(record)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encode the record: %w", err)
 	}
 	if len(stored) == 0 || !HasUnknown[T](stored) {
 		return updated, nil
@@ -44,7 +48,7 @@ func MarshalOver[T any](stored []byte, record *T) ([]byte, error) {
 	}
 	known, err := json.Marshal(&old)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encode the stored record again: %w", err)
 	}
 	return merge(stored, known, updated)
 }
@@ -54,8 +58,9 @@ type (
 	array  = []json.RawMessage
 )
 
-// as decodes one level of a value, if it is of that kind. A missing value and null are empty.
-func as[T object | array](value json.RawMessage) (decoded T, ok bool) {
+// decodeLevel decodes the top level of a JSON object or array, and reports whether the value is of that kind.
+// A missing value and null count as empty ones.
+func decodeLevel[T object | array](value json.RawMessage) (decoded T, ok bool) {
 	if len(value) == 0 {
 		return nil, true
 	}

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// merge is a three-way merge. known is stored as this program sees it, so what only stored has is unknown here,
-// and is added to updated. What known has and updated lacks was removed on purpose.
+// merge does a three-way merge of one JSON value. known is stored after a round trip through this program's types.
+// So a field that only stored has is unknown to this program, and is copied into updated. A field that known
+// has and updated lacks was removed on purpose, and stays removed.
 func merge(stored, known, updated json.RawMessage) (json.RawMessage, error) {
 	if bytes.Equal(stored, known) {
 		return updated, nil
@@ -24,12 +25,12 @@ func merge(stored, known, updated json.RawMessage) (json.RawMessage, error) {
 }
 
 func mergeObjects(stored, known, updated json.RawMessage) (json.RawMessage, error) {
-	storedFields, wasObject := as[object](stored)
+	storedFields, wasObject := decodeLevel[object](stored)
 	if !wasObject {
 		return updated, nil
 	}
-	knownFields, _ := as[object](known)
-	fields, _ := as[object](updated)
+	knownFields, _ := decodeLevel[object](known)
+	fields, _ := decodeLevel[object](updated)
 	for name, storedValue := range storedFields {
 		knownValue, isKnown := knownFields[name]
 		value, isSet := fields[name]
@@ -48,12 +49,12 @@ func mergeObjects(stored, known, updated json.RawMessage) (json.RawMessage, erro
 }
 
 func mergeArrays(stored, known, updated json.RawMessage) (json.RawMessage, error) {
-	storedItems, _ := as[array](stored)
-	knownItems, _ := as[array](known)
+	storedItems, _ := decodeLevel[array](stored)
+	knownItems, _ := decodeLevel[array](known)
 	if len(storedItems) != len(knownItems) {
 		return updated, nil
 	}
-	items, _ := as[array](updated)
+	items, _ := decodeLevel[array](updated)
 	for to, from := range pair(knownItems, items) {
 		merged, err := merge(storedItems[from], knownItems[from], items[to])
 		if err != nil {
@@ -64,8 +65,9 @@ func mergeArrays(stored, known, updated json.RawMessage) (json.RawMessage, error
 	return json.Marshal(items)
 }
 
-// pair maps the index of each updated item to that of the item it was. Items may have moved, come and gone.
-// Unchanged items are paired first, then those with the same identity, and last those with none that are in the same place.
+// pair matches the items of an array before and after an update, in which they may have been moved, added or removed.
+// It maps indexes of after to indexes of before. It first pairs the items that are unchanged, then those with the
+// same identity, and last those that have no identity but the same index.
 func pair(before, after array) map[int]int {
 	pairs := map[int]int{}
 	taken := make([]bool, len(before))
@@ -79,10 +81,11 @@ func pair(before, after array) map[int]int {
 			}
 		}
 	}
-	was, is := identities(before), identities(after)
+	idsBefore := identities(before)
+	idsAfter := identities(after)
 	match(func(from, to int) bool { return bytes.Equal(before[from], after[to]) })
-	match(func(from, to int) bool { return was[from] != "" && was[from] == is[to] })
-	match(func(from, to int) bool { return from == to && was[from] == "" && is[to] == "" })
+	match(func(from, to int) bool { return idsBefore[from] != "" && idsBefore[from] == idsAfter[to] })
+	match(func(from, to int) bool { return from == to && idsBefore[from] == "" && idsAfter[to] == "" })
 	return pairs
 }
 
@@ -94,15 +97,15 @@ func identities(items array) []string {
 	return list
 }
 
-// identity is an object's id, name or location. For one with none, it is that of the objects directly in it.
+// identity returns an object's id, name or location field. If it has none of those, it combines those of the objects directly inside it.
 func identity(item json.RawMessage) string {
-	fields, _ := as[object](item)
+	fields, _ := decodeLevel[object](item)
 	if own := ownIdentity(fields); own != "" {
 		return own
 	}
 	var nested strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		inner, _ := as[object](fields[name])
+		inner, _ := decodeLevel[object](fields[name])
 		nested.WriteString(ownIdentity(inner))
 	}
 	return nested.String()

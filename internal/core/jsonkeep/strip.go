@@ -10,6 +10,7 @@ import (
 // withoutUnknown removes from data the fields that T, and the structs in it, lack.
 func withoutUnknown[T any](data []byte) ([]byte, error) { return strip(data, reflect.TypeFor[T]()) }
 
+// strip removes the unknown fields from a JSON value that is to be decoded into type t.
 func strip(value json.RawMessage, t reflect.Type) (json.RawMessage, error) {
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -27,7 +28,7 @@ func strip(value json.RawMessage, t reflect.Type) (json.RawMessage, error) {
 }
 
 func stripItems(value json.RawMessage, t reflect.Type) (_ json.RawMessage, err error) {
-	items, isArray := as[array](value)
+	items, isArray := decodeLevel[array](value)
 	if !isArray {
 		return value, nil
 	}
@@ -41,7 +42,7 @@ func stripItems(value json.RawMessage, t reflect.Type) (_ json.RawMessage, err e
 
 // stripFields drops the fields for which typeOf returns nil.
 func stripFields(value json.RawMessage, typeOf func(name string) reflect.Type) (_ json.RawMessage, err error) {
-	fields, isObject := as[object](value)
+	fields, isObject := decodeLevel[object](value)
 	if !isObject {
 		return value, nil
 	}

@@ -5,17 +5,17 @@ import (
 	"strings"
 )
 
-// arguments is a command's words after its name, sorted the way getopt would.
+// arguments holds a command's words after its name, separated into options and operands as getopt would.
 type arguments struct {
 	options  map[string][]string
 	operands []string
 }
 
-// parseArguments sorts words. valued lists, with spaces between, the options
-// that take a value. With leading set, options end at the first operand.
-func parseArguments(words []string, valued string, leading bool) arguments {
+// parseArguments separates options from operands. withValue is a space-separated list of the options that take
+// a value. If stopAtOperand is set, everything from the first operand on is an operand, as it is for a wrapper.
+func parseArguments(words []string, withValue string, stopAtOperand bool) arguments {
 	args := arguments{options: map[string][]string{}}
-	takesValue := strings.Fields(valued)
+	takesValue := strings.Fields(withValue)
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		isOperand := len(word) < 2 || word[0] != '-'
@@ -23,7 +23,7 @@ func parseArguments(words []string, valued string, leading bool) arguments {
 		case word == "--":
 			args.operands = append(args.operands, words[i+1:]...)
 			return args
-		case isOperand && leading:
+		case isOperand && stopAtOperand:
 			args.operands = words[i:]
 			return args
 		case isOperand:
@@ -32,12 +32,13 @@ func parseArguments(words []string, valued string, leading bool) arguments {
 		}
 		name, value, attached := strings.Cut(word, "=")
 		if word[1] != '-' {
-			// In a cluster such as -xzf, all after the first option with a value is that value.
+			// In a cluster of short options such as -xzf, everything after the first option that takes a value is that value.
 			end := 1
 			for ; end < len(word)-1 && !slices.Contains(takesValue, "-"+word[end:end+1]); end++ {
 				args.options["-"+word[end:end+1]] = nil
 			}
-			name, value = "-"+word[end:end+1], word[end+1:]
+			name = "-" + word[end:end+1]
+			value = word[end+1:]
 			attached = value != ""
 		}
 		if !attached && slices.Contains(takesValue, name) && i+1 < len(words) {
@@ -49,7 +50,7 @@ func parseArguments(words []string, valued string, leading bool) arguments {
 	return args
 }
 
-// has reports whether any of the options, listed with spaces between, was given.
+// has reports whether any option in a space-separated list was given.
 func (a arguments) has(names string) bool {
 	return slices.ContainsFunc(strings.Fields(names), func(name string) bool {
 		_, given := a.options[name]
@@ -57,7 +58,7 @@ func (a arguments) has(names string) bool {
 	})
 }
 
-// values returns what the options, listed with spaces between, were set to.
+// values returns the values that were given to the options in a space-separated list.
 func (a arguments) values(names string) []string {
 	var values []string
 	for name := range strings.FieldsSeq(names) {

@@ -1,7 +1,9 @@
-// Package policy decides whether a tool call may run, must be approved first,
-// or is denied. It does no I/O, so it follows no symbolic link and opens no
-// script: its reading of a command line is advice, and the sandbox and the
-// gateway are the boundary.
+// Package policy decides whether a tool call may run, must be approved first, or is denied.
+//
+// Decide splits an action into parts, such as the commands of a shell line, finds the effect classes
+// of each part, and applies the rules to those. The package does no I/O, so it follows no symbolic link
+// and opens no script. Its reading of a command line is therefore only a first check: the
+// sandbox and the gateway are the real security boundary.
 package policy
 
 import (
@@ -20,12 +22,13 @@ const (
 	Deny   Effect = "deny"
 )
 
+// strictness ranks the effects, from 0 for Allow. It is negative for an unknown effect.
 func (e Effect) strictness() int { return slices.Index([]Effect{Allow, Prompt, Deny}, e) }
 
 // Scope is where a rule was set.
 type Scope string
 
-// The scopes. ScopeDefault and ScopeMode appear in decisions only.
+// The scopes, from the least specific to the most. Users cannot set rules in ScopeDefault or ScopeMode, which appear only in decisions.
 const (
 	ScopeDefault   Scope = "default"
 	ScopeWorkspace Scope = "workspace"
@@ -48,7 +51,7 @@ const (
 	PRPublish Class = "prPublish"
 	// VendorSyncWrite is any other change on a forge or a ticket tracker.
 	VendorSyncWrite Class = "vendorSyncWrite"
-	// FileWriteOutsideWorktree covers deleting too. Scratch folders are not outside.
+	// FileWriteOutsideWorktree includes deleting. The scratch folders do not count as outside.
 	FileWriteOutsideWorktree Class = "fileWriteOutsideWorktree"
 	FileDelete               Class = "fileDelete"
 	GitCommit                Class = "gitCommit"
@@ -68,7 +71,7 @@ func Classes() []Class {
 	}
 }
 
-// Default is the class's effect where no rule applies.
+// Default returns the class's effect when no rule applies.
 func (c Class) Default() Effect {
 	switch c {
 	case GitPush, PRCreate, PRPublish, VendorSyncWrite:
@@ -80,10 +83,10 @@ func (c Class) Default() Effect {
 	}
 }
 
-// deniedReadOnly holds the classes that a read-only mode denies wherever they act.
+// deniedReadOnly holds the classes that a read-only mode always denies, even when they do not touch the worktree.
 var deniedReadOnly = []Class{GitCommit, GitPush, PRCreate, PRPublish, PackageInstall}
 
-// serverTools classes the gateway's own tools. Those not listed have no class.
+// serverTools maps the gateway's own tools to their classes. A tool that is not listed has none.
 var serverTools = map[string]Class{
 	run.ToolCreatePullRequest: PRCreate,
 	run.ToolRemember:          WorkspaceMutation,

@@ -6,32 +6,36 @@ import (
 	"strings"
 )
 
-// call is one simple command while it is being read.
+// call is the state for analysing one simple command, such as `sudo rm -r build`.
 type call struct {
 	*shell
+	// part collects what is found out about the command.
 	part *part
 	// stdin is the command's here-document, if it has one.
 	stdin string
 }
 
-// run notes what the command does, looking through its wrappers.
-func (c call) run(words []string) {
+// analyze records in c.part what the command does. It looks through wrappers such as sudo and env.
+func (c call) analyze(words []string) {
 	if len(words) == 0 {
 		return
 	}
 	c.part.forms = append(c.part.forms, words)
-	name, rest := path.Base(words[0]), words[1:]
+	name := path.Base(words[0])
+	rest := words[1:]
+	// A versioned name, such as python3.12, is treated like the plain one.
 	if strings.HasPrefix(name, "python") || strings.HasPrefix(name, "pip3") {
 		name = strings.TrimRight(name, "0123456789.")
 	}
-	if w, ok := wrappers[name]; ok {
-		c.unwrap(w, rest)
+	if wrap, ok := wrappers[name]; ok {
+		c.unwrap(wrap, rest)
 		return
 	}
+	// Any argument may name a secret file, unless it is prose or is only being printed.
 	if name != "echo" && name != "printf" {
 		for _, word := range rest {
 			if !strings.ContainsAny(word, " \n") {
-				c.part.read(word)
+				c.part.noteName(word)
 			}
 		}
 	}
@@ -50,7 +54,7 @@ func (c call) run(words []string) {
 		}
 	case "python":
 		if args := parseArguments(rest, "-W -X -c", true); args.has("-m") {
-			c.nest(func() { c.run(args.operands) })
+			c.nest(func() { c.analyze(args.operands) })
 		}
 	case "find":
 		c.find(rest)
@@ -67,14 +71,17 @@ func (c call) run(words []string) {
 	}
 }
 
+// changeDir follows a cd. The folder becomes unknown after `cd -`, or if its path grows absurdly long.
 func (c call) changeDir(name string) {
-	if c.dir = resolve(c.dir, name); name == "-" || len(c.dir) > maxPathBytes {
+	c.dir = resolve(c.dir, name)
+	if name == "-" || len(c.dir) > maxPathBytes {
 		c.dir = unknown
 	}
 }
 
-// in returns the call as a process of its own, which has moved through dirs.
-func (c call) in(dirs ...string) call {
+// inSubprocess returns the call with a shell state of its own, after changing to each of dirs in turn.
+// The caller's working directory is not affected.
+func (c call) inSubprocess(dirs ...string) call {
 	sub := *c.shell
 	c.shell = &sub
 	for _, dir := range dirs {
@@ -83,41 +90,45 @@ func (c call) in(dirs ...string) call {
 	return c
 }
 
+// writes records that the command changes the named files. It skips "-", which means standard output.
 func (c call) writes(names ...string) {
 	for _, name := range names {
 		if name != "-" && name != "" {
-			c.part.write(c.ctx.locate(c.dir, name))
+			c.part.noteWrite(c.ctx.locate(c.dir, name))
 		}
 	}
 }
 
-func (c call) unwrap(w wrapper, words []string) {
-	args := parseArguments(words, w.valued+" "+w.chdir+" "+w.script, true)
-	if args.has(w.inert) {
+// unwrap analyses the command that a wrapper runs. The words are the wrapper's arguments.
+func (c call) unwrap(wrap wrapper, words []string) {
+	args := parseArguments(words, wrap.withValue+" "+wrap.chdir+" "+wrap.script, true)
+	if args.has(wrap.noEffect) {
 		return
 	}
-	c.part.add(w.class)
-	if dirs := args.values(w.chdir); len(dirs) > 0 {
-		c = c.in(dirs...)
+	c.part.add(wrap.class)
+	if dirs := args.values(wrap.chdir); len(dirs) > 0 {
+		c = c.inSubprocess(dirs...)
 	}
-	command := after(args.operands, w.skip)
+	command := after(args.operands, wrap.skip)
+	// Skip the NAME=VALUE settings that env and sudo accept before the command.
 	for len(command) > 0 && (command[0] == "-" || strings.Contains(command[0], "=")) {
 		command = command[1:]
 	}
 	c.nest(func() {
-		if scripts := args.values(w.script); len(scripts) > 0 {
+		if scripts := args.values(wrap.script); len(scripts) > 0 {
 			c.script(strings.Join(slices.Concat(scripts, command), " "))
 		} else {
-			c.run(command)
+			c.analyze(command)
 		}
 	})
 }
 
-// inlineShell reads the script of `sh -c` or `sh <<EOF` as parts of their own.
+// inlineShell analyses the script of `sh -c` or `sh <<EOF`. Its commands become parts of their own.
 func (c call) inlineShell(words []string) {
 	args := parseArguments(words, "-o -O --rcfile --init-file", true)
 	switch {
 	case args.has("-n"):
+		// The shell only checks the syntax.
 	case args.has("-c") && len(args.operands) > 0:
 		c.nest(func() { c.script(args.operands[0]) })
 	case args.has("-s") || len(args.operands) == 0 || args.operands[0] == "-":
@@ -125,24 +136,29 @@ func (c call) inlineShell(words []string) {
 	}
 }
 
-// spawn reads a command that another one runs for each file, as a part of its own.
+// spawn analyses a command that find or xargs runs for each file, as a part of its own. A word that is exactly
+// the placeholder is replaced by file. Inside a longer word, the placeholder counts as unknown text.
 func (c call) spawn(words []string, placeholder, file string) {
 	filled := make([]string, len(words))
 	for i, word := range words {
-		if filled[i] = strings.ReplaceAll(word, placeholder, unknown); word == placeholder {
+		if word == placeholder {
 			filled[i] = file
+		} else {
+			filled[i] = strings.ReplaceAll(word, placeholder, unknown)
 		}
-		if c.budget -= len(filled[i]); c.budget < 0 {
-			c.giveUp(errTooLong)
+		c.budget -= len(filled[i])
+		if c.budget < 0 {
+			c.markUnreadable(errTooLong)
 			return
 		}
 	}
-	c = c.in()
-	c.part, c.stdin = c.newPart(c.part.text), ""
-	c.nest(func() { c.run(filled) })
+	c = c.inSubprocess()
+	c.part = c.newPart(c.part.text)
+	c.stdin = ""
+	c.nest(func() { c.analyze(filled) })
 }
 
-// xargs assumes that the files it is fed lie in the current folder.
+// xargs analyses the command that xargs runs. It assumes that the files on its input are in the current folder.
 func (c call) xargs(words []string) {
 	args := parseArguments(words, "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars", true)
 	if placeholders := args.values("-I"); len(placeholders) > 0 && placeholders[0] != "" {
@@ -152,26 +168,29 @@ func (c call) xargs(words []string) {
 	}
 }
 
+// find analyses the -delete action of find, and the commands of its -exec actions.
 func (c call) find(words []string) {
 	for len(words) > 0 && slices.Contains([]string{"-H", "-L", "-P"}, words[0]) {
 		words = words[1:]
 	}
-	n := 0
-	for n < len(words) && !strings.HasPrefix(words[n], "-") && words[n] != "(" && words[n] != "!" {
-		n++
+	// The starting folders come before the expression.
+	startCount := 0
+	for startCount < len(words) && !strings.HasPrefix(words[startCount], "-") && words[startCount] != "(" && words[startCount] != "!" {
+		startCount++
 	}
-	starts := words[:n]
-	if n == 0 {
+	starts := words[:startCount]
+	if startCount == 0 {
 		starts = []string{"."}
 	}
-	// The start that matters most stands for every file that is found.
+	// The starting folder in the most sensitive zone stands in for every file that is found.
 	found := slices.MaxFunc(starts, func(a, b string) int { return int(c.ctx.locate(c.dir, a) - c.ctx.locate(c.dir, b)) })
 	if slices.Contains(words, "-delete") {
 		c.part.add(FileDelete)
 		c.writes(starts...)
 	}
-	for i := n; i < len(words); i++ {
+	for i := startCount; i < len(words); i++ {
 		if slices.Contains([]string{"-exec", "-execdir", "-ok", "-okdir"}, words[i]) {
+			// The command ends at ";", or at a "+" that follows "{}".
 			first := i + 1
 			for i < len(words) && words[i] != ";" && (words[i] != "+" || words[i-1] != "{}") {
 				i++

@@ -11,10 +11,11 @@ import (
 
 // Context is what a decision depends on besides the action. Its paths are absolute, as the agent sees them.
 type Context struct {
-	// Rules may come in any order.
-	Rules    []Rule
+	// Rules are those of all scopes, in any order.
+	Rules []Rule
+	// ReadOnly is set if the run's mode forbids changing the worktree.
 	ReadOnly bool
-	// Required is the server tool that the mode requires. It is never denied.
+	// Required names the server tool that the run's mode obliges the agent to call. It is never denied.
 	Required string
 	// Dir is the working directory, and Roots are the worktrees. With no Roots, Dir is the worktree.
 	Dir   string
@@ -28,17 +29,17 @@ type Context struct {
 // Decision is the answer for one action, and why.
 type Decision struct {
 	Effect Effect `json:"effect"`
-	// Rule is the deciding one.
+	// Rule is the rule that decided.
 	Rule Rule `json:"rule"`
-	// Classes are those of the whole action, in the order of Classes().
+	// Classes lists the classes of all parts of the action, in the order of Classes().
 	Classes []Class `json:"classes,omitempty"`
-	// Part is the command, redirection or path that decided, shortened to one line.
+	// Part is the command, redirection or path that the rule applied to, shortened to one line.
 	Part string `json:"part,omitempty"`
-	// Problem says why the command could not be read, if that decided.
+	// Problem says why the command could not be analysed, if that was the reason for the decision.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Reason is one sentence, for the model and the user, that names the rule and its scope.
+// Reason explains the decision to the model and the user, in one sentence that names the rule and its scope.
 func (d Decision) Reason() string {
 	subject := "This action"
 	if d.Part != "" {
@@ -63,26 +64,31 @@ func (d Decision) Reason() string {
 
 // part is a piece of an action that is judged by itself: one command, one redirection or one path.
 type part struct {
+	// text is the part as it was written.
 	text string
-	// forms are what prefix rules match: a command as written, and again without each of its wrappers.
+	// forms are the word lists that prefix rules are matched against: the command
+	// as it was written, and again after each of its wrappers has been removed.
 	forms           [][]string
 	classes         []Class
 	changesWorktree bool
-	problem         string
+	// problem says why the part could not be analysed. It is empty if it could.
+	problem string
 }
 
+// add gives the part a class, unless that is empty or the part has it already.
 func (p *part) add(class Class) {
 	if class != "" && !slices.Contains(p.classes, class) {
 		p.classes = append(p.classes, class)
 	}
 }
 
-// Decide judges a tool call. For each class of each of its parts the most
-// specific scope decides; among equals, and over all of them, the strictest wins.
+// Decide judges a tool call. For each class of each part of the call, the rule of the most specific
+// scope applies, and the strictest one if that scope has several. The strictest of those results wins.
 func Decide(ctx Context, action run.Action) Decision {
 	decision := ctx.judge(ctx.parts(action))
 	if action.Kind == run.ActionServer && ctx.Required != "" && action.Tool == ctx.Required {
-		decision.Effect, decision.Rule = Allow, Rule{Scope: ScopeMode, Effect: Allow}
+		decision.Effect = Allow
+		decision.Rule = Rule{Scope: ScopeMode, Effect: Allow}
 	}
 	return decision
 }
@@ -93,6 +99,7 @@ func DecideClass(ctx Context, class Class) Decision {
 	return ctx.judge([]*part{{classes: []Class{class}, changesWorktree: class == FileDelete}})
 }
 
+// parts splits an action into the pieces that are judged separately.
 func (ctx Context) parts(action run.Action) []*part {
 	var parts []*part
 	switch action.Kind {
@@ -110,18 +117,20 @@ func (ctx Context) parts(action run.Action) []*part {
 	}
 	for i, name := range slices.Concat(action.Paths, action.Deletes) {
 		p := &part{text: name}
-		p.read(name)
-		if i >= len(action.Paths) {
+		p.noteName(name)
+		deleted := i >= len(action.Paths)
+		if deleted {
 			p.add(FileDelete)
 		}
-		if i >= len(action.Paths) || action.Kind == run.ActionWrite {
-			p.write(ctx.locate(ctx.Dir, ctx.expandHome(name)))
+		if deleted || action.Kind == run.ActionWrite {
+			p.noteWrite(ctx.locate(ctx.Dir, ctx.expandHome(name)))
 		}
 		parts = append(parts, p)
 	}
 	return parts
 }
 
+// judge finds the rule for each part, and returns the decision of the strictest.
 func (ctx Context) judge(parts []*part) Decision {
 	rules := compile(ctx.Rules)
 	decision := Decision{Rule: Rule{Scope: ScopeDefault, Effect: Allow}}
@@ -135,12 +144,18 @@ func (ctx Context) judge(parts []*part) Decision {
 		}
 	}
 	decision.Effect = decision.Rule.Effect
-	decision.Classes = append(decision.Classes, slices.DeleteFunc(Classes(), func(c Class) bool { return !slices.Contains(whole.classes, c) })...)
+	for _, class := range Classes() {
+		if slices.Contains(whole.classes, class) {
+			decision.Classes = append(decision.Classes, class)
+		}
+	}
 	return decision
 }
 
+// ruleSet is a list of rules in order of precedence.
 type ruleSet []compiledRule
 
+// compiledRule is a rule with its prefix split into words.
 type compiledRule struct {
 	Rule
 	words []string
@@ -150,7 +165,7 @@ type compiledRule struct {
 func compile(rules []Rule) ruleSet {
 	set := make(ruleSet, len(rules))
 	for i, rule := range rules {
-		// A damaged rule fails closed.
+		// A rule with an unknown effect denies, to be safe.
 		if rule.Effect.strictness() < 0 {
 			rule.Effect = Deny
 		}
@@ -166,7 +181,8 @@ func compile(rules []Rule) ruleSet {
 	return set
 }
 
-// stricter orders rules by effect. Ties go to the rule that explains more, and never depend on the rules' order.
+// stricter returns a positive number if a has a stricter effect than b. Ties go to the more
+// specific rule, and then by name, so that a decision never depends on the order of the rules.
 func stricter(a, b Rule) int {
 	return cmp.Or(
 		a.Effect.strictness()-b.Effect.strictness(),
@@ -176,6 +192,8 @@ func stricter(a, b Rule) int {
 	)
 }
 
+// forPart returns the rule that decides a part. A read-only mode overrides every rule, and a
+// part that could not be analysed needs approval whatever the rules say.
 func (set ruleSet) forPart(p *part, readOnly bool) Rule {
 	if readOnly {
 		if i := slices.IndexFunc(p.classes, func(c Class) bool { return slices.Contains(deniedReadOnly, c) }); i >= 0 {
@@ -198,6 +216,7 @@ func (set ruleSet) forPart(p *part, readOnly bool) Rule {
 	return slices.MaxFunc(rules, stricter)
 }
 
+// forClass returns the first rule that names the class or matches the part's command, or else the class's default.
 func (set ruleSet) forClass(p *part, class Class) Rule {
 	for _, rule := range set {
 		if (class != "" && rule.Class == class) || slices.ContainsFunc(p.forms, rule.matches) {
@@ -207,7 +226,7 @@ func (set ruleSet) forClass(p *part, class Class) Rule {
 	return Rule{Scope: ScopeDefault, Class: class, Effect: class.Default()}
 }
 
-// matches compares whole words. A bare program name stands for that program in any folder.
+// matches reports whether a command starts with the rule's words. A program's name without a path matches that program in any folder.
 func (r compiledRule) matches(command []string) bool {
 	if len(r.words) == 0 || len(command) < len(r.words) {
 		return false

@@ -10,14 +10,14 @@ type gitCommand struct {
 	class Class
 	// writes is set if it changes the checkout that it runs in.
 	writes bool
-	// inert lists the options, and the first operands, with which it does neither.
-	inert string
+	// noEffect is a space-separated list of the options, or first operands, with which it has no class and writes nothing.
+	noEffect string
 }
 
 var gitCommands = map[string]gitCommand{
 	"push":        {class: GitPush},
 	"send-pack":   {class: GitPush},
-	"commit":      {class: GitCommit, writes: true, inert: "--dry-run"},
+	"commit":      {class: GitCommit, writes: true, noEffect: "--dry-run"},
 	"merge":       {class: GitCommit, writes: true},
 	"rebase":      {class: GitCommit, writes: true},
 	"cherry-pick": {class: GitCommit, writes: true},
@@ -27,26 +27,28 @@ var gitCommands = map[string]gitCommand{
 	"fetch":       {class: NetworkEgress},
 	"ls-remote":   {class: NetworkEgress},
 	"pull":        {class: NetworkEgress, writes: true},
-	"rm":          {class: FileDelete, writes: true, inert: "-n --dry-run"},
-	"clean":       {class: FileDelete, writes: true, inert: "-n --dry-run"},
+	"rm":          {class: FileDelete, writes: true, noEffect: "-n --dry-run"},
+	"clean":       {class: FileDelete, writes: true, noEffect: "-n --dry-run"},
 	"credential":  {class: SecretAccess},
-	"add":         {writes: true, inert: "-n --dry-run"},
-	"apply":       {writes: true, inert: "--check --stat --numstat --summary"},
+	"add":         {writes: true, noEffect: "-n --dry-run"},
+	"apply":       {writes: true, noEffect: "--check --stat --numstat --summary"},
 	"checkout":    {writes: true},
-	"mv":          {writes: true, inert: "-n --dry-run"},
+	"mv":          {writes: true, noEffect: "-n --dry-run"},
 	"reset":       {writes: true},
 	"restore":     {writes: true},
-	"stash":       {writes: true, inert: "list show"},
+	"stash":       {writes: true, noEffect: "list show"},
 	"switch":      {writes: true},
 }
 
+// git analyses a git command, given the words after "git".
 func (c call) git(words []string) {
 	global := parseArguments(words, "-C -c --git-dir --work-tree --namespace --config-env", true)
 	words = global.operands
 	if len(words) == 0 || global.has("-h --help --version") {
 		return
 	}
-	c = c.in(global.values("-C --work-tree")...)
+	c = c.inSubprocess(global.values("-C --work-tree")...)
+	// A prefix rule such as "git push" must also match when global options come first.
 	c.part.forms = append(c.part.forms, slices.Concat([]string{"git"}, words))
 	name, rest := words[0], words[1:]
 	command, builtIn := gitCommands[name]
@@ -57,7 +59,7 @@ func (c call) git(words []string) {
 		return
 	}
 	args := parseArguments(rest, "-m -F -b -e -o -P --message --branch --depth --origin --prefix", false)
-	if args.has(command.inert) || (len(rest) > 0 && slices.Contains(strings.Fields(command.inert), rest[0])) {
+	if args.has(command.noEffect) || (len(rest) > 0 && slices.Contains(strings.Fields(command.noEffect), rest[0])) {
 		return
 	}
 	c.part.add(command.class)
@@ -97,7 +99,7 @@ func asksForHelp(words []string) bool {
 	return len(words) == 1 && (words[0] == "--help" || words[0] == "-h")
 }
 
-// forgeCommands classes the subcommands of gh and glab that do more than read.
+// forgeCommands gives the classes of the subcommands of gh and glab that do more than read. Nouns and verbs are space-separated.
 var forgeCommands = []struct {
 	nouns, verbs string
 	class        Class
@@ -117,6 +119,7 @@ const (
 	forgeOptions = forgeFields + " -R --repo -X --method -H --header -q --jq -t --template --hostname"
 )
 
+// forge analyses a command of GitHub's gh or GitLab's glab.
 func (c call) forge(program string, words []string) {
 	args := parseArguments(words, forgeOptions, false)
 	c.part.forms = append(c.part.forms, slices.Concat([]string{program}, args.operands))
@@ -140,12 +143,17 @@ func (c call) forge(program string, words []string) {
 	}
 }
 
-// apiWrites reports whether `gh api` changes anything. Fields alone make it a POST.
+// apiWrites reports whether `gh api` may change anything. Without a method, a request that has fields is a POST.
 func apiWrites(endpoint string, args arguments) bool {
 	if endpoint == "graphql" {
 		return args.has("--input") || slices.ContainsFunc(args.values(forgeFields), func(field string) bool {
 			query, ok := strings.CutPrefix(field, "query=")
-			return ok && (strings.Contains(query, "mutation") || !strings.Contains(strings.ReplaceAll(query, unknown, ""), "{"))
+			if !ok {
+				return false
+			}
+			// A query that comes from a file or a variable cannot be seen here, and might be a mutation.
+			visible := strings.Contains(strings.ReplaceAll(query, unknown, ""), "{")
+			return !visible || strings.Contains(query, "mutation")
 		})
 	}
 	if methods := args.values("-X --method"); len(methods) > 0 {

@@ -7,17 +7,19 @@ import (
 	"strings"
 )
 
-// place is where a path lies, as far as can be told without the file system.
-type place int
+// zone says where a path lies, as far as can be told without the file system. Zones are ordered from the least sensitive to the most.
+type zone int
 
 const (
 	// harmless is a scratch folder, a stream, or a path that is known only at run time.
-	harmless place = iota
+	harmless zone = iota
+	// worktree is any of the run's worktrees.
 	worktree
+	// outside is everywhere else.
 	outside
 )
 
-// maxPathBytes is Linux's own limit. It keeps a long run of cd commands cheap.
+// maxPathBytes is Linux's limit on a path. Tracking no longer ones keeps a long series of cd commands cheap to analyse.
 const maxPathBytes = 4096
 
 var (
@@ -34,28 +36,29 @@ var (
 	publicSuffixes = []string{".example", ".sample", ".template", ".dist", ".pub"}
 )
 
-// read notes that the part names a file.
-func (p *part) read(name string) {
+// noteName records that the part mentions a file, which counts as SecretAccess if the file is one that usually holds secrets.
+func (p *part) noteName(name string) {
 	name = strings.ToLower(name)
 	if slices.Contains(publicSuffixes, path.Ext(name)) {
 		return
 	}
 	base := path.Base(name)
-	if slices.ContainsFunc(secretNames, func(pattern string) bool { return globs(pattern, base) }) ||
-		slices.ContainsFunc(strings.Split(name, "/"), func(folder string) bool { return slices.Contains(secretFolders, folder) }) {
+	secretName := slices.ContainsFunc(secretNames, func(pattern string) bool { return globMatches(pattern, base) })
+	secretFolder := slices.ContainsFunc(strings.Split(name, "/"), func(folder string) bool { return slices.Contains(secretFolders, folder) })
+	if secretName || secretFolder {
 		p.add(SecretAccess)
 	}
 }
 
-// write notes that the part changes or removes something in a place.
-func (p *part) write(where place) {
+// noteWrite records that the part changes or removes something in a zone.
+func (p *part) noteWrite(where zone) {
 	p.changesWorktree = p.changesWorktree || where == worktree
 	if where == outside {
 		p.add(FileWriteOutsideWorktree)
 	}
 }
 
-func globs(pattern, name string) bool {
+func globMatches(pattern, name string) bool {
 	matched, err := path.Match(pattern, name)
 	return err == nil && matched
 }
@@ -69,7 +72,7 @@ func (ctx Context) expandHome(name string) string {
 	return name
 }
 
-// resolve makes name absolute. The result ends at its first unknown piece.
+// resolve joins a relative name to dir, and cleans the result. If the path has an unknown piece, it is cut off after the first one.
 func resolve(dir, name string) string {
 	if !path.IsAbs(name) && !strings.HasPrefix(name, unknown) {
 		name = cmp.Or(dir, ".") + "/" + name
@@ -81,10 +84,12 @@ func resolve(dir, name string) string {
 	return path.Clean(known)
 }
 
-// locate finds the innermost worktree or scratch folder that holds name.
-func (ctx Context) locate(dir, name string) place {
-	full, workDir := resolve(dir, name), path.Clean(ctx.Dir)
-	// With several worktrees the working directory holds them all, and stands for them.
+// locate returns the zone of a file, whose name may be relative to dir. If several worktrees
+// or scratch folders contain the file, the innermost one decides.
+func (ctx Context) locate(dir, name string) zone {
+	full := resolve(dir, name)
+	workDir := path.Clean(ctx.Dir)
+	// The working directory counts as a worktree, even when it is only the folder that holds several of them.
 	if full == workDir || full == path.Join(workDir, unknown) {
 		return worktree
 	}
@@ -99,24 +104,28 @@ func (ctx Context) locate(dir, name string) place {
 		isRoot := i < len(roots)
 		switch {
 		case len(folder) <= longest:
-		case isRoot && holds(folder, full):
-			where, longest = worktree, len(folder)
+			// A folder that is further in has matched already.
+		case isRoot && contains(folder, full):
+			where = worktree
+			longest = len(folder)
 		case !isRoot && strings.HasPrefix(full+"/", folder+"/"):
-			where, longest = harmless, len(folder)
+			where = harmless
+			longest = len(folder)
 		case where == outside && partial && strings.HasPrefix(folder, known):
+			// The unknown rest of the path might lead into this folder, so the path is not certain to be outside.
 			where = harmless
 		}
 	}
 	return where
 }
 
-// holds reports whether name, which may be a glob, lies in the folder.
-func holds(folder, name string) bool {
+// contains reports whether a path, which may be a glob, lies in the folder.
+func contains(folder, name string) bool {
 	if folder == "." {
 		return !path.IsAbs(name) && !strings.HasPrefix(name+"/", "../") && name != unknown
 	}
 	depth := strings.Count(folder, "/") + 1
 	pieces := strings.SplitN(name, "/", depth+1)
 	head := strings.Join(pieces[:min(depth, len(pieces))], "/")
-	return head == folder || globs(head, folder)
+	return head == folder || globMatches(head, folder)
 }

@@ -5,87 +5,98 @@ import (
 	"strings"
 )
 
-// wrapper is a program that runs its operands as a command. Options are listed with spaces between.
+// wrapper describes a program that runs its operands as a command. Each string is a space-separated list of options.
 type wrapper struct {
-	// valued options take a value; that of chdir is a folder to run in, and that of script a command line.
-	valued, chdir, script string
-	// inert options make the wrapper run nothing.
-	inert string
-	// skip counts the operands before the command.
-	skip  int
+	// withValue lists the options that take a value, other than those in chdir and script.
+	withValue string
+	// chdir lists the options whose value is the folder to run in.
+	chdir string
+	// script lists the options whose value is a command line.
+	script string
+	// noEffect lists the options with which the wrapper runs nothing.
+	noEffect string
+	// skip is the number of operands before the command, such as timeout's duration.
+	skip int
+	// class is the class of the wrapper itself, if it has one.
 	class Class
 }
 
 var wrappers = map[string]wrapper{
 	"builtin": {},
 	"busybox": {},
-	"command": {inert: "-v -V"},
-	"doas":    {valued: "-u -C"},
-	"env":     {valued: "-u --unset", chdir: "-C --chdir", script: "-S --split-string"},
-	"exec":    {valued: "-a"},
-	"flock":   {valued: "-w -E --timeout", skip: 1},
-	"ionice":  {valued: "-c -n"},
-	"nice":    {valued: "-n --adjustment"},
+	"command": {noEffect: "-v -V"},
+	"doas":    {withValue: "-u -C"},
+	"env":     {withValue: "-u --unset", chdir: "-C --chdir", script: "-S --split-string"},
+	"exec":    {withValue: "-a"},
+	"flock":   {withValue: "-w -E --timeout", skip: 1},
+	"ionice":  {withValue: "-c -n"},
+	"nice":    {withValue: "-n --adjustment"},
 	"nohup":   {class: ProcessSpawn},
 	"setsid":  {class: ProcessSpawn},
-	"stdbuf":  {valued: "-i -o -e"},
-	"sudo":    {valued: "-u -g -h -p -C -T -U --user --group", chdir: "-D --chdir", inert: "-l --list"},
-	"time":    {valued: "-f -o --format --output"},
-	"timeout": {valued: "-k -s --kill-after --signal", skip: 1},
+	"stdbuf":  {withValue: "-i -o -e"},
+	"sudo":    {withValue: "-u -g -h -p -C -T -U --user --group", chdir: "-D --chdir", noEffect: "-l --list"},
+	"time":    {withValue: "-f -o --format --output"},
+	"timeout": {withValue: "-k -s --kill-after --signal", skip: 1},
 }
 
-// target says what a program changes besides the values of its output options.
+// target says which files a program changes, besides those that its output options name.
 type target int
 
 const (
 	outputsOnly target = iota
 	everyOperand
-	// laterOperands follow a first one that is a mode or a script.
+	// laterOperands is every operand but the first, which is a mode or a script.
 	laterOperands
 	// lastOperand and currentFolder are changed only if no output option is given.
 	lastOperand
 	currentFolder
-	// ofOperand is written of=FILE.
+	// ofOperand is the operand of dd that has the form of=FILE.
 	ofOperand
 )
 
-// fileUse is how a program changes files. Options are listed with spaces between.
+// fileUse describes how a program changes files. Each string is a space-separated list of options.
 type fileUse struct {
 	changes target
-	// valued options take a value; that of outputs is written to, and that of script replaces the first operand.
-	valued, outputs, script string
-	// If only is set, nothing changes without one of its options. With one of unless, the current folder does not.
-	only, unless string
+	// withValue lists the options that take a value, other than those in outputs and script.
+	withValue string
+	// outputs lists the options whose value is a file or folder to write.
+	outputs string
+	// script lists the options whose value takes the place of the first operand.
+	script string
+	// only, if set, lists options without one of which the program changes nothing.
+	only string
+	// unless lists the options with which the program leaves the current folder alone.
+	unless string
 }
 
 var fileUses = map[string]fileUse{
 	"rm":       {changes: everyOperand},
 	"rmdir":    {changes: everyOperand},
 	"unlink":   {changes: everyOperand},
-	"shred":    {changes: everyOperand, valued: "-n -s"},
+	"shred":    {changes: everyOperand, withValue: "-n -s"},
 	"tee":      {changes: everyOperand},
-	"touch":    {changes: everyOperand, valued: "-d -r -t --date --reference"},
-	"mkdir":    {changes: everyOperand, valued: "-m --mode"},
-	"truncate": {changes: everyOperand, valued: "-r -s --reference --size"},
+	"touch":    {changes: everyOperand, withValue: "-d -r -t --date --reference"},
+	"mkdir":    {changes: everyOperand, withValue: "-m --mode"},
+	"truncate": {changes: everyOperand, withValue: "-r -s --reference --size"},
 	"mv":       {changes: everyOperand, outputs: "-t --target-directory"},
 	"cp":       {changes: lastOperand, outputs: "-t --target-directory"},
 	"ln":       {changes: lastOperand, outputs: "-t --target-directory"},
-	"install":  {changes: lastOperand, valued: "-m -o -g", outputs: "-t --target-directory"},
-	"rsync":    {changes: lastOperand, valued: "-e --exclude --include"},
-	"scp":      {changes: lastOperand, valued: "-i -o -P"},
+	"install":  {changes: lastOperand, withValue: "-m -o -g", outputs: "-t --target-directory"},
+	"rsync":    {changes: lastOperand, withValue: "-e --exclude --include"},
+	"scp":      {changes: lastOperand, withValue: "-i -o -P"},
 	"chmod":    {changes: laterOperands, script: "--reference"},
 	"chown":    {changes: laterOperands, script: "--reference"},
 	"chgrp":    {changes: laterOperands, script: "--reference"},
 	"sed":      {changes: laterOperands, script: "-e -f --expression --file", only: "-i --in-place"},
-	"perl":     {changes: laterOperands, script: "-e -E", valued: "-I -M -m", only: "-i"},
-	"gofmt":    {changes: everyOperand, valued: "-r", only: "-w"},
-	"prettier": {changes: everyOperand, valued: "--config --ignore-path", only: "-w --write"},
+	"perl":     {changes: laterOperands, script: "-e -E", withValue: "-I -M -m", only: "-i"},
+	"gofmt":    {changes: everyOperand, withValue: "-r", only: "-w"},
+	"prettier": {changes: everyOperand, withValue: "--config --ignore-path", only: "-w --write"},
 	"dd":       {changes: ofOperand},
-	"sort":     {valued: "-k -t", outputs: "-o --output"},
-	"curl":     {valued: "-A -b -d -e -F -H -m -T -u -w -x -X", outputs: "-o --output --output-dir"},
+	"sort":     {withValue: "-k -t", outputs: "-o --output"},
+	"curl":     {withValue: "-A -b -d -e -F -H -m -T -u -w -x -X", outputs: "-o --output --output-dir"},
 	"wget":     {changes: currentFolder, outputs: "-O -P --output-document --directory-prefix", unless: "--spider --help --version"},
-	"patch":    {changes: currentFolder, valued: "-i -p", outputs: "-d -o --directory --output", unless: "--dry-run --help --version"},
-	"tar":      {changes: currentFolder, valued: "-f", outputs: "-C --directory", only: "-x --extract", unless: "-O --to-stdout"},
+	"patch":    {changes: currentFolder, withValue: "-i -p", outputs: "-d -o --directory --output", unless: "--dry-run --help --version"},
+	"tar":      {changes: currentFolder, withValue: "-f", outputs: "-C --directory", only: "-x --extract", unless: "-O --to-stdout"},
 	"unzip":    {changes: currentFolder, outputs: "-d", unless: "-l -p -t -v -Z"},
 }
 
@@ -98,7 +109,7 @@ var programClasses = map[string]Class{
 	"ssh-add": SecretAccess,
 }
 
-// packageOptions take a value, and may stand before a package manager's subcommand.
+// packageOptions lists the options that take a value and may come before a package manager's subcommand.
 const packageOptions = "-C -F -o -w --prefix --cwd --dir --directory --filter --workspace --project --registry"
 
 // installCommands lists the subcommands that add, update or remove packages.
@@ -131,14 +142,16 @@ var installCommands = map[string]string{
 	"apk":        "add, upgrade, del",
 }
 
+// useFiles records the files that a program changes, given its arguments.
 func (c call) useFiles(use fileUse, words []string) {
-	args := parseArguments(words, use.valued+" "+use.outputs+" "+use.script, false)
+	args := parseArguments(words, use.withValue+" "+use.outputs+" "+use.script, false)
 	if use.only != "" && !args.has(use.only) {
 		return
 	}
 	outputs := args.values(use.outputs)
 	c.writes(outputs...)
-	switch operands := args.operands; use.changes {
+	operands := args.operands
+	switch use.changes {
 	case everyOperand:
 		c.writes(operands...)
 	case laterOperands:
@@ -147,6 +160,7 @@ func (c call) useFiles(use fileUse, words []string) {
 		}
 		c.writes(operands...)
 	case lastOperand:
+		// A destination with a colon is on another machine.
 		if len(outputs) == 0 && len(operands) > 1 && !strings.Contains(operands[len(operands)-1], ":") {
 			c.writes(operands[len(operands)-1])
 		}
@@ -164,6 +178,7 @@ func (c call) useFiles(use fileUse, words []string) {
 	}
 }
 
+// managePackages records whether a package manager installs anything. It does nothing for other programs.
 func (c call) managePackages(name string, words []string) {
 	installs, ok := installCommands[name]
 	if !ok {
@@ -179,7 +194,8 @@ func (c call) managePackages(name string, words []string) {
 			c.part.add(PackageInstall)
 		}
 	}
-	if name == "go" && (strings.HasPrefix(subcommand, "fmt ") || subcommand == "mod tidy ") && !slices.Contains(words, "-diff") {
+	rewritesSource := strings.HasPrefix(subcommand, "fmt ") || subcommand == "mod tidy "
+	if name == "go" && rewritesSource && !slices.Contains(words, "-diff") {
 		c.writes(".")
 	}
 }

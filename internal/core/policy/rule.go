@@ -9,17 +9,17 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/agnivade/levenshtein"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// MaxPrefixBytes bounds the target of a rule.
+// MaxPrefixBytes limits the length of a rule's command prefix.
 const MaxPrefixBytes = 1024
 
-// Rule sets the effect of a class, or of the commands that start with a prefix.
-// It has exactly one of the two, except that in a Decision a rule of
-// ScopeDefault or ScopeMode may have neither.
+// Rule sets the effect of a class, or of the commands that start with a prefix. Exactly one of Class
+// and Prefix is set, except that a Decision's rule of ScopeDefault or ScopeMode may have neither.
 type Rule struct {
 	Scope  Scope  `json:"scope"`
 	Class  Class  `json:"class,omitempty"`
@@ -30,7 +30,7 @@ type Rule struct {
 // Target returns the class or the prefix, as ParseRule takes it.
 func (r Rule) Target() string { return string(r.Class) + r.Prefix }
 
-// String reads like `deny "git push" (space)` or `prompt gitPush (default)`.
+// String formats the rule as in `deny "git push" (space)` or `prompt gitPush (default)`.
 func (r Rule) String() string {
 	return fmt.Sprintf("%s (%s)", r.statement(), r.Scope)
 }
@@ -44,8 +44,8 @@ func (r Rule) statement() string {
 
 var camelCase = regexp.MustCompile(`^[a-z]+([A-Z][a-z]*)+$`)
 
-// ParseRule checks a rule as a user wrote it. The target is a class in any
-// letter case, or the first words of a command. Every error is a *run.InvalidError.
+// ParseRule validates a rule that a user wrote. The target is the name of a class, in upper or
+// lower case, or the first words of a command. Every error is a *run.InvalidError.
 func ParseRule(scope Scope, target, effect string) (Rule, error) {
 	rule := Rule{Scope: scope, Effect: Effect(strings.ToLower(strings.TrimSpace(effect)))}
 	if scope != ScopeSpace && scope != ScopeAgent && scope != ScopeWorkspace {
@@ -59,7 +59,8 @@ func ParseRule(scope Scope, target, effect string) (Rule, error) {
 		return Rule{}, err
 	}
 	if len(words) == 1 {
-		if rule.Class, err = parseClass(words[0]); err != nil {
+		rule.Class, err = parseClass(words[0])
+		if err != nil {
 			return Rule{}, err
 		}
 		if rule.Class != "" {
@@ -75,7 +76,7 @@ func ParseRule(scope Scope, target, effect string) (Rule, error) {
 
 var errLongPrefix = run.Invalidf("a command prefix may have at most %d bytes: give only the command's first words", MaxPrefixBytes)
 
-// prefixWords splits a prefix as a shell would, and refuses one that could never match.
+// prefixWords splits a command prefix into words as a shell would. It refuses a prefix that could never match a command.
 func prefixWords(prefix string) ([]string, error) {
 	if len(prefix) > MaxPrefixBytes {
 		return nil, errLongPrefix
@@ -110,13 +111,15 @@ func prefixWords(prefix string) ([]string, error) {
 	return words, nil
 }
 
-// parseClass returns no class for a program's name, and an error for what was
-// meant as a class: kept as a prefix, it would silently guard nothing.
+// parseClass returns the class that a word names, or "" if the word seems to be a program's name. It returns
+// an error for what looks like a misspelt class, which as a command prefix would silently guard nothing.
 func parseClass(word string) (Class, error) {
 	if strings.Contains(word, "/") {
 		return "", nil
 	}
-	typos := func(c Class) int { return distance(strings.ToLower(word), strings.ToLower(string(c))) }
+	typos := func(c Class) int {
+		return levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(string(c)))
+	}
 	nearest := slices.MinFunc(Classes(), func(a, b Class) int { return typos(a) - typos(b) })
 	switch {
 	case typos(nearest) == 0:
@@ -136,23 +139,4 @@ func classList() string {
 		names = append(names, string(class))
 	}
 	return strings.Join(names, ", ")
-}
-
-// distance counts the bytes to insert, drop or replace to turn a into b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -14,9 +13,9 @@ import (
 
 // A command past these limits needs approval, or is denied in a read-only mode.
 const (
-	// MaxCommandBytes bounds a command line, with its here-documents.
+	// MaxCommandBytes limits the size of a command line, including its here-documents.
 	MaxCommandBytes = 256 << 10
-	// MaxNesting bounds how deep subshells, blocks, substitutions, wrappers and inline scripts may nest.
+	// MaxNesting limits how deeply subshells, blocks, substitutions, wrappers and inline scripts may be nested.
 	MaxNesting = 32
 )
 
@@ -25,24 +24,28 @@ var (
 	errTooDeep = fmt.Errorf("it nests more than %d levels deep", MaxNesting)
 )
 
-// reading collects the parts of one command line.
-type reading struct {
+// analysis collects the parts of one command line. All of the line's subshells share it.
+type analysis struct {
 	ctx   Context
 	parts []*part
-	// budget is how many bytes of commands, nested ones included, may still be read.
+	// budget is how many more bytes of commands may be analysed. It stops nested scripts from multiplying the work.
 	budget int
 }
 
-// shell is the state at one point of a script. A copy is a subshell.
+// shell is the simulated state of the shell at one point of a script. Copying it makes a subshell.
 type shell struct {
-	*reading
+	*analysis
+	// source is the text of the script.
 	source string
-	dir    string
-	depth  int
+	// dir is the working directory, which may be unknown.
+	dir string
+	// depth is the level of nesting.
+	depth int
 }
 
+// readCommand splits a command line into the parts that are judged separately.
 func readCommand(ctx Context, command string) []*part {
-	sh := shell{reading: &reading{ctx: ctx, budget: 4 * MaxCommandBytes}, dir: ctx.Dir}
+	sh := shell{analysis: &analysis{ctx: ctx, budget: 4 * MaxCommandBytes}, dir: ctx.Dir}
 	sh.script(command)
 	return sh.parts
 }
@@ -53,24 +56,29 @@ func (sh *shell) newPart(text string) *part {
 	return p
 }
 
-func (sh *shell) giveUp(err error) {
+// markUnreadable adds a part which says that the current script could not be analysed.
+func (sh *shell) markUnreadable(err error) {
 	sh.newPart(sh.source).problem = run.Headline(err.Error(), 200)
 }
 
-// script reads source in a subshell, and returns the folder where that ends up.
-// What precedes a syntax error counts too, because bash would run it.
+// script analyses source in a subshell, and returns that subshell's final working directory.
+// The statements before a syntax error count too, because bash would run them.
 func (sh *shell) script(source string) (dir string) {
 	sub := *sh
 	sub.source = source
-	if sh.budget -= len(source); sh.budget < 0 || len(source) > MaxCommandBytes {
-		sub.giveUp(errTooLong)
+	sh.budget -= len(source)
+	if sh.budget < 0 || len(source) > MaxCommandBytes {
+		sub.markUnreadable(errTooLong)
 		return sh.dir
 	}
-	// A statement's here-document may be parsed after the statement is handed out.
+	// All statements are collected first, because the parser may yield one before it has read its here-document.
 	var statements []*syntax.Stmt
 	var failure error
 	for stmt, err := range syntax.NewParser().StmtsSeq(shallowReader{strings.NewReader(source)}) {
-		if failure = cmp.Or(failure, err); failure == nil {
+		if failure == nil {
+			failure = err
+		}
+		if failure == nil {
 			statements = append(statements, stmt)
 		}
 	}
@@ -78,14 +86,15 @@ func (sh *shell) script(source string) (dir string) {
 		sub.statement(stmt)
 	}
 	if errors.Is(failure, errTooDeep) {
-		sub.giveUp(failure)
+		sub.markUnreadable(failure)
 	} else if failure != nil {
-		sub.giveUp(fmt.Errorf("syntax error at %w", failure))
+		sub.markUnreadable(fmt.Errorf("syntax error at %w", failure))
 	}
 	return sub.dir
 }
 
-// shallowReader stops the parser before its recursion, which has no limit of its own, fills the stack.
+// shallowReader fails once the call stack is very deep. The parser recurses without a limit
+// of its own, and this stops it before deeply nested input can overflow the stack.
 type shallowReader struct{ source *strings.Reader }
 
 func (r shallowReader) Read(buffer []byte) (int, error) {
@@ -99,7 +108,7 @@ func (r shallowReader) Read(buffer []byte) (int, error) {
 // nest runs read one level deeper, unless that is past the limit.
 func (sh *shell) nest(read func()) {
 	if sh.depth >= MaxNesting {
-		sh.giveUp(errTooDeep)
+		sh.markUnreadable(errTooDeep)
 		return
 	}
 	sh.depth++
@@ -107,6 +116,7 @@ func (sh *shell) nest(read func()) {
 	sh.depth--
 }
 
+// statement analyses one statement, with its redirections.
 func (sh *shell) statement(stmt *syntax.Stmt) {
 	if stmt.Background {
 		sub := *sh
@@ -116,14 +126,18 @@ func (sh *shell) statement(stmt *syntax.Stmt) {
 	stdin := ""
 	for _, redirect := range stmt.Redirs {
 		sh.walk(redirect)
-		stdin = cmp.Or(sh.redirect(redirect), stdin)
+		if text := sh.redirect(redirect); text != "" {
+			stdin = text
+		}
 	}
 	switch cmd := stmt.Cmd.(type) {
 	case nil:
 	case *syntax.BinaryCmd:
-		// A list of any length is flat, though its tree is deep.
+		// A chain such as a && b && c does not count as nesting, although the parser builds a deep tree for it.
+		piped := cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll
 		for _, side := range []*syntax.Stmt{cmd.X, cmd.Y} {
-			if sub := *sh; cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll {
+			if piped {
+				sub := *sh // Each side of a pipe runs in a subshell.
 				sub.statement(side)
 			} else {
 				sh.statement(side)
@@ -135,7 +149,8 @@ func (sh *shell) statement(stmt *syntax.Stmt) {
 		for i, word := range cmd.Args {
 			words[i] = sh.literal(word)
 		}
-		call{shell: sh, part: sh.newPart(sh.text(cmd)), stdin: stdin}.run(words)
+		command := call{shell: sh, part: sh.newPart(sh.text(cmd)), stdin: stdin}
+		command.analyze(words)
 	case *syntax.DeclClause:
 		sh.walk(cmd)
 		sh.newPart(sh.text(cmd)).forms = [][]string{{cmd.Variant.Value}}
@@ -144,7 +159,7 @@ func (sh *shell) statement(stmt *syntax.Stmt) {
 	}
 }
 
-// walk reads the statements nested anywhere in a node.
+// walk analyses the statements that are nested anywhere in a node, such as command substitutions.
 func (sh *shell) walk(root syntax.Node) {
 	syntax.Walk(root, func(node syntax.Node) bool {
 		switch node := node.(type) {
@@ -174,32 +189,35 @@ func (sh *shell) subshell(statements ...*syntax.Stmt) {
 	})
 }
 
-// redirect adds a part of its own, which no prefix rule covers. It returns the text of a here-document.
-func (sh *shell) redirect(r *syntax.Redirect) (stdin string) {
-	target := sh.literal(r.Word)
-	switch r.Op {
+// redirect analyses a redirection. One that names a file becomes a part of its own, so that a prefix rule
+// which allows the command does not allow the redirection. For a here-document, it returns the text.
+func (sh *shell) redirect(redirect *syntax.Redirect) (stdin string) {
+	target := sh.literal(redirect.Word)
+	switch redirect.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
-		if r.Hdoc == nil {
+		if redirect.Hdoc == nil {
 			return ""
 		}
-		if delimiter := r.Word.Lit(); delimiter == "" || strings.Contains(delimiter, `\`) {
-			return r.Hdoc.Lit()
+		// With a quoted delimiter, the shell expands nothing in the document.
+		if delimiter := redirect.Word.Lit(); delimiter == "" || strings.Contains(delimiter, `\`) {
+			return redirect.Hdoc.Lit()
 		}
-		return unquote(r.Hdoc.Parts, heredocEscape, sh.vars())
+		return unquote(redirect.Hdoc.Parts, heredocEscape, sh.vars())
 	case syntax.WordHdoc:
 		return target
 	case syntax.DplIn, syntax.DplOut:
+		// A redirection such as 2>&1 names a file descriptor, and not a file.
 		if strings.Trim(target, "0123456789-") == "" {
 			return ""
 		}
 	}
-	p := sh.newPart(r.Op.String() + " " + sh.text(r.Word))
-	p.read(target)
+	p := sh.newPart(redirect.Op.String() + " " + sh.text(redirect.Word))
+	p.noteName(target)
 	if strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		p.add(NetworkEgress)
 	}
-	if r.Op != syntax.RdrIn && r.Op != syntax.DplIn {
-		p.write(sh.ctx.locate(sh.dir, target))
+	if redirect.Op != syntax.RdrIn && redirect.Op != syntax.DplIn {
+		p.noteWrite(sh.ctx.locate(sh.dir, target))
 	}
 	return ""
 }
@@ -208,6 +226,7 @@ func (sh *shell) vars() variables { return variables{home: sh.ctx.home(), pwd: s
 
 func (sh *shell) literal(word *syntax.Word) string { return literal(word, sh.vars()) }
 
+// text returns the source of a node.
 func (sh *shell) text(node syntax.Node) string {
 	end := min(int(node.End().Offset()), len(sh.source))
 	return sh.source[min(int(node.Pos().Offset()), end):end]

@@ -9,8 +9,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// unknown stands for text that only running the command would give. It is
-// itself an expansion, so it stays unknown when a nested script is parsed.
+// unknown is a placeholder for text that could be known only by running the command. It has the
+// form of a parameter expansion, so it is still unknown when it is parsed again in a nested script.
 const unknown = "${_}"
 
 var (
@@ -20,7 +20,7 @@ var (
 	quotedEscape  = regexp.MustCompile("\\\\([$`\"\\\\])")
 )
 
-// variables are the only ones whose values are known without running anything.
+// variables holds the only shell variables whose values are known without running anything.
 type variables struct{ home, pwd string }
 
 func (v variables) get(name string) string {
@@ -34,7 +34,7 @@ func (v variables) get(name string) string {
 	}
 }
 
-// literal returns a word without its quotes and escapes. Of its expansions only vars are filled in.
+// literal returns a word without its quotes and escapes. It expands ~, $HOME and $PWD, and replaces any other expansion with unknown.
 func literal(word *syntax.Word, vars variables) string {
 	text := unquote(word.Parts, bareEscape, vars)
 	if len(word.Parts) == 0 || vars.home == "" {
@@ -46,13 +46,15 @@ func literal(word *syntax.Word, vars variables) string {
 	return text
 }
 
+// unquote joins the parts of a word. The pattern escape matches the backslash escapes that apply in this kind of quoting.
 func unquote(parts []syntax.WordPart, escape *regexp.Regexp, vars variables) string {
 	var text strings.Builder
 	for _, part := range parts {
 		value := unknown
 		switch part := part.(type) {
 		case *syntax.Lit:
-			if value = part.Value; strings.Contains(value, `\`) {
+			value = part.Value
+			if strings.Contains(value, `\`) {
 				value = escape.ReplaceAllString(value, "$1")
 			}
 		case *syntax.DblQuoted:
@@ -71,7 +73,7 @@ func unquote(parts []syntax.WordPart, escape *regexp.Regexp, vars variables) str
 	return text.String()
 }
 
-// Quote joins words into a command line. Unlike syntax.Quote it leaves options such as --force=true bare.
+// Quote joins words into a shell command line. Unlike syntax.Quote, it does not quote options such as --force=true.
 func Quote(words ...string) string {
 	quoted := slices.Clone(words)
 	for i, word := range quoted {
@@ -83,6 +85,11 @@ func Quote(words ...string) string {
 }
 
 // isBare reports whether the expansion is $NAME or ${NAME}, with no operator.
-func isBare(p *syntax.ParamExp) bool {
-	return (p.Short && p.Index == nil) || int(p.End().Offset()-p.Pos().Offset()) == len("${}")+len(p.Param.Value)
+func isBare(expansion *syntax.ParamExp) bool {
+	if expansion.Short && expansion.Index == nil {
+		return true
+	}
+	// Any operator would make the source longer than the name and its braces.
+	length := int(expansion.End().Offset() - expansion.Pos().Offset())
+	return length == len("${}")+len(expansion.Param.Value)
 }

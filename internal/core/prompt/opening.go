@@ -1,7 +1,6 @@
 package prompt
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,18 +9,20 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-func wake(r run.Run) string {
+// wakeContext tells the agent why the run was started, and the IDs that belong to it.
+func wakeContext(r run.Run) string {
 	return lines(
 		"Reason: "+string(r.WakeReason), "Run: "+r.ID, "Space: "+r.SpaceID, labelled("Message: ", r.MessageID),
 		labelled("Ticket: ", r.TicketID), labelled("Pipeline run: ", r.PipelineRunID),
 	)
 }
 
-func company(in Input) string {
+// participants tells the agent who asked for the run, and who else has spoken in the conversation.
+func participants(in Input) string {
 	var others []string
-	for _, m := range in.History {
-		if m.Author != in.Run.RequestedBy && m.Author != in.Run.AgentName && !slices.Contains(others, m.Author) {
-			others = append(others, m.Author)
+	for _, message := range in.History {
+		if message.Author != in.Run.RequestedBy && message.Author != in.Run.AgentName && !slices.Contains(others, message.Author) {
+			others = append(others, message.Author)
 		}
 	}
 	return lines(
@@ -30,11 +31,14 @@ func company(in Input) string {
 	)
 }
 
+// mode tells the agent what its mode allows, and which tools it must call.
 func mode(in Input) string {
 	r := in.Run
-	text := fmt.Sprintf("You are in %s mode. ", r.Mode) +
-		cmp.Or(when(r.ReadOnly(), "The files are read-only."), "You may change the files.") +
-		when(!in.Shell, " You cannot run commands.")
+	access := "You may change the files."
+	if r.ReadOnly() {
+		access = "The files are read-only."
+	}
+	text := fmt.Sprintf("You are in %s mode. ", r.Mode) + access + when(!in.Shell, " You cannot run commands.")
 	for _, tool := range r.RequiredTools() {
 		text += fmt.Sprintf(" You must call `%s` before you stop: nothing else counts as delivering.", tool)
 	}
@@ -51,28 +55,29 @@ func memory(facts []team.Memory) string {
 
 func recalled(messages []run.Message) string {
 	entries := make([]string, len(messages))
-	for i, m := range messages {
-		entries[i] = Quote(m, 1500)
+	for i, message := range messages {
+		entries[i] = Quote(message, 1500)
 	}
 	return join(entries...)
 }
 
-func task(m *run.Message) string {
-	if m == nil {
+// task returns the message to act on or, if the session already has it, an instruction to continue.
+func task(message *run.Message) string {
+	if message == nil {
 		return "Go on from where the earlier attempt stopped. Do not repeat what is already done."
 	}
-	return m.Spoken()
+	return message.Spoken()
 }
 
-// Summarise is the task of the run that /compact starts, with what the person wrote after the command.
+// Summarise returns the task of the run that /compact starts. The wishes are what the user wrote after the command.
 func Summarise(wishes string) string { return join("Summarise the conversation so far.", wishes) }
 
-// digest is quoted, since a model wrote it, and its headings must not pass for sections of the prompt.
+// digest wraps the summary in tags, because a model wrote it, and its headings must not be mistaken for sections of the prompt.
 func digest(text string) string {
 	return when(text != "", "<summary>\n"+strings.ReplaceAll(text, "</summary", `<\/summary`)+"\n</summary>")
 }
 
-// Invoke is the directive of a message that calls for a skill.
+// Invoke returns the task for a message that invokes a skill: the skill's instructions, followed by the user's text.
 func Invoke(skill team.Skill, text string) string {
 	return join(fmt.Sprintf("Follow the skill %q:\n<skill>\n%s\n</skill>", skill.Name, skill.Body), text)
 }

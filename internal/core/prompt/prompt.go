@@ -1,4 +1,4 @@
-// Package prompt writes what an agent is told at launch. It does no I/O.
+// Package prompt builds the system prompt and the opening message that an agent gets at launch. It does no I/O.
 package prompt
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 )
 
-// Input is all that a prompt is made from.
+// Input is everything that a prompt is built from.
 type Input struct {
 	Run       run.Run
 	Agent     team.Agent
@@ -20,18 +20,19 @@ type Input struct {
 	// Dir is the working directory.
 	Dir   string
 	Repos []Repo
-	// Shell says whether the agent can run commands, and Sandboxed that they are confined.
+	// Shell is set if the agent can run commands, and Sandboxed if those run in a sandbox.
 	Shell, Sandboxed bool
 
 	Memories []team.Memory
-	// Digest is the summary of the oldest part of the conversation, and Recalled are older messages that bear on the task.
-	Digest   string
+	// Digest is the summary of the oldest part of the conversation.
+	Digest string
+	// Recalled holds older messages that a search found relevant to the task.
 	Recalled []run.Message
-	// History is what the agent's session has not seen, oldest first.
+	// History holds the messages that the agent's session has not seen, oldest first.
 	History []run.Message
-	// Task is the message to act on. It is nil when the session took it in an earlier attempt.
+	// Task is the message to act on. It is nil if the session already received it in an earlier attempt.
 	Task *run.Message
-	// Situation is what Dispatch itself has to say about this run, such as a merge that it left unfinished.
+	// Situation is a note from Dispatch about the state of this run, such as a merge that was left unfinished.
 	Situation string
 }
 
@@ -44,22 +45,22 @@ type Repo struct {
 	GuideName, Guide string
 }
 
-// Build returns the prompt. Its System part depends on nothing that is particular to one run.
+// Build returns the prompt. The System part holds nothing that is specific to one run, so it stays the same from run to run.
 func Build(in Input) run.Prompt {
 	return run.Prompt{
 		System: join(
 			section("Identity", identity(in.Run)),
-			section("Tools", catalogue(in.Run)),
+			section("Tools", toolList(in.Run)),
 			section("Workspace layout", layout(in)),
 			section("Instructions", in.Agent.SystemPrompt),
 			section("Persona", persona(in.Agent)),
 			section("Team", teamSection(in)),
 			section("Skills", skills(in)),
-			section("How to work", contract(in)),
+			section("How to work", workingRules(in)),
 		),
 		Opening: join(
-			section("Wake context", join(wake(in.Run), in.Situation)),
-			section("Who is here", company(in)),
+			section("Wake context", join(wakeContext(in.Run), in.Situation)),
+			section("Who is here", participants(in)),
 			section("Mode", mode(in)),
 			section("Memory", memory(in.Memories)),
 			section("Summary of the earlier conversation", digest(in.Digest)),
@@ -71,18 +72,22 @@ func Build(in Input) run.Prompt {
 	}
 }
 
+// section returns a Markdown section, or "" if the body is empty.
 func section(title, body string) string {
 	return when(body != "", "# "+title+"\n\n"+body)
 }
 
+// join joins the parts that are not empty as paragraphs.
 func join(parts ...string) string { return joinWith("\n\n", parts) }
 
+// lines joins the parts that are not empty as lines.
 func lines(parts ...string) string { return joinWith("\n", parts) }
 
 func joinWith(separator string, parts []string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
+// when returns text if the condition holds, and "" otherwise.
 func when(condition bool, text string) string {
 	if condition {
 		return text
@@ -90,5 +95,5 @@ func when(condition bool, text string) string {
 	return ""
 }
 
-// labelled is empty when the value is.
+// labelled returns the label followed by the value, or "" if the value is empty.
 func labelled(label, value string) string { return when(value != "", label+value) }

@@ -13,6 +13,7 @@ func identity(r run.Run) string {
 		"Where a workspace-scoped tool asks for an agent or a workspace, pass these exact UUIDs.", r.AgentName, r.AgentID, r.WorkspaceID)
 }
 
+// purposes says what each of Dispatch's tools is for. Each text continues a sentence that starts with the tool's name.
 var purposes = map[string]string{
 	run.ToolGetMessages:          "reads older messages of this conversation",
 	run.ToolSearchMemory:         "reads what the team has recorded about this workspace",
@@ -32,7 +33,7 @@ var purposes = map[string]string{
 	run.ToolSubmitOutput:         "hands a structured result to the pipeline that started you",
 }
 
-func catalogue(r run.Run) string {
+func toolList(r run.Run) string {
 	entries := []string{"Files and code are read with your own tools. Dispatch adds these:"}
 	for _, tool := range r.ServerTools() {
 		entries = append(entries, fmt.Sprintf("- `%s` %s.", tool, purposes[tool]))
@@ -40,6 +41,7 @@ func catalogue(r run.Run) string {
 	return lines(entries...)
 }
 
+// layout describes the working directory and each worktree, with the repo's own instructions for agents.
 func layout(in Input) string {
 	parts := []string{"Your working directory is " + in.Dir + "." + when(len(in.Repos) == 0, " It holds no repository.")}
 	for _, repo := range in.Repos {
@@ -64,6 +66,7 @@ func teamSection(in Input) string {
 	return join(in.Workspace.Brief, labelled("You report to: ", in.Agent.ReportsTo), labelled("Your teammates:\n", lines(members...)))
 }
 
+// skills lists the skills that the run may use, by name and description. The agent reads the rest on demand.
 func skills(in Input) string {
 	var entries []string
 	for _, skill := range in.Workspace.Skills {
@@ -74,8 +77,10 @@ func skills(in Input) string {
 	return labelled("When one of these fits the task, read it with `"+run.ToolGetSkill+"` first, and follow it:\n", lines(entries...))
 }
 
-func contract(in Input) string {
-	r, procedure := in.Run, in.Run.Mode.Profile().Procedure
+// workingRules returns the instructions on how to work, which depend on the mode and the kind of run.
+func workingRules(in Input) string {
+	r := in.Run
+	procedure := r.Mode.Profile().Procedure
 	if r.Compaction {
 		return "Your closing words will replace this conversation, and any summary of its earlier part, for the agents who go on with it. " +
 			"Keep what they need: what was asked and by whom, what was decided and why, what has been done, the names of files and commands, " +

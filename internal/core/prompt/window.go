@@ -9,10 +9,10 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// WindowCharacters bounds the verbatim history, whatever the model's context size.
+// WindowCharacters limits how much of the conversation a prompt quotes, whatever the size of the model's context.
 const WindowCharacters = 50_000
 
-// WindowMessages is more messages than a window can hold.
+// WindowMessages is more messages than can ever fit in WindowCharacters, so it is enough to load that many.
 const WindowMessages = WindowCharacters / 40
 
 const omitted = "(Earlier messages are left out: `" + run.ToolGetMessages + "` reads them.)"
@@ -21,41 +21,46 @@ const omitted = "(Earlier messages are left out: `" + run.ToolGetMessages + "` r
 func Fit(history []run.Message) []run.Message {
 	const gap = len("\n\n")
 	room := WindowCharacters - len(omitted)
-	for i, m := range slices.Backward(history) {
-		if room -= utf8.RuneCountInString(entry(m)) + gap; room < 0 {
+	for i, message := range slices.Backward(history) {
+		room -= utf8.RuneCountInString(entry(message)) + gap
+		if room < 0 {
 			return history[i+1:]
 		}
 	}
 	return history
 }
 
-// Window writes the messages that fit, each under its author.
+// Window quotes the most recent messages that fit, and says so if earlier ones are left out.
 func Window(history []run.Message) string {
 	kept := Fit(history)
 	entries := []string{when(len(kept) < len(history), omitted)}
-	for _, m := range kept {
-		entries = append(entries, entry(m))
+	for _, message := range kept {
+		entries = append(entries, entry(message))
 	}
 	return join(entries...)
 }
 
-// entry gives one message half of the window at most, so a huge one never pushes out all the others.
-func entry(m run.Message) string { return Quote(m, WindowCharacters/2) }
+// entry quotes a message in half of the window at most, so that a huge one cannot push out all the others.
+func entry(message run.Message) string { return Quote(message, WindowCharacters/2) }
 
-// Quote writes a message under its author, with at most limit characters of its text.
-// The text cannot end the quotation, so it cannot pass for another's words or for a section of the prompt.
-func Quote(m run.Message, limit int) string {
-	text := shorten(strings.ReplaceAll(m.Text, "</message", `<\/message`), limit)
-	return fmt.Sprintf("<message number=\"%d\" author=%q>\n%s\n</message>", m.Seq, author(m), text)
+// Quote wraps a message in tags that name its author, and shortens its text to limit characters. A closing tag in
+// the text is escaped, so that the text cannot pose as someone else's words or as a section of the prompt.
+func Quote(message run.Message, limit int) string {
+	text := shorten(strings.ReplaceAll(message.Text, "</message", `<\/message`), limit)
+	return fmt.Sprintf("<message number=\"%d\" author=%q>\n%s\n</message>", message.Seq, author(message), text)
 }
 
-func author(m run.Message) string { return run.Headline(m.Author, 100) + when(m.FromAgent, " (agent)") }
+func author(message run.Message) string {
+	return run.Headline(message.Author, 100) + when(message.FromAgent, " (agent)")
+}
 
+// shorten cuts the middle out of a text that is longer than limit characters.
 func shorten(text string, limit int) string {
 	const cut = "\n[… cut …]\n"
 	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
-	runes, keep := []rune(text), (limit-len(cut))/2
+	runes := []rune(text)
+	keep := (limit - len(cut)) / 2
 	return string(runes[:keep]) + cut + string(runes[len(runes)-keep:])
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Compile prepares a request's output schema, or says what is wrong with it. No schema accepts any value.
+// Compile prepares a request's output schema for validation, or returns a *run.InvalidError. An empty schema accepts any value.
 func Compile(text json.RawMessage) (*jsonschema.Resolved, error) {
 	var schema jsonschema.Schema
 	if len(text) > 0 {

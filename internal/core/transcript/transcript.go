@@ -1,4 +1,4 @@
-// Package transcript folds a run's event deltas into whole segments. It does no I/O.
+// Package transcript assembles a run's stream of small events into whole segments of text and tool calls. It does no I/O.
 package transcript
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// The transcript keeps the start of each tool's input and output, and the end of each text. The events have the rest.
+// These limit what a transcript keeps in memory of each tool's input and output, and of each text. The stored events have the rest.
 const (
 	maxToolBytes = 500
 	maxTextBytes = 1 << 20
@@ -24,63 +24,71 @@ type Segment struct {
 	ID, Name, Input   string
 	Finished, IsError bool
 
+	// reply is the ID of the model reply that text or thinking belongs to.
 	reply string
 	text  []byte
 }
 
-// Text is the segment's text, or the start of the tool's result.
-func (s *Segment) Text() string { return strings.ToValidUTF8(string(s.text), "") }
+// Text returns the segment's text or, for a tool call, an excerpt of its result.
+func (segment *Segment) Text() string { return strings.ToValidUTF8(string(segment.text), "") }
 
-// Transcript is the fold of the events added so far. The zero value is empty.
+// Transcript holds the segments of the events that have been added so far. The zero value is ready to use.
 type Transcript struct {
 	Segments []*Segment
-	calls    map[string]*Segment
+	// calls holds the tool calls that have no result yet, by ID.
+	calls map[string]*Segment
 }
 
-// Add folds in the next stored event. Void text stays out.
-func (t *Transcript) Add(e run.Event) {
+// Add adds the next stored event. It skips events that have been voided.
+func (t *Transcript) Add(event run.Event) {
 	switch {
-	case e.Void:
-	case e.Type == run.EventText || e.Type == run.EventThinking:
-		t.extend(e)
-	case e.Type == run.EventToolCall:
-		call := &Segment{Type: e.Type, ID: e.ID, Name: e.Name, Input: Describe(e.Arguments, maxToolBytes)}
+	case event.Void:
+	case event.Type == run.EventText || event.Type == run.EventThinking:
+		t.extend(event)
+	case event.Type == run.EventToolCall:
+		call := &Segment{Type: event.Type, ID: event.ID, Name: event.Name, Input: Describe(event.Arguments, maxToolBytes)}
 		if t.calls == nil {
 			t.calls = map[string]*Segment{}
 		}
-		t.Segments, t.calls[e.ID] = append(t.Segments, call), call
-	case e.Type == run.EventToolResult && !e.Partial:
-		if call := t.calls[e.ID]; call != nil {
-			call.Finished, call.IsError, call.text = true, e.IsError, []byte(run.Clip(e.Text, maxToolBytes))
-			delete(t.calls, e.ID)
+		t.Segments = append(t.Segments, call)
+		t.calls[event.ID] = call
+	case event.Type == run.EventToolResult && !event.Partial:
+		if call := t.calls[event.ID]; call != nil {
+			call.Finished = true
+			call.IsError = event.IsError
+			call.text = []byte(run.Clip(event.Text, maxToolBytes))
+			delete(t.calls, event.ID)
 		}
 	}
 }
 
-func (t *Transcript) extend(e run.Event) {
-	if n := len(t.Segments); n == 0 || t.Segments[n-1].Type != e.Type || t.Segments[n-1].reply != e.Reply {
-		t.Segments = append(t.Segments, &Segment{Type: e.Type, reply: e.Reply})
+// extend appends text or thinking to the last segment, or starts a new segment if the type or the reply differs.
+func (t *Transcript) extend(event run.Event) {
+	if n := len(t.Segments); n == 0 || t.Segments[n-1].Type != event.Type || t.Segments[n-1].reply != event.Reply {
+		t.Segments = append(t.Segments, &Segment{Type: event.Type, reply: event.Reply})
 	}
-	s := t.Segments[len(t.Segments)-1]
-	if s.text = append(s.text, e.Text...); len(s.text) > 2*maxTextBytes {
-		s.text = append([]byte("[… earlier text cut …]\n"), s.text[len(s.text)-maxTextBytes:]...)
+	segment := t.Segments[len(t.Segments)-1]
+	segment.text = append(segment.text, event.Text...)
+	// The text may grow to twice the limit before it is cut, so that it is not copied on every event.
+	if len(segment.text) > 2*maxTextBytes {
+		segment.text = append([]byte("[… earlier text cut …]\n"), segment.text[len(segment.text)-maxTextBytes:]...)
 	}
 }
 
 func (t *Transcript) texts() []string {
 	var texts []string
-	for _, s := range t.Segments {
-		if text := strings.TrimSpace(s.Text()); s.Type == run.EventText && text != "" {
+	for _, segment := range t.Segments {
+		if text := strings.TrimSpace(segment.Text()); segment.Type == run.EventText && text != "" {
 			texts = append(texts, text)
 		}
 	}
 	return texts
 }
 
-// Reply is all that the agent said, as one message.
+// Reply returns all the text that the agent wrote, as one message.
 func (t *Transcript) Reply() string { return run.Clip(strings.Join(t.texts(), "\n\n"), maxTextBytes) }
 
-// LastWords is the last thing that the agent said.
+// LastWords returns the last segment of text that the agent wrote, or "".
 func (t *Transcript) LastWords() string {
 	if texts := t.texts(); len(texts) > 0 {
 		return texts[len(texts)-1]
@@ -90,13 +98,13 @@ func (t *Transcript) LastWords() string {
 
 // OpenCalls lists the tool calls that have no result, in order.
 func (t *Transcript) OpenCalls() []*Segment {
-	return slices.DeleteFunc(slices.Clone(t.Segments), func(s *Segment) bool { return s.Type != run.EventToolCall || s.Finished })
+	return slices.DeleteFunc(slices.Clone(t.Segments), func(segment *Segment) bool { return segment.Type != run.EventToolCall || segment.Finished })
 }
 
-// Progress tells a later attempt how far this one got.
+// Progress describes the last tool calls and the last text, to tell a later attempt how far this one got.
 func (t *Transcript) Progress() string {
 	const shown = 10
-	calls := slices.DeleteFunc(slices.Clone(t.Segments), func(s *Segment) bool { return s.Type != run.EventToolCall })
+	calls := slices.DeleteFunc(slices.Clone(t.Segments), func(segment *Segment) bool { return segment.Type != run.EventToolCall })
 	var lines []string
 	if len(calls) > 0 {
 		lines = append(lines, fmt.Sprintf("Its last tool calls, of %d:", len(calls)))
@@ -116,18 +124,29 @@ func (t *Transcript) Progress() string {
 	return strings.Join(lines, "\n")
 }
 
-// Describe returns the argument that says most about a tool call, on one line of at most limit characters.
+// tellingArguments are the arguments that say most about a tool call, best first.
+var tellingArguments = []string{
+	"command", "cmd", "pattern", "query", "path", "file_path", "filePath", "url",
+	"question", "goal", "title", "patch", "prompt", "summary", "text",
+}
+
+// Describe summarises a tool call's arguments in one line of at most limit characters.
+// It picks the most telling argument, and falls back on the raw JSON.
 func Describe(arguments json.RawMessage, limit int) string {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(arguments, &fields) == nil {
-		for _, name := range []string{"command", "cmd", "pattern", "query", "path", "file_path", "filePath", "url", "question", "goal", "title", "patch", "prompt", "summary", "text"} {
-			var value string
-			if json.Unmarshal(fields[name], &value) == nil && value != "" {
-				return run.Headline(value, limit)
-			}
+	if err := json.Unmarshal(arguments, &fields); err != nil {
+		return run.Headline(string(arguments), limit)
+	}
+	if len(fields) == 0 {
+		return ""
+	}
+	for _, name := range tellingArguments {
+		var value string
+		if err := json.Unmarshal(fields[name], &value); err != nil {
+			continue
 		}
-		if len(fields) == 0 {
-			return ""
+		if value != "" {
+			return run.Headline(value, limit)
 		}
 	}
 	return run.Headline(string(arguments), limit)

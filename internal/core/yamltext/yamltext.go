@@ -1,4 +1,4 @@
-// Package yamltext reads the text of a file that a person edits, and the YAML in it.
+// Package yamltext decodes the text of files that people edit by hand, and parses the YAML in them.
 // Every error is a *run.InvalidError that names the file and the line.
 package yamltext
 
@@ -18,14 +18,15 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-// Errorf makes an error about one line of a file.
+// Errorf returns an error about one line of a file, in the form FILE:LINE: MESSAGE.
 func Errorf(file string, line int, format string, args ...any) error {
 	return run.Invalidf("%s:%d: %s", file, line, fmt.Sprintf(format, args...))
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// Lines returns a file's lines without what editors differ in: BOM, line ends and trailing spaces.
+// Lines splits a file into lines, and removes what varies between editors: the BOM, line endings and trailing spaces.
+// It also accepts UTF-16 with a BOM. The file's name is used only in errors.
 func Lines(file string, data []byte) ([]string, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
@@ -47,7 +48,8 @@ func Parse(file string, lines []string) (*yaml.Node, error) {
 	switch {
 	case err != nil:
 		line := faultyLine(lines)
-		return nil, Errorf(file, line, "not valid YAML (%s): %s", libraryPrefix.ReplaceAllString(err.Error(), ""), remedy(lines[line-1]))
+		reason := libraryPrefix.ReplaceAllString(err.Error(), "")
+		return nil, Errorf(file, line, "not valid YAML (%s): %s", reason, remedy(lines[line-1]))
 	case len(documents) > 1:
 		return nil, Errorf(file, documents[1].Line, "a second YAML document starts here: remove the --- above it, and join the two")
 	case len(documents) == 0:
@@ -59,7 +61,7 @@ func Parse(file string, lines []string) (*yaml.Node, error) {
 // IsNull reports whether a value was left out.
 func IsNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
-// Target returns what an alias stands for, and any other node as it is.
+// Target returns the node that an alias refers to. It returns any other node unchanged.
 func Target(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
@@ -72,9 +74,11 @@ func decode(text string) (documents []*yaml.Node, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text + "\n"))
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if root := document.Content[0]; !IsNull(root) {
@@ -83,13 +87,15 @@ func decode(text string) (documents []*yaml.Node, err error) {
 	}
 }
 
+// libraryPrefix matches the start of the YAML library's errors, whose line number faultyLine replaces.
 var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-// faultyLine finds the shortest start of the file that fails as the whole does. The library's own
-// number is missing for some faults, and for others is where the enclosing block began.
+// faultyLine returns the number of the line with the syntax error. It searches for the shortest prefix of the file
+// that fails with the same error as the whole. The library's own line number is missing for some errors,
+// and for others is the start of the enclosing block.
 func faultyLine(lines []string) int {
 	failure := func(count int) string {
-		// The library words a fault differently if its block begins on the first line.
+		// A blank line goes in front, because the library words an error differently if its block begins on the first line.
 		_, err := decode("\n" + strings.Join(lines[:count], "\n"))
 		return fmt.Sprint(err)
 	}
@@ -97,6 +103,7 @@ func faultyLine(lines []string) int {
 	return 1 + sort.Search(len(lines)-1, func(i int) bool { return failure(i+1) == whole })
 }
 
+// remedy guesses from the faulty line what the user has to change.
 func remedy(line string) string {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
