@@ -1,4 +1,6 @@
-// Package client calls the HTTP API, and rides out the server's restarts where that is safe.
+// Package client calls the HTTP API. Where it is safe, a call survives a restart of the server: a POST is sent again under its
+// idempotency key (resend.go), and a stream resumes after its last event (follow.go). The package also starts and stops the
+// local server (local.go), and notices one that has frozen (frozen.go).
 package client
 
 import (
@@ -19,19 +21,19 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/home"
 )
 
-// ErrNoServer means that nothing answers.
+// ErrNoServer means that the server could not be reached.
 var ErrNoServer = errors.New("no server is running")
 
-// Client reaches the server at URL or, if that is empty, the one of the data folder.
+// Client calls the server at URL with Token. If URL is empty, it calls the local server of the data folder Home, as the owner.
 type Client struct {
 	Home       home.Dir
 	URL, Token string
-	// User is the name under which requests act.
+	// User is the name under which the owner's requests act.
 	User string
 	// Notify, if set, tells the user why a call takes longer than they expect.
 	Notify func(text string)
 
-	// transport is nil for the default one.
+	// transport replaces http.DefaultTransport in tests.
 	transport http.RoundTripper
 }
 
@@ -45,7 +47,7 @@ func (c *Client) notify(text string) {
 	}
 }
 
-// Refusal is an error that the server answered with.
+// Refusal is an error response from the server.
 type Refusal struct {
 	Status  int
 	Message string
@@ -53,13 +55,14 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Message }
 
-// IsMistake reports whether the server refused the request as it was put, so that sending it again cannot help.
+// IsMistake reports whether the server found fault with the request (status 4xx), so that sending it again cannot help.
 func IsMistake(err error) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
 	return ok && refusal.Status < http.StatusInternalServerError
 }
 
-// Address returns the URL of a route, and the headers to send. It is looked up each time, since a restarted server may have moved.
+// Address returns the URL of a route, and the headers to send with it.
+// A local server's URL is looked up for each call, because a server that has restarted may listen on another port.
 func (c *Client) Address(route string) (string, http.Header, error) {
 	base, token := c.URL, c.Token
 	if base == "" {
@@ -67,16 +70,17 @@ func (c *Client) Address(route string) (string, http.Header, error) {
 		if !ok {
 			return "", nil, fmt.Errorf("%w on the data folder %s: `dispatch up` starts one", ErrNoServer, c.Home)
 		}
-		var err error
-		if token, err = c.Home.Token(); err != nil {
-			return "", nil, err
+		ownerToken, err := c.Home.Token()
+		if err != nil {
+			return "", nil, fmt.Errorf("read the server's token: %w", err)
 		}
-		base = server.URL
+		base, token = server.URL, ownerToken
 	}
-	return strings.TrimSuffix(base, "/") + apiPrefix + route, http.Header{"Authorization": {"Bearer " + token}, api.UserHeader: {url.QueryEscape(c.User)}}, nil
+	header := http.Header{"Authorization": {"Bearer " + token}, api.UserHeader: {url.QueryEscape(c.User)}}
+	return strings.TrimSuffix(base, "/") + apiPrefix + route, header, nil
 }
 
-// Route joins escaped path segments, and adds the parameters that are not empty.
+// Route builds a route below /v1/ from path segments, which it escapes, and from the query parameters that are not empty.
 func Route(query url.Values, segments ...string) string {
 	escaped := make([]string, len(segments))
 	for i, segment := range segments {
@@ -121,13 +125,14 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	return body, nil
 }
 
+// send makes one HTTP request, and turns a failure to get a response into an error that names a remedy.
 func (c *Client) send(ctx context.Context, r request, address string, header http.Header) (*http.Response, error) {
 	outgoing, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, fmt.Errorf("DISPATCH_URL is not a URL: %w", err)
 	}
 	outgoing.Header = header
-	// Whatever fails before the request is written has certainly had no effect.
+	// A request that fails before its headers are written has certainly had no effect. After that, it may have had one.
 	var written atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { written.Store(true) }}
 	response, err := c.httpClient().Do(outgoing.WithContext(httptrace.WithClientTrace(ctx, trace)))
@@ -142,12 +147,13 @@ func (c *Client) send(ctx context.Context, r request, address string, header htt
 	}
 	err = fmt.Errorf("%w at %s (%w): check DISPATCH_URL, or start it", ErrNoServer, outgoing.URL.Host, errors.Unwrap(err))
 	if written.Load() {
-		return nil, brokenExchange{err}
+		return nil, lostResponseError{err}
 	}
 	return nil, err
 }
 
-// watchedBody is an answer during which the server is still being watched.
+// watchedBody is a response body that keeps WatchServer running until it is closed.
+// If the server freezes in the middle of the body, Read returns ErrFrozen in place of a bare cancellation.
 type watchedBody struct {
 	io.ReadCloser
 	ctx  context.Context
@@ -167,13 +173,15 @@ func (b watchedBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// RefusalOf reads the error out of a response.
+// RefusalOf reads an error response into a *Refusal.
 func RefusalOf(response *http.Response) error {
 	refusal := api.Error{Message: "the server answered " + response.Status}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refusal) // a proxy's error page leaves the status to speak
-	return &Refusal{response.StatusCode, refusal.Message}
+	// If the body is not the API's JSON, such as a proxy's error page, the message stays the status.
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refusal)
+	return &Refusal{Status: response.StatusCode, Message: refusal.Message}
 }
 
+// call sends a request once, and decodes the JSON response.
 func call[Out any](ctx context.Context, c *Client, r request) (out Out, err error) {
 	response, err := c.open(ctx, r)
 	if err != nil {
@@ -181,22 +189,22 @@ func call[Out any](ctx context.Context, c *Client, r request) (out Out, err erro
 	}
 	defer response.Close()
 	if err := json.NewDecoder(response).Decode(&out); err != nil {
-		return out, brokenExchange{fmt.Errorf("read the server's answer: %w", err)}
+		return out, lostResponseError{fmt.Errorf("read the server's answer: %w", err)}
 	}
 	return out, nil
 }
 
-// Get reads a route.
+// Get sends a GET request, and decodes the response.
 func Get[Out any](ctx context.Context, c *Client, route string) (Out, error) {
 	return call[Out](ctx, c, request{method: http.MethodGet, route: route})
 }
 
-// Delete deletes at a route.
+// Delete sends a DELETE request, and decodes the response.
 func Delete[Out any](ctx context.Context, c *Client, route string) (Out, error) {
 	return call[Out](ctx, c, request{method: http.MethodDelete, route: route})
 }
 
-// Download copies a route's bytes to w.
+// Download sends a GET request, and copies the response to w.
 func (c *Client) Download(ctx context.Context, route string, w io.Writer) error {
 	response, err := c.open(ctx, request{method: http.MethodGet, route: route})
 	if err != nil {

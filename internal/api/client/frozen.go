@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// ErrFrozen means that the server neither answers nor refuses a connection.
+// ErrFrozen means that the server neither responds nor refuses the connection, as when its process is suspended.
 var ErrFrozen = errors.New("the server is frozen or overloaded")
 
 const (
@@ -21,8 +21,9 @@ const (
 	probeTick    = 100 * time.Millisecond
 )
 
-// WatchServer returns a context for a request to the address. It ends with ErrFrozen as its cause if the server stops answering
-// at all. So a slow request may take as long as it needs, and a frozen server is still noticed. Call stop when the request is over.
+// WatchServer returns a context for a request to the address. Requests have no time limit, because some wait for an agent or a
+// clone. Instead, this probes /healthz while the request lasts, and cancels the context with ErrFrozen as its cause if that gets no
+// response. The caller must call stop when the request is over.
 func (c *Client) WatchServer(ctx context.Context, address string) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
@@ -54,10 +55,11 @@ func (c *Client) timesOut(ctx context.Context, address string) bool {
 	go func() {
 		defer close(ended)
 		if response, err := c.httpClient().Do(request); err == nil {
-			_ = response.Body.Close() // only the answer's arrival matters
+			_ = response.Body.Close() // any response shows that the server is alive
 		}
 	}()
-	// Counting short sleeps leaves out any time for which this process was itself suspended.
+	// The time is counted in short sleeps and not with one deadline. If this process is itself suspended, as by Ctrl-Z, a deadline
+	// would pass meanwhile, and the server would get the blame.
 	for range probeTimeout / probeTick {
 		select {
 		case <-ended:
@@ -79,9 +81,11 @@ func (c *Client) frozenError(base string) error {
 	return fmt.Errorf("%w (%s has not answered for %s): %s", ErrFrozen, base, probeTimeout, remedy)
 }
 
-// slowNotice returns a function to call while waiting. It tells the user the text once, when the wait has lasted for probeTimeout.
-func (c *Client) slowNotice(text string) func() {
-	due, told := time.Now().Add(probeTimeout), false
+// slowWaitNotifier returns a function to call repeatedly during a wait. Once the wait has lasted for probeTimeout, it shows the
+// text to the user, one time.
+func (c *Client) slowWaitNotifier(text string) func() {
+	due := time.Now().Add(probeTimeout)
+	told := false
 	return func() {
 		if !told && time.Now().After(due) {
 			told = true

@@ -17,16 +17,21 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
 
-// LogFile is where a server that a client started writes, in the data folder.
+// LogFile is the name, in the data folder, of the log of a server that a client started.
 const LogFile = "dispatchd.log"
 
-const maxLogBytes = 16 << 20
+const (
+	// maxLogBytes is the size above which the log is rotated when a server is started.
+	maxLogBytes = 16 << 20
+	// pollInterval is how often the data folder is checked while a server starts or stops.
+	pollInterval = 20 * time.Millisecond
+)
 
-// Up returns once the data folder has a server that is ready, and calls starting first if it has to start one.
-// The server gets the given variables, and none of the shell's provider keys.
+// Up returns once the data folder has a server that is ready. If there is none, it calls starting and starts one.
+// That server gets the variables in env, and this process's environment without its API keys. With a URL, Up does nothing.
 func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 	var exited <-chan error
-	noticeDelay := c.slowNotice(c.notReady())
+	notifyIfSlow := c.slowWaitNotifier(c.notReadyMessage())
 	for c.URL == "" {
 		if _, ready := c.Home.Server(); ready {
 			break
@@ -34,19 +39,21 @@ func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 		if exited == nil && !c.Home.Held() {
 			starting()
 			var err error
-			if exited, err = spawn(c.Home, env); err != nil {
+			exited, err = spawn(c.Home, env)
+			if err != nil {
 				return err
 			}
 		}
 		select {
 		case err := <-exited:
-			// Ours may only have lost the race for the folder to another client's.
-			if exited = nil; !c.Home.Held() {
+			// If the folder is locked now, another client started a server at the same time, and that one won. Wait for it.
+			if !c.Home.Held() {
 				return err
 			}
-		case <-time.After(20 * time.Millisecond):
+			exited = nil
+		case <-time.After(pollInterval):
 			if exited == nil {
-				noticeDelay()
+				notifyIfSlow()
 			}
 		case <-ctx.Done():
 			return ctx.Err()
@@ -55,23 +62,23 @@ func (c *Client) Up(ctx context.Context, starting func(), env ...string) error {
 	return nil
 }
 
-func (c *Client) notReady() string {
+func (c *Client) notReadyMessage() string {
 	return "A server holds the data folder, but is not ready: it is starting, stopping or frozen. Waiting for it; see " + c.Home.Path(LogFile) + "."
 }
 
-// AwaitStart returns once the data folder's server, if one is starting, is ready or has given up.
+// AwaitStart waits for a local server that is starting, until it is ready or has exited. It never starts one.
 func (c *Client) AwaitStart(ctx context.Context) {
-	noticeDelay := c.slowNotice(c.notReady())
+	notifyIfSlow := c.slowWaitNotifier(c.notReadyMessage())
 	for c.URL == "" && ctx.Err() == nil {
 		if _, ready := c.Home.Server(); ready || !c.Home.Held() {
 			return
 		}
-		noticeDelay()
-		time.Sleep(20 * time.Millisecond)
+		notifyIfSlow()
+		time.Sleep(pollInterval)
 	}
 }
 
-// spawn starts a detached server. If it exits, the channel gets what it wrote.
+// spawn starts a server that outlives this process. If the server exits, the channel gets an error with the start of what it logged.
 func spawn(dir home.Dir, env []string) (<-chan error, error) {
 	program, err := home.Program("dispatchd")
 	if err != nil {
@@ -81,7 +88,7 @@ func spawn(dir home.Dir, env []string) (<-chan error, error) {
 		return nil, err
 	}
 	if info, err := os.Stat(dir.Path(LogFile)); err == nil && info.Size() > maxLogBytes {
-		_ = os.Rename(dir.Path(LogFile), dir.Path(LogFile+".1")) // at worst the log grows on
+		_ = os.Rename(dir.Path(LogFile), dir.Path(LogFile+".1")) // if this fails, the log just keeps growing
 	}
 	log, err := os.OpenFile(dir.Path(LogFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -92,13 +99,16 @@ func spawn(dir home.Dir, env []string) (<-chan error, error) {
 		return nil, errors.Join(err, log.Close())
 	}
 	cmd := exec.Command(program)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = string(dir), log, log
+	cmd.Dir = string(dir)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	proc.Detach(cmd)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return credential.IsVariable(name)
 	})
-	cmd.Env = append(append(cmd.Env, env...), "DISPATCH_HOME="+string(dir))
+	cmd.Env = append(cmd.Env, env...)
+	cmd.Env = append(cmd.Env, "DISPATCH_HOME="+string(dir))
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -106,23 +116,23 @@ func spawn(dir home.Dir, env []string) (<-chan error, error) {
 	go func() {
 		defer log.Close()
 		status := cmd.Wait()
-		said, _ := io.ReadAll(io.NewSectionReader(log, start, 8<<10))
-		if len(said) == 0 {
-			said = fmt.Appendf(nil, "%v, and it could log nothing: is the disk of %s full?", status, dir)
+		logged, _ := io.ReadAll(io.NewSectionReader(log, start, 8<<10))
+		if len(logged) == 0 {
+			logged = fmt.Appendf(nil, "%v, and it could log nothing: is the disk of %s full?", status, dir)
 		}
-		exited <- fmt.Errorf("the server did not start: %s", strings.TrimSpace(string(said)))
+		exited <- fmt.Errorf("the server did not start: %s", strings.TrimSpace(string(logged)))
 	}()
 	return exited, nil
 }
 
 // Down stops the server, and returns how many runs it left open.
 func (c *Client) Down(ctx context.Context) (openRuns int, err error) {
-	// It is sent only once, since a second copy could reach the next server.
+	// Unlike other POSTs this is never sent again, because a second copy could stop a server that has started in the meantime.
 	openRuns, err = call[int](ctx, c, request{method: http.MethodPost, route: "shutdown"})
-	noticeDelay := c.slowNotice("The server has not stopped yet. Waiting for it; see " + c.Home.Path(LogFile) + ".")
+	notifyIfSlow := c.slowWaitNotifier("The server has not stopped yet. Waiting for it; see " + c.Home.Path(LogFile) + ".")
 	for err == nil && c.URL == "" && c.Home.Held() {
-		noticeDelay()
-		time.Sleep(20 * time.Millisecond)
+		notifyIfSlow()
+		time.Sleep(pollInterval)
 		err = ctx.Err()
 	}
 	return openRuns, err

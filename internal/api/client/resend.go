@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,23 +14,23 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
-// resendLimit is how long a request whose answer was lost is sent again. It covers a restart of the server.
+// resendLimit is for how long a request is sent again after its response was lost. It is long enough for the server to restart.
 const resendLimit = 20 * time.Second
 
-// Post sends a body to a route, under a new idempotency key. If the answer is lost, it sends the same again, which the server
-// carries out at most once.
+// Post sends a JSON body with a new idempotency key, and decodes the response. If the response is lost, Post sends the same request
+// again. The key makes sure that the server carries it out at most once.
 func Post[Out, In any](ctx context.Context, c *Client, route string, in In) (Out, error) {
 	var none Out
 	body, err := json.Marshal(in)
 	if err != nil {
-		return none, err
+		return none, fmt.Errorf("encode the request: %w", err)
 	}
 	post := request{method: http.MethodPost, route: route, body: body, idempotencyKey: uuid.NewString()}
 	out, err := call[Out](ctx, c, post)
 	if errors.Is(err, ErrFrozen) {
 		return none, outcomeUnknown(err)
 	}
-	if !answerLost(err) || ctx.Err() != nil {
+	if !responseLost(err) || ctx.Err() != nil {
 		return out, err
 	}
 
@@ -51,17 +52,17 @@ func outcomeUnknown(err error) error {
 	return fmt.Errorf("%w. The request may have been carried out all the same: look before you send it again", err)
 }
 
-// brokenExchange marks an error that came after the request was sent, and before the whole answer.
-type brokenExchange struct{ error }
+// lostResponseError wraps a failure that came after the request was sent and before the whole response had arrived.
+type lostResponseError struct{ error }
 
-func (b brokenExchange) Unwrap() error { return b.error }
+func (e lostResponseError) Unwrap() error { return e.error }
 
-// answerLost reports whether a request that failed may have reached the server.
-func answerLost(err error) bool {
+// responseLost reports whether a request that failed may have been carried out all the same.
+func responseLost(err error) bool {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		// These come from a proxy, or from a server that is stopping.
-		return refusal.Status == http.StatusBadGateway || refusal.Status == http.StatusServiceUnavailable || refusal.Status == http.StatusGatewayTimeout
+		// These statuses come from a proxy, or from a server that is stopping. Neither says whether the request took effect.
+		return slices.Contains([]int{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, refusal.Status)
 	}
-	_, broken := errors.AsType[brokenExchange](err)
-	return broken
+	_, lost := errors.AsType[lostResponseError](err)
+	return lost
 }

@@ -1,4 +1,5 @@
-// Package console serves the web console: static files that are a client of the HTTP API, and hold no data themselves.
+// Package console serves the web console: static files that call the HTTP API from the browser.
+// They hold no data, so they are served without authentication.
 package console
 
 import (
@@ -10,9 +11,9 @@ import (
 //go:embed static
 var files embed.FS
 
-// policy lets the page load its own files and call its own API. Trusted types, with no policy allowed, make the
-// browser refuse every way of turning a string into markup or code.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+// contentSecurityPolicy lets the page load only its own files and call only its own API. It also requires Trusted Types and allows
+// no policy for them, so the browser refuses every API that would turn a string into markup or code, such as innerHTML.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Mount serves the page at the root, and its files below /console/.
@@ -23,7 +24,7 @@ func Mount(mux *http.ServeMux) {
 
 func serve(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
-	header.Set("Content-Security-Policy", policy)
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
 	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("Referrer-Policy", "no-referrer")
