@@ -46,7 +46,7 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 	if err != nil {
 		return err
 	}
-	request := newTreeRequest(ctx, src, p)
+	request := newTreeRequest(b.scope, src, p)
 	d, err := b.claim(request)
 	if err != nil {
 		return err

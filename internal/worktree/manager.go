@@ -26,11 +26,31 @@ const BackendCopy = "copy"
 // Manager owns the mirrors, spaces and saved work of one data folder. It is safe for concurrent
 // use, but only one may be open on a folder.
 type Manager struct {
-	// Authorize supplies the credentials for fetching a source or submodule that is a URL. It is called before each such
-	// fetch, with the context of Provision or Refresh. If it returns a token, git fetches from url, or from location if url
-	// is empty. If it returns none, git uses the configuration of the server's user. Unless it fails, release (which may be
-	// nil) is called when the fetch is over. It is optional, and must be set before first use.
-	Authorize func(ctx context.Context, location string) (url, token string, release func(), err error)
+	// Authorize supplies the credentials for fetching from a URL. It is optional, and must be set before first use.
+	// It serves the work that nobody in particular has asked for, such as a repair. For gives a caller its own.
+	Authorize AuthorizeFunc
+	// scope is the one that was passed to For.
+	scope string
+
+	*shared
+}
+
+// AuthorizeFunc is called before each fetch of a source or submodule that is a URL. If it returns a token, git fetches from url,
+// or from location if url is empty. If it returns none, git uses the configuration of the server's user.
+// Unless it fails, release (which may be nil) is called when the fetch is over.
+type AuthorizeFunc func(ctx context.Context, location string) (url, token string, release func(), err error)
+
+// For returns a Manager of the same data folder that works on behalf of one caller, and fetches with that caller's credentials.
+// A ready tree that has carried folders or a setup command is only given to the scope that it was made for.
+func (m *Manager) For(scope string, authorize AuthorizeFunc) *Manager {
+	return &Manager{Authorize: authorize, scope: scope, shared: m.shared}
+}
+
+// shared is all that the Manager from Open has in common with those that For returns.
+type shared struct {
+	// opened is the Manager that Open returned. Background work uses it, so that it never has a caller's credentials.
+	opened *Manager
+
 	// Setup runs a source's setup command in the sandbox. The pool may call it in the background, with a context that has
 	// none of a caller's values. Its error should include the end of the command's output, and no process of the command may
 	// be left when it returns. It must be set before first use.
@@ -74,7 +94,8 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 			return nil, fmt.Errorf("make the worktrees' folders: %w", err)
 		}
 	}
-	m := &Manager{box: box, PoolSize: DefaultPoolSize}
+	m := &Manager{shared: &shared{box: box, PoolSize: DefaultPoolSize}}
+	m.opened = m
 	if m.dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}

@@ -121,15 +121,19 @@ func (m *Manager) updateMirror(ctx context.Context, src run.Source) (mirror.ID, 
 	return m.mirrors.Update(ctx, src, access)
 }
 
-// forPoolKey marks a context as belonging to the pool's background work. No run has asked for that work, so it may use no
-// run's credentials.
-type forPoolKey struct{}
+// withoutURLs returns a Manager that refuses to fetch from a URL where that would need authorizing. The pool fills its
+// trees with it: no run has asked for that work, so there are no credentials that it may use.
+func (m *Manager) withoutURLs() *Manager {
+	if m.Authorize == nil {
+		return m
+	}
+	return m.For(m.scope, func(context.Context, string) (url, token string, release func(), err error) {
+		return "", "", nil, errors.New("a URL is asked only on behalf of a run")
+	})
+}
 
 // access returns the credentials with which the calling run may reach a URL. Unless it fails, the caller must call release.
 func (m *Manager) access(ctx context.Context, location string) (access source.Access, release func(), err error) {
-	if ctx.Value(forPoolKey{}) != nil && m.Authorize != nil {
-		return source.Access{}, nil, errors.New("a URL is asked only on behalf of a run")
-	}
 	var url, token string
 	if m.Authorize != nil {
 		if url, token, release, err = m.Authorize(ctx, location); err != nil {

@@ -58,7 +58,7 @@ type treeRequest struct {
 	plan  plan
 }
 
-func newTreeRequest(ctx context.Context, src run.Source, p plan) treeRequest {
+func newTreeRequest(scope string, src run.Source, p plan) treeRequest {
 	if src.IncludeChanges {
 		// The setup command must see the uncommitted changes, so the pool cannot run it ahead of time.
 		src.Setup = ""
@@ -68,7 +68,7 @@ func newTreeRequest(ctx context.Context, src run.Source, p plan) treeRequest {
 	src.IncludeChanges = false
 	request := treeRequest{key: p.parts[0].mirror.Key, src: src, plan: p}
 	if len(src.Carry) > 0 || src.Setup != "" {
-		request.scope = scopeOf(ctx)
+		request.scope = scope
 		request.key += fmt.Sprintf("-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", request.scope, src.Carry, src.Setup)))
 	}
 	return request
@@ -167,7 +167,7 @@ func (m *Manager) requestRefill(request treeRequest) {
 			wake: make(chan struct{}, 1),
 			stop: stop,
 		}
-		m.pool.refillers.Go(func() { m.runRefiller(ctx, rp) })
+		m.pool.refillers.Go(func() { m.opened.runRefiller(ctx, rp) })
 	}
 	rp.request = request
 	rp.used = time.Now()

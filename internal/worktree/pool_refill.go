@@ -165,7 +165,7 @@ func (rp *repoPool) full(size int, stale func(*draft) bool) bool {
 
 // prepare fills a draft for a request, and runs the setup command in it if that can be done ahead of time.
 func (r *refiller) prepare(ctx context.Context, d *draft, request treeRequest) error {
-	fillErr := r.fillDraft(context.WithValue(ctx, forPoolKey{}, true), d, request.plan)
+	fillErr := r.withoutURLs().fillDraft(ctx, d, request.plan)
 	if err := errors.Join(fillErr, ctx.Err()); err != nil {
 		return err
 	}

@@ -139,7 +139,7 @@ var preparing = scenarios{
 		f.runSetups()
 		src := run.Source{Location: f.repo(sample), Setup: "echo $SCOPE $(git log -1 --format=%s) >> 'made [1]'"}
 		provision := func(id, scope string) string {
-			space, err := f.m.Provision(worktree.WithScope(f.Context(), scope), id, []run.Source{src})
+			space, err := f.m.For(scope, nil).Provision(f.Context(), id, []run.Source{src})
 			f.ok(err)
 			return f.agent(space, "git status --porcelain; cat made*; ls -d pooled 2>/dev/null || true")
 		}

@@ -17,7 +17,7 @@ import (
 
 // Job is one run of a source's setup command.
 type Job struct {
-	// Scope is the value that the caller passed to WithScope.
+	// Scope is the value that the caller passed to Manager.For.
 	Scope string
 	// Dir is the tree, and the command's working directory. Cache is the folder for its package caches, and may not exist
 	// yet. These two are all that must be writable.
@@ -27,19 +27,6 @@ type Job struct {
 	ReadOnly []string
 }
 
-type scopeKey struct{}
-
-// WithScope says on whose behalf Provision and Refresh work. A ready tree that has carried folders or a setup command is
-// only given to the scope that it was made for.
-func WithScope(ctx context.Context, scope string) context.Context {
-	return context.WithValue(ctx, scopeKey{}, scope)
-}
-
-func scopeOf(ctx context.Context) string {
-	scope, _ := ctx.Value(scopeKey{}).(string)
-	return scope
-}
-
 // finishSetup runs the setup commands that are still due in a space's trees, which are in their final place by now.
 func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 	for i, r := range mf.Repos {
@@ -47,7 +34,7 @@ func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 			continue
 		}
 		root := m.root(mf.Space)
-		job := Job{Scope: scopeOf(ctx), Cache: filepath.Join(root, cacheFolder), Command: r.Setup}
+		job := Job{Scope: m.scope, Cache: filepath.Join(root, cacheFolder), Command: r.Setup}
 		if err := m.runSetup(ctx, job, filepath.Join(root, workFolder), mf.Repos, i); err != nil {
 			return err
 		}

@@ -19,29 +19,29 @@ import (
 // situation is a note for the agent's prompt about what has happened to the files: a move between hosts, a power cut, or a merge.
 // The errors of the worktree manager are returned as they are, since the run's failure quotes them to the user.
 func (m *Manager) Build(ctx context.Context, space run.Space, r run.Run) (folder worktree.Space, situation string, err error) {
-	ctx, sources := prepareFetch(ctx, forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
-	moveNote, err := m.moveIn(ctx, space)
+	trees, sources := m.treesFor(ctx, forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
+	moveNote, err := m.moveIn(ctx, trees, space)
 	if err != nil {
 		return folder, "", err
 	}
-	folder, err = m.trees.Provision(ctx, space.ID, sources)
+	folder, err = trees.Provision(ctx, space.ID, sources)
 	if err != nil {
 		return folder, "", err
 	}
-	powerCutNote, err := m.recoverFromPowerCut(ctx, space.ID)
+	powerCutNote, err := m.recoverFromPowerCut(ctx, trees, space.ID)
 	if err != nil {
 		return folder, "", err
 	}
 	situation = strings.TrimSpace(moveNote + "\n" + powerCutNote)
 
-	saveIDs, err := m.importWork(ctx, r.Terms.Absorb)
+	saveIDs, err := m.importWork(ctx, trees, r.Terms.Absorb)
 	if err != nil {
 		return folder, "", err
 	}
 	if len(saveIDs) == 0 {
 		return folder, cmp.Or(situation, r.Situation), nil
 	}
-	mergeNote, err := m.trees.Absorb(ctx, space.ID, saveIDs, r.Terms.Author)
+	mergeNote, err := trees.Absorb(ctx, space.ID, saveIDs, r.Terms.Author)
 	if err != nil {
 		return folder, "", err
 	}
@@ -70,8 +70,8 @@ func (m *Manager) Capture(ctx context.Context, spaceID, userID string) {
 	// No run holds the space, so someone may delete it while its setup command is still running.
 	ctx, cancel := m.untilDeleted(ctx, spaceID)
 	defer cancel()
-	ctx, sources := prepareFetch(ctx, forgeauth.Actor{UserID: userID}, space)
-	_, _ = m.trees.Provision(ctx, spaceID, sources)
+	trees, sources := m.treesFor(ctx, forgeauth.Actor{UserID: userID}, space)
+	_, _ = trees.Provision(ctx, spaceID, sources)
 }
 
 // claim assigns a space to this host unless it has a host already, and returns the space as it then stands.
@@ -102,8 +102,8 @@ func (m *Manager) Refresh(ctx context.Context, space run.Space, userID string) (
 	for i := range space.Repos {
 		space.Repos[i].Pin = run.Pin{}
 	}
-	ctx, sources := prepareFetch(ctx, forgeauth.Actor{UserID: userID}, space)
-	folder, err := m.trees.Refresh(ctx, space.ID, sources)
+	trees, sources := m.treesFor(ctx, forgeauth.Actor{UserID: userID}, space)
+	folder, err := trees.Refresh(ctx, space.ID, sources)
 	if err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // hasLatestFiles reports whether this host's files of a space are the current ones.
@@ -33,7 +34,7 @@ func (m *Manager) exportArchive(ctx context.Context, saveID string) (run.WorkArc
 
 // moveIn prepares this host to build a space that has just moved here: it replaces whatever it has of the space with the latest
 // archive. If the last run's work is not in that archive, it returns a note that tells the agent so.
-func (m *Manager) moveIn(ctx context.Context, space run.Space) (note string, err error) {
+func (m *Manager) moveIn(ctx context.Context, trees *worktree.Manager, space run.Space) (note string, err error) {
 	if !m.db.Shared() || !space.Moved {
 		return "", nil
 	}
@@ -41,7 +42,7 @@ func (m *Manager) moveIn(ctx context.Context, space run.Space) (note string, err
 	if err != nil {
 		return "", fmt.Errorf("read the space's last run: %w", err)
 	}
-	if err := m.restoreLatestArchive(ctx, space.ID); err != nil {
+	if err := m.restoreLatestArchive(ctx, trees, space.ID); err != nil {
 		return "", err
 	}
 	archived := last.Latest().ArchiveID != ""
@@ -55,15 +56,15 @@ func (m *Manager) moveIn(ctx context.Context, space run.Space) (note string, err
 
 // restoreLatestArchive makes a space's latest archive the state from which this host rebuilds it.
 // If there is none, it only removes the stale folder that the host may have.
-func (m *Manager) restoreLatestArchive(ctx context.Context, spaceID string) error {
+func (m *Manager) restoreLatestArchive(ctx context.Context, trees *worktree.Manager, spaceID string) error {
 	archive, err := m.db.LatestArchive(ctx, spaceID)
 	if errors.Is(err, store.ErrNotFound) {
-		return m.trees.Remove(spaceID)
+		return trees.Remove(spaceID)
 	}
 	if err != nil {
 		return fmt.Errorf("read the space's latest archive: %w", err)
 	}
-	return m.trees.MoveIn(ctx, archive)
+	return trees.MoveIn(ctx, archive)
 }
 
 // CompleteMove records that a space which was moving, or looking for a host that can reach its repos, is now built on this host.
@@ -85,7 +86,7 @@ func (m *Manager) CompleteMove(ctx context.Context, tx *store.Tx, space run.Spac
 }
 
 // importWork makes sure that this host has the saved work of the given runs, and returns the ids under which that work is saved.
-func (m *Manager) importWork(ctx context.Context, runIDs []string) (saveIDs []string, err error) {
+func (m *Manager) importWork(ctx context.Context, trees *worktree.Manager, runIDs []string) (saveIDs []string, err error) {
 	for _, runID := range runIDs {
 		r, err := m.db.Run(ctx, runID)
 		if err != nil {
@@ -101,7 +102,7 @@ func (m *Manager) importWork(ctx context.Context, runIDs []string) (saveIDs []st
 			if err != nil {
 				return nil, err
 			}
-			if err := m.trees.Import(ctx, *archive, r.SavedAs); err != nil {
+			if err := trees.Import(ctx, *archive, r.SavedAs); err != nil {
 				return nil, err
 			}
 		}

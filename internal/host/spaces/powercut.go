@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/platform/background"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // flushInterval bounds how much of the agents' work a power cut can leave in doubt.
@@ -47,8 +48,8 @@ func (m *Manager) HitByPowerCut(ctx context.Context, spaceID string) (bool, erro
 //
 // After a power cut, the agents' session files may be half written, or may speak of changes that were lost.
 // So the sessions are forgotten, and each agent starts afresh from the conversation in the database.
-func (m *Manager) recoverFromPowerCut(ctx context.Context, spaceID string) (note string, err error) {
-	note, err = m.trees.PowerCut(ctx, spaceID)
+func (m *Manager) recoverFromPowerCut(ctx context.Context, trees *worktree.Manager, spaceID string) (note string, err error) {
+	note, err = trees.PowerCut(ctx, spaceID)
 	if err != nil {
 		return "", err
 	}
@@ -58,7 +59,7 @@ func (m *Manager) recoverFromPowerCut(ctx context.Context, spaceID string) (note
 	if err := m.db.Write(ctx, func(tx *store.Tx) error { return tx.ForgetSessions(ctx, spaceID) }); err != nil {
 		return "", fmt.Errorf("forget the agents' sessions after a power cut: %w", err)
 	}
-	if err := m.trees.AcknowledgePowerCut(spaceID); err != nil {
+	if err := trees.AcknowledgePowerCut(spaceID); err != nil {
 		return "", fmt.Errorf("mark the space as recovered from a power cut: %w", err)
 	}
 	return note, nil

@@ -14,21 +14,18 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// fetchRequest says for whom the worktree manager is fetching, and which repos were asked for.
-// It travels in the context, through the worktree manager and back to authorizeFetch.
-type fetchRequest struct {
+// fetcher says for whom repos are being fetched, and which ones were asked for.
+type fetcher struct {
 	actor       forgeauth.Actor
 	workspaceID string
 	sources     []run.Source
 }
 
-type fetchRequestKey struct{}
-
-// prepareFetch returns a space's sources, and the context with which the worktree manager fetches and sets them up for actor.
-func prepareFetch(ctx context.Context, actor forgeauth.Actor, space run.Space) (context.Context, []run.Source) {
-	request := fetchRequest{actor: actor, workspaceID: space.WorkspaceID, sources: sourcesOf(ctx, space)}
-	ctx = context.WithValue(ctx, fetchRequestKey{}, request)
-	return worktree.WithScope(ctx, space.WorkspaceID), request.sources
+// treesFor returns a space's sources, and a worktree manager that fetches and sets them up on behalf of actor.
+func (m *Manager) treesFor(ctx context.Context, actor forgeauth.Actor, space run.Space) (*worktree.Manager, []run.Source) {
+	sources := sourcesOf(ctx, space)
+	authorize := m.authorizer(fetcher{actor: actor, workspaceID: space.WorkspaceID, sources: sources})
+	return m.trees.For(space.WorkspaceID, authorize), sources
 }
 
 // sourcesOf returns a space's repos. Where one asks for a pull request that its local checkout does not have,
@@ -47,26 +44,32 @@ func sourcesOf(ctx context.Context, space run.Space) []run.Source {
 	return sources
 }
 
-// authorizeFetch is called by the worktree manager before it fetches a repo. It returns a token if the actor has one for the repo.
-// With no token, git uses the configuration of the server's user.
-func (m *Manager) authorizeFetch(ctx context.Context, location string) (url, token string, release func(), err error) {
-	request, _ := ctx.Value(fetchRequestKey{}).(fetchRequest)
-	access, err := m.forge.Access(ctx, request.actor, location, github.Read)
-	if err == nil && access.Token == "" && !access.Ambient {
-		err = m.checkMemberMayFetch(ctx, request, location)
+// authorizer returns the function that the worktree manager calls before it fetches a repo. That gives it a token if the
+// actor has one for the repo. With no token, git uses the configuration of the server's user.
+func (m *Manager) authorizer(f fetcher) worktree.AuthorizeFunc {
+	return func(ctx context.Context, location string) (url, token string, release func(), err error) {
+		access, err := m.forge.Access(ctx, f.actor, location, github.Read)
+		if err != nil {
+			return "", "", nil, err
+		}
+		if access.Token == "" && !access.Ambient {
+			if err := m.checkMemberMayFetch(ctx, f, location); err != nil {
+				return "", "", nil, err
+			}
+		}
+		return access.URL, access.Token, access.Release, nil
 	}
-	return access.URL, access.Token, access.Release, err
 }
 
 // checkMemberMayFetch decides whether the git credentials of the server's user may fetch a repo for a member. They may if the
 // repo is one of the space's or is linked to the workspace, since the owner named those, or if it is public.
 // The check exists for submodules: whoever can push to a repo can point its .gitmodules at any other.
-func (m *Manager) checkMemberMayFetch(ctx context.Context, request fetchRequest, location string) error {
-	workspace, err := m.db.Workspace(ctx, request.workspaceID)
+func (m *Manager) checkMemberMayFetch(ctx context.Context, f fetcher, location string) error {
+	workspace, err := m.db.Workspace(ctx, f.workspaceID)
 	if err != nil {
 		return fmt.Errorf("read the workspace's linked repos: %w", err)
 	}
-	inSpace := slices.ContainsFunc(request.sources, func(source run.Source) bool { return source.Location == location })
+	inSpace := slices.ContainsFunc(f.sources, func(source run.Source) bool { return source.Location == location })
 	linked := slices.ContainsFunc(workspace.Repos, func(repo team.LinkedRepo) bool { return repo.Source.Location == location })
 	if inSpace || linked || gitgate.IsPublic(ctx, location) {
 		return nil

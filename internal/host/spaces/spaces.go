@@ -64,7 +64,7 @@ func New(config Config) *Manager {
 		reserve:      config.Reserve,
 		saveInterval: config.SaveInterval,
 	}
-	m.trees.Authorize = m.authorizeFetch
+	m.trees.Authorize = m.authorizer(fetcher{})
 	m.trees.Setup = m.runSetup
 	m.trees.Claimed = metrics.Claimed
 	return m

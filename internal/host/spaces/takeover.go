@@ -24,8 +24,8 @@ func (m *Manager) MarkTakeOver(ctx context.Context, space run.Space, userID stri
 		return nil
 	}
 	if _, built := m.trees.Lookup(space.ID); !built {
-		ctx, sources := prepareFetch(ctx, forgeauth.Actor{UserID: userID}, space)
-		if _, err := m.trees.Provision(ctx, space.ID, sources); err != nil {
+		trees, sources := m.treesFor(ctx, forgeauth.Actor{UserID: userID}, space)
+		if _, err := trees.Provision(ctx, space.ID, sources); err != nil {
 			return run.Invalidf("the worktrees of the space %s cannot be rebuilt: %v", space.Name, err)
 		}
 	}
