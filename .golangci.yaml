@@ -12,10 +12,17 @@ formatters:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, forbidigo, gocritic, misspell, nolintlint, revive, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path: ^internal/(control|store|testing)/|_test\.go$
   settings:
+    forbidigo:
+      forbid:
+        - pattern: \.(AddRun|PutRun|UpdateRun)$
+          msg: only the packages below internal/control may store a run
     nolintlint:
       require-explanation: true
       require-specific: true

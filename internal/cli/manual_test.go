@@ -75,8 +75,9 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestTheArchitecturePageNamesEveryPackage(t *testing.T) {
-	_, page, _ := strings.Cut(manual(t)["../../docs/architecture.md"], "below `internal`:")
-	table, rest, _ := strings.Cut(strings.TrimSpace(page), "\n\n")
+	page := manual(t)["../../docs/architecture.md"]
+	_, rest, _ := strings.Cut(page, "below `internal`:")
+	table, _, _ := strings.Cut(strings.TrimSpace(rest), "\n\n")
 	var named, folders []string
 	for _, match := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(table, -1) {
 		named = append(named, match[1])
@@ -88,7 +89,7 @@ func TestTheArchitecturePageNamesEveryPackage(t *testing.T) {
 	if slices.Sort(named); !slices.Equal(named, folders) {
 		t.Errorf("the page names %q,\nand internal holds %q", named, folders)
 	}
-	for _, file := range regexp.MustCompile(`\w+/\w+\.go`).FindAllString(rest, -1) {
+	for _, file := range regexp.MustCompile(`(\w+/)+\w+\.go`).FindAllString(page, -1) {
 		_, inside := os.Stat("../" + file)
 		if _, beside := os.Stat("../../" + file); inside != nil && beside != nil {
 			t.Errorf("the page names %s, which is not there", file)

@@ -136,16 +136,16 @@ func TestASaveNamesWhatItLeavesOut(t *testing.T) {
 			f.equal(f.sh(f.data, store+"cat-file --batch-all-objects --batch | grep -ac -e dispatch-run- -e ghs_given || true"), 0)
 			f.equal(f.sh(f.data, store+"show "+work.Head+":debug.log"), "GH_TOKEN=********* ghs_other")
 		},
-		"harmless oddities and tags are kept, also in a parcel": func(f fixture) {
+		"harmless oddities and tags are kept, also in an archive": func(f fixture) {
 			src := f.repo(sample)
 			space := f.provision("s", at(src))
 			head := f.agent(space, handMade+"odd_zone odd; git tag -am note v2; git tag light HEAD~;"+conflict+"git rev-parse HEAD")
 			work := f.save(space, "r")[0]
 			f.equal(fmt.Sprint(work.Head, work.Others, work.LeftOut.Count()), head+"[side] 0")
-			parcel, err := f.m.Export(f.Context(), "r")
+			archive, err := f.m.Export(f.Context(), "r")
 			f.ok(err)
 			other := newFixture(f.T, f.TempDir(), "copy")
-			other.ok(other.m.MoveIn(f.Context(), parcel))
+			other.ok(other.m.MoveIn(f.Context(), archive))
 			f.equal(other.agent(other.provision("s"), "git rev-parse HEAD; git tag; git cat-file -t v2"), head+"\nlight\nv1\nv2\ntag")
 			refs, err := f.fetch(src, "r", work, "w")
 			f.ok(err)

@@ -35,10 +35,10 @@ var pruning = scenarios{
 	"a space comes back to its host without its source": func(f fixture) {
 		src := f.repo(sample)
 		f.dependency("s", src, "echo 1 > a")
-		parcel, err := f.m.Export(f.Context(), "s")
+		archive, err := f.m.Export(f.Context(), "s")
 		f.ok(err)
 		f.ok(os.RemoveAll(src))
-		f.ok(f.m.MoveIn(f.Context(), parcel))
+		f.ok(f.m.MoveIn(f.Context(), archive))
 		f.equal(f.agent(f.provision("s"), "cat a"), 1)
 	},
 	"work that was undone, or that no run names, keeps its mirror": func(f fixture) {

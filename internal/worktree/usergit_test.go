@@ -153,10 +153,10 @@ func TestLFS(t *testing.T) {
 	f.ok(f.m.Remove("s"))
 	f.equal(strings.Fields(f.agent(f.provision("s"), "cat *.bin")), want)
 
-	parcel, err := f.m.Export(f.Context(), "r1")
+	archive, err := f.m.Export(f.Context(), "r1")
 	f.ok(err)
 	other := newFixture(t, t.TempDir(), "copy")
-	f.ok(other.m.MoveIn(f.Context(), parcel))
+	f.ok(other.m.MoveIn(f.Context(), archive))
 	f.equal(strings.Fields(other.agent(other.provision("s"), "cat *.bin")), want)
 
 	dependent := f.provision("d", at(src))

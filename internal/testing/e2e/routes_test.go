@@ -66,6 +66,7 @@ var expectations = map[string]struct {
 	"GET /v1/runs/{run}/events":            {audience: insiders},
 	"GET /v1/runs/{run}/diff":              {audience: insiders},
 	"GET /v1/runs/{run}/bundle":            {audience: insiders},
+	"GET /v1/runs/{run}/left-out":          {audience: insiders},
 	"POST /v1/runs/{run}/stop":             {audience: insiders},
 	"POST /v1/runs/{run}/pause":            {audience: insiders},
 	"POST /v1/runs/{run}/resume":           {audience: insiders},

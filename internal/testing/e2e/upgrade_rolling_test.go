@@ -62,7 +62,7 @@ func TestUpgradeOfSeveralHosts(t *testing.T) {
 	expectFutureFields("after the old host came back")
 	refusesToStart(old, "upgrade Dispatch")
 
-	// Today's host reads the parcel that the old one made, and is itself older than whatever wrote those fields.
+	// Today's host reads the archive that the old one made, and is itself older than whatever wrote those fields.
 	w.mentions("the old host's work", w.dispatch("diff", first), "+left")
 	old.start()
 	next := w.current().finish("CASE-join", "--space", "kept")
