@@ -3,10 +3,54 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
+
+// Record books a model call, and applies the run's ceiling once the call has finished.
+func (l *Ledger) Record(_ context.Context, call run.ModelCall) error {
+	return l.writeWithRetry(func(ctx context.Context, tx *store.Tx) error {
+		if err := RecordCall(ctx, tx, l.run.ID, call); err != nil {
+			return err
+		}
+		if !call.Finished {
+			return nil
+		}
+		tx.AfterCommit(func() { metrics.Spent(call.Usage) })
+		return l.applyCeiling(ctx, tx)
+	})
+}
+
+// applyCeiling cuts the run off if its allowance is spent, together with the runs above it if it is a subagent.
+// If the allowance is only nearly spent, and the run is a goal's segment, it has the agent told to wrap up.
+func (l *Ledger) applyCeiling(ctx context.Context, tx *store.Tx) error {
+	ceiling := l.run.Terms.Ceiling
+	if ceiling.BudgetID == "" {
+		return nil
+	}
+	spent, err := l.budgetSpent(ctx, tx.Reader)
+	if err != nil {
+		return err
+	}
+	if !ceiling.Near(spent) {
+		return nil
+	}
+
+	topDown := slices.Concat(l.run.Terms.Ancestors, []string{l.run.ID})
+	if failure := ceiling.Exceeded(spent); failure != nil {
+		return cutOff(ctx, tx, failure, topDown...)
+	}
+	top, err := tx.UpdateRun(ctx, topDown[0], func(r *run.Run) { r.WrapUp = r.GoalID != "" })
+	if err != nil {
+		return fmt.Errorf("ask the agent to wrap up: %w", err)
+	}
+	tx.Notify(store.ControlTopic(top.ChainID))
+	return nil
+}
 
 // RecordCall adds a model call's usage so far to its run, and stores a usage event when the call ends.
 // A call is recorded several times while it streams. Each time only the difference is added, and a finished call

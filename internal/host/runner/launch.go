@@ -90,7 +90,7 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 		Session:       b.Session,
 		SteersMidTurn: b.SteersMidTurn,
 		Guard:         a.gateway.guard,
-		GatewayWait:   a.gateway.ledger.Holding,
+		GatewayWait:   a.gateway.ledger.WaitingFor,
 		OutputLimit:   rn.host.Limits.For(r).Output,
 		OnProgress:    a.reportProgress,
 	})
