@@ -33,5 +33,5 @@ func agentRow(agent team.Presence) []string {
 		latest = run.ShortID(log.ID) + ", " + formatAge(log.CreatedAt) + " ago: " + run.Headline(doing, 50)
 	}
 	runsOn := commaList(string(cmp.Or(agent.Adapter, run.Builtin)), string(agent.Model))
-	return []string{name, state, run.Headline(agent.Role, 30), runsOn, agent.Standing.String(), latest}
+	return []string{name, state, run.Headline(agent.Role, 30), runsOn, agent.String(), latest}
 }

@@ -36,9 +36,10 @@ func (r rig) goal(text string) (g automation.Goal, segment run.Run) {
 	return g, r.rule(g, automation.Tally{}, time.Now())
 }
 
-// expectTold checks that a run which resumes the session of an earlier one is told a message.
-func (r rig) expectTold(earlier, next run.Run, text string) {
+// expectTold checks that a run which resumes the session of an earlier one is told the late message.
+func (r rig) expectTold(earlier, next run.Run) {
 	r.t.Helper()
+	const text = "Mind the gap"
 	unseen := must(r.DB.Conversation(r.t.Context(), next.SpaceID, earlier.Turn, next.Turn, 100))
 	if !slices.ContainsFunc(unseen, func(m run.Message) bool { return m.Text == text }) {
 		r.t.Errorf("the next run is told %+v, without %q", unseen, text)
@@ -73,7 +74,7 @@ func TestALateSteerStartsNothingAfterAStopOrWithoutMoney(t *testing.T) {
 				if held := r.run(live.ID).HeldMessages; held != 1 {
 					t.Errorf("the log counts %d held messages", held)
 				}
-				r.expectTold(live, r.ask("Go on", 0), "Mind the gap")
+				r.expectTold(live, r.ask("Go on", 0))
 			})
 		}
 	}
@@ -85,7 +86,7 @@ func TestAHeldSteerReachesARunThatWasAlreadyQueued(t *testing.T) {
 	r.steer(live, "Mind the gap")
 	must(r.Stop(t.Context(), live, "ada"))
 	r.finish(live.ID, nil)
-	r.expectTold(live, queued, "Mind the gap")
+	r.expectTold(live, queued)
 }
 
 func TestASteerOutlivesAStopOfTheRunThatItStarted(t *testing.T) {
@@ -95,7 +96,7 @@ func TestASteerOutlivesAStopOfTheRunThatItStarted(t *testing.T) {
 	r.finish(live.ID, nil)
 	next := must(r.Stop(t.Context(), r.run(r.run(live.ID).FollowedBy), "ada"))
 	r.finish(next.ID, nil)
-	r.expectTold(live, r.ask("Go on", 0), "Mind the gap")
+	r.expectTold(live, r.ask("Go on", 0))
 }
 
 func TestAStopAfterTheAgentFinishedStillStartsNothing(t *testing.T) {
@@ -157,7 +158,7 @@ func TestCancellingAGoalEndsAllItsSpending(t *testing.T) {
 	}
 	must(r.Automations.FireFollowUp(ctx, contract.Due{ID: followUp.ID}))
 	r.expectIdle()
-	r.expectTold(segment, r.ask("Go on", 0), "Mind the gap")
+	r.expectTold(segment, r.ask("Go on", 0))
 }
 
 func TestAMessageWithABudgetIsNoSteer(t *testing.T) {

@@ -67,11 +67,11 @@ func (x *exchange) readRejection(upstream *http.Response) rejection {
 	}
 	if status < http.StatusBadRequest {
 		failure := x.wrongURLFailure("redirect", fmt.Sprintf("a redirect (HTTP %d), which is never followed", status))
-		return rejection{response: x.badGateway(failure), failure: failure}
+		return rejection{response: x.badGateway(failure), failure: failure} //nolint:bodyclose // The body is in memory.
 	}
 
 	clean := x.provider.redactor.redactError(body)
-	rejected := rejection{response: x.copyResponse(upstream, clean), failure: x.providerFailure(status, clean)}
+	rejected := rejection{response: x.copyResponse(upstream, clean), failure: x.providerFailure(status, clean)} //nolint:bodyclose // The body is in memory.
 	if rejected.failure.Family == run.TransientUpstream {
 		rejected.resetAt = providererr.ResetTime(status, upstream.Header, body, time.Now())
 	} else {

@@ -112,7 +112,7 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		header.Set(api.IdempotencyHeader, r.idempotencyKey)
 	}
 	ctx, stop := c.WatchServer(ctx, address)
-	response, err := c.send(ctx, r, address, header)
+	response, err := c.send(ctx, r, address, header) //nolint:bodyclose // The caller closes the body that is returned.
 	if err != nil {
 		stop()
 		return nil, err

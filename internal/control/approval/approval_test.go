@@ -47,9 +47,9 @@ func (r *rig) rule(class policy.Class, effect policy.Effect) {
 	})
 }
 
-func (r *rig) ask(runID, key string) run.Approval {
+func (r *rig) ask(runID string) run.Approval {
 	r.Helper()
-	a, err := Ask(r.Context(), r.db, runID, key, run.Approval{Action: &pushCall, Text: "May it?"})
+	a, err := Ask(r.Context(), r.db, runID, "key", run.Approval{Action: &pushCall, Text: "May it?"})
 	r.check(err)
 	return a
 }
@@ -111,7 +111,7 @@ func TestAnApprovalIsOnlyOpenedIfSomebodyCanAnswer(t *testing.T) {
 			r.write(func(tx *store.Tx) error {
 				return tx.LeaseApprover(t.Context(), "lease", test.lease, time.Now().Add(test.lasts))
 			})
-			if got := r.ask(r.run.ID, "key").State; got != test.want {
+			if got := r.ask(r.run.ID).State; got != test.want {
 				t.Errorf("the approval is %s, want %s", got, test.want)
 			}
 		})
@@ -120,13 +120,13 @@ func TestAnApprovalIsOnlyOpenedIfSomebodyCanAnswer(t *testing.T) {
 
 func TestTheFirstDecisionStands(t *testing.T) {
 	r := newRig(t)
-	a := r.ask(r.run.ID, "key")
-	if again := r.ask(r.run.ID, "key"); again.ID != a.ID {
+	a := r.ask(r.run.ID)
+	if again := r.ask(r.run.ID); again.ID != a.ID {
 		t.Errorf("asking again opened %s beside %s", again.ID, a.ID)
 	}
 	r.deny(a)
 	r.wantError(r.approve(a), "already denied by Ann")
-	if got := r.ask(r.run.ID, "key").State; got != run.ApprovalDenied {
+	if got := r.ask(r.run.ID).State; got != run.ApprovalDenied {
 		t.Errorf("the approval is %s, want denied", got)
 	}
 	r.wantEventCodes(r.run.ID, run.CodeApprovalAsked, run.CodeApprovalSettled)
@@ -150,7 +150,7 @@ func TestAQuestionNeedsAnAnswer(t *testing.T) {
 
 func TestAnApprovalExpiresAsADenial(t *testing.T) {
 	r := newRig(t)
-	a := r.ask(r.run.ID, "key")
+	a := r.ask(r.run.ID)
 	for _, test := range []struct {
 		due  time.Time
 		want run.ApprovalState
@@ -159,7 +159,7 @@ func TestAnApprovalExpiresAsADenial(t *testing.T) {
 		{a.ExpiresAt, run.ApprovalDenied},
 	} {
 		r.write(func(tx *store.Tx) error { return Expire(t.Context(), tx, r.run, test.due, "too late") })
-		if got := r.ask(r.run.ID, "key").State; got != test.want {
+		if got := r.ask(r.run.ID).State; got != test.want {
 			t.Errorf("%s before it is due, the approval is %s, want %s", a.ExpiresAt.Sub(test.due), got, test.want)
 		}
 	}
@@ -175,7 +175,7 @@ func TestASubagentAsksThoseWhoFollowTheTopRun(t *testing.T) {
 	r.write(func(tx *store.Tx) error {
 		return errors.Join(tx.AddRun(t.Context(), subagent), tx.LeaseApprover(t.Context(), "lease", r.run.ChainID, time.Now().Add(time.Minute)))
 	})
-	r.ask(subagent.ID, "key")
+	r.ask(subagent.ID)
 	r.wantEventCodes(subagent.ID, run.CodeApprovalAsked)
 	r.wantEventCodes(r.run.ID, run.CodeApprovalAsked)
 }

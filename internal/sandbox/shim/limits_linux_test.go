@@ -61,9 +61,9 @@ func (f fixture) outcome(c *Conn) (o outcome) {
 }
 
 // wantToolKilled checks that the agent survived one hit, and read of it in its tool's output.
-func (f fixture) wantToolKilled(o outcome, resource run.Resource, words string) {
+func (f fixture) wantToolKilled(o outcome, words string) {
 	f.Helper()
-	if len(o.hits) != 1 || o.hits[0].Resource != resource || o.hits[0].Fatal || !strings.Contains(o.hits[0].Text, words) {
+	if len(o.hits) != 1 || o.hits[0].Resource != run.ResourceMemory || o.hits[0].Fatal || !strings.Contains(o.hits[0].Text, words) {
 		f.Fatalf("got the hits %+v, want one that says %q\n%s", o.hits, words, o.stdout)
 	}
 	if !strings.Contains(o.stdout, o.hits[0].Text) || !strings.Contains(o.stdout, "status 137") {
@@ -77,7 +77,7 @@ func (f fixture) wantToolKilled(o outcome, resource run.Resource, words string) 
 func TestTheToolThatTakesTooMuchMemoryIsKilledAlone(t *testing.T) {
 	both(t, func(f fixture) {
 		o := f.outcome(f.start(f.limitedSpec(smallLimits, `setsid sleep 100 </dev/null & tool '`+hold(150)+`; echo went on'; kill -0 $!`)))
-		f.wantToolKilled(o, run.ResourceMemory, "memory limit of 96 MiB")
+		f.wantToolKilled(o, "memory limit of 96 MiB")
 		if strings.Contains(o.stdout, "went on") {
 			f.Error("the tool's shell went on to its next command")
 		}
@@ -95,7 +95,7 @@ import socket, subprocess
 ours, theirs = socket.socketpair()
 status = subprocess.call(["sh", "hold"], stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
 print(ours.recv(4096).decode(), "status", 128 - status)'`)))
-	f.wantToolKilled(o, run.ResourceMemory, "memory limit")
+	f.wantToolKilled(o, "memory limit")
 }
 
 func TestAnAgentThatTakesTooMuchMemoryItselfIsEnded(t *testing.T) {
@@ -120,7 +120,7 @@ func TestFilesInMemoryCount(t *testing.T) {
 	f := newFixture(t, false)
 	o := f.outcome(f.start(f.limitedSpec(smallLimits, `echo >/dev/shm/small; echo >in-tree
 		tool '{ head -c 150M /dev/zero; sleep 100; } >/dev/shm/big'; while [ -e /dev/shm/big ]; do sleep 0.01; done; ls /dev/shm/small in-tree`)))
-	f.wantToolKilled(o, run.ResourceMemory, "/dev/shm")
+	f.wantToolKilled(o, "/dev/shm")
 }
 
 func TestAForkBombIsKilled(t *testing.T) {
@@ -158,7 +158,7 @@ func TestTheLargestRunPaysWhenTheHostIsOverItsTotal(t *testing.T) {
 	}
 	large, small := newFixture(t, false), newFixture(t, false)
 	largeRun, smallRun := start(large, 120), start(small, 60)
-	large.wantToolKilled(large.outcome(largeRun), run.ResourceMemory, "together went over their memory limit of 160 MiB")
+	large.wantToolKilled(large.outcome(largeRun), "together went over their memory limit of 160 MiB")
 	small.check(smallRun.Stop(0))
 	if o := small.outcome(smallRun); len(o.hits) > 0 {
 		t.Errorf("the smaller run got %+v", o.hits)
@@ -184,7 +184,7 @@ func TestARunWhoseCgroupFailsIsStillLimited(t *testing.T) {
 	f := newFixture(t, false)
 	spec := f.limitedSpec(smallLimits, `tool '`+hold(150)+`'`)
 	spec.Cgroup = t.TempDir() // a plain folder, in which the kernel starts no process
-	f.wantToolKilled(f.outcome(f.start(spec)), run.ResourceMemory, "memory limit")
+	f.wantToolKilled(f.outcome(f.start(spec)), "memory limit")
 	if log, err := os.ReadFile(filepath.Join(f.dir, wire.LogFile)); err != nil || !strings.Contains(string(log), "has no cgroup") {
 		t.Errorf("the log has %q, %v", log, err)
 	}

@@ -183,7 +183,7 @@ func (s *sanitizer) commitOrTag(ctx context.Context, id, _ string) (string, erro
 	var links, others []string
 	for line := range strings.SplitSeq(strings.ReplaceAll(header, "\n ", "\x00"), "\n") {
 		field, target, _ := strings.Cut(line, " ")
-		result := target
+		var result string
 		switch field {
 		case "tree":
 			result, err = s.rootTree(ctx, target)

@@ -83,7 +83,8 @@ func launch(spec shim.Spec) (*agent, error) {
 	}
 	a.kill()
 	a.wait()
-	for range a.records { //nolint:revive // the channel is closed once the cgroup has been removed
+	// The channel is closed once the cgroup has been removed.
+	for range a.records {
 	}
 	complaint, err := io.ReadAll(a.stderr)
 	reason := cmp.Or(started.Error, strings.TrimSpace(string(complaint)), "the sandbox did not start: "+a.cmd.ProcessState.String())
