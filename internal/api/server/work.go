@@ -83,6 +83,9 @@ func (s *server) downloadLeftOut(w http.ResponseWriter, r *http.Request, in *lef
 	if err != nil {
 		return err
 	}
+	if in.Path == "" {
+		return run.Invalidf("name the file: add ?repo=NAME&path=PATH, as the work's leftOut lists it")
+	}
 	return download(w, binaryMedia, func(body io.Writer) error {
 		return s.Spaces.CopyLeftOut(r.Context(), holder, in.Repo, in.Path, body)
 	})

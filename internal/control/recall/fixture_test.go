@@ -39,6 +39,9 @@ func open(t testing.TB, database string, postgres *testenv.PostgresServer) fixtu
 	if database == "postgres" {
 		url := postgres.NewDatabase(t)
 		f.DB, f.raw = must(store.OpenPostgres(t.Context(), url)), must(sql.Open(database, url))
+		// The format is declared for a connection, so the test keeps to one.
+		f.raw.SetMaxOpenConns(1)
+		must(f.raw.Exec(`SET dispatch.format = 2`))
 	} else {
 		path := filepath.Join(t.TempDir(), "dispatch.db")
 		f.DB, f.raw = must(store.OpenSQLite(t.Context(), path)), must(sql.Open(database, path))
