@@ -2,6 +2,7 @@ version: "2"
 
 run:
   allow-serial-runners: true
+  build-tags: [real]
 
 issues:
   max-issues-per-linter: 0

@@ -4,7 +4,7 @@ override TASK := $(value TASK)
 export REPO TASK PREFIX TARGETS VERSION
 MAKEOVERRIDES :=
 
-.PHONY: build run test lint install dist chaos bench bench-packages clean go run-tools test-tools
+.PHONY: build run test test-real lint catalog install dist chaos bench bench-packages clean go run-tools test-tools
 
 build: go
 	@scripts/build
@@ -17,13 +17,22 @@ run: run-tools build
 test: test-tools build
 	go test -race -count=1 -timeout 30m -parallel $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./...
 
+# Real models, on llama.cpp. The first run downloads them.
+test-real: run-tools build
+	@scripts/install-real
+	go test -tags real -count=1 -timeout 30m -run '^TestReal' -v ./internal/testing/e2e
+
 lint: go
 	@scripts/tools golangci-lint workflowcheck
-	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 go vet -tags real ./...
 	@scripts/vet-systems
 	CGO_ENABLED=0 .tools/bin/golangci-lint run ./...
 	CGO_ENABLED=0 .tools/bin/workflowcheck ./workflows/...
 	cd deploy/temporal && CGO_ENABLED=0 ../../.tools/bin/golangci-lint run ./...
+
+# Takes the models' prices and limits from their public list again.
+catalog: go
+	@scripts/update-catalog
 
 install: build
 	@scripts/install

@@ -39,12 +39,16 @@ type (
 
 	// Repo is a local path or a git URL, and the ref to start from.
 	Repo = run.Source
-	// Choice is the adapter and the model.
+	// Choice is the adapter, the model, its effort and its fallbacks.
 	Choice = run.Choice
 	// Adapter is "builtin", "claude" or "acp".
 	Adapter = run.Adapter
-	// Model is written PROVIDER/NAME.
+	// Model is written PROVIDER/NAME, or as a short name such as "sonnet".
 	Model = run.Model
+	// Effort is how much the model thinks, from "none" to "max".
+	Effort = run.Effort
+	// Fallback is a model, a cloud or a stored credential that serves while the run's own model cannot.
+	Fallback = run.Fallback
 	// Mode is "chat", "plan", "review" or "orchestrate".
 	Mode = run.Mode
 	// Duration is a time.Duration that is written as in "15m".

@@ -85,6 +85,7 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Recall:          d.recall,
 		Keys:            d.runs.Keys,
 		Intake:          &intake.Service{DB: d.db, Host: d.host, Runs: d.runs, Automations: d.automations, Spaces: d.spaces},
+		Models:          d.models,
 		Spaces:          d.spaces,
 		Doctor:          &doctor.Doctor{Host: d.host, DB: d.db, Keys: d.runs.Keys, Forge: d.forge, Trees: d.trees, Engine: d.engine, Temporal: d.describeTemporal()},
 		Engine:          d.engine,

@@ -19,10 +19,11 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/disk"
@@ -43,6 +44,7 @@ type services struct {
 	recall      *recall.Service
 	forge       *forgeauth.Service
 
+	models *models.Service
 	trees  *worktree.Manager
 	spaces *spaces.Manager
 	runner *runner.Runner
@@ -54,7 +56,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 	if err != nil {
 		return nil, err
 	}
-	prices, err := loadPrices(host.Dir.Path("prices.yaml"))
+	known, err := loadCatalog(host.Dir.Path("prices.yaml"))
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +73,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 	connected := control.Connect(&runs.Service{
 		DB:      db,
 		Keys:    keys,
+		Catalog: known,
 		Host:    host.Name,
 		Limits:  host.Limits,
 		Backoff: time.Duration(config.RecoveryBackoff),
@@ -86,6 +89,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		recall:      newRecall(config, db),
 		forge:       &forgeauth.Service{DB: db, Keys: keys},
 		trees:       trees,
+		models:      &models.Service{DB: db, Keys: keys, Runs: connected.Runs, Catalog: known},
 	}
 	s.spaces = spaces.New(spaces.Config{
 		Host:         host,
@@ -107,7 +111,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		Forge:         s.forge,
 		Spaces:        s.spaces,
 		Trees:         trees,
-		Prices:        prices,
+		Models:        s.models,
 		Adapters:      adapters,
 		ObserveWrites: config.ObserveWrites,
 	})
@@ -132,13 +136,13 @@ func newAdapters() (map[run.Adapter]adapter.Adapter, error) {
 	}, nil
 }
 
-// loadPrices returns the built-in prices, overridden by those in the file at path if that exists.
-func loadPrices(path string) (*price.Table, error) {
+// loadCatalog returns the built-in catalogue, overridden by the file at path if that exists.
+func loadCatalog(path string) (*catalog.Catalog, error) {
 	overrides, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read the prices: %w", err)
 	}
-	return price.Load(path, overrides)
+	return catalog.Load(path, overrides)
 }
 
 // openKeyring opens the stored credentials with the configured secret, or else with the one that is kept in the data folder.

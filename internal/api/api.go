@@ -66,6 +66,13 @@ type Message struct {
 	Caller
 }
 
+// ModelQuery asks which models the caller can run.
+type ModelQuery struct {
+	// All adds the providers that there is no credential for.
+	All bool `json:"all,omitempty"`
+	Caller
+}
+
 // Filter selects runs. A field that is left out matches every run.
 type Filter struct {
 	Scope

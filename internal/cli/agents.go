@@ -32,6 +32,6 @@ func agentRow(agent team.Presence) []string {
 		}
 		latest = run.ShortID(log.ID) + ", " + formatAge(log.CreatedAt) + " ago: " + run.Headline(doing, 50)
 	}
-	runsOn := commaList(string(cmp.Or(agent.Adapter, run.Builtin)), string(agent.Model))
+	runsOn := commaList(string(cmp.Or(agent.Adapter, run.Builtin)), string(agent.Model), labelled("effort", string(agent.Effort)), labelled("else", formatFallbacks(agent.Fallbacks)))
 	return []string{name, state, run.Headline(agent.Role, 30), runsOn, agent.String(), latest}
 }

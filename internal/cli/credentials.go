@@ -34,7 +34,7 @@ func (a *app) credentialsSetCommand() *cobra.Command {
 		cred.Name = args[0]
 		provider := cmp.Or(string(cred.Provider), cred.Name)
 		cred.Provider = run.Provider(strings.ToLower(provider))
-		secret, err := a.readSecret()
+		secret, err := a.readSecret(cred.Provider)
 		if err != nil {
 			return err
 		}
@@ -56,11 +56,17 @@ func (a *app) credentialsSetCommand() *cobra.Command {
 	})
 	cmd.Example = `  dispatch credentials set anthropic < key.txt
   dispatch credentials set router --provider openai --base-url https://openrouter.ai/api/v1
+  dispatch credentials set bedrock --region us-east-1
+  dispatch credentials set vertex --project my-project < service-account.json
   dispatch credentials set github --app-id 12345 < app.private-key.pem`
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini or github (default: the name)")
-	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, or a GitHub Enterprise's web address")
-	flags.BoolVar(&cred.Subscription, "subscription", false, "the secret is a Claude subscription's token, for the claude adapter")
+	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure or github (default: the name)")
+	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, an Azure resource's endpoint, or a GitHub Enterprise's web address")
+	flags.StringVar(&cred.Region, "region", "", "the `region` on Bedrock or Vertex (default on Vertex: global)")
+	flags.StringVar(&cred.Project, "project", "", "the Google Cloud project's `id`, for Vertex")
+	flags.StringVar(&cred.Profile, "profile", "", "the `name` of the server's AWS profile, for Bedrock")
+	flags.StringVar(&cred.Workspace, "anthropic-workspace", "", "the workspace's `id`, for an Anthropic key that is not scoped to one")
+	flags.BoolVar(&cred.Subscription, "subscription", false, "the secret is a Claude subscription's token, for your own runs on the claude adapter")
 	flags.BoolVar(&cred.Bearer, "bearer", false, "send the key as a bearer token, like ANTHROPIC_AUTH_TOKEN")
 	flags.StringVar(&cred.AppID, "app-id", "", "the secret is the private key of the GitHub App with this `id`")
 	flags.StringVar(&refresh.URL, "token-url", "", "the secret is an OAuth token response (JSON), to be refreshed at this `URL`")
@@ -77,9 +83,16 @@ func (a *app) removeCredential(ctx context.Context, args []string) error {
 }
 
 // readSecret reads a secret from standard input. At a terminal it asks for it, and does not echo it.
-func (a *app) readSecret() (string, error) {
+func (a *app) readSecret(provider run.Provider) (string, error) {
 	if fd, ok := terminalFD(a.In); ok {
-		a.stderr.write(bold, "The secret (not shown): ")
+		prompt := "The secret (not shown): "
+		switch {
+		case provider == run.Vertex:
+			return "", nil // A key file is not typed.
+		case provider.IsCloud():
+			prompt = "The API key (not shown), or nothing to use the server's own sign-in: "
+		}
+		a.stderr.write(bold, prompt)
 		secret, err := term.ReadPassword(fd)
 		a.stderr.endLine()
 		return string(secret), err
@@ -122,8 +135,12 @@ func describeCredential(cred credential.Credential) string {
 		return "a GitHub personal access token"
 	case cred.Refresh != nil:
 		return "an OAuth token for " + string(cred.Provider) + " that refreshes itself"
+	case cred.Ambient:
+		return commaList("the server's own sign-in to "+string(cred.Provider), labelled("profile", cred.Profile), labelled("project", cred.Project), cred.Region)
+	case cred.Provider == run.Vertex:
+		return commaList("a service account for vertex", labelled("project", cred.Project), cred.Region)
 	case cred.Subscription:
 		return "a subscription token for " + string(cred.Provider)
 	}
-	return "an API key for " + string(cred.Provider)
+	return commaList("an API key for "+string(cred.Provider), cred.Region, labelled("workspace", cred.Workspace))
 }

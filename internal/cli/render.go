@@ -87,6 +87,12 @@ func (r *renderer) showDebug(event run.Event) {
 	if verboseOnly && !r.verbose {
 		return
 	}
+	if event.Code == run.CodeFailover || event.Code == run.CodeModel {
+		// These are not cut to the screen's width, because the reason comes at the end of the text.
+		r.endLines()
+		r.other.line(yellow, "· %s", run.Headline(event.Text, 600))
+		return
+	}
 	text := event.Text
 	if event.Code == run.CodeApprovalAsked {
 		text = "asks: " + text

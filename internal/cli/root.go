@@ -34,7 +34,7 @@ func (a *app) root() *cobra.Command {
 		a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(),
 		a.promptCommand(), a.feedCommand(), a.incidentsCommand())
 	addGroup(root, "Team",
-		a.agentsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
+		a.agentsCommand(), a.modelsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
 	addGroup(root, "Control",
 		a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(),
 		a.takeOverCommand(), a.handBackCommand())

@@ -106,6 +106,7 @@ func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error
 		a.hintf("Made the space %s. Go on there with --space %s.", receipt.SpaceName, shellQuote(receipt.SpaceName))
 	}
 	if receipt.Goal != nil {
+		a.printWarnings(receipt.Warnings)
 		return a.watchGoal(ctx, *receipt.Goal, opts.watch)
 	}
 

@@ -26,12 +26,15 @@ func (a *app) printRun(log run.Log) {
 		{summaryLabel, log.Summary},
 		{"Remedy", log.Remedy},
 		{"Task", log.Task},
-		{"Agent", commaList(log.AgentName, string(log.Adapter), strings.Join(log.Command, " "), string(log.Model), string(log.Mode)+" mode")},
+		{"Agent", commaList(log.AgentName, string(log.Adapter), strings.Join(log.Command, " "), string(log.Model), labelled("effort", string(log.Effort)), string(log.Mode)+" mode")},
+		{"Fallbacks", formatFallbacks(log.Fallbacks)},
+		{"Warnings", strings.Join(log.Warnings, "\n")},
 		{"Space", log.SpaceName},
 		{"Woken by", formatWakeReason(log)},
 		{"Lineage", formatLineage(log)},
 		{"Time", fmt.Sprintf("%s, for %s", formatTime(log.CreatedAt), elapsed(log))},
 		{"Cost", commaList(formatCost(log.Usage)+" for "+formatTokens(log.Tokens), formatSubagentCost(log))},
+		{"Served by", formatShares(log)},
 		{"Key", log.CredentialSource},
 		{"Work", formatWork(log)},
 		{"Not saved", log.SaveError},
@@ -43,6 +46,26 @@ func (a *app) printRun(log run.Log) {
 		{"Workflow", log.WorkflowID},
 		{"Journal", log.LogPath},
 	})
+}
+
+func formatFallbacks(fallbacks []run.Fallback) string {
+	var names []string
+	for _, fallback := range fallbacks {
+		names = append(names, string(fallback))
+	}
+	return commaList(names...)
+}
+
+// formatShares returns a line for each model that served the run, and then one for each move between them.
+func formatShares(log run.Log) string {
+	var lines []string
+	for _, share := range log.ServedBy {
+		lines = append(lines, share.String())
+	}
+	for _, failover := range log.Failovers {
+		lines = append(lines, formatTime(failover.Time)+": "+failover.Event().Text)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func formatWakeReason(log run.Log) string {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -53,7 +54,17 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.request.Agent, "agent", "", "the agent's `name` (default: whom the message mentions, else the space's)")
 	flags.StringVar((*string)(&o.request.Adapter), "adapter", "", "builtin, claude or acp")
 	flags.StringVar(&o.acp, "acp", "", "the ACP agent: claude, opencode, gemini, codex or a `command` line")
-	flags.StringVar((*string)(&o.request.Model), "model", "", "`PROVIDER/MODEL`, such as anthropic/claude-sonnet-5-5")
+	flags.StringVar((*string)(&o.request.Model), "model", "", "`PROVIDER/MODEL` or a short name, such as sonnet; see dispatch models")
+	flags.Func("effort", "how much the model thinks: a `level` from none, minimal, low, medium, high, xhigh to max", func(level string) error {
+		o.request.Effort = run.Effort(strings.ToLower(level))
+		return o.request.Effort.Validate()
+	})
+	flags.Func("fallback", "a `model`, a cloud or a stored credential to go on with at a rate limit or an outage; repeat it for several", func(text string) error {
+		for fallback := range strings.SplitSeq(text, ",") {
+			o.request.Fallbacks = append(o.request.Fallbacks, run.Fallback(strings.TrimSpace(fallback)))
+		}
+		return nil
+	})
 	flags.StringVar((*string)(&o.request.Mode), "mode", "", "chat, plan, review or orchestrate")
 	cmd.MarkFlagsMutuallyExclusive("ref", "include-changes", "pr")
 }

@@ -38,6 +38,9 @@ func (a *app) watchingCaller(opts watchOptions) api.Caller {
 // watch shows a run and its recoveries to their end, and returns the exit status for the outcome.
 // With --detach it only prints the run's id.
 func (a *app) watch(ctx context.Context, log run.Log, opts watchOptions) error {
+	if !log.Closed() {
+		a.printWarnings(log.Warnings)
+	}
 	if opts.detach {
 		a.resultf("%s", log.ID)
 		return nil
@@ -45,6 +48,12 @@ func (a *app) watch(ctx context.Context, log run.Log, opts watchOptions) error {
 	w := a.newWatcher(opts)
 	defer w.close()
 	return w.follow(ctx, log)
+}
+
+func (a *app) printWarnings(warnings []string) {
+	for _, warning := range warnings {
+		a.warnf("%s", warning)
+	}
 }
 
 // watcher shows the events of runs as they happen, and handles the user's input meanwhile: Ctrl-C, the answers to
@@ -88,7 +97,11 @@ func (w *watcher) close() { signal.Stop(w.interrupts) }
 
 // follow shows a run, and then each run that recovers it, and reports how the last one ended.
 func (w *watcher) follow(ctx context.Context, log run.Log) error {
-	w.hintf("Run %s · %s on %s · space %s", run.ShortID(log.ID), log.AgentName, log.Model, log.SpaceName)
+	who := log.AgentName + " on " + string(log.Model)
+	if log.ModelUnconfirmed {
+		who = log.AgentName // An event names the model.
+	}
+	w.hintf("Run %s · %s · space %s", run.ShortID(log.ID), who, log.SpaceName)
 	w.current = log
 	w.pending = nil
 	for {

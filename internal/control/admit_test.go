@@ -18,10 +18,15 @@ func (r rig) metered(request run.Request) (run.Run, *ledger.Ledger) {
 	return r.run(id), ledger.New(r.t.Context(), r.DB, r.run(id))
 }
 
+func (r rig) admit(l *ledger.Ledger, runID string) error {
+	_, err := l.Admit(r.t.Context(), r.run(runID).LimitIDs(), true)
+	return err
+}
+
 // heldBack starts a call of Admit, and returns once that waits for something with the given words.
-func (r rig) heldBack(l *ledger.Ledger, words string) <-chan error {
+func (r rig) heldBack(l *ledger.Ledger, id, words string) <-chan error {
 	admitted := make(chan error, 1)
-	go func() { admitted <- l.Admit(r.t.Context()) }()
+	go func() { admitted <- r.admit(l, id) }()
 	for !strings.Contains(l.WaitingFor(), words) {
 		select {
 		case err := <-admitted:
@@ -36,7 +41,7 @@ func TestAModelCallWaitsForAResume(t *testing.T) {
 	r := newRig(t, sqlite(t))
 	paused, l := r.metered(run.Request{})
 	must(r.Pause(t.Context(), paused, "ada"))
-	admitted := r.heldBack(l, "a resume")
+	admitted := r.heldBack(l, paused.ID, "a resume")
 	must(r.Resume(t.Context(), paused))
 	r.check(<-admitted)
 	if reason := l.WaitingFor(); reason != "" {
@@ -48,8 +53,8 @@ func TestAStopRefusesAModelCallThatWaitsForARateLimit(t *testing.T) {
 	r := newRig(t, sqlite(t))
 	_, first := r.metered(run.Request{})
 	other, second := r.metered(run.Request{})
-	r.check(first.Limited(t.Context(), time.Now().Add(5*time.Minute)))
-	admitted := r.heldBack(second, "rate limit")
+	r.check(first.Limited(t.Context(), other.CredentialID, time.Now().Add(5*time.Minute)))
+	admitted := r.heldBack(second, other.ID, "rate limit")
 	must(r.Stop(t.Context(), other, "ada"))
 	if err := <-admitted; err == nil || !strings.Contains(err.Error(), "stopped") {
 		t.Errorf("got %v, want a refusal that names the stop", err)
@@ -60,8 +65,8 @@ func TestALongRateLimitEndsTheAttempt(t *testing.T) {
 	r := newRig(t, sqlite(t))
 	limited, l := r.metered(run.Request{})
 	reset := time.Now().Add(time.Hour)
-	r.check(l.Limited(t.Context(), reset))
-	failure, refused := errors.AsType[*run.Failure](l.Admit(t.Context()))
+	r.check(l.Limited(t.Context(), limited.CredentialID, reset))
+	failure, refused := errors.AsType[*run.Failure](r.admit(l, limited.ID))
 	if !refused || failure.RetryAt.Sub(reset).Abs() > time.Second {
 		t.Fatalf("got %+v, want a failure to retry at %v", failure, reset)
 	}
@@ -74,9 +79,9 @@ func TestASpentBudgetRefusesTheNextCall(t *testing.T) {
 	r := newRig(t, sqlite(t))
 	budgeted, l := r.metered(run.Request{BudgetCents: 1})
 	r.book(budgeted, "below", run.MicrosPerCent-1, true)
-	r.check(l.Admit(t.Context()))
+	r.check(r.admit(l, budgeted.ID))
 	r.book(budgeted, "reaching", 1, true)
-	if failure, refused := errors.AsType[*run.Failure](l.Admit(t.Context())); !refused || failure.Family != run.BudgetExceeded {
+	if failure, refused := errors.AsType[*run.Failure](r.admit(l, budgeted.ID)); !refused || failure.Family != run.BudgetExceeded {
 		t.Errorf("got %+v, want budgetExceeded", failure)
 	}
 }

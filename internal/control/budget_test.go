@@ -48,7 +48,7 @@ func (s *spender) land(ended func(flight) bool) {
 
 // call asks to call the model. It fails the test if that is granted when the calls that have ended already add up to limit.
 func (s *spender) call(caller run.Run, limit int64) (admitted bool) {
-	err := ledger.New(s.t.Context(), s.DB, caller).Admit(s.t.Context())
+	_, err := ledger.New(s.t.Context(), s.DB, caller).Admit(s.t.Context(), caller.LimitIDs(), true)
 	if failure, refused := errors.AsType[*run.Failure](err); refused && failure.Family == run.BudgetExceeded && s.spent >= limit {
 		return false
 	}
@@ -133,11 +133,11 @@ func TestWhatASegmentWakesSpendsTheGoalsBudget(t *testing.T) {
 	ticket := must(r.Automations.OpenTicket(ctx, uuid.NewString(), run.Request{}, automation.TicketChange{Title: "Help", Assignee: "Dev"}, automations.Author{Name: "Dev", Origin: segment.Origin()}))
 	helper := must(r.DB.Run(ctx, ticket.RunID))
 	r.book(segment, "all of the segment's share", 5e6, true)
-	if err := ledger.New(ctx, r.DB, helper).Admit(ctx); err != nil {
+	if err := r.admit(ledger.New(ctx, r.DB, helper), helper.ID); err != nil {
 		t.Errorf("with $3 of the goal left: %v", err)
 	}
 	r.book(helper, "the rest", 3e6, true)
-	if ledger.New(ctx, r.DB, helper).Admit(ctx) == nil {
+	if r.admit(ledger.New(ctx, r.DB, helper), helper.ID) == nil {
 		t.Error("a ticket got round the goal's budget")
 	}
 }

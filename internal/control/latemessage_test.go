@@ -130,9 +130,9 @@ func TestALateSteerSpendsWhatIsLeft(t *testing.T) {
 			r.book(second, "call", 3e6, true)
 			r.finish(second.ID, nil)
 			third := r.steer(first, "Sent after the end")
-			r.check(ledger.New(ctx, r.DB, third).Admit(ctx))
+			r.check(r.admit(ledger.New(ctx, r.DB, third), third.ID))
 			r.book(third, "call", 2e6, true)
-			if ledger.New(ctx, r.DB, third).Admit(ctx) == nil {
+			if r.admit(ledger.New(ctx, r.DB, third), third.ID) == nil {
 				t.Error("the runs may spend more than the $8 that was given")
 			}
 			r.finish(third.ID, nil)

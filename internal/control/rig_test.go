@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/roster"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/teamfile"
 	"github.com/dispatch/dispatch/internal/platform/disk"
@@ -35,7 +36,7 @@ type rig struct {
 func newRig(t *testing.T, db *store.Store) rig {
 	t.Cleanup(func() { _ = db.Close() })
 	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	services := Connect(&runs.Service{DB: db, Keys: must(keyring.New(db, getenv, "secret"))})
+	services := Connect(&runs.Service{DB: db, Catalog: must(catalog.Load("", nil)), Keys: must(keyring.New(db, getenv, "secret"))})
 	return rig{services.Runs, services.Automations, t}
 }
 

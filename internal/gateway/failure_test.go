@@ -52,7 +52,7 @@ func TestProviderErrorsNameCauseAndRemedy(t *testing.T) {
 }
 
 func TestARejectedStoredKeyIsNamed(t *testing.T) {
-	r := open(t, run.OpenAI, playing(scripted.Step{}), func(c *Config) { c.Upstream.Name, c.Upstream.Key = "router", "wrong" })
+	r := open(t, run.OpenAI, playing(scripted.Step{}), func(c *Config) { c.Targets[0].Upstream.Name, c.Targets[0].Upstream.Key = "router", "wrong" })
 	r.wantFailure(r.ask(wires[1]), run.Unknown, `set the credential "router" to a valid key`)
 }
 

@@ -2,8 +2,9 @@
 // It swaps the run's token for the provider's key, meters every model call, and serves the
 // run's tools, git upstreams and network proxy.
 //
-// A model request passes through these files in order: route.go checks it, exchange.go sends it
-// to the provider of upstream.go, and meter.go records its cost while the reply is relayed.
+// A model request passes through these files in order: route.go checks it, failover.go chooses a target for it, exchange.go
+// sends it there through package upstream, and relay.go passes the reply on while meter.go records its cost.
+// translated.go is the detour for a fallback that speaks another API.
 package gateway
 
 import (
@@ -18,7 +19,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/catalog"
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
@@ -36,10 +38,15 @@ type Config struct {
 	// Socket is the path of the unix socket to listen on.
 	Socket string
 	// Token is what the agent must present as its API key.
-	Token    string
-	Upstream Upstream
-	Prices   *price.Table
-	Ledger   Ledger
+	Token string
+	// Targets are the run's own model, whose API the agent speaks, and then its fallbacks.
+	Targets []Target
+	// Serving is the position of the target that served last, for a gateway that takes over from an earlier server's.
+	Serving int
+	// Effort, if set, replaces the effort in the agent's requests for the run's own model.
+	Effort  run.Effort
+	Catalog *catalog.Catalog
+	Ledger  Ledger
 	// Tools, if not nil, is served at /mcp to requests that carry the token.
 	Tools http.Handler
 	// Git, if not nil, is served under /git/ to requests that carry the token.
@@ -52,10 +59,16 @@ type Config struct {
 
 // Gateway serves one run until it is closed.
 type Gateway struct {
-	config   Config
-	provider *provider
-	server   *http.Server
-	cancel   context.CancelFunc
+	config Config
+	// api is the API that the agent speaks.
+	api     run.Provider
+	targets []*target
+	// serving is the target that last began a reply.
+	serving   *target
+	servingMu sync.Mutex
+
+	server *http.Server
+	cancel context.CancelFunc
 	// served is closed once the server has stopped accepting connections.
 	served chan struct{}
 	// slots is a semaphore, which holds an element for each model request in flight.
@@ -66,13 +79,13 @@ type Gateway struct {
 
 // Open starts a gateway on the configured socket. It returns a *run.InvalidError for a bad base URL or key.
 func Open(config Config) (*Gateway, error) {
-	if config.Token == "" || config.Prices == nil || config.Ledger == nil {
-		return nil, errors.New("a gateway needs a token, prices and a ledger")
+	if config.Token == "" || len(config.Targets) == 0 || config.Catalog == nil || config.Ledger == nil {
+		return nil, errors.New("a gateway needs a token, a target, a catalogue and a ledger")
 	}
 	if config.Log == nil {
 		config.Log = slog.Default()
 	}
-	provider, err := newProvider(config.Upstream)
+	targets, err := newTargets(config.Targets)
 	if err != nil {
 		return nil, err
 	}
@@ -82,11 +95,13 @@ func Open(config Config) (*Gateway, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Gateway{
-		config:   config,
-		provider: provider,
-		cancel:   cancel,
-		served:   make(chan struct{}),
-		slots:    make(chan struct{}, maxInFlight),
+		config:  config,
+		api:     targets[0].endpoint.API,
+		targets: targets,
+		serving: targets[min(config.Serving, len(targets)-1)],
+		cancel:  cancel,
+		served:  make(chan struct{}),
+		slots:   make(chan struct{}, maxInFlight),
 	}
 	g.close = sync.OnceValue(g.shutDown)
 	g.server = &http.Server{
@@ -115,7 +130,9 @@ func (g *Gateway) shutDown() error {
 	for range maxInFlight {
 		g.slots <- struct{}{}
 	}
-	g.provider.transport.CloseIdleConnections()
+	for _, t := range g.targets {
+		t.endpoint.Close()
+	}
 	return err
 }
 
@@ -160,5 +177,5 @@ func (g *Gateway) refuse(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	forbidRetry(w.Header())
 	w.WriteHeader(status)
-	_, _ = w.Write(errorBody(g.provider.Provider, status, "", message)) // A client that has left needs no answer.
+	_, _ = w.Write(errorBody(g.api, status, "", message)) // A client that has left needs no answer.
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/upstream"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
@@ -42,8 +43,8 @@ func TestTheTokenIsRequiredAndNeverForwarded(t *testing.T) {
 
 func TestTokensAreSentAsBearers(t *testing.T) {
 	for betas, change := range map[string]func(*Config){
-		"other":              func(c *Config) { c.Upstream.Bearer = true },
-		"other," + oauthBeta: func(c *Config) { c.Upstream.Subscription = true },
+		"other":                       func(c *Config) { c.Targets[0].Upstream.Bearer = true },
+		"other," + "oauth-2025-04-20": func(c *Config) { c.Targets[0].Upstream.Subscription = true },
 	} {
 		model := playing(scripted.Step{})
 		r := open(t, run.Anthropic, model, change)
@@ -130,7 +131,9 @@ func TestEchoedCredentialsStayOutside(t *testing.T) {
 			w.Header().Set("Content-Type", c.kind)
 			w.WriteHeader(c.status)
 			_, _ = fmt.Fprintf(w, c.format, echo)
-		}), func(c *Config) { c.Upstream.BaseURL = strings.Replace(c.Upstream.BaseURL, "//", "//alice:hunter2@", 1) })
+		}), func(c *Config) {
+			c.Targets[0].Upstream.BaseURL = strings.Replace(c.Targets[0].Upstream.BaseURL, "//", "//alice:hunter2@", 1)
+		})
 		got, failure := r.ask(wires[0]), r.calls(1)[0].Failure
 		seen := fmt.Sprint(got, failure, r.log.String())
 		for _, secret := range []string{"0123456789abcdefghij", "alice", "hunter2", "YWxpY2U6aHVudGVyMg"} {
@@ -144,7 +147,7 @@ func TestEchoedCredentialsStayOutside(t *testing.T) {
 func TestAStandInKeyDoesNotChangeReplies(t *testing.T) {
 	for _, key := range []string{"ollama", "x", ""} {
 		steps := []scripted.Step{{Text: "run ollama x", Faults: []scripted.Fault{{Overflow: true}}}}
-		r := open(t, run.OpenAI, scripted.New(scripted.Script{Scenes: []scripted.Scene{{Steps: steps}}}), func(c *Config) { c.Upstream.Key = key })
+		r := open(t, run.OpenAI, scripted.New(scripted.Script{Scenes: []scripted.Scene{{Steps: steps}}}), func(c *Config) { c.Targets[0].Upstream.Key = key })
 		for _, want := range []string{"context_length_exceeded", "run ollama x"} {
 			if got := r.ask(wires[1].unstreamed()); !strings.Contains(got.body, want) {
 				t.Errorf("key %q: got %+v", key, got)
@@ -160,7 +163,7 @@ func TestBadUpstreamsAreRefusedWithoutBeingQuoted(t *testing.T) {
 		{Provider: run.OpenAI, BaseURL: "http://alice:hunter2%@localhost"},
 		{Provider: run.OpenAI, Key: "hunter2\nhunter2"},
 	} {
-		_, err := newProvider(Upstream{Credential: u})
+		_, err := upstream.New(upstream.Config{Credential: u})
 		if _, invalid := errors.AsType[*run.InvalidError](err); !invalid || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", u, err)
 		}

@@ -2,15 +2,14 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/tidwall/gjson"
 
+	"github.com/dispatch/dispatch/internal/core/catalog"
+	"github.com/dispatch/dispatch/internal/core/providererr"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -18,15 +17,23 @@ import (
 // called concurrently. Any error that is not described here drops the agent's connection,
 // so that no reply is delivered without being billed.
 type Ledger interface {
-	// Admit is called each time before a billable request is sent. It blocks while the run is paused
-	// or rate-limited, or the database is unavailable. It returns a *run.Failure to refuse the request.
-	Admit(ctx context.Context) error
+	// Admit is called each time before a billable request is sent. It returns the index of the first of limitIDs that is not
+	// rate-limited. If all are, it blocks if wait is set, and otherwise returns NoneFree. It also blocks while the run
+	// is paused or the database is unavailable. It returns a *run.Failure to refuse the request.
+	Admit(ctx context.Context, limitIDs []string, wait bool) (int, error)
 	// Record inserts or updates a call by its ID, and retries by itself during a database outage.
 	// Its context is not cancelled when the agent disconnects or the gateway closes: Close waits for it.
 	Record(ctx context.Context, call run.ModelCall) error
-	// Limited reports when a provider's rate limit resets. The next Admit must wait until then, or refuse.
-	Limited(ctx context.Context, until time.Time) error
+	// Limited reports when a target's rate limit resets. Admit must not choose it until then.
+	Limited(ctx context.Context, limitID string, until time.Time) error
+	// FailedOver records that another target serves the run than before.
+	FailedOver(ctx context.Context, failover run.Failover) error
+	// Note stores an event.
+	Note(ctx context.Context, event run.Event) error
 }
+
+// NoneFree is the answer of Ledger.Admit when every target is rate-limited.
+const NoneFree = -1
 
 // recordInterval is how often the cost of a reply is recorded while the reply is still arriving.
 const recordInterval = 2 * time.Second
@@ -35,7 +42,11 @@ const recordInterval = 2 * time.Second
 type call struct {
 	*exchange
 	tally
-	id string
+	request modelRequest
+	// entry has the parts of the ledger's entry that do not change.
+	entry run.ModelCall
+	// rate is the model's price. It is nil if that is not known.
+	rate *catalog.Rate
 	// write saves the entry in the ledger, even after the agent has disconnected.
 	write func(run.ModelCall) error
 
@@ -44,15 +55,19 @@ type call struct {
 	// recorded is the usage that recordProgress last saved, at recordedAt.
 	recorded   run.Usage
 	recordedAt time.Time
-	finished   bool
+	// finished is set once the final entry has been written. failure is that entry's.
+	finished bool
+	failure  *run.Failure
 }
 
-func newCall(ctx context.Context, x *exchange) *call {
+func newCall(ctx context.Context, x *exchange, request modelRequest) *call {
 	ctx = context.WithoutCancel(ctx)
-	return &call{
+	c := &call{
 		exchange:       x,
-		id:             uuid.NewString(),
-		promptEstimate: estimatePrompt(x.body),
+		request:        request,
+		entry:          run.ModelCall{ID: uuid.NewString(), Model: x.model},
+		rate:           x.target.Entry.Price,
+		promptEstimate: estimatePrompt(request.Body),
 		write: func(entry run.ModelCall) error {
 			if err := x.config.Ledger.Record(ctx, entry); err != nil {
 				x.config.Log.Error("a model call was not recorded", "call", entry.ID, "error", err)
@@ -61,6 +76,16 @@ func newCall(ctx context.Context, x *exchange) *call {
 			return nil
 		},
 	}
+	if x.model != x.target.Model {
+		c.rate = x.config.Catalog.Lookup(x.model).Price
+	}
+	if x.model != x.asked {
+		c.entry.InPlaceOf = x.asked
+	}
+	if len(x.targets) > 1 {
+		c.entry.Credential = x.target.Source
+	}
+	return c
 }
 
 // usage prices the tokens that the provider has reported so far, and estimates those that it has not.
@@ -77,7 +102,13 @@ func (c *call) usage() run.Usage {
 	if !outputKnown {
 		tokens.Output = max(tokens.Output, estimateTokens(c.outputBytes))
 	}
-	usage := c.config.Prices.Cost(c.model, tokens)
+	usage := c.config.Catalog.CostAt(c.rate, tokens)
+	if c.reportedMicros != nil {
+		// What the provider says that it charges wins over any price list.
+		usage.CostMicros = *c.reportedMicros
+		usage.Estimated = false
+		return usage
+	}
 	usage.Estimated = usage.Estimated || !c.promptKnown() || !outputKnown || c.surcharged
 	return usage
 }
@@ -93,86 +124,75 @@ func (c *call) recordProgress(urgent bool) error {
 	}
 	c.recorded = usage
 	c.recordedAt = time.Now()
-	return c.write(run.ModelCall{ID: c.id, Model: c.model, Usage: usage})
+	entry := c.entry
+	entry.Usage = usage
+	return c.write(entry)
 }
 
-// recordFinished saves the final cost of the call, and its failure if it had one. Only the first use has an effect.
+// recordFinished saves the final cost of a call that got a successful response, and its failure if it had one.
+// Only the first use has an effect.
 func (c *call) recordFinished(failure *run.Failure) error {
 	if c.finished {
 		return nil
 	}
-	c.finished = true
-	return c.write(run.ModelCall{ID: c.id, Model: c.model, Usage: c.usage(), Finished: true, Failure: failure, Refused: c.refused})
+	switch {
+	case failure == nil && c.outputFinal:
+		c.target.noteSuccess()
+	case failure != nil && c.outputBytes > 0 && failure.Family == run.TransientUpstream:
+		// It is too late to move this request, but the agent's next try can go to another target.
+		c.target.noteFailure(failure, false)
+	}
+	return c.finish(c.usage(), failure)
 }
 
-// recordUnbilled finishes a call for which the provider charges nothing, and so takes back the estimate.
-func (c *call) recordUnbilled(failure *run.Failure) error {
-	return c.write(run.ModelCall{ID: c.id, Model: c.model, Finished: true, Failure: failure})
+// recordRejected finishes a call for which the provider charges nothing, and so takes back the estimate.
+func (c *call) recordRejected(rejected *rejection) error {
+	if rejected.fault == providererr.ContentFiltered {
+		c.refused = true
+		return c.finish(run.Usage{}, nil)
+	}
+	if c.earlier == nil || !c.blamesTarget(rejected) {
+		return c.finish(run.Usage{}, rejected.failure)
+	}
+	// A run ends with the failure of its last call, so that one must tell the whole story. If any cause may pass, a recovery is worth it.
+	combined := *rejected.failure
+	combined.Message = c.earlier.Message + "; and " + combined.Message
+	if c.earlier.Family == run.TransientUpstream {
+		combined.Family = run.TransientUpstream
+	}
+	return c.finish(run.Usage{}, &combined)
+}
+
+func (c *call) finish(usage run.Usage, failure *run.Failure) error {
+	c.finished = true
+	c.failure = failure
+	entry := c.entry
+	entry.Usage = usage
+	entry.Finished = true
+	entry.Failure = failure
+	entry.Refused = c.refused
+	return c.write(entry)
 }
 
 // noResponse finishes a call whose round trip failed with err. If sent is set, the provider had received the whole request.
-func (c *call) noResponse(ctx context.Context, sent bool, err error) (*http.Response, error) {
+func (c *call) noResponse(ctx context.Context, sent bool, err error) (*rejection, error) {
 	if ctx.Err() == nil {
-		failure := c.connectionFailure(err)
-		return c.badGateway(failure), c.recordUnbilled(failure)
+		rejected := c.unreachable(err)
+		return rejected, c.recordRejected(rejected)
 	}
 	// The agent has disconnected. The provider still bills a prompt that it has read.
 	if sent {
 		return nil, errors.Join(ctx.Err(), c.recordFinished(nil))
 	}
-	return nil, errors.Join(ctx.Err(), c.recordUnbilled(nil))
+	return nil, errors.Join(ctx.Err(), c.finish(run.Usage{}, nil))
 }
 
-// relay meters a successful response and returns the agent's copy of it. The final cost is always
-// in the ledger before the agent receives the end of the reply, so an agent cannot outrun its budget.
-func (c *call) relay(ctx context.Context, upstream *http.Response) (*http.Response, error) {
-	if !isEventStream(upstream) {
-		return c.relayWhole(ctx, upstream)
-	}
-	response := c.copyResponse(upstream, nil)
-	response.Body = newStream(c, upstream.Body, ctx.Err)
-	response.ContentLength = -1
-	return response, nil
-}
-
-// relayWhole reads, meters and redacts a response that is one JSON document.
-func (c *call) relayWhole(ctx context.Context, upstream *http.Response) (*http.Response, error) {
-	if err := c.recordProgress(true); err != nil {
-		return nil, errors.Join(err, upstream.Body.Close())
-	}
-	body, err := readBody(upstream, maxBodyBytes)
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil, errors.Join(ctx.Err(), c.recordFinished(nil))
-		}
-		c.outputBytes = len(body)
-		failure := c.truncatedFailure(err)
-		return c.badGateway(failure), c.recordFinished(failure)
-	}
-	if !json.Valid(body) {
-		failure := c.wrongURLFailure("not_json", "something other than JSON")
-		return c.badGateway(failure), c.recordUnbilled(failure)
-	}
-
-	// Gemini streams its replies as one JSON array, unless it is asked for server-sent events.
-	for _, reply := range gjson.ParseBytes(body).Array() {
-		c.format.readReply(&c.tally, reply)
-		c.refused = c.refused || c.format.isRefusal(reply)
-		c.noteError(reply)
-	}
-	c.outputFinal = true
-	if c.errorEvent != nil {
-		return c.copyResponse(upstream, c.provider.redactor.redactError(body)), c.recordFinished(c.inlineFailure())
-	}
-	return c.copyResponse(upstream, c.provider.redactor.redactReply(body)), c.recordFinished(nil)
-}
-
-// inlineFailure returns the failure for an error that arrived inside a successful response, or nil if none did.
+// inlineFailure returns the failure for an error that arrived inside a successful response. It is nil if none did, or if that is a refusal.
 func (c *call) inlineFailure() *run.Failure {
-	if c.errorEvent == nil {
+	if c.errorEvent == nil || c.refused {
 		return nil
 	}
-	return c.providerFailure(0, c.provider.redactor.redactError(c.errorEvent))
+	return c.providerFailure(providererr.Classify(0, c.redactor.redactError(c.errorEvent)))
 }
 
 // estimateTokens assumes four bytes to a token, and rounds up.

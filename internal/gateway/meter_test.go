@@ -127,7 +127,7 @@ func TestAnAbandonedStreamIsBilledAndIsNoFailure(t *testing.T) {
 
 func TestAGrowingReplyIsRecordedAgain(t *testing.T) {
 	r := open(t, run.OpenAI, http.NotFoundHandler())
-	c := newCall(t.Context(), &exchange{Gateway: r.gateway, provider: r.gateway.provider, model: "openai/m", body: []byte("{}")})
+	c := newCall(t.Context(), &exchange{Gateway: r.gateway, target: r.gateway.targets[0], model: "openai/m"}, modelRequest{})
 	must(t, c.recordProgress(false))
 	c.outputBytes, c.recordedAt = 400, c.recordedAt.Add(-recordInterval)
 	must(t, c.recordProgress(false))

@@ -1,9 +1,9 @@
 package gateway
 
 import (
-	"slices"
-
 	"github.com/tidwall/gjson"
+
+	"github.com/dispatch/dispatch/internal/core/providererr"
 )
 
 // Most agents report a model's refusal as a normal end of the turn, so the gateway detects
@@ -27,9 +27,6 @@ func responsesRefuses(reply gjson.Result) bool {
 	return reply.Get("incomplete_details.reason").Str == "content_filter" || reply.Get(`output.#.content.#(type=="refusal")|0`).Exists()
 }
 
-// geminiFilters are the finish reasons by which Gemini says that a filter stopped the reply.
-var geminiFilters = []string{"SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
-
 func geminiRefuses(reply gjson.Result) bool {
-	return reply.Get("promptFeedback.blockReason").Str != "" || slices.Contains(geminiFilters, reply.Get("candidates.0.finishReason").Str)
+	return reply.Get("promptFeedback.blockReason").Str != "" || providererr.IsGeminiFilter(reply.Get("candidates.0.finishReason").Str)
 }

@@ -18,9 +18,10 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/credential"
-	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/upstream"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
 )
@@ -76,10 +77,13 @@ type ledger struct {
 	admit  func(context.Context) error
 	record func(run.ModelCall) error
 
-	mu      sync.Mutex
-	entries []run.ModelCall
-	steps   []string
-	log     bytes.Buffer
+	mu        sync.Mutex
+	entries   []run.ModelCall
+	steps     []string
+	limits    map[string]time.Time
+	failovers []run.Failover
+	notes     []string
+	log       bytes.Buffer
 }
 
 func (l *ledger) locked(change func()) {
@@ -88,9 +92,26 @@ func (l *ledger) locked(change func()) {
 	change()
 }
 
-func (l *ledger) Admit(ctx context.Context) error {
-	l.locked(func() { l.steps = append(l.steps, "admit") })
-	return l.admit(ctx)
+// Admit passes over the targets that are rate-limited. It does not wait: if all are, and it may, it chooses the first.
+func (l *ledger) Admit(ctx context.Context, limitIDs []string, wait bool) (chosen int, err error) {
+	l.locked(func() {
+		l.steps = append(l.steps, "admit")
+		chosen = slices.IndexFunc(limitIDs, func(id string) bool { return !l.limits[id].After(time.Now()) })
+	})
+	if wait {
+		chosen = max(chosen, 0)
+	}
+	return chosen, l.admit(ctx)
+}
+
+func (l *ledger) FailedOver(_ context.Context, failover run.Failover) error {
+	l.locked(func() { l.failovers = append(l.failovers, failover) })
+	return nil
+}
+
+func (l *ledger) Note(_ context.Context, event run.Event) error {
+	l.locked(func() { l.notes = append(l.notes, event.Text) })
+	return nil
 }
 
 func (l *ledger) Record(ctx context.Context, call run.ModelCall) error {
@@ -103,7 +124,8 @@ func (l *ledger) Record(ctx context.Context, call run.ModelCall) error {
 	return ctx.Err()
 }
 
-func (l *ledger) Limited(_ context.Context, until time.Time) error {
+func (l *ledger) Limited(_ context.Context, limitID string, until time.Time) error {
+	l.locked(func() { l.limits[limitID] = until })
 	l.locked(func() { l.steps = append(l.steps, fmt.Sprint("wait ", time.Until(until).Round(time.Hour).Hours())) })
 	return nil
 }
@@ -120,24 +142,33 @@ type rig struct {
 	client  *http.Client
 }
 
-// open starts a gateway in front of a loopback server. Model m costs 1, 10, 100, 1000 and 10000 micro-dollars a token.
-func open(t *testing.T, provider run.Provider, upstream http.Handler, changes ...func(*Config)) *rig {
-	t.Helper()
-	server := httptest.NewServer(upstream)
+// targetAt starts a loopback server, and returns a target that leads there.
+func targetAt(t *testing.T, model run.Model, handler http.Handler) Target {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	prices, err := price.Load("prices.yaml", []byte("models: {m: {input: 1, output: 10, cacheRead: 100, cacheWrite: 1000, cacheWriteHour: 10000}}"))
-	must(t, err)
-	l := &ledger{admit: func(context.Context) error { return nil }, record: func(run.ModelCall) error { return nil }}
-	config := Config{
-		Socket: filepath.Join(t.TempDir(), "gateway"), Token: token, Prices: prices, Ledger: l,
-		Upstream: Upstream{Credential: credential.Credential{Provider: provider, BaseURL: server.URL + "/", Key: realKey}},
-		Log:      slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	key := credential.Credential{Provider: model.Provider(), BaseURL: server.URL + "/", Key: realKey}
+	if model.Provider() == run.OpenAI {
+		key.BaseURL += "v1"
 	}
-	if provider == run.OpenAI {
-		config.Upstream.BaseURL += "v1"
+	return Target{Upstream: upstream.Config{Credential: key}, Model: model, Source: "a test", LimitID: server.URL}
+}
+
+// open starts a gateway in front of a loopback server. Model m costs 1, 10, 100, 1000 and 10000 micro-dollars a token.
+func open(t *testing.T, provider run.Provider, handler http.Handler, changes ...func(*Config)) *rig {
+	t.Helper()
+	prices, err := catalog.Load("prices.yaml", []byte("models: {m: {input: 1, output: 10, cacheRead: 100, cacheWrite: 1000, cacheWriteHour: 10000}}"))
+	must(t, err)
+	l := &ledger{limits: map[string]time.Time{}, admit: func(context.Context) error { return nil }, record: func(run.ModelCall) error { return nil }}
+	config := Config{
+		Socket: filepath.Join(t.TempDir(), "gateway"), Token: token, Catalog: prices, Ledger: l,
+		Targets: []Target{targetAt(t, run.ModelOf(provider, "m"), handler)},
+		Log:     slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
 	for _, change := range changes {
 		change(&config)
+	}
+	for i, target := range config.Targets {
+		config.Targets[i].Entry = target.Entry.Or(prices.Lookup(target.Model))
 	}
 	g, err := Open(config)
 	must(t, err)

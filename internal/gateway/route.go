@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +11,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
-
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/upstream"
 )
 
 // route is an endpoint of a provider's API that a run may use. All others are refused, so that
@@ -35,7 +32,6 @@ func allow(pattern string, format *wireFormat) route {
 const (
 	modelName    = `\w[\w.-]*`
 	geminiModels = `/v1(?:beta|alpha)?/models`
-	maxModelName = 256
 )
 
 var (
@@ -51,31 +47,47 @@ var (
 	}
 	geminiRoutes = []route{
 		allow(`POST `+geminiModels+`/(`+modelName+`):(?:generateContent|streamGenerateContent)`, geminiAPI),
-		allow(`POST `+geminiModels+`/`+modelName+`:countTokens`, nil),
+		allow(`POST `+geminiModels+`/(`+modelName+`):countTokens`, nil),
 		allow(`GET `+geminiModels+`(?:/`+modelName+`)?`, nil),
 	}
 )
 
-// match finds the route of a request, and returns its wire format and the model if the path names one.
-func (v vendor) match(r *http.Request) (format *wireFormat, model string, allowed bool) {
-	path, mounted := strings.CutPrefix(r.URL.Path, v.mount)
+// api is one of the APIs that agents speak.
+type api struct {
+	// mount is the path on the gateway that the agent uses as its base URL.
+	mount  string
+	routes []route
+}
+
+var apis = map[run.Provider]api{
+	run.Anthropic: {mount: "/anthropic", routes: anthropicRoutes},
+	run.OpenAI:    {mount: "/openai/v1", routes: openAIRoutes},
+	run.Gemini:    {mount: "/gemini", routes: geminiRoutes},
+}
+
+// match finds the route of a request, and returns the request without its body.
+func (a api) match(r *http.Request) (request modelRequest, allowed bool) {
+	path, mounted := strings.CutPrefix(r.URL.Path, a.mount)
 	if !mounted {
-		return nil, "", false
+		return modelRequest{}, false
 	}
-	for _, route := range v.routes {
+	for _, route := range a.routes {
 		if groups := route.request.FindStringSubmatch(r.Method + " " + path); groups != nil {
-			return route.format, strings.Join(groups[1:], ""), true
+			request.Request = upstream.Request{Method: r.Method, Path: path, Query: r.URL.Query(), Header: r.Header}
+			request.format = route.format
+			request.model = strings.Join(groups[1:], "")
+			return request, true
 		}
 	}
-	return nil, "", false
+	return modelRequest{}, false
 }
 
 // serveModel checks a request for the model's API and forwards it.
 func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
-	format, model, allowed := g.provider.match(r)
+	request, allowed := apis[g.api].match(r)
 	if !allowed {
 		g.refuse(w, http.StatusNotFound, fmt.Sprintf("the gateway does not serve %s %s: this run may use the inference endpoints under %s only",
-			r.Method, run.Headline(r.URL.Path, 200), g.provider.mount))
+			r.Method, run.Headline(r.URL.Path, 200), apis[g.api].mount))
 		return
 	}
 	select {
@@ -94,24 +106,24 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	x := &exchange{Gateway: g, provider: g.provider, format: format, body: body}
-	if format != nil {
-		if err := x.prepareBillable(model); err != nil {
-			g.refuse(w, http.StatusBadRequest, err.Error())
-			return
-		}
+	if err := request.readBody(body); err != nil {
+		g.refuse(w, http.StatusBadRequest, err.Error())
+		return
 	}
-	g.forward(w, r, x)
+	g.forward(w, r, request)
 }
 
-// forward runs an exchange as the transport of a reverse proxy, which streams the response to the agent.
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, x *exchange) {
-	path := strings.TrimPrefix(r.URL.Path, g.provider.mount)
+// forward gets the response to a request, and has a reverse proxy stream it to the agent.
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, request modelRequest) {
+	answer := g.answer
+	if request.format == nil {
+		answer = g.sendUnbilled
+	}
 	proxy := httputil.ReverseProxy{
-		Rewrite: func(proxied *httputil.ProxyRequest) { g.provider.rewrite(proxied.Out, path) },
-		// The request is sent with the agent's context, not the proxy's. The proxy's has a trace hook
-		// that would relay 1xx responses to the agent, with headers that have not been redacted.
-		Transport:     roundTripper(func(out *http.Request) (*http.Response, error) { return x.send(r.Context(), out) }),
+		// The proxy's own copy of the request is not used. Its context has a trace hook that
+		// would relay 1xx responses to the agent, with headers that have not been redacted.
+		Rewrite:       func(*httputil.ProxyRequest) {},
+		Transport:     roundTripper(func(*http.Request) (*http.Response, error) { return answer(r.Context(), request) }),
 		FlushInterval: -1,
 		ErrorLog:      slog.NewLogLogger(g.config.Log.Handler(), slog.LevelDebug),
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
@@ -128,41 +140,3 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, x *exchange) {
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// prepareBillable finds the model of a billable request, and makes sure that the reply can be metered.
-// The model argument is the one named in the path, if any. The error is shown to the agent.
-func (x *exchange) prepareBillable(model string) error {
-	request := gjson.ParseBytes(x.body)
-	if !json.Valid(x.body) || !request.IsObject() {
-		return errors.New("the request is not a JSON object: send it as plain JSON, not compressed")
-	}
-	// Duplicate keys are refused. Servers disagree on which of the two counts, so the model
-	// that is billed might not be the model that runs.
-	fields := map[string]gjson.Result{}
-	for key, value := range request.ForEach {
-		name := strings.ToLower(key.Str)
-		if _, twice := fields[name]; twice {
-			return fmt.Errorf("the request has the key %q twice: send it once", run.Headline(name, 40))
-		}
-		fields[name] = value
-	}
-	if model == "" {
-		model = fields["model"].Str
-	}
-	x.model = run.Model(string(x.provider.Provider) + "/" + model)
-	if len(model) > maxModelName || x.model.Validate() != nil || run.Readable(model) != model {
-		return errors.New(`the request names no model: set "model"`)
-	}
-	if fields["background"].Bool() {
-		return errors.New(`a background response cannot be metered: leave out "background"`)
-	}
-	// A Chat Completions stream reports its usage only when it is asked to.
-	if x.format == chatAPI && fields["stream"].Bool() {
-		body, err := sjson.SetBytes(x.body, "stream_options.include_usage", true)
-		if err != nil {
-			return fmt.Errorf("ask for the stream's usage: %w", err)
-		}
-		x.body = body
-	}
-	return nil
-}

@@ -4,7 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+
+	"github.com/dispatch/dispatch/internal/gateway/translate"
 )
 
 var errEventTooLarge = errors.New("an event is over the size limit")
@@ -57,8 +60,8 @@ type stream struct {
 	err error
 }
 
-func newStream(c *call, upstream io.ReadCloser, abandoned func() error) *stream {
-	return &stream{call: c, upstream: upstream, events: eventReader{bufio.NewReader(upstream)}, abandoned: abandoned}
+func newStream(c *call, upstream io.Closer, body *bufio.Reader, abandoned func() error) *stream {
+	return &stream{call: c, upstream: upstream, events: eventReader{body}, abandoned: abandoned}
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -81,18 +84,24 @@ func (s *stream) advance() error {
 		return s.abort(err)
 	}
 	promptWasKnown := s.promptKnown()
-	s.addEvent(s.format, data)
-	if s.errorEvent != nil {
-		raw = s.provider.redactor.redactError(raw)
+	if s.request.format == chatAPI {
+		if repaired := translate.RepairChatChunk(data); repaired != nil {
+			data = repaired
+			raw = fmt.Appendf(nil, "data: %s\n\n", repaired)
+		}
 	}
-	s.held = append(s.held, s.provider.redactor.redactReply(raw)...)
+	s.addEvent(s.request.format, data)
+	if s.errorEvent != nil {
+		raw = s.redactor.redactError(raw)
+	}
+	s.held = append(s.held, s.redactor.redactReply(raw)...)
 
-	endedByEOF := atEOF && s.phase == phaseStopping && s.format.endsAtEOF
+	endedByEOF := atEOF && s.phase == phaseStopping && s.request.format.endsAtEOF
 	if s.phase == phaseDone || endedByEOF {
 		if err := s.recordFinished(s.inlineFailure()); err != nil {
 			return err
 		}
-		s.ready = s.held
+		s.release()
 		return io.EOF
 	}
 	if atEOF {
@@ -104,10 +113,22 @@ func (s *stream) advance() error {
 		return err
 	}
 	if s.phase == phaseStreaming {
-		s.ready = s.held
-		s.held = nil
+		s.release()
 	}
 	return nil
+}
+
+// release lets the agent read what has been held back.
+func (s *stream) release() {
+	s.ready = append(s.ready, s.held...)
+	s.held = nil
+}
+
+// readUntilOutput reads ahead until the model has written something, or the stream has ended.
+func (s *stream) readUntilOutput() {
+	for s.err == nil && s.outputBytes == 0 && len(s.ready) < maxBodyBytes {
+		s.err = s.advance()
+	}
 }
 
 // abort bills a stream that ended without its last event. The error that it returns breaks the agent's connection too.

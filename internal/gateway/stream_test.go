@@ -12,15 +12,16 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/credential"
-	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/upstream"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
 // FuzzStream checks that any bytes, however they are split, pass unchanged and are billed once and alike.
 func FuzzStream(f *testing.F) {
-	apis := []*wireFormat{messagesAPI, chatAPI, responsesAPI, geminiAPI}
+	formats := []*wireFormat{messagesAPI, chatAPI, responsesAPI, geminiAPI}
 	for i, w := range wires {
 		for _, faults := range [][]scripted.Fault{nil, {{StreamError: true}}} {
 			path := strings.NewReplacer("/anthropic", "", "/openai", "", "/gemini", "").Replace(w.path)
@@ -30,20 +31,20 @@ func FuzzStream(f *testing.F) {
 			f.Add(uint8(i), recorder.Body.Bytes())
 		}
 	}
-	prices, err := price.Load("prices.yaml", nil)
+	prices, err := catalog.Load("prices.yaml", nil)
 	if err != nil {
 		f.Fatal(err)
 	}
-	p, err := newProvider(Upstream{Credential: credential.Credential{Provider: run.OpenAI}})
+	targets, err := newTargets([]Target{{Model: "openai/m", Upstream: upstream.Config{Credential: credential.Credential{Provider: run.OpenAI}}}})
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, sent []byte) {
 		var usages []run.Usage
-		for _, upstream := range []io.Reader{bytes.NewReader(sent), iotest.OneByteReader(bytes.NewReader(sent))} {
+		for _, reader := range []io.Reader{bytes.NewReader(sent), iotest.OneByteReader(bytes.NewReader(sent))} {
 			l := &ledger{record: func(run.ModelCall) error { return nil }}
-			x := &exchange{Gateway: &Gateway{config: Config{Prices: prices, Ledger: l}}, provider: p, format: apis[which%4], model: "openai/m"}
-			s := newStream(newCall(context.Background(), x), io.NopCloser(upstream), func() error { return nil })
+			x := &exchange{Gateway: &Gateway{config: Config{Catalog: prices, Ledger: l}}, target: targets[0], model: "openai/m"}
+			s := newStream(newCall(context.Background(), x, modelRequest{format: formats[which%4]}), io.NopCloser(reader), bufio.NewReader(reader), func() error { return nil })
 			passed, err := io.ReadAll(s)
 			must(t, s.Close())
 			last := l.entries[len(l.entries)-1]

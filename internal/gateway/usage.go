@@ -2,10 +2,12 @@ package gateway
 
 import (
 	"encoding/json"
+	"math"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/catalog"
+	"github.com/dispatch/dispatch/internal/core/providererr"
 )
 
 // phase is how near a stream is to its end.
@@ -22,11 +24,13 @@ const (
 
 // tally accumulates what a reply has revealed about its cost and its outcome.
 type tally struct {
-	tokens price.Tokens
+	tokens catalog.Tokens
 	// outputFinal is set once the provider has reported the final number of output tokens.
 	outputFinal bool
 	// surcharged is set when the provider charges for something that the price table lacks, such as a web search.
 	surcharged bool
+	// reportedMicros is the cost that the provider itself has reported, if it has.
+	reportedMicros *int64
 	// outputBytes is the size of the text, thinking and tool arguments so far. It is used to estimate output tokens.
 	outputBytes int
 	phase       phase
@@ -35,23 +39,6 @@ type tally struct {
 	// refused is set when the model, or a content filter, declined to answer.
 	refused bool
 }
-
-// wireFormat knows how to read the replies of one model API.
-type wireFormat struct {
-	// readEvent adds one event of a stream to a tally, and readReply adds a reply that was not streamed.
-	readEvent, readReply func(*tally, gjson.Result)
-	// endsAtEOF is set if a stream may simply close after the stop reason, with no final event.
-	endsAtEOF bool
-	// isRefusal reports whether a reply, or an event of one, says that the model declined to answer.
-	isRefusal func(gjson.Result) bool
-}
-
-var (
-	messagesAPI  = &wireFormat{readEvent: (*tally).messagesEvent, readReply: (*tally).message, isRefusal: messagesRefuses}
-	chatAPI      = &wireFormat{readEvent: (*tally).chat, readReply: (*tally).chat, endsAtEOF: true, isRefusal: chatRefuses}
-	responsesAPI = &wireFormat{readEvent: (*tally).responsesEvent, readReply: (*tally).response, isRefusal: responsesRefuses}
-	geminiAPI    = &wireFormat{readEvent: (*tally).gemini, readReply: (*tally).gemini, endsAtEOF: true, isRefusal: geminiRefuses}
-)
 
 // promptKnown reports whether the provider has given the size of the prompt. The zeros that some local servers send do not count.
 func (t *tally) promptKnown() bool {
@@ -66,8 +53,43 @@ func (t *tally) addEvent(format *wireFormat, data []byte) {
 	case json.Valid(data):
 		event := gjson.ParseBytes(data)
 		format.readEvent(t, event)
-		t.refused = t.refused || format.isRefusal(event)
-		t.noteError(event)
+		t.noteOutcome(format, event)
+	}
+}
+
+// addReply reads a reply that was not streamed.
+func (t *tally) addReply(format *wireFormat, reply gjson.Result) {
+	format.readReply(t, reply)
+	t.noteOutcome(format, reply)
+}
+
+// noteOutcome reads what a reply or an event says in the same way on every API: a refusal, an error, or the cost.
+func (t *tally) noteOutcome(format *wireFormat, event gjson.Result) {
+	t.refused = t.refused || format.isRefusal(event)
+	t.noteError(event)
+	t.noteCost(event.Get("usage"))
+}
+
+// noteCost reads the cost that OpenRouter, Perplexity and xAI put beside the usage.
+func (t *tally) noteCost(usage gjson.Result) {
+	const maxDollars, ticksPerDollar = 100_000, 1e10
+	var dollars float64
+	switch {
+	case usage.Get("cost").Type == gjson.Number:
+		dollars = usage.Get("cost").Num
+		// With the user's own key for the provider behind it, OpenRouter's cost is only its fee.
+		if usage.Get("is_byok").Bool() {
+			dollars += usage.Get("cost_details.upstream_inference_cost").Num
+		}
+	case usage.Get("cost.total_cost").Type == gjson.Number:
+		dollars = usage.Get("cost.total_cost").Num
+	case usage.Get("cost_in_usd_ticks").Type == gjson.Number:
+		dollars = usage.Get("cost_in_usd_ticks").Num / ticksPerDollar
+	default:
+		return
+	}
+	if dollars >= 0 && dollars <= maxDollars {
+		t.reportedMicros = new(int64(math.Round(dollars * 1e6)))
 	}
 }
 
@@ -77,6 +99,7 @@ func (t *tally) noteError(event gjson.Result) {
 	if field.IsObject() || field.Str != "" || event.Get("type").Str == "error" {
 		t.errorEvent = []byte(event.Raw)
 		t.phase = phaseDone
+		t.refused = t.refused || providererr.FaultOf(providererr.StatusOfEvent(t.errorEvent), t.errorEvent) == providererr.ContentFiltered
 	}
 }
 
@@ -159,6 +182,7 @@ func (t *tally) responsesEvent(event gjson.Result) {
 		t.phase = phaseDone
 		t.outputFinal = t.openAIUsage(event.Get("response"), "input_tokens", "output_tokens")
 		t.noteError(event.Get("response"))
+		t.noteCost(event.Get("response.usage"))
 	default:
 		t.addOutput(event, "delta")
 	}

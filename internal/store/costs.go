@@ -31,6 +31,11 @@ func (r Reader) PipelineSpent(ctx context.Context, workspaceID, pipelineRunID st
 	return r.sumCost(ctx, `pipeline_run_id = $2 AND workspace_id = $1`, workspaceID, pipelineRunID)
 }
 
+// WorkspaceSpent returns what a workspace has spent from one day (UTC) through another.
+func (r Reader) WorkspaceSpent(ctx context.Context, workspaceID string, from, through time.Time) (int64, error) {
+	return r.sumCost(ctx, `workspace_id = $1 AND day BETWEEN $2 AND $3`, workspaceID, day(from), day(through))
+}
+
 // Standing returns an agent's spend in the calendar month (UTC) of the given time, together with its budget.
 func (r Reader) Standing(ctx context.Context, workspace team.Workspace, agent team.Agent, at time.Time) (team.Standing, error) {
 	month := day(at)[:len("2006-01-")]

@@ -4,6 +4,7 @@
 package adapter
 
 import (
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -41,9 +42,14 @@ type Launch struct {
 	// ConfigDir is read-only, and holds Process.Files.
 	ConfigDir string `json:"configDir"`
 
+	// Model is named as on its maker's own API, which is the one that the agent speaks. The gateway knows where it really is.
 	Model run.Model `json:"model"`
-	// ContextTokens is the size of the model's context; zero leaves it to the agent.
+	// ContextTokens is the size of the context that the user has set, or that the endpoint has reported. It is zero if neither has.
 	ContextTokens int `json:"contextTokens,omitempty"`
+	// Traits are what the catalogue knows of the model, for an agent that has no such knowledge of its own.
+	Traits chat.Traits `json:"traits,omitzero"`
+	// StandardAPI is set if a cloud may serve the model's calls. Clouds refuse the experimental features of the maker's API.
+	StandardAPI bool `json:"standardApi,omitempty"`
 	// System is the system prompt.
 	System string `json:"system"`
 	// Resume is the Ready.Session of an earlier run, to continue its conversation. If it is empty, a new one starts.
@@ -64,6 +70,9 @@ type Launch struct {
 	// Command is the command line, or the preset, of an adapter that takes one.
 	Command []string `json:"command,omitempty"`
 }
+
+// Limits returns the model's traits, with the size of the context that applies to this launch.
+func (l Launch) Limits() chat.Traits { return chat.Traits{Context: l.ContextTokens}.Or(l.Traits) }
 
 // Process is a program to run in the sandbox.
 type Process struct {

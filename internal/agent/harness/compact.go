@@ -1,14 +1,15 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
-	"github.com/dispatch/dispatch/internal/agent/harness/provider"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/modelapi"
 )
 
 const (
@@ -19,30 +20,27 @@ const (
 	maxOverflows = 3
 )
 
-var defaultContextTokens = map[run.Provider]int{run.Anthropic: 200_000, run.OpenAI: 128_000}
+var defaultContextTokens = map[run.Provider]int{run.Anthropic: 200_000, run.OpenAI: 128_000, run.Gemini: 1_000_000}
 
 // contextTokens returns the size of the model's context window.
 func (a *agent) contextTokens() int {
-	if a.launch.ContextTokens > 0 {
-		return a.launch.ContextTokens
-	}
-	return defaultContextTokens[a.launch.Model.Provider()]
+	return cmp.Or(a.launch.Limits().Context, defaultContextTokens[a.launch.Model.Provider()])
 }
 
 // nextReply requests the model's next reply. It first compacts the history if that fills four fifths
 // of the context window, and compacts it again whenever the provider says that it is too large.
-func (a *agent) nextReply(ctx context.Context) (provider.Reply, error) {
+func (a *agent) nextReply(ctx context.Context) (modelapi.Reply, error) {
 	window := a.contextTokens()
 	if a.estimate()+a.tokenCorrection > window*4/5 {
 		if cut := compactionPoint(a.session.history, window/4); cut > 0 {
 			if err := a.compact(ctx, cut, window); err != nil {
-				return provider.Reply{}, err
+				return modelapi.Reply{}, err
 			}
 		}
 	}
 	for overflows := 0; ; overflows++ {
 		history := a.session.history
-		reply, err := a.request(ctx, provider.Request{System: a.launch.System, Tools: a.specs, Messages: history}, true)
+		reply, err := a.request(ctx, modelapi.Request{System: a.launch.System, Tools: a.specs, Messages: history}, true)
 		if !overflowed(err) {
 			return reply, err
 		}

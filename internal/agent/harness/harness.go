@@ -9,13 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
-	"github.com/dispatch/dispatch/internal/agent/harness/provider"
 	"github.com/dispatch/dispatch/internal/agent/harness/tool"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/modelapi"
 )
 
 // Harness runs one agent. The zero value is ready to use.
@@ -29,7 +30,7 @@ type agent struct {
 	*driverConn
 	launch  adapter.Launch
 	backoff time.Duration
-	model   provider.Provider
+	model   modelapi.Provider
 	// tools holds the tools by name, and specs their descriptions in the order in which the model sees them.
 	tools   map[string]tool.Tool
 	specs   []chat.Tool
@@ -92,7 +93,15 @@ func (a *agent) serve(ctx context.Context) error {
 
 // start sets up the model, the tools and the session.
 func (a *agent) start(ctx context.Context) (err error) {
-	a.model, err = provider.New(a.launch)
+	a.model, err = modelapi.New(modelapi.Config{
+		Model:    a.launch.Model,
+		Traits:   a.launch.Limits(),
+		Gateway:  a.launch.Gateway,
+		Token:    a.launch.Token,
+		CacheKey: a.launch.RunID,
+		// No connection is reused, because the server may have restarted since the last request.
+		Transport: &http.Transport{DisableKeepAlives: true},
+	})
 	if err != nil {
 		return run.Failf(run.Unknown, "%v", err)
 	}

@@ -34,7 +34,11 @@ func TestATurnWithTools(t *testing.T) {
 		calls, results := d.events(run.EventToolCall, ""), last(model).ToolResults
 		equal(t, calls[0].TimeoutMillis+calls[3].TimeoutMillis, 900_000)
 		equal(t, results[1].Text[:24], "Error: there is no tool ")
-		equal(t, results[3], scripted.ToolResult{ID: calls[3].ID, Text: "hello"})
+		want := scripted.ToolResult{ID: calls[3].ID, Text: "hello"}
+		if name == gemini {
+			want.ID = calls[3].Name // The scripted model reports the name there.
+		}
+		equal(t, results[3], want)
 		contains(t, string(last(model).Body), `"required":["content","path"]`)
 		switch name {
 		case local:
@@ -138,7 +142,7 @@ func TestResumeOnTheOtherProviderAfterAKill(t *testing.T) {
 		must(t, err)
 		must(t, os.WriteFile(transcript(launch, d.session), append(saved, `{"message":{"blo`...), 0o600))
 
-		launch.Resume, launch.Model = d.session, map[run.Model]run.Model{claude: local, local: claude, gpt: claude}[name]
+		launch.Resume, launch.Model = d.session, map[run.Model]run.Model{claude: local, local: gemini, gpt: claude, gemini: local}[name]
 		for range 2 {
 			d = start(t, launch)
 			d.say("task", "go")

@@ -1,11 +1,16 @@
 package harness_test
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
+	"image"
+	"image/png"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -70,6 +75,8 @@ func TestACutReplyIsContinuedAndItsCallNeverRuns(t *testing.T) {
 			cut = event("response.output_text.delta", `,"delta":"First "`) +
 				event("response.output_item.done", `,"item":{"type":"function_call","call_id":"a","name":"bash","arguments":"{"}`) +
 				event("response.incomplete", `,"response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}`)
+		case gemini:
+			cut = `data: {"candidates":[{"content":{"parts":[{"text":"First "},{"functionCall":{"name":"bash"}}]},"finishReason":"MAX_TOKENS"}]}` + "\n\n"
 		case claude:
 			cut = event("content_block_start", `,"index":0,"content_block":{"type":"text","text":"First "}`) +
 				event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":"a","name":"bash","input":{}}`) +
@@ -93,8 +100,7 @@ func TestRejectedParametersAreGivenUp(t *testing.T) {
 	start(t, newLaunch(t, claude, canned(model, "adaptive thinking is not supported on this model", "max_tokens: 32000 > 16000"), nil)).succeed("go")
 	contains(t, string(last(model).Body), `"max_tokens":16000`, `"budget_tokens":8000`)
 
-	start(t, newLaunch(t, local, canned(model, "unknown field stream_options", "tools need reasoning_effort to be none"), nil)).succeed("go")
-	equal(t, strings.Contains(string(last(model).Body), "stream_options"), false)
+	start(t, newLaunch(t, local, canned(model, "tools need reasoning_effort to be none"), nil)).succeed("go")
 	contains(t, string(last(model).Body), `"reasoning_effort":"none"`)
 }
 
@@ -131,6 +137,9 @@ func TestErrorsInsideAResponse(t *testing.T) {
 
 func TestThinkingThatIsRefusedStaysOut(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, name run.Model) {
+		if name == gemini {
+			return // Its thinking is never sent back.
+		}
 		stale := scripted.Fault{Status: 400, Message: "Invalid `signature` in `thinking` block. The block is bound to a different conversation."}
 		model := script(scripted.Step{Thinking: "Old.", Shell: "true"}, scripted.Step{Thinking: "New.", Text: "Done.", Faults: []scripted.Fault{stale}})
 		launch := newLaunch(t, name, model, nil)
@@ -144,15 +153,73 @@ func TestThinkingThatIsRefusedStaysOut(t *testing.T) {
 	})
 }
 
-func TestImagesReachTheModelUnlessRefused(t *testing.T) {
+func writeImage(t *testing.T, path string, width, height int) {
+	var encoded bytes.Buffer
+	must(t, png.Encode(&encoded, image.NewGray(image.Rect(0, 0, width, height))))
+	must(t, os.WriteFile(path, encoded.Bytes(), 0o600))
+}
+
+func reading(paths ...string) (step scripted.Step) {
+	for _, path := range paths {
+		step.Calls = append(step.Calls, scripted.Call{Name: "read", Arguments: map[string]any{"path": path}})
+	}
+	return step
+}
+
+func TestOnlyTheImageThatIsRefusedIsLeftOut(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, name run.Model) {
-		model := script(
-			scripted.Step{Calls: []scripted.Call{{Name: "read", Arguments: map[string]any{"path": "a.png"}}}},
-			scripted.Step{Text: "Seen.", Faults: []scripted.Fault{{Status: 400, Message: "could not process image"}}})
-		launch := newLaunch(t, name, model, nil)
-		must(t, os.WriteFile(filepath.Join(launch.Dir, "a.png"), []byte("\x89PNG\r\n\x1a\n\x00"), 0o600))
-		start(t, launch).succeed("go")
-		contains(t, string(model.Requests()[1].Body), "iVBORw0KGgoA")
-		contains(t, last(model).ToolResults[0].Text, "not shown")
+		const pngStart = "iVBORw0KGgo"
+		var bad string
+		model := script(reading("good.png"), reading("good.png", "bad.png"), reading("good.png"))
+		picky := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if bytes.Contains(body, []byte(bad)) {
+				reject(w, "Could not process image")
+				return
+			}
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			model.ServeHTTP(w, r)
+		})
+		launch := newLaunch(t, name, picky, nil)
+		writeImage(t, filepath.Join(launch.Dir, "good.png"), 2, 2)
+		writeImage(t, filepath.Join(launch.Dir, "bad.png"), 3, 3)
+		data, err := os.ReadFile(filepath.Join(launch.Dir, "bad.png"))
+		must(t, err)
+		bad = base64.StdEncoding.EncodeToString(data)
+
+		d := start(t, launch)
+		d.succeed("go")
+		launch.Resume = d.session
+		resumed := start(t, launch)
+		resumed.succeed("go on")
+		equal(t, strings.Count(string(last(model).Body), pngStart), 3)
+		equal(t, strings.Count(string(last(model).Body), "not shown"), 1)
+		equal(t, len(resumed.events(run.EventDebug, "adapted")), 0)
 	})
+}
+
+func TestImagesAreScaledDownOrRefusedEarly(t *testing.T) {
+	model := script(reading("wide.png", "broken.png"))
+	launch := newLaunch(t, claude, model, nil)
+	writeImage(t, filepath.Join(launch.Dir, "wide.png"), 9000, 90)
+	must(t, os.WriteFile(filepath.Join(launch.Dir, "broken.png"), []byte("\x89PNG\r\n\x1a\n\x00"), 0o600))
+	start(t, launch).succeed("go")
+	contains(t, last(model).ToolResults[0].Text, "9000×90 pixels, shown at 2000×20")
+	contains(t, last(model).ToolResults[1].Text, "damaged image")
+
+	launch.Traits.Images = new(false)
+	start(t, launch).succeed("go")
+	contains(t, last(model).ToolResults[0].Text, "not shown")
+}
+
+func TestReasoningGoesWithEveryReplyWhereThatIsDemanded(t *testing.T) {
+	model := script()
+	start(t, newLaunch(t, local, canned(model, callChunk("a", `{"command":"true"}`, "tool_calls"),
+		"The `reasoning_content` in the thinking mode must be passed back to the API."), nil)).succeed("go")
+	contains(t, string(last(model).Body), `"reasoning_content":""`)
+}
+
+func TestAModelThatNeverStopsWritingIsEnded(t *testing.T) {
+	endless := slices.Repeat([]string{chunk(`{"content":"and so on, "}`, "length")}, 100)
+	contains(t, start(t, newLaunch(t, local, canned(script(), endless...), nil)).ask("go").Failure.Message, "5 replies in a row")
 }

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
-	"github.com/dispatch/dispatch/internal/agent/harness/provider"
 	"github.com/dispatch/dispatch/internal/agent/harness/tool"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/providererr"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/modelapi"
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
@@ -25,24 +25,24 @@ const codeOverflow = "contextOverflow"
 
 // request gets one complete reply, and retries transient errors. It returns errRefused if the model declines,
 // and a *run.Failure if the provider keeps failing. If shown is set, the reply is streamed to the driver.
-func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
+func (a *agent) request(ctx context.Context, req modelapi.Request, shown bool) (modelapi.Reply, error) {
 	policy := tool.RetryPolicy(a.backoff)
 	policy.Retryable = func(err error) bool {
-		failed, ok := errors.AsType[*provider.Error](err)
+		failed, ok := errors.AsType[*modelapi.Error](err)
 		return ok && failed.Retry && failed.After <= maxRetryAfter
 	}
 	// The policy calls the next two functions only with errors that it found retryable.
 	policy.MinDelay = func(err error) time.Duration {
-		failed, _ := errors.AsType[*provider.Error](err)
+		failed, _ := errors.AsType[*modelapi.Error](err)
 		return failed.After
 	}
 	policy.OnRetry = func(err error, failures int, wait time.Duration) {
-		failed, _ := errors.AsType[*provider.Error](err)
+		failed, _ := errors.AsType[*modelapi.Error](err)
 		a.event(run.Debug("retry", "%s; try %d of %d in %s", failed.Message, failures+1, policy.MaxTries, wait.Round(time.Millisecond)))
 	}
-	reply, err := retry.Value(ctx, policy, func() (provider.Reply, error) { return a.requestAdapting(ctx, &req, shown) })
+	reply, err := retry.Value(ctx, policy, func() (modelapi.Reply, error) { return a.requestAdapting(ctx, &req, shown) })
 
-	failed, ok := errors.AsType[*provider.Error](err)
+	failed, ok := errors.AsType[*modelapi.Error](err)
 	if !ok {
 		return reply, err
 	}
@@ -54,15 +54,15 @@ func (a *agent) request(ctx context.Context, req provider.Request, shown bool) (
 
 // requestAdapting makes one try of a request. If the provider rejects a part that can be left out or changed,
 // it sends the adapted request at once, which does not count as another try.
-func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, shown bool) (provider.Reply, error) {
+func (a *agent) requestAdapting(ctx context.Context, req *modelapi.Request, shown bool) (modelapi.Reply, error) {
 	for {
-		reply, err := a.stream(ctx, *req, shown)
-		failed, ok := errors.AsType[*provider.Error](err)
+		reply, err := a.streamWithoutRefusedImages(ctx, req, shown)
+		failed, ok := errors.AsType[*modelapi.Error](err)
 		filtered := ok && failed.Fault == providererr.ContentFiltered
 		switch {
 		case ctx.Err() != nil:
 			return reply, ctx.Err()
-		case reply.Stop == provider.Refused || filtered:
+		case reply.Stop == modelapi.Refused || filtered:
 			return reply, errRefused
 		case !ok:
 			return reply, err
@@ -87,7 +87,7 @@ func (a *agent) requestAdapting(ctx context.Context, req *provider.Request, show
 }
 
 // stream sends a request once. If the reply breaks off, it voids the part that the driver has already seen.
-func (a *agent) stream(ctx context.Context, req provider.Request, shown bool) (provider.Reply, error) {
+func (a *agent) stream(ctx context.Context, req modelapi.Request, shown bool) (modelapi.Reply, error) {
 	id := rand.Text()
 	streamed := false
 	req.Delta = func(kind run.EventType, text string) {

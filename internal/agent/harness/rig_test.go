@@ -21,11 +21,12 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/scripted"
 )
 
-// There is a model for each API: Messages, Chat Completions and Responses.
+// There is a model for each API: Messages, Chat Completions, Responses and Gemini.
 const (
 	claude run.Model = "anthropic/claude-sonnet-5-5"
 	local  run.Model = "openai/qwen3-coder"
 	gpt    run.Model = "openai/gpt-6-sol"
+	gemini run.Model = "gemini/gemini-3.8-flash"
 )
 
 const (
@@ -36,7 +37,7 @@ const (
 )
 
 func onEachAPI(t *testing.T, test func(*testing.T, run.Model)) {
-	for _, model := range []run.Model{claude, local, gpt} {
+	for _, model := range []run.Model{claude, local, gpt, gemini} {
 		t.Run(model.Name(), func(t *testing.T) {
 			t.Parallel()
 			test(t, model)
@@ -53,6 +54,7 @@ func newLaunch(t *testing.T, name run.Model, model, tools http.Handler) adapter.
 	mux := http.NewServeMux()
 	mux.Handle("/anthropic/", http.StripPrefix("/anthropic", model))
 	mux.Handle("/openai/", http.StripPrefix("/openai", model))
+	mux.Handle("/gemini/", http.StripPrefix("/gemini", model))
 	if name == gpt {
 		mux.HandleFunc("/openai/v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) { reject(w, useResponses) })
 	}

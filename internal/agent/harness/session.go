@@ -16,7 +16,7 @@ import (
 	"sync"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 )
@@ -25,12 +25,10 @@ import (
 const interruptedNote = "Interrupted: the agent was stopped before this call returned. " +
 	"It may or may not have taken effect, so check before you repeat it."
 
-var (
-	errTranscript = errors.New("cannot write the transcript (is the disk full?)")
-	// portableID and portableName match the call IDs and tool names that every provider accepts.
-	portableID   = regexp.MustCompile(`^[\w-]{1,40}$`)
-	portableName = regexp.MustCompile(`^[\w-]{1,64}$`)
-)
+var errTranscript = errors.New("cannot write the transcript (is the disk full?)")
+
+// sessionID matches the id of a session, which is part of its file's name.
+var sessionID = regexp.MustCompile(`^[\w-]{1,40}$`)
 
 // record is one line of a session's transcript file.
 type record struct {
@@ -41,6 +39,8 @@ type record struct {
 	Replaces int `json:"replaces,omitempty"`
 	// DropsThinking is set on a record without a Message. It removes all thinking from the history so far.
 	DropsThinking bool `json:"dropsThinking,omitempty"`
+	// DropsImages is set on a record without a Message. It removes the images from the results of those calls.
+	DropsImages []string `json:"dropsImages,omitempty"`
 }
 
 // session is a conversation, backed by an append-only transcript file. Its state is derived from the
@@ -89,7 +89,7 @@ func resumeSession(home, id string) (*session, error) {
 	lost := func(err error) error {
 		return &run.Failure{Family: run.ProcessLost, Code: adapter.CodeSessionLost, Message: fmt.Sprintf("cannot resume session %q: %v", id, err)}
 	}
-	if !portableID.MatchString(id) {
+	if !sessionID.MatchString(id) {
 		return nil, lost(os.ErrNotExist)
 	}
 	s, err := openSession(home, id, 0)
@@ -145,7 +145,7 @@ func (s *session) parseRecord(line []byte) (record, bool) {
 	if err := json.Unmarshal(line, &rec); err != nil {
 		return record{}, false
 	}
-	hasContent := rec.Message != nil || rec.DropsThinking
+	hasContent := rec.Message != nil || rec.DropsThinking || len(rec.DropsImages) > 0
 	inRange := rec.Replaces >= 0 && rec.Replaces <= len(s.history)
 	return rec, hasContent && inRange
 }
@@ -182,6 +182,10 @@ func (s *session) apply(rec record) {
 		}
 		return
 	}
+	if len(rec.DropsImages) > 0 {
+		s.history = chat.WithoutImages(s.history, rec.DropsImages)
+		return
+	}
 	message := *rec.Message
 	if rec.Replaces > 0 {
 		s.history = slices.Concat([]chat.Message{message}, s.history[rec.Replaces:])
@@ -208,23 +212,6 @@ func (s *session) apply(rec record) {
 
 // awaitsReply reports whether it is the model's turn to speak.
 func (s *session) awaitsReply() bool { return len(s.history) > 0 && !s.answered }
-
-// normalizeCalls repairs a reply's tool calls so that any provider accepts them in a later request:
-// each gets an ID that is unique in the session, a valid name, and arguments that are not empty.
-func (s *session) normalizeCalls(calls []*chat.Call) {
-	for _, call := range calls {
-		if s.callIDs[call.ID] || !portableID.MatchString(call.ID) {
-			call.ID = "call_" + rand.Text()
-		}
-		s.callIDs[call.ID] = true
-		if !portableName.MatchString(call.Name) {
-			call.Name = "unreadable_name"
-		}
-		if arguments := strings.TrimSpace(call.Arguments); arguments == "" || arguments == "null" {
-			call.Arguments = "{}"
-		}
-	}
-}
 
 // close closes the file. Its error is ignored, because the error of every write has been checked.
 func (s *session) close() { _ = s.file.Close() }

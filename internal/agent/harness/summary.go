@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
-	"github.com/dispatch/dispatch/internal/agent/harness/provider"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/modelapi"
 )
 
 const summarySystem = `You summarise the log of a coding agent's work, so that it can carry on without the log.
@@ -38,7 +38,7 @@ func (a *agent) summarise(ctx context.Context, log string, window int) (string, 
 		maxWords := min(max(window/20, 100), 2000)
 		prompt := fmt.Sprintf("<earlier_summary>\n%s\n</earlier_summary>\n\n<log>\n%s\n</log>\n\nWrite the summary, in at most %d words.",
 			summary, log[:end], maxWords)
-		reply, err := a.request(ctx, provider.Request{System: summarySystem, Messages: []chat.Message{chat.User(prompt)}}, false)
+		reply, err := a.request(ctx, modelapi.Request{System: summarySystem, Messages: []chat.Message{chat.User(prompt)}}, false)
 		if overflowed(err) && end/2 >= minPartBytes {
 			partBytes = end / 2
 			continue

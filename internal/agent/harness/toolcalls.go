@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
 	"github.com/dispatch/dispatch/internal/agent/harness/tool"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -88,6 +88,10 @@ func (a *agent) finish(call chat.Call, result chat.Result, failed error) error {
 	limit := min(maxResultBytes, a.contextTokens()/5*bytesPerToken)
 	result.CallID = call.ID
 	result.Text = run.Readable(run.Clip(result.Text, limit))
+	if result.Image != nil && a.launch.Traits.Blind() {
+		result.Image = nil
+		result.Text += chat.ImageOmitted
+	}
 	if strings.TrimSpace(result.Text) == "" {
 		result.Text = "(no output)"
 	}

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
-	"github.com/dispatch/dispatch/internal/agent/harness/provider"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/modelapi"
 )
 
-// maxWastedReplies is how many replies in a row may reach the output limit without producing anything that can be kept.
-const maxWastedReplies = 5
+// maxCutReplies is how many replies in a row may reach the output limit. A model that has begun to repeat itself never stops by itself.
+const maxCutReplies = 5
 
 // continueNote is the message that asks the model to continue a truncated reply.
 const continueNote = "Your reply reached the output limit, and no tool call in it was run. " +
@@ -25,7 +25,7 @@ var errRefused = errors.New("the model refused")
 // A failure of the model is part of the outcome. An error means that the process cannot go on.
 func (a *agent) turn(ctx context.Context) (adapter.Idle, error) {
 	var outcome adapter.Idle
-	wastedReplies := 0
+	cutReplies := 0
 	for {
 		added, err := a.takeMessages()
 		if err != nil {
@@ -37,7 +37,7 @@ func (a *agent) turn(ctx context.Context) (adapter.Idle, error) {
 			return outcome, nil
 		}
 		outcome = adapter.Idle{}
-		err = a.step(ctx, &wastedReplies)
+		err = a.step(ctx, &cutReplies)
 		failure, failed := errors.AsType[*run.Failure](err)
 		switch {
 		case ctx.Err() != nil:
@@ -71,17 +71,17 @@ func (a *agent) takeMessages() (added bool, err error) {
 }
 
 // step gets one reply and runs its tool calls. The reply is stored first, so that a resumed
-// session knows about every call that may have run. wastedReplies carries a count from step to step.
-func (a *agent) step(ctx context.Context, wastedReplies *int) error {
+// session knows about every call that may have run. cutReplies carries a count from step to step.
+func (a *agent) step(ctx context.Context, cutReplies *int) error {
 	reply, err := a.nextReply(ctx)
 	if err != nil {
 		return err
 	}
-	if reply.Stop == provider.Cut {
-		return a.continueTruncated(reply.Message, wastedReplies)
+	if reply.Stop == modelapi.Cut {
+		return a.continueTruncated(reply.Message, cutReplies)
 	}
-	*wastedReplies = 0
-	a.session.normalizeCalls(reply.Calls())
+	*cutReplies = 0
+	chat.NormalizeCalls(reply.Calls(), a.session.callIDs)
 	if err := a.session.add(reply.Message); err != nil {
 		return err
 	}
@@ -91,15 +91,12 @@ func (a *agent) step(ctx context.Context, wastedReplies *int) error {
 
 // continueTruncated asks the model to go on with a reply that reached the output limit.
 // It keeps the reply's text but none of its calls, because any of them may be incomplete.
-func (a *agent) continueTruncated(reply chat.Message, wastedReplies *int) error {
+func (a *agent) continueTruncated(reply chat.Message, cutReplies *int) error {
 	a.event(run.Debug("continued", "the reply reached the output limit; asking the model to go on"))
-	*wastedReplies++
-	if strings.TrimSpace(reply.Text()) != "" && len(reply.Calls()) == 0 {
-		*wastedReplies = 0
-	}
-	if *wastedReplies >= maxWastedReplies {
-		return run.Failf(run.Unknown, "%d replies in a row reached the output limit before they got anything done: "+
-			"raise the agent's context size, or choose another model", maxWastedReplies)
+	*cutReplies++
+	if *cutReplies >= maxCutReplies {
+		return run.Failf(run.Unknown, "%d replies in a row reached the output limit: "+
+			"ask for less at once, raise the agent's context size, or choose another model", maxCutReplies)
 	}
 	reply.Blocks = slices.DeleteFunc(reply.Blocks, func(b chat.Block) bool { return b.Call != nil })
 	if err := a.session.add(reply); err != nil {

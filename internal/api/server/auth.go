@@ -41,7 +41,8 @@ func (a actor) caller(brought api.Caller) runs.Caller {
 	if !a.isOwner() {
 		brought.CoAuthor = a.CoAuthor()
 	}
-	return runs.Caller{Name: a.Name, UserID: a.ID, Keys: brought.Keys, CoAuthor: brought.CoAuthor, Attached: brought.Attached}
+	keys := brought.Keys.SuppliedBy(a.ID)
+	return runs.Caller{Name: a.Name, UserID: a.ID, Keys: keys, CoAuthor: brought.CoAuthor, Attached: brought.Attached}
 }
 
 // admit authenticates a request, and checks that its user belongs to the route's audience.

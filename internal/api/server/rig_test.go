@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/local"
@@ -48,7 +49,7 @@ func must[T any](value T, err error) T {
 func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	t.Cleanup(func() { _ = db.Close() })
 	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	services := control.Connect(&runs.Service{DB: db, Keys: must(keyring.New(db, getenv, "secret"))})
+	services := control.Connect(&runs.Service{DB: db, Catalog: must(catalog.Load("", nil)), Keys: must(keyring.New(db, getenv, "secret"))})
 	rig := &apiRig{t: t, db: db, runs: services.Runs, automations: services.Automations}
 	trees := must(worktree.Open(t.TempDir(), "", nil))
 	t.Cleanup(func() { _ = trees.Close() })

@@ -108,6 +108,9 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "GET /v1/repos", s.listRepos, "The names of the workspace's repos")
 	handle(g, "GET /v1/agents", s.listAgents, "List the agents, with their presence")
 	handle(g, "GET /v1/costs", s.getCosts, "Spend, this month unless since is given")
+	handle(g, "GET /v1/budget", s.getBudget, "What the workspace has spent this month, and its ceiling")
+	handle(g, "GET /v1/models", s.listModels, "List the models that the server's credentials reach")
+	handle(g, "POST /v1/models", s.listModelsWithKeys, "List the models that the caller's keys and the server's credentials reach")
 	handle(g, "GET /v1/incidents", s.listIncidents, "List the latest incidents")
 	handleRaw(g, "GET /v1/feed", s.streamFeed, eventsOf[automation.DomainEvent](), "Follow the workspace's domain events")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/host/doctor"
 	"github.com/dispatch/dispatch/internal/host/intake"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
@@ -34,6 +35,7 @@ type Config struct {
 	Hosts       *hosts.Service
 	Recall      *recall.Service
 	Intake      *intake.Service
+	Models      *models.Service
 	Spaces      *spaces.Manager
 	Doctor      *doctor.Doctor
 	Engine      *engine.Engine

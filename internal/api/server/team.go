@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/roster"
@@ -64,6 +65,14 @@ func (s *server) getCosts(ctx context.Context, in *costsInput) ([]run.Cost, erro
 		}
 	}
 	return ledger.Costs(ctx, s.DB.Reader, query)
+}
+
+func (s *server) getBudget(ctx context.Context, in *InWorkspace) (team.Standing, error) {
+	workspace, err := s.findWorkspace(ctx, in.user, in.Workspace)
+	if err != nil {
+		return team.Standing{}, err
+	}
+	return ledger.MonthlyStanding(ctx, s.DB.Reader, workspace, time.Now())
 }
 
 func (s *server) listIncidents(ctx context.Context, in *InWorkspace) ([]automation.Incident, error) {

@@ -75,7 +75,7 @@ func (s *Service) activateGoal(ctx context.Context, tx runs.SpaceTx, goal *store
 	if err := s.keys.Keep(ctx, tx.Tx, goal.ID, caller.Keys, ""); err != nil {
 		return err
 	}
-	if _, _, err := s.keys.Resolve(ctx, tx.Reader, goal.Template); err != nil {
+	if _, err := s.keys.Resolve(ctx, tx.Reader, goal.Template); err != nil {
 		return err
 	}
 

@@ -8,6 +8,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -56,7 +57,7 @@ func (p pair) ok(err error) {
 
 func (p pair) join(name string) *Member {
 	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	service := &runs.Service{DB: p.db, Keys: must(keyring.New(p.db, getenv, "secret")), Host: name}
+	service := &runs.Service{DB: p.db, Catalog: must(catalog.Load("", nil)), Keys: must(keyring.New(p.db, getenv, "secret")), Host: name}
 	placer := New(service)
 	service.Automation, service.Placer = automations.New(service), placer
 	m := &Member{Hosts: placer, Capacity: 4, Grace: 25 * time.Second}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -29,6 +31,8 @@ func (k *Keyring) List(ctx context.Context) (credential.Set, error) {
 func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge func(credential.Credential) error) (credential.Credential, error) {
 	c.Name = strings.ToLower(c.Name)
 	c.Key = strings.TrimSpace(c.Key)
+	c.SuppliedBy = ""
+	c.Ambient = c.Provider.IsCloud() && c.Key == ""
 	if err := validateEntered(c); err != nil {
 		return credential.Credential{}, err
 	}
@@ -51,17 +55,27 @@ func validateEntered(c credential.Credential) error {
 	switch {
 	case !directive.Mentionable(c.Name):
 		return run.Invalidf("%q cannot be a credential's name: use letters, digits and dashes", c.Name)
-	case !slices.Contains([]run.Provider{run.Anthropic, run.OpenAI, run.Gemini, credential.GitHub}, c.Provider):
-		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini or github", c.Provider)
-	case c.Key == "":
+	case !slices.Contains(run.Providers, c.Provider) && c.Provider != credential.GitHub:
+		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini, bedrock, vertex, azure or github", c.Provider)
+	case c.Key == "" && !c.Ambient:
 		return run.Invalidf("the secret is empty: pipe it to standard input")
 	case c.AppID != "" && c.Provider != credential.GitHub:
 		return run.Invalidf("only a GitHub App has an app id: give --provider github, or leave out --app-id")
 	case c.Subscription && c.Provider != run.Anthropic:
 		return run.Invalidf("only Claude has subscriptions: give --provider anthropic, or leave out --subscription")
-	case c.Refresh != nil && (c.Provider == credential.GitHub || c.Refresh.Token == "" || !credential.IsWebURL(c.Refresh.URL)):
+	case c.Workspace != "" && c.Provider != run.Anthropic:
+		return run.Invalidf("only Anthropic's keys have a workspace: give --provider anthropic, or leave out --anthropic-workspace")
+	case c.Region != "" && c.Provider != run.Bedrock && c.Provider != run.Vertex:
+		return run.Invalidf("only Bedrock and Vertex have a region: choose one with --provider, or leave out --region")
+	case c.Project != "" && c.Provider != run.Vertex:
+		return run.Invalidf("only Vertex has a project: give --provider vertex, or leave out --project")
+	case c.Profile != "" && (c.Provider != run.Bedrock || !c.Ambient):
+		return run.Invalidf("an AWS profile is for Bedrock without an API key: give no secret, or leave out --profile")
+	case c.Provider == run.Vertex && !c.Ambient && gjson.Get(c.Key, "type").Str != "service_account":
+		return run.Invalidf("the secret for Vertex must be a service account's key file, in JSON: give that, or no secret to use the server's own sign-in")
+	case c.Refresh != nil && (c.Provider == credential.GitHub || c.Provider.IsCloud() || c.Refresh.Token == "" || !credential.IsWebURL(c.Refresh.URL)):
 		return run.Invalidf("an OAuth credential needs a model provider, a refresh token, and a --token-url that starts with https://")
-	case c.AppID == "" && strings.Contains(c.Key, " "):
+	case !c.KeyIsFile() && strings.Contains(c.Key, " "):
 		return run.Invalidf("the secret has a space in it: give the key alone, or --app-id with a GitHub App's PEM file")
 	}
 	return nil

@@ -8,132 +8,124 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
-	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Ask has the parts of a request that decide which credentials it can use.
-type Ask struct {
-	// Settings are the workspace's settings for the run's adapter.
-	Settings team.AdapterSettings
-	// Keys are the caller's own. If there are none, the keys that are stored under the id KeysOf are used.
-	Keys   credential.Set
-	KeysOf string
-	// Named is the name of a stored credential. If it is set, only the adapter's override can take precedence over it.
-	Named string
+// Resolved is a model with the credential by which a run reaches it.
+type Resolved struct {
+	Model run.Model
+	credential.Credential
+	// Source says where the credential came from, for the run's log.
+	Source string
+	// LimitID is the id under which its rate limit is stored.
+	LimitID string
 }
 
-// Source is one of the places in which credentials are looked for, with the credentials that it has.
-type Source struct {
-	Name string
-	credential.Set
-}
-
-// Sources lists the places in which credentials are looked for, in order of precedence: the adapter's override,
-// the caller's keys, the credential store, and the server's environment.
-func (k *Keyring) Sources(ctx context.Context, db store.Reader, ask Ask) ([]Source, error) {
-	override := Source{Name: credential.FromOverride, Set: k.Override(ask.Settings)}
-	stored, err := k.Stored(ctx, db)
+// Resolve returns the credentials of a run's own model, and then those of its fallbacks.
+// It makes no network call, so an OAuth token may have expired: Current refreshes it.
+func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) ([]Resolved, error) {
+	workspace, err := db.Workspace(ctx, r.WorkspaceID)
 	if err != nil {
 		return nil, err
 	}
-
-	if ask.Named != "" {
-		named := slices.DeleteFunc(stored, func(c credential.Credential) bool { return !strings.EqualFold(c.Name, ask.Named) })
-		if len(named) == 0 {
-			return nil, run.Invalidf("there is no stored credential %q: `dispatch credentials ls` lists them", ask.Named)
-		}
-		return []Source{override, {Name: credential.FromStore, Set: named}}, nil
+	ask := Ask{Settings: workspace.Adapters[r.Adapter], KeysOf: r.ChainID, Named: r.Terms.Credential, UserID: r.ActingUserID}
+	use := credential.Use{Adapter: r.Adapter, UserID: r.ActingUserID}
+	own, err := k.resolveOne(ctx, db, r, ask, use, r.Model)
+	if err != nil {
+		return nil, err
 	}
+	own.LimitID = own.ID()
+	all := []Resolved{own}
 
-	callerKeys := ask.Keys
-	if len(callerKeys) == 0 && ask.KeysOf != "" {
-		callerKeys, err = k.kept(ctx, db, ask.KeysOf)
+	use.Fallback = true
+	for _, fallback := range r.Fallbacks {
+		var model run.Model
+		ask.Named, model = fallback.Split()
+		ask.OnlyNamed = ask.Named != ""
+		next, err := k.resolveOne(ctx, db, r, ask, use, model)
+		if run.IsInvalid(err) && r.Status == run.Running {
+			continue // A live agent goes on without a fallback whose credential has been removed.
+		}
+		if run.IsInvalid(err) {
+			return nil, run.Invalidf("the fallback %s: %v", fallback, err)
+		}
 		if err != nil {
 			return nil, err
 		}
+		// Providers limit each model by itself. Otherwise a limit on the run's own model would rule this one out too.
+		next.LimitID = next.ID()
+		if slices.ContainsFunc(all, func(earlier Resolved) bool { return earlier.LimitID == next.LimitID }) {
+			next.LimitID += " " + model.Name()
+		}
+		all = append(all, next)
 	}
-	return []Source{
-		override,
-		{Name: credential.FromCaller, Set: callerKeys},
-		{Name: credential.FromStore, Set: stored},
-		{Name: credential.FromServer, Set: credential.FromEnv(k.getenv)},
-	}, nil
+	return all, nil
 }
 
-// Override returns the credentials that an adapter's settings give as environment variables.
-func (k *Keyring) Override(settings team.AdapterSettings) credential.Set {
-	return credential.FromEnv(func(name string) string { return k.expand(settings.Env[name]) })
-}
-
-// Resolve returns a run's credential, and the name of its source for the run's log.
-// It makes no network call, so an OAuth token may have expired: Current refreshes it.
-func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) (credential.Credential, string, error) {
-	var none credential.Credential
-	workspace, err := db.Workspace(ctx, r.WorkspaceID)
-	if err != nil {
-		return none, "", err
-	}
-	settings := workspace.Adapters[r.Adapter]
+// resolveOne finds the credential for one model of a run.
+func (k *Keyring) resolveOne(ctx context.Context, db store.Reader, r run.Run, ask Ask, use credential.Use, model run.Model) (Resolved, error) {
+	use.Provider = model.Provider()
 
 	// The server may have restarted without a variable that the settings refer to. A chain that has begun then
 	// keeps its key, and a live agent goes on with whatever else there is. Any other run is refused.
-	if unsetErr := k.checkVariables(r.Adapter, settings); unsetErr != nil {
-		held, found, err := k.heldFor(ctx, db, r)
-		if err != nil {
-			return none, "", err
-		}
-		if found {
-			return held, credential.FromServer, nil
+	if unsetErr := k.checkVariables(r.Adapter, ask.Settings); unsetErr != nil && !ask.OnlyNamed {
+		held, found, err := k.heldFor(ctx, db, r, use, model)
+		if found || err != nil {
+			return held, err
 		}
 		if r.Status != run.Running {
-			return none, "", unsetErr
+			return Resolved{}, unsetErr
 		}
 	}
 
-	sources, err := k.Sources(ctx, db, Ask{Settings: settings, KeysOf: r.ChainID, Named: r.Terms.Credential})
+	sources, err := k.Sources(ctx, db, ask)
 	if err != nil {
-		return none, "", err
+		return Resolved{}, err
 	}
-	for _, source := range sources {
-		if match, found := source.For(r.Choice); found {
-			return match, strings.TrimSpace(source.Name + " " + match.Name), match.Check()
+	if match, source, found := sources.For(use); found {
+		return Resolved{Model: model, Credential: match, Source: strings.TrimSpace(source + " " + match.Name)}, match.Check()
+	}
+	if !ask.OnlyNamed {
+		held, found, err := k.heldFor(ctx, db, r, use, model)
+		if found || err != nil {
+			return held, err
 		}
 	}
+	if ask.Named == "" {
+		return Resolved{}, credential.Missing(model)
+	}
 
-	held, found, err := k.heldFor(ctx, db, r)
-	if err != nil {
-		return none, "", err
+	named := sources[len(sources)-1].Set[0]
+	if named.Subscription && r.Adapter == run.Claude {
+		return Resolved{}, run.Invalidf("the credential %q is a Claude subscription's token, which serves only its owner's runs and is never a fallback: "+
+			"name an API key", ask.Named)
 	}
-	if found {
-		return held, credential.FromServer, nil
-	}
-	if r.Terms.Credential != "" {
-		return none, "", run.Invalidf("the credential %q cannot reach %s on the %s adapter: name another, or choose another model", r.Terms.Credential, r.Model, r.Adapter)
-	}
-	return none, "", credential.Missing(r.Model)
+	return Resolved{}, run.Invalidf("the credential %q cannot reach %s on the %s adapter: name another, or choose another model", ask.Named, model, r.Adapter)
 }
 
-// heldID returns the id under which Hold stores a chain's key.
+// heldID returns the id under which Hold stores a chain's keys.
 func heldID(chainID string) string { return "server " + chainID }
 
-// Hold stores a copy of a chain's key if that came from the server's environment, so that the chain survives a
-// restart of the server in an environment without it. Keys from other sources are stored already.
-func (k *Keyring) Hold(ctx context.Context, tx *store.Tx, chainID string, key credential.Credential, source string) error {
-	if source != credential.FromServer && source != credential.FromOverride {
-		return nil
+// Hold stores a copy of those of a chain's keys that came from the server's environment, so that the chain survives a
+// restart of the server in an environment without them. Keys from other sources are stored already.
+func (k *Keyring) Hold(ctx context.Context, tx *store.Tx, chainID string, resolved []Resolved) error {
+	var keys credential.Set
+	for _, one := range resolved {
+		if !one.Ambient && (one.Source == credential.FromServer || one.Source == credential.FromOverride) {
+			keys = append(keys, one.Credential)
+		}
 	}
-	return k.Keep(ctx, tx, heldID(chainID), credential.Set{key}, "")
+	return k.Keep(ctx, tx, heldID(chainID), keys, "")
 }
 
-// heldFor returns the key that Hold has stored for a run's chain, if there is one and it suits the run's model.
-func (k *Keyring) heldFor(ctx context.Context, db store.Reader, r run.Run) (key credential.Credential, found bool, err error) {
+// heldFor returns the key that Hold has stored for a run's chain, if there is one that suits the model.
+func (k *Keyring) heldFor(ctx context.Context, db store.Reader, r run.Run, use credential.Use, model run.Model) (Resolved, bool, error) {
 	held, err := k.kept(ctx, db, heldID(r.ChainID))
 	if err != nil {
-		return key, false, err
+		return Resolved{}, false, err
 	}
-	key, found = held.For(r.Choice)
-	return key, found, nil
+	key, found := held.For(use)
+	return Resolved{Model: model, Credential: key, Source: credential.FromServer}, found, nil
 }
 
 // Forget deletes the keys that Keep and Hold have stored for a chain.

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -31,12 +30,12 @@ func TestAVariableThatTheServerLacksIsNamed(t *testing.T) {
 	if !slices.Equal(env, []string{"PGPASSWORD=marker", "TZ=UTC"}) || !slices.Equal(secrets, []string{"marker"}) {
 		t.Errorf("got the variables %q and the secrets %q", env, secrets)
 	}
-	key, _, err := keys.Resolve(ctx, db.Reader, r)
+	resolved, err := keys.Resolve(ctx, db.Reader, r)
 	check(t, err)
 
 	for _, name := range []string{"DB_PASSWORD", "TEAM_KEY"} {
 		delete(server, name)
-		if _, _, err := keys.Resolve(ctx, db.Reader, r); err == nil || !strings.Contains(err.Error(), "$"+name) {
+		if _, err := keys.Resolve(ctx, db.Reader, r); err == nil || !strings.Contains(err.Error(), "$"+name) {
 			t.Errorf("a new run without %s: got %v", name, err)
 		}
 	}
@@ -44,10 +43,10 @@ func TestAVariableThatTheServerLacksIsNamed(t *testing.T) {
 		t.Errorf("a launch without DB_PASSWORD: got %v", err)
 	}
 
-	check(t, db.Write(ctx, func(tx *store.Tx) error { return keys.Hold(ctx, tx, r.ChainID, key, credential.FromOverride) }))
-	key, _, err = keys.Resolve(ctx, db.Reader, r)
+	check(t, db.Write(ctx, func(tx *store.Tx) error { return keys.Hold(ctx, tx, r.ChainID, resolved) }))
+	resolved, err = keys.Resolve(ctx, db.Reader, r)
 	check(t, err)
-	if key.Key != "the team's" {
+	if key := resolved[0]; key.Key != "the team's" {
 		t.Errorf("after a restart the chain has the key %q, want the one that it started with", key.Key)
 	}
 }

@@ -20,20 +20,21 @@ type delay struct {
 	duration time.Duration
 }
 
-// Admit returns once the run may call its model, or with a *run.Failure that says why it never may.
-func (l *Ledger) Admit(ctx context.Context) error {
+// Admit returns once the run may call a model, with the index of the first of limitIDs that is not rate-limited. If all are, it waits
+// for one only if mayWait is set, and otherwise returns -1. It returns a *run.Failure if the run may make no more calls.
+func (l *Ledger) Admit(ctx context.Context, limitIDs []string, mayWait bool) (int, error) {
 	changed, stopWatching := l.db.Watch(store.ControlTopic(l.run.ChainID))
 	defer stopWatching()
 	for {
-		wait, err := l.check(ctx)
+		chosen, wait, err := l.check(ctx, limitIDs, mayWait)
 		if _, refused := errors.AsType[*run.Failure](err); refused {
-			return err
+			return -1, err
 		}
 		if err != nil {
 			wait = delay{reason: "the database", duration: store.RetryInterval}
 		}
 		if wait.reason == "" {
-			return nil
+			return chosen, nil
 		}
 
 		l.noteWaiting(wait.reason, +1)
@@ -44,7 +45,7 @@ func (l *Ledger) Admit(ctx context.Context) error {
 		}
 		l.noteWaiting(wait.reason, -1)
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return -1, ctx.Err()
 		}
 	}
 }
@@ -66,8 +67,25 @@ func (l *Ledger) noteWaiting(reason string, change int) {
 	l.waitingFor = reason
 }
 
-// check looks once at the run's state, its budget and its rate limit. It returns a *run.Failure if the call is refused.
-func (l *Ledger) check(ctx context.Context) (delay, error) {
+// check makes one try of Admit.
+func (l *Ledger) check(ctx context.Context, limitIDs []string, mayWait bool) (int, delay, error) {
+	wait, err := l.checkRun(ctx)
+	if err != nil || wait.reason != "" {
+		return -1, wait, err
+	}
+	chosen, until, err := FirstFree(ctx, l.db.Reader, limitIDs)
+	if err != nil {
+		return -1, delay{}, fmt.Errorf("read the provider's rate limit: %w", err)
+	}
+	if chosen >= 0 || !mayWait {
+		return chosen, delay{}, nil
+	}
+	wait, err = l.rateLimitDelay(ctx, until)
+	return -1, wait, err
+}
+
+// checkRun looks at the run's state and its budgets. It returns a *run.Failure if they refuse the call.
+func (l *Ledger) checkRun(ctx context.Context) (delay, error) {
 	r, err := l.db.Run(ctx, l.run.ID)
 	if err != nil {
 		return delay{}, fmt.Errorf("read the run: %w", err)
@@ -89,20 +107,30 @@ func (l *Ledger) check(ctx context.Context) (delay, error) {
 	if failure := r.Terms.Ceiling.Exceeded(spent); failure != nil {
 		return delay{}, l.refuse(ctx, failure)
 	}
-	return l.checkRateLimit(ctx, r.CredentialID)
+	return delay{}, l.checkMonthlyCeiling(ctx)
 }
 
-// checkRateLimit returns the wait for a credential's rate limit, and cuts the run off if that is too long.
-func (l *Ledger) checkRateLimit(ctx context.Context, credentialID string) (delay, error) {
-	until, err := l.db.LimitedUntil(ctx, credentialID)
-	if err != nil {
-		return delay{}, fmt.Errorf("read the provider's rate limit: %w", err)
+// FirstFree returns the index of the first of the rate limits that is not in force, and the zero time.
+// If all are, it returns -1 and the time at which the first of them ends.
+func FirstFree(ctx context.Context, db store.Reader, limitIDs []string) (index int, until time.Time, err error) {
+	for i, id := range limitIDs {
+		end, err := db.LimitedUntil(ctx, id)
+		if err != nil {
+			return -1, time.Time{}, err
+		}
+		if !end.After(time.Now()) {
+			return i, time.Time{}, nil
+		}
+		if i == 0 || end.Before(until) {
+			until = end
+		}
 	}
-	wait := time.Until(until)
-	if wait <= 0 {
-		return delay{}, nil
-	}
-	if wait <= maxRateLimitWait {
+	return -1, until, nil
+}
+
+// rateLimitDelay returns the wait for a rate limit to end, and cuts the run off if that is too long.
+func (l *Ledger) rateLimitDelay(ctx context.Context, until time.Time) (delay, error) {
+	if wait := time.Until(until); wait <= maxRateLimitWait {
 		return delay{reason: run.RateLimitWait(until), duration: wait}, nil
 	}
 	return delay{}, l.refuse(ctx, &run.Failure{
@@ -121,9 +149,9 @@ func (l *Ledger) refuse(ctx context.Context, failure *run.Failure) error {
 	return failure
 }
 
-// Limited makes every run on this credential wait for the provider's reset time.
-func (l *Ledger) Limited(_ context.Context, until time.Time) error {
+// Limited makes every run with this limit wait, or fall back, until the provider's reset time.
+func (l *Ledger) Limited(_ context.Context, limitID string, until time.Time) error {
 	return l.writeWithRetry(func(ctx context.Context, tx *store.Tx) error {
-		return tx.LimitUntil(ctx, l.run.CredentialID, until)
+		return tx.LimitUntil(ctx, limitID, until)
 	})
 }

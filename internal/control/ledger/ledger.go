@@ -19,6 +19,7 @@ type Ledger struct {
 	lifetime context.Context
 	db       *store.Store
 	run      run.Run
+	earlier  earlierSpend
 
 	mu sync.Mutex
 	// waiting counts the calls of Admit that are blocked, and waitingFor is the reason of the latest.

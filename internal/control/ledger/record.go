@@ -75,6 +75,10 @@ func RecordCall(ctx context.Context, tx *store.Tx, runID string, call run.ModelC
 	if !call.Finished {
 		call.Usage.Estimated = false
 	}
+	served := call.Finished && call.Usage != (run.Usage{})
+	if served && call.Credential != "" {
+		r.AddShare(call)
+	}
 	if err := addUsage(ctx, tx, r, call.Usage.Sub(previous.Usage)); err != nil {
 		return err
 	}
@@ -99,4 +103,29 @@ func addUsage(ctx context.Context, tx *store.Tx, r run.Run, usage run.Usage) err
 	}
 	r.Usage = r.Add(usage)
 	return tx.PutRun(ctx, r)
+}
+
+// FailedOver records in the run's log, and as an event, that another target serves its model calls.
+func (l *Ledger) FailedOver(_ context.Context, failover run.Failover) error {
+	return l.writeWithRetry(func(ctx context.Context, tx *store.Tx) error {
+		_, err := tx.UpdateRun(ctx, l.run.ID, func(r *run.Run) { r.AddFailover(failover) })
+		if err != nil {
+			return err
+		}
+		return l.appendIfOpen(ctx, tx, failover.Event())
+	})
+}
+
+// Note stores an event of the gateway's.
+func (l *Ledger) Note(_ context.Context, event run.Event) error {
+	return l.writeWithRetry(func(ctx context.Context, tx *store.Tx) error { return l.appendIfOpen(ctx, tx, event) })
+}
+
+// appendIfOpen stores an event, unless the run has closed and so takes no more.
+func (l *Ledger) appendIfOpen(ctx context.Context, tx *store.Tx, event run.Event) error {
+	err := tx.Append(ctx, l.run.ID, event)
+	if errors.Is(err, store.ErrStale) {
+		return nil
+	}
+	return err
 }

@@ -151,7 +151,11 @@ func (s *Service) handTo(ctx context.Context, tx SpaceTx, in *intake, agent team
 	switch {
 	case in.command.IsGoal():
 		goal, err := s.Automation.BeginGoal(ctx, tx, *r, message, in.command, in.caller)
+		if err != nil {
+			return err
+		}
 		in.receipt.Goal = &goal
+		in.receipt.Warnings, err = s.Warnings(ctx, tx.Reader, *r, true)
 		return err
 	case in.command.Kind == directive.Compact:
 		message = makeCompaction(r, message.Author, in.command.Text)

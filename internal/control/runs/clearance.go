@@ -3,9 +3,11 @@ package runs
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/core/credential"
+	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -19,7 +21,7 @@ func needsHost(r run.Run) bool {
 	return r.May(run.OpPrepare) && !r.WasProvisioned()
 }
 
-// ResolveCredential chooses the run's credential for the model provider, and records the choice. It fails if there is none.
+// ResolveCredential chooses the credentials for the run's model and its fallbacks, and records the choice. It fails if one is missing.
 func (s *Service) ResolveCredential(ctx context.Context, runID string) error {
 	r, err := s.DB.Run(ctx, runID)
 	if err != nil {
@@ -28,31 +30,40 @@ func (s *Service) ResolveCredential(ctx context.Context, runID string) error {
 	if !needsHost(r) {
 		return nil
 	}
-	key, source, err := s.Keys.Resolve(ctx, s.DB.Reader, r)
+	resolved, err := s.Keys.Resolve(ctx, s.DB.Reader, r)
 	if err != nil {
 		return err
 	}
-	if r.CredentialID == key.ID() && r.CredentialSource == source {
+	if slices.Equal(limitIDs(resolved), r.LimitIDs()) && r.CredentialSource == resolved[0].Source {
 		return nil // It was recorded when the run was accepted, or before its last wait.
 	}
 	return s.ifStillNeedsHost(ctx, r, func(tx *store.Tx, _ run.Space, r run.Run) error {
-		return s.recordCredential(ctx, tx, r, key, source)
+		return s.recordCredential(ctx, tx, r, resolved)
 	})
 }
 
-// recordCredential notes in a run which credential it uses, and keeps a key from the server's environment for its chain.
-func (s *Service) recordCredential(ctx context.Context, tx *store.Tx, r run.Run, key credential.Credential, source string) error {
+// recordCredential notes in a run which credentials it uses, and keeps those from the server's environment for its chain.
+func (s *Service) recordCredential(ctx context.Context, tx *store.Tx, r run.Run, resolved []keyring.Resolved) error {
 	_, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) {
-		r.CredentialID = key.ID()
-		r.CredentialSource = source
+		r.CredentialID = resolved[0].LimitID
+		r.CredentialSource = resolved[0].Source
+		r.FallbackIDs = limitIDs(resolved[1:])
 	})
 	if err != nil {
 		return fmt.Errorf("record the run's credential: %w", err)
 	}
-	return s.Keys.Hold(ctx, tx, r.ChainID, key, source)
+	return s.Keys.Hold(ctx, tx, r.ChainID, resolved)
 }
 
-// CheckBudget fails with a *run.Failure if the run's agent has used up a monthly budget that is enforced.
+func limitIDs(resolved []keyring.Resolved) []string {
+	var ids []string
+	for _, one := range resolved {
+		ids = append(ids, one.LimitID)
+	}
+	return ids
+}
+
+// CheckBudget fails with a *run.Failure if the run's workspace has reached its monthly ceiling, or its agent has used up a monthly budget that is enforced.
 func (s *Service) CheckBudget(ctx context.Context, runID string) error {
 	r, err := s.DB.Run(ctx, runID)
 	if err != nil {
@@ -130,7 +141,7 @@ func (s *Service) CheckBackoff(ctx context.Context, runID string) (contract.Wait
 	if !needsHost(r) {
 		return contract.Wait{}, nil
 	}
-	limitedUntil, err := s.DB.LimitedUntil(ctx, r.CredentialID)
+	_, limitedUntil, err := ledger.FirstFree(ctx, s.DB.Reader, r.LimitIDs())
 	if err != nil {
 		return contract.Wait{}, fmt.Errorf("read the provider's rate limit: %w", err)
 	}

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
-	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/store"
@@ -25,11 +22,6 @@ func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent t
 			tx.Space.Choice = choice
 		}
 	}
-	keys := keyring.Ask{Keys: caller.Keys, KeysOf: caller.KeysOf, Named: request.Credential}
-	choice, err := s.completeChoice(ctx, tx, choice.Or(agent.Choice), keys)
-	if err != nil {
-		return err
-	}
 	userID, coAuthor, err := actingUser(ctx, tx.Reader, request, caller)
 	if err != nil {
 		return err
@@ -43,13 +35,14 @@ func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent t
 	r.SpaceName = tx.Space.Name
 	r.AgentID = agent.ID
 	r.AgentName = agent.Name
-	r.Choice = choice
+	r.Choice = choice.Or(agent.Choice)
 	r.Mode = cmp.Or(request.Mode, tx.Space.Mode)
 	r.TicketID = request.TicketID
 	r.PipelineRunID = request.PipelineRunID
 	r.ActingUserID = userID
 	r.Terms = termsOf(*r, agent, request, coAuthor)
-	return nil
+	keys := keyring.Ask{Keys: caller.Keys, KeysOf: caller.KeysOf, Named: request.Credential}
+	return s.completeChoice(ctx, tx, r, keys, len(request.Fallbacks) > 0)
 }
 
 // actingUser returns the user with whose rights a request runs, and the person whom its commits credit, if any.
@@ -87,64 +80,4 @@ func termsOf(r run.Run, agent team.Agent, request run.Request, coAuthor *run.Git
 		terms.CoAuthor = coAuthor
 	}
 	return terms
-}
-
-// completeChoice fills in the adapter, its command and the model, where nobody has chosen them.
-// It refuses a model that the adapter cannot use.
-func (s *Service) completeChoice(ctx context.Context, tx SpaceTx, choice run.Choice, keys keyring.Ask) (run.Choice, error) {
-	choice.Adapter = cmp.Or(choice.Adapter, run.Builtin)
-	keys.Settings = tx.Workspace.Adapters[choice.Adapter]
-	if len(choice.Command) == 0 {
-		choice.Command = keys.Settings.Command
-	}
-	if choice.Adapter == run.ACP && len(choice.Command) == 0 {
-		return choice, run.Invalidf("the acp adapter needs an agent to run: give --acp (in JSON, \"command\") a command line, or one of %s", strings.Join(acpagent.Presets(), ", "))
-	}
-
-	providers := providersOf(choice)
-	if choice.Model != "" {
-		if !slices.Contains(providers, choice.Model.Provider()) {
-			return choice, run.Invalidf("this %s agent cannot use %s: choose a model from %v", choice.Adapter, choice.Model, providers)
-		}
-		return choice, nil
-	}
-
-	sources, err := s.Keys.Sources(ctx, tx.Reader, keys)
-	if err != nil {
-		return choice, err
-	}
-	choice.Model = defaultModel(choice, providers, sources)
-	return choice, nil
-}
-
-// providersOf lists the providers that the chosen program can use, the preferred one first.
-func providersOf(choice run.Choice) []run.Provider {
-	switch choice.Adapter {
-	case run.Claude:
-		return []run.Provider{run.Anthropic}
-	case run.ACP:
-		return acpagent.Resolve(choice.Command).Providers
-	default:
-		return []run.Provider{run.Anthropic, run.OpenAI}
-	}
-}
-
-var defaultModels = map[run.Provider]run.Model{
-	run.Anthropic: "anthropic/claude-sonnet-5-5",
-	run.OpenAI:    "openai/gpt-5.5",
-	run.Gemini:    "gemini/gemini-2.5-pro",
-}
-
-// defaultModel returns the default model of the first provider that there is a key for, going through the sources
-// in order. With no key at all it returns the preferred provider's, which the error about the missing key then names.
-func defaultModel(choice run.Choice, providers []run.Provider, sources []keyring.Source) run.Model {
-	for _, source := range sources {
-		for _, provider := range providers {
-			choice.Model = defaultModels[provider]
-			if _, found := source.For(choice); found {
-				return choice.Model
-			}
-		}
-	}
-	return defaultModels[providers[0]]
 }

@@ -42,6 +42,7 @@ func Successor(r run.Run, id string) run.Run {
 	next.MessageID = r.MessageID
 	next.Mode = r.Mode
 	next.Choice = r.Choice
+	next.ModelUnconfirmed = r.ModelUnconfirmed
 	next.Compaction = r.Compaction
 	next.TicketID = r.TicketID
 	next.PipelineRunID = r.PipelineRunID
@@ -65,6 +66,10 @@ func taskID(runID string) string { return run.DerivedID(runID, "task") }
 // It also keeps the caller's keys for the chain.
 func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, task run.Message, caller Caller) error {
 	task.ID = taskID(r.ID)
+	var err error
+	if r.Warnings, err = s.Warnings(ctx, tx.Reader, *r, false); err != nil {
+		return err
+	}
 	if err := s.enqueue(ctx, tx, r, &task); err != nil {
 		return err
 	}
@@ -80,7 +85,7 @@ func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, task run.Me
 	if err := s.Keys.Keep(ctx, tx.Tx, r.ChainID, caller.Keys, caller.KeysOf); err != nil {
 		return fmt.Errorf("keep the caller's keys: %w", err)
 	}
-	key, source, err := s.Keys.Resolve(ctx, tx.Reader, *r)
+	resolved, err := s.Keys.Resolve(ctx, tx.Reader, *r)
 	if err != nil {
 		if caller.Unattended {
 			// Nobody would read a refusal, so the run is accepted, and fails in ResolveCredential.
@@ -89,7 +94,7 @@ func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, task run.Me
 		return err
 	}
 	// Recording the credential here spares ResolveCredential a commit of its own before the run starts.
-	return s.recordCredential(ctx, tx.Tx, *r, key, source)
+	return s.recordCredential(ctx, tx.Tx, *r, resolved)
 }
 
 // enqueue makes r the first run of a new chain, at the end of the space's queue. It assigns the task to that chain,

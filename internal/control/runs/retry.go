@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/transcript"
 )
@@ -26,6 +27,10 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 		next.NotBefore = notBefore
 		if model != "" {
 			next.Model = model
+			keys := keyring.Ask{Keys: caller.Keys, Named: next.Terms.Credential}
+			if err := s.completeChoice(ctx, tx, &next, keys, false); err != nil {
+				return last, err
+			}
 			// As with any run, the space remembers a model that is chosen for its default agent.
 			if next.AgentID == tx.Space.AgentID {
 				tx.Space.Choice = next.Choice

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
@@ -15,6 +16,8 @@ import (
 type Service struct {
 	DB   *store.Store
 	Keys *keyring.Keyring
+	// Catalog knows the models.
+	Catalog *catalog.Catalog
 	// Host is this server's name.
 	Host string
 	// Backoff is the wait before a chain's first recovery. Later ones wait longer.

@@ -14,9 +14,9 @@ const (
 	WakeFailed IncidentKind = "wakeFailed"
 	// ToolLoop means that an agent kept repeating a tool call.
 	ToolLoop IncidentKind = "toolLoop"
-	// SoftBudget means that an agent has passed the warning threshold of its monthly budget.
+	// SoftBudget means that an agent or a workspace has passed the warning threshold of its monthly budget.
 	SoftBudget IncidentKind = "budgetSoft"
-	// HardBudget means that an agent has spent its whole monthly budget.
+	// HardBudget means that an agent or a workspace has spent its whole monthly budget.
 	HardBudget IncidentKind = "budgetHard"
 )
 

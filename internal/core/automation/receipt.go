@@ -12,6 +12,8 @@ type Receipt struct {
 	Steered []run.Log `json:"steered,omitempty"`
 	// Goal is set if the message started a goal.
 	Goal *Goal `json:"goal,omitempty"`
+	// Warnings are those of the goal's runs, which have yet to start. Any other run has its own in its log.
+	Warnings []string `json:"warnings,omitempty"`
 	// Note is the answer to a command that needs no agent, such as /todo.
 	Note string `json:"note,omitempty"`
 }

@@ -32,11 +32,23 @@ type Credential struct {
 	Subscription bool `json:"subscription,omitempty"`
 	// Bearer marks a key that is sent as a bearer token, in place of the provider's usual header.
 	Bearer bool `json:"bearer,omitempty"`
+	// Workspace is the Anthropic workspace in which a key acts that is not scoped to one.
+	Workspace string `json:"anthropicWorkspace,omitempty"`
+	// Region is that of Bedrock or Vertex.
+	Region string `json:"region,omitempty"`
+	// SuppliedBy is the id of the user from whom the credential came. The server sets it, whatever a request says.
+	SuppliedBy string `json:"suppliedBy,omitempty"`
 
 	// Only a stored credential has the remaining fields. If AppID is set, Key is a GitHub App's private key.
 	Name    string   `json:"name,omitempty"`
 	Refresh *Refresh `json:"refresh,omitempty"`
 	AppID   string   `json:"appId,omitempty"`
+	// Ambient marks a cloud's credential that has no Key. The server signs in with that cloud's usual chain of credentials.
+	Ambient bool `json:"ambient,omitempty"`
+	// Profile is the AWS profile for that sign-in, if it is not the default one.
+	Profile string `json:"profile,omitempty"`
+	// Project is the Google Cloud project of Vertex. There, a Key is a service account's key file.
+	Project string `json:"project,omitempty"`
 }
 
 // Refresh holds what is needed to renew an OAuth access token.
@@ -52,13 +64,20 @@ func (c Credential) ID() string {
 	if c.Refresh != nil {
 		c.Key = c.Name // An OAuth token changes when it is renewed, but the name stays.
 	}
-	sum := sha256.Sum256([]byte(string(c.Provider) + "\n" + c.BaseURL + "\n" + c.Key))
+	text := string(c.Provider) + "\n" + c.BaseURL + "\n" + c.Key
+	for _, detail := range []string{c.Workspace, c.Region, c.Project, c.Profile} {
+		if detail != "" {
+			text += "\n" + detail
+		}
+	}
+	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
 // Public returns a copy without secrets: without the key, the refresh token, or any credentials in the base URL.
 func (c Credential) Public() Credential {
 	c.Key = ""
+	c.SuppliedBy = ""
 	if c.Refresh != nil {
 		c.Refresh = &Refresh{URL: c.Refresh.URL, ClientID: c.Refresh.ClientID, ExpiresAt: c.Refresh.ExpiresAt}
 	}
@@ -80,13 +99,16 @@ func (c Credential) Check() error {
 	switch {
 	case keyInShellSyntax.MatchString(c.Key):
 		return run.Invalidf("%s has quotes or a variable's name with the key: give the key alone", key)
-	case c.AppID == "" && strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+	case !c.KeyIsFile() && strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }):
 		return run.Invalidf("%s has a line break, or a character that no key has: give the key alone, on one line", key)
 	case c.BaseURL != "" && !IsWebURL(c.BaseURL):
 		return run.Invalidf("%s is not a URL: start it with https:// or http://, and percent-encode any special characters in its password", baseURL)
 	}
-	return nil
+	return c.checkLocation()
 }
+
+// KeyIsFile reports whether Key holds the text of a key file: a GitHub App's private key, or that of a Google service account.
+func (c Credential) KeyIsFile() bool { return c.AppID != "" || c.Provider == run.Vertex }
 
 // IsWebURL reports whether text is an http or https URL with a host.
 func IsWebURL(text string) bool {
@@ -95,30 +117,4 @@ func IsWebURL(text string) bool {
 		return false
 	}
 	return u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
-}
-
-// Set is the credentials of one environment.
-type Set []Credential
-
-// Plain returns a copy without the fields that only a stored credential may have, so that a caller's own cannot pose as a stored one.
-func (s Set) Plain() Set {
-	plain := make(Set, len(s))
-	for i, c := range s {
-		plain[i] = Credential{Provider: c.Provider, BaseURL: c.BaseURL, Key: c.Key, Subscription: c.Subscription, Bearer: c.Bearer}
-	}
-	return plain
-}
-
-// For returns the first credential that can be used with the choice's model and adapter.
-func (s Set) For(choice run.Choice) (Credential, bool) {
-	for _, c := range s {
-		if c.Key == "" || c.Provider != choice.Model.Provider() {
-			continue
-		}
-		if c.Subscription && choice.Adapter != run.Claude {
-			continue
-		}
-		return c, true
-	}
-	return Credential{}, false
 }

@@ -23,7 +23,7 @@ func TestABaseURLCountsOnlyWithItsOwnKey(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	for adapter, want := range map[run.Adapter]bool{run.Claude: true, run.Builtin: false} {
-		if _, found := got[1:].For(run.Choice{Adapter: adapter, Model: "anthropic/m"}); found != want {
+		if _, found := got[1:].For(Use{Adapter: adapter, Provider: run.Anthropic}); found != want {
 			t.Errorf("a subscription serves the %s adapter: %v", adapter, found)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"regexp"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -24,6 +25,8 @@ const (
 	ContentFiltered Fault = "contentFiltered"
 	// StaleThinking means that signed thinking no longer matches the conversation, the tools or the account.
 	StaleThinking Fault = "staleThinking"
+	// BadImage means that an image was refused, or that the model takes none.
+	BadImage Fault = "badImage"
 	// BadParameter is any other complaint, most often about an optional feature that the model lacks.
 	BadParameter Fault = "badParameter"
 )
@@ -31,8 +34,9 @@ const (
 var (
 	overflowWords      = regexp.MustCompile(`(?i)(prompt|input) is too long|context[ _](length|window|limit|size)|maximum (prompt|model) length|input token count`)
 	staleThinkingWords = regexp.MustCompile(`signature|cannot be modified|encrypted[ _]content`)
-	filterCodes        = regexp.MustCompile(`^content_(filter|policy_violation)$`)
-	badRequestCodes    = regexp.MustCompile(`invalid_|context_length|image|policy`)
+	imageWords         = regexp.MustCompile(`(?i)image|multimodal|mmproj`)
+	filterCodes        = regexp.MustCompile(`^(content_(filter|policy_violation)|(cyber|bio)_policy(_violation)?)$`)
+	badRequestCodes    = regexp.MustCompile(`invalid_|context_length|context_size|image|policy|validationException`)
 )
 
 // FaultOf reads what an error response says about the request. For an error event of a stream,
@@ -53,6 +57,8 @@ func FaultOf(status int, body []byte) Fault {
 		return ContextOverflow
 	case staleThinkingWords.MatchString(complaint):
 		return StaleThinking
+	case imageWords.MatchString(complaint):
+		return BadImage
 	default:
 		return BadParameter
 	}
@@ -75,8 +81,16 @@ func StatusOfEvent(event []byte) int {
 	if status := int(code.Int()); status >= 400 && status < 600 {
 		return status
 	}
+	if classified := Classify(0, event); classified.Kind.Family() != run.TransientUpstream {
+		return classified.Status
+	}
 	if badRequestCodes.MatchString(gjson.GetBytes(event, "error.type").Str + " " + code.Str) {
 		return http.StatusBadRequest
 	}
 	return http.StatusBadGateway
+}
+
+// IsGeminiFilter reports whether a finish reason of Gemini says that a filter stopped the reply.
+func IsGeminiFilter(finishReason string) bool {
+	return slices.Contains([]string{"SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}, finishReason)
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -90,7 +89,7 @@ func readObject(body []byte) errorObject {
 	}
 
 	code := firstString(fields, "details.#.reason|0", "code", "status", "type")
-	message := firstString(fields, "message", "@this", "detail")
+	message := firstString(fields, "message", "Message", "@this", "detail")
 	object := errorObject{code: run.Headline(code, 100), message: run.Headline(message, 500)}
 	if number := fields.Get("code").Num; number >= 400 && number < 600 {
 		object.status = int(number)
@@ -123,12 +122,20 @@ var statusOfCode = map[string]int{
 	"model_not_found":         http.StatusNotFound,
 	"rate_limit_error":        http.StatusTooManyRequests,
 	"rate_limit_exceeded":     http.StatusTooManyRequests,
+	// These are the exceptions in a stream from Bedrock.
+	"validationException": http.StatusBadRequest,
+	"throttlingException": http.StatusTooManyRequests,
 }
 
 // overAllowance matches two errors that OpenAI and Gemini report as rate limits, complete with a reset
 // time, although no wait can help: a request that is larger than a whole minute's allowance, and a model
 // for which the account has no allowance at all.
 var overAllowance = regexp.MustCompile(`Request too large for \S+ .*on tokens per|Quota exceeded for metric: \S+, limit: 0\b`)
+
+// noCredit matches the codes and words by which providers report an account that is empty or has reached its spending limit.
+// Most come with the status 429 or 400.
+var noCredit = regexp.MustCompile(`credit_balance_exhausted|spend_limit_(exceeded|reached)|billing_hard_limit_reached|"insufficient_quota"|` +
+	`credit balance is too low|reached your specified( workspace)? API usage limits`)
 
 // effectiveStatus corrects the status that was sent by what the body says. A code that only means
 // "bad request" is too vague to overrule a status, so it counts only when there is no other.
@@ -137,10 +144,10 @@ func effectiveStatus(sent int, object errorObject, body []byte) int {
 	switch {
 	case overAllowance.Match(body):
 		return http.StatusRequestEntityTooLarge
+	case noCredit.Match(body):
+		return http.StatusPaymentRequired
 	case byCode > http.StatusBadRequest:
 		return byCode
-	case strings.Contains(object.message, "credit balance is too low"):
-		return http.StatusPaymentRequired
 	default:
 		return cmp.Or(sent, object.status, byCode, http.StatusInternalServerError)
 	}

@@ -69,7 +69,7 @@ func TestFaultOf(t *testing.T) {
 		{"filter", 400, `{"error":{"code":"content_filter"}}`, ContentFiltered},
 		{"stale thinking", 400, `{"error":{"message":"Invalid signature in thinking block"}}`, StaleThinking},
 		{"unknown parameter", 422, `{"message":"unknown field stream_options"}`, BadParameter},
-		{"no route at OpenRouter", 404, `{"error":{"message":"No endpoints support image input"}}`, BadParameter},
+		{"no route at OpenRouter", 404, `{"error":{"message":"No endpoints support image input"}}`, BadImage},
 		{"a server's error, whatever it mentions", 500, `{"error":{"message":"context length"}}`, NoFault},
 	}
 	for _, test := range tests {

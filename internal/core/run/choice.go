@@ -24,6 +24,10 @@ type Choice struct {
 	// Command is the acp adapter's command line, or the name of a preset.
 	Command []string `json:"command,omitempty"`
 	Model   Model    `json:"model,omitempty"`
+	// Effort is how much the model thinks. Without it, the agent or the model decides.
+	Effort Effort `json:"effort,omitempty"`
+	// Fallbacks serve the model calls, in this order, while Model cannot.
+	Fallbacks []Fallback `json:"fallbacks,omitempty"`
 }
 
 // Or fills the empty fields of c from defaults. If c chooses another program than defaults does, nothing is taken
@@ -37,11 +41,14 @@ func (c Choice) Or(defaults Choice) Choice {
 	if otherAdapter || otherCommand {
 		return c
 	}
-	return Choice{
-		Adapter: cmp.Or(c.Adapter, defaults.Adapter),
-		Command: defaults.Command,
-		Model:   cmp.Or(c.Model, defaults.Model),
+	c.Adapter = cmp.Or(c.Adapter, defaults.Adapter)
+	c.Command = defaults.Command
+	c.Model = cmp.Or(c.Model, defaults.Model)
+	c.Effort = cmp.Or(c.Effort, defaults.Effort)
+	if len(c.Fallbacks) == 0 {
+		c.Fallbacks = defaults.Fallbacks
 	}
+	return c
 }
 
 // Validate checks the fields that are set.
@@ -51,8 +58,14 @@ func (c Choice) Validate() error {
 		return Invalidf("unknown adapter %q: choose builtin, claude or acp", c.Adapter)
 	case len(c.Command) > 0 && c.Adapter != "" && c.Adapter != ACP:
 		return Invalidf("only the acp adapter takes a command: drop it, or choose that adapter")
-	case c.Model != "":
-		return c.Model.Validate()
 	}
-	return nil
+	if c.Model != "" {
+		if err := c.Model.Validate(); err != nil {
+			return err
+		}
+	}
+	if err := c.Effort.Validate(); err != nil {
+		return err
+	}
+	return validateFallbacks(c.Fallbacks)
 }

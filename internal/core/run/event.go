@@ -30,6 +30,10 @@ const (
 	CodeWrapUp   = "wrapUp"
 	CodeNudge    = "nudge"
 	CodeDoomLoop = "doomLoop"
+	// CodeFailover says that model calls have moved to a fallback or back, and has the model in Name.
+	CodeFailover = "failover"
+	// CodeModel is a note on the run's model: which one its endpoint serves, or a setting that it refused.
+	CodeModel = "model"
 	// CodeApprovalAsked and CodeApprovalSettled carry the approval's id in ID.
 	CodeApprovalAsked   = "approvalAsked"
 	CodeApprovalSettled = "approvalSettled"

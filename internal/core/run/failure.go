@@ -1,6 +1,7 @@
 package run
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -33,7 +34,7 @@ const (
 	CodeLimit = "limit"
 	// CodeDiskFull means that a run was ended because it was filling its host's disk.
 	CodeDiskFull = "diskFull"
-	// CodeMonthlyBudget means that an enforced monthly budget kept a run from starting.
+	// CodeMonthlyBudget means that an enforced monthly budget kept a run from starting, or that its workspace has reached its monthly ceiling.
 	CodeMonthlyBudget = "monthlyBudget"
 	// CodeSaveFailed means that the agent finished, but its work could not be saved.
 	CodeSaveFailed = "saveFailed"
@@ -112,4 +113,10 @@ func (e *InvalidError) Error() string { return e.Message }
 // Invalidf makes an InvalidError. The message should name the cause and the remedy.
 func Invalidf(format string, args ...any) error {
 	return &InvalidError{Message: fmt.Sprintf(format, args...)}
+}
+
+// IsInvalid reports whether an error is a *InvalidError.
+func IsInvalid(err error) bool {
+	_, invalid := errors.AsType[*InvalidError](err)
+	return invalid
 }

@@ -27,6 +27,10 @@ type Log struct {
 	Task string `json:"task"`
 	Mode Mode   `json:"mode"`
 	Choice
+	// ModelUnconfirmed is set while Model is only a default, and the run's own endpoint has yet to be asked what it serves.
+	ModelUnconfirmed bool `json:"modelUnconfirmed,omitempty"`
+	// Warnings say what will not work as the request may expect, such as a budget on a model with no known price.
+	Warnings []string `json:"warnings,omitempty"`
 	// Compaction marks the run that /compact starts. It only summarises its space's conversation.
 	Compaction bool `json:"compaction,omitempty"`
 
@@ -45,6 +49,9 @@ type Log struct {
 	Paused        bool           `json:"paused,omitempty"`
 	DeniedActions []DeniedAction `json:"deniedActions,omitempty"`
 	Usage
+	// Failovers and ServedBy are kept for a run with fallbacks. ServedBy leaves out the calls of subagents.
+	Failovers []Failover `json:"failovers,omitempty"`
+	ServedBy  []Share    `json:"servedBy,omitempty"`
 	// Limits are fixed when the run is provisioned. Resources is filled in when its agent has ended.
 	Limits ResourceLimits `json:"limits,omitzero"`
 	Resources

@@ -1,23 +1,38 @@
 package run
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
-// Provider names a model API.
+// Provider names who serves a model.
 type Provider string
 
-// The providers. OpenAI stands for every compatible API too.
+// The providers. The first three are also the APIs that agents speak, and OpenAI stands for every compatible server too.
+// The others are clouds, each of which serves one or two of those APIs behind its own sign-in.
 const (
 	Anthropic Provider = "anthropic"
 	OpenAI    Provider = "openai"
 	Gemini    Provider = "gemini"
+
+	Bedrock Provider = "bedrock"
+	Vertex  Provider = "vertex"
+	Azure   Provider = "azure"
 )
 
+// Providers lists the providers of models, in the order in which a default is looked for.
+var Providers = []Provider{Anthropic, OpenAI, Gemini, Bedrock, Vertex, Azure}
+
+// IsCloud reports whether the provider is Amazon Bedrock, Google Vertex or Azure.
+func (p Provider) IsCloud() bool { return p == Bedrock || p == Vertex || p == Azure }
+
 // Model is written PROVIDER/NAME. The name may hold slashes of its own.
+// In a request it may also be a short name, such as "sonnet", which is expanded when the run is accepted.
 type Model string
+
+// ModelOf joins a provider and a name.
+func ModelOf(provider Provider, name string) Model { return Model(string(provider) + "/" + name) }
 
 // Provider returns the part before the first slash.
 func (m Model) Provider() Provider {
@@ -31,35 +46,54 @@ func (m Model) Name() string {
 	return name
 }
 
+// API returns the API in which the model is spoken to: Anthropic, OpenAI or Gemini.
+func (m Model) API() Provider {
+	provider := m.Provider()
+	switch {
+	case !provider.IsCloud():
+		return provider
+	case provider == Bedrock || strings.Contains(strings.ToLower(m.Name()), "claude"):
+		return Anthropic
+	case provider == Vertex:
+		return Gemini
+	default:
+		return OpenAI
+	}
+}
+
+// cloudClaudeName matches a cloud's name for a Claude model, such as "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+// or "claude-haiku-4-5@20251001". Its groups are Anthropic's own name, and the date if Vertex has split that off.
+var cloudClaudeName = regexp.MustCompile(`(claude-[a-z0-9-]+?)(?:-v\d+(?::\d+)?)?(?:@(\d{8})|@default)?$`)
+
+// Plain returns the model as its maker's own API names it. An agent is only ever told that name, and the gateway
+// puts the cloud's name in its place.
+func (m Model) Plain() Model {
+	if !m.Provider().IsCloud() {
+		return m
+	}
+	name := m.Name()
+	if groups := cloudClaudeName.FindStringSubmatch(name); groups != nil {
+		name = strings.TrimSuffix(groups[1]+"-"+groups[2], "-")
+	}
+	return ModelOf(m.API(), name)
+}
+
+// shortNames are the words that stand for the newest model of a family. The catalogue says which model that is.
+var shortNames = []string{"sonnet", "opus", "haiku", "fable", "gpt", "gemini", "flash"}
+
+// IsShortName reports whether text is a short name for a model, in any letter case.
+func IsShortName(text string) bool { return slices.Contains(shortNames, strings.ToLower(text)) }
+
 // Validate checks the provider, and the form of the name. Only the provider knows which names exist.
 func (m Model) Validate() error {
-	knownProvider := slices.Contains([]Provider{Anthropic, OpenAI, Gemini}, m.Provider())
+	if IsShortName(string(m)) {
+		return nil
+	}
+	knownProvider := slices.Contains(Providers, m.Provider())
 	wellFormed := m.Name() != "" && !strings.ContainsAny(m.Name(), " \t\r\n\x00")
 	if !knownProvider || !wellFormed {
-		return Invalidf("unknown model %q: write anthropic/NAME, openai/NAME (also for OpenRouter, Ollama and vLLM) or gemini/NAME", m)
+		return Invalidf("unknown model %q: write anthropic/NAME, openai/NAME (also for OpenRouter, Ollama and vLLM), gemini/NAME, "+
+			"bedrock/NAME, vertex/NAME or azure/NAME, or one of %s; `dispatch models` lists them", m, strings.Join(shortNames, ", "))
 	}
 	return nil
-}
-
-// ModelCall is one request to a provider, as the gateway saw it.
-type ModelCall struct {
-	ID    string `json:"id"`
-	Model Model  `json:"model"`
-	// Usage is the call's total so far, and not the increase since it was last recorded.
-	Usage Usage `json:"usage"`
-	// Finished is false while the reply streams, and stays so if the server dies meanwhile.
-	Finished bool     `json:"finished"`
-	Failure  *Failure `json:"failure,omitempty"`
-	// Refused is set when the model, or the provider's filter, declined to answer.
-	Refused bool `json:"refused,omitempty"`
-}
-
-// Event returns the usage event for the call.
-func (c ModelCall) Event() Event {
-	return Event{Type: EventUsage, ID: c.ID, Name: string(c.Model), Usage: &c.Usage}
-}
-
-// RateLimitWait returns the text for Log.WaitingFor of a run that waits for a provider's rate limit to reset.
-func RateLimitWait(until time.Time) string {
-	return "the provider's rate limit to reset at " + until.UTC().Format(time.RFC3339)
 }

@@ -23,6 +23,8 @@ type Run struct {
 
 	// CredentialID identifies the provider account without revealing its key. Runs with the same id share a rate limit.
 	CredentialID string `json:"credentialId,omitempty"`
+	// FallbackIDs are the ids under which the rate limits of the run's fallbacks are stored.
+	FallbackIDs []string `json:"fallbackIds,omitempty"`
 	// Cutoff is the failure with which the run must end. Once it is set, the gateway refuses the run's model calls,
 	// and the driver ends the agent.
 	Cutoff *Failure `json:"cutoff,omitempty"`
@@ -108,6 +110,9 @@ type Execution struct {
 	First   string `json:"first"`
 	Current string `json:"current"`
 }
+
+// LimitIDs returns the ids of the rate limits of the run's own model and of its fallbacks, in that order.
+func (r Run) LimitIDs() []string { return append([]string{r.CredentialID}, r.FallbackIDs...) }
 
 // Subagent reports whether another run spawned this one.
 func (r Run) Subagent() bool { return len(r.Terms.Ancestors) > 0 }

@@ -21,7 +21,7 @@ type BudgetPolicy struct {
 	Enforce bool `json:"enforce,omitempty"`
 }
 
-// Standing is what an agent has spent this month, together with its budget.
+// Standing is what an agent or a workspace has spent this month, together with its budget.
 type Standing struct {
 	Budget      BudgetPolicy `json:"budget,omitzero"`
 	SpentMicros int64        `json:"monthMicros"`
@@ -45,7 +45,26 @@ func StandingOf(workspace Workspace, agent Agent, spentMicros int64) Standing {
 	return s
 }
 
-// reached reports whether the agent has a budget, and has spent at least this percentage of it.
+// Standing compares the workspace's spend in a month with its ceiling.
+func (w Workspace) Standing(spentMicros int64) Standing {
+	s := Standing{Budget: BudgetPolicy{MonthlyCents: w.MonthlyCents, Enforce: true}, SpentMicros: spentMicros, Lifecycle: automation.Active}
+	if s.reached(100) {
+		s.Lifecycle = automation.Paused
+	}
+	return s
+}
+
+// CeilingReached returns the failure of a workspace's runs if this standing of its has reached the ceiling, and otherwise nil.
+func (s Standing) CeilingReached(workspace Workspace) *run.Failure {
+	if !s.reached(100) {
+		return nil
+	}
+	failure := run.Failf(run.BudgetExceeded, "The workspace %s has spent %s this month, which is its ceiling.", workspace.Name, s)
+	failure.Code = run.CodeMonthlyBudget
+	return failure
+}
+
+// reached reports whether there is a budget, and at least this percentage of it is spent.
 func (s Standing) reached(percent int) bool {
 	if s.Budget.MonthlyCents <= 0 {
 		return false

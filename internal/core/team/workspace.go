@@ -17,6 +17,8 @@ type Workspace struct {
 	Repos   []LinkedRepo   `json:"repos,omitempty"`
 	Skills  []Skill        `json:"skills,omitempty"`
 	Budgets []BudgetPolicy `json:"budgets,omitempty"`
+	// MonthlyCents is the most that all of the workspace's runs may spend in a calendar month. Zero means no limit.
+	MonthlyCents int64 `json:"monthlyCents,omitempty"`
 	// Adapters holds the settings of each adapter.
 	Adapters map[run.Adapter]AdapterSettings `json:"adapters,omitempty"`
 	Network  Network                         `json:"network,omitzero"`

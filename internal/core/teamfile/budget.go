@@ -46,6 +46,7 @@ func flag(on *bool) binding {
 
 func (c *checker) budgets(at place, w Workspace) {
 	const maxCents = 1e9
+	c.require(w.MonthlyCents >= 0 && w.MonthlyCents <= maxCents, at.key("monthlyBudget"), "a budget must be from 0 to 10000000 dollars")
 	budgets := at.key("budgets")
 	if !c.within(budgets, len(w.Budgets), MaxAgents) {
 		return

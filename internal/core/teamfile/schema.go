@@ -24,6 +24,7 @@ func (w *Workspace) fields() fields {
 		{"name", text(&w.Name)},
 		{"brief", text(&w.Brief)},
 		{"defaultAgent", text(&w.DefaultAgent)},
+		{"monthlyBudget", dollars(&w.MonthlyCents)},
 		{"repos", list(&w.Repos, repo)},
 		{"agents", list(&w.Agents, func(a *Agent) binding { return a.fields().object() })},
 		{"budgets", list(&w.Budgets, func(b *team.BudgetPolicy) binding { return budgetFields(b).object() })},
@@ -42,6 +43,8 @@ func (a *Agent) fields() fields {
 		{"adapter", normalized(&a.Adapter, lower)},
 		{"command", command(&a.Command)},
 		{"model", normalized(&a.Model, lowerProvider)},
+		{"effort", normalized(&a.Effort, lower)},
+		{"fallbacks", fallbacks(&a.Fallbacks)},
 		{"contextTokens", number(&a.ContextTokens)},
 		{"silence", silence(&a.Silence)},
 		{"monthlyBudget", dollars(&a.MonthlyCents)},
@@ -83,9 +86,22 @@ func lower(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 func lowerProvider(model string) string {
 	provider, name, found := strings.Cut(strings.TrimSpace(model), "/")
 	if !found {
-		return provider
+		return lower(provider)
 	}
 	return lower(provider) + "/" + name
+}
+
+// fallbacks binds a list of fallbacks. A single one may be written without the brackets.
+func fallbacks(all *[]run.Fallback) binding {
+	asList := list(all, func(fallback *run.Fallback) binding { return normalized(fallback, lowerProvider) })
+	return binding{write: asList.write, read: func(v value) {
+		if v.node.Kind != yaml.ScalarNode || v.node.Tag == "!!null" {
+			asList.read(v)
+			return
+		}
+		*all = make([]run.Fallback, 1)
+		normalized(&(*all)[0], lowerProvider).read(v)
+	}}
 }
 
 func number(n *int) binding {

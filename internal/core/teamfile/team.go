@@ -29,6 +29,7 @@ type Workspace struct {
 	Adapters     map[run.Adapter]team.AdapterSettings `json:"adapters,omitempty"`
 	Network      team.Network                         `json:"network,omitzero"`
 	Budgets      []team.BudgetPolicy                  `json:"budgets,omitempty"`
+	MonthlyCents int64                                `json:"monthlyCents,omitempty"`
 	Rules        []policy.Rule                        `json:"rules,omitempty"`
 }
 
@@ -62,14 +63,15 @@ type State struct {
 func FromState(s State) Workspace {
 	stored := s.Workspace
 	w := Workspace{
-		Name:     stored.Name,
-		Brief:    stored.Brief,
-		Repos:    stored.Repos,
-		Skills:   stored.Skills,
-		Adapters: stored.Adapters,
-		Network:  stored.Network,
-		Budgets:  stored.Budgets,
-		Rules:    s.Rules[stored.ID],
+		Name:         stored.Name,
+		Brief:        stored.Brief,
+		Repos:        stored.Repos,
+		Skills:       stored.Skills,
+		Adapters:     stored.Adapters,
+		Network:      stored.Network,
+		Budgets:      stored.Budgets,
+		MonthlyCents: stored.MonthlyCents,
+		Rules:        s.Rules[stored.ID],
 	}
 	for _, a := range s.Agents {
 		if a.Retired {
@@ -110,6 +112,7 @@ func (w Workspace) applyTo(stored team.Workspace) team.Workspace {
 	stored.Adapters = w.Adapters
 	stored.Network = w.Network
 	stored.Budgets = w.Budgets
+	stored.MonthlyCents = w.MonthlyCents
 	return stored
 }
 

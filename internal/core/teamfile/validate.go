@@ -121,6 +121,8 @@ func (c *checker) agent(at place, a Agent) {
 	c.check(at.key("adapter"), run.Choice{Adapter: a.Adapter, Command: a.Command}.Validate())
 	c.command(at.key("command"), a.Command)
 	c.check(at.key("model"), run.Choice{Model: a.Model}.Validate())
+	c.check(at.key("effort"), a.Effort.Validate())
+	c.check(at.key("fallbacks"), run.Choice{Fallbacks: a.Fallbacks}.Validate())
 	contextInRange := a.ContextTokens >= minContextTokens && a.ContextTokens <= maxContextTokens
 	c.require(a.ContextTokens == 0 || contextInRange, at.key("contextTokens"),
 		"a context of %d tokens is out of range: choose from %d to %d", a.ContextTokens, minContextTokens, maxContextTokens)

@@ -147,7 +147,7 @@ func (d *Doctor) checkKeys(ctx context.Context, workspaceName string, callerProv
 		return newCheck("keys", "", err, "")
 	}
 	var found []string
-	for _, provider := range []run.Provider{run.Anthropic, run.OpenAI, run.Gemini} {
+	for _, provider := range run.Providers {
 		if names := d.keySources(provider, workspace, sources); len(names) > 0 {
 			found = append(found, string(provider)+" from "+strings.Join(names, ", else "))
 		}

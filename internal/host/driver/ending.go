@@ -121,7 +121,7 @@ func (s *state) preferGatewayAccount(ending run.Ending, last run.ModelCall) run.
 // lastModelCall returns the last call to the run's own model, or the zero call. Agents also make side calls to other models.
 func lastModelCall(calls []run.ModelCall, model run.Model) run.ModelCall {
 	for _, call := range slices.Backward(calls) {
-		if call.Model == model {
+		if call.Asked() == model {
 			return call
 		}
 	}

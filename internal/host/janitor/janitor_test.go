@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control"
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -29,7 +30,7 @@ func TestOnlySavedAndIdleTreesAreDropped(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	db, trees := must(store.OpenSQLite(ctx, filepath.Join(dir, "db"))), must(worktree.Open(dir, "copy", nil))
 	t.Cleanup(func() { _, _ = db.Close(), trees.Close() })
-	service := control.Connect(&runs.Service{DB: db, Keys: must(keyring.New(db, func(string) string { return "" }, "secret")), Host: "here"}).Runs
+	service := control.Connect(&runs.Service{DB: db, Catalog: must(catalog.Load("", nil)), Keys: must(keyring.New(db, func(string) string { return "" }, "secret")), Host: "here"}).Runs
 	names := map[string]string{}
 	for _, name := range []string{"idle", "never run", "deleted elsewhere", "live", "taken over", "last save failed", "next save fails"} {
 		space := must(service.OpenSpace(ctx, run.Request{Space: name}))

@@ -8,10 +8,10 @@ import (
 	"os"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -55,7 +55,7 @@ func (b brief) policyContext() policy.Context {
 }
 
 // loadOrCreateBrief returns the brief in a run's folder, and writes a new one if there is none and the agent has not been started.
-func (rn *Runner) loadOrCreateBrief(ctx context.Context, r run.Run, key credential.Credential, started bool) (brief, error) {
+func (rn *Runner) loadOrCreateBrief(ctx context.Context, r run.Run, plan models.Plan, started bool) (brief, error) {
 	b, err := readBrief(rn.folderOf(r.ID))
 	switch {
 	case started && err != nil:
@@ -67,7 +67,7 @@ func (rn *Runner) loadOrCreateBrief(ctx context.Context, r run.Run, key credenti
 		// One of data format 1 is not reused, since no new agent may get the shared cache.
 		return b, nil
 	}
-	return rn.createBrief(ctx, r, key)
+	return rn.createBrief(ctx, r, plan)
 }
 
 func readBrief(folder runFolder) (brief, error) {
@@ -81,7 +81,7 @@ func readBrief(folder runFolder) (brief, error) {
 }
 
 // createBrief works out how a run's agent is to be started, and writes that to the run's folder.
-func (rn *Runner) createBrief(ctx context.Context, r run.Run, key credential.Credential) (brief, error) {
+func (rn *Runner) createBrief(ctx context.Context, r run.Run, plan models.Plan) (brief, error) {
 	if rn.host.SandboxErr != nil {
 		return brief{}, launchFailure(ctx, rn.host.SandboxErr)
 	}
@@ -90,7 +90,11 @@ func (rn *Runner) createBrief(ctx context.Context, r run.Run, key credential.Cre
 		return brief{}, launchFailure(ctx, errors.New("its worktree is gone"))
 	}
 	b := rn.newBrief(r, space)
-	b.Launch.Subscription = key.Subscription
+	own := plan.Targets[0]
+	b.Launch.Subscription = own.Upstream.Subscription
+	b.Launch.Traits = own.Entry.Traits
+	b.Launch.ContextTokens = plan.ContextTokens
+	b.Launch.StandardAPI = plan.UsesCloud()
 	if err := rn.addPrompt(ctx, r, space, &b); err != nil {
 		return brief{}, err
 	}
@@ -117,7 +121,7 @@ func (rn *Runner) newBrief(r run.Run, space worktree.Space) brief {
 		Dir:         space.Dir,
 		Home:        rn.host.Sandbox.HomeInside(b.Policy),
 		ConfigDir:   rn.folderOf(r.ID).config(),
-		Model:       r.Model,
+		Model:       r.Model.Plain(),
 		Command:     r.Command,
 		ServerTools: r.ServerTools(),
 		ReadOnly:    r.ReadOnly(),

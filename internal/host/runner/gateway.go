@@ -10,7 +10,6 @@ import (
 	"github.com/dispatch/dispatch/internal/control/approval"
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/forge/github"
@@ -19,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/gateway/tools"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
@@ -36,8 +36,7 @@ type runGateway struct {
 }
 
 // openGateway starts to serve a run's gateway on the socket in its folder. ctx must last as long as the gateway does.
-// key is the credential for the run's model, and keySource says where it came from.
-func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, key credential.Credential, keySource string) (*runGateway, error) {
+func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan models.Plan) (*runGateway, error) {
 	runLedger := ledger.New(ctx, rn.db, r)
 	guard := rn.newGuard(r, b)
 	gitGate, err := gitgate.New(rn.gitConfig(r, b, guard))
@@ -61,15 +60,17 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, key crede
 		}
 	}
 	server, err := gateway.Open(gateway.Config{
-		Socket:   rn.folderOf(r.ID).socket(),
-		Token:    b.Launch.Token,
-		Prices:   rn.prices,
-		Ledger:   runLedger,
-		Log:      slog.With("run", r.ID),
-		Git:      gitGate,
-		Proxy:    proxy,
-		Tools:    toolServer,
-		Upstream: rn.modelUpstream(r, key, keySource),
+		Socket:  rn.folderOf(r.ID).socket(),
+		Token:   b.Launch.Token,
+		Targets: plan.Targets,
+		Serving: r.Serving(),
+		Effort:  r.Effort,
+		Catalog: rn.models.Catalog,
+		Ledger:  runLedger,
+		Log:     slog.With("run", r.ID),
+		Git:     gitGate,
+		Proxy:   proxy,
+		Tools:   toolServer,
 	})
 	if err != nil {
 		guard.Close()
@@ -97,17 +98,6 @@ func (rn *Runner) newGuard(r run.Run, b brief) *approval.Guard {
 		}
 	}
 	return guard
-}
-
-// modelUpstream says how the gateway reaches the run's model provider.
-func (rn *Runner) modelUpstream(r run.Run, key credential.Credential, keySource string) gateway.Upstream {
-	upstream := gateway.Upstream{Credential: key}
-	if key.Refresh != nil {
-		upstream.Renew = func(ctx context.Context) (string, error) { return rn.keys.Current(ctx, key) }
-	}
-	// A base URL that a member sent with their own key must not lead into the server's private network.
-	upstream.PublicOnly = keySource == credential.FromCaller && key.BaseURL != "" && r.ActingUserID != run.Owner
-	return upstream
 }
 
 // proxyConfig configures the proxy through which a run reaches the network. Refusals are recorded for as long as lifetime lasts.

@@ -44,7 +44,7 @@ func (a *attachment) launchAndDrive(ctx context.Context) error {
 		return run.Failf(run.ProcessLost, "The agent's process and its journal are gone: the host must have restarted.")
 	}
 
-	key, keySource, err := rn.keys.Resolve(ctx, rn.db.Reader, r)
+	plan, r, err := rn.models.PlanFor(ctx, r)
 	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
 		// The run has no usable credential. Only the user can change that, so there is no point in trying again.
 		return run.Failf(run.Unknown, "%s", invalid.Message)
@@ -52,12 +52,12 @@ func (a *attachment) launchAndDrive(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("find the run's credential: %w", err)
 	}
-	b, err := rn.loadOrCreateBrief(ctx, r, key, started)
+	b, err := rn.loadOrCreateBrief(ctx, r, plan, started)
 	if err != nil {
 		return err
 	}
 	if a.gateway == nil {
-		a.gateway, err = rn.openGateway(ctx, r, b, key, keySource)
+		a.gateway, err = rn.openGateway(ctx, r, b, plan)
 		if err != nil {
 			return launchFailure(ctx, err)
 		}

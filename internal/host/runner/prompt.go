@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,7 +53,7 @@ func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space
 	b.Network = []team.Network{input.Workspace.Network, input.Agent.Network}
 	b.Launch.System = built.System
 	b.Launch.Resume = session.ID
-	b.Launch.ContextTokens = input.Agent.ContextTokens
+	b.Launch.ContextTokens = cmp.Or(input.Agent.ContextTokens, b.Launch.ContextTokens)
 	// The opening has the id of this attempt, and not that of the task's message. A resumed agent skips a message
 	// whose id it has seen, so a recovery would otherwise do nothing.
 	b.Opening = adapter.Message{ID: r.ID, Text: built.Opening}

@@ -19,10 +19,10 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/core/price"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -40,7 +40,7 @@ type Config struct {
 	Forge       *forgeauth.Service
 	Spaces      *spaces.Manager
 	Trees       *worktree.Manager
-	Prices      *price.Table
+	Models      *models.Service
 	Adapters    map[run.Adapter]adapter.Adapter
 	// ObserveWrites has the writes that the sandbox denies reported as events of the run.
 	ObserveWrites bool
@@ -58,7 +58,7 @@ type Runner struct {
 	forge         *forgeauth.Service
 	spaces        *spaces.Manager
 	trees         *worktree.Manager
-	prices        *price.Table
+	models        *models.Service
 	adapters      map[run.Adapter]adapter.Adapter
 	observeWrites bool
 
@@ -86,7 +86,7 @@ func New(config Config) *Runner {
 		forge:         config.Forge,
 		spaces:        config.Spaces,
 		trees:         config.Trees,
-		prices:        config.Prices,
+		models:        config.Models,
 		adapters:      config.Adapters,
 		observeWrites: config.ObserveWrites,
 		lifetime:      lifetime,

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -137,7 +138,9 @@ func (e *Engine) Health(ctx context.Context) error {
 	if e.bundled != nil && !e.bundled.latest().alive() {
 		return fmt.Errorf("the bundled Temporal server stopped and is being restarted: see %s", e.bundled.log.path)
 	}
-	if _, err := e.client.CheckHealth(ctx, nil); err != nil {
+	// The call names the namespace, because Temporal Cloud refuses gRPC's own health check to a client with an API key.
+	request := &workflowservice.DescribeNamespaceRequest{Namespace: e.cfg.Namespace}
+	if _, err := e.client.WorkflowService().DescribeNamespace(ctx, request); err != nil {
 		return fmt.Errorf("no answer from Temporal: %w", err)
 	}
 	return nil

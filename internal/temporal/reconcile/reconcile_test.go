@@ -18,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -60,7 +61,7 @@ func newFixture(t *testing.T) *fixture {
 	f.db = must(store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db")))
 	t.Cleanup(func() { f.check(f.db.Close()) })
 	getenv := func(name string) string { return map[string]string{"ANTHROPIC_API_KEY": "key"}[name] }
-	services := control.Connect(&runs.Service{DB: f.db, Keys: must(keyring.New(f.db, getenv, "secret")), Host: "here"})
+	services := control.Connect(&runs.Service{DB: f.db, Catalog: must(catalog.Load("", nil)), Keys: must(keyring.New(f.db, getenv, "secret")), Host: "here"})
 	f.Reconciler = New(Config{
 		Runs:         services.Runs,
 		Automations:  services.Automations,

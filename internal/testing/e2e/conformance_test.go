@@ -38,11 +38,11 @@ var contenders = []contender{
 	{name: "acp-codex", program: "codex-acp", flags: []string{"--acp=codex"}, model: "openai/gpt-5.5", api: scripted.Responses, yields: true, doubles: true},
 	{
 		name: "acp-opencode", program: "opencode", flags: []string{"--acp=opencode"}, model: "openai/local", api: scripted.Chat,
-		yields: true, doubles: true, only: []string{"work", "control"},
+		yields: true, doubles: true, only: []string{"work", "control", "failover"},
 	},
 	{
 		name: "acp-gemini", program: "gemini", flags: []string{"--acp=gemini"}, model: "gemini/gemini-2.5-pro", api: scripted.Gemini,
-		yields: true, givesUp: true, only: []string{"work", "control", "crash"},
+		yields: true, givesUp: true, only: []string{"work", "control", "crash", "failover"},
 	},
 }
 
@@ -68,7 +68,7 @@ var scenarios = []struct {
 }{
 	{"work", trial.work}, {"control", trial.control}, {"loop", trial.loop}, {"stop", trial.stop},
 	{"contract", trial.contract}, {"failure", trial.failure}, {"refusal", trial.refusal}, {"delegate", trial.delegate},
-	{"limit", trial.limit},
+	{"limit", trial.limit}, {"failover", trial.failover},
 }
 
 // TestConformance has every agent play the same scenarios, on one server.
@@ -169,7 +169,7 @@ func (tr trial) survived(before run.Log) {
 	if l.ID != id || l.PID != before.PID || tr.fetched(id, "tally") != "once" {
 		tr.t.Errorf("the agent did not go on as it was: %+v", l)
 	}
-	tr.mentions("the results", textOf(events, run.EventToolResult), "survived")
+	tr.mentions("the results", textOf(events, run.EventToolResult), "early", "survived")
 	want := "Still here after it."
 	if tr.agent.doubles {
 		want = "Still " + want

@@ -50,7 +50,7 @@ func (d dashboard) screens() {
 		for _, page := range [][4]string{
 			{"overview", "", ".need", "git push"}, {"runs", "runs", ".row", "not delivered"}, {"run", "runs/" + d.done, ".block.end", "delivered"},
 			{"space", "spaces/webhooks", ".message", "It reads well"}, {"goals", "goals", ".goal", "of $10.00"}, {"tickets", "tickets", ".ticket", "receipts"},
-			{"costs", "costs", ".row", "checkout"},
+			{"costs", "costs", ".callout", "ceiling of $500.00"}, {"models", "models", ".row", "claude-sonnet-5-5"},
 		} {
 			d.visit(page[1])
 			d.sees(page[2], page[3])
@@ -175,7 +175,8 @@ func (d dashboard) newRun() {
 	d.visit("")
 	d.click("button", "New run")
 	d.sees("dialog", "Task")
-	d.press("Draft the notes" + kb.Tab + kb.Tab + "Rel")
+	d.press("Draft the notes" + kb.Tab + kb.Tab + "Rel" + kb.Tab + kb.Tab + kb.Tab + "high" + kb.Tab + "haiku")
+	d.photograph("new-run")
 	d.click("dialog button", "Start the run")
 	d.held("Draft the notes")
 	d.click(".message a", "see the run")
@@ -185,6 +186,9 @@ func (d dashboard) newRun() {
 	d.model.Release("notes")
 	d.sees(".note", "dispatch fetch")
 	d.sees(".byline", "Release in")
+	d.sees("aside", "high effort")
+	d.sees("aside", "anthropic/claude-haiku")
+	d.photograph("run-with-fallbacks")
 	d.press("mAnd what do you think?" + kb.Enter)
 	d.sees(".block", "It reads well")
 }

@@ -13,6 +13,7 @@ var consoleScript string
 const consoleTeam = `
 workspaces:
   - name: default
+    monthlyBudget: 500
     repos: [{name: shop, location: %q}]
     agents:
       - {name: Dev, role: backend developer, monthlyBudget: 5}

@@ -18,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
@@ -41,7 +42,9 @@ func TestLongGoal(t *testing.T) {
 	temporal, err := engine.Open(ctx, engine.Config{Program: testenv.Program(t, "dispatch-temporal"), Dir: filepath.Join(dir, "temporal"), Log: slog.New(slog.DiscardHandler)})
 	w.check(err)
 	defer temporal.Close()
-	services, c := control.Connect(&runs.Service{DB: db, Keys: keys}), temporal.Client()
+	known, err := catalog.Load("", nil)
+	w.check(err)
+	services, c := control.Connect(&runs.Service{DB: db, Keys: keys, Catalog: known}), temporal.Client()
 
 	spend := func(ctx context.Context, id string) (run.Log, error) {
 		r, err := db.Run(ctx, id)

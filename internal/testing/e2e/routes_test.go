@@ -53,9 +53,12 @@ var expectations = map[string]struct {
 	"GET /v1/changes":    {audience: everyone},
 	"POST /v1/links":     {audience: everyone},
 	"GET /v1/approvals":  {audience: everyone},
+	"GET /v1/models":     {audience: everyone},
+	"POST /v1/models":    {audience: everyone},
 
 	"POST /v1/messages":                    {insiders, `{"request":{"workspace":"default"}}`},
 	"POST /v1/runs":                        {insiders, `{"request":{"workspace":"default"}}`},
+	"GET /v1/budget":                       {audience: insiders},
 	"GET /v1/runs":                         {audience: insiders},
 	"POST /v1/retries":                     {insiders, `{"workspace":"default","dryRun":true}`},
 	"GET /v1/runs/{run}":                   {audience: insiders},

@@ -20,10 +20,11 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/core/price"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
@@ -75,9 +76,9 @@ func New(t *testing.T, replies ...scripted.Step) *Rig {
 	env := map[string]string{"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": provider.URL}
 	keys, err := keyring.New(rig.DB, func(name string) string { return env[name] }, "secret")
 	rig.Must(err)
-	prices, err := price.Load("prices.yaml", nil)
+	known, err := catalog.Load("prices.yaml", nil)
 	rig.Must(err)
-	services := control.Connect(&runs.Service{DB: rig.DB, Keys: keys, Host: rig.Host.Name, Limits: rig.Host.Limits})
+	services := control.Connect(&runs.Service{DB: rig.DB, Keys: keys, Catalog: known, Host: rig.Host.Name, Limits: rig.Host.Limits})
 	forge := &forgeauth.Service{DB: rig.DB, Keys: keys}
 
 	rig.Runs = services.Runs
@@ -93,7 +94,7 @@ func New(t *testing.T, replies ...scripted.Step) *Rig {
 		Forge:       forge,
 		Spaces:      rig.Spaces,
 		Trees:       rig.Trees,
-		Prices:      prices,
+		Models:      &models.Service{DB: rig.DB, Keys: keys, Runs: rig.Runs, Catalog: known},
 		Adapters:    map[run.Adapter]adapter.Adapter{run.Builtin: builtin.Adapter{Program: testenv.Program(t, "dispatch-agent")}},
 	}
 	rig.Runner = runner.New(rig.runnerConfig)

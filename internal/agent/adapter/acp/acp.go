@@ -36,6 +36,9 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 			"%s cannot run %q: choose a model such as %s/NAME, or another agent", argv[0], launch.Model, agent.Providers[0])
 	}
 	program, err := locate(argv[0])
+	if err == nil && preset.check != nil {
+		err = preset.check(program)
+	}
 	if err != nil {
 		return adapter.Process{}, run.Invalidf("cannot start the ACP agent: %v; %s", err, preset.remedy)
 	}

@@ -64,7 +64,8 @@ var toolName = regexp.MustCompile(`^[\w./-]{1,128}$`)
 
 // wrapsMCP reports whether rawInput is Codex's record of an MCP call.
 func (d *description) wrapsMCP() bool {
-	return d.firstTitle == "Tool: "+d.input.server+"/"+d.input.tool
+	// The second title is that of the archived bridge, whose agents a server may still adopt from storage format 1.
+	return d.firstTitle == d.input.server+": "+d.input.tool || d.firstTitle == "Tool: "+d.input.server+"/"+d.input.tool
 }
 
 // nameOf returns the tool's name, or "" if the agent did not give it. A title that the model
@@ -153,7 +154,7 @@ func (d *description) paths() (paths, deletes []string) {
 		change.Path = name
 		changes = append(changes, change)
 	}
-	removed := map[string]bool{}
+	removed := d.removedByDiffs()
 	for _, change := range changes {
 		target := cmp.Or(change.SnakeMove, change.CamelMove)
 		named[change.Path] = true
@@ -171,4 +172,21 @@ func (d *description) paths() (paths, deletes []string) {
 		}
 	}
 	return paths, deletes
+}
+
+// removedByDiffs returns the paths that a patch of Codex deletes or moves away. Codex labels each diff with its kind.
+// The diff of a move has the new path, so the old one is the location that no diff has.
+func (d *description) removedByDiffs() map[string]bool {
+	removed := map[string]bool{}
+	labelled := slices.ContainsFunc(d.diffs, func(diff *sdk.ToolCallContentDiff) bool { return diff.Meta["kind"] != nil })
+	if !labelled {
+		return removed
+	}
+	for _, location := range d.locations {
+		removed[location.Path] = true
+	}
+	for _, diff := range d.diffs {
+		removed[diff.Path] = string(diff.Meta["kind"]) == `"delete"`
+	}
+	return removed
 }

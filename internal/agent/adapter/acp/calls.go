@@ -26,6 +26,8 @@ type call struct {
 	held []gate
 	// output is the latest progress report of a running call.
 	output string
+	// pieces is the output so far of a command whose agent reports only what is new.
+	pieces strings.Builder
 	// denial, if set, says why the call was not allowed. It replaces the agent's own text in the result.
 	denial string
 }
@@ -57,12 +59,15 @@ func (c *codec) toolUpdate(update sdk.ToolCallUpdate, opens bool) {
 	}
 	toolCall.merge(update)
 	status, _ := update.Status.Value()
+	piece := toolCall.addPiece(update)
 	// The message that opens a call may say that it is running before it gives the arguments.
 	argumentsKnown := !opens || toolCall.arguments != nil || c.preset.omitsRawInput
 	switch {
 	case status == sdk.ToolCallStatusCompleted || status == sdk.ToolCallStatusFailed:
 		text, failed := finalOutput(update)
-		c.finish(toolCall, cmp.Or(text, toolCall.output), failed || status == sdk.ToolCallStatusFailed)
+		c.finish(toolCall, cmp.Or(text, toolCall.pieces.String(), toolCall.output), failed || status == sdk.ToolCallStatusFailed)
+	case toolCall.announced && piece != "":
+		c.event(run.Event{Type: run.EventToolResult, ID: toolCall.id, Text: piece, Partial: true})
 	case toolCall.announced && !opens && status != sdk.ToolCallStatusPending:
 		c.progress(toolCall, contentText(update))
 	case status == sdk.ToolCallStatusInProgress && argumentsKnown:
@@ -141,13 +146,42 @@ func finalOutput(update sdk.ToolCallUpdate) (text string, failed bool) {
 		Metadata struct {
 			Exit int `json:"exit"`
 		} `json:"metadata"`
+		// Result is that of an MCP call in Codex's form.
+		Result struct {
+			Content []sdk.ContentBlock `json:"content"`
+		} `json:"result"`
 	}
 	readLoosely(raw, &fields)
+	for _, block := range fields.Result.Content {
+		fields.Output += textOf(block)
+	}
 	text = cmp.Or(fields.Output, fields.Aggregated, fields.Stdout+fields.Stderr, fields.Error, contentText(update))
 	if text == "" && fields.ExitCode == nil {
 		text = string(raw)
 	}
 	return text, fields.Metadata.Exit != 0
+}
+
+// wholeOutput starts a piece that holds all of a command's output. codex_launcher.js sends that at the end.
+const wholeOutput = "\x00whole\x00"
+
+// addPiece takes the next piece of a command's output, which Codex puts in an update's metadata. It returns what is new.
+func (toolCall *call) addPiece(update sdk.ToolCallUpdate) string {
+	var piece struct {
+		Data string `json:"data"`
+	}
+	meta, _ := update.Meta.Value()
+	readLoosely(meta["terminal_output_delta"], &piece)
+	if whole, isWhole := strings.CutPrefix(piece.Data, wholeOutput); isWhole {
+		toolCall.pieces.Reset()
+		toolCall.pieces.WriteString(whole)
+		return ""
+	}
+	// An event holds no more than this.
+	if toolCall.pieces.Len() < run.MaxEventBytes {
+		toolCall.pieces.WriteString(piece.Data)
+	}
+	return piece.Data
 }
 
 func contentText(update sdk.ToolCallUpdate) string {

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"os/exec"
 	"regexp"
 
@@ -78,8 +79,8 @@ func configureOpenCode(launch adapter.Launch) setup {
 		permission["glob"] = "deny"
 	}
 	model := object{}
-	if launch.ContextTokens > 0 {
-		model["limit"] = object{"context": launch.ContextTokens, "output": min(launch.ContextTokens/4, 32_000)}
+	if limits := launch.Limits(); limits.Context > 0 {
+		model["limit"] = object{"context": limits.Context, "output": min(limits.Context/4, cmp.Or(limits.MaxOutput, limits.Context), 32_000)}
 	}
 	provider := openCodeProviderOf(launch)
 	config := object{

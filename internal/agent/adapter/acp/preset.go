@@ -23,6 +23,8 @@ const (
 type preset struct {
 	// remedy tells the user how to install the agent.
 	remedy string
+	// check, if set, refuses a program that the preset does not fit.
+	check func(program string) error
 	// configure returns the arguments, environment and files that adapt the agent to a run.
 	configure func(adapter.Launch) setup
 	habits    adapter.Habits

@@ -39,8 +39,25 @@ func install(t *testing.T) string {
 		write(t, program, "#!/bin/sh\necho \"started trust=$GEMINI_CLI_TRUST_WORKSPACE\"\n")
 		must(t, os.Symlink(program, filepath.Join(dir, name)))
 	}
+	write(t, codexManifest(modules), `{"name": "@agentclientprotocol/codex-acp", "version": "2.100.0"}`)
 	t.Setenv("PATH", dir)
 	return modules
+}
+
+func codexManifest(modules string) string {
+	return filepath.Join(modules, "codex-acp", "node_modules", "package.json")
+}
+
+func TestAnotherBridgeToCodexIsRefused(t *testing.T) {
+	modules := install(t)
+	for _, manifest := range []string{
+		`{"name": "@zed-industries/codex-acp", "version": "9.0.0"}`, `{"name": "@agentclientprotocol/codex-acp", "version": "2.9.0"}`, "",
+	} {
+		write(t, codexManifest(modules), manifest)
+		if _, err := (acp.Adapter{}).Process(launch("codex")); !run.IsInvalid(err) || !strings.Contains(err.Error(), "npm install -g @agentclientprotocol/codex-acp") {
+			t.Errorf("%s: got %v", manifest, err)
+		}
+	}
 }
 
 func TestProcessNamesTheRemedy(t *testing.T) {

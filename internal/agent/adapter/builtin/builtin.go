@@ -18,13 +18,8 @@ type Adapter struct {
 	Program string
 }
 
-// Process describes how to start dispatch-agent. It returns a *run.InvalidError for a provider that the harness does not support.
+// Process describes how to start dispatch-agent.
 func (a Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
-	provider := launch.Model.Provider()
-	if provider != run.Anthropic && provider != run.OpenAI {
-		return adapter.Process{}, run.Invalidf(
-			"the builtin adapter cannot run %q: choose anthropic/NAME or openai/NAME, or use the acp adapter", launch.Model)
-	}
 	if _, err := exec.LookPath(a.Program); err != nil {
 		return adapter.Process{}, fmt.Errorf("dispatch-agent must be installed beside dispatchd (run make install): %w", err)
 	}

@@ -2,7 +2,6 @@ package builtin_test
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"reflect"
 	"strings"
@@ -21,10 +20,6 @@ func TestProcess(t *testing.T) {
 	process, err := builtin.Adapter{Program: program}.Process(adapter.Launch{Model: "openai/a/b"})
 	if err != nil || process.Argv[0] != program || !process.SteersMidTurn {
 		t.Errorf("got %+v, %v", process, err)
-	}
-	var invalid *run.InvalidError
-	if _, err := (builtin.Adapter{Program: program}).Process(adapter.Launch{Model: "gemini/x"}); !errors.As(err, &invalid) {
-		t.Errorf("gemini: got %v", err)
 	}
 	if _, err := (builtin.Adapter{Program: program + ".missing"}).Process(adapter.Launch{Model: "openai/x"}); err == nil {
 		t.Error("a missing program was accepted")

@@ -116,6 +116,9 @@ func Tuning(launch adapter.Launch) []string {
 	} {
 		env = append(env, fmt.Sprintf("%s=%d", timeout, longTimeout.Milliseconds()))
 	}
+	if launch.StandardAPI {
+		env = append(env, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS=1")
+	}
 	if launch.ContextTokens > 0 {
 		size := strconv.Itoa(launch.ContextTokens)
 		env = append(env, "CLAUDE_CODE_MAX_CONTEXT_TOKENS="+size, "CLAUDE_CODE_AUTO_COMPACT_WINDOW="+size)

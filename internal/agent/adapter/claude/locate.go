@@ -2,14 +2,14 @@ package claude
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/mod/semver"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -73,23 +73,14 @@ func checkVersion(program string) error {
 		return run.Invalidf("`%s --version` failed (%v): %s", program, err, remedy)
 	}
 	reported := run.Headline(string(out), 100)
-	version := parseVersion(reported)
-	if version == nil || !strings.Contains(reported, "Claude Code") {
+	version, _, _ := strings.Cut("v"+reported, " ")
+	if !semver.IsValid(version) || !strings.Contains(reported, "Claude Code") {
 		return run.Invalidf("%s is not Claude Code itself, its version is %q: %s", program, reported, remedy)
 	}
-	if slices.Compare(version, parseVersion(minVersion)) < 0 {
+	if semver.Compare(version, "v"+minVersion) < 0 {
 		return run.Invalidf("%s is %s, and the claude adapter needs %s or later: %s", program, reported, minVersion, remedy)
 	}
 	return nil
-}
-
-// parseVersion returns the three numbers that text starts with, or nil.
-func parseVersion(text string) []int {
-	v := make([]int, 3)
-	if _, err := fmt.Sscanf(text, "%d.%d.%d", &v[0], &v[1], &v[2]); err != nil {
-		return nil
-	}
-	return v
 }
 
 // installation returns what the sandbox has to mount for the program: its npm package, or else only

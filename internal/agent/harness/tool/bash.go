@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -24,13 +23,10 @@ const (
 	defaultReadLines = 2000
 	maxShownLine     = 2000
 	// maxLineBytes is how much of one line is read or searched.
-	maxLineBytes  = 1 << 20
-	maxImageBytes = 3 << 20
+	maxLineBytes = 1 << 20
 	// sniffBytes is how much of a file is examined to tell text from an image or other binary data.
 	sniffBytes = 8 << 10
 )
-
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 type readArgs struct {
 	Path          string
@@ -83,13 +79,10 @@ func (w *workspace) read(args readArgs) (chat.Result, error) {
 	head, _ := reader.Peek(sniffBytes) // A read error is returned again by the next read.
 	mediaType := http.DetectContentType(head)
 	switch {
-	case slices.Contains(imageTypes, mediaType) && info.Size() <= maxImageBytes:
-		data, err := io.ReadAll(reader)
-		image := &chat.Image{MediaType: mediaType, Base64: base64.StdEncoding.EncodeToString(data)}
-		return chat.Result{Text: fmt.Sprintf("%s, %d bytes", mediaType, len(data)), Image: image}, err
+	case slices.Contains(imageTypes, mediaType):
+		return readImage(args.Path, mediaType, reader)
 	case isBinary(head):
-		return chat.Result{}, fmt.Errorf("%s is a binary file (%s, %d bytes); only text, and images up to %d MiB, can be shown",
-			args.Path, mediaType, info.Size(), maxImageBytes>>20)
+		return chat.Result{}, fmt.Errorf("%s is a binary file (%s, %d bytes); only text and images can be shown", args.Path, mediaType, info.Size())
 	}
 	return page(lines(reader), args, true)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
-	"github.com/dispatch/dispatch/internal/agent/harness/chat"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 

@@ -32,6 +32,8 @@ const noteTitles = {
   nudge: "Nudged",
   doomLoop: "Looping",
   wrapUp: "Budget",
+  failover: "Failover",
+  model: "Model",
 };
 /** The language in which to highlight a tool argument, by its name. */
 const languages = new Map([

@@ -6,6 +6,7 @@ import { keepInboxFresh, watchInbox } from "./inbox.js";
 import { listenForKeys } from "./shortcuts.js";
 import { shareChangeStream, keepFresh } from "./live.js";
 import { costs } from "./pages/costs.js";
+import { models } from "./pages/models.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
 import { run } from "./pages/run.js";
@@ -25,6 +26,7 @@ const pages = [
   { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
   { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
   { path: "costs", title: "Costs", key: "c", all: costs, icon: "M5 20v-7M12 20V4M19 20V9" },
+  { path: "models", title: "Models", key: "m", all: models, icon: "M7 7h10v10H7zM12 3v4M12 17v4M3 12h4M17 12h4" },
 ];
 const workspaceKey = "dispatch.workspace";
 

@@ -23,6 +23,26 @@ export async function repoField() {
 /** Turns the value of the repo field into the fields of a request that say where to work: workspace and repos. */
 export const requestScope = (repo) => ({ ...scope, repos: repo.trim() ? [repo.trim()] : [] });
 
+const efforts = [["", "The agent's own"], ...["none", "minimal", "low", "medium", "high", "xhigh", "max"].map((level) => [level, level])];
+
+/** Makes the form fields "model", "effort" and "fallbacks". The suggested models come later, since a slow server may have to be asked. */
+function modelFields() {
+  const suggestions = h("datalist", { id: "models" });
+  get("models").then(
+    ({ models }) => suggestions.append(...models.filter(({ credential }) => !credential).map(({ model }) => h("option", { value: model }))),
+    () => {}, // The fields work without suggestions.
+  );
+  return [
+    h(
+      ".pair",
+      field("Model", h("input", { name: "model", list: "models", placeholder: "The agent's own" })),
+      field("Effort", select({ name: "effort" }, efforts)),
+    ),
+    field("Fallbacks", h("input", { name: "fallbacks", list: "models", placeholder: "The agent's own, or models, clouds and credentials" })),
+    suggestions,
+  ];
+}
+
 async function askForRun() {
   const agents = await get("agents");
   const names = agents.map(({ name }) => [name, name]);
@@ -30,11 +50,13 @@ async function askForRun() {
     field("Task", h("textarea", { name: "prompt", rows: 4, required: true })),
     await repoField(),
     h(".pair", field("Agent", select({ name: "agent" }, names, agents.find((agent) => agent.default)?.name)), modeField()),
-    field("Model", h("input", { name: "model", placeholder: "The agent's own, or PROVIDER/MODEL" })),
+    modelFields(),
   ];
-  dialog("New run", fields, "Start the run", async ({ repo, model, ...rest }) => {
-    const { spaceId, goal } = await post("messages", { request: { ...requestScope(repo), ...rest, model: model.trim() } });
-    if (goal) toast(describeNewGoal(goal));
+  dialog("New run", fields, "Start the run", async ({ repo, model, fallbacks, ...rest }) => {
+    const request = { ...requestScope(repo), ...rest, model: model.trim(), fallbacks: fallbacks.split(/[\s,]+/).filter(Boolean) };
+    const { spaceId, goal, runs = [], warnings = [] } = await post("messages", { request });
+    const notes = [goal && describeNewGoal(goal), ...warnings, ...runs.flatMap((run) => run.warnings ?? [])].filter(Boolean);
+    if (notes.length) toast(notes.join(" "));
     location.assign(spacePage(spaceId));
   });
 }

@@ -52,7 +52,7 @@ scenes:
 
   - when: CASE-crash
     steps:
-      - {shell: "echo once >> tally; until test -e go-on; do sleep 0.1; done; echo survived", timeoutSeconds: 600}
+      - {shell: "echo early; echo once >> tally; until test -e go-on; do sleep 0.1; done; echo survived", timeoutSeconds: 600}
       - {text: Still here after it., hold: crash}
 
   - when: CASE-delegate
@@ -62,3 +62,9 @@ scenes:
       - {text: Both have reported.}
   - when: CASE-helper
     steps: [{shell: echo helped >> help}, {text: The helper is done.}]
+
+  - when: CASE-failover
+    steps:
+      - {thinking: Me first., shell: echo own >> served}
+      - {text: Never sent., faults: [{status: 429, retryAfter: 2s, always: true}]}
+      - {text: Back on my own.}

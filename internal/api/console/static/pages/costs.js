@@ -21,6 +21,18 @@ const row = ({ group, calls, inputTokens, outputTokens, costMicros, most }) =>
     h(".figures", dollars(costMicros)),
   );
 
+/** Shows how near the workspace is to its monthly ceiling, if it has one. */
+function ceilingCard({ budget, monthMicros, lifecycle }) {
+  if (!budget?.monthlyCents) return null;
+  const ceilingMicros = budget.monthlyCents * 10000;
+  const reached = lifecycle === "paused";
+  return h(
+    reached ? ".callout.bad" : ".callout.quiet",
+    h("strong", `${dollars(monthMicros)} of the workspace's ceiling of ${dollars(ceilingMicros)} this month`),
+    reached && h("p", "No run can call a model until the next month, or until the ceiling is raised."),
+  );
+}
+
 export function costs({ root, query, signal }) {
   const days = periods.includes(query.get("days")) ? query.get("days") : "30";
   const since = `${days - 1}d`;
@@ -30,10 +42,12 @@ export function costs({ root, query, signal }) {
     days,
   );
   const daily = h(".card.tall");
+  const ceiling = h("div");
   const groups = ["agent", "model", "space"].map((by) => [by, section(`By ${by}`, "Nothing was spent.", row)]);
   fill(
     root,
     heading("Costs", period),
+    ceiling,
     daily,
     h(
       ".board",
@@ -51,6 +65,7 @@ export function costs({ root, query, signal }) {
         ),
         chart(all, Number(days)),
       ]);
+      draw(ceiling, await get("budget"), ceilingCard);
       for (const [by, element] of groups) {
         const all = await get("costs", { by, since });
         element.show(all.slice(0, 20).map((group) => ({ ...group, most: all[0].costMicros })));

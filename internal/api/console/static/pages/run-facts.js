@@ -44,7 +44,11 @@ export function facts(run) {
       h("div", `${repo.name} `, repo.insertions + repo.deletions > 0 && changes(repo.insertions, repo.deletions)),
     ),
     "Pull requests": run.pullRequests?.map((url) => h("div", link(url, url))),
-    Model: run.model,
+    Model: [run.model, run.effort && h(".sub", `${run.effort} effort`), run.warnings?.map((warning) => h(".sub", warning))],
+    Fallbacks: run.fallbacks?.map((fallback) => h("div", fallback)),
+    "Served by": run.servedBy?.map(({ model, credential, calls, costMicros }) =>
+      h("div", model, h(".sub", listed(credential, plural(calls, "call"), dollars(costMicros)))),
+    ),
     Adapter: listed(run.adapter, run.command?.join(" "), `${run.mode} mode`),
     "Woken by": listed(spaced(run.wakeReason), run.requestedBy),
     Started: [ago(run.createdAt), run.endedAt && `, for ${duration(new Date(run.endedAt) - new Date(run.createdAt))}`],
