@@ -25,7 +25,8 @@ var unrelated = []string{
 }
 
 // margin places the threshold for a match: this share of the way from the baseline to a similarity of 1.
-const margin = 0.3
+// With all-MiniLM-L6-v2, a fact that bears on a task is mostly above 0.15, and one that does not is nearly always below.
+const margin = 0.15
 
 // byMeaning scores the entries whose embeddings are close to the query's. If the endpoint fails, it finds nothing,
 // and that is no error.
