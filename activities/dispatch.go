@@ -26,7 +26,7 @@ func (a *Activities) ResolveCredential(ctx context.Context, ref contract.Ref) er
 	return a.Runs.ResolveCredential(ctx, ref.ID)
 }
 
-// CheckBudget fails if the run's agent has used up a monthly budget that is enforced.
+// CheckBudget fails if the run's workspace has spent its monthly ceiling, or its agent a monthly budget that is enforced.
 func (a *Activities) CheckBudget(ctx context.Context, ref contract.Ref) error {
 	return a.Runs.CheckBudget(ctx, ref.ID)
 }

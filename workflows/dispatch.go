@@ -12,7 +12,7 @@ import (
 // dispatch is the state of one Dispatch workflow.
 type dispatch struct {
 	run contract.RunInfo
-	// phase says in words what the workflow is doing, for the status query.
+	// phase says in words what the workflow is doing, for the status query. It is not the stored run.Phase.
 	phase string
 	// hostLost is true once the other hosts have given up on the run's host.
 	hostLost bool
@@ -41,7 +41,8 @@ func Dispatch(ctx workflow.Context, request run.Request) (run.Log, error) {
 	startSubagents(always)
 	d.watchForHostLoss(always)
 
-	attemptErr := d.attempt(d.untilHostLost(ctx))
+	whileHostLives := d.untilHostLost(ctx)
+	attemptErr := d.attempt(whileHostLives)
 	last, err := d.close(always, endingOf(attemptErr))
 	if err != nil {
 		return last, err
@@ -124,7 +125,9 @@ func (d *dispatch) close(ctx workflow.Context, cause run.Ending) (run.Log, error
 
 	mayHaveAgent := d.run.Provisioned && !d.run.Closed
 	if mayHaveAgent && !d.hostLost {
-		_, err := remote(d.untilHostLost(ctx), onHost(d.run.Host, "End the agent and save its work"), contract.Close, closure)
+		whileHostLives := d.untilHostLost(ctx)
+		options := onHost(d.run.Host, "End the agent and save its work")
+		_, err := remote(whileHostLives, options, contract.Close, closure)
 		if err != nil && !d.hostLost {
 			return run.Log{}, err
 		}

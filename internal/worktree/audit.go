@@ -62,8 +62,8 @@ func (m *Manager) AuditSaved(ctx context.Context) (Audit, error) {
 	return audit, nil
 }
 
-// repairSaved restores the HEAD and config files of the stores that lost them in a power cut. It reads the manifests only if
-// there is such a store, so it is quick enough to run at every start.
+// repairSaved restores HEAD and config in the bare repos of saved work that lost them in a power cut. It reads the manifests
+// only if a repo is damaged, so it is quick enough to run at every start.
 func (m *Manager) repairSaved(ctx context.Context) error {
 	dirs, err := fs.Glob(os.DirFS(m.savedDir("")), "*/*.git")
 	if err != nil {

@@ -149,9 +149,10 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 	stored := filepath.Join(store, "objects")
 	lfsDir := filepath.Join(scratch, "lfs")
 	unedited, edited := compareDigests(dir, r.Prepared)
+	borrowed := append(further, stored)
 	capture := snapshot.Capture{
 		Dir:              dir,
-		Launch:           m.readOnlyLauncher(mf, scratch, scratch, append(further, stored)...),
+		Launch:           m.readOnlyLauncher(mf, scratch, scratch, borrowed...),
 		Store:            git.Bare(store),
 		Last:             r.State,
 		Credit:           credit,

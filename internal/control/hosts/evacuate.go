@@ -56,7 +56,8 @@ func markHostLost(ctx context.Context, tx runs.SpaceTx, runID, hostName string) 
 		return nil
 	}
 
-	// A subagent that still waits for its turn has no host, so Evacuate does not list it. It must not start beside the recovered parent.
+	// Mark the run's subagents as lost too. Evacuate misses the queued ones, which have no host yet,
+	// and those would otherwise start while the parent's recovery runs.
 	subagents, err := tx.OpenSubagents(ctx, r.ID)
 	if err != nil {
 		return err

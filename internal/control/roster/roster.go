@@ -15,7 +15,8 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Apply makes the workspaces that a team names as it says, all or none, and returns what that changed, or would.
+// Apply brings the workspaces that a team file names in line with it, in one transaction, and returns the changes.
+// With dryRun it only returns them.
 func Apply(ctx context.Context, db *store.Store, wanted teamfile.Team, dryRun bool) (changes []teamfile.Change, err error) {
 	if err := wanted.Validate(); err != nil {
 		return nil, err
@@ -32,7 +33,8 @@ func Apply(ctx context.Context, db *store.Store, wanted teamfile.Team, dryRun bo
 				return err
 			}
 			next, planned := teamfile.Plan(current, w, uuid.NewString)
-			if changes = append(changes, planned...); dryRun || len(planned) == 0 {
+			changes = append(changes, planned...)
+			if dryRun || len(planned) == 0 {
 				continue
 			}
 			if err := putState(ctx, tx, next); err != nil {
@@ -45,8 +47,12 @@ func Apply(ctx context.Context, db *store.Store, wanted teamfile.Team, dryRun bo
 }
 
 // Export returns every workspace as a team file would say it.
-func Export(ctx context.Context, db store.Reader) (all teamfile.Team, err error) {
+func Export(ctx context.Context, db store.Reader) (teamfile.Team, error) {
 	workspaces, err := db.Workspaces(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all teamfile.Team
 	for _, workspace := range workspaces {
 		state, err := stateOf(ctx, db, workspace)
 		if err != nil {
@@ -54,20 +60,22 @@ func Export(ctx context.Context, db store.Reader) (all teamfile.Team, err error)
 		}
 		all = append(all, teamfile.FromState(state))
 	}
-	return all, err
+	return all, nil
 }
 
-func stateOf(ctx context.Context, db store.Reader, workspace team.Workspace) (state teamfile.State, err error) {
-	state = teamfile.State{Workspace: workspace, Rules: map[string][]policy.Rule{}}
-	if state.Agents, err = db.Agents(ctx, workspace.ID); err != nil {
-		return state, err
+func stateOf(ctx context.Context, db store.Reader, workspace team.Workspace) (teamfile.State, error) {
+	agents, err := db.Agents(ctx, workspace.ID)
+	if err != nil {
+		return teamfile.State{}, err
 	}
+	state := teamfile.State{Workspace: workspace, Agents: agents, Rules: map[string][]policy.Rule{}}
 	owners := []string{workspace.ID}
 	for _, agent := range state.Agents {
 		owners = append(owners, agent.ID)
 	}
 	for _, owner := range owners {
-		if state.Rules[owner], err = db.Rules(ctx, owner, "", ""); err != nil {
+		state.Rules[owner], err = db.Rules(ctx, owner, "", "")
+		if err != nil {
 			return state, err
 		}
 	}
@@ -94,7 +102,10 @@ func putState(ctx context.Context, tx *store.Tx, state teamfile.State) error {
 // Agents lists a workspace's agents that are not retired.
 func Agents(ctx context.Context, db store.Reader, workspaceID string) ([]team.Agent, error) {
 	agents, err := db.Agents(ctx, workspaceID)
-	return slices.DeleteFunc(agents, func(a team.Agent) bool { return a.Retired }), err
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(agents, func(a team.Agent) bool { return a.Retired }), nil
 }
 
 // Presence says what each agent of a workspace is doing, going by its runs.
@@ -115,7 +126,8 @@ func Presence(ctx context.Context, db store.Reader, workspace team.Workspace) ([
 		}
 		presence := team.PresenceOf(agent, slices.Concat(open, recent), time.Now())
 		presence.Default = agent.ID == workspace.DefaultAgentID
-		if presence.Standing, err = db.Standing(ctx, workspace, agent, time.Now()); err != nil {
+		presence.Standing, err = db.Standing(ctx, workspace, agent, time.Now())
+		if err != nil {
 			return nil, err
 		}
 		all = append(all, presence)

@@ -180,7 +180,8 @@ func (s *Service) Place(ctx context.Context, runID string) (contract.Placement, 
 	var placement contract.Placement
 	err = s.withSpaceLocked(ctx, r, func(tx *store.Tx, space run.Space, r run.Run) error {
 		if !needsHost(r) {
-			placement = contract.Placement{Host: r.Host, Over: !r.WasProvisioned()}
+			endedBeforeProvisioning := !r.WasProvisioned()
+			placement = contract.Placement{Host: r.Host, Over: endedBeforeProvisioning}
 			return nil
 		}
 		formerHost := space.Host

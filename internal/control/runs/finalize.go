@@ -44,7 +44,8 @@ func (s *Service) Finalize(ctx context.Context, closure Closure) (run.Run, error
 				return latest, err
 			}
 			recovered := latest.ID != last.ID
-			return latest, s.wakeSuccessors(ctx, tx.Tx, last, recovered)
+			err = s.wakeSuccessors(ctx, tx.Tx, last, recovered)
+			return latest, err
 		}
 		// The run is closed already. Either this call is a repeat, or an operator has reset the workflow.
 		closed, err := tx.Run(ctx, r.ID)

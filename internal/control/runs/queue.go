@@ -53,7 +53,9 @@ func Successor(r run.Run, id string) run.Run {
 	next.Terms = r.Terms
 	next.Terms.Check = ""
 	ceiling := r.Terms.Ceiling
-	if ceiling.BudgetID != "" && (ceiling.BudgetID == r.ChainID || r.GoalID != "") {
+	fromOwnBudget := ceiling.BudgetID != "" && ceiling.BudgetID == r.ChainID
+	fromGoalBudget := ceiling.BudgetID != "" && r.GoalID != ""
+	if fromOwnBudget || fromGoalBudget {
 		next.Terms.Ceiling = run.Ceiling{BudgetID: id, AllowanceMicros: ceiling.AllowanceMicros}
 	}
 	return next

@@ -67,7 +67,7 @@ func (f *file) addModel(name string, key, value *yaml.Node) (err error) {
 	return err
 }
 
-// parseEntry reads a model's entry from node, which is the value of the key owner. It has prices, traits or both.
+// parseEntry reads a model's entry, which has prices, traits or both. owner is the YAML key that names the model.
 func (f *file) parseEntry(owner, node *yaml.Node) (Entry, error) {
 	var entry Entry
 	prices := &yaml.Node{Kind: yaml.MappingNode}
@@ -99,8 +99,8 @@ func (f *file) parseEntry(owner, node *yaml.Node) (Entry, error) {
 	return entry, err
 }
 
-// parseRate reads the prices in node, which is the value of the key owner. They are a model's
-// prices or, if base is not nil, those of the long-context tier of base.
+// parseRate reads the prices in node. Errors about them point at the line of owner, the YAML key above them.
+// If base is nil, they are a model's normal prices. Otherwise they are its long-context prices, and base has the normal ones.
 func (f *file) parseRate(owner, node *yaml.Node, base *Rate) (*Rate, error) {
 	rate := &Rate{}
 	var input, output *float64

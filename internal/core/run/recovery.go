@@ -30,7 +30,9 @@ func (r Run) Recover(now time.Time, backoff time.Duration) (Recovery, bool) {
 		return Recovery{}, false
 	}
 
-	if resetAt := r.Ending.Failure.RetryAt; !resetAt.IsZero() {
+	// A run gets these families only from the failure in its ending, so it has one.
+	resetAt := r.Ending.Failure.RetryAt
+	if !resetAt.IsZero() {
 		if resetAt.Sub(now) > shortRateLimit || r.Waits < maxWaits {
 			return Recovery{NotBefore: resetAt, Recoveries: r.Recoveries, Waits: r.Waits + 1}, true
 		}

@@ -14,7 +14,7 @@ import (
 // Launch starts a run's agent unless it has been started already, and returns once the agent has exited and the run has its Ending.
 // It reports the agent's progress to heartbeat meanwhile.
 //
-// When ctx ends, Launch stops waiting, but the agent goes on. Only Close ends an agent.
+// When ctx ends, Launch stops waiting, but the agent goes on, and so does its attachment, which looks after it.
 func (rn *Runner) Launch(ctx context.Context, runID string, heartbeat func(driver.Progress)) error {
 	return rn.attach(runID).wait(ctx, heartbeat)
 }

@@ -26,7 +26,11 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 	if err != nil {
 		return fmt.Errorf("read the run to provision: %w", err)
 	}
-	if r.WasProvisioned() || !r.May(run.OpPrepare) || r.Placed != rn.host.Name {
+	if r.WasProvisioned() {
+		return nil
+	}
+	placedHere := r.Placed == rn.host.Name
+	if !placedHere || !r.May(run.OpPrepare) {
 		return nil
 	}
 	space, err := rn.db.Space(ctx, r.SpaceID)

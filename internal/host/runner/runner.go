@@ -6,7 +6,7 @@
 //
 // Each agent is supervised by one goroutine, its attachment (attachment.go). That writes the agent's brief (brief.go, prompt.go),
 // opens its gateway (gateway.go), starts its process (spawn.go), and hands it to package driver.
-// Agents outlive the server, and recover.go picks them up again after a restart.
+// Agents outlive the server, and reattach.go picks them up again after a restart.
 package runner
 
 import (

@@ -27,7 +27,7 @@ const (
 	Admit Activity[Admission, RunInfo] = "Admit"
 	// ResolveCredential chooses the run's credential for the model provider. It fails if there is none.
 	ResolveCredential Activity[Ref, None] = "ResolveCredential"
-	// CheckBudget fails if the run's agent has used up a monthly budget that is enforced.
+	// CheckBudget fails if the run's workspace has spent its monthly ceiling, or its agent a monthly budget that is enforced.
 	CheckBudget Activity[Ref, None] = "CheckBudget"
 	// CheckTurn says whether the run must wait for its space, because another run or a person has it.
 	CheckTurn Activity[Ref, Wait] = "CheckTurn"
@@ -57,7 +57,7 @@ const (
 const (
 	// ReadGoal returns a goal's limits and what it has spent.
 	ReadGoal Activity[GoalState, GoalReading] = "ReadGoal"
-	// RuleGoal carries out a ruling. It returns the goal's next segment, or the zero RunInfo if there is none.
+	// RuleGoal carries out what a goal's workflow has decided: to go on, or to end. It returns the goal's next segment, or the zero RunInfo if there is none.
 	RuleGoal Activity[GoalRuling, RunInfo] = "RuleGoal"
 	// Orchestrate creates the runs of the tickets that are ready, and says how the orchestration stands.
 	Orchestrate Activity[Ref, OrchestrationState] = "Orchestrate"

@@ -74,7 +74,8 @@ func (c *Reconciler) checkRun(ctx context.Context, runID string) error {
 		return nil
 	}
 	// A run whose own workflow never started ends for the reason that its parent did.
-	c.closeInBackground(ctx, r.ID, endingOf(cmp.Or(workflow, parent)))
+	ended := cmp.Or(workflow, parent)
+	c.closeInBackground(ctx, r.ID, endingOf(ended))
 	return nil
 }
 

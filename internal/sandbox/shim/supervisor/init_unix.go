@@ -118,9 +118,9 @@ func runInit(control *os.File) error {
 	}
 }
 
-// startMonitor starts the monitor of the run's limits. The monitor writes its own reports, so that each is sent before the
-// kill that it announces. A report is a single write, so those of two goroutines do not interleave. A failed write means
-// that the supervisor is gone, which runInit notices by itself.
+// startMonitor starts watching the run's resource limits. The monitor writes to the supervisor directly, so that the report
+// of a limit is sent before the kill that follows it. Each report is one write, so it cannot mix with those of runInit.
+// Write errors are ignored: they mean that the supervisor is gone, which runInit notices by itself.
 func startMonitor(spec shim.Spec, agent int, control *os.File) *monitor.Monitor {
 	reports := json.NewEncoder(control)
 	var last monitor.Sample

@@ -77,7 +77,11 @@ func (rn *Runner) killAbandonedAgent(ctx context.Context, spaceID string) error 
 // It overrules a successful Ending: the journal may say that the agent finished, while the files that the agent wrote are gone.
 func (rn *Runner) endIfPowerWasCut(ctx context.Context, r run.Run) (run.Run, error) {
 	failedOrStopped := r.Ending != nil && r.Ending.Interrupted()
-	if failedOrStopped || r.WorkSaved() || r.Closed() || r.Host != rn.host.Name || rn.host.SandboxErr != nil {
+	if failedOrStopped || r.WorkSaved() || r.Closed() {
+		return r, nil
+	}
+	canCheckSpace := r.Host == rn.host.Name && rn.host.SandboxErr == nil
+	if !canCheckSpace {
 		return r, nil
 	}
 	hit, err := rn.spaces.HitByPowerCut(ctx, r.SpaceID)
