@@ -90,6 +90,48 @@ func TestOnlyListedFallbacksApply(t *testing.T) {
 	}
 }
 
+func TestFallbacksThatCannotServe(t *testing.T) {
+	r := withCredentials(t, map[string]string{"ANTHROPIC_API_KEY": "key", "OPENAI_API_KEY": "key", "OPENAI_BASE_URL": "http://127.0.0.1:1"}, second)
+	r.apply("{agents: [{name: Dev, fallbacks: [second, gone, flash, opus]}]}")
+	got := must(r.choose(run.Choice{Model: "gpt"}, ada))
+	if !slices.Equal(got.Fallbacks, []run.Fallback{"anthropic/claude-opus-5-6"}) || len(got.Warnings) != 3 {
+		t.Errorf("got %v, with the warnings %q", got.Fallbacks, got.Warnings)
+	}
+	_, err := r.choose(run.Choice{Command: []string{"codex"}, Fallbacks: []run.Fallback{"second"}}, ada)
+	r.refused(err, "give --model")
+}
+
+func TestASpareCredentialIsNotTheRunsOwn(t *testing.T) {
+	work := credential.Credential{Name: "work", Provider: run.Anthropic, Key: "main"}
+	r := withCredentials(t, nil, second, work)
+	choice := run.Choice{Model: "sonnet", Fallbacks: []run.Fallback{"second"}}
+	for range 2 { // The second time the fallback is written out, as for a retry.
+		got := r.run(must(r.choose(choice, ada)).ID)
+		if got.CredentialSource != "stored credential work" || len(got.Fallbacks) != 1 {
+			t.Errorf("the run has %s and %v", got.CredentialSource, got.Fallbacks)
+		}
+		choice = got.Choice
+	}
+}
+
+func TestAFallbackInAnotherRegionTakesThatRegionsProfile(t *testing.T) {
+	europe := credential.Credential{Name: "zurich", Provider: run.Bedrock, Region: "eu-central-2"}
+	r := withCredentials(t, nil, tokyo, europe)
+	got := must(r.choose(run.Choice{Model: "bedrock/sonnet", Fallbacks: []run.Fallback{"zurich"}}, ada))
+	if got.Model != "bedrock/jp.anthropic.claude-sonnet-5-6" || got.Fallbacks[0] != "zurich:bedrock/eu.anthropic.claude-sonnet-5-6" {
+		t.Errorf("got %+v", got.Choice)
+	}
+}
+
+func TestARateLimitBelongsToAKeyAndAModel(t *testing.T) {
+	r := withCredentials(t, anthropicKey)
+	one := r.run(must(r.choose(run.Choice{Model: "opus", Fallbacks: []run.Fallback{"sonnet"}}, ada)).ID).LimitIDs()
+	other := r.run(must(r.choose(run.Choice{Model: "sonnet", Fallbacks: []run.Fallback{"opus"}}, ada)).ID).LimitIDs()
+	if one[0] != other[1] || one[1] != other[0] || one[0] == one[1] {
+		t.Errorf("got %v and %v", one, other)
+	}
+}
+
 func TestAQueuedRunWaitsOnlyIfEveryModelIsLimited(t *testing.T) {
 	r := withCredentials(t, anthropicKey)
 	queued := r.run(must(r.choose(run.Choice{Fallbacks: []run.Fallback{"opus"}}, ada)).ID)
@@ -110,6 +152,8 @@ func TestASubscriptionServesOnlyItsOwner(t *testing.T) {
 	for where, r := range map[string]rig{
 		"stored":                withCredentials(t, nil, subscription),
 		"in the server's shell": withCredentials(t, map[string]string{"CLAUDE_CODE_OAUTH_TOKEN": "token"}),
+		"stored as a key":       withCredentials(t, nil, credential.Credential{Name: "key", Provider: run.Anthropic, Key: "sk-ant-oat01-a", Bearer: true}),
+		"as a bearer token":     withCredentials(t, map[string]string{"ANTHROPIC_AUTH_TOKEN": "sk-ant-oat01-a"}),
 	} {
 		if _, err := r.choose(onClaude, ada); err != nil {
 			t.Errorf("%s, it does not serve the owner: %v", where, err)
@@ -123,6 +167,8 @@ func TestASubscriptionServesOnlyItsOwner(t *testing.T) {
 	r := withCredentials(t, nil, subscription)
 	_, err := r.Accept(t.Context(), run.Request{Prompt: "Work", Choice: onClaude, Credential: "max"}, bob)
 	r.refused(err, "serves only its owner's runs")
+	_, err = r.choose(run.Choice{}, ada)
+	r.refused(err, "give --adapter claude")
 
 	// A token that comes with a request serves its sender, and not a member for whom the sender has a run act.
 	r = withCredentials(t, nil)

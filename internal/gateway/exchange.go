@@ -51,7 +51,7 @@ func (x *exchange) serve(ctx context.Context, request modelRequest) (*http.Respo
 	case rejected.fault == providererr.StaleThinking && len(x.targets) > 1:
 		// Another target has signed some of the thinking. A translation leaves it out.
 		return x.sendTranslated(ctx, request)
-	case rejected.fault == providererr.BadParameter && x.target.position > 0:
+	case rejected.fault == providererr.BadParameter && rejected.kind == providererr.InvalidRequest && x.target.position > 0:
 		// The agent wrote the request for its own model and server. A translation asks only for what any of them can do.
 		response, rejected, err = x.sendTranslated(ctx, request)
 		if response != nil {

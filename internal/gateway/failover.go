@@ -97,8 +97,9 @@ func (x *exchange) blamesTarget(rejected *rejection) bool {
 	if rejected.transient() || rejected.kind == providererr.NoCredit {
 		return true
 	}
-	aboutRequest := rejected.fault != providererr.NoFault && rejected.kind != providererr.NotFound
-	return x.target.position > 0 && !aboutRequest
+	// Some providers report a wrong key or name as a bad parameter. By now the fallback has refused a translation too, which has no unusual one.
+	agentCanMend := rejected.fault != providererr.NoFault && rejected.fault != providererr.BadParameter && rejected.kind != providererr.NotFound
+	return x.target.position > 0 && !agentCanMend
 }
 
 // setAside records that a target could not serve a request, and drops it from the candidates unless it is worth waiting for.
@@ -106,6 +107,12 @@ func (g *Gateway) setAside(ctx context.Context, p *progress, x exchange, rejecte
 	t := x.target
 	hasResetTime := !rejected.resetAt.IsZero()
 	t.noteFailure(rejected.failure, hasResetTime)
+	if t.position > 0 && !rejected.transient() && t.noteBroken() {
+		note := run.Debug(run.CodeModel, "the fallback %s (%s) is skipped: %s", t.Model, t.Source, rejected.failure.Message)
+		if err := g.config.Ledger.Note(context.WithoutCancel(ctx), note); err != nil {
+			return fmt.Errorf("note that a fallback is skipped: %w", err)
+		}
+	}
 	if hasResetTime {
 		if err := g.config.Ledger.Limited(context.WithoutCancel(ctx), t.LimitID, rejected.resetAt); err != nil {
 			return fmt.Errorf("record a rate limit: %w", err)

@@ -156,12 +156,17 @@ func TestABrokenFallbackIsSkipped(t *testing.T) {
 	r := open(t, run.Anthropic, failing(scripted.Fault{Status: 503}),
 		spare(t, "anthropic/m", failing(scripted.Fault{Status: 401})),
 		spare(t, "openai/missing", named("another")),
+		spare(t, "gemini/m", answering(400, "application/json", `{"error":{"message":"API key not valid"}}`)),
+		spare(t, "anthropic/m", answering(400, "application/json", `{"message":"The provided model identifier is invalid"}`)),
 		spare(t, "anthropic/m", playing(fromTheSpare)))
 	if got := r.ask(wires[0]); !strings.Contains(got.body, "spare.") {
 		t.Errorf("got %+v", got)
 	}
-	if diff := cmp.Diff([]int{3}, r.positions()); diff != "" {
+	if diff := cmp.Diff([]int{5}, r.positions()); diff != "" {
 		t.Errorf("the failovers (-want +got):\n%s", diff)
+	}
+	if len(r.notes) != 4 || !strings.Contains(r.notes[0], "is skipped") {
+		t.Errorf("got the notes %q", r.notes)
 	}
 }
 

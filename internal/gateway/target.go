@@ -42,6 +42,8 @@ type target struct {
 	coolUntil time.Time
 	// lastFailure says why the target last failed.
 	lastFailure string
+	// broken is set once the target has failed in a way that does not pass by itself.
+	broken bool
 	// refused holds what the target has turned down in earlier requests.
 	refused map[refusable]bool
 }
@@ -84,6 +86,15 @@ func (t *target) noteRefusal(what refusable) bool {
 	defer t.mu.Unlock()
 	known := t.refused[what]
 	t.refused[what] = true
+	return !known
+}
+
+// noteBroken records that the target has a fault which the user must mend, and reports whether that is news.
+func (t *target) noteBroken() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	known := t.broken
+	t.broken = true
 	return !known
 }
 

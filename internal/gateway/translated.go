@@ -185,7 +185,7 @@ func (t *translation) failed(err error) (*http.Response, *rejection, error) {
 		failure.Message = "prompt is too long: " + failure.Message
 	}
 	header := rejected.response.Header
-	rejected.response = t.errorResponse(status, &failure) //nolint:bodyclose // The body is in memory.
+	rejected.response = t.errorResponse(status, &failure)
 	for _, name := range []string{"Retry-After", providererr.ShouldRetryHeader} {
 		if value := header.Get(name); value != "" {
 			rejected.response.Header.Set(name, value)

@@ -71,7 +71,7 @@ func (r *rig) send(request func(context.Context, *Guard) error) (a run.Approval,
 		}
 		return len(pending) > 0, err
 	}, store.ControlTopic(r.run.ChainID)))
-	return a, func() { cancel(); _ = <-done }, done
+	return a, func() { cancel(); <-done }, done
 }
 
 func (r *rig) approve(a run.Approval) error {

@@ -33,6 +33,9 @@ func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge f
 	c.Key = strings.TrimSpace(c.Key)
 	c.SuppliedBy = ""
 	c.Ambient = c.Provider.IsCloud() && c.Key == ""
+	if c.Provider == run.Anthropic && c.LooksLikeSubscription() {
+		c.Subscription = true
+	}
 	if err := validateEntered(c); err != nil {
 		return credential.Credential{}, err
 	}

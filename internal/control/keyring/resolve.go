@@ -3,7 +3,6 @@ package keyring
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/credential"
@@ -17,9 +16,10 @@ type Resolved struct {
 	credential.Credential
 	// Source says where the credential came from, for the run's log.
 	Source string
-	// LimitID is the id under which its rate limit is stored.
-	LimitID string
 }
+
+// LimitID returns the id under which a rate limit is stored. Providers limit each model of an account by itself.
+func (r Resolved) LimitID() string { return r.ID() + " " + r.Model.Name() }
 
 // Resolve returns the credentials of a run's own model, and then those of its fallbacks.
 // It makes no network call, so an OAuth token may have expired: Current refreshes it.
@@ -28,13 +28,12 @@ func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) ([]Re
 	if err != nil {
 		return nil, err
 	}
-	ask := Ask{Settings: workspace.Adapters[r.Adapter], KeysOf: r.ChainID, Named: r.Terms.Credential, UserID: r.ActingUserID}
+	ask := Ask{Settings: workspace.Adapters[r.Adapter], KeysOf: r.ChainID, Named: r.Terms.Credential, UserID: r.ActingUserID, Spare: r.SpareCredentials()}
 	use := credential.Use{Adapter: r.Adapter, UserID: r.ActingUserID}
 	own, err := k.resolveOne(ctx, db, r, ask, use, r.Model)
 	if err != nil {
 		return nil, err
 	}
-	own.LimitID = own.ID()
 	all := []Resolved{own}
 
 	use.Fallback = true
@@ -51,11 +50,6 @@ func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) ([]Re
 		}
 		if err != nil {
 			return nil, err
-		}
-		// Providers limit each model by itself. Otherwise a limit on the run's own model would rule this one out too.
-		next.LimitID = next.ID()
-		if slices.ContainsFunc(all, func(earlier Resolved) bool { return earlier.LimitID == next.LimitID }) {
-			next.LimitID += " " + model.Name()
 		}
 		all = append(all, next)
 	}
@@ -91,12 +85,18 @@ func (k *Keyring) resolveOne(ctx context.Context, db store.Reader, r run.Run, as
 			return held, err
 		}
 	}
+	onClaude := use
+	onClaude.Adapter = run.Claude
+	if _, _, found := sources.For(onClaude); found {
+		return Resolved{}, run.Invalidf("no API key for %s, only a Claude subscription's token, which Claude Code alone may use: "+
+			"give --adapter claude, or set ANTHROPIC_API_KEY", model)
+	}
 	if ask.Named == "" {
 		return Resolved{}, credential.Missing(model)
 	}
 
 	named := sources[len(sources)-1].Set[0]
-	if named.Subscription && r.Adapter == run.Claude {
+	if named.Subscription || named.LooksLikeSubscription() {
 		return Resolved{}, run.Invalidf("the credential %q is a Claude subscription's token, which serves only its owner's runs and is never a fallback: "+
 			"name an API key", ask.Named)
 	}

@@ -24,6 +24,8 @@ type Ask struct {
 	// and with OnlyNamed not even that.
 	Named     string
 	OnlyNamed bool
+	// Spare names stored credentials that the run lists as fallbacks. They serve its own model only if no other can.
+	Spare []string
 }
 
 // Source is one of the places in which credentials are looked for, with the credentials that it has.
@@ -80,11 +82,20 @@ func (k *Keyring) Sources(ctx context.Context, db store.Reader, ask Ask) (Source
 			return nil, err
 		}
 	}
+	var regular, spare credential.Set
+	for _, c := range stored {
+		if slices.Contains(ask.Spare, c.Name) {
+			spare = append(spare, c)
+		} else {
+			regular = append(regular, c)
+		}
+	}
 	sources := Sources{
 		override,
 		{Name: credential.FromCaller, Set: callerKeys.Plain()},
-		{Name: credential.FromStore, Set: stored},
+		{Name: credential.FromStore, Set: regular},
 		{Name: credential.FromServer, Set: credential.FromEnv(k.getenv).SuppliedBy(run.Owner)},
+		{Name: credential.FromStore, Set: spare},
 	}
 	if ask.UserID == run.Owner {
 		sources = append(sources, Source{Name: credential.FromServer, Set: credential.AmbientFromEnv(k.getenv), OnRequest: true})

@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ func (s *Service) completeChoice(ctx context.Context, tx SpaceTx, r *run.Run, as
 	r.Adapter = cmp.Or(r.Adapter, run.Builtin)
 	ask.UserID = r.ActingUserID
 	ask.Settings = tx.Workspace.Adapters[r.Adapter]
+	ask.Spare = r.SpareCredentials()
 	if len(r.Command) == 0 {
 		r.Command = ask.Settings.Command
 	}
@@ -172,12 +174,12 @@ func (c chooser) move(model run.Model, provider run.Provider, sources keyring.So
 	return moved, nil
 }
 
-// completeFallbacks writes each fallback out as [CREDENTIAL:]PROVIDER/NAME. One that adds nothing, since the run
-// already has that model with that credential, is refused if the request has listed it, and dropped if it was inherited.
+// completeFallbacks writes each fallback out as [CREDENTIAL:]PROVIDER/NAME. One that cannot serve, or that the run already has,
+// is refused if the request has listed it. If it comes from the agent or the space it is dropped, and only the first case needs a warning.
 func (c chooser) completeFallbacks(ctx context.Context, r *run.Run, listed bool) error {
 	written := r.Fallbacks
 	r.Fallbacks = nil
-	if len(written) == 0 || written[0] == run.NoFallback {
+	if len(written) == 0 || written[0].IsNone() {
 		return nil
 	}
 	type target struct {
@@ -189,7 +191,14 @@ func (c chooser) completeFallbacks(ctx context.Context, r *run.Run, listed bool)
 
 	c.use.Fallback = true
 	for _, fallback := range written {
-		name, model, key, err := c.readFallback(ctx, fallback, r.Model)
+		name, model, key, err := c.readFallback(ctx, fallback, *r)
+		if err == nil && key.Provider == "" && !listed {
+			err = credential.Missing(model)
+		}
+		if run.IsInvalid(err) && !listed {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("The fallback %s, from the agent or the space, is left out: %v.", fallback, err))
+			continue
+		}
 		if run.IsInvalid(err) {
 			return run.Invalidf("the fallback %s: %v", fallback, err)
 		}
@@ -199,7 +208,7 @@ func (c chooser) completeFallbacks(ctx context.Context, r *run.Run, listed bool)
 		// Without a key the run is refused later, with the remedy.
 		repeats := key.Provider != "" && slices.Contains(seen, target{model, key.ID()})
 		if repeats && listed {
-			return run.Invalidf("the fallback %s is %s with a key that the run already uses: name another model, or a stored credential", fallback, model)
+			return run.Invalidf("the fallback %s is %s with a key that the run already uses: name another model or credential, or give the run another key with --credential", fallback, model)
 		}
 		if !repeats {
 			seen = append(seen, target{model, key.ID()})
@@ -210,7 +219,7 @@ func (c chooser) completeFallbacks(ctx context.Context, r *run.Run, listed bool)
 }
 
 // readFallback returns the name of the stored credential that a fallback names, if any, its model, and the key that it would use.
-func (c chooser) readFallback(ctx context.Context, fallback run.Fallback, own run.Model) (name string, model run.Model, key credential.Credential, err error) {
+func (c chooser) readFallback(ctx context.Context, fallback run.Fallback, r run.Run) (name string, model run.Model, key credential.Credential, err error) {
 	name, model = fallback.Split()
 	var provider run.Provider
 	if fallback.IsWord() {
@@ -231,6 +240,10 @@ func (c chooser) readFallback(ctx context.Context, fallback run.Fallback, own ru
 		}
 	}
 
+	if provider != "" && r.ModelUnconfirmed {
+		return "", "", key, run.Invalidf("it means the run's own model, which the server at the base URL has yet to name: give --model")
+	}
+
 	ask := c.ask
 	ask.Named = name
 	ask.OnlyNamed = name != ""
@@ -241,7 +254,7 @@ func (c chooser) readFallback(ctx context.Context, fallback run.Fallback, own ru
 	if provider == "" {
 		model, err = c.expand(model, sources)
 	} else {
-		model, err = c.move(own, provider, sources)
+		model, err = c.move(r.Model, provider, sources)
 	}
 	key, _ = c.credentialFor(sources, model.Provider())
 	return strings.ToLower(name), model, key, err

@@ -45,7 +45,7 @@ func (s *Service) ResolveCredential(ctx context.Context, runID string) error {
 // recordCredential notes in a run which credentials it uses, and keeps those from the server's environment for its chain.
 func (s *Service) recordCredential(ctx context.Context, tx *store.Tx, r run.Run, resolved []keyring.Resolved) error {
 	_, err := tx.UpdateRun(ctx, r.ID, func(r *run.Run) {
-		r.CredentialID = resolved[0].LimitID
+		r.CredentialID = resolved[0].LimitID()
 		r.CredentialSource = resolved[0].Source
 		r.FallbackIDs = limitIDs(resolved[1:])
 	})
@@ -58,7 +58,7 @@ func (s *Service) recordCredential(ctx context.Context, tx *store.Tx, r run.Run,
 func limitIDs(resolved []keyring.Resolved) []string {
 	var ids []string
 	for _, one := range resolved {
-		ids = append(ids, one.LimitID)
+		ids = append(ids, one.LimitID())
 	}
 	return ids
 }

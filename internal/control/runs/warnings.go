@@ -11,7 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/store"
 )
 
-// Warnings says what about a configured run's models will not work as its request may expect.
+// Warnings returns a configured run's warnings, and adds what about its models will not work as its request may expect.
 // budgeted is set if the run is known to have a budget that its terms do not show.
 func (s *Service) Warnings(ctx context.Context, db store.Reader, r run.Run, budgeted bool) ([]string, error) {
 	var models []run.Model
@@ -24,7 +24,12 @@ func (s *Service) Warnings(ctx context.Context, db store.Reader, r run.Run, budg
 		}
 	}
 
-	var warnings []string
+	warnings := slices.Clone(r.Warnings)
+	warn := func(warning string) {
+		if warning != "" && !slices.Contains(warnings, warning) {
+			warnings = append(warnings, warning)
+		}
+	}
 	for _, model := range models {
 		entry := s.Catalog.Lookup(model)
 		if entry.Price == nil && !budgeted {
@@ -35,15 +40,13 @@ func (s *Service) Warnings(ctx context.Context, db store.Reader, r run.Run, budg
 		}
 		if entry.Price == nil && budgeted {
 			rate := s.Catalog.Fallback()
-			warnings = append(warnings, fmt.Sprintf("%s has no known price. Unless its server reports costs, the budget is charged $%g for a million "+
+			warn(fmt.Sprintf("%s has no known price. Unless its server states prices or costs, the budget is charged $%g for a million "+
 				"tokens in and $%g for a million out. Add the price to prices.yaml in the data folder.", model, rate.Input, rate.Output))
 		}
 		if entry.Retired(time.Now()) {
-			warnings = append(warnings, fmt.Sprintf("%s was retired on %s. `dispatch models` lists others.", model, entry.Retires))
+			warn(fmt.Sprintf("%s was retired on %s. `dispatch models` lists others.", model, entry.Retires))
 		}
-		if warning := effortWarning(model, entry, r.Effort); warning != "" {
-			warnings = append(warnings, warning)
-		}
+		warn(effortWarning(model, entry, r.Effort))
 	}
 	return warnings, nil
 }

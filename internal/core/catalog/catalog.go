@@ -61,6 +61,11 @@ func (e Entry) Effort(model run.Model, wanted run.Effort) run.Effort {
 	return wanted.Among(apiEfforts[model.API()])
 }
 
+// UsableEfforts returns those of the entry's levels that its model's API has too.
+func (e Entry) UsableEfforts(model run.Model) []run.Effort {
+	return slices.DeleteFunc(slices.Clone(e.Efforts), func(level run.Effort) bool { return e.Effort(model, level) != level })
+}
+
 // Generated is the content of generated.json.
 type Generated struct {
 	// Source names the list and its version. Date is the day on which the file was made from it.

@@ -60,7 +60,7 @@ var bedrockGeographies = []struct{ regions, prefix string }{
 // On returns the same model as another provider names it, and false if that provider does not serve it.
 // The region only matters for Bedrock.
 func (c *Catalog) On(provider run.Provider, region string, model run.Model) (run.Model, bool) {
-	if model.Provider() == provider {
+	if model.Provider() == provider && !isForOtherRegion(model, region) {
 		return model, true
 	}
 	plain := model.Plain()
@@ -95,6 +95,19 @@ func (c *Catalog) onBedrock(region string, plain run.Model) (run.Model, bool) {
 		return run.ModelOf(run.Bedrock, geography.prefix+"anthropic."+plain.Name()), strings.HasPrefix(plain.Name(), "claude-")
 	}
 	return "", false
+}
+
+// isForOtherRegion reports whether a model is a Bedrock inference profile of another part of the world than the region's.
+func isForOtherRegion(model run.Model, region string) bool {
+	if model.Provider() != run.Bedrock {
+		return false
+	}
+	for _, geography := range bedrockGeographies {
+		if strings.HasPrefix(model.Name(), geography.prefix) {
+			return !servesRegion(model, region)
+		}
+	}
+	return false
 }
 
 // servesRegion reports whether a Bedrock model's inference profile can be called from a region.

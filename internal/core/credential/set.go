@@ -1,6 +1,10 @@
 package credential
 
-import "github.com/dispatch/dispatch/internal/core/run"
+import (
+	"strings"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
 
 // Set is the credentials of one environment.
 type Set []Credential
@@ -62,11 +66,15 @@ func (c Credential) Serves(use Use) bool {
 	if c.Provider != use.Provider || (c.Key == "" && !c.Ambient) {
 		return false
 	}
-	if !c.Subscription {
+	if !c.Subscription && !c.LooksLikeSubscription() {
 		return true
 	}
 	// A subscription's terms forbid routing other people's requests through it. A token that was kept for a chain in
 	// storage format 1 has no supplier on record. Only its own caller's runs can find it.
 	ownToken := c.SuppliedBy == use.UserID || c.SuppliedBy == ""
-	return ownToken && use.Adapter == run.Claude && !use.Fallback
+	suitsAdapter := use.Adapter == run.Claude || !c.Subscription
+	return ownToken && suitsAdapter && !use.Fallback
 }
+
+// LooksLikeSubscription reports whether the key has the form of a Claude subscription's token, however it was given.
+func (c Credential) LooksLikeSubscription() bool { return strings.HasPrefix(c.Key, "sk-ant-oat") }

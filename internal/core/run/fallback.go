@@ -21,7 +21,7 @@ const (
 // credential or a provider, for the run's own model there, or a model's short name.
 type Fallback string
 
-// NoFallback, as the only fallback of a request, turns off those of the agent and the space.
+// NoFallback turns off the fallbacks of the agent and the space. A request must list it alone.
 const NoFallback Fallback = "none"
 
 var fallbackWord = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
@@ -33,6 +33,9 @@ func FallbackOf(credential string, model Model) Fallback {
 	}
 	return Fallback(credential + ":" + string(model))
 }
+
+// IsNone reports whether the fallback is NoFallback, in any letter case.
+func (f Fallback) IsNone() bool { return strings.EqualFold(string(f), string(NoFallback)) }
 
 // IsWord reports whether the fallback is a single word, whose meaning depends on the stored credentials.
 func (f Fallback) IsWord() bool { return fallbackWord.MatchString(string(f)) }
@@ -47,11 +50,26 @@ func (f Fallback) Split() (credential string, model Model) {
 	return before, Model(after)
 }
 
+// SpareCredentials returns the names of the stored credentials that the fallbacks may hold in reserve for the choice's own model.
+func (c Choice) SpareCredentials() []string {
+	var names []string
+	for _, fallback := range c.Fallbacks {
+		name, model := fallback.Split()
+		switch {
+		case fallback.IsWord():
+			names = append(names, strings.ToLower(string(fallback)))
+		case name != "" && model.Plain() == c.Model.Plain():
+			names = append(names, strings.ToLower(name))
+		}
+	}
+	return names
+}
+
 func validateFallbacks(fallbacks []Fallback) error {
 	if len(fallbacks) > MaxFallbacks {
 		return Invalidf("%d fallbacks is over the limit of %d: list fewer", len(fallbacks), MaxFallbacks)
 	}
-	if len(fallbacks) > 1 && slices.Contains(fallbacks, NoFallback) {
+	if len(fallbacks) > 1 && slices.ContainsFunc(fallbacks, Fallback.IsNone) {
 		return Invalidf("the fallback %q turns fallbacks off: give it alone", NoFallback)
 	}
 	for _, fallback := range fallbacks {

@@ -21,7 +21,7 @@ type Run struct {
 	// Waits counts the chain's attempts that ended on a rate limit. Those do not count as recoveries.
 	Waits int `json:"waits,omitempty"`
 
-	// CredentialID identifies the provider account without revealing its key. Runs with the same id share a rate limit.
+	// CredentialID identifies the provider account and the model, without revealing the key. Runs with the same id share a rate limit.
 	CredentialID string `json:"credentialId,omitempty"`
 	// FallbackIDs are the ids under which the rate limits of the run's fallbacks are stored.
 	FallbackIDs []string `json:"fallbackIds,omitempty"`

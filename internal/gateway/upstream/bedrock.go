@@ -14,11 +14,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream/eventstreamapi"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/encoding/httpbinding"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 )
@@ -139,16 +138,16 @@ func eventOf(frame eventstream.Message) ([]byte, error) {
 		}
 		return ""
 	}
-	if header(eventstreamapi.MessageTypeHeader) == eventstreamapi.EventMessageType {
-		if header(eventstreamapi.EventTypeHeader) != "chunk" {
+	if header(eventstream.MessageTypeHeader) == eventstream.EventMessageType {
+		if header(eventstream.EventTypeHeader) != "chunk" {
 			return nil, nil
 		}
 		return base64.StdEncoding.DecodeString(gjson.GetBytes(frame.Payload, "bytes").Str)
 	}
 
-	kind := cmp.Or(header(eventstreamapi.ExceptionTypeHeader), header(eventstreamapi.ErrorCodeHeader))
+	kind := cmp.Or(header(eventstream.ExceptionTypeHeader), header(eventstream.ErrorCodeHeader))
 	payload := gjson.ParseBytes(frame.Payload)
-	message := cmp.Or(payload.Get("message").Str, payload.Get("Message").Str, header(eventstreamapi.ErrorMessageHeader))
+	message := cmp.Or(payload.Get("message").Str, payload.Get("Message").Str, header(eventstream.ErrorMessageHeader))
 	event := fmt.Appendf(nil, `{"type":"error","error":{"type":%s,"message":%s}}`, gjson.AppendJSONString(nil, kind), gjson.AppendJSONString(nil, message))
 	return event, nil
 }

@@ -78,6 +78,9 @@ func (e *Endpoint) Models(ctx context.Context) ([]Served, error) {
 func (e *Endpoint) getJSON(ctx context.Context, request Request) (gjson.Result, error) {
 	attempt, err := e.Send(ctx, request)
 	if err != nil {
+		if e.PublicOnly {
+			return gjson.Result{}, fmt.Errorf("%s does not answer, or is not a public address", e.Address())
+		}
 		return gjson.Result{}, fmt.Errorf("%s does not answer", e.Address())
 	}
 	defer attempt.Response.Body.Close()

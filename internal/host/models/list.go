@@ -76,6 +76,7 @@ func accessesTo(provider run.Provider, sources keyring.Sources, userID string) [
 func (s *Service) modelsOf(ctx context.Context, through access, userID string) (listed []catalog.Listed, problem string) {
 	provider := through.key.Provider
 	add := func(model run.Model, entry catalog.Entry) {
+		entry.Efforts = entry.UsableEfforts(model)
 		one := catalog.Listed{Model: model, ShortName: catalog.ShortName(model), Entry: entry}
 		one.Key = strings.TrimSpace(through.source + " " + through.key.Name)
 		if through.byName {
@@ -87,7 +88,7 @@ func (s *Service) modelsOf(ctx context.Context, through access, userID string) (
 	if through.key.BaseURL != "" && !provider.IsCloud() {
 		served, err := s.lists.Of(ctx, s.upstreamOf(through.key, through.source, userID))
 		if err != nil {
-			problem = fmt.Sprintf("The models of %s could not be listed: %v.", provider, err)
+			problem = fmt.Sprintf("The server for %s gave no list of its own models: %v.", provider, err)
 		}
 		for _, one := range served {
 			add(one.Model, s.statedEntry(one.Model, served).Or(s.Catalog.BuiltInEntry(one.Model)))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/runs"
@@ -49,45 +50,48 @@ func (s *Service) PlanFor(ctx context.Context, r run.Run) (Plan, run.Run, error)
 	if err != nil {
 		return Plan{}, r, err
 	}
-	var plan Plan
-	for _, one := range resolved {
-		plan.Targets = append(plan.Targets, gateway.Target{
-			Upstream: s.upstreamOf(one.Credential, one.Source, r.ActingUserID),
-			Model:    one.Model,
-			Entry:    s.Catalog.Lookup(one.Model),
-			Source:   one.Source,
-			LimitID:  one.LimitID,
-		})
-	}
-
-	own := &plan.Targets[0]
-	var served []upstream.Served
-	// A live agent has its limits already, and its gateway should open without delay.
-	if r.Status != run.Running && (r.ModelUnconfirmed || worthAsking(*own)) {
-		if served, err = s.lists.Of(ctx, own.Upstream); err != nil {
-			slog.Debug("an endpoint does not list its models", "run", r.ID, "error", err)
+	served := make([][]upstream.Served, len(resolved))
+	targets := make([]gateway.Target, len(resolved))
+	var asking sync.WaitGroup
+	for i, one := range resolved {
+		targets[i] = gateway.Target{Upstream: s.upstreamOf(one.Credential, one.Source, r.ActingUserID), Source: one.Source}
+		if s.worthAsking(one) {
+			asking.Go(func() { served[i] = s.servedBy(ctx, targets[i].Upstream) })
 		}
 	}
+	asking.Wait()
+
 	if r.ModelUnconfirmed {
-		model, why := pick(r.Model, served)
+		model, why := pick(r.Model, served[0])
 		if r, err = s.Runs.ConfirmModel(ctx, r, model, why); err != nil {
 			return Plan{}, r, err
 		}
-		own.Model = model
+		resolved[0].Model = model
 	}
-	stated := s.statedEntry(own.Model, served)
-	own.Entry = stated.Or(s.Catalog.BuiltInEntry(own.Model))
-	plan.ContextTokens = stated.Context
-	return plan, r, nil
+	for i, one := range resolved {
+		targets[i].Model = one.Model
+		targets[i].LimitID = one.LimitID()
+		targets[i].Entry = s.statedEntry(one.Model, served[i]).Or(s.Catalog.BuiltInEntry(one.Model))
+	}
+	return Plan{Targets: targets, ContextTokens: s.statedEntry(r.Model, served[0]).Context}, r, nil
+}
+
+// servedBy returns the models that an endpoint lists. Many list none, which is no error.
+func (s *Service) servedBy(ctx context.Context, endpoint upstream.Config) []upstream.Served {
+	served, err := s.lists.Of(ctx, endpoint)
+	if err != nil {
+		slog.Debug("an endpoint does not list its models", "error", err)
+	}
+	return served
 }
 
 // worthAsking reports whether a target's endpoint may know more about its model than the catalogue does.
-func worthAsking(target gateway.Target) bool {
+func (s *Service) worthAsking(target keyring.Resolved) bool {
 	if target.Model.Provider() == run.OpenAI {
 		// OpenAI's own list has no limits. Any other server may run a known model with a smaller context.
-		return target.Upstream.BaseURL != ""
+		return target.BaseURL != ""
 	}
-	return target.Entry.Context == 0 && !target.Model.Provider().IsCloud()
+	return s.Catalog.Lookup(target.Model).Context == 0 && !target.Model.Provider().IsCloud()
 }
 
 // statedEntry returns what the user's file says of a model, completed by what its endpoint says.

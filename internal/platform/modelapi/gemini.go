@@ -46,7 +46,7 @@ func (g *geminiModel) Adapt(complaint string) string {
 }
 
 func (g *geminiModel) Stream(ctx context.Context, req Request) (Reply, error) {
-	response, err := g.send(ctx, req)
+	response, err := g.send(ctx, req) //nolint:bodyclose // Closing the decoder closes it.
 	if err != nil {
 		return Reply{}, streamError(err)
 	}

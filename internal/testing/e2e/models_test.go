@@ -83,7 +83,8 @@ func TestModels(t *testing.T) {
 		mux := http.NewServeMux()
 		mux.Handle("/", w.model)
 		mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, `{"data":[{"id":"nomic-embed-text"},{"id":"qwen3-coder:30b","max_model_len":32768}]}`)
+			_, _ = io.WriteString(w, `{"data":[{"id":"nomic-embed-text"},{"id":"qwen3-coder:30b","max_model_len":32768},
+				{"id":"cheap","pricing":{"prompt":"0.000001","completion":"0.000001"}}]}`)
 		})
 		w.modelURL = w.serve(mux)
 		w.env = slices.Concat(w.env, []string{"ANTHROPIC_API_KEY="}, w.keyEnv(run.OpenAI))
@@ -91,11 +92,14 @@ func TestModels(t *testing.T) {
 			t.Errorf("the models are:\n%s", listed)
 		}
 		o := w.try("run", "--budget=1", "CASE-env")
-		w.mentions("the run's notes", o.stderr, "on openai/qwen3-coder:30b, which is what the endpoint serves", "has no known price")
+		w.mentions("the run's notes", o.stderr, "on openai/qwen3-coder:30b, the first that the endpoint lists", "has no known price")
 		if requests := w.model.Requests(); o.status != 0 || requests[len(requests)-1].Model != "qwen3-coder:30b" {
 			t.Errorf("got %+v", o)
 		}
 		w.mentions("a detached run", w.try("run", "-d", "--model=openai/unheard-of", "--budget=1", "CASE-env").stderr, "openai/unheard-of has no known price")
+		if l := w.run("CASE-outage", "--model=gpt", "--fallback=openai/cheap"); len(l.ServedBy) != 1 || l.ServedBy[0].Model != "openai/cheap" || l.CostMicros != l.Input+l.Output {
+			t.Errorf("a fallback with a listed price was billed %+v: %+v", l.Usage, l.ServedBy)
+		}
 	})
 
 	t.Run("the harness speaks Gemini", func(t *testing.T) {

@@ -19,7 +19,7 @@ type Adapter struct {
 }
 
 // Process describes how to start dispatch-agent.
-func (a Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
+func (a Adapter) Process(adapter.Launch) (adapter.Process, error) {
 	if _, err := exec.LookPath(a.Program); err != nil {
 		return adapter.Process{}, fmt.Errorf("dispatch-agent must be installed beside dispatchd (run make install): %w", err)
 	}
