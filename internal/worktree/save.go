@@ -149,7 +149,7 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 	stored := filepath.Join(store, "objects")
 	lfsDir := filepath.Join(scratch, "lfs")
 	unedited, edited := compareDigests(dir, r.Prepared)
-	borrowed := append(further, stored)
+	borrowed := slices.Concat(further, []string{stored})
 	capture := snapshot.Capture{
 		Dir:              dir,
 		Launch:           m.readOnlyLauncher(mf, scratch, scratch, borrowed...),

@@ -71,7 +71,11 @@ func (r *rig) send(request func(context.Context, *Guard) error) (a run.Approval,
 		}
 		return len(pending) > 0, err
 	}, store.ControlTopic(r.run.ChainID)))
-	return a, func() { cancel(); <-done }, done
+	cut = func() {
+		cancel()
+		r.Logf("the request was cut: %v", <-done)
+	}
+	return a, cut, done
 }
 
 func (r *rig) approve(a run.Approval) error {

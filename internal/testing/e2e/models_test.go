@@ -97,7 +97,7 @@ func TestModels(t *testing.T) {
 			t.Errorf("got %+v", o)
 		}
 		w.mentions("a detached run", w.try("run", "-d", "--model=openai/unheard-of", "--budget=1", "CASE-env").stderr, "openai/unheard-of has no known price")
-		if l := w.run("CASE-outage", "--model=gpt", "--fallback=openai/cheap"); len(l.ServedBy) != 1 || l.ServedBy[0].Model != "openai/cheap" || l.CostMicros != l.Input+l.Output {
+		if l := w.run("CASE-outage", "--model=gpt", "--fallback=openai/cheap"); len(l.ServedBy) != 1 || l.ServedBy[0].Model != "openai/cheap" || l.CostMicros != l.Input+l.Usage.Output {
 			t.Errorf("a fallback with a listed price was billed %+v: %+v", l.Usage, l.ServedBy)
 		}
 	})
