@@ -115,7 +115,7 @@ func TestWhatAProviderNeedsBackGoesBack(t *testing.T) {
 		event("response.output_item.done", `,"item":{"type":"message","phase":"commentary","content":[{"type":"output_text","text":"Looking."}]}`)+
 			event("response.output_item.done", `,"item":{"type":"function_call","call_id":"a","name":"find","arguments":"{}"}`)+
 			event("response.completed", "")), nil)).succeed("go")
-	contains(t, string(last(model).Body), `{"content":"Looking.","role":"assistant","phase":"commentary"}`)
+	contains(t, string(last(model).Body), `{"content":"Looking.","role":"assistant","phase":"commentary","type":"message"}`)
 	equal(t, strings.Contains(string(last(model).Body), "summary"), false)
 }
 

@@ -197,7 +197,8 @@ func (w *world) killBetweenSpawnAndRecord() {
 	_, err = lock.Exec("LOCK TABLE events IN EXCLUSIVE MODE")
 	w.check(err)
 
-	id := w.submit("pass the gate")
+	// With no model named, an event about the default would come before the launch.
+	id := w.submit("pass the gate", "--model=openai/gpt-5.5")
 	agents := func() []int {
 		return slices.DeleteFunc(processesOf(id), func(pid int) bool { return !isHarness(pid) })
 	}
