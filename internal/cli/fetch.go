@@ -129,7 +129,18 @@ func (a *app) fetchRepo(ctx context.Context, saved savedWork, work run.Work, opt
 		return err
 	}
 	a.resultf("%s", strings.Join(branches, "\n"))
-	a.notef("Fetched into %s: %s. Take it there with `git merge %s`.", into, formatChanges(work), opts.branch)
+	tip, err := checkout.BranchTip(ctx, opts.branch)
+	if err != nil {
+		return err
+	}
+	switch {
+	case tip != work.Head:
+		a.warnf("%s is already past this run's work, and was not moved. To get the work as this run left it, give another --branch.", opts.branch)
+	case work.FilesChanged == 0 && len(work.Others) > 0:
+		a.notef("Fetched into %s: %s. The work is on %s.", into, formatChanges(work), strings.Join(branches[1:1+len(work.Others)], ", "))
+	default:
+		a.notef("Fetched into %s: %s. Take it there with `git merge %s`.", into, formatChanges(work), opts.branch)
+	}
 
 	// The diff leaves out commits that the agent merged from origin. Tell the user of those that are new to their repo.
 	unseen, err := checkout.CountUnseen(ctx, work.Upstream, branches)

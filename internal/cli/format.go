@@ -86,18 +86,26 @@ func formatSpend(spentMicros, budgetCents int64) string {
 	return run.Dollars(spentMicros) + " of " + formatCents(budgetCents)
 }
 
-// formatChanges sums the files and lines that changed in the given repos.
+// formatChanges sums the files and lines that changed in the given repos, and counts the branches and stashes that hold other work.
 func formatChanges(repos ...run.Work) string {
-	var files, insertions, deletions int
+	var files, insertions, deletions, others int
 	for _, work := range repos {
 		files += work.FilesChanged
 		insertions += work.Insertions
 		deletions += work.Deletions
+		others += len(work.Others)
 	}
-	if files == 0 {
-		return "no files changed"
+	changes := "no files changed"
+	if files > 0 {
+		changes = fmt.Sprintf("%s changed (+%d −%d)", plural(files, "file"), insertions, deletions)
 	}
-	return fmt.Sprintf("%s changed (+%d −%d)", plural(files, "file"), insertions, deletions)
+	switch others {
+	case 0:
+		return changes
+	case 1:
+		return changes + ", and 1 other branch or stash"
+	}
+	return fmt.Sprintf("%s, and %d other branches or stashes", changes, others)
 }
 
 func formatVerdict(verdict run.Verdict) string {

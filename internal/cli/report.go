@@ -99,7 +99,7 @@ func (a *app) warnOfLeftOut(runID string, works []run.Work) {
 		return
 	}
 	a.warnf("Left out of the saved work:\n  %s", strings.Join(lines, "\n  "))
-	a.notef("It stays in the space's worktree. `%s fetch %s --file PATH` prints such a file.", a.program, run.ShortID(runID))
+	a.notef("Only the space's worktree has such a file. While that exists, `%s fetch %s --file PATH` prints it.", a.program, run.ShortID(runID))
 }
 
 func countLeftOut(works []run.Work) int {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,6 @@ type runOptions struct {
 	space      spaceOptions
 	watch      watchOptions
 	schemaFile string
-	dollars    float64
 	// send is true for `dispatch send`, which may steer a live run and never waits for the outcome.
 	send bool
 }
@@ -63,7 +63,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 		}
 		return nil
 	})
-	flags.Float64Var(&o.dollars, "budget", 0, "end the run once it has spent this many `dollars`")
+	flags.Func("budget", "end the run once it has spent this many `dollars`", o.setBudget)
 	flags.StringVar(&request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
 	flags.StringVar(&request.Credential, "credential", "", "use the stored credential of this `name`")
 	flags.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
@@ -126,14 +126,21 @@ func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error
 	return firstFailure
 }
 
+// setBudget reads --budget. It refuses 0, which in a request means no limit.
+func (o *runOptions) setBudget(text string) error {
+	dollars, err := strconv.ParseFloat(text, 64)
+	if err != nil || dollars == 0 {
+		return run.Invalidf("give a number of dollars above 0, such as 2.50, or leave the flag out for no limit")
+	}
+	o.space.request.BudgetCents, err = run.Cents(dollars)
+	return err
+}
+
 // completeRequest fills in the request from the arguments, standard input and the flags, and validates it.
 func (a *app) completeRequest(ctx context.Context, opts *runOptions, args []string) error {
 	request := &opts.space.request
 	var err error
 	if request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
-		return err
-	}
-	if request.BudgetCents, err = run.Cents(opts.dollars); err != nil {
 		return err
 	}
 	if opts.schemaFile != "" {

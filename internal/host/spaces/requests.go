@@ -38,8 +38,12 @@ func (m *Manager) SaveAndRefresh(ctx context.Context, space run.Space, user team
 // be saved, unless force is set. With purge it saves nothing, and deletes the work that was saved before too.
 func (m *Manager) SaveAndDelete(ctx context.Context, space run.Space, force, purge bool) (run.Space, error) {
 	m.ReleaseReserve()
-	if !force && !purge {
-		if err := m.ensureSaved(ctx, space); err != nil {
+	check := m.ensureSaved
+	if purge {
+		check = m.ensureNothingLeftOut
+	}
+	if !force {
+		if err := check(ctx, space); err != nil {
 			return run.Space{}, err
 		}
 	}
@@ -47,6 +51,22 @@ func (m *Manager) SaveAndDelete(ctx context.Context, space run.Space, force, pur
 		return run.Space{}, err
 	}
 	return m.db.Space(ctx, space.ID)
+}
+
+// ensureNothingLeftOut returns a refusal if a space's last save left files out. Someone who has fetched the work does not have those.
+func (m *Manager) ensureNothingLeftOut(ctx context.Context, space run.Space) error {
+	if space.Deleted {
+		return nil
+	}
+	last, _, err := m.db.LastProvisioned(ctx, space.ID)
+	if err != nil {
+		return fmt.Errorf("find the last run of the space %s: %w", space.Name, err)
+	}
+	if leftOut := run.LeftOutError(last.Latest().Repos); leftOut != nil {
+		return run.Invalidf("the space %s holds files that a fetch does not bring (%s): copy them out with `dispatch fetch %s --file PATH`, and add --force",
+			space.Name, run.Headline(leftOut.Error(), 500), run.ShortID(last.ID))
+	}
+	return nil
 }
 
 // ReleaseReserve frees the disk space that was held back for an emergency, if the disk is full. It comes before requests that
@@ -88,8 +108,8 @@ func (m *Manager) ensureSaved(ctx context.Context, space run.Space) error {
 		unsaved = run.LeftOutError(last.Latest().Repos)
 	}
 	if unsaved != nil {
-		return run.Invalidf("the space %s holds work that cannot be saved (%s): mend or remove that, or give it up with --force",
-			space.Name, run.Headline(unsaved.Error(), 500))
+		return run.Invalidf("the space %s holds work that cannot be saved (%s): mend or remove that, or give it up with --force; "+
+			"`dispatch fetch %s --file PATH` prints such a file", space.Name, run.Headline(unsaved.Error(), 500), run.ShortID(last.ID))
 	}
 	return nil
 }

@@ -195,6 +195,20 @@ func TestASpaceWithAnOpenRunIsNotDeleted(t *testing.T) {
 	wantFile(t, rig.File(r, "README"), "hello\n")
 }
 
+func TestAPurgeSparesLeftOutFilesUnlessForced(t *testing.T) {
+	rig := hosttest.New(t)
+	r := rig.Provision()
+	write(rig, r, ".env", "SECRET=1\n")
+	rig.Must(rig.Spaces.Save(t.Context(), r))
+	r = rig.Finalize(r.ID)
+
+	_, err := rig.Spaces.SaveAndDelete(t.Context(), spaceOf(t, rig, r), false, true)
+	wantRefusal(t, err, ".env")
+	wantFile(t, rig.File(r, ".env"), "SECRET=1\n")
+	_, err = rig.Spaces.SaveAndDelete(t.Context(), spaceOf(t, rig, r), true, true)
+	rig.Must(err)
+}
+
 func TestDeleteKeepsSavedWorkUntilItIsPurged(t *testing.T) {
 	rig := hosttest.New(t)
 	r := finishedRun(t, rig)

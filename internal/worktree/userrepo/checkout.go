@@ -54,6 +54,11 @@ func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
 	return found != "", err
 }
 
+// BranchTip returns the commit at which a branch stands, or "" if there is no such branch.
+func (c Checkout) BranchTip(ctx context.Context, branch string) (string, error) {
+	return git.User(c.Root).Commit(ctx, "refs/heads/"+branch)
+}
+
 // CountUnseen counts the commits that are reachable from tips, and from no local or remote branch.
 // The branches in except are not considered.
 func (c Checkout) CountUnseen(ctx context.Context, tips, except []string) (int, error) {
