@@ -13,6 +13,7 @@ import (
 
 func (d dashboard) conversation() {
 	d.press("gs")
+	d.sees("h1", "Spaces") // The overview has a row with the same word.
 	d.click("a.row", "webhooks")
 	d.sees(".message table", "event lost")
 	d.press("m/to")

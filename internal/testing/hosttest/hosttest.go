@@ -27,6 +27,7 @@ import (
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/machine"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
@@ -82,7 +83,14 @@ func New(t *testing.T, replies ...scripted.Step) *Rig {
 	forge := &forgeauth.Service{DB: rig.DB, Keys: keys}
 
 	rig.Runs = services.Runs
-	rig.Spaces = spaces.New(spaces.Config{Host: rig.Host, DB: rig.DB, Runs: rig.Runs, Forge: forge, Trees: rig.Trees})
+	rig.Spaces = spaces.New(spaces.Config{
+		Host:    rig.Host,
+		DB:      rig.DB,
+		Runs:    rig.Runs,
+		Forge:   forge,
+		Trees:   rig.Trees,
+		Reserve: disk.NewReserve(string(rig.Host.Dir)),
+	})
 	rig.runnerConfig = runner.Config{
 		Host:        rig.Host,
 		DB:          rig.DB,
