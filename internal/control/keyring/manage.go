@@ -33,7 +33,7 @@ func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge f
 	c.Key = strings.TrimSpace(c.Key)
 	c.SuppliedBy = ""
 	c.Ambient = c.Provider.IsCloud() && c.Key == ""
-	if c.Provider == run.Anthropic && c.LooksLikeSubscription() {
+	if c.Provider == run.Anthropic && c.IsSubscription() {
 		c.Subscription = true
 	}
 	if err := validateEntered(c); err != nil {

@@ -96,7 +96,7 @@ func (k *Keyring) resolveOne(ctx context.Context, db store.Reader, r run.Run, as
 	}
 
 	named := sources[len(sources)-1].Set[0]
-	if named.Subscription || named.LooksLikeSubscription() {
+	if named.IsSubscription() {
 		return Resolved{}, run.Invalidf("the credential %q is a Claude subscription's token, which serves only its owner's runs and is never a fallback: "+
 			"name an API key", ask.Named)
 	}

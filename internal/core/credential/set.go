@@ -66,7 +66,7 @@ func (c Credential) Serves(use Use) bool {
 	if c.Provider != use.Provider || (c.Key == "" && !c.Ambient) {
 		return false
 	}
-	if !c.Subscription && !c.LooksLikeSubscription() {
+	if !c.IsSubscription() {
 		return true
 	}
 	// A subscription's terms forbid routing other people's requests through it. A token that was kept for a chain in
@@ -76,5 +76,7 @@ func (c Credential) Serves(use Use) bool {
 	return ownToken && suitsAdapter && !use.Fallback
 }
 
-// LooksLikeSubscription reports whether the key has the form of a Claude subscription's token, however it was given.
-func (c Credential) LooksLikeSubscription() bool { return strings.HasPrefix(c.Key, "sk-ant-oat") }
+// IsSubscription reports whether the key is a Claude subscription's token: it was given as one, or it has the form of one.
+func (c Credential) IsSubscription() bool {
+	return c.Subscription || strings.HasPrefix(c.Key, "sk-ant-oat")
+}

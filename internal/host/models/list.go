@@ -91,7 +91,7 @@ func (s *Service) modelsOf(ctx context.Context, through access, userID string) (
 			problem = fmt.Sprintf("The server for %s gave no list of its own models: %v.", provider, err)
 		}
 		for _, one := range served {
-			add(one.Model, s.statedEntry(one.Model, served).Or(s.Catalog.BuiltInEntry(one.Model)))
+			add(one.Model, s.entryOf(one.Model, served))
 		}
 		// A proxy for Anthropic or Gemini serves that maker's models, even if it does not list them.
 		if len(served) > 0 || provider == run.OpenAI {

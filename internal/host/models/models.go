@@ -71,7 +71,7 @@ func (s *Service) PlanFor(ctx context.Context, r run.Run) (Plan, run.Run, error)
 	for i, one := range resolved {
 		targets[i].Model = one.Model
 		targets[i].LimitID = one.LimitID()
-		targets[i].Entry = s.statedEntry(one.Model, served[i]).Or(s.Catalog.BuiltInEntry(one.Model))
+		targets[i].Entry = s.entryOf(one.Model, served[i])
 	}
 	return Plan{Targets: targets, ContextTokens: s.statedEntry(r.Model, served[0]).Context}, r, nil
 }
@@ -92,6 +92,11 @@ func (s *Service) worthAsking(target keyring.Resolved) bool {
 		return target.BaseURL != ""
 	}
 	return s.Catalog.Lookup(target.Model).Context == 0 && !target.Model.Provider().IsCloud()
+}
+
+// entryOf returns all that is known of a model: what is stated of it, completed by the catalogue.
+func (s *Service) entryOf(model run.Model, served []upstream.Served) catalog.Entry {
+	return s.statedEntry(model, served).Or(s.Catalog.BuiltInEntry(model))
 }
 
 // statedEntry returns what the user's file says of a model, completed by what its endpoint says.
