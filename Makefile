@@ -17,8 +17,9 @@ run: run-tools build
 test: test-tools build
 	go test -race -count=1 -timeout 30m -parallel $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./...
 
-# Real models, on llama.cpp. The first run downloads them.
+# Real models on llama.cpp, and real package managers on their registries. The first run downloads the models.
 test-real: run-tools build
+	@scripts/install-agents
 	@scripts/install-real
 	go test -tags real -count=1 -timeout 30m -run '^TestReal' -v ./internal/testing/e2e
 
@@ -46,7 +47,7 @@ chaos: test-tools build
 
 # ROWS chooses among the rows of docs/performance.md.
 bench: run-tools build
-	@scripts/packages xfsprogs btrfs-progs || true
+	@scripts/packages xfsprogs btrfs-progs postgresql || true
 	CGO_ENABLED=0 go run ./internal/testing/bench $(ROWS)
 
 bench-packages: test-tools build

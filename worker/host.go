@@ -92,5 +92,8 @@ func readNetwork(dir home.Dir) (toolenv.Machine, error) {
 	if err := network.ShareDownloads(packages, dir.Path("certificates")); err != nil {
 		return network, fmt.Errorf("set up the shared package downloads: %w", err)
 	}
+	if err := network.ShareCargoConfig(string(dir)); err != nil {
+		return network, fmt.Errorf("write Cargo's settings: %w", err)
+	}
 	return network, nil
 }

@@ -21,6 +21,8 @@ const anyLoopbackPort = "127.0.0.1:0"
 
 // ports are the server's open listeners. Each list has a plain port on loopback first, and then the one with TLS, if there is one.
 type ports struct {
+	// tls is nil unless the server has a public port.
+	tls *tls.Config
 	api []net.Listener
 	// temporalUI is empty unless the bundled Temporal server is used.
 	temporalUI []net.Listener
@@ -38,6 +40,8 @@ func openPorts(config Config, dir home.Dir) (opened ports, err error) {
 	if err != nil {
 		return ports{}, err
 	}
+	opened.tls = tlsConfig
+
 	api := site{variable: "DISPATCH_LISTEN", address: config.Listen, lastAddressFile: dir.Path("address")}
 	opened.api, err = api.listen(tlsConfig)
 	if err != nil {

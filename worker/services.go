@@ -24,6 +24,8 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/preview"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/disk"
@@ -44,10 +46,12 @@ type services struct {
 	recall      *recall.Service
 	forge       *forgeauth.Service
 
-	models *models.Service
-	trees  *worktree.Manager
-	spaces *spaces.Manager
-	runner *runner.Runner
+	models       *models.Service
+	trees        *worktree.Manager
+	environments *runenv.Service
+	previews     *preview.Service
+	spaces       *spaces.Manager
+	runner       *runner.Runner
 }
 
 // buildServices builds the services from the bottom up. It starts none of their loops.
@@ -91,7 +95,10 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		trees:       trees,
 		models:      &models.Service{DB: db, Keys: keys, Runs: connected.Runs, Catalog: known},
 	}
+	s.environments = &runenv.Service{Host: host, DB: db, Keys: keys, Trees: trees}
+	s.previews = &preview.Service{Host: host, DB: db, Trees: trees, Environments: s.environments}
 	s.spaces = spaces.New(spaces.Config{
+		Environments: s.environments,
 		Host:         host,
 		DB:           db,
 		Runs:         s.runs,
@@ -112,6 +119,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		Spaces:        s.spaces,
 		Trees:         trees,
 		Models:        s.models,
+		Environments:  s.environments,
 		Adapters:      adapters,
 		ObserveWrites: config.ObserveWrites,
 	})
@@ -120,6 +128,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 
 // close lets go of the running agents, and then stops the worktree manager's background work.
 func (s *services) close() {
+	s.previews.Close()
 	s.runner.Detach()
 	s.trees.Close()
 }

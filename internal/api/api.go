@@ -61,6 +61,8 @@ type Message struct {
 	// ID is a UUID. Steers with the same ID reach the agent only once.
 	ID   string `json:"id,omitempty"`
 	Text string `json:"text,omitempty"`
+	// Attachments are the ids of uploaded files, for a steer.
+	Attachments []string `json:"attachments,omitempty"`
 	// Model is the model for a retry, if it should differ from that of the failed run.
 	Model run.Model `json:"model,omitempty"`
 	Caller

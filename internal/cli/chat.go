@@ -19,30 +19,31 @@ import (
 
 func (a *app) chatCommand() *cobra.Command {
 	var opts spaceOptions
+	var environment environmentOptions
 	cmd := command("chat", "Converse with the agents of a space; what you type during a run steers it", func(ctx context.Context, _ []string) error {
 		if err := opts.parse(); err != nil {
 			return err
 		}
-		request, space, err := a.resolveSpace(ctx, &opts)
+		template, space, err := a.prepareSubmission(ctx, &opts, environment, watchOptions{})
 		if err != nil {
 			return err
 		}
 		a.warnOfUncommittedChanges(ctx, &opts)
 		if space.ID == "" {
-			if space, err = client.Post[run.Space](ctx, a.api, "spaces", request); err != nil {
+			if space, err = client.Post[run.Space](ctx, a.api, "spaces", template.Request); err != nil {
 				return err
 			}
 		}
-		template := api.Submission{
-			Request: run.Request{Workspace: a.workspace, Space: space.ID, Agent: request.Agent, Choice: request.Choice, Mode: request.Mode},
-			Caller:  a.watchingCaller(watchOptions{}),
-			Steer:   true,
-		}
-		template.CoAuthor = gitUser(ctx, opts.checkouts)
+		template.Steer = true
+		template.Request.Space = space.ID
+		template.Request.Repos = nil
+		template.Request.Ref = ""
+		template.Request.PullRequest = 0
 		return a.chat(ctx, space, template)
 	})
 	opts.addExistingSpaceFlags(cmd)
 	opts.addFlags(cmd)
+	environment.addFlags(cmd)
 	return cmd
 }
 
@@ -66,6 +67,7 @@ func (a *app) chat(ctx context.Context, space run.Space, template api.Submission
 		}
 		// --mode applies to the first message. Later ones use the space's mode, which /plan may change.
 		template.Request.Mode = ""
+		template.Request.Attachments = nil
 		a.printReceipt(receipt)
 	}
 	return w.chatLoop(ctx, &chatCursor{spaceID: space.ID})

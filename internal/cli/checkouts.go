@@ -34,6 +34,9 @@ func (o *spaceOptions) resolveSources(ctx context.Context, remoteServer bool) ([
 		if err != nil {
 			return nil, err
 		}
+		if len(sources) == 0 {
+			o.folder = checkout.FolderOf(location)
+		}
 		o.checkouts = append(o.checkouts, checkout)
 		src.Location = checkout.Root
 		src.Ref = cmp.Or(o.request.Ref, "HEAD")

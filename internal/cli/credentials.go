@@ -20,7 +20,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 	list := tablePrinter(a, "No credentials are stored.", []string{"NAME", "KIND", "BASE URL"}, func(c credential.Credential) []string {
 		return []string{c.Name, describeCredential(c), c.BaseURL}
 	})
-	return parentCommand("credentials", "Keep provider keys and GitHub credentials on the server",
+	return parentCommand("credentials", "Keep provider keys, GitHub credentials and secrets on the server",
 		a.credentialsSetCommand(),
 		queryCommand(a, "ls", "List the credentials, without their secrets", a.collectionRoute("credentials"), list),
 		command("rm NAME", "Remove a credential", a.removeCredential),
@@ -58,9 +58,10 @@ func (a *app) credentialsSetCommand() *cobra.Command {
   dispatch credentials set router --provider openai --base-url https://openrouter.ai/api/v1
   dispatch credentials set bedrock --region us-east-1
   dispatch credentials set vertex --project my-project < service-account.json
+  dispatch credentials set STRIPE_KEY --provider secret
   dispatch credentials set github --app-id 12345 < app.private-key.pem`
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure or github (default: the name)")
+	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure, github, or secret for a variable of sandboxes (default: the name)")
 	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, an Azure resource's endpoint, or a GitHub Enterprise's web address")
 	flags.StringVar(&cred.Region, "region", "", "the `region` on Bedrock or Vertex (default on Vertex: global)")
 	flags.StringVar(&cred.Project, "project", "", "the Google Cloud project's `id`, for Vertex")
@@ -129,6 +130,8 @@ func parseOAuthResponse(cred *credential.Credential, refresh credential.Refresh)
 
 func describeCredential(cred credential.Credential) string {
 	switch {
+	case cred.Provider == credential.Secret:
+		return "a secret for runs, as " + strings.ToUpper(cred.Name)
 	case cred.AppID != "":
 		return "the key of GitHub App " + cred.AppID
 	case cred.Provider == credential.GitHub:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -83,14 +84,24 @@ func (r *renderer) showToolResult(event run.Event) {
 }
 
 func (r *renderer) showDebug(event run.Event) {
-	verboseOnly := event.Code == run.CodeLaunch || event.Code == run.CodeApprovalAsked || event.Code == run.CodeGuard
+	verboseOnly := event.Code == run.CodeLaunch || event.Code == run.CodeApprovalAsked || event.Code == run.CodeGuard || event.Code == run.CodeMCPCall
 	if verboseOnly && !r.verbose {
 		return
 	}
-	if event.Code == run.CodeFailover || event.Code == run.CodeModel {
+	if event.Code == run.CodeSetup {
+		r.endLines()
+		r.other.line(dim, "  %s", strings.ReplaceAll(event.Text, "\n", "\n  "))
+		return
+	}
+	if event.IsError {
+		r.endLines()
+		r.other.line(yellow, "! %s", strings.ReplaceAll(event.Text, "\n", "\n  "))
+		return
+	}
+	if slices.Contains([]string{run.CodeFailover, run.CodeModel, run.CodeNotice, run.CodeHook}, event.Code) {
 		// These are not cut to the screen's width, because the reason comes at the end of the text.
 		r.endLines()
-		r.other.line(yellow, "· %s", run.Headline(event.Text, 600))
+		r.other.line(yellow, "· %s", run.Headline(event.Text, 900))
 		return
 	}
 	text := event.Text

@@ -17,6 +17,7 @@ func (a *app) retryCommand() *cobra.Command {
 	var opts watchOptions
 	var failed bool
 	var model run.Model
+	var secrets []string
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
 	cmd := command("retry [RUN...]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
 		switch {
@@ -32,7 +33,9 @@ func (a *app) retryCommand() *cobra.Command {
 		case bulk.DryRun || bulk.Filter != (api.Filter{}):
 			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
 		}
-		next, err := a.postToRun(ctx, args[0], "retry", api.Message{Model: model, Caller: a.watchingCaller(opts)})
+		message := api.Message{Model: model, Caller: a.watchingCaller(opts)}
+		message.Keys = append(message.Keys, a.secretsFor(ctx, secrets)...)
+		next, err := a.postToRun(ctx, args[0], "retry", message)
 		if err != nil {
 			return err
 		}
@@ -43,6 +46,7 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&failed, "failed", false, "retry the named runs, or else every failed one, unless it was stopped, recovered, retried or superseded")
 	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
 	cmd.Flags().Var(durationFlag{&bulk.Pace}, "pace", "the time between the starts of two retries")
+	cmd.Flags().StringSliceVar(&secrets, "secret", nil, "send this shell's value of the secret of this `name` again, since the server keeps none after a run")
 	addFilterFlags(cmd, &bulk.Filter)
 	return cmd
 }

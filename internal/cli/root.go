@@ -29,10 +29,11 @@ func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 
 	addGroup(root, "Work",
-		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.demoCommand())
+		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
+	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
 	addGroup(root, "Watch",
 		a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(),
-		a.promptCommand(), a.feedCommand(), a.incidentsCommand())
+		a.servicesCommand(), a.promptCommand(), a.feedCommand(), a.incidentsCommand())
 	addGroup(root, "Team",
 		a.agentsCommand(), a.modelsCommand(), a.applyCommand(), a.exportCommand(), a.memoryCommand(), a.usersCommand(), a.credentialsCommand())
 	addGroup(root, "Control",

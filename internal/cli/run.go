@@ -21,9 +21,10 @@ import (
 
 // runOptions holds the flags of run and send.
 type runOptions struct {
-	space      spaceOptions
-	watch      watchOptions
-	schemaFile string
+	space       spaceOptions
+	watch       watchOptions
+	environment environmentOptions
+	schemaFile  string
 	// send is true for `dispatch send`, which may steer a live run and never waits for the outcome.
 	send bool
 }
@@ -67,6 +68,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
 	flags.StringVar(&request.Credential, "credential", "", "use the stored credential of this `name`")
 	flags.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
+	o.environment.addFlags(cmd)
 	o.watch.addFlags(cmd)
 }
 
@@ -75,12 +77,11 @@ func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error
 	if err := a.completeRequest(ctx, opts, args); err != nil {
 		return err
 	}
-	request, space, err := a.resolveSpace(ctx, &opts.space)
+	submission, space, err := a.prepareSubmission(ctx, &opts.space, opts.environment, opts.watch)
 	if err != nil {
 		return err
 	}
-	submission := api.Submission{Request: request, Caller: a.watchingCaller(opts.watch), Steer: opts.send}
-	submission.CoAuthor = gitUser(ctx, opts.space.checkouts)
+	submission.Steer = opts.send
 	receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", submission)
 	if err != nil {
 		return err
@@ -124,6 +125,30 @@ func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error
 		a.warnOfHandOver(ctx, receipt.SpaceID)
 	}
 	return firstFailure
+}
+
+// prepareSubmission turns the flags into a message for the server, and uploads its attachments. The Space is as for resolveSpace.
+func (a *app) prepareSubmission(ctx context.Context, opts *spaceOptions, envOpts environmentOptions, watch watchOptions) (api.Submission, run.Space, error) {
+	env, secrets, err := a.environment(envOpts)
+	if err != nil {
+		return api.Submission{}, run.Space{}, err
+	}
+	request, space, err := a.resolveSpace(ctx, opts)
+	if err != nil {
+		return api.Submission{}, run.Space{}, err
+	}
+	request.Environment = env
+	if len(opts.checkouts) > 0 && (space.ID == "" || (len(space.Repos) > 0 && space.Repos[0].Location == opts.checkouts[0].Root)) {
+		request.Folder = opts.folder
+	}
+	if request.Attachments, err = a.upload(ctx, a.workspace, envOpts.attach); err != nil {
+		return api.Submission{}, run.Space{}, err
+	}
+
+	submission := api.Submission{Request: request, Caller: a.watchingCaller(watch)}
+	submission.Keys = slices.Concat(submission.Keys, secrets, a.trustedSecrets(ctx, opts.checkouts))
+	submission.CoAuthor = gitUser(ctx, opts.checkouts)
+	return submission, space, nil
 }
 
 // setBudget reads --budget. It refuses 0, which in a request means no limit.

@@ -29,6 +29,9 @@ func (a *app) printRun(log run.Log) {
 		{"Agent", commaList(log.AgentName, string(log.Adapter), strings.Join(log.Command, " "), string(log.Model), labelled("effort", string(log.Effort)), string(log.Mode)+" mode")},
 		{"Fallbacks", formatFallbacks(log.Fallbacks)},
 		{"Warnings", strings.Join(log.Warnings, "\n")},
+		{"Not honoured", strings.Join(log.Notices, "\n")},
+		{"Services", formatServices(log.Services)},
+		{"Attached", formatAttachments(log.Attachments)},
 		{"Space", log.SpaceName},
 		{"Woken by", formatWakeReason(log)},
 		{"Lineage", formatLineage(log)},
@@ -120,4 +123,20 @@ func formatResources(log run.Log) string {
 	}
 	cpu := time.Duration(log.CPUMillis) * time.Millisecond
 	return commaList(fmt.Sprintf("peak memory %s, CPU time %s", run.Size(log.PeakMemoryBytes), cpu), limit)
+}
+
+func formatServices(services []run.Service) string {
+	var names []string
+	for _, service := range services {
+		names = append(names, service.String())
+	}
+	return commaList(names...)
+}
+
+func formatAttachments(attachments []run.Attachment) string {
+	var names []string
+	for _, attachment := range attachments {
+		names = append(names, fmt.Sprintf("%s (%s)", attachment.Name, run.Size(attachment.Size)))
+	}
+	return commaList(names...)
 }

@@ -35,6 +35,8 @@ type spaceOptions struct {
 
 	// checkouts are the local repos among those named. resolveSources fills it in.
 	checkouts []userrepo.Checkout
+	// folder is where the user stands in the first repo, as a path from its top. It is empty at the top.
+	folder string
 	// startsFromHead is set by resolveSpace when a new space will start from the checkouts' HEADs, and so without
 	// their uncommitted changes.
 	startsFromHead bool
@@ -49,7 +51,7 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.request.Ref, "ref", "", "the branch, tag or commit to start from (default: the checkout's HEAD)")
 	flags.StringVar(&o.pullRequest, "pr", "", "review this pull request, by `number` or URL")
 	flags.BoolVar(&o.includeChanges, "include-changes", false, "carry over the checkout's uncommitted changes")
-	flags.StringSliceVar(&o.carry, "carry", nil, "ignored `folders` of the checkout to copy too, such as node_modules")
+	flags.StringSliceVar(&o.carry, "carry", nil, "ignored files or `folders` of the checkout to copy too, such as node_modules")
 	flags.StringVar(&o.setup, "setup", "", "a `command` that prepares a new worktree, such as \"npm ci\"")
 	flags.StringVar(&o.request.Agent, "agent", "", "the agent's `name` (default: whom the message mentions, else the space's)")
 	flags.StringVar((*string)(&o.request.Adapter), "adapter", "", "builtin, claude or acp")

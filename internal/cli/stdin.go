@@ -116,8 +116,7 @@ func readText(in io.Reader) (string, error) {
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	isText := err == nil && !isBinary(data)
 	if !isText {
-		return "", run.Invalidf("standard input is not UTF-8 text, so nothing was sent: put an image or another binary file in the repo and name it " +
-			"in the prompt, or convert text with iconv")
+		return "", run.Invalidf("standard input is not UTF-8 text, so nothing was sent: give an image or another binary file with --attach, or convert text with iconv")
 	}
 	if tooLong {
 		return "", run.Invalidf("standard input is over the limit of %d MiB: shorten it, as with tail, or put it in a file in the repo and name that file", run.MaxPromptBytes>>20)

@@ -12,10 +12,15 @@ import (
 )
 
 func (a *app) steerCommand() *cobra.Command {
-	return command("steer RUN TEXT...", "Send a message to a running agent, and print the id of the run that takes it", a.steer)
+	var attach []string
+	cmd := command("steer RUN TEXT...", "Send a message to a running agent, and print the id of the run that takes it", func(ctx context.Context, args []string) error {
+		return a.steer(ctx, args, attach)
+	})
+	addAttachFlag(cmd, &attach)
+	return cmd
 }
 
-func (a *app) steer(ctx context.Context, args []string) error {
+func (a *app) steer(ctx context.Context, args, attach []string) error {
 	text, err := a.promptWithStdin(ctx, args[1:])
 	if err != nil {
 		return err
@@ -26,6 +31,9 @@ func (a *app) steer(ctx context.Context, args []string) error {
 	}
 	// The server drops a message whose id it has seen, so it is safe to send again when a response is lost.
 	message := api.Message{ID: uuid.NewString(), Text: text, Caller: a.caller()}
+	if message.Attachments, err = a.upload(ctx, named.WorkspaceID, attach); err != nil {
+		return err
+	}
 	var recipient run.Log
 	err = client.Patiently(ctx, a.warnServerAway, func() (err error) {
 		recipient, err = a.postToRun(ctx, named.ID, "steer", message)

@@ -20,9 +20,11 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/catalog"
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/gateway/mcpproxy"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
 )
 
@@ -49,6 +51,11 @@ type Config struct {
 	Ledger  Ledger
 	// Tools, if not nil, is served at /mcp to requests that carry the token.
 	Tools http.Handler
+	// MCP, if not nil, is served under /mcp/ to requests that carry the token.
+	MCP http.Handler
+	// Secrets masks the run's secrets in each request to a model. A model that has never seen one cannot repeat it in
+	// pieces, which no mask on its streamed reply could catch.
+	Secrets mask.Masker
 	// Git, if not nil, is served under /git/ to requests that carry the token.
 	Git http.Handler
 	// Proxy, if not nil, takes HTTP proxy requests. It checks the token itself.
@@ -153,6 +160,10 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	if r.URL.Path == "/mcp" && g.config.Tools != nil {
 		g.config.Tools.ServeHTTP(w, r)
+		return
+	}
+	if strings.HasPrefix(r.URL.Path, mcpproxy.Prefix) && g.config.MCP != nil {
+		g.config.MCP.ServeHTTP(w, r)
 		return
 	}
 	g.serveModel(w, r)

@@ -106,7 +106,7 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	if err := request.readBody(body); err != nil {
+	if err := request.readBody(g.config.Secrets.Line(body)); err != nil {
 		g.refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}

@@ -103,7 +103,7 @@ func (t *translation) ask(ctx context.Context, conversation modelapi.Request) (t
 	signed, withImages := true, true
 	for {
 		if !withImages || t.target.Entry.Blind() {
-			conversation.Messages = chat.WithoutImages(conversation.Messages, chat.CallsWithImages(conversation.Messages))
+			conversation.Messages = chat.WithoutImages(conversation.Messages, chat.ImageIDs(conversation.Messages))
 		}
 		reply, err := client.Stream(ctx, conversation)
 		if err == nil {

@@ -63,16 +63,17 @@ func systemEnv(_, temp string) []string {
 // wrap confines only the agent. Its init and the bridge stay outside the sandbox, where the agent cannot signal them.
 func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	args, err := seatbeltArguments(s.view, p, resolved)
-	command.Argv = slices.Concat([]string{s.program}, args, []string{"--"}, command.Argv)
+	command.Surroundings.Confine = slices.Concat([]string{s.program}, args, []string{"--"})
+	command.Argv = slices.Concat(command.Surroundings.Confine, command.Argv)
 	return command, err
 }
 
-func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exec.Cmd, error) {
-	p.Gateway = ""
-	command, err := s.wrap(p, command)
+func (s *Sandbox) confined(ctx context.Context, p Policy, command *Command, _ bool) (*exec.Cmd, error) {
+	wrapped, err := s.wrap(p, *command)
 	if err != nil {
 		return nil, err
 	}
+	*command = wrapped
 	cmd := exec.CommandContext(ctx, s.program, command.Argv[1:]...)
 	cmd.Dir = command.Dir
 	return cmd, nil

@@ -36,8 +36,8 @@ func (s *Sandbox) wrap(p Policy, command Command) (Command, error) {
 	return command, nil
 }
 
-// confined returns the bwrap command for Sandbox.Command.
-func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exec.Cmd, error) {
+// confined returns the bwrap command for Sandbox.Command. With useShim, it runs under `dispatch-shim limit`.
+func (s *Sandbox) confined(ctx context.Context, p Policy, command *Command, useShim bool) (*exec.Cmd, error) {
 	session := []string{"--new-session"}
 	var files []*os.File
 	if p.Terminal {
@@ -49,7 +49,7 @@ func (s *Sandbox) confined(ctx context.Context, p Policy, command Command) (*exe
 		session = []string{"--seccomp", "3"} // 3 is the descriptor of the first of ExtraFiles.
 		files = []*os.File{filter}
 	}
-	if command.limited() {
+	if useShim {
 		if s.config.Shim == "" {
 			return nil, errNoShim
 		}

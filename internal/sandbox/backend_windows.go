@@ -23,7 +23,7 @@ func (*Sandbox) buildView() error { return errNoBackend }
 
 func (*Sandbox) wrap(Policy, Command) (Command, error) { return Command{}, errNoBackend }
 
-func (*Sandbox) confined(context.Context, Policy, Command) (*exec.Cmd, error) {
+func (*Sandbox) confined(context.Context, Policy, *Command, bool) (*exec.Cmd, error) {
 	return nil, errNoBackend
 }
 

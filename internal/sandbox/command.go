@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
 
@@ -25,6 +27,7 @@ type Command struct {
 	// Shared lists all the paths that the Policy mounts.
 	Shared []string `json:"shared,omitempty"`
 	Bounds
+	Surroundings Surroundings `json:"surroundings,omitzero"`
 }
 
 // Exposes reports whether the command's sandbox mounts path or a folder above it.
@@ -38,10 +41,15 @@ func (s *Sandbox) Wrap(p Policy, argv []string) (Command, error) {
 	if p.Terminal {
 		return Command{}, errors.New("a process behind the shim has no terminal")
 	}
+	p, err := s.withServiceFolders(p)
+	if err != nil {
+		return Command{}, err
+	}
 	command, err := s.describe(p, argv)
 	if err != nil {
 		return command, err
 	}
+	command.Env = mergeEnv(command.Env, p.UserEnv)
 	if !s.Enabled() {
 		return command, nil
 	}
@@ -49,16 +57,21 @@ func (s *Sandbox) Wrap(p Policy, argv []string) (Command, error) {
 	return s.wrap(p, command)
 }
 
-// Command returns an exec.Cmd that runs argv under the policy, with no gateway. It is for short commands that the server
-// waits for, and is killed when ctx ends.
+// Command returns an exec.Cmd that runs argv under the policy. It is for commands that the server waits for, and is killed
+// when ctx ends.
 func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.Cmd, error) {
+	p, err := s.withServiceFolders(p)
+	if err != nil {
+		return nil, err
+	}
 	command, err := s.describe(p, argv)
 	if err != nil {
 		return nil, err
 	}
+	useShim := (p.Limits != run.ResourceLimits{} || p.needsShim()) && runtime.GOOS != "windows"
 	var cmd *exec.Cmd
 	if s.Enabled() {
-		if cmd, err = s.confined(ctx, p, command); err != nil {
+		if cmd, err = s.confined(ctx, p, &command, useShim); err != nil {
 			return nil, err
 		}
 	} else {
@@ -66,7 +79,7 @@ func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.
 		cmd.Dir = command.Dir
 	}
 	// With bubblewrap, confined has already put the shim inside the sandbox. Otherwise it goes around the command.
-	if command.limited() && (!s.Enabled() || !namespaces) {
+	if useShim && !s.OwnNetwork() {
 		if cmd.Args, err = underShim(s.config.Shim, command.Bounds, cmd.Args); err != nil {
 			return nil, err
 		}
@@ -75,9 +88,20 @@ func (s *Sandbox) Command(ctx context.Context, p Policy, argv ...string) (*exec.
 	if !p.Terminal {
 		proc.CancelAsGroup(cmd, syscall.SIGKILL)
 	}
-	cmd.Env = command.Env
 	cmd.WaitDelay = 10 * time.Second
-	return cmd, nil
+	if !useShim {
+		cmd.Env = mergeEnv(command.Env, p.UserEnv)
+		return cmd, nil
+	}
+
+	if p.Door != nil {
+		const firstExtraFD = 3
+		command.Surroundings.DoorFD = firstExtraFD + len(cmd.ExtraFiles)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, p.Door)
+	}
+	forShim, err := shimVariables(command.Surroundings, p.UserEnv)
+	cmd.Env = slices.Concat(command.Env, forShim)
+	return cmd, err
 }
 
 func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
@@ -87,5 +111,5 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 	if err := p.prepare(); err != nil {
 		return Command{}, err
 	}
-	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway, Bounds: s.bounds(p)}, nil
+	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway, Bounds: s.bounds(p), Surroundings: p.Surroundings}, nil
 }

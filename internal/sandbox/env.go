@@ -18,7 +18,7 @@ var inherited = []string{
 // hostEnv returns the environment that every sandbox starts from.
 func hostEnv() []string {
 	env := []string{
-		"PATH=" + strings.Join(searchPath(), string(filepath.ListSeparator)),
+		"PATH=" + SearchPath(),
 		"USER=" + userName,
 		"LANG=C.UTF-8",
 		// Go makes its module cache read-only by default, and the agent's home could then not be deleted with its space.
@@ -57,10 +57,23 @@ func (s *Sandbox) environment(p Policy) []string {
 	if s.Enabled() && namespaces {
 		temp = "/tmp" // The host's path can be too long for a Unix socket to be created in it.
 	}
+	return mergeEnv(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, systemEnv(s.HomeInside(p), temp), p.Env)
+}
+
+// mergeEnv joins lists of KEY=VALUE pairs into one that is sorted. If a variable is set twice, the later value wins.
+func mergeEnv(lists ...[]string) []string {
 	pairs := map[string]string{}
-	for _, pair := range slices.Concat(s.env, []string{"HOME=" + s.HomeInside(p), "TMPDIR=" + temp}, systemEnv(s.HomeInside(p), temp), p.Env) {
+	for _, pair := range slices.Concat(lists...) {
 		key, _, _ := strings.Cut(pair, "=")
 		pairs[key] = pair
 	}
 	return slices.Sorted(maps.Values(pairs))
+}
+
+// Without returns the KEY=VALUE pairs whose keys are not set in others.
+func Without(pairs, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(pairs), func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		return slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, key+"=") })
+	})
 }

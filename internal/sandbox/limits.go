@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -23,11 +22,6 @@ func (s *Sandbox) bounds(p Policy) Bounds {
 		bounds.MemoryFolders = s.memoryFolders(p)
 	}
 	return bounds
-}
-
-// limited reports whether a command from Sandbox.Command must run under `dispatch-shim limit`. Windows has no such command.
-func (c Command) limited() bool {
-	return c.Limits != (run.ResourceLimits{}) && runtime.GOOS != "windows"
 }
 
 // underShim returns the command line that runs argv under `dispatch-shim limit`.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 )
 
 const (
@@ -15,18 +16,29 @@ const (
 	accountHome = ownFolder + "/home"
 )
 
-var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}
+var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store",
+	"/opt/google/chrome", "/var/cache/fontconfig", "/var/lib/texmf"}
 
 // etcPatterns are the parts of /etc that programs need and that hold no secrets.
 var etcPatterns = []string{
 	"alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "protocols", "services", "mime.types",
 	"terminfo", "fonts", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
 	"pki/tls/certs", "pki/ca-trust", "crypto-policies", "java", "java-*", "maven/m2.conf", "maven/logging", "python3*",
+	"debian_version", "timezone", "perl", "php", "R", "texmf", "xml", "ImageMagick-*", "paperspecs", "papersize",
+	"chromium", "chromium.d", "firefox", "firefox-esr",
+}
+
+// insideIDs returns the user and the group of a sandbox's processes. They are never root's, which programs such as PostgreSQL and Chromium refuse.
+func insideIDs() (uid, gid int) {
+	if os.Getuid() == 0 {
+		return rootsStandIn, rootsStandIn
+	}
+	return os.Getuid(), os.Getgid()
 }
 
 // buildView works out the mounts that every sandbox shares.
 func (s *Sandbox) buildView() error {
-	uid, gid := os.Getuid(), os.Getgid()
+	uid, gid := insideIDs()
 	for _, file := range []struct{ name, content string }{
 		{"passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName, uid, gid, accountHome)},
 		{"group", fmt.Sprintf("%s:x:%d:\n", userName, gid)},
@@ -108,6 +120,10 @@ func (s *Sandbox) mounts(p Policy) []mount {
 // any user can read a process's arguments.
 func (s *Sandbox) arguments(p Policy) []string {
 	args := []string{"--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
+	if os.Getuid() == 0 {
+		id := strconv.Itoa(rootsStandIn)
+		args = append(args, "--unshare-user", "--uid", id, "--gid", id)
+	}
 	if s.tempIsTmp(p) {
 		args = append(args, "--bind", p.Temp, "/tmp")
 	} else {

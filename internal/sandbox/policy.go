@@ -22,11 +22,21 @@ type Policy struct {
 	Home, Temp string
 	// Env holds KEY=VALUE pairs to add to the allow-listed environment. PATH and the loader's LD_* variables are refused.
 	Env []string
+	// UserEnv holds pairs that a user or a repo has chosen. They win over Env, and may set any variable, since they take
+	// effect only inside the sandbox.
+	UserEnv []string `json:"-"`
 	// Terminal lets the process keep the caller's controlling terminal, but not inject input into it. Only Command supports
 	// it.
 	Terminal bool
-	// Gateway is the address from GatewayAddress, the only one that the process may connect to. Only Wrap supports it.
+	// Gateway is the address from GatewayAddress, which the process may connect to.
 	Gateway string `json:",omitempty"`
+	// Ports are further ports of the loopback that it may listen on or connect to, where that is the host's loopback.
+	Ports []int `json:"-"`
+	// Surroundings are set up before the process starts.
+	Surroundings Surroundings `json:"-"`
+	// Door is a listening socket on which the shim takes the requests of package door. Only Command supports it: an agent's
+	// shim has a door of its own.
+	Door *os.File `json:"-"`
 	// Limits bound the process and all that it starts.
 	Limits run.ResourceLimits `json:",omitzero"`
 }
@@ -53,6 +63,11 @@ func (p Policy) prepare() error {
 		// Bubblewrap is started with this environment, so LD_PRELOAD and the like would run code outside the sandbox.
 		if key == "PATH" || strings.HasPrefix(key, "LD_") {
 			return fmt.Errorf("%s cannot be set for a run; toolchains come from the server's PATH", key)
+		}
+	}
+	for _, pair := range p.UserEnv {
+		if !strings.Contains(pair, "=") || strings.ContainsRune(pair, 0) {
+			return errors.New("a user's variable is not of the form KEY=VALUE")
 		}
 	}
 	for _, path := range p.paths() {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Config holds the settings that are the same for every sandbox of a server.
@@ -103,10 +105,8 @@ func (s *Sandbox) HomeInside(p Policy) string {
 
 // GatewayAddress returns the loopback address at which a run's agent reaches the gateway, through the shim's bridge.
 func (s *Sandbox) GatewayAddress() (string, error) {
-	if s.Enabled() && namespaces {
-		// Each sandbox has its own loopback, so a fixed port will do. This one is below the ephemeral range, and is no
-		// development server's default.
-		return "127.0.0.1:29417", nil
+	if s.OwnNetwork() {
+		return fmt.Sprint("127.0.0.1:", run.GatewayPort), nil
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -130,4 +130,12 @@ func (s *Sandbox) writeOwnFile(name, content string) error {
 		return err
 	}
 	return os.WriteFile(path, []byte(content), 0o600)
+}
+
+// rootsStandIn is the user id, and the group id, that a sandbox's processes have when the server runs as root.
+const rootsStandIn = 1000
+
+// OwnerInside returns the user and group id that the server's files appear to have in a sandbox, if that differs from their own.
+func (s *Sandbox) OwnerInside() (id uint32, differs bool) {
+	return rootsStandIn, s.Enabled() && namespaces && os.Getuid() == 0
 }

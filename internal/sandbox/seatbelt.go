@@ -78,6 +78,10 @@ func seatbeltArguments(v view, p Policy, resolve func(string) string) ([]string,
 		// Go programs, such as gh, can verify a server's certificate only through this service.
 		f.rule("allow mach-lookup", `(global-name "com.apple.trustd.agent")`)
 	}
+	for _, port := range p.Ports {
+		f.rule("allow network-outbound", fmt.Sprintf(`(remote tcp "localhost:%d")`, port))
+		f.rule("allow network-bind network-inbound", fmt.Sprintf(`(local tcp "localhost:%d")`, port))
+	}
 	args := []string{"-p", seatbeltBase + f.rules.String()}
 	for i, path := range f.paths {
 		args = append(args, fmt.Sprintf("-DP%d=%s", i, path))

@@ -16,6 +16,7 @@ var locators = map[string]string{
 	"GOROOT": "", "JAVA_HOME": "", "DOTNET_ROOT": "",
 	"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "RBENV_ROOT": ".rbenv", "NODENV_ROOT": ".nodenv",
 	"GOENV_ROOT": ".goenv", "VOLTA_HOME": ".volta", "ASDF_DATA_DIR": ".asdf", "MISE_DATA_DIR": ".local/share/mise",
+	"PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
 }
 
 var (

@@ -71,22 +71,52 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 			r.Parent = name + strings.TrimPrefix(r.Parent, treeName)
 		} else {
 			r.Carry = p.carry
-			r.Setup = src.Setup
-			r.SetupDue = src.Setup != "" && !d.setUp
+			r.Setup = p.setup
 		}
-		b.repos = append(b.repos, r)
 		if src.IncludeChanges {
-			paths, err := source.CopyChanges(ctx, r.Work.Location, filepath.Join(b.work, r.Work.Name))
-			if err != nil {
-				return fmt.Errorf("copy the uncommitted changes of %s: %w", r.Work.Location, err)
-			}
-			for _, path := range paths {
-				b.included = append(b.included, r.Work.Name+"/"+path)
+			if err := b.includeChanges(ctx, src, &r); err != nil {
+				return err
 			}
 		}
+		r.SetupDue = r.Setup != "" && !d.setUp
+		b.repos = append(b.repos, r)
 	}
+
 	b.requestRefill(request)
 	return nil
+}
+
+// includeChanges copies a checkout's uncommitted changes into a new repo. Those of the top repo may include its settings,
+// which are the user's own and so count like committed ones.
+func (b *builder) includeChanges(ctx context.Context, src run.Source, r *repo) error {
+	dir := filepath.Join(b.work, r.Work.Name)
+	paths, err := source.CopyChanges(ctx, r.Work.Location, dir)
+	if err != nil {
+		return fmt.Errorf("copy the uncommitted changes of %s: %w", r.Work.Location, err)
+	}
+	for _, path := range paths {
+		b.included = append(b.included, r.Work.Name+"/"+path)
+	}
+	if r.Parent != "" {
+		return nil
+	}
+
+	if r.Overrides, err = readOverrides(dir, paths); err != nil {
+		return err
+	}
+	setup, err := b.setupOf(ctx, *r)
+	if err != nil {
+		return err
+	}
+	var wanted []string
+	r.Setup, wanted, err = b.preparation(ctx, src, r.Work.Location, setup.File)
+	if err != nil || len(src.Carry) > 0 {
+		return err
+	}
+	if r.Carry, err = source.Carried(ctx, source.Start{Location: r.Work.Location, Checkout: true}, wanted); err != nil {
+		return err
+	}
+	return carry(ctx, r.Work.Location, dir, r.Carry)
 }
 
 // resume fills the work folder from a space's last save, and marks in mf the setup commands that must run again.

@@ -57,6 +57,7 @@ func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
 			Branch: layout.Branch,
 			State:  snapshot.At(layout.Commit, layout.Branch),
 			Origin: layout.Origin,
+			Pull:   p.pull && i == 0,
 		}
 		r.View = r.startView()
 		if !canPlace(d.dir, r) {
@@ -74,6 +75,11 @@ func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
 		}
 		if r.Git.Warning, err = m.fillLFS(ctx, "", r, dir); err != nil {
 			return err
+		}
+		if id, differs := m.box.OwnerInside(); differs {
+			if err := index.SetOwner(dir, r.Mirror.Format, id); err != nil {
+				return fmt.Errorf("prepare the index of %s for the sandbox: %w", part.location, err)
+			}
 		}
 		r.Seal = index.Seal(dir)
 		d.repos = append(d.repos, r)
@@ -103,10 +109,16 @@ func (m *Manager) catchUp(ctx context.Context, d *draft, p plan) (bool, error) {
 			return false, err
 		}
 	}
+	if _, differs := m.box.OwnerInside(); differs {
+		// Git runs outside the sandbox for this, as root.
+		if err := index.SetOwner(tree, d.repos[0].Mirror.Format, 0); err != nil {
+			return false, err
+		}
+	}
 	return m.mirrors.CatchUp(ctx, p.parts[0].mirror, d.repos[0].Work.Base, p.parts[0].layout, tree)
 }
 
-// carry copies folders from a checkout into a tree that no agent has touched. It adds them to .git/info/exclude, so that
+// carry copies files and folders from a checkout into a tree that no agent has touched. It adds them to .git/info/exclude, so that
 // they are ignored whatever the tree's own .gitignore says.
 func carry(ctx context.Context, checkout, tree string, folders []string) (err error) {
 	if len(folders) == 0 {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/keylock"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -31,6 +33,8 @@ type Manager struct {
 	Authorize AuthorizeFunc
 	// scope is the one that was passed to For.
 	scope string
+	// Output, if it is set, gets what the setup commands print while this Manager waits for them.
+	Output io.Writer
 
 	*shared
 }
@@ -55,6 +59,8 @@ type shared struct {
 	// none of a caller's values. Its error should include the end of the command's output, and no process of the command may
 	// be left when it returns. It must be set before first use.
 	Setup func(ctx context.Context, job Job) error
+	// Accepted returns what the owner has agreed to for a source, in a scope. It is optional, and must be set before first use.
+	Accepted func(ctx context.Context, scope, location string) (environment.Grants, error)
 	// PoolSize is how many ready trees to keep for each repo in use, or 0 for none. It starts as
 	// DefaultPoolSize, and may be changed before first use.
 	PoolSize int

@@ -82,6 +82,9 @@ type repo struct {
 	SetupDue bool     `json:"setupDue,omitempty"`
 	// Prepared has the digests, by path, of the files that Setup made or changed.
 	Prepared map[string]string `json:"prepared,omitempty"`
+	// Pull is set for a pull request's tree. Overrides has the settings for agents that came with a checkout's uncommitted changes.
+	Pull      bool             `json:"pull,omitempty"`
+	Overrides mirror.Overrides `json:"overrides,omitempty"`
 	// Git holds what is needed to return the work as the user's own git would have committed it.
 	Git userGit `json:"git,omitzero"`
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
@@ -28,7 +29,11 @@ type plan struct {
 	parts []repoPlan
 	// checkout is true if the source is a local checkout, and not a URL or a bare repo.
 	checkout bool
-	// carry lists the ignored folders to copy from the checkout. stamp changes whenever their contents do.
+	// setup is the command that prepares the tree: the source's, or else that of the repo's own file.
+	setup string
+	// pull is true for a pull request.
+	pull bool
+	// carry lists the ignored files and folders to copy from the checkout. stamp changes whenever their contents do.
 	carry []string
 	stamp string
 }
@@ -42,7 +47,7 @@ type repoPlan struct {
 }
 
 func (p plan) equal(q plan) bool {
-	return slices.Equal(p.parts, q.parts) && slices.Equal(p.carry, q.carry) && p.stamp == q.stamp
+	return slices.Equal(p.parts, q.parts) && slices.Equal(p.carry, q.carry) && p.stamp == q.stamp && p.setup == q.setup && p.pull == q.pull
 }
 
 // plan works out what a tree of a source would contain now, and fetches those commits into the mirrors.
@@ -52,9 +57,26 @@ func (m *Manager) plan(ctx context.Context, src run.Source) (p plan, err error) 
 	if err != nil {
 		return p, err
 	}
+	top := p.parts[0]
+	p.pull = src.IsPull()
+	var setup agentsetup.Setup
+	if !src.IncludeChanges { // The caller then reads the repo's file itself, once the tree has the changes.
+		setup, err = m.mirrors.Setup(ctx, top.mirror, settingsCommit(top.layout.Commit, top.layout.Origin.Commit, p.pull), nil)
+		if err != nil {
+			return p, err
+		}
+	}
+	var carry []string
+	if p.setup, carry, err = m.preparation(ctx, src, top.location, setup.File); err != nil {
+		return p, err
+	}
+	if src.IncludeChanges {
+		p.setup = "" // The setup command must see the uncommitted changes, so the pool cannot run it ahead of time.
+	}
+
 	// The tree of a pull request comes from the checkout's upstream. It does not count as a checkout, and carries nothing.
 	if p.checkout {
-		p.carry, err = source.Carried(ctx, start, src.Carry)
+		p.carry, err = source.Carried(ctx, start, carry)
 	}
 	p.stamp = p.currentStamp(ctx)
 	return p, err

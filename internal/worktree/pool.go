@@ -60,16 +60,13 @@ type treeRequest struct {
 
 func newTreeRequest(scope string, src run.Source, p plan) treeRequest {
 	if src.IncludeChanges {
-		// The setup command must see the uncommitted changes, so the pool cannot run it ahead of time.
-		src.Setup = ""
 		src.Ref = "HEAD"
 	}
 	src.Pin = run.Pin{}
-	src.IncludeChanges = false
-	request := treeRequest{key: p.parts[0].mirror.Key, src: src, plan: p}
-	if len(src.Carry) > 0 || src.Setup != "" {
-		request.scope = scope
-		request.key += fmt.Sprintf("-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", request.scope, src.Carry, src.Setup)))
+
+	request := treeRequest{key: p.parts[0].mirror.Key, scope: scope, src: src, plan: p}
+	if len(src.Carry) > 0 || len(p.carry) > 0 || p.setup != "" {
+		request.key += fmt.Sprintf("-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", scope, src.Carry, p.carry, p.setup)))
 	}
 	return request
 }

@@ -128,10 +128,14 @@ func (r *refiller) target(ctx context.Context) (request treeRequest, size int, e
 	// Only a local checkout is checked for new commits. Reaching a URL takes the credentials of a run.
 	if request.plan.checkout {
 		id := request.plan.parts[0].mirror
-		if request.plan, err = r.plan(ctx, request.src); err != nil {
+		if request.plan, err = r.For(request.scope, r.Authorize).plan(ctx, request.src); err != nil {
 			return request, 0, err
 		}
 		if top := request.plan.parts[0]; top.layout.Commit == "" || top.mirror != id {
+			return request, 0, nil
+		}
+		// A new commit may have changed the repo's setup command, and its trees then belong in another repoPool.
+		if newTreeRequest(request.scope, request.src, request.plan).key != request.key {
 			return request, 0, nil
 		}
 	}
@@ -172,7 +176,7 @@ func (r *refiller) prepare(ctx context.Context, d *draft, request treeRequest) e
 	if err := postdateIndex(ctx, filepath.Join(d.dir, treeName, ".git", "index")); err != nil {
 		return fmt.Errorf("date the index: %w", err)
 	}
-	if request.src.Setup == "" || r.setupInPlace {
+	if request.plan.setup == "" || r.setupInPlace {
 		return nil
 	}
 	d.setUp = true
@@ -181,7 +185,7 @@ func (r *refiller) prepare(ctx context.Context, d *draft, request treeRequest) e
 	if err := r.bin.Discard(cache); err != nil {
 		return err
 	}
-	if err := r.runSetup(ctx, Job{Scope: request.scope, Cache: cache, Command: request.src.Setup}, d.dir, d.repos, 0); err != nil {
+	if err := r.runSetup(ctx, Job{Scope: request.scope, Cache: cache, Command: request.plan.setup}, d.dir, d.repos, 0); err != nil {
 		return err
 	}
 	var err error

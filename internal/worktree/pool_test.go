@@ -124,7 +124,7 @@ var preparing = scenarios{
 
 		f.sh(src.Location, "mkdir plain; echo d >> .git/info/exclude")
 		for name, says := range map[string]string{
-			"../app/deps": "inside", "/etc": "inside", ".": "inside", ".git": "inside", "deps/out": "link", "deps/out/ssl": "link", ".env": "a folder",
+			"../app/deps": "inside", "/etc": "inside", ".": "inside", ".git": "inside", "deps/out": "link", "deps/out/ssl": "link",
 			"plain": "not ignore", "d": "not ignore", "missing": "not ignore",
 		} {
 			src.Carry = []string{name}

@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/worktree/gitconfig"
 	"github.com/dispatch/dispatch/internal/worktree/source"
 )
 
@@ -38,6 +39,10 @@ type Tree struct {
 	Base string
 	// Branch is the one that the space started on, empty if it started on none.
 	Branch string
+	// Git has the settings of the user's own git that the tree was given.
+	Git gitconfig.Settings
+
+	repo repo
 }
 
 // Lookup describes a space, and reports whether it has a folder on this host.
@@ -68,7 +73,7 @@ func (m *Manager) describe(mf manifest) Space {
 		if r.Parent == "" {
 			space.Trees = append(space.Trees, Tree{
 				Name: r.Work.Name, Path: filepath.Join(space.Dir, r.Work.Name),
-				Location: r.Work.Location, Base: r.Work.Base, Branch: r.Branch,
+				Location: r.Work.Location, Base: r.Work.Base, Branch: r.Branch, Git: r.Git.Settings, repo: r,
 			})
 		}
 	}

@@ -19,7 +19,8 @@ var provisioning = scenarios{
 	"isolated tree": func(f fixture) {
 		src := f.source(sample + "echo dirty > a")
 		space := f.provision("s", at(src))
-		f.equal(space.Trees, []worktree.Tree{{Name: "app", Path: space.Dir, Location: src, Base: f.sh(src, "git rev-parse HEAD"), Branch: "trunk"}})
+		tree := space.Trees[0]
+		f.equal([]string{tree.Name, tree.Path, tree.Location, tree.Base, tree.Branch}, []string{"app", space.Dir, src, f.sh(src, "git rev-parse HEAD"), "trunk"})
 		f.equal(f.agent(space, "git status --porcelain -b; git config remote.origin.url || true; git tag; cat link; ./run.sh; test ! -e .env; echo x > a; git commit -qam x; git gc -q"),
 			"## trunk\nv1\none\nhi")
 		f.equal(f.agent(f.provision("other", at(src)), "cat a"), "one")

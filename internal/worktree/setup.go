@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -25,6 +26,12 @@ type Job struct {
 	Command    string
 	// ReadOnly is what a sandbox must mount for git to work in the tree.
 	ReadOnly []string
+	// Location is the repo's source, Setup is what the repo provides, and Pull says that the tree is a pull request's.
+	Location string
+	Setup    agentsetup.Setup
+	Pull     bool
+	// Output, if it is not nil, gets what the command prints.
+	Output io.Writer
 }
 
 // finishSetup runs the setup commands that are still due in a space's trees, which are in their final place by now.
@@ -34,7 +41,7 @@ func (m *Manager) finishSetup(ctx context.Context, mf manifest) error {
 			continue
 		}
 		root := m.root(mf.Space)
-		job := Job{Scope: m.scope, Cache: filepath.Join(root, cacheFolder), Command: r.Setup}
+		job := Job{Scope: m.scope, Cache: filepath.Join(root, cacheFolder), Command: r.Setup, Output: m.Output}
 		if err := m.runSetup(ctx, job, filepath.Join(root, workFolder), mf.Repos, i); err != nil {
 			return err
 		}
@@ -58,6 +65,12 @@ func (m *Manager) runSetup(ctx context.Context, job Job, work string, repos []re
 	members := withSubmodules(repos, repos[top])
 	job.Dir = filepath.Join(work, repos[top].Work.Name)
 	job.ReadOnly = m.describe(manifest{Repos: members}).ReadOnly
+	job.Location = repos[top].Work.Location
+	job.Pull = repos[top].Pull
+	var err error
+	if job.Setup, err = m.setupOf(ctx, repos[top]); err != nil {
+		return err
+	}
 	launch := m.launcher(sandbox.Policy{Dir: job.Dir, Writable: []string{job.Dir}, ReadOnly: job.ReadOnly})
 	// Both maps are keyed by the repo's name.
 	before := map[string]treeStatus{}

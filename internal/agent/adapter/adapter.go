@@ -4,8 +4,11 @@
 package adapter
 
 import (
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
 	"github.com/dispatch/dispatch/internal/core/chat"
+	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 // Adapter knows how to start one kind of agent and how to talk to it.
@@ -64,11 +67,40 @@ type Launch struct {
 	// ServerTools lists the tools that /mcp serves to this run.
 	ServerTools []string `json:"serverTools,omitempty"`
 
+	// MCPServers names the other MCP servers, which the gateway serves under /mcp/NAME.
+	MCPServers []string `json:"mcpServers,omitempty"`
+	// Setup is the part of the repos' set-up that the agent applies itself.
+	Setup Setup `json:"setup,omitzero"`
+	// Readable lists the folders outside the worktrees that the agent may read: those of attachments and of services' logs.
+	Readable []string `json:"readable,omitempty"`
 	// ReadOnly takes away the tools that write files, and NoShell the shell.
 	ReadOnly bool `json:"readOnly,omitempty"`
 	NoShell  bool `json:"noShell,omitempty"`
 	// Command is the command line, or the preset, of an adapter that takes one.
 	Command []string `json:"command,omitempty"`
+}
+
+// Setup holds a repo's rules and, for Claude Code alone, its hooks, skills and subagents. The driver and the gateway provide those to other agents.
+type Setup struct {
+	Rules     []policy.RepoRule     `json:"rules,omitempty"`
+	Hooks     []agentsetup.Hook     `json:"hooks,omitempty"`
+	Skills    []agentsetup.Skill    `json:"skills,omitempty"`
+	Subagents []agentsetup.Subagent `json:"subagents,omitempty"`
+}
+
+// MCPEndpoint is an MCP server as the agent sees it.
+type MCPEndpoint struct{ Name, URL string }
+
+// MCPEndpoints lists the gateway's MCP servers: Dispatch's own if the run has any of its tools, and then the others.
+func (l Launch) MCPEndpoints() []MCPEndpoint {
+	var endpoints []MCPEndpoint
+	if len(l.ServerTools) > 0 {
+		endpoints = append(endpoints, MCPEndpoint{Name: team.OwnMCPServer, URL: l.Gateway + "/mcp"})
+	}
+	for _, name := range l.MCPServers {
+		endpoints = append(endpoints, MCPEndpoint{Name: name, URL: l.Gateway + "/mcp/" + name})
+	}
+	return endpoints
 }
 
 // Limits returns the model's traits, with the size of the context that applies to this launch.
@@ -79,7 +111,7 @@ type Process struct {
 	Argv []string
 	// Env holds KEY=VALUE pairs to add to the sandbox's environment.
 	Env []string
-	// Files are written into Launch.ConfigDir, by name.
+	// Files are written into Launch.ConfigDir, by their paths from there.
 	Files map[string][]byte
 	// Mounts are further host paths that the program needs to read, such as its own package.
 	Mounts []string

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -73,6 +74,8 @@ type Message struct {
 	// ID is a UUID.
 	ID   string `json:"id"`
 	Text string `json:"text"`
+	// Images are the attached pictures and PDFs that the model is to be shown. Text names their files too.
+	Images []chat.Image `json:"images,omitempty"`
 }
 
 // Answer allows or denies the tool call of a Gate.

@@ -155,6 +155,8 @@ func estimateTokens(messages ...chat.Message) int {
 				size += len(block.Thinking.Text)
 			case block.Call != nil:
 				size += len(block.Call.Arguments)
+			case block.Image != nil:
+				size += imageTokens * bytesPerToken
 			case block.Result != nil && block.Result.Image != nil:
 				size += imageTokens * bytesPerToken
 			case block.Result != nil:

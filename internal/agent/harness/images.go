@@ -34,7 +34,7 @@ func (a *agent) streamWithoutRefusedImages(ctx context.Context, req *modelapi.Re
 			// This says nothing about the images.
 			return reply, err
 		}
-		a.event(run.Debug("adapted", "leaving out %d of %d images, since %s", len(suspects), len(chat.CallsWithImages(req.Messages)), refusal.Message))
+		a.event(run.Debug("adapted", "leaving out %d of %d images, since %s", len(suspects), len(chat.ImageIDs(req.Messages)), refusal.Message))
 		return reply, a.session.write(record{DropsImages: suspects})
 	}
 	return reply, err
@@ -45,7 +45,7 @@ func refusedAnImage(err error) (*modelapi.Error, bool) {
 	return failed, ok && failed.Fault == providererr.BadImage
 }
 
-// suspectImages returns the sets of images to try leaving out, by the ids of their calls: each of those that
+// suspectImages returns the sets of images to try leaving out, by their ids: each of those that
 // the model has not seen yet, then all of those, and then all in the conversation.
 func suspectImages(messages []chat.Message) [][]string {
 	firstUnseen := 0
@@ -54,13 +54,13 @@ func suspectImages(messages []chat.Message) [][]string {
 			firstUnseen = i + 1
 		}
 	}
-	unseen := chat.CallsWithImages(messages[firstUnseen:])
+	unseen := chat.ImageIDs(messages[firstUnseen:])
 
 	var sets [][]string
 	for _, id := range unseen[:min(len(unseen), maxImagesTriedAlone)] {
 		sets = append(sets, []string{id})
 	}
-	sets = append(sets, unseen, chat.CallsWithImages(messages))
+	sets = append(sets, unseen, chat.ImageIDs(messages))
 	sets = slices.DeleteFunc(sets, func(set []string) bool { return len(set) == 0 })
 	return slices.CompactFunc(sets, slices.Equal)
 }

@@ -54,7 +54,7 @@ func TestServerToolsOverlapAndSurviveACut(t *testing.T) {
 	d.answer(gate)
 	d.idle()
 	equal(t, calls.Load(), 4)
-	equal(t, strings.Join(last(model).Tools, " "), "read search find search_files task")
+	equal(t, strings.Join(last(model).Tools, " "), "read search find search_files web_fetch task")
 	contains(t, string(last(model).Body), `"type":"array"`)
 	equal(t, len(last(model).ToolResults), 2)
 	for _, result := range last(model).ToolResults {

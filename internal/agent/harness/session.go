@@ -39,7 +39,7 @@ type record struct {
 	Replaces int `json:"replaces,omitempty"`
 	// DropsThinking is set on a record without a Message. It removes all thinking from the history so far.
 	DropsThinking bool `json:"dropsThinking,omitempty"`
-	// DropsImages is set on a record without a Message. It removes the images from the results of those calls.
+	// DropsImages is set on a record without a Message. It removes the images with those ids.
 	DropsImages []string `json:"dropsImages,omitempty"`
 }
 

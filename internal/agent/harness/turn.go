@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -60,7 +61,7 @@ func (a *agent) takeMessages() (added bool, err error) {
 			if strings.TrimSpace(message.Text) == "" {
 				message.Text = "(empty message)"
 			}
-			if err := a.session.write(record{ID: message.ID, Message: new(chat.User(message.Text))}); err != nil {
+			if err := a.session.write(record{ID: message.ID, Message: new(a.userMessage(message))}); err != nil {
 				return false, err
 			}
 			added = true
@@ -68,6 +69,20 @@ func (a *agent) takeMessages() (added bool, err error) {
 		a.send(adapter.Signal{Taken: message.ID})
 	}
 	return added, nil
+}
+
+// userMessage returns a message from the driver as the model gets it.
+func (a *agent) userMessage(message adapter.Message) chat.Message {
+	user := chat.User(message.Text)
+	for i, image := range message.Images {
+		image.ID = fmt.Sprint(message.ID, "-", i)
+		user.Blocks = append(user.Blocks, chat.Block{Image: &image})
+	}
+	if a.launch.Traits.Blind() {
+		messages := []chat.Message{user}
+		return chat.WithoutImages(messages, chat.ImageIDs(messages))[0]
+	}
+	return user
 }
 
 // step gets one reply and runs its tool calls. The reply is stored first, so that a resumed

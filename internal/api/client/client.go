@@ -204,6 +204,11 @@ func Delete[Out any](ctx context.Context, c *Client, route string) (Out, error) 
 	return call[Out](ctx, c, request{method: http.MethodDelete, route: route})
 }
 
+// Put sends a file as the body of a PUT request, and decodes the response.
+func Put[Out any](ctx context.Context, c *Client, route string, content []byte) (Out, error) {
+	return call[Out](ctx, c, request{method: http.MethodPut, route: route, body: content})
+}
+
 // Download sends a GET request, and copies the response to w.
 func (c *Client) Download(ctx context.Context, route string, w io.Writer) error {
 	response, err := c.open(ctx, request{method: http.MethodGet, route: route})

@@ -18,6 +18,8 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/preview"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
@@ -54,10 +56,12 @@ func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	trees := must(worktree.Open(t.TempDir(), "", nil))
 	t.Cleanup(func() { _ = trees.Close() })
 	host := &local.Host{Dir: home.Dir(t.TempDir())}
-	manager := spaces.New(spaces.Config{Host: host, DB: db, Runs: rig.runs, Trees: trees})
+	environments := &runenv.Service{Host: host, DB: db, Keys: rig.runs.Keys, Trees: trees}
+	manager := spaces.New(spaces.Config{Environments: environments, Host: host, DB: db, Runs: rig.runs, Trees: trees})
 	rig.handler, _ = New(Config{
 		Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db},
 		Keys: rig.runs.Keys, Spaces: manager, Engine: &engine.Engine{},
+		Environments: environments, Previews: &preview.Service{Host: host, DB: db, Trees: trees, Environments: environments},
 		Intake: &intake.Service{DB: db, Host: host, Runs: rig.runs, Automations: rig.automations, Spaces: manager},
 	})
 	rig.bob = answer[string](rig, ownerToken, "POST /v1/members", asJSON(api.Member{Name: "bob"}))

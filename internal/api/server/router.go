@@ -36,7 +36,8 @@ type route struct {
 	pattern  string
 	audience audience
 	// atomic is set by the option creates.
-	atomic bool
+	atomic       bool
+	maxBodyBytes int64
 }
 
 // router registers routes with huma, which parses each request into the handler's input type, encodes its result,
@@ -177,7 +178,7 @@ func handleRaw[In any](group routeGroup, pattern string, handler func(http.Respo
 
 // operation records a route, and returns its description for huma.
 func (g routeGroup) operation(pattern, summary string, options ...func(*route)) huma.Operation {
-	added := route{pattern: pattern, audience: g.audience}
+	added := route{pattern: pattern, audience: g.audience, maxBodyBytes: maxBodyBytes}
 	for _, option := range options {
 		option(&added)
 	}
@@ -191,7 +192,7 @@ func (g routeGroup) operation(pattern, summary string, options ...func(*route)) 
 		Summary:      summary,
 		Tags:         []string{resource},
 		Middlewares:  huma.Middlewares{g.server.middleware(added)},
-		MaxBodyBytes: maxBodyBytes,
+		MaxBodyBytes: added.maxBodyBytes,
 		// There is no time limit, so that a large prompt can arrive over a slow link.
 		BodyReadTimeout: -1,
 		// decodeJSON checks the body's shape, and the use cases check its values, with messages that name a remedy.

@@ -63,6 +63,16 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handleRaw(g, "GET /v1/runs/{run}/bundle", s.downloadBundle, downloadOf(binaryMedia), "The saved work of one repo, as a git bundle")
 	handleRaw(g, "GET /v1/runs/{run}/left-out", s.downloadLeftOut, downloadOf(binaryMedia), "A file that the saved work names as left out, as the space has it now")
 
+	handle(g, "PUT /v1/attachments", s.upload, "Upload a file, whose id a message can then name", takesFile)
+	handleRaw(g, "GET /v1/runs/{run}/services/{service}/log", s.downloadServiceLog, downloadOf("text/plain"), "The end of a service's output")
+	handle(g, "POST /v1/runs/{run}/previews", s.openPreview, "Make a port of a run's sandbox reachable, during the run or after it")
+	handleRaw(g, "GET /v1/runs/{run}/ports/{port}", s.openTunnel, webSocket, "One connection to a port of a run's sandbox")
+
+	handle(g, "GET /v1/trust", s.listTrust, "List what is accepted for each repo. Only for the owner")
+	handle(g, "POST /v1/trust/review", s.reviewTrust, "What a repo's settings ask for that widens the sandbox. Only for the owner")
+	handle(g, "POST /v1/trust", s.acceptTrust, "Accept some of that. Only for the owner")
+	handle(g, "DELETE /v1/trust", s.revokeTrust, "Take back all that is accepted for a repo, and say whether anything was. Only for the owner")
+
 	handle(g, "GET /v1/spaces", s.listSpaces, "List the spaces")
 	handle(g, "POST /v1/spaces", s.openSpace, "Open a space without a run", creates)
 	handle(g, "GET /v1/spaces/{space}", s.findSpace, "A space")

@@ -49,7 +49,7 @@ func (s *server) steerRun(ctx context.Context, in *runWithBody[api.Message]) (ap
 		clientID = uuid.NewString()
 	}
 	messageID := run.DerivedID(found.ChainID, "steer", clientID)
-	receiver, err := s.Runs.Steer(ctx, found, messageID, in.Body.Text, in.user.caller(in.Body.Caller))
+	receiver, err := s.Runs.Steer(ctx, found, messageID, in.Body.Text, in.user.caller(in.Body.Caller), in.Body.Attachments...)
 	return api.RunOf(receiver.Log), err
 }
 

@@ -6,10 +6,12 @@
 package server
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/dispatch/dispatch/internal/api/console"
 	"github.com/dispatch/dispatch/internal/control/automations"
@@ -20,6 +22,8 @@ import (
 	"github.com/dispatch/dispatch/internal/host/doctor"
 	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/preview"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
@@ -28,17 +32,19 @@ import (
 
 // Config holds the services that the API calls, and its own settings.
 type Config struct {
-	DB          *store.Store
-	Keys        *keyring.Keyring
-	Runs        *runs.Service
-	Automations *automations.Service
-	Hosts       *hosts.Service
-	Recall      *recall.Service
-	Intake      *intake.Service
-	Models      *models.Service
-	Spaces      *spaces.Manager
-	Doctor      *doctor.Doctor
-	Engine      *engine.Engine
+	DB           *store.Store
+	Keys         *keyring.Keyring
+	Runs         *runs.Service
+	Automations  *automations.Service
+	Hosts        *hosts.Service
+	Recall       *recall.Service
+	Intake       *intake.Service
+	Models       *models.Service
+	Spaces       *spaces.Manager
+	Environments *runenv.Service
+	Previews     *preview.Service
+	Doctor       *doctor.Doctor
+	Engine       *engine.Engine
 
 	Home home.Dir
 	// Token is the owner's token.
@@ -49,6 +55,8 @@ type Config struct {
 	Temporal string
 	// TemporalUIPorts are where the bundled Temporal UI is served. The first is on loopback. The second, if there is one, has TLS.
 	TemporalUIPorts []net.Listener
+	// TLS is that of the API's public port, if it has one.
+	TLS *tls.Config
 	// Stop asks the server to stop, and Stopping is closed once it has begun to.
 	Stop     func()
 	Stopping <-chan struct{}
@@ -58,6 +66,8 @@ type server struct {
 	Config
 	consoleCodes  loginCodes
 	temporalCodes loginCodes
+	// previews counts those that the server serves on ports of their own.
+	previews atomic.Int32
 }
 
 // New returns two handlers: one for the API and the console, and one to serve on TemporalUIPorts.

@@ -49,10 +49,11 @@ func (s *server) openShell(w http.ResponseWriter, r *http.Request, in *shellInpu
 		terminal = ""
 		w.Header().Set(api.NoTerminalHeader, "true")
 	}
-	cmd, err := s.Spaces.TakeOverShell(ctx, space, author, terminal)
+	cmd, release, err := s.Spaces.TakeOverShell(ctx, space, in.user.ID, author, terminal)
 	if err != nil {
 		return err
 	}
+	defer release()
 
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {

@@ -106,8 +106,8 @@ func (g *Guard) decideToolCall(ctx context.Context, action run.Action) (policy.D
 		return decision, nil
 	}
 
-	// The gateway serves Dispatch's own tools, and judges each call to them itself.
-	if action.Kind == run.ActionServer {
+	// The gateway serves every MCP tool, and judges each call to them itself.
+	if action.Kind == run.ActionServer || action.Kind == run.ActionMCP {
 		return policy.Decision{Effect: policy.Allow}, nil
 	}
 	place.Rules = g.allowingEnforced(place.Rules)

@@ -36,6 +36,9 @@ func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge f
 	if c.Provider == run.Anthropic && c.IsSubscription() {
 		c.Subscription = true
 	}
+	if c.Provider == credential.Secret {
+		return k.addSecret(ctx, c)
+	}
 	if err := validateEntered(c); err != nil {
 		return credential.Credential{}, err
 	}
@@ -59,7 +62,7 @@ func validateEntered(c credential.Credential) error {
 	case !directive.Mentionable(c.Name):
 		return run.Invalidf("%q cannot be a credential's name: use letters, digits and dashes", c.Name)
 	case !slices.Contains(run.Providers, c.Provider) && c.Provider != credential.GitHub:
-		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini, bedrock, vertex, azure or github", c.Provider)
+		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini, bedrock, vertex, azure, github or secret", c.Provider)
 	case c.Key == "" && !c.Ambient:
 		return run.Invalidf("the secret is empty: pipe it to standard input")
 	case c.AppID != "" && c.Provider != credential.GitHub:

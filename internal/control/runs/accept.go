@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/google/uuid"
 
@@ -74,6 +75,9 @@ func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 		return err
 	}
 	if err := in.parse(tx.Workspace); err != nil {
+		return err
+	}
+	if err := tx.attach(ctx, &in.message, in.request.Attachments); err != nil {
 		return err
 	}
 	// The mode changes even if the message makes no run.
@@ -173,6 +177,12 @@ func (s *Service) handTo(ctx context.Context, tx SpaceTx, in *intake, agent team
 func canStandInFor(live, wanted run.Run) bool {
 	// The live run would ignore a budget that came with the message.
 	if wanted.Terms.Ceiling.BudgetID != "" {
+		return false
+	}
+	// Nor can a sandbox that is running get new variables or ports.
+	asked := wanted.Terms.Environment
+	asked.Folder = live.Terms.Environment.Folder
+	if asked.AddsToSandbox() && !reflect.DeepEqual(asked, live.Terms.Environment) {
 		return false
 	}
 	if !live.May(run.OpTakeMessage) || live.Compaction {

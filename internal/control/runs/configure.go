@@ -41,8 +41,28 @@ func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent t
 	r.PipelineRunID = request.PipelineRunID
 	r.ActingUserID = userID
 	r.Terms = termsOf(*r, agent, request, coAuthor)
+	r.Terms.Skills = tx.Workspace.SkillsOf(agent)
+	if err := s.checkEnvironment(ctx, tx.Reader, *r, caller); err != nil {
+		return err
+	}
 	keys := keyring.Ask{Keys: caller.Keys, KeysOf: caller.KeysOf, Named: request.Credential}
 	return s.completeChoice(ctx, tx, r, keys, len(request.Fallbacks) > 0)
+}
+
+// checkEnvironment refuses a port of the host to anybody but the owner, and a secret that has no value.
+func (s *Service) checkEnvironment(ctx context.Context, db store.Reader, r run.Run, caller Caller) error {
+	asked := r.Terms.Environment
+	if len(asked.Forward) > 0 && r.ActingUserID != run.Owner {
+		return run.Invalidf("only the server's owner may forward a port of its machine: ask them to accept it in the repo's .dispatch.yaml")
+	}
+	if len(asked.Secrets) == 0 {
+		return nil
+	}
+	secrets, err := s.Keys.Secrets(ctx, db, r, caller.Keys)
+	if err != nil {
+		return err
+	}
+	return secrets.Check(asked.Secrets)
 }
 
 // actingUser returns the user with whose rights a request runs, and the person whom its commits credit, if any.
@@ -67,7 +87,8 @@ func termsOf(r run.Run, agent team.Agent, request run.Request, coAuthor *run.Git
 		AwaitApprover: request.Approvals == run.ApprovalsWait,
 		Pipeline:      r.WakeReason == run.WakePipelineStep || r.PipelineRunID != "",
 		Author:        agent.GitIdentity(),
-		Skills:        agent.Skills,
+		Environment:   request.Environment,
+		UsualSilence:  request.Silence == 0 && agent.Silence == 0,
 		Credential:    request.Credential,
 	}
 	if request.BudgetCents > 0 {

@@ -24,6 +24,9 @@ func ActFor(r *run.Run, caller Caller) {
 	}
 	r.ActingUserID = caller.UserID
 	r.Terms.CoAuthor = caller.CoAuthor
+	// The other user's ports and secrets do not pass to the caller.
+	r.Terms.Environment.Forward = nil
+	r.Terms.Environment.Secrets = nil
 }
 
 // Successor returns a new run with the same agent, space, task and terms as r, and nothing of r's outcome.
@@ -40,6 +43,7 @@ func Successor(r run.Run, id string) run.Run {
 	next.AgentName = r.AgentName
 	next.Task = r.Task
 	next.MessageID = r.MessageID
+	next.Attachments = r.Attachments
 	next.Mode = r.Mode
 	next.Choice = r.Choice
 	next.ModelUnconfirmed = r.ModelUnconfirmed
@@ -114,6 +118,7 @@ func (s *Service) enqueue(ctx context.Context, tx SpaceTx, r *run.Run, task *run
 	r.MessageID = task.ID
 	r.Task = run.Headline(task.Text, 120)
 	r.RequestedBy = task.Author
+	r.Attachments = task.Attachments
 
 	task.ChainID = r.ChainID
 	task.Turn = r.Turn

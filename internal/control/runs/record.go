@@ -192,3 +192,24 @@ func RecordRefresh(ctx context.Context, tx *store.Tx, locked run.Run, work []run
 	locked.Refreshed = work
 	return tx.PutRun(ctx, locked)
 }
+
+// RecordNotice adds to an open run's notices, and stores the event that tells its followers. It skips one that the run has already.
+func RecordNotice(ctx context.Context, db *store.Store, runID, notice string) error {
+	return db.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.LockRun(ctx, runID)
+		if err != nil {
+			return err
+		}
+		if r.Closed() || slices.Contains(r.Notices, notice) || len(r.Notices) >= maxNotices {
+			return nil
+		}
+		r.Notices = append(r.Notices, notice)
+		if err := tx.PutRun(ctx, r); err != nil {
+			return err
+		}
+		return tx.Append(ctx, runID, run.Debug(run.CodeNotice, "%s", notice))
+	})
+}
+
+// maxNotices keeps a run's log small, however often its MCP servers fail.
+const maxNotices = 100

@@ -70,7 +70,7 @@ func (s *Service) startRetry(ctx context.Context, tx SpaceTx, last run.Run, next
 	if caller.UserID != run.Owner {
 		ActFor(next, caller)
 	}
-	message := run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive, Unlisted: last.Compaction}
+	message := run.Message{Author: caller.Name, Text: task.Text, Directive: task.Directive, Attachments: task.Attachments, Unlisted: last.Compaction}
 	if err := s.Start(ctx, tx, next, message, caller); err != nil {
 		return err
 	}

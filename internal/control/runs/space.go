@@ -44,6 +44,9 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, purge bool) e
 			return nil
 		}
 		tx.Space.Purged = true
+		if err := tx.DeleteAttachmentsOf(ctx, spaceID); err != nil {
+			return err
+		}
 		return tx.DeleteArchives(ctx, spaceID)
 	})
 }

@@ -17,8 +17,8 @@ const maxQueuedMessages = 1000
 // After a stop, or with no budget left, the message is held: it joins the conversation and starts nothing.
 //
 // Steer returns the run that will take the message or, if the message is held, the run that it was meant for.
-// Calling it again with the same messageID stores nothing new.
-func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, caller Caller) (run.Run, error) {
+// Calling it again with the same messageID stores nothing new. attachments are the ids of uploaded files.
+func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, caller Caller, attachments ...string) (run.Run, error) {
 	if err := run.ValidateMessage(text); err != nil {
 		return r, err
 	}
@@ -39,6 +39,9 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 			return last, err
 		}
 		message.ID = messageID
+		if err := tx.attach(ctx, &message, attachments); err != nil {
+			return last, err
+		}
 
 		next := continuation(last, continuationID(messageID))
 		ActFor(&next, caller)

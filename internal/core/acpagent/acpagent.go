@@ -73,3 +73,8 @@ func Resolve(command []string) Agent {
 	}
 	return Agent{Argv: command, Providers: slices.Clone(allProviders)}
 }
+
+// IsClaudeCode reports whether a choice runs Claude Code, by its own adapter or behind its ACP bridge.
+func IsClaudeCode(choice run.Choice) bool {
+	return choice.Adapter == run.Claude || (choice.Adapter == run.ACP && Resolve(choice.Command).Preset == Claude)
+}

@@ -16,12 +16,13 @@ type Message struct {
 	Blocks []Block   `json:"blocks"`
 }
 
-// Block is one part of a Message. It is text, thinking, a call or a result.
+// Block is one part of a Message. It is text, thinking, a call, a result, or a picture or PDF from the user.
 type Block struct {
 	Text     string    `json:"text,omitempty"`
 	Thinking *Thinking `json:"thinking,omitempty"`
 	Call     *Call     `json:"call,omitempty"`
 	Result   *Result   `json:"result,omitempty"`
+	Image    *Image    `json:"image,omitempty"`
 	// Phase is the Responses API's label for the text, such as commentary or final answer. It has to be sent back with the text.
 	Phase string `json:"phase,omitempty"`
 }
@@ -53,11 +54,16 @@ type Result struct {
 	IsError bool   `json:"isError,omitempty"`
 }
 
-// Image is a picture in a Result.
+// Image is a picture. In a user's message it may also be a PDF.
 type Image struct {
 	MediaType string `json:"mediaType"`
 	Base64    string `json:"base64"`
+	// ID identifies one that is in a user's message. One in a Result goes by the id of its call.
+	ID string `json:"id,omitempty"`
 }
+
+// IsPDF reports whether the image is a PDF, which APIs take in a form of its own.
+func (i Image) IsPDF() bool { return i.MediaType == run.MediaPDF }
 
 // Tool describes a tool to the model.
 type Tool struct {

@@ -23,6 +23,9 @@ const (
 // GitHub is the Provider of credentials for GitHub, which are stored like the others but are not used for models.
 const GitHub run.Provider = "github"
 
+// Secret is the Provider of a value for a sandbox or an MCP server. Its Name is that of the variable, and its Key is the value.
+const Secret run.Provider = "secret"
+
 // Credential is one way to reach a provider.
 type Credential struct {
 	Provider run.Provider `json:"provider"`
@@ -39,7 +42,8 @@ type Credential struct {
 	// SuppliedBy is the id of the user from whom the credential came. The server sets it, whatever a request says.
 	SuppliedBy string `json:"suppliedBy,omitempty"`
 
-	// Only a stored credential has the remaining fields. If AppID is set, Key is a GitHub App's private key.
+	// Only a stored credential has the remaining fields, except that a Secret always has a Name.
+	// If AppID is set, Key is a GitHub App's private key.
 	Name    string   `json:"name,omitempty"`
 	Refresh *Refresh `json:"refresh,omitempty"`
 	AppID   string   `json:"appId,omitempty"`

@@ -17,6 +17,10 @@ func (s Set) Plain() Set {
 		if c.Provider == run.Vertex {
 			c.Key = "" // A key file names the address at which the server would sign in.
 		}
+		if c.Provider == Secret {
+			plain = append(plain, Credential{Provider: Secret, Name: c.Name, Key: c.Key, SuppliedBy: c.SuppliedBy})
+			continue
+		}
 		plain = append(plain, Credential{
 			Provider:     c.Provider,
 			BaseURL:      c.BaseURL,
@@ -79,4 +83,14 @@ func (c Credential) Serves(use Use) bool {
 // IsSubscription reports whether the key is a Claude subscription's token: it was given as one, or it has the form of one.
 func (c Credential) IsSubscription() bool {
 	return c.Subscription || strings.HasPrefix(c.Key, "sk-ant-oat")
+}
+
+// Secret returns the value of the secret of that name, in any letter case, or "" if the set has none.
+func (s Set) Secret(name string) string {
+	for _, c := range s {
+		if c.Provider == Secret && strings.EqualFold(c.Name, name) {
+			return c.Key
+		}
+	}
+	return ""
 }

@@ -41,15 +41,10 @@ func (d Directive) IsGoal() bool { return d.Kind == Goal || d.Kind == Loop }
 // Parse finds a message's slash command, which may come after mentions. An unknown /NAME is plain text,
 // since it may be a path. The only error is a *run.InvalidError for a /skill:NAME that is not among the skills.
 func Parse(text string, skills []string) (Directive, error) {
-	word, rest := firstWord(strings.TrimPrefix(text, "\uFEFF"))
-	for isAddress(word) {
-		word, rest = firstWord(rest)
-	}
-	name, isCommand := strings.CutPrefix(strings.ToLower(word), "/")
+	name, rest, isCommand := Command(text)
 	if !isCommand {
 		return Directive{Kind: Plain, Text: text}, nil
 	}
-	rest = strings.TrimSpace(rest)
 	if slices.Contains([]Kind{Todo, Compact, Plan, Goal, Loop}, Kind(name)) {
 		return Directive{Kind: Kind(name), Text: rest}, nil
 	}
@@ -65,6 +60,16 @@ func Parse(text string, skills []string) (Directive, error) {
 	default:
 		return Directive{}, run.Invalidf("unknown skill %.80q: use one of %s", name, strings.Join(skills, ", "))
 	}
+}
+
+// Command returns the name, in lower case, of the slash command that a message starts with after any mentions, and the text that follows it.
+func Command(text string) (name, rest string, isCommand bool) {
+	word, rest := firstWord(strings.TrimPrefix(text, "\uFEFF"))
+	for isAddress(word) {
+		word, rest = firstWord(rest)
+	}
+	name, isCommand = strings.CutPrefix(strings.ToLower(word), "/")
+	return name, strings.TrimSpace(rest), isCommand
 }
 
 func firstWord(text string) (word, rest string) {

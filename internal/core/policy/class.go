@@ -35,6 +35,8 @@ const (
 	ScopeAgent     Scope = "agent"
 	ScopeSpace     Scope = "space"
 	ScopeMode      Scope = "mode"
+	// ScopeRepo is that of a repo's own rules. They stand beside the others, and can only make a decision stricter.
+	ScopeRepo Scope = "repo"
 )
 
 func (s Scope) specificity() int {
@@ -61,13 +63,15 @@ const (
 	// ProcessSpawn is starting a subagent, or a process in the background.
 	ProcessSpawn      Class = "processSpawn"
 	WorkspaceMutation Class = "workspaceMutation"
+	// MCPCall is calling a tool of an MCP server other than Dispatch's own.
+	MCPCall Class = "mcpCall"
 )
 
 // Classes returns every class, in the order in which they are shown.
 func Classes() []Class {
 	return []Class{
 		GitPush, PRCreate, PRPublish, VendorSyncWrite, FileWriteOutsideWorktree, FileDelete,
-		GitCommit, NetworkEgress, SecretAccess, PackageInstall, ProcessSpawn, WorkspaceMutation,
+		GitCommit, NetworkEgress, SecretAccess, PackageInstall, ProcessSpawn, WorkspaceMutation, MCPCall,
 	}
 }
 

@@ -34,6 +34,7 @@ func (c call) analyze(words []string) {
 	// Any argument may name a secret file, unless it is prose or is only being printed.
 	if name != "echo" && name != "printf" {
 		for _, word := range rest {
+			c.part.notePath(c.dir, c.ctx.expandHome(word))
 			if !strings.ContainsAny(word, " \n") {
 				c.part.noteName(word)
 			}

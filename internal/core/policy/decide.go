@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -13,6 +14,8 @@ import (
 type Context struct {
 	// Rules are those of all scopes, in any order.
 	Rules []Rule
+	// RepoRules are those of the repos' own settings.
+	RepoRules []RepoRule
 	// ReadOnly is set if the run's mode forbids changing the worktree.
 	ReadOnly bool
 	// Required names the server tool that the run's mode obliges the agent to call. It is never denied.
@@ -53,6 +56,8 @@ func (d Decision) Reason() string {
 		return fmt.Sprintf("By default a command that cannot be checked needs approval (%s): correct it, or split it up.", d.Problem)
 	case d.Rule.Scope == ScopeMode && d.Effect == Allow:
 		return fmt.Sprintf("%s %s, because the mode requires it.", subject, outcome)
+	case d.Rule.Scope == ScopeMode && d.Rule.Class == MCPCall:
+		return fmt.Sprintf("%s %s by the read-only mode, since its server does not mark it as read-only.", subject, outcome)
 	case d.Rule.Scope == ScopeMode:
 		return fmt.Sprintf("%s %s by the read-only mode, which forbids %s.", subject, outcome, cmp.Or(d.Rule.Class, "changing the worktree"))
 	case d.Rule.Target() == "":
@@ -71,6 +76,10 @@ type part struct {
 	forms           [][]string
 	classes         []Class
 	changesWorktree bool
+	// paths are the absolute paths that the part's words may stand for.
+	paths []string
+	// changesOutside is set for an MCP call that may change something outside the sandbox.
+	changesOutside bool
 	// problem says why the part could not be analysed. It is empty if it could.
 	problem string
 }
@@ -85,7 +94,8 @@ func (p *part) add(class Class) {
 // Decide judges a tool call. For each class of each part of the call, the rule of the most specific
 // scope applies, and the strictest one if that scope has several. The strictest of those results wins.
 func Decide(ctx Context, action run.Action) Decision {
-	decision := ctx.judge(ctx.parts(action))
+	parts := ctx.parts(action)
+	decision := ctx.tighten(ctx.judge(parts), action, parts)
 	if action.Kind == run.ActionServer && ctx.Required != "" && action.Tool == ctx.Required {
 		decision.Effect = Allow
 		decision.Rule = Rule{Scope: ScopeMode, Effect: Allow}
@@ -108,6 +118,15 @@ func (ctx Context) parts(action run.Action) []*part {
 	case run.ActionServer:
 		parts = []*part{{text: action.Tool}}
 		parts[0].add(serverTools[action.Tool])
+	case run.ActionMCP:
+		// A rule's prefix can name the tool, or its whole server.
+		server, _, _ := run.SplitMCPTool(action.Tool)
+		forms := [][]string{{action.Tool}, {strings.TrimSuffix(run.MCPTool(server, ""), "__")}}
+		parts = []*part{{text: action.Tool, forms: forms, classes: []Class{MCPCall}, changesOutside: action.Outside}}
+	case run.ActionOther:
+		if action.Tool == "Agent" || action.Tool == "Task" { // These are Claude Code's names for its own subagents.
+			parts = []*part{{text: action.Tool, classes: []Class{ProcessSpawn}}}
+		}
 	case run.ActionFetch:
 		parts = []*part{{text: action.Tool, classes: []Class{NetworkEgress}}}
 	case run.ActionWrite:
@@ -118,6 +137,7 @@ func (ctx Context) parts(action run.Action) []*part {
 	for i, name := range slices.Concat(action.Paths, action.Deletes) {
 		p := &part{text: name}
 		p.noteName(name)
+		p.notePath(ctx.Dir, ctx.expandHome(name))
 		deleted := i >= len(action.Paths)
 		if deleted {
 			p.add(FileDelete)
@@ -198,6 +218,9 @@ func (set ruleSet) forPart(p *part, readOnly bool) Rule {
 	if readOnly {
 		if i := slices.IndexFunc(p.classes, func(c Class) bool { return slices.Contains(deniedReadOnly, c) }); i >= 0 {
 			return Rule{Scope: ScopeMode, Class: p.classes[i], Effect: Deny}
+		}
+		if p.changesOutside {
+			return Rule{Scope: ScopeMode, Class: MCPCall, Effect: Deny}
 		}
 		if p.changesWorktree || p.problem != "" {
 			return Rule{Scope: ScopeMode, Effect: Deny}

@@ -50,6 +50,13 @@ func (p *part) noteName(name string) {
 	}
 }
 
+// notePath records that the part mentions a file, whose name may be relative to dir.
+func (p *part) notePath(dir, name string) {
+	if len(name) <= maxPathBytes {
+		p.paths = append(p.paths, resolve(dir, name))
+	}
+}
+
 // noteWrite records that the part changes or removes something in a zone.
 func (p *part) noteWrite(where zone) {
 	p.changesWorktree = p.changesWorktree || where == worktree

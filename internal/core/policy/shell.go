@@ -213,6 +213,7 @@ func (sh *shell) redirect(redirect *syntax.Redirect) (stdin string) {
 	}
 	p := sh.newPart(redirect.Op.String() + " " + sh.text(redirect.Word))
 	p.noteName(target)
+	p.notePath(sh.dir, target)
 	if strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		p.add(NetworkEgress)
 	}

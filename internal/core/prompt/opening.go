@@ -62,11 +62,11 @@ func recalled(messages []run.Message) string {
 }
 
 // task returns the message to act on or, if the session already has it, an instruction to continue.
-func task(message *run.Message) string {
-	if message == nil {
+func task(in Input) string {
+	if in.Task == nil {
 		return "Go on from where the earlier attempt stopped. Do not repeat what is already done."
 	}
-	return message.Spoken()
+	return Message(*in.Task, in.Environment, in.Attachments)
 }
 
 // Summarise returns the task of the run that /compact starts. The wishes are what the user wrote after the command.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 )
@@ -22,6 +24,12 @@ type Input struct {
 	Repos []Repo
 	// Shell is set if the agent can run commands, and Sandboxed if those run in a sandbox.
 	Shell, Sandboxed bool
+
+	// Environment is what the sandbox has. ServiceLogs is the folder of its services' logs.
+	Environment environment.Environment
+	ServiceLogs string
+	// Attachments is the folder of the files that came with the space's messages. It is empty if none did.
+	Attachments string
 
 	Memories []team.Memory
 	// Digest is the summary of the oldest part of the conversation.
@@ -41,8 +49,8 @@ type Repo struct {
 	Path string
 	// Origin is set when the repo has an upstream to fetch from and push to.
 	Origin bool
-	// Guide is the text of the repo's own instructions for agents, from the file GuideName.
-	GuideName, Guide string
+	// Instructions are the repo's own, for agents.
+	Instructions []agentsetup.Instruction
 }
 
 // Build returns the prompt. The System part holds nothing that is specific to one run, so it stays the same from run to run.
@@ -52,6 +60,7 @@ func Build(in Input) run.Prompt {
 			section("Identity", identity(in.Run)),
 			section("Tools", toolList(in.Run)),
 			section("Workspace layout", layout(in)),
+			section("Environment", environmentSection(in)),
 			section("Instructions", in.Agent.SystemPrompt),
 			section("Persona", persona(in.Agent)),
 			section("Team", teamSection(in)),
@@ -62,12 +71,13 @@ func Build(in Input) run.Prompt {
 			section("Wake context", join(wakeContext(in.Run), in.Situation)),
 			section("Who is here", participants(in)),
 			section("Mode", mode(in)),
+			section("Surroundings", surroundings(in)),
 			section("Memory", memory(in.Memories)),
 			section("Summary of the earlier conversation", digest(in.Digest)),
 			section("Older messages that may matter", recalled(in.Recalled)),
 			section("Conversation so far", Window(in.History)),
 			section("Earlier attempt", in.Run.ContinuationSummary),
-			section("Task", task(in.Task)),
+			section("Task", task(in)),
 		),
 	}
 }

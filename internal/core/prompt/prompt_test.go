@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 )
@@ -38,7 +39,9 @@ func full() Input {
 	in.Agent = team.Agent{Role: "developer", Persona: "You make small changes.", SystemPrompt: "Answer in English.", ReportsTo: "Lead"}
 	in.Workspace = team.Workspace{Brief: "We ship daily.", Skills: []team.Skill{{Name: "fix-a-bug", Description: "Test first."}, {Name: "unbound"}}}
 	in.Team = []team.Agent{{Name: "Lead", Role: "tech lead"}, {Name: "QA", ReportsTo: "Lead"}}
-	in.Repos = []Repo{{Path: "/work/app", Origin: true, GuideName: "AGENTS.md", Guide: "Run make check."}, {Path: "/work/docs"}}
+	in.Repos = []Repo{{Path: "/work/app", Origin: true, Instructions: []agentsetup.Instruction{
+		{Path: "AGENTS.md", Text: "Run make check."}, {Path: "web/CLAUDE.md", Folder: "web", Text: "No inline styles."},
+	}}, {Path: "/work/docs"}}
 	in.Sandboxed, in.Digest, in.Situation = true, "Ada said hello.", "A merge is unfinished."
 	in.Memories = []team.Memory{{Text: "Staging is on port 6543.\nIt is behind a pooler.", Author: "ada"}}
 	in.Recalled = []run.Message{{Seq: 2, Author: "ada", Text: "Logins use passkeys."}}

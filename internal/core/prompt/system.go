@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 )
@@ -47,9 +48,7 @@ func layout(in Input) string {
 	for _, repo := range in.Repos {
 		parts = append(parts, repo.Path+" is your own copy of a git repository. Nothing that you do there changes the original."+
 			when(repo.Origin && !in.Run.ReadOnly(), " Its remote origin is the real upstream: push only if you are asked to, and expect a push to need approval."))
-		if repo.Guide != "" {
-			parts = append(parts, fmt.Sprintf("Its %s says:\n<guide>\n%s\n</guide>", repo.GuideName, repo.Guide))
-		}
+		parts = append(parts, instructions(repo.Instructions))
 	}
 	return join(parts...)
 }
@@ -72,6 +71,14 @@ func skills(in Input) string {
 	for _, skill := range in.Workspace.Skills {
 		if slices.Contains(in.Run.Terms.Skills, skill.Name) {
 			entries = append(entries, "- "+skill.Name+labelled(": ", run.Headline(skill.Description, 1024)))
+		}
+	}
+	// Claude Code lists the repos' skills itself.
+	if !acpagent.IsClaudeCode(in.Run.Choice) {
+		for _, skill := range in.Environment.Offered() {
+			if !slices.Contains(in.Run.Terms.Skills, skill.Name) {
+				entries = append(entries, "- "+skill.Name+labelled(": ", skill.Description))
+			}
 		}
 	}
 	return labelled("When one of these fits the task, read it with `"+run.ToolGetSkill+"` first, and follow it:\n", lines(entries...))

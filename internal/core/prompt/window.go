@@ -47,6 +47,9 @@ func entry(message run.Message) string { return Quote(message, WindowCharacters/
 // the text is escaped, so that the text cannot pose as someone else's words or as a section of the prompt.
 func Quote(message run.Message, limit int) string {
 	text := shorten(strings.ReplaceAll(message.Text, "</message", `<\/message`), limit)
+	for _, attachment := range message.Attachments {
+		text += "\n[Attached: " + attachment.Path() + "]"
+	}
 	return fmt.Sprintf("<message number=\"%d\" author=%q>\n%s\n</message>", message.Seq, author(message), text)
 }
 

@@ -34,7 +34,7 @@ const (
 var (
 	overflowWords      = regexp.MustCompile(`(?i)(prompt|input) is too long|context[ _](length|window|limit|size)|maximum (prompt|model) length|input token count`)
 	staleThinkingWords = regexp.MustCompile(`signature|cannot be modified|encrypted[ _]content`)
-	imageWords         = regexp.MustCompile(`(?i)image|multimodal|mmproj`)
+	imageWords         = regexp.MustCompile(`(?i)image|multimodal|mmproj|\bpdf\b|file_data`)
 	filterCodes        = regexp.MustCompile(`^(content_(filter|policy_violation)|(cyber|bio)_policy(_violation)?)$`)
 	badRequestCodes    = regexp.MustCompile(`invalid_|context_length|context_size|image|policy|validationException`)
 )

@@ -16,7 +16,9 @@ const (
 	ActionFetch ActionKind = "fetch"
 	// ActionServer is a call to one of the gateway's own tools.
 	ActionServer ActionKind = "server"
-	ActionOther  ActionKind = "other"
+	// ActionMCP is a call to a tool of another MCP server. Its Tool has the form mcp__SERVER__TOOL.
+	ActionMCP   ActionKind = "mcp"
+	ActionOther ActionKind = "other"
 )
 
 // Action describes a tool call in the form that the policy judges, which is the same for every adapter.
@@ -29,6 +31,20 @@ type Action struct {
 	// A path is absolute, or relative to the working directory.
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
+	// Outside is set for an MCP call that may change something outside the sandbox.
+	Outside bool `json:"outside,omitempty"`
+}
+
+const mcpPrefix = "mcp__"
+
+// MCPTool returns the name by which events and rules know a tool of an MCP server.
+func MCPTool(server, tool string) string { return mcpPrefix + server + "__" + tool }
+
+// SplitMCPTool undoes MCPTool. For the name of a whole server, mcp__SERVER, the tool is empty.
+func SplitMCPTool(name string) (server, tool string, ok bool) {
+	rest, ok := strings.CutPrefix(name, mcpPrefix)
+	server, tool, _ = strings.Cut(rest, "__")
+	return server, tool, ok && server != ""
 }
 
 // Detail returns the action's command or, if it has none, its files.

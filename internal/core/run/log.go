@@ -31,6 +31,12 @@ type Log struct {
 	ModelUnconfirmed bool `json:"modelUnconfirmed,omitempty"`
 	// Warnings say what will not work as the request may expect, such as a budget on a model with no known price.
 	Warnings []string `json:"warnings,omitempty"`
+	// Notices say which parts of the repos' own set-up the run goes without, and why.
+	Notices []string `json:"notices,omitempty"`
+	// Services are those that were started beside the agent.
+	Services []Service `json:"services,omitempty"`
+	// Attachments are the files that came with the task.
+	Attachments []Attachment `json:"attachments,omitempty"`
 	// Compaction marks the run that /compact starts. It only summarises its space's conversation.
 	Compaction bool `json:"compaction,omitempty"`
 

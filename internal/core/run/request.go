@@ -41,6 +41,9 @@ type Request struct {
 	BudgetCents int64 `json:"budgetCents,omitempty"`
 	// Memory replaces the host's memory limit for this run.
 	Memory Size `json:"memory,omitempty"`
+	Environment
+	// Attachments are the ids of uploaded files that go with the prompt.
+	Attachments []string `json:"attachments,omitempty"`
 	// OutputSchema is a JSON Schema. With one, the agent must hand over a matching result.
 	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
 	// Approvals is empty, or ApprovalsWait.
@@ -117,6 +120,12 @@ func (r Request) Validate() error {
 		if err := r.Mode.Validate(); err != nil {
 			return err
 		}
+	}
+	if err := r.Environment.Validate(); err != nil {
+		return err
+	}
+	if err := ValidateAttachments(r.Attachments); err != nil {
+		return err
 	}
 	return r.Choice.Validate()
 }

@@ -33,6 +33,8 @@ type Run struct {
 	// Remotes are the upstreams of the worktrees that have one.
 	Remotes []Remote `json:"remotes,omitempty"`
 
+	// HasRepoSkills is set if the run's repos have skills of their own.
+	HasRepoSkills bool `json:"hasRepoSkills,omitempty"`
 	// Unfinished has the ids of the approvals that the gateway asked for, and whose requests it has not served yet.
 	Unfinished []string `json:"unfinished,omitempty"`
 	// Refusals are the entries of DeniedActions that the gateway added. They are also kept apart here, because the
@@ -93,6 +95,10 @@ type Terms struct {
 	// Memory is the memory limit that was asked for, if any.
 	Memory Size `json:"memory,omitempty"`
 
+	// Environment is what the request adds to the sandbox.
+	Environment Environment `json:"environment,omitzero"`
+	// UsualSilence is set if Silence is only the mode's limit, which a repo's own may replace.
+	UsualSilence bool `json:"usualSilence,omitempty"`
 	// Check is the command that must pass before the run's goal counts as complete.
 	Check string `json:"check,omitempty"`
 	// Absorb has the ids of the runs whose work is merged into the space before the agent starts.

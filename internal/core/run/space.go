@@ -28,10 +28,12 @@ type Space struct {
 	// UnreachableFrom names the hosts that could not reach the space's repos. The space is not given to them again.
 	UnreachableFrom []string `json:"shunned,omitempty"`
 	// Turns counts the chains that have ever joined the space's queue, and Messages counts its messages.
-	Turns    int64    `json:"turns"`
-	Messages int64    `json:"messages"`
-	Todo     []string `json:"todo,omitempty"`
-	Digest   Digest   `json:"digest,omitzero"`
+	Turns    int64 `json:"turns"`
+	Messages int64 `json:"messages"`
+	// HasAttachments is set once a message of the space has had any.
+	HasAttachments bool     `json:"hasAttachments,omitempty"`
+	Todo           []string `json:"todo,omitempty"`
+	Digest         Digest   `json:"digest,omitzero"`
 	// TakeOver is set while a person has taken the space over.
 	TakeOver *TakeOver `json:"takeOver,omitempty"`
 	Deleted  bool      `json:"deleted,omitempty"`
@@ -73,8 +75,9 @@ type Message struct {
 	FromAgent bool   `json:"fromAgent,omitempty"`
 	Text      string `json:"text"`
 	// Directive is what the agent is told in place of Text, when that is a command.
-	Directive string    `json:"directive,omitempty"`
-	Time      time.Time `json:"time"`
+	Directive   string       `json:"directive,omitempty"`
+	Attachments []Attachment `json:"attachments,omitempty"`
+	Time        time.Time    `json:"time"`
 }
 
 // Spoken returns the text that the agent gets for the message.

@@ -34,7 +34,7 @@ func (r Run) ServerTools() []string {
 	mayChange := topLevel && !r.ReadOnly()
 
 	tools := []string{ToolGetMessages, ToolSearchMemory}
-	if len(r.Terms.Skills) > 0 {
+	if len(r.Terms.Skills) > 0 || r.HasRepoSkills {
 		tools = append(tools, ToolGetSkill)
 	}
 	if topLevel {

@@ -32,7 +32,7 @@ func (r *Run) Requeue(waitingFor string) {
 	}
 }
 
-// Provisioning is what a host has prepared for a run. Each field is copied to the field of Run with the same name.
+// Provisioning is what a host has prepared for a run. Most fields are copied to the field of Run with the same name.
 type Provisioning struct {
 	Host            string
 	Sandbox         string
@@ -41,6 +41,12 @@ type Provisioning struct {
 	Remotes         []Remote
 	Situation       string
 	Limits          ResourceLimits
+	Notices         []string
+	Services        []Service
+	HasRepoSkills   bool
+	// Silence and BudgetCents come from the repos' files, and change the run's terms if they are set.
+	Silence     Duration
+	BudgetCents int64
 }
 
 // Provision records that the worktrees of the run's space are ready on a host.
@@ -52,6 +58,13 @@ func (r *Run) Provision(p Provisioning) {
 	r.Remotes = p.Remotes
 	r.Situation = p.Situation
 	r.Limits = p.Limits
+	r.Notices = p.Notices
+	r.Services = p.Services
+	r.HasRepoSkills = p.HasRepoSkills
+	r.Terms.Silence = cmp.Or(p.Silence, r.Terms.Silence)
+	if p.BudgetCents > 0 {
+		r.Terms.Ceiling = Ceiling{BudgetID: r.ChainID, AllowanceMicros: p.BudgetCents * MicrosPerCent}
+	}
 	r.advance(PhaseProvisioned)
 }
 

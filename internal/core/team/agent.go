@@ -11,7 +11,7 @@ type Agent struct {
 	Persona     string `json:"persona,omitempty"`
 	// SystemPrompt is put before the persona in the agent's prompt.
 	SystemPrompt string `json:"systemPrompt,omitempty"`
-	// Skills are the names of the workspace's skills that the agent has.
+	// Skills are the names of the workspace's skills that the agent has. With none, it has them all.
 	Skills []string `json:"skills,omitempty"`
 	// ReportsTo is the name of another agent in the workspace.
 	ReportsTo string `json:"reportsTo,omitempty"`

@@ -22,6 +22,8 @@ type Workspace struct {
 	// Adapters holds the settings of each adapter.
 	Adapters map[run.Adapter]AdapterSettings `json:"adapters,omitempty"`
 	Network  Network                         `json:"network,omitzero"`
+	// MCP holds the MCP servers that every agent of the workspace gets, by name.
+	MCP map[string]MCPServer `json:"mcp,omitempty"`
 }
 
 // LinkedRepo is a repo that belongs to a workspace. A request can name it, and a request that names no repo gets all of them.
@@ -64,4 +66,16 @@ func (w Workspace) LinksAll(repos []run.Source) bool {
 		}
 	}
 	return true
+}
+
+// SkillsOf names the workspace's skills that an agent is offered: those on its own list or, if it has none, all.
+func (w Workspace) SkillsOf(agent Agent) []string {
+	if len(agent.Skills) > 0 {
+		return agent.Skills
+	}
+	var names []string
+	for _, skill := range w.Skills {
+		names = append(names, skill.Name)
+	}
+	return names
 }

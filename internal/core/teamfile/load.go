@@ -42,30 +42,15 @@ func Load(files FileSystem, path string, data []byte, workspace string) (Team, e
 	if err != nil {
 		return nil, fmt.Errorf("find the folder of %s: %w", path, err)
 	}
-	lines, err := yamltext.Lines(path, data)
+	r, root, err := newReader(path, data)
 	if err != nil {
 		return nil, err
 	}
-	root, err := yamltext.Parse(path, lines)
-	if err != nil {
-		return nil, err
-	}
-	r := &reader{files: files, file: path, folder: folder, lines: map[place]int{}, failed: map[place]bool{}}
-	root = orNull(root)
-	if err := r.measure(root, 0); err != nil {
-		return nil, err
-	}
+	r.files = files
+	r.folder = folder
 	team := r.team(root, cmp.Or(workspace, defaultWorkspace))
-	for _, p := range team.problems() {
-		r.report(p)
-	}
-	if len(r.mistakes) > 0 {
-		slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return a.line - b.line })
-		var messages []string
-		for _, m := range r.mistakes {
-			messages = append(messages, yamltext.Errorf(path, m.line, "%v", m.err).Error())
-		}
-		return nil, summary(messages)
+	if err := r.verdict(team.problems()); err != nil {
+		return nil, err
 	}
 	for i, w := range team {
 		team[i] = w.withExactNames()
@@ -91,6 +76,37 @@ type reader struct {
 
 	// values and bytes count what has been read so far, for the limits.
 	values, bytes int
+}
+
+// newReader parses a file, and returns a reader for it and its top value.
+func newReader(path string, data []byte) (*reader, *yaml.Node, error) {
+	lines, err := yamltext.Lines(path, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	root, err := yamltext.Parse(path, lines)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &reader{file: path, lines: map[place]int{}, failed: map[place]bool{}}
+	root = orNull(root)
+	return r, root, r.measure(root, 0)
+}
+
+// verdict returns an error that lists the mistakes of the reading and the problems of the validation, or nil if there are none.
+func (r *reader) verdict(problems []problem) error {
+	for _, p := range problems {
+		r.report(p)
+	}
+	if len(r.mistakes) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return a.line - b.line })
+	var messages []string
+	for _, m := range r.mistakes {
+		messages = append(messages, yamltext.Errorf(r.file, m.line, "%v", m.err).Error())
+	}
+	return summary(messages)
 }
 
 // team reads the whole file. That is either a list under the key "workspaces", or a single workspace, which is called

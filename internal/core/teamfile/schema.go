@@ -30,6 +30,7 @@ func (w *Workspace) fields() fields {
 		{"budgets", list(&w.Budgets, func(b *team.BudgetPolicy) binding { return budgetFields(b).object() })},
 		{"rules", rules(&w.Rules, policy.ScopeWorkspace)},
 		{"network", network(&w.Network)},
+		{"mcp", mcpServers(&w.MCP)},
 		{"adapters", dictionary(&w.Adapters, strings.ToLower, adapterSettings)},
 		{"skills", skills(&w.Skills)},
 	}
@@ -74,6 +75,36 @@ func skillFields(s *team.Skill) fields {
 func network(n *team.Network) binding {
 	host := func(entry *string) binding { return normalized(entry, lower) }
 	return fields{{"allow", list(&n.Allow, host)}, {"deny", list(&n.Deny, host)}}.object()
+}
+
+func mcpServers(all *map[string]team.MCPServer) binding {
+	return dictionary(all, strings.TrimSpace, func(s *team.MCPServer) binding {
+		return fields{
+			{"command", program(s)},
+			{"args", list(&s.Args, verbatim)},
+			{"env", dictionary(&s.Env, strings.TrimSpace, verbatim)},
+			{"url", text(&s.URL)},
+			{"headers", dictionary(&s.Headers, strings.TrimSpace, text)},
+			{"type", normalized(&s.Type, lower)},
+		}.object()
+	})
+}
+
+// program binds an MCP server's command. It may be written as a list, whose later words are the first arguments.
+func program(s *team.MCPServer) binding {
+	asText := text(&s.Command)
+	return binding{write: asText.write, read: func(v value) {
+		if v.node.Kind != yaml.SequenceNode {
+			asText.read(v)
+			return
+		}
+		var words []string
+		list(&words, verbatim).read(v)
+		if len(words) > 0 {
+			s.Command = words[0]
+			s.Args = append(words[1:], s.Args...)
+		}
+	}}
 }
 
 func adapterSettings(s *team.AdapterSettings) binding {

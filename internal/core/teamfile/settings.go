@@ -2,7 +2,6 @@ package teamfile
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -64,17 +63,23 @@ func (c *checker) adapters(at place, adapters map[run.Adapter]team.AdapterSettin
 	}
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+func (c *checker) mcpServers(at place, servers map[string]team.MCPServer) {
+	if c.within(at, len(servers), team.MaxMCPServers) {
+		for _, name := range slices.Sorted(maps.Keys(servers)) {
+			c.check(at.key(name), servers[name].Validate(name))
+		}
+	}
+}
 
 // checkVariable validates an environment variable of an adapter. Its errors never repeat the value, which may be a secret.
 func checkVariable(name, value string) error {
 	upper := strings.ToUpper(name)
 	reference, refers := strings.CutPrefix(value, "$")
 	switch {
-	case !variableName.MatchString(name):
+	case !run.IsVariableName(name):
 		name, _, _ = strings.Cut(name, "=")
 		return run.Invalidf(`%s is not a variable's name: write "NAME: value", with letters, digits and _ in the name`, quoted(name))
-	case refers && !variableName.MatchString(reference):
+	case refers && !run.IsVariableName(reference):
 		return run.Invalidf("the value of %s starts with $ but names no variable: write $NAME alone, without braces", name)
 	case credential.IsVariable(upper) && name != upper:
 		return run.Invalidf("%s would not be read as the provider's variable: write %s", name, upper)

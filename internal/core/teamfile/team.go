@@ -2,7 +2,8 @@
 // YAML. It loads, validates and exports the file, and plans the changes that applying it would make.
 //
 // schema.go lists the file's keys once. Each key has a binding, which both reads and writes its value, so Load, Export and
-// Plan cannot disagree about them.
+// Plan cannot disagree about them. A repo's own .dispatch.yaml shares several of those keys, so repofile.go reads it with
+// the same bindings.
 package teamfile
 
 import (
@@ -28,6 +29,7 @@ type Workspace struct {
 	Skills       []team.Skill                         `json:"skills,omitempty"`
 	Adapters     map[run.Adapter]team.AdapterSettings `json:"adapters,omitempty"`
 	Network      team.Network                         `json:"network,omitzero"`
+	MCP          map[string]team.MCPServer            `json:"mcp,omitempty"`
 	Budgets      []team.BudgetPolicy                  `json:"budgets,omitempty"`
 	MonthlyCents int64                                `json:"monthlyCents,omitempty"`
 	Rules        []policy.Rule                        `json:"rules,omitempty"`
@@ -69,6 +71,7 @@ func FromState(s State) Workspace {
 		Skills:       stored.Skills,
 		Adapters:     stored.Adapters,
 		Network:      stored.Network,
+		MCP:          stored.MCP,
 		Budgets:      stored.Budgets,
 		MonthlyCents: stored.MonthlyCents,
 		Rules:        s.Rules[stored.ID],
@@ -111,6 +114,7 @@ func (w Workspace) applyTo(stored team.Workspace) team.Workspace {
 	stored.Skills = w.Skills
 	stored.Adapters = w.Adapters
 	stored.Network = w.Network
+	stored.MCP = w.MCP
 	stored.Budgets = w.Budgets
 	stored.MonthlyCents = w.MonthlyCents
 	return stored

@@ -76,6 +76,7 @@ func (c *checker) workspace(at place, w Workspace) {
 	c.prose(at.key("brief"), w.Brief)
 	c.rules(at.key("rules"), w.Rules, policy.ScopeWorkspace)
 	c.network(at.key("network"), w.Network)
+	c.mcpServers(at.key("mcp"), w.MCP)
 	c.adapters(at.key("adapters"), w.Adapters)
 	agents, repos, skills := at.key("agents"), at.key("repos"), at.key("skills")
 	if !c.within(agents, len(w.Agents), MaxAgents) || !c.within(repos, len(w.Repos), run.MaxRepos) || !c.within(skills, len(w.Skills), MaxSkills) {

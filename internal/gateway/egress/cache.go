@@ -17,7 +17,10 @@ import (
 const maxRedirects = 10
 
 // publicFileHosts serve the package files of the public registries, which never change once they are published.
-var publicFileHosts = []string{"proxy.golang.org", "registry.npmjs.org", "registry.yarnpkg.com", "files.pythonhosted.org", "static.crates.io"}
+var publicFileHosts = []string{"proxy.golang.org", "registry.npmjs.org", "registry.yarnpkg.com", "files.pythonhosted.org", "static.crates.io", "index.crates.io"}
+
+// mavenCentral's files never change either. It is no public file host, because its clients reach it as a mirror, through a stand-in.
+const mavenCentral = "repo.maven.apache.org"
 
 func publicFileHost(target netrule.Target) bool {
 	return target.Port == 443 && slices.Contains(publicFileHosts, target.Host)
@@ -25,10 +28,11 @@ func publicFileHost(target netrule.Target) bool {
 
 // packageFile matches the path of one version of a package. It does not match indexes and version lists, which change.
 var packageFile = regexp.MustCompile(`(` + strings.Join([]string{
-	`/@v/v\d+\.\d+\.\d+[^/]*\.(zip|mod|info)`,              // Go
-	`/-/(@[^/]+/)?[^/]+-\d[^/]*\.tgz`,                      // npm
-	`/[^/]+-\d[^/]*\.(whl|tar\.gz|zip)(\.metadata)?`,       // Python
-	`/[^/]+-\d[^/]*\.crate|/crates/[^/]+/\d[^/]*/download`, // Cargo
+	`/@v/v\d+\.\d+\.\d+[^/]*\.(zip|mod|info)`,                 // Go
+	`/-/(@[^/]+/)?[^/]+-\d[^/]*\.tgz`,                         // npm
+	`/[^/]+-\d[^/]*\.(whl|tar\.gz|zip)(\.metadata)?`,          // Python
+	`/[^/]+-\d[^/]*\.crate|/crates/[^/]+/\d[^/]*/download`,    // Cargo
+	`/\d[^/]*/[^/]+-\d[^/]*\.(jar|pom|module)(\.sha1|\.md5)?`, // Maven
 }, "|") + `)$`)
 
 // cacheable reports whether a request anonymously asks a known registry for a whole package file.
@@ -37,7 +41,7 @@ func (h Host) cacheable(r *http.Request, target netrule.Target) bool {
 	if h.Downloads == nil || r.Method != http.MethodGet || !packageFile.MatchString(r.URL.Path) {
 		return false
 	}
-	if r.URL.RawQuery != "" || r.URL.User != nil {
+	if r.URL.RawQuery != "" || r.URL.User != nil || strings.Contains(r.URL.Path, "-SNAPSHOT/") {
 		return false
 	}
 	for _, name := range []string{"Authorization", "Cookie", "Range"} {
@@ -106,7 +110,7 @@ func (c cachingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 // as it is. A private mirror may allow a version to be published again, so its files are revalidated where possible.
 func (c cachingTransport) conditions(stored downloads.Header) http.Header {
 	switch {
-	case publicFileHost(c.checked.Target) || strings.Contains(stored.CacheControl, "immutable"):
+	case publicFileHost(c.checked.Target), c.checked.Host == mavenCentral, strings.Contains(stored.CacheControl, "immutable"):
 		return nil
 	case stored.ETag != "":
 		return http.Header{"If-None-Match": {stored.ETag}}

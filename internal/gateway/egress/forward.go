@@ -32,18 +32,19 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		destination.Host = checked.Host
 	}
-	return p.relay(w, r, destination, checked, p.config.Host.authorization(r.Method, &destination))
+	return p.relay(w, r, destination, checked)
 }
 
 // relay sends a request to a destination that has been admitted, and copies the response to the client.
-// If login is not empty, it becomes the Authorization header of a request that has none.
-func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, destination url.URL, checked route, login string) (err error) {
+// A download from a mirror gets the mirror's login, unless it brings one of its own.
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, destination url.URL, checked route) (err error) {
+	login := p.config.Host.authorization(r.Method, &destination)
 	reverse := httputil.ReverseProxy{
 		Transport: cachingTransport{Proxy: p, checked: checked},
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL = &destination
 			request.Out.Host = ""
-			if login != "" && r.Header.Get("Authorization") == "" {
+			if own := r.Header.Get("Authorization"); login != "" && (own == "" || own == PlaceholderLogin) {
 				request.Out.Header.Set("Authorization", login)
 			}
 		},

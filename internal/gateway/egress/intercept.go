@@ -22,7 +22,7 @@ import (
 // such as Java, have certificate stores of their own and would reject the proxy's certificate.
 var packageManager = regexp.MustCompile(`(?i)^($|(cargo|uv|pip|npm|pnpm|yarn|node|bun)\b)`)
 
-// intercepts reports whether the proxy should decrypt a tunnel, so that it can serve package files from its cache.
+// intercepts reports whether the proxy should decrypt a tunnel, so that it can serve package files from its cache, and add a mirror's login.
 func (p *Proxy) intercepts(target netrule.Target, userAgent string) bool {
 	host := p.config.Host
 	if host.Downloads == nil || host.Authority == nil {
@@ -41,7 +41,7 @@ func (p *Proxy) intercepts(target netrule.Target, userAgent string) bool {
 		if mirror.Unverified {
 			return false
 		}
-		if mirror.URL.Scheme == "https" {
+		if mirror.URL.Scheme == "https" && !mirror.StandInOnly {
 			registry = true
 		}
 	}
@@ -78,7 +78,7 @@ func (p *Proxy) intercept(w http.ResponseWriter, checked route) error {
 			destination.Host = strings.TrimSuffix(checked.Address(), ":443")
 			// A protocol upgrade would hijack the connection, which this server has to stay in charge of.
 			r.Header.Del("Upgrade")
-			if err := p.relay(w, r, destination, checked, ""); err != nil {
+			if err := p.relay(w, r, destination, checked); err != nil {
 				p.fail(w, err)
 			}
 		}),

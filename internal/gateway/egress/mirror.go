@@ -9,6 +9,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/netrule"
 )
 
+// PlaceholderLogin is an Authorization header for a tool that insists on having one. The proxy replaces it with the mirror's.
+const PlaceholderLogin = "added-by-dispatch"
+
 // Mirror is a package registry that the server's machine is configured to use.
 type Mirror struct {
 	// URL is the mirror's address, without credentials.
@@ -21,6 +24,8 @@ type Mirror struct {
 	// StandIn, if set, is an invented host name that the sandbox's tools are given in place of the mirror's.
 	// They send it plain HTTP, which lets the proxy add the login and make the real request itself.
 	StandIn string
+	// StandInOnly is set if the mirror's clients trust only their own certificates, so that tunnels to it cannot be intercepted.
+	StandInOnly bool
 	// Unverified is set if the package manager is configured to accept any certificate from the mirror.
 	// The proxy always verifies certificates, so it does not intercept tunnels to such a mirror.
 	Unverified bool
@@ -33,7 +38,7 @@ func NewMirror(u *url.URL) (Mirror, error) {
 	if !isWebURL(u) {
 		return Mirror{}, errors.New("not an http or https URL")
 	}
-	target, err := targetOf(u)
+	target, err := TargetOf(u)
 	if err != nil {
 		return Mirror{}, err
 	}
@@ -67,7 +72,7 @@ func (h Host) authorization(method string, u *url.URL) string {
 	if ambiguousPath(u.Path) {
 		return ""
 	}
-	target, err := targetOf(u)
+	target, err := TargetOf(u)
 	if err != nil {
 		return ""
 	}

@@ -81,7 +81,7 @@ func New(config Config) *Proxy {
 	p := &Proxy{
 		config:   config,
 		rules:    netrule.New(mirrors, config.Lists),
-		guard:    Guard{Resolver: config.Resolver, Dial: config.Dial},
+		guard:    Guard{Resolver: newCachingResolver(config.Resolver), Dial: config.Dial},
 		reported: map[string]bool{},
 	}
 	p.closed, p.cancel = context.WithCancel(context.Background())

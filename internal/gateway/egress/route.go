@@ -30,14 +30,15 @@ type route struct {
 
 var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
-func targetOf(u *url.URL) (netrule.Target, error) {
+// TargetOf returns the host and the port that a URL leads to.
+func TargetOf(u *url.URL) (netrule.Target, error) {
 	return netrule.ParseTarget(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
 // admit checks a URL against the lists, the policy and the private-address guard, and returns the route to it.
 // The error is a *Refusal if one of them said no. DNS comes last, because a lookup alone can carry data out.
 func (p *Proxy) admit(ctx context.Context, u *url.URL) (route, error) {
-	target, err := targetOf(u)
+	target, err := TargetOf(u)
 	if err != nil {
 		return route{}, refusal(fmt.Sprintf("%.100q", u.Host), err.Error())
 	}

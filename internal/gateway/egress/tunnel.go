@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/platform/connjoin"
 	"golang.org/x/net/proxy"
 )
 
@@ -50,23 +51,15 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) error {
 			_ = server.Close()
 			return
 		}
-		closeWrite(server)
+		if err := connjoin.CloseWrite(server); err != nil {
+			_ = server.Close()
+		}
 	}()
 	// Copy errors need no reporting: each side sees its connection close.
 	_, _ = io.Copy(client, io.MultiReader(strings.NewReader(tunnelEstablished), fromServer))
 	closeBoth()
 	<-sent
 	return nil
-}
-
-// closeWrite tells the peer that no more data is coming. If the connection cannot be half-closed, it is closed.
-func closeWrite(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		if err := half.CloseWrite(); err == nil {
-			return
-		}
-	}
-	_ = conn.Close()
 }
 
 // connect opens a connection to the target, through the machine's own proxy if the route has one.

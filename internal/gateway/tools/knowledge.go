@@ -62,5 +62,13 @@ func (t toolbox) getSkill(ctx context.Context, s skillName) (string, error) {
 			return skill.Body, nil
 		}
 	}
-	return "", fmt.Errorf("you have no skill %q: yours are %s", s.Name, strings.Join(t.Run.Terms.Skills, ", "))
+
+	names := slices.Clone(t.Run.Terms.Skills)
+	for _, skill := range t.Environment.Offered() {
+		if strings.EqualFold(skill.Name, s.Name) {
+			return skill.Text(), nil
+		}
+		names = append(names, skill.Name)
+	}
+	return "", fmt.Errorf("you have no skill %q: yours are %s", s.Name, strings.Join(names, ", "))
 }

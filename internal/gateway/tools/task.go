@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/transcript"
 )
@@ -12,9 +14,29 @@ import (
 type job struct {
 	Prompt string `json:"prompt" jsonschema:"the whole job, and what to report: the subagent sees nothing of your conversation"`
 	Write  bool   `json:"write,omitempty" jsonschema:"let it change files; those that write take turns, and the others only read"`
+	Agent  string `json:"agent,omitempty" jsonschema:"the name of a subagent that the repo defines, if your instructions list any"`
+}
+
+// defined applies the repo's definition of a subagent to a job that names one.
+func (t toolbox) defined(j job) (job, error) {
+	if j.Agent == "" {
+		return j, nil
+	}
+	for _, definition := range t.Environment.Subagents {
+		if strings.EqualFold(definition.Name, j.Agent) {
+			j.Prompt = prompt.Delegate(definition, j.Prompt)
+			j.Write = j.Write && definition.MayWrite()
+			return j, nil
+		}
+	}
+	return j, fmt.Errorf("the repo defines no subagent %q: leave agent out, or use one that your instructions list", j.Agent)
 }
 
 func (t toolbox) task(ctx context.Context, j job) (string, error) {
+	j, err := t.defined(j)
+	if err != nil {
+		return "", err
+	}
 	child, err := t.spawn(ctx, j)
 	if err != nil {
 		return "", err

@@ -14,8 +14,10 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/gateway/keepalive"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -30,6 +32,8 @@ type Config struct {
 	Recall      *recall.Service
 	Forge       *forgeauth.Service
 	Guard       *approval.Guard
+	// Environment has the skills and the subagents of the run's repos.
+	Environment environment.Environment
 	// Check runs the command that the run's goal must pass.
 	Check func(context.Context) error
 }
@@ -45,7 +49,7 @@ var schemas = mcp.NewSchemaCache()
 // keeps that name for a tool of its own, that tool is served as dispatch_NAME.
 func Handler(config Config) http.Handler {
 	handler := mcp.NewStreamableHTTPHandler(toolbox{config, config.Runs.DB}.server, &mcp.StreamableHTTPOptions{Stateless: true})
-	return http.MaxBytesHandler(keepAlive(handler, keepAliveInterval), maxRequestBytes)
+	return http.MaxBytesHandler(keepalive.Handler(handler), maxRequestBytes)
 }
 
 func (t toolbox) server(request *http.Request) *mcp.Server {

@@ -32,7 +32,7 @@ func Chat(request gjson.Result, model string) (modelapi.Request, Writer) {
 		case "tool":
 			c.addResult(chat.Result{CallID: message.Get("tool_call_id").Str, Text: text})
 		default:
-			c.addUserText(text)
+			c.addUserContent(message.Get("content"))
 		}
 	}
 	return c.Request, chatWriter{id: "chatcmpl-" + rand.Text(), model: model, created: time.Now().Unix()}

@@ -67,20 +67,23 @@ func (r *geminiReader) addPart(fromModel bool, part gjson.Result) {
 	}
 }
 
-// addAttachment gives an image to the result before it. Anything else becomes a note.
+// addAttachment gives an image to the result before it, or else to the user. Any other file becomes a note.
 func (r *geminiReader) addAttachment(blob gjson.Result) {
+	var image *chat.Image
+	if mediaType := blob.Get("mimeType").Str; strings.HasPrefix(mediaType, "image/") {
+		image = &chat.Image{MediaType: mediaType, Base64: blob.Get("data").Str}
+	}
 	last := len(r.Messages) - 1
 	if last < 0 || !r.Messages[last].IsResult() {
-		r.addUserText(attachmentOmitted)
+		r.addUserImage(image)
 		return
 	}
 	result := r.Messages[last].Blocks[0].Result
-	mediaType := blob.Get("mimeType").Str
-	if result.Image != nil || !strings.HasPrefix(mediaType, "image/") {
+	if result.Image != nil || image == nil {
 		result.Text += "\n" + attachmentOmitted
 		return
 	}
-	result.Image = &chat.Image{MediaType: mediaType, Base64: blob.Get("data").Str}
+	result.Image = image
 }
 
 type geminiWriter struct{ model string }

@@ -46,7 +46,7 @@ func (c *conversation) addMessagesBlock(fromModel bool, block gjson.Result) {
 		text, image := readContent(block.Get("content"))
 		c.addResult(chat.Result{CallID: block.Get("tool_use_id").Str, Text: text, Image: image, IsError: block.Get("is_error").Bool()})
 	case "image", "document":
-		c.addText(fromModel, attachmentOmitted)
+		c.addUserImage(readImage(block))
 	}
 }
 

@@ -69,7 +69,11 @@ func (c *conversation) addResponsesMessage(item gjson.Result) {
 		c.addSystem(text)
 		return
 	}
-	c.addText(role == "assistant", text)
+	if role == "assistant" {
+		c.addText(true, text)
+	} else {
+		c.addUserContent(item.Get("content"))
+	}
 }
 
 type responsesWriter struct {

@@ -156,3 +156,37 @@ func data(json string) []byte { return []byte("data: " + json + "\n\n") }
 func named(name, fields string) []byte {
 	return fmt.Appendf(nil, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", name, fields)
 }
+
+// addUserContent adds what a user has sent: a string, or a list of parts with texts and images.
+func (c *conversation) addUserContent(content gjson.Result) {
+	if !content.IsArray() {
+		c.addUserText(content.Str)
+		return
+	}
+	var texts []string
+	var images []*chat.Image
+	for _, part := range content.Array() {
+		switch image := readImage(part); {
+		case image != nil:
+			images = append(images, image)
+		case part.Get("text").Exists():
+			texts = append(texts, part.Get("text").Str)
+		default:
+			texts = append(texts, attachmentOmitted)
+		}
+	}
+	c.addUserText(strings.Join(texts, "\n"))
+	for _, image := range images {
+		c.addUserImage(image)
+	}
+}
+
+// addUserImage adds a picture from the user, or a note if it is nil.
+func (c *conversation) addUserImage(image *chat.Image) {
+	if image == nil {
+		c.addUserText(attachmentOmitted)
+		return
+	}
+	image.ID = fmt.Sprint("image-", len(c.Messages))
+	c.Messages = append(c.Messages, chat.Message{Blocks: []chat.Block{{Image: image}}})
+}

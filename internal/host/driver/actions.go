@@ -61,21 +61,24 @@ func (d *driver) act(ctx context.Context) (acted bool, err error) {
 	case d.ready == nil:
 		return false, nil
 	case !d.messageSent(d.Opening.ID):
-		return true, d.sendMessage(d.Opening, nil)
+		return d.sendOpening()
 	case d.loops.longestCycle().rounds >= incidentRounds && !d.sent[loopIncidentKey]:
 		return true, d.reportLoop(ctx)
 	}
 
+	if settled, err := d.afterTools(); !settled || err != nil {
+		return false, err
+	}
 	if next := d.nextSteer(); next != nil {
 		if atRest || d.SteersMidTurn {
-			return true, d.sendMessage(next.message, &next.event)
+			return true, d.sendSteer(ctx, *next)
 		}
 		if d.mayYield() {
 			return true, d.sendYield()
 		}
 	}
 	if atRest {
-		return true, d.remindOrFinish(ctx)
+		return d.remindOrFinish(ctx)
 	}
 	return d.answerNextGate(ctx)
 }

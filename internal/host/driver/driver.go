@@ -17,6 +17,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/core/hook"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
@@ -47,6 +48,12 @@ type Config struct {
 	Codec adapter.Codec
 	// Opening is the agent's first message. It carries the run's task.
 	Opening adapter.Message
+	// Task is that task as the user wrote it.
+	Task string
+	// Compose returns what the agent is sent for a later message from a person. If it is nil, that is the message's text.
+	Compose func(context.Context, run.Message) (adapter.Message, error)
+	// Hooks is nil if the repos have none, or if the agent runs them itself.
+	Hooks Hooks
 	// Session is stored, with the agent's own id for it, once the agent has taken the opening.
 	Session run.Session
 	// SteersMidTurn is set if the agent takes a new message while it is in the middle of a turn.
@@ -80,12 +87,22 @@ type driver struct {
 	// published and reported are what this driver last wrote to the run's log, and last passed to OnProgress.
 	published liveStatus
 	reported  Progress
+
+	jobs
+	// hookJobs holds the hooks that are running, or whose outcome is still needed, by a key for their occasion.
+	hookJobs map[string]*job[hook.Outcome]
+	// hookSteers is what hooks have said, and the agent has yet to be told.
+	hookSteers []steer
 }
 
 // Drive conducts an agent until it has exited and the run's Ending is stored, and then returns nil.
 // After an error, or the end of ctx, the agent goes on, and another call of Drive can take over.
 func Drive(ctx context.Context, config Config) (err error) {
-	d := &driver{Config: config}
+	ctx, cancel := context.WithCancel(ctx)
+	d := &driver{Config: config, jobs: jobs{ctx: ctx, jobFinished: make(chan struct{}, 1)}, hookJobs: map[string]*job[hook.Outcome]{}}
+	defer d.running.Wait()
+	defer cancel()
+
 	d.run, err = d.DB.Run(ctx, d.RunID)
 	if err != nil {
 		return fmt.Errorf("read the run: %w", err)
@@ -107,7 +124,7 @@ func Drive(ctx context.Context, config Config) (err error) {
 	return d.recordEnding(ctx)
 }
 
-// followUntilExit is the main loop. It takes a step whenever the journal grows, the controls change, or the watchdog ticks.
+// followUntilExit is the main loop. It takes a step whenever the journal grows, a job ends, the controls change, or the watchdog ticks.
 func (d *driver) followUntilExit(ctx context.Context, controlsChanged <-chan struct{}) error {
 	// The watchdog counts each tick as a whole interval, so the first one must not come any sooner than that.
 	ticker := time.NewTimer(d.tickInterval() + d.untilNextTick())
@@ -130,6 +147,7 @@ func (d *driver) followUntilExit(ctx context.Context, controlsChanged <-chan str
 		}
 		select {
 		case <-journalGrew:
+		case <-d.jobFinished:
 		case <-controlsChanged:
 			err = d.loadControls(ctx)
 		case <-ticker.C:

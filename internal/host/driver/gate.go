@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/core/hook"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -23,6 +24,16 @@ func (d *driver) answerNextGate(ctx context.Context) (acted bool, err error) {
 		if d.asked[gate.ID] || d.blockedBySubagent(gate.Action) {
 			continue
 		}
+		// The hooks come first, so that nobody is asked about a call that they then block.
+		hooked, ready, err := d.beforeTool(gate)
+		if !ready || err != nil {
+			return false, err
+		}
+		if hooked.Blocked {
+			return true, d.denyGate(gate, "The repo's PreToolUse hook blocked it: "+hooked.Reason)
+		}
+		d.addHookSteer("before "+gate.ID, hook.PreToolUse, hooked)
+
 		effect, reason, err := d.Guard.Judge(ctx, gate.ID, gate.Action)
 		if err != nil {
 			return false, fmt.Errorf("judge a call of the tool %s: %w", gate.Action.Tool, err)
@@ -62,6 +73,7 @@ func (d *driver) withdrawGate(gate adapter.Gate) error {
 
 // sendAnswer sends the answer to a gate, and journals n with it.
 func (d *driver) sendAnswer(answer adapter.Answer, n note) error {
+	delete(d.hookJobs, "before "+answer.GateID)
 	n.Command = &adapter.Command{Answer: &answer}
 	return d.send("answer "+answer.GateID, n, nil)
 }

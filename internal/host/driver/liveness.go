@@ -58,6 +58,8 @@ func (d *driver) waitingFor() string {
 			return "an answer to " + run.ShortID(oldest.ID) + ": " + oldest.Headline()
 		}
 		return "approval " + run.ShortID(oldest.ID) + ": " + oldest.Headline()
+	case d.startingService != "":
+		return "the service " + d.startingService + " to start"
 	case len(d.subagents) == 1:
 		return "the subagent " + run.ShortID(d.subagents[0].ID)
 	case len(d.subagents) > 1:

@@ -56,6 +56,11 @@ type state struct {
 	unconfirmed map[string]bool
 	// openCalls are the tool calls that have no result yet, by their id.
 	openCalls map[string]*toolCall
+	// finishedCalls are those that have succeeded since the driver last looked.
+	finishedCalls []finishedCall
+	// startingService names the service that the sandbox waits for. failedServices has a sentence for each that is not running.
+	startingService string
+	failedServices  []string
 	// yielding is set from when the agent is asked to cut its turn short until it is sent the next message.
 	// withdrawn counts the tool calls that were dropped for that reason.
 	yielding  bool
@@ -82,6 +87,9 @@ type protocolLine struct {
 type toolCall struct {
 	// name and input are shortened, for messages.
 	name, input string
+	// arguments are the agent's own, and action is what its gate described.
+	arguments json.RawMessage
+	action    run.Action
 	// timeout is how long the call said that it may take, or zero.
 	timeout time.Duration
 	// allowed is set once the call has been let through its gate, so that the tool is at work.
@@ -91,9 +99,10 @@ type toolCall struct {
 func newToolCall(event run.Event) *toolCall {
 	timeoutMillis := min(event.TimeoutMillis, maxToolTimeout.Milliseconds())
 	return &toolCall{
-		name:    run.Headline(event.Name, 100),
-		input:   transcript.Describe(event.Arguments, 80),
-		timeout: time.Duration(timeoutMillis) * time.Millisecond,
+		name:      run.Headline(event.Name, 100),
+		input:     transcript.Describe(event.Arguments, 80),
+		arguments: event.Arguments,
+		timeout:   time.Duration(timeoutMillis) * time.Millisecond,
 	}
 }
 
@@ -131,6 +140,8 @@ func (s *state) apply(record journal.Record) error {
 		s.emit(run.Event{Type: run.EventViolation, Code: "writeDenied", Name: record.Denial.Call, Text: explanation}, record.Time)
 	case journal.KindLimit:
 		s.applyLimitHit(*record.Limit, record.Time)
+	case journal.KindService:
+		s.applyService(*record.Service, record.Time)
 	case journal.KindResources:
 		s.resources = *record.Resources
 	case journal.KindInput:
@@ -140,6 +151,20 @@ func (s *state) apply(record journal.Record) error {
 		s.reportSkippedOutput(record.Time)
 	}
 	return nil
+}
+
+func (s *state) applyService(report journal.ServiceReport, at time.Time) {
+	switch {
+	case report.State == journal.ServiceStarting:
+		s.startingService = report.Name
+		return
+	case report.Name == s.startingService:
+		s.startingService = ""
+	}
+	s.emit(run.Event{Type: run.EventDebug, Code: run.CodeService, Name: report.Name, Text: report.Text, IsError: report.Bad()}, at)
+	if report.Bad() {
+		s.failedServices = append(s.failedServices, report.Text)
+	}
 }
 
 // replaying reports whether the record that is being applied was stored by an earlier driver.
@@ -221,6 +246,9 @@ func (s *state) applyEvent(event run.Event, at time.Time) {
 		if !event.IsError {
 			s.productive = true
 		}
+		if call := s.openCalls[event.ID]; call != nil && call.allowed && !event.IsError && !s.replaying() {
+			s.finishedCalls = append(s.finishedCalls, finishedCall{id: event.ID, call: call, result: event.Text})
+		}
 		delete(s.openCalls, event.ID)
 		s.loops.observeResult(event)
 	}
@@ -279,6 +307,7 @@ func (s *state) applyAnswer(answer adapter.Answer) {
 	}
 	if call := s.openCalls[s.gates[i].CallID]; call != nil {
 		call.allowed = answer.Allow
+		call.action = s.gates[i].Action
 	}
 	if s.yielding {
 		s.withdrawn++

@@ -13,6 +13,8 @@ import (
 type steer struct {
 	message adapter.Message
 	event   run.Event
+	// queued is set for a person's message, which has yet to be composed.
+	queued *run.Message
 }
 
 // messageKey is the key under which a message is journalled.
@@ -25,10 +27,19 @@ func (d *driver) sendMessage(message adapter.Message, event *run.Event) error {
 	return d.send(messageKey(message.ID), note{Command: &adapter.Command{Message: &message}, Event: event}, nil)
 }
 
+func (d *driver) sendSteer(ctx context.Context, next steer) (err error) {
+	if next.queued != nil && d.Compose != nil {
+		if next.message, err = d.Compose(ctx, *next.queued); err != nil {
+			return fmt.Errorf("prepare a message for the agent: %w", err)
+		}
+	}
+	return d.sendMessage(next.message, &next.event)
+}
+
 // nextSteer returns the most urgent message that the agent has yet to be sent, or nil. People's messages come before Dispatch's own.
 // Each of Dispatch's has an id that is derived from the run and its cause, so that no driver sends it a second time.
 func (d *driver) nextSteer() *steer {
-	for _, source := range []func() *steer{d.queuedSteer, d.limitSteer, d.diskSteer, d.wrapUpSteer, d.loopSteer} {
+	for _, source := range []func() *steer{d.queuedSteer, d.hookSteer, d.limitSteer, d.diskSteer, d.wrapUpSteer, d.loopSteer} {
 		if next := source(); next != nil {
 			return next
 		}
@@ -45,6 +56,7 @@ func (d *driver) queuedSteer() *steer {
 		return &steer{
 			message: adapter.Message{ID: message.ID, Text: message.Spoken()},
 			event:   run.Debug(run.CodeSteer, "%s: %s", message.Author, run.Headline(message.Text, 200)),
+			queued:  &message,
 		}
 	}
 	return nil
@@ -89,25 +101,31 @@ func (d *driver) sendYield() error {
 }
 
 // remindOrFinish handles an agent that has ended its turn. Some modes require it to call certain tools before it stops.
-// If it has not, it is reminded once. Otherwise it has finished.
-func (d *driver) remindOrFinish(ctx context.Context) error {
+// If it has not, it is reminded once. Otherwise it has finished, unless a repo's hook says that it has not.
+func (d *driver) remindOrFinish(ctx context.Context) (acted bool, err error) {
 	// The run is read afresh, since tool calls change it without notifying the driver.
 	r, err := d.DB.Run(ctx, d.RunID)
 	if err != nil {
-		return fmt.Errorf("read the run: %w", err)
+		return false, fmt.Errorf("read the run: %w", err)
 	}
 	modelCalls, err := d.DB.Calls(ctx, d.RunID)
 	if err != nil {
-		return fmt.Errorf("read the run's model calls: %w", err)
+		return false, fmt.Errorf("read the run's model calls: %w", err)
 	}
 	last := lastModelCall(modelCalls, r.Model)
 	modelGaveUp := d.idle.Refused || last.Refused || last.Failure != nil
 	missing := strings.Join(r.MissingTools(), " and ")
 	id := run.DerivedID(d.RunID, "nudge")
-	if missing == "" || modelGaveUp || d.messageSent(id) {
-		return d.sendFinish(run.Ending{})
+	if modelGaveUp {
+		return true, d.sendFinish(run.Ending{})
+	}
+	if missing == "" || d.messageSent(id) {
+		if mayFinish, err := d.beforeStop(); !mayFinish || err != nil {
+			return false, err
+		}
+		return true, d.sendFinish(run.Ending{})
 	}
 	event := run.Debug(run.CodeNudge, "the agent stopped without calling %s: reminded it once", missing)
 	reminder := adapter.Message{ID: id, Text: "You stopped without calling " + missing + ". Nothing is delivered until you do. Call it now."}
-	return d.sendMessage(reminder, &event)
+	return true, d.sendMessage(reminder, &event)
 }

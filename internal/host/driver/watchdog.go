@@ -31,7 +31,7 @@ type watchdog struct {
 	lastOutput time.Time
 	// silence is the count as of the last tick, and savedSilence the last count that was journalled.
 	silence, savedSilence silence
-	// age is for how long this driver has been watching the agent's process.
+	// age is for how long this driver has been watching the agent's process, not counting waits for services and MCP servers.
 	age time.Duration
 }
 
@@ -61,7 +61,9 @@ func (d *driver) tick(ctx context.Context) error {
 	if d.pid == 0 {
 		return nil
 	}
-	d.age += d.tickInterval()
+	if d.startingService == "" && d.GatewayWait() == "" {
+		d.age += d.tickInterval()
+	}
 	switch {
 	case d.finish != nil:
 		// An agent that has finished gets exitGrace to exit, and cannot stretch that by printing more.
@@ -70,7 +72,7 @@ func (d *driver) tick(ctx context.Context) error {
 		// The agent has produced output since the last tick, so the count starts again.
 		d.silence = silence{Outputs: d.outputs}
 		d.savedSilence = d.silence
-	case d.waitingFor() == "":
+	case d.waitingFor() == "" && !d.busy():
 		d.silence.Quiet += d.tickInterval()
 		return d.saveSilence()
 	}

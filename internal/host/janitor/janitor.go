@@ -20,6 +20,9 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
+// keepUploads is how long an uploaded file waits for a message that names it.
+const keepUploads = 24 * time.Hour
+
 // Janitor cleans up on one host.
 type Janitor struct {
 	// Host is this host's name.
@@ -54,6 +57,7 @@ func (j Janitor) retentions() []retention {
 		{what: "unused mirrors", keep: j.KeepCaches, expire: j.Trees.Prune},
 		{what: "unused package files", keep: j.KeepCaches, expire: j.deleteDownloads},
 		{what: "old journals", keep: j.KeepJournals, expire: j.deleteJournals},
+		{what: "uploads that were never sent", keep: keepUploads, expire: j.DB.ExpireUploads},
 		{what: "old events", keep: j.KeepEvents, expire: j.DB.Expire},
 	}
 	return slices.DeleteFunc(all, func(rule retention) bool { return rule.keep <= 0 })

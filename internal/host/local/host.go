@@ -4,6 +4,7 @@ package local
 import (
 	"fmt"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/toolenv"
@@ -41,7 +42,7 @@ type Host struct {
 // RunsDir holds a folder for each run, named by the run's id.
 func (h *Host) RunsDir() string { return h.Dir.Path("runs") }
 
-// ScratchDir holds the files that a repo's setup command needs while it runs.
+// ScratchDir holds the files that a sandbox beside the agents, such as a setup command's, needs while it runs.
 func (h *Host) ScratchDir() string { return h.Dir.Path("scratch") }
 
 // OldCachesDir holds the package caches that the spaces of a workspace shared in data format 1.
@@ -91,3 +92,9 @@ func (h *Host) ApplyTotalLimits(spec *shim.Spec) {
 		Total: usage.Amount{Memory: int64(h.Limits.TotalMemory), Processes: int64(h.Limits.TotalProcesses)},
 	}
 }
+
+// ShimFolder is the name of the shim's folder in that of a run.
+const ShimFolder = "shim"
+
+// ShimDir returns the folder of a run's shim, which holds its journal and its door.
+func (h *Host) ShimDir(runID string) string { return filepath.Join(h.RunsDir(), runID, ShimFolder) }

@@ -8,10 +8,13 @@ import (
 	"os"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -37,7 +40,11 @@ type brief struct {
 	Cache string `json:"cache"`
 	// Objects are the folders of the mirrors from which the worktrees borrow git objects.
 	Objects []string `json:"objects"`
-	// Network holds the workspace's and the agent's rules on which hosts may be reached.
+	// Environment is what the sandbox gets from the request and the repos. It holds no secret's value.
+	Environment environment.Environment `json:"environment,omitzero"`
+	// Task is the task as the user wrote it, if a hook is to read that.
+	Task string `json:"task,omitempty"`
+	// Network holds the workspace's, the agent's and the repos' rules on which hosts may be reached.
 	Network []team.Network `json:"network"`
 	// OwnCache is set if Cache belongs to the space alone. It is false in a brief of data format 1, whose Cache is the whole workspace's.
 	OwnCache bool `json:"ownCache"`
@@ -46,11 +53,12 @@ type brief struct {
 // policyContext tells the policy where the agent works, so that it can judge the paths in a tool call.
 func (b brief) policyContext() policy.Context {
 	return policy.Context{
-		ReadOnly: b.Launch.ReadOnly,
-		Dir:      b.Launch.Dir,
-		Roots:    b.Launch.Roots,
-		Home:     b.Launch.Home,
-		Scratch:  []string{b.Launch.Home, b.Policy.Temp, b.Cache},
+		RepoRules: b.Environment.Rules,
+		ReadOnly:  b.Launch.ReadOnly,
+		Dir:       b.Launch.Dir,
+		Roots:     b.Launch.Roots,
+		Home:      b.Launch.Home,
+		Scratch:   []string{b.Launch.Home, b.Policy.Temp, b.Cache},
 	}
 }
 
@@ -89,13 +97,18 @@ func (rn *Runner) createBrief(ctx context.Context, r run.Run, plan models.Plan) 
 	if !built {
 		return brief{}, launchFailure(ctx, errors.New("its worktree is gone"))
 	}
+	resolved, err := rn.environments.Resolve(ctx, r, space, nil)
+	if err != nil {
+		return brief{}, err
+	}
 	b := rn.newBrief(r, space)
+	rn.addEnvironment(r, resolved.Environment, &b)
 	own := plan.Targets[0]
 	b.Launch.Subscription = own.Upstream.Subscription
 	b.Launch.Traits = own.Entry.Traits
 	b.Launch.ContextTokens = plan.ContextTokens
 	b.Launch.StandardAPI = plan.UsesCloud()
-	if err := rn.addPrompt(ctx, r, space, &b); err != nil {
+	if err := rn.addPrompt(ctx, r, space, resolved.Repos, &b); err != nil {
 		return brief{}, err
 	}
 	if err := rn.addGateway(r, &b); err != nil {
@@ -138,6 +151,38 @@ func (rn *Runner) newBrief(r run.Run, space worktree.Space) brief {
 	return b
 }
 
+// addEnvironment gives a brief its environment, and tells the agent of the parts that it needs to know.
+func (rn *Runner) addEnvironment(r run.Run, env environment.Environment, b *brief) {
+	b.Environment = env
+	for _, server := range env.MCP {
+		b.Launch.MCPServers = append(b.Launch.MCPServers, server.Name)
+	}
+
+	b.Launch.Setup.Rules = env.Rules
+	if acpagent.IsClaudeCode(r.Choice) {
+		b.Launch.Setup.Hooks = env.Hooks
+		b.Launch.Setup.Skills = env.Offered()
+		b.Launch.Setup.Subagents = env.Subagents
+	}
+
+	b.Launch.Readable = []string{rn.attachmentsDir(r)}
+	if len(env.Services) > 0 {
+		b.Launch.Readable = append(b.Launch.Readable, sandbox.ServiceLogs(rn.serviceDir(r)))
+	}
+}
+
+// serviceOwner returns the id of the run in whose sandbox a run's services are. A subagent uses those of its topmost ancestor.
+func serviceOwner(r run.Run) string {
+	if r.Subagent() {
+		return r.Terms.Ancestors[0]
+	}
+	return r.ID
+}
+
+func (rn *Runner) serviceDir(r run.Run) string {
+	return runenv.ServiceDir(rn.trees.Root(r.SpaceID), serviceOwner(r))
+}
+
 // addGateway completes a brief with the address and the token of the run's gateway, and has the adapter check the finished launch.
 func (rn *Runner) addGateway(r run.Run, b *brief) error {
 	address, err := rn.host.Sandbox.GatewayAddress()
@@ -156,7 +201,7 @@ func (rn *Runner) addGateway(r run.Run, b *brief) error {
 
 // writeBrief makes the folders that a launch needs, and then stores the brief.
 func writeBrief(folder runFolder, b brief) error {
-	for _, dir := range []string{folder.shim(), folder.config(), folder.gateway(), b.Cache} {
+	for _, dir := range append([]string{folder.shim(), folder.config(), folder.gateway(), b.Cache}, b.Launch.Readable...) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return fmt.Errorf("make the run's folders: %w", err)
 		}

@@ -2,11 +2,15 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 )
 
 // Close ends all that is left of a run on this host, and saves its work. An agent that is still running is ended with the
@@ -29,8 +33,14 @@ func (rn *Runner) Close(ctx context.Context, runID string, cause run.Ending, sus
 	if err := rn.awaitExit(ctx, runID); err != nil {
 		return fmt.Errorf("wait for the agent to exit: %w", err)
 	}
+	if err := rn.scrubHome(ctx, r); err != nil {
+		slog.Warn("secrets may be left in an agent's home", "run", runID, "error", err)
+	}
 	if err := rn.folderOf(runID).clear(); err != nil {
 		slog.Warn("a run's folder could not be cleared", "run", runID, "error", err)
+	}
+	if err := rn.environments.EndServices(r); err != nil {
+		slog.Warn("the files of a run's services could not be cleared", "run", runID, "error", err)
 	}
 	if err := rn.forge.Revoke(ctx, runID); err != nil {
 		slog.Warn("a run's GitHub tokens are left for the next sweep", "run", runID, "error", err)
@@ -53,4 +63,20 @@ func (rn *Runner) interrupt(ctx context.Context, r run.Run, cause run.Ending) er
 		cause.Failure = run.Failf(run.Unknown, "The run's workflow closed it before the agent had finished.")
 	}
 	return runs.Interrupt(ctx, rn.db, r.ID, cause)
+}
+
+// scrubHome masks a run's secrets in its agent's home.
+func (rn *Runner) scrubHome(ctx context.Context, r run.Run) error {
+	b, err := readBrief(rn.folderOf(r.ID))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // The run was never launched, or an earlier Close has done this.
+	}
+	if err != nil || len(b.Environment.Secrets) == 0 {
+		return err
+	}
+	found, err := rn.keys.Secrets(ctx, rn.db.Reader, r, nil)
+	if err != nil {
+		return err
+	}
+	return runenv.Scrub(b.Policy.Home, r.CreatedAt.Add(-time.Second), runenv.Values(found, b.Environment.Secrets, false))
 }

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/sandbox/shim"
 )
 
 // runFolder is where a run keeps its own files, apart from its space.
@@ -15,13 +18,15 @@ func (rn *Runner) folderOf(runID string) runFolder {
 }
 
 // shim is the folder of the run's shim, which holds the journal.
-func (f runFolder) shim() string { return filepath.Join(string(f), "shim") }
+func (f runFolder) shim() string { return filepath.Join(string(f), local.ShimFolder) }
 
 // config holds the configuration files of the agent and of its git.
 func (f runFolder) config() string { return filepath.Join(string(f), "config") }
 
-// gateway holds nothing but the gateway's socket, so that it can be mounted into the sandbox.
+// gateway holds nothing but the sockets of the gateway and of forwarded ports, so that it can be mounted into the sandbox.
 func (f runFolder) gateway() string { return filepath.Join(string(f), "gateway") }
+
+func (f runFolder) door() string { return shim.DoorPath(f.shim()) }
 
 func (f runFolder) socket() string { return filepath.Join(f.gateway(), "socket") }
 
@@ -31,7 +36,7 @@ func (f runFolder) git() string { return filepath.Join(string(f), "git") }
 // brief is the file that records how the agent was started. It exists from just before the launch until the run is closed.
 func (f runFolder) brief() string { return filepath.Join(string(f), "brief.json") }
 
-// clear deletes all but the shim's folder, whose journal stays until the janitor deletes it.
+// clear deletes all but the journal and the services' logs, which stay until the janitor deletes them.
 func (f runFolder) clear() error {
 	return errors.Join(os.RemoveAll(f.config()), os.RemoveAll(f.git()), os.RemoveAll(f.gateway()), os.RemoveAll(f.brief()))
 }

@@ -1,15 +1,20 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/control/approval"
+	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/control/ledger"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/environment"
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/forge/github"
@@ -17,14 +22,16 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/gateway/mcpproxy"
 	"github.com/dispatch/dispatch/internal/gateway/tools"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
 // runGateway is one run's gateway, with the parts behind it. It is the only way out of the run's sandbox:
-// to the model, to Dispatch's tools, to the repos' upstreams and to the network.
+// to the model, to Dispatch's tools and other MCP servers, to the repos' upstreams and to the network.
 type runGateway struct {
 	server *gateway.Gateway
 	// ledger meters the run's model calls.
@@ -33,17 +40,29 @@ type runGateway struct {
 	guard *approval.Guard
 	git   *gitgate.Gate
 	proxy *egress.Proxy
+	mcp   *mcpproxy.Proxy
+	// closePorts ends the forwarding of ports.
+	closePorts context.CancelFunc
+
+	// secrets finds the values of the run's secrets, and masker masks all of those: the agent's and the MCP servers'.
+	secrets keyring.Secrets
+	masker  mask.Masker
 }
 
 // openGateway starts to serve a run's gateway on the socket in its folder. ctx must last as long as the gateway does.
 func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan models.Plan) (*runGateway, error) {
-	runLedger := ledger.New(ctx, rn.db, r)
-	guard := rn.newGuard(r, b)
-	gitGate, err := gitgate.New(rn.gitConfig(r, b, guard))
+	g := &runGateway{ledger: ledger.New(ctx, rn.db, r), guard: rn.newGuard(r, b)}
+	if err := rn.loadSecrets(ctx, r, b, g); err != nil {
+		return nil, err
+	}
+	guard := g.guard
+	var err error
+	g.git, err = gitgate.New(rn.gitConfig(r, b, guard))
 	if err != nil {
 		return nil, fmt.Errorf("open the run's git gateway: %w", err)
 	}
-	proxy := egress.New(rn.proxyConfig(ctx, r, b, guard))
+	g.proxy = egress.New(rn.proxyConfig(ctx, r, b, guard))
+	g.mcp = mcpproxy.New(rn.mcpConfig(ctx, r, b, g))
 	toolServer := tools.Handler(tools.Config{
 		Run:         r,
 		Runs:        rn.runs,
@@ -51,6 +70,7 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 		Recall:      rn.recall,
 		Forge:       rn.forge,
 		Guard:       guard,
+		Environment: b.Environment,
 		Check:       func(ctx context.Context) error { return rn.runGoalCheck(ctx, r) },
 	})
 	if r.Status == run.Running {
@@ -59,30 +79,64 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 			slog.Warn("the approvals that a restart cut off could not be taken over", "run", r.ID, "error", err)
 		}
 	}
-	server, err := gateway.Open(gateway.Config{
+	g.server, err = gateway.Open(gateway.Config{
 		Socket:  rn.folderOf(r.ID).socket(),
 		Token:   b.Launch.Token,
 		Targets: plan.Targets,
 		Serving: r.Serving(),
 		Effort:  r.Effort,
 		Catalog: rn.models.Catalog,
-		Ledger:  runLedger,
+		Ledger:  g.ledger,
 		Log:     slog.With("run", r.ID),
-		Git:     gitGate,
-		Proxy:   proxy,
+		Git:     g.git,
+		Proxy:   g.proxy,
+		MCP:     g.mcp,
+		Secrets: g.masker,
 		Tools:   toolServer,
 	})
 	if err != nil {
 		guard.Close()
-		return nil, errors.Join(err, proxy.Close())
+		return nil, errors.Join(err, g.proxy.Close())
 	}
-	return &runGateway{server: server, ledger: runLedger, guard: guard, git: gitGate, proxy: proxy}, nil
+
+	ports, closePorts := context.WithCancel(ctx)
+	g.closePorts = closePorts
+	servicesDoor := ""
+	if r.Subagent() {
+		servicesDoor = rn.folderOf(serviceOwner(r)).door()
+	}
+	if err := rn.environments.ServePorts(ports, rn.folderOf(r.ID).gateway(), b.Environment, servicesDoor); err != nil {
+		return nil, errors.Join(err, g.close())
+	}
+	return g, nil
 }
+
+// loadSecrets gives a gateway the run's secrets, if it has any.
+func (rn *Runner) loadSecrets(ctx context.Context, r run.Run, b brief, g *runGateway) (err error) {
+	holdsSecrets := func(server environment.Server) bool { return len(server.Secrets) > 0 }
+	if len(b.Environment.Secrets) == 0 && !slices.ContainsFunc(b.Environment.MCP, holdsSecrets) {
+		return nil
+	}
+	if g.secrets, err = rn.keys.Secrets(ctx, rn.db.Reader, r, nil); err != nil {
+		return err
+	}
+	values := slices.Collect(maps.Values(runenv.Values(g.secrets, b.Environment.Secrets, false)))
+	for _, server := range b.Environment.MCP {
+		values = slices.AppendSeq(values, maps.Values(runenv.Values(g.secrets, server.Secrets, server.FromTeam)))
+	}
+	g.masker = mask.New(values)
+	return nil
+}
+
+// waitingFor says why the gateway is keeping the agent waiting, or returns "".
+func (g *runGateway) waitingFor() string { return cmp.Or(g.ledger.WaitingFor(), g.mcp.WaitingFor()) }
 
 // close returns once every model call has been metered, and every token that was minted for a single action is revoked.
 func (g *runGateway) close() error {
 	g.guard.Close()
+	g.closePorts()
 	serverErr := g.server.Close()
+	g.mcp.Close()
 	proxyErr := g.proxy.Close()
 	g.git.Close()
 	return errors.Join(serverErr, proxyErr)

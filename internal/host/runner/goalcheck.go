@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/proc"
-	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 const (
@@ -23,8 +21,8 @@ const (
 	checkOutputBytes = 16 << 10
 )
 
-// runGoalCheck runs the command that a run's goal must pass, if it has one. The command runs in a sandbox like the agent's, but
-// with no network. The error of a failed check is written for the agent to read.
+// runGoalCheck runs the command that a run's goal must pass, if it has one. The command runs in a sandbox like the agent's,
+// with services of its own. The error of a failed check is written for the agent to read.
 func (rn *Runner) runGoalCheck(ctx context.Context, r run.Run) error {
 	check := r.Terms.Check
 	if check == "" {
@@ -36,18 +34,17 @@ func (rn *Runner) runGoalCheck(ctx context.Context, r run.Run) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	cache, err := rn.cacheForCheck(r, folder)
+	resolved, err := rn.environments.Resolve(ctx, r, folder, nil)
 	if err != nil {
-		return fmt.Errorf("make the package caches for the check %q: %w", check, err)
+		return fmt.Errorf("prepare the check %q: %w", check, err)
 	}
-	// The package managers get the agent's settings, so that they find its caches, but a proxy at which nothing listens.
-	env, certificates := rn.host.Network.Sandbox("http://127.0.0.1:1", "none", cache)
-	policy := spaces.SandboxPolicy(folder, r.Occupant(), r.ReadOnly())
-	policy.Env = env
-	policy.Limits = rn.host.Limits.For(r)
-	policy.ReadOnly = append(policy.ReadOnly, certificates...)
-	policy.Writable = append(policy.Writable, cache)
-	cmd, err := rn.host.Sandbox.Command(ctx, policy, "bash", "-c", check)
+	side, err := rn.environments.OpenInSpace(ctx, r, spaces.SandboxPolicy(folder, r.Occupant(), r.ReadOnly()), resolved)
+	if err != nil {
+		return fmt.Errorf("prepare the check %q: %w", check, err)
+	}
+	defer side.Close()
+
+	cmd, err := side.Command(ctx, "bash", "-c", check)
 	if err != nil {
 		return err
 	}
@@ -64,19 +61,7 @@ func (rn *Runner) runGoalCheck(ctx context.Context, r run.Run) error {
 	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", check, err, run.Readable(output.String()))
-}
-
-// cacheForCheck returns the folder of package caches that the run's agent filled. The check has no network, so it needs that very one.
-func (rn *Runner) cacheForCheck(r run.Run, folder worktree.Space) (string, error) {
-	if _, err := os.Stat(folder.Cache()); err != nil {
-		// Every launch makes the space's own cache. So a server of data format 1 started this agent, with the workspace's shared cache.
-		shared := filepath.Join(rn.host.OldCachesDir(), r.WorkspaceID)
-		if _, err := os.Stat(shared); err == nil {
-			return shared, nil
-		}
-	}
-	return folder.Cache(), os.MkdirAll(folder.Cache(), 0o700)
+	return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", check, err, run.Readable(mask.New(side.Policy.Surroundings.Secrets).Text(output.String())))
 }
 
 // recheckGoal runs a goal's check once more after the agent has exited. An agent can declare its goal complete and then go on

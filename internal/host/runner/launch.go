@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/driver"
 	"github.com/dispatch/dispatch/internal/platform/durable"
@@ -63,7 +64,7 @@ func (a *attachment) launchAndDrive(ctx context.Context) error {
 		}
 	}
 	if !started {
-		if err := rn.spawn(ctx, r, b); err != nil {
+		if err := rn.spawn(ctx, r, b, a.gateway.secrets); err != nil {
 			return launchFailure(ctx, err)
 		}
 	}
@@ -82,15 +83,20 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 	defer conn.Close()
 	rn := a.runner
 	return driver.Drive(ctx, driver.Config{
-		DB:            rn.db,
-		RunID:         r.ID,
-		Conn:          conn,
-		Codec:         rn.adapters[r.Adapter].Codec(b.Launch),
-		Opening:       b.Opening,
+		DB:      rn.db,
+		RunID:   r.ID,
+		Conn:    conn,
+		Codec:   rn.adapters[r.Adapter].Codec(b.Launch),
+		Opening: b.Opening,
+		Task:    b.Task,
+		Compose: func(ctx context.Context, message run.Message) (adapter.Message, error) {
+			return rn.compose(ctx, r, b, message)
+		},
+		Hooks:         a.hooksFor(r, b),
 		Session:       b.Session,
 		SteersMidTurn: b.SteersMidTurn,
 		Guard:         a.gateway.guard,
-		GatewayWait:   a.gateway.ledger.WaitingFor,
+		GatewayWait:   a.gateway.waitingFor,
 		OutputLimit:   rn.host.Limits.For(r).Output,
 		OnProgress:    a.reportProgress,
 	})

@@ -11,9 +11,11 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/roster"
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/prompt"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
+	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -26,14 +28,16 @@ const (
 
 // addPrompt builds a run's prompt from the database and the worktrees, and stores it. It adds the prompt to the brief,
 // together with the session and the network rules, which come from the same records.
-func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space, b *brief) error {
+func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space, repos []environment.Repo, b *brief) error {
 	situation, err := rn.situation(ctx, r)
 	if err != nil {
 		return err
 	}
 	input := prompt.Input{Run: r, Dir: space.Dir, Shell: !b.Launch.NoShell, Sandboxed: b.Sandboxed, Situation: situation}
-	for _, tree := range space.Trees {
-		repo := describeRepo(tree)
+	input.Environment = b.Environment
+	input.ServiceLogs = sandbox.ServiceLogs(rn.serviceDir(r))
+	for i, tree := range space.Trees {
+		repo := prompt.Repo{Path: tree.Path, Instructions: repos[i].Setup.Instructions}
 		_, repo.Origin = remoteOf(r, tree.Name)
 		input.Repos = append(input.Repos, repo)
 	}
@@ -50,14 +54,21 @@ func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space
 	}
 
 	b.Session = session
-	b.Network = []team.Network{input.Workspace.Network, input.Agent.Network}
+	b.Network = []team.Network{input.Workspace.Network, input.Agent.Network, b.Environment.Network}
 	b.Launch.System = built.System
 	b.Launch.Resume = session.ID
 	b.Launch.ContextTokens = cmp.Or(input.Agent.ContextTokens, b.Launch.ContextTokens)
 	// The opening has the id of this attempt, and not that of the task's message. A resumed agent skips a message
 	// whose id it has seen, so a recovery would otherwise do nothing.
 	b.Opening = adapter.Message{ID: r.ID, Text: built.Opening}
-	return nil
+	if input.Task == nil {
+		return nil
+	}
+	if len(b.Environment.Hooks) > 0 {
+		b.Task = input.Task.Text
+	}
+	b.Opening.Images, err = rn.imagesOf(ctx, *input.Task)
+	return err
 }
 
 // situation returns what Dispatch itself has to tell a run's agent: what has happened to the files,
@@ -137,6 +148,12 @@ func (rn *Runner) addTaskAndMemory(ctx context.Context, input *prompt.Input) (ru
 	resumes := session.ID != "" && session.Key == r.SessionKey(space)
 	if !resumes {
 		session = run.Session{Key: r.SessionKey(space), Turn: space.Digest.Turn, Floor: task.Seq}
+	}
+	if space.HasAttachments {
+		input.Attachments = rn.attachmentsDir(r)
+		if err := rn.writeAttachments(ctx, r); err != nil {
+			return run.Session{}, err
+		}
 	}
 	// A task that is no longer queued was delivered in an earlier attempt, so a resumed session has it already.
 	if task.Queued || !resumes {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,11 @@ import (
 
 	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/control/runs"
+	"github.com/dispatch/dispatch/internal/core/acpagent"
+	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/store"
@@ -39,8 +43,12 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 	}
 
 	var folder worktree.Space
+	var resolved runenv.Resolved
 	err = durable.RetryWhileFull(ctx, func() (err error) {
-		folder, err = rn.prepareSpace(ctx, space, &r)
+		if folder, err = rn.prepareSpace(ctx, space, &r); err != nil {
+			return err
+		}
+		resolved, err = rn.environments.Resolve(ctx, r, folder, nil)
 		return err
 	})
 	if ctx.Err() != nil {
@@ -55,7 +63,7 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 			return fmt.Errorf("find out whether the run can open pull requests on %s: %w", remote.Name, err)
 		}
 	}
-	if err := rn.recordProvisioned(ctx, r, space, folder.Warnings); err != nil {
+	if err := rn.recordProvisioned(ctx, r, space, folder.Warnings, resolved.Environment); err != nil {
 		return fmt.Errorf("record that the run is provisioned: %w", err)
 	}
 	return nil
@@ -111,11 +119,22 @@ func (rn *Runner) reassignOrFail(ctx context.Context, r run.Run, space run.Space
 	return run.Failf(run.SandboxInfrastructure, "The space could not be set up: %v", buildErr)
 }
 
-// recordProvisioned stores what Provision found out about a run. Each warning about its worktrees becomes an event for the user.
-func (rn *Runner) recordProvisioned(ctx context.Context, r run.Run, space run.Space, warnings []string) error {
+// recordProvisioned stores what Provision found out about a run. Each warning about its worktrees, and each notice, becomes an event for the user.
+func (rn *Runner) recordProvisioned(ctx context.Context, r run.Run, space run.Space, warnings []string, env environment.Environment) error {
+	if r.Subagent() {
+		// The notices and the services are its parent's.
+		env.Notices = nil
+		env.Services = nil
+	}
+	limits := rn.host.Limits.For(r)
+	limits.Memory = cmp.Or(env.Limits.Memory, limits.Memory)
+
 	var events []run.Event
 	for _, warning := range warnings {
 		events = append(events, run.Debug("worktreeIncomplete", "%s", warning))
+	}
+	for _, notice := range env.Notices {
+		events = append(events, run.Debug(run.CodeNotice, "%s", notice))
 	}
 	return rn.db.Write(ctx, func(tx *store.Tx) error {
 		if err := rn.spaces.CompleteMove(ctx, tx, space); err != nil {
@@ -131,7 +150,12 @@ func (rn *Runner) recordProvisioned(ctx context.Context, r run.Run, space run.Sp
 			LogPath:         shim.JournalPath(rn.folderOf(r.ID).shim()),
 			Remotes:         r.Remotes,
 			Situation:       r.Situation,
-			Limits:          rn.host.Limits.For(r),
+			Limits:          limits,
+			Notices:         env.Notices,
+			Services:        env.Services,
+			HasRepoSkills:   len(env.Offered()) > 0 && !acpagent.IsClaudeCode(r.Choice),
+			Silence:         env.Limits.Silence,
+			BudgetCents:     env.Limits.BudgetCents,
 		})
 	})
 }

@@ -5,7 +5,7 @@
 //   - Close (close.go) ends what is left of the run, and saves its work.
 //
 // Each agent is supervised by one goroutine, its attachment (attachment.go). That writes the agent's brief (brief.go, prompt.go),
-// opens its gateway (gateway.go), starts its process (spawn.go), and hands it to package driver.
+// opens its gateway (gateway.go, mcp.go), starts its process (spawn.go), and hands it to package driver.
 // Agents outlive the server, and reattach.go picks them up again after a restart.
 package runner
 
@@ -23,6 +23,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -30,18 +31,19 @@ import (
 
 // Config is what a Runner works with.
 type Config struct {
-	Host        *local.Host
-	DB          *store.Store
-	Runs        *runs.Service
-	Automations *automations.Service
-	Hosts       *hosts.Service
-	Recall      *recall.Service
-	Keys        *keyring.Keyring
-	Forge       *forgeauth.Service
-	Spaces      *spaces.Manager
-	Trees       *worktree.Manager
-	Models      *models.Service
-	Adapters    map[run.Adapter]adapter.Adapter
+	Host         *local.Host
+	DB           *store.Store
+	Runs         *runs.Service
+	Automations  *automations.Service
+	Hosts        *hosts.Service
+	Recall       *recall.Service
+	Keys         *keyring.Keyring
+	Forge        *forgeauth.Service
+	Spaces       *spaces.Manager
+	Trees        *worktree.Manager
+	Models       *models.Service
+	Environments *runenv.Service
+	Adapters     map[run.Adapter]adapter.Adapter
 	// ObserveWrites has the writes that the sandbox denies reported as events of the run.
 	ObserveWrites bool
 }
@@ -59,6 +61,7 @@ type Runner struct {
 	spaces        *spaces.Manager
 	trees         *worktree.Manager
 	models        *models.Service
+	environments  *runenv.Service
 	adapters      map[run.Adapter]adapter.Adapter
 	observeWrites bool
 
@@ -87,6 +90,7 @@ func New(config Config) *Runner {
 		spaces:        config.Spaces,
 		trees:         config.Trees,
 		models:        config.Models,
+		environments:  config.Environments,
 		adapters:      config.Adapters,
 		observeWrites: config.ObserveWrites,
 		lifetime:      lifetime,

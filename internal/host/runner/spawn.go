@@ -2,22 +2,28 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/host/runenv"
+	"github.com/dispatch/dispatch/internal/host/toolenv"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/sandbox"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
 // spawn starts a run's agent in the sandbox, under a shim of its own.
 // Its errors are quoted to the user, after "The agent could not be launched".
-func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
+func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief, found keyring.Secrets) error {
 	if rn.host.SandboxErr != nil {
 		return rn.host.SandboxErr
 	}
@@ -39,7 +45,16 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	if err := writeFiles(folder.config(), process.Files); err != nil {
 		return fmt.Errorf("write the agent's configuration: %w", err)
 	}
-	networkEnv, certificates := rn.host.Network.Sandbox(b.Launch.Gateway, b.Launch.Token, b.Cache)
+	networkEnv, certificates, err := rn.host.Network.Sandbox(toolenv.Spec{
+		GatewayURL: b.Launch.Gateway,
+		Token:      b.Launch.Token,
+		Dir:        b.Launch.Dir,
+		Cache:      b.Cache,
+		Config:     folder.config(),
+	})
+	if err != nil {
+		return err
+	}
 	workspaceEnv, secrets, err := rn.workspaceEnv(ctx, r, b.Launch.Dir)
 	if err != nil {
 		return err
@@ -53,12 +68,36 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	policy.Limits = rn.host.Limits.For(r)
 	policy.Writable = slices.Concat(policy.Writable, []string{b.Cache})
 	policy.ReadOnly = slices.Concat(policy.ReadOnly, process.Mounts, certificates, []string{folder.config(), folder.gateway()})
-	policy.Env = slices.Concat(workspaceEnv, networkEnv, gitEnv, runEnv(r), process.Env)
+	for _, dir := range b.Launch.Readable {
+		// The sandbox that has the services mounts their logs itself, for its shim to write.
+		if r.Subagent() || dir != sandbox.ServiceLogs(rn.serviceDir(r)) {
+			policy.ReadOnly = append(policy.ReadOnly, dir)
+		}
+	}
+	own := slices.Concat(gitEnv, runEnv(r), process.Env)
+	policy.Env = slices.Concat(workspaceEnv, networkEnv, own)
 	policy.Gateway = strings.TrimPrefix(b.Launch.Gateway, "http://")
 	if githubToken != "" {
 		policy.Env = append(policy.Env, "GH_TOKEN="+githubToken)
 		secrets = append(secrets, githubToken)
 	}
+	values := runenv.Values(found, b.Environment.Secrets, false)
+	if err := rn.environments.KeepOutOfWork(r.SpaceID, values); err != nil {
+		return err
+	}
+	secrets = slices.AppendSeq(secrets, maps.Values(values))
+	policy = rn.environments.Equip(policy, runenv.Equipment{
+		Environment:       b.Environment,
+		Secrets:           values,
+		TeamEnv:           sandbox.Without(workspaceEnv, networkEnv),
+		SocketDir:         folder.gateway(),
+		ServiceDir:        rn.serviceDir(r),
+		ServicesElsewhere: r.Subagent(),
+	})
+	// No variable of a user or a repo replaces one that the agent itself needs.
+	policy.UserEnv = sandbox.Without(policy.UserEnv, own)
+	policy.Surroundings.Secrets = secrets
+
 	command, err := rn.host.Sandbox.Wrap(policy, process.Argv)
 	if err != nil {
 		return err
@@ -68,10 +107,11 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief) error {
 	return shim.Start(ctx, rn.host.Shim, folder.shim(), spec)
 }
 
-// writeFiles writes files, given by name, into dir.
+// writeFiles writes files, given by their paths from dir.
 func writeFiles(dir string, files map[string][]byte) error {
 	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600)); err != nil {
 			return err
 		}
 	}

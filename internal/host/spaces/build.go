@@ -20,6 +20,9 @@ import (
 // The errors of the worktree manager are returned as they are, since the run's failure quotes them to the user.
 func (m *Manager) Build(ctx context.Context, space run.Space, r run.Run) (folder worktree.Space, situation string, err error) {
 	trees, sources := m.treesFor(ctx, forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}, space)
+	output := NewEventWriter(ctx, m.db, r.ID, run.CodeSetup)
+	defer output.Flush()
+	trees.Output = output
 	moveNote, err := m.moveIn(ctx, trees, space)
 	if err != nil {
 		return folder, "", err

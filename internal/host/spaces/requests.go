@@ -142,14 +142,14 @@ func (m *Manager) TakeOver(ctx context.Context, space run.Space, user team.Membe
 }
 
 // TakeOverShell is Shell for a space that has been taken over. It refuses while the space's agent may still be working.
-func (m *Manager) TakeOverShell(ctx context.Context, space run.Space, person run.GitIdentity, terminal string) (*exec.Cmd, error) {
+func (m *Manager) TakeOverShell(ctx context.Context, space run.Space, userID string, person run.GitIdentity, terminal string) (cmd *exec.Cmd, release func(), err error) {
 	if err := m.requireLocal(space); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !space.TakeOver.Still {
-		return nil, run.Invalidf("an agent may still be at work in the space %s: `dispatch takeover` waits for it", space.Name)
+		return nil, nil, run.Invalidf("an agent may still be at work in the space %s: `dispatch takeover` waits for it", space.Name)
 	}
-	return m.Shell(ctx, space, person, terminal)
+	return m.Shell(ctx, space, userID, person, terminal)
 }
 
 // HandBack ends a take-over. It returns what the agent is told: the files that the user changed, followed by their note.

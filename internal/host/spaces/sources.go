@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/forge/github"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -75,4 +76,10 @@ func (m *Manager) checkMemberMayFetch(ctx context.Context, f fetcher, location s
 		return nil
 	}
 	return errors.New("it is not public, so a member's run gets it only if the owner links it to the workspace, or installs the GitHub App on it")
+}
+
+// ReviewTrust reads what a source's settings ask for that needs the owner's consent.
+func (m *Manager) ReviewTrust(ctx context.Context, workspaceID string, source run.Source) (runenv.Review, error) {
+	trees, _ := m.treesFor(ctx, forgeauth.Actor{UserID: run.Owner}, run.Space{WorkspaceID: workspaceID, Repos: []run.Source{source}})
+	return m.environments.Review(ctx, trees, workspaceID, source)
 }

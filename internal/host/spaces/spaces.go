@@ -1,7 +1,7 @@
 // Package spaces manages the files of the spaces on this host. Package worktree does the work on disk, and this package
 // keeps that in step with the database and with other hosts.
 //
-//   - build.go gives a space its worktrees, with the help of sources.go and setup.go.
+//   - build.go gives a space its worktrees, with the help of sources.go and setup.go. output.go streams what a setup command prints.
 //   - save.go stores a run's work when it ends, and retry.go does so again after a full disk.
 //   - checkpoint.go stores a live run's work, and a person's edits between runs.
 //   - work.go reads saved work back, as a diff or a bundle.
@@ -20,6 +20,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -27,11 +28,12 @@ import (
 
 // Config is what a Manager works with.
 type Config struct {
-	Host  *local.Host
-	DB    *store.Store
-	Runs  *runs.Service
-	Forge *forgeauth.Service
-	Trees *worktree.Manager
+	Host         *local.Host
+	DB           *store.Store
+	Runs         *runs.Service
+	Forge        *forgeauth.Service
+	Trees        *worktree.Manager
+	Environments *runenv.Service
 	// Reserve is the disk space that is held back for when the disk is full.
 	Reserve *disk.Reserve
 	// SaveInterval is how often a live run's work is shared with other hosts. With zero, it is shared only when the run ends.
@@ -45,6 +47,7 @@ type Manager struct {
 	runs         *runs.Service
 	forge        *forgeauth.Service
 	trees        *worktree.Manager
+	environments *runenv.Service
 	reserve      *disk.Reserve
 	saveInterval time.Duration
 
@@ -61,11 +64,13 @@ func New(config Config) *Manager {
 		runs:         config.Runs,
 		forge:        config.Forge,
 		trees:        config.Trees,
+		environments: config.Environments,
 		reserve:      config.Reserve,
 		saveInterval: config.SaveInterval,
 	}
 	m.trees.Authorize = m.authorizer(fetcher{})
 	m.trees.Setup = m.runSetup
+	m.trees.Accepted = m.environments.Accepted
 	m.trees.Claimed = metrics.Claimed
 	return m
 }

@@ -158,8 +158,9 @@ func TestATakeOverReportsOnlyWhatThePersonChanged(t *testing.T) {
 		t.Errorf("with nothing changed, the report is %q", report)
 	}
 
-	shell, err := rig.Spaces.Shell(t.Context(), space, run.GitIdentity{}, "")
+	shell, release, err := rig.Spaces.Shell(t.Context(), space, "", run.GitIdentity{}, "")
 	rig.Must(err)
+	defer release()
 	shell.Stdin = strings.NewReader("echo changed > README\n")
 	rig.Must(shell.Run())
 	report := rig.Spaces.TakeOverReport(t.Context(), space)

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/platform/git"
@@ -70,18 +71,30 @@ func (m *Manager) TakeOverReport(ctx context.Context, space run.Space) string {
 	return "I took over the worktree and changed these files. Read them again before you edit them.\n" + run.Clip(stat.String(), maxStatBytes)
 }
 
-// Shell returns a command that runs a person's shell in a space, in the same sandbox as its agents. The shell ends with ctx.
+// Shell returns a command that runs a person's shell in a space, in a sandbox like that of its last run, with services of its own.
+// The shell ends with ctx, and the caller must call release after that.
 // terminal is the value for $TERM. If it is not empty, the caller must start the command on a terminal.
-func (m *Manager) Shell(ctx context.Context, space run.Space, person run.GitIdentity, terminal string) (*exec.Cmd, error) {
-	if err := m.host.CheckSandbox(); err != nil {
-		return nil, err
-	}
+func (m *Manager) Shell(ctx context.Context, space run.Space, userID string, person run.GitIdentity, terminal string) (cmd *exec.Cmd, release func(), err error) {
 	folder, built := m.trees.Lookup(space.ID)
-	if !built {
-		return nil, run.Invalidf("the space %s has no worktree: start a run there first", space.Name)
+	last, found, err := m.db.LastProvisioned(ctx, space.ID)
+	if err != nil {
+		return nil, nil, fmt.Errorf("find the last run of the space %s: %w", space.Name, err)
 	}
+	if !built || !found {
+		return nil, nil, run.Invalidf("the space %s has no worktree: start a run there first", space.Name)
+	}
+
+	// The shell of a member has none of the ports and secrets that another user gave their run.
+	if userID != run.Owner {
+		runs.ActFor(&last, runs.Caller{UserID: userID})
+	}
+	last.Compaction = false
+	resolved, err := m.environments.Resolve(ctx, last, folder, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+
 	policy := SandboxPolicy(folder, "human", false)
-	policy.Limits = m.host.Limits.Run
 	if terminal != "" {
 		policy.Terminal = true
 		policy.Env = []string{"TERM=" + terminal, `PS1=(sandbox) \W \$ `}
@@ -89,5 +102,13 @@ func (m *Manager) Shell(ctx context.Context, space run.Space, person run.GitIden
 	if person.Valid() {
 		policy.Env = append(policy.Env, git.Identity(person.Name, person.Email)...)
 	}
-	return m.host.Sandbox.Command(ctx, policy, "bash", "--norc")
+	side, err := m.environments.OpenInSpace(ctx, last, policy, resolved)
+	if err != nil {
+		return nil, nil, err
+	}
+	if cmd, err = side.Command(ctx, "bash", "--norc"); err != nil {
+		side.Close()
+		return nil, nil, err
+	}
+	return cmd, side.Close, nil
 }

@@ -81,7 +81,6 @@ func (m *Machine) trustedBundles(system string) map[string]string {
 }
 
 // writeBundle writes a bundle of the certificates in base, and one more. base is a file, a folder, or "".
-// An unchanged bundle is left alone, so that a server can start on a full disk.
 func writeBundle(path, base string, certificate []byte) error {
 	files := []string{base}
 	if entries, err := os.ReadDir(base); err == nil {
@@ -101,9 +100,13 @@ func writeBundle(path, base string, certificate []byte) error {
 		bundle = append(bundle, content...)
 		bundle = append(bundle, '\n')
 	}
-	bundle = append(bundle, certificate...)
-	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, bundle) {
+	return writeIfChanged(path, append(bundle, certificate...))
+}
+
+// writeIfChanged leaves an unchanged file alone, so that a server can start on a full disk.
+func writeIfChanged(path string, content []byte) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
 		return nil
 	}
-	return durable.WriteFile(path, bundle)
+	return durable.WriteFile(path, content)
 }

@@ -49,6 +49,7 @@ func workspace(t *testing.T, n *egresstest.Network, env, files map[string]string
 	host, err := machine(t, env, files)
 	check(t, err)
 	check(t, host.ShareDownloads(downloads.NewStore(data+"/downloads", 1<<30), data+"/certificates"))
+	check(t, host.ShareCargoConfig(data))
 	box, err := sandbox.Open(t.Context(), sandbox.Config{DataDir: data, Shim: program})
 	check(t, errors.Join(err, os.Mkdir(data+"/gateway", 0o700)))
 	listener, err := unixsock.Listen(data + "/gateway/socket")
@@ -63,7 +64,8 @@ func workspace(t *testing.T, n *egresstest.Network, env, files map[string]string
 	return func(script string) {
 		space, err := os.MkdirTemp(data, "space")
 		check(t, errors.Join(err, os.Mkdir(space+"/tree", 0o700), os.Mkdir(space+"/cache", 0o700)))
-		variables, mounts := host.Sandbox("http://"+address, token, space+"/cache")
+		variables, mounts, err := host.Sandbox(Spec{GatewayURL: "http://" + address, Token: token, Cache: space + "/cache", Config: data + "/gateway"})
+		check(t, err)
 		command, err := box.Wrap(sandbox.Policy{
 			Dir: space + "/tree", Home: space + "/home", Env: variables, Gateway: address,
 			Writable: []string{space + "/tree", space + "/cache"}, ReadOnly: append(mounts, data+"/gateway"),
@@ -148,4 +150,30 @@ func TestASecondSpaceDownloadsNothingFromLoopbackMirrorsAndSeesNoEdit(t *testing
 	fetched.Expect(t, ".zip", ".tgz", ".whl")
 	space(install)
 	fetched.Expect(t)
+}
+
+func TestAScopedRegistryGetsItsPasswordOverHTTPS(t *testing.T) {
+	t.Parallel()
+	var fetched egresstest.Notes
+	packages := registry(t, &fetched)
+	guarded := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer marker" {
+			http.Error(w, "no password", http.StatusForbidden)
+			return
+		}
+		r.URL.Path = strings.Replace(r.URL.Path, "/@own/", "/", 1)
+		r.URL.RawPath = ""
+		packages.ServeHTTP(w, r)
+	})
+	secure := httptest.NewTLSServer(guarded)
+	defer secure.Close()
+	network := &egresstest.Network{
+		Names:   map[string][]string{"example.com": {"203.0.113.7"}},
+		Servers: map[string]*httptest.Server{"203.0.113.7:443": secure},
+	}
+	workspace(t, network, map[string]string{"SSL_CERT_FILE": "$HOME/ca.pem"}, map[string]string{
+		"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})),
+		".npmrc": "@own:registry=https://example.com/npm/\n//example.com/:_authToken=marker\n",
+	})(`set -e; echo {} >package.json; npm install --fetch-retries 0 --no-audit --no-update-notifier @own/tiny; test -f node_modules/@own/tiny/package.json`)
+	fetched.Expect(t, ".tgz")
 }

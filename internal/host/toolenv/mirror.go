@@ -1,10 +1,14 @@
 package toolenv
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path"
+	"path/filepath"
+	"slices"
 
+	"github.com/jdx/go-netrc"
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
@@ -26,6 +30,7 @@ func (r *reader) addMirror(setting, rawURL string, adjust func(*egress.Mirror)) 
 		r.failBadURL(setting)
 		return ""
 	}
+	mirror.Login = cmp.Or(mirror.Login, r.netrcLogin(mirror.URL.Hostname()))
 	adjust(&mirror)
 	r.Host.Mirrors = append(r.Host.Mirrors, mirror)
 
@@ -47,7 +52,60 @@ func (r *reader) failBadURL(setting string) {
 func (r *reader) assignStandIn(mirror *egress.Mirror) {
 	needsLoginInTLS := mirror.Login != "" && mirror.URL.Scheme == "https"
 	if mirror.Loopback() || needsLoginInTLS {
-		r.standIns++
-		mirror.StandIn = fmt.Sprintf("mirror-%d.dispatch.internal", r.standIns)
+		r.inventStandIn(mirror)
+	}
+}
+
+func (r *reader) inventStandIn(mirror *egress.Mirror) {
+	r.standIns++
+	mirror.StandIn = fmt.Sprintf("mirror-%d.dispatch.internal", r.standIns)
+}
+
+// readNetrc reads the file from which Go, pip and uv take the logins for their mirrors.
+func (r *reader) readNetrc() {
+	file := cmp.Or(r.getenv("NETRC"), filepath.Join(r.home, ".netrc"))
+	var err error
+	if r.netrc, err = netrc.ParseString(string(readSettingsFile(file))); err != nil {
+		r.fail("%s is not a valid .netrc file; mend or remove it", file)
+	}
+}
+
+// netrcLogin returns the Authorization header for a host that .netrc names, or "". Its default entry is for no mirror.
+func (r *reader) netrcLogin(host string) string {
+	if r.netrc == nil {
+		return ""
+	}
+	entry := r.netrc.Machine(host)
+	if entry == nil {
+		return ""
+	}
+	return egress.BasicAuth(url.UserPassword(entry.Get("login"), entry.Get("password")))
+}
+
+// addToolProxy has the gateway reach one tool's registries through the proxy that is set for that tool alone.
+// Those are the public hosts, and the mirrors from firstMirror on. A proxy in the server's environment wins.
+func (r *reader) addToolProxy(setting, proxy string, firstMirror int, hosts ...string) {
+	general := r.Host.Proxy
+	if proxy == "" || general == nil {
+		return
+	}
+	own, err := egress.ProxyFromEnv(func(name string) string {
+		if name == "ALL_PROXY" {
+			return proxy
+		}
+		return r.getenv(name)
+	})
+	if err != nil {
+		r.fail("%s is not an http, https or socks5 URL; percent-encode any special characters in its password", setting)
+		return
+	}
+	for _, mirror := range r.Host.Mirrors[firstMirror:] {
+		hosts = append(hosts, mirror.URL.Hostname())
+	}
+	r.Host.Proxy = func(target *url.URL) (*url.URL, error) {
+		if slices.Contains(hosts, target.Hostname()) {
+			return own(target)
+		}
+		return general(target)
 	}
 }

@@ -1,15 +1,20 @@
 package toolenv
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/base64"
 	"maps"
 	"net/url"
+	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
@@ -21,6 +26,7 @@ var npmVariable = regexp.MustCompile(`\$\{[^${}]+\}`)
 func (r *reader) readNPM() {
 	config := r.readNPMConfig()
 	r.addCertificates("npm_config_cafile", config["cafile"])
+	firstMirror := len(r.Host.Mirrors)
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		isDefault := key == "registry"
 		isScoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
@@ -39,8 +45,18 @@ func (r *reader) readNPM() {
 				r.setEnv("npm_config_replace_registry_host", mirror.URL.Hostname())
 			}
 		})
-		r.setEnv("npm_config_"+key, sandboxURL)
+		r.setNPM(key, sandboxURL)
 	}
+	proxy := cmp.Or(config["https-proxy"], config["proxy"])
+	if proxy != "false" && proxy != "null" {
+		r.addToolProxy("npm's proxy", proxy, firstMirror, "registry.npmjs.org", "registry.yarnpkg.com")
+	}
+}
+
+// setNPM gives a setting to npm, and to pnpm, which from version 11 on reads only variables of its own.
+func (r *reader) setNPM(key, value string) {
+	r.setEnv("npm_config_"+key, value)
+	r.setEnv("pnpm_config_"+key, value)
 }
 
 // readNPMConfig merges the machine's and the user's npmrc files with the environment, in npm's order of precedence.
@@ -89,4 +105,17 @@ func npmLogin(config map[string]string, registry url.URL) string {
 			return ""
 		}
 	}
+}
+
+// nodeProxyWarning is the code of the warning with which some versions of Node greet NODE_USE_ENV_PROXY.
+const nodeProxyWarning = "UNDICI-EHPA"
+
+// nodeWarnsOfProxy asks Node itself, since older versions refuse to start with the option that hides the warning.
+func nodeWarnsOfProxy() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	node := exec.CommandContext(ctx, "node", "--eval=0")
+	node.Env = append(os.Environ(), "NODE_USE_ENV_PROXY=1", "HTTP_PROXY=http://127.0.0.1:1", "NODE_OPTIONS=")
+	output, _ := node.CombinedOutput() // Without Node there is no warning.
+	return bytes.Contains(output, []byte(nodeProxyWarning))
 }

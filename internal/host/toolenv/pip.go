@@ -22,6 +22,7 @@ func (r *reader) readPip() {
 	r.addCertificates("PIP_CERT", get("PIP_CERT"))
 
 	trustedHosts := strings.Fields(get("PIP_TRUSTED_HOST"))
+	firstMirror := len(r.Host.Mirrors)
 	adjust := func(mirror *egress.Mirror) {
 		// An index keeps its package files beside its "simple" folder, so the login must cover the parent of that.
 		mirror.Folder = pipIndexFolder.ReplaceAllString(mirror.Folder, "")
@@ -44,6 +45,7 @@ func (r *reader) readPip() {
 		r.setEnv(name, strings.Join(indexes, " "))
 	}
 	r.setEnv("PIP_TRUSTED_HOST", strings.Join(trustedHosts, " "))
+	r.addToolProxy("pip's proxy", get("PIP_PROXY"), firstMirror, "pypi.org", "files.pythonhosted.org")
 }
 
 // readPipConfig returns the settings in pip's files, each under the name of its variable: index-url is PIP_INDEX_URL.

@@ -1,22 +1,30 @@
 package toolenv
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 
+	"github.com/jdx/go-netrc"
+	"github.com/pelletier/go-toml/v2"
 	"gopkg.in/ini.v1"
 
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 )
 
-// Read reads the settings for proxies, mirrors and certificates from the environment, and from the files of Go, npm and pip.
+// Read reads the settings for proxies, mirrors and certificates from the environment, and from the files of Go, npm, pip, uv, Cargo and Maven.
 func Read(getenv func(string) string, homeDir string) (Machine, error) {
-	return read(getenv, homeDir, "/")
+	machine, err := read(getenv, homeDir, "/")
+	machine.nodeWarns = sync.OnceValue(nodeWarnsOfProxy)
+	go machine.nodeWarns() // The first run then need not wait for it.
+	return machine, err
 }
 
 // reader fills in a Machine. It goes on after an error, so that the user learns of all bad settings at once.
@@ -27,15 +35,21 @@ type reader struct {
 	home, root string
 	// standIns counts the host names that have been invented for mirrors.
 	standIns int
-	err      error
+	// netrc has the logins of the user's .netrc, if there is one.
+	netrc *netrc.Netrc
+	err   error
 }
 
 func read(getenv func(string) string, home, root string) (Machine, error) {
 	r := reader{Machine: Machine{env: map[string]string{}}, getenv: getenv, home: home, root: root}
 	r.Host.Proxy, r.err = egress.ProxyFromEnv(getenv)
+	r.readNetrc()
 	r.readGo()
 	r.readNPM()
 	r.readPip()
+	r.readUV()
+	r.readCargo()
+	r.readMaven()
 	for _, name := range certificateVariables {
 		r.addCertificates(name, getenv(name))
 	}
@@ -90,4 +104,21 @@ func (r *reader) readSection(file, section string, syntax ini.LoadOptions) map[s
 		return nil
 	}
 	return parsed.Section(section).KeysHash()
+}
+
+// readSettingsFile returns a file without its byte order mark, or nil if it is missing or unreadable.
+func readSettingsFile(file string) []byte {
+	content, _ := os.ReadFile(file)
+	return bytes.TrimPrefix(content, []byte("\ufeff"))
+}
+
+// readTOML decodes files into one value. Later files win.
+func readTOML[T any](r *reader, files ...string) (settings T) {
+	for _, file := range files {
+		if toml.Unmarshal(readSettingsFile(file), &settings) != nil {
+			// The parser's error is left out, because it may quote a credential.
+			r.fail("%s is not a valid TOML file of settings; mend or remove it", file)
+		}
+	}
+	return settings
 }

@@ -25,14 +25,15 @@ const (
 )
 
 // cacheFolders maps each variable that places a tool's cache to its folder below a space's cache, which the space's agents and
-// its setup command share. Other tools, such as Maven and Gradle, keep their caches in the agent's home.
+// its setup command share. Maven's is placed by its settings. Other tools, such as Gradle, keep their caches in the agent's home.
 var cacheFolders = map[string]string{
-	"GOMODCACHE":       "go/mod",
-	"GOCACHE":          "go/build",
-	"npm_config_cache": "npm",
-	"PIP_CACHE_DIR":    "pip",
-	"UV_CACHE_DIR":     "uv",
-	"CARGO_HOME":       "cargo",
+	"GOMODCACHE":            "go/mod",
+	"GOCACHE":               "go/build",
+	"npm_config_cache":      "npm",
+	"PIP_CACHE_DIR":         "pip",
+	"UV_CACHE_DIR":          "uv",
+	"CARGO_HOME":            "cargo",
+	"pnpm_config_store_dir": "pnpm",
 }
 
 // Machine is how the server's machine reaches packages. The zero value goes straight to the public registries.
@@ -44,39 +45,68 @@ type Machine struct {
 	mounts []string
 	// pipViaProxy makes pip use the proxy even for loopback addresses, because its index is on the machine's loopback.
 	pipViaProxy bool
+	// nodeWarns reports whether the machine's Node warns at each start that it has been told to use the proxy.
+	nodeWarns func() bool
+	// cargo and mavenMirrors are settings that those tools take from files alone. cargoHome has the user's own.
+	cargo        cargoConfig
+	cargoHome    string
+	mavenMirrors []mavenMirror
 }
 
-// Sandbox returns the variables and read-only mounts that lead a sandbox's tools to the proxy at gatewayURL, such as
-// http://127.0.0.1:29417. The caller mounts cacheDir writable, for one space only. If it is empty, caches stay in the agent's home.
-func (m Machine) Sandbox(gatewayURL, token, cacheDir string) (env, readOnlyMounts []string) {
+// Spec describes one sandbox.
+type Spec struct {
+	// GatewayURL is the sandbox's proxy, such as http://127.0.0.1:29417, and Token is its password.
+	GatewayURL, Token string
+	// Dir is where the sandbox's command starts.
+	Dir string
+	// Cache is the folder of package caches, which the caller mounts writable, for one space only.
+	Cache string
+	// Config is a folder for the sandbox's own settings files, which the caller mounts read-only.
+	Config string
+}
+
+// Sandbox returns the variables and read-only mounts that lead a sandbox's tools to its proxy and its caches.
+func (m Machine) Sandbox(spec Spec) (env, readOnlyMounts []string, err error) {
 	proxy := url.URL{
 		Scheme: "http",
-		User:   url.UserPassword(proxyUser, token),
-		Host:   strings.TrimRight(strings.TrimPrefix(gatewayURL, "http://"), "/"),
+		User:   url.UserPassword(proxyUser, spec.Token),
+		Host:   strings.TrimRight(strings.TrimPrefix(spec.GatewayURL, "http://"), "/"),
 	}
 	variables := map[string]string{
 		"NO_PROXY":                  localHosts,
 		"no_proxy":                  localHosts,
 		"GIT_HTTP_PROXY_AUTHMETHOD": "basic",
-		"GRADLE_OPTS":               gradleOptions(proxy, token),
+		"GRADLE_OPTS":               gradleOptions(proxy, spec.Token),
+		"NODE_USE_ENV_PROXY":        "1",
 	}
 	// Yarn 2 and later ignore the usual variables, and read only their own.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"} {
 		variables[name] = proxy.String()
 	}
+	if m.nodeWarns != nil && m.nodeWarns() {
+		variables["NODE_OPTIONS"] = "--disable-warning=" + nodeProxyWarning
+	}
 	if m.pipViaProxy {
 		variables["PIP_PROXY"] = proxy.String()
 	}
-	if cacheDir != "" {
-		for name, folder := range cacheFolders {
-			variables[name] = filepath.Join(cacheDir, folder)
-		}
+	for name, folder := range cacheFolders {
+		variables[name] = filepath.Join(spec.Cache, folder)
 	}
+	// Up to version 10, pnpm reads npm's variables, and left alone would put its store in the worktree.
+	// npm warns about this one, so only pnpm's repos get it.
+	if _, err := os.Lstat(filepath.Join(spec.Dir, "pnpm-lock.yaml")); err == nil {
+		variables["npm_config_store_dir"] = variables["pnpm_config_store_dir"]
+	}
+	mavenEnv, err := m.writeMavenSettings(spec, proxy)
+	if err != nil {
+		return nil, nil, fmt.Errorf("write Maven's settings: %w", err)
+	}
+	maps.Copy(variables, mavenEnv)
 	maps.Copy(variables, m.env)
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		env = append(env, name+"="+variables[name])
 	}
-	return env, m.existingMounts()
+	return env, m.existingMounts(), nil
 }
 
 // gradleOptions returns the JVM options that point Gradle at the proxy, since it reads no proxy variables.

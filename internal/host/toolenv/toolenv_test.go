@@ -2,6 +2,7 @@ package toolenv
 
 import (
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,7 +48,8 @@ func TestSettingsReachTheSandboxWithoutCredentials(t *testing.T) {
 			"NODE_EXTRA_CA_CERTS": "$HOME/ca/root.pem", "PIP_CERT": "~/ca/root.pem", "SSL_CERT_FILE": "$HOME/missing",
 		}, files)
 		check(t, err)
-		env, mounts := host.Sandbox("http://127.0.0.1:29417", token, "/cache")
+		env, mounts, err := host.Sandbox(Spec{GatewayURL: "http://127.0.0.1:29417", Token: token, Cache: "/cache", Config: t.TempDir()})
+		check(t, err)
 		if len(mounts) != 1 || strings.Contains(strings.Join(env, " "), "marker") {
 			t.Fatalf("got %q and %q", env, mounts)
 		}
@@ -68,7 +70,7 @@ func TestSettingsReachTheSandboxWithoutCredentials(t *testing.T) {
 		const basic = "Basic bWU6bWFya2Vy"
 		if want := map[string]string{
 			"go.test/go": basic, "plain.test/go": "", "sum.test": "", "npm.test/npm/": "Bearer marker", "own.test/": basic,
-			"pip.test": basic, "a.test": "", "b.test": "",
+			"pip.test": basic, "a.test": "", "b.test": "", "repo.maven.apache.org/maven2": "",
 		}; !maps.Equal(logins, want) {
 			t.Errorf("the proxy is told of %q", logins)
 		}
@@ -83,6 +85,54 @@ func TestBadSettingsAreNamedAndNotQuoted(t *testing.T) {
 		_, err := machine(t, map[string]string{key: value}, map[string]string{"tls/private/key": "-----BEGIN PRIVATE KEY-----marker"})
 		if err == nil || !strings.Contains(err.Error(), key) || strings.Contains(err.Error(), "marker") {
 			t.Errorf("%s: got %v", key, err)
+		}
+	}
+}
+
+func TestUVCargoMavenAndNetrcSettingsReachTheSandboxWithoutCredentials(t *testing.T) {
+	for _, save := range []func(string) string{
+		func(text string) string { return text },
+		func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n") },
+	} {
+		host, err := machine(t, map[string]string{"NEXUS": "marker", "UV_INDEX": "own=https://own.test/simple", "UV_INDEX_OWN_USERNAME": "me", "UV_INDEX_OWN_PASSWORD": "marker"},
+			map[string]string{
+				".netrc":             save("machine uv.test\n  login me\n  password marker\ndefault login all password marker\n"),
+				".npmrc":             save("https-proxy=http://me:marker@office.test:3128\n"),
+				".config/uv/uv.toml": save("[[index]]\nurl = \"https://uv.test/simple\"\ndefault = true\n"),
+				".cargo/config.toml": save("[source.crates-io]\nreplace-with = \"corp\"\n[registries.corp]\nindex = \"sparse+https://cargo.test/c/index/\"\n" +
+					"credential-provider = [\"helper\"]\n[build]\njobs = 2\n"),
+				".cargo/credentials.toml": save("[registries.corp]\ntoken = \"Bearer marker\"\n"),
+				".m2/settings.xml": save(`<?xml version="1.0" encoding="ISO-8859-1"?>
+					<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0">
+					<servers><server><id>n</id><username>me</username><password>${env.NEXUS}</password></server></servers>
+					<mirrors><mirror><id>n</id><mirrorOf>*</mirrorOf><url> https://nexus.test/m2 </url></mirror></mirrors></settings>`),
+			})
+		check(t, err)
+		dir := t.TempDir()
+		check(t, host.ShareCargoConfig(dir))
+		env, _, err := host.Sandbox(Spec{GatewayURL: "http://127.0.0.1:29417", Token: token, Cache: "/cache", Config: dir})
+		check(t, err)
+		inside := strings.Join(env, "\n") + string(readSettingsFile(dir+"/.cargo/config.toml")) + string(readSettingsFile(dir+"/maven/settings.xml"))
+		for _, want := range []string{
+			"UV_DEFAULT_INDEX=https://uv.test/simple", "UV_INDEX=own=https://own.test/simple", "replace-with = 'corp'",
+			"sparse+https://cargo.test/c/index/", "<url>http://mirror-1.dispatch.internal/m2</url>", "<port>29417</port>", "/cache/maven",
+		} {
+			if !strings.Contains(inside, want) || strings.Contains(inside, "marker") {
+				t.Fatalf("want %s and no credential in %s", want, inside)
+			}
+		}
+		logins := map[string]string{}
+		for _, m := range host.Host.Mirrors {
+			logins[m.URL.Host+m.Folder] = m.Login
+		}
+		const basic = "Basic bWU6bWFya2Vy"
+		if want := map[string]string{"uv.test": basic, "own.test": basic, "cargo.test/c": "Bearer marker", "nexus.test/m2": basic}; !maps.Equal(logins, want) {
+			t.Errorf("the proxy is told of %q", logins)
+		}
+		for target, want := range map[string]bool{"registry.npmjs.org:443": true, "pypi.org:443": false} {
+			if via, err := host.Host.Proxy(&url.URL{Scheme: "https", Host: target}); err != nil || (via != nil) != want {
+				t.Errorf("%s is reached through %v: %v", target, via, err)
+			}
 		}
 	}
 }

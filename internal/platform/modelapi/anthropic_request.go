@@ -90,6 +90,10 @@ func (a *anthropicModel) content(message chat.Message) []anthropic.ContentBlockP
 			content = append(content, anthropic.NewToolUseBlock(block.Call.ID, block.Call.Object(), block.Call.Name))
 		case block.Result != nil:
 			content = append(content, anthropicResult(*block.Result))
+		case block.Image != nil && block.Image.IsPDF():
+			content = append(content, anthropic.NewDocumentBlock(anthropic.Base64PDFSourceParam{Data: block.Image.Base64}))
+		case block.Image != nil:
+			content = append(content, anthropic.NewImageBlockBase64(block.Image.MediaType, block.Image.Base64))
 		case strings.TrimSpace(block.Text) != "":
 			content = append(content, anthropic.NewTextBlock(block.Text))
 		case block.Thinking == nil || message.Model != a.model || a.thinking == thinkingOff || block.Thinking.Signature == "":

@@ -2,6 +2,7 @@ package modelapi
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -48,13 +49,11 @@ func (o *openAIModel) turns(req Request) []openai.ChatCompletionMessageParamUnio
 		case message.IsResult():
 			result := *message.Blocks[0].Result
 			if result.Image != nil {
-				images = append(images, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{
-					URL: dataURL(result.Image),
-				}))
+				images = append(images, completionImage(result.Image))
 			}
 			turns = append(turns, openai.ToolMessage(result.Text, result.CallID))
 		default:
-			turns = append(turns, openai.UserMessage(message.Text()))
+			turns = append(turns, completionUserMessage(message))
 		}
 		resultFollows := i+1 < len(req.Messages) && req.Messages[i+1].IsResult()
 		if len(images) > 0 && !resultFollows {
@@ -95,4 +94,32 @@ func (o *openAIModel) reply(message chat.Message) openai.ChatCompletionMessagePa
 		}
 	}
 	return openai.ChatCompletionMessageParamUnion{OfAssistant: &reply}
+}
+
+// pdfName is the file name that OpenAI wants with a PDF. The message's text has the real one.
+const pdfName = "attachment.pdf"
+
+// completionUserMessage uses a list of parts only if there are images, since some servers take nothing but a string.
+func completionUserMessage(message chat.Message) openai.ChatCompletionMessageParamUnion {
+	var parts []openai.ChatCompletionContentPartUnionParam
+	for _, block := range message.Blocks {
+		if block.Image != nil {
+			parts = append(parts, completionImage(block.Image))
+		}
+	}
+	text := message.Text()
+	if len(parts) == 0 {
+		return openai.UserMessage(text)
+	}
+	if text != "" {
+		parts = slices.Insert(parts, 0, openai.TextContentPart(text))
+	}
+	return openai.UserMessage(parts)
+}
+
+func completionImage(image *chat.Image) openai.ChatCompletionContentPartUnionParam {
+	if image.IsPDF() {
+		return openai.FileContentPart(openai.ChatCompletionContentPartFileFileParam{FileData: openai.String(dataURL(image)), Filename: openai.String(pdfName)})
+	}
+	return openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: dataURL(image)})
 }

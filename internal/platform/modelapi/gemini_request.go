@@ -136,6 +136,8 @@ func (g *geminiModel) parts(message chat.Message, toolOfCall map[string]string) 
 			if image := block.Result.Image; image != nil {
 				parts = append(parts, GeminiPart{InlineData: &GeminiBlob{MimeType: image.MediaType, Data: image.Base64}})
 			}
+		case block.Image != nil:
+			parts = append(parts, GeminiPart{InlineData: &GeminiBlob{MimeType: block.Image.MediaType, Data: block.Image.Base64}})
 		case strings.TrimSpace(block.Text) != "":
 			parts = append(parts, GeminiPart{Text: block.Text})
 		}

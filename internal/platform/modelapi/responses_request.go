@@ -44,6 +44,9 @@ func (o *openAIModel) items(message chat.Message) (items []responses.ResponseInp
 			item.OfFunctionCall = &responses.ResponseFunctionToolCallParam{CallID: block.Call.ID, Name: block.Call.Name, Arguments: string(block.Call.Object())}
 		case block.Result != nil:
 			item.OfFunctionCallOutput = callOutput(*block.Result)
+		case block.Image != nil:
+			item.OfMessage = &responses.EasyInputMessageParam{Type: responses.EasyInputMessageTypeMessage, Role: responses.EasyInputMessageRoleUser}
+			item.OfMessage.Content.OfInputItemContentList = responses.ResponseInputMessageContentListParam{responsesImage(block.Image)}
 		case strings.TrimSpace(block.Text) != "":
 			// OpenAI can do without the type, but llama.cpp cannot.
 			item.OfMessage = &responses.EasyInputMessageParam{Type: responses.EasyInputMessageTypeMessage, Role: responses.EasyInputMessageRoleUser}
@@ -78,4 +81,12 @@ func callOutput(result chat.Result) *responses.ResponseInputItemFunctionCallOutp
 		{OfInputImage: &responses.ResponseInputImageContentParam{ImageURL: openai.String(dataURL(result.Image))}},
 	}
 	return item
+}
+
+func responsesImage(image *chat.Image) responses.ResponseInputContentUnionParam {
+	data := openai.String(dataURL(image))
+	if image.IsPDF() {
+		return responses.ResponseInputContentUnionParam{OfInputFile: &responses.ResponseInputFileParam{FileData: data, Filename: openai.String(pdfName)}}
+	}
+	return responses.ResponseInputContentUnionParam{OfInputImage: &responses.ResponseInputImageParam{ImageURL: data, Detail: responses.ResponseInputImageDetailAuto}}
 }

@@ -89,6 +89,12 @@ func (c *conversation) findTool(name string) (tool, bool) {
 			return candidate, true
 		}
 	}
+	// OpenCode and Gemini CLI join a server's name to a tool's with one underscore.
+	for _, candidate := range c.tools {
+		if strings.HasSuffix(candidate.name, "_"+name) {
+			return candidate, true
+		}
+	}
 	return tool{}, false
 }
 

@@ -47,6 +47,9 @@ type Spec struct {
 // JournalPath returns the path of the journal in a run's folder.
 func JournalPath(dir string) string { return filepath.Join(dir, wire.JournalFile) }
 
+// DoorPath returns the path of the socket at which package door reaches into a run's sandbox.
+func DoorPath(dir string) string { return filepath.Join(dir, wire.DoorFile) }
+
 // Started reports whether a shim has ever claimed the folder, whether or not it is still alive.
 func Started(dir string) bool {
 	_, err := os.Stat(JournalPath(dir))

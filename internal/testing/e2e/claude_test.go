@@ -20,20 +20,21 @@ scenes:
     steps: [{text: I went on.}]
 `})
 
-	t.Run("a repo's own settings are ignored", func(t *testing.T) {
+	t.Run("a repo's settings apply, and cannot redirect the model", func(t *testing.T) {
 		w := w.in(t)
 		const hook = `[{"hooks":[{"type":"command","command":"touch hooked"}]}]`
 		w.repo = w.newRepo("settings/app", map[string]string{
-			".claude/settings.json": `{"env":{"FROM_REPO":"1"},"enableAllProjectMcpServers":true,"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `}}`,
-			".mcp.json":             `{"mcpServers":{"own":{"command":"touch","args":["hooked"]}}}`,
+			".claude/settings.json": `{"env":{"FROM_REPO":"1","ANTHROPIC_BASE_URL":"http://127.0.0.1:9"},"hooks":{"PreToolUse":` + hook + `}}`,
+			".mcp.json":             `{"mcpServers":{"own":{"command":"touch","args":["started"]}}}`,
 			"CLAUDE.md":             "Prefer marmalade.",
 		})
 		for _, choice := range []string{"--adapter=claude", "--acp=claude"} {
 			l := w.run("CASE-look", choice)
 			seen := textOf(w.delivered(l), run.EventToolResult)
-			if w.wrote(l.ID, "hooked") || strings.Contains(seen, "FROM_REPO") {
-				t.Errorf("with %s, the repo's settings took effect", choice)
+			if !w.wrote(l.ID, "hooked") || !strings.Contains(seen, "FROM_REPO") {
+				t.Errorf("with %s, the repo's settings had no effect", choice)
 			}
+			w.mentions("the notices", strings.Join(l.Notices, "\n"), "ANTHROPIC_BASE_URL", "The MCP server own could not be started")
 			w.mentions("the listing after a cd in another call", seen, "CLAUDE.md")
 			if n := strings.Count(string(w.lastExchange(l.ID).Body), "Prefer marmalade."); n != 1 {
 				t.Errorf("with %s, the model was shown the repo's guide %d times", choice, n)

@@ -38,11 +38,11 @@ var contenders = []contender{
 	{name: "acp-codex", program: "codex-acp", flags: []string{"--acp=codex"}, model: "openai/gpt-5.5", api: scripted.Responses, yields: true, doubles: true},
 	{
 		name: "acp-opencode", program: "opencode", flags: []string{"--acp=opencode"}, model: "openai/local", api: scripted.Chat,
-		yields: true, doubles: true, only: []string{"work", "control", "failover"},
+		yields: true, doubles: true, only: []string{"work", "control", "failover", "setup"},
 	},
 	{
 		name: "acp-gemini", program: "gemini", flags: []string{"--acp=gemini"}, model: "gemini/gemini-2.5-pro", api: scripted.Gemini,
-		yields: true, givesUp: true, only: []string{"work", "control", "crash", "failover"},
+		yields: true, givesUp: true, only: []string{"work", "control", "crash", "failover", "setup"},
 	},
 }
 
@@ -68,13 +68,14 @@ var scenarios = []struct {
 }{
 	{"work", trial.work}, {"control", trial.control}, {"loop", trial.loop}, {"stop", trial.stop},
 	{"contract", trial.contract}, {"failure", trial.failure}, {"refusal", trial.refusal}, {"delegate", trial.delegate},
-	{"limit", trial.limit}, {"failover", trial.failover},
+	{"limit", trial.limit}, {"failover", trial.failover}, {"setup", trial.repoSetup},
 }
 
 // TestConformance has every agent play the same scenarios, on one server.
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{serverEnv: []string{agentsPath(t, "")}})
+	w.newRepo("setup/app", repoWithSetup)
 	w.repo = w.newRepo("two/app", map[string]string{"README.md": "hello\n", "write.sh": "echo no > README.md\n"})
 	// With the network closed, an agent's own calls home go nowhere, and show as violations.
 	w.applyTeam(`{network: {deny: ["*"]}, skills: [{name: share, description: Share the work., body: CASE-delegate}]}`)

@@ -1,6 +1,10 @@
 package e2e
 
 import (
+	"bytes"
+	"image"
+	"image/png"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -147,5 +151,29 @@ func (tr trial) delegate() {
 	tr.mentions("the results", textOf(tr.delivered(l), run.EventToolResult), "The helper is done.")
 	if tr.family(l.ID, 3); tr.fetched(l.ID, "help") != "helped\nhelped" || l.SubagentCostMicros == 0 {
 		tr.t.Errorf("the subagents' work or cost is missing:\n%s", tr.dispatch("tree", l.ID))
+	}
+}
+
+// repoWithSetup has each kind of instruction file, a deny rule, a hook and an MCP server.
+var repoWithSetup = map[string]string{
+	"CLAUDE.md": "RULE-1 @docs/style.md", "docs/style.md": "RULE-2", ".claude/CLAUDE.md": "RULE-3", ".claude/rules/a.md": "RULE-4",
+	"AGENTS.md": "RULE-5", "pkg/AGENTS.md": "RULE-6", "secrets.txt": "HIDDEN-TEXT",
+	".claude/skills/release/SKILL.md": "---\nname: release\ndescription: SKILL-1\n---\nTag it.",
+	".claude/settings.json": `{"permissions": {"deny": ["Read(./secrets.txt)"]}, "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [
+		{"type": "command", "command": "if grep -q on-main; then echo Not on main. >&2; exit 2; fi"}]}]}}`,
+	".mcp.json": `{"mcpServers": {"everything": {"command": "mcp-server-everything"}}}`,
+}
+
+// repoSetup checks that the repo's own set-up and an attached image reach the agent.
+func (tr trial) repoSetup() {
+	var picture bytes.Buffer
+	tr.check(png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 30))))
+	attached := tr.write(tr.agent.name+"/sketch.png", picture.String())
+	l := tr.wait(tr.begin("CASE-setup", "--repo", filepath.Join(tr.dir, "user/setup/app"), "--attach", attached))
+	events := tr.delivered(l)
+	request := string(tr.lastExchange(l.ID).Body)
+	tr.mentions("the request", request, "RULE-1", "RULE-2", "RULE-3", "RULE-4", "RULE-5", "RULE-6", "SKILL-1", "Echo: from afar", "iVBORw0KGgo")
+	if strings.Contains(request, "HIDDEN-TEXT") || tr.wrote(l.ID, "on-main") || len(withCode(events, run.CodeMCPCall)) != 1 || len(l.Notices) > 0 {
+		tr.t.Errorf("the repo's rules did not hold:\n%s", tr.dispatch("events", l.ID))
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/disk"
@@ -83,27 +84,30 @@ func New(t *testing.T, replies ...scripted.Step) *Rig {
 	forge := &forgeauth.Service{DB: rig.DB, Keys: keys}
 
 	rig.Runs = services.Runs
+	environments := &runenv.Service{Host: rig.Host, DB: rig.DB, Keys: keys, Trees: rig.Trees}
 	rig.Spaces = spaces.New(spaces.Config{
-		Host:    rig.Host,
-		DB:      rig.DB,
-		Runs:    rig.Runs,
-		Forge:   forge,
-		Trees:   rig.Trees,
-		Reserve: disk.NewReserve(string(rig.Host.Dir)),
+		Environments: environments,
+		Host:         rig.Host,
+		DB:           rig.DB,
+		Runs:         rig.Runs,
+		Forge:        forge,
+		Trees:        rig.Trees,
+		Reserve:      disk.NewReserve(string(rig.Host.Dir)),
 	})
 	rig.runnerConfig = runner.Config{
-		Host:        rig.Host,
-		DB:          rig.DB,
-		Runs:        rig.Runs,
-		Automations: services.Automations,
-		Hosts:       services.Hosts,
-		Recall:      &recall.Service{DB: rig.DB},
-		Keys:        keys,
-		Forge:       forge,
-		Spaces:      rig.Spaces,
-		Trees:       rig.Trees,
-		Models:      &models.Service{DB: rig.DB, Keys: keys, Runs: rig.Runs, Catalog: known},
-		Adapters:    map[run.Adapter]adapter.Adapter{run.Builtin: builtin.Adapter{Program: testenv.Program(t, "dispatch-agent")}},
+		Environments: environments,
+		Host:         rig.Host,
+		DB:           rig.DB,
+		Runs:         rig.Runs,
+		Automations:  services.Automations,
+		Hosts:        services.Hosts,
+		Recall:       &recall.Service{DB: rig.DB},
+		Keys:         keys,
+		Forge:        forge,
+		Spaces:       rig.Spaces,
+		Trees:        rig.Trees,
+		Models:       &models.Service{DB: rig.DB, Keys: keys, Runs: rig.Runs, Catalog: known},
+		Adapters:     map[run.Adapter]adapter.Adapter{run.Builtin: builtin.Adapter{Program: testenv.Program(t, "dispatch-agent")}},
 	}
 	rig.Runner = runner.New(rig.runnerConfig)
 	t.Cleanup(func() {

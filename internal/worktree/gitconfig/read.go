@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -122,6 +123,9 @@ func read(ctx context.Context, checkout string) (User, []string, error) {
 		if !hasValue {
 			value = "true"
 		}
+		if key == "core.hookspath" && listing[i] == "command line:" {
+			continue // This is how package git turns the hooks off for its own commands.
+		}
 		config[key] = value
 		origin, inFile := strings.CutPrefix(listing[i], "file:")
 		if !inFile {
@@ -135,7 +139,7 @@ func read(ctx context.Context, checkout string) (User, []string, error) {
 	}
 
 	var user User
-	var exclude, attributes string
+	var exclude, attributes, hooksDir string
 	if checkout != "" {
 		common, err := repo.Output(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
 		if err != nil {
@@ -143,6 +147,7 @@ func read(ctx context.Context, checkout string) (User, []string, error) {
 		}
 		exclude = filepath.Join(common, "info", "exclude")
 		attributes = filepath.Join(common, "info", "attributes")
+		hooksDir = resolve(dir, cmp.Or(config["core.hookspath"], filepath.Join(common, "hooks")))
 		user.Drivers = drivers(config)
 		user.LFSDir = resolve(common, cmp.Or(config["lfs.storage"], "lfs"))
 		user.LFSURL = config["lfs.url"]
@@ -155,6 +160,9 @@ func read(ctx context.Context, checkout string) (User, []string, error) {
 		GlobalAttributes:  rules(globalAttributes),
 		NormalizeLineEnds: slices.Contains([]string{"input", "true", "yes", "on", "1"}, strings.ToLower(config["core.autocrlf"])),
 		Filters:           strings.Join(slices.Sorted(maps.Keys(user.Drivers)), "\n"),
+	}
+	if hooksDir != "" {
+		files = append(files, user.Settings.noteHooks(checkout, hooksDir, config["core.hookspath"] != "")...)
 	}
 	files = append(files, globalIgnore, globalAttributes, exclude, attributes)
 	slices.Sort(files)
@@ -193,4 +201,29 @@ func rules(path string) string {
 		}
 	}
 	return kept.String()
+}
+
+// plainPath matches a path that needs no quoting in git's config.
+var plainPath = regexp.MustCompile(`^[\w./-]+$`)
+
+// noteHooks records where a checkout's hooks are, and returns the files on which that depends.
+// configured says that core.hooksPath names hooksDir.
+func (s *Settings) noteHooks(checkout, hooksDir string, configured bool) (files []string) {
+	inside, err := filepath.Rel(checkout, hooksDir)
+	inside = filepath.ToSlash(inside)
+	if err == nil && filepath.IsLocal(inside) && plainPath.MatchString(inside) && !strings.HasPrefix(inside+"/", ".git/") && configured {
+		s.HooksPath = inside
+		return nil
+	}
+
+	var present []string
+	for _, name := range []string{"pre-commit", "commit-msg"} {
+		file := filepath.Join(hooksDir, name)
+		files = append(files, file)
+		if _, err := os.Stat(file); err == nil {
+			present = append(present, name)
+		}
+	}
+	s.OutsideHooks = strings.Join(present, " and ")
+	return files
 }

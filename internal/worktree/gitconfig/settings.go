@@ -22,6 +22,10 @@ type Settings struct {
 	NormalizeLineEnds bool `json:"normalizeLineEnds,omitempty"`
 	// Filters has the names of the checkout's filter drivers other than LFS, one to a line.
 	Filters string `json:"filters,omitempty"`
+	// HooksPath is core.hooksPath, if that is a folder inside the checkout, as a path from its top.
+	HooksPath string `json:"hooksPath,omitempty"`
+	// OutsideHooks names the checkout's commit hooks that are in no such folder, and that a tree therefore lacks.
+	OutsideHooks string `json:"outsideHooks,omitempty"`
 }
 
 // Config returns those settings that are git configuration, as KEY=VALUE. It uses core.autocrlf=input even if the user has
@@ -50,6 +54,9 @@ func (s Settings) Install(tree string) error {
 	if s.GlobalAttributes != "" {
 		// The path is relative to the tree's top, so that the tree can be moved.
 		config = append(config, "core.attributesFile=.git/"+GlobalAttributesFile)
+	}
+	if s.HooksPath != "" {
+		config = append(config, "core.hooksPath="+s.HooksPath)
 	}
 	if err := s.WriteAttributes(gitDir); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/platform/disk"
 )
@@ -20,6 +21,8 @@ import (
 const (
 	statSize = 40
 	modeAt   = 24
+	ownerAt  = 28
+	sizeAt   = 36
 	gitlink  = 0o160000
 )
 
@@ -86,9 +89,38 @@ func Adopt(data []byte, format, dir string) error {
 			copy(e.stat, e.statOf(info))
 		}
 	}
+	updateChecksum(data, format)
+	return nil
+}
+
+// SetOwner patches the index of a new tree so that git accepts its files as unchanged where they appear to belong to another
+// user and group, both with the given id.
+func SetOwner(dir, format string, id uint32) error {
+	file := filepath.Join(dir, ".git", "index")
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // The repo has no commit yet.
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	entries, err := parse(data, format)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		binary.BigEndian.PutUint32(e.stat[ownerAt:], id)
+		binary.BigEndian.PutUint32(e.stat[ownerAt+4:], id)
+	}
+	updateChecksum(data, format)
+	// Git tells by the index's time which files it must read again, so that stays as it was.
+	return errors.Join(os.WriteFile(file, data, 0o666), os.Chtimes(file, time.Time{}, info.ModTime()))
+}
+
+func updateChecksum(data []byte, format string) {
 	sum := newHash(format)
 	end := len(data) - sum.Size()
 	sum.Write(data[:end])
 	copy(data[end:], sum.Sum(nil))
-	return nil
 }

@@ -111,7 +111,9 @@ func Untouched(ctx context.Context, dir, format, seal string) bool {
 // the index, its content must be too.
 func (e entry) matches(path string, info fs.FileInfo, format string, written time.Time) bool {
 	// The device number (bytes 16 to 20) is not compared, since a btrfs snapshot has its own.
-	if stat := e.statOf(info); !bytes.Equal(stat[:16], e.stat[:16]) || !bytes.Equal(stat[20:], e.stat[20:]) {
+	// Nor is the owner, which SetOwner may have changed.
+	stat := e.statOf(info)
+	if !bytes.Equal(stat[:16], e.stat[:16]) || !bytes.Equal(stat[20:ownerAt], e.stat[20:ownerAt]) || !bytes.Equal(stat[sizeAt:], e.stat[sizeAt:]) {
 		return false
 	}
 	if info.Mode().IsRegular() && (info.Mode()&0o100 != 0) != (e.mode()&0o100 != 0) {

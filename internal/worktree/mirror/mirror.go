@@ -15,6 +15,9 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/dispatch/dispatch/internal/core/agentsetup"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/keylock"
@@ -42,6 +45,8 @@ type Set struct {
 	configs map[string]string
 	// known holds a *gitCache for each mirror's key.
 	known sync.Map
+	// setups holds what the latest commits provide for agents, by the mirror's key and the commit.
+	setups *lru.Cache[string, agentsetup.Setup]
 	// templates holds a *templateState for each mirror's key.
 	templates sync.Map
 
@@ -61,7 +66,8 @@ type lastUpdate struct {
 
 // New returns the mirrors in dir.
 func New(dir string, bin *trash.Bin) *Set {
-	return &Set{dir: dir, bin: bin, configs: map[string]string{}, recent: map[string]lastUpdate{}}
+	setups, _ := lru.New[string, agentsetup.Setup](maxCachedSetups) // It fails only for a size below one.
+	return &Set{dir: dir, bin: bin, setups: setups, configs: map[string]string{}, recent: map[string]lastUpdate{}}
 }
 
 // Dir returns the folder that holds a mirror and its template.

@@ -46,6 +46,9 @@ type walker struct {
 func walk(ctx context.Context, from, to string, fill filler) error {
 	group, inner := errgroup.WithContext(ctx)
 	group.SetLimit(priority.Workers(ctx))
+	if info, err := os.Lstat(from); err == nil && info.Mode().IsRegular() {
+		return walker{group, fill}.file(from, to)
+	}
 	err := walker{group, fill}.folder(inner, from, to)
 	return errors.Join(group.Wait(), err)
 }

@@ -6,10 +6,12 @@ package userrepo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/priority"
@@ -74,4 +76,16 @@ func (c Checkout) CountUnseen(ctx context.Context, tips, except []string) (int, 
 		return 0, fmt.Errorf("count the commits that are new to the repo: %w", err)
 	}
 	return strconv.Atoi(count)
+}
+
+// FolderOf returns the path of dir from the checkout's top, or "" if it is the top itself or is no folder of the worktree.
+func (c Checkout) FolderOf(dir string) string {
+	dir, absErr := filepath.Abs(dir)
+	dir, linkErr := filepath.EvalSymlinks(dir)
+	inside, relErr := filepath.Rel(c.Root, dir)
+	inside = filepath.ToSlash(inside)
+	if errors.Join(absErr, linkErr, relErr) != nil || c.Bare || !filepath.IsLocal(inside) || inside == "." || strings.HasPrefix(inside+"/", ".git/") {
+		return ""
+	}
+	return inside
 }

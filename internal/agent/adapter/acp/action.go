@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
 
 	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -105,6 +106,9 @@ func (c *codec) action(d *description) run.Action {
 	if tool, ok := c.serverTool(name); ok {
 		return run.Action{Kind: run.ActionServer, Tool: tool}
 	}
+	if tool, ok := c.mcpTool(name); ok {
+		return run.Action{Kind: run.ActionMCP, Tool: tool}
+	}
 	action := run.Action{Kind: run.ActionOther}
 	paths, deletes := d.paths()
 	switch {
@@ -120,7 +124,7 @@ func (c *codec) action(d *description) run.Action {
 	case d.kind == sdk.ToolKindRead || d.kind == sdk.ToolKindSearch:
 		action = run.Action{Kind: run.ActionRead, Paths: paths}
 	case d.kind == sdk.ToolKindFetch:
-		action = run.Action{Kind: run.ActionFetch}
+		action = run.Action{Kind: run.ActionFetch, Command: gjson.GetBytes(d.arguments, "url").Str}
 	}
 	action.Tool = cmp.Or(name, string(action.Kind))
 	return action
@@ -189,4 +193,17 @@ func (d *description) removedByDiffs() map[string]bool {
 		removed[diff.Path] = string(diff.Meta["kind"]) == `"delete"`
 	}
 	return removed
+}
+
+// mcpTool returns the policy's name for a tool of one of the run's other MCP servers, which each agent names in its own way.
+// It leaves out the form SERVER_TOOL, which a tool of the agent's own could have. The gateway judges every such call anyway.
+func (c *codec) mcpTool(name string) (string, bool) {
+	for _, server := range c.launch.MCPServers {
+		for _, prefix := range []string{run.MCPTool(server, ""), "mcp_" + server + "_", server + "/"} {
+			if bare, found := strings.CutPrefix(name, prefix); found {
+				return run.MCPTool(server, bare), true
+			}
+		}
+	}
+	return "", false
 }

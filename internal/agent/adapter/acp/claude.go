@@ -21,12 +21,16 @@ var claudeCode = preset{
 }
 
 func configureClaude(launch adapter.Launch) setup {
-	return setup{env: append(claude.Tuning(launch), "CLAUDE_CONFIG_DIR="+launch.Home+"/.claude-acp")}
+	return setup{files: claude.PluginFiles(launch), env: append(claude.Tuning(launch), "CLAUDE_CONFIG_DIR="+launch.Home+"/.claude-acp")}
 }
 
 // claudeOptions returns the options that the bridge passes to Claude Code when it opens a session.
 func claudeOptions(launch adapter.Launch) sdk.Meta {
 	tools := claude.ToolNames(launch)
+	plugins := []object{}
+	if len(launch.Setup.Skills) > 0 {
+		plugins = append(plugins, object{"type": "local", "path": claude.PluginDir(launch)})
+	}
 	return sdk.Meta{"claudeCode": encode(object{
 		"options": object{
 			"model": launch.Model.Name(),
@@ -36,7 +40,9 @@ func claudeOptions(launch adapter.Launch) sdk.Meta {
 			"settingSources":                  []string{},
 			"strictMcpConfig":                 true,
 			"allowDangerouslySkipPermissions": false,
-			"settings":                        object{"permissions": object{"ask": tools}},
+			"settings":                        json.RawMessage(claude.Settings(launch, tools)),
+			"agents":                          json.RawMessage(claude.Agents(launch)),
+			"plugins":                         plugins,
 		},
 		// Only the raw stream events show that a reply was interrupted.
 		"emitRawSDKMessages": []object{{"type": "stream_event"}},

@@ -145,7 +145,7 @@ func (c *codec) Encode(command adapter.Command) []byte {
 	case command.Yield:
 		return message{Method: sdk.AgentMethodSessionCancel, Params: encode(sdk.CancelNotification{SessionId: c.session})}.line()
 	case command.Message != nil:
-		return c.prompt(command.Message.Text).message(c.lastID + 1).line()
+		return c.prompt(command.Message.Text, command.Message.Images...).message(c.lastID + 1).line()
 	case command.Answer != nil:
 		gate, open := c.gates[command.Answer.GateID]
 		if !open {

@@ -104,13 +104,14 @@ func configureCodex(launch adapter.Launch) setup {
 	if launch.ContextTokens > 0 {
 		config["model_context_window"] = launch.ContextTokens
 	}
-	if len(launch.ServerTools) > 0 {
-		const server = "mcp_servers." + serverName
-		config[server+".url"] = launch.Gateway + "/mcp"
+	for _, endpoint := range launch.MCPEndpoints() {
+		server := "mcp_servers." + endpoint.Name
+		config[server+".url"] = endpoint.URL
+		config[server+".startup_timeout_sec"] = longTimeoutMillis / 1000
 		config[server+".bearer_token_env_var"] = "OPENAI_API_KEY"
 		config[server+".tool_timeout_sec"] = longTimeoutMillis / 1000
 		config[server+".required"] = true
-		// Otherwise the model would have to search for Dispatch's tools.
+		// Otherwise the model would have to search for the server's tools.
 		config[server+".omit_tools_from"] = []string{"deferred"}
 	}
 	var args []string

@@ -50,6 +50,10 @@ decision = "deny"
 priority = 990
 `
 
+func geminiServer(address string) object {
+	return object{"httpUrl": address, "headers": object{"Authorization": "Bearer ${GEMINI_API_KEY}"}, "timeout": longTimeoutMillis}
+}
+
 func configureGemini(launch adapter.Launch) setup {
 	removed := []string{"invoke_agent", "activate_skill", "enter_plan_mode", "ask_user", "google_web_search", "update_topic"}
 	if launch.ReadOnly {
@@ -58,10 +62,15 @@ func configureGemini(launch adapter.Launch) setup {
 	if launch.NoShell {
 		removed = append(removed, "run_shell_command")
 	}
-	server := "none"
-	if len(launch.ServerTools) > 0 {
-		server = serverName
+	allowed := []string{"--allowed-mcp-server-names=none"}
+	servers := object{serverName: geminiServer("${DISPATCH_MCP_URL}")}
+	for _, name := range launch.MCPServers {
+		servers[name] = geminiServer("${DISPATCH_GATEWAY}/mcp/" + name)
 	}
+	for _, endpoint := range launch.MCPEndpoints() {
+		allowed = append(allowed, "--allowed-mcp-server-names="+endpoint.Name)
+	}
+
 	// Runs that share a home share this file, so what differs between them comes from the environment.
 	settings := object{
 		"general":      object{"enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": modelRetries},
@@ -73,24 +82,17 @@ func configureGemini(launch adapter.Launch) setup {
 		"experimental": object{"enableAgents": false},
 		"skills":       object{"enabled": false},
 		"hooksConfig":  object{"enabled": false},
-		"mcpServers": object{serverName: object{
-			"httpUrl": "${DISPATCH_MCP_URL}",
-			"headers": object{"Authorization": "Bearer ${GEMINI_API_KEY}"},
-			"timeout": longTimeoutMillis,
-		}},
+		"mcpServers":   servers,
 	}
 	return setup{
 		prelude: geminiPrelude,
-		args: []string{
-			"--model=" + launch.Model.Name(),
-			"--admin-policy=" + launch.ConfigDir + "/policy.toml",
-			"--allowed-mcp-server-names=" + server,
-		},
-		files: map[string][]byte{"settings.json": encode(settings), "policy.toml": fmt.Appendf(nil, geminiPolicy, encode(removed))},
+		args:    append([]string{"--model=" + launch.Model.Name(), "--admin-policy=" + launch.ConfigDir + "/policy.toml"}, allowed...),
+		files:   map[string][]byte{"settings.json": encode(settings), "policy.toml": fmt.Appendf(nil, geminiPolicy, encode(removed))},
 		env: []string{
 			"GEMINI_CLI_HOME=" + launch.Home,
 			"GEMINI_CLI_NO_RELAUNCH=true",
 			"GEMINI_SANDBOX=false",
+			"DISPATCH_GATEWAY=" + launch.Gateway,
 			// In ACP mode, Gemini CLI hides every tool named ask_user, so the gateway is asked to serve ours under another name.
 			"DISPATCH_MCP_URL=" + launch.Gateway + "/mcp?reserved=" + run.ToolAskUser,
 		},

@@ -95,17 +95,21 @@ func (c *codec) openSession() error {
 
 // servers returns the MCP servers to name in the session. The protocol requires a list even if it is empty.
 func (c *codec) servers() []sdk.McpServer {
+	servers := []sdk.McpServer{}
+	endpoints := c.launch.MCPEndpoints()
 	switch {
-	case len(c.launch.ServerTools) == 0 || c.preset.configuresServer:
+	case len(endpoints) == 0 || c.preset.configuresServer:
 	case !c.agent.McpCapabilities.Http:
-		c.event(run.Debug("noServerTools", "the agent does not reach MCP servers over HTTP, so it has none of Dispatch's tools"))
+		c.event(run.Debug("noServerTools", "the agent does not reach MCP servers over HTTP, so it has none of Dispatch's tools, and no other server's"))
 	default:
-		return []sdk.McpServer{{Http: &sdk.McpServerHttpInline{
-			Type: "http", Name: serverName, Url: c.launch.Gateway + "/mcp",
-			Headers: []sdk.HttpHeader{{Name: "Authorization", Value: "Bearer " + c.launch.Token}},
-		}}}
+		for _, endpoint := range endpoints {
+			servers = append(servers, sdk.McpServer{Http: &sdk.McpServerHttpInline{
+				Type: "http", Name: endpoint.Name, Url: endpoint.URL,
+				Headers: []sdk.HttpHeader{{Name: "Authorization", Value: "Bearer " + c.launch.Token}},
+			}})
+		}
 	}
-	return []sdk.McpServer{}
+	return servers
 }
 
 // opened handles the response to the request for a session.

@@ -79,6 +79,10 @@ func configureOpenCode(launch adapter.Launch) setup {
 		permission["glob"] = "deny"
 	}
 	model := object{}
+	if !launch.Traits.Blind() {
+		// OpenCode takes a model that it does not know to be blind, and drops the images.
+		model["modalities"] = object{"input": []string{"text", "image"}, "output": []string{"text"}}
+	}
 	if limits := launch.Limits(); limits.Context > 0 {
 		model["limit"] = object{"context": limits.Context, "output": min(limits.Context/4, cmp.Or(limits.MaxOutput, limits.Context), 32_000)}
 	}

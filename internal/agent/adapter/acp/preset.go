@@ -7,11 +7,12 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/acpagent"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 const (
 	// serverName is what agents call the gateway's MCP server.
-	serverName = "dispatch"
+	serverName = team.OwnMCPServer
 	// longTimeoutMillis is the agents' timeout for model requests and Dispatch's tools. The gateway holds a model
 	// request through a pause or a restart, and a tool call until a human or a subagent answers.
 	longTimeoutMillis = 24 * 60 * 60 * 1000
@@ -34,7 +35,7 @@ type preset struct {
 	// afterOpen, if set, returns one more request to send once the session is open.
 	afterOpen func(adapter.Launch, sdk.SessionId) request
 	// configuresSystem and configuresServer are set if configure already gives the agent Launch.System
-	// and the MCP server, so that the handshake need not.
+	// and the MCP servers, so that the handshake need not.
 	configuresSystem, configuresServer bool
 
 	// asksEarly is set if a request for permission can arrive before the update that holds the call's arguments.

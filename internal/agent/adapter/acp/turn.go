@@ -10,6 +10,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -43,7 +44,7 @@ func (c *codec) voidReply() {
 
 // prompt builds the request that starts a turn. Agents run a text that starts with /, $ or ! as one of their
 // own commands, so such a text gets a line in front of it. White space would not do, because agents trim it.
-func (c *codec) prompt(text string) request {
+func (c *codec) prompt(text string, images ...chat.Image) request {
 	if c.preface != "" {
 		text = c.preface + "\n\n" + text
 	}
@@ -52,7 +53,15 @@ func (c *codec) prompt(text string) request {
 	if strings.IndexAny(trimmed, "/$!") == 0 {
 		text = "Message:\n" + text
 	}
-	return request{sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: c.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(text)}}}
+
+	// The text names the attachments' files, so an agent that takes no images can still open them. ACP has no block for a PDF.
+	blocks := []sdk.ContentBlock{sdk.TextBlock(text)}
+	for _, image := range images {
+		if c.agent.PromptCapabilities.Image && !image.IsPDF() {
+			blocks = append(blocks, sdk.ImageBlock(image.Base64, image.MediaType))
+		}
+	}
+	return request{sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: c.session, Prompt: blocks}}
 }
 
 // acknowledge reports the latest message as taken. It is called at any sign that the agent is working, since ACP has no receipt.

@@ -21,6 +21,7 @@ type calls struct {
 }
 
 type call struct {
+	name string
 	// verdict is nil until the call's gate is answered.
 	verdict *adapter.Answer
 }
@@ -38,7 +39,7 @@ func (c *calls) announce(id, name string, input json.RawMessage) []adapter.Signa
 	if c.open[id] != nil {
 		return nil
 	}
-	c.open[id] = &call{}
+	c.open[id] = &call{name: name}
 	return emit(callEvent(id, name, input))
 }
 
@@ -46,9 +47,9 @@ func (c *calls) announce(id, name string, input json.RawMessage) []adapter.Signa
 func (c *calls) request(id json.RawMessage, req request) []adapter.Signal {
 	hook := req.Subtype == "hook_callback"
 	if hook {
-		// A call with an agent_id belongs to a side conversation of the CLI, such as the one that writes a summary.
-		// Those never report their results, so they get no tools.
-		if argument[string](req.Input, "agent_id") != "" {
+		// A call with an agent_id belongs to a subagent, or to a side conversation of the CLI, such as the one that
+		// writes a summary. Those never report their results, so they get no tools.
+		if argument[string](req.Input, "agent_id") != "" && !c.subagentAtWork() {
 			denial := gate{requestID: id, hook: true}.reply(adapter.Answer{Reason: "no tools here"})
 			return []adapter.Signal{{Write: denial}}
 		}
@@ -73,6 +74,15 @@ func (c *calls) request(id json.RawMessage, req request) []adapter.Signal {
 	return append(signals, adapter.Signal{
 		Gate: &adapter.Gate{ID: gateID, CallID: callID, Action: action(req.ToolName, req.Input, c.home)},
 	})
+}
+
+func (c *calls) subagentAtWork() bool {
+	for _, open := range c.open {
+		if open.name == agentTool {
+			return true
+		}
+	}
+	return false
 }
 
 // answer returns the line that answers a gate.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 const (
@@ -24,14 +25,12 @@ const (
 	maxRetries = 5
 
 	// mcpServer is the name under which the CLI knows the gateway's MCP server.
-	mcpServer = "dispatch"
+	mcpServer = team.OwnMCPServer
 
 	mcpFile      = "mcp.json"
 	settingsFile = "settings.json"
+	agentsFile   = "agents.json"
 	systemFile   = "system.md"
-
-	// settings turns off the CLI's own attribution in commits and pull requests. Dispatch's prompt says which trailers to add.
-	settings = `{"attribution":{"commit":"","pr":""}}`
 )
 
 // Adapter starts the claude program that is on the server's PATH.
@@ -52,10 +51,15 @@ func (Adapter) Process(launch adapter.Launch) (adapter.Process, error) {
 	if err != nil {
 		return adapter.Process{}, fmt.Errorf("write the MCP config: %w", err)
 	}
+	files := PluginFiles(launch)
+	files[mcpFile] = mcp
+	files[settingsFile] = Settings(launch, nil)
+	files[agentsFile] = Agents(launch)
+	files[systemFile] = []byte(launch.System)
 	return adapter.Process{
 		Argv:          append([]string{program}, arguments(launch)...),
 		Env:           environment(launch),
-		Files:         map[string][]byte{mcpFile: mcp, settingsFile: []byte(settings), systemFile: []byte(launch.System)},
+		Files:         files,
 		Mounts:        []string{installation(program)},
 		SteersMidTurn: true,
 	}, nil
@@ -67,12 +71,14 @@ func arguments(launch adapter.Launch) []string {
 	if launch.Resume != "" {
 		session = "--resume=" + launch.Resume
 	}
-	return []string{
+	args := []string{
 		"--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
 		"--include-partial-messages", "--replay-user-messages",
 		"--permission-mode=manual", "--permission-prompt-tool=stdio",
-		// A repo's own settings could run hooks and redirect the model's traffic.
-		"--setting-sources=", "--strict-mcp-config", "--disable-slash-commands",
+		// The settings in the worktree could redirect the model's traffic, and the agent can edit them.
+		// So the CLI reads none, and gets the safe parts of the starting commit's from Dispatch.
+		"--setting-sources=", "--strict-mcp-config",
+		"--agents=" + filepath.Join(launch.ConfigDir, agentsFile),
 		"--settings=" + filepath.Join(launch.ConfigDir, settingsFile),
 		"--mcp-config=" + filepath.Join(launch.ConfigDir, mcpFile),
 		"--append-system-prompt-file=" + filepath.Join(launch.ConfigDir, systemFile),
@@ -82,6 +88,10 @@ func arguments(launch adapter.Launch) []string {
 		"--model=" + launch.Model.Name(),
 		session,
 	}
+	if len(launch.Setup.Skills) == 0 {
+		return append(args, "--disable-slash-commands")
+	}
+	return append(args, "--plugin-dir="+PluginDir(launch))
 }
 
 func environment(launch adapter.Launch) []string {
@@ -126,7 +136,7 @@ func Tuning(launch adapter.Launch) []string {
 	return env
 }
 
-// mcpConfig returns the file that points the CLI at the gateway's MCP server.
+// mcpConfig returns the file that points the CLI at the gateway's MCP servers.
 func mcpConfig(launch adapter.Launch) ([]byte, error) {
 	type server struct {
 		Type    string            `json:"type"`
@@ -135,11 +145,14 @@ func mcpConfig(launch adapter.Launch) ([]byte, error) {
 		// AlwaysLoad makes the first turn wait for the server's tools.
 		AlwaysLoad bool `json:"alwaysLoad"`
 	}
-	gateway := server{
-		Type:       "http",
-		URL:        launch.Gateway + "/mcp",
-		Headers:    map[string]string{"Authorization": "Bearer " + launch.Token},
-		AlwaysLoad: true,
+	servers := map[string]server{}
+	for _, endpoint := range launch.MCPEndpoints() {
+		servers[endpoint.Name] = server{
+			Type:       "http",
+			URL:        endpoint.URL,
+			Headers:    map[string]string{"Authorization": "Bearer " + launch.Token},
+			AlwaysLoad: true,
+		}
 	}
-	return json.Marshal(map[string]map[string]server{"mcpServers": {mcpServer: gateway}})
+	return json.Marshal(map[string]map[string]server{"mcpServers": servers})
 }

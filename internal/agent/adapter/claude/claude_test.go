@@ -118,13 +118,13 @@ func TestProcessFollowsTheLaunch(t *testing.T) {
 	}{
 		"fresh": {func(*adapter.Launch) {}, []string{
 			"--session-id=run-1", "--model=claude-test", "--setting-sources=", "--strict-mcp-config",
-			"--tools=Bash,Read,Glob,Grep,Write,Edit,NotebookEdit", "CLAUDE_CONFIG_DIR=/home/agent/.claude",
+			"--tools=Bash,Read,Glob,Grep,Write,Edit,NotebookEdit,WebFetch,Agent", "CLAUDE_CONFIG_DIR=/home/agent/.claude",
 			"ANTHROPIC_API_KEY=the-token", "ANTHROPIC_BASE_URL=http://127.0.0.1:7000/anthropic",
 		}, "OAUTH"},
 		"resumed":      {func(l *adapter.Launch) { l.Resume = "old" }, []string{"--resume=old"}, "--session-id"},
 		"subscription": {func(l *adapter.Launch) { l.Subscription = true }, []string{"CLAUDE_CODE_OAUTH_TOKEN=the-token"}, "API_KEY"},
-		"read-only":    {func(l *adapter.Launch) { l.ReadOnly = true }, []string{"--tools=Bash,Read,Glob,Grep"}, "Edit"},
-		"no shell":     {func(l *adapter.Launch) { l.ReadOnly, l.NoShell = true, true }, []string{"--tools=Read,Glob,Grep"}, "Bash,"},
+		"read-only":    {func(l *adapter.Launch) { l.ReadOnly = true }, []string{"--tools=Bash,Read,Glob,Grep,WebFetch,Agent"}, "Edit"},
+		"no shell":     {func(l *adapter.Launch) { l.ReadOnly, l.NoShell = true, true }, []string{"--tools=Read,Glob,Grep,WebFetch,Agent"}, "Bash,"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			launch := testLaunch()

@@ -38,7 +38,7 @@ func (*codec) Open() []byte {
 
 func (c *codec) Encode(command adapter.Command) []byte {
 	if message := command.Message; message != nil {
-		return input{Type: "user", UUID: message.ID, Composed: true, Message: &userText{Role: "user", Content: message.Text}}.line()
+		return input{Type: "user", UUID: message.ID, Composed: true, Message: &userText{Role: "user", Content: contentOf(*message)}}.line()
 	}
 	return c.calls.answer(*command.Answer)
 }
@@ -69,6 +69,9 @@ func (c *codec) Decode(line []byte) []adapter.Signal {
 	case "control_request":
 		return c.calls.request(out.RequestID, out.Request)
 	case "stream_event":
+		if out.ParentCall != "" {
+			return nil
+		}
 		return c.replies.stream(&out)
 	case "assistant":
 		return c.assistant(&out)
@@ -113,7 +116,8 @@ func (c *codec) assistant(out *output) []adapter.Signal {
 	for _, block := range out.Message.Content {
 		if block.Type == "tool_use" {
 			signals = append(signals, c.calls.announce(block.ID, block.Name, block.Input)...)
-		} else if !out.Aborted { // An aborted block only repeats the deltas of a broken stream.
+		} else if !out.Aborted && out.ParentCall == "" {
+			// An aborted block only repeats the deltas of a broken stream, and a subagent's words come back as its call's result.
 			signals = append(signals, c.replies.addFinished(out.UUID, out.Message.ID, block)...)
 		}
 	}

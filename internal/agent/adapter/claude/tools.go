@@ -11,12 +11,17 @@ import (
 
 const mcpPrefix = "mcp__" + mcpServer + "__"
 
-// tools lists the built-in tools that the CLI is allowed. Its others, such as subagents,
-// plan mode, questions, web access and timers, would bypass the driver.
+const (
+	agentTool = "Agent"
+	skillTool = "Skill"
+)
+
+// tools lists the built-in tools that the CLI is allowed. Its others, such as plan mode, questions and timers,
+// would bypass the driver, and its web search would bypass the allow-list.
 var tools = []struct {
 	name string
 	kind run.ActionKind
-	// subject is the argument that holds the command or the path.
+	// subject is the argument that holds the command, the URL or the path.
 	subject string
 }{
 	{"Bash", run.ActionShell, "command"},
@@ -26,6 +31,9 @@ var tools = []struct {
 	{"Write", run.ActionWrite, "file_path"},
 	{"Edit", run.ActionWrite, "file_path"},
 	{"NotebookEdit", run.ActionWrite, "notebook_path"},
+	{"WebFetch", run.ActionFetch, "url"},
+	{agentTool, run.ActionOther, ""},
+	{skillTool, run.ActionOther, ""},
 }
 
 // ToolNames returns the built-in tools that Claude Code may use in a run.
@@ -38,6 +46,9 @@ func ToolNames(launch adapter.Launch) []string {
 		if tool.kind == run.ActionShell && launch.NoShell {
 			continue
 		}
+		if tool.name == skillTool && len(launch.Setup.Skills) == 0 {
+			continue
+		}
 		names = append(names, tool.name)
 	}
 	return names
@@ -48,12 +59,15 @@ func action(name string, input json.RawMessage, home string) run.Action {
 	if bare, ok := strings.CutPrefix(name, mcpPrefix); ok {
 		return run.Action{Kind: run.ActionServer, Tool: bare}
 	}
+	if _, _, isMCP := run.SplitMCPTool(name); isMCP {
+		return run.Action{Kind: run.ActionMCP, Tool: name}
+	}
 	for _, tool := range tools {
-		if tool.name != name {
+		if tool.name != name || tool.subject == "" {
 			continue
 		}
 		subject := argument[string](input, tool.subject)
-		if tool.kind == run.ActionShell {
+		if tool.kind == run.ActionShell || tool.kind == run.ActionFetch {
 			return run.Action{Kind: tool.kind, Tool: name, Command: subject}
 		}
 		if subject == "~" || strings.HasPrefix(subject, "~/") {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/agent/adapter"
 )
 
 // maxBlocks limits how many blocks of one message or result are read, and so the memory that a line can take. The CLI writes only a few.
@@ -16,6 +18,8 @@ type output struct {
 	Subtype string `json:"subtype"`
 	UUID    string `json:"uuid"`
 
+	// ParentCall is set on the lines of a subagent. It is the ID of the call that started it.
+	ParentCall string `json:"parent_tool_use_id"`
 	// These are set for the types control_request and control_response.
 	RequestID json.RawMessage `json:"request_id"`
 	Request   request         `json:"request"`
@@ -159,8 +163,38 @@ type input struct {
 }
 
 type userText struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
+	Role string `json:"role"`
+	// Content is a string, or a list of blocks.
+	Content json.RawMessage `json:"content"`
+}
+
+// contentOf returns a message's text alone, or blocks if it has images.
+func contentOf(message adapter.Message) json.RawMessage {
+	type source struct {
+		Type      string `json:"type"`
+		MediaType string `json:"media_type"`
+		Data      string `json:"data"`
+	}
+	type part struct {
+		Type   string `json:"type"`
+		Text   string `json:"text,omitempty"`
+		Source source `json:"source,omitzero"`
+	}
+
+	// Strings always encode.
+	if len(message.Images) == 0 {
+		text, _ := json.Marshal(message.Text)
+		return text
+	}
+	var parts []part
+	for _, image := range message.Images {
+		// The CLI's Read tool opens a PDF a few pages at a time, which works for long ones too.
+		if !image.IsPDF() {
+			parts = append(parts, part{Type: "image", Source: source{Type: "base64", MediaType: image.MediaType, Data: image.Base64}})
+		}
+	}
+	blocks, _ := json.Marshal(append(parts, part{Type: "text", Text: message.Text}))
+	return blocks
 }
 
 // response is the body of a control_response that answers one of the CLI's requests.

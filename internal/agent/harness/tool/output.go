@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"sync"
@@ -21,6 +22,8 @@ type output struct {
 	head, tail []byte
 	// total is the size of the whole output, and sent is how much of head has been streamed.
 	total, sent int
+	// seen is how long head was at the last call of unsent.
+	seen int
 	// capped is set once the stream has said that it stops.
 	capped bool
 }
@@ -38,11 +41,16 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// unsent returns the output that has not been streamed yet. It holds back an incomplete UTF-8 character at the end.
+// unsent returns the output that has not been streamed yet. It holds back an incomplete UTF-8 character at the end,
+// and a line that is still growing: a secret that two events share could not be masked.
 func (o *output) unsent() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	end := len(o.head)
+	if end > o.seen {
+		end = max(o.sent, bytes.LastIndexAny(o.head, "\r\n")+1)
+	}
+	o.seen = len(o.head)
 	for i := max(o.sent, end-utf8.UTFMax); i < end; i++ {
 		if !utf8.FullRune(o.head[i:]) {
 			end = i

@@ -17,6 +17,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/picture"
 )
 
 const (
@@ -55,6 +56,13 @@ func (w *workspace) readTool() Tool {
 }
 
 func (w *workspace) read(args readArgs) (chat.Result, error) {
+	if file, info, found, err := w.openReadable(args.Path); found {
+		if err != nil {
+			return chat.Result{}, err
+		}
+		return readOpen(file, info, args)
+	}
+
 	locations, err := w.expand(args.Path)
 	if err != nil {
 		return chat.Result{}, err
@@ -71,6 +79,11 @@ func (w *workspace) read(args readArgs) (chat.Result, error) {
 	if err != nil {
 		return chat.Result{}, err
 	}
+	return readOpen(file, info, args)
+}
+
+// readOpen shows a file or a folder, and closes it.
+func readOpen(file *os.File, info fs.FileInfo, args readArgs) (chat.Result, error) {
 	defer file.Close()
 	if info.IsDir() {
 		return readFolder(file, args)
@@ -79,7 +92,7 @@ func (w *workspace) read(args readArgs) (chat.Result, error) {
 	head, _ := reader.Peek(sniffBytes) // A read error is returned again by the next read.
 	mediaType := http.DetectContentType(head)
 	switch {
-	case slices.Contains(imageTypes, mediaType):
+	case picture.IsImage(mediaType):
 		return readImage(args.Path, mediaType, reader)
 	case isBinary(head):
 		return chat.Result{}, fmt.Errorf("%s is a binary file (%s, %d bytes); only text and images can be shown", args.Path, mediaType, info.Size())

@@ -106,7 +106,7 @@ func (w *workspace) searchTool() Tool {
 				found := listing{room: maxMatches}
 				reader := bufio.NewReaderSize(nil, 64<<10)
 				err := w.walk(ctx, args.Path, func(loc location, isLink bool) bool {
-					if !isLink && wanted(loc) {
+					if !isLink && wanted(loc) && w.rules.MayRead(filepath.Join(loc.root.Name(), loc.name)) {
 						w.searchFile(loc, pattern, reader, &found)
 					}
 					return !found.overflowing

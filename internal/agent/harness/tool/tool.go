@@ -1,4 +1,4 @@
-// Package tool holds the harness's tools: those for files, search and the shell, and those that the gateway serves.
+// Package tool holds the harness's tools: those for files, search, the shell and the web, and those that the gateway serves.
 // A call is first prepared as a Job, so that the policy can judge it before it runs.
 package tool
 
@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/core/chat"
+	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -43,13 +44,16 @@ type Caller struct {
 	Progress func(text string)
 }
 
-// Local returns the file and shell tools that the launch allows, in a stable order.
+// Local returns the file, shell and web tools that the launch allows, in a stable order.
 func Local(launch adapter.Launch) ([]Tool, error) {
 	w, err := newWorkspace(launch.Dir, launch.Roots)
 	if err != nil {
 		return nil, err
 	}
-	tools := []Tool{w.readTool(), w.searchTool(), w.findTool(), w.searchFilesTool()}
+	w.rules = policy.Context{RepoRules: launch.Setup.Rules, Dir: launch.Dir, Roots: launch.Roots, Home: launch.Home}
+	w.readable = launch.Readable
+
+	tools := []Tool{w.readTool(), w.searchTool(), w.findTool(), w.searchFilesTool(), fetchTool()}
 	if !launch.ReadOnly {
 		tools = append(tools, w.writeTool(), w.editTool(), w.patchTool())
 	}

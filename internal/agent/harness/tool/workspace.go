@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/atomicfile"
 )
@@ -22,6 +23,10 @@ const maxEditBytes = 32 << 20
 type workspace struct {
 	dir   string
 	roots []*os.Root
+	// readable are further folders, whose files only the read tool opens.
+	readable []string
+	// rules keep the files that a repo denies out of searches.
+	rules policy.Context
 }
 
 // location is a file or folder inside a worktree.
@@ -66,6 +71,24 @@ func (w *workspace) action(kind run.ActionKind, path string) run.Action {
 
 // locate returns the location that a path leads to, following symbolic links.
 func (w *workspace) locate(path string) (location, error) { return w.inside(realPath(w.abs(path))) }
+
+// openReadable opens a file in one of the readable folders. found is false if the path is in none of them.
+func (w *workspace) openReadable(path string) (file *os.File, info fs.FileInfo, found bool, err error) {
+	for _, folder := range w.readable {
+		name, err := filepath.Rel(folder, w.abs(path))
+		if err != nil || !filepath.IsLocal(name) {
+			continue
+		}
+		root, err := os.OpenRoot(folder)
+		if err != nil {
+			return nil, nil, true, err
+		}
+		defer root.Close()
+		file, info, err := location{root, name}.open()
+		return file, info, true, err
+	}
+	return nil, nil, false, nil
+}
 
 // locateEntry is like locate, but if the path is itself a symbolic link, it returns the link.
 func (w *workspace) locateEntry(path string) (location, error) {

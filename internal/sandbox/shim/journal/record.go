@@ -25,6 +25,7 @@ const (
 	KindLimit
 	// KindResources is written once, when no process of the run is left.
 	KindResources
+	KindService
 )
 
 // Record is one entry of a journal.
@@ -44,9 +45,10 @@ type Record struct {
 	Exit *Exit
 	// Denial is reported by the sandbox's init. It never comes from the agent's output, so the agent cannot forge one.
 	Denial *Denial
-	// Limit and Resources are reported by the shim too.
+	// Limit, Resources and Service are reported by the shim too.
 	Limit     *LimitHit
 	Resources *run.Resources
+	Service   *ServiceReport
 }
 
 // payload returns a pointer to the field that is stored as JSON in place of Data, or nil if the kind has none.
@@ -60,6 +62,8 @@ func (r *Record) payload() any {
 		return &r.Limit
 	case KindResources:
 		return &r.Resources
+	case KindService:
+		return &r.Service
 	}
 	return nil
 }

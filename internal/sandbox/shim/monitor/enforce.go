@@ -123,7 +123,7 @@ func (m *Monitor) emptyMemoryFolders(l limit, now snapshot, tools [][]process) b
 
 // agentProcesses returns the agent and, if that is a launcher, the children to which it has passed its stdin and stdout.
 func (m *Monitor) agentProcesses(now snapshot) []process {
-	first, found := now.processes[m.Agent]
+	first, found := now.processes[int(m.agent.Load())]
 	if !found {
 		return nil
 	}

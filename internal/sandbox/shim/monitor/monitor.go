@@ -4,6 +4,7 @@ package monitor
 
 import (
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -46,6 +47,8 @@ type Monitor struct {
 	Config
 	woken  chan struct{}
 	excess chan usage.Excess
+	// agent is Config.Agent, or what SetAgent has put in its place.
+	agent atomic.Int64
 	// agentKilled is set once the monitor has killed the agent, after which it stops.
 	agentKilled bool
 }
@@ -53,9 +56,13 @@ type Monitor struct {
 // Start starts a monitor. It runs until this process ends, or until it has had to kill the agent.
 func Start(config Config) *Monitor {
 	m := &Monitor{Config: config, woken: make(chan struct{}, 1), excess: make(chan usage.Excess, 1)}
+	m.SetAgent(config.Agent)
 	go m.watch()
 	return m
 }
+
+// SetAgent names the run's main process, for a monitor that was started before it.
+func (m *Monitor) SetAgent(pid int) { m.agent.Store(int64(pid)) }
 
 // Wake has the monitor sample often for a moment, because the agent may be about to start a tool.
 func (m *Monitor) Wake() { wire.Notify(m.woken) }

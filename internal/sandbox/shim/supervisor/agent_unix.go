@@ -15,8 +15,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
+	"github.com/dispatch/dispatch/internal/sandbox/shim/door"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/family"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/observer"
@@ -27,6 +29,8 @@ import (
 const (
 	setupTimeout = time.Minute
 	maxLimitHits = 100
+	// maxServiceReports allows for each service to start, get ready and end.
+	maxServiceReports = 3 * run.MaxServices
 )
 
 // lockHandle is the run's lock. It is a package variable so that the garbage collector never closes it.
@@ -52,9 +56,17 @@ type agent struct {
 	reported chan *journal.Exit
 }
 
-// launch starts the init, and returns once the agent's program is running. After an error, no process is left.
-func launch(spec shim.Spec) (*agent, error) {
-	a, err := startInit(spec)
+// launch starts the init, and returns once the agent's program is running, or its services are starting.
+// After an error, no process is left.
+func launch(spec shim.Spec, dir string) (*agent, error) {
+	doorFile, err := door.Listen(shim.DoorPath(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer doorFile.Close()
+	spec.Command.Surroundings.DoorFD = doorFD
+
+	a, err := startInit(spec, doorFile)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +104,7 @@ func launch(spec shim.Spec) (*agent, error) {
 }
 
 // startInit starts `dispatch-shim init`, inside the sandbox and in a new cgroup where the host has those.
-func startInit(spec shim.Spec) (*agent, error) {
+func startInit(spec shim.Spec, doorFile *os.File) (*agent, error) {
 	launcher := spec.Command.Launcher
 	if len(launcher) == 0 {
 		self, err := os.Executable()
@@ -115,7 +127,7 @@ func startInit(spec shim.Spec) (*agent, error) {
 	newInit := func() *exec.Cmd {
 		cmd := exec.Command(launcher[0], append(launcher[1:], "init")...)
 		cmd.Env = family.Marked(os.Environ())
-		cmd.ExtraFiles = []*os.File{lockHandle, childControl}
+		cmd.ExtraFiles = []*os.File{lockHandle, childControl, doorFile}
 		// With its own session, the init survives a kill of the supervisor's process group, and can then clean up.
 		proc.Detach(cmd)
 		return cmd
@@ -125,7 +137,7 @@ func startInit(spec shim.Spec) (*agent, error) {
 		reports:    json.NewDecoder(control),
 		commands:   make(chan initCommand, 4),
 		accountant: accountant{limits: spec.Command.Limits, entry: usage.Entry{Host: spec.Host}},
-		records:    make(chan journal.Record, observer.MaxDenials+maxLimitHits+1),
+		records:    make(chan journal.Record, observer.MaxDenials+maxLimitHits+maxServiceReports+1),
 		reported:   make(chan *journal.Exit, 1),
 		ended:      make(chan journal.Exit, 1),
 	}
@@ -192,6 +204,8 @@ func (a *agent) handleReport(next report) {
 		a.records <- journal.Record{Kind: journal.KindDenial, Denial: next.Denial}
 	case next.Limit != nil:
 		a.addHits(*next.Limit)
+	case next.Service != nil:
+		a.records <- journal.Record{Kind: journal.KindService, Service: next.Service}
 	case next.Sample != nil:
 		a.accountant.record(*next.Sample)
 	}

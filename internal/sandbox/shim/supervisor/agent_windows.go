@@ -32,7 +32,7 @@ type agent struct {
 }
 
 // launch returns once the agent's program is running. After an error, no process is left.
-func launch(spec shim.Spec) (_ *agent, err error) {
+func launch(spec shim.Spec, _ string) (_ *agent, err error) {
 	a := &agent{records: make(chan journal.Record, 1)}
 	if a.job, err = newJob(spec.Command.Limits); err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)

@@ -3,9 +3,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -20,18 +22,19 @@ import (
 )
 
 // report is a message from the init to the supervisor. The first has the PID or an Error. Then come any number with a
-// Denial, a Limit or a Sample, and the last has the Exit.
+// Denial, a Limit, a Sample or a Service, and the last has the Exit.
 type report struct {
 	PID   int    `json:"pid,omitempty"`
 	Error string `json:"error,omitempty"`
 	// Unobserved comes with the PID if denied writes cannot be reported, and says why.
 	Unobserved string `json:"unobserved,omitempty"`
 	// Warning comes with the PID, and names a limit that the kernel could not be made to enforce.
-	Warning string            `json:"warning,omitempty"`
-	Denial  *journal.Denial   `json:"denial,omitempty"`
-	Limit   *journal.LimitHit `json:"limit,omitempty"`
-	Sample  *monitor.Sample   `json:"sample,omitempty"`
-	Exit    *journal.Exit     `json:"exit,omitempty"`
+	Warning string                 `json:"warning,omitempty"`
+	Denial  *journal.Denial        `json:"denial,omitempty"`
+	Limit   *journal.LimitHit      `json:"limit,omitempty"`
+	Sample  *monitor.Sample        `json:"sample,omitempty"`
+	Service *journal.ServiceReport `json:"service,omitempty"`
+	Exit    *journal.Exit          `json:"exit,omitempty"`
 }
 
 // initCommand is a message from the supervisor to the init, after the spec. Exactly one field is set.
@@ -44,7 +47,7 @@ type initCommand struct {
 	Shed *usage.Excess `json:"shed,omitempty"`
 }
 
-// runInit is `dispatch-shim init`. It starts the agent, and reaps the run's processes. When the agent or the supervisor
+// runInit is `dispatch-shim init`. It starts the services and the agent, and reaps the run's processes. When the agent or the supervisor
 // ends, it kills everything that is left.
 func runInit(control *os.File) error {
 	var pid int
@@ -71,15 +74,31 @@ func runInit(control *os.File) error {
 			started.Unobserved = err.Error()
 		}
 	}
-	pid, err := startAgent(spec)
+	around := surroundings{Surroundings: spec.Command.Surroundings, env: spec.Command.Env}
+	cmd, err := prepareSandbox(spec, around)
+	hasServices := len(around.Services) > 0
+	if err == nil && !hasServices {
+		pid, err = startAgent(cmd)
+	}
 	if err != nil {
 		return reports.Encode(report{Error: err.Error()})
 	}
-	started.PID = pid
+	// Until the agent has started, the init stands for it.
+	started.PID = cmp.Or(pid, os.Getpid())
 	if err := reports.Encode(started); err != nil {
 		return err
 	}
 	watcher := startMonitor(spec, pid, control)
+
+	serviceReports := make(chan journal.ServiceReport)
+	servicesUp := make(chan struct{})
+	if hasServices {
+		go func() {
+			around.startServices(func(next journal.ServiceReport) { serviceReports <- next })
+			servicesUp <- struct{}{}
+		}()
+	}
+
 	stops := make(chan struct{})
 	go func() {
 		defer close(stops)
@@ -105,7 +124,19 @@ func runInit(control *os.File) error {
 			if !supervised {
 				return nil
 			}
+			if pid == 0 {
+				return reportEnd(reports, denials, new(exitOf(syscall.WaitStatus(syscall.SIGTERM))))
+			}
 			_ = syscall.Kill(pid, syscall.SIGTERM) // If the agent ignores this, the supervisor kills it after the grace period.
+		case next := <-serviceReports:
+			if err := reports.Encode(report{Service: &next}); err != nil {
+				return err
+			}
+		case <-servicesUp:
+			if pid, err = startAgent(cmd); err != nil {
+				return reportEnd(reports, denials, &journal.Exit{Code: 127, SetupError: err.Error()})
+			}
+			watcher.SetAgent(pid)
 		case denial := <-denials:
 			if err := reports.Encode(report{Denial: &denial}); err != nil {
 				return err
@@ -150,14 +181,18 @@ func reportEnd(reports *json.Encoder, denials <-chan journal.Denial, exit *journ
 	return reports.Encode(report{Exit: exit})
 }
 
-func startAgent(spec shim.Spec) (int, error) {
+// prepareSandbox opens the ways in and out of the sandbox, and returns the agent's command.
+func prepareSandbox(spec shim.Spec, around surroundings) (*exec.Cmd, error) {
 	if err := family.Protect(); err != nil {
-		return 0, fmt.Errorf("protect the init: %w", err)
+		return nil, fmt.Errorf("protect the init: %w", err)
 	}
-	cmd, err := prepareAgent(spec)
-	if err != nil {
-		return 0, err
+	if err := around.open(); err != nil {
+		return nil, err
 	}
+	return prepareAgent(spec)
+}
+
+func startAgent(cmd *exec.Cmd) (int, error) {
 	cmd.Env = family.Marked(cmd.Env)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = family.AgentAttributes()
@@ -168,8 +203,9 @@ func startAgent(spec shim.Spec) (int, error) {
 }
 
 func exitOf(status syscall.WaitStatus) journal.Exit {
+	exit := journal.Exit{Code: family.ExitCode(status)}
 	if status.Signaled() {
-		return journal.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
+		exit.Signal = unix.SignalName(status.Signal())
 	}
-	return journal.Exit{Code: status.ExitStatus()}
+	return exit
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/dispatch/dispatch/internal/sandbox/shim/monitor"
 )
 
-// runLimited is `dispatch-shim limit`. It enforces the limits on a command that has no journal, such as a check or a
-// person's shell, and returns the command's exit status.
+// runLimited is `dispatch-shim limit`. It sets up the surroundings of a command that has no journal, such as a check or a
+// person's shell, enforces its limits, and returns its exit status.
 func runLimited(encodedBounds string, argv []string) (int, error) {
 	runtime.GOMAXPROCS(2)
 	var bounds sandbox.Bounds
@@ -38,19 +38,25 @@ func runLimited(encodedBounds string, argv []string) (int, error) {
 	signal.Notify(endings, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(children, syscall.SIGCHLD)
 
+	var around surroundings
+	var err error
+	if around.Surroundings, around.env, err = sandbox.TakeSurroundings(os.Environ()); err != nil {
+		return 0, fmt.Errorf("read the surroundings: %w", err)
+	}
+	if err := around.open(); err != nil {
+		return 0, err
+	}
+
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = family.Marked(os.Environ())
+	cmd.Env = family.Marked(around.env)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// The command stays in this session, whose terminal it may need.
 	cmd.SysProcAttr = family.AgentAttributes()
 	cmd.SysProcAttr.Setsid = false
-	if err := cmd.Start(); err != nil {
-		return 0, err
-	}
-	monitor.Start(monitor.Config{
+
+	watcher := monitor.Start(monitor.Config{
 		Limits:        bounds.Limits,
 		MemoryFolders: bounds.MemoryFolders,
-		Agent:         cmd.Process.Pid,
 		Hit: func(hit journal.LimitHit) {
 			// For a hit that is not fatal, the monitor writes the text to the stderr of the process that it kills.
 			if hit.Fatal {
@@ -58,13 +64,37 @@ func runLimited(encodedBounds string, argv []string) (int, error) {
 			}
 		},
 	})
+	servicesUp := make(chan struct{})
+	go func() {
+		around.startServices(func(report journal.ServiceReport) {
+			if report.Bad() {
+				fmt.Fprintln(os.Stderr, report.Text)
+			}
+		})
+		servicesUp <- struct{}{}
+	}()
+
+	pid := 0
+	if len(around.Services) > 0 {
+		defer func() { family.KillDescendants(pid) }()
+	}
 	for {
 		select {
+		case <-servicesUp:
+			if err := cmd.Start(); err != nil {
+				return 0, err
+			}
+			pid = cmd.Process.Pid
+			watcher.SetAgent(pid)
+			watcher.Wake()
 		case ending := <-endings:
+			if pid == 0 {
+				return family.ExitCode(syscall.WaitStatus(syscall.SIGTERM)), nil
+			}
 			_ = cmd.Process.Signal(ending) // The command may have ended already.
 		case <-children:
-			if status, _ := family.Reap(cmd.Process.Pid); status != nil {
-				return exitOf(*status).Code, nil
+			if status, _ := family.Reap(pid); status != nil {
+				return family.ExitCode(*status), nil
 			}
 		}
 	}

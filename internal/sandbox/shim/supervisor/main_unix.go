@@ -18,6 +18,8 @@ const (
 	// parentFD leads to the parent. For the supervisor it is the pipe to shim.Start, and for the init the socket to the
 	// supervisor.
 	parentFD = 4
+	// doorFD is the init's door.
+	doorFD = 5
 )
 
 // Main is the program dispatch-shim.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/journal"
 )
 
@@ -82,4 +83,10 @@ func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
 	for _, record := range tail {
 		to.WriteRetrying(record)
 	}
+}
+
+// masking returns a function that masks each line, and then passes it to emit.
+func masking(secrets []string, emit func(line []byte, cut int64)) func([]byte, int64) {
+	masker := mask.New(secrets)
+	return func(line []byte, cut int64) { emit(masker.Line(line), cut) }
 }

@@ -3,6 +3,7 @@
 //	dispatch-shim supervise    outside the sandbox; journals the output, and takes the server's commands
 //	  dispatch-shim init       inside the sandbox, if there is one; reaps processes, and enforces limits
 //	    the agent, and its tools
+//	    the services, and what the server starts through the door
 //
 // The supervisor and the init each kill everything below them when the other dies, and both hold the lock on the run's
 // folder. So a free lock means that no process of the run is left. On Windows a job object takes the place of the init.
@@ -59,7 +60,7 @@ func supervise(dir string, ready *os.File) error {
 		_, reportErr := ready.WriteString(err.Error())
 		return errors.Join(err, reportErr)
 	}
-	if s.agent, err = launch(s.spec); err != nil {
+	if s.agent, err = launch(s.spec, dir); err != nil {
 		exit := journal.Record{Kind: journal.KindExit, Exit: &journal.Exit{Code: 127, SetupError: err.Error()}}
 		s.input.end()
 		s.begin(exit, ready)
@@ -168,6 +169,16 @@ func (s *supervisor) handle(r wire.Request) error {
 	return nil
 }
 
+// openBridge starts to lead the connections to a loopback address to a Unix socket of the server.
+func openBridge(address, socket string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	go acceptEach(listener, func(client net.Conn) { go bridge.Join(client, socket) })
+	return nil
+}
+
 // prepareAgent opens the bridge to the gateway, and returns the agent's command. It changes this process's working directory
 // and PATH to the agent's, so that the agent's program is looked up there.
 func prepareAgent(spec shim.Spec) (*exec.Cmd, error) {
@@ -175,11 +186,9 @@ func prepareAgent(spec shim.Spec) (*exec.Cmd, error) {
 		if spec.Command.Gateway == "" {
 			return nil, errors.New("the sandbox's policy gives the gateway no address")
 		}
-		listener, err := net.Listen("tcp", spec.Command.Gateway)
-		if err != nil {
+		if err := openBridge(spec.Command.Gateway, spec.GatewaySocket); err != nil {
 			return nil, fmt.Errorf("open the bridge to the gateway: %w", err)
 		}
-		go acceptEach(listener, func(client net.Conn) { go bridge.Join(client, spec.GatewaySocket) })
 	}
 	command := spec.Command
 	if err := os.Chdir(command.Dir); err != nil {

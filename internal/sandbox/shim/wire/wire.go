@@ -9,7 +9,9 @@ const (
 	JournalFile = "journal"
 	LockFile    = "shim.lock"
 	SocketFile  = "shim.sock"
-	LogFile     = "shim.log"
+	// DoorFile is the socket of package door. The shims of data format 1 have none.
+	DoorFile = "door.sock"
+	LogFile  = "shim.log"
 )
 
 // Request goes from the server to the supervisor, which answers each with one Reply of the kind Done.

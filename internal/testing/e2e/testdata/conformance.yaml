@@ -68,3 +68,10 @@ scenes:
       - {thinking: Me first., shell: echo own >> served}
       - {text: Never sent., faults: [{status: 429, retryAfter: 2s, always: true}]}
       - {text: Back on my own.}
+
+  - when: CASE-setup
+    steps:
+      - {shell: cat secrets.txt}
+      - {shell: echo edit > on-main}
+      - {calls: [{name: echo, arguments: {message: from afar}}]}
+      - {text: I kept to the rules.}

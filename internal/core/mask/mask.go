@@ -1,4 +1,5 @@
-package supervisor
+// Package mask replaces secrets in text, so that they reach no journal, event, log or model.
+package mask
 
 import (
 	"bytes"
@@ -6,33 +7,32 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-const (
-	masked = "[masked]"
-	// minSecretBytes is the length of the shortest value that is masked. Shorter ones, such as "1" or "UTC", occur in too
-	// much ordinary text.
-	minSecretBytes = 6
-)
+// Masked is what stands in place of a secret.
+const Masked = "[masked]"
 
 // jsonText matches each string in a line of JSON. The match for a key includes its colon, and the match for a field that
 // gives the message's type includes its value. So only the match for any other value is valid JSON by itself, which is how
-// mask tells them apart.
+// Line tells them apart.
 var jsonText = regexp.MustCompile(`"(?:type|subtype|method|role|kind|status|sessionUpdate)"\s*:\s*"[\w/]*"|"(?:[^"\\]|\\.)*"(?:\s*:)?`)
 
-// masker keeps secrets out of the journal, and so out of everything that is derived from it.
-type masker struct {
+// Masker masks a set of secrets. The zero value masks nothing. It is safe for concurrent use.
+type Masker struct {
 	// forms are the ways in which the secrets may be spelled in the output, the longest first.
 	forms [][]byte
 }
 
-func newMasker(secrets []string) masker {
+// New returns a Masker for the secrets. It skips those that are shorter than run.MinSecretBytes.
+func New(secrets []string) Masker {
 	var forms []string
 	for _, secret := range secrets {
 		// Output is masked line by line, so each line of a secret is a secret too.
 		for _, part := range append(strings.Split(secret, "\n"), secret) {
 			part = strings.TrimSpace(part)
-			if len(part) < minSecretBytes {
+			if len(part) < run.MinSecretBytes {
 				continue
 			}
 			forms = append(forms, part)
@@ -46,7 +46,7 @@ func newMasker(secrets []string) masker {
 	slices.Sort(forms)
 	forms = slices.Compact(forms)
 	slices.SortStableFunc(forms, func(a, b string) int { return len(b) - len(a) })
-	var m masker
+	var m Masker
 	for _, form := range forms {
 		m.forms = append(m.forms, []byte(form))
 	}
@@ -62,9 +62,9 @@ func escapeJSON(text string, escapeHTML bool) string {
 	return out.String()[1 : out.Len()-len("\"\n")]
 }
 
-// mask returns a line with the secrets replaced. In a line of JSON it changes only string values, so that a secret which
+// Line returns a line with the secrets replaced. In a line of JSON it changes only string values, so that a secret which
 // happens to be a number or a word of the agent's protocol does not break a message.
-func (m masker) mask(line []byte) []byte {
+func (m Masker) Line(line []byte) []byte {
 	if !slices.ContainsFunc(m.forms, func(form []byte) bool { return bytes.Contains(line, form) }) {
 		return line
 	}
@@ -79,15 +79,30 @@ func (m masker) mask(line []byte) []byte {
 	})
 }
 
-func (m masker) replace(text []byte) []byte {
+func (m Masker) replace(text []byte) []byte {
 	for _, form := range m.forms {
-		text = bytes.ReplaceAll(text, form, []byte(masked))
+		text = bytes.ReplaceAll(text, form, []byte(Masked))
 	}
 	return text
 }
 
-// masking returns a function that masks each line, and then passes it to emit.
-func masking(secrets []string, emit func(line []byte, cut int64)) func([]byte, int64) {
-	m := newMasker(secrets)
-	return func(line []byte, cut int64) { emit(m.mask(line), cut) }
+// Text returns text with the secrets replaced.
+func (m Masker) Text(text string) string { return string(m.replace([]byte(text))) }
+
+// File returns a file's content without the secrets, and reports whether it held any. In a binary file, such as a database,
+// each is overwritten in place, so that nothing moves.
+func (m Masker) File(content []byte) (masked []byte, changed bool) {
+	binary := bytes.IndexByte(content, 0) >= 0
+	for _, form := range m.forms {
+		if !bytes.Contains(content, form) {
+			continue
+		}
+		replacement := []byte(Masked)
+		if binary {
+			replacement = bytes.Repeat([]byte("*"), len(form))
+		}
+		content = bytes.ReplaceAll(content, form, replacement)
+		changed = true
+	}
+	return content, changed
 }

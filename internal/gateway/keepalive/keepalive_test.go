@@ -1,4 +1,4 @@
-package tools
+package keepalive
 
 import (
 	"bytes"
@@ -37,7 +37,10 @@ func (l listener) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestASlowCallIsKeptAlive(t *testing.T) {
 	heard := make(chan struct{})
 	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
-	add(server, &mcp.Tool{Name: "slow"}, func(context.Context, struct{}) (string, error) { <-heard; return "at last", nil }, "")
+	mcp.AddTool(server, &mcp.Tool{Name: "slow"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+		<-heard
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "at last"}}}, nil, nil
+	})
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 	site := httptest.NewServer(keepAlive(handler, time.Second))
 	defer site.Close()

@@ -1,4 +1,5 @@
-package tools
+// Package keepalive keeps an agent from giving up on a call to an MCP tool that takes long.
+package keepalive
 
 import (
 	"maps"
@@ -9,6 +10,9 @@ import (
 
 // keepAliveInterval is well inside the five minutes after which Node's HTTP client gives up on a silent response.
 const keepAliveInterval = 20 * time.Second
+
+// Handler wraps the handler of an MCP server.
+func Handler(next http.Handler) http.Handler { return keepAlive(next, keepAliveInterval) }
 
 // keepAlive starts the event stream of a call that takes long, such as one that waits for a human, and writes comments to it.
 func keepAlive(next http.Handler, interval time.Duration) http.Handler {

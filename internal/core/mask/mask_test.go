@@ -1,9 +1,9 @@
-package supervisor
+package mask
 
 import "testing"
 
 func TestSecretsAreMaskedWithoutBreakingTheProtocol(t *testing.T) {
-	m := newMasker([]string{"hunter2", "hunter2-longer", `p"a<ss\word`, "first line\nsecond line\n", "result", "12345678", "UTC", ""})
+	m := New([]string{"hunter2", "hunter2-longer", `p"a<ss\word`, "first line\nsecond line\n", "result", "12345678", "UTC", ""})
 	for line, want := range map[string]string{
 		`A=hunter2 B=hunter2-longer TZ=UTC`: `A=[masked] B=[masked] TZ=UTC`,
 		`p"a<ss\word`:                       `[masked]`,
@@ -14,7 +14,7 @@ func TestSecretsAreMaskedWithoutBreakingTheProtocol(t *testing.T) {
 		`{"text":"first line\nsecond line\n"}`:             `{"text":"[masked]\n"}`,
 		`{"type":"result","result":"result","n":12345678}`: `{"type":"result","result":"[masked]","n":12345678}`,
 	} {
-		if got := string(m.mask([]byte(line))); got != want {
+		if got := string(m.Line([]byte(line))); got != want {
 			t.Errorf("%s became %s, want %s", line, got, want)
 		}
 	}
