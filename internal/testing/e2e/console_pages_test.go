@@ -176,7 +176,7 @@ func (d dashboard) newRun() {
 	d.visit("")
 	d.click("button", "New run")
 	d.sees("dialog", "Task")
-	d.press("Draft the notes" + kb.Tab + kb.Tab + "Rel" + kb.Tab + kb.Tab + kb.Tab + "high" + kb.Tab + "haiku")
+	d.press("Draft the notes" + kb.Tab + kb.Tab + kb.Tab + "Rel" + kb.Tab + kb.Tab + kb.Tab + "high" + kb.Tab + "haiku")
 	d.photograph("new-run")
 	d.click("dialog button", "Start the run")
 	d.held("Draft the notes")

@@ -34,6 +34,11 @@ const noteTitles = {
   wrapUp: "Budget",
   failover: "Failover",
   model: "Model",
+  notice: "Not honoured",
+  setup: "Setup",
+  service: "Service",
+  hook: "Hook",
+  mcpCall: "MCP",
 };
 /** The language in which to highlight a tool argument, by its name. */
 const languages = new Map([

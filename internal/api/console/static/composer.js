@@ -1,5 +1,6 @@
 // The box in which a message is written, with completion of mentions and commands.
 
+import { attachmentTray } from "./attachments.js";
 import { fill, h } from "./dom.js";
 import { action } from "./components.js";
 
@@ -9,12 +10,13 @@ import { action } from "./components.js";
  * @param {string} options.label the placeholder
  * @param {string} options.verb the label of the button
  * @param {string} options.draftKey the key under which unsent text survives a reload
- * @param {(text: string) => Promise<void>} options.send
+ * @param {(text: string, attachments: string[]) => Promise<void>} options.send
  * @param {(before: string) => string[][]} [options.suggest] gets the text before the caret, and returns [word, description] pairs
  */
 export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   let options = [];
   let chosen = 0;
+  const tray = attachmentTray();
   const menu = h(".menu", { id: "completions", role: "listbox" });
   const box = h("textarea", {
     rows: 1,
@@ -74,10 +76,11 @@ export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   const onsubmit = action(async () => {
     const text = box.value;
     if (!text.trim()) return;
-    await send(text);
+    await tray.sendWith((attachments) => send(text, attachments));
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
     oninput();
   });
-  const form = h("form.composer", { onsubmit }, menu, box, h("button.primary", verb));
+  const form = h("form.composer", { onsubmit }, menu, tray.chips, box, tray.picker, h("button.primary", verb));
+  tray.takeFrom(form);
   return form;
 }

@@ -1,8 +1,10 @@
 // The dialogs that start a run or open a space.
 
 import { get, post, scope } from "./api.js";
+import { attachmentTray } from "./attachments.js";
 import { h } from "./dom.js";
 import { button, dialog, field, select, spacePage, toast } from "./components.js";
+import { environmentFields, environmentOf } from "./environment.js";
 import { describeNewGoal } from "./format.js";
 
 const modes = ["chat", "plan", "review", "orchestrate"].map((mode) => [mode, mode]);
@@ -46,15 +48,21 @@ function modelFields() {
 async function askForRun() {
   const agents = await get("agents");
   const names = agents.map(({ name }) => [name, name]);
+  const task = field("Task", h("textarea", { name: "prompt", rows: 4, required: true }));
+  const tray = attachmentTray();
+  tray.takeFrom(task);
   const fields = [
-    field("Task", h("textarea", { name: "prompt", rows: 4, required: true })),
+    task,
+    h(".attach", tray.picker, tray.chips),
     await repoField(),
     h(".pair", field("Agent", select({ name: "agent" }, names, agents.find((agent) => agent.default)?.name)), modeField()),
     modelFields(),
+    environmentFields(),
   ];
-  dialog("New run", fields, "Start the run", async ({ repo, model, fallbacks, ...rest }) => {
+  dialog("New run", fields, "Start the run", async ({ repo, model, fallbacks, env, secrets, forward, ...rest }) => {
     const request = { ...requestScope(repo), ...rest, model: model.trim(), fallbacks: fallbacks.split(/[\s,]+/).filter(Boolean) };
-    const { spaceId, goal, runs = [], warnings = [] } = await post("messages", { request });
+    const send = (attachments) => post("messages", { request: { ...request, ...environmentOf({ env, secrets, forward }), attachments } });
+    const { spaceId, goal, runs = [], warnings = [] } = await tray.sendWith(send);
     const notes = [goal && describeNewGoal(goal), ...warnings, ...runs.flatMap((run) => run.warnings ?? [])].filter(Boolean);
     if (notes.length) toast(notes.join(" "));
     location.assign(spacePage(spaceId));

@@ -1,7 +1,9 @@
 // What a run's log says: how it ended, what it cost, and which runs it is related to.
 
+import { attached } from "../attachments.js";
 import { changes } from "../diff.js";
 import { h } from "../dom.js";
+import { notices } from "../environment.js";
 import { codeBlock } from "../highlight.js";
 import { leftOut } from "../left-out.js";
 import { link, markdown } from "../markdown.js";
@@ -23,6 +25,7 @@ export function result(run) {
       callout(outcomeLabel(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
     leftOut(run.id, run.repos),
+    notices(run),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
     (run.plan || run.proposal) &&
       callout("accent", run.plan ? "Plan" : "Proposal", planView(run), awaitsApproval(run) && h(".actions", approvePlan(run))),
@@ -59,6 +62,7 @@ export function facts(run) {
     "CPU time": run.cpuMs && `${count(Math.ceil(run.cpuMs / 100) / 10)}s`,
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
+    Attached: attached(run.attachments),
     Sandbox: run.sandbox,
     Host: run.host,
     Denied: run.deniedActions?.map(({ tool, detail, reason }) => h("div", h("code", detail ?? tool), h(".sub", reason))),

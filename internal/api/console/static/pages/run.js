@@ -5,6 +5,7 @@ import { composer } from "../composer.js";
 import { deleteWorkButton } from "../delete-space.js";
 import { diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
+import { previewButton, servicesView } from "../environment.js";
 import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../inbox-cards.js";
@@ -30,12 +31,13 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
   const views = tabs(transcript.tools, {
     Transcript: fill(scroller, transcript.element),
     Diff: () => diffView(log, views.reload),
+    Services: () => servicesView(log, views.reload),
     Prompt: async () => {
       const { system, opening } = await get(`${path}/prompt`);
       return [h("h2", "First message"), h("pre", opening), h("h2", "System prompt"), h("pre", system)];
     },
   });
-  const steer = composer({ label: `Write to ${log.agentName}`, verb: "Send", draftKey: path, send: (text) => send(log, text) });
+  const steer = composer({ label: `Write to ${log.agentName}`, verb: "Send", draftKey: path, send: (...message) => send(log, ...message) });
   root.classList.add("full");
   fill(
     root,
@@ -61,7 +63,7 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
         h("code", shortId(log.id)),
       ),
     ]);
-    draw(controls, [closed(log), Boolean(log.paused || log.pausedBy), log.canRetry], () => buttons(log, viewer));
+    draw(controls, [closed(log), Boolean(log.paused || log.pausedBy), log.canRetry, log.services], () => buttons(log, viewer));
     draw(verdict, log, result);
     draw(details, log, facts);
     draw(family, lineage, () => tree(lineage, log.id));
@@ -70,7 +72,7 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
       approvals.filter(({ runId }) => lineage.some((member) => member.id === runId)),
       approvalCard,
     );
-    steer.querySelector("button").textContent = closed(log) ? "Reply" : "Steer";
+    steer.querySelector("button.primary").textContent = closed(log) ? "Reply" : "Steer";
   });
 }
 
@@ -92,8 +94,8 @@ async function diffView(log, reload) {
 }
 
 /** Steers a run. If the run has ended, the message starts a new one, and the page moves to that. */
-async function send(log, text) {
-  const receiver = await post(`runs/${log.id}/steer`, { text });
+async function send(log, text, attachments) {
+  const receiver = await post(`runs/${log.id}/steer`, { text, attachments });
   if (receiver.chainId !== log.chainId) location.assign(runPage(receiver.id));
   else if (receiver.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
   else toast(`${log.agentName} gets it at the next step.`);
@@ -114,6 +116,7 @@ function buttons(log, viewer) {
       button("Stop", stop, "danger"),
     ],
     log.canRetry && button("Retry", retry, "primary"),
+    !log.spawnedBy && previewButton(log),
     viewer.temporalUi && button("Workflow ↗", workflow),
   ];
 }

@@ -1,6 +1,7 @@
 // One space's conversation, with the run that is at work in it.
 
 import { get, post, scope } from "../api.js";
+import { attached } from "../attachments.js";
 import { composer } from "../composer.js";
 import { deleteSpaceButton } from "../delete-space.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
@@ -24,11 +25,11 @@ const commands = [
 const entry = (author, meta, body) =>
   h("article.message", avatar(author), h(".what", h(".byline", h("strong", author), meta), body));
 
-const messageView = ({ author, fromAgent, chainId, text, time }) =>
+const messageView = ({ author, fromAgent, chainId, text, time, attachments }) =>
   entry(
     author,
     [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "see the run")],
-    markdown(text),
+    [markdown(text), attached(attachments)],
   );
 
 /** @param {string} path the route of a private space */
@@ -88,8 +89,8 @@ export async function space({ root, id, viewer, retitle, signal }) {
       ? [...commands, ...skills().map(({ name, description }) => [`/skill:${name}`, description])]
       : []),
   ];
-  async function send(prompt) {
-    const { note, goal } = await post("messages", { request: { ...scope, space: place.id, prompt }, steer: true });
+  async function send(prompt, attachments) {
+    const { note, goal } = await post("messages", { request: { ...scope, space: place.id, prompt, attachments }, steer: true });
     if (note) toast(note);
     if (goal) toast(describeNewGoal(goal));
     scroller.scrollTop = scroller.scrollHeight;
