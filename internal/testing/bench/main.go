@@ -36,6 +36,7 @@ var rows = []row{
 	{"xfs", func(l *lab) []result { return start(l, "xfs", 0.7) }},
 	{"btrfs", func(l *lab) []result { return start(l, "btrfs", 0.15) }},
 	{"large", large},
+	{"services", withServices},
 }
 
 func main() {
