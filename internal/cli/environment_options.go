@@ -50,7 +50,7 @@ func addAttachFlag(cmd *cobra.Command, files *[]string) {
 }
 
 // looksSecret matches the NAME=VALUE of a variable that probably holds a secret: by its name, or as a URL with a password.
-var looksSecret = regexp.MustCompile(`(?i)^\w*(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|DSN)(_\w*)?=|=\w[\w+]*://[^/\s]*:[^/\s]+@`)
+var looksSecret = regexp.MustCompile(`(?i)^\w*(SECRET|TOKEN|PASSWORD|PASSWD|PASS|PASSPHRASE|_PWD|_AUTH|SALT|KEY|CREDENTIALS?|DSN)(_\w*)?=|=\w[\w+]*://[^/\s]*:[^/\s]+@`)
 
 // environment reads the flags. It returns what goes into the request, and the values of the secrets, which go with the caller's keys.
 func (a *app) environment(opts environmentOptions) (run.Environment, credential.Set, error) {
@@ -76,6 +76,9 @@ func (a *app) environment(opts environmentOptions) (run.Environment, credential.
 		}
 	}
 
+	if len(values) > 0 {
+		a.notef("Taken as secrets: %s. Name any other with --secret.", strings.Join(slices.Sorted(maps.Keys(values)), ", "))
+	}
 	for _, pair := range opts.pairs {
 		name, value, given := strings.Cut(pair, "=")
 		if !given {
@@ -185,7 +188,7 @@ func (a *app) upload(ctx context.Context, workspace string, files []string) ([]s
 	for _, file := range files {
 		content, err := readAtMost(file, run.MaxAttachmentBytes)
 		if err != nil {
-			return nil, run.Invalidf("--attach takes a file of up to %s: %v", run.MaxAttachmentBytes, err)
+			return nil, run.Invalidf("--attach: %v", err)
 		}
 		route := client.Route(url.Values{"name": {filepath.Base(file)}, "workspace": {workspace}}, "attachments")
 		attachment, err := client.Put[run.Attachment](ctx, a.api, route, content)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -23,16 +24,22 @@ func (m *Manager) NoteToken(spaceID, token string) error {
 	if err != nil {
 		return fmt.Errorf("record the token's fingerprint: %w", err)
 	}
-	_, err = file.WriteString(snapshot.Fingerprint(token))
+	_, err = file.WriteString(mask.Fingerprint(token))
 	return errors.Join(err, file.Close())
 }
 
-func (m *Manager) masker(spaceID string) (*snapshot.Masker, error) {
+// Fingerprints returns a line for each token and secret that a space's agents have had.
+func (m *Manager) Fingerprints(spaceID string) (string, error) {
 	fingerprints, err := os.ReadFile(filepath.Join(m.root(spaceID), tokensFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read the tokens' fingerprints: %w", err)
+		return "", fmt.Errorf("read the tokens' fingerprints: %w", err)
 	}
-	return snapshot.NewMasker(string(fingerprints)), nil
+	return string(fingerprints), nil
+}
+
+func (m *Manager) masker(spaceID string) (*snapshot.Masker, error) {
+	fingerprints, err := m.Fingerprints(spaceID)
+	return snapshot.NewMasker(fingerprints), err
 }
 
 // LastSaved returns the work of a space's last save on this host.

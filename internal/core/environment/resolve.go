@@ -143,7 +143,8 @@ func (r *resolver) addVariables(repo Repo) {
 func (r *resolver) hasSecrets(repo Repo, secrets []string, fromTeam bool, consequence string) bool {
 	for _, name := range secrets {
 		if !r.HasSecret(name, fromTeam) {
-			r.notice(repo, "%s, since the secret %s has no value: pass it with --secret %[2]s, or store it with `dispatch credentials set %[2]s --provider secret`.", consequence, name)
+			r.notice(repo, "%s, since the secret %s has no value of %d characters or more: "+
+				"pass it with --secret %[2]s, or store it with `dispatch credentials set %[2]s --provider secret`.", consequence, name, run.MinSecretBytes)
 			return false
 		}
 	}

@@ -23,6 +23,8 @@ var jsonText = regexp.MustCompile(`"(?:type|subtype|method|role|kind|status|sess
 type Masker struct {
 	// forms are the ways in which the secrets may be spelled in the output, the longest first.
 	forms [][]byte
+	// earlier finds the secrets of a space's earlier runs, which may still be in its files.
+	earlier Fingerprints
 }
 
 // New returns a Masker for the secrets. It skips those that are shorter than run.MinSecretBytes.
@@ -53,6 +55,26 @@ func New(secrets []string) Masker {
 	return m
 }
 
+// WithEarlier returns a Masker that also masks the secrets with the given fingerprints.
+func (m Masker) WithEarlier(fingerprints string) Masker {
+	m.earlier = ParseFingerprints(fingerprints)
+	return m
+}
+
+// Spellings returns the ways in which the secrets may appear in output.
+func (m Masker) Spellings() [][]byte { return m.forms }
+
+// forText returns a Masker that knows the values of those earlier secrets which are in a text.
+func (m Masker) forText(text []byte) Masker {
+	found := m.earlier.Find(text)
+	if len(found) == 0 {
+		return Masker{forms: m.forms}
+	}
+	forms := slices.Concat(m.forms, found)
+	slices.SortStableFunc(forms, func(a, b []byte) int { return len(b) - len(a) })
+	return Masker{forms: slices.CompactFunc(forms, bytes.Equal)}
+}
+
 // escapeJSON returns text as it would appear between the quotes of a JSON string.
 func escapeJSON(text string, escapeHTML bool) string {
 	var out strings.Builder
@@ -65,6 +87,7 @@ func escapeJSON(text string, escapeHTML bool) string {
 // Line returns a line with the secrets replaced. In a line of JSON it changes only string values, so that a secret which
 // happens to be a number or a word of the agent's protocol does not break a message.
 func (m Masker) Line(line []byte) []byte {
+	m = m.forText(line)
 	if !slices.ContainsFunc(m.forms, func(form []byte) bool { return bytes.Contains(line, form) }) {
 		return line
 	}
@@ -87,7 +110,9 @@ func (m Masker) replace(text []byte) []byte {
 }
 
 // Text returns text with the secrets replaced.
-func (m Masker) Text(text string) string { return string(m.replace([]byte(text))) }
+func (m Masker) Text(text string) string {
+	return string(m.forText([]byte(text)).replace([]byte(text)))
+}
 
 // File returns a file's content without the secrets, and reports whether it held any. In a binary file, such as a database,
 // each is overwritten in place, so that nothing moves.

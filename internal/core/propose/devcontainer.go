@@ -13,7 +13,9 @@ import (
 var (
 	// containerVariable matches a reference in devcontainer.json. Its group is the variable's name, if it is one of the environment.
 	containerVariable = regexp.MustCompile(`\$\{(?:(?:localEnv|containerEnv):(\w+)[^}]*|(?:container|local)WorkspaceFolder)\}`)
-	needsRoot         = regexp.MustCompile(`\b(sudo|apt|apt-get|apk|dnf|yum|docker)\b`)
+	// literalDollar matches a dollar sign that starts no reference, and the character after it.
+	literalDollar = regexp.MustCompile(`\$([^{]|$)`)
+	needsRoot     = regexp.MustCompile(`\b(sudo|apt|apt-get|apk|dnf|yum|docker)\b`)
 )
 
 // devContainer takes a dev container's variables, and the commands with which it prepares the repo.
@@ -37,7 +39,7 @@ func (p *proposer) devContainer() {
 			if err := run.ValidateVariable(variable.Str, value.Str); err != nil {
 				p.note("%s: %v.", name, err)
 			} else if value.Type == gjson.String {
-				p.setEnv(variable.Str, withOurVariables(value.Str))
+				p.setEnv(variable.Str, withOurVariables(literalDollar.ReplaceAllString(value.Str, "$$$$$1")))
 			}
 		}
 	}

@@ -17,8 +17,8 @@ func TestAProposalFollowsTheReposFilesAndLoadsAgain(t *testing.T) {
 			[]string{"pnpm install --frozen-lockfile", "check: pnpm run test", "port: 4000"}},
 		{map[string]string{"uv.lock": "", "pyproject.toml": "pytest", "Cargo.toml": ""}, []string{"uv sync --frozen && cargo fetch", "uv run pytest && cargo test"}},
 		{map[string]string{".devcontainer/devcontainer.json": "\ufeff" + `{ // a comment
-			"containerEnv": {"TOKEN": "${localEnv:MY_TOKEN}"}, "onCreateCommand": "sudo apt install x", "postCreateCommand": ["make", "all of it"],}`},
-			[]string{"${MY_TOKEN}", "make 'all of it'", "has no root"}},
+			"containerEnv": {"TOKEN": "${localEnv:MY_TOKEN}", "B": "x$y"}, "onCreateCommand": "sudo apt install x", "postCreateCommand": ["make", "all of it"],}`},
+			[]string{"${MY_TOKEN}", "x$$y", "make 'all of it'", "has no root"}},
 	} {
 		repo := fstest.MapFS{}
 		for name, text := range c.files {

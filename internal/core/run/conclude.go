@@ -105,6 +105,8 @@ func (r Run) runAgainCommand() string {
 // remedyFor tells the user what to do about a failure. A few codes have a remedy of their own, and the rest have their family's.
 func (r Run) remedyFor(failure *Failure) string {
 	switch failure.Code {
+	case CodeRepoFile:
+		return fmt.Sprintf("Mend the file and commit it. Then start a new run, or `dispatch space refresh %s` and `dispatch retry %s`.", r.SpaceName, ShortID(r.ID))
 	case CodeDiskFull:
 		return fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", r.SpaceName)
 	case CodeLimit:

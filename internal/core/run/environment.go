@@ -31,6 +31,9 @@ const (
 // It is below the ephemeral range, and is no development server's default.
 const GatewayPort = 29417
 
+// CodeRepoFile is the code of a failure that a mistake in .dispatch.yaml causes.
+const CodeRepoFile = "repoFile"
+
 // The codes of the debug events about a run's environment.
 const (
 	// CodeNotice says that a part of the repo's set-up is not honoured, and why.

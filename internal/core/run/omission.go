@@ -46,7 +46,7 @@ var omissionPhrases = map[OmissionReason]string{
 	OmittedSecret:     "it looks like a secret, and was never staged",
 	OmittedTooLarge:   "it is over 100 MiB, and was never staged",
 	OmittedNoRoom:     "the host's disk has no room for it, and it was never staged",
-	OmittedToken:      "it holds a token that Dispatch gave to the agent",
+	OmittedToken:      "it holds a token or a secret that the agent was given",
 	OmittedFilter:     "a git filter could not convert it",
 }
 

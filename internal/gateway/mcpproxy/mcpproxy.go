@@ -36,6 +36,8 @@ type Connection struct {
 	Transport mcp.Transport
 	// Complaint, if it is set, returns what the server has said of its own failure.
 	Complaint func() string
+	// Explain, if it is set, replaces the error of a handshake by its cause.
+	Explain func(error) error
 }
 
 // Guard decides whether a call may happen.

@@ -93,11 +93,23 @@ const stderrBytes = 500
 func Local(stdin io.WriteCloser, wait func(stdout, stderr io.Writer) error) Connection {
 	stdout, stdoutWrite := io.Pipe()
 	stderr := &sharedTail{tail: proc.Tail{Limit: stderrBytes}}
+	var ending error
+	ended := make(chan struct{})
 	go func() {
-		ending := wait(stdoutWrite, stderr)
-		stdoutWrite.CloseWithError(cmp.Or(ending, errors.New("it has ended")))
+		ending = cmp.Or(wait(stdoutWrite, stderr), errors.New("it has ended"))
+		close(ended)
+		stdoutWrite.CloseWithError(ending)
 	}()
-	return Connection{Transport: &mcp.IOTransport{Reader: onlyJSON(stdout), Writer: stdin}, Complaint: stderr.sentence}
+	explain := func(err error) error {
+		// A write to a server that has failed can break before its exit is known.
+		select {
+		case <-ended:
+			return ending
+		case <-time.After(closePatience):
+			return err
+		}
+	}
+	return Connection{Transport: &mcp.IOTransport{Reader: onlyJSON(stdout), Writer: stdin}, Complaint: stderr.sentence, Explain: explain}
 }
 
 // maxMessageBytes bounds one message of a local server.

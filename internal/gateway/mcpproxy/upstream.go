@@ -103,6 +103,8 @@ func (u *upstream) start() (*session, error) {
 	err := s.open(ctx, u.Server)
 	if !timer.Stop() {
 		err = fmt.Errorf("it did not answer within %s", run.Duration(timeout))
+	} else if err != nil && s.Explain != nil {
+		err = s.Explain(err)
 	}
 	if err != nil {
 		complaint := s.complaint()

@@ -141,7 +141,8 @@ func (d *driver) beforeStop() (mayFinish bool, err error) {
 		round++
 	}
 	if round == maxStopHooks {
-		return true, nil
+		event := run.Debug(run.CodeHook, "the repo's Stop hook has sent the agent back %d times, and is not asked again", round)
+		return true, d.send("hook "+key(round), note{Event: &event}, nil)
 	}
 
 	// The count of outputs tells this stop from an earlier one, after which the agent was given more to do.

@@ -78,7 +78,7 @@ func (s *Service) Dial(ctx context.Context, target Target) (net.Conn, error) {
 		return nil, run.Invalidf("run %s is just starting or ending: try again in a moment", run.ShortID(r.ID))
 	}
 	if err != nil {
-		return nil, run.Invalidf("%v in the sandbox of run %s", err, run.ShortID(r.ID))
+		return nil, run.Invalidf("%v in the sandbox of run %s: if a service is still starting, `dispatch services %[2]s NAME` shows its log", err, run.ShortID(r.ID))
 	}
 	return conn, nil
 }

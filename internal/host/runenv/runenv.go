@@ -18,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/environment"
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -180,11 +181,13 @@ func (s *Service) Equip(policy sandbox.Policy, e Equipment) sandbox.Policy {
 	return policy
 }
 
-// KeepOutOfWork has a space's saves mask the secrets. It must be called before any sandbox that can write there gets them.
+// KeepOutOfWork has a space's saves, and its later runs, mask the secrets. It must be called before any sandbox that can write there gets them.
 func (s *Service) KeepOutOfWork(spaceID string, secrets map[string]string) error {
 	for name, value := range secrets {
-		if err := s.Trees.NoteToken(spaceID, value); err != nil {
-			return fmt.Errorf("keep the secret %s out of saved work: %w", name, err)
+		for _, spelling := range mask.New([]string{value}).Spellings() {
+			if err := s.Trees.NoteToken(spaceID, string(spelling)); err != nil {
+				return fmt.Errorf("keep the secret %s out of saved work: %w", name, err)
+			}
 		}
 	}
 	return nil

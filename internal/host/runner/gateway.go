@@ -55,8 +55,12 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 	if err := rn.loadSecrets(ctx, r, b, g); err != nil {
 		return nil, err
 	}
+	earlier, err := rn.trees.Fingerprints(r.SpaceID)
+	if err != nil {
+		return nil, err
+	}
+	g.masker = g.masker.WithEarlier(earlier)
 	guard := g.guard
-	var err error
 	g.git, err = gitgate.New(rn.gitConfig(r, b, guard))
 	if err != nil {
 		return nil, fmt.Errorf("open the run's git gateway: %w", err)

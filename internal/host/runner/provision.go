@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/acpagent"
 	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/durable"
@@ -115,6 +116,9 @@ func (rn *Runner) reassignOrFail(ctx context.Context, r run.Run, space run.Space
 		if reassigned {
 			return nil
 		}
+	}
+	if run.IsInvalid(buildErr) && strings.HasPrefix(buildErr.Error(), teamfile.RepoFileName) {
+		return &run.Failure{Family: run.SandboxInfrastructure, Code: run.CodeRepoFile, Message: "The repo's settings have a mistake: " + buildErr.Error()}
 	}
 	return run.Failf(run.SandboxInfrastructure, "The space could not be set up: %v", buildErr)
 }

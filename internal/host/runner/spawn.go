@@ -103,6 +103,9 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief, found keyring.S
 		return err
 	}
 	spec := shim.Spec{Command: command, GatewaySocket: folder.socket(), Secrets: secrets, Unobserved: !rn.observeWrites}
+	if spec.Fingerprints, err = rn.trees.Fingerprints(r.SpaceID); err != nil {
+		return err
+	}
 	rn.host.ApplyTotalLimits(&spec)
 	return shim.Start(ctx, rn.host.Shim, folder.shim(), spec)
 }

@@ -34,6 +34,8 @@ type Spec struct {
 	GatewaySocket string `json:"gatewaySocket"`
 	// Secrets are values that the agent holds. They are masked wherever they appear in its output.
 	Secrets []string `json:"secrets,omitempty"`
+	// Fingerprints identify the secrets of the space's earlier runs, which are masked too.
+	Fingerprints string `json:"fingerprints,omitempty"`
 	// Abandon is how long the agent may run with no Conn attached, before the shim stops it. The default is 24 hours.
 	Abandon time.Duration `json:"abandon"`
 	// Unobserved turns off the reports of denied writes. The sandbox still refuses those writes.

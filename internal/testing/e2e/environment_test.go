@@ -139,6 +139,10 @@ func TestTheReposEnvironment(t *testing.T) {
 scenes:
   - when: CASE-variables
     steps: [{shell: 'echo "$PLAIN $FROM_FILE $DB_PASSWORD $(id -u)"; curl -s "localhost:$HOST_PORT"'}]
+  - when: CASE-keep
+    steps: [{shell: 'echo "$KEPT" > ~/kept; echo "$KEPT" > .env'}]
+  - when: CASE-recall
+    steps: [{shell: cat .env}]
   - when: CASE-commit
     steps: [{shell: "echo x > x; git add x; git commit -m x"}]
   - when: CASE-log
@@ -167,6 +171,13 @@ scenes:
 				w.t.Errorf("the agent is root: %s", result)
 			}
 		},
+		"a secret stays masked in the space's next run": func(w *world) {
+			first := w.run("CASE-keep", "--env-file", w.write("kept.env", "KEPT=marker-kept-81"), "--secret", "KEPT")
+			next := w.run("CASE-recall", "--space", first.SpaceID)
+			if result := textOf(w.delivered(next), run.EventToolResult); !strings.Contains(result, mask.Masked) || strings.Contains(string(w.lastExchange(next.ID).Body), "marker-kept") {
+				w.t.Errorf("the next run saw %q", result)
+			}
+		},
 		"setup streams, files are carried, and a tracked git hook runs": func(w *world) {
 			w.repo = w.newRepo("hooks/app", map[string]string{
 				".dispatch.yaml":       "setup: echo preparing; cp local.cfg seen\ncarry: [local.cfg]\n",
@@ -193,7 +204,7 @@ scenes:
 		"a mistake in the file is refused": func(w *world) {
 			w.repo = w.newRepo("typo/app", map[string]string{".dispatch.yaml": "servics: {}"})
 			o := w.try("run", "CASE-log")
-			w.mentions("the error", o.stdout+o.stderr, ".dispatch.yaml:1", "services")
+			w.mentions("the error", o.stdout+o.stderr, ".dispatch.yaml:1", "services", "space refresh")
 		},
 		"a subfolder and a command are understood": func(w *world) {
 			w.repo = w.newRepo("commands/app", map[string]string{"pkg/AGENTS.md": "Use tabs here.", ".claude/commands/ship.md": "Ship it to $1."})

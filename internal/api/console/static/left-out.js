@@ -17,7 +17,7 @@ const reasons = {
   secret: "it looks like a secret, and was never staged",
   too_large: "it is over 100 MiB, and was never staged",
   no_room: "the host's disk has no room for it, and it was never staged",
-  token: "it holds a token that Dispatch gave to the agent",
+  token: "it holds a token or a secret that the agent was given",
   filter: "a git filter could not convert it",
 };
 

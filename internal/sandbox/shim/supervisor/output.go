@@ -46,8 +46,8 @@ func splitLines(from io.Reader, limit int, emit func(line []byte, cut int64)) {
 }
 
 // copyStdout journals the agent's stdout. Once that goes over its limit, it calls stop and drops the rest.
-func copyStdout(from io.Reader, to *journal.Writer, secrets []string, meter journal.OutputMeter, stop func()) {
-	splitLines(from, maxStdoutLine, masking(secrets, func(line []byte, cut int64) {
+func copyStdout(from io.Reader, to *journal.Writer, masker mask.Masker, meter journal.OutputMeter, stop func()) {
+	splitLines(from, maxStdoutLine, masking(masker, func(line []byte, cut int64) {
 		if hit := meter.Add(line); hit != nil {
 			stop()
 			to.WriteRetrying(journal.Record{Kind: journal.KindLimit, Limit: hit})
@@ -59,10 +59,10 @@ func copyStdout(from io.Reader, to *journal.Writer, secrets []string, meter jour
 }
 
 // copyStderr journals the agent's stderr. If there is too much, it keeps the start and the end.
-func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
+func copyStderr(from io.Reader, to *journal.Writer, masker mask.Masker) {
 	var total, tailSize, dropped int64
 	var tail []journal.Record
-	splitLines(from, maxStderrLine, masking(secrets, func(line []byte, cut int64) {
+	splitLines(from, maxStderrLine, masking(masker, func(line []byte, cut int64) {
 		size := int64(journal.HeaderSize + len(line))
 		total += size
 		if total <= maxStderr {
@@ -86,7 +86,6 @@ func copyStderr(from io.Reader, to *journal.Writer, secrets []string) {
 }
 
 // masking returns a function that masks each line, and then passes it to emit.
-func masking(secrets []string, emit func(line []byte, cut int64)) func([]byte, int64) {
-	masker := mask.New(secrets)
+func masking(masker mask.Masker, emit func(line []byte, cut int64)) func([]byte, int64) {
 	return func(line []byte, cut int64) { emit(masker.Line(line), cut) }
 }

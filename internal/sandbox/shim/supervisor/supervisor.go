@@ -24,6 +24,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
 	"github.com/dispatch/dispatch/internal/sandbox/shim/bridge"
@@ -90,11 +91,12 @@ func supervise(dir string, ready *os.File) error {
 // after all of those, so that it is always the last.
 func (s *supervisor) journalUntilExit(exited <-chan journal.Exit) {
 	var output sync.WaitGroup
+	masker := mask.New(s.spec.Secrets).WithEarlier(s.spec.Fingerprints)
 	output.Go(func() {
 		meter := journal.OutputMeter{Limit: s.spec.Command.Limits.Output}
-		copyStdout(s.agent.stdout, s.journal, s.spec.Secrets, meter, func() { s.agent.stop(ownGrace) })
+		copyStdout(s.agent.stdout, s.journal, masker, meter, func() { s.agent.stop(ownGrace) })
 	})
-	output.Go(func() { copyStderr(s.agent.stderr, s.journal, s.spec.Secrets) })
+	output.Go(func() { copyStderr(s.agent.stderr, s.journal, masker) })
 	output.Go(func() {
 		for record := range s.agent.records {
 			s.journal.WriteRetrying(record)

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 	"github.com/dispatch/dispatch/internal/sandbox"
@@ -141,7 +142,7 @@ func (s surroundings) startService(service run.Service) (*runningService, error)
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
-		splitLines(output, maxStderrLine, masking(s.Secrets, func(line []byte, _ int64) { running.record(log, line) }))
+		splitLines(output, maxStderrLine, masking(mask.New(s.Secrets), func(line []byte, _ int64) { running.record(log, line) }))
 	}()
 	go func() {
 		if running.status = <-exited; running.status == 0 {
