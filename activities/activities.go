@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/runner"
+	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -25,6 +26,7 @@ import (
 type Activities struct {
 	Runs        *runs.Service
 	Automations *automations.Service
+	Spaces      *spaces.Manager
 	Runner      *runner.Runner
 	// Orphaned asks the reconciler to look at a run now, because its workflow may be gone.
 	Orphaned func(runID string)
@@ -43,6 +45,7 @@ func Register(w worker.ActivityRegistry, a *Activities) {
 	registerAction(w, contract.Close, a.Close)
 	register(w, contract.Finalize, a.Finalize)
 	registerAction(w, contract.Control, a.Control)
+	register(w, contract.ProbeStep, a.ProbeStep)
 	register(w, contract.AwaitChain, a.AwaitChain)
 
 	register(w, contract.ReadGoal, a.ReadGoal)

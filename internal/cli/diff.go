@@ -11,13 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (a *app) diffCommand() *cobra.Command {
 	var stat bool
-	var edit string
+	var edit, step string
 	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+		if step != "" {
+			return a.printPatch(ctx, client.Route(url.Values{"step": {step}, "stat": {strconv.FormatBool(stat)}}, "runs", args[0], "diff"))
+		}
 		work, err := a.findWork(ctx, args[0], edit)
 		if err != nil {
 			return err
@@ -28,18 +32,23 @@ func (a *app) diffCommand() *cobra.Command {
 		}
 		defer a.warnOfLeftOut(work.ID, work.Repos)
 
-		route := work.route("diff", url.Values{"stat": {strconv.FormatBool(stat)}})
-		if !isTerminal(a.Out) {
-			// A file or pipe gets the patch byte for byte, so that `git apply` accepts it.
-			return a.api.Download(ctx, route, a.Out)
-		}
-		patch, patchWriter := io.Pipe()
-		go func() { patchWriter.CloseWithError(a.api.Download(ctx, route, patchWriter)) }()
-		return a.printColouredPatch(patch)
+		return a.printPatch(ctx, work.route("diff", url.Values{"stat": {strconv.FormatBool(stat)}}))
 	})
 	cmd.Flags().BoolVar(&stat, "stat", false, "print a line for each file")
+	cmd.Flags().StringVar(&step, "step", "", "only what step `N` changed, or the steps A..B")
 	addEditFlag(cmd, &edit)
+	cmd.MarkFlagsMutuallyExclusive("step", "edit")
 	return cmd
+}
+
+func (a *app) printPatch(ctx context.Context, route string) error {
+	if !isTerminal(a.Out) {
+		// A file or pipe gets the patch byte for byte, so that `git apply` accepts it.
+		return a.api.Download(ctx, route, a.Out)
+	}
+	patch, patchWriter := io.Pipe()
+	go func() { patchWriter.CloseWithError(a.api.Download(ctx, route, patchWriter)) }()
+	return a.printColouredPatch(patch)
 }
 
 // patchStyles gives the style of a patch's line by its first byte. The 'd' is that of "diff --git".

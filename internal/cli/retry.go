@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,13 +20,14 @@ func (a *app) retryCommand() *cobra.Command {
 	var failed bool
 	var model run.Model
 	var secrets []string
+	var fromStep *int
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
 	cmd := command("retry [RUN...]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
 		switch {
 		case !failed && len(args) != 1:
 			return run.Invalidf("name one run, or give --failed to retry many")
-		case failed && model != "":
-			return run.Invalidf("--model goes with one run, not with --failed")
+		case failed && (model != "" || fromStep != nil):
+			return run.Invalidf("--model and --from-step go with one run, not with --failed")
 		case failed:
 			if len(args) > 0 {
 				bulk.Runs = args
@@ -32,6 +35,11 @@ func (a *app) retryCommand() *cobra.Command {
 			return a.retryFailed(ctx, bulk, opts.json)
 		case bulk.DryRun || bulk.Filter != (api.Filter{}):
 			return run.Invalidf("--dry-run and the filters go with --failed, not with one run")
+		}
+		if fromStep != nil {
+			forked := runOptions{watch: opts, environment: environmentOptions{secrets: secrets}}
+			forked.space.request.Model = model
+			return a.fork(ctx, &forked, run.ForkPoint{Run: args[0], Step: *fromStep}, nil)
 		}
 		message := api.Message{Model: model, Caller: a.watchingCaller(opts)}
 		message.Keys = append(message.Keys, a.secretsFor(ctx, secrets)...)
@@ -43,6 +51,14 @@ func (a *app) retryCommand() *cobra.Command {
 	})
 	opts.addFlags(cmd)
 	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
+	cmd.Flags().Func("from-step", "go on from just after step `N`, in a new space, as fork does", func(text string) error {
+		step, err := strconv.Atoi(text)
+		if err != nil {
+			return errors.New("give a step's number, from `dispatch steps`")
+		}
+		fromStep = &step
+		return nil
+	})
 	cmd.Flags().BoolVar(&failed, "failed", false, "retry the named runs, or else every failed one, unless it was stopped, recovered, retried or superseded")
 	cmd.Flags().BoolVar(&bulk.DryRun, "dry-run", false, "only list what would be retried")
 	cmd.Flags().Var(durationFlag{&bulk.Pace}, "pace", "the time between the starts of two retries")

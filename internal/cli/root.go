@@ -30,6 +30,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Work",
 		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
+	addGroup(root, "Rewind", a.stepsCommand(), a.forkCommand(), a.replayCommand(), a.recordCommand(), a.bisectCommand())
 	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
 	addGroup(root, "Watch",
 		a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(),

@@ -165,8 +165,11 @@ func (o *runOptions) setBudget(text string) error {
 func (a *app) completeRequest(ctx context.Context, opts *runOptions, args []string) error {
 	request := &opts.space.request
 	var err error
-	if request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
-		return err
+	// A fork needs no prompt.
+	if len(args) > 0 || request.Fork == nil {
+		if request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
+			return err
+		}
 	}
 	if opts.schemaFile != "" {
 		if err := readJSONFile(opts.schemaFile, &request.OutputSchema); err != nil {

@@ -85,6 +85,7 @@ func formatLineage(log run.Log) string {
 	return commaList(
 		formatAttempt(log),
 		labelled("subagent of", run.ShortID(log.SpawnedBy)),
+		log.Branching(),
 		labelled("after", run.ShortID(log.ParentRunID)),
 		labelled("recovered as", run.ShortID(log.NextRunID)),
 		labelled("retried as", run.ShortID(log.RetriedAs)),

@@ -11,15 +11,15 @@ import (
 )
 
 func (a *app) treeCommand() *cobra.Command {
-	return queryCommand(a, "tree RUN", "Show a run among its recoveries, retries and subagents", runArgRoute("lineage"), a.printLineage)
+	return queryCommand(a, "tree RUN", "Show a run among its recoveries, retries, subagents and forks", runArgRoute("lineage"), a.printLineage)
 }
 
 // printLineage prints runs as an indented tree. The server lists each run after its parent.
 func (a *app) printLineage(lineage []run.Log) {
 	var total run.Usage
-	depths := map[string]int{"": -1} // The root has no parent id, which gives it depth 0.
+	depths := map[string]int{lineage[0].BranchedFrom(): -1} // This gives the root depth 0.
 	for _, log := range lineage {
-		depth := depths[cmp.Or(log.ParentRunID, log.SpawnedBy)] + 1
+		depth := depths[cmp.Or(log.ParentRunID, log.SpawnedBy, log.BranchedFrom())] + 1
 		depths[log.ID] = depth
 		branch := ""
 		if depth > 0 {
@@ -29,6 +29,8 @@ func (a *app) printLineage(lineage []run.Log) {
 		switch {
 		case log.SpawnedBy != "":
 			kind = "subagent for " + strconv.Quote(run.Headline(log.Task, 30))
+		case log.Branching() != "":
+			kind = log.Branching()
 		case depth > 0 && log.ChainID == log.ID:
 			kind = "retried by " + log.RequestedBy
 		}

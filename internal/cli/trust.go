@@ -20,7 +20,7 @@ type trustOptions struct {
 func (a *app) trustCommand() *cobra.Command {
 	var opts trustOptions
 	cmd := command("trust", "Show and accept what a repo's settings ask for beyond the sandbox", func(ctx context.Context, _ []string) error {
-		repos, err := a.reposToTrust(ctx, &opts.repo)
+		repos, err := a.repoLocations(ctx, &opts.repo)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (a *app) trustCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) reposToTrust(ctx context.Context, opts *spaceOptions) ([]string, error) {
+func (a *app) repoLocations(ctx context.Context, opts *spaceOptions) ([]string, error) {
 	request, _, err := a.resolveSpace(ctx, opts)
 	if err != nil {
 		return nil, err

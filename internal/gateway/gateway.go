@@ -25,6 +25,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/egress"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/gateway/mcpproxy"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 	"github.com/dispatch/dispatch/internal/platform/unixsock"
 )
 
@@ -56,6 +57,8 @@ type Config struct {
 	// Secrets masks the run's secrets in each request to a model. A model that has never seen one cannot repeat it in
 	// pieces, which no mask on its streamed reply could catch.
 	Secrets mask.Masker
+	// Tape, if not nil, records the model's replies, or plays them back.
+	Tape *tape.Tape
 	// Git, if not nil, is served under /git/ to requests that carry the token.
 	Git http.Handler
 	// Proxy, if not nil, takes HTTP proxy requests. It checks the token itself.

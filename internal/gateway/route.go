@@ -85,7 +85,7 @@ func (a api) match(r *http.Request) (request modelRequest, allowed bool) {
 // serveModel checks a request for the model's API and forwards it.
 func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 	request, allowed := apis[g.api].match(r)
-	if !allowed {
+	if !allowed || (request.format == nil && g.config.Tape.Playing()) {
 		g.refuse(w, http.StatusNotFound, fmt.Sprintf("the gateway does not serve %s %s: this run may use the inference endpoints under %s only",
 			r.Method, run.Headline(r.URL.Path, 200), apis[g.api].mount))
 		return
@@ -115,7 +115,7 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 
 // forward gets the response to a request, and has a reverse proxy stream it to the agent.
 func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, request modelRequest) {
-	answer := g.answer
+	answer := g.answerOnTape
 	if request.format == nil {
 		answer = g.sendUnbilled
 	}
@@ -140,3 +140,12 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, request modelR
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// answerOnTape is answer, for a run that records its replies or plays another's.
+func (g *Gateway) answerOnTape(ctx context.Context, request modelRequest) (*http.Response, error) {
+	response, err := g.config.Tape.Reply(ctx, request.Body, func() (*http.Response, error) { return g.answer(ctx, request) })
+	if failure, ok := errors.AsType[*run.Failure](err); ok && failure.Code == run.CodeRecordingEnded {
+		return g.notAdmitted(failure)
+	}
+	return response, err
+}

@@ -111,5 +111,5 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 	if err := p.prepare(); err != nil {
 		return Command{}, err
 	}
-	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Dir, "/"), Gateway: p.Gateway, Bounds: s.bounds(p), Surroundings: p.Surroundings}, nil
+	return Command{Argv: argv, Env: s.environment(p), Dir: cmp.Or(p.Alias.Inside(p.Dir), "/"), Gateway: p.Gateway, Bounds: s.bounds(p), Surroundings: p.Surroundings}, nil
 }

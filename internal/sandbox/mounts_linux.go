@@ -100,6 +100,11 @@ func (s *Sandbox) mounts(p Policy) []mount {
 	for _, path := range p.ReadOnly {
 		mounts = append(mounts, mount{bindReadOnly, path, filepath.Clean(path)})
 	}
+	for _, m := range slices.Clone(mounts) {
+		if second := p.Alias.Inside(m.path); second != m.path {
+			mounts = append(mounts, mount{m.kind, m.source, second})
+		}
+	}
 	for _, private := range s.view.private() {
 		// A private folder below /tmp is also masked if it leads to a mount point. The folders on the way would
 		// otherwise be writable, and stray writes there would seem to succeed.

@@ -14,6 +14,8 @@ import (
 
 // Policy says what one process may use. All paths are absolute, and are the same inside as on the host.
 type Policy struct {
+	// Alias, where the sandbox has mounts of its own, shows a folder at a second path too. The process starts under that path.
+	Alias Alias `json:"alias,omitzero"`
 	// Dir is the working directory; the default is the root.
 	Dir string
 	// Writable and ReadOnly must exist. Where they are nested, the deeper path decides. A path that is in both is read-only.
@@ -114,4 +116,23 @@ func resolved(path string) string {
 		return target
 	}
 	return filepath.Clean(path)
+}
+
+// Alias is a second path for a folder and all that is mounted in it. The zero value changes no path.
+type Alias struct {
+	Path string `json:"path"`
+	As   string `json:"as"`
+}
+
+// Inside returns the second path of a path of the host.
+func (a Alias) Inside(path string) string { return move(path, a.Path, a.As) }
+
+// OnHost undoes Inside.
+func (a Alias) OnHost(path string) string { return move(path, a.As, a.Path) }
+
+func move(path, from, to string) string {
+	if from == "" || !within(from, path) {
+		return path
+	}
+	return to + path[len(from):]
 }

@@ -153,9 +153,18 @@ func (r Reader) Ended(ctx context.Context, runID string) (bool, error) {
 
 // EachEvent calls visit for each stored event of a run, in order. It keeps only one page in memory at a time.
 func (r Reader) EachEvent(ctx context.Context, runID string, visit func(run.Event)) error {
+	return r.eachEvent(ctx, `events WHERE run_id = $1`, runID, visit)
+}
+
+// EachEventButText is EachEvent without the pieces of the model's replies, which are most of a run's events.
+func (r Reader) EachEventButText(ctx context.Context, runID string, visit func(run.Event)) error {
+	return r.eachEvent(ctx, `events WHERE run_id = $1 AND reply = ''`, runID, visit)
+}
+
+func (r Reader) eachEvent(ctx context.Context, from, runID string, visit func(run.Event)) error {
 	var after int64
 	for {
-		page, err := r.Events(ctx, runID, after)
+		page, err := r.page(ctx, from, runID, after)
 		if err != nil {
 			return err
 		}

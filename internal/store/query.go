@@ -28,7 +28,7 @@ var errStopScan = errors.New("enough rows have been read")
 func queryRows[T any](ctx context.Context, r Reader, action string, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", action, err)
+		return nil, fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	defer rows.Close()
 	records := []T{}
@@ -39,12 +39,12 @@ func queryRows[T any](ctx context.Context, r Reader, action string, scan func(*s
 			break
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", action, err)
+			return nil, fmt.Errorf("%s: %w", action, QueryError{err})
 		}
 		records = append(records, record)
 	}
 	if err := rows.Err(); err != nil {
-		return nil, fmt.Errorf("%s: %w", action, err)
+		return nil, fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	return records, nil
 }
@@ -63,7 +63,7 @@ func queryDoc[T any](ctx context.Context, r Reader, name, query string, args ...
 		return record, fmt.Errorf("%s: %w", name, ErrNotFound)
 	}
 	if err != nil {
-		return record, fmt.Errorf("read %s: %w", name, err)
+		return record, fmt.Errorf("read %s: %w", name, QueryError{err})
 	}
 	return record, nil
 }
@@ -72,7 +72,7 @@ func queryDoc[T any](ctx context.Context, r Reader, name, query string, args ...
 func queryValue[T any](ctx context.Context, r Reader, action, query string, args ...any) (T, error) {
 	var value T
 	if err := r.db.QueryRowContext(ctx, query, args...).Scan(&value); err != nil {
-		return value, fmt.Errorf("%s: %w", action, err)
+		return value, fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	return value, nil
 }
@@ -112,7 +112,7 @@ func queryByPrefix[T any](ctx context.Context, r Reader, noun, table, prefix str
 // execute runs a statement that returns no rows.
 func (tx *Tx) execute(ctx context.Context, action, statement string, args ...any) error {
 	if _, err := tx.tx.ExecContext(ctx, statement, args...); err != nil {
-		return fmt.Errorf("%s: %w", action, err)
+		return fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	return nil
 }
@@ -121,11 +121,11 @@ func (tx *Tx) execute(ctx context.Context, action, statement string, args ...any
 func (tx *Tx) executeAffected(ctx context.Context, action, statement string, args ...any) (bool, error) {
 	result, err := tx.tx.ExecContext(ctx, statement, args...)
 	if err != nil {
-		return false, fmt.Errorf("%s: %w", action, err)
+		return false, fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	affected, err := result.RowsAffected()
 	if err != nil {
-		return false, fmt.Errorf("%s: %w", action, err)
+		return false, fmt.Errorf("%s: %w", action, QueryError{err})
 	}
 	return affected > 0, nil
 }
@@ -165,3 +165,8 @@ func (w *where) String() string {
 
 // folded returns a name in the form in which names are indexed and compared: valid text, in lower case.
 func folded(name string) string { return strings.ToLower(run.Readable(name)) }
+
+// QueryError marks an error of the database itself, such as an outage, among the other causes for which some work may fail.
+type QueryError struct{ error }
+
+func (e QueryError) Unwrap() error { return e.error }

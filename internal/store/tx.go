@@ -44,7 +44,7 @@ func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
 func (s *Store) begin(ctx context.Context) (*Tx, error) {
 	raw, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, fmt.Errorf("begin a transaction: %w", err)
+		return nil, fmt.Errorf("begin a transaction: %w", QueryError{err})
 	}
 	return &Tx{Reader: Reader{raw}, tx: raw, postgres: s.Shared()}, nil
 }
@@ -61,7 +61,7 @@ func (s *Store) commit(ctx context.Context, tx *Tx) error {
 		return err
 	}
 	if err := tx.tx.Commit(); err != nil {
-		return fmt.Errorf("commit the transaction: %w", err)
+		return fmt.Errorf("commit the transaction: %w", QueryError{err})
 	}
 	for _, callback := range tx.after {
 		callback()

@@ -32,6 +32,9 @@ type builder struct {
 }
 
 func (b *builder) build(ctx context.Context, sources []run.Source) error {
+	if b.startChain != nil {
+		return b.fork(ctx)
+	}
 	for _, src := range sources {
 		if err := b.add(ctx, src); err != nil {
 			return err
@@ -46,8 +49,15 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 	if err != nil {
 		return err
 	}
-	request := newTreeRequest(b.scope, src, p)
-	d, err := b.claim(request)
+	if err := b.addPlanned(ctx, src, p); err != nil {
+		return err
+	}
+	b.requestRefill(newTreeRequest(b.scope, src, p))
+	return nil
+}
+
+func (b *builder) addPlanned(ctx context.Context, src run.Source, p plan) error {
+	d, err := b.claim(newTreeRequest(b.scope, src, p))
 	if err != nil {
 		return err
 	}
@@ -81,8 +91,6 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 		r.SetupDue = r.Setup != "" && !d.setUp
 		b.repos = append(b.repos, r)
 	}
-
-	b.requestRefill(request)
 	return nil
 }
 

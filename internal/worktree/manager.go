@@ -31,6 +31,8 @@ type Manager struct {
 	// Authorize supplies the credentials for fetching from a URL. It is optional, and must be set before first use.
 	// It serves the work that nobody in particular has asked for, such as a repair. For gives a caller its own.
 	Authorize AuthorizeFunc
+	// startChain is the one that was passed to StartFrom.
+	startChain func(context.Context) ([]run.CheckpointContent, error)
 	// scope is the one that was passed to For.
 	scope string
 	// Output, if it is set, gets what the setup commands print while this Manager waits for them.

@@ -134,21 +134,42 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 		return r, err
 	}
 	defer m.bin.Release(scratch)
-	masker, err := m.masker(mf.Space)
+	capture, err := m.newCapture(ctx, mf, r, credit, scratch, store, further...)
 	if err != nil {
 		return r, err
+	}
+	unedited, edited := compareDigests(dir, r.Prepared)
+	// What the setup command wrote is not the agent's work, unless the agent has edited it since.
+	capture.Omit = unedited
+	capture.Rules = unignoreRules(edited)
+
+	var leftOut run.LeftOut
+	if r.State, leftOut, err = capture.Take(ctx); err != nil {
+		return r, err
+	}
+	err = m.publish(ctx, mf.Space, &r, store, filepath.Join(scratch, lfsFolder), leftOut, credit)
+	return r, err
+}
+
+// lfsFolder, in a capture's scratch folder, gets the LFS objects.
+const lfsFolder = "lfs"
+
+// newCapture describes a capture of a repo into the bare repo at store, which works in the folder scratch.
+func (m *Manager) newCapture(ctx context.Context, mf manifest, r repo, credit Credit, scratch, store string, further ...string) (snapshot.Capture, error) {
+	dir, _ := m.repoDir(mf.Space, r)
+	masker, err := m.masker(mf.Space)
+	if err != nil {
+		return snapshot.Capture{}, err
 	}
 	contents, err := m.mirrors.Contents(ctx, r.Mirror, r.Work.Base)
 	if err != nil {
-		return r, err
+		return snapshot.Capture{}, err
 	}
 	free, _, err := disk.Room(scratch)
 	if err != nil {
-		return r, fmt.Errorf("read the free disk space: %w", err)
+		return snapshot.Capture{}, fmt.Errorf("read the free disk space: %w", err)
 	}
 	stored := filepath.Join(store, "objects")
-	lfsDir := filepath.Join(scratch, "lfs")
-	unedited, edited := compareDigests(dir, r.Prepared)
 	borrowed := slices.Concat(further, []string{stored})
 	capture := snapshot.Capture{
 		Dir:              dir,
@@ -160,7 +181,7 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 		Base:             r.Work.Base,
 		BaseTags:         contents.Tags,
 		UpstreamBranches: []string{r.Origin.Branch, r.Branch},
-		Config:           captureConfig(r, lfsDir),
+		Config:           captureConfig(r, filepath.Join(scratch, lfsFolder)),
 		GlobalIgnore:     r.Git.Settings.Ignore,
 		Attributes:       r.Git.Settings.Attributes,
 		GlobalAttributes: r.Git.Settings.GlobalAttributes,
@@ -168,9 +189,6 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 		Masker:           masker,
 		Origin:           r.Origin.Commit,
 		Submodules:       map[string]string{},
-		// What the setup command wrote is not the agent's work, unless the agent has edited it since.
-		Omit:  unedited,
-		Rules: unignoreRules(edited),
 		NewRepo: func(ctx context.Context) (string, error) {
 			gitDir, err := os.MkdirTemp(scratch, "repo-")
 			if err != nil {
@@ -184,12 +202,7 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 			capture.Submodules[strings.TrimPrefix(sub.Work.Name, sub.Parent+"/")] = sub.Work.Head
 		}
 	}
-	var leftOut run.LeftOut
-	if r.State, leftOut, err = capture.Take(ctx); err != nil {
-		return r, err
-	}
-	err = m.publish(ctx, mf.Space, &r, store, lfsDir, leftOut, credit)
-	return r, err
+	return capture, nil
 }
 
 // isNew reports whether the repo is still at its base, as far as the saves so far have found.

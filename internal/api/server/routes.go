@@ -10,6 +10,7 @@ import (
 
 func (s *server) addOwnerRoutes(g routeGroup) {
 	handle(g, "GET /v1/checks", s.runChecks, "Check the machine, as `dispatch doctor` does")
+	handle(g, "POST /v1/replays", s.replayFile, "Replay a recording from another installation", creates, takesRecording)
 	handle(g, "GET /v1/env", s.getTemporalEnv, "Shell exports with which Temporal's own tools reach the cluster")
 	handle(g, "POST /v1/shutdown", s.shutdown, "Stop the server, and say how many runs are open")
 
@@ -46,7 +47,7 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "GET /v1/runs", s.listRuns, "List runs, newest first")
 	handle(g, "GET /v1/runs/{run}", s.getRun, "A run's log")
 	handle(g, "GET /v1/runs/{run}/result", s.getResult, "The log of the last attempt")
-	handle(g, "GET /v1/runs/{run}/lineage", s.getLineage, "The attempts, retries and subagents around a run")
+	handle(g, "GET /v1/runs/{run}/lineage", s.getLineage, "The attempts, retries, subagents and forks around a run")
 	handle(g, "GET /v1/runs/{run}/prompt", s.getPrompt, "The prompt that the agent was given")
 	handleRaw(g, "GET /v1/runs/{run}/events", s.streamRunEvents, eventsOf[run.Event](), "Follow a run's events")
 
@@ -63,6 +64,12 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handleRaw(g, "GET /v1/runs/{run}/bundle", s.downloadBundle, downloadOf(binaryMedia), "The saved work of one repo, as a git bundle")
 	handleRaw(g, "GET /v1/runs/{run}/left-out", s.downloadLeftOut, downloadOf(binaryMedia), "A file that the saved work names as left out, as the space has it now")
 
+	handle(g, "GET /v1/runs/{run}/steps", s.listSteps, "A run's tool calls, with what each changed and cost")
+	handle(g, "POST /v1/runs/{run}/replays", s.replayRun, "Run the agent again against its recorded replies", creates)
+	handle(g, "GET /v1/runs/{run}/comparison", s.getComparison, "Whether a replay that has ended reproduces its original")
+	handleRaw(g, "GET /v1/runs/{run}/recording", s.downloadRecording, downloadOf("application/gzip"), "The file with which another installation can replay the run")
+	handle(g, "POST /v1/runs/{run}/bisections", s.startBisection, "Start to look for the step that broke a check")
+	handle(g, "GET /v1/runs/{run}/bisections/{bisection}", s.getBisection, "How far that has come, and what it found")
 	handle(g, "PUT /v1/attachments", s.upload, "Upload a file, whose id a message can then name", takesFile)
 	handleRaw(g, "GET /v1/runs/{run}/services/{service}/log", s.downloadServiceLog, downloadOf("text/plain"), "The end of a service's output")
 	handle(g, "POST /v1/runs/{run}/previews", s.openPreview, "Make a port of a run's sandbox reachable, during the run or after it")

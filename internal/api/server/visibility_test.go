@@ -79,7 +79,7 @@ func TestAPrivateSpaceIsHiddenUntilShared(t *testing.T) {
 		}
 
 		ids := strings.NewReplacer(
-			"{run}", work.run.ID, "{port}", "3000", "{space}", work.run.SpaceID, "goals/{id}", "goals/"+work.goal, "tickets/{id}", "tickets/"+work.ticket,
+			"{run}", work.run.ID, "{port}", "3000", "{bisection}", "none", "{space}", work.run.SpaceID, "goals/{id}", "goals/"+work.goal, "tickets/{id}", "tickets/"+work.ticket,
 			"orchestrations/{id}", "orchestrations/"+work.orchestration, "follow-ups/{id}", "follow-ups/"+work.followUp, "memory/{id}", "memory/"+work.memory,
 		)
 		_, memberRoutes := Routes()

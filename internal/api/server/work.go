@@ -37,11 +37,15 @@ func (s *server) findWork(ctx context.Context, in *OnRun, edit int) (run.Run, er
 
 type diffInput struct {
 	OnRun
-	Stat bool `query:"stat" doc:"true gives only the files and their counts of lines."`
+	Stat bool   `query:"stat" doc:"true gives only the files and their counts of lines."`
+	Step string `query:"step" doc:"A step, or a range such as 3..7, to get only what that changed."`
 	AtEdit
 }
 
 func (s *server) downloadDiff(w http.ResponseWriter, r *http.Request, in *diffInput) error {
+	if in.Step != "" {
+		return s.downloadStepDiff(w, r, in)
+	}
 	holder, err := s.findWork(r.Context(), &in.OnRun, in.Edit)
 	if err != nil {
 		return err

@@ -26,6 +26,8 @@ type Guard struct {
 	Place policy.Context
 	// Enforced are the classes of action that the sandbox makes impossible except through the gateway.
 	Enforced []policy.Class
+	// Recorded, if it is set, answers in place of a person while it reports known. A replay uses it.
+	Recorded func(run.Action) (granted, known bool)
 
 	mu sync.Mutex
 	// approvedClasses are the classes of the current tool call, if a person has approved it.
@@ -97,6 +99,9 @@ func (g *Guard) decideToolCall(ctx context.Context, action run.Action) (policy.D
 		return decision, nil
 	}
 
+	if decision = g.asRecorded(decision, action); decision.Effect != policy.Prompt {
+		return decision, nil
+	}
 	answerable, err := canBeAnswered(ctx, g.DB.Reader, g.Run)
 	if err != nil {
 		return policy.Decision{}, err
@@ -142,4 +147,18 @@ func (g *Guard) useApprovedClass(class policy.Class) bool {
 	approved := slices.Contains(g.approvedClasses, class)
 	g.approvedClasses = slices.DeleteFunc(g.approvedClasses, func(other policy.Class) bool { return other == class })
 	return approved
+}
+
+// asRecorded settles a decision that asks a person, if the answer is known from a recording.
+func (g *Guard) asRecorded(decision policy.Decision, action run.Action) policy.Decision {
+	if g.Recorded == nil || decision.Effect != policy.Prompt {
+		return decision
+	}
+	switch granted, known := g.Recorded(action); {
+	case known && granted:
+		decision.Effect = policy.Allow
+	case known:
+		decision.Effect = policy.Deny
+	}
+	return decision
 }

@@ -48,7 +48,7 @@ func (g *Guard) Permit(ctx context.Context, request Request) error {
 	if request.Class != "" {
 		decision = policy.DecideClass(place, request.Class)
 	}
-	switch decision.Effect {
+	switch g.asRecorded(decision, request.Action).Effect {
 	case policy.Allow:
 		return nil
 	case policy.Prompt:

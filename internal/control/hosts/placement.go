@@ -91,11 +91,11 @@ func (s *Service) preferredHost(ctx context.Context, tx *store.Tx, hosts []run.H
 	}
 
 	// The space can leave its draining host only if its latest work has been archived, for the next host to restore.
-	last, _, err := tx.LastProvisioned(ctx, space.ID)
+	last, provisioned, err := tx.LastProvisioned(ctx, space.ID)
 	if err != nil {
 		return run.Host{}, false, fmt.Errorf("read the last run of the space %s: %w", space.Name, err)
 	}
-	if last.Latest().ArchiveID == "" {
+	if provisioned && last.Latest().ArchiveID == "" {
 		return current, true, nil
 	}
 	return best, true, nil
@@ -195,4 +195,13 @@ func (s *Service) reassign(ctx context.Context, tx runs.SpaceTx, runID string) (
 		return false, err
 	}
 	return true, tx.ForgetSessions(ctx, r.SpaceID)
+}
+
+// UpOrSelf returns the named host if it is up, and otherwise this one.
+func (s *Service) UpOrSelf(ctx context.Context, name string) (string, error) {
+	all, err := s.db.Hosts(ctx)
+	if host, found := hostNamed(all, name); found && !host.Lost && s.isUp(host) {
+		return name, err
+	}
+	return s.self, err
 }

@@ -24,6 +24,11 @@ func (r Resolved) LimitID() string { return r.ID() + " " + r.Model.Name() }
 // Resolve returns the credentials of a run's own model, and then those of its fallbacks.
 // It makes no network call, so an OAuth token may have expired: Current refreshes it.
 func (k *Keyring) Resolve(ctx context.Context, db store.Reader, r run.Run) ([]Resolved, error) {
+	if r.OnlyReplays() {
+		// The gateway needs a target to know the agent's API. It never calls this one.
+		none := credential.Credential{Provider: r.Model.Provider(), Key: "none", BaseURL: "http://recording.invalid"}
+		return []Resolved{{Model: r.Model, Credential: none, Source: "a recording"}}, nil
+	}
 	workspace, err := db.Workspace(ctx, r.WorkspaceID)
 	if err != nil {
 		return nil, err

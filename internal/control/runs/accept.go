@@ -24,6 +24,8 @@ type intake struct {
 	// maySteer lets the message go to the space's live run, in place of a new one.
 	maySteer bool
 
+	// from is set for a fork.
+	from *source
 	// message and command are the request's prompt, once it has been parsed.
 	message run.Message
 	command directive.Directive
@@ -55,12 +57,19 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 	if _, err := schema.Compile(in.request.OutputSchema); err != nil {
 		return err
 	}
+	if err := in.prepareFork(ctx, s.DB.Reader); err != nil {
+		return err
+	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error {
 		user, err := spaceUserOf(ctx, tx.Reader, in.request, in.caller)
 		if err != nil {
 			return err
 		}
-		space, err := FindOrAddSpace(ctx, tx, in.request, user)
+		findOrAdd := FindOrAddSpace
+		if in.from != nil {
+			findOrAdd = in.from.addSpace
+		}
+		space, err := findOrAdd(ctx, tx, in.request, user)
 		if err != nil {
 			return err
 		}
@@ -69,10 +78,26 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 	})
 }
 
+// prepareFork finds the step from which a request forks, if it does, and completes the request from that run.
+func (in *intake) prepareFork(ctx context.Context, db store.Reader) (err error) {
+	if in.request.Fork == nil {
+		return nil
+	}
+	if in.from, err = findSource(ctx, db, in.request, in.caller); err != nil {
+		return err
+	}
+	return in.from.complete(ctx, db, &in.request)
+}
+
 // route answers a command that needs no agent, and hands any other message to the agents that it is for.
 func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 	if err := s.Automation.CheckTicket(ctx, tx, in.request.TicketID); err != nil {
 		return err
+	}
+	if in.from != nil {
+		if err := in.from.copyConversation(ctx, tx); err != nil {
+			return err
+		}
 	}
 	if err := in.parse(tx.Workspace); err != nil {
 		return err
@@ -145,6 +170,11 @@ func (s *Service) handTo(ctx context.Context, tx SpaceTx, in *intake, agent team
 	}
 	if err := s.Configure(ctx, tx, r, agent, in.request, in.caller); err != nil {
 		return err
+	}
+	if in.from != nil && len(in.receipt.Runs) == 0 {
+		if err := in.from.mark(ctx, tx, r); err != nil {
+			return err
+		}
 	}
 	live, busy, err := holder(ctx, tx.Reader, tx.Space.ID)
 	if err != nil {

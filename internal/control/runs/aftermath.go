@@ -11,6 +11,9 @@ import (
 
 // publishCompletion publishes the domain event for a closed attempt. It is marked final unless a recovery follows.
 func (tx SpaceTx) publishCompletion(r run.Run) {
+	if r.OnlyReplays() {
+		return // It must set off no trigger and no webhook.
+	}
 	completed := automation.EventOfRun(r.Log, automation.AgentRunCompleted, r.Outcome()+": "+r.Summary)
 	completed.Verdict = &r.Verdict
 	completed.Final = new(r.NextRunID == "")
@@ -29,7 +32,7 @@ func (tx SpaceTx) storeReply(ctx context.Context, r run.Run, reply string) error
 		ChainID:   r.ChainID,
 		Author:    r.AgentName,
 		FromAgent: true,
-		Unlisted:  r.Aside(),
+		Unlisted:  r.Aside() || r.OnlyReplays(),
 		Text:      reply,
 	}
 	if !message.Unlisted {
@@ -59,7 +62,7 @@ func (s *Service) endChain(ctx context.Context, tx SpaceTx, last run.Run, output
 	if last.Compaction {
 		tx.keepDigest(last, output.LastWords())
 	}
-	if !stopped && !last.Aside() {
+	if !stopped && !last.Aside() && !last.OnlyReplays() {
 		if err := s.Automation.WakeOthers(ctx, tx, last, output.LastWords()); err != nil {
 			return err
 		}

@@ -99,7 +99,7 @@ func (s *Service) close(ctx context.Context, tx SpaceTx, open run.Run, closure C
 	}
 
 	recovery, recoverable := r.Recover(r.EndedAt, s.Backoff)
-	recovers := recoverable && hasWorkflow
+	recovers := recoverable && hasWorkflow && !r.OnlyReplays()
 	if recovers {
 		r.NextRunID = run.DerivedID(r.ID, "recovery")
 		r.Remedy = "None needed: it was dispatched again as " + run.ShortID(r.NextRunID) + "."

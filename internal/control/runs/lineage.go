@@ -60,5 +60,32 @@ func (s *Service) appendWithSubagents(ctx context.Context, lineage []run.Log, r 
 			return nil, err
 		}
 	}
+	return s.appendForks(ctx, lineage, r)
+}
+
+// appendForks adds the lineages of a run's forks and replays. It leaves out those that fewer people may see than the run.
+func (s *Service) appendForks(ctx context.Context, lineage []run.Log, r run.Run) ([]run.Log, error) {
+	forks, err := s.DB.Forks(ctx, r.ID)
+	if err != nil || len(forks) == 0 {
+		return lineage, err
+	}
+	own, err := s.DB.Space(ctx, r.SpaceID)
+	if err != nil {
+		return nil, err
+	}
+	for _, fork := range forks {
+		space, err := s.DB.Space(ctx, fork.SpaceID)
+		if err != nil {
+			return nil, err
+		}
+		if space.Private && !own.Private {
+			continue
+		}
+		more, err := s.Lineage(ctx, fork)
+		if err != nil {
+			return nil, err
+		}
+		lineage = append(lineage, more...)
+	}
 	return lineage, nil
 }

@@ -56,6 +56,7 @@ func Successor(r run.Run, id string) run.Run {
 
 	next.Terms = r.Terms
 	next.Terms.Check = ""
+	next.Terms.Playback = nil
 	ceiling := r.Terms.Ceiling
 	fromOwnBudget := ceiling.BudgetID != "" && ceiling.BudgetID == r.ChainID
 	fromGoalBudget := ceiling.BudgetID != "" && r.GoalID != ""

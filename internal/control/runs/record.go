@@ -183,6 +183,9 @@ func RecordSave(ctx context.Context, tx *store.Tx, locked run.Run, work []run.Wo
 // It reports whether the save became one of that run's edits. See run.Run.RecordCheckpoint.
 func RecordCheckpoint(ctx context.Context, tx *store.Tx, locked run.Run, save run.Edit) (isEdit bool, err error) {
 	isEdit = locked.RecordCheckpoint(save)
+	if !locked.Closed() {
+		locked.SharedAt = save.Time
+	}
 	return isEdit, tx.PutRun(ctx, locked)
 }
 

@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"errors"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -44,7 +45,7 @@ func (s *Service) DeleteSpace(ctx context.Context, spaceID string, purge bool) e
 			return nil
 		}
 		tx.Space.Purged = true
-		if err := tx.DeleteAttachmentsOf(ctx, spaceID); err != nil {
+		if err := errors.Join(tx.DeleteAttachmentsOf(ctx, spaceID), tx.DeleteHistoryOf(ctx, spaceID)); err != nil {
 			return err
 		}
 		return tx.DeleteArchives(ctx, spaceID)

@@ -43,6 +43,12 @@ func (s *Service) Spawn(ctx context.Context, parent run.Run, key, task string, w
 			return child, err
 		}
 
+		if parent.Terms.Playback != nil {
+			if child.Terms.Playback, err = playbackFor(ctx, tx.Reader, parent, task); err != nil {
+				return child, err
+			}
+			child.ReplayOf = child.Terms.Playback.Of
+		}
 		message := run.Message{Author: last.AgentName, FromAgent: true, Unlisted: true, Text: task}
 		if err := s.Start(ctx, tx, &child, message, Caller{KeysOf: last.ChainID, Unattended: true}); err != nil {
 			return child, err

@@ -77,6 +77,9 @@ type Log struct {
 	Attempt int    `json:"attempt"`
 	// ParentRunID is the run that this one recovers or retries.
 	ParentRunID string `json:"parentRunId,omitempty"`
+	// ForkedFrom is the step from which the run goes on, if it is a fork. ReplayOf is the run that it replays, if it is a replay.
+	ForkedFrom *ForkPoint `json:"forkedFrom,omitempty"`
+	ReplayOf   string     `json:"replayOf,omitempty"`
 	// NextRunID is the attempt that recovers this one, in the same chain.
 	NextRunID string `json:"nextRunId,omitempty"`
 	// RetriedAs is the first run of the new chain, if a person had this run retried.

@@ -28,6 +28,8 @@ type Request struct {
 	// PullRequest pins a new space's one repo to the head of that pull request, in review mode.
 	PullRequest int `json:"pullRequest,omitempty"`
 
+	// Fork makes a new space with the files and the conversation of a run, as they were after one step. The prompt may then be left out.
+	Fork *ForkPoint `json:"fork,omitempty"`
 	// Workspace, Space and Agent are names or ids. A space that does not exist yet is made under that name.
 	Workspace string `json:"workspace,omitempty"`
 	Space     string `json:"space,omitempty"`
@@ -90,11 +92,13 @@ func unmarshalStrictly[T any](data []byte, into *T) error {
 
 // Validate checks everything that can be checked without the database.
 func (r Request) Validate() error {
-	if err := ValidateMessage(r.Prompt); err != nil {
+	if err := ValidateMessage(r.Prompt); err != nil && (r.Fork == nil || r.Prompt != "") {
 		return err
 	}
 	silence := time.Duration(r.Silence)
 	switch {
+	case r.Fork != nil && (len(r.Repos) > 0 || r.Ref != "" || r.PullRequest != 0):
+		return Invalidf("a fork has the repos of its run: leave out the repos, the ref and the pull request")
 	case len(r.Repos) > MaxRepos:
 		return Invalidf("%d repos is over the limit of %d: split the work over several spaces", len(r.Repos), MaxRepos)
 	case silence != 0 && (silence < time.Second || silence > MaxSilence):

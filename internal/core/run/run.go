@@ -57,6 +57,8 @@ type Run struct {
 
 	// SavedAs is the id under which the work in Repos is saved: the run's own id for its final save, and another for an interim one.
 	SavedAs string `json:"savedAs,omitempty"`
+	// SharedAt is when an interim save of the live run was last recorded.
+	SharedAt time.Time `json:"sharedAt,omitzero"`
 	// ArchiveID is the id of that work's WorkArchive in the database, if it has one.
 	ArchiveID string `json:"parcel,omitempty"`
 	// Refreshed is the state of the space's worktrees when they were last rebuilt from their sources after this run.
@@ -106,6 +108,8 @@ type Terms struct {
 
 	// Ancestors has the ids of the runs above a subagent, the topmost first.
 	Ancestors []string `json:"ancestors,omitempty"`
+	// Playback is set on a replay.
+	Playback *Playback `json:"playback,omitempty"`
 	// ReadOnly keeps a run from changing the worktrees, whatever its mode.
 	ReadOnly bool `json:"readOnly,omitempty"`
 }

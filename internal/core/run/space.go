@@ -13,6 +13,8 @@ type Space struct {
 	Name        string   `json:"name"`
 	Mode        Mode     `json:"mode"`
 	Repos       []Source `json:"repos,omitempty"`
+	// Origin is set if the space starts from a step of a run, and not from its repos as they are.
+	Origin *ForkOrigin `json:"origin,omitempty"`
 	// MakerID is the user who made the space. If the space is Private, only that user and the owner can see it.
 	MakerID string `json:"makerId,omitempty"`
 	Private bool   `json:"private,omitempty"`

@@ -30,6 +30,9 @@ func (r Run) ServerTools() []string {
 	if r.Compaction {
 		return []string{ToolGetMessages}
 	}
+	if r.Terms.Playback != nil {
+		return r.Terms.Playback.Tools
+	}
 	topLevel := !r.Subagent()
 	mayChange := topLevel && !r.ReadOnly()
 

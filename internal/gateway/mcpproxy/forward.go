@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/approval"
 	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 	"github.com/tidwall/sjson"
 )
 
@@ -22,14 +23,22 @@ const readResource = "read_resource"
 func (p *Proxy) forward(ctx context.Context, u *upstream, request mcp.Request) (result mcp.Result, handled bool, err error) {
 	switch request := request.(type) {
 	case *mcp.ListToolsRequest:
-		listed := &mcp.ListToolsResult{Tools: []*mcp.Tool{}}
-		if s := u.lastSession(ctx); s != nil {
-			listed.Tools = append(listed.Tools, s.tools...)
-		}
-		result, err = masked(p.config.Secrets, listed, nil)
+		result, err = tape.Answer(ctx, p.tapeOf(u), ToolsKey+u.Name, func() (*mcp.ListToolsResult, error) {
+			listed := &mcp.ListToolsResult{Tools: []*mcp.Tool{}}
+			if s := u.lastSession(ctx); s != nil {
+				listed.Tools = append(listed.Tools, s.tools...)
+			}
+			return masked(p.config.Secrets, listed, nil)
+		})
 	case *mcp.CallToolRequest:
-		result = p.callTool(ctx, u, request.Params)
+		key := tape.Key("mcp call "+run.MCPTool(u.Name, request.Params.Name), request.Params.Arguments)
+		result, err = tape.Answer(ctx, p.tapeOf(u), key, func() (*mcp.CallToolResult, error) {
+			return masked(p.config.Secrets, p.callTool(ctx, u, request.Params), nil)
+		})
 	case *mcp.ListResourcesRequest:
+		if p.tapeOf(u).Playing() {
+			return nil, false, nil
+		}
 		s := u.lastSession(ctx)
 		if s == nil || s.InitializeResult().Capabilities == nil || s.InitializeResult().Capabilities.Resources == nil {
 			return nil, false, nil
@@ -41,7 +50,9 @@ func (p *Proxy) forward(ctx context.Context, u *upstream, request mcp.Request) (
 		listed, listErr := s.ListResources(ctx, &params)
 		result, err = masked(p.config.Secrets, listed, listErr)
 	case *mcp.ReadResourceRequest:
-		result, err = p.readResource(ctx, u, request.Params.URI)
+		result, err = tape.Answer(ctx, p.tapeOf(u), tape.Key("mcp read "+u.Name, []byte(request.Params.URI)), func() (*mcp.ReadResourceResult, error) {
+			return p.readResource(ctx, u, request.Params.URI)
+		})
 	default:
 		return nil, false, nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/keepalive"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 )
 
 // Prefix starts the path of each server.
@@ -51,6 +52,8 @@ type Config struct {
 	Servers []Server
 	Guard   Guard
 	Secrets mask.Masker
+	// Tape, if not nil, records the answers of the servers that are Outside, or plays them back. Those are then not started.
+	Tape *tape.Tape
 	// Failed is told, in a sentence, of a server that could not be started. Called gets an event for each call.
 	Failed func(notice string)
 	Called func(run.Event)
@@ -76,6 +79,9 @@ func New(config Config) *Proxy {
 	}
 	p.startAll = sync.OnceFunc(func() {
 		for _, u := range p.upstreams {
+			if p.tapeOf(u).Playing() {
+				continue
+			}
 			go u.connect(lifetime) //nolint:errcheck // It reports a failure itself, and the request that needs the server meets it too.
 		}
 	})
@@ -117,7 +123,9 @@ func (p *Proxy) serverFor(r *http.Request) *mcp.Server {
 	u := p.upstreams[i]
 
 	options := &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}}
-	if s := u.lastSession(r.Context()); s != nil {
+	if p.tapeOf(u).Playing() {
+		options.Capabilities.Resources = &mcp.ResourceCapabilities{}
+	} else if s := u.lastSession(r.Context()); s != nil {
 		hello := s.InitializeResult()
 		options.Instructions = p.config.Secrets.Text(hello.Instructions)
 		if hello.Capabilities != nil && hello.Capabilities.Resources != nil {
@@ -134,4 +142,15 @@ func (p *Proxy) serverFor(r *http.Request) *mcp.Server {
 		}
 	})
 	return server
+}
+
+// ToolsKey, followed by a server's name, is the key under which a recording has the list of its tools.
+const ToolsKey = "mcp tools "
+
+// tapeOf returns the tape for a server's answers. One in the agent's sandbox has none: a replay runs it again.
+func (p *Proxy) tapeOf(u *upstream) *tape.Tape {
+	if !u.Outside {
+		return nil
+	}
+	return p.config.Tape
 }

@@ -60,7 +60,11 @@ func (t toolbox) task(ctx context.Context, j job) (string, error) {
 func (t toolbox) spawn(ctx context.Context, j job) (run.Run, error) {
 	key, byID := callKey(ctx)
 	for round := 0; ; round++ {
-		child, err := t.Runs.Spawn(ctx, t.Run, fmt.Sprint(round, " ", key), j.Prompt, j.Write)
+		parent := t.Run
+		if !t.Tape.Playing() {
+			parent.Terms.Playback = nil // A replay that has gone live gets real subagents.
+		}
+		child, err := t.Runs.Spawn(ctx, parent, fmt.Sprint(round, " ", key), j.Prompt, j.Write)
 		if err == nil && child.Closed() {
 			child, err = t.db.LastAttempt(ctx, child.ChainID)
 		}

@@ -6,6 +6,7 @@ package tools
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,6 +19,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/keepalive"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -34,6 +36,8 @@ type Config struct {
 	Guard       *approval.Guard
 	// Environment has the skills and the subagents of the run's repos.
 	Environment environment.Environment
+	// Tape, if not nil, records the tools' answers, or plays them back.
+	Tape *tape.Tape
 	// Check runs the command that the run's goal must pass.
 	Check func(context.Context) error
 }
@@ -119,17 +123,27 @@ func (t toolbox) guarded(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		ctx = context.WithValue(ctx, requestKey{}, call.Params)
 		action := run.Action{Kind: run.ActionServer, Tool: strings.TrimPrefix(call.Params.Name, "dispatch_"), Command: string(call.Params.Arguments)}
-		asked := approval.Request{Key: "tool " + action.Tool + action.Command, Action: action}
-		if err := t.Guard.Permit(ctx, asked); err != nil {
-			return result("", err), nil
+		ask := func() (*mcp.CallToolResult, error) {
+			asked := approval.Request{Key: "tool " + action.Tool + action.Command, Action: action}
+			if err := t.Guard.Permit(ctx, asked); err != nil {
+				return result("", err), nil
+			}
+			answer, err := next(ctx, method, request)
+			if ctx.Err() == nil {
+				t.Guard.Done(ctx, asked)
+			}
+			called, _ := answer.(*mcp.CallToolResult)
+			return called, err
 		}
-		answer, err := next(ctx, method, request)
-		if ctx.Err() == nil {
-			t.Guard.Done(ctx, asked)
+		if slices.Contains(ownTools, action.Tool) {
+			return ask()
 		}
-		return answer, err
+		return tape.Answer(ctx, t.Tape, tape.Key("tool "+action.Tool, call.Params.Arguments), ask)
 	}
 }
+
+// ownTools touch only their run. So a replay calls them again, and takes the answers of all others from its recording.
+var ownTools = []string{run.ToolTask, run.ToolSubmitPlan, run.ToolAddReviewFinding, run.ToolProposeOrchestration, run.ToolSubmitOutput}
 
 type requestKey struct{}
 

@@ -36,6 +36,16 @@ func (d *Doctor) DiskUsage(ctx context.Context) (DiskUsage, error) {
 	}
 	slices.SortFunc(usage.Spaces, func(a, b Size) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Name, b.Name)) })
 
+	history, err := d.DB.HistoryBytes(ctx)
+	if err != nil {
+		return DiskUsage{}, err
+	}
+	// The checkpoints are in the database, whose file is on this disk only if it is SQLite's.
+	var historyInFile int64
+	if !d.DB.Shared() {
+		historyInFile = history
+	}
+
 	// A part has either a size that is already known, or paths in the data folder to measure.
 	parts := []struct {
 		name  string
@@ -48,7 +58,8 @@ func (d *Doctor) DiskUsage(ctx context.Context) (DiskUsage, error) {
 		{name: "saved work", bytes: trees.Saved},
 		{name: "package caches", paths: []string{"downloads", "caches"}},
 		{name: "journals", paths: []string{"runs"}},
-		{name: "database", paths: []string{"dispatch.db", "dispatch.db-wal"}},
+		{name: "checkpoints", bytes: history},
+		{name: "database", bytes: -historyInFile, paths: []string{"dispatch.db", "dispatch.db-wal"}},
 		{name: "Temporal", paths: []string{"temporal"}},
 		{name: "being deleted", bytes: trees.Trash},
 		{name: "reserve", paths: []string{disk.ReserveFile}},
@@ -61,7 +72,7 @@ func (d *Doctor) DiskUsage(ctx context.Context) (DiskUsage, error) {
 			}
 			part.bytes += bytes
 		}
-		usage.Parts = append(usage.Parts, Size{Name: part.name, Bytes: part.bytes})
+		usage.Parts = append(usage.Parts, Size{Name: part.name, Bytes: max(0, part.bytes)})
 	}
 	return usage, nil
 }

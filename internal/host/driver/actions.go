@@ -19,6 +19,8 @@ type note struct {
 	Denied *run.DeniedAction `json:"denied,omitempty"`
 	// Finish says that the agent is being ended, and why. If it is empty, the agent's own result stands.
 	Finish *run.Ending `json:"finish,omitempty"`
+	// Recorded, with the answer that lets a call through, is how many changes the checkpoints covered by then.
+	Recorded *int `json:"recorded,omitempty"`
 	// Silence saves the watchdog's count, so that the next driver goes on from it.
 	Silence *silence `json:"silence,omitempty"`
 }
@@ -69,6 +71,10 @@ func (d *driver) act(ctx context.Context) (acted bool, err error) {
 	if settled, err := d.afterTools(); !settled || err != nil {
 		return false, err
 	}
+	recorded, err := d.keepCheckpoints()
+	if err != nil {
+		return false, err
+	}
 	if next := d.nextSteer(); next != nil {
 		if atRest || d.SteersMidTurn {
 			return true, d.sendSteer(ctx, *next)
@@ -78,7 +84,10 @@ func (d *driver) act(ctx context.Context) (acted bool, err error) {
 		}
 	}
 	if atRest {
+		if acted, err := d.playOn(); acted || err != nil {
+			return acted, err
+		}
 		return d.remindOrFinish(ctx)
 	}
-	return d.answerNextGate(ctx)
+	return d.answerNextGate(ctx, recorded)
 }

@@ -54,6 +54,11 @@ type Config struct {
 	Compose func(context.Context, run.Message) (adapter.Message, error)
 	// Hooks is nil if the repos have none, or if the agent runs them itself.
 	Hooks Hooks
+	// Checkpoint is nil for a run that takes none.
+	Checkpoint Checkpointer
+	// Recording and PastSteers are set for a replay.
+	Recording  Recording
+	PastSteers []run.PastSteer
 	// Session is stored, with the agent's own id for it, once the agent has taken the opening.
 	Session run.Session
 	// SteersMidTurn is set if the agent takes a new message while it is in the middle of a turn.
@@ -89,6 +94,7 @@ type driver struct {
 	reported  Progress
 
 	jobs
+	checkpointing *checkpointJob
 	// hookJobs holds the hooks that are running, or whose outcome is still needed, by a key for their occasion.
 	hookJobs map[string]*job[hook.Outcome]
 	// hookSteers is what hooks have said, and the agent has yet to be told.
@@ -119,6 +125,9 @@ func Drive(ctx context.Context, config Config) (err error) {
 		d.readOnlyTrees = place.Roots
 	}
 	if err := d.followUntilExit(ctx, controlsChanged); err != nil {
+		return err
+	}
+	if err := d.finishCheckpoints(ctx); err != nil {
 		return err
 	}
 	return d.recordEnding(ctx)
@@ -175,6 +184,9 @@ func (d *driver) step(ctx context.Context) (again bool, err error) {
 	behind, err := d.readBatch()
 	if err != nil {
 		return false, err
+	}
+	if d.Recording != nil {
+		d.Recording.NoteStep(d.tally.Calls)
 	}
 	if err := d.commitBatch(ctx); err != nil {
 		return false, err

@@ -15,13 +15,13 @@ import (
 )
 
 // answerNextGate answers the first gate that can be answered now. A gate is an agent's request for permission to make a tool call.
-// The gates of a paused run all wait, and that is how a pause takes hold.
-func (d *driver) answerNextGate(ctx context.Context) (acted bool, err error) {
+// The gates of a paused run all wait, and that is how a pause takes hold. A call that may change files also waits until those are recorded.
+func (d *driver) answerNextGate(ctx context.Context, recorded bool) (acted bool, err error) {
 	if !d.run.May(run.OpCallTool) {
 		return false, nil
 	}
 	for _, gate := range d.gates {
-		if d.asked[gate.ID] || d.blockedBySubagent(gate.Action) {
+		if d.asked[gate.ID] || d.blockedBySubagent(gate.Action) || (mayChangeFiles(gate.Action) && !recorded) {
 			continue
 		}
 		// The hooks come first, so that nobody is asked about a call that they then block.
@@ -42,7 +42,7 @@ func (d *driver) answerNextGate(ctx context.Context) (acted bool, err error) {
 		case policy.Prompt:
 			d.asked[gate.ID] = true
 		case policy.Allow:
-			return true, d.sendAnswer(adapter.Answer{GateID: gate.ID, Allow: true}, note{})
+			return true, d.sendAnswer(adapter.Answer{GateID: gate.ID, Allow: true}, note{Recorded: new(d.recorded)})
 		default:
 			return true, d.denyGate(gate, reason)
 		}

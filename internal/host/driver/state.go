@@ -73,6 +73,7 @@ type state struct {
 	productive bool
 	loops      loopDetector
 
+	checkpointState
 	watchdog
 	limitState
 }
@@ -85,6 +86,8 @@ type protocolLine struct {
 
 // toolCall is a tool call that has no result yet.
 type toolCall struct {
+	// step counts the run's calls from 1.
+	step int
 	// name and input are shortened, for messages.
 	name, input string
 	// arguments are the agent's own, and action is what its gate described.
@@ -108,11 +111,12 @@ func newToolCall(event run.Event) *toolCall {
 
 func newState(codec adapter.Codec, storedOffset int64) *state {
 	s := &state{
-		codec:        codec,
-		storedOffset: storedOffset,
-		sent:         map[string]bool{},
-		unconfirmed:  map[string]bool{},
-		openCalls:    map[string]*toolCall{},
+		checkpointState: checkpointState{recorded: -1},
+		codec:           codec,
+		storedOffset:    storedOffset,
+		sent:            map[string]bool{},
+		unconfirmed:     map[string]bool{},
+		openCalls:       map[string]*toolCall{},
 	}
 	if line := codec.Open(); line != nil {
 		s.protocolLines = append(s.protocolLines, protocolLine{key: "open", line: line})
@@ -241,6 +245,7 @@ func (s *state) applyEvent(event run.Event, at time.Time) {
 		s.tally.Spoke = true
 		s.tally.Calls++
 		s.openCalls[event.ID] = newToolCall(event)
+		s.openCalls[event.ID].step = s.tally.Calls
 		s.loops.observeCall(event)
 	case isFinalResult:
 		if !event.IsError {
@@ -248,6 +253,9 @@ func (s *state) applyEvent(event run.Event, at time.Time) {
 		}
 		if call := s.openCalls[event.ID]; call != nil && call.allowed && !event.IsError && !s.replaying() {
 			s.finishedCalls = append(s.finishedCalls, finishedCall{id: event.ID, call: call, result: event.Text})
+		}
+		if call := s.openCalls[event.ID]; call != nil && mayChangeFiles(call.action) {
+			s.noteChange(call.step)
 		}
 		delete(s.openCalls, event.ID)
 		s.loops.observeResult(event)
@@ -275,6 +283,9 @@ func (s *state) applyNote(record journal.Record) error {
 	if n.Silence != nil && n.Silence.Outputs == s.outputs {
 		s.silence = *n.Silence
 		s.savedSilence = *n.Silence
+	}
+	if n.Recorded != nil {
+		s.recorded = max(s.recorded, *n.Recorded)
 	}
 	if n.Finish != nil {
 		s.finish = n.Finish

@@ -39,7 +39,7 @@ func (d *driver) sendSteer(ctx context.Context, next steer) (err error) {
 // nextSteer returns the most urgent message that the agent has yet to be sent, or nil. People's messages come before Dispatch's own.
 // Each of Dispatch's has an id that is derived from the run and its cause, so that no driver sends it a second time.
 func (d *driver) nextSteer() *steer {
-	for _, source := range []func() *steer{d.queuedSteer, d.hookSteer, d.limitSteer, d.diskSteer, d.wrapUpSteer, d.loopSteer} {
+	for _, source := range []func() *steer{d.queuedSteer, d.pastSteer, d.hookSteer, d.limitSteer, d.diskSteer, d.wrapUpSteer, d.loopSteer} {
 		if next := source(); next != nil {
 			return next
 		}

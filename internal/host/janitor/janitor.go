@@ -57,6 +57,7 @@ func (j Janitor) retentions() []retention {
 		{what: "unused mirrors", keep: j.KeepCaches, expire: j.Trees.Prune},
 		{what: "unused package files", keep: j.KeepCaches, expire: j.deleteDownloads},
 		{what: "old journals", keep: j.KeepJournals, expire: j.deleteJournals},
+		{what: "old checkpoints and recordings", keep: j.KeepJournals, expire: j.DB.ExpireHistory},
 		{what: "uploads that were never sent", keep: keepUploads, expire: j.DB.ExpireUploads},
 		{what: "old events", keep: j.KeepEvents, expire: j.DB.Expire},
 	}

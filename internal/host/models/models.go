@@ -55,7 +55,7 @@ func (s *Service) PlanFor(ctx context.Context, r run.Run) (Plan, run.Run, error)
 	var asking sync.WaitGroup
 	for i, one := range resolved {
 		targets[i] = gateway.Target{Upstream: s.upstreamOf(one.Credential, one.Source, r.ActingUserID), Source: one.Source}
-		if s.worthAsking(one) {
+		if s.worthAsking(one) && !r.OnlyReplays() {
 			asking.Go(func() { served[i] = s.servedBy(ctx, targets[i].Upstream) })
 		}
 	}

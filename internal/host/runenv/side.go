@@ -123,10 +123,15 @@ func (s *Service) OpenInSpace(ctx context.Context, r run.Run, policy sandbox.Pol
 	if !built {
 		return nil, run.Invalidf("the space %s has no worktree: start a run there first", r.SpaceName)
 	}
-	secrets := Values(resolved.Secrets, resolved.Environment.Secrets, false)
-	if err := s.KeepOutOfWork(r.SpaceID, secrets); err != nil {
+	if err := s.KeepOutOfWork(r.SpaceID, Values(resolved.Secrets, resolved.Environment.Secrets, false)); err != nil {
 		return nil, err
 	}
+	return s.OpenInFolder(ctx, r, folder, policy, resolved)
+}
+
+// OpenInFolder is OpenInSpace for any worktrees. Whatever is written there must never be saved.
+func (s *Service) OpenInFolder(ctx context.Context, r run.Run, folder worktree.Space, policy sandbox.Policy, resolved Resolved) (*Side, error) {
+	secrets := Values(resolved.Secrets, resolved.Environment.Secrets, false)
 	policy.Limits = s.Host.Limits.For(r)
 	return s.OpenSide(ctx, SideSpec{Policy: policy, Cache: folder.Cache(), Run: r, Environment: resolved.Environment, Secrets: secrets})
 }

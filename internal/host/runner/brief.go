@@ -97,11 +97,19 @@ func (rn *Runner) createBrief(ctx context.Context, r run.Run, plan models.Plan) 
 	if !built {
 		return brief{}, launchFailure(ctx, errors.New("its worktree is gone"))
 	}
+	alias, err := rn.aliasOf(ctx, r, space)
+	if err != nil {
+		return brief{}, err
+	}
+	b := rn.newBrief(r, space, alias)
+	space = seenThrough(alias, space)
 	resolved, err := rn.environments.Resolve(ctx, r, space, nil)
 	if err != nil {
 		return brief{}, err
 	}
-	b := rn.newBrief(r, space)
+	if err := rn.confineReplay(ctx, r, &resolved.Environment); err != nil {
+		return brief{}, err
+	}
 	rn.addEnvironment(r, resolved.Environment, &b)
 	own := plan.Targets[0]
 	b.Launch.Subscription = own.Upstream.Subscription
@@ -121,7 +129,7 @@ func (rn *Runner) createBrief(ctx context.Context, r run.Run, plan models.Plan) 
 }
 
 // newBrief returns the part of a brief that says where the agent works, and what it may touch.
-func (rn *Runner) newBrief(r run.Run, space worktree.Space) brief {
+func (rn *Runner) newBrief(r run.Run, space worktree.Space, alias sandbox.Alias) brief {
 	b := brief{
 		Policy:    spaces.SandboxPolicy(space, r.Occupant(), r.ReadOnly()),
 		Sandboxed: rn.host.Sandbox.Enabled(),
@@ -129,6 +137,8 @@ func (rn *Runner) newBrief(r run.Run, space worktree.Space) brief {
 		OwnCache:  true,
 		Objects:   space.ReadOnly,
 	}
+	b.Policy.Alias = alias
+	space = seenThrough(alias, space)
 	b.Launch = adapter.Launch{
 		RunID:       r.ID,
 		Dir:         space.Dir,
@@ -165,9 +175,9 @@ func (rn *Runner) addEnvironment(r run.Run, env environment.Environment, b *brie
 		b.Launch.Setup.Subagents = env.Subagents
 	}
 
-	b.Launch.Readable = []string{rn.attachmentsDir(r)}
+	b.Launch.Readable = []string{b.Policy.Alias.Inside(rn.attachmentsDir(r))}
 	if len(env.Services) > 0 {
-		b.Launch.Readable = append(b.Launch.Readable, sandbox.ServiceLogs(rn.serviceDir(r)))
+		b.Launch.Readable = append(b.Launch.Readable, b.Policy.Alias.Inside(sandbox.ServiceLogs(rn.serviceDir(r))))
 	}
 }
 
@@ -202,7 +212,7 @@ func (rn *Runner) addGateway(r run.Run, b *brief) error {
 // writeBrief makes the folders that a launch needs, and then stores the brief.
 func writeBrief(folder runFolder, b brief) error {
 	for _, dir := range append([]string{folder.shim(), folder.config(), folder.gateway(), b.Cache}, b.Launch.Readable...) {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
+		if err := os.MkdirAll(b.Policy.Alias.OnHost(dir), 0o700); err != nil {
 			return fmt.Errorf("make the run's folders: %w", err)
 		}
 	}

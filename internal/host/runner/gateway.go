@@ -23,6 +23,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/gateway/mcpproxy"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 	"github.com/dispatch/dispatch/internal/gateway/tools"
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/runenv"
@@ -41,6 +42,9 @@ type runGateway struct {
 	git   *gitgate.Gate
 	proxy *egress.Proxy
 	mcp   *mcpproxy.Proxy
+	// tape records the run. For a replay it plays original.
+	tape     *tape.Tape
+	original run.Take
 	// closePorts ends the forwarding of ports.
 	closePorts context.CancelFunc
 
@@ -60,12 +64,15 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 		return nil, err
 	}
 	g.masker = g.masker.WithEarlier(earlier)
+	if err := rn.openTape(ctx, r, g); err != nil {
+		return nil, err
+	}
 	guard := g.guard
-	g.git, err = gitgate.New(rn.gitConfig(r, b, guard))
+	g.git, err = gitgate.New(rn.gitConfig(r, b, g))
 	if err != nil {
 		return nil, fmt.Errorf("open the run's git gateway: %w", err)
 	}
-	g.proxy = egress.New(rn.proxyConfig(ctx, r, b, guard))
+	g.proxy = egress.New(rn.proxyConfig(ctx, r, b, g))
 	g.mcp = mcpproxy.New(rn.mcpConfig(ctx, r, b, g))
 	toolServer := tools.Handler(tools.Config{
 		Run:         r,
@@ -75,6 +82,7 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 		Forge:       rn.forge,
 		Guard:       guard,
 		Environment: b.Environment,
+		Tape:        g.tape,
 		Check:       func(ctx context.Context) error { return rn.runGoalCheck(ctx, r) },
 	})
 	if r.Status == run.Running {
@@ -96,6 +104,7 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 		Proxy:   g.proxy,
 		MCP:     g.mcp,
 		Secrets: g.masker,
+		Tape:    g.tape,
 		Tools:   toolServer,
 	})
 	if err != nil {
@@ -159,7 +168,7 @@ func (rn *Runner) newGuard(r run.Run, b brief) *approval.Guard {
 }
 
 // proxyConfig configures the proxy through which a run reaches the network. Refusals are recorded for as long as lifetime lasts.
-func (rn *Runner) proxyConfig(lifetime context.Context, r run.Run, b brief, guard *approval.Guard) egress.Config {
+func (rn *Runner) proxyConfig(lifetime context.Context, r run.Run, b brief, g *runGateway) egress.Config {
 	network := rn.host.Network.Host
 	if !b.OwnCache {
 		// A server of data format 1 started this agent. It does not trust the proxy's certificate, so its tunnels must not be opened.
@@ -170,7 +179,12 @@ func (rn *Runner) proxyConfig(lifetime context.Context, r run.Run, b brief, guar
 		Lists: b.Network,
 		Host:  network,
 		Permit: func(ctx context.Context, host string) error {
-			return guard.Permit(ctx, hostRequest(host))
+			if playback := r.Terms.Playback; playback != nil && !playback.Network {
+				if err := rn.holdBack(ctx, r, g, host); err != nil {
+					return err
+				}
+			}
+			return g.guard.Permit(ctx, hostRequest(host))
 		},
 		Refused: func(refusal egress.Refusal) {
 			if err := rn.recordRefusal(lifetime, r.ID, refusal, b.Sandboxed); err != nil {
@@ -201,13 +215,17 @@ func (rn *Runner) recordRefusal(ctx context.Context, runID string, refusal egres
 }
 
 // gitConfig configures the part of the gateway through which a run fetches from and pushes to its repos' upstreams.
-func (rn *Runner) gitConfig(r run.Run, b brief, guard *approval.Guard) gitgate.Config {
+func (rn *Runner) gitConfig(r run.Run, b brief, g *runGateway) gitgate.Config {
+	guard := g.guard
 	actor := forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}
 	return gitgate.Config{
 		Repos:   gitRepos(r, b),
 		Dir:     rn.folderOf(r.ID).git(),
 		Objects: func(string) []string { return b.Objects },
 		Access: func(ctx context.Context, repo gitgate.Repo, write bool) (gitgate.Access, error) {
+			if err := rn.holdBack(ctx, r, g, "the upstream of "+repo.Name); err != nil {
+				return gitgate.Access{}, err
+			}
 			need := github.Read
 			if write {
 				need = github.Push

@@ -2,16 +2,12 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
-	"github.com/dispatch/dispatch/internal/core/mask"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/spaces"
-	"github.com/dispatch/dispatch/internal/platform/proc"
 )
 
 const (
@@ -32,8 +28,6 @@ func (rn *Runner) runGoalCheck(ctx context.Context, r run.Run) error {
 	if !built || rn.host.SandboxErr != nil {
 		return fmt.Errorf("the check %q has no worktree to run in", check)
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
 	resolved, err := rn.environments.Resolve(ctx, r, folder, nil)
 	if err != nil {
 		return fmt.Errorf("prepare the check %q: %w", check, err)
@@ -44,24 +38,11 @@ func (rn *Runner) runGoalCheck(ctx context.Context, r run.Run) error {
 	}
 	defer side.Close()
 
-	cmd, err := side.Command(ctx, "bash", "-c", check)
+	output, err := side.Check(ctx, check, checkTimeout, checkOutputBytes)
 	if err != nil {
-		return err
+		return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", check, err, output)
 	}
-	output := proc.Tail{Limit: checkOutputBytes}
-	cmd.Stdout = &output
-	cmd.Stderr = &output
-	cmd.WaitDelay = time.Second
-
-	err = cmd.Run()
-	// ErrWaitDelay means that the command passed, and left a process behind that still holds its output open.
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
-		return nil
-	}
-	if ctx.Err() != nil {
-		err = ctx.Err()
-	}
-	return fmt.Errorf("the goal is not complete: the check %q failed (%w). Its output ends:\n%s", check, err, run.Readable(mask.New(side.Policy.Surroundings.Secrets).Text(output.String())))
+	return nil
 }
 
 // recheckGoal runs a goal's check once more after the agent has exited. An agent can declare its goal complete and then go on

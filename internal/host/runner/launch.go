@@ -82,7 +82,9 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 	}
 	defer conn.Close()
 	rn := a.runner
-	return driver.Drive(ctx, driver.Config{
+	checkpoints := &checkpointer{runner: rn, run: r, root: b.Policy.Alias.Inside(rn.trees.Root(r.SpaceID))}
+	defer checkpoints.close()
+	config := driver.Config{
 		DB:      rn.db,
 		RunID:   r.ID,
 		Conn:    conn,
@@ -99,7 +101,16 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 		GatewayWait:   a.gateway.waitingFor,
 		OutputLimit:   rn.host.Limits.For(r).Output,
 		OnProgress:    a.reportProgress,
-	})
+	}
+	// A subagent that only reads has its parent's files.
+	if len(b.Trees) > 0 && (!r.Aside() || !r.ReadOnly()) {
+		config.Checkpoint = checkpoints.take
+	}
+	if r.Terms.Playback != nil {
+		config.Recording = a.gateway.tape
+		config.PastSteers = a.gateway.original.Steers
+	}
+	return driver.Drive(ctx, config)
 }
 
 // launchFailure turns an error of this host into the run's failure. It makes two exceptions, after which the launch

@@ -28,6 +28,7 @@ func (rn *Runner) mcpConfig(lifetime context.Context, r run.Run, b brief, g *run
 	config := mcpproxy.Config{
 		Guard:   g.guard,
 		Secrets: g.masker,
+		Tape:    g.tape,
 		Failed: func(notice string) {
 			if err := runs.RecordNotice(lifetime, rn.db, r.ID, notice); err != nil {
 				slog.Warn("the failure of an MCP server could not be recorded", "run", r.ID, "error", err)

@@ -81,5 +81,5 @@ func (rn *Runner) compose(ctx context.Context, r run.Run, b brief, message run.M
 		}
 	}
 	images, err := rn.imagesOf(ctx, message)
-	return adapter.Message{ID: message.ID, Text: prompt.Message(message, b.Environment, rn.attachmentsDir(r)), Images: images}, err
+	return adapter.Message{ID: message.ID, Text: prompt.Message(message, b.Environment, b.Policy.Alias.Inside(rn.attachmentsDir(r))), Images: images}, err
 }

@@ -35,7 +35,7 @@ func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space
 	}
 	input := prompt.Input{Run: r, Dir: space.Dir, Shell: !b.Launch.NoShell, Sandboxed: b.Sandboxed, Situation: situation}
 	input.Environment = b.Environment
-	input.ServiceLogs = sandbox.ServiceLogs(rn.serviceDir(r))
+	input.ServiceLogs = b.Policy.Alias.Inside(sandbox.ServiceLogs(rn.serviceDir(r)))
 	for i, tree := range space.Trees {
 		repo := prompt.Repo{Path: tree.Path, Instructions: repos[i].Setup.Instructions}
 		_, repo.Origin = remoteOf(r, tree.Name)
@@ -48,6 +48,7 @@ func (rn *Runner) addPrompt(ctx context.Context, r run.Run, space worktree.Space
 	if err != nil {
 		return err
 	}
+	input.Attachments = b.Policy.Alias.Inside(input.Attachments)
 	built := prompt.Build(input)
 	if err := rn.db.Write(ctx, func(tx *store.Tx) error { return tx.PutPrompt(ctx, r.ID, built) }); err != nil {
 		return fmt.Errorf("store the run's prompt: %w", err)
@@ -158,6 +159,10 @@ func (rn *Runner) addTaskAndMemory(ctx context.Context, input *prompt.Input) (ru
 	// A task that is no longer queued was delivered in an earlier attempt, so a resumed session has it already.
 	if task.Queued || !resumes {
 		input.Task = &task
+	}
+
+	if r.OnlyReplays() {
+		return session, nil // No model reads its prompt, and a search might call the embedding endpoint.
 	}
 
 	// Each search may have to wait for the embedding endpoint, so they run side by side.

@@ -55,6 +55,9 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if _, fromDatabase := errors.AsType[store.QueryError](err); fromDatabase {
+		return err // It is no fault of the space, and the step is tried again.
+	}
 	if err != nil {
 		return rn.reassignOrFail(ctx, r, space, err)
 	}
@@ -86,6 +89,9 @@ func (rn *Runner) prepareSpace(ctx context.Context, space run.Space, r *run.Run)
 		}
 		folder, r.Situation, err = rn.spaces.Build(ctx, space, *r)
 		if err != nil {
+			return folder, err
+		}
+		if err := rn.inheritConversation(ctx, space, folder, r); err != nil {
 			return folder, err
 		}
 	}

@@ -48,7 +48,7 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief, found keyring.S
 	networkEnv, certificates, err := rn.host.Network.Sandbox(toolenv.Spec{
 		GatewayURL: b.Launch.Gateway,
 		Token:      b.Launch.Token,
-		Dir:        b.Launch.Dir,
+		Dir:        b.Policy.Dir,
 		Cache:      b.Cache,
 		Config:     folder.config(),
 	})
@@ -69,6 +69,7 @@ func (rn *Runner) spawn(ctx context.Context, r run.Run, b brief, found keyring.S
 	policy.Writable = slices.Concat(policy.Writable, []string{b.Cache})
 	policy.ReadOnly = slices.Concat(policy.ReadOnly, process.Mounts, certificates, []string{folder.config(), folder.gateway()})
 	for _, dir := range b.Launch.Readable {
+		dir = policy.Alias.OnHost(dir)
 		// The sandbox that has the services mounts their logs itself, for its shim to write.
 		if r.Subagent() || dir != sandbox.ServiceLogs(rn.serviceDir(r)) {
 			policy.ReadOnly = append(policy.ReadOnly, dir)
@@ -124,6 +125,9 @@ func writeFiles(dir string, files map[string][]byte) error {
 // githubToken returns the read-only token that a run's agent gets as GH_TOKEN, or "" if it gets none.
 // An agent can do its work without one, so an outage of GitHub is only noted in the run's log.
 func (rn *Runner) githubToken(ctx context.Context, r run.Run) (string, error) {
+	if r.OnlyReplays() {
+		return "", nil
+	}
 	token, err := rn.forge.ReadToken(ctx, r)
 	if token == "" {
 		if err != nil {

@@ -102,6 +102,7 @@ func (m *Manager) Refresh(ctx context.Context, space run.Space, userID string) (
 	if err := m.host.CheckDisk(); err != nil {
 		return "", err
 	}
+	space.Origin = nil
 	for i := range space.Repos {
 		space.Repos[i].Pin = run.Pin{}
 	}

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 
+	"github.com/dispatch/dispatch/internal/control/history"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -44,6 +46,11 @@ func (m *Manager) moveIn(ctx context.Context, trees *worktree.Manager, space run
 	}
 	if err := m.restoreLatestArchive(ctx, trees, space.ID); err != nil {
 		return "", err
+	}
+	if found && last.HostLost {
+		if moved, err := m.moveInLastStep(ctx, trees, last); moved || err != nil {
+			return "", err
+		}
 	}
 	archived := last.Latest().ArchiveID != ""
 	lostBeforeAnySave := last.HostLost && len(last.Repos) == 0
@@ -109,4 +116,24 @@ func (m *Manager) importWork(ctx context.Context, trees *worktree.Manager, runID
 		saveIDs = append(saveIDs, cmp.Or(r.SavedAs, r.ID))
 	}
 	return saveIDs, nil
+}
+
+// moveInLastStep brings a space whose host was lost to its last checkpoint, unless the run's shared work is newer.
+func (m *Manager) moveInLastStep(ctx context.Context, trees *worktree.Manager, lost run.Run) (moved bool, err error) {
+	runID, found, err := m.db.LastCheckpointed(ctx, lost.SpaceID)
+	if err != nil || !found {
+		return false, err
+	}
+	last, err := history.CheckpointAt(ctx, m.db.Reader, run.ForkPoint{Run: runID, Step: math.MaxInt})
+	if err != nil {
+		return false, err
+	}
+	if lost.WorkSaved() || last.Problem != "" || last.Time.Before(lost.CreatedAt) || last.Time.Before(lost.SharedAt) {
+		return false, nil
+	}
+	chain, err := m.db.CheckpointChain(ctx, runID, last.Seq)
+	if err != nil {
+		return false, err
+	}
+	return true, trees.MoveInCheckpoint(ctx, chain)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dispatch/dispatch/internal/control/history"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/forge/github"
@@ -26,7 +27,13 @@ type fetcher struct {
 func (m *Manager) treesFor(ctx context.Context, actor forgeauth.Actor, space run.Space) (*worktree.Manager, []run.Source) {
 	sources := sourcesOf(ctx, space)
 	authorize := m.authorizer(fetcher{actor: actor, workspaceID: space.WorkspaceID, sources: sources})
-	return m.trees.For(space.WorkspaceID, authorize), sources
+	trees := m.trees.For(space.WorkspaceID, authorize)
+	if origin := space.Origin; origin != nil {
+		trees = trees.StartFrom(func(ctx context.Context) ([]run.CheckpointContent, error) {
+			return history.ChainAt(ctx, m.db.Reader, origin.ForkPoint)
+		})
+	}
+	return trees, sources
 }
 
 // sourcesOf returns a space's repos. Where one asks for a pull request that its local checkout does not have,

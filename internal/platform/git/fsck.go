@@ -14,5 +14,9 @@ var ignoredFsckChecks = []string{
 // It refuses references to missing objects, and everything else that git fsck refuses apart from some harmless flaws.
 // Fetching from a bundle is no substitute: before git 2.46, that skips these checks.
 func IndexPackArgs() []string {
-	return []string{"index-pack", "--stdin", "--fix-thin", "--strict=" + strings.Join(ignoredFsckChecks, "=ignore,") + "=ignore"}
+	return []string{"index-pack", "--stdin", "--fix-thin", strictFlag()}
+}
+
+func strictFlag() string {
+	return "--strict=" + strings.Join(ignoredFsckChecks, "=ignore,") + "=ignore"
 }

@@ -1,8 +1,13 @@
 package git
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -91,4 +96,37 @@ func ClearLocks(root, gitDir string) (err error) {
 		}
 		return nil
 	})
+}
+
+// UnpackAll stores the objects of several packs, each of which may build on those before it. A single pack is checked as by IndexPackArgs.
+// Several are joined, so that one process does it, and are not checked, since git's check refuses an object that comes twice: they must be Dispatch's own.
+func (g Git) UnpackAll(ctx context.Context, packs [][]byte) error {
+	// A pack is "PACK", its version and the number of its objects, of four bytes each, then the objects, and a checksum.
+	const headerSize = 12
+	sum := hash.Hash(sha1.New())
+	if first := packs[0]; len(first) > sha256.Size {
+		if end := sha256.Sum256(first[:len(first)-sha256.Size]); bytes.HasSuffix(first, end[:]) {
+			sum = sha256.New()
+		}
+	}
+	var count uint32
+	bodies := []io.Reader{nil}
+	for _, pack := range packs {
+		if len(pack) < headerSize+sum.Size() {
+			return errors.New("a pack is cut short")
+		}
+		count += binary.BigEndian.Uint32(pack[8:])
+		bodies = append(bodies, bytes.NewReader(pack[headerSize:len(pack)-sum.Size()]))
+	}
+	bodies[0] = bytes.NewReader(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), count))
+	var joined bytes.Buffer
+	if _, err := io.Copy(io.MultiWriter(&joined, sum), io.MultiReader(bodies...)); err != nil {
+		return err
+	}
+	joined.Write(sum.Sum(nil))
+	args := []string{"unpack-objects", "-q"}
+	if len(packs) == 1 {
+		args = append(args, strictFlag())
+	}
+	return g.Stream(ctx, &joined, nil, args...)
 }

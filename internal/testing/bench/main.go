@@ -37,6 +37,10 @@ var rows = []row{
 	{"btrfs", func(l *lab) []result { return start(l, "btrfs", 0.15) }},
 	{"large", large},
 	{"services", withServices},
+	{"steps", longRun},
+	{"checkpoint", checkpointCPU},
+	{"fork", forkStart},
+	{"storage", stepStorage},
 }
 
 func main() {

@@ -45,7 +45,18 @@ func (c *chaos) audit() {
 		len(chains), len(logs)-len(chains), events, len(c.model.Requests()), c.injected)
 }
 
+// auditSteps checks that each step which added its line has a checkpoint of just that line.
+func (c *chaos) auditSteps(l run.Log) {
+	for _, step := range get[[]run.ToolStep](c.world, "runs", l.ID, "steps") {
+		succeeded := step.EndSeq > 0 && !step.Failed
+		if step.FilesChanged > 1 || step.Insertions > 1 || step.Deletions > 0 || (succeeded && step.Insertions != 1) {
+			c.t.Errorf("run %s lost or doubled a checkpoint: %+v", l.ID, step)
+		}
+	}
+}
+
 func (c *chaos) auditRun(l run.Log, events []run.Event) {
+	c.auditSteps(l)
 	for _, violation := range violations(l, events) {
 		c.t.Error(violation)
 	}

@@ -68,7 +68,7 @@ var scenarios = []struct {
 }{
 	{"work", trial.work}, {"control", trial.control}, {"loop", trial.loop}, {"stop", trial.stop},
 	{"contract", trial.contract}, {"failure", trial.failure}, {"refusal", trial.refusal}, {"delegate", trial.delegate},
-	{"limit", trial.limit}, {"failover", trial.failover}, {"setup", trial.repoSetup},
+	{"limit", trial.limit}, {"failover", trial.failover}, {"setup", trial.repoSetup}, {"rewind", trial.rewind},
 }
 
 // TestConformance has every agent play the same scenarios, on one server.

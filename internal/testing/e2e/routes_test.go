@@ -123,6 +123,13 @@ var expectations = map[string]struct {
 	"GET /v1/runs/{run}/services/{service}/log": {audience: insiders},
 	"POST /v1/runs/{run}/previews":              {audience: insiders},
 	"GET /v1/runs/{run}/ports/{port}":           {audience: insiders},
+	"GET /v1/runs/{run}/steps":                  {audience: insiders},
+	"POST /v1/runs/{run}/replays":               {audience: insiders},
+	"GET /v1/runs/{run}/comparison":             {audience: insiders},
+	"GET /v1/runs/{run}/recording":              {audience: insiders},
+	"POST /v1/runs/{run}/bisections":            {audience: insiders},
+	"GET /v1/runs/{run}/bisections/{bisection}": {audience: insiders},
+	"POST /v1/replays":                          {audience: owners},
 	"GET /v1/incidents":                         {audience: insiders},
 }
 
@@ -180,7 +187,7 @@ scenes:
 	w.submit("/goal CASE-ask", "--approvals", "wait")
 	w.dispatch("approve", "--detach", w.run("CASE-propose", "--mode", "orchestrate").ID)
 	fixtures := map[string]string{
-		"{run}": done, "{space}": w.log(asking).SpaceID, "{approval}": w.asked(asking).ID, "{name}": "nobody", "{service}": "web", "{port}": "3000",
+		"{run}": done, "{space}": w.log(asking).SpaceID, "{approval}": w.asked(asking).ID, "{name}": "nobody", "{service}": "web", "{bisection}": "none", "{port}": "3000",
 	}
 	for _, kind := range []string{"memory", "goals", "tickets", "orchestrations", "follow-ups"} {
 		fixtures[kind+"/{id}"] = kind + "/" + get[[]struct{ ID string }](w, kind)[0].ID

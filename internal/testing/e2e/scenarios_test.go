@@ -177,3 +177,32 @@ func (tr trial) repoSetup() {
 		tr.t.Errorf("the repo's rules did not hold:\n%s", tr.dispatch("events", l.ID))
 	}
 }
+
+// rewind replays a run, and forks it from its middle.
+func (tr trial) rewind() {
+	original := tr.wait(tr.begin("CASE-steps"))
+	tr.delivered(original)
+	var changed []int
+	for _, step := range get[[]run.ToolStep](tr.world, "runs", original.ID, "steps") {
+		changed = append(changed, step.FilesChanged)
+	}
+	if !slices.Equal(changed, []int{1, 0, 2, 1}) {
+		tr.t.Errorf("the steps changed %v files", changed)
+	}
+
+	asked := len(tr.model.Requests())
+	if o := tr.try("replay", original.ID); o.status != 0 || !strings.Contains(o.stdout, "Reproduced: 4 steps") || len(tr.model.Requests()) != asked {
+		tr.t.Errorf("the replay made %d requests, and gave %+v", len(tr.model.Requests())-asked, o)
+	}
+
+	forked := tr.wait(tr.dispatch("fork", original.ID, "--step", "2", "--detach", "CASE-forked"))
+	tr.mentions("what the fork found", textOf(tr.delivered(forked), run.EventToolResult), "one", "no two")
+	request := tr.lastExchange(forked.ID)
+	if strings.Contains(string(request.Body), "STEP-three") || tr.fetched(original.ID, "one") != "last" || tr.fetched(forked.ID, "one") != "one" {
+		tr.t.Errorf("the fork knows of a later step, or its files are not its own")
+	}
+	tr.mentions("the fork's conversation", string(request.Body), "CASE-steps", "STEP-one")
+	if tr.agent.model == sonnet && (len(request.ToolResults) != 3 || request.System != tr.lastExchange(original.ID).System) {
+		tr.t.Errorf("the fork has %d results, and its system prompt is\n%s\nand not\n%s", len(request.ToolResults), request.System, tr.lastExchange(original.ID).System)
+	}
+}

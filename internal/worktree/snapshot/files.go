@@ -116,10 +116,7 @@ func (a *attempt) list(ctx context.Context) (listing, error) {
 // files that are tracked although ignored, and spares git from reading unchanged files. If that is unusable, it builds an
 // index from the commit start, or else from the last save.
 func (a *attempt) loadIndex(ctx context.Context, start string) (listing, error) {
-	if _, err := a.copyGitFile("info/exclude", a.gitDir, maxExclude); err != nil {
-		return listing{}, err
-	}
-	if err := appendFile(filepath.Join(a.gitDir, "info/exclude"), a.Rules); err != nil {
+	if err := a.copyIgnoreRules(); err != nil {
 		return listing{}, err
 	}
 	if a.trust != trustNothing {
@@ -298,4 +295,12 @@ func (a *attempt) exposeNestedRepos(ctx context.Context, files listing) (listing
 	}
 	files.untracked = slices.DeleteFunc(files.untracked, isRepo)
 	return files, nil
+}
+
+// copyIgnoreRules gives the staging repo the tree's info/exclude, followed by Rules.
+func (a *attempt) copyIgnoreRules() error {
+	if _, err := a.copyGitFile("info/exclude", a.gitDir, maxExclude); err != nil {
+		return err
+	}
+	return appendFile(filepath.Join(a.gitDir, "info/exclude"), a.Rules)
 }

@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
@@ -116,7 +117,9 @@ func writeObject(gitDir, format, kind string, size int64, fill func(io.Writer) e
 		return "", err
 	}
 	sum := newHash(format)
-	compressed := zlib.NewWriter(file)
+	compressed := compressors.Get().(*zlib.Writer)
+	defer compressors.Put(compressed)
+	compressed.Reset(file)
 	w := io.MultiWriter(sum, compressed)
 	_, err = fmt.Fprintf(w, "%s %d\x00", kind, size)
 	if err := errors.Join(err, fill(w), compressed.Close(), file.Close()); err != nil {
@@ -129,3 +132,26 @@ func writeObject(gitDir, format, kind string, size int64, fill func(io.Writer) e
 	}
 	return id, os.Rename(file.Name(), filepath.Join(dir, id[2:]))
 }
+
+// load returns a whole tree, commit or tag.
+func (o *objectReader) load(ctx context.Context, id string) (kind string, data []byte, err error) {
+	err = o.read(ctx, id, func(found string, size int64, content io.Reader) (err error) {
+		if size > maxParsed {
+			return errBadObject
+		}
+		kind = found
+		data, err = io.ReadAll(content)
+		return err
+	})
+	return kind, data, err
+}
+
+func writeBytes(gitDir, format, kind string, data []byte) (string, error) {
+	return writeObject(gitDir, format, kind, int64(len(data)), func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// compressors spares each object the megabyte that a new one allocates.
+var compressors = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}

@@ -2,28 +2,38 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
-	"github.com/dispatch/dispatch/internal/worktree/mirror"
 )
 
 // Restore brings a fresh checkout of base, which no agent has touched, to the snapshot's state. Commits are restored as
 // commits, and uncommitted work as unstaged changes. The objects come from store, except for the history of base and origin,
 // which the checkout borrows from its mirror.
 func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, origin string) error {
-	tree := git.Isolated(dir)
 	if slices.ContainsFunc(s.Tips(), func(id string) bool { return id != base }) {
-		if err := store.Transfer(ctx, tree, s.Tips(), []string{base, origin}); err != nil {
+		if err := store.Transfer(ctx, git.Isolated(dir), s.Tips(), []string{base, origin}); err != nil {
 			return fmt.Errorf("copy the saved commits into the tree: %w", err)
 		}
 	}
+	return s.CheckOut(ctx, dir, base, "")
+}
+
+// CheckOut is Restore for a tree that has the snapshot's objects already, and is on startBranch, if on any. It touches only the files that differ from base.
+func (s Snapshot) CheckOut(ctx context.Context, dir, base, startBranch string) error {
+	// Git LFS would otherwise download from whatever address an agent has put into .lfsconfig.
+	tree := git.Isolated(dir).With("GIT_LFS_SKIP_SMUDGE=1").Configured("index.version=2")
 	var branches strings.Builder
+	if _, kept := s.Branches[startBranch]; !kept && startBranch != "" && base != "" {
+		fmt.Fprintf(&branches, "delete refs/heads/%s\n", startBranch)
+	}
 	for name, id := range s.Branches {
-		fmt.Fprintf(&branches, "create refs/heads/%s %s\n", name, id)
+		fmt.Fprintf(&branches, "update refs/heads/%s %s\n", name, id)
 	}
 	for name, id := range s.Tags {
 		fmt.Fprintf(&branches, "update refs/tags/%s %s\n", name, id)
@@ -46,49 +56,61 @@ func (s Snapshot) Restore(ctx context.Context, dir string, store git.Git, base, 
 		}
 	}
 	if s.Head != base {
-		if err := mirror.WriteFiles(ctx, tree, s.Head); err != nil {
+		trees := strings.Fields(base + " " + s.Head)
+		if err := tree.Run(ctx, append([]string{"-c", "checkout.workers=0", "read-tree", "-m", "-u"}, trees...)...); err != nil {
 			return fmt.Errorf("write the saved files: %w", err)
 		}
 	}
 	if s.Head == s.Commit {
 		return nil
 	}
-	if err := tree.Run(ctx, "reset", "--quiet"); err != nil {
-		return err
+	return s.unstage(ctx, tree, dir)
+}
+
+// unstage makes the uncommitted work unstaged changes, in a tree whose index has all of Head.
+func (s Snapshot) unstage(ctx context.Context, tree git.Git, dir string) error {
+	listAdded := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", s.Commit, s.Head}
+	reset := []string{"read-tree", "--reset", s.Commit}
+	if s.Commit == "" {
+		listAdded = []string{"ls-files", "-z"}
+		reset = []string{"read-tree", "--empty"}
 	}
-	// An ignored file is in the snapshot only if the agent added it by force. Stage it again, or the next save would drop
-	// it.
-	staged, err := tree.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+	added, err := tree.Records(ctx, listAdded...)
 	if err != nil {
 		return err
 	}
-	if s.Screened {
-		screened, err := screenedFiles(ctx, dir)
-		if err != nil {
-			return err
-		}
-		staged = append(staged, screened...)
+	if err := tree.Run(ctx, reset...); err != nil {
+		return err
 	}
+
+	// An ignored file is in the snapshot only if the agent added it by force. Stage it again, or the next save would drop it.
+	// The same goes for a file that the screen leaves out.
+	ignored, err := ignoredAmong(ctx, tree, added)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	staged := slices.DeleteFunc(added, func(name string) bool {
+		info, err := root.Lstat(name)
+		screened := s.Screened && err == nil && screen(root, name, info) != ""
+		return !ignored[name] && !screened
+	})
 	_, err = updateIndex(ctx, tree, staged, "--add", "--stdin")
 	return err
 }
 
-// screenedFiles lists the untracked files that the next save would leave out, unless they are staged again.
-func screenedFiles(ctx context.Context, dir string) ([]string, error) {
-	untracked, err := git.Isolated(dir).Records(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-	if err != nil {
-		return nil, err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	var screened []string
-	for _, name := range untracked {
-		if info, err := root.Lstat(name); err == nil && screen(root, name, info) != "" {
-			screened = append(screened, name)
+// Validate checks a snapshot from another installation, whose ids and names go to git.
+func (s Snapshot) Validate() error {
+	isID := func(id string) bool { return id == "" || git.IsID(id) }
+	names := slices.Concat([]string{s.Branch}, slices.Collect(maps.Keys(s.Branches)), slices.Collect(maps.Keys(s.Tags)))
+	for _, id := range slices.Concat(s.ids(), []string{s.Head}, s.Upstream) {
+		if !isID(id) || strings.ContainsAny(strings.Join(names, ""), " \n\x00") {
+			return errors.New("it has a malformed ref")
 		}
 	}
-	return screened, nil
+	return nil
 }

@@ -127,7 +127,7 @@ func (s *sanitizer) blob(ctx context.Context, id, name string) (string, error) {
 
 // tree returns the id of a git tree whose entries have all been sanitized.
 func (s *sanitizer) tree(ctx context.Context, id, dir string) (string, error) {
-	_, data, err := s.load(ctx, id)
+	_, data, err := s.objects.load(ctx, id)
 	if err != nil {
 		return "", err
 	}
@@ -167,7 +167,7 @@ func (s *sanitizer) tree(ctx context.Context, id, dir string) (string, error) {
 
 // commitOrTag sanitizes a commit or a tag, with all that it points at.
 func (s *sanitizer) commitOrTag(ctx context.Context, id, _ string) (string, error) {
-	kind, data, err := s.load(ctx, id)
+	kind, data, err := s.objects.load(ctx, id)
 	if err != nil {
 		return "", err
 	}
@@ -226,21 +226,6 @@ func (s *sanitizer) rootTree(ctx context.Context, id string) (string, error) {
 	return s.write("tree", nil)
 }
 
-func (s *sanitizer) load(ctx context.Context, id string) (kind string, data []byte, err error) {
-	err = s.objects.read(ctx, id, func(found string, size int64, content io.Reader) (err error) {
-		if size > maxParsed {
-			return errBadObject
-		}
-		kind = found
-		data, err = io.ReadAll(content)
-		return err
-	})
-	return kind, data, err
-}
-
 func (s *sanitizer) write(kind string, data []byte) (string, error) {
-	return writeObject(s.gitDir, s.Format, kind, int64(len(data)), func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	return writeBytes(s.gitDir, s.Format, kind, data)
 }

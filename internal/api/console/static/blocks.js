@@ -38,6 +38,7 @@ const noteTitles = {
   setup: "Setup",
   service: "Service",
   hook: "Hook",
+  heldBack: "Held back",
   mcpCall: "MCP",
 };
 /** The language in which to highlight a tool argument, by its name. */

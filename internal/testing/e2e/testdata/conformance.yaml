@@ -75,3 +75,13 @@ scenes:
       - {shell: echo edit > on-main}
       - {calls: [{name: echo, arguments: {message: from afar}}]}
       - {text: I kept to the rules.}
+
+  - when: CASE-steps
+    steps:
+      - {shell: "echo one > one # STEP-one"}
+      - {calls: [{name: get_messages}]}
+      - {shell: "echo two > two; rm README.md; git add .; git commit -qm STEP-three"}
+      - {shell: "echo last > one"}
+      - {text: Four steps.}
+  - when: CASE-forked
+    steps: [{shell: "cat one; test -e two || echo no two"}, {text: I went another way.}]

@@ -61,6 +61,7 @@ export function facts(run) {
     ],
     "CPU time": run.cpuMs && `${count(Math.ceil(run.cpuMs / 100) / 10)}s`,
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),
+    "Forked from": run.forkedFrom && h("a", { href: runPage(run.forkedFrom.run) }, `${shortId(run.forkedFrom.run)}, step ${run.forkedFrom.step}`),
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
     Attached: attached(run.attachments),
     Sandbox: run.sandbox,
@@ -78,6 +79,8 @@ export function facts(run) {
 
 function lineageTitle(run, depth) {
   if (run.spawnedBy) return run.task;
+  if (run.forkedFrom) return `Fork after step ${run.forkedFrom.step}`;
+  if (run.replayOf) return "Replay";
   if (depth === 0) return "First attempt";
   if (run.chainId === run.id) return `Retried by ${run.requestedBy}`;
   return `Recovery ${run.attempt}`;
@@ -88,7 +91,7 @@ export function tree(lineage, currentId) {
   if (lineage.length < 2) return null;
   const depths = new Map();
   const row = (run) => {
-    const depth = (depths.get(run.parentRunId ?? run.spawnedBy) ?? -1) + 1;
+    const depth = (depths.get(run.parentRunId ?? run.spawnedBy ?? run.forkedFrom?.run ?? run.replayOf) ?? -1) + 1;
     depths.set(run.id, depth);
     const element = h(
       "a.row.branch",
@@ -99,5 +102,5 @@ export function tree(lineage, currentId) {
     element.style.setProperty("--depth", Math.min(depth, 4));
     return element;
   };
-  return [h("h2", "Attempts and subagents"), h(".rows", lineage.map(row))];
+  return [h("h2", "Attempts, subagents and forks"), h(".rows", lineage.map(row))];
 }

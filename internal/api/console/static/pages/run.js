@@ -10,6 +10,7 @@ import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../inbox-cards.js";
 import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../components.js";
+import { comparison, rewindButtons, timeline } from "../timeline.js";
 import { Transcript } from "../transcript.js";
 import { closed, outcomeLabel, shortId } from "../format.js";
 import { facts, result, tree } from "./run-facts.js";
@@ -25,6 +26,8 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
   const verdict = h(".verdict");
   const asks = h(".asks");
   const details = h("section");
+  const steps = timeline();
+  const compared = h(".verdict");
   const family = h("section");
   const scroller = h(".scroller", { tabindex: 0 });
   const transcript = new Transcript(signal, log.id, scroller);
@@ -44,8 +47,8 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
     h("header.heading", title, controls),
     h(
       ".split",
-      h(".stack", verdict, h(".panel", views.bar, views.panels, asks, !log.spawnedBy && steer)),
-      h("aside.stack", details, family),
+      h(".stack", compared, verdict, h(".panel", views.bar, views.panels, asks, !log.spawnedBy && steer)),
+      h("aside.stack", details, family, steps),
     ),
   );
 
@@ -72,6 +75,9 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
       approvals.filter(({ runId }) => lineage.some((member) => member.id === runId)),
       approvalCard,
     );
+    await steps.refresh(log);
+    // The original may have expired, and the replay's page is still worth seeing.
+    if (!compared.firstChild) fill(compared, await comparison(log).catch(() => null));
     steer.querySelector("button.primary").textContent = closed(log) ? "Reply" : "Steer";
   });
 }
@@ -116,6 +122,7 @@ function buttons(log, viewer) {
       button("Stop", stop, "danger"),
     ],
     log.canRetry && button("Retry", retry, "primary"),
+    rewindButtons(log),
     !log.spawnedBy && previewButton(log),
     viewer.temporalUi && button("Workflow ↗", workflow),
   ];
