@@ -297,7 +297,9 @@ func (rec *Recorder) describe(ctx context.Context, next manifest, newObjects map
 func (rec *Recorder) packer(ctx context.Context, before, r repo, newObjects map[string][]string) func(io.Writer) error {
 	if objects := newObjects[r.Work.Name]; len(objects) > 0 {
 		return func(w io.Writer) error {
-			return rec.store(r).Stream(ctx, strings.NewReader(strings.Join(objects, "\n")+"\n"), w, "pack-objects", "--quiet", "--window=0", "--stdout")
+			// The first line lets git store each object as its difference from the one that had its path before.
+			listing := "-" + before.State.Head + "\n" + strings.Join(objects, "\n") + "\n"
+			return rec.store(r).Stream(ctx, strings.NewReader(listing), w, "pack-objects", "--quiet", "--threads=1", "--stdout")
 		}
 	}
 	known := []string{r.Work.Base}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -28,7 +29,7 @@ const maxAmendedBytes = 8 << 20
 // Amendment is Last with some files changed.
 type Amendment struct {
 	Snapshot
-	// Objects are those that were written for it.
+	// Objects has a line "ID PATH" for each object that was written for it.
 	Objects []string
 }
 
@@ -226,7 +227,7 @@ func (a *amender) storeFile(name string, convertsLineEnds bool) (treeEntry, erro
 	if err != nil || converted || unsafe || a.Masker.mask(content.Bytes()) || a.Masker.mask([]byte(name)) {
 		return treeEntry{}, ErrNeedsTake
 	}
-	entry.id, err = a.write("blob", content.Bytes())
+	entry.id, err = a.write("blob", name, content.Bytes())
 	return entry, err
 }
 
@@ -259,12 +260,12 @@ func (a *amender) put(ctx context.Context, top *folder, name string, entry treeE
 }
 
 // writeFolder stores an edited folder, and gives it its new id.
-func (a *amender) writeFolder(f *folder) (err error) {
+func (a *amender) writeFolder(f *folder, dir string) (err error) {
 	for name, child := range f.children {
 		if !child.edited {
 			continue
 		}
-		if err := a.writeFolder(child); err != nil {
+		if err := a.writeFolder(child, path.Join(dir, name)); err != nil {
 			return err
 		}
 		f.entries[name] = treeEntry{mode: "40000", name: name, id: child.id}
@@ -272,7 +273,7 @@ func (a *amender) writeFolder(f *folder) (err error) {
 			delete(f.entries, name)
 		}
 	}
-	f.id, err = a.write("tree", encodeTree(slices.Collect(maps.Values(f.entries))))
+	f.id, err = a.write("tree", dir, encodeTree(slices.Collect(maps.Values(f.entries))))
 	return err
 }
 
@@ -282,7 +283,7 @@ func (a *amender) commitTop(top *folder, committedTree string) (Amendment, error
 	if !top.edited {
 		return Amendment{Snapshot: taken}, nil
 	}
-	if err := a.writeFolder(top); err != nil {
+	if err := a.writeFolder(top, ""); err != nil {
 		return Amendment{}, err
 	}
 	taken.Head = taken.Commit
@@ -293,12 +294,12 @@ func (a *amender) commitTop(top *folder, committedTree string) (Amendment, error
 	signature := fmt.Sprintf("Dispatch <dispatch@localhost> %d +0000", time.Now().Unix())
 	commit := fmt.Appendf(nil, "tree %s\nparent %s\nauthor %s\ncommitter %[3]s\n\n%s\n", top.id, taken.Commit, signature, UncommittedSubject)
 	var err error
-	taken.Head, err = a.write("commit", commit)
+	taken.Head, err = a.write("commit", "", commit)
 	return Amendment{Snapshot: taken, Objects: a.written}, err
 }
 
-func (a *amender) write(kind string, data []byte) (string, error) {
+func (a *amender) write(kind, name string, data []byte) (string, error) {
 	id, err := writeBytes(a.storeDir, a.Format, kind, data)
-	a.written = append(a.written, id)
+	a.written = append(a.written, id+" "+run.Headline(name, 1000))
 	return id, err
 }
