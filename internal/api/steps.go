@@ -22,5 +22,6 @@ type FileReplayRequest struct {
 
 // BisectRequest asks for the step of a run after which a shell command fails.
 type BisectRequest struct {
-	Check string `json:"check"`
+	// Check may be left out if the repo's .dispatch.yaml has one.
+	Check string `json:"check,omitempty"`
 }

@@ -33,9 +33,8 @@ func (a *app) bisectCommand() *cobra.Command {
 	})
 	cmd.Long = "Run a shell command on the run's files as they were after some of its steps, each time in a new sandbox, and print the number of the\n" +
 		"first step after which it fails. It must pass before the first step, and fail after the last.\n\nExit status: 0 found, 1 no step broke it."
-	cmd.Flags().StringVar(&request.Check, "check", "", "the shell `command`, such as 'make test'")
+	cmd.Flags().StringVar(&request.Check, "check", "", "the shell `command`, such as 'make test' (default: check in the repo's .dispatch.yaml)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result with each run of the check, as JSON")
-	_ = cmd.MarkFlagRequired("check") // It fails only for a flag that does not exist.
 	return cmd
 }
 

@@ -25,9 +25,9 @@ func (s *server) startBisection(ctx context.Context, in *runWithBody[api.BisectR
 	if err != nil {
 		return run.Bisection{}, err
 	}
-	check := in.Body.Check
-	if strings.TrimSpace(check) == "" || len(check) > maxCheckBytes || strings.ContainsRune(check, 0) {
-		return run.Bisection{}, run.Invalidf("a bisection needs a check of up to 64 KiB: give a shell command that fails on the broken files")
+	check := strings.TrimSpace(in.Body.Check)
+	if len(check) > maxCheckBytes || strings.ContainsRune(check, 0) {
+		return run.Bisection{}, run.Invalidf("a check has up to 64 KiB and no NUL: put a longer one in a script")
 	}
 	steps, err := history.Timeline(ctx, s.DB.Reader, found.ID)
 	if err != nil {

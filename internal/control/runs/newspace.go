@@ -113,6 +113,9 @@ func addUnlessNameTaken(ctx context.Context, tx *store.Tx, draft run.Space, task
 // draftSpace returns the space that a request would make, without storing it. It has the repos that the request
 // names, or else all of the workspace's.
 func draftSpace(ctx context.Context, db store.Reader, request run.Request, user SpaceUser) (run.Space, error) {
+	if request.Fork != nil {
+		return run.Space{}, run.Invalidf("a fork starts with a run: send it to /v1/runs")
+	}
 	workspace, err := FindWorkspace(ctx, db, request.Workspace)
 	if err != nil {
 		return run.Space{}, err

@@ -144,7 +144,7 @@ func (p *Proxy) serverFor(r *http.Request) *mcp.Server {
 	return server
 }
 
-// ToolsKey, followed by a server's name, is the key under which a recording has the list of its tools.
+// ToolsKey starts the key under which a recording has the list of a server's tools. The server's name follows.
 const ToolsKey = "mcp tools "
 
 // tapeOf returns the tape for a server's answers. One in the agent's sandbox has none: a replay runs it again.

@@ -72,7 +72,7 @@ func (d *driver) keepCheckpoints() (settled bool, err error) {
 		delay = 0
 	}
 	step, session := d.lastChange, d.ready.Session
-	waiting, hurry := context.WithTimeout(d.jobs.ctx, delay)
+	waiting, hurry := context.WithTimeout(d.ctx, delay)
 	d.checkpointing = &checkpointJob{covers: d.changes, hurry: hurry, job: startJob(&d.jobs, func(ctx context.Context) error {
 		defer hurry()
 		<-waiting.Done()

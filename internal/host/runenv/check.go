@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/mask"
+	"github.com/dispatch/dispatch/internal/core/policy"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/proc"
 )
@@ -44,4 +46,15 @@ func (side *Side) Check(ctx context.Context, command string, timeout time.Durati
 		return output, &CheckError{Reason: err.Error()}
 	}
 	return output, err
+}
+
+// Check returns one shell command that runs the checks of all the repos' own files, or "" if none has one.
+func (r Resolved) Check() string {
+	var commands []string
+	for _, repo := range r.Repos {
+		if check := repo.Setup.File.Check; check != "" {
+			commands = append(commands, "("+policy.Quote("cd", repo.Root)+" && "+policy.Quote("bash", "-c", check)+")")
+		}
+	}
+	return strings.Join(commands, " && ")
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -43,19 +44,38 @@ func (c *checkpointer) take(ctx context.Context, step int, session string) error
 		return nil
 	}
 
-	checkpoint := run.Checkpoint{Seq: c.next, Step: step, Time: time.Now().UTC(), Changes: taken.Changes, Trees: taken.Trees, Root: c.root, Session: session}
+	checkpoint := run.Checkpoint{Seq: c.next, Step: step, Time: time.Now().UTC(), Root: c.root, Session: session}
 	if err != nil {
-		checkpoint.Problem = run.Headline(err.Error(), 300)
-		slog.Warn("a step has no checkpoint", "run", c.run.ID, "step", step, "error", err)
+		return c.storeGap(ctx, checkpoint, err)
 	}
-	c.next++
-	c.gap = err != nil
+	whole := checkpoint
+	whole.Changes = taken.Changes
+	whole.Trees = taken.Trees
+	err = c.store(ctx, whole, taken.Content)
+	if durable.IsDiskFull(err) {
+		// The run must not wait for room for a large checkpoint. The recorder counts on this one, so the next starts anew.
+		c.close()
+		return c.storeGap(ctx, checkpoint, err)
+	}
+	return err
+}
+
+// storeGap records that the trees are unknown from a step on.
+func (c *checkpointer) storeGap(ctx context.Context, checkpoint run.Checkpoint, cause error) error {
+	slog.Warn("a step has no checkpoint", "run", c.run.ID, "step", checkpoint.Step, "error", cause)
+	checkpoint.Problem = run.Headline(cause.Error(), 300)
+	return c.store(ctx, checkpoint, run.CheckpointContent{})
+}
+
+func (c *checkpointer) store(ctx context.Context, checkpoint run.Checkpoint, content run.CheckpointContent) error {
+	c.next = checkpoint.Seq + 1
+	c.gap = checkpoint.Problem != ""
 	return c.runner.db.Write(ctx, func(tx *store.Tx) error {
 		// A host that was given up for lost must not add to what the space has moved on from.
 		if current, err := tx.LockRun(ctx, c.run.ID); err != nil || !current.May(run.OpActOnHost) {
 			return err
 		}
-		return tx.AddCheckpoint(ctx, store.Owner{RunID: c.run.ID, SpaceID: c.run.SpaceID}, checkpoint, taken.Content)
+		return tx.AddCheckpoint(ctx, store.Owner{RunID: c.run.ID, SpaceID: c.run.SpaceID}, checkpoint, content)
 	})
 }
 
@@ -82,5 +102,6 @@ func (c *checkpointer) open(ctx context.Context) error {
 func (c *checkpointer) close() {
 	if c.recorder != nil {
 		c.recorder.Close()
+		c.recorder = nil
 	}
 }

@@ -1,6 +1,7 @@
 package spaces
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -47,7 +48,7 @@ func (m *Manager) DiffSteps(ctx context.Context, r run.Run, userID string, steps
 }
 
 // Probe runs a check on a run's files as they were after one step, with the repo's set-up and services, in a space that it then deletes.
-// scratchID names that space. A probe that was cut off leaves it to the next with that id.
+// An empty check means the repos' own. scratchID names that space. A probe that was cut off leaves it to the next with that id.
 func (m *Manager) Probe(ctx context.Context, r run.Run, step int, check, scratchID string) (probe run.Probe, err error) {
 	if err := m.host.CheckSandbox(); err != nil {
 		return probe, err
@@ -70,6 +71,9 @@ func (m *Manager) Probe(ctx context.Context, r run.Run, step int, check, scratch
 	resolved, err := m.environments.Resolve(ctx, r, folder, nil)
 	if err != nil {
 		return probe, err
+	}
+	if check = cmp.Or(check, resolved.Check()); check == "" {
+		return probe, run.Invalidf("no check was given, and the run's .dispatch.yaml has none: give a command that fails on the broken files")
 	}
 	side, err := m.environments.OpenInFolder(ctx, r, folder, SandboxPolicy(folder, "check", false), resolved)
 	if err != nil {

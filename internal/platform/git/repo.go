@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -103,7 +102,7 @@ func ClearLocks(root, gitDir string) (err error) {
 func (g Git) UnpackAll(ctx context.Context, packs [][]byte) error {
 	// A pack is "PACK", its version and the number of its objects, of four bytes each, then the objects, and a checksum.
 	const headerSize = 12
-	sum := hash.Hash(sha1.New())
+	sum := sha1.New()
 	if first := packs[0]; len(first) > sha256.Size {
 		if end := sha256.Sum256(first[:len(first)-sha256.Size]); bytes.HasSuffix(first, end[:]) {
 			sum = sha256.New()

@@ -11,7 +11,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	temporal "go.temporal.io/sdk/client"
+
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 const rewindScript = `
@@ -50,7 +53,8 @@ scenes:
 
 func TestRewind(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{script: rewindScript})
+	w := newWorld(t, setup{script: rewindScript, serverKey: true})
+	w.repo = w.newRepo("checked/app", map[string]string{".dispatch.yaml": "check: test ! -e d -a ! -e b"})
 	broken := w.run("CASE-break")
 	w.delivered(broken)
 
@@ -72,9 +76,22 @@ func TestRewind(t *testing.T) {
 			}
 			w.mentions("the tree", w.dispatch("tree", broken.ID), run.ShortID(forked.ID), "after step 4")
 		},
+		"a pipeline forks": func(w *world) {
+			request := run.Request{Prompt: "Say hello.", Fork: &run.ForkPoint{Run: broken.ID, Step: 1}}
+			execution, err := w.temporalClient().ExecuteWorkflow(w.context(), temporal.StartWorkflowOptions{TaskQueue: contract.TaskQueue}, "Dispatch", request)
+			w.check(err)
+			var forked run.Log
+			w.check(execution.Get(w.context(), &forked))
+			if w.delivered(forked); w.fetched(forked.ID, "a") != "1" || w.wrote(forked.ID, "b") {
+				w.t.Errorf("the fork has other files: %+v", forked)
+			}
+		},
 		"bisect finds the step": func(w *world) {
 			if o := w.try("bisect", broken.ID, "--check", "! grep -s broken a"); o.stdout != "5\n" || strings.Count(o.stderr, "After step") > 5 {
 				w.t.Errorf("got %+v", o)
+			}
+			if found := w.dispatch("bisect", broken.ID); found != "3" {
+				w.t.Errorf("the repo's own check broke at %s", found)
 			}
 			if o := w.try("bisect", broken.ID, "--check", "true"); o.status != 1 || !strings.Contains(o.stderr, "no step broke it") {
 				w.t.Errorf("got %+v", o)

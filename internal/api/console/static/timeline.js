@@ -123,7 +123,7 @@ function askToReplay(run) {
 function askToBisect(run) {
   const content = [
     h("p", "Finds the first step after which a command fails. It calls no model."),
-    field("Check", h("input", { name: "check", required: true, placeholder: "make test" })),
+    field("Check", h("input", { name: "check", placeholder: "The repo's own, from .dispatch.yaml" })),
   ];
   dialog("Bisect this run", content, "Find the step", async ({ check }) => {
     const progress = h("div", { role: "status" });
