@@ -18,6 +18,8 @@ type FileReplayRequest struct {
 	Recording []byte `json:"recording"`
 	// Repos stand for the recording's, in its order: paths on the server, git URLs or linked repos' names.
 	Repos []string `json:"repos"`
+	// Setup prepares each worktree, in place of the command in its .dispatch.yaml.
+	Setup string `json:"setup,omitempty"`
 }
 
 // BisectRequest asks for the step of a run after which a shell command fails.

@@ -66,7 +66,7 @@ func (a *app) awaitBisection(ctx context.Context, bisection run.Bisection) (run.
 func (a *app) reportBisection(bisection run.Bisection, printed bool) error {
 	for _, probe := range bisection.Probes {
 		if probe.Step == bisection.FirstBad && !probe.Passed {
-			a.notef("\n%s\n", probe.Output)
+			a.notef("\nAfter step %d, its output ends:\n%s\n", probe.Step, probe.Output)
 		}
 	}
 	if bisection.Problem != "" {

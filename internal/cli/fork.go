@@ -21,7 +21,6 @@ func (a *app) forkCommand() *cobra.Command {
 		"The original is untouched. `dispatch steps RUN` lists the steps; step 0 is before the first."
 	cmd.Args = cobra.MinimumNArgs(1)
 	cmd.Flags().IntVar(&step, "step", 0, "the last step that the fork keeps")
-	_ = cmd.MarkFlagRequired("step") // It fails only for a flag that does not exist.
 	opts.addFlags(cmd)
 	// A fork has the repos of its run, and always makes a new space.
 	for _, name := range notForForks {
@@ -29,6 +28,9 @@ func (a *app) forkCommand() *cobra.Command {
 	}
 	cmd.Flags().Lookup("space").Usage = "the new space's `name`"
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed("step") {
+			return run.Invalidf("say with --step after which step to go on: `dispatch steps RUN` lists them")
+		}
 		if i := slices.IndexFunc(notForForks, cmd.Flags().Changed); i >= 0 {
 			return run.Invalidf("a fork has the repos of its run, in a new space: leave out --%s", notForForks[i])
 		}

@@ -22,6 +22,7 @@ const maxRecordingBytes = 128 * run.MiB
 type replayOptions struct {
 	request api.ReplayRequest
 	repo    spaceOptions
+	setup   string
 	watch   watchOptions
 }
 
@@ -47,6 +48,7 @@ func (a *app) replayCommand() *cobra.Command {
 	flags.IntVar(&opts.request.LiveFrom, "live-from", 0, "ask the real model from step `N` on")
 	flags.BoolVar(&opts.request.Network, "network", false, "let the tools reach the allow-list, as an install needs to")
 	flags.StringArrayVarP(&opts.repo.repos, "repo", "C", nil, "for a FILE: the checkout's `folder`, git URL or linked name of each of its repos (default: the current checkout)")
+	flags.StringVar(&opts.setup, "setup", "", "for a FILE: a `command` that prepares the worktree, if the original had one that is not in the repo")
 	addSecretFlag(cmd, &opts.request.Secrets)
 	opts.watch.addFlags(cmd)
 	return cmd
@@ -68,7 +70,7 @@ func (a *app) startReplay(ctx context.Context, runOrFile string, opts *replayOpt
 	if err != nil {
 		return run.Log{}, err
 	}
-	return client.Post[run.Log](ctx, a.api, a.route("replays"), api.FileReplayRequest{ReplayRequest: request, Recording: recording, Repos: repos})
+	return client.Post[run.Log](ctx, a.api, a.route("replays"), api.FileReplayRequest{ReplayRequest: request, Recording: recording, Repos: repos, Setup: opts.setup})
 }
 
 // reportComparison prints how a replay went, and returns exitFailed if it has diverged.
@@ -83,6 +85,9 @@ func (a *app) reportComparison(ctx context.Context, replayID string, asJSON bool
 	}
 	if len(comparison.HeldBack) > 0 {
 		a.warnf("These steps were kept from the network or an upstream: %s.", strings.Trim(fmt.Sprint(comparison.HeldBack), "[]"))
+	}
+	if len(comparison.CutShort) > 0 {
+		a.warnf("These steps were cut short in the original, and are not compared: %s.", strings.Trim(fmt.Sprint(comparison.CutShort), "[]"))
 	}
 	divergence := comparison.Divergence
 	if divergence == nil {

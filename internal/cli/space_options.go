@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -191,6 +192,8 @@ func (a *app) findLastSpace(ctx context.Context, sources []run.Source) (run.Spac
 	if err != nil {
 		return run.Space{}, err
 	}
+	// Nobody works in the space of a replay.
+	spaces = slices.DeleteFunc(spaces, func(space run.Space) bool { return space.Origin != nil && space.Origin.Replay })
 	if len(spaces) == 0 {
 		return run.Space{}, run.Invalidf("%s has no space to continue: leave out --continue to start one", cmp.Or(repo, "the workspace"))
 	}

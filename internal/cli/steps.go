@@ -21,6 +21,8 @@ func (a *app) printSteps(steps []run.ToolStep) {
 		tool := step.Tool
 		if step.Failed {
 			tool += " ✗"
+		} else if step.EndSeq == 0 {
+			tool += " (no result)"
 		}
 		cost := formatCost(run.Usage{CostMicros: step.CostMicros})
 		return []string{strconv.Itoa(step.Step), run.Headline(tool, 24), describeChanges(step), cost, run.Headline(step.Input, max(20, a.stdout.width-60))}

@@ -326,14 +326,21 @@ func changesBetween(ctx context.Context, store git.Git, before, after repo, name
 	if err != nil {
 		return changed, err
 	}
-	lines, err := store.Records(ctx, "diff-tree", "-r", "-z", "--no-renames", "--numstat", from, to)
+	lines, err := store.Records(ctx, "diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", from, to)
+	// Git first gives two records for each file, ":MODE MODE ID ID STATUS" and its path, and then one with its counts.
+	versions := map[string]string{}
+	for ; len(lines) > 1 && strings.HasPrefix(lines[0], ":"); lines = lines[2:] {
+		versions[lines[1]] = fmt.Sprintf("%.8s", strings.Fields(lines[0])[3])
+	}
 	for _, line := range lines {
 		insertions, rest, _ := strings.Cut(line, "\t")
 		deletions, name, _ := strings.Cut(rest, "\t")
+		version := versions[name]
 		if named {
 			name = after.Work.Name + "/" + name
 		}
-		file := run.Changes{FilesChanged: 1, Files: []string{run.QuotePath(name)}}
+		name = run.QuotePath(name)
+		file := run.Changes{FilesChanged: 1, Files: []string{name}, Versions: map[string]string{name: version}}
 		// A binary file has "-" in place of the numbers, and counts no lines.
 		file.Insertions, _ = strconv.Atoi(insertions)
 		file.Deletions, _ = strconv.Atoi(deletions)

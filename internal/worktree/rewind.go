@@ -231,8 +231,8 @@ func (m *Manager) MoveInCheckpoint(ctx context.Context, chain []run.CheckpointCo
 }
 
 // Transplant prepares a checkpoint from another installation for this one. It keeps only the repos' names and states, since nothing else
-// in it can be trusted. locations says where each tree's repo is to be found here.
-func Transplant(content run.CheckpointContent, locations []string) (run.CheckpointContent, error) {
+// in it can be trusted. sources stand for its trees' repos here.
+func Transplant(ctx context.Context, content run.CheckpointContent, sources []run.Source) (run.CheckpointContent, error) {
 	var foreign, own manifest
 	if err := json.Unmarshal(content.Manifest, &foreign); err != nil {
 		return content, run.Invalidf("the recording's checkpoint is damaged: %v", err)
@@ -240,19 +240,26 @@ func Transplant(content run.CheckpointContent, locations []string) (run.Checkpoi
 	var trees []string
 	for _, r := range foreign.Repos {
 		if err := r.State.Validate(); err != nil || !git.IsID(r.Work.Base) || (r.Git.LFS != "" && !git.IsID(r.Git.LFS)) {
-			return content, run.Invalidf("the recording's checkpoint of %q is damaged, or starts from no commit", run.Headline(r.Work.Name, 60))
+			return content, run.Invalidf("the recording's checkpoint of %q is damaged", run.Headline(r.Work.Name, 60))
 		}
 		kept := repo{Work: run.Work{Name: r.Work.Name, Base: r.Work.Base}, Parent: r.Parent, Branch: r.Branch, State: r.State, Git: userGit{LFS: r.Git.LFS}}
 		if r.Parent == "" {
-			if len(trees) < len(locations) {
-				kept.Work.Location = locations[len(trees)]
+			if len(trees) < len(sources) {
+				src := sources[len(trees)]
+				kept.Work.Location = src.Location
+				kept.Setup = src.Setup
+				src.Ref = r.Work.Base
+				if err := Check(ctx, src); err != nil {
+					return content, run.Invalidf("the recording starts from the commit %.12s of %q, which %s lacks: fetch it there, or name the right repo with -C",
+						src.Ref, run.Headline(r.Work.Name, 60), src.Location)
+				}
 			}
 			trees = append(trees, run.Headline(r.Work.Name, 60))
 		}
 		own.Repos = append(own.Repos, kept)
 	}
-	if len(trees) != len(locations) {
-		return content, run.Invalidf("the recording is of %d repos (%s), and %d are given: name each with -C, in that order", len(trees), strings.Join(trees, ", "), len(locations))
+	if len(trees) != len(sources) {
+		return content, run.Invalidf("the recording's repos are %s: name just those, each with -C, in that order", strings.Join(trees, ", "))
 	}
 	content.Manifest = own.content()
 	return content, nil

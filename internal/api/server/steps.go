@@ -68,16 +68,14 @@ func (s *server) replayFile(ctx context.Context, in *workspaceWithBody[api.FileR
 		return api.Run{}, err
 	}
 	request := run.Request{Workspace: workspace.ID}
-	var locations []string
 	for _, repo := range in.Body.Repos {
 		source, err := sourceNamed(workspace, repo, "")
 		if err != nil {
 			return api.Run{}, err
 		}
-		request.Repos = append(request.Repos, run.Source{Location: source.Location})
-		locations = append(locations, source.Location)
+		request.Repos = append(request.Repos, run.Source{Location: source.Location, Setup: in.Body.Setup})
 	}
-	if file.Start, err = worktree.Transplant(file.Start, locations); err != nil {
+	if file.Start, err = worktree.Transplant(ctx, file.Start, request.Repos); err != nil {
 		return api.Run{}, err
 	}
 	replay, err := s.Runs.ReplayFile(ctx, file, request, replayOptions(in.Body.ReplayRequest), in.user.caller(in.Body.Caller))

@@ -55,6 +55,9 @@ func Export(ctx context.Context, db store.Reader, r run.Run, w io.Writer) error 
 	if err := CheckReplayable(ctx, db, r); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(r.Repos, func(work run.Work) bool { return work.Base == "" }) {
+		return run.Invalidf("run %s started in a repo with no commit, which another installation cannot find again: replay it here", run.ShortID(r.ID))
+	}
 	start, err := CheckpointAt(ctx, db, run.ForkPoint{Run: r.ID})
 	if err != nil {
 		return err
@@ -109,7 +112,7 @@ func ReadFile(data []byte) (File, error) {
 	}
 	switch {
 	case err != nil || file.Kind != fileKind:
-		return File{}, run.Invalidf("this is not a whole recording of up to %s: make one with `dispatch record`", maxContentBytes)
+		return File{}, run.Invalidf("this is not a whole recording, or it unpacks to over %s: make one with `dispatch record`", maxContentBytes)
 	case file.Format > fileFormat:
 		return File{}, run.Invalidf("the recording has format %d, and this server reads up to %d: upgrade it", file.Format, fileFormat)
 	case len(file.Runs) == 0 || !spaceRoot.MatchString(file.Root) || path.Clean(file.Root) != file.Root:

@@ -94,6 +94,14 @@ func takeOf(ctx context.Context, db store.Reader, r run.Run) (run.Take, error) {
 		Steps:        steps.Steps,
 		Finished:     r.Status == run.Completed,
 	}
+	take.Secrets = r.Terms.Environment.Secrets
+	space, err := db.Space(ctx, r.SpaceID)
+	if err != nil {
+		return run.Take{}, err
+	}
+	if len(space.Repos) > 0 {
+		take.Setup = space.Repos[0].Setup
+	}
 	if take.Steers, err = steersOf(ctx, db, r, steps.SteerSteps); err != nil {
 		return run.Take{}, err
 	}
@@ -151,6 +159,9 @@ func Compare(ctx context.Context, db store.Reader, replay run.Run) (run.Comparis
 	}
 	if !replay.Closed() {
 		return run.Comparison{}, run.Invalidf("the replay %s is still %s: `dispatch wait %[1]s`", run.ShortID(replay.ID), replay.Status)
+	}
+	if replay.StartedAt.IsZero() {
+		return run.Comparison{}, run.Invalidf("the replay %s could not start, so nothing was compared: %s", run.ShortID(replay.ID), replay.Summary)
 	}
 	original, err := Take(ctx, db, playback.Of)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -160,6 +162,15 @@ func (from *source) shareAttachments(ctx context.Context, tx SpaceTx) error {
 // mark makes a new run the fork's first.
 func (from *source) mark(ctx context.Context, tx SpaceTx, r *run.Run) error {
 	r.ForkedFrom = &from.origin.ForkPoint
-	r.Warnings = from.warnings
+	r.Warnings = slices.Concat(from.warnings, lackedSecrets(from.run.Terms.Environment.Secrets, *r))
 	return tx.AddFork(ctx, from.run.ID, r.ID)
+}
+
+// lackedSecrets returns a warning if a fork or a replay has not been given all the secrets that its original had.
+func lackedSecrets(had []string, r run.Run) []string {
+	lacked := slices.DeleteFunc(slices.Clone(had), func(name string) bool { return slices.Contains(r.Terms.Environment.Secrets, name) })
+	if len(lacked) == 0 {
+		return nil
+	}
+	return []string{run.Headline("The original had secrets that this run lacks: give them with --secret "+strings.Join(lacked, ",")+".", 400)}
 }

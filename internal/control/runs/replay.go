@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -34,6 +35,7 @@ func (s *Service) Replay(ctx context.Context, original run.Run, options ReplayOp
 	if err != nil {
 		return run.Run{}, err
 	}
+	from.origin.Replay = true
 	from.spaceTitle = "replay of " + original.Task
 
 	r := NewRun(uuid.NewString(), run.WakeUserMessage)
@@ -71,12 +73,15 @@ func (s *Service) ReplayFile(ctx context.Context, file history.File, request run
 		if err != nil {
 			return err
 		}
-		draft.Origin = &run.ForkOrigin{ForkPoint: run.ForkPoint{Run: takeID}, Root: file.Root}
+		draft.Origin = &run.ForkOrigin{ForkPoint: run.ForkPoint{Run: takeID}, Root: file.Root, Replay: true}
 		space, err := addUnlessNameTaken(ctx, tx, draft, "replay of "+take.Task, user)
 		if err != nil {
 			return err
 		}
 		r.ReplayOf = takeID
+		if take.Setup != "" && space.Repos[0].Setup == "" {
+			r.Warnings = []string{fmt.Sprintf("The original had the setup command %q, which a file cannot bring: give it with --setup.", run.Headline(take.Setup, 200))}
+		}
 		return LockSpace(ctx, tx, space.ID, func(tx SpaceTx) error { return s.startReplay(ctx, tx, &r, take, options, caller) })
 	})
 	return r, err
@@ -109,6 +114,7 @@ func (s *Service) startReplay(ctx context.Context, tx SpaceTx, r *run.Run, take 
 	if err := s.Configure(ctx, tx, r, agent, request, caller); err != nil {
 		return err
 	}
+	r.Warnings = append(r.Warnings, lackedSecrets(take.Secrets, *r)...)
 	r.Terms.Playback = &run.Playback{Of: take.ID, LiveFrom: options.LiveFrom, Network: options.Network, Tools: take.Tools}
 	return s.Start(ctx, tx, r, run.Message{Author: caller.Name, Text: take.Task, Unlisted: r.OnlyReplays()}, caller)
 }

@@ -51,6 +51,8 @@ func checkRetry(last run.Run) error {
 		return run.Invalidf("run %s is a subagent: retry its parent, %s", id, run.ShortID(last.Terms.Ancestors[0]))
 	case run.RetryIsGoalSegment:
 		return run.Invalidf("run %s is a segment of a goal: go on with `dispatch goal resume %s`", id, run.ShortID(last.GoalID))
+	case run.RetryIsReplay:
+		return run.Invalidf("run %s is a replay: replay its original again, or go on with the real model with `dispatch fork %[1]s --step N`", id)
 	case run.RetryDelivered:
 		return run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
 	case run.RetryAlreadyDone:

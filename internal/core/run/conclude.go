@@ -104,6 +104,9 @@ func (r Run) runAgainCommand() string {
 
 // remedyFor tells the user what to do about a failure. A few codes have a remedy of their own, and the rest have their family's.
 func (r Run) remedyFor(failure *Failure) string {
+	if r.OnlyReplays() && !r.StartedAt.IsZero() {
+		return "None is needed if the original ended here too. To go on with the real model, replay it with --live-from."
+	}
 	switch failure.Code {
 	case CodeRepoFile:
 		return fmt.Sprintf("Mend the file and commit it. Then start a new run, or `dispatch space refresh %s` and `dispatch retry %s`.", r.SpaceName, ShortID(r.ID))

@@ -34,6 +34,9 @@ type Take struct {
 	OutputSchema json.RawMessage   `json:"outputSchema,omitempty"`
 	Silence      Duration          `json:"silence,omitempty"`
 	Tools        []string          `json:"tools,omitempty"`
+	// Secrets names those that the request gave, and Setup is the command that it gave to prepare its first repo.
+	Secrets []string `json:"secrets,omitempty"`
+	Setup   string   `json:"setup,omitempty"`
 	// Denied are the actions that were refused, by a rule or by a person.
 	Denied []DeniedAction `json:"denied,omitempty"`
 	Steers []PastSteer    `json:"steers,omitempty"`
@@ -89,6 +92,8 @@ type Comparison struct {
 	Divergence *Divergence `json:"divergence,omitempty"`
 	// HeldBack lists the steps that were kept from the network or an upstream. Whether they succeeded is not compared.
 	HeldBack []int `json:"heldBack,omitempty"`
+	// CutShort lists the steps that never returned in the original, and so are not compared.
+	CutShort []int `json:"cutShort,omitempty"`
 }
 
 // Divergence is a step at which a replay differs from its original.

@@ -12,6 +12,8 @@ const (
 	RetryIsSubagent
 	// RetryIsGoalSegment means that the run belongs to a goal, which is resumed instead.
 	RetryIsGoalSegment
+	// RetryIsReplay means that the run played a recording, and a retry would be paid for.
+	RetryIsReplay
 	// RetryDelivered means that the run did its task.
 	RetryDelivered
 	// RetryAlreadyDone means that an earlier retry has replaced the run.
@@ -27,6 +29,8 @@ func (l Log) RetryObstacle() RetryObstacle {
 		return RetryIsSubagent
 	case l.GoalID != "":
 		return RetryIsGoalSegment
+	case l.ReplayOf != "":
+		return RetryIsReplay
 	case l.Delivered:
 		return RetryDelivered
 	case l.RetriedAs != "":

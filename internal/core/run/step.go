@@ -42,6 +42,8 @@ type Changes struct {
 	Insertions   int      `json:"insertions"`
 	Deletions    int      `json:"deletions"`
 	Files        []string `json:"files,omitempty"`
+	// Versions has, for each of Files, the start of the id of its new content.
+	Versions map[string]string `json:"versions,omitempty"`
 	// Head is the commit that HEAD has moved to, if it has moved.
 	Head string `json:"head,omitempty"`
 }
@@ -51,7 +53,13 @@ func (c *Changes) Add(more Changes) {
 	c.FilesChanged += more.FilesChanged
 	c.Insertions += more.Insertions
 	c.Deletions += more.Deletions
-	c.Files = append(c.Files, more.Files[:min(len(more.Files), MaxChangedFiles-len(c.Files))]...)
+	for _, name := range more.Files[:min(len(more.Files), MaxChangedFiles-len(c.Files))] {
+		if c.Versions == nil {
+			c.Versions = map[string]string{}
+		}
+		c.Files = append(c.Files, name)
+		c.Versions[name] = more.Versions[name]
+	}
 	c.Head = cmp.Or(more.Head, c.Head)
 }
 
@@ -90,6 +98,8 @@ type ForkOrigin struct {
 	// Root is the folder in which that run's agent worked. The space's agents see their own files there, so that the
 	// paths in its conversation still hold.
 	Root string `json:"root"`
+	// Replay is set if the space was made for a replay.
+	Replay bool `json:"replay,omitempty"`
 }
 
 // StepRange is the steps From to To, both included.

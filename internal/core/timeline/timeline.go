@@ -2,7 +2,6 @@
 package timeline
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -63,7 +62,7 @@ func (t *Timeline) addCall(event run.Event) {
 	t.Steps = append(t.Steps, run.ToolStep{
 		Step:       len(t.Steps) + 1,
 		Tool:       run.Headline(event.Name, 100),
-		Input:      transcript.Describe(event.Arguments, 200),
+		Input:      transcript.Describe(event.Arguments, 400),
 		Time:       event.Time,
 		CallID:     event.ID,
 		Outside:    isMCP || slices.Contains(outsideTools, event.Name) || outsideCommand.Match(event.Arguments),
@@ -83,9 +82,10 @@ func (t *Timeline) SetCheckpoints(checkpoints []run.Checkpoint) {
 	for i := range t.Steps {
 		checkpoint, found := t.lastThrough(i + 1)
 		t.Steps[i].Trees = checkpoint.Trees
+		t.Steps[i].Input = withShortPaths(t.Steps[i].Input, checkpoint)
 		t.Steps[i].NoCheckpoint = checkpoint.Problem
 		if !found {
-			t.Steps[i].NoCheckpoint = "none was kept"
+			t.Steps[i].NoCheckpoint = "the run is older than checkpoints are, or its own have expired or were deleted"
 		}
 	}
 }
@@ -166,7 +166,11 @@ func Compare(original run.Take, replay []run.ToolStep, liveFrom int, finished bo
 		if replay[i].HeldBack {
 			comparison.HeldBack = append(comparison.HeldBack, want.Step)
 		}
-		comparison.Compared++
+		if want.EndSeq == 0 {
+			comparison.CutShort = append(comparison.CutShort, want.Step)
+		} else {
+			comparison.Compared++
+		}
 	}
 	next := len(original.Steps) + 1
 	switch {
@@ -197,13 +201,35 @@ func difference(want, got run.ToolStep) string {
 	case got.Trees == nil:
 		return "the replay's files could not be recorded: " + got.NoCheckpoint
 	case !maps.Equal(got.Trees, want.Trees):
-		return fmt.Sprintf("the files differ after %s: the original changed %s, and the replay %s", want.Tool, filesOf(want), filesOf(got))
+		return fmt.Sprintf("the files differ after %s%s", want.Tool, differingFiles(want.Changes, got.Changes))
 	}
 	return ""
 }
 
-func filesOf(step run.ToolStep) string {
-	return cmp.Or(run.Headline(strings.Join(step.Files, ", "), 200), "none")
+// differingFiles names the files that two steps did not change in the same way, as the end of a sentence.
+func differingFiles(a, b run.Changes) string {
+	var names []string
+	for _, name := range slices.Concat(a.Files, b.Files) {
+		if a.Versions[name] != b.Versions[name] && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ": " + run.Headline(strings.Join(names, ", "), 200)
+}
+
+// withShortPaths makes the paths in a text start at the agent's working directory.
+func withShortPaths(text string, checkpoint run.Checkpoint) string {
+	if checkpoint.Root == "" {
+		return text
+	}
+	dir := checkpoint.Root + "/work/"
+	if len(checkpoint.Trees) == 1 {
+		dir += slices.Collect(maps.Keys(checkpoint.Trees))[0] + "/"
+	}
+	return strings.ReplaceAll(text, dir, "")
 }
 
 // ChainLength returns how many checkpoints with content there are up to and including one of them.

@@ -90,7 +90,11 @@ func (t *Tape) playReply(ctx context.Context, entry run.Recorded, lane string) (
 
 	source, content, err := t.play(ctx, entry, repeats, tests...)
 	if errors.Is(err, errNotRecorded) {
-		return nil, &run.Failure{Family: run.Unknown, Code: run.CodeRecordingEnded, Message: "The recording ends here: the original got no further reply from its model."}
+		failure := &run.Failure{Family: run.Unknown, Code: run.CodeRecordingEnded, Message: "The recording ends here: the original got no further reply from its model."}
+		if lane == turnLane && t.Ended != nil {
+			t.Ended(failure)
+		}
+		return nil, failure
 	}
 	if err != nil {
 		return nil, err

@@ -22,6 +22,9 @@ import (
 
 // Tape is one run's. It is safe for concurrent use.
 type Tape struct {
+	// Ended, if it is set, is told when the agent of a replay asks for a turn that was never recorded.
+	Ended func(*run.Failure)
+
 	// lifetime ends when the server stops. Until then, writes are retried through an outage of the database.
 	lifetime context.Context
 	db       *store.Store

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/dispatch/dispatch/internal/control/history"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/mcpproxy"
@@ -26,6 +28,11 @@ func (rn *Runner) openTape(ctx context.Context, r run.Run, g *runGateway) (err e
 	}
 	if g.original, err = history.Take(ctx, rn.db.Reader, r.Terms.Playback.Of); err != nil {
 		return fmt.Errorf("read the run that is replayed: %w", err)
+	}
+	g.tape.Ended = func(failure *run.Failure) {
+		if err := runs.Interrupt(ctx, rn.db, r.ID, run.Ending{Failure: failure}); err != nil {
+			slog.Warn("the end of a replay's recording could not be stored", "run", r.ID, "error", err)
+		}
 	}
 	g.guard.Recorded = func(action run.Action) (granted, known bool) {
 		asked := run.Denied(action, "")

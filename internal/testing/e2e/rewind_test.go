@@ -98,13 +98,15 @@ func TestRewind(t *testing.T) {
 			}
 		},
 		"a replay reports the first divergence": func(w *world) {
-			if o := w.try("replay", w.run("CASE-random").ID); o.status != 1 || !strings.Contains(o.stdout, "Diverged at step 2: the files differ") {
+			if o := w.try("replay", w.run("CASE-random").ID); o.status != 1 || !strings.Contains(o.stdout, "Diverged at step 2: the files differ after bash: random.") {
 				w.t.Errorf("got %+v", o)
 			}
 		},
 		"a failed run is reproduced, and goes on live or from a step": func(w *world) {
 			failed := w.run("CASE-fail")
-			w.mentions("the replay", w.dispatch("replay", failed.ID), "Reproduced: 1 step")
+			if o := w.try("replay", failed.ID); o.status != 0 || !strings.Contains(o.stdout, "Reproduced: 1 step") || strings.Contains(o.stderr, "400") || strings.Contains(o.stderr, "dispatch retry") {
+				w.t.Errorf("got %+v", o)
+			}
 			w.mentions("the live replay", w.dispatch("replay", failed.ID, "--live-from", "2"), "Never.", "Reproduced")
 			if retried := w.wait(w.dispatch("retry", failed.ID, "--from-step", "1", "--detach")); w.fetched(retried.ID, "kept") != "kept" {
 				w.t.Error("the retry lacks the first step's file")
@@ -166,6 +168,12 @@ func TestNothingLeavesAReplay(t *testing.T) {
 	after := []int{int(outside.Load()), len(w.model.Requests()), len(get[[]struct{}](w, "tickets"))}
 	if !slices.Equal(before, after) || len(other.model.Requests()) > 0 || w.git(upstream, "branch", "--list", "pushed") != "" || w.dispatch("feed", "--json") != feed {
 		t.Errorf("the calls and tickets went from %v to %v, or a branch was pushed, or an event published", before, after)
+	}
+	if o := other.try("replay", file, "-C", other.newRepo("wrong", map[string]string{"other": "x"})); o.status != 2 || !strings.Contains(o.stderr, "name the right repo") {
+		t.Errorf("a replay in the wrong repo gave %+v", o)
+	}
+	if next := w.run("Say hello.", "--continue"); next.SpaceID != forked.SpaceID {
+		t.Errorf("--continue went on in %s", next.SpaceName)
 	}
 	if unpacked := w.must(w.command("sh", "-c", `gzip -dc <"$0"`, file)); strings.Contains(unpacked, providerKey) || strings.Contains(unpacked, "marker-tracker") {
 		t.Error("the file holds a secret")

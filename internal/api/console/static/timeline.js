@@ -152,11 +152,12 @@ async function followBisection(run, id, element) {
 /** Says whether a replay that has ended reproduces its original. @param {Run} run */
 export async function comparison(run) {
   if (!run.replayOf || !closed(run)) return null;
-  const { compared, divergence, heldBack } = await get(`runs/${run.id}/comparison`);
+  const { compared, divergence, heldBack, cutShort } = await get(`runs/${run.id}/comparison`);
   return h(
     `.callout.${divergence ? "warn" : "accent"}`,
     h("strong", divergence ? `The replay diverged at step ${divergence.step}` : `The replay reproduced ${plural(compared, "step")}`),
     divergence && h("p.plain", divergence.reason),
+    cutShort && h("p.plain", `These steps were cut short in the original, and are not compared: ${cutShort.join(", ")}.`),
     heldBack && h("p.plain", `These steps were kept from the network or an upstream: ${heldBack.join(", ")}.`),
   );
 }
