@@ -53,6 +53,9 @@ const (
 	AwaitChain Activity[Ref, run.Log] = "AwaitChain"
 )
 
+// ProbeStep runs a bisection's check on the files of one step.
+const ProbeStep Activity[ProbeRequest, run.Probe] = "ProbeStep"
+
 // The activities of the workflows that run unattended.
 const (
 	// ReadGoal returns a goal's limits and what it has spent.

@@ -1,15 +1,10 @@
 package contract
 
-import "github.com/dispatch/dispatch/internal/core/run"
-
 // BisectWorkflow is the name of the workflow that looks for the step that broke a check. QueryBisection asks it how far it has come.
 const (
 	BisectWorkflow = "Bisect"
 	QueryBisection = "bisection"
 )
-
-// ProbeStep runs a bisection's check on the files of one step.
-const ProbeStep Activity[ProbeRequest, run.Probe] = "ProbeStep"
 
 // BisectWorkflowID returns the id of a bisection's workflow. It has the run's id, so whoever may see the run may see its bisections.
 func BisectWorkflowID(runID, id string) string { return "bisect-" + runID + "-" + id }
