@@ -18,13 +18,15 @@ type Run struct {
 	run.Log
 	// Outcome says in a word or two how the run stands, such as "delivered", "stopped" or an error family.
 	Outcome string `json:"outcome"`
+	// Verification is "verified" or "unverified" for a run that delivered work, and otherwise empty.
+	Verification string `json:"verification,omitempty"`
 	// CanRetry says that the run failed, and that a client should offer to retry it.
 	CanRetry bool `json:"canRetry"`
 }
 
 // RunOf adds the server's conclusions to a log.
 func RunOf(log run.Log) Run {
-	return Run{Log: log, Outcome: log.Outcome(), CanRetry: log.CanRetry()}
+	return Run{Log: log, Outcome: log.Outcome(), Verification: log.Verification(), CanRetry: log.CanRetry()}
 }
 
 // Goal is a goal together with its outcome.

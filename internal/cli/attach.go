@@ -7,7 +7,7 @@ import (
 )
 
 func (a *app) attachCommand() *cobra.Command {
-	return command("attach RUN", "Watch a run to its end, and answer its approvals", func(ctx context.Context, args []string) error {
+	return command("attach [RUN]", "Watch a run to its end, and answer its approvals", func(ctx context.Context, args []string) error {
 		log, err := a.getRun(ctx, args[0])
 		if err != nil {
 			return err

@@ -18,7 +18,7 @@ const bisectPatience = 5 * time.Minute
 func (a *app) bisectCommand() *cobra.Command {
 	var request api.BisectRequest
 	var asJSON bool
-	cmd := command("bisect RUN", "Find the step that broke a check, with no model call", func(ctx context.Context, args []string) error {
+	cmd := command("bisect [RUN]", "Find the step that broke a check, with no model call", func(ctx context.Context, args []string) error {
 		bisection, err := client.Post[run.Bisection](ctx, a.api, runRoute(args[0], "bisections"), request)
 		if err != nil {
 			return err

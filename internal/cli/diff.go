@@ -16,9 +16,21 @@ import (
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	var stat bool
+	var stat, last bool
 	var edit, step string
-	cmd := command("diff RUN", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+	cmd := command("diff [RUN]", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+		step := step
+		if last {
+			steps, err := client.Get[[]run.ToolStep](ctx, a.api, runRoute(args[0], "steps"))
+			if err != nil {
+				return err
+			}
+			if len(steps) == 0 {
+				a.notef("No changes.")
+				return nil
+			}
+			step = "1.." + strconv.Itoa(len(steps))
+		}
 		if step != "" {
 			return a.printPatch(ctx, client.Route(url.Values{"step": {step}, "stat": {strconv.FormatBool(stat)}}, "runs", args[0], "diff"))
 		}
@@ -36,8 +48,9 @@ func (a *app) diffCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&stat, "stat", false, "print a line for each file")
 	cmd.Flags().StringVar(&step, "step", "", "only what step `N` changed, or the steps A..B")
+	cmd.Flags().BoolVar(&last, "last", false, "only what this run changed, and not the space's earlier turns")
 	addEditFlag(cmd, &edit)
-	cmd.MarkFlagsMutuallyExclusive("step", "edit")
+	cmd.MarkFlagsMutuallyExclusive("step", "edit", "last")
 	return cmd
 }
 
@@ -48,18 +61,19 @@ func (a *app) printPatch(ctx context.Context, route string) error {
 	}
 	patch, patchWriter := io.Pipe()
 	go func() { patchWriter.CloseWithError(a.api.Download(ctx, route, patchWriter)) }()
-	return a.printColouredPatch(patch)
+	defer patch.Close()
+	return a.paged(ctx, func(out *screen) error { return a.printColouredPatch(out, patch) })
 }
 
 // patchStyles gives the style of a patch's line by its first byte. The 'd' is that of "diff --git".
 var patchStyles = map[byte]style{'+': green, '-': red, '@': cyan, 'd': bold}
 
-func (a *app) printColouredPatch(patch io.Reader) error {
+func (a *app) printColouredPatch(out *screen, patch io.Reader) error {
 	lines := bufio.NewReader(patch)
 	for first := true; ; first = false {
 		line, err := lines.ReadString('\n')
 		if line != "" {
-			a.stdout.line(patchStyles[line[0]], "%s", strings.TrimSuffix(line, "\n"))
+			out.line(patchStyles[line[0]], "%s", strings.TrimSuffix(line, "\n"))
 		}
 		if errors.Is(err, io.EOF) {
 			if first {

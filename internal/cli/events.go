@@ -12,7 +12,7 @@ import (
 func (a *app) eventsCommand() *cobra.Command {
 	stream := client.Stream{Away: a.warnServerAway}
 	var asJSON bool
-	cmd := command("events RUN", "Print a run's events", func(ctx context.Context, args []string) error {
+	cmd := command("events [RUN]", "Print a run's events", func(ctx context.Context, args []string) error {
 		log, err := a.getRun(ctx, args[0])
 		if err != nil {
 			return err
@@ -34,5 +34,6 @@ func (a *app) eventsCommand() *cobra.Command {
 		})
 	})
 	addStreamFlags(cmd, &stream, &asJSON)
+	cmd.Aliases = []string{"logs"}
 	return cmd
 }

@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +27,11 @@ type fetchOptions struct {
 
 func (a *app) fetchCommand() *cobra.Command {
 	var opts fetchOptions
-	cmd := command("fetch RUN", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
-		return a.fetch(ctx, args[0], opts)
+	cmd := command("fetch [RUN...]", "Bring a run's work into your repo, as a branch", func(ctx context.Context, args []string) error {
+		if len(args) > 1 && (opts.branch != "" || opts.file != "") {
+			return run.Invalidf("--branch and --file go with one run")
+		}
+		return a.forEachRun(args, func(id string) error { return a.fetch(ctx, id, opts) })
 	})
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.into, "repo", "C", "", "the checkout to fetch into (default: the one that the run started from, else the current `folder`)")
@@ -93,38 +94,20 @@ func (a *app) fetch(ctx context.Context, runID string, opts fetchOptions) error 
 
 // fetchRepo downloads the work on one repo as a git bundle, and makes its branches in the user's checkout.
 func (a *app) fetchRepo(ctx context.Context, saved savedWork, work run.Work, opts fetchOptions) error {
-	into := opts.into
-	if into == "" {
-		into = defaultFetchTarget(work)
-	}
+	into := targetFolder(opts.into, work)
 	checkout, err := userrepo.Inspect(ctx, into)
 	if err != nil {
 		return err
 	}
-	query := url.Values{"repo": {work.Name}}
-	// If the repo that the run started from lacks the base commit, it has lost it, as after a rebase, so the history
-	// is fetched without asking. Any other repo that lacks it may be the wrong repo, and needs --history.
-	if work.Base != "" && (opts.history || checkout.Root == work.Location) {
-		hasBase, err := checkout.Has(ctx, work.Base)
-		if err != nil {
-			return err
-		}
-		if !hasBase {
-			work.Base = ""
-			query.Set("history", "true")
-		}
-	}
-
-	file, err := os.CreateTemp("", "dispatch-*.bundle")
+	bundle, wholeHistory, err := a.downloadBundle(ctx, saved, work, checkout, opts.history)
 	if err != nil {
-		return fmt.Errorf("create a file for the bundle: %w", err)
-	}
-	defer os.Remove(file.Name())
-	downloadErr := a.api.Download(ctx, saved.route("bundle", query), file)
-	if err := errors.Join(downloadErr, file.Close()); err != nil {
 		return err
 	}
-	branches, err := userrepo.Fetch(ctx, into, file.Name(), work, opts.branch)
+	defer os.Remove(bundle)
+	if wholeHistory {
+		work.Base = ""
+	}
+	branches, err := userrepo.Fetch(ctx, into, bundle, work, opts.branch)
 	if err != nil {
 		return err
 	}
@@ -149,14 +132,6 @@ func (a *app) fetchRepo(ctx context.Context, saved savedWork, work run.Work, opt
 			opts.branch, plural(unseen, "commit"), a.program)
 	}
 	return err
-}
-
-// defaultFetchTarget returns the checkout that the run started from if it is on this machine, and else the current folder.
-func defaultFetchTarget(work run.Work) string {
-	if _, err := os.Stat(work.Location); err == nil && filepath.IsAbs(work.Location) {
-		return work.Location
-	}
-	return "."
 }
 
 // fetchLeftOutFile prints a file that was left out of the saved work. If several repos may have left out that path,

@@ -153,3 +153,15 @@ func outcomeMark(log run.Log) (string, style) {
 	}
 	return "…", plain
 }
+
+// formatNotes returns what a reader should know beside a run's outcome, as in "verified, 2 denied, landed".
+func formatNotes(log run.Log) string {
+	notes := []string{log.Verification()}
+	if denied := len(log.DeniedActions); denied > 0 {
+		notes = append(notes, fmt.Sprint(denied, " denied"))
+	}
+	if len(log.Landed) > 0 {
+		notes = append(notes, "landed")
+	}
+	return commaList(notes...)
+}

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +26,7 @@ func (a *app) lsCommand() *cobra.Command {
 		}, "runs")
 	}
 	cmd := queryCommand(a, "ls", "List runs, newest first", route, func(logs []run.Log) {
-		tablePrinter(a, "No runs.", []string{"RUN", "OUTCOME", "AGENT", "SPACE", "AGE", "COST", "TASK"}, a.runRow)(logs)
+		a.printRuns(logs)
 		if len(logs) > 0 && len(logs) == limit {
 			a.hintf("These are the newest %d. --limit shows more.", limit)
 		}
@@ -40,12 +42,40 @@ func (a *app) lsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) runRow(log run.Log) []string {
-	const otherColumnsWidth, minTaskWidth = 62, 30
-	task := log.Task
-	if log.WaitingFor != "" {
-		task = "(waits for " + log.WaitingFor + ") " + task
+// printRuns prints a table of runs. The task gets the room that is left, and a narrow terminal goes without the agent and the space.
+func (a *app) printRuns(logs []run.Log) {
+	const wideScreen, minTaskWidth, columnGap = 110, 15, 2
+	if len(logs) == 0 {
+		a.notef("No runs.")
+		return
 	}
-	task = run.Headline(task, max(minTaskWidth, a.stdout.width-otherColumnsWidth))
-	return []string{run.ShortID(log.ID), log.Outcome(), log.AgentName, log.SpaceName, formatAge(log.CreatedAt), formatCost(log.Usage), task}
+	rows := [][]string{{"RUN", "OUTCOME", "AGENT", "SPACE", "AGE", "COST", "NOTES", "TASK"}}
+	for _, log := range logs {
+		task := log.Task
+		if log.WaitingFor != "" {
+			task = "(waits for " + log.WaitingFor + ") " + task
+		}
+		rows = append(rows, []string{run.ShortID(log.ID), log.Outcome(), log.AgentName, log.SpaceName, formatAge(log.CreatedAt), formatCost(log.Usage), formatNotes(log), task})
+	}
+	if a.stdout.width < wideScreen {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 2, 4)
+		}
+	}
+	taskColumn := len(rows[0]) - 1
+	room := a.stdout.width - 1
+	for column := range taskColumn {
+		width := 0
+		for _, row := range rows {
+			width = max(width, utf8.RuneCountInString(row[column]))
+		}
+		room -= width + columnGap
+	}
+	if !isTerminal(a.Out) {
+		room = a.stdout.width
+	}
+	for _, row := range rows {
+		row[taskColumn] = run.Headline(row[taskColumn], max(minTaskWidth, room))
+	}
+	a.stdout.table(rows)
 }

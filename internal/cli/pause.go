@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) pauseCommand() *cobra.Command {
-	return command("pause RUN", "Hold a run before its next tool call or model call", func(ctx context.Context, args []string) error {
+	return command("pause [RUN]", "Hold a run before its next tool call or model call", func(ctx context.Context, args []string) error {
 		log, err := a.postToRun(ctx, args[0], "pause", api.Message{})
 		if err != nil {
 			return err

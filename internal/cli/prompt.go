@@ -7,7 +7,7 @@ import (
 )
 
 func (a *app) promptCommand() *cobra.Command {
-	return queryCommand(a, "prompt RUN", "Print what a run's agent was given", runArgRoute("prompt"), func(prompt run.Prompt) {
+	return queryCommand(a, "prompt [RUN]", "Print what a run's agent was given", runArgRoute("prompt"), func(prompt run.Prompt) {
 		a.resultf("%s\n\n%s", prompt.System, prompt.Opening)
 	})
 }

@@ -101,7 +101,7 @@ func (a *app) reportComparison(ctx context.Context, replayID string, asJSON bool
 
 func (a *app) recordCommand() *cobra.Command {
 	var file string
-	cmd := command("record RUN", "Write a run to one file, which another installation can replay", func(ctx context.Context, args []string) error {
+	cmd := command("record [RUN]", "Write a run to one file, which another installation can replay", func(ctx context.Context, args []string) error {
 		var recording bytes.Buffer
 		if err := a.api.Download(ctx, runRoute(args[0], "recording"), &recording); err != nil {
 			return err

@@ -23,7 +23,7 @@ func (a *app) report(log run.Log, suggestNext bool) error {
 	mark, look := outcomeMark(log)
 	usage := log.Usage
 	usage.CostMicros = max(log.CostMicros, log.ChainCostMicros)
-	a.stderr.line(look, "\n%s %s · %s · %s · %s", mark, log.Outcome(), summarizeWork(log), formatCost(usage), elapsed(log))
+	a.stderr.line(look, "\n%s %s · %s · %s · %s%s", mark, log.Outcome(), summarizeWork(log), formatCost(usage), elapsed(log), labelled(" ·", formatNotes(log)))
 
 	if !log.Delivered {
 		a.notef("%s\n%s", log.Summary, log.Remedy)
@@ -42,9 +42,11 @@ func (a *app) report(log run.Log, suggestNext bool) error {
 	switch {
 	case awaitsApproval:
 		a.notef("Next: %s approve %s", a.program, id)
-	case suggestNext && hasWorkToFetch(log):
+	case suggestNext && hasWorkToFetch(log) && log.Delivered && log.ReplayOf == "":
+		a.notef("Next: %[1]s diff %[2]s, then %[1]s land %[2]s or %[1]s fetch %[2]s", a.program, id)
+	case suggestNext && hasWorkToFetch(log) && log.ReplayOf == "":
 		a.notef("Next: %[1]s diff %[2]s, then %[1]s fetch %[2]s", a.program, id)
-	case suggestNext && log.Delivered:
+	case suggestNext && log.Delivered && log.ReplayOf == "":
 		a.notef("Next: %s run --space %s \"…\"", a.program, shellQuote(log.SpaceName))
 	}
 	return exitStatusOf(log)

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) resumeCommand() *cobra.Command {
-	return command("resume RUN", "Let a paused run go on", func(ctx context.Context, args []string) error {
+	return command("resume [RUN]", "Let a paused run go on", func(ctx context.Context, args []string) error {
 		log, err := a.postToRun(ctx, args[0], "resume", api.Message{})
 		if err != nil {
 			return err

@@ -11,7 +11,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "dispatch",
 		Short:         "Run coding agents durably, each in a sandbox with its own copy of your repo",
-		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff RUN\n  dispatch fetch RUN",
+		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff\n  dispatch land",
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -29,7 +29,7 @@ func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 
 	addGroup(root, "Work",
-		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
+		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.landCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
 	addGroup(root, "Rewind", a.stepsCommand(), a.forkCommand(), a.replayCommand(), a.recordCommand(), a.bisectCommand())
 	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
 	addGroup(root, "Watch",
@@ -47,6 +47,10 @@ func (a *app) root() *cobra.Command {
 	addGroup(root, "Manage",
 		a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(),
 		a.downCommand(), a.uiCommand(), a.envCommand(), a.versionCommand(), a.backupCommand(), a.restoreCommand())
+	for _, cmd := range root.Commands() {
+		a.acceptRunNames(cmd)
+		a.addFlagCompletions(cmd)
+	}
 	return root
 }
 

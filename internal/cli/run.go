@@ -65,6 +65,8 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 		return nil
 	})
 	flags.Func("budget", "end the run once it has spent this many `dollars`", o.setBudget)
+	flags.StringVar(&request.Check, "check", "", "a `command` that the work must pass, such as 'make test' (default: check in the repo's .dispatch.yaml)")
+	flags.BoolVar(&request.NoCheck, "no-check", false, "go without the repo's check")
 	flags.StringVar(&request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
 	flags.StringVar(&request.Credential, "credential", "", "use the stored credential of this `name`")
 	flags.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
@@ -77,6 +79,11 @@ func (a *app) submit(ctx context.Context, opts *runOptions, args []string) error
 	if err := a.completeRequest(ctx, opts, args); err != nil {
 		return err
 	}
+	return a.submitRequest(ctx, opts)
+}
+
+// submitRequest is submit for options whose request is complete.
+func (a *app) submitRequest(ctx context.Context, opts *runOptions) error {
 	submission, space, err := a.prepareSubmission(ctx, &opts.space, opts.environment, opts.watch)
 	if err != nil {
 		return err

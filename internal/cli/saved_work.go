@@ -2,7 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -10,9 +14,10 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
-// savedWork is what diff and fetch act on: a run's own work, or that work with the edits that a person made after the run.
+// savedWork is what diff, fetch and land act on: a run's own work, or that work with the edits that a person made after the run.
 type savedWork struct {
 	run.Log
 	// edit is the number of the chosen edit, from 1, and Repos then holds the work as of that edit. 0 means the run's own work.
@@ -70,4 +75,40 @@ func (a *app) chooseEdit(log run.Log, editFlag string) (int, error) {
 		return 0, run.Invalidf("run %s has no edit %q: `%s show %[1]s` lists those that it has", id, editFlag, a.program)
 	}
 	return edit, nil
+}
+
+// targetFolder returns the checkout that is to get some work: the one that the user named, else the one that the run
+// started from if that is on this machine, and else the current folder.
+func targetFolder(named string, work run.Work) string {
+	if named != "" {
+		return named
+	}
+	if _, err := os.Stat(work.Location); err == nil && filepath.IsAbs(work.Location) {
+		return work.Location
+	}
+	return "."
+}
+
+// downloadBundle writes the work on one repo to a temporary file, which the caller must remove.
+//
+// If the repo that the run started from lacks the base commit, it has lost it, as after a rebase, so the bundle gets the whole
+// history without asking. Any other repo that lacks it may be the wrong repo, and gets the history only with anyRepo.
+func (a *app) downloadBundle(ctx context.Context, saved savedWork, work run.Work, into userrepo.Checkout, anyRepo bool) (name string, wholeHistory bool, err error) {
+	if work.Base != "" && (anyRepo || into.Root == work.Location) {
+		hasBase, err := into.Has(ctx, work.Base)
+		if err != nil {
+			return "", false, err
+		}
+		wholeHistory = !hasBase
+	}
+	file, err := os.CreateTemp("", "dispatch-*.bundle")
+	if err != nil {
+		return "", false, fmt.Errorf("create a file for the bundle: %w", err)
+	}
+	query := url.Values{"repo": {work.Name}, "history": {strconv.FormatBool(wholeHistory)}}
+	downloadErr := a.api.Download(ctx, saved.route("bundle", query), file)
+	if err := errors.Join(downloadErr, file.Close()); err != nil {
+		return "", false, errors.Join(err, os.Remove(file.Name()))
+	}
+	return file.Name(), wholeHistory, nil
 }

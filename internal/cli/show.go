@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
-	return queryCommand(a, "show RUN", "Print a run's log, with the cause and the remedy if it failed", runArgRoute(), a.printRun)
+	return queryCommand(a, "show [RUN]", "Print a run's log, with the cause and the remedy if it failed", runArgRoute(), a.printRun)
 }
 
 func (a *app) printRun(log run.Log) {
@@ -40,6 +42,8 @@ func (a *app) printRun(log run.Log) {
 		{"Served by", formatShares(log)},
 		{"Key", log.CredentialSource},
 		{"Work", formatWork(log)},
+		{"Check", formatCheck(log)},
+		{"Landed", formatLandings(log.Landed)},
 		{"Not saved", log.SaveError},
 		{"Left out", strings.Join(run.LeftOutLines(log.Repos, len(log.Repos)*run.MaxOmissions), "\n")},
 		{"Denied", formatDeniedActions(log)},
@@ -101,6 +105,33 @@ func formatWork(log run.Log) string {
 	}
 	for i, edit := range log.Edits {
 		lines = append(lines, fmt.Sprintf("with edit %d, made by hand %s ago: %s", i+1, formatAge(edit.Time), formatChanges(edit.Repos...)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// formatCheck returns a check's result, the commits that it ran on, and the end of its output.
+func formatCheck(log run.Log) string {
+	if log.Check == nil {
+		return log.Verification()
+	}
+	lines := []string{log.Check.String()}
+	for _, repo := range slices.Sorted(maps.Keys(log.Check.Commits)) {
+		lines = append(lines, repo+" at "+run.ShortID(log.Check.Commits[repo]))
+	}
+	if !log.Check.Passed {
+		lines = append(lines, log.Check.Output)
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
+
+func formatLandings(landings []run.Landing) string {
+	var lines []string
+	for _, landing := range landings {
+		where := "uncommitted"
+		if landing.Commit != "" {
+			where = "on " + landing.Branch + " as " + run.ShortID(landing.Commit)
+		}
+		lines = append(lines, fmt.Sprintf("%s: %s, by %s, %s ago", landing.Repo, where, landing.By, formatAge(landing.Time)))
 	}
 	return strings.Join(lines, "\n")
 }

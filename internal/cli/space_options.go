@@ -188,16 +188,20 @@ func (a *app) findLastSpace(ctx context.Context, sources []run.Source) (run.Spac
 	if len(sources) > 0 {
 		repo = sources[0].Location
 	}
-	spaces, err := client.Get[[]run.Space](ctx, a.api, a.routeWith(url.Values{"repo": {repo}}, "spaces"))
+	spaces, err := a.workSpacesOf(ctx, repo)
 	if err != nil {
 		return run.Space{}, err
 	}
-	// Nobody works in the space of a replay.
-	spaces = slices.DeleteFunc(spaces, func(space run.Space) bool { return space.Origin != nil && space.Origin.Replay })
 	if len(spaces) == 0 {
 		return run.Space{}, run.Invalidf("%s has no space to continue: leave out --continue to start one", cmp.Or(repo, "the workspace"))
 	}
 	return spaces[0], nil
+}
+
+// workSpacesOf lists a repo's spaces, the last used first. It leaves out those of replays, in which nobody works.
+func (a *app) workSpacesOf(ctx context.Context, repo string) ([]run.Space, error) {
+	spaces, err := client.Get[[]run.Space](ctx, a.api, a.routeWith(url.Values{"repo": {repo}}, "spaces"))
+	return slices.DeleteFunc(spaces, func(space run.Space) bool { return space.Origin != nil && space.Origin.Replay }), err
 }
 
 // refusedWith reports whether err is a response of the server with the given HTTP status.

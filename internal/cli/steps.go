@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) stepsCommand() *cobra.Command {
-	return queryCommand(a, "steps RUN", "List a run's tool calls, with what each changed and cost", runArgRoute("steps"), a.printSteps)
+	return queryCommand(a, "steps [RUN]", "List a run's tool calls, with what each changed and cost", runArgRoute("steps"), a.printSteps)
 }
 
 func (a *app) printSteps(steps []run.ToolStep) {

@@ -11,7 +11,7 @@ import (
 )
 
 func (a *app) treeCommand() *cobra.Command {
-	return queryCommand(a, "tree RUN", "Show a run among its recoveries, retries, subagents and forks", runArgRoute("lineage"), a.printLineage)
+	return queryCommand(a, "tree [RUN]", "Show a run among its recoveries, retries, subagents and forks", runArgRoute("lineage"), a.printLineage)
 }
 
 // printLineage prints runs as an indented tree. The server lists each run after its parent.

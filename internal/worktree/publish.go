@@ -11,7 +11,6 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
-	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 )
 
 // publishedHead is the key of Work.Head in repo.Published. No branch has this name.
@@ -148,7 +147,7 @@ func (p publisher) extend(ctx context.Context, previous, commit, head string) (s
 	if err != nil {
 		return "", err
 	}
-	subject := snapshot.UncommittedSubject
+	subject := run.UncommittedSubject
 	if head == commit {
 		subject = "Supersede earlier saved work"
 	}

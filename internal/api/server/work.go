@@ -21,6 +21,16 @@ func (s *server) getWork(ctx context.Context, in *OnRun) (api.Run, error) {
 	return api.RunOf(holder.Log), err
 }
 
+func (s *server) recordLanding(ctx context.Context, in *runWithBody[run.Landing]) (api.Run, error) {
+	holder, err := s.findWork(ctx, &in.OnRun, 0)
+	if err != nil {
+		return api.Run{}, err
+	}
+	in.Body.By = in.user.Name
+	landed, err := s.Runs.RecordLanding(ctx, holder.ID, in.Body)
+	return api.RunOf(landed.Log), err
+}
+
 // AtEdit is the parameter of a download that chooses between a run's own work and the edits that people made after it.
 type AtEdit struct {
 	Edit int `query:"edit" doc:"The number of one of the run's edits, from 1. Without it, the work is as the run left it."`

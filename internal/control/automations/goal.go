@@ -42,7 +42,7 @@ func (s *Service) BeginGoal(ctx context.Context, tx runs.SpaceTx, template run.R
 			AgentName:   template.AgentName,
 			Text:        spec.Text,
 			Loop:        command.Kind == directive.Loop,
-			Check:       spec.Check,
+			Check:       cmp.Or(spec.Check, template.Terms.Check),
 			CreatedAt:   time.Now().UTC(),
 		},
 	}
@@ -161,6 +161,7 @@ func (s *Service) startSegment(ctx context.Context, tx runs.SpaceTx, goal *store
 	segment.GoalID = goal.ID
 	segment.Starter = goal.WorkflowID()
 	segment.Terms.Check = goal.Check
+	segment.Terms.NoCheck = segment.Terms.NoCheck && goal.Check == ""
 	segment.Terms.Ceiling = run.Ceiling{
 		BudgetID:        goal.ID,
 		FloorMicros:     ruling.SpentMicros,

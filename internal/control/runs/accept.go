@@ -209,6 +209,11 @@ func canStandInFor(live, wanted run.Run) bool {
 	if wanted.Terms.Ceiling.BudgetID != "" {
 		return false
 	}
+	// So it would another check, or work to merge.
+	otherCheck := wanted.Terms.Check != "" && wanted.Terms.Check != live.Terms.Check
+	if otherCheck || (wanted.Terms.NoCheck && !live.Terms.NoCheck) || len(wanted.Terms.Absorb) > 0 {
+		return false
+	}
 	// Nor can a sandbox that is running get new variables or ports.
 	asked := wanted.Terms.Environment
 	asked.Folder = live.Terms.Environment.Folder

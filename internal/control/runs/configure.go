@@ -42,6 +42,13 @@ func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent t
 	r.ActingUserID = userID
 	r.Terms = termsOf(*r, agent, request, coAuthor)
 	r.Terms.Skills = tx.Workspace.SkillsOf(agent)
+	if request.Merge != "" {
+		merged, err := findWorkToMerge(ctx, tx, request.Merge, userID)
+		if err != nil {
+			return err
+		}
+		r.Terms.Absorb = []string{merged.ID}
+	}
 	if err := s.checkEnvironment(ctx, tx.Reader, *r, caller); err != nil {
 		return err
 	}
@@ -89,6 +96,8 @@ func termsOf(r run.Run, agent team.Agent, request run.Request, coAuthor *run.Git
 		Author:        agent.GitIdentity(),
 		Environment:   request.Environment,
 		UsualSilence:  request.Silence == 0 && agent.Silence == 0,
+		Check:         request.Check,
+		NoCheck:       request.NoCheck,
 		Credential:    request.Credential,
 	}
 	if request.BudgetCents > 0 {

@@ -88,6 +88,10 @@ func (from *source) complete(ctx context.Context, db store.Reader, request *run.
 	if request.Agent == "" {
 		request.Choice = request.Or(from.run.Choice)
 	}
+	if request.Check == "" && !request.NoCheck && from.run.GoalID == "" {
+		request.Check = from.run.Terms.Check
+		request.NoCheck = from.run.Terms.NoCheck
+	}
 	if request.OutputSchema == nil {
 		request.OutputSchema = from.run.Terms.OutputSchema
 	}

@@ -55,7 +55,9 @@ func Successor(r run.Run, id string) run.Run {
 	next.SpawnedBy = r.SpawnedBy
 
 	next.Terms = r.Terms
-	next.Terms.Check = ""
+	if r.GoalID != "" {
+		next.Terms.Check = ""
+	}
 	next.Terms.Playback = nil
 	ceiling := r.Terms.Ceiling
 	fromOwnBudget := ceiling.BudgetID != "" && ceiling.BudgetID == r.ChainID

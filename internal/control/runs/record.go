@@ -163,6 +163,22 @@ func RecordAbandoned(ctx context.Context, db *store.Store, runID string, ending 
 	return r, nil
 }
 
+// RecordCheck stores the result of an open run's check, with an event for those who follow it.
+func RecordCheck(ctx context.Context, db *store.Store, runID string, result *run.CheckResult) error {
+	return db.Write(ctx, func(tx *store.Tx) error {
+		r, err := tx.UpdateRun(ctx, runID, func(r *run.Run) { r.Check = result })
+		if err != nil {
+			return fmt.Errorf("record the result of the check: %w", err)
+		}
+		if r.Closed() {
+			return nil
+		}
+		event := run.Debug(run.CodeCheck, "%s", result.Report(5))
+		event.IsError = !result.Passed
+		return tx.Append(ctx, runID, event)
+	})
+}
+
 // RevokeGoalResult takes back an agent's claim that its goal is complete, and reports the reason in an event.
 func RevokeGoalResult(ctx context.Context, db *store.Store, runID string, reason error) error {
 	return db.Write(ctx, func(tx *store.Tx) error {

@@ -28,6 +28,7 @@ var purposes = map[string]string{
 	run.ToolUpdateTicket:         "changes, assigns or ends a ticket",
 	run.ToolScheduleFollowUp:     "has you woken here later",
 	run.ToolCompleteGoal:         "ends the goal that you are working on",
+	run.ToolGiveUp:               "says that you cannot finish the task, so that nobody takes your work for done",
 	run.ToolSubmitPlan:           "hands over your plan",
 	run.ToolAddReviewFinding:     "records one finding of your review",
 	run.ToolProposeOrchestration: "hands over your proposal",
@@ -102,6 +103,7 @@ func workingRules(in Input) string {
 		procedure,
 		"You work unattended: decide what you reasonably can by yourself, and never claim a result that you have not checked.",
 		when(in.Shell && in.Sandboxed, "Commands run in a sandbox. Its network reaches package registries, git hosts and little else."),
+		when(r.GoalID == "", labelled("When you stop, this check is run on your work, which counts as delivered only if it passes: ", r.CheckCommand())),
 		when(!r.ReadOnly(), "Your commits and uncommitted changes are saved when you stop, and the human fetches them. "+
 			"Your git identity is already set: leave it as it is."+coAuthor(r.Terms.CoAuthor)),
 	)

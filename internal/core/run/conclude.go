@@ -67,6 +67,11 @@ func (r *Run) classify(ending Ending, lastWords string) {
 		r.Summary = "The model refused the task."
 		r.Remedy = "Reword the task, or choose another model, with " + r.runAgainCommand() + "."
 
+	case r.GaveUp != "" && r.SaveError == "":
+		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
+		r.Summary = "The agent gave up: " + r.GaveUp
+		r.ErrorCode = CodeGaveUp
+		r.Remedy = "What it did is saved. Give it what it lacks, or another model, with " + r.runAgainCommand() + "."
 	case len(missing) > 0:
 		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
 		r.Summary = "The agent stopped without calling " + strings.Join(missing, " and ") + ", so nothing was delivered."
@@ -91,6 +96,12 @@ func (r *Run) classify(ending Ending, lastWords string) {
 		r.ErrorCode = CodeSaveFailed
 		r.Remedy = "The work is still in the space. Fix the cause (`dispatch doctor` checks the host), and the next " + r.runAgainCommand() + " saves it."
 
+	case r.Check != nil && !r.Check.Passed && r.GoalID == "":
+		// For a goal, the check decides whether the goal is complete, and a segment may well end before it passes.
+		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
+		r.Summary = r.Check.Report(10)
+		r.ErrorCode = CodeCheckFailed
+		r.Remedy = fmt.Sprintf("The work is saved, and `dispatch show %s` has more of the output. `dispatch retry %[1]s` has the agent try again.", ShortID(r.ID))
 	default:
 		r.Verdict = Verdict{Status: Completed, Liveness: Finished, Delivered: true}
 		r.Summary = cmp.Or(strings.TrimSpace(lastWords), "Done.")

@@ -14,6 +14,8 @@ type Deliverables struct {
 	Findings []Finding       `json:"findings,omitempty"`
 	// GoalResult is what the agent said when it completed its goal.
 	GoalResult string `json:"goalResult,omitempty"`
+	// GaveUp is the agent's reason, if it has said that it cannot do the task.
+	GaveUp string `json:"gaveUp,omitempty"`
 	// PullRequests has the URLs of the pull requests that the run opened.
 	PullRequests []string `json:"pullRequests,omitempty"`
 	// ApprovedAs is set once a person has approved the plan or the proposal. It is the id of the run that carries out

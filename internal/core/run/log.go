@@ -101,6 +101,10 @@ type Log struct {
 	// Repos is the run's saved work. SaveError says why it could not be saved, if it could not.
 	Repos     []Work `json:"repos,omitempty"`
 	SaveError string `json:"saveError,omitempty"`
+	// Check is the last result of the run's check. Work without one is unverified.
+	Check *CheckResult `json:"check,omitempty"`
+	// Landed has the latest landing of each repo's work.
+	Landed []Landing `json:"landed,omitempty"`
 	// Edits are the changes that people made to that work before the next run in the space.
 	Edits []Edit `json:"edits,omitempty"`
 	Deliverables
@@ -139,6 +143,10 @@ func (l Log) Outcome() string {
 		return string(l.ErrorFamily)
 	case l.Delivered:
 		return "delivered"
+	case l.Status == Completed && l.ErrorCode == CodeCheckFailed:
+		return "check failed"
+	case l.Status == Completed && l.ErrorCode == CodeGaveUp:
+		return "gave up"
 	case l.Status == Completed:
 		return "not delivered"
 	case l.Paused:

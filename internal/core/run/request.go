@@ -48,6 +48,11 @@ type Request struct {
 	Attachments []string `json:"attachments,omitempty"`
 	// OutputSchema is a JSON Schema. With one, the agent must hand over a matching result.
 	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	// Check is a shell command that the work must pass for the run to deliver. It replaces the repo's own, and NoCheck goes without that.
+	Check   string `json:"check,omitempty"`
+	NoCheck bool   `json:"noCheck,omitempty"`
+	// Merge names a run whose saved work is merged into the space before the agent starts. Conflicts are left to the agent.
+	Merge string `json:"merge,omitempty"`
 	// Approvals is empty, or ApprovalsWait.
 	Approvals   string       `json:"approvals,omitempty"`
 	GitIdentity *GitIdentity `json:"gitIdentity,omitempty"`
@@ -114,7 +119,7 @@ func (r Request) Validate() error {
 	case r.GitIdentity != nil && !r.GitIdentity.Valid():
 		return Invalidf("the git identity needs a name and an email, with no angle brackets or line breaks")
 	}
-	names := []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, string(r.Model)}
+	names := []string{r.Workspace, r.Space, r.Agent, r.PipelineRunID, r.TicketID, r.ActingUserID, r.Credential, r.Merge, string(r.Model)}
 	for _, name := range names {
 		if err := validateName(name); err != nil {
 			return err
@@ -124,6 +129,9 @@ func (r Request) Validate() error {
 		if err := r.Mode.Validate(); err != nil {
 			return err
 		}
+	}
+	if err := r.validateCheck(); err != nil {
+		return err
 	}
 	if err := r.Environment.Validate(); err != nil {
 		return err

@@ -35,6 +35,8 @@ type Run struct {
 
 	// HasRepoSkills is set if the run's repos have skills of their own.
 	HasRepoSkills bool `json:"hasRepoSkills,omitempty"`
+	// RepoCheck is the check of the repos' own files, as people read it.
+	RepoCheck string `json:"repoCheck,omitempty"`
 	// Unfinished has the ids of the approvals that the gateway asked for, and whose requests it has not served yet.
 	Unfinished []string `json:"unfinished,omitempty"`
 	// Refusals are the entries of DeniedActions that the gateway added. They are also kept apart here, because the
@@ -101,8 +103,9 @@ type Terms struct {
 	Environment Environment `json:"environment,omitzero"`
 	// UsualSilence is set if Silence is only the mode's limit, which a repo's own may replace.
 	UsualSilence bool `json:"usualSilence,omitempty"`
-	// Check is the command that must pass before the run's goal counts as complete.
-	Check string `json:"check,omitempty"`
+	// Check is the command that the request or the goal gave in place of the repos' own. NoCheck turns theirs off.
+	Check   string `json:"check,omitempty"`
+	NoCheck bool   `json:"noCheck,omitempty"`
 	// Absorb has the ids of the runs whose work is merged into the space before the agent starts.
 	Absorb []string `json:"absorb,omitempty"`
 

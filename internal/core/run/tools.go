@@ -22,6 +22,7 @@ const (
 	ToolCreateTicket         = "create_ticket"
 	ToolUpdateTicket         = "update_ticket"
 	ToolScheduleFollowUp     = "schedule_follow_up"
+	ToolGiveUp               = "give_up"
 	ToolTask                 = "task"
 )
 
@@ -57,6 +58,8 @@ func (r Run) ServerTools() []string {
 	}
 	if r.GoalID != "" {
 		tools = append(tools, ToolCompleteGoal)
+	} else if mayChange {
+		tools = append(tools, ToolGiveUp)
 	}
 	if tool := r.Mode.Profile().Tool; tool != "" {
 		tools = append(tools, tool)

@@ -44,6 +44,7 @@ type Provisioning struct {
 	Notices         []string
 	Services        []Service
 	HasRepoSkills   bool
+	RepoCheck       string
 	// Silence and BudgetCents come from the repos' files, and change the run's terms if they are set.
 	Silence     Duration
 	BudgetCents int64
@@ -61,6 +62,7 @@ func (r *Run) Provision(p Provisioning) {
 	r.Notices = p.Notices
 	r.Services = p.Services
 	r.HasRepoSkills = p.HasRepoSkills
+	r.RepoCheck = p.RepoCheck
 	r.Terms.Silence = cmp.Or(p.Silence, r.Terms.Silence)
 	if p.BudgetCents > 0 {
 		r.Terms.Ceiling = Ceiling{BudgetID: r.ChainID, AllowanceMicros: p.BudgetCents * MicrosPerCent}

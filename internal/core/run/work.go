@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// UncommittedSubject is the subject of a commit in which a save holds uncommitted work.
+const UncommittedSubject = "Save uncommitted work"
+
 // Work describes what was saved of one repo in a space.
 type Work struct {
 	// Name is the worktree's folder in the space.

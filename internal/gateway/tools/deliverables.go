@@ -73,3 +73,16 @@ func (t toolbox) addFinding(ctx context.Context, finding run.Finding) (string, e
 		return nil
 	})
 }
+
+type giveUpReason struct {
+	Reason string `json:"reason" jsonschema:"what stands in the way, and what you tried"`
+}
+
+func (t toolbox) giveUp(ctx context.Context, in giveUpReason) (string, error) {
+	reason := run.Headline(in.Reason, 1000)
+	if reason == "" {
+		return "", errors.New("give the reason")
+	}
+	return "That is recorded, and your work so far will be saved. You can stop now.",
+		t.deliver(ctx, func(d *run.Deliverables) error { d.GaveUp = reason; return nil })
+}

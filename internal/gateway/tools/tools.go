@@ -90,6 +90,8 @@ func (t toolbox) server(request *http.Request) *mcp.Server {
 			add(s, tool, t.scheduleFollowUp, "Have yourself woken in this space later, once or again and again.")
 		case run.ToolCompleteGoal:
 			add(s, tool, t.completeGoal, "End the goal, once it is fully met. Its check, if it has one, is run now.")
+		case run.ToolGiveUp:
+			add(s, tool, t.giveUp, "Say that you cannot finish the task, and why. Call this before you stop, in place of reporting a failure in words alone.")
 		case run.ToolAskUser:
 			add(s, tool, t.askUser, "Ask the human a question and wait for the answer. If nobody is there, you are told so at once.")
 		case run.ToolSubmitPlan:
@@ -143,7 +145,7 @@ func (t toolbox) guarded(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 // ownTools touch only their run. So a replay calls them again, and takes the answers of all others from its recording.
-var ownTools = []string{run.ToolTask, run.ToolSubmitPlan, run.ToolAddReviewFinding, run.ToolProposeOrchestration, run.ToolSubmitOutput}
+var ownTools = []string{run.ToolTask, run.ToolSubmitPlan, run.ToolAddReviewFinding, run.ToolProposeOrchestration, run.ToolSubmitOutput, run.ToolGiveUp}
 
 type requestKey struct{}
 

@@ -56,6 +56,8 @@ type Config struct {
 	Hooks Hooks
 	// Checkpoint is nil for a run that takes none.
 	Checkpoint Checkpointer
+	// Check runs the run's check, and returns a report if that has failed. It is nil for a run that has none.
+	Check func(context.Context) (failure string, err error)
 	// Recording and PastSteers are set for a replay.
 	Recording  Recording
 	PastSteers []run.PastSteer
@@ -95,6 +97,7 @@ type driver struct {
 
 	jobs
 	checkpointing *checkpointJob
+	checking      *checkJob
 	// hookJobs holds the hooks that are running, or whose outcome is still needed, by a key for their occasion.
 	hookJobs map[string]*job[hook.Outcome]
 	// hookSteers is what hooks have said, and the agent has yet to be told.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -28,6 +29,12 @@ func (d *driver) sendMessage(message adapter.Message, event *run.Event) error {
 }
 
 func (d *driver) sendSteer(ctx context.Context, next steer) (err error) {
+	if next.queued != nil {
+		// A person's message may be just what an agent that had given up was lacking.
+		if err := runs.RecordDeliverables(ctx, d.DB, d.RunID, func(handed *run.Deliverables) error { handed.GaveUp = ""; return nil }); err != nil {
+			return fmt.Errorf("prepare the run for a message: %w", err)
+		}
+	}
 	if next.queued != nil && d.Compose != nil {
 		if next.message, err = d.Compose(ctx, *next.queued); err != nil {
 			return fmt.Errorf("prepare a message for the agent: %w", err)
@@ -101,7 +108,7 @@ func (d *driver) sendYield() error {
 }
 
 // remindOrFinish handles an agent that has ended its turn. Some modes require it to call certain tools before it stops.
-// If it has not, it is reminded once. Otherwise it has finished, unless a repo's hook says that it has not.
+// If it has not, it is reminded once. Otherwise it has finished, unless a repo's hook or the run's check says that it has not.
 func (d *driver) remindOrFinish(ctx context.Context) (acted bool, err error) {
 	// The run is read afresh, since tool calls change it without notifying the driver.
 	r, err := d.DB.Run(ctx, d.RunID)
@@ -122,6 +129,11 @@ func (d *driver) remindOrFinish(ctx context.Context) (acted bool, err error) {
 	if missing == "" || d.messageSent(id) {
 		if mayFinish, err := d.beforeStop(); !mayFinish || err != nil {
 			return false, err
+		}
+		if r.GaveUp == "" {
+			if mayFinish, err := d.awaitCheck(); !mayFinish || err != nil {
+				return false, err
+			}
 		}
 		return true, d.sendFinish(run.Ending{})
 	}

@@ -48,6 +48,21 @@ func (side *Side) Check(ctx context.Context, command string, timeout time.Durati
 	return output, err
 }
 
+// CheckLabel is Check as people read it: the bare command for one repo, and each command after its repo's name for several.
+func (r Resolved) CheckLabel() string {
+	var labels []string
+	for _, repo := range r.Repos {
+		check := repo.Setup.File.Check
+		switch {
+		case len(r.Repos) == 1:
+			return check
+		case check != "":
+			labels = append(labels, repo.Name+": "+check)
+		}
+	}
+	return strings.Join(labels, "; ")
+}
+
 // Check returns one shell command that runs the checks of all the repos' own files, or "" if none has one.
 func (r Resolved) Check() string {
 	var commands []string

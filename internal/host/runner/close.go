@@ -51,7 +51,7 @@ func (rn *Runner) Close(ctx context.Context, runID string, cause run.Ending, sus
 	if r.Subagent() {
 		return nil // Its work is saved with its parent's.
 	}
-	if err := rn.recheckGoal(ctx, runID); err != nil {
+	if err := rn.checkAtClose(ctx, runID); err != nil {
 		return err
 	}
 	return rn.spaces.Save(ctx, r)

@@ -83,7 +83,7 @@ func (rn *Runner) openGateway(ctx context.Context, r run.Run, b brief, plan mode
 		Guard:       guard,
 		Environment: b.Environment,
 		Tape:        g.tape,
-		Check:       func(ctx context.Context) error { return rn.runGoalCheck(ctx, r) },
+		Check:       func(ctx context.Context) error { return rn.checkGoal(ctx, r.ID) },
 	})
 	if r.Status == run.Running {
 		// An earlier server started the agent, which may be waiting for approvals that were asked for then.

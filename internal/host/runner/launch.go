@@ -106,6 +106,10 @@ func (a *attachment) drive(ctx context.Context, r run.Run, b brief) error {
 	if len(b.Trees) > 0 && (!r.Aside() || !r.ReadOnly()) {
 		config.Checkpoint = checkpoints.take
 	}
+	// A goal's check is run when its agent declares it complete.
+	if r.CheckCommand() != "" && r.GoalID == "" {
+		config.Check = func(ctx context.Context) (string, error) { return rn.checkForAgent(ctx, r.ID) }
+	}
 	if r.Terms.Playback != nil {
 		config.Recording = a.gateway.tape
 		config.PastSteers = a.gateway.original.Steers

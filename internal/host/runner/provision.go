@@ -67,6 +67,7 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 			return fmt.Errorf("find out whether the run can open pull requests on %s: %w", remote.Name, err)
 		}
 	}
+	r.RepoCheck = resolved.CheckLabel()
 	if err := rn.recordProvisioned(ctx, r, space, folder.Warnings, resolved.Environment); err != nil {
 		return fmt.Errorf("record that the run is provisioned: %w", err)
 	}
@@ -162,6 +163,7 @@ func (rn *Runner) recordProvisioned(ctx context.Context, r run.Run, space run.Sp
 			Situation:       r.Situation,
 			Limits:          limits,
 			Notices:         env.Notices,
+			RepoCheck:       r.RepoCheck,
 			Services:        env.Services,
 			HasRepoSkills:   len(env.Offered()) > 0 && !acpagent.IsClaudeCode(r.Choice),
 			Silence:         env.Limits.Silence,

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/dispatch/dispatch/internal/control/metrics"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -49,6 +51,13 @@ func (m *Manager) Save(ctx context.Context, r run.Run) error {
 		return fmt.Errorf("record the saved work of run %s: %w", run.ShortID(r.ID), err)
 	}
 	return nil
+}
+
+// Snapshot saves a live run's space as it stands, and returns that work without recording it. If nothing changes, Save finds the same commits.
+func (m *Manager) Snapshot(ctx context.Context, r run.Run) ([]run.Work, error) {
+	saveID := uuid.NewString()
+	defer m.trees.Forget(saveID)
+	return m.saveTrees(ctx, m.trees.SaveInterim, r.SpaceID, saveID, creditOf(r))
 }
 
 // recordSave stores the result of a save in its run, unless other hosts have given this one up for lost meanwhile.

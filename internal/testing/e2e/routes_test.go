@@ -124,6 +124,7 @@ var expectations = map[string]struct {
 	"POST /v1/runs/{run}/previews":              {audience: insiders},
 	"GET /v1/runs/{run}/ports/{port}":           {audience: insiders},
 	"GET /v1/runs/{run}/steps":                  {audience: insiders},
+	"POST /v1/runs/{run}/landings":              {audience: insiders},
 	"POST /v1/runs/{run}/replays":               {audience: insiders},
 	"GET /v1/runs/{run}/comparison":             {audience: insiders},
 	"GET /v1/runs/{run}/recording":              {audience: insiders},

@@ -292,7 +292,7 @@ func (a *amender) commitTop(top *folder, committedTree string) (Amendment, error
 		return Amendment{Snapshot: taken}, nil
 	}
 	signature := fmt.Sprintf("Dispatch <dispatch@localhost> %d +0000", time.Now().Unix())
-	commit := fmt.Appendf(nil, "tree %s\nparent %s\nauthor %s\ncommitter %[3]s\n\n%s\n", top.id, taken.Commit, signature, UncommittedSubject)
+	commit := fmt.Appendf(nil, "tree %s\nparent %s\nauthor %s\ncommitter %[3]s\n\n%s\n", top.id, taken.Commit, signature, run.UncommittedSubject)
 	var err error
 	taken.Head, err = a.write("commit", "", commit)
 	return Amendment{Snapshot: taken, Objects: a.written}, err

@@ -14,9 +14,6 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
 
-// UncommittedSubject is the subject of a commit that holds uncommitted work.
-const UncommittedSubject = "Save uncommitted work"
-
 // maxRejected is how many objects the store may reject before an attempt stops sending its objects again without them.
 const maxRejected = 32
 
@@ -259,7 +256,7 @@ func (a *attempt) store(ctx context.Context, refs Refs, tree string) (Snapshot, 
 	if s.unreadable && a.trust == trustIndex {
 		return Snapshot{}, errBadObject
 	}
-	message := UncommittedSubject
+	message := run.UncommittedSubject
 	if a.trust == trustNothing {
 		message += "\n\nThe worktree's .git could not be read, so this also holds whatever was committed there since the last save."
 	}

@@ -1,7 +1,7 @@
 // Package userrepo works on the user's own repo, on the user's machine: it finds the checkout that a command is run in,
-// and fetches a run's work into it. The command line uses it, and needs nothing else of the worktree packages.
+// and fetches or lands a run's work there. The command line uses it, and needs nothing else of the worktree packages.
 //
-// Fetch is the only code in Dispatch that writes to a user's repo.
+// Fetch and Landing are the only code in Dispatch that writes to a user's repo.
 package userrepo
 
 import (

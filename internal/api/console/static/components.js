@@ -118,6 +118,9 @@ export const runRow = (run) =>
         listed(
           run.agentName,
           run.spaceName,
+          run.verification,
+          run.landed && "landed",
+          run.deniedActions && `${run.deniedActions.length} denied`,
           run.spawnedBy && "subagent",
           run.attempt > 0 && `attempt ${run.attempt}`,
           run.waitingFor && `waits for ${waitReason(run)}`,

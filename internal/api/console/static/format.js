@@ -49,6 +49,8 @@ export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal)
 const outcomeTones = {
   delivered: "good",
   "not delivered": "hollow",
+  "check failed": "warn",
+  "gave up": "warn",
   running: "live",
   pending: "quiet",
   paused: "quiet",

@@ -57,10 +57,11 @@ async function askForRun() {
     await repoField(),
     h(".pair", field("Agent", select({ name: "agent" }, names, agents.find((agent) => agent.default)?.name)), modeField()),
     modelFields(),
+    field("Check", h("input", { name: "check", placeholder: "The repo's own, or a command that the work must pass" })),
     environmentFields(),
   ];
-  dialog("New run", fields, "Start the run", async ({ repo, model, fallbacks, env, secrets, forward, ...rest }) => {
-    const request = { ...requestScope(repo), ...rest, model: model.trim(), fallbacks: fallbacks.split(/[\s,]+/).filter(Boolean) };
+  dialog("New run", fields, "Start the run", async ({ repo, model, check, fallbacks, env, secrets, forward, ...rest }) => {
+    const request = { ...requestScope(repo), ...rest, check: check.trim(), model: model.trim(), fallbacks: fallbacks.split(/[\s,]+/).filter(Boolean) };
     const send = (attachments) => post("messages", { request: { ...request, ...environmentOf({ env, secrets, forward }), attachments } });
     const { spaceId, goal, runs = [], warnings = [] } = await tray.sendWith(send);
     const notes = [goal && describeNewGoal(goal), ...warnings, ...runs.flatMap((run) => run.warnings ?? [])].filter(Boolean);

@@ -26,6 +26,7 @@ export function result(run) {
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
     leftOut(run.id, run.repos),
     notices(run),
+    run.check?.output && !run.check.passed && h("details", h("summary", "The end of the check's output"), codeBlock(run.check.output, "plaintext")),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
     (run.plan || run.proposal) &&
       callout("accent", run.plan ? "Plan" : "Proposal", planView(run), awaitsApproval(run) && h(".actions", approvePlan(run))),
@@ -45,6 +46,16 @@ export function facts(run) {
     ],
     Repos: run.repos?.map((repo) =>
       h("div", `${repo.name} `, repo.insertions + repo.deletions > 0 && changes(repo.insertions, repo.deletions)),
+    ),
+    Check: run.check
+      ? [
+          run.check.passed ? "passed " : "failed ",
+          h("code", run.check.command),
+          Object.entries(run.check.commits ?? {}).map(([repo, commit]) => h(".sub", `${repo} at ${shortId(commit)}`)),
+        ]
+      : run.verification,
+    Landed: run.landed?.map(({ repo, branch, commit, by }) =>
+      h("div", commit ? `${branch} at ${shortId(commit)}` : "uncommitted", h(".sub", listed(repo, by))),
     ),
     "Pull requests": run.pullRequests?.map((url) => h("div", link(url, url))),
     Model: [run.model, run.effort && h(".sub", `${run.effort} effort`), run.warnings?.map((warning) => h(".sub", warning))],

@@ -93,7 +93,7 @@ async function diffView(log, reload) {
   const note = response.headers.has("Dispatch-So-Far")
     ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
     : patch && [
-        h("span.sub.what", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\``)),
+        h("span.sub.what", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\`, or onto yours with \`dispatch land ${shortId(log.id)}\``)),
         deleteWorkButton(log),
       ];
   return [note && h(".actions.note", note), leftOut(id, edit ? edits[edit - 1].repos : repos, edit), diff(patch)];

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/worktree/userrepo"
+)
+
+// landOptions holds the flags of land.
+type landOptions struct {
+	into, only, edit, message   string
+	squash, rebase, uncommitted bool
+	force, resolve              bool
+}
+
+func (o landOptions) method() userrepo.Method {
+	switch {
+	case o.squash:
+		return userrepo.Squash
+	case o.rebase:
+		return userrepo.Rebase
+	case o.uncommitted:
+		return userrepo.Uncommitted
+	}
+	return userrepo.Merge
+}
+
+func (a *app) landCommand() *cobra.Command {
+	var opts landOptions
+	cmd := command("land [RUN...]", "Put a run's work on your current branch, with your own git", func(ctx context.Context, args []string) error {
+		return a.forEachRun(args, func(id string) error { return a.land(ctx, id, opts) })
+	})
+	cmd.Long = "Merge the work of each run into your current branch, and print the new commit. Your hooks and your signing apply.\n" +
+		"A landing happens whole or not at all, and never touches your uncommitted changes."
+	flags := cmd.Flags()
+	flags.StringVarP(&opts.into, "repo", "C", "", "the checkout to land in (default: the one that the run started from, else the current `folder`)")
+	flags.BoolVar(&opts.squash, "squash", false, "make one commit")
+	flags.BoolVar(&opts.rebase, "rebase", false, "make each of the agent's commits again, on top of your branch")
+	flags.BoolVar(&opts.uncommitted, "uncommitted", false, "only change the files")
+	flags.StringVarP(&opts.message, "message", "m", "", "the `text` of the merge or the squashed commit (default: from the task and the agent's commits)")
+	flags.BoolVar(&opts.resolve, "resolve", false, "on a conflict, have the agent resolve it, without asking")
+	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver")
+	flags.StringVar(&opts.only, "only", "", "of several repos, just the one of this `name`")
+	addEditFlag(cmd, &opts.edit)
+	cmd.MarkFlagsMutuallyExclusive("squash", "rebase", "uncommitted")
+	cmd.MarkFlagsMutuallyExclusive("message", "rebase", "uncommitted")
+	return cmd
+}
+
+func (a *app) land(ctx context.Context, runID string, opts landOptions) error {
+	saved, err := a.findWork(ctx, runID, opts.edit)
+	if err != nil {
+		return err
+	}
+	changed, err := a.workToLand(saved, opts)
+	if err != nil {
+		return err
+	}
+	defer a.warnOfLeftOut(saved.ID, saved.Repos)
+	if len(changed) == 0 {
+		a.notef("Run %s changed nothing%s, so there is nothing to land.", run.ShortID(saved.ID), labelled(" in", opts.only))
+	}
+	// Every repo is planned before any is changed, so that a conflict in one leaves all as they are.
+	landings := make([]*userrepo.Landing, len(changed))
+	for i, work := range changed {
+		landings[i], err = a.planLanding(ctx, saved, work, opts)
+		if conflict, ok := errors.AsType[*userrepo.ConflictError](err); ok {
+			return a.offerResolution(ctx, saved, work, opts, conflict)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i, work := range changed {
+		if err := a.applyLanding(ctx, saved, work, landings[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// workToLand returns the repos that a run has changed, or why the run cannot be landed.
+func (a *app) workToLand(saved savedWork, opts landOptions) ([]run.Work, error) {
+	id := run.ShortID(saved.ID)
+	changed := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
+		return !work.Changed() || (opts.only != "" && work.Name != opts.only)
+	})
+	_, namesRepo := run.Heads(saved.Repos)[opts.only]
+	switch {
+	case !saved.Closed():
+		return nil, run.Invalidf("run %[2]s is still %[3]s: `%[1]s wait %[2]s` first", a.program, id, saved.Status)
+	case !saved.Delivered && !opts.force:
+		return nil, run.Invalidf("run %s did not deliver (%s): add --force to land its work all the same", id, saved.Outcome())
+	case opts.only != "" && !namesRepo:
+		return nil, run.Invalidf("run %s has no repo %q: `%s show %[1]s` names them", id, opts.only, a.program)
+	case slices.ContainsFunc(changed, func(work run.Work) bool { return strings.Contains(work.Name, "/") }):
+		return nil, run.Invalidf("run %s changed a submodule, which cannot be landed: take the work with `%s fetch %[1]s`", id, a.program)
+	case len(changed) > 1 && opts.into != "":
+		return nil, run.Invalidf("run %s changed %d repos: with -C, choose one with --only", id, len(changed))
+	}
+	return changed, nil
+}
+
+func (a *app) planLanding(ctx context.Context, saved savedWork, work run.Work, opts landOptions) (*userrepo.Landing, error) {
+	checkout, err := userrepo.Inspect(ctx, targetFolder(opts.into, work))
+	if err != nil {
+		return nil, err
+	}
+	bundle, wholeHistory, err := a.downloadBundle(ctx, saved, work, checkout, false)
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(bundle)
+	request := userrepo.LandRequest{Bundle: bundle, WholeHistory: wholeHistory, Work: work, Method: opts.method(), Subject: run.Headline(saved.Task, 72), Message: opts.message}
+	return checkout.PlanLanding(ctx, request)
+}
+
+func (a *app) applyLanding(ctx context.Context, saved savedWork, work run.Work, landing *userrepo.Landing) error {
+	id := run.ShortID(saved.ID)
+	if len(work.Others) > 0 {
+		defer a.warnf("The agent's other branches and stashes are not landed: `%s fetch %s` brings them.", a.program, id)
+	}
+	if landing.Empty() {
+		a.notef("%s has the work of run %s already.", landing.Branch, id)
+		return nil
+	}
+	interruptible, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	commit, err := landing.Apply(interruptible, a.Err)
+	stop()
+	if err != nil {
+		return err
+	}
+	if commit == "" {
+		a.notef("The work of run %s is in your files, uncommitted.", id)
+	} else {
+		a.resultf("%s", commit)
+		a.notef("Landed run %s on %s: %s.", id, landing.Branch, run.Headline(saved.Task, 60))
+	}
+	record := run.Landing{Repo: work.Name, Branch: landing.Branch, Commit: commit}
+	if _, err := client.Post[run.Log](ctx, a.api, runRoute(saved.ID, "landings"), record); err != nil {
+		a.warnf("The server could not be told, so `%s ls` will not show it as landed: %v", a.program, err)
+	}
+	return nil
+}
+
+// offerResolution deals with a conflict. If the user agrees, it starts a run in a new space, which has the user's branch
+// with the work merged into it as far as git could. Nothing is landed either way, since nobody has read the result.
+func (a *app) offerResolution(ctx context.Context, saved savedWork, work run.Work, opts landOptions, conflict error) error {
+	id := run.ShortID(saved.ID)
+	a.warnf("Run %s was not landed: %v.", id, conflict)
+	if saved.edit > 0 {
+		a.notef("It has edits made by hand, so merge it yourself after `%s fetch %s`.", a.program, id)
+		return exitFailed
+	}
+	wanted := opts.resolve || (a.interactive() && a.confirm("Have the agent resolve that?"))
+	if !wanted {
+		a.notef("To have the agent resolve that: %s land %s --resolve", a.program, id)
+		return exitFailed
+	}
+	resolution := runOptions{}
+	resolution.space.repos = []string{targetFolder(opts.into, work)}
+	resolution.space.request = run.Request{Merge: saved.ID, Agent: saved.AgentID, Choice: saved.Choice}
+	if saved.Check != nil {
+		resolution.space.request.Check = saved.Check.Command
+	}
+	resolution.space.request.Prompt = fmt.Sprintf("Resolve the conflicts of: %s\n\n"+
+		"That work is being merged into a branch that has moved on. Keep the intent of both sides, and conclude the merge.", saved.Task)
+	if err := a.submitRequest(ctx, &resolution); err != nil {
+		return err
+	}
+	return exitFailed
+}
