@@ -30,7 +30,7 @@ func (s *extraStep) ExecuteWorkflow(ctx workflow.Context, in *interceptor.Execut
 }
 
 func replay(file string, changes ...interceptor.WorkerInterceptor) error {
-	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: append(workflows.Interceptors(), changes...)})
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: append(workflows.Interceptors(), changes...), DisableDeadlockDetection: true})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,7 +58,7 @@ func (a *app) acceptRunNames(cmd *cobra.Command) {
 
 // runIDOf returns the id of the latest run of the space with this name. Any other word comes back as it is.
 func (a *app) runIDOf(ctx context.Context, name string) (string, error) {
-	if name == "" || runIDPattern.MatchString(name) || isFile(name) {
+	if name == "" || runIDPattern.MatchString(name) {
 		return name, nil
 	}
 	a.api.AwaitStart(ctx)
@@ -71,11 +70,6 @@ func (a *app) runIDOf(ctx context.Context, name string) (string, error) {
 		return "", run.Invalidf("the space %s has had no run: start one with `%s run --space %s`", name, a.program, shellQuote(name))
 	}
 	return id, err
-}
-
-func isFile(name string) bool {
-	info, err := os.Stat(name)
-	return err == nil && info.Mode().IsRegular() && strings.ContainsAny(name, `./\`)
 }
 
 // latestRunOfSpace returns the id of the last run that did a task in a space, or "".

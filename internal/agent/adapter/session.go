@@ -36,7 +36,7 @@ func (f SessionFormat) Rewind(session []byte, runID string, returned []string) [
 		if !bytes.Contains(session[:start], []byte(`"message":`)) {
 			return nil
 		}
-		return session[:start]
+		return withoutStartNotes(session[:start])
 	}
 
 	wanted := map[string]bool{}
@@ -57,5 +57,17 @@ func (f SessionFormat) Rewind(session []byte, runID string, returned []string) [
 			break
 		}
 	}
-	return session[:end]
+	return withoutStartNotes(session[:end])
+}
+
+// withoutStartNotes drops the lines in which Claude Code notes that a call has begun. It writes those ahead of other lines,
+// so one may name a call from after the cut, which it would then put back into the conversation as interrupted.
+func withoutStartNotes(session []byte) []byte {
+	var kept []byte
+	for line := range bytes.Lines(session) {
+		if !bytes.HasPrefix(line, []byte(`{"type":"call-started"`)) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
 }

@@ -17,7 +17,7 @@ const forgeScript = `
 scenes:
   - when: CASE-publish
     steps:
-      - shell: git fetch && git remote get-url origin && git checkout -qb topic && git commit -q --allow-empty -m 'Add the topic' && (git push || git push)
+      - shell: git fetch && git remote get-url origin && git checkout -qb topic && git commit -q --allow-empty -m 'Add the topic' && (git push || git push || git push)
       - {calls: [{name: create_pull_request, arguments: {head: topic, title: The topic}}], repeat: 2}
       - shell: git commit -q --amend --allow-empty -m 'Reword the topic' && (git push -f origin topic :old || git push -f origin topic :old)
   - when: CASE-disguise

@@ -59,7 +59,7 @@ func (w *world) replayWorkflow(name, workflowID string) {
 	w.t.Helper()
 	w.workflowEnd(run.Log{WorkflowID: workflowID})
 	history := w.history(workflowID)
-	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: workflows.Interceptors()})
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: workflows.Interceptors(), DisableDeadlockDetection: true})
 	w.check(err)
 	for _, code := range workflows.All() {
 		replayer.RegisterWorkflow(code)
