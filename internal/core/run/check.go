@@ -15,9 +15,10 @@ const (
 const (
 	// CodeCheck is the code of the debug events about a run's check.
 	CodeCheck = "check"
-	// CodeCheckFailed and CodeGaveUp say why a run that completed did not deliver.
+	// CodeCheckFailed means that a run did not deliver because its check failed.
 	CodeCheckFailed = "checkFailed"
-	CodeGaveUp      = "gaveUp"
+	// CodeGaveUp means that a run did not deliver because its agent gave up.
+	CodeGaveUp = "gaveUp"
 )
 
 // CheckResult is what the server found when it ran a run's check.
