@@ -55,7 +55,7 @@ func TestRewind(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{script: rewindScript, serverKey: true})
 	w.repo = w.newRepo("checked/app", map[string]string{".dispatch.yaml": "check: test ! -e d -a ! -e b"})
-	broken := w.run("CASE-break")
+	broken := w.run("CASE-break", "--no-check")
 	w.delivered(broken)
 
 	together(w, map[string]func(*world){
