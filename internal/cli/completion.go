@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -59,16 +60,11 @@ func (a *app) completeRuns(ctx context.Context) (ids []string) {
 }
 
 func (a *app) completeModels(ctx context.Context) (names []string) {
-	type listing struct {
-		Models []struct {
-			Model string `json:"model"`
-		} `json:"models"`
-	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	listed, _ := client.Post[listing](ctx, a.api, a.route("models"), api.ModelQuery{Caller: a.caller()})
+	listed, _ := client.Post[catalog.Listing](ctx, a.api, a.route("models"), api.ModelQuery{Caller: a.caller()})
 	for _, entry := range listed.Models {
-		names = append(names, sanitize(entry.Model))
+		names = append(names, sanitize(string(entry.Model)))
 	}
 	return names
 }

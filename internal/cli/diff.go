@@ -19,7 +19,6 @@ func (a *app) diffCommand() *cobra.Command {
 	var stat, last bool
 	var edit, step string
 	cmd := command("diff [RUN]", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
-		step := step
 		if last {
 			steps, err := client.Get[[]run.ToolStep](ctx, a.api, runRoute(args[0], "steps"))
 			if err != nil {

@@ -31,6 +31,22 @@ func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, erro
 	return r, withRemedy(err, "`dispatch ls` lists them")
 }
 
+// findVisibleRun finds a run and its space. One in another workspace, or in a space that is hidden from the user, is not found.
+func findVisibleRun(ctx context.Context, db store.Reader, workspaceID, userID, prefix string) (run.Run, run.Space, error) {
+	r, err := db.FindRun(ctx, prefix)
+	if err != nil {
+		return run.Run{}, run.Space{}, err
+	}
+	space, err := db.Space(ctx, r.SpaceID)
+	if err != nil {
+		return run.Run{}, run.Space{}, err
+	}
+	if r.WorkspaceID != workspaceID || !space.VisibleTo(userID) {
+		return run.Run{}, run.Space{}, fmt.Errorf("run %q: %w", prefix, store.ErrNotFound)
+	}
+	return r, space, nil
+}
+
 // FindAgent finds the agent that a user named, with or without an @. For an unknown or retired agent, the error
 // lists the agents that there are.
 func FindAgent(ctx context.Context, db store.Reader, workspaceID, name string) (team.Agent, error) {

@@ -45,14 +45,9 @@ func findSource(ctx context.Context, db store.Reader, request run.Request, calle
 		return nil, err
 	}
 	var from source
-	if from.run, err = db.FindRun(ctx, request.Fork.Run); err != nil {
+	from.run, from.space, err = findVisibleRun(ctx, db, workspace.ID, user.ID, request.Fork.Run)
+	if err != nil {
 		return nil, err
-	}
-	if from.space, err = db.Space(ctx, from.run.SpaceID); err != nil {
-		return nil, err
-	}
-	if from.run.WorkspaceID != workspace.ID || !from.space.VisibleTo(user.ID) {
-		return nil, fmt.Errorf("run %q: %w", request.Fork.Run, store.ErrNotFound)
 	}
 	steps, err := history.Timeline(ctx, db, from.run.ID)
 	if err != nil {

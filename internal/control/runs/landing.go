@@ -2,7 +2,6 @@ package runs
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -31,18 +30,12 @@ func (s *Service) RecordLanding(ctx context.Context, runID string, landing run.L
 
 // findWorkToMerge finds the run whose work a user wants merged into the locked space.
 func findWorkToMerge(ctx context.Context, tx SpaceTx, prefix, userID string) (run.Run, error) {
-	from, err := tx.FindRun(ctx, prefix)
-	if err != nil {
-		return from, err
-	}
-	space, err := tx.Reader.Space(ctx, from.SpaceID)
+	from, space, err := findVisibleRun(ctx, tx.Reader, tx.Workspace.ID, userID, prefix)
 	if err != nil {
 		return from, err
 	}
 	id := run.ShortID(from.ID)
 	switch {
-	case from.WorkspaceID != tx.Workspace.ID || !space.VisibleTo(userID):
-		return from, fmt.Errorf("run %q: %w", prefix, store.ErrNotFound)
 	case !from.Closed() || len(from.Repos) == 0 || space.Purged:
 		return from, run.Invalidf("run %s has no saved work to merge: `dispatch show %[1]s` says how it stands", id)
 	case space.Private && !tx.Space.Private:
