@@ -16,6 +16,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
@@ -26,6 +27,7 @@ import (
 type Activities struct {
 	Runs        *runs.Service
 	Automations *automations.Service
+	Intake      *intake.Service
 	Spaces      *spaces.Manager
 	Runner      *runner.Runner
 	// Orphaned asks the reconciler to look at a run now, because its workflow may be gone.
@@ -47,6 +49,9 @@ func Register(w worker.ActivityRegistry, a *Activities) {
 	registerAction(w, contract.Control, a.Control)
 	register(w, contract.ProbeStep, a.ProbeStep)
 	register(w, contract.AwaitChain, a.AwaitChain)
+
+	register(w, contract.AdmitAttempts, a.AdmitAttempts)
+	register(w, contract.RankAttempts, a.RankAttempts)
 
 	register(w, contract.ReadGoal, a.ReadGoal)
 	register(w, contract.RuleGoal, a.RuleGoal)

@@ -39,7 +39,7 @@ func (a *Activities) startHeartbeats(ctx context.Context, runID string) heartbea
 	stop := func() {
 		close(stopped)
 		// The activity of a terminated workflow is cancelled at its next heartbeat, and no step follows that would close the run.
-		if ctx.Err() != nil {
+		if ctx.Err() != nil && runID != "" {
 			a.Orphaned(runID)
 		}
 	}

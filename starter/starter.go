@@ -72,26 +72,33 @@ func Start(ctx context.Context, c client.Client, workflowID string, request Requ
 	if err := request.Validate(); err != nil {
 		return nil, err
 	}
-	options := client.StartWorkflowOptions{
+	return c.ExecuteWorkflow(ctx, startOptions(workflowID, request), Workflow, request)
+}
+
+func startOptions(workflowID string, request Request) client.StartWorkflowOptions {
+	return client.StartWorkflowOptions{
 		ID:                       workflowID,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		TaskQueue:                TaskQueue,
 		WorkflowTaskTimeout:      contract.TaskTimeout,
 		StaticSummary:            contract.Summary(request.Prompt),
 	}
-	return c.ExecuteWorkflow(ctx, options, Workflow, request)
 }
 
 // Child dispatches an agent as a child of the calling workflow. The future's value is a Result.
 // If the parent is cancelled or ends first, the agent is stopped and its work saved.
 func Child(ctx workflow.Context, request Request) workflow.ChildWorkflowFuture {
+	return workflow.ExecuteChildWorkflow(withChildOptions(ctx, request), Workflow, request)
+}
+
+func withChildOptions(ctx workflow.Context, request Request) workflow.Context {
 	options := workflow.GetChildWorkflowOptions(ctx)
 	options.TaskQueue = TaskQueue
 	options.WorkflowTaskTimeout = contract.TaskTimeout
 	options.StaticSummary = contract.Summary(request.Prompt)
 	options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL
 	options.WaitForCancellation = true
-	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Workflow, request)
+	return workflow.WithChildOptions(ctx, options)
 }
 
 // ResultOf takes the run's log out of the error of a dispatch that failed or was stopped.

@@ -94,6 +94,7 @@ func (d *daemon) newActivities(reconciler *reconcile.Reconciler) *activities.Act
 	return &activities.Activities{
 		Runs:        d.runs,
 		Automations: d.automations,
+		Intake:      d.intake(),
 		Spaces:      d.spaces,
 		Runner:      d.runner,
 		Orphaned:    reconciler.Suspect,

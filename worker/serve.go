@@ -17,7 +17,6 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/server"
 	"github.com/dispatch/dispatch/internal/host/doctor"
-	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/version"
 )
@@ -84,7 +83,7 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Hosts:           d.hosts,
 		Recall:          d.recall,
 		Keys:            d.runs.Keys,
-		Intake:          &intake.Service{DB: d.db, Host: d.host, Runs: d.runs, Automations: d.automations, Spaces: d.spaces},
+		Intake:          d.intake(),
 		Models:          d.models,
 		Spaces:          d.spaces,
 		Environments:    d.environments,

@@ -22,6 +22,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/preview"
@@ -52,6 +53,11 @@ type services struct {
 	previews     *preview.Service
 	spaces       *spaces.Manager
 	runner       *runner.Runner
+}
+
+// intake returns the service that takes in requests, from the API and from pipelines.
+func (s *services) intake() *intake.Service {
+	return &intake.Service{DB: s.db, Host: s.host, Runs: s.runs, Automations: s.automations, Spaces: s.spaces}
 }
 
 // buildServices builds the services from the bottom up. It starts none of their loops.

@@ -68,17 +68,22 @@ func (d *dispatch) admit(ctx workflow.Context, request run.Request) error {
 		return err
 	}
 
-	info := workflow.GetInfo(ctx)
-	admission := contract.Admission{Request: request, FirstExecution: info.FirstRunID}
-	if info.RootWorkflowExecution != nil {
-		admission.Pipeline = info.RootWorkflowExecution.ID
-	}
-	admitted, err := local(ctx, contract.Admit, admission)
+	admitted, err := local(ctx, contract.Admit, admissionOf(ctx, request))
 	if err != nil {
 		return unwrapActivityError(err)
 	}
 	d.run = admitted
 	return d.setSearchAttributes(ctx)
+}
+
+// admissionOf adds to a request what the workflow knows of its own start.
+func admissionOf(ctx workflow.Context, request run.Request) contract.Admission {
+	info := workflow.GetInfo(ctx)
+	admission := contract.Admission{Request: request, FirstExecution: info.FirstRunID}
+	if info.RootWorkflowExecution != nil {
+		admission.Pipeline = info.RootWorkflowExecution.ID
+	}
+	return admission
 }
 
 // attempt gets the run a host and its worktrees, launches the agent, and returns once that has exited.

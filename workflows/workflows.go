@@ -3,7 +3,7 @@
 // The database is the source of truth. A workflow only puts the steps in order, and supplies the timers,
 // retries, cancellation and routing to hosts. So its history holds ids and small results, never an agent's output.
 //
-// Start with Dispatch in dispatch.go, which carries out one run. Goal and Orchestration start runs as their
+// Start with Dispatch in dispatch.go, which carries out one run. Goal, Orchestration and Attempts start runs as their
 // children. FollowUp, AfterTicket, Trigger and Webhook react to a time or an event. The activities that they
 // call are declared in the package contract, and implemented in the package activities.
 //
@@ -22,7 +22,7 @@ const roundsPerHistory = 50
 
 // All lists the workflows, for a worker to register. Each function's name is its workflow's type.
 func All() []any {
-	return []any{Dispatch, Goal, Orchestration, FollowUp, AfterTicket, Trigger, Webhook, Bisect}
+	return []any{Dispatch, Goal, Orchestration, FollowUp, AfterTicket, Trigger, Webhook, Bisect, Attempts}
 }
 
 // Interceptors lists the interceptors that a worker or a replayer of these workflows must have.

@@ -22,6 +22,7 @@ func (a *app) forkCommand() *cobra.Command {
 	cmd.Args = cobra.MinimumNArgs(1)
 	cmd.Flags().IntVar(&step, "step", 0, "the last step that the fork keeps")
 	opts.addFlags(cmd)
+	opts.addAttemptsFlag(cmd)
 	// A fork has the repos of its run, and always makes a new space.
 	for _, name := range notForForks {
 		cmd.Flags().Lookup(name).Hidden = true
@@ -62,6 +63,9 @@ func (a *app) fork(ctx context.Context, opts *runOptions, point run.ForkPoint, w
 	submission.Keys = slices.Concat(submission.Keys, secrets, a.secretsFor(ctx, nil))
 	if request.Attachments, err = a.upload(ctx, original.WorkspaceID, opts.environment.attach); err != nil {
 		return err
+	}
+	if request.AsksForAttempts() {
+		return a.submitAttempts(ctx, submission, opts.watch)
 	}
 	forked, err := client.Post[run.Log](ctx, a.api, "runs", submission)
 	if err != nil {

@@ -38,6 +38,7 @@ func (a *app) runCommand() *cobra.Command {
 		"a last word of - waits for it however long it takes.\n\n" +
 		"Exit status: 0 delivered, 1 failed, 2 bad usage, 3 completed but not delivered."
 	opts.addFlags(cmd)
+	opts.addAttemptsFlag(cmd)
 	return cmd
 }
 
@@ -88,6 +89,15 @@ func (a *app) submitRequest(ctx context.Context, opts *runOptions) error {
 	if err != nil {
 		return err
 	}
+	opts.watch.afterLaunch = sync.OnceFunc(func() { a.warnOfUncommittedChanges(ctx, &opts.space) })
+	if submission.Request.AsksForAttempts() {
+		if space.ID != "" {
+			return run.Invalidf("each attempt makes a new space, and %[1]s exists: leave out --space and --continue, "+
+				"or start from its work with `%[2]s fork %[1]s --step N --attempts N`", shellQuote(space.Name), a.program)
+		}
+		return a.submitAttempts(ctx, submission, opts.watch)
+	}
+
 	submission.Steer = opts.send
 	receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", submission)
 	if err != nil {
@@ -95,7 +105,6 @@ func (a *app) submitRequest(ctx context.Context, opts *runOptions) error {
 	}
 
 	watchesNewRun := !opts.watch.detach && len(receipt.Runs) > 0
-	opts.watch.afterLaunch = sync.OnceFunc(func() { a.warnOfUncommittedChanges(ctx, &opts.space) })
 	if !watchesNewRun {
 		opts.watch.afterLaunch()
 	}
@@ -185,6 +194,9 @@ func (a *app) completeRequest(ctx context.Context, opts *runOptions, args []stri
 	}
 	if err := opts.space.parse(); err != nil {
 		return err
+	}
+	if request.AsksForAttempts() && !opts.send {
+		return request.ValidateAttempts()
 	}
 	return request.Validate()
 }

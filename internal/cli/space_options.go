@@ -26,6 +26,7 @@ import (
 type spaceOptions struct {
 	// request receives the flags that need no conversion.
 	request        run.Request
+	models         []run.Model
 	repos          []string
 	includeChanges bool
 	continueLast   bool
@@ -57,7 +58,7 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.request.Agent, "agent", "", "the agent's `name` (default: whom the message mentions, else the space's)")
 	flags.StringVar((*string)(&o.request.Adapter), "adapter", "", "builtin, claude or acp")
 	flags.StringVar(&o.acp, "acp", "", "the ACP agent: claude, opencode, gemini, codex or a `command` line")
-	flags.StringVar((*string)(&o.request.Model), "model", "", "`PROVIDER/MODEL` or a short name, such as sonnet; see dispatch models")
+	flags.Func("model", "`PROVIDER/MODEL` or a short name, such as sonnet; see dispatch models", o.addModel)
 	flags.Func("effort", "how much the model thinks: a `level` from none, minimal, low, medium, high, xhigh to max", func(level string) error {
 		o.request.Effort = run.Effort(strings.ToLower(level))
 		return o.request.Effort.Validate()
@@ -70,6 +71,17 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	})
 	flags.StringVar((*string)(&o.request.Mode), "mode", "", "chat, plan, review or orchestrate")
 	cmd.MarkFlagsMutuallyExclusive("ref", "include-changes", "pr")
+}
+
+// addModel reads one --model. A second turns the request into one for an attempt set, which only run and fork accept.
+func (o *spaceOptions) addModel(name string) error {
+	o.models = append(o.models, run.Model(name))
+	o.request.Model = run.Model(name)
+	if len(o.models) > 1 {
+		o.request.Model = ""
+		o.request.Models = o.models
+	}
+	return nil
 }
 
 // addExistingSpaceFlags adds the flags that choose a space to continue in.

@@ -71,6 +71,13 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handleRaw(g, "GET /v1/runs/{run}/recording", s.downloadRecording, downloadOf("application/gzip"), "The file with which another installation can replay the run")
 	handle(g, "POST /v1/runs/{run}/bisections", s.startBisection, "Start to look for the step that broke a check")
 	handle(g, "GET /v1/runs/{run}/bisections/{bisection}", s.getBisection, "How far that has come, and what it found")
+	handle(g, "POST /v1/attempts", s.submitAttempts, "Start an attempt set: one task in several spaces, under one budget", creates)
+	handle(g, "GET /v1/attempts", s.listAttempts, "List the attempt sets, newest first, each with its ranking")
+	handle(g, "GET /v1/attempts/{set}", s.getAttempts, "The ranking of an attempt set")
+	handle(g, "POST /v1/attempts/{set}/stop", s.stopAttempts, "Stop all the runs of an attempt set")
+	handle(g, "GET /v1/runs/{run}/ranking", s.getRanking, "Rank a run with any others, or with the rest of its attempt set")
+	handleRaw(g, "GET /v1/runs/{run}/diff-to/{other}", s.downloadDiffTo, downloadOf("text/plain"), "The patch from one run's saved work to another's")
+
 	handle(g, "PUT /v1/attachments", s.upload, "Upload a file, whose id a message can then name", takesFile)
 	handleRaw(g, "GET /v1/runs/{run}/services/{service}/log", s.downloadServiceLog, downloadOf("text/plain"), "The end of a service's output")
 	handle(g, "POST /v1/runs/{run}/previews", s.openPreview, "Make a port of a run's sandbox reachable, during the run or after it")

@@ -54,32 +54,41 @@ func (s *Service) takeIn(ctx context.Context, in *intake) error {
 	if err := in.request.Validate(); err != nil {
 		return err
 	}
-	if _, err := schema.Compile(in.request.OutputSchema); err != nil {
-		return err
-	}
-	if err := in.prepareFork(ctx, s.DB.Reader); err != nil {
+	if err := in.prepare(ctx, s.DB.Reader); err != nil {
 		return err
 	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error {
-		user, err := spaceUserOf(ctx, tx.Reader, in.request, in.caller)
-		if err != nil {
-			return err
-		}
-		findOrAdd := FindOrAddSpace
-		if in.from != nil {
-			findOrAdd = in.from.addSpace
-		}
-		space, err := findOrAdd(ctx, tx, in.request, user)
-		if err != nil {
-			return err
-		}
-		in.receipt = automation.Receipt{SpaceID: space.ID, SpaceName: space.Name}
-		return LockSpace(ctx, tx, space.ID, func(tx SpaceTx) error { return s.route(ctx, tx, in) })
+		_, err := s.routeToSpace(ctx, tx, in, FindOrAddSpace)
+		return err
 	})
 }
 
-// prepareFork finds the step from which a request forks, if it does, and completes the request from that run.
-func (in *intake) prepareFork(ctx context.Context, db store.Reader) (err error) {
+// spaceFunc returns the space for a request, which it may have made.
+type spaceFunc func(context.Context, *store.Tx, run.Request, SpaceUser) (run.Space, error)
+
+// routeToSpace routes a message in the space that spaceOf gives it or, if it is a fork, in a new one. It returns that space.
+func (s *Service) routeToSpace(ctx context.Context, tx *store.Tx, in *intake, spaceOf spaceFunc) (run.Space, error) {
+	user, err := spaceUserOf(ctx, tx.Reader, in.request, in.caller)
+	if err != nil {
+		return run.Space{}, err
+	}
+	if in.from != nil {
+		spaceOf = in.from.addSpace
+	}
+	space, err := spaceOf(ctx, tx, in.request, user)
+	if err != nil {
+		return run.Space{}, err
+	}
+	in.receipt = automation.Receipt{SpaceID: space.ID, SpaceName: space.Name}
+	return space, LockSpace(ctx, tx, space.ID, func(tx SpaceTx) error { return s.route(ctx, tx, in) })
+}
+
+// prepare does what is too slow for the transaction. It checks the request's schema. If the request forks,
+// it finds that step, and completes the request from that run.
+func (in *intake) prepare(ctx context.Context, db store.Reader) (err error) {
+	if _, err := schema.Compile(in.request.OutputSchema); err != nil {
+		return err
+	}
 	if in.request.Fork == nil {
 		return nil
 	}

@@ -39,12 +39,17 @@ func (s *Service) Admit(ctx context.Context, request run.Request, workflowID, pi
 
 // acceptPipelineStep accepts a request that came straight to Temporal, as the run r.
 func (s *Service) acceptPipelineStep(ctx context.Context, r *run.Run, request run.Request, pipeline string) error {
-	userID, err := s.Automation.InheritCause(ctx, r, pipeline)
+	caller, err := s.pipelineCaller(ctx, r, request, pipeline)
 	if err != nil {
 		return err
 	}
-	caller := Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}
 	return s.takeIn(ctx, &intake{request: request, caller: caller, single: r})
+}
+
+// pipelineCaller returns the caller of a request that came straight to Temporal, and notes in r what has caused it.
+func (s *Service) pipelineCaller(ctx context.Context, r *run.Run, request run.Request, pipeline string) (Caller, error) {
+	userID, err := s.Automation.InheritCause(ctx, r, pipeline)
+	return Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}, err
 }
 
 // AwaitChain waits until a run's chain has ended, and returns its last attempt.

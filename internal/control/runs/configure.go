@@ -101,7 +101,7 @@ func termsOf(r run.Run, agent team.Agent, request run.Request, coAuthor *run.Git
 		Credential:    request.Credential,
 	}
 	if request.BudgetCents > 0 {
-		terms.Ceiling = run.Ceiling{BudgetID: r.ID, AllowanceMicros: request.BudgetCents * run.MicrosPerCent}
+		terms.Ceiling = run.Ceiling{BudgetID: r.OwnBudgetID(), AllowanceMicros: request.BudgetCents * run.MicrosPerCent}
 	}
 	// An identity in the request replaces both the agent's and the trailer that credits the person.
 	if request.GitIdentity != nil {

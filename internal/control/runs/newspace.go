@@ -120,11 +120,7 @@ func draftSpace(ctx context.Context, db store.Reader, request run.Request, user 
 	if err != nil {
 		return run.Space{}, err
 	}
-	if len(request.Repos) == 0 {
-		for _, linked := range workspace.Repos {
-			request.Repos = append(request.Repos, run.Source{Location: linked.Name})
-		}
-	}
+	request.Repos = ReposOrLinked(workspace, request.Repos)
 	repos, err := Sources(workspace, request)
 	if err != nil {
 		return run.Space{}, err
@@ -148,6 +144,18 @@ func draftSpace(ctx context.Context, db store.Reader, request run.Request, user 
 	}
 	err = user.setAccess(ctx, db, workspace, &space)
 	return space, err
+}
+
+// ReposOrLinked returns the repos that a request names or, if it names none, all those that are linked to the workspace.
+func ReposOrLinked(workspace team.Workspace, named []run.Source) []run.Source {
+	if len(named) > 0 {
+		return named
+	}
+	var all []run.Source
+	for _, linked := range workspace.Repos {
+		all = append(all, run.Source{Location: linked.Name})
+	}
+	return all
 }
 
 // Sources returns the repos that a request asks for. The name of a linked repo is replaced by that repo's settings.

@@ -33,7 +33,7 @@ func ActFor(r *run.Run, caller Caller) {
 // It belongs to no goal.
 //
 // If r had a budget of its own or of a goal, the successor gets a fresh budget with the same allowance. If r shared
-// the budget of an orchestration, or of the run that caused it, the successor shares that too.
+// the budget of an orchestration, of an attempt set, or of the run that caused it, the successor shares that too.
 func Successor(r run.Run, id string) run.Run {
 	next := NewRun(id, run.WakeUserMessage)
 	next.WorkspaceID = r.WorkspaceID
@@ -53,6 +53,7 @@ func Successor(r run.Run, id string) run.Run {
 	next.ActingUserID = r.ActingUserID
 	next.RequestedBy = r.RequestedBy
 	next.SpawnedBy = r.SpawnedBy
+	next.Candidate = r.Candidate
 
 	next.Terms = r.Terms
 	if r.GoalID != "" {

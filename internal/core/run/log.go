@@ -80,6 +80,8 @@ type Log struct {
 	// ForkedFrom is the step from which the run goes on, if it is a fork. ReplayOf is the run that it replays, if it is a replay.
 	ForkedFrom *ForkPoint `json:"forkedFrom,omitempty"`
 	ReplayOf   string     `json:"replayOf,omitempty"`
+	// Candidate is set if the run is one of several that were given the same task, as an attempt set.
+	Candidate *Candidate `json:"candidate,omitempty"`
 	// NextRunID is the attempt that recovers this one, in the same chain.
 	NextRunID string `json:"nextRunId,omitempty"`
 	// RetriedAs is the first run of the new chain, if a person had this run retried.

@@ -30,6 +30,10 @@ type Request struct {
 
 	// Fork makes a new space with the files and the conversation of a run, as they were after one step. The prompt may then be left out.
 	Fork *ForkPoint `json:"fork,omitempty"`
+	// Attempts and Models ask for an attempt set: that many runs of the task on each of those models, each in a new space.
+	Attempts int     `json:"attempts,omitempty"`
+	Models   []Model `json:"models,omitempty"`
+
 	// Workspace, Space and Agent are names or ids. A space that does not exist yet is made under that name.
 	Workspace string `json:"workspace,omitempty"`
 	Space     string `json:"space,omitempty"`
@@ -66,7 +70,7 @@ type Request struct {
 
 	// About says who asked for what. The server sets it together with RunID, for people who read the workflow's input in the Temporal UI.
 	About string `json:"about,omitempty"`
-	// RunID is set only by the server, when it starts the workflow of a run that it has already accepted.
+	// RunID is set only by the server, when it starts the workflow of a run or an attempt set that it has already accepted.
 	RunID string `json:"runId,omitempty"`
 }
 
@@ -102,6 +106,8 @@ func (r Request) Validate() error {
 	}
 	silence := time.Duration(r.Silence)
 	switch {
+	case r.AsksForAttempts():
+		return Invalidf("this makes one run, on one model: for several, use `dispatch run` or `dispatch fork`, POST /v1/attempts or the workflow Attempts")
 	case r.Fork != nil && (len(r.Repos) > 0 || r.Ref != "" || r.PullRequest != 0):
 		return Invalidf("a fork has the repos of its run: leave out the repos, the ref and the pull request")
 	case len(r.Repos) > MaxRepos:

@@ -19,7 +19,7 @@ type Source struct {
 	Carry []string `json:"carry,omitempty"`
 	// Setup is a shell command that runs in the sandbox, in a new worktree, before any agent gets it.
 	Setup string `json:"setup,omitempty"`
-	// Pin is where Ref pointed in a local repo when the request was accepted. The space is built from that commit,
+	// Pin is where Ref pointed in a local repo, or in any repo of an attempt set, when the request was accepted. The space is built from that commit,
 	// even if the user has since committed or switched branches.
 	Pin Pin `json:"pin,omitzero"`
 }

@@ -65,7 +65,7 @@ func (r *Run) Provision(p Provisioning) {
 	r.RepoCheck = p.RepoCheck
 	r.Terms.Silence = cmp.Or(p.Silence, r.Terms.Silence)
 	if p.BudgetCents > 0 {
-		r.Terms.Ceiling = Ceiling{BudgetID: r.ChainID, AllowanceMicros: p.BudgetCents * MicrosPerCent}
+		r.Terms.Ceiling = Ceiling{BudgetID: r.OwnBudgetID(), AllowanceMicros: p.BudgetCents * MicrosPerCent}
 	}
 	r.advance(PhaseProvisioned)
 }

@@ -1,6 +1,9 @@
 package contract
 
-import "github.com/dispatch/dispatch/internal/core/run"
+import (
+	"github.com/dispatch/dispatch/internal/core/attempts"
+	"github.com/dispatch/dispatch/internal/core/run"
+)
 
 // Activity is the name of an activity, together with the types of its input and its result.
 //
@@ -51,6 +54,14 @@ const (
 	Control Activity[ControlRequest, None] = "Control"
 	// AwaitChain returns the last attempt of a run's chain once that has closed.
 	AwaitChain Activity[Ref, run.Log] = "AwaitChain"
+)
+
+// The activities of the Attempts workflow.
+const (
+	// AdmitAttempts returns the first ranking of the workflow's set. If the request came straight to Temporal, it creates the set first.
+	AdmitAttempts Activity[Admission, attempts.Ranking] = "AdmitAttempts"
+	// RankAttempts ranks the runs of a set as they stand.
+	RankAttempts Activity[Ref, attempts.Ranking] = "RankAttempts"
 )
 
 // ProbeStep runs a bisection's check on the files of one step.

@@ -86,6 +86,14 @@ func (c *Reconciler) startExpected(ctx context.Context, r run.Run) (expected boo
 		return false, nil, nil // The workflow has admitted the run, so it did start.
 	}
 	if r.Starter != "" {
+		// The parent of an attempt set's runs may itself still be in the outbox.
+		expected, err = c.config.Runs.DB.InOutbox(ctx, store.OutboxMessage{Kind: store.StartWorkflow, WorkflowID: r.Starter})
+		if err != nil {
+			return false, nil, fmt.Errorf("look for the start of %s in the outbox: %w", r.Starter, err)
+		}
+		if expected {
+			return true, nil, nil
+		}
 		parent, err = c.describe(ctx, r.Starter)
 		if err != nil {
 			return false, nil, err

@@ -123,6 +123,13 @@ var expectations = map[string]struct {
 	"GET /v1/runs/{run}/services/{service}/log": {audience: insiders},
 	"POST /v1/runs/{run}/previews":              {audience: insiders},
 	"GET /v1/runs/{run}/ports/{port}":           {audience: insiders},
+	"POST /v1/attempts":                         {insiders, `{"request":{"workspace":"default"}}`},
+	"GET /v1/attempts":                          {audience: insiders},
+	"GET /v1/attempts/{set}":                    {audience: insiders},
+	"POST /v1/attempts/{set}/stop":              {audience: insiders},
+	"GET /v1/runs/{run}/ranking":                {audience: insiders},
+	"GET /v1/runs/{run}/diff-to/{other}":        {audience: insiders},
+
 	"GET /v1/runs/{run}/steps":                  {audience: insiders},
 	"POST /v1/runs/{run}/landings":              {audience: insiders},
 	"POST /v1/runs/{run}/replays":               {audience: insiders},
@@ -190,6 +197,8 @@ scenes:
 	fixtures := map[string]string{
 		"{run}": done, "{space}": w.log(asking).SpaceID, "{approval}": w.asked(asking).ID, "{name}": "nobody", "{service}": "web", "{bisection}": "none", "{port}": "3000",
 	}
+	fixtures["{other}"] = done
+	fixtures["{set}"] = w.log(member.submit("CASE-work", "--attempts", "1")).Candidate.SetID
 	for _, kind := range []string{"memory", "goals", "tickets", "orchestrations", "follow-ups"} {
 		fixtures[kind+"/{id}"] = kind + "/" + get[[]struct{ ID string }](w, kind)[0].ID
 	}

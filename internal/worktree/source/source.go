@@ -56,7 +56,11 @@ func Resolve(ctx context.Context, src run.Source, access Access) (Start, error) 
 		if err := checkRemote(ctx, src); err != nil {
 			return Start{}, err
 		}
-		return resolveRemote(ctx, src, access)
+		start, err := resolveRemote(ctx, src, access)
+		if git.IsID(src.Pin.Commit) {
+			start.Commit = src.Pin.Commit
+		}
+		return start, err
 	}
 	return ResolveLocal(ctx, src)
 }

@@ -1,0 +1,165 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dispatch/dispatch/internal/core/attempts"
+	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/store"
+)
+
+// RankRuns ranks any runs. Each stands for its whole chain, and counts once however often that is named.
+func RankRuns(ctx context.Context, db store.Reader, named []run.Run, by attempts.Measure) (attempts.Ranking, error) {
+	var entries []attempts.Entry
+	seen := map[string]bool{}
+	for _, r := range named {
+		if seen[r.ChainID] {
+			continue
+		}
+		seen[r.ChainID] = true
+		logs, err := chainLogs(ctx, db, r.ChainID)
+		if err != nil {
+			return attempts.Ranking{}, err
+		}
+		entries = append(entries, attempts.EntryOf(logs, time.Now()))
+	}
+	return attempts.Rank(entries, by), nil
+}
+
+// RankSet ranks the candidates of an attempt set that a user may see. If there are none, the set is not found.
+func RankSet(ctx context.Context, db store.Reader, userID string, set attempts.Set, by attempts.Measure) (attempts.Ranking, error) {
+	firsts, err := visibleCandidates(ctx, db, userID, set)
+	if err != nil {
+		return attempts.Ranking{}, err
+	}
+	seesAll := len(firsts) == len(set.RunIDs)
+	set.RunIDs = nil
+	var entries []attempts.Entry
+	var budget int64
+	for _, first := range firsts {
+		logs, err := candidateLogs(ctx, db, first.ID)
+		if err != nil {
+			return attempts.Ranking{}, err
+		}
+		entries = append(entries, attempts.EntryOf(logs, time.Now()))
+		set.RunIDs = append(set.RunIDs, first.ID)
+		// A budget from the repo's file is known only to the runs that have been provisioned.
+		budget = max(budget, first.Terms.Ceiling.AllowanceMicros)
+	}
+
+	ranking := attempts.Rank(entries, by)
+	ranking.Set = &set
+	ranking.BudgetMicros = budget
+	if budget == 0 || !seesAll {
+		return ranking, nil
+	}
+	// The budget also pays for the runs that the candidates cause, such as that of a teammate whom one mentions.
+	ranking.SpentMicros, err = db.BudgetSpent(ctx, set.ID)
+	return ranking, err
+}
+
+// AwaitSet is RankSet, but first waits, for at most the given time, until all the candidates have ended.
+func (s *Service) AwaitSet(ctx context.Context, userID string, set attempts.Set, by attempts.Measure, wait time.Duration) (attempts.Ranking, error) {
+	ranking, err := RankSet(ctx, s.DB.Reader, userID, set, by)
+	if err != nil || ranking.Done || wait <= 0 {
+		return ranking, err
+	}
+
+	var topics []store.Topic
+	for _, entry := range ranking.Entries {
+		topics = append(topics, store.QueueTopic(entry.Run.SpaceID))
+	}
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	ended := func() (bool, error) {
+		ranking, err = RankSet(ctx, s.DB.Reader, userID, set, by)
+		return ranking.Done, err
+	}
+	if s.DB.Await(waiting, ended, topics...) == nil {
+		return ranking, nil
+	}
+	return RankSet(ctx, s.DB.Reader, userID, set, by)
+}
+
+// ListSets ranks the newest attempt sets of a workspace that a user may see. If repo is set, it takes only those whose first repo is there.
+func (s *Service) ListSets(ctx context.Context, workspaceID, userID, repo string, limit int) ([]attempts.Ranking, error) {
+	sets, err := store.AttemptSets.List(ctx, s.DB.Reader, workspaceID)
+	if err != nil {
+		return nil, err
+	}
+	var rankings []attempts.Ranking
+	for _, set := range sets {
+		if len(rankings) == limit {
+			break
+		}
+		if repo != "" && set.Repo != repo {
+			continue
+		}
+		ranking, err := RankSet(ctx, s.DB.Reader, userID, set, attempts.Cost)
+		if errors.Is(err, store.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		rankings = append(rankings, ranking)
+	}
+	return rankings, nil
+}
+
+// visibleCandidates returns the first run of each candidate that a user may see, and store.ErrNotFound if there is none.
+func visibleCandidates(ctx context.Context, db store.Reader, userID string, set attempts.Set) ([]run.Run, error) {
+	var firsts []run.Run
+	for _, id := range set.RunIDs {
+		first, err := db.Run(ctx, id)
+		if err != nil {
+			return nil, fmt.Errorf("read a run of the attempt set: %w", err)
+		}
+		firsts = append(firsts, first)
+	}
+	visible, err := store.Visible(ctx, db.ViewOf(userID), firsts, func(r run.Run) store.Subject { return store.Subject{SpaceID: r.SpaceID} })
+	if err != nil {
+		return nil, err
+	}
+	if len(visible) == 0 {
+		return nil, fmt.Errorf("attempt set %q: %w", run.ShortID(set.ID), store.ErrNotFound)
+	}
+	return visible, nil
+}
+
+// candidateLogs lists the runs that a candidate has had, in order: its first chain, and each that has gone on from there.
+func candidateLogs(ctx context.Context, db store.Reader, chainID string) ([]run.Log, error) {
+	var all []run.Log
+	for chainID != "" {
+		logs, err := chainLogs(ctx, db, chainID)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, logs...)
+		last := logs[len(logs)-1]
+		chainID = cmp.Or(last.RetriedAs, last.FollowedBy)
+		if chainID == "" && last.Plan != nil {
+			chainID = last.ApprovedAs
+		}
+	}
+	return all, nil
+}
+
+func chainLogs(ctx context.Context, db store.Reader, chainID string) ([]run.Log, error) {
+	chain, err := db.Chain(ctx, chainID)
+	if err != nil {
+		return nil, err
+	}
+	if len(chain) == 0 {
+		return nil, fmt.Errorf("run %s: %w", chainID, store.ErrNotFound)
+	}
+	logs := make([]run.Log, len(chain))
+	for i, r := range chain {
+		logs[i] = r.Log
+	}
+	return logs, nil
+}
