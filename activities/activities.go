@@ -89,8 +89,10 @@ func markFinal(err error) error {
 	if failure, ok := errors.AsType[*run.Failure](err); ok {
 		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Family), nil, failure.Code)
 	}
-	_, refused := errors.AsType[*run.InvalidError](err)
-	if refused || errors.Is(err, store.ErrNotFound) {
+	if invalid, refused := errors.AsType[*run.InvalidError](err); refused {
+		return temporal.NewNonRetryableApplicationError(err.Error(), contract.InvalidRequest, nil, invalid.Code)
+	}
+	if errors.Is(err, store.ErrNotFound) {
 		return temporal.NewNonRetryableApplicationError(err.Error(), contract.InvalidRequest, nil)
 	}
 	return err

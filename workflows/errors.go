@@ -47,7 +47,7 @@ func failureOf(err error) *run.Failure {
 	}
 	family := run.Family(cause.Type())
 	if family.Validate() != nil {
-		return &run.Failure{Family: run.Unknown, Message: cause.Message()}
+		family = run.Unknown
 	}
 	failure := &run.Failure{Family: family, Message: cause.Message()}
 	_ = cause.Details(&failure.Code) // An error without details leaves the code empty.

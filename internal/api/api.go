@@ -67,6 +67,7 @@ type Message struct {
 	Attachments []string `json:"attachments,omitempty"`
 	// Model is the model for a retry, if it should differ from that of the failed run.
 	Model run.Model `json:"model,omitempty"`
+	run.RetryLimits
 	Caller
 }
 
@@ -80,7 +81,8 @@ type ModelQuery struct {
 // Filter selects runs. A field that is left out matches every run.
 type Filter struct {
 	Scope
-	Status run.Status   `json:"status,omitempty"`
+	// Status has words that lists show about a run, separated by commas: see run.ParseStatusFilter.
+	Status string       `json:"status,omitempty"`
 	Family run.Family   `json:"family,omitempty"`
 	Since  run.Duration `json:"since,omitempty"`
 }
@@ -93,6 +95,8 @@ type BulkRetry struct {
 	// Pace is the time between the starts of two retries.
 	Pace   run.Duration `json:"pace"`
 	DryRun bool         `json:"dryRun,omitempty"`
+	// RetryLimits hold for each retry by itself.
+	run.RetryLimits
 	Caller
 }
 

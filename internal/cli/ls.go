@@ -17,7 +17,7 @@ func (a *app) lsCommand() *cobra.Command {
 	var limit int
 	route := func([]string) string {
 		return a.routeWith(url.Values{
-			"status": {string(filter.Status)},
+			"status": {filter.Status},
 			"family": {string(filter.Family)},
 			"agent":  {filter.Agent},
 			"space":  {filter.Space},
@@ -31,7 +31,9 @@ func (a *app) lsCommand() *cobra.Command {
 			a.hintf("These are the newest %d. --limit shows more.", limit)
 		}
 	})
-	cmd.Flags().StringVar((*string)(&filter.Status), "status", "", "only pending, running, completed or error")
+	cmd.Flags().StringVar(&filter.Status, "status", "", "only runs shown with one of these `words`, as in running, failed,stopped or 'check failed'")
+	// This fails only for a flag that does not exist, or has a completion already.
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(run.StatusWords(), cobra.ShellCompDirectiveNoFileComp))
 	cmd.Flags().IntVarP(&limit, "limit", "n", 100, "how many at most (default with --json: 10000)")
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd.Flags().Changed("json") && !cmd.Flags().Changed("limit") {

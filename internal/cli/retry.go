@@ -18,11 +18,14 @@ import (
 func (a *app) retryCommand() *cobra.Command {
 	var opts watchOptions
 	var failed bool
-	var model run.Model
+	var changes runOptions
 	var secrets []string
 	var fromStep *int
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
 	cmd := command("retry [RUN...]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
+		request := changes.space.request
+		model := request.Model
+		bulk.RetryLimits = run.RetryLimits{BudgetCents: request.BudgetCents, Silence: request.Silence, Memory: request.Memory}
 		switch {
 		case !failed && len(args) != 1:
 			return run.Invalidf("name one run, or give --failed to retry many")
@@ -38,10 +41,10 @@ func (a *app) retryCommand() *cobra.Command {
 		}
 		if fromStep != nil {
 			forked := runOptions{watch: opts, environment: environmentOptions{secrets: secrets}}
-			forked.space.request.Model = model
+			forked.space.request = request
 			return a.fork(ctx, &forked, run.ForkPoint{Run: args[0], Step: *fromStep}, nil)
 		}
-		message := api.Message{Model: model, Caller: a.watchingCaller(opts)}
+		message := api.Message{Model: model, RetryLimits: bulk.RetryLimits, Caller: a.watchingCaller(opts)}
 		message.Keys = append(message.Keys, a.secretsFor(ctx, secrets)...)
 		next, err := a.postToRun(ctx, args[0], "retry", message)
 		if err != nil {
@@ -50,7 +53,8 @@ func (a *app) retryCommand() *cobra.Command {
 		return a.watch(ctx, next, opts)
 	})
 	opts.addFlags(cmd)
-	cmd.Flags().StringVar((*string)(&model), "model", "", "run it on this `PROVIDER/MODEL` instead")
+	cmd.Flags().StringVar((*string)(&changes.space.request.Model), "model", "", "run it on this `PROVIDER/MODEL` instead")
+	addLimitFlags(cmd, &changes)
 	cmd.Flags().Func("from-step", "go on from just after step `N`, in a new space, as fork does", func(text string) error {
 		step, err := strconv.Atoi(text)
 		if err != nil {
@@ -65,6 +69,21 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&secrets, "secret", nil, "send this shell's value of the secret of this `name` again, since the server keeps none after a run")
 	addFilterFlags(cmd, &bulk.Filter)
 	return cmd
+}
+
+// addLimitFlags adds those flags of `dispatch run` that set the limits which a retry may change.
+func addLimitFlags(cmd *cobra.Command, opts *runOptions) {
+	var all cobra.Command
+	opts.addFlags(&all)
+	for name, usage := range map[string]string{
+		"budget":  "let each retry spend this many `dollars` (default: the failed run's budget again)",
+		"silence": "end it after this `duration` with no output (default: as the failed run)",
+		"memory":  "let it use this `size` of memory, as in 4G (default: as the failed run)",
+	} {
+		flag := all.Flags().Lookup(name)
+		flag.Usage = usage
+		cmd.Flags().AddFlag(flag)
+	}
 }
 
 // retryFailed retries many failed runs, or with --dry-run lists them and prints the command that retries just those.
@@ -101,6 +120,7 @@ func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) 
 	a.notef("%s %s, one every %s.", verb, plural(len(retried), "run"), bulk.Pace)
 	if bulk.DryRun {
 		words := []string{a.program, "retry", "--failed", "--pace", bulk.Pace.String()}
+		words = append(words, bulk.Flags()...)
 		if a.workspace != "" {
 			words = append(words, "--workspace", shellQuote(a.workspace))
 		}

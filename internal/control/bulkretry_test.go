@@ -3,8 +3,8 @@ package control
 import (
 	"slices"
 	"testing"
-	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -13,8 +13,8 @@ import (
 var broken = run.Failf(run.Unknown, "It broke.")
 
 // retryFailed returns the ids of the runs that a bulk retry takes up.
-func (r rig) retryFailed(runs []run.Run, dryRun bool) (ids []string) {
-	for _, replay := range must(r.RetryFailed(r.t.Context(), runs, 0, dryRun, ada)) {
+func (r rig) retryFailed(failed []run.Run, dryRun bool) (ids []string) {
+	for _, replay := range must(r.RetryFailed(r.t.Context(), failed, runs.BulkOptions{DryRun: dryRun}, ada)) {
 		if replay.Skipped == "" {
 			ids = append(ids, replay.Run.ID)
 		}
@@ -59,7 +59,7 @@ func TestABulkRetryLeavesSupersededFailuresAlone(t *testing.T) {
 		"the task was sent anew": {afterwards: func(r rig, _ run.Run) { r.ask("Work", 0) }},
 		"another task failed":    {retried: true, afterwards: func(r rig, _ run.Run) { r.finish(r.ask("Other work", 0).ID, broken) }},
 		"an earlier task's retry delivered": {retried: true, afterwards: func(r rig, earlier run.Run) {
-			r.finish(must(r.Retry(r.t.Context(), earlier, "", time.Time{}, ada)).ID, nil)
+			r.finish(must(r.Retry(r.t.Context(), earlier, runs.RetryOptions{}, ada)).ID, nil)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -27,7 +28,7 @@ func TestCompactReplacesTheConversationOnlyByASummary(t *testing.T) {
 		t.Fatalf("runs that gave no summary left %+v, and the last is %+v", digest(), silent)
 	}
 
-	again := must(r.Retry(ctx, failed, "", time.Time{}, ada))
+	again := must(r.Retry(ctx, failed, runs.RetryOptions{}, ada))
 	_, err := r.Steer(ctx, again, "message", "Hurry", ada)
 	r.refused(err, "only summarises")
 	next := r.send("Go on")
@@ -92,6 +93,6 @@ func TestAGoalLetsGoOfItsSpaceBetweenSegments(t *testing.T) {
 	if second := segment(); !strings.Contains(second.WaitingFor, run.ShortID(between.ID)) || second.Hops != 0 {
 		t.Errorf("the second segment is %+v", second.Log)
 	}
-	_, err := r.Retry(ctx, first, "", time.Time{}, ada)
+	_, err := r.Retry(ctx, first, runs.RetryOptions{}, ada)
 	r.refused(err, "goal resume")
 }

@@ -19,9 +19,13 @@ func (x *exchange) providerFailure(classified providererr.Error) *run.Failure {
 	cause, remedy := x.causeAndRemedy(classified)
 	statusText := strconv.Itoa(classified.Status)
 	detail := cmp.Or(classified.Message, "HTTP "+statusText)
+	code := cmp.Or(classified.Code, statusText)
+	if classified.Kind == providererr.Unauthenticated {
+		code = run.CodeKeyRejected // Each provider has its own code for this, and pipelines need one.
+	}
 	return &run.Failure{
 		Family:  classified.Kind.Family(),
-		Code:    cmp.Or(classified.Code, statusText),
+		Code:    code,
 		Message: fmt.Sprintf("%s %s (%s): %s", x.target.endpoint.Address(), cause, detail, remedy),
 	}
 }

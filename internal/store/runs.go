@@ -102,20 +102,32 @@ type RunFilter struct {
 	Limit       int
 	// VisibleTo leaves out the runs in spaces that are hidden from this user.
 	VisibleTo string
+	// Words selects by what lists show about a run.
+	Words run.StatusFilter
 }
 
 // Runs lists runs, newest first.
 func (r Reader) Runs(ctx context.Context, filter RunFilter) ([]run.Run, error) {
-	var w where
+	if !filter.Words.IsOnlyStatus() {
+		return r.matchingRuns(ctx, filter)
+	}
+	w := filter.where()
+	return queryDocs[run.Run](ctx, r, "list the runs",
+		fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC LIMIT %d`, w, filter.Limit), w.args...)
+}
+
+// where returns the conditions of the filter that columns can decide.
+func (filter RunFilter) where() *where {
+	w := &where{}
 	w.addIf(filter.WorkspaceID != "", "workspace_id = ?", filter.WorkspaceID)
 	w.addIf(filter.Status != "", "status = ?", filter.Status)
+	w.addIf(filter.Words.Status() != "", "status = ?", filter.Words.Status())
 	w.addIf(filter.Family != "", "family = ?", filter.Family)
 	w.addIf(filter.AgentID != "", "agent_id = ?", filter.AgentID)
 	w.addIf(filter.SpaceID != "", "space_id = ?", filter.SpaceID)
 	w.addIf(isMember(filter.VisibleTo), "EXISTS (SELECT 1 FROM spaces WHERE spaces.id = space_id AND "+spaceVisibleTo+")", filter.VisibleTo)
 	w.addIf(!filter.Since.IsZero(), "created_at >= ?", filter.Since.UnixMicro())
-	return queryDocs[run.Run](ctx, r, "list the runs",
-		fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC LIMIT %d`, &w, filter.Limit), w.args...)
+	return w
 }
 
 // AddRun stores a new, pending run.

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -58,7 +59,7 @@ func (s *server) retryRun(ctx context.Context, in *runWithBody[api.Message]) (ap
 	if err != nil {
 		return api.Run{}, err
 	}
-	retry, err := s.Runs.Retry(ctx, found, in.Body.Model, time.Time{}, in.user.caller(in.Body.Caller))
+	retry, err := s.Runs.Retry(ctx, found, runs.RetryOptions{Model: in.Body.Model, Limits: in.Body.RetryLimits}, in.user.caller(in.Body.Caller))
 	return api.RunOf(retry.Log), err
 }
 
@@ -78,7 +79,7 @@ func (s *server) retryFailedRuns(ctx context.Context, in *workspaceWithBody[api.
 		return nil, err
 	}
 	pace := max(0, time.Duration(in.Body.Pace))
-	return s.Runs.RetryFailed(ctx, selected, pace, in.Body.DryRun, in.user.caller(in.Body.Caller))
+	return s.Runs.RetryFailed(ctx, selected, runs.BulkOptions{Pace: pace, DryRun: in.Body.DryRun, Limits: in.Body.RetryLimits}, in.user.caller(in.Body.Caller))
 }
 
 // findRunsToRetry finds the runs that a bulk retry names or, if it has no list, the failed runs that its filter selects.

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/api"
@@ -84,7 +83,7 @@ func (s *server) getPrompt(ctx context.Context, in *OnRun) (run.Prompt, error) {
 
 type listRunsInput struct {
 	InScope
-	Status run.Status `query:"status" doc:"A run status."`
+	Status string     `query:"status" doc:"A status, an outcome such as failed or check failed, or verified, unverified, denied, landed or waiting. Several, with commas, select the runs that match any."`
 	Family run.Family `query:"family" doc:"An error family."`
 	Since  string     `query:"since" doc:"How far back, as in 90m, 12h or 7d."`
 	Limit  int        `query:"limit" default:"50" doc:"How many at most, from 1 to 10,000."`
@@ -118,8 +117,9 @@ func (s *server) listRuns(ctx context.Context, in *listRunsInput) ([]api.Run, er
 
 // runFilter turns the names in a client's filter into ids, and limits it to the runs that the user may see.
 func (s *server) runFilter(ctx context.Context, user actor, asked api.Filter) (store.RunFilter, error) {
-	if !slices.Contains([]run.Status{"", run.Pending, run.Running, run.Completed, run.Errored}, asked.Status) {
-		return store.RunFilter{}, run.Invalidf("unknown status %q: choose pending, running, completed or error", asked.Status)
+	words, err := run.ParseStatusFilter(asked.Status)
+	if err != nil {
+		return store.RunFilter{}, err
 	}
 	if asked.Family != "" {
 		if err := asked.Family.Validate(); err != nil {
@@ -134,7 +134,7 @@ func (s *server) runFilter(ctx context.Context, user actor, asked api.Filter) (s
 		WorkspaceID: scope.Workspace.ID,
 		AgentID:     scope.Agent.ID,
 		SpaceID:     scope.Space.ID,
-		Status:      asked.Status,
+		Words:       words,
 		Family:      asked.Family,
 		VisibleTo:   user.ID,
 	}

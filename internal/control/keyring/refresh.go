@@ -158,5 +158,9 @@ func refreshFailure(name string, err error) error {
 	if family == run.TransientUpstream {
 		remedy = "try again later, or check its --token-url"
 	}
-	return run.Failf(family, "the credential %q has expired, and %s: %s", name, cause, remedy)
+	failure := run.Failf(family, "the credential %q has expired, and %s: %s", name, cause, remedy)
+	if family == run.Unknown {
+		failure.Code = run.CodeKeyRejected
+	}
+	return failure
 }

@@ -93,7 +93,7 @@ func (k *Keyring) resolveOne(ctx context.Context, db store.Reader, r run.Run, as
 	onClaude := use
 	onClaude.Adapter = run.Claude
 	if _, _, found := sources.For(onClaude); found {
-		return Resolved{}, run.Invalidf("no API key for %s, only a Claude subscription's token, which Claude Code alone may use: "+
+		return Resolved{}, run.KeyMissingf("no API key for %s, only a Claude subscription's token, which Claude Code alone may use: "+
 			"give --adapter claude, or set ANTHROPIC_API_KEY", model)
 	}
 	if ask.Named == "" {

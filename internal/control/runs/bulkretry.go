@@ -54,9 +54,20 @@ func (s *Service) NamedRuns(ctx context.Context, view store.View, workspaceID st
 	return runs, nil
 }
 
+// BulkOptions say how RetryFailed goes about it.
+type BulkOptions struct {
+	// Pace is the time between the starts of two retries.
+	Pace   time.Duration
+	DryRun bool
+	Limits run.RetryLimits
+}
+
 // RetryFailed retries each of the runs that still needs it, oldest first, and reports what it did about each.
-// The retries start at intervals of pace. RetryFailed does not wait for that: each new run has a durable timer.
-func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, pace time.Duration, dryRun bool, caller Caller) ([]run.Replay, error) {
+// The retries start at intervals of the pace. RetryFailed does not wait for that: each new run has a durable timer.
+func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, opts BulkOptions, caller Caller) ([]run.Replay, error) {
+	if err := s.checkRetryLimits(opts.Limits, caller); err != nil {
+		return nil, err
+	}
 	runs = slices.SortedFunc(slices.Values(runs), func(a, b run.Run) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
@@ -78,8 +89,8 @@ func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, pace time.Dur
 			return replays, fmt.Errorf("check whether run %s needs a retry: %w", run.ShortID(r.ID), err)
 		}
 		replay := run.Replay{Run: r.Log, Skipped: skipped}
-		if skipped == "" && !dryRun {
-			next, err := s.Retry(ctx, r, "", notBefore, caller)
+		if skipped == "" && !opts.DryRun {
+			next, err := s.Retry(ctx, r, RetryOptions{Limits: opts.Limits, NotBefore: notBefore}, caller)
 			invalid, refused := errors.AsType[*run.InvalidError](err)
 			switch {
 			case refused:
@@ -88,7 +99,7 @@ func (s *Service) RetryFailed(ctx context.Context, runs []run.Run, pace time.Dur
 				return replays, fmt.Errorf("retry run %s: %w", run.ShortID(r.ID), err)
 			default:
 				replay.NewRunID = next.ID
-				notBefore = notBefore.Add(pace)
+				notBefore = notBefore.Add(opts.Pace)
 			}
 		}
 		replays = append(replays, replay)

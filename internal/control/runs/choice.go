@@ -147,7 +147,7 @@ func hasShortName(model run.Model) bool {
 // expand writes out a short name. By itself that means the model on its maker's API, or on a cloud if only that is set up.
 func (c chooser) expand(model run.Model, sources keyring.Sources) (run.Model, error) {
 	if !hasShortName(model) {
-		return model, nil
+		return model.WithProvider(), nil
 	}
 	if full, bare := catalog.Expand(string(model)); bare {
 		for _, provider := range slices.Concat([]run.Provider{full.Provider()}, clouds) {

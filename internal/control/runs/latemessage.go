@@ -120,6 +120,7 @@ func (tx SpaceTx) holdSteer(ctx context.Context, r run.Run, message run.Message)
 func (tx SpaceTx) heldAfter(turn int64, message run.Message) run.Message {
 	message.Turn = turn + 1
 	message.Queued = false
+	message.Held = true
 	tx.Space.Turns = max(tx.Space.Turns, message.Turn)
 	return message
 }

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -13,10 +14,20 @@ import (
 	"github.com/dispatch/dispatch/internal/core/transcript"
 )
 
-// Retry dispatches the task of a run's chain again, as a new chain in the same space. It does not start before
-// notBefore. If a model is given, the retry uses that.
-func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefore time.Time, caller Caller) (run.Run, error) {
-	if err := (run.Choice{Model: model}).Validate(); err != nil {
+// RetryOptions say how a retry differs from the run that it repeats. The zero value repeats it as it was, at once.
+type RetryOptions struct {
+	Model  run.Model
+	Limits run.RetryLimits
+	// NotBefore is the earliest time at which the retry starts.
+	NotBefore time.Time
+}
+
+// Retry dispatches the task of a run's chain again, as a new chain in the same space.
+func (s *Service) Retry(ctx context.Context, r run.Run, opts RetryOptions, caller Caller) (run.Run, error) {
+	if err := (run.Choice{Model: opts.Model}).Validate(); err != nil {
+		return r, err
+	}
+	if err := s.checkRetryLimits(opts.Limits, caller); err != nil {
 		return r, err
 	}
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
@@ -24,9 +35,10 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 			return last, err
 		}
 		next := Successor(last, uuid.NewString())
-		next.NotBefore = notBefore
-		if model != "" {
-			next.Model = model
+		next.NotBefore = opts.NotBefore
+		opts.Limits.ApplyTo(&next)
+		if opts.Model != "" {
+			next.Model = opts.Model
 			keys := keyring.Ask{Keys: caller.Keys, Named: next.Terms.Credential}
 			if err := s.completeChoice(ctx, tx, &next, keys, false); err != nil {
 				return last, err
@@ -39,6 +51,14 @@ func (s *Service) Retry(ctx context.Context, r run.Run, model run.Model, notBefo
 		err := s.startRetry(ctx, tx, last, &next, caller)
 		return next, err
 	})
+}
+
+// checkRetryLimits refuses limits that the caller could not have given to a new run.
+func (s *Service) checkRetryLimits(limits run.RetryLimits, caller Caller) error {
+	if err := limits.Validate(); err != nil {
+		return err
+	}
+	return s.Limits.CheckMemory(limits.Memory, cmp.Or(caller.UserID, run.Owner))
 }
 
 // checkRetry words the obstacle to a retry, if there is one, together with what the user can do instead.
@@ -54,7 +74,7 @@ func checkRetry(last run.Run) error {
 	case run.RetryIsReplay:
 		return run.Invalidf("run %s is a replay: replay its original again, or go on with the real model with `dispatch fork %[1]s --step N`", id)
 	case run.RetryDelivered:
-		return run.Invalidf("run %s delivered, so there is nothing to retry: go on with `dispatch run --space %s`", id, last.SpaceName)
+		return run.Invalidf("run %s delivered, so there is nothing to retry: go on with %s", id, last.RunAgainCommand("PROMPT"))
 	case run.RetryAlreadyDone:
 		return run.Invalidf("run %s was already retried as %s: retry that one", id, run.ShortID(last.RetriedAs))
 	}

@@ -47,7 +47,7 @@ func (s *Service) Pause(ctx context.Context, r run.Run, by string) (run.Run, err
 func (s *Service) Resume(ctx context.Context, r run.Run) (run.Run, error) {
 	return s.InChain(ctx, r, func(tx SpaceTx, last run.Run) (run.Run, error) {
 		if last.Closed() {
-			return last, run.Invalidf("run %s has ended: go on with `dispatch run --space %s`", run.ShortID(last.ID), last.SpaceName)
+			return last, run.Invalidf("run %s has ended: go on with `dispatch run --space %s PROMPT`", run.ShortID(last.ID), last.SpaceName)
 		}
 		if tx.Space.TakeOver != nil {
 			return last, run.Invalidf("%s has taken the space over: `dispatch handback %s` resumes the run", tx.Space.TakeOver.By, last.SpaceName)

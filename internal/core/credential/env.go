@@ -108,9 +108,9 @@ var cloudSetup = map[run.Provider]string{
 // Missing returns the error for a model that there is no credential for.
 func Missing(model run.Model) error {
 	if model.Provider().IsCloud() {
-		return run.Invalidf("no credential for %s: have the server's owner run `%s`", model, cloudSetup[model.Provider()])
+		return run.KeyMissingf("no credential for %s: have the server's owner run `%s`", model, cloudSetup[model.Provider()])
 	}
 	key, baseURL := Credential{Provider: model.Provider()}.Settings()
-	return run.Invalidf("no API key for %s: set %s where you run `dispatch`, or store one with `dispatch credentials set` "+
+	return run.KeyMissingf("no API key for %s: set %s where you run `dispatch`, or store one with `dispatch credentials set` "+
 		"(for a local server, set %s and any key), or choose another provider with --model", model, key, baseURL)
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Adapter names the kind of program that runs an agent.
@@ -30,9 +31,24 @@ type Choice struct {
 	Fallbacks []Fallback `json:"fallbacks,omitempty"`
 }
 
+// withAdapterSpeltOut reads an agent's name in place of an adapter's: "codex" means the acp adapter with that preset.
+func (c Choice) withAdapterSpeltOut() Choice {
+	name := strings.ToLower(string(c.Adapter))
+	switch {
+	case name == "claude-code":
+		c.Adapter = Claude
+	case slices.Contains([]string{"codex", "gemini", "opencode"}, name) && len(c.Command) == 0:
+		c.Adapter = ACP
+		c.Command = []string{name}
+	}
+	return c
+}
+
 // Or fills the empty fields of c from defaults. If c chooses another program than defaults does, nothing is taken
 // from defaults, since a model that suits one program may not suit another.
 func (c Choice) Or(defaults Choice) Choice {
+	c = c.withAdapterSpeltOut()
+	defaults = defaults.withAdapterSpeltOut()
 	if c.Adapter == "" && len(c.Command) > 0 {
 		c.Adapter = ACP
 	}
@@ -60,7 +76,7 @@ func (c Choice) Validate() error {
 		return Invalidf("only the acp adapter takes a command: drop it, or choose that adapter")
 	}
 	if c.Model != "" {
-		if err := c.Model.Validate(); err != nil {
+		if err := c.Model.WithProvider().Validate(); err != nil {
 			return err
 		}
 	}

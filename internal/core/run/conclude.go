@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"unicode"
 )
 
 // maxSummaryBytes keeps the workflow's result small, however much the agent wrote.
@@ -45,6 +46,10 @@ func (r *Run) Conclude(ending Ending, lastWords string) {
 	if r.GoalID != "" && !r.Delivered && r.ErrorCode != CodeMonthlyBudget {
 		r.Remedy = "It is a segment of a goal: `dispatch goal show " + ShortID(r.GoalID) + "` says what follows."
 	}
+	// A subagent can be neither retried nor talked to.
+	if r.Subagent() && !r.Delivered {
+		r.Remedy = "It is a subagent, and its parent was told: `dispatch show " + ShortID(r.SpawnedBy) + "` says how that went on."
+	}
 }
 
 // classify sets the verdict, the summary and the remedy. The first case that applies wins.
@@ -54,7 +59,7 @@ func (r *Run) classify(ending Ending, lastWords string) {
 	case ending.StoppedBy != "":
 		r.Verdict = Verdict{Status: Errored, Liveness: Failed}
 		r.Summary = "Stopped by " + ending.StoppedBy + "."
-		r.Remedy = "To go on, use " + r.runAgainCommand() + "."
+		r.Remedy = "To go on, use " + r.RunAgainCommand(goOn) + "."
 
 	case ending.Failure != nil:
 		r.Verdict = ending.Failure.Family.verdict()
@@ -65,20 +70,20 @@ func (r *Run) classify(ending Ending, lastWords string) {
 	case ending.Refused:
 		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
 		r.Summary = "The model refused the task."
-		r.Remedy = "Reword the task, or choose another model, with " + r.runAgainCommand() + "."
+		r.Remedy = "Reword the task in " + r.RunAgainCommand("PROMPT") + ", or use " + r.retryCommand("--model", "MODEL") + "."
 
 	case r.GaveUp != "" && r.SaveError == "":
 		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
 		r.Summary = "The agent gave up: " + r.GaveUp
 		r.ErrorCode = CodeGaveUp
-		r.Remedy = "What it did is saved. Give it what it lacks, or another model, with " + r.runAgainCommand() + "."
+		r.Remedy = "What it did is saved. Give it what it lacks with " + r.RunAgainCommand("PROMPT") + ", or use " + r.retryCommand("--model", "MODEL") + "."
 	case len(missing) > 0:
 		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
 		r.Summary = "The agent stopped without calling " + strings.Join(missing, " and ") + ", so nothing was delivered."
 		if ending.allCallsDenied() {
 			r.Summary += fmt.Sprintf(" Every tool call that it made was denied (%d).", ending.Calls)
 		}
-		r.Remedy = "Ask again with " + r.runAgainCommand() + ", or choose a model that calls tools reliably."
+		r.Remedy = "Ask again with " + r.retryCommand() + ", or add --model for one that calls tools reliably."
 
 	case ending.allCallsDenied():
 		r.Verdict = Verdict{Status: Completed, Liveness: Blocked}
@@ -88,13 +93,13 @@ func (r *Run) classify(ending Ending, lastWords string) {
 	case !ending.Spoke:
 		r.Verdict = Verdict{Status: Completed, Liveness: Empty, ErrorFamily: SilentRun}
 		r.Summary = "The agent ended with no output at all."
-		r.Remedy = "Check the model's name and base URL, then ask again with " + r.runAgainCommand() + "."
+		r.Remedy = "Check the model's name and base URL, then ask again with " + r.retryCommand() + "."
 
 	case r.SaveError != "":
 		r.Verdict = SandboxInfrastructure.verdict()
 		r.Summary = "The agent finished, but its work could not be saved: " + r.SaveError
 		r.ErrorCode = CodeSaveFailed
-		r.Remedy = "The work is still in the space. Fix the cause (`dispatch doctor` checks the host), and the next " + r.runAgainCommand() + " saves it."
+		r.Remedy = "The work is still in the space. Fix the cause (`dispatch doctor` checks the host), and the next run saves it: " + r.RunAgainCommand(goOn) + "."
 
 	case r.Check != nil && !r.Check.Passed && r.GoalID == "":
 		// For a goal, the check decides whether the goal is complete, and a segment may well end before it passes.
@@ -108,35 +113,59 @@ func (r *Run) classify(ending Ending, lastWords string) {
 	}
 }
 
-// runAgainCommand returns the command, in backquotes, that starts another run in the same space.
-func (r Run) runAgainCommand() string {
-	return fmt.Sprintf("`dispatch run --space %s`", r.SpaceName)
+// goOn is the prompt of a run that only takes up the work of the one before it, as a word for a shell.
+const goOn = "'go on'"
+
+// RunAgainCommand returns the command, in backquotes, that starts another run in the same space with the given arguments.
+func (l Log) RunAgainCommand(arguments string) string {
+	return fmt.Sprintf("`dispatch run --space %s %s`", shellWord(l.SpaceName), arguments)
+}
+
+// retryCommand returns the command, in backquotes, that retries the run.
+func (l Log) retryCommand(flags ...string) string {
+	return "`" + strings.Join(append([]string{"dispatch retry", ShortID(l.ID)}, flags...), " ") + "`"
+}
+
+// shellWord quotes a name if a shell would not read it as one word. Workflows import this package, so it uses no shell parser.
+func shellWord(name string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./", r)
+	}
+	if !strings.ContainsFunc(name, special) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
 
 // remedyFor tells the user what to do about a failure. A few codes have a remedy of their own, and the rest have their family's.
 func (r Run) remedyFor(failure *Failure) string {
 	if r.OnlyReplays() && !r.StartedAt.IsZero() {
-		return "None is needed if the original ended here too. To go on with the real model, replay it with --live-from."
+		return "None is needed if the original ended here too. To go on with the real model, replay it with --live-from STEP."
 	}
 	switch failure.Code {
 	case CodeRepoFile:
-		return fmt.Sprintf("Mend the file and commit it. Then start a new run, or `dispatch space refresh %s` and `dispatch retry %s`.", r.SpaceName, ShortID(r.ID))
+		return fmt.Sprintf("Mend the file and commit it. Then start a new run, or `dispatch space refresh %s` and `dispatch retry %s`.", shellWord(r.SpaceName), ShortID(r.ID))
 	case CodeDiskFull:
-		return fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", r.SpaceName)
+		return fmt.Sprintf("What it wrote is still in the space. Delete that in `dispatch takeover %s`, or fetch the rest and `dispatch space rm --force %[1]s`.", shellWord(r.SpaceName))
 	case CodeLimit:
-		return "Go on with " + r.runAgainCommand() + ". To allow more, add --memory, or raise the server's DISPATCH_RUN_MEMORY, _PROCESSES, _DISK or _OUTPUT."
+		return "Go on with " + r.retryCommand() + ". To allow more, add --memory SIZE, or raise the server's DISPATCH_RUN_MEMORY, _PROCESSES, _DISK or _OUTPUT."
 	case CodeMonthlyBudget:
 		return "Raise the budget in the team file and `dispatch apply` it, or wait for the next month; then `dispatch retry " + ShortID(r.ID) + "`."
-	default:
-		return strings.ReplaceAll(remedies[failure.Family], "RUN", ShortID(r.ID))
+	case CodeKeyMissing, CodeKeyRejected:
+		return "Set the key in your shell or with `dispatch credentials set`, then " + r.retryCommand() + "."
 	}
+	raised := RetryLimits{Silence: r.doubledLimits().Silence}
+	if failure.Family == BudgetExceeded {
+		raised = RetryLimits{BudgetCents: r.doubledLimits().BudgetCents}
+	}
+	return strings.NewReplacer("RUN", ShortID(r.ID), "RAISED", strings.Join(raised.Flags(), " ")).Replace(remedies[failure.Family])
 }
 
 // remedyForDenials tells the user what to do about a run whose every tool call was denied.
 func (r Run) remedyForDenials() string {
 	// No policy rule can lift what a read-only mode denies.
 	if r.Mode.Profile().ReadOnly {
-		return fmt.Sprintf("Nothing may change in %s mode: for that, use `dispatch run --space %s --mode chat`. `dispatch policy explain` names any other rule.", r.Mode, r.SpaceName)
+		return fmt.Sprintf("Nothing may change in %s mode: for that, use %s. `dispatch policy explain COMMAND` names any other rule.", r.Mode, r.RunAgainCommand("--mode chat "+goOn))
 	}
-	return "Change the rule with `dispatch policy set`, or stay attached to approve, then " + r.runAgainCommand() + "."
+	return "Change the rule with `dispatch policy set TARGET allow`, or stay attached to approve, then " + r.retryCommand() + "."
 }

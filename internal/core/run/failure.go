@@ -38,6 +38,10 @@ const (
 	CodeMonthlyBudget = "monthlyBudget"
 	// CodeSaveFailed means that the agent finished, but its work could not be saved.
 	CodeSaveFailed = "saveFailed"
+	// CodeKeyMissing means that the run has no credential for its model.
+	CodeKeyMissing = "keyMissing"
+	// CodeKeyRejected means that the provider did not accept the run's key, token or sign-in.
+	CodeKeyRejected = "keyRejected"
 )
 
 // Family groups failures by what an operator should do about them.
@@ -59,13 +63,14 @@ const (
 	Unknown Family = "unknown"
 )
 
-// remedies tells the user what to do about a failure of each family. RUN stands for the run's short id.
+// remedies tells the user what to do about a failure of each family. RUN stands for the run's short id, and
+// RAISED for the flag that doubles the limit which the run has reached.
 var remedies = map[Family]string{
-	SilentRun:             "See where it hung with `dispatch events RUN`. If the step is just slow, run it again with a longer --silence.",
+	SilentRun:             "See where it hung with `dispatch events RUN`. If the step is just slow, give it longer with `dispatch retry RUN RAISED`.",
 	ProcessLost:           "Check the host for a reboot or a lack of memory, then `dispatch retry RUN`.",
 	TransientUpstream:     "Check the provider's status and your limits, then `dispatch retry RUN`.",
 	SandboxInfrastructure: "Fix the cause (`dispatch doctor` checks the host), then `dispatch retry RUN`.",
-	BudgetExceeded:        "The work so far is saved. To go on, run again in the same space with a larger --budget.",
+	BudgetExceeded:        "The work so far is saved. To go on with a new budget, use `dispatch retry RUN RAISED`.",
 	Unknown:               "Fix the cause (`dispatch events RUN` has the details), then `dispatch retry RUN`, with --model if that was wrong.",
 }
 
@@ -105,7 +110,11 @@ func FamilyOfStatus(status int) Family {
 }
 
 // InvalidError is a mistake in what the user asked for. Trying again cannot help, and its message is shown as it is.
-type InvalidError struct{ Message string }
+type InvalidError struct {
+	Message string
+	// Code, if set, becomes the ErrorCode of a run that fails for this reason.
+	Code string
+}
 
 // Error returns the message for the user.
 func (e *InvalidError) Error() string { return e.Message }
@@ -113,6 +122,11 @@ func (e *InvalidError) Error() string { return e.Message }
 // Invalidf makes an InvalidError. The message should name the cause and the remedy.
 func Invalidf(format string, args ...any) error {
 	return &InvalidError{Message: fmt.Sprintf(format, args...)}
+}
+
+// KeyMissingf is Invalidf for a run that has no credential.
+func KeyMissingf(format string, args ...any) error {
+	return &InvalidError{Message: fmt.Sprintf(format, args...), Code: CodeKeyMissing}
 }
 
 // IsInvalid reports whether an error is a *InvalidError.

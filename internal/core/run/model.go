@@ -46,6 +46,19 @@ func (m Model) Name() string {
 	return name
 }
 
+// makersName matches the names that a provider gives to its own models. The group that matches is named after the provider.
+var makersName = regexp.MustCompile(`^(?:(?P<anthropic>claude-)|(?P<openai>(?:gpt|chatgpt|codex)-|o\d(?:-|$))|(?P<gemini>gemini-))[^/]*$`)
+
+// WithProvider puts the provider before a name that lacks one, such as "claude-opus-4-5", if the name tells who makes the model.
+func (m Model) WithProvider() Model {
+	for i, group := range makersName.FindStringSubmatch(string(m)) {
+		if i > 0 && group != "" {
+			return ModelOf(Provider(makersName.SubexpNames()[i]), string(m))
+		}
+	}
+	return m
+}
+
 // API returns the API in which the model is spoken to: Anthropic, OpenAI or Gemini.
 func (m Model) API() Provider {
 	provider := m.Provider()

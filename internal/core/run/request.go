@@ -145,7 +145,7 @@ func (r Request) Validate() error {
 	if err := ValidateAttachments(r.Attachments); err != nil {
 		return err
 	}
-	return r.Choice.Validate()
+	return r.withAdapterSpeltOut().Validate()
 }
 
 // validateName checks a name or an id, which may be empty.

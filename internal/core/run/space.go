@@ -71,6 +71,8 @@ type Message struct {
 	// Unlisted keeps a message out of the conversation. It is set on a subagent's messages, and on the extra copies
 	// of a message that went to several agents.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Held is set if the message came too late for its chain and started no run. It is left for the space's next run.
+	Held bool `json:"held,omitempty"`
 	// Queued is set until an agent has the message in its conversation.
 	Queued    bool   `json:"queued,omitempty"`
 	Author    string `json:"author"`

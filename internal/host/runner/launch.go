@@ -48,7 +48,7 @@ func (a *attachment) launchAndDrive(ctx context.Context) error {
 	plan, r, err := rn.models.PlanFor(ctx, r)
 	if invalid, ok := errors.AsType[*run.InvalidError](err); ok {
 		// The run has no usable credential. Only the user can change that, so there is no point in trying again.
-		return run.Failf(run.Unknown, "%s", invalid.Message)
+		return &run.Failure{Family: run.Unknown, Code: invalid.Code, Message: invalid.Message}
 	}
 	if err != nil {
 		return fmt.Errorf("find the run's credential: %w", err)

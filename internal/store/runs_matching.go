@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dispatch/dispatch/internal/core/run"
+)
+
+// runsPerPage is how many runs matchingRuns reads at a time.
+const runsPerPage = 500
+
+// matchingRuns is Runs for a filter with words that no column holds, such as "check failed". It reads the runs that
+// the columns select, a page at a time, until it has found enough.
+func (r Reader) matchingRuns(ctx context.Context, filter RunFilter) ([]run.Run, error) {
+	var found []run.Run
+	// A page starts at the time of the last run that was read, after those of that time that were read already.
+	var lastTime int64
+	var readAtLastTime int
+	for {
+		w := filter.where()
+		w.addIf(readAtLastTime > 0, "created_at <= ?", lastTime)
+		query := fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC, id LIMIT %d OFFSET %d`, w, runsPerPage, readAtLastTime)
+		page, err := queryDocs[run.Run](ctx, r, "list the runs", query, w.args...)
+		if err != nil {
+			return nil, err
+		}
+		for _, candidate := range page {
+			if filter.Words.Matches(candidate.Log) {
+				found = append(found, candidate)
+			}
+			if len(found) == filter.Limit {
+				return found, nil
+			}
+			if createdAt := candidate.CreatedAt.UnixMicro(); createdAt != lastTime {
+				lastTime = createdAt
+				readAtLastTime = 0
+			}
+			readAtLastTime++
+		}
+		if len(page) < runsPerPage {
+			return found, nil
+		}
+	}
+}
