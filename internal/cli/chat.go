@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +13,10 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/cli/live"
 	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/team"
 )
 
 func (a *app) chatCommand() *cobra.Command {
@@ -47,34 +49,84 @@ func (a *app) chatCommand() *cobra.Command {
 	return cmd
 }
 
-// chat shows each run of the space in turn, whoever started it, and sends each typed line as the prompt of a copy of template.
+// chatSession is what a watcher knows of the chat that it serves.
+type chatSession struct {
+	space run.Space
+	// template is copied for each message, with the typed text as its prompt.
+	template api.Submission
+	// spent is the usage of the runs that the chat has shown.
+	spent run.Usage
+}
+
+// repos returns where the space's repos are. Outside a chat, where c is nil, that is taken to be the current folder.
+func (c *chatSession) repos() []string {
+	if c == nil {
+		return []string{"."}
+	}
+	var locations []string
+	for _, repo := range c.space.Repos {
+		if filepath.IsAbs(repo.Location) {
+			locations = append(locations, repo.Location)
+		}
+	}
+	return locations
+}
+
+// chat shows each run of the space in turn, whoever started it, and sends what the user types as messages.
 func (a *app) chat(ctx context.Context, space run.Space, template api.Submission) error {
-	a.hintf("Space %s. @NAME calls an agent; /plan, /todo, /compact, /goal and /skill:NAME are commands. Ctrl-D leaves.", space.Name)
-	w := a.newWatcher(watchOptions{})
+	a.hintf("Space %s. /help lists the commands, and Ctrl-D leaves.", space.Name)
+	w := a.newWatcher(watchOptions{takesMessages: true})
 	defer w.close()
 	w.suggestNext = false
-	w.chatLines = a.readLines()
-	w.sendMessage = func(text string) {
-		message := template
-		message.Request.Prompt = text
-		if strings.HasPrefix(text, "@") {
-			message.Request.Agent = "" // --agent applies only to lines that mention no agent.
-		}
-		receipt, err := client.Post[automation.Receipt](ctx, a.api, "messages", message)
-		if err != nil {
-			a.stderr.line(red, "Not sent: %v", err)
-			return
-		}
-		// --mode applies to the first message. Later ones use the space's mode, which /plan may change.
-		template.Request.Mode = ""
-		template.Request.Attachments = nil
-		a.printReceipt(receipt)
+	w.chat = &chatSession{space: space, template: template}
+	w.listen()
+	if editor := w.live; editor != nil {
+		w.drawChatIdle()
+		editor.SetCompletions(w.chatCompletions(ctx))
 	}
 	return w.chatLoop(ctx, &chatCursor{spaceID: space.ID})
 }
 
-// chatLoop follows each run that has not been shown yet. When there is none, it waits for the user to type a line,
-// or for the server to report a change. It returns on Ctrl-C, or once the input has ended and all runs have been shown.
+// chatCompletions returns every command and agent that a chat's message can name.
+func (w *watcher) chatCompletions(ctx context.Context) []live.Completion {
+	skills := w.skillCommands(ctx)
+	completions := slices.Concat(w.localCompletions(), spaceCommands(), skills, repoCommands(ctx, w.chat.repos()))
+	for _, skill := range skills {
+		completions = append(completions, live.Completion{Word: "/skill:" + skill.Word[1:], Help: skill.Help})
+	}
+	for _, agent := range quickly[[]team.Presence](ctx, w.app, w.route("agents")) {
+		completions = append(completions, live.Completion{Word: "@" + agent.Name, Help: agent.Role})
+	}
+	return completions
+}
+
+func (w *watcher) sendToSpace(ctx context.Context, text string) error {
+	message := w.chat.template
+	message.Request.Prompt = text
+	if strings.HasPrefix(text, "@") {
+		message.Request.Agent = "" // --agent applies only to lines that mention no agent.
+	}
+	receipt, err := client.Post[automation.Receipt](ctx, w.api, "messages", message)
+	if err != nil {
+		return err
+	}
+	// --mode applies to the first message. Later ones use the space's mode, which /plan may change.
+	w.chat.template.Request.Mode = ""
+	w.chat.template.Request.Attachments = nil
+	w.printReceipt(receipt)
+	return nil
+}
+
+func (w *watcher) drawChatIdle() {
+	line := "space " + w.chat.space.Name
+	if w.chat.spent.CostMicros > 0 {
+		line += " · " + formatCost(w.chat.spent) + " in this chat"
+	}
+	w.drawIdle(line, "a message · / for commands · @ for agents")
+}
+
+// chatLoop follows each run that has not been shown yet. When there is none, it waits for the user to type,
+// or for the server to report a change. It returns when the user leaves, or once piped input has ended and all runs have been shown.
 func (w *watcher) chatLoop(ctx context.Context, cursor *chatCursor) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -108,21 +160,27 @@ func (w *watcher) chatLoop(ctx context.Context, cursor *chatCursor) error {
 			if hasStatus && !w.current.Closed() {
 				return exitInterrupted
 			}
+			w.chat.spent = w.chat.spent.Add(w.progress.total())
 			promptShown = false
 			serverAway = false
 			continue
-		case w.chatLines == nil:
+		case w.inputs == nil:
 			return nil
-		case !promptShown && w.interactive():
+		case w.live == nil && !promptShown && w.interactive():
 			w.stderr.write(bold, "> ")
 			promptShown = true
 		}
 		serverAway = err != nil
+		w.drawChatIdle()
 
 		select {
-		case line, open := <-w.chatLines:
+		case input := <-w.inputs:
 			promptShown = false
-			_ = w.handleChatLine(ctx, "", line, open) // It fails only on the answer to a question about a live run.
+			// Between runs there is no question, so the only error is that the user leaves.
+			if errors.Is(w.handleInput(ctx, input), errLeave) {
+				w.stderr.endLine()
+				return nil
+			}
 		case <-w.interrupts:
 			w.stderr.write(plain, "\n")
 			return nil
@@ -132,44 +190,6 @@ func (w *watcher) chatLoop(ctx context.Context, cursor *chatCursor) error {
 		case <-retry:
 		}
 	}
-}
-
-// handleChatLine takes a typed line as the answer to the open question if there is one, and otherwise sends it as a
-// message. runID is empty between runs, and open is false once the input has ended.
-func (w *watcher) handleChatLine(ctx context.Context, runID, line string, open bool) error {
-	switch {
-	case !open:
-		w.chatLines = nil
-		// Ctrl-D at a terminal leaves at once. After piped input, the chat still shows its runs to their end.
-		if w.interactive() && runID != "" {
-			return w.detach(runID)
-		}
-	case w.questionOpen():
-		return w.handleAnswer(ctx, runID, line)
-	case strings.TrimSpace(line) != "":
-		w.stderr.midLine = false // The terminal has echoed the user's newline.
-		w.sendMessage(strings.TrimSpace(line))
-	}
-	return nil
-}
-
-// readLines delivers each line of standard input on a channel, which it closes when the input ends.
-func (a *app) readLines() <-chan string {
-	lines := make(chan string)
-	go func() {
-		defer close(lines)
-		input := bufio.NewReader(a.In)
-		for {
-			line, err := input.ReadString('\n')
-			if line != "" {
-				lines <- strings.TrimPrefix(line, utf8BOM)
-			}
-			if err != nil {
-				return
-			}
-		}
-	}()
-	return lines
 }
 
 // chatCursor remembers which of a space's chains a chat has shown. A chain is a run together with the runs that recover it.

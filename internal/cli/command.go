@@ -73,7 +73,7 @@ func tablePrinter[T any](a *app, ifEmpty string, header []string, row func(T) []
 		for _, item := range items {
 			rows = append(rows, row(item))
 		}
-		a.stdout.table(rows)
+		a.stdout.list(rows, 1)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/dispatch/dispatch/internal/cli/termtext"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -38,7 +39,7 @@ type controlEscaper struct{ w io.Writer }
 func (e controlEscaper) Write(encoded []byte) (int, error) {
 	escaped := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) { // A byte that is not UTF-8 becomes U+FFFD.
-		if r != '\n' && controlsTerminal(r) {
+		if r != '\n' && termtext.IsControl(r) {
 			escaped = fmt.Appendf(escaped, `\u%04x`, r)
 		} else {
 			escaped = utf8.AppendRune(escaped, r)

@@ -4,7 +4,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func (a *app) lsCommand() *cobra.Command {
 
 // printRuns prints a table of runs. The task gets the room that is left, and a narrow terminal goes without the agent and the space.
 func (a *app) printRuns(logs []run.Log) {
-	const wideScreen, minTaskWidth, columnGap = 110, 15, 2
+	const wideScreen, maxTaskWidth = 110, 120
 	if len(logs) == 0 {
 		a.notef("No runs.")
 		return
@@ -57,27 +56,12 @@ func (a *app) printRuns(logs []run.Log) {
 		if log.WaitingFor != "" {
 			task = "(waits for " + log.WaitingFor + ") " + task
 		}
-		rows = append(rows, []string{run.ShortID(log.ID), log.Outcome(), log.AgentName, log.SpaceName, formatAge(log.CreatedAt), formatCost(log.Usage), formatNotes(log), task})
+		rows = append(rows, []string{run.ShortID(log.ID), log.Outcome(), log.AgentName, log.SpaceName, formatAge(log.CreatedAt), formatCost(log.Usage), formatNotes(log), run.Headline(task, max(maxTaskWidth, a.stdout.width))})
 	}
 	if a.stdout.width < wideScreen {
 		for i := range rows {
 			rows[i] = slices.Delete(rows[i], 2, 4)
 		}
 	}
-	taskColumn := len(rows[0]) - 1
-	room := a.stdout.width - 1
-	for column := range taskColumn {
-		width := 0
-		for _, row := range rows {
-			width = max(width, utf8.RuneCountInString(row[column]))
-		}
-		room -= width + columnGap
-	}
-	if !isTerminal(a.Out) {
-		room = a.stdout.width
-	}
-	for _, row := range rows {
-		row[taskColumn] = run.Headline(row[taskColumn], max(minTaskWidth, room))
-	}
-	a.stdout.table(rows)
+	a.stdout.list(rows, 2)
 }

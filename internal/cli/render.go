@@ -19,7 +19,23 @@ type renderer struct {
 	lastChunk run.Event
 }
 
+// shows reports whether an error or a debug event is printed. It is true of all other events.
+func (r *renderer) shows(event run.Event) bool {
+	switch {
+	case r.verbose:
+		return true
+	case event.Type == run.EventError:
+		return slices.Contains([]string{"lineCut", "outputSkipped", run.CodeLimit}, event.Code)
+	case event.Type == run.EventDebug:
+		return !slices.Contains([]string{run.CodeLaunch, run.CodeApprovalAsked, run.CodeGuard, run.CodeMCPCall}, event.Code)
+	}
+	return true
+}
+
 func (r *renderer) show(event run.Event) {
+	if !r.shows(event) {
+		return
+	}
 	switch event.Type {
 	case run.EventText, run.EventThinking:
 		r.showChunk(event)
@@ -32,11 +48,8 @@ func (r *renderer) show(event run.Event) {
 		r.endLines()
 		r.other.line(yellow, "! %s", run.Headline(event.Text, 600))
 	case run.EventError:
-		alwaysShown := event.Code == "lineCut" || event.Code == "outputSkipped" || event.Code == run.CodeLimit
-		if r.verbose || alwaysShown {
-			r.endLines()
-			r.other.line(red, "error: %s", event.Text)
-		}
+		r.endLines()
+		r.other.line(red, "error: %s", event.Text)
 	case run.EventDebug:
 		r.showDebug(event)
 	case run.EventUsage:
@@ -84,10 +97,6 @@ func (r *renderer) showToolResult(event run.Event) {
 }
 
 func (r *renderer) showDebug(event run.Event) {
-	verboseOnly := event.Code == run.CodeLaunch || event.Code == run.CodeApprovalAsked || event.Code == run.CodeGuard || event.Code == run.CodeMCPCall
-	if verboseOnly && !r.verbose {
-		return
-	}
 	if event.Code == run.CodeSetup {
 		r.endLines()
 		r.other.line(dim, "  %s", strings.ReplaceAll(event.Text, "\n", "\n  "))

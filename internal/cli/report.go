@@ -89,7 +89,7 @@ func (a *app) warnOfPendingMessages(log run.Log) {
 			a.program, run.ShortID(log.FollowedBy))
 	}
 	if log.HeldMessages > 0 {
-		a.warnf("The agent did not get %s. No run was started: the next one gets what waits, as with `%s run --space %s`.",
+		a.warnf("The agent did not get %s. No run was started: the next one gets what waits, as with `%s run --space %s 'go on'`.",
 			plural(log.HeldMessages, "message"), a.program, shellQuote(log.SpaceName))
 	}
 }

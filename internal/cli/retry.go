@@ -116,7 +116,7 @@ func (a *app) retryFailed(ctx context.Context, bulk api.BulkRetry, asJSON bool) 
 		a.notef("Nothing to retry.")
 		return nil
 	}
-	a.stdout.table(rows)
+	a.stdout.list(rows, 3)
 	a.notef("%s %s, one every %s.", verb, plural(len(retried), "run"), bulk.Pace)
 	if bulk.DryRun {
 		words := []string{a.program, "retry", "--failed", "--pace", bulk.Pace.String()}

@@ -4,24 +4,24 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
-	"text/tabwriter"
-	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/dispatch/dispatch/internal/cli/termtext"
 )
 
-// style is a text style, given as the parameter of the ANSI escape sequence "select graphic rendition".
-type style string
+type style = termtext.Style
 
 const (
-	plain  style = ""
-	bold   style = "1"
-	dim    style = "2"
-	red    style = "31"
-	green  style = "32"
-	yellow style = "33"
-	cyan   style = "36"
+	plain  = termtext.Plain
+	bold   = termtext.Bold
+	dim    = termtext.Dim
+	red    = termtext.Red
+	green  = termtext.Green
+	yellow = termtext.Yellow
+	cyan   = termtext.Cyan
 )
 
 // screen is an output stream that people read. It replaces control characters in all that is written to it, so an
@@ -30,22 +30,50 @@ type screen struct {
 	w      io.Writer
 	colour bool
 	width  int
+	// terminal is set if the stream ends at a terminal, whose file descriptor is then fd.
+	terminal bool
+	fd       int
 	// midLine is true when the last text written did not end with a newline.
 	midLine bool
 }
 
 func newScreen(w io.Writer, getenv func(string) string) *screen {
-	const defaultWidth, minWidth = 120, 40
+	const defaultWidth = 120
 	s := &screen{w: w, width: defaultWidth}
-	fd, ok := terminalFD(w)
-	if !ok {
-		return s
-	}
-	s.colour = getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"
-	if width, _, err := term.GetSize(fd); err == nil && width >= minWidth {
-		s.width = width
-	}
+	s.fd, s.terminal = terminalFD(w)
+	s.colour = s.terminal && getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"
+	s.refreshWidth()
 	return s
+}
+
+// size returns the terminal's present size, or the usual one if it does not tell.
+func (s *screen) size() (width, height int) {
+	width, height, err := term.GetSize(s.fd)
+	if err != nil || width == 0 || height == 0 {
+		return 80, 24
+	}
+	return width, height
+}
+
+// refreshWidth follows a change of the terminal's size.
+func (s *screen) refreshWidth() {
+	const minWidth = 30
+	if s.terminal {
+		width, _ := s.size()
+		s.width = max(width, minWidth)
+	}
+}
+
+// redirect sends what is written from now on to w, which ends at the same place.
+func (s *screen) redirect(w io.Writer) {
+	s.endLine()
+	s.w = w
+}
+
+// hasCapableTerminal reports whether the terminal, if there is one, can move its cursor.
+func hasCapableTerminal(getenv func(string) string) bool {
+	// A Windows console sets no TERM.
+	return getenv("TERM") != "dumb" && (getenv("TERM") != "" || runtime.GOOS == "windows")
 }
 
 // terminalFD returns the file descriptor of a reader or writer, and whether it is a terminal.
@@ -63,35 +91,28 @@ func isTerminal[Stream any](stream Stream) bool {
 	return ok
 }
 
-// controlsTerminal reports whether a terminal may act on a character instead of showing it.
-func controlsTerminal(r rune) bool {
-	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
-}
-
 // sanitize drops carriage returns, and replaces all other control characters except newlines and tabs.
-func sanitize(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\r':
-			return -1
-		case r != '\n' && r != '\t' && controlsTerminal(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
+func sanitize(text string) string { return termtext.Sanitize(text) }
+
+// paint returns text as write would print it.
+func (s *screen) paint(look style, text string) string {
+	return termtext.Painter(s.colour).Paint(look, text)
 }
 
 // write prints text, and adds no newline.
 func (s *screen) write(look style, text string) {
-	text = sanitize(text)
+	text = s.paint(look, text)
 	if text == "" {
 		return
 	}
 	s.midLine = !strings.HasSuffix(text, "\n")
-	if s.colour && look != plain {
-		text = "\x1b[" + string(look) + "m" + text + "\x1b[0m"
-	}
 	_, _ = io.WriteString(s.w, text)
+}
+
+// styledLines prints lines as they are. All text in them must have gone through paint or sanitize.
+func (s *screen) styledLines(lines []string) {
+	s.endLine()
+	_, _ = io.WriteString(s.w, strings.Join(lines, "\n")+"\n")
 }
 
 // endLine finishes the current line, if one has been begun.
@@ -108,18 +129,32 @@ func (s *screen) line(look style, format string, args ...any) {
 	s.write(plain, "\n")
 }
 
-// table prints rows in aligned columns. The further lines of a cell stay in that cell's column.
+// table prints rows in aligned columns. The further lines of a cell stay in that cell's column. On a terminal, cells are wrapped to fit.
 func (s *screen) table(rows [][]string) {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			keepInColumn := strings.NewReplacer("\t", "  ", "\n", "\n"+strings.Repeat("\t", i))
-			cells[i] = keepInColumn.Replace(sanitize(cell))
-		}
-		_, _ = io.WriteString(columns, strings.Join(cells, "\t")+"\n")
+	limit := 0
+	if s.terminal {
+		limit = s.width
 	}
-	_ = columns.Flush()
-	s.write(plain, text.String())
+	if len(rows) > 0 {
+		s.styledLines(termtext.Table(sanitizeCells(rows), limit))
+	}
+}
+
+// list prints a header and a line for each further row. On a terminal it is cut to fit, except for the first keyColumns.
+func (s *screen) list(rows [][]string, keyColumns int) {
+	if !s.terminal {
+		s.table(rows)
+		return
+	}
+	s.styledLines(termtext.List(sanitizeCells(rows), s.width, keyColumns))
+}
+
+func sanitizeCells(rows [][]string) [][]string {
+	clean := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, cell := range row {
+			clean[i] = append(clean[i], sanitize(cell))
+		}
+	}
+	return clean
 }

@@ -1,22 +1,57 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 func (a *app) showCommand() *cobra.Command {
-	return queryCommand(a, "show [RUN]", "Print a run's log, with the cause and the remedy if it failed", runArgRoute(), a.printRun)
+	var cmd *cobra.Command
+	show := func(log run.Log) { a.printRun(log, a.unreadMessages(cmd.Context(), log)) }
+	cmd = queryCommand(a, "show [RUN]", "Print a run's log, with the cause and the remedy if it failed", runArgRoute(), show)
+	return cmd
 }
 
-func (a *app) printRun(log run.Log) {
+// unreadMessages returns the messages to a run that its agent has not got: those that still wait for it, and those that
+// were held when it ended. It looks among the space's last hundred, and finds none if the space is gone.
+func (a *app) unreadMessages(ctx context.Context, log run.Log) []run.Message {
+	if log.Closed() && log.HeldMessages == 0 {
+		return nil
+	}
+	route := client.Route(url.Values{"workspace": {log.WorkspaceID}}, "spaces", log.SpaceID, "messages")
+	return slices.DeleteFunc(quickly[[]run.Message](ctx, a, route), func(message run.Message) bool {
+		unread := message.Held || (message.Queued && message.ID != log.MessageID)
+		return message.ChainID != log.ChainID || !unread
+	})
+}
+
+// formatUnread returns a line for each unread message, and says what becomes of them.
+func formatUnread(log run.Log, unread []run.Message) string {
+	var lines []string
+	for _, message := range unread {
+		lines = append(lines, message.Author+": "+run.Headline(message.Text, 300))
+	}
+	if log.HeldMessages > 0 {
+		lines = append(lines, "The agent did not get "+plural(log.HeldMessages, "message")+", which the space's next run gets.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (a *app) printRun(log run.Log, unread []run.Message) {
+	unreadLabel := "Queued"
+	if log.HeldMessages > 0 {
+		unreadLabel = "Held"
+	}
 	summaryLabel := "Summary"
 	if log.Closed() && !log.Delivered {
 		summaryLabel = "Cause"
@@ -28,6 +63,7 @@ func (a *app) printRun(log run.Log) {
 		{summaryLabel, log.Summary},
 		{"Remedy", log.Remedy},
 		{"Task", log.Task},
+		{unreadLabel, formatUnread(log, unread)},
 		{"Agent", commaList(log.AgentName, string(log.Adapter), strings.Join(log.Command, " "), string(log.Model), labelled("effort", string(log.Effort)), string(log.Mode)+" mode")},
 		{"Fallbacks", formatFallbacks(log.Fallbacks)},
 		{"Warnings", strings.Join(log.Warnings, "\n")},

@@ -36,8 +36,11 @@ func (a *app) argsOrStdin(args []string) (string, error) {
 }
 
 // promptWithStdin returns the arguments joined by spaces, followed by whatever is piped in. If the last argument is "-", it
-// waits for standard input however long that takes.
+// waits for standard input however long that takes. It refuses arguments that start with a mistyped slash command.
 func (a *app) promptWithStdin(ctx context.Context, args []string) (string, error) {
+	if err := a.checkCommand(ctx, strings.Join(args, " "), []string{"."}, false); err != nil {
+		return "", err
+	}
 	var piped string
 	var err error
 	last := len(args) - 1

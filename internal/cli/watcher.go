@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/cli/live"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -17,6 +19,8 @@ import (
 type watchOptions struct {
 	detach bool
 	json   bool
+	// takesMessages is set if the user expects to type, so that lines are read even where there can be no editor.
+	takesMessages bool
 	// afterLaunch, if set, is work that was put off so that it does not compete with the run's launch for CPU. It is
 	// called on every event after the launch, and after every second without events, so it must guard against repeats.
 	afterLaunch func()
@@ -56,11 +60,14 @@ func (a *app) printWarnings(warnings []string) {
 	}
 }
 
-// watcher shows the events of runs as they happen, and handles the user's input meanwhile: Ctrl-C, the answers to
-// approvals (see watcher_questions.go), and the lines of a chat (see chat.go).
+// watcher shows the events of runs as they happen, and handles the user's input meanwhile: messages and Ctrl-C
+// (watcher_input.go), local commands (local_commands.go), and the answers to approvals (watcher_questions.go).
 type watcher struct {
 	*app
+	// current is the run that is being followed if following is set, and otherwise the last one that was.
 	current     run.Log
+	following   bool
+	progress    progress
 	show        func(run.Event)
 	afterLaunch func()
 	interrupts  chan os.Signal
@@ -68,32 +75,44 @@ type watcher struct {
 	suggestNext bool
 	questions
 
-	// chatLines carries each line that is typed in a chat. It is nil outside a chat, and once the input has ended.
-	chatLines <-chan string
-	// sendMessage sends a chat line that is not the answer to a question.
-	sendMessage func(text string)
+	takesMessages bool
+	// inputs carries what the user types. It is nil while nothing is read, and once the input has ended.
+	inputs <-chan live.Input
+	// rich is nil unless the output goes to a terminal, and live is nil unless that has the editor.
+	rich *richView
+	live *liveScreen
+	// chat is nil outside a chat.
+	chat *chatSession
 }
 
 // newWatcher returns a watcher, which takes over Ctrl-C until it is closed.
 func (a *app) newWatcher(opts watchOptions) *watcher {
 	w := &watcher{
-		app:         a,
-		show:        (&renderer{text: a.stdout, other: a.stderr}).show,
-		afterLaunch: opts.afterLaunch,
-		interrupts:  make(chan os.Signal, 1),
-		suggestNext: true,
+		app:           a,
+		show:          (&renderer{text: a.stdout, other: a.stderr}).show,
+		afterLaunch:   opts.afterLaunch,
+		interrupts:    make(chan os.Signal, 1),
+		suggestNext:   true,
+		takesMessages: opts.takesMessages,
 	}
 	if w.afterLaunch == nil {
 		w.afterLaunch = func() {}
 	}
-	if opts.json {
+	switch {
+	case opts.json:
 		w.show = jsonLines(a.Out)
+	case a.showsRichly():
+		w.rich = newRichView(a.stderr)
+		w.show = w.rich.show
 	}
 	signal.Notify(w.interrupts, os.Interrupt)
 	return w
 }
 
-func (w *watcher) close() { signal.Stop(w.interrupts) }
+func (w *watcher) close() {
+	w.closeEditor()
+	signal.Stop(w.interrupts)
+}
 
 // follow shows a run, and then each run that recovers it, and reports how the last one ended.
 func (w *watcher) follow(ctx context.Context, log run.Log) error {
@@ -103,94 +122,126 @@ func (w *watcher) follow(ctx context.Context, log run.Log) error {
 	}
 	w.hintf("Run %s · %s · space %s", run.ShortID(log.ID), who, log.SpaceName)
 	w.current = log
-	w.pending = nil
+	w.progress = progress{who: who, since: log.CreatedAt}
+	if !log.Closed() {
+		w.listen()
+	}
+	w.following = true
+	defer func() {
+		w.following = false
+		w.dropQuestions()
+	}()
 	for {
-		if err := w.followAttempt(ctx); err != nil {
+		ended, err := w.followAttempt(ctx)
+		if w.rich != nil {
+			w.rich.flush()
+		}
+		if errors.Is(err, errLeave) {
+			return w.detach(w.current.ID)
+		}
+		if err != nil {
 			return err
 		}
-		ended := w.current
+		w.current = ended
+		w.progress.endAttempt(ended)
 		if ended.NextRunID == "" {
 			return w.report(ended, w.suggestNext)
 		}
 		w.warnf("%s: %s\nRecovering as run %s…", ended.Outcome(), ended.Summary, run.ShortID(ended.NextRunID))
-		w.current = run.Log{ID: ended.NextRunID}
+		w.current = run.Log{ID: ended.NextRunID, ChainID: ended.ChainID, SpaceName: ended.SpaceName}
 	}
 }
 
-// followAttempt shows the current run's events up to its done event, and then sets w.current to its final log.
-func (w *watcher) followAttempt(ctx context.Context) error {
+// followAttempt shows the current run's events up to its done event, and returns its final log.
+func (w *watcher) followAttempt(ctx context.Context) (run.Log, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	runID := w.current.ID
 	events := make(chan run.Event)
 	serverAway := make(chan struct{}, 1)
 	ended := make(chan error, 1)
+	// final is read only after a receive from ended.
+	var final run.Log
 	stream := client.Stream{RunID: runID, Follow: true, Approver: w.interactive(), Away: func() { serverAway <- struct{}{} }}
 	go func() {
 		if err := w.api.Events(ctx, stream, func(event run.Event) { events <- event }); err != nil {
 			ended <- err
 			return
 		}
-		// The loop below does not read w.current, so writing it before the send on ended is safe.
 		ended <- client.Patiently(ctx, func() {}, func() (err error) {
-			w.current, err = w.getRun(ctx, runID)
+			final, err = w.getRun(ctx, runID)
 			return err
 		})
 	}()
 	idle := time.NewTicker(time.Second)
 	defer idle.Stop()
 
-	waitingFor := ""
+	w.drawProgress()
 	for {
 		incoming := events
-		if w.askingToLeave {
+		if w.askingToLeave && w.live == nil {
 			incoming = nil // Hold events back, so that the question stays the last thing on the screen.
 		}
+		var err error
 		select {
 		case event := <-incoming:
-			if event.Code != run.CodeLaunch {
-				w.afterLaunch()
-			}
-			w.show(event)
-			w.trackApprovals(ctx, event)
+			w.handleEvent(ctx, event)
 			idle.Reset(time.Second)
+		case <-w.redraws():
+			w.drawProgress()
 		case <-serverAway:
 			w.warnServerAway()
+			w.progress.waitingFor = "the server"
 		case <-idle.C:
 			w.afterLaunch()
-			waitingFor = w.showWaitReason(ctx, runID, waitingFor)
+			w.checkOnIdleRun(ctx)
 		case <-w.interrupts:
-			if w.askingToLeave || !w.interactive() {
-				return w.detach(runID)
-			}
-			w.askToLeave()
+			err = w.handleInterrupt()
 		case answer := <-w.answers:
-			if err := w.handleAnswer(ctx, runID, answer); err != nil {
-				return err
-			}
-		case line, open := <-w.chatLines:
-			if err := w.handleChatLine(ctx, runID, line, open); err != nil {
-				return err
-			}
+			w.answers = nil
+			err = w.handleInput(ctx, answer)
+		case input := <-w.inputs:
+			err = w.handleInput(ctx, input)
 		case err := <-ended:
-			return err
+			return final, err
+		}
+		if err != nil {
+			return run.Log{}, err
 		}
 	}
 }
 
-// showWaitReason prints what an idle run is waiting for, if that differs from previous, and returns the current reason.
-func (w *watcher) showWaitReason(ctx context.Context, runID, previous string) string {
+func (w *watcher) handleEvent(ctx context.Context, event run.Event) {
+	if event.Code != run.CodeLaunch {
+		w.afterLaunch()
+	}
+	if event.Type == run.EventUsage && event.Usage != nil {
+		w.progress.attempt = w.progress.attempt.Add(*event.Usage)
+	}
+	w.progress.waitingFor = ""
+	w.show(event)
+	// Text that has just been printed must not stay in the progress below it until the next redraw.
+	if w.rich != nil && w.rich.takeSettled() {
+		w.drawProgress()
+	}
+	w.trackApprovals(ctx, event)
+}
+
+// checkOnIdleRun reads what no event says: what the run is waiting for, and what its subagents have spent.
+func (w *watcher) checkOnIdleRun(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	log, err := w.getRun(ctx, runID)
+	log, err := w.getRun(ctx, w.current.ID)
 	if err != nil {
-		return previous
+		return
 	}
-	if log.WaitingFor != previous && log.WaitingFor != "" && !w.questionOpen() {
+	if log.WaitingFor != w.progress.announcedWait && log.WaitingFor != "" && !w.questionOpen() {
 		w.stdout.endLine()
 		w.warnf("Waiting for %s", log.WaitingFor)
 	}
-	return log.WaitingFor
+	w.progress.announcedWait = log.WaitingFor
+	w.progress.waitingFor = log.WaitingFor
+	w.progress.reportedMicros = log.CostMicros
 }
 
 // detach tells the user that the run goes on without them, and returns exitInterrupted.

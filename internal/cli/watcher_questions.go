@@ -8,62 +8,92 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
+	"github.com/dispatch/dispatch/internal/cli/live"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
+// leaveQuestionID is the ID of the question that Ctrl-C raises. The other questions have the ids of their approvals.
+const leaveQuestionID = "leave"
+
 // questions holds what a watcher is asking the user: whether to leave after Ctrl-C, and the run's approvals.
-// Outside a chat, the terminal is read only while a question is open.
 type questions struct {
-	// answers delivers the line that is being read, and is nil while none is. At the end of the input it is closed
-	// without a line.
-	answers chan string
+	// answers delivers the line that is being read for a question, where the terminal is not read all the time.
+	// It is nil while none is.
+	answers chan live.Input
 	// askingToLeave is true while the open question is whether to stop the run or detach from it.
 	askingToLeave bool
 	// pending are the approvals that wait for an answer. Unless askingToLeave is set, the first is the open question.
 	pending []run.Approval
 }
 
-func (q *questions) questionOpen() bool {
-	return q.askingToLeave || len(q.pending) > 0
+func (q *questions) questionOpen() bool { return q.openQuestion().ID != "" }
+
+// openQuestion returns the question that the user is to answer now. It is zero if there is none.
+func (q *questions) openQuestion() live.Question {
+	switch {
+	case q.askingToLeave:
+		return live.Question{ID: leaveQuestionID, Text: "[s]top the run, [d]etach and leave it running, or [k]eep watching?"}
+	case len(q.pending) == 0:
+		return live.Question{}
+	case q.pending[0].Action == nil:
+		return live.Question{ID: q.pending[0].ID, Text: "Your answer (or nothing, to let it decide):"}
+	}
+	return live.Question{ID: q.pending[0].ID, Text: "Allow it? [y/N, or a reason for no]"}
 }
 
-// ask prints a question, and starts to read a line unless the input is being read already.
-func (w *watcher) ask(question string) {
-	w.stdout.endLine()
-	w.stderr.endLine()
-	w.stderr.write(bold, question+" ")
-	if w.answers != nil || w.chatLines != nil {
+// showQuestion shows the open question, or takes the last one away. It starts to read a line unless the input is being read already.
+func (w *watcher) showQuestion() {
+	question := w.openQuestion()
+	if w.live != nil {
+		w.live.Ask(question)
 		return
 	}
-	answers := make(chan string, 1)
+	if question.ID == "" {
+		return
+	}
+	w.stdout.endLine()
+	w.stderr.endLine()
+	w.stderr.write(bold, question.Text+" ")
+	if w.answers != nil || w.inputs != nil {
+		return
+	}
+	answers := make(chan live.Input, 1)
 	w.answers = answers
 	go func() {
-		defer close(answers)
-		if line, err := bufio.NewReader(w.In).ReadString('\n'); err == nil {
-			answers <- line
+		line, err := bufio.NewReader(w.In).ReadString('\n')
+		if err != nil {
+			answers <- live.Input{Kind: live.Ended}
+			return
 		}
+		answers <- live.Input{Kind: live.Entered, Text: line}
 	}()
+}
+
+// dropQuestions forgets the questions about a run that has ended.
+func (w *watcher) dropQuestions() {
+	w.askingToLeave = false
+	w.pending = nil
+	w.showQuestion()
 }
 
 func (w *watcher) askToLeave() {
 	w.askingToLeave = true
-	w.stderr.write(plain, "\n")
-	w.ask("[s]top the run, [d]etach and leave it running, or [k]eep watching?")
+	if w.live == nil {
+		w.stderr.write(plain, "\n") // The terminal has echoed ^C.
+	}
+	w.showQuestion()
 }
 
-// askNextApproval asks about the first pending approval, if there is one.
+// askNextApproval asks about the first pending approval, if there is one. The question whether to leave goes first.
 func (w *watcher) askNextApproval() {
-	if len(w.pending) == 0 {
+	if w.askingToLeave {
 		return
 	}
-	approval := w.pending[0]
-	w.stdout.endLine()
-	w.warnf("%s", describeApproval(approval))
-	if approval.Action == nil {
-		w.ask("Your answer (or nothing, to let it decide):")
-	} else {
-		w.ask("Allow it? [y/N, or a reason for no]")
+	if len(w.pending) > 0 {
+		w.stdout.endLine()
+		w.warnf("%s", describeApproval(w.pending[0]))
 	}
+	w.showQuestion()
 }
 
 // trackApprovals updates the pending approvals from one of the run's events.
@@ -109,18 +139,11 @@ func (w *watcher) removePending(approvalID string) {
 	}
 }
 
-// handleAnswer takes a typed line, with its newline, as the answer to the open question.
-func (w *watcher) handleAnswer(ctx context.Context, runID, line string) error {
-	if line == "" {
-		// The input has ended, so nobody is left to ask.
-		return w.detach(runID)
-	}
-	w.answers = nil
-	w.stderr.midLine = false // The terminal has echoed the user's newline.
+// handleAnswer takes a typed text as the answer to the open question.
+func (w *watcher) handleAnswer(ctx context.Context, line string) error {
 	line = strings.TrimSpace(line)
-
 	if w.askingToLeave {
-		return w.answerLeaving(ctx, runID, line)
+		return w.answerLeaving(ctx, line)
 	}
 	if len(w.pending) > 0 {
 		approval := w.pending[0]
@@ -137,17 +160,21 @@ func (w *watcher) handleAnswer(ctx context.Context, runID, line string) error {
 }
 
 // answerLeaving acts on the answer to the question that Ctrl-C raises. Any answer but stop or detach keeps watching.
-func (w *watcher) answerLeaving(ctx context.Context, runID, answer string) error {
+func (w *watcher) answerLeaving(ctx context.Context, answer string) error {
 	switch strings.ToLower(answer) {
 	case "d", "detach":
-		return w.detach(runID)
+		return errLeave
 	case "s", "stop":
-		w.askingToLeave = false
-		w.pending = nil
-		_, err := w.postToRun(ctx, runID, "stop", api.Message{})
-		return err
+		return w.stop(ctx)
 	}
 	w.askingToLeave = false
 	w.askNextApproval()
 	return nil
+}
+
+// stop asks for the current run to be stopped. Its end comes with its events.
+func (w *watcher) stop(ctx context.Context) error {
+	w.dropQuestions()
+	_, err := w.postToRun(ctx, w.current.ID, "stop", api.Message{})
+	return err
 }
