@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/server"
 	"github.com/dispatch/dispatch/internal/host/doctor"
+	"github.com/dispatch/dispatch/internal/host/landing"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/version"
 )
@@ -84,6 +85,7 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Recall:          d.recall,
 		Keys:            d.runs.Keys,
 		Intake:          d.intake(),
+		Landings:        &landing.Service{Host: d.host, Runs: d.runs, Spaces: d.spaces},
 		Models:          d.models,
 		Spaces:          d.spaces,
 		Environments:    d.environments,

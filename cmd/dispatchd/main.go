@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/dispatch/dispatch/internal/host/landing"
 	"github.com/dispatch/dispatch/internal/platform/version"
 	"github.com/dispatch/dispatch/worker"
 )
@@ -23,6 +24,12 @@ const (
 )
 
 func main() {
+	if len(os.Args) == 2 && os.Args[1] == landing.Argument {
+		if err := landing.Main(); err != nil {
+			exit(exitFailure, err)
+		}
+		return
+	}
 	job, flags := chooseJob(os.Args[1:])
 	config, err := worker.Configure(flags, os.Stdout)
 	switch {

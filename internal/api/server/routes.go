@@ -65,6 +65,9 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handleRaw(g, "GET /v1/runs/{run}/left-out", s.downloadLeftOut, downloadOf(binaryMedia), "A file that the saved work names as left out, as the space has it now")
 
 	handle(g, "POST /v1/runs/{run}/landings", s.recordLanding, "Note that the work on one repo has been landed")
+	handle(g, "GET /v1/runs/{run}/land", s.listLandTargets, "The checkouts and branches in which the server would land the work. Only for the owner")
+	handle(g, "POST /v1/runs/{run}/land", s.land, "Land the work in those, and say how that ended. Only for the owner")
+	handleRaw(g, "GET /v1/runs/{run}/file", s.downloadSavedFile, downloadOf(binaryMedia), "One file of the saved work, changed or not")
 	handle(g, "GET /v1/runs/{run}/steps", s.listSteps, "A run's tool calls, with what each changed and cost")
 	handle(g, "POST /v1/runs/{run}/replays", s.replayRun, "Run the agent again against its recorded replies", creates)
 	handle(g, "GET /v1/runs/{run}/comparison", s.getComparison, "Whether a replay that has ended reproduces its original")

@@ -21,6 +21,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/host/doctor"
 	"github.com/dispatch/dispatch/internal/host/intake"
+	"github.com/dispatch/dispatch/internal/host/landing"
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/preview"
 	"github.com/dispatch/dispatch/internal/host/runenv"
@@ -39,6 +40,7 @@ type Config struct {
 	Hosts        *hosts.Service
 	Recall       *recall.Service
 	Intake       *intake.Service
+	Landings     *landing.Service
 	Models       *models.Service
 	Spaces       *spaces.Manager
 	Environments *runenv.Service

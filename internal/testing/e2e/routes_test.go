@@ -132,6 +132,9 @@ var expectations = map[string]struct {
 
 	"GET /v1/runs/{run}/steps":                  {audience: insiders},
 	"POST /v1/runs/{run}/landings":              {audience: insiders},
+	"GET /v1/runs/{run}/land":                   {audience: owners},
+	"POST /v1/runs/{run}/land":                  {owners, `{"method":"none"}`},
+	"GET /v1/runs/{run}/file":                   {audience: insiders},
 	"POST /v1/runs/{run}/replays":               {audience: insiders},
 	"GET /v1/runs/{run}/comparison":             {audience: insiders},
 	"GET /v1/runs/{run}/recording":              {audience: insiders},

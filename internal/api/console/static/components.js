@@ -4,6 +4,7 @@ import { fill, h, list } from "./dom.js";
 import { cost, listed, microsPerCent, outcomeLabel, duration, waitReason } from "./format.js";
 
 export const runPage = (id) => `#/runs/${id}`;
+export const reviewPage = (id) => `${runPage(id)}/review`;
 export const spacePage = (id) => `#/spaces/${id}`;
 
 export const badge = ([text, tone]) => h(`span.badge.${tone}`, text);
@@ -74,6 +75,7 @@ export function dialog(title, content, verb, submit) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = action(async () => {
     try {
+      fill(problem);
       await submit(Object.fromEntries(new FormData(form)));
       element.close();
     } catch (error) {

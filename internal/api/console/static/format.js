@@ -18,6 +18,9 @@ export const dollars = (micros) => `$${(micros / 1e6).toFixed(micros > 0 && micr
 /** Formats a run's cost, with a tilde if it is an estimate. */
 export const cost = (usage) => (usage.costEstimated ? "~" : "") + dollars(usage.costMicros);
 
+/** Shows control and formatting characters as escapes. Otherwise they could make a command, or code, look like something else. */
+export const escapeInvisible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
+
 /** Turns a name such as budgetExceeded into "budget exceeded". */
 export const spaced = (name) => name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 

@@ -6,7 +6,7 @@ import { codeBlock } from "./highlight.js";
 import { dismiss } from "./inbox.js";
 import { markdown } from "./markdown.js";
 import { action, ago, badge, button, prose, runPage, spacePage } from "./components.js";
-import { dollars, stateLabel, listed, microsPerCent, outcomeLabel, spaced } from "./format.js";
+import { dollars, escapeInvisible, stateLabel, listed, microsPerCent, outcomeLabel, spaced } from "./format.js";
 
 /** Shows one item of the inbox. Exactly one of the fields after id is set. */
 export function inboxCard({ id, approval, plan, failure, goal, incident }) {
@@ -52,9 +52,6 @@ const card = (label, source, time, ...body) =>
     h("header", badge(label), h(".title", source), h("span.sub", ago(time))),
     body,
   );
-
-/** Shows control and formatting characters as escapes. Otherwise they could make a command look like a different one. */
-const escapeInvisible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
 /** Shows a pending approval, or an agent's question if it has no action. */
 export function approvalCard({ id, runId, agentName, action: asked, text, options = [], context, createdAt }) {

@@ -9,6 +9,7 @@ import { costs } from "./pages/costs.js";
 import { models } from "./pages/models.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
+import { review } from "./pages/review.js";
 import { run } from "./pages/run.js";
 import { runs } from "./pages/runs.js";
 import { space } from "./pages/space.js";
@@ -18,10 +19,11 @@ import { prose } from "./components.js";
 import { layout, showFullPageMessage } from "./layout.js";
 
 // "all" shows a list, as in #/runs, and "one" a single item, as in #/runs/ID. Each is a function that draws into `root`,
-// and keeps it up to date until `signal` aborts. "key" is the letter of the keyboard shortcut, and "icon" is an SVG path.
+// and keeps it up to date until `signal` aborts. "views" has an item's other pages, as in #/runs/ID/review.
+// "key" is the letter of the keyboard shortcut, and "icon" is an SVG path.
 const pages = [
   { path: "", title: "Overview", key: "o", all: overview, icon: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z" },
-  { path: "runs", title: "Runs", key: "r", all: runs, one: run, icon: "M7 4l13 8-13 8z" },
+  { path: "runs", title: "Runs", key: "r", all: runs, one: run, views: { review }, icon: "M7 4l13 8-13 8z" },
   { path: "spaces", title: "Spaces", key: "s", all: spaces, one: space, icon: "M4 5h16v11H10l-6 4z" },
   { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
   { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
@@ -33,8 +35,8 @@ const workspaceKey = "dispatch.workspace";
 /** Parses the URL's fragment, such as #/runs/ID?status=error. */
 function address() {
   const [path, query] = location.hash.slice(2).split("?");
-  const [name, id] = path.split("/");
-  return { path, name, id: /^[\w-]+$/.test(id ?? "") && id, query: new URLSearchParams(query) };
+  const [name, id, view] = path.split("/");
+  return { path, name, view, id: /^[\w-]+$/.test(id ?? "") && id, query: new URLSearchParams(query) };
 }
 
 /** Runs the console for a signed-in user, until the signal aborts. */
@@ -56,7 +58,7 @@ function start(signal, viewer) {
 
   let leave;
   async function route() {
-    const { name, id, query } = address();
+    const { name, id, view, query } = address();
     const page = pages.find(({ path }) => path === name) ?? pages[0];
     const root = h(".page");
     leave?.abort();
@@ -67,7 +69,8 @@ function start(signal, viewer) {
     fill(frame.main, root).focus();
     const left = AbortSignal.any([signal, leave.signal]);
     try {
-      const show = (id && page.one) || page.all;
+      const one = Object.hasOwn(page.views ?? {}, view) ? page.views[view] : page.one;
+      const show = (id && one) || page.all;
       await show({ root, id, query, viewer, enter, retitle: frame.retitle, signal: left });
     } catch (error) {
       fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", prose(error.message))));
@@ -102,6 +105,7 @@ addEventListener("hashchange", () => address().query.has("code") && location.rel
 const session = new AbortController();
 bus.addEventListener("signedout", () => {
   session.abort();
+  sessionStorage.clear(); // It holds the messages that were not sent.
   showFullPageMessage("You are not signed in", "Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes.");
 });
 

@@ -10,6 +10,7 @@ export function showKeys(pages) {
     ["j k", "Next and previous item"],
     ["/", "Find"],
     ["m", "Write a message"],
+    ["↑ ↓ Enter", "In a review: go from line to line, select with Shift, and comment"],
     ["Esc", "Leave a text box"],
   ];
   dialog(
@@ -30,7 +31,9 @@ export function showKeys(pages) {
 /** Moves the focus to the next or previous item. The class "stop" marks the elements at which j and k stop. */
 function moveFocus(by) {
   const stops = [...document.querySelectorAll("main .stop")].filter((stop) => stop.checkVisibility());
-  stops[stops.indexOf(document.activeElement.closest(".stop")) + by]?.focus();
+  // From a line of a diff, the keys go on from the heading of its file.
+  const current = document.activeElement.closest(".stop") ?? document.activeElement.closest(".file")?.querySelector(".stop");
+  stops[stops.indexOf(current) + by]?.focus();
 }
 
 export function listenForKeys(signal, pages) {

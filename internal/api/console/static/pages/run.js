@@ -9,7 +9,7 @@ import { previewButton, servicesView } from "../environment.js";
 import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../inbox-cards.js";
-import { badge, button, dialog, field, prose, runPage, spacePage, toast } from "../components.js";
+import { badge, button, dialog, field, prose, reviewPage, runPage, spacePage, toast } from "../components.js";
 import { comparison, rewindButtons, timeline } from "../timeline.js";
 import { Transcript } from "../transcript.js";
 import { closed, outcomeLabel, shortId } from "../format.js";
@@ -66,7 +66,7 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
         h("code", shortId(log.id)),
       ),
     ]);
-    draw(controls, [closed(log), Boolean(log.paused || log.pausedBy), log.canRetry, log.services], () => buttons(log, viewer));
+    draw(controls, [log.status, Boolean(log.paused || log.pausedBy), log.canRetry, log.services], () => buttons(log, viewer));
     draw(verdict, log, result);
     draw(details, log, facts);
     draw(family, lineage, () => tree(lineage, log.id));
@@ -82,11 +82,13 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
   });
 }
 
+/** Numbers the last manual edit that builds on a run's work. Edits made after the space was refreshed do not contain that work. */
+export const latestEdit = ({ edits = [] }) => edits.filter(({ anew }) => !anew).length;
+
 /** Shows what `dispatch diff` shows. It is loaded only on request, because a live run's diff is computed from its worktree each time. */
 async function diffView(log, reload) {
-  const { id, repos, edits = [] } = await get(`runs/${log.id}/work`);
-  // Show the last manual edit that builds on the run's work. Edits made after the space was refreshed do not contain that work.
-  const edit = edits.filter(({ anew }) => !anew).length;
+  const { id, repos, edits } = await get(`runs/${log.id}/work`);
+  const edit = latestEdit({ edits });
   const response = await request(`runs/${log.id}/diff`, { edit });
   const patch = await response.text();
   const edited = edit ? "This includes edits made by hand after the run. " : "";
@@ -100,7 +102,7 @@ async function diffView(log, reload) {
 }
 
 /** Steers a run. If the run has ended, the message starts a new one, and the page moves to that. */
-async function send(log, text, attachments) {
+export async function send(log, text, attachments) {
   const receiver = await post(`runs/${log.id}/steer`, { text, attachments });
   if (receiver.chainId !== log.chainId) location.assign(runPage(receiver.id));
   else if (receiver.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
@@ -116,11 +118,13 @@ function buttons(log, viewer) {
       location.assign(runPage((await command("retry", body)).id)),
     );
   const workflow = async () => open((await post("links", { run: log.id, temporal: true })).url, "_blank", "noopener");
+  const hasWork = closed(log) ? Boolean(log.repos) : log.status === "running";
   return [
     !closed(log) && [
       log.paused || log.pausedBy ? button("Resume", () => command("resume"), "primary") : button("Pause", () => command("pause")),
       button("Stop", stop, "danger"),
     ],
+    hasWork && button("Review", () => location.assign(reviewPage(log.id)), log.delivered ? "primary" : ""),
     log.canRetry && button("Retry", retry, "primary"),
     rewindButtons(log),
     !log.spawnedBy && previewButton(log),
