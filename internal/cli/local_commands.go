@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 
@@ -130,6 +131,9 @@ func (w *watcher) runOnLatest(ctx context.Context, command localCommand, argumen
 	nested.System = System{In: strings.NewReader(""), Out: w.stdout.w, Err: w.stderr.w, Getenv: w.Getenv}
 	nested.stdout = w.stdout
 	nested.stderr = w.stderr
+	if slices.Contains(command.flags, "--detach") {
+		nested.stdout = newScreen(io.Discard, w.Getenv) // It prints the id of the run that the chat is about to show.
+	}
 	execute()
 	return err
 }

@@ -16,6 +16,7 @@ const maxLeftOutLines = 10
 // suggests a next command. A plan or proposal that waits for approval is pointed out in either case.
 func (a *app) report(log run.Log, suggestNext bool) error {
 	a.stdout.endLine()
+	a.stderr.wraps = a.showsRichly()
 	id := run.ShortID(log.ID)
 	if text := formatDeliverables(log.Deliverables); text != "" {
 		a.notef("\n%s", text)

@@ -76,7 +76,10 @@ func (v *richView) show(event run.Event) {
 		if event.Voids != "" && event.Voids == v.lastChunk.Reply {
 			v.unsettled = ""
 		}
-		v.flush()
+		// A steer may come in the middle of a reply, whose Markdown must not be cut in two.
+		if event.Code != run.CodeSteer {
+			v.flush()
+		}
 		if event.Code == run.CodeCheck {
 			v.checking = strings.HasSuffix(event.Text, "…")
 		}
@@ -195,7 +198,7 @@ func (v *richView) addResult(event run.Event) {
 		lines = v.tailLines(cmp.Or(event.Text, "failed"), endedTailLines, red, "  ✗ ")
 	case len(call.edits) > 0:
 		lines = v.diffLines(call.edits)
-	case call.isCommand:
+	case call.isCommand && event.Text != "(no output)":
 		lines = v.tailLines(cmp.Or(event.Text, call.output), endedTailLines, dim, "  │ ")
 	}
 	if len(lines) == 0 {

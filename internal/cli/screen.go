@@ -33,6 +33,8 @@ type screen struct {
 	// terminal is set if the stream ends at a terminal, whose file descriptor is then fd.
 	terminal bool
 	fd       int
+	// wraps is set if line breaks long text between words, and does not leave that to the terminal.
+	wraps bool
 	// midLine is true when the last text written did not end with a newline.
 	midLine bool
 }
@@ -125,8 +127,11 @@ func (s *screen) endLine() {
 // line prints formatted text on a line of its own.
 func (s *screen) line(look style, format string, args ...any) {
 	s.endLine()
-	s.write(look, fmt.Sprintf(format, args...))
-	s.write(plain, "\n")
+	text := fmt.Sprintf(format, args...)
+	if s.wraps {
+		text = strings.Join(termtext.Wrap(sanitize(text), s.width), "\n")
+	}
+	s.write(look, text+"\n")
 }
 
 // table prints rows in aligned columns. The further lines of a cell stay in that cell's column. On a terminal, cells are wrapped to fit.

@@ -76,6 +76,8 @@ type watcher struct {
 	questions
 
 	takesMessages bool
+	// listening is set once the input is being read.
+	listening bool
 	// inputs carries what the user types. It is nil while nothing is read, and once the input has ended.
 	inputs <-chan live.Input
 	// rich is nil unless the output goes to a terminal, and live is nil unless that has the editor.
@@ -104,6 +106,7 @@ func (a *app) newWatcher(opts watchOptions) *watcher {
 	case a.showsRichly():
 		w.rich = newRichView(a.stderr)
 		w.show = w.rich.show
+		a.stderr.wraps = true
 	}
 	signal.Notify(w.interrupts, os.Interrupt)
 	return w
@@ -194,6 +197,9 @@ func (w *watcher) followAttempt(ctx context.Context) (run.Log, error) {
 			w.progress.waitingFor = "the server"
 		case <-idle.C:
 			w.afterLaunch()
+			if w.rich != nil && w.live == nil {
+				w.rich.flush() // There is no other place for text whose end is slow to come.
+			}
 			w.checkOnIdleRun(ctx)
 		case <-w.interrupts:
 			err = w.handleInterrupt()

@@ -19,8 +19,12 @@ var errLeave = errors.New("the user leaves")
 
 // listen starts to take what the user types: with the editor if it can be had, and otherwise line by line.
 func (w *watcher) listen() {
+	if w.listening {
+		return
+	}
+	w.listening = true
 	w.startEditor()
-	if w.inputs != nil || !w.takesMessages {
+	if w.live != nil || !w.takesMessages {
 		return
 	}
 	fd, atTerminal := terminalFD(w.In)
@@ -67,10 +71,7 @@ func (a *app) readLines(joinPastes bool) <-chan live.Input {
 
 // handleInput acts on what the user did. It returns errLeave if they want to leave.
 func (w *watcher) handleInput(ctx context.Context, input live.Input) error {
-	switch input.Kind {
-	case live.Interrupted:
-		return w.handleInterrupt()
-	case live.Ended:
+	if input.Kind == live.Ended {
 		return w.endInput()
 	}
 	open := w.openQuestion()

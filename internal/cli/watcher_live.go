@@ -55,10 +55,10 @@ func (a *app) showsRichly() bool {
 	return a.stdout.terminal && a.stderr.terminal && hasCapableTerminal(a.Getenv)
 }
 
-// startEditor puts the editor and the status line at the bottom of the terminal, if it can be had and is not there yet.
+// startEditor puts the editor and the status line at the bottom of the terminal, if it can be had.
 func (w *watcher) startEditor() {
 	fd, canType := terminalFD(w.In)
-	if w.live != nil || w.rich == nil || !canType || !inForeground(fd) {
+	if w.rich == nil || !canType || !inForeground(fd) {
 		return
 	}
 	// What was typed before `dispatch run` began is likely the shell's next command, and must not become a message.
@@ -67,7 +67,13 @@ func (w *watcher) startEditor() {
 	}
 	history := live.OpenHistory(w.api.Home.Path(historyFile))
 	terminal := live.Start(live.Options{
-		In: w.In, Out: w.Err, Colour: termtext.Painter(w.stderr.colour), History: history, Size: w.stderr.size, MaxBytes: run.MaxPromptBytes,
+		In:         w.In,
+		Out:        w.Err,
+		Colour:     termtext.Painter(w.stderr.colour),
+		History:    history,
+		Size:       w.stderr.size,
+		MaxBytes:   run.MaxPromptBytes,
+		Interrupts: w.interrupts,
 	})
 	w.live = &liveScreen{Terminal: terminal, history: history, redraw: time.NewTicker(redrawInterval)}
 	w.inputs = terminal.Inputs()

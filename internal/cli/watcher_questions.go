@@ -91,7 +91,9 @@ func (w *watcher) askNextApproval() {
 	}
 	if len(w.pending) > 0 {
 		w.stdout.endLine()
-		w.warnf("%s", describeApproval(w.pending[0]))
+		// This is not wrapped, since a line break would change what a command means.
+		w.stderr.endLine()
+		w.stderr.write(yellow, describeApproval(w.pending[0])+"\n")
 	}
 	w.showQuestion()
 }

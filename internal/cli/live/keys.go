@@ -2,7 +2,9 @@ package live
 
 import (
 	"cmp"
+	"os"
 	"strings"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 )
@@ -120,7 +122,7 @@ func (m *model) moveOrRecall(to motion, recall func(shown string) string) {
 // interrupt clears the editor, from where Ctrl-Y brings the text back. With nothing typed, it is for the program.
 func (m *model) interrupt() {
 	if m.text.empty() {
-		m.deliver(Input{Kind: Interrupted})
+		m.passInterruptOn()
 		return
 	}
 	if strings.TrimSpace(m.text.String()) != "" {
@@ -128,4 +130,16 @@ func (m *model) interrupt() {
 	}
 	m.text.set("")
 	m.history.rewind()
+}
+
+// passInterruptOn gives the program a Ctrl-C. If it has left the last one waiting for a second, the user has given up on it.
+func (m *model) passInterruptOn() {
+	select {
+	case m.interrupts <- os.Interrupt:
+		m.interruptedAt = time.Now()
+	default:
+		if time.Since(m.interruptedAt) > time.Second && len(m.abandoned) == 0 {
+			m.abandoned <- struct{}{}
+		}
+	}
 }

@@ -2,6 +2,7 @@ package live
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -24,6 +25,10 @@ type model struct {
 	maxBytes      int
 	width, height int
 	inputs        chan<- Input
+	interrupts    chan<- os.Signal
+	// interruptedAt is when the last Ctrl-C was passed on. abandoned fires if the program does not take one, as when its server hangs.
+	interruptedAt time.Time
+	abandoned     chan struct{}
 	// hidden is set while the terminal is being released.
 	hidden bool
 
@@ -47,6 +52,8 @@ type model struct {
 
 func newModel(opts Options, inputs chan<- Input) *model {
 	m := &model{colour: opts.Colour, maxBytes: opts.MaxBytes, history: opts.History, inputs: inputs}
+	m.interrupts = opts.Interrupts
+	m.abandoned = make(chan struct{}, 1)
 	m.width, m.height = opts.Size()
 	return m
 }

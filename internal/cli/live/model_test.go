@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 	uv "github.com/charmbracelet/ultraviolet"
@@ -102,11 +103,27 @@ func TestAQuestionNeverTakesAMessageThatWasBegun(t *testing.T) {
 	e.question = Question{ID: "push", Text: "Allow it?"}
 	e.send("es\r", "secret\r", "\r", "y")
 	e.question = Question{ID: "delete", Text: "Allow that?"}
-	e.send("\r", "\x03", "\x04")
+	e.send("\r", "\x04")
 	e.expect(t, Input{Text: "yes"}, Input{Text: "secret", Answers: "push"}, Input{Answers: "push"}, Input{Text: "y", Answers: "push"},
-		Input{Kind: Interrupted}, Input{Kind: Ended})
+		Input{Kind: Ended})
 	if diff := cmp.Diff([]string{"yes"}, e.history.entries); diff != "" {
 		t.Errorf("the history (-want +got):\n%s", diff)
+	}
+}
+
+func TestCtrlCEndsAProgramThatIsStuck(t *testing.T) {
+	e := newEditor(OpenHistory(""))
+	interrupts := make(chan os.Signal, 1)
+	e.interrupts = interrupts
+	e.send("draft\x03")
+	if len(interrupts) > 0 {
+		t.Fatal("clearing the text interrupted the program")
+	}
+	e.send("\x03")
+	e.interruptedAt = e.interruptedAt.Add(-time.Minute)
+	e.send("\x03")
+	if len(interrupts) != 1 || len(e.abandoned) != 1 {
+		t.Errorf("there are %d interrupts, and %d requests to give up", len(interrupts), len(e.abandoned))
 	}
 }
 

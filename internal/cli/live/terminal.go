@@ -27,8 +27,6 @@ type InputKind int
 const (
 	// Entered is a text that was ended with Enter.
 	Entered InputKind = iota
-	// Interrupted is Ctrl-C with nothing typed.
-	Interrupted
 	// Ended is Ctrl-D with nothing typed, or the end of the input.
 	Ended
 )
@@ -63,6 +61,8 @@ type Options struct {
 	Size func() (width, height int)
 	// MaxBytes is the length of the longest text that can be entered.
 	MaxBytes int
+	// Interrupts gets Ctrl-C with nothing typed, for which the terminal no longer sends a signal. It must have a buffer.
+	Interrupts chan<- os.Signal
 }
 
 // maxWaitingInputs is how many inputs can wait for the program to take them. After that, Enter leaves the text in the editor.
@@ -114,7 +114,7 @@ func (t *Terminal) takeOver() {
 	go t.releaseOnTermination(finished)
 }
 
-// releaseOnTermination restores the terminal before SIGTERM ends the process.
+// releaseOnTermination restores the terminal and ends the process, on SIGTERM or once the user has given up on it.
 func (t *Terminal) releaseOnTermination(finished <-chan struct{}) {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
@@ -124,6 +124,9 @@ func (t *Terminal) releaseOnTermination(finished <-chan struct{}) {
 	case <-terminated:
 		t.release()
 		os.Exit(128 + int(syscall.SIGTERM))
+	case <-t.model.abandoned:
+		t.release()
+		os.Exit(128 + int(syscall.SIGINT))
 	}
 }
 

@@ -82,13 +82,13 @@ func Pad(line string, width int) string {
 }
 
 // Wrap breaks text into lines of at most width columns, at spaces only. So a flag is never split at its hyphens, and a
-// word that is too long, such as a URL, sticks out and can still be copied.
+// word that is too long, such as a URL, sticks out and can still be copied. A command in backquotes stays whole if it fits a line.
 func Wrap(text string, width int) []string {
 	var lines []string
 	for paragraph := range strings.SplitSeq(ExpandTabs(text), "\n") {
 		var line strings.Builder
 		used := 0
-		for i, word := range strings.Split(paragraph, " ") {
+		for i, word := range wordsOf(paragraph, width) {
 			needed := Width(word)
 			switch {
 			case i == 0:
@@ -106,6 +106,25 @@ func Wrap(text string, width int) []string {
 		lines = append(lines, line.String())
 	}
 	return lines
+}
+
+// wordsOf splits a line at its spaces, except for those between backquotes in a span of at most width columns.
+func wordsOf(line string, width int) []string {
+	var words []string
+	parts := strings.Split(line, " ")
+	for i := 0; i < len(parts); i++ {
+		word := parts[i]
+		span := word
+		for j := i + 1; j < len(parts) && strings.Count(span, "`")%2 == 1 && Width(span) <= width; j++ {
+			span += " " + parts[j]
+			if strings.Count(span, "`")%2 == 0 && Width(span) <= width {
+				word = span
+				i = j
+			}
+		}
+		words = append(words, word)
+	}
+	return words
 }
 
 // Fit is Wrap that also breaks the words which are too long.

@@ -9,8 +9,8 @@ import (
 )
 
 func TestWrapKeepsFlagsAndAddressesWhole(t *testing.T) {
-	got := Wrap("give it --budget or --silence, see https://example.com/a-long-address\n  indented", 18)
-	want := []string{"give it --budget", "or --silence, see", "https://example.com/a-long-address", "  indented"}
+	got := Wrap("give it --budget or --silence, see https://example.com/a-long-address\n  indented `retry -n 1`.", 18)
+	want := []string{"give it --budget", "or --silence, see", "https://example.com/a-long-address", "  indented", "`retry -n 1`."}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -50,8 +50,10 @@ func (l RetryLimits) Flags() []string {
 
 // doubledLimits returns twice the run's budget and silence limit, as far as a request may go. Remedies suggest them.
 func (r Run) doubledLimits() RetryLimits {
+	// One model call can take a run well past a small budget.
+	budget := max(r.Terms.Ceiling.AllowanceMicros, r.CostMicros)
 	return RetryLimits{
-		BudgetCents: min(max(2*r.Terms.Ceiling.AllowanceMicros/MicrosPerCent, 1), maxBudgetCents),
+		BudgetCents: min(max(2*budget/MicrosPerCent, 1), maxBudgetCents),
 		Silence:     Duration(min(2*time.Duration(r.Terms.Silence), MaxSilence)),
 	}
 }

@@ -132,6 +132,14 @@ func failedWorkflow(w *world) {
 	if !ok || cause.Type() != string(run.Unknown) || !cause.NonRetryable() || !strings.Contains(cause.Message(), failed.Summary) {
 		w.t.Errorf("the workflow failed with %v", cause)
 	}
+	keyless := w.request("one line")
+	keyless.Model = "gpt-5.5"
+	handle, err := starter.Start(w.context(), c, "keyless", keyless)
+	w.check(err)
+	missing, _ := starter.ResultOf(handle.Get(w.context(), nil))
+	if failed.ErrorCode != run.CodeKeyRejected || missing.ErrorCode != run.CodeKeyMissing || missing.ErrorFamily != run.Unknown {
+		w.t.Errorf("a rejected key has the code %q, and a missing one gave %+v", failed.ErrorCode, missing)
+	}
 	described := w.temporalCLI("workflow", "describe", "-w", failed.WorkflowID).stdout
 	w.contains(described, `Dev, for ada: be rejected \\<b\\>now`)
 	w.contains(described, "DispatchErrorFamily")
