@@ -116,7 +116,7 @@ func editsInPatch(patch, path string) []fileEdit {
 				named = strings.TrimPrefix(line[len("--- "):], "a/")
 			}
 			edits = append(edits, fileEdit{path: named})
-		case line != "" && strings.Contains("+- @", line[:1]):
+		case line != "" && strings.ContainsAny(line[:1], "+- @"):
 			last := &edits[len(edits)-1]
 			last.lines = append(last.lines, line)
 		}

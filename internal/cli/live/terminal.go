@@ -118,16 +118,18 @@ func (t *Terminal) takeOver() {
 func (t *Terminal) releaseOnTermination(finished <-chan struct{}) {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
-	defer signal.Stop(terminated)
+	var cause syscall.Signal
 	select {
 	case <-finished:
+		signal.Stop(terminated)
+		return
 	case <-terminated:
-		t.release()
-		os.Exit(128 + int(syscall.SIGTERM))
+		cause = syscall.SIGTERM
 	case <-t.model.abandoned:
-		t.release()
-		os.Exit(128 + int(syscall.SIGINT))
+		cause = syscall.SIGINT
 	}
+	t.release()
+	os.Exit(128 + int(cause))
 }
 
 func (t *Terminal) release() {
