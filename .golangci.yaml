@@ -146,7 +146,7 @@ linters:
         # The clients of code hosts.
         forge:
           list-mode: lax
-          files: ["**/internal/forge/**", "!**/githubtest/**", "!$test"]
+          files: ["**/internal/forge/**", "!**/forge/**/*test/**", "!**/forgetest/**", "!$test"]
           deny: *ours
           allow:
             - github.com/dispatch/dispatch/internal/core
@@ -233,7 +233,7 @@ linters:
 
         # Nothing that ships may import the test kits.
         testing:
-          files: ["$all", "!$test", "!**/internal/testing/**", "!**/githubtest/**"]
+          files: ["$all", "!$test", "!**/internal/testing/**", "!**/forge/**/*test/**", "!**/forgetest/**"]
           deny:
             - { pkg: github.com/dispatch/dispatch/internal/testing, desc: only tests may import this }
 

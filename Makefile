@@ -64,5 +64,5 @@ run-tools: go
 
 test-tools: go
 	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium
-	@scripts/tools temporal promtool
+	@scripts/tools temporal promtool gitea
 	@scripts/install-agents

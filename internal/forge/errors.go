@@ -12,6 +12,8 @@ var (
 	ErrHeadMoved = errors.New("the pull request has another head by now")
 	// ErrNotAttachment means that an address is not that of a file on the forge.
 	ErrNotAttachment = errors.New("the file is not on the forge")
+	// ErrTooLarge means that a download is past MaxAttachmentBytes or MaxDiffBytes.
+	ErrTooLarge = errors.New("it is larger than the limit")
 	// ErrBadSignature means that a webhook's request was not made with its secret.
 	ErrBadSignature = errors.New("the webhook's signature is wrong")
 )

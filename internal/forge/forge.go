@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Config says how to reach one repo on a forge. Each implementation has a function New that takes it, and makes no request.
+// Config says how to reach one repo on a forge. Each implementation has a function NewClient that takes it, and makes no request.
 type Config struct {
 	// BaseURL is the forge's web address.
 	BaseURL string
@@ -40,8 +40,8 @@ type Client interface {
 	BranchHead(ctx context.Context, branch string) (string, error)
 
 	// Updated lists the issues and pull requests, in any state, that changed at or after since by the forge's clock.
-	// A comment, a label, an assignment, a review and a push all count. While since stays the same and nothing
-	// changes, it costs one or two requests, which are conditional where the forge supports that.
+	// A comment, a label, an assignment, a review and a push all count, but CI results and a push to the base do not.
+	// While since stays the same and nothing changes, it costs one or two requests, which are conditional where the forge supports that.
 	Updated(ctx context.Context, since time.Time) ([]Update, error)
 	// Issue reads an issue, or the part of a pull request that is like one.
 	Issue(ctx context.Context, item Item) (Issue, error)

@@ -92,7 +92,8 @@ const (
 // Mergeability says whether a pull request's branch conflicts with its base. It says nothing of checks or approvals.
 type Mergeability string
 
-// A forge works mergeability out in the background, and until then it is unknown.
+// A forge works mergeability out in the background, and until then it is unknown. Just after a push to either branch
+// it may still give its last answer, and no Update tells of the new one. Gitea does not tell of a draft's conflicts.
 const (
 	MergeUnknown  Mergeability = "unknown"
 	MergeClean    Mergeability = "clean"
