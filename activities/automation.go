@@ -59,7 +59,7 @@ func (a *Activities) FailTrigger(ctx context.Context, failed contract.FailedFiri
 
 // PostWebhook makes one attempt to deliver an event.
 func (a *Activities) PostWebhook(ctx context.Context, firing contract.Firing) error {
-	endpoint, found, err := a.Automations.Endpoint(ctx, firing.TriggerID)
+	post, err := a.Automations.WebhookCall(ctx, firing)
 	if err != nil {
 		// The workflow gives a webhook up after a day of failures, unless they are of this type.
 		if a.Runs.DB.Ping(ctx) != nil {
@@ -67,8 +67,8 @@ func (a *Activities) PostWebhook(ctx context.Context, firing contract.Firing) er
 		}
 		return err
 	}
-	if !found {
+	if post == nil {
 		return nil // The trigger has been removed since the event.
 	}
-	return endpoint.Post(ctx, firing.TriggerID, firing.Event)
+	return post(ctx)
 }

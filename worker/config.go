@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"time"
 
@@ -16,12 +17,13 @@ import (
 // Config is the server's configuration. Each field has a flag, whose help text explains it, and a DISPATCH_* variable.
 // No field has an envconfig tag, since envconfig would then also read the name without the prefix, such as another program's DATABASE_URL.
 type Config struct {
-	Home     string
-	Listen   string
-	TLSCert  string `split_words:"true"`
-	TLSKey   string `split_words:"true"`
-	Sandbox  string
-	Worktree string
+	Home       string
+	Listen     string
+	ConsoleURL string `split_words:"true"`
+	TLSCert    string `split_words:"true"`
+	TLSKey     string `split_words:"true"`
+	Sandbox    string
+	Worktree   string
 
 	ObserveWrites bool `split_words:"true"`
 
@@ -68,6 +70,8 @@ type Config struct {
 	Debug           bool
 }
 
+var consoleURLPattern = regexp.MustCompile(`^https?://[\w.:\[\]-]+/?$`)
+
 // ErrVersion means that the command line only asks for the version.
 var ErrVersion = errors.New("the version was asked for")
 
@@ -113,6 +117,8 @@ func (c *Config) validate() error {
 	switch {
 	case c.Capacity < 1 || c.Pool < 0 || c.HostGrace < run.Duration(time.Second):
 		return errors.New("the capacity must be 1 or more, the pool 0 or more, and the host grace 1s or more")
+	case c.ConsoleURL != "" && !consoleURLPattern.MatchString(c.ConsoleURL):
+		return errors.New("the console's URL is a scheme and a host, with no path, such as https://dispatch.example.com:8443")
 	case !slices.Contains([]string{"", "text", "json"}, c.LogFormat):
 		return fmt.Errorf("unknown log format %q: choose text or json", c.LogFormat)
 	case !slices.Contains([]string{"", "auto", "off"}, c.Sandbox):
@@ -126,6 +132,7 @@ func (c *Config) validate() error {
 func (c *Config) addServerFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Home, "home", "", "the data `folder` (default ~/.local/share/dispatch)")
 	flags.StringVar(&c.Listen, "listen", "", "the API's `address`; beyond loopback it needs TLS (default: loopback, on the last port if that is free)")
+	flags.StringVar(&c.ConsoleURL, "console-url", "", "the `URL` at which people reach the console, for the links in notifications (default: the loopback address)")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "the certificate `file` with which to serve that address over TLS")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "its key `file`")
 	flags.BoolVar(&c.ObserveWrites, "observe-writes", false, "report the writes that the sandbox denies; a signal can then interrupt a program's open")

@@ -32,6 +32,8 @@ func (d *daemon) serve(ctx context.Context) error {
 	defer tasks.Wait()
 	defer stop()
 
+	url := "http://" + d.ports.api[0].Addr().String()
+	d.automations.ConsoleURL = cmp.Or(d.config.ConsoleURL, url)
 	apiConfig, err := d.apiConfig(ctx, stop)
 	if err != nil {
 		return err
@@ -49,7 +51,6 @@ func (d *daemon) serve(ctx context.Context) error {
 	}
 
 	// Clients find the server through the data folder.
-	url := "http://" + d.ports.api[0].Addr().String()
 	if err := d.host.Dir.Announce(home.Server{URL: url, PID: os.Getpid()}); err != nil {
 		return fmt.Errorf("record the server's address: %w", err)
 	}

@@ -209,6 +209,8 @@ type TicketChange struct {
 // FollowUp schedules a message.
 type FollowUp struct {
 	automation.Schedule
+	// NewSpace starts each run in a new space, made like the named one from its repos as they then are.
+	NewSpace bool `json:"newSpace,omitempty"`
 	Caller
 }
 

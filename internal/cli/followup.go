@@ -14,7 +14,7 @@ import (
 
 func (a *app) followUpCommand() *cobra.Command {
 	list := tablePrinter(a, "No follow-ups.", []string{"ID", "NEXT", "REPEATS", "AGENT", "SPACE", "TEXT"}, func(f automation.FollowUp) []string {
-		return []string{run.ShortID(f.ID), formatTime(f.NextAt), formatRecurrence(f), f.AgentName, f.SpaceName, run.Headline(f.Text, 50)}
+		return []string{run.ShortID(f.ID), formatTime(f.NextAt), formatRecurrence(f), f.AgentName, formatPlace(f), run.Headline(f.Text, 50)}
 	})
 	return parentCommand("followup", "Wake an agent later, once or again and again",
 		a.followUpAddCommand(),
@@ -49,7 +49,9 @@ func (a *app) followUpAddCommand() *cobra.Command {
 	flags.StringVar(&request.In, "in", "", "after this `duration`, such as 30m or 2d")
 	flags.StringVar(&request.At, "at", "", "at this `time`, such as 2030-01-31T09:00:00Z")
 	flags.StringVar(&request.Every, "every", "", "again and again, at this `interval`")
-	flags.StringVar(&request.Cron, "cron", "", "again and again, by these five `fields`, in UTC")
+	flags.StringVar(&request.Cron, "cron", "", "again and again, by these five `fields`")
+	flags.StringVar(&request.TimeZone, "time-zone", "", "the IANA `zone` of --cron, of an --at with no offset, and of an --every in days (default UTC)")
+	flags.BoolVar(&request.NewSpace, "new-space", false, "start each run in a new space, from the repos as they are then")
 	return cmd
 }
 
@@ -64,8 +66,17 @@ func (a *app) removeFollowUp(ctx context.Context, args []string) error {
 
 // formatRecurrence says how a follow-up repeats, or returns "" if it fires only once.
 func formatRecurrence(followUp automation.FollowUp) string {
-	if followUp.Every != "" {
-		return "every " + followUp.Every
+	recurrence := commaList(labelled("every", followUp.Every), labelled("by cron", followUp.Cron))
+	if recurrence == "" || followUp.TimeZone == "" {
+		return recurrence
 	}
-	return labelled("by cron", followUp.Cron)
+	return recurrence + " in " + followUp.TimeZone
+}
+
+// formatPlace says where a follow-up's runs start.
+func formatPlace(followUp automation.FollowUp) string {
+	if followUp.NewSpace {
+		return "new, like " + followUp.SpaceName
+	}
+	return followUp.SpaceName
 }

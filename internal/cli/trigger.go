@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,8 +23,20 @@ func (a *app) triggerCommand() *cobra.Command {
 
 func (a *app) triggerAddCommand() *cobra.Command {
 	var trigger automation.Trigger
-	cmd := command("add NAME", "Have an event start a run or a Temporal workflow, or call a webhook", func(ctx context.Context, args []string) error {
+	var slackURL, ntfyURL string
+	cmd := command("add NAME", "Have an event start a run or a Temporal workflow, call a webhook, or notify people", func(ctx context.Context, args []string) error {
 		trigger.Name = args[0]
+		switch {
+		case slackURL != "":
+			trigger.Webhook, trigger.Format = slackURL, automation.Slack
+		case ntfyURL != "":
+			trigger.Webhook, trigger.Format = ntfyURL, automation.Ntfy
+		}
+		address, err := a.argsOrStdin([]string{trigger.Webhook})
+		if err != nil {
+			return err
+		}
+		trigger.Webhook = strings.TrimSpace(address)
 		webhookSecret, err := client.Post[string](ctx, a.api, a.route("triggers"), trigger)
 		if err != nil {
 			return err
@@ -31,6 +44,8 @@ func (a *app) triggerAddCommand() *cobra.Command {
 		switch {
 		case trigger.Prompt != "":
 			a.notef("The trigger %s is set. Its runs use the server's key, never your shell's: `%s credentials set` stores one.", trigger.Name, a.program)
+		case trigger.Format != "":
+			a.notef("The trigger %s is set. A run now waits up to an hour for an approval or an answer that it tells of.", trigger.Name)
 		case webhookSecret != "":
 			a.resultf("%s", webhookSecret)
 			a.notef("The trigger %s is set. That secret signs its calls, and cannot be shown again.", trigger.Name)
@@ -40,10 +55,12 @@ func (a *app) triggerAddCommand() *cobra.Command {
 		return nil
 	})
 	cmd.Example = `  dispatch trigger add triage --on AgentRunCompleted --when undelivered --agent Lead --prompt "Find out why this failed"
-  dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook`
+  dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook
+  dispatch trigger add team --slack - < webhook-url.txt`
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar((*string)(&trigger.On), "on", "", fmt.Sprint("the `event`: one of ", automation.DomainEventTypes()))
+	flags.StringVar((*string)(&trigger.On), "on", "", fmt.Sprint("the `events`, with commas between: any of ", automation.DomainEventTypes(),
+		", or PersonNeeded for all that wait for a person (the default with --slack and --ntfy)"))
 	flags.StringVar(&trigger.From, "from", "", "only the events of this `agent`")
 	flags.StringVar(&trigger.When, "when", "", "only the runs that are delivered, or undelivered")
 	flags.StringVar(&trigger.Prompt, "prompt", "", "start a run with this `task`")
@@ -51,7 +68,11 @@ func (a *app) triggerAddCommand() *cobra.Command {
 	flags.StringVar(&trigger.Space, "space", "", "that run's `space` (default: the event's)")
 	flags.StringVar(&trigger.Workflow, "workflow", "", "start a Temporal workflow of this `type`, with the event as its input")
 	flags.StringVar(&trigger.TaskQueue, "task-queue", "", "that workflow's task `queue`")
-	flags.StringVar(&trigger.Webhook, "webhook", "", "post the event to this `URL`, signed")
+	flags.StringVar(&trigger.Webhook, "webhook", "", "post the event to this `URL`, signed; - reads a URL from standard input")
+	flags.StringVar(&slackURL, "slack", "", "post a message to this Slack-compatible webhook `URL`")
+	flags.StringVar(&ntfyURL, "ntfy", "", "post a notification to this ntfy topic's `URL`")
+	flags.BoolVar(&trigger.IncludePrivate, "include-private", false, "let those two carry the text of a private space's events")
+	cmd.MarkFlagsMutuallyExclusive("webhook", "slack", "ntfy")
 	return cmd
 }
 
@@ -72,6 +93,10 @@ func triggerRow(trigger automation.Trigger) []string {
 		labelled("in", trigger.Space),
 		labelled("workflow", trigger.Workflow),
 		labelled("post to", trigger.Webhook),
+		labelled("for", string(trigger.Format)),
 	)
+	if trigger.IncludePrivate {
+		action = commaList(action, "with private spaces")
+	}
 	return []string{trigger.Name, condition, action}
 }

@@ -29,7 +29,7 @@ func (s *server) addFollowUp(ctx context.Context, in *addFollowUpInput) (automat
 	if scope.Space.ID == "" {
 		return automation.FollowUp{}, run.Invalidf("a follow-up happens in a space: name one with --space")
 	}
-	followUp := automation.FollowUp{ID: uuid.NewString(), SpaceID: scope.Space.ID, AgentID: scope.Agent.ID, Schedule: in.Body.Schedule}
+	followUp := automation.FollowUp{ID: uuid.NewString(), SpaceID: scope.Space.ID, AgentID: scope.Agent.ID, Schedule: in.Body.Schedule, NewSpace: in.Body.NewSpace}
 	author := automations.AuthorOf(in.user.caller(in.Body.Caller))
 	return s.Automations.FollowUp(ctx, followUp, author)
 }

@@ -1,7 +1,7 @@
 // Package approval applies a run's policy, and asks a person where the policy says to.
 //
 // An approval is a row in the database, so it survives a restart of the server. It fails closed: if nobody is
-// connected to answer, or nobody answers in time, the answer is no.
+// connected to answer and nobody is notified, or nobody answers in time, the answer is no.
 //
 // approval.go opens and settles approvals. guard.go and permit.go decide when to ask. withdraw.go takes back the
 // approvals whose requests were lost.
@@ -11,8 +11,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/core/automation"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 )
@@ -40,7 +42,7 @@ func open(ctx context.Context, db *store.Store, runID, key string, a run.Approva
 		if err != nil {
 			return err
 		}
-		answerable, err := canBeAnswered(ctx, tx.Reader, r)
+		answerable, err := canBeAnswered(ctx, tx.Reader, r, a)
 		if err != nil {
 			return err
 		}
@@ -64,6 +66,9 @@ func open(ctx context.Context, db *store.Store, runID, key string, a run.Approva
 				return err
 			}
 		}
+		if !r.OnlyReplays() {
+			tx.Publish(automation.EventOfApproval(r.Log, a))
+		}
 		return appendEvent(ctx, tx, r, a, run.Debug(run.CodeApprovalAsked, "%s", a.Headline()))
 	})
 	if err != nil {
@@ -80,8 +85,8 @@ func idOf(runID, key string) string { return run.DerivedID(runID, "approval", ke
 func RunsOf(userID string) string { return "user-" + userID }
 
 // canBeAnswered reports whether an approval of the run is worth opening: either the run was told to wait for an
-// answer in any case, or somebody who may answer holds an approver lease.
-func canBeAnswered(ctx context.Context, db store.Reader, r run.Run) (bool, error) {
+// answer in any case, or somebody who may answer holds an approver lease, or a trigger will notify people of it.
+func canBeAnswered(ctx context.Context, db store.Reader, r run.Run, a run.Approval) (bool, error) {
 	if r.Terms.AwaitApprover {
 		return true, nil
 	}
@@ -103,7 +108,20 @@ func canBeAnswered(ctx context.Context, db store.Reader, r run.Run) (bool, error
 			return true, nil
 		}
 	}
-	return false, nil
+	return willNotify(ctx, db, r, a)
+}
+
+// willNotify reports whether a trigger tells people of an approval, once it is opened.
+func willNotify(ctx context.Context, db store.Reader, r run.Run, a run.Approval) (bool, error) {
+	if r.OnlyReplays() {
+		return false, nil
+	}
+	triggers, err := store.Triggers.List(ctx, db, r.WorkspaceID)
+	if err != nil {
+		return false, fmt.Errorf("check whether anybody is notified: %w", err)
+	}
+	event := automation.EventOfApproval(r.Log, a)
+	return slices.ContainsFunc(triggers, func(trigger automation.Trigger) bool { return trigger.Format != "" && trigger.Matches(event) }), nil
 }
 
 // Settle records a person's decision on an approval. The first decision stands, and any later one is refused.

@@ -102,7 +102,7 @@ func (g *Guard) decideToolCall(ctx context.Context, action run.Action) (policy.D
 	if decision = g.asRecorded(decision, action); decision.Effect != policy.Prompt {
 		return decision, nil
 	}
-	answerable, err := canBeAnswered(ctx, g.DB.Reader, g.Run)
+	answerable, err := canBeAnswered(ctx, g.DB.Reader, g.Run, run.Approval{Action: &action})
 	if err != nil {
 		return policy.Decision{}, err
 	}

@@ -29,6 +29,7 @@ func (s *Service) FollowUp(ctx context.Context, followUp automation.FollowUp, au
 		return followUp, err
 	}
 	followUp.NextAt = first
+	followUp.FirstAt = first
 
 	err = s.runs.InSpace(ctx, followUp.SpaceID, func(tx runs.SpaceTx) error {
 		existing, err := store.FollowUps.Group(ctx, tx.Reader, followUp.SpaceID)
@@ -187,12 +188,12 @@ func (s *Service) fireFollowUp(ctx context.Context, tx runs.SpaceTx, followUp *a
 	case err != nil:
 		return time.Time{}, err
 	case !previous.Closed():
-		return nextTime(followUp.Schedule, dueAt, time.Now().UTC())
+		return timeAfter(*followUp, dueAt)
 	}
 
 	setByAgent := followUp.Origin.RunID != ""
 	runID := followUpRunID(followUp.ID, followUp.Fired)
-	started, err := s.wake(ctx, tx, wakeRequest{
+	w := wakeRequest{
 		runID:           runID,
 		reason:          run.WakeFollowUp,
 		agentID:         followUp.AgentID,
@@ -200,7 +201,13 @@ func (s *Service) fireFollowUp(ctx context.Context, tx runs.SpaceTx, followUp *a
 		writtenByPerson: !setByAgent,
 		message:         run.Message{Author: followUp.CreatedBy, FromAgent: setByAgent, Text: followUp.Text},
 		request:         run.Request{Choice: followUp.Choice},
-	})
+	}
+	var started bool
+	if followUp.NewSpace {
+		started, err = s.wakeInNewSpace(ctx, tx, *followUp, w)
+	} else {
+		started, err = s.wake(ctx, tx, w)
+	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("start the run of follow-up %s: %w", run.ShortID(followUp.ID), err)
 	}
@@ -212,7 +219,21 @@ func (s *Service) fireFollowUp(ctx context.Context, tx runs.SpaceTx, followUp *a
 		// Each time counts as a hop, so an agent cannot keep itself running for ever.
 		followUp.Origin.Hops++
 	}
-	return nextTime(followUp.Schedule, dueAt, time.Now().UTC())
+	return timeAfter(*followUp, dueAt)
+}
+
+// timeAfter returns when a follow-up that has just come due does so next, or zero if it never does.
+func timeAfter(followUp automation.FollowUp, dueAt time.Time) (time.Time, error) {
+	first := followUp.FirstAt
+	if first.IsZero() {
+		first = dueAt
+	}
+	// Temporal's clock may be ahead of this one, and the same time must not come due again.
+	now := time.Now().UTC()
+	if now.Before(dueAt) {
+		now = dueAt
+	}
+	return nextTime(followUp.Schedule, first, now)
 }
 
 // CancelFollowUp deletes a follow-up, and cancels its workflow. Cancelling one that is already gone is no error.

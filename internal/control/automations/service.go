@@ -11,6 +11,9 @@ import (
 
 // Service changes goals, tickets, orchestrations, follow-ups and triggers.
 type Service struct {
+	// ConsoleURL is where the links in notifications lead. Set it before any trigger fires.
+	ConsoleURL string
+
 	runs *runs.Service
 	db   *store.Store
 	keys *keyring.Keyring

@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
+	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
 
 const (
@@ -27,7 +28,7 @@ func TriggerID(workspaceID, name string) string {
 	return run.DerivedID(workspaceID, "trigger", strings.ToLower(name))
 }
 
-// PutTrigger adds or replaces a workspace's trigger. For a webhook it returns the new secret with which requests are signed.
+// PutTrigger adds or replaces a workspace's trigger. For a webhook with no format it returns the new secret with which requests are signed.
 func (s *Service) PutTrigger(ctx context.Context, trigger automation.Trigger) (secret string, err error) {
 	if err := s.normalizeTrigger(ctx, &trigger); err != nil {
 		return "", err
@@ -55,7 +56,7 @@ func (s *Service) PutTrigger(ctx context.Context, trigger automation.Trigger) (s
 
 // sealWebhook gives a trigger's webhook a signing secret, and encrypts that with the URL. Only the URL's host stays readable.
 func (s *Service) sealWebhook(trigger *automation.Trigger) (secret string, err error) {
-	endpoint, host, err := webhook.New(trigger.Webhook)
+	endpoint, host, err := webhook.New(trigger.Webhook, trigger.Format)
 	if err != nil {
 		return "", err
 	}
@@ -65,6 +66,9 @@ func (s *Service) sealWebhook(trigger *automation.Trigger) (secret string, err e
 	}
 	trigger.Webhook = host
 	trigger.Sealed = sealed
+	if trigger.Format != "" {
+		return "", nil // Notifications are not signed.
+	}
 	return endpoint.Secret(), nil
 }
 
@@ -74,14 +78,24 @@ func (s *Service) normalizeTrigger(ctx context.Context, trigger *automation.Trig
 	if !directive.Mentionable(trigger.Name) {
 		return run.Invalidf("%q cannot be a trigger's name: use letters, digits and dashes", trigger.Name)
 	}
-	eventTypes := automation.DomainEventTypes()
-	i := slices.IndexFunc(eventTypes, func(known automation.DomainEventType) bool {
-		return strings.EqualFold(string(known), string(trigger.On))
-	})
-	if i < 0 {
-		return run.Invalidf("unknown event %q: give --on one of %v", trigger.On, eventTypes)
+	if trigger.On == "" && trigger.Format != "" {
+		trigger.On = automation.PersonNeeded
 	}
-	trigger.On = eventTypes[i]
+	eventTypes := append(automation.DomainEventTypes(), automation.PersonNeeded)
+	var exact []string
+	for _, given := range trigger.Types() {
+		i := slices.IndexFunc(eventTypes, func(known automation.DomainEventType) bool {
+			return strings.EqualFold(string(known), string(given))
+		})
+		if i < 0 {
+			return run.Invalidf("unknown event %q: give --on one or more of %v", given, eventTypes)
+		}
+		if name := string(eventTypes[i]); !slices.Contains(exact, name) {
+			exact = append(exact, name)
+		}
+	}
+	trigger.On = automation.DomainEventType(strings.Join(exact, ","))
+
 	if err := validateTrigger(*trigger); err != nil {
 		return err
 	}
@@ -114,12 +128,19 @@ func validateTrigger(trigger automation.Trigger) error {
 	}
 	hasWorkflow, hasQueue := trigger.Workflow != "", trigger.TaskQueue != ""
 	if actions != 1 || hasWorkflow != hasQueue {
-		return run.Invalidf("a trigger has one action: --prompt, --webhook, or --workflow with --task-queue")
+		return run.Invalidf("a trigger has one action: --prompt, --webhook, --slack, --ntfy, or --workflow with --task-queue")
+	}
+	knownFormat := trigger.Format == automation.Slack || trigger.Format == automation.Ntfy
+	if trigger.Format != "" && (!knownFormat || trigger.Webhook == "") {
+		return run.Invalidf("a trigger's format is slack or ntfy, and goes with a webhook")
+	}
+	if trigger.IncludePrivate && trigger.Format == "" {
+		return run.Invalidf("--include-private goes with --slack or --ntfy")
 	}
 
 	if trigger.When != "" {
 		known := trigger.When == automation.WhenDelivered || trigger.When == automation.WhenUndelivered
-		if !known || trigger.On != automation.AgentRunCompleted {
+		if !known || !slices.Contains(trigger.Types(), automation.AgentRunCompleted) {
 			return run.Invalidf("--when is delivered or undelivered, and goes with AgentRunCompleted")
 		}
 	}
@@ -141,18 +162,26 @@ func (s *Service) findTrigger(ctx context.Context, id string) (trigger automatio
 	return trigger, true, nil
 }
 
-// Endpoint returns a trigger's webhook. found is false if the trigger has been removed, or now has another action.
-func (s *Service) Endpoint(ctx context.Context, triggerID string) (endpoint webhook.Endpoint, found bool, err error) {
-	trigger, found, err := s.findTrigger(ctx, triggerID)
+// WebhookCall reads all that is needed to post an event, and returns the function that makes one attempt at it.
+// That is nil if the trigger has been removed, or now has another action.
+func (s *Service) WebhookCall(ctx context.Context, firing contract.Firing) (func(context.Context) error, error) {
+	trigger, found, err := s.findTrigger(ctx, firing.TriggerID)
 	if err != nil {
-		return endpoint, false, err
+		return nil, err
 	}
 	if !found || trigger.Sealed == "" {
-		return endpoint, false, nil
+		return nil, nil
 	}
-	endpoint, err = keyring.Open[webhook.Endpoint](s.keys, trigger.Sealed)
+	endpoint, err := keyring.Open[webhook.Endpoint](s.keys, trigger.Sealed)
 	if err != nil {
-		return endpoint, false, err
+		return nil, fmt.Errorf("decrypt the webhook: %w", err)
 	}
-	return endpoint, true, nil
+	if trigger.Format == "" {
+		return func(ctx context.Context) error { return endpoint.Post(ctx, trigger.ID, firing.Event) }, nil
+	}
+	notification, err := s.notification(ctx, trigger, firing.Event)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error { return endpoint.Notify(ctx, trigger.Format, notification) }, nil
 }

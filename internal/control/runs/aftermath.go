@@ -19,6 +19,9 @@ func (tx SpaceTx) publishCompletion(r run.Run) {
 	completed.Final = new(r.NextRunID == "")
 	completed.CostMicros = r.CostMicros
 	tx.Publish(completed)
+	if proposed, waits := automation.EventOfPlan(r.Log); waits {
+		tx.Publish(proposed)
+	}
 }
 
 // storeReply stores what a run's agent said as a message. If that joins the conversation, it publishes a domain event for it.

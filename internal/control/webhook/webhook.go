@@ -1,4 +1,4 @@
-// Package webhook posts domain events, signed in the Standard Webhooks form.
+// Package webhook posts domain events: signed in the Standard Webhooks form, or as notifications for Slack or ntfy.
 package webhook
 
 import (
@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/automation"
@@ -27,10 +28,13 @@ type Endpoint struct {
 }
 
 // New checks a URL, and gives it a fresh key. It also returns the part of the URL that is safe to show.
-func New(address string) (e Endpoint, shown string, err error) {
+func New(address string, format automation.WebhookFormat) (e Endpoint, shown string, err error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
 		return e, "", run.Invalidf("a webhook's URL must start with https:// or http://")
+	}
+	if format == automation.Ntfy && strings.Trim(u.Path, "/") == "" {
+		return e, "", run.Invalidf("an ntfy URL must end in its topic, as in https://ntfy.sh/TOPIC")
 	}
 	e = Endpoint{URL: address, Key: make([]byte, 32)}
 	_, _ = rand.Read(e.Key) // This never fails.
@@ -50,18 +54,24 @@ func (e Endpoint) Post(ctx context.Context, triggerID string, event automation.D
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
-	if err != nil {
-		return run.Invalidf("the URL is not valid")
-	}
 	id := fmt.Sprintf("%s-%d", triggerID, event.Seq)
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, e.Key)
 	mac.Write([]byte(id + "." + now + "." + string(body)))
-	request.Header = http.Header{
+	header := http.Header{
 		"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
 		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
 	}
+	return e.send(ctx, header, body)
+}
+
+// send makes one request. Its errors never hold the URL.
+func (e Endpoint) send(ctx context.Context, header http.Header, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
+	if err != nil {
+		return run.Invalidf("the URL is not valid")
+	}
+	request.Header = header
 	response, err := client.Do(request)
 	if err != nil {
 		return errors.Unwrap(err) // The outer error quotes the secret URL.

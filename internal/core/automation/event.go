@@ -22,7 +22,10 @@ const (
 
 // DomainEventTypes lists every kind of domain event, in the order in which users are shown them.
 func DomainEventTypes() []DomainEventType {
-	return []DomainEventType{AgentRunCompleted, MessageReceived, BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded}
+	return []DomainEventType{
+		AgentRunCompleted, MessageReceived, ApprovalRequested, QuestionAsked, PlanProposed,
+		BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded,
+	}
 }
 
 // DomainEvent is an entry in a workspace's feed, which clients follow and triggers react to.
@@ -40,6 +43,7 @@ type DomainEvent struct {
 	SpaceID       string `json:"spaceId,omitempty"`
 	RunID         string `json:"runId,omitempty"`
 	MessageID     string `json:"messageId,omitempty"`
+	ApprovalID    string `json:"approvalId,omitempty"`
 	SpawnedBy     string `json:"spawnedBy,omitempty"`
 	ActingUserID  string `json:"actingUserId,omitempty"`
 	TicketID      string `json:"ticketId,omitempty"`

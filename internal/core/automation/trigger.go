@@ -2,6 +2,8 @@ package automation
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -12,12 +14,22 @@ const (
 	WhenUndelivered = "undelivered"
 )
 
-// Trigger reacts to one kind of domain event in a workspace. It has exactly one action: a Prompt, a Workflow or a Webhook.
+// WebhookFormat is the form in which a webhook gets an event. With none, it gets the event itself, as signed JSON.
+type WebhookFormat string
+
+// The formats for people.
+const (
+	Slack WebhookFormat = "slack"
+	Ntfy  WebhookFormat = "ntfy"
+)
+
+// Trigger reacts to some kinds of domain event in a workspace. It has exactly one action: a Prompt, a Workflow or a Webhook.
 type Trigger struct {
-	ID          string          `json:"id"`
-	WorkspaceID string          `json:"workspaceId"`
-	Name        string          `json:"name"`
-	On          DomainEventType `json:"on"`
+	ID          string `json:"id"`
+	WorkspaceID string `json:"workspaceId"`
+	Name        string `json:"name"`
+	// On is a type of event, or several with commas between them. It may also have PersonNeeded.
+	On DomainEventType `json:"on"`
 	// From, if set, limits the trigger to the events of the agent with this name.
 	From string `json:"from,omitempty"`
 	// When, if set, limits an AgentRunCompleted trigger to the runs that delivered, or to those that did not.
@@ -36,11 +48,25 @@ type Trigger struct {
 	// The whole URL and the signing secret are in Sealed, encrypted.
 	Webhook string `json:"webhook,omitempty"`
 	Sealed  string `json:"sealed,omitempty"`
+	// Format, if set, makes the webhook a notification for people. That has the text of a private space's event only with IncludePrivate.
+	Format         WebhookFormat `json:"format,omitempty"`
+	IncludePrivate bool          `json:"includePrivate,omitempty"`
+}
+
+// Types splits On.
+func (t Trigger) Types() []DomainEventType {
+	var types []DomainEventType
+	for name := range strings.SplitSeq(string(t.On), ",") {
+		types = append(types, DomainEventType(strings.TrimSpace(name)))
+	}
+	return types
 }
 
 // Matches reports whether an event sets the trigger off.
 func (t Trigger) Matches(event DomainEvent) bool {
-	if event.Type != t.On {
+	types := t.Types()
+	wanted := slices.Contains(types, event.Type) || (event.Type.NeedsPerson() && slices.Contains(types, PersonNeeded))
+	if !wanted {
 		return false
 	}
 	if t.From != "" && t.From != event.AgentName {

@@ -87,15 +87,16 @@ const unanswered = new Map();
  * Sends a JSON body with an idempotency key, and sends it again a few times if no response arrives.
  * @param {string} path
  * @param {object} [body]
+ * @param {object} [query]
  */
-export async function post(path, body = {}) {
+export async function post(path, body = {}, query = {}) {
   const text = JSON.stringify(body);
-  const identity = JSON.stringify([scope.workspace, path, text]);
+  const identity = JSON.stringify([scope.workspace, path, query, text]);
   const key = unanswered.get(identity) ?? crypto.randomUUID();
   unanswered.delete(identity);
   for (let tries = 0; ; tries++) {
     try {
-      return await postOnce(path, text, key);
+      return await postOnce(path, query, text, key);
     } catch (error) {
       if (!(error instanceof NoResponseError)) throw error;
       if (tries === resendDelays.length) {
@@ -108,9 +109,9 @@ export async function post(path, body = {}) {
   }
 }
 
-/** @param {string} path @param {string} body @param {string} key */
-async function postOnce(path, body, key) {
-  const response = await request(path, {}, { method: "POST", body, headers: { "Idempotency-Key": key } });
+/** @param {string} path @param {object} query @param {string} body @param {string} key */
+async function postOnce(path, query, body, key) {
+  const response = await request(path, query, { method: "POST", body, headers: { "Idempotency-Key": key } });
   emit("acted");
   return response.json().catch(() => {
     throw new NoResponseError("The server's answer broke off. Try again: nothing is done twice.");

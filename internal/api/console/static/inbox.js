@@ -1,6 +1,6 @@
 // The inbox: everything that waits for the user's attention. The navigation shows its size, and the overview shows its items.
 
-import { bus, get, emit } from "./api.js";
+import { bus, get, emit, scope } from "./api.js";
 import { keepFresh } from "./live.js";
 import { awaitsApproval, closed } from "./format.js";
 
@@ -35,7 +35,7 @@ function inboxItems(approvals, runs, goals, incidents) {
   ].filter(({ id }) => !hidden.has(id));
 }
 
-/** The inbox as it was last read: its items in `needed`, and the runs of the last week in `runs`. */
+/** The inbox as it was last read: its items in `needed`, the runs of the last week in `runs`, and their `workspace`. */
 let current;
 
 /** Adds the space and the task of the run that asks. That run is fetched by id, because it may be in another workspace. */
@@ -49,13 +49,14 @@ async function withContext(approval) {
 /** Keeps the inbox up to date. It does so in a hidden tab too, because the tab's title shows the count. */
 export function keepInboxFresh(signal) {
   const refresh = async () => {
+    const { workspace } = scope;
     const [approvals, runs, goals, incidents] = await Promise.all([
       get("approvals").then((all) => Promise.all(all.map(withContext))),
       get("runs", { since: "7d", limit: 200 }),
       get("goals"),
       get("incidents"),
     ]);
-    current = { needed: inboxItems(approvals, runs, goals, incidents), runs };
+    current = { needed: inboxItems(approvals, runs, goals, incidents), runs, workspace };
     emit("inbox");
   };
   return keepFresh(signal, refresh, { evenHidden: true });

@@ -3,6 +3,7 @@
 import { RequestError, bus, get, scope, signIn, emit } from "./api.js";
 import { fill, h } from "./dom.js";
 import { keepInboxFresh, watchInbox } from "./inbox.js";
+import { notifyOfInbox } from "./notifications.js";
 import { listenForKeys } from "./shortcuts.js";
 import { shareChangeStream, keepFresh } from "./live.js";
 import { costs } from "./pages/costs.js";
@@ -60,6 +61,8 @@ function start(signal, viewer) {
   async function route() {
     const { name, id, view, query } = address();
     const page = pages.find(({ path }) => path === name) ?? pages[0];
+    // A link in a notification names the workspace that it is about.
+    if (viewer.workspaces.some((workspace) => workspace.id === query.get("workspace"))) enter(query.get("workspace"));
     const root = h(".page");
     leave?.abort();
     leave = new AbortController();
@@ -85,6 +88,7 @@ function start(signal, viewer) {
   addEventListener("hashchange", route, { signal });
   listenForKeys(signal, pages);
   watchInbox(signal, ({ needed }) => frame.showNeeded(needed.length));
+  notifyOfInbox(signal);
   async function readViewer() {
     Object.assign(viewer, await get("viewer"));
     if (viewer.workspaces.some(({ id }) => id === scope.workspace)) frame.showWorkspaces(scope.workspace);

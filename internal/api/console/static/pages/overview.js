@@ -5,6 +5,7 @@ import { chart } from "../chart.js";
 import { draw, fill, h, list } from "../dom.js";
 import { watchInbox } from "../inbox.js";
 import { keepFresh } from "../live.js";
+import { notifyButton } from "../notifications.js";
 import { inboxCard } from "../inbox-cards.js";
 import { avatar, heading, runPage, runRow, section, spendBar } from "../components.js";
 import { newRun } from "../start-dialogs.js";
@@ -36,7 +37,7 @@ export function overview({ root, signal }) {
   const ended = section("Latest", "No run has ended this week.", runRow);
   fill(
     root,
-    heading("Overview", newRun()),
+    heading("Overview", h(".actions", notifyButton(), newRun())),
     h("section", h("h2", "Agents", idle), team),
     h(".columns", h(".stack", waiting, ended), h(".stack", working, spent)),
   );

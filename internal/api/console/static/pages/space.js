@@ -5,6 +5,7 @@ import { attached } from "../attachments.js";
 import { composer } from "../composer.js";
 import { deleteSpaceButton } from "../delete-space.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
+import { followUpList, scheduleButton } from "../follow-ups.js";
 import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
 import { approvalCard } from "../inbox-cards.js";
@@ -52,6 +53,8 @@ export async function space({ root, id, viewer, retitle, signal }) {
   const verdict = h(".verdict");
   const asks = h(".asks");
   const todo = h("section");
+  const followUps = followUpList();
+  followUps.hidden = true;
   const runs = section("Runs", "No run yet.", (run) => runRow({ ...run, spaceName: "" }));
   const earlier = button(
     "↑ Earlier messages",
@@ -100,15 +103,16 @@ export async function space({ root, id, viewer, retitle, signal }) {
   fill(
     root,
     h("header.heading", title, controls),
-    h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, runs)),
+    h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, followUps, runs)),
   );
 
   await keepFresh(signal, async () => {
-    const [now, page, logs, approvals] = await Promise.all([
+    const [now, page, logs, approvals, scheduled] = await Promise.all([
       get(path),
       get(`${path}/messages`),
       get("runs", { space: place.id }),
       get("approvals"),
+      get("follow-ups"),
     ]);
     const top = logs.filter((run) => !run.spawnedBy);
     const working = top.find((run) => run.status === "running");
@@ -117,7 +121,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
       h("h1", now.name),
       h(".byline", about),
     ]);
-    draw(controls, Boolean(now.private), (hidden) => [hidden && shareButton(path), deleteSpaceButton(place)]);
+    draw(controls, Boolean(now.private), (hidden) => [scheduleButton(place.id), hidden && shareButton(path), deleteSpaceButton(place)]);
     draw(
       todo,
       now.todo ?? [],
@@ -131,6 +135,9 @@ export async function space({ root, id, viewer, retitle, signal }) {
         ],
     );
     runs.show(logs);
+    const toCome = scheduled.filter(({ spaceId }) => spaceId === place.id);
+    followUps.hidden = !toCome.length;
+    followUps.show(toCome);
     stickToEnd(scroller, () => {
       showMessages(page, messages.size === 0);
       draw(live, working?.id ?? "", () => showLive(working));
