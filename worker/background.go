@@ -28,6 +28,7 @@ func (d *daemon) startBackground(ctx context.Context, tasks *sync.WaitGroup) err
 	}
 	tasks.Go(func() { d.newDiskWatcher().Run(ctx) })
 	tasks.Go(func() { d.spaces.RetryFailedSaves(ctx) })
+	tasks.Go(func() { d.spaces.ConcludeInterruptedSyncs(ctx) })
 
 	member, err := d.joinHosts(ctx)
 	if err != nil {

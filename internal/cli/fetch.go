@@ -56,6 +56,7 @@ func (a *app) fetch(ctx context.Context, runID string, opts fetchOptions) error 
 		return a.fetchLeftOutFile(ctx, saved, opts.only, opts.file)
 	}
 	defer a.warnOfLeftOut(saved.ID, saved.Repos)
+	defer a.warnOfConflicts(saved)
 
 	if opts.only != "" {
 		// --only may name a submodule, as REPO/PATH. A submodule is listed only if it has changed, so look for its repo.
@@ -73,6 +74,8 @@ func (a *app) fetch(ctx context.Context, runID string, opts fetchOptions) error 
 	switch {
 	case len(changed) == 0 && countLeftOut(saved.Repos) > 0:
 		a.notef("Run %s saved no change%s, so there is nothing to fetch.", id, labelled(" in", opts.only))
+	case len(changed) == 0 && saved.sync() != nil:
+		a.notef("The base that run %s was synced with has all of its work, so there is nothing to fetch.", id)
 	case len(changed) == 0:
 		a.notef("Run %s changed nothing%s, so there is nothing to fetch.", id, labelled(" in", opts.only))
 	case len(changed) > 1 && opts.into != "":

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -49,8 +48,8 @@ func (a *app) landCommand() *cobra.Command {
 	flags.BoolVar(&opts.rebase, "rebase", false, "make each of the agent's commits again, on top of your branch")
 	flags.BoolVar(&opts.uncommitted, "uncommitted", false, "only change the files")
 	flags.StringVarP(&opts.message, "message", "m", "", "the `text` of the merge or the squashed commit (default: from the task and the agent's commits)")
-	flags.BoolVar(&opts.resolve, "resolve", false, "on a conflict, have the agent resolve it, without asking")
-	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver")
+	flags.BoolVar(&opts.resolve, "resolve", false, "on a conflict, sync the space and have the agent resolve it, without asking")
+	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver, or work with unresolved conflicts")
 	flags.StringVar(&opts.only, "only", "", "of several repos, just the one of this `name`")
 	addEditFlag(cmd, &opts.edit)
 	cmd.MarkFlagsMutuallyExclusive("squash", "rebase", "uncommitted")
@@ -68,7 +67,9 @@ func (a *app) land(ctx context.Context, runID string, opts landOptions) error {
 		return err
 	}
 	defer a.warnOfLeftOut(saved.ID, saved.Repos)
-	if len(changed) == 0 {
+	if len(changed) == 0 && saved.sync() != nil {
+		a.notef("The base that run %s was synced with has all of its work, so there is nothing to land.", run.ShortID(saved.ID))
+	} else if len(changed) == 0 {
 		a.notef("Run %s changed nothing%s, so there is nothing to land.", run.ShortID(saved.ID), labelled(" in", opts.only))
 	}
 	// Every repo is planned before any is changed, so that a conflict in one leaves all as they are.
@@ -102,6 +103,9 @@ func (a *app) workToLand(saved savedWork, opts landOptions) ([]run.Work, error) 
 		return nil, run.Invalidf("run %[2]s is still %[3]s: `%[1]s wait %[2]s` first", a.program, id, saved.Status)
 	case !saved.Delivered && !opts.force:
 		return nil, run.Invalidf("run %s did not deliver (%s): add --force to land its work all the same", id, saved.Outcome())
+	case len(saved.unresolved()) > 0 && !opts.force:
+		return nil, run.Invalidf("the work of run %s has unresolved conflicts in %s: `%s sync %s` has the agent resolve them",
+			id, run.ListPaths(saved.unresolved()), a.program, shellQuote(saved.SpaceName))
 	case opts.only != "" && !namesRepo:
 		return nil, run.Invalidf("run %s has no repo %q: `%s show %[1]s` names them", id, opts.only, a.program)
 	case slices.ContainsFunc(changed, func(work run.Work) bool { return strings.Contains(work.Name, "/") }):
@@ -117,13 +121,27 @@ func (a *app) planLanding(ctx context.Context, saved savedWork, work run.Work, o
 	if err != nil {
 		return nil, err
 	}
+	recovered, err := checkout.RecoverLanding(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if recovered != "" {
+		a.warnf("%s", recovered)
+	}
 	bundle, wholeHistory, err := a.downloadBundle(ctx, saved, work, checkout, false)
 	if err != nil {
 		return nil, err
 	}
 	defer os.Remove(bundle)
-	request := userrepo.LandRequest{Bundle: bundle, WholeHistory: wholeHistory, Work: work, Method: opts.method(), Subject: run.Headline(saved.Task, 72), Message: opts.message}
-	return checkout.PlanLanding(ctx, request)
+	return checkout.PlanLanding(ctx, userrepo.LandRequest{
+		Bundle:       bundle,
+		WholeHistory: wholeHistory,
+		WithMarkers:  opts.force,
+		Work:         work,
+		Method:       opts.method(),
+		Subject:      run.Headline(strings.TrimPrefix(saved.Task, run.ResolutionPrefix), 72),
+		Message:      opts.message,
+	})
 }
 
 func (a *app) applyLanding(ctx context.Context, saved savedWork, work run.Work, landing *userrepo.Landing) error {
@@ -154,30 +172,40 @@ func (a *app) applyLanding(ctx context.Context, saved savedWork, work run.Work, 
 	return nil
 }
 
-// offerResolution deals with a conflict. If the user agrees, it starts a run in a new space, which has the user's branch
-// with the work merged into it as far as git could. Nothing is landed either way, since nobody has read the result.
+// offerResolution deals with a conflict. If the user agrees, it syncs the run's space with their branch, which has the agent resolve it.
+// Nothing is landed either way, since nobody has read the result.
 func (a *app) offerResolution(ctx context.Context, saved savedWork, work run.Work, opts landOptions, conflict error) error {
 	id := run.ShortID(saved.ID)
 	a.warnf("Run %s was not landed: %v.", id, conflict)
-	if saved.edit > 0 {
-		a.notef("It has edits made by hand, so merge it yourself after `%s fetch %s`.", a.program, id)
-		return exitFailed
-	}
 	wanted := opts.resolve || (a.interactive() && a.confirm("Have the agent resolve that?"))
 	if !wanted {
 		a.notef("To have the agent resolve that: %s land %s --resolve", a.program, id)
 		return exitFailed
 	}
-	resolution := runOptions{}
-	resolution.space.repos = []string{targetFolder(opts.into, work)}
-	resolution.space.request = run.Request{Merge: saved.ID, Agent: saved.AgentID, Choice: saved.Choice}
-	if saved.Check != nil {
-		resolution.space.request.Check = saved.Check.Command
-	}
-	resolution.space.request.Prompt = fmt.Sprintf("Resolve the conflicts of: %s\n\n"+
-		"That work is being merged into a branch that has moved on. Keep the intent of both sides, and conclude the merge.", saved.Task)
-	if err := a.submitRequest(ctx, &resolution); err != nil {
+	space, err := a.findSpaceOrRunsSpace(ctx, saved.ID)
+	if err != nil {
 		return err
 	}
+	onto, err := refToSyncWith(ctx, work, opts)
+	if err != nil {
+		return err
+	}
+	if err := a.sync(ctx, space, syncOptions{request: run.SyncRequest{Onto: onto, Repo: work.Name}}); err != nil {
+		return err
+	}
+	a.notef("Nothing is landed yet. Read `%[1]s diff %[2]s`, and then `%[1]s land %[2]s`.", a.program, shellQuote(space.Name))
 	return exitFailed
+}
+
+// refToSyncWith names the branch that a landing is for, as the space's source knows it. Another clone's branch of the same name
+// may differ from the source's, so that goes by its commit, which must have been pushed.
+func refToSyncWith(ctx context.Context, work run.Work, opts landOptions) (string, error) {
+	checkout, err := userrepo.Inspect(ctx, targetFolder(opts.into, work))
+	if err != nil {
+		return "", err
+	}
+	if checkout.Root == work.Location {
+		return checkout.Branch(ctx)
+	}
+	return checkout.Head(ctx)
 }

@@ -29,7 +29,7 @@ func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 
 	addGroup(root, "Work",
-		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.compareCommand(), a.landCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
+		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.compareCommand(), a.landCommand(), a.syncCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
 	addGroup(root, "Rewind", a.stepsCommand(), a.forkCommand(), a.replayCommand(), a.recordCommand(), a.bisectCommand())
 	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
 	addGroup(root, "Watch",

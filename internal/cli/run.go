@@ -89,7 +89,10 @@ func (a *app) submitRequest(ctx context.Context, opts *runOptions) error {
 	if err != nil {
 		return err
 	}
-	opts.watch.afterLaunch = sync.OnceFunc(func() { a.warnOfUncommittedChanges(ctx, &opts.space) })
+	opts.watch.afterLaunch = sync.OnceFunc(func() {
+		a.warnOfUncommittedChanges(ctx, &opts.space)
+		a.warnIfCheckoutMovedOn(ctx, space)
+	})
 	if submission.Request.AsksForAttempts() {
 		if space.ID != "" {
 			return run.Invalidf("each attempt makes a new space, and %[1]s exists: leave out --space and --continue, "+

@@ -1,13 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,71 +14,112 @@ import (
 	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
-// runIDPattern matches a run's id as the CLI prints it, short or whole. A shorter word may be the start of an id, or a space's name.
-var runIDPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F-]*)?$`)
+// runArguments says how a command takes runs. Its first argument is one, unless it is left out.
+type runArguments struct {
+	// several means that all the arguments are runs.
+	several bool
+	// latestByDefault means that no argument stands for this repo's latest run.
+	latestByDefault bool
+}
 
-// acceptRunNames lets a command whose first argument is a run take a space's name for it, and has the shell complete both.
-// If the argument is optional, nothing means this repo's latest run. The command's action then only ever sees ids.
+var (
+	firstIsRun   = runArguments{}
+	runOrLatest  = runArguments{latestByDefault: true}
+	runsOrLatest = runArguments{several: true, latestByDefault: true}
+)
+
+// commandsOnRuns lists the commands whose first argument is a run, by name. A test holds it to their usage lines.
+var commandsOnRuns = map[string]runArguments{
+	"attach":   runOrLatest,
+	"bisect":   runOrLatest,
+	"diff":     runsOrLatest,
+	"events":   runOrLatest,
+	"fetch":    runsOrLatest,
+	"fork":     firstIsRun,
+	"land":     runsOrLatest,
+	"pause":    runOrLatest,
+	"preview":  firstIsRun,
+	"prompt":   runOrLatest,
+	"record":   runOrLatest,
+	"replay":   firstIsRun,
+	"resume":   runOrLatest,
+	"retry":    {several: true},
+	"services": firstIsRun,
+	"show":     runOrLatest,
+	"steer":    firstIsRun,
+	"steps":    runOrLatest,
+	"stop":     runsOrLatest,
+	"tree":     runOrLatest,
+	"ui":       firstIsRun,
+	"wait":     runsOrLatest,
+}
+
+// acceptRunNames lets one of commandsOnRuns take a space's name for a run, and has the shell complete both.
+// Each name is resolved once, before the command's action starts, so that all its requests mean the same run.
 func (a *app) acceptRunNames(cmd *cobra.Command) {
-	words := strings.Fields(cmd.Use)
-	if len(words) < 2 || !slices.Contains([]string{"RUN", "[RUN]", "[RUN...]", "RUN|FILE"}, words[1]) {
+	takes, listed := commandsOnRuns[cmd.Name()]
+	if !listed {
 		return
 	}
-	several := words[1] == "[RUN...]"
-	// Without a run, these two commands have another meaning.
-	defaultsToLatest := strings.HasPrefix(words[1], "[") && cmd.Name() != "ui" && cmd.Name() != "retry"
 	action := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if len(args) == 0 && defaultsToLatest {
-			latest, err := a.latestRunOfRepo(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return action(cmd, []string{latest})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		count := len(args)
+		if !takes.several {
+			count = min(count, 1)
+		} else if cmd.Annotations[takesPaths] != "" {
+			count -= len(pathArguments(cmd))
 		}
-		for i := range args {
-			if i > 0 && !several {
-				break
-			}
-			if args[i], err = a.runIDOf(cmd.Context(), args[i]); err != nil {
-				return err
-			}
+		ids, err := a.runIDsOf(cmd.Context(), args[:count], takes)
+		if err != nil {
+			return err
 		}
-		return action(cmd, args)
+		return action(cmd, append(ids, args[count:]...))
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 && !several {
+		if len(args) > 0 && !takes.several {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		return slices.Concat(a.completeSpaces(cmd.Context()), a.completeRuns(cmd.Context())), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// runIDOf returns the id of the latest run of the space with this name. Any other word comes back as it is.
+// runIDsOf returns the ids of the runs that a command's arguments mean.
+func (a *app) runIDsOf(ctx context.Context, names []string, takes runArguments) (ids []string, err error) {
+	if len(names) == 0 && takes.latestByDefault {
+		latest, err := a.latestRunOfRepo(ctx)
+		return []string{latest}, err
+	}
+	for _, name := range names {
+		id, err := a.runIDOf(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}
+
+// runIDOf has the server say which run a name stands for. A word that it does not know comes back as it is, for the command to deal with.
+// So does any word while the server is down, since some commands start it, and take other words, such as a file's name.
 func (a *app) runIDOf(ctx context.Context, name string) (string, error) {
-	if name == "" || runIDPattern.MatchString(name) {
+	if name == "" || run.LooksLikeID(name) {
 		return name, nil
 	}
 	a.api.AwaitStart(ctx)
-	id, err := a.latestRunOfSpace(ctx, name)
-	if refusedWith(err, http.StatusNotFound) {
-		return name, nil
+	log, err := client.Get[run.Log](ctx, a.api, a.route("runs", name))
+	if _, refused := errors.AsType[*client.Refusal](err); refused && !refusedWith(err, http.StatusNotFound) {
+		return "", err
 	}
-	if err == nil && id == "" {
-		return "", run.Invalidf("the space %s has had no run: start one with `%s run --space %s`", name, a.program, shellQuote(name))
-	}
-	return id, err
+	return cmp.Or(log.ID, name), nil
 }
 
-// latestRunOfSpace returns the id of the last run that did a task in a space, or "".
-func (a *app) latestRunOfSpace(ctx context.Context, space string) (string, error) {
-	logs, err := client.Get[[]run.Log](ctx, a.api, a.routeWith(url.Values{"space": {space}, "limit": {"200"}}, "runs"))
-	for _, log := range logs {
-		if log.SpawnedBy == "" && !log.Compaction {
-			return log.ID, nil
-		}
+// latestRunOfSpace returns the id of the latest run in the space with the given id, or "" if it has had none.
+func (a *app) latestRunOfSpace(ctx context.Context, spaceID string) (string, error) {
+	log, err := client.Get[run.Log](ctx, a.api, a.route("runs", spaceID))
+	if refusedWith(err, http.StatusBadRequest) {
+		return "", nil
 	}
-	return "", err
+	return log.ID, err
 }
 
 // latestRunOfRepo returns the id of the latest run in the space that --continue would take, and says which that is.
@@ -116,7 +155,10 @@ func (a *app) forEachRun(ids []string, act func(id string) error) error {
 	for _, id := range ids {
 		err := act(id)
 		if _, reported := errors.AsType[exitStatus](err); err != nil && !reported {
-			a.stderr.line(red, "dispatch: %s: %v", run.ShortID(id), err)
+			if run.LooksLikeID(id) {
+				id = run.ShortID(id)
+			}
+			a.stderr.line(red, "dispatch: %s: %v", id, err)
 			err = exitFailed
 		}
 		if first == nil {

@@ -30,9 +30,27 @@ func (w savedWork) route(form string, query url.Values) string {
 	return client.Route(query, "runs", w.ID, form)
 }
 
+// sync returns the sync that left this work, or nil if the run or a person did.
+func (w savedWork) sync() *run.Sync {
+	if w.edit == 0 {
+		return nil
+	}
+	return w.Edits[w.edit-1].Sync
+}
+
+// unresolved lists the files in which a sync's conflicts are still to be resolved.
+func (w savedWork) unresolved() []string { return run.Unresolved(w.Repos, w.sync()) }
+
+// warnOfConflicts tells the user if the work that they are given has unresolved conflicts.
+func (a *app) warnOfConflicts(saved savedWork) {
+	if left := saved.unresolved(); len(left) > 0 && saved.Closed() {
+		a.warnf("This work has unresolved conflicts in %s. `%s sync %s` has the agent resolve them.", run.ListPaths(left), a.program, shellQuote(saved.SpaceName))
+	}
+}
+
 func addEditFlag(cmd *cobra.Command, edit *string) {
 	cmd.Flags().StringVar(edit, "edit", "",
-		"of the edits made by hand after the run, the one of this `number`, or 0 for none (default: the last before any refresh)")
+		"of the edits and syncs after the run, the one of this `number`, or 0 for none (default: the last before any refresh)")
 }
 
 // findWork returns a run's work as of the edit that the value of --edit chooses.
@@ -50,11 +68,17 @@ func (a *app) findWork(ctx context.Context, runID, editFlag string) (savedWork, 
 		return savedWork{}, run.Invalidf("the work of run %s could not be saved (%s): it is still in the space %s, and the next run there saves it",
 			id, log.SaveError, log.SpaceName)
 	}
-	if edit > 0 {
-		log.Repos = log.Edits[edit-1].Repos
-		a.warnf("This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, edit, len(log.Edits))
+	saved := savedWork{Log: log, edit: edit}
+	if edit == 0 {
+		return saved, nil
 	}
-	return savedWork{Log: log, edit: edit}, nil
+	saved.Repos = log.Edits[edit-1].Repos
+	if slices.ContainsFunc(log.Edits[:edit], func(earlier run.Edit) bool { return earlier.Sync == nil }) {
+		a.warnf("This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, edit, len(log.Edits))
+	} else {
+		a.hintf("This is the work of run %s as a sync rebased it. --edit 0 gives it as the run left it.", id)
+	}
+	return saved, nil
 }
 
 // chooseEdit parses --edit. The default is the last edit that builds on the run's work. A refresh makes the worktrees

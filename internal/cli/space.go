@@ -53,22 +53,6 @@ func (a *app) spaceNewCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) spaceRefreshCommand() *cobra.Command {
-	var force bool
-	const short = "Make a space's worktrees anew from their sources, as for a pull request that has moved"
-	cmd := command("refresh SPACE", short, func(ctx context.Context, args []string) error {
-		route := a.routeWith(url.Values{"force": {strconv.FormatBool(force)}}, "spaces", args[0], "refresh")
-		report, err := client.Post[string](ctx, a.api, route, struct{}{})
-		if err != nil {
-			return err
-		}
-		a.notef("%s", cmp.Or(report, "The space has no worktrees yet: its first run gets the latest."))
-		return nil
-	})
-	cmd.Flags().BoolVar(&force, "force", false, "drop even what could not be saved")
-	return cmd
-}
-
 func (a *app) spaceRemoveCommand() *cobra.Command {
 	var force, purge bool
 	cmd := command("rm SPACE...", "Delete spaces and their worktrees; saved work stays, unless --purge", func(ctx context.Context, args []string) error {

@@ -108,6 +108,9 @@ func (s *Sandbox) describe(p Policy, argv []string) (Command, error) {
 	if len(argv) == 0 {
 		return Command{}, errors.New("no command to run")
 	}
+	if len(p.Substitutes) > 0 && !s.CanSubstitute() {
+		return Command{}, errors.New("this sandbox has no mounts, so it cannot show one folder in place of another")
+	}
 	if err := p.prepare(); err != nil {
 		return Command{}, err
 	}

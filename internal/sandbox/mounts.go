@@ -19,6 +19,8 @@ const (
 	// server runs.
 	bindOptional mountKind = "--ro-bind-try"
 	symlink      mountKind = "--symlink"
+	// overlay is a writable mount that leaves its source as it is. The Policy has a Substitute for it.
+	overlay mountKind = "--overlay"
 	// mask hides a folder behind an empty one.
 	mask mountKind = "--tmpfs"
 )

@@ -95,7 +95,7 @@ func (s *Sandbox) mounts(p Policy) []mount {
 		mounts = append(mounts, mount{symlink, s.HomeInside(p), accountHome})
 	}
 	for _, path := range p.writable() {
-		mounts = append(mounts, mount{bindWritable, path, filepath.Clean(path)})
+		mounts = append(mounts, p.writableMount(path))
 	}
 	for _, path := range p.ReadOnly {
 		mounts = append(mounts, mount{bindReadOnly, path, filepath.Clean(path)})
@@ -121,6 +121,27 @@ func (s *Sandbox) mounts(p Policy) []mount {
 	return mounts
 }
 
+// writableMount returns the mount of one writable path.
+func (p Policy) writableMount(path string) mount {
+	substitute, found := p.substitute(path)
+	switch {
+	case !found:
+		return mount{bindWritable, path, filepath.Clean(path)}
+	case substitute.OverlayWork != "":
+		return mount{overlay, path, filepath.Clean(path)}
+	}
+	return mount{bindWritable, substitute.Folder, filepath.Clean(path)}
+}
+
+func (p Policy) substitute(path string) (Substitute, bool) {
+	for _, substitute := range p.Substitutes {
+		if substitute.Path == path {
+			return substitute, true
+		}
+	}
+	return Substitute{}, false
+}
+
 // arguments returns bubblewrap's options for the policy. They never include the environment, which holds secrets, because
 // any user can read a process's arguments.
 func (s *Sandbox) arguments(p Policy) []string {
@@ -137,10 +158,14 @@ func (s *Sandbox) arguments(p Policy) []string {
 	// A mask is made read-only last, after the mount points inside it have been created.
 	var seal []string
 	for _, m := range s.mounts(p) {
-		if m.kind == mask {
+		switch m.kind {
+		case mask:
 			args = append(args, string(mask), m.path)
 			seal = append(seal, "--remount-ro", m.path)
-		} else {
+		case overlay:
+			layer, _ := p.substitute(m.source)
+			args = append(args, "--overlay-src", m.source, string(overlay), layer.Folder, layer.OverlayWork, m.path)
+		default:
 			args = append(args, string(m.kind), m.source, m.path)
 		}
 	}

@@ -20,6 +20,8 @@ type Policy struct {
 	Dir string
 	// Writable and ReadOnly must exist. Where they are nested, the deeper path decides. A path that is in both is read-only.
 	Writable, ReadOnly []string
+	// Substitutes take the place of some of the Writable folders.
+	Substitutes []Substitute `json:"-"`
 	// Home and Temp are writable, and are created if missing. Either may be empty.
 	Home, Temp string
 	// Env holds KEY=VALUE pairs to add to the allow-listed environment. PATH and the loader's LD_* variables are refused.

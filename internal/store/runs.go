@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"time"
@@ -58,20 +57,7 @@ func (r Reader) CountAutomaticRuns(ctx context.Context, rootChainID string) (int
 
 // LastProvisioned reads the latest run, other than a subagent, that was given a space's worktrees.
 func (r Reader) LastProvisioned(ctx context.Context, spaceID string) (last run.Run, found bool, err error) {
-	// The host is stored only in a run's JSON, so this reads the runs from the newest on, until one has it.
-	scan := func(rows *sql.Rows, candidate *run.Run) error {
-		if err := rows.Scan(jsonOf(candidate)); err != nil {
-			return err
-		}
-		if candidate.Host == "" {
-			return nil
-		}
-		last, found = *candidate, true
-		return errStopScan
-	}
-	_, err = queryRows(ctx, r, "read the space's last run", scan,
-		`SELECT doc FROM runs WHERE space_id = $1 AND spawned_by = '' ORDER BY turn DESC, attempt DESC`, spaceID)
-	return last, found, err
+	return r.LastRun(ctx, spaceID, func(candidate run.Run) bool { return candidate.Host != "" })
 }
 
 // Ahead reads the nearest run before a turn in a space, as a list of one or none. Subagents do not count.

@@ -18,7 +18,7 @@ import (
 //
 // Absorb happens whole or not at all. Once it has, another call for the same runs only returns the same report.
 func (m *Manager) Absorb(ctx context.Context, spaceID string, fromRunIDs []string, author run.GitIdentity) (report string, err error) {
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockForWork(ctx, spaceID)
 	if err != nil {
 		return "", err
 	}
@@ -108,12 +108,8 @@ func (m *Manager) counterpart(mf manifest, other repo) (match repo, found bool) 
 // mergeCopy copies the space's trees into the folder work and merges there, all inside the sandbox.
 func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][]merge.Head, author run.GitIdentity, scratch, work string) ([]string, error) {
 	launch := m.readOnlyLauncher(mf, scratch, work)
-	copying, err := launch(ctx, nil, "cp", "-a", filepath.Join(m.root(mf.Space), workFolder)+"/.", work)
-	if err != nil {
+	if err := m.copyTrees(ctx, launch, mf.Space, work); err != nil {
 		return nil, err
-	}
-	if out, err := copying.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("copy the worktrees: %w: %s", err, run.Clip(string(out), 2048))
 	}
 	var report []string
 	// Submodules go first, so that they have the commits at which their parents will point.
@@ -130,20 +126,23 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 	return report, nil
 }
 
+// copyTrees copies a space's trees into the empty folder work, inside the sandbox.
+func (m *Manager) copyTrees(ctx context.Context, launch git.Launcher, spaceID, work string) error {
+	copying, err := launch(ctx, nil, "cp", "-a", filepath.Join(m.root(spaceID), workFolder)+"/.", work)
+	if err != nil {
+		return err
+	}
+	if out, err := copying.CombinedOutput(); err != nil {
+		return fmt.Errorf("copy the worktrees: %w: %s", err, run.Clip(string(out), 2048))
+	}
+	return nil
+}
+
 // mergeRepo merges heads into the copy of one repo in the folder work, and returns a sentence on each.
 func (m *Manager) mergeRepo(ctx context.Context, launch git.Launcher, spaceID string, r repo, heads []merge.Head, author run.GitIdentity, work string) ([]string, error) {
 	dir := filepath.Join(work, r.Work.Name)
-	if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
-		return nil, fmt.Errorf("clear git's locks in %s: %w", r.Work.Name, err)
-	}
-	// The other space's work may rest on shallow commits that the mirror fetched after this tree was made, so the tree
-	// needs the mirror's present list of them.
-	shallow, err := m.mirrors.Shallow(r.Mirror)
-	if err == nil && shallow != "" {
-		err = runScript(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, dir)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("update the shallow commits of %s: %w", r.Work.Name, err)
+	if err := m.prepareForCommits(ctx, launch, r, work); err != nil {
+		return nil, err
 	}
 	for _, head := range heads {
 		if err := m.noteForeign(ctx, spaceID, r, []string{head.Commit}); err != nil {
@@ -159,4 +158,21 @@ func (m *Manager) mergeRepo(ctx context.Context, launch git.Launcher, spaceID st
 		return nil, fmt.Errorf("merge work into %s: %w", r.Work.Name, err)
 	}
 	return lines, nil
+}
+
+// prepareForCommits makes a repo in the folder work ready to take in commits from elsewhere. No process may be using it.
+func (m *Manager) prepareForCommits(ctx context.Context, launch git.Launcher, r repo, work string) error {
+	if err := git.ClearLocks(work, filepath.Join(r.Work.Name, ".git")); err != nil {
+		return fmt.Errorf("clear git's locks in %s: %w", r.Work.Name, err)
+	}
+	// Those commits may rest on shallow ones that the mirror fetched after this tree was made, so the tree
+	// needs the mirror's present list of them.
+	shallow, err := m.mirrors.Shallow(r.Mirror)
+	if err == nil && shallow != "" {
+		err = runScript(ctx, launch, shallow, nil, `cat >> "$0/.git/shallow"`, filepath.Join(work, r.Work.Name))
+	}
+	if err != nil {
+		return fmt.Errorf("update the shallow commits of %s: %w", r.Work.Name, err)
+	}
+	return nil
 }

@@ -67,7 +67,7 @@ func (p repoPair) diff(ctx context.Context, store git.Git, stat, named bool, w i
 			return err
 		}
 	}
-	return diffRepo(ctx, store, work, stat, named, w)
+	return diffRepo(ctx, store, work, DiffOptions{Stat: stat}, named, w)
 }
 
 // pairRepos finds each repo's counterpart in another save. The surest signs come first, since a repo may have been

@@ -3,6 +3,7 @@ package worktree
 import (
 	"context"
 	"io"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,22 @@ type DiffOptions struct {
 	Stat bool
 	// Since is earlier saved work of the same space. If set, the diff starts from that and not from the base commits.
 	Since []run.Work
+	// Paths, if there are any, limit the diff to these git pathspecs. With several repos, each starts with its repo's name.
+	Paths []string
+}
+
+// Validate checks options that came from a user.
+func (o DiffOptions) Validate() error {
+	const maxPaths, maxPathBytes = 200, 4096
+	if len(o.Paths) > maxPaths {
+		return run.Invalidf("%d paths is over the limit of %d: name their folder, or a pattern in quotes", len(o.Paths), maxPaths)
+	}
+	for _, name := range o.Paths {
+		if !filepath.IsLocal(name) || len(name) > maxPathBytes || strings.ContainsRune(name, 0) {
+			return run.Invalidf("%q is no path inside the repo: give it from the repo's top", run.Headline(name, 80))
+		}
+	}
+	return nil
 }
 
 // Diff writes what changed from the space's start to the end of a run, as a patch that `git apply` takes.
@@ -41,7 +58,7 @@ func (mf manifest) diff(ctx context.Context, storeOf func(repo) string, opts Dif
 			r.Work.Base = opts.Since[i].Head
 			r.Work.DiffBase = ""
 		}
-		if err := diffRepo(ctx, syncedStore(storeOf(r)), r.Work, opts.Stat, several, w); err != nil {
+		if err := diffRepo(ctx, syncedStore(storeOf(r)), r.Work, opts, several, w); err != nil {
 			return err
 		}
 	}
@@ -49,7 +66,7 @@ func (mf manifest) diff(ctx context.Context, storeOf func(repo) string, opts Dif
 }
 
 // diffRepo writes the diff of one repo. With named, each path starts with the repo's name.
-func diffRepo(ctx context.Context, store git.Git, work run.Work, stat, named bool, w io.Writer) error {
+func diffRepo(ctx context.Context, store git.Git, work run.Work, opts DiffOptions, named bool, w io.Writer) error {
 	if work.Head == work.DiffStart() {
 		return nil
 	}
@@ -65,10 +82,15 @@ func diffRepo(ctx context.Context, store git.Git, work run.Work, stat, named boo
 		}
 	}
 	format := "--binary"
-	if stat {
+	if opts.Stat {
 		format = "--stat=120"
 	}
-	return store.Stream(ctx, nil, w, "-c", "core.quotePath=false", "diff-tree", "-r", "-M", format, from, to)
+	args := []string{"-c", "core.quotePath=false", "diff-tree", "-r", "-M", format, from, to, "--"}
+	err = store.Stream(ctx, nil, w, append(args, opts.Paths...)...)
+	if refusal := git.Refusal(err); refusal != nil && strings.Contains(refusal.Stderr, "pathspec") {
+		return run.Invalidf("git does not take those paths (%s): name files or folders", run.Headline(refusal.Stderr, 200))
+	}
+	return err
 }
 
 // nestTree returns a git tree that has the given one as its subfolder at path. Diffing such trees puts the prefix on

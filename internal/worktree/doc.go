@@ -29,5 +29,5 @@
 // A crash at any point must lose no saved work. So folders are built in the trash and renamed into place, and a save
 // syncs its objects before it writes the manifest that names them.
 //
-// Start reading at Provision (provision.go) and Save (save.go).
+// Start reading at Provision (provision.go) and Save (save.go). Sync (sync.go) moves a space to newer commits.
 package worktree

@@ -227,15 +227,23 @@ func copyLFSInto(ctx context.Context, launch git.Launcher, from git.Git, commit,
 	if commit == "" {
 		return nil
 	}
-	// The tree's .git may hold symlinks that an agent made, so the host must not write there. It extracts the objects beside
+	return giveLFSObjects(ctx, launch, work, tree, func(aside lfs.Store) error { return archive.Extract(ctx, aside) })
+}
+
+// giveLFSObjects copies the objects that fill puts into a store into a tree that an agent has used.
+func giveLFSObjects(ctx context.Context, launch git.Launcher, work, tree string, fill func(lfs.Store) error) error {
+	// The tree's .git may hold symlinks that an agent made, so the host must not write there. It puts the objects beside
 	// the trees, and a sandboxed command copies them in.
 	aside, err := os.MkdirTemp(work, ".lfs-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(aside)
-	if err := archive.Extract(ctx, lfs.Store{Dir: aside}); err != nil {
+	if err := fill(lfs.Store{Dir: aside}); err != nil {
 		return err
+	}
+	if isEmpty(aside) {
+		return nil
 	}
 	return runScript(ctx, launch, aside+"\n", nil, `read -r from && mkdir -p "$0/.git/lfs" && cp -Rf "$from/objects" "$0/.git/lfs/"`, tree)
 }

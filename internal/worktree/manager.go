@@ -85,6 +85,8 @@ type shared struct {
 	working sync.RWMutex
 	// written is set when a space may have changed since the last flush.
 	written atomic.Bool
+	// canOverlay reports whether a StandIn can be an overlay. It finds that out at the first call.
+	canOverlay func() bool
 	// audited maps the folder of each store that passed an audit to a stamp of its state at the time.
 	audited sync.Map
 }
@@ -104,6 +106,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	}
 	m := &Manager{shared: &shared{box: box, PoolSize: DefaultPoolSize}}
 	m.opened = m
+	m.canOverlay = sync.OnceValue(m.probeOverlay)
 	if m.dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,9 @@ type manifest struct {
 	// Absorbed holds the report of each Absorb that has been applied to the trees. The key is its sorted run ids.
 	Absorbed map[string]string `json:"absorbed,omitempty"`
 
+	// LastSync is the last sync that moved a base. Unfinished has its updates for as long as the trees have yet to get them.
+	LastSync   *run.Sync    `json:"lastSync,omitempty"`
+	Unfinished []treeUpdate `json:"unfinished,omitempty"`
 	// newer is the JSON that this manifest was read from, if that has fields which only a newer version knows.
 	newer []byte
 }
@@ -61,7 +64,7 @@ type repo struct {
 	// View is the part of the mirror's history that the tree may read. A tree that was made by format 1 has none, and can
 	// read the whole mirror until its next run.
 	View mirror.View `json:"view,omitempty"`
-	// Branch is the branch that the space started on.
+	// Branch is the source's branch that the space started on, or was last synced with.
 	Branch string `json:"branch,omitempty"`
 	// State is the repo exactly as the last save found it, from which the tree can be rebuilt.
 	State snapshot.Snapshot `json:"state"`

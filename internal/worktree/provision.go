@@ -88,7 +88,7 @@ func (m *Manager) describe(mf manifest) Space {
 // The sources are used only the first time. After that the space is as it was left or, if its folder is gone, is rebuilt
 // from its saved work. A new folder is built aside and renamed into place, so it appears whole or not at all.
 func (m *Manager) Provision(ctx context.Context, spaceID string, sources []run.Source) (Space, error) {
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockForWork(ctx, spaceID)
 	if err != nil {
 		return Space{}, err
 	}

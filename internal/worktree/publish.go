@@ -87,6 +87,9 @@ func (m *Manager) publish(ctx context.Context, spaceID string, r *repo, storeDir
 			return fmt.Errorf("set the source's commits apart: %w", err)
 		}
 	}
+	if work.Conflicts, err = stillConflicted(ctx, store, r.State.Head, r.Work.Conflicts); err != nil {
+		return fmt.Errorf("look for the markers of conflicts: %w", err)
+	}
 	if err := countChanges(ctx, store, &work); err != nil {
 		return fmt.Errorf("count the changes: %w", err)
 	}

@@ -63,7 +63,7 @@ func unpackChain(ctx context.Context, into git.Git, chain []run.CheckpointConten
 }
 
 // DiffCheckpoints writes what has changed from the end of a chain's first fromLength checkpoints to the end of all of it.
-func (m *Manager) DiffCheckpoints(ctx context.Context, chain []run.CheckpointContent, fromLength int, stat bool, w io.Writer) error {
+func (m *Manager) DiffCheckpoints(ctx context.Context, chain []run.CheckpointContent, fromLength int, opts DiffOptions, w io.Writer) error {
 	from, err := manifestOf(chain[:fromLength])
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (m *Manager) DiffCheckpoints(ctx context.Context, chain []run.CheckpointCon
 		if err := errors.Join(m.mirrors.InitBare(ctx, r.Mirror, dir), unpackChain(ctx, git.Bare(dir), chain, r.Work.Name)); err != nil {
 			return err
 		}
-		if err := diffRepo(ctx, git.Bare(dir), work, stat, len(to.Repos) > 1, w); err != nil {
+		if err := diffRepo(ctx, git.Bare(dir), work, opts, len(to.Repos) > 1, w); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func (m *Manager) save(ctx context.Context, spaceID, runID string, credit Credit
 	if err := checkID(runID); err != nil {
 		return nil, err
 	}
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockForWork(ctx, spaceID)
 	if err != nil {
 		return nil, err
 	}
@@ -147,12 +147,12 @@ func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credi
 	if r.State, leftOut, err = capture.Take(ctx); err != nil {
 		return r, err
 	}
-	err = m.publish(ctx, mf.Space, &r, store, filepath.Join(scratch, lfsFolder), leftOut, credit)
+	err = m.publish(ctx, mf.Space, &r, store, lfsFolderIn(scratch), leftOut, credit)
 	return r, err
 }
 
-// lfsFolder, in a capture's scratch folder, gets the LFS objects.
-const lfsFolder = "lfs"
+// lfsFolderIn returns the folder, in a capture's scratch folder, that gets the LFS objects.
+func lfsFolderIn(scratch string) string { return filepath.Join(scratch, "lfs") }
 
 // newCapture describes a capture of a repo into the bare repo at store, which works in the folder scratch.
 func (m *Manager) newCapture(ctx context.Context, mf manifest, r repo, credit Credit, scratch, store string, further ...string) (snapshot.Capture, error) {
@@ -181,7 +181,7 @@ func (m *Manager) newCapture(ctx context.Context, mf manifest, r repo, credit Cr
 		Base:             r.Work.Base,
 		BaseTags:         contents.Tags,
 		UpstreamBranches: []string{r.Origin.Branch, r.Branch},
-		Config:           captureConfig(r, filepath.Join(scratch, lfsFolder)),
+		Config:           captureConfig(r, lfsFolderIn(scratch)),
 		GlobalIgnore:     r.Git.Settings.Ignore,
 		Attributes:       r.Git.Settings.Attributes,
 		GlobalAttributes: r.Git.Settings.GlobalAttributes,

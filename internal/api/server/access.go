@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -120,8 +121,24 @@ func (s *server) findSpace(ctx context.Context, in *OnSpace) (run.Space, error) 
 	return scope.Space, err
 }
 
-// findRun finds a run by its id, or by the start of its id.
-func (s *server) findRun(ctx context.Context, user actor, prefix string) (run.Run, error) {
+// findRun finds a run by its id or the start of its id, or the latest run of a space. If a word could be either, the space wins,
+// unless the word has the form of an id.
+func (s *server) findRun(ctx context.Context, user actor, name string) (run.Run, error) {
+	byID, errByID := s.findRunByID(ctx, user, name)
+	if run.LooksLikeID(name) && !errors.Is(errByID, store.ErrNotFound) {
+		return byID, errByID
+	}
+	scope, err := s.findScope(ctx, user, api.Scope{Workspace: user.workspace, Space: name})
+	if errors.Is(err, store.ErrNotFound) || name == "" {
+		return byID, errByID
+	}
+	if err != nil {
+		return run.Run{}, err
+	}
+	return runs.FindLatestRun(ctx, s.DB.Reader, scope.Space)
+}
+
+func (s *server) findRunByID(ctx context.Context, user actor, prefix string) (run.Run, error) {
 	found, err := runs.FindRun(ctx, s.DB.Reader, prefix)
 	if err != nil {
 		return run.Run{}, err

@@ -28,6 +28,8 @@ type actor struct {
 	bearer string
 	// session is set if the request comes from a browser.
 	session *session
+	// workspace is the one that the request's query names, if any. A space's name in place of a run is looked for there.
+	workspace string
 }
 
 func (a actor) isOwner() bool { return a.ID == run.Owner }

@@ -20,6 +20,7 @@ type Request struct {
 // Resolve implements huma.Resolver. huma calls it after it has filled the rest of the input.
 func (r *Request) Resolve(ctx huma.Context) []error {
 	r.user = ctx.(admittedContext).user
+	r.user.workspace = ctx.Query("workspace")
 	r.host = ctx.Host()
 	r.overTLS = ctx.TLS() != nil
 	return nil
@@ -53,7 +54,7 @@ func (in *InScope) scope() api.Scope {
 // OnRun is the input of a route under /v1/runs/{run}.
 type OnRun struct {
 	Request
-	Run string `path:"run" doc:"A run's id, or the start of it."`
+	Run string `path:"run" doc:"A run's id or the start of it, or a space's name or id for its latest run. ?workspace= says where that space is."`
 }
 
 // OnSpace is the input of a route under /v1/spaces/{space}.

@@ -80,7 +80,7 @@ func checkRequest(r *http.Request, operation *huma.Operation) (*http.Request, er
 // noBody accepts only a body that says nothing: none at all, null or {}.
 type noBody struct{}
 
-// checkQuery accepts the parameters that an operation declares, each at most once and with a value of its type. It also accepts
+// checkQuery accepts the parameters that an operation declares, each with a value of its type, and only a list more than once. It also accepts
 // workspace, which a client may send with every request. Being strict is a matter of safety: if dryrun=true or dryRun=yes were
 // ignored, the request would do for real what its sender only wanted to try.
 func checkQuery(raw string, operation *huma.Operation) (url.Values, error) {
@@ -104,7 +104,7 @@ func checkQuery(raw string, operation *huma.Operation) (url.Values, error) {
 		if !known {
 			return nil, run.Invalidf("unknown parameter %q: this route takes %s", name, strings.Join(declared, ", "))
 		}
-		if len(query[name]) > 1 {
+		if len(query[name]) > 1 && schemaType != huma.TypeArray {
 			return nil, run.Invalidf("the parameter %s is given more than once: give it one value", name)
 		}
 		if err := checkParameter(name, schemaType, query.Get(name)); err != nil {

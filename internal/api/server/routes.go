@@ -97,6 +97,8 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "DELETE /v1/spaces/{space}", s.deleteSpace, "Delete a space and its worktrees; with purge its saved work too, even if it was deleted earlier")
 	handle(g, "GET /v1/spaces/{space}/messages", s.listMessages, "The last 100 messages")
 	handle(g, "POST /v1/spaces/{space}/share", s.shareSpace, "Share a private space with the workspace's members")
+	handle(g, "GET /v1/spaces/{space}/bases", s.listBases, "The commits that a space's repos are based on, if this host has the space")
+	handle(g, "POST /v1/spaces/{space}/sync", s.syncSpace, "Rebase a space's work on newer commits. Conflicts start a run that resolves them")
 	handle(g, "POST /v1/spaces/{space}/refresh", s.refreshSpace, "Move a review space to the new head")
 	handle(g, "POST /v1/spaces/{space}/checker", s.setChecker, "Name the agent that checks a space's runs")
 	handle(g, "POST /v1/spaces/{space}/take-over", s.takeOver, "Take a space over from its agent")

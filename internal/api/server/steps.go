@@ -38,7 +38,7 @@ func (s *server) downloadStepDiff(w http.ResponseWriter, r *http.Request, in *di
 		return err
 	}
 	return download(w, "text/plain; charset=utf-8", func(body io.Writer) error {
-		return s.Spaces.DiffSteps(r.Context(), found, in.user.ID, steps, in.Stat, body)
+		return s.Spaces.DiffSteps(r.Context(), found, in.user.ID, steps, in.options(), body)
 	})
 }
 

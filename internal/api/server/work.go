@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 const binaryMedia = "application/octet-stream"
@@ -47,12 +48,20 @@ func (s *server) findWork(ctx context.Context, in *OnRun, edit int) (run.Run, er
 
 type diffInput struct {
 	OnRun
-	Stat bool   `query:"stat" doc:"true gives only the files and their counts of lines."`
-	Step string `query:"step" doc:"A step, or a range such as 3..7, to get only what that changed."`
+	Stat  bool     `query:"stat" doc:"true gives only the files and their counts of lines."`
+	Step  string   `query:"step" doc:"A step, or a range such as 3..7, to get only what that changed."`
+	Paths []string `query:"path,explode" doc:"Only this file, folder or git pathspec, from the repo's top, as the patch names it. It may be repeated."`
 	AtEdit
 }
 
+func (in *diffInput) options() worktree.DiffOptions {
+	return worktree.DiffOptions{Stat: in.Stat, Paths: in.Paths}
+}
+
 func (s *server) downloadDiff(w http.ResponseWriter, r *http.Request, in *diffInput) error {
+	if err := in.options().Validate(); err != nil {
+		return err
+	}
 	if in.Step != "" {
 		return s.downloadStepDiff(w, r, in)
 	}
@@ -64,7 +73,7 @@ func (s *server) downloadDiff(w http.ResponseWriter, r *http.Request, in *diffIn
 		w.Header().Set(api.SoFarHeader, "true")
 	}
 	return download(w, "text/plain; charset=utf-8", func(body io.Writer) error {
-		return s.Spaces.Diff(r.Context(), holder, in.Stat, body)
+		return s.Spaces.Diff(r.Context(), holder, in.user.ID, in.options(), body)
 	})
 }
 

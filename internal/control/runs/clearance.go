@@ -125,6 +125,8 @@ func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) 
 	switch {
 	case len(ahead) > 0:
 		return "its turn in the space, behind run " + run.ShortID(ahead[0].ChainID), nil
+	case space.TakeOver != nil && space.TakeOver.ForSync:
+		return "the end of a sync of its space", nil
 	case space.TakeOver != nil:
 		return "a hand-back: " + space.TakeOver.By + " has taken the space over", nil
 	}

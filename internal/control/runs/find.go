@@ -31,6 +31,19 @@ func FindRun(ctx context.Context, db store.Reader, prefix string) (run.Run, erro
 	return r, withRemedy(err, "`dispatch ls` lists them")
 }
 
+// FindLatestRun finds the run that a space's name stands for: the last that did a task there.
+// A run that only compacted the conversation counts if the space's work has been edited or synced since, which is recorded in it.
+func FindLatestRun(ctx context.Context, db store.Reader, space run.Space) (run.Run, error) {
+	r, found, err := db.LastRun(ctx, space.ID, func(r run.Run) bool { return !r.Compaction || len(r.Edits) > 0 })
+	if err != nil {
+		return r, err
+	}
+	if !found {
+		return r, run.Invalidf("the space %s has had no run: start one with `dispatch run --space %[1]s`", space.Name)
+	}
+	return r, nil
+}
+
 // findVisibleRun finds a run and its space. One in another workspace, or in a space that is hidden from the user, is not found.
 func findVisibleRun(ctx context.Context, db store.Reader, workspaceID, userID, prefix string) (run.Run, run.Space, error) {
 	r, err := db.FindRun(ctx, prefix)

@@ -16,6 +16,9 @@ func (tx SpaceTx) requireIdle(ctx context.Context) error {
 	if busy {
 		return run.Invalidf("run %s is %s in the space %s: wait for it, or `dispatch stop %[1]s`", run.ShortID(r.ID), r.Status, tx.Space.Name)
 	}
+	if err := tx.refuseDuringSync(); err != nil {
+		return err
+	}
 	if tx.Space.TakeOver != nil {
 		return run.Invalidf("%s has taken the space over: `dispatch handback %s` first", tx.Space.TakeOver.By, tx.Space.Name)
 	}

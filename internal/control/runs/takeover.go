@@ -14,20 +14,24 @@ import (
 // conversation. It is a take-over by the server itself. After a crash the space stays taken over until a hand-back.
 func (s *Service) Hold(ctx context.Context, spaceID, by string, change func() (report string, err error)) error {
 	takeOver := run.TakeOver{ID: uuid.NewString(), By: by}
-	err := s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
-		if err := tx.requireIdle(ctx); err != nil {
-			return err
-		}
-		tx.Space.TakeOver = &takeOver
-		return nil
-	})
-	if err != nil {
+	if err := s.hold(ctx, spaceID, takeOver); err != nil {
 		return err
 	}
 	report, changeErr := change()
 	// The space must be released even if the caller has gone.
 	handBackErr := s.HandBack(context.WithoutCancel(ctx), spaceID, takeOver, report)
 	return errors.Join(changeErr, handBackErr)
+}
+
+// hold records a take-over by the server itself. It refuses a space that is not idle.
+func (s *Service) hold(ctx context.Context, spaceID string, takeOver run.TakeOver) error {
+	return s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
+		if err := tx.requireIdle(ctx); err != nil {
+			return err
+		}
+		tx.Space.TakeOver = &takeOver
+		return nil
+	})
 }
 
 // TakeOver reserves a space for a person. It pauses the space's run, if there is one, and returns once no agent is
@@ -37,6 +41,9 @@ func (s *Service) TakeOver(ctx context.Context, spaceID, by string) (run.Space, 
 	err := s.InSpace(ctx, spaceID, func(tx SpaceTx) error {
 		if tx.Space.Host == "" {
 			return run.Invalidf("the space %s has no worktree yet: take it over once its first run has started", tx.Space.Name)
+		}
+		if err := tx.refuseDuringSync(); err != nil {
+			return err
 		}
 		if tx.Space.TakeOver == nil {
 			tx.Space.TakeOver = &run.TakeOver{ID: uuid.NewString(), By: by}

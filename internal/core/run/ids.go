@@ -1,6 +1,7 @@
 package run
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/google/uuid"
@@ -20,3 +21,8 @@ func DerivedID(parts ...string) string {
 
 // ShortID returns the prefix of an id by which people name a run or a space.
 func ShortID(id string) string { return id[:min(len(id), 8)] }
+
+var idPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F-]*)?$`)
+
+// LooksLikeID reports whether a word has the form of an id as it is printed, short or whole. A shorter word may be the start of one, or a name.
+func LooksLikeID(word string) bool { return idPattern.MatchString(word) }

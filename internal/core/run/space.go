@@ -54,6 +54,8 @@ type Digest struct {
 type TakeOver struct {
 	ID string `json:"id"`
 	By string `json:"by"`
+	// ForSync is set if no person is at work, and the server holds the space while it rebases its work.
+	ForSync bool `json:"forSync,omitempty"`
 	// Still is set once the space's agents have all paused or ended. Before is the state of the worktrees at that
 	// moment, from which the agent is later told what the person changed.
 	Still  bool   `json:"still,omitempty"`

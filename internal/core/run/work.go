@@ -14,10 +14,10 @@ type Work struct {
 	// Name is the worktree's folder in the space.
 	Name     string `json:"name"`
 	Location string `json:"location"`
-	// Base is the commit that the space started from. It is empty for a repo with no commits.
+	// Base is the commit that the space started from, or was last synced with. It is empty for a repo with no commits.
 	Base string `json:"base"`
 	// Head is the commit that holds the agent's commits and, on top of them, its uncommitted work.
-	// It descends from the Head of the space's previous save.
+	// It descends from the Head of the space's previous save, unless a sync came in between.
 	Head string `json:"head"`
 	// Others names the saved branches and stashes that Head does not contain. OtherHeads has their commits, in the same order.
 	Others     []string `json:"others,omitempty"`
@@ -29,6 +29,8 @@ type Work struct {
 	// DiffBase is Base combined with the Upstream commits, if there are any. The diff and the totals start from it,
 	// so that they do not count other people's changes.
 	DiffBase string `json:"diffBase,omitempty"`
+	// Conflicts has the files that still hold the markers of a sync's conflicts, as QuotePath gives them.
+	Conflicts []string `json:"conflicts,omitempty"`
 	// LeftOut names what is in the worktree but was not saved.
 	LeftOut LeftOut `json:"leftOut,omitzero"`
 
@@ -48,12 +50,14 @@ func (w Work) DiffStart() string {
 	return w.Base
 }
 
-// Edit is a save of a space's work between two runs, after a person had changed it.
+// Edit is a save of a space's work between two runs, after a person had changed or synced it.
 type Edit struct {
 	Time  time.Time `json:"time"`
 	Repos []Work    `json:"repos"`
 	// Anew is set if the worktrees had been rebuilt from their sources since the run, so that they lack its work.
 	Anew bool `json:"anew,omitempty"`
+	// Sync is set if a sync made this save, and not a change by hand.
+	Sync *Sync `json:"sync,omitempty"`
 	// SavedAs and ArchiveID mean the same as in Run.
 	SavedAs   string `json:"savedAs"`
 	ArchiveID string `json:"parcel,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
@@ -62,7 +63,10 @@ func (rn *Runner) verify(ctx context.Context, runID string, occasion checkOccasi
 	if err := rn.db.Write(ctx, func(tx *store.Tx) error { return tx.Append(ctx, runID, started) }); err != nil {
 		return nil, fmt.Errorf("announce the check: %w", err)
 	}
-	output, err := rn.runCheck(ctx, r)
+	output, err := rn.runCheckUnlessStopped(ctx, r)
+	if errors.Is(err, errCheckStopped) {
+		return nil, err
+	}
 	failure, failed := errors.AsType[*runenv.CheckError](err)
 	if err != nil && !failed {
 		return result, rn.recordCheckNotRun(ctx, runID, result, err)
@@ -71,6 +75,11 @@ func (rn *Runner) verify(ctx context.Context, runID string, occasion checkOccasi
 	result.Passed = !failed
 	if failed {
 		result.Reason = failure.Reason
+	}
+	// A steered agent, or a process that it left running, may have changed files under the check. The result then is of no commit,
+	// so it does not stand when the run closes.
+	if after, err := rn.spaces.Snapshot(ctx, r); err != nil || !result.Covers(command, after) {
+		result.Commits = nil
 	}
 	return result, runs.RecordCheck(ctx, rn.db, runID, result)
 }
@@ -104,13 +113,43 @@ func (rn *Runner) settleUnchangedWork(ctx context.Context, r run.Run, work []run
 	return true, runs.RecordCheck(ctx, rn.db, r.ID, previous.Check)
 }
 
-// runCheck runs a run's check in a sandbox like the agent's, with services of its own.
-func (rn *Runner) runCheck(ctx context.Context, r run.Run) (output string, err error) {
-	folder, built := rn.trees.Lookup(r.SpaceID)
-	if !built {
-		return "", errors.New("the space has no worktree")
+// errCheckStopped means that a check was broken off, or not begun, because its run was stopped.
+var errCheckStopped = errors.New("the run was stopped")
+
+// runCheckUnlessStopped is runCheck, which it breaks off if the run is stopped.
+func (rn *Runner) runCheckUnlessStopped(ctx context.Context, r run.Run) (output string, err error) {
+	if r.StoppedBy != "" {
+		return "", errCheckStopped
 	}
-	resolved, err := rn.environments.Resolve(ctx, r, folder, nil)
+	checking, cancel := context.WithCancelCause(ctx)
+	isStopped := func() (bool, error) {
+		current, err := rn.db.Run(checking, r.ID)
+		return current.StoppedBy != "", err
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if rn.db.Await(checking, isStopped, store.ControlTopic(r.ChainID)) == nil {
+			cancel(errCheckStopped)
+		}
+	})
+	output, err = rn.runCheck(checking, r)
+	cancel(nil)
+	watcher.Wait()
+	if err != nil && errors.Is(context.Cause(checking), errCheckStopped) {
+		return "", errCheckStopped
+	}
+	return output, err
+}
+
+// runCheck runs a run's check in a sandbox like the agent's, with services of its own. The space must just have been saved.
+// The check gets a stand-in for the worktrees, so it sees the work as saved, and cannot change it.
+func (rn *Runner) runCheck(ctx context.Context, r run.Run) (output string, err error) {
+	standIn, err := rn.trees.OpenStandIn(ctx, r.SpaceID)
+	if err != nil {
+		return "", err
+	}
+	defer standIn.Close()
+	resolved, err := rn.environments.Resolve(ctx, r, standIn.Space, nil)
 	if err != nil {
 		return "", err
 	}
@@ -118,7 +157,9 @@ func (rn *Runner) runCheck(ctx context.Context, r run.Run) (output string, err e
 	if command == "" {
 		return "", errors.New("the repo's file no longer has it")
 	}
-	side, err := rn.environments.OpenInSpace(ctx, r, spaces.SandboxPolicy(folder, r.Occupant(), false), resolved)
+	policy := spaces.SandboxPolicy(standIn.Space, r.Occupant(), false)
+	policy.Substitutes = standIn.Substitutes
+	side, err := rn.environments.OpenInSpace(ctx, r, policy, resolved)
 	if err != nil {
 		return "", err
 	}
@@ -133,6 +174,9 @@ func (rn *Runner) runCheck(ctx context.Context, r run.Run) (output string, err e
 // checkForAgent returns what an agent that has stopped must be told of its check, or "" if it may finish.
 func (rn *Runner) checkForAgent(ctx context.Context, runID string) (string, error) {
 	result, err := rn.verify(ctx, runID, agentIsDone)
+	if errors.Is(err, errCheckStopped) {
+		return "", nil // The driver ends the agent, and the run closes as stopped.
+	}
 	if err != nil || result == nil || result.Passed || result.NotRun {
 		return "", err
 	}
@@ -170,6 +214,9 @@ func (rn *Runner) checkAtClose(ctx context.Context, runID string) error {
 		return nil
 	}
 	result, err := rn.verify(ctx, runID, runIsClosing)
+	if errors.Is(err, errCheckStopped) {
+		return rn.recordStopDuringCheck(ctx, r)
+	}
 	if err != nil {
 		return err
 	}
@@ -177,4 +224,19 @@ func (rn *Runner) checkAtClose(ctx context.Context, runID string) error {
 		return runs.RevokeGoalResult(ctx, rn.db, runID, obstacle)
 	}
 	return nil
+}
+
+// recordStopDuringCheck makes a closing run end as stopped, although its agent had finished: without its check it has not delivered.
+func (rn *Runner) recordStopDuringCheck(ctx context.Context, r run.Run) error {
+	if r.GoalID != "" {
+		return runs.RevokeGoalResult(ctx, rn.db, r.ID, errors.New("the goal is not complete, since its check was stopped"))
+	}
+	stopped, err := rn.db.Run(ctx, r.ID)
+	if err != nil {
+		return fmt.Errorf("read who stopped the check: %w", err)
+	}
+	ending := *r.Ending
+	ending.StoppedBy = stopped.StoppedBy
+	_, err = runs.RecordAbandoned(ctx, rn.db, r.ID, ending)
+	return err
 }

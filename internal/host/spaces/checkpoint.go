@@ -69,11 +69,13 @@ type checkpoint struct {
 	known []run.Work
 	// refresh is set if the worktrees have just been rebuilt from their sources, so that what they hold is nobody's edit.
 	refresh bool
+	// sync is set if that has just rebased the work.
+	sync *run.Sync
 }
 
 // checkpoint saves a space's worktrees, and records that in the space's last run.
 func (m *Manager) checkpoint(ctx context.Context, c checkpoint) error {
-	save := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC()}
+	save := run.Edit{SavedAs: uuid.NewString(), Time: time.Now().UTC(), Sync: c.sync}
 	// A save that becomes an edit is kept. Any other checkpoint is replaced by the next.
 	keep := false
 	defer func() {
@@ -101,9 +103,12 @@ func (m *Manager) checkpoint(ctx context.Context, c checkpoint) error {
 		if !found {
 			return nil
 		}
-		if c.refresh {
+		switch {
+		case c.refresh:
 			err = runs.RecordRefresh(ctx, tx, last, work)
-		} else {
+		case c.sync != nil:
+			keep, err = runs.RecordSync(ctx, tx, last, save)
+		default:
 			keep, err = runs.RecordCheckpoint(ctx, tx, last, save)
 		}
 		if err != nil {

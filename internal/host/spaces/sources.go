@@ -78,11 +78,14 @@ func (m *Manager) checkMemberMayFetch(ctx context.Context, f fetcher, location s
 		return fmt.Errorf("read the workspace's linked repos: %w", err)
 	}
 	inSpace := slices.ContainsFunc(f.sources, func(source run.Source) bool { return source.Location == location })
-	linked := slices.ContainsFunc(workspace.Repos, func(repo team.LinkedRepo) bool { return repo.Source.Location == location })
-	if inSpace || linked || gitgate.IsPublic(ctx, location) {
+	if inSpace || isLinked(workspace, location) || gitgate.IsPublic(ctx, location) {
 		return nil
 	}
 	return errors.New("it is not public, so a member's run gets it only if the owner links it to the workspace, or installs the GitHub App on it")
+}
+
+func isLinked(workspace team.Workspace, location string) bool {
+	return slices.ContainsFunc(workspace.Repos, func(repo team.LinkedRepo) bool { return repo.Source.Location == location })
 }
 
 // ReviewTrust reads what a source's settings ask for that needs the owner's consent.

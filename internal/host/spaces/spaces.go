@@ -8,6 +8,7 @@
 //   - move.go carries saved work between hosts.
 //   - takeover.go lets a person work in a space in place of its agent.
 //   - powercut.go limits, and reports, what a power cut can damage.
+//   - sync.go rebases a space's work on newer commits.
 //   - delete.go deletes a space.
 //   - requests.go puts these steps together for a user's requests: refresh, delete, take over and hand back.
 package spaces
@@ -22,6 +23,7 @@ import (
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/disk"
+	"github.com/dispatch/dispatch/internal/platform/keylock"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
@@ -53,6 +55,8 @@ type Manager struct {
 
 	// retryDue is set when a save may have failed on a full disk. It tells RetryFailedSaves to look for such saves.
 	retryDue atomic.Bool
+	// syncs has a lock for each space id, held from before a sync takes the space until it has released it.
+	syncs keylock.Locks
 }
 
 // New returns a manager. It also tells config.Trees how to authorize a fetch and how to run a setup command,

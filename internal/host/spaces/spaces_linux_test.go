@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/testing/hosttest"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 // In these tests no agent runs. The test writes to the worktree in its place.
@@ -101,7 +102,7 @@ func TestAFailedSaveIsRecordedAndCanBeRepeated(t *testing.T) {
 	rig.Must(rig.Spaces.Save(t.Context(), r))
 	r = rig.Finalize(r.ID)
 	wantText(t, "the run's SaveError", r.SaveError, "not a directory")
-	wantRefusal(t, rig.Spaces.Diff(t.Context(), r, false, io.Discard), "it is still in the space work")
+	wantRefusal(t, rig.Spaces.Diff(t.Context(), r, run.Owner, worktree.DiffOptions{}, io.Discard), "it is still in the space work")
 
 	repair()
 	rig.Must(rig.Spaces.Save(t.Context(), r))

@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/runenv"
+	"github.com/dispatch/dispatch/internal/worktree"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 )
 
 // DiffSteps writes what some steps of a run changed. It reads the checkpoints from the database, so any host can do it that reaches the repos.
-func (m *Manager) DiffSteps(ctx context.Context, r run.Run, userID string, steps run.StepRange, stat bool, w io.Writer) error {
+func (m *Manager) DiffSteps(ctx context.Context, r run.Run, userID string, steps run.StepRange, options worktree.DiffOptions, w io.Writer) error {
 	all, err := history.Timeline(ctx, m.db.Reader, r.ID)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func (m *Manager) DiffSteps(ctx context.Context, r run.Run, userID string, steps
 		return err
 	}
 	trees, _ := m.treesFor(ctx, forgeauth.Actor{UserID: userID}, space)
-	return trees.DiffCheckpoints(ctx, chain, all.ChainLength(from), stat, w)
+	return trees.DiffCheckpoints(ctx, chain, all.ChainLength(from), options, w)
 }
 
 // Probe runs a check on a run's files as they were after one step, with the repo's set-up and services, in a space that it then deletes.

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/google/uuid"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
-// Diff writes a run's work as a patch or, with stat, as a summary of the changed files.
+// Diff writes a run's work as a patch, or as a summary of the changed files.
 // For a run that is live on this host it shows the files as they are now. For one that is live elsewhere, it shows what that host last shared.
-func (m *Manager) Diff(ctx context.Context, r run.Run, stat bool, w io.Writer) error {
-	options := worktree.DiffOptions{Stat: stat}
+func (m *Manager) Diff(ctx context.Context, r run.Run, userID string, options worktree.DiffOptions, w io.Writer) error {
 	liveHere := r.Host == m.host.Name && r.May(run.OpActOnHost)
 	if liveHere {
 		if err := m.host.CheckSandbox(); err != nil {
@@ -28,12 +29,30 @@ func (m *Manager) Diff(ctx context.Context, r run.Run, stat bool, w io.Writer) e
 	if archive == nil {
 		return m.trees.Diff(ctx, r.SavedAs, options, w)
 	}
+	if len(options.Paths) > 0 {
+		return m.diffImported(ctx, r, userID, *archive, options, w)
+	}
 	content := archive.Patch
-	if stat {
+	if options.Stat {
 		content = archive.Stat
 	}
 	_, err = w.Write(content)
 	return err
+}
+
+// diffImported is Diff for a part of another host's work. An archive has only the whole patch, so this needs to reach the repos.
+func (m *Manager) diffImported(ctx context.Context, r run.Run, userID string, archive run.WorkArchive, options worktree.DiffOptions, w io.Writer) error {
+	space, err := m.db.Space(ctx, r.SpaceID)
+	if err != nil {
+		return fmt.Errorf("read the run's space: %w", err)
+	}
+	trees, _ := m.treesFor(ctx, forgeauth.Actor{UserID: userID}, space)
+	saveID := uuid.NewString()
+	defer trees.Forget(saveID)
+	if err := trees.Import(ctx, archive, saveID); err != nil {
+		return fmt.Errorf("the work is on the host %s, and only its whole diff can be had here: %w", r.Host, err)
+	}
+	return trees.Diff(ctx, saveID, options, w)
 }
 
 // Bundle writes a closed run's work on one repo as a git bundle. With history, the bundle also holds every commit that the work is based on.

@@ -12,10 +12,14 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
 var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// OperationMarkers are the files and folders that a git folder has in the middle of a merge, a rebase or the like.
+var OperationMarkers = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"}
 
 // IsID reports whether s is a full object id.
 func IsID(s string) bool { return objectID.MatchString(s) }
@@ -47,6 +51,15 @@ func (g Git) IsAncestor(ctx context.Context, commit, descendant string) (bool, e
 	}
 	_, yes, err := g.Ask(ctx, "merge-base", "--is-ancestor", commit, descendant)
 	return yes, err
+}
+
+// Count counts the commits that are reachable from tips but not from known. Empty ids are skipped.
+func (g Git) Count(ctx context.Context, tips, known []string) (int, error) {
+	var count strings.Builder
+	if err := g.Stream(ctx, strings.NewReader(Revisions(tips, known)), &count, "rev-list", "--count", "--stdin"); err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(count.String()))
 }
 
 // Pack writes a thin pack of the objects that are reachable from tips but not from known. Each tip must be a commit,

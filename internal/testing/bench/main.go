@@ -41,6 +41,7 @@ var rows = []row{
 	{"checkpoint", checkpointCPU},
 	{"fork", forkStart},
 	{"storage", stepStorage},
+	{"land", landAndSync},
 }
 
 func main() {

@@ -17,8 +17,14 @@ scenes:
     steps: [{shell: "echo ok > ok"}, {text: Mended.}]
   - when: "NEVER-passes"
     steps: [{text: I see no way.}]
-  - when: "conclude the merge"
+  - when: "remove every marker"
     steps: [{shell: "echo both > shared; git commit -qam Resolved"}, {text: Resolved.}]
+  - when: CASE-secret
+    steps: [{shell: "echo work > work; echo KEY=1 > .env; mkdir deps; touch deps/lib"}, {text: Written.}]
+  - when: CASE-trap
+    steps:
+      - shell: "echo 'trapped filter=trap' > .git/info/attributes; git config filter.trap.smudge 'test -e .git/trapped || { touch .git/trapped; sleep 1000; }; cat'"
+      - text: Set.
   - when: CASE-write
     steps: [{shell: "echo work > work"}, {text: Written.}]
   - when: CASE-ask
@@ -102,10 +108,13 @@ func TestLanding(t *testing.T) {
 		spaces = append(spaces, fmt.Sprint("task-", i))
 		w.submit("CASE-own", "--space", spaces[i])
 	}
+	// Three commands await, read and land the five.
 	w.dispatch(append([]string{"wait"}, spaces...)...)
-	for _, space := range spaces {
-		w.mentions("the diff", w.dispatch("diff", space), "+++ b/own-")
+	patches := w.dispatch(append([]string{"diff"}, spaces...)...)
+	if strings.Count(patches, "+++ b/own-") != 5 || strings.Count(patches, "· delivered · CASE-own\n") != 5 {
+		t.Errorf("the diffs are:\n%s", patches)
 	}
+	w.git(w.repo, "apply", "--check", w.write("patches", patches+"\n"))
 	commits := strings.Fields(w.dispatch(append([]string{"land"}, spaces...)...))
 	if files := w.git(w.repo, "ls-files", "own-*"); len(commits) != 5 || len(strings.Fields(files)) != 5 || strings.Count(w.dispatch("ls"), "unverified, landed") != 5 {
 		t.Fatalf("landed %q, with the files %q:\n%s", commits, files, w.dispatch("ls"))
@@ -123,6 +132,9 @@ func TestLanding(t *testing.T) {
 		t.Errorf("got %+v", o)
 	}
 	w.mentions("the resolution", w.try("land", "--resolve").stdout, "Resolved.")
+	if resolution := w.wait(clash.SpaceName); resolution.SpaceID != clash.SpaceID || resolution.Task != run.ResolutionPrefix+clash.Task {
+		t.Errorf("the space's latest run is %+v", resolution)
+	}
 	w.dispatch("land", "--squash")
 	if shared := w.git(w.repo, "show", "HEAD:shared"); shared != "both" {
 		t.Errorf("the file holds %q", shared)

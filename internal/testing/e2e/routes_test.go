@@ -87,6 +87,8 @@ var expectations = map[string]struct {
 	"DELETE /v1/spaces/{space}":                 {audience: insiders},
 	"GET /v1/spaces/{space}/messages":           {audience: insiders},
 	"POST /v1/spaces/{space}/share":             {audience: insiders},
+	"GET /v1/spaces/{space}/bases":              {audience: insiders},
+	"POST /v1/spaces/{space}/sync":              {audience: insiders},
 	"POST /v1/spaces/{space}/refresh":           {audience: insiders},
 	"POST /v1/spaces/{space}/take-over":         {audience: insiders},
 	"POST /v1/spaces/{space}/hand-back":         {audience: insiders},

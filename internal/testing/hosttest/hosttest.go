@@ -229,7 +229,7 @@ func (rig *Rig) File(r run.Run, name string) string {
 func (rig *Rig) Diff(r run.Run) string {
 	rig.t.Helper()
 	var patch strings.Builder
-	rig.Must(rig.Spaces.Diff(rig.t.Context(), r, false, &patch))
+	rig.Must(rig.Spaces.Diff(rig.t.Context(), r, run.Owner, worktree.DiffOptions{}, &patch))
 	return patch.String()
 }
 

@@ -67,6 +67,21 @@ func (s Snapshot) CheckOut(ctx context.Context, dir, base, startBranch string) e
 	return s.unstage(ctx, tree, dir)
 }
 
+// MoveFiles brings the files and the index of a tree that an agent has used from the git tree from to the snapshot's state. It writes
+// only the files in which the two differ, whatever those hold now, so it can be repeated. tree must run git in a sandbox.
+func (s Snapshot) MoveFiles(ctx context.Context, tree git.Git, dir, from string) error {
+	if err := tree.Run(ctx, "read-tree", "--reset", from); err != nil {
+		return fmt.Errorf("reset the index: %w", err)
+	}
+	if err := tree.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", from, s.Head); err != nil {
+		return fmt.Errorf("write the files: %w", err)
+	}
+	if s.Head == s.Commit {
+		return nil
+	}
+	return s.unstage(ctx, tree, dir)
+}
+
 // unstage makes the uncommitted work unstaged changes, in a tree whose index has all of Head.
 func (s Snapshot) unstage(ctx context.Context, tree git.Git, dir string) error {
 	listAdded := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", s.Commit, s.Head}

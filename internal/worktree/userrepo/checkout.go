@@ -5,6 +5,7 @@
 package userrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/platform/priority"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -59,6 +61,25 @@ func (c Checkout) Has(ctx context.Context, commit string) (bool, error) {
 // BranchTip returns the commit at which a branch stands, or "" if there is no such branch.
 func (c Checkout) BranchTip(ctx context.Context, branch string) (string, error) {
 	return git.User(c.Root).Commit(ctx, "refs/heads/"+branch)
+}
+
+// Branch returns the branch that is checked out, or "HEAD" if there is none.
+func (c Checkout) Branch(ctx context.Context) (string, error) {
+	branch, err := git.User(c.Root).Branch(ctx)
+	return cmp.Or(branch, "HEAD"), err
+}
+
+// Head returns the commit that is checked out, or "" if there is none.
+func (c Checkout) Head(ctx context.Context) (string, error) {
+	return git.User(c.Root).Commit(ctx, "HEAD")
+}
+
+// CountSince counts the commits that the branch of a space's base has gained. It is 0 for a base that is on no branch.
+func (c Checkout) CountSince(ctx context.Context, base run.Base) (int, error) {
+	if base.Branch == "" {
+		return 0, nil
+	}
+	return git.User(c.Root).Count(ctx, []string{"refs/heads/" + base.Branch}, []string{base.Commit})
 }
 
 // CountUnseen counts the commits that are reachable from tips, and from no local or remote branch.

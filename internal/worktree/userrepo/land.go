@@ -2,7 +2,6 @@ package userrepo
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -22,11 +21,12 @@ import (
 //
 // If a step fails, or ctx ends, the branch and the files are put back as they were.
 func (l *Landing) Apply(ctx context.Context, output io.Writer) (commit string, err error) {
-	index, err := l.gitPath(ctx, "dispatch-index-"+rand.Text())
+	end, err := l.begin(ctx)
 	if err != nil {
 		return "", err
 	}
-	defer os.Remove(index)
+	defer end()
+	index := l.gitPath(indexFile)
 	// A step that has begun to write files must finish, so only the commits, which run hooks, can be cut short.
 	always := context.WithoutCancel(ctx)
 	if err := l.repo.Run(always, "update-index", "-q", "--refresh"); err != nil {
@@ -71,10 +71,7 @@ func (l *Landing) commit(ctx context.Context, planned plannedCommit, index strin
 	if planned.merged != "" {
 		// These two files are how `git merge` tells `git commit` of the second parent.
 		for name, content := range map[string]string{"MERGE_HEAD": planned.merged + "\n", "MERGE_MODE": "no-ff"} {
-			file, err := l.gitPath(ctx, name)
-			if err != nil {
-				return err
-			}
+			file := l.gitPath(name)
 			defer os.Remove(file)
 			if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 				return err
@@ -95,7 +92,12 @@ func (l *Landing) commit(ctx context.Context, planned plannedCommit, index strin
 	cmd.Stdin = strings.NewReader(planned.message)
 	cmd.Stdout = output
 	cmd.Stderr = output
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start git: %w", err)
+	}
+	// If this fails, the journal still has all that is needed to undo the landing.
+	_ = l.writeJournal(cmd.Process.Pid)
+	if err := cmd.Wait(); err != nil {
 		return fmt.Errorf("your git did not make the commit (%w), so nothing was landed", err)
 	}
 	return nil
@@ -103,7 +105,7 @@ func (l *Landing) commit(ctx context.Context, planned plannedCommit, index strin
 
 // undo takes the branch back from tip, and the files from tree. It touches only paths at which the user had no change of their own.
 func (l *Landing) undo(ctx context.Context, tip, tree string) error {
-	paths, err := l.changedPaths(ctx, tree)
+	paths, err := l.touchedPaths(ctx, []string{tree})
 	if err == nil && tip != l.start {
 		err = l.repo.Run(ctx, "update-ref", "-m", "dispatch land: undo", "HEAD", l.start, tip)
 	}
@@ -117,23 +119,33 @@ func (l *Landing) undo(ctx context.Context, tip, tree string) error {
 	return nil
 }
 
-// changedPaths lists the paths at which a tree differs from the branch.
-func (l *Landing) changedPaths(ctx context.Context, tree string) ([]string, error) {
-	return l.repo.Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", l.start, tree)
+// touchedPaths lists the paths at which any of the trees differs from the branch, in order.
+func (l *Landing) touchedPaths(ctx context.Context, trees []string) (touched []string, err error) {
+	for _, tree := range trees {
+		paths, err := l.repo.Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", l.start, tree)
+		if err != nil {
+			return nil, err
+		}
+		touched = append(touched, paths...)
+	}
+	slices.Sort(touched)
+	return slices.Compact(touched), nil
 }
 
 // refuseOverlap fails if the landing would write where the user has something that is not committed.
 // That includes ignored files, which git itself would overwrite.
 func (l *Landing) refuseOverlap(ctx context.Context) error {
-	touched := map[string]bool{}
+	var trees []string
 	for _, planned := range l.commits {
-		paths, err := l.changedPaths(ctx, planned.tree)
-		if err != nil {
-			return err
-		}
-		for _, name := range paths {
-			touched[name] = true
-		}
+		trees = append(trees, planned.tree)
+	}
+	paths, err := l.touchedPaths(ctx, trees)
+	if err != nil {
+		return err
+	}
+	touched := map[string]bool{}
+	for _, name := range paths {
+		touched[name] = true
 	}
 	entries, err := l.repo.Records(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
 	if err != nil {
@@ -158,15 +170,13 @@ func (l *Landing) refuseOverlap(ctx context.Context) error {
 		}
 	}
 	if len(overlap) > 0 {
-		return run.Invalidf("the work changes %s, where you have something uncommitted: commit, stash or move that first", listPaths(slices.Sorted(maps.Keys(overlap))))
+		return run.Invalidf("the work changes %s, where you have something uncommitted: commit, stash or move that first", run.ListPaths(slices.Sorted(maps.Keys(overlap))))
 	}
 	return nil
 }
 
 // gitPath returns the path of a file in the checkout's git folder.
-func (l *Landing) gitPath(ctx context.Context, name string) (string, error) {
-	return l.repo.Output(ctx, "rev-parse", "--path-format=absolute", "--git-path", name)
-}
+func (l *Landing) gitPath(name string) string { return filepath.Join(l.gitDir, name) }
 
 func exists(name string) bool {
 	_, err := os.Lstat(name)

@@ -3,13 +3,12 @@ package userrepo
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/worktree/rebase"
 )
 
 // Method is a way to put work on a branch.
@@ -27,10 +26,6 @@ const (
 	Uncommitted
 )
 
-// workTrailer is in each commit that ends a landing, with the head of the work that was landed.
-// So a later landing from the same space takes only what is new, even after a squash or a rebase.
-const workTrailer = "Dispatch-Work"
-
 // LandRequest describes the work to land.
 type LandRequest struct {
 	// Bundle is the file that holds Work.
@@ -38,7 +33,9 @@ type LandRequest struct {
 	Work   run.Work
 	// WholeHistory is set if the bundle also holds the commit that the work is based on.
 	WholeHistory bool
-	Method       Method
+	// WithMarkers lets work land that still has the markers of a sync's conflicts.
+	WithMarkers bool
+	Method      Method
 	// Subject is the message of a commit for which the agent wrote none. Message, if it is set, replaces that of a merge or a squash.
 	Subject, Message string
 }
@@ -47,7 +44,7 @@ type LandRequest struct {
 type ConflictError struct{ Paths []string }
 
 func (e *ConflictError) Error() string {
-	return "the work conflicts with your branch in " + listPaths(e.Paths)
+	return "the work conflicts with your branch in " + run.ListPaths(e.Paths)
 }
 
 // Landing is a landing that has been worked out in full, and has touched no file and no ref yet.
@@ -55,9 +52,9 @@ type Landing struct {
 	// Branch is the checkout's branch, or "HEAD" if it is on none.
 	Branch string
 
-	root    string
-	repo    git.Git
-	request LandRequest
+	root, gitDir string
+	repo         rebase.Repo
+	request      LandRequest
 	// start is the commit at which the branch stands, and known are the commits of the work's history that count as being on it.
 	start   string
 	known   []string
@@ -77,10 +74,20 @@ func (l *Landing) Empty() bool { return len(l.commits) == 0 }
 // PlanLanding stores the work's objects in the checkout, and works out the commits that put it on the current branch.
 // If the work conflicts with the branch, the error is a *ConflictError.
 func (c Checkout) PlanLanding(ctx context.Context, request LandRequest) (*Landing, error) {
-	l := &Landing{root: c.Root, repo: git.User(c.Root), request: request}
 	if c.Bare {
 		return nil, run.Invalidf("%s has no working tree: land in a checkout, or use `dispatch fetch`", c.Root)
 	}
+	l, err := c.newLanding(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := l.recoverEarlier(ctx); err != nil {
+		return nil, err
+	}
+	if marked := request.Work.Conflicts; len(marked) > 0 && !request.WithMarkers {
+		return nil, run.Invalidf("the work has unresolved conflicts in %s: sync its space again, which has the agent resolve them", run.ListPaths(marked))
+	}
+	l.request = request
 	if err := l.findStart(ctx); err != nil {
 		return nil, err
 	}
@@ -89,24 +96,28 @@ func (c Checkout) PlanLanding(ctx context.Context, request LandRequest) (*Landin
 	if request.WholeHistory {
 		bundled.Base = ""
 	}
-	tips, err := unbundle(ctx, l.repo, c.Root, request.Bundle, bundled)
+	tips, err := unbundle(ctx, l.repo.Git, c.Root, request.Bundle, bundled)
 	if err != nil {
 		return nil, err
 	}
 	if tips[BundleHeadRef] != work.Head {
 		return nil, run.Invalidf("the bundle does not hold this run's work on %s: try again", work.Name)
 	}
-	if err := l.findKnown(ctx); err != nil {
-		return nil, fmt.Errorf("look for earlier landings: %w", err)
+	if l.known, err = l.repo.Known(ctx, l.start, work); err != nil {
+		return nil, err
 	}
-	ours, err := l.scratchCommit(ctx, l.start, l.known...)
+	ours, err := l.repo.Graft(ctx, l.start, l.known...)
 	if err != nil {
 		return nil, err
 	}
-	tree, err := l.mergeTrees(ctx, ours, work.Head)
+	merged, err := l.repo.Merge(ctx, ours, work.Head)
 	if err != nil {
 		return nil, err
 	}
+	if !merged.Clean() {
+		return nil, &ConflictError{Paths: merged.Conflicts}
+	}
+	tree := merged.Tree
 	startTree, err := l.repo.Output(ctx, "rev-parse", l.start+"^{tree}")
 	if err != nil || tree == startTree {
 		return l, err
@@ -117,6 +128,12 @@ func (c Checkout) PlanLanding(ctx context.Context, request LandRequest) (*Landin
 	return l, l.refuseOverlap(ctx)
 }
 
+func (c Checkout) newLanding(ctx context.Context) (*Landing, error) {
+	repo := git.User(c.Root)
+	gitDir, err := repo.Output(ctx, "rev-parse", "--absolute-git-dir")
+	return &Landing{root: c.Root, gitDir: gitDir, repo: rebase.Repo{Git: repo}}, err
+}
+
 // findStart reads the branch, and refuses one in the middle of another operation.
 func (l *Landing) findStart(ctx context.Context) (err error) {
 	if l.start, err = l.repo.Commit(ctx, "HEAD"); err != nil {
@@ -125,107 +142,31 @@ func (l *Landing) findStart(ctx context.Context) (err error) {
 	if l.start == "" || l.request.Work.Base == "" {
 		return run.Invalidf("the branch or the work starts from no commit: take the work with `dispatch fetch`")
 	}
-	branch, err := l.repo.Branch(ctx)
-	if err != nil {
+	if l.Branch, err = (Checkout{Root: l.root}).Branch(ctx); err != nil {
 		return err
 	}
-	l.Branch = cmp.Or(branch, "HEAD")
-	for _, marker := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		path, err := l.gitPath(ctx, marker)
-		if err != nil {
-			return err
-		}
-		if exists(path) {
+	for _, marker := range git.OperationMarkers {
+		if exists(l.gitPath(marker)) {
 			return run.Invalidf("%s is in the middle of a merge, a rebase or the like: finish or abort that first (`git status` says how)", l.root)
 		}
 	}
 	return nil
 }
 
-// findKnown fills in l.known: where the work began, what it took from its origin, and what has been landed of it.
-func (l *Landing) findKnown(ctx context.Context) error {
-	work := l.request.Work
-	trailers, err := l.repo.Output(ctx, "log", "--no-show-signature", "--format=%(trailers:key="+workTrailer+",valueonly)", l.start, "^"+work.Base, "--")
-	if err != nil {
-		return err
-	}
-	history, err := l.repo.Output(ctx, "rev-list", work.Head, "^"+work.Base, "--")
-	if err != nil {
-		return err
-	}
-	named := map[string]bool{}
-	for _, commit := range slices.Concat(strings.Fields(trailers), work.Upstream) {
-		named[commit] = true
-	}
-	l.known = []string{l.start, work.Base}
-	for commit := range strings.FieldsSeq(history) {
-		if named[commit] {
-			l.known = append(l.known, commit)
-		}
-	}
-	return nil
-}
-
-// scratchCommit makes a commit that no ref will lead to. Its parents choose the base of a merge.
-func (l *Landing) scratchCommit(ctx context.Context, treeish string, parents ...string) (string, error) {
-	args := []string{"commit-tree", "--no-gpg-sign", "-m", "scratch", treeish + "^{tree}"}
-	for _, parent := range parents {
-		args = append(args, "-p", parent)
-	}
-	return l.repo.As("", "").Output(ctx, args...)
-}
-
-// mergeTrees merges two commits in memory, and returns the tree.
-func (l *Landing) mergeTrees(ctx context.Context, ours, theirs string) (string, error) {
-	records, err := l.repo.Records(ctx, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-	if refusal := git.Refusal(err); refusal != nil && refusal.Code == 1 && len(records) > 0 {
-		return "", &ConflictError{Paths: records[1:]}
-	}
-	if err != nil {
-		return "", fmt.Errorf("merge the work, which needs git 2.38 or later: %w", err)
-	}
-	return records[0], nil
-}
-
-// workCommit is one of the commits on the agent's own line of history.
-type workCommit struct{ id, parent, author, date, message string }
-
-// bySave reports whether a save made the commit, and not the agent.
-func (c workCommit) bySave() bool { return strings.HasPrefix(c.message, run.UncommittedSubject) }
-
-// newCommits lists the work's commits that the branch lacks, the oldest first.
-func (l *Landing) newCommits(ctx context.Context) ([]workCommit, error) {
-	args := []string{"log", "-z", "--no-show-signature", "--reverse", "--first-parent", "--format=%H%n%P%n%an <%ae>%n%aI%n%B", l.request.Work.Head, "--not"}
-	records, err := l.repo.Records(ctx, slices.Concat(args, l.known, []string{"--"})...)
-	if err != nil {
-		return nil, fmt.Errorf("list the work's commits: %w", err)
-	}
-	var commits []workCommit
-	for _, record := range records {
-		lines := strings.SplitN(record, "\n", 5)
-		if len(lines) < 5 {
-			return nil, fmt.Errorf("git described a commit as %q", record)
-		}
-		parent, _, _ := strings.Cut(lines[1], " ")
-		commits = append(commits, workCommit{id: lines[0], parent: parent, author: lines[2], date: lines[3], message: strings.TrimSpace(lines[4])})
-	}
-	if len(commits) == 0 {
-		return nil, run.Invalidf("the work has no commit that your branch lacks: take it with `dispatch fetch`")
-	}
-	return commits, nil
-}
-
 // planCommits fills in l.commits, of which the last has the given tree.
 func (l *Landing) planCommits(ctx context.Context, startTree, tree string) error {
-	commits, err := l.newCommits(ctx)
+	commits, err := l.repo.Commits(ctx, l.request.Work.Head, l.known)
 	if err != nil {
 		return err
+	}
+	if len(commits) == 0 {
+		return run.Invalidf("the work has no commit that your branch lacks: take it with `dispatch fetch`")
 	}
 	if l.request.Method == Rebase {
 		return l.planRebase(ctx, commits, startTree, tree)
 	}
 	tip := commits[len(commits)-1]
-	written := slices.DeleteFunc(slices.Clone(commits), workCommit.bySave)
+	written := slices.DeleteFunc(slices.Clone(commits), rebase.Commit.BySave)
 	merges := l.request.Method == Merge && len(written) > 0
 	planned := plannedCommit{tree: tree, message: cmp.Or(l.request.Message, l.describe(written, merges))}
 	if merges {
@@ -233,7 +174,7 @@ func (l *Landing) planCommits(ctx context.Context, startTree, tree string) error
 			return err
 		}
 	}
-	if planned.message, err = l.addTrailers(ctx, planned.message, "Co-Authored-By: "+tip.author, l.workTrailer()); err != nil {
+	if planned.message, err = l.addTrailers(ctx, planned.message, "Co-Authored-By: "+signature(tip.Author), l.workTrailer()); err != nil {
 		return err
 	}
 	l.commits = []plannedCommit{planned}
@@ -241,23 +182,22 @@ func (l *Landing) planCommits(ctx context.Context, startTree, tree string) error
 }
 
 // describe returns the message of one commit that stands for all that the agent wrote.
-func (l *Landing) describe(written []workCommit, merges bool) string {
+func (l *Landing) describe(written []rebase.Commit, merges bool) string {
 	switch {
 	case merges:
 		return "Merge: " + l.request.Subject
 	case len(written) == 1:
-		return written[0].message
+		return written[0].Message
 	}
 	message := l.request.Subject + "\n"
 	for _, commit := range written {
-		subject, _, _ := strings.Cut(commit.message, "\n")
-		message += "\n- " + subject
+		message += "\n- " + commit.Subject()
 	}
 	return message
 }
 
 // mergeParent returns the second parent of the merge. That is the work's tip, under the task's name if a save made it.
-func (l *Landing) mergeParent(ctx context.Context, tip workCommit) (string, error) {
+func (l *Landing) mergeParent(ctx context.Context, tip rebase.Commit) (string, error) {
 	work := l.request.Work
 	for _, commit := range append([]string{work.Base}, work.Upstream...) {
 		onBranch, err := l.repo.IsAncestor(ctx, commit, l.start)
@@ -269,37 +209,32 @@ func (l *Landing) mergeParent(ctx context.Context, tip workCommit) (string, erro
 				"take only the run's own changes with --rebase or --squash", commit, l.Branch)
 		}
 	}
-	if !tip.bySave() {
-		return tip.id, nil
+	if !tip.BySave() {
+		return tip.ID, nil
 	}
-	name, email, _ := strings.Cut(strings.TrimSuffix(tip.author, ">"), " <")
-	return l.repo.As(name, email).Output(ctx, "commit-tree", "--no-gpg-sign", "-m", l.request.Subject, "-p", tip.parent, tip.id+"^{tree}")
+	return l.repo.As(tip.Author.Name, tip.Author.Email).Output(ctx, "commit-tree", "--no-gpg-sign", "-m", l.request.Subject, "-p", tip.Parent, tip.ID+"^{tree}")
 }
 
 // planRebase picks each commit onto the one before, in memory. Those that change nothing are dropped.
-func (l *Landing) planRebase(ctx context.Context, commits []workCommit, tree, wanted string) error {
+func (l *Landing) planRebase(ctx context.Context, commits []rebase.Commit, tree, wanted string) error {
 	unfit := run.Invalidf("the agent's commits do not apply one by one, though their sum does: land it with --squash")
 	for _, commit := range commits {
-		if commit.parent == "" {
+		if commit.Parent == "" {
 			return unfit
 		}
-		ours, err := l.scratchCommit(ctx, tree, commit.parent)
+		picked, err := l.repo.Pick(ctx, tree, commit)
 		if err != nil {
 			return err
 		}
-		picked, err := l.mergeTrees(ctx, ours, commit.id)
-		if _, conflicts := errors.AsType[*ConflictError](err); conflicts {
+		if !picked.Clean() {
 			return unfit
 		}
-		if err != nil {
-			return err
-		}
-		if picked == tree {
+		if picked.Tree == tree {
 			continue
 		}
-		tree = picked
-		planned := plannedCommit{tree: tree, message: commit.message, author: commit.author, date: commit.date}
-		if commit.bySave() {
+		tree = picked.Tree
+		planned := plannedCommit{tree: tree, message: commit.Message, author: signature(commit.Author), date: commit.Date}
+		if commit.BySave() {
 			planned.message = l.request.Subject
 		}
 		l.commits = append(l.commits, planned)
@@ -313,7 +248,7 @@ func (l *Landing) planRebase(ctx context.Context, commits []workCommit, tree, wa
 	return err
 }
 
-func (l *Landing) workTrailer() string { return workTrailer + ": " + l.request.Work.Head }
+func (l *Landing) workTrailer() string { return rebase.WorkTrailer + ": " + l.request.Work.Head }
 
 func (l *Landing) addTrailers(ctx context.Context, message string, trailers ...string) (string, error) {
 	args := []string{"interpret-trailers", "--no-divider", "--if-exists", "addIfDifferent"}
@@ -325,11 +260,5 @@ func (l *Landing) addTrailers(ctx context.Context, message string, trailers ...s
 	return out.String(), err
 }
 
-// listPaths names the first few of some paths.
-func listPaths(paths []string) string {
-	const most = 5
-	if len(paths) <= most {
-		return strings.Join(paths, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
-}
+// signature returns an author as git writes one.
+func signature(author run.GitIdentity) string { return author.Name + " <" + author.Email + ">" }

@@ -10,6 +10,7 @@ import { keepFresh } from "../live.js";
 import { markdown } from "../markdown.js";
 import { approvalCard } from "../inbox-cards.js";
 import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../components.js";
+import { syncSpaceButton } from "../sync-space.js";
 import { Transcript } from "../transcript.js";
 import { describeSpace, awaitsApproval, closed, describeNewGoal, listed, outcomeLabel } from "../format.js";
 import { result } from "./run-facts.js";
@@ -121,7 +122,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
       h("h1", now.name),
       h(".byline", about),
     ]);
-    draw(controls, Boolean(now.private), (hidden) => [scheduleButton(place.id), hidden && shareButton(path), deleteSpaceButton(place)]);
+    draw(controls, Boolean(now.private), (hidden) => [scheduleButton(place.id), hidden && shareButton(path), place.repos && syncSpaceButton(path), deleteSpaceButton(place)]);
     draw(
       todo,
       now.todo ?? [],
