@@ -66,3 +66,4 @@ test-tools: go
 	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium
 	@scripts/tools temporal promtool gitea
 	@scripts/install-agents
+	@scripts/install-github-api

@@ -56,6 +56,7 @@ type Client interface {
 
 	PullRequest(ctx context.Context, number int) (PullRequest, error)
 	// FindPullRequest returns the newest pull request from a branch, in any state. It reports false if there is none.
+	// Here and in OpenPullRequest, a branch that names no repo is one of the client's.
 	FindPullRequest(ctx context.Context, head Branch) (PullRequest, bool, error)
 	OpenPullRequest(ctx context.Context, request NewPullRequest) (PullRequest, error)
 	// SetDescription replaces a pull request's body.

@@ -30,11 +30,10 @@ func (c *client) Checks(ctx context.Context, commit string) ([]forge.Check, erro
 	}
 	slices.SortFunc(statuses, func(a, b *sdk.Status) int { return cmp.Compare(a.ID, b.ID) })
 	var checks []forge.Check
-	for _, status := range statuses {
-		checks = slices.DeleteFunc(checks, func(earlier forge.Check) bool { return earlier.Name == status.Context })
+	for _, status := range rest.KeepLast(statuses, func(status *sdk.Status) string { return status.Context }) {
 		checks = append(checks, forge.Check{
 			// A status's id counts from one for each commit.
-			ID:      commit + "/" + formatID(status.ID),
+			ID:      commit + "/" + rest.FormatID(status.ID),
 			Name:    status.Context,
 			State:   stateOf(status.State),
 			Summary: status.Description,
@@ -108,7 +107,7 @@ func (c *client) findJob(ctx context.Context, commit string, runNumber int64, pa
 		return nil, err
 	}
 	for _, run := range runs {
-		if actionsPart(run.HTMLURL) == formatID(runNumber) {
+		if actionsPart(run.HTMLURL) == rest.FormatID(runNumber) {
 			return c.jobOfRun(ctx, run.ID, page)
 		}
 	}

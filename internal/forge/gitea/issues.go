@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +24,7 @@ func (c *client) Updated(ctx context.Context, since time.Time) ([]forge.Update, 
 	for _, issue := range slices.Backward(issues) {
 		updates = append(updates, forge.Update{Item: itemOf(issue), Open: issue.State == sdk.StateOpen, UpdatedAt: issue.Updated})
 	}
-	slices.SortStableFunc(updates, func(a, b forge.Update) int { return a.UpdatedAt.Compare(b.UpdatedAt) })
-	return updates, nil
+	return rest.OldestFirst(updates), nil
 }
 
 func (c *client) Issue(ctx context.Context, item forge.Item) (forge.Issue, error) {
@@ -83,7 +81,7 @@ func (c *client) Events(ctx context.Context, item forge.Item) ([]forge.Event, er
 	}
 	var events []forge.Event
 	for _, entry := range timeline {
-		event := forge.Event{ID: formatID(entry.ID), Actor: loginOf(entry.Actor), CreatedAt: entry.Created}
+		event := forge.Event{ID: rest.FormatID(entry.ID), Actor: loginOf(entry.Actor), CreatedAt: entry.Created}
 		addsUser := entry.Assignee != nil && !entry.Removed
 		switch {
 		case entry.Type == "label" && entry.Body == labelAdded && entry.Label != nil:
@@ -110,7 +108,7 @@ func (c *client) Comments(ctx context.Context, item forge.Item) ([]forge.Comment
 	var comments []forge.Comment
 	for _, comment := range found {
 		comments = append(comments, forge.Comment{
-			ID:          formatID(comment.ID),
+			ID:          rest.FormatID(comment.ID),
 			Author:      authorOf(comment.Poster, comment.OriginalAuthor),
 			Body:        comment.Body,
 			Attachments: notNamedIn(comment.Body, comment.Attachments),
@@ -167,5 +165,3 @@ func notNamedIn(text string, attachments []*sdk.Attachment) (addresses []string)
 func itemOf(issue *sdk.Issue) forge.Item {
 	return forge.Item{Number: int(issue.Index), IsPull: issue.PullRequest != nil}
 }
-
-func formatID(id int64) string { return strconv.FormatInt(id, 10) }

@@ -1,6 +1,7 @@
 package gitea
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -58,7 +59,6 @@ func (c *client) awaitCheck(ctx context.Context, number int, looksUnmergeable fu
 
 // FindPullRequest goes through the pull requests, newest first, because Gitea cannot look one up by its head alone.
 func (c *client) FindPullRequest(ctx context.Context, head forge.Branch) (forge.PullRequest, bool, error) {
-	head = c.inRepo(head)
 	options := sdk.ListPullRequestsOptions{State: sdk.StateAll, ListOptions: sdk.ListOptions{Page: 1, PageSize: pageSize}}
 	for options.Page != 0 {
 		pulls, response, err := c.api(ctx).ListRepoPullRequests(c.owner, c.name, options)
@@ -66,7 +66,7 @@ func (c *client) FindPullRequest(ctx context.Context, head forge.Branch) (forge.
 			return forge.PullRequest{}, false, rest.Wrap(err, "look for a pull request from %q", head.Name)
 		}
 		for _, pull := range pulls {
-			if from := headOf(pull); from.Name == head.Name && strings.EqualFold(from.Repo, head.Repo) {
+			if from := headOf(pull); from.Name == head.Name && strings.EqualFold(from.Repo, cmp.Or(head.Repo, c.path())) {
 				found, err := c.PullRequest(ctx, int(pull.Index))
 				return found, err == nil, err
 			}
@@ -78,7 +78,7 @@ func (c *client) FindPullRequest(ctx context.Context, head forge.Branch) (forge.
 
 func (c *client) OpenPullRequest(ctx context.Context, request forge.NewPullRequest) (forge.PullRequest, error) {
 	options := sdk.CreatePullRequestOption{Head: request.Head.Name, Base: request.Base, Title: request.Title, Body: request.Body}
-	if repo := c.inRepo(request.Head).Repo; !strings.EqualFold(repo, c.path()) {
+	if repo := cmp.Or(request.Head.Repo, c.path()); !strings.EqualFold(repo, c.path()) {
 		owner, _, _ := strings.Cut(repo, "/")
 		options.Head = owner + ":" + request.Head.Name
 	}
@@ -132,14 +132,6 @@ func (c *client) Merge(ctx context.Context, number int, commit string, method fo
 		err = errors.New("the answer does not say that it was merged")
 	}
 	return rest.Wrap(err, "merge pull request #%d", number)
-}
-
-// inRepo takes a branch that names no repo to be in the client's.
-func (c *client) inRepo(branch forge.Branch) forge.Branch {
-	if branch.Repo == "" {
-		branch.Repo = c.path()
-	}
-	return branch
 }
 
 func toPullRequest(found *sdk.PullRequest) forge.PullRequest {

@@ -39,7 +39,7 @@ func (c *client) Reviews(ctx context.Context, number int) ([]forge.Review, error
 			return nil, err
 		}
 		reviews = append(reviews, forge.Review{
-			ID:          formatID(review.ID),
+			ID:          rest.FormatID(review.ID),
 			Author:      loginOf(review.Reviewer),
 			Verdict:     verdict,
 			Body:        review.Body,
@@ -142,7 +142,7 @@ func (c *client) lineComments(ctx context.Context, number int, review *sdk.PullR
 	var comments []forge.LineComment
 	for _, comment := range found {
 		comments = append(comments, forge.LineComment{
-			ID:        formatID(comment.ID),
+			ID:        rest.FormatID(comment.ID),
 			Thread:    fmt.Sprintf("%s:%d:%d", comment.Path, comment.OldLineNum, comment.LineNum),
 			Author:    loginOf(comment.Reviewer),
 			Path:      comment.Path,

@@ -1,5 +1,5 @@
-// Package github talks to GitHub with the server's credentials. It mints and revokes GitHub App
-// installation tokens that are limited to a few repos and permissions, and opens pull requests.
+// Package github has the forge.Client for GitHub, and a Broker for the server's credentials. The Broker mints
+// and revokes GitHub App installation tokens that are limited to a few repos and permissions.
 package github
 
 import (

@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ const (
 	propagationTime = 10 * time.Second
 	// mask is what a Token shows when it is printed or logged.
 	mask = "[GitHub token]"
+	// appSuffix ends the login of every App.
+	appSuffix = "[bot]"
 )
 
 var (
@@ -31,6 +34,8 @@ var (
 	// ErrSeveralInstallations means that the repos belong to different installations of the App, so no single
 	// token can cover them. The repos of one owner always share an installation.
 	ErrSeveralInstallations = errors.New("one GitHub token cannot cover the repos of several owners")
+
+	errNoApp = errors.New("no GitHub App is set up: give the server an App's id and private key")
 )
 
 // Token is an installation token or a personal access token. Printing or logging it shows a mask.
@@ -66,11 +71,15 @@ func (t Token) retryPolicy() retry.Policy {
 // Access is what a token is for.
 type Access int
 
-// Each Access allows reading the code, and at most one thing more.
+// Each Access allows reading the code.
 const (
 	Read Access = iota
 	Push
 	OpenPullRequest
+	// Manage allows all that a forge.Client does, and pushing, as far as the App's installation has been granted that.
+	Manage
+	// ReadItems is like Manage, but allows no change.
+	ReadItems
 )
 
 // permissions returns what to ask for, given what the App's installation has been granted.
@@ -86,14 +95,57 @@ func (a Access) permissions(granted *gogithub.InstallationPermissions) *gogithub
 		}
 	case OpenPullRequest:
 		wanted.PullRequests = new("write")
+	case Manage, ReadItems:
+		level := "read"
+		if a == Manage {
+			level = "write"
+			wanted.Workflows = atMost(level, granted.GetWorkflows())
+		}
+		wanted.Contents = cmp.Or(atMost(level, granted.GetContents()), wanted.Contents)
+		wanted.Issues = atMost(level, granted.GetIssues())
+		wanted.PullRequests = atMost(level, granted.GetPullRequests())
+		wanted.Checks = atMost("read", granted.GetChecks())
+		wanted.Statuses = atMost("read", granted.GetStatuses())
+		wanted.Actions = atMost("read", granted.GetActions())
 	}
 	return wanted
+}
+
+// atMost returns the lower of two levels of a permission, or nil if it was not granted.
+// GitHub refuses the whole token if one permission is more than the installation has.
+func atMost(wanted, granted string) *string {
+	switch granted {
+	case "":
+		return nil
+	case "read":
+		return &granted
+	}
+	return &wanted
+}
+
+// AppLogin returns the login under which the App acts, such as dispatch[bot].
+func (b *Broker) AppLogin(ctx context.Context) (string, error) {
+	if !b.HasApp() {
+		return "", errNoApp
+	}
+	client, err := b.appClient()
+	if err != nil {
+		return "", err
+	}
+	app, response, err := client.Apps.Get(ctx, "")
+	if err != nil {
+		return "", b.explainSignIn(b.translate(response, err))
+	}
+	if app.GetSlug() == "" {
+		return "", b.notGitHub(errors.New("its answer names no App"))
+	}
+	return app.GetSlug() + appSuffix, nil
 }
 
 // Mint makes an installation token for exactly these repos, which must share one installation. It is valid for an hour.
 func (b *Broker) Mint(ctx context.Context, repos []Repo, access Access) (Token, error) {
 	if !b.HasApp() {
-		return Token{}, errors.New("no GitHub App is set up: give the server an App's id and private key")
+		return Token{}, errNoApp
 	}
 	// GitHub answers a request that names no repo with a token for all of them.
 	if len(repos) == 0 || len(repos) > maxRepos {

@@ -57,7 +57,12 @@ func (c *Connection) Log(ctx context.Context, address string) (string, error) {
 
 // GetJSON reads a resource for which the forge's SDK has no call, or a type that lacks what we need.
 func (c *Connection) GetJSON(ctx context.Context, address string, into any) (http.Header, error) {
-	response, err := c.get(ctx, address, "application/json")
+	return c.GetMedia(ctx, address, "application/json", into)
+}
+
+// GetMedia is GetJSON for another form of the resource.
+func (c *Connection) GetMedia(ctx context.Context, address, mediaType string, into any) (http.Header, error) {
+	response, err := c.get(ctx, address, mediaType)
 	if err != nil {
 		return nil, err
 	}

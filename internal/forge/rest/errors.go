@@ -2,13 +2,13 @@ package rest
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -47,24 +47,6 @@ func IsNotFound(err error) bool { return forge.Refusal(err).Status == http.Statu
 func IsServerError(err error) bool {
 	failed, ok := errors.AsType[*forge.Error](err)
 	return ok && failed.Status == http.StatusInternalServerError
-}
-
-var commitPattern = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
-
-// CheckCommit fails unless a text is the full id of a commit. A forge takes an empty one to mean whatever the head is.
-func CheckCommit(commit string) error {
-	if !commitPattern.MatchString(commit) {
-		return fmt.Errorf("%q is not the full id of a commit", commit)
-	}
-	return nil
-}
-
-// CheckMerge checks the arguments of forge.Client's Merge.
-func CheckMerge(commit string, method forge.MergeMethod) error {
-	if method != forge.MergeCommit && method != forge.Squash && method != forge.Rebase {
-		return fmt.Errorf("%q is not a merge method: use merge, squash or rebase", method)
-	}
-	return CheckCommit(commit)
 }
 
 func readError(product, token string, response *http.Response) *forge.Error {
@@ -116,4 +98,19 @@ func RateLimitEnd(response *http.Response, message string) time.Time {
 		return now.Add(time.Minute)
 	}
 	return time.Time{}
+}
+
+// ExplainMerge returns the outcome of a request to merge a commit on GitHub or GitLab. Both have the status 409 for
+// another head, but may first find something else to refuse, such as that the new head has not been checked yet.
+func ExplainMerge(ctx context.Context, client forge.Client, number int, commit string, err error) error {
+	switch forge.Refusal(err).Status {
+	case 0:
+	case http.StatusConflict:
+		return forge.ErrHeadMoved
+	default:
+		if pull, readErr := client.PullRequest(ctx, number); readErr == nil && pull.HeadCommit != commit {
+			return forge.ErrHeadMoved
+		}
+	}
+	return Wrap(err, "merge pull request #%d", number)
 }

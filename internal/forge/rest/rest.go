@@ -105,7 +105,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("User-Agent", "dispatch")
 	toForge := slices.ContainsFunc(t.origins, func(origin *url.URL) bool { return forge.SameOrigin(origin, request.URL) })
-	if toForge && t.token != "" {
+	if toForge && t.token != "" && request.Header.Get("Authorization") == "" {
 		request.Header.Set("Authorization", "Bearer "+t.token)
 	}
 	response, err := t.next.RoundTrip(request)
