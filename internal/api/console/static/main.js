@@ -6,6 +6,7 @@ import { keepInboxFresh, watchInbox } from "./inbox.js";
 import { notifyOfInbox } from "./notifications.js";
 import { listenForKeys } from "./shortcuts.js";
 import { shareChangeStream, keepFresh } from "./live.js";
+import { attemptSets, compare } from "./pages/compare.js";
 import { costs } from "./pages/costs.js";
 import { models } from "./pages/models.js";
 import { goals } from "./pages/goals.js";
@@ -26,6 +27,7 @@ const pages = [
   { path: "", title: "Overview", key: "o", all: overview, icon: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z" },
   { path: "runs", title: "Runs", key: "r", all: runs, one: run, views: { review }, icon: "M7 4l13 8-13 8z" },
   { path: "spaces", title: "Spaces", key: "s", all: spaces, one: space, icon: "M4 5h16v11H10l-6 4z" },
+  { path: "compare", title: "Compare", key: "a", all: attemptSets, one: compare, icon: "M9 20V5h6v15M3 20v-9h6M15 14h6v6H3" },
   { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
   { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
   { path: "costs", title: "Costs", key: "c", all: costs, icon: "M5 20v-7M12 20V4M19 20V9" },

@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { button, dialog, field, select, spacePage, toast } from "./components.js";
 import { environmentFields, environmentOf } from "./environment.js";
 import { describeNewGoal } from "./format.js";
+import { comparePage } from "./pages/compare.js";
 
 const modes = ["chat", "plan", "review", "orchestrate"].map((mode) => [mode, mode]);
 const modeField = () => field("Mode", select({ name: "mode" }, modes));
@@ -37,12 +38,39 @@ function modelFields() {
   return [
     h(
       ".pair",
-      field("Model", h("input", { name: "model", list: "models", placeholder: "The agent's own" })),
+      field("Model", h("input", { name: "model", list: "models", placeholder: "The agent's own, or several" })),
       field("Effort", select({ name: "effort" }, efforts)),
     ),
     field("Fallbacks", h("input", { name: "fallbacks", list: "models", placeholder: "The agent's own, or models, clouds and credentials" })),
     suggestions,
   ];
+}
+
+/** Makes the form fields "attempts" and "budget". */
+const attemptsFields = () =>
+  h(
+    ".pair",
+    field("Attempts for each model", h("input", { name: "attempts", type: "number", min: 1, placeholder: "1" })),
+    field("Budget for all, in dollars", h("input", { name: "budget", type: "number", min: 0.01, step: 0.01, placeholder: "The repo's own" })),
+  );
+
+/** Splits a list that has spaces or commas between its items. @param {string} text */
+const words = (text) => text.split(/[\s,]+/).filter(Boolean);
+
+/** Sends a task as a message, and opens its space. @param {object} request */
+async function startRun(request) {
+  const { spaceId, goal, runs = [], warnings = [] } = await post("messages", { request });
+  const notes = [goal && describeNewGoal(goal), ...warnings, ...runs.flatMap((run) => run.warnings ?? [])].filter(Boolean);
+  if (notes.length) toast(notes.join(" "));
+  location.assign(spacePage(spaceId));
+}
+
+/** Starts an attempt set, and opens its ranking. @param {object} request */
+async function startAttempts(request) {
+  const { set, entries } = await post("attempts", { request });
+  const warnings = new Set(entries.flatMap(({ run }) => run.warnings ?? []));
+  if (warnings.size) toast([...warnings].join(" "));
+  location.assign(comparePage(set.runIds[0]));
 }
 
 async function askForRun() {
@@ -58,15 +86,24 @@ async function askForRun() {
     h(".pair", field("Agent", select({ name: "agent" }, names, agents.find((agent) => agent.default)?.name)), modeField()),
     modelFields(),
     field("Check", h("input", { name: "check", placeholder: "The repo's own, or a command that the work must pass" })),
+    attemptsFields(),
     environmentFields(),
   ];
-  dialog("New run", fields, "Start the run", async ({ repo, model, check, fallbacks, env, secrets, forward, ...rest }) => {
-    const request = { ...requestScope(repo), ...rest, check: check.trim(), model: model.trim(), fallbacks: fallbacks.split(/[\s,]+/).filter(Boolean) };
-    const send = (attachments) => post("messages", { request: { ...request, ...environmentOf({ env, secrets, forward }), attachments } });
-    const { spaceId, goal, runs = [], warnings = [] } = await tray.sendWith(send);
-    const notes = [goal && describeNewGoal(goal), ...warnings, ...runs.flatMap((run) => run.warnings ?? [])].filter(Boolean);
-    if (notes.length) toast(notes.join(" "));
-    location.assign(spacePage(spaceId));
+  dialog("New run", fields, "Start the run", ({ repo, model, check, fallbacks, attempts, budget, env, secrets, forward, ...rest }) => {
+    const request = {
+      ...requestScope(repo),
+      ...rest,
+      ...environmentOf({ env, secrets, forward }),
+      check: check.trim(),
+      fallbacks: words(fallbacks),
+      budgetCents: Math.round(budget * 100),
+    };
+    const models = words(model);
+    return tray.sendWith((attachments) =>
+      models.length > 1 || attempts > 1
+        ? startAttempts({ ...request, attachments, models, attempts: Number(attempts) })
+        : startRun({ ...request, attachments, model: models[0] }),
+    );
   });
 }
 

@@ -72,6 +72,7 @@ export function facts(run) {
     ],
     "CPU time": run.cpuMs && `${count(Math.ceil(run.cpuMs / 100) / 10)}s`,
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),
+    "Attempt set": run.candidate && h("a", { href: `#/compare/${run.id}` }, `${run.candidate.number} of ${run.candidate.of}: compare`),
     "Forked from": run.forkedFrom && h("a", { href: runPage(run.forkedFrom.run) }, `${shortId(run.forkedFrom.run)}, step ${run.forkedFrom.step}`),
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
     Attached: attached(run.attachments),
