@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/dispatch/dispatch/internal/control/ledger"
+	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/attempts"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -37,16 +36,15 @@ func TestAnAttemptSetIsAcceptedOnceAndWhole(t *testing.T) {
 		}
 
 		for request, why := range map[string]string{
-			`"prompt":"x","models":["anthropic/a","gemini/b"]`:          "no API key", // The first run has been stored by then.
-			`"prompt":"x","attempts":2,"space":"try"`:                   "there is a space try-1",
-			`"prompt":"x","attempts":2,"space":"try-1"`:                 "dispatch fork",
-			`"prompt":"x","attempts":11`:                                "from 1 to 10",
-			`"prompt":"x","attempts":-1`:                                "from 1 to 10",
-			`"prompt":"x","model":"opus","models":["haiku"]`:            "both model and models",
-			`"prompt":"x","models":["haiku",""]`:                        "is empty",
-			`"prompt":"/goal Finish","attempts":2`:                      "cannot have several attempts",
-			`"prompt":"/compact","attempts":2`:                          "cannot have several attempts",
-			`"prompt":"x","attempts":2,"repos":["file:///no/such/one"]`: "/no/such/one",
+			`"prompt":"x","models":["anthropic/a","gemini/b"]`: "no API key", // The first run has been stored by then.
+			`"prompt":"x","attempts":2,"space":"try"`:          "there is a space try-1",
+			`"prompt":"x","attempts":2,"space":"try-1"`:        "dispatch fork",
+			`"prompt":"x","attempts":11`:                       "from 1 to 10",
+			`"prompt":"x","attempts":-1`:                       "from 1 to 10",
+			`"prompt":"x","model":"opus","models":["haiku"]`:   "both model and models",
+			`"prompt":"x","models":["haiku",""]`:               "is empty",
+			`"prompt":"/goal Finish","attempts":2`:             "cannot have several attempts",
+			`"prompt":"/compact","attempts":2`:                 "cannot have several attempts",
 		} {
 			if refusal := rig.expect(http.StatusBadRequest, ownerToken, "POST /v1/attempts", `{"request":{`+request+`}}`); !strings.Contains(refusal, why) {
 				t.Errorf("%s gave %s", request, refusal)
@@ -125,21 +123,17 @@ func TestAMemberSeesOnlyTheSharedRunsOfASet(t *testing.T) {
 	}
 }
 
-func TestASetPinsURLsAndPullRequests(t *testing.T) {
+func TestAReplyBelongsToItsSetAndANewTaskDoesNot(t *testing.T) {
 	rig := newAPIRig(t, openSQLite(t))
-	repo := t.TempDir()
-	script := exec.Command("sh", "-ec", `git init -qb trunk; commit() { git -c user.name=T -c user.email=t@test commit -q --allow-empty -m "$1"; }
-commit pull; git update-ref refs/pull/7/head HEAD; commit trunk; git rev-parse HEAD HEAD~`)
-	script.Dir = repo
-	script.Env = []string{"GIT_CONFIG_GLOBAL=/dev/null", "PATH=" + os.Getenv("PATH")}
-	commits := strings.Fields(string(must(script.Output())))
+	set := answer[attempts.Ranking](rig, ownerToken, "POST /v1/attempts", `{"request":{"prompt":"x","attempts":1,"space":"try"}}`).Set
+	ended := run.Ending{Spoke: true}
+	must(rig.runs.Finalize(t.Context(), runs.Closure{RunID: set.RunIDs[0], Ending: ended}))
+	reply := answer[run.Log](rig, ownerToken, "POST /v1/runs/"+set.RunIDs[0]+"/steer", `{"text":"And the tests?"}`)
+	must(rig.runs.Finalize(t.Context(), runs.Closure{RunID: reply.ID, Ending: ended}))
+	rig.expect(http.StatusOK, ownerToken, "POST /v1/runs", `{"request":{"prompt":"Another task","space":"try-1"}}`)
 
-	for pullRequest, want := range map[int]string{0: commits[0], 7: commits[1]} {
-		body := fmt.Sprintf(`{"request":{"prompt":"x","attempts":2,"repos":["file://%s"],"pullRequest":%d}}`, repo, pullRequest)
-		for _, entry := range answer[attempts.Ranking](rig, ownerToken, "POST /v1/attempts", body).Entries {
-			if got := must(rig.db.Space(t.Context(), entry.Run.SpaceID)).Repos[0].Pin.Commit; got != want {
-				t.Errorf("with the pull request %d, %s starts from %q, want %s", pullRequest, entry.Run.SpaceName, got, want)
-			}
-		}
+	ranking := answer[attempts.Ranking](rig, ownerToken, "GET /v1/attempts/"+set.ID+"?wait=true", "")
+	if !ranking.Done || ranking.Entries[0].Run.ID != reply.ID {
+		t.Errorf("after the reply %s, the ranking is %+v", reply.ID, ranking)
 	}
 }

@@ -227,17 +227,28 @@ func (s *Service) StopAttempts(ctx context.Context, set attempts.Set, userID, by
 			return err
 		}
 		for _, first := range firsts {
-			err := LockSpace(ctx, tx, first.SpaceID, func(tx SpaceTx) error {
-				logs, err := candidateLogs(ctx, tx.Reader, first.ID)
-				if err != nil {
-					return err
-				}
-				return tx.StopChain(ctx, logs[len(logs)-1].ChainID, by)
-			})
+			err := LockSpace(ctx, tx, first.SpaceID, func(tx SpaceTx) error { return tx.stopCandidate(ctx, first, by) })
 			if err != nil {
 				return fmt.Errorf("stop run %s: %w", run.ShortID(first.ID), err)
 			}
 		}
 		return nil
 	})
+}
+
+// stopCandidate asks for the end of each open run of the candidate in the locked space.
+func (tx SpaceTx) stopCandidate(ctx context.Context, first run.Run, by string) error {
+	logs, err := candidateLogs(ctx, tx.Reader, first)
+	if err != nil {
+		return err
+	}
+	for _, log := range logs {
+		if log.Closed() {
+			continue
+		}
+		if err := tx.StopChain(ctx, log.ChainID, by); err != nil {
+			return err
+		}
+	}
+	return nil
 }

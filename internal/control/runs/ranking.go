@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/attempts"
@@ -21,11 +22,11 @@ func RankRuns(ctx context.Context, db store.Reader, named []run.Run, by attempts
 			continue
 		}
 		seen[r.ChainID] = true
-		logs, err := chainLogs(ctx, db, r.ChainID)
+		chain, err := db.Chain(ctx, r.ChainID)
 		if err != nil {
 			return attempts.Ranking{}, err
 		}
-		entries = append(entries, attempts.EntryOf(logs, time.Now()))
+		entries = append(entries, attempts.EntryOf(logsOf(chain), time.Now()))
 	}
 	return attempts.Rank(entries, by), nil
 }
@@ -41,7 +42,7 @@ func RankSet(ctx context.Context, db store.Reader, userID string, set attempts.S
 	var entries []attempts.Entry
 	var budget int64
 	for _, first := range firsts {
-		logs, err := candidateLogs(ctx, db, first.ID)
+		logs, err := candidateLogs(ctx, db, first)
 		if err != nil {
 			return attempts.Ranking{}, err
 		}
@@ -131,35 +132,28 @@ func visibleCandidates(ctx context.Context, db store.Reader, userID string, set 
 	return visible, nil
 }
 
-// candidateLogs lists the runs that a candidate has had, in order: its first chain, and each that has gone on from there.
-func candidateLogs(ctx context.Context, db store.Reader, chainID string) ([]run.Log, error) {
-	var all []run.Log
-	for chainID != "" {
-		logs, err := chainLogs(ctx, db, chainID)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, logs...)
-		last := logs[len(logs)-1]
-		chainID = cmp.Or(last.RetriedAs, last.FollowedBy)
-		if chainID == "" && last.Plan != nil {
-			chainID = last.ApprovedAs
-		}
-	}
-	return all, nil
-}
+// maxCandidateRuns bounds how many runs of a candidate's space, subagents included, are read.
+const maxCandidateRuns = 10_000
 
-func chainLogs(ctx context.Context, db store.Reader, chainID string) ([]run.Log, error) {
-	chain, err := db.Chain(ctx, chainID)
+// candidateLogs lists the runs that a candidate has had, in order: its first, and each that has recovered, retried or
+// continued that. A new task in its space is none of them.
+func candidateLogs(ctx context.Context, db store.Reader, first run.Run) ([]run.Log, error) {
+	inSpace, err := db.Runs(ctx, store.RunFilter{SpaceID: first.SpaceID, Limit: maxCandidateRuns})
 	if err != nil {
 		return nil, err
 	}
-	if len(chain) == 0 {
-		return nil, fmt.Errorf("run %s: %w", chainID, store.ErrNotFound)
+	own := slices.DeleteFunc(inSpace, func(r run.Run) bool { return r.Candidate == nil || r.Aside() })
+	if len(own) == 0 { // The space has had so many runs since that they fill the list.
+		own = []run.Run{first}
 	}
-	logs := make([]run.Log, len(chain))
-	for i, r := range chain {
+	slices.SortFunc(own, func(a, b run.Run) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Attempt, b.Attempt)) })
+	return logsOf(own), nil
+}
+
+func logsOf(stored []run.Run) []run.Log {
+	logs := make([]run.Log, len(stored))
+	for i, r := range stored {
 		logs[i] = r.Log
 	}
-	return logs, nil
+	return logs
 }

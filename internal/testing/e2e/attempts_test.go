@@ -118,7 +118,7 @@ func TestAttempts(t *testing.T) {
 	w := newWorld(t, setup{script: attemptsScript, serverKey: true})
 	together(w, map[string]func(*world){
 		"one budget": attemptsShareABudget, "a fork": attemptsFromAFork, "a pipeline": attemptsInAPipeline,
-		"cancel and terminate": attemptsEndedInTemporal, "a terminal": attemptsAtATerminal,
+		"cancel and terminate": attemptsEndedInTemporal, "a terminal": attemptsAtATerminal, "one start": attemptsStartAlike,
 	})
 }
 
@@ -140,6 +140,27 @@ func attemptsShareABudget(w *world) {
 	}
 	if over := last.Ranking.SpentMicros - run.MicrosPerCent; o.status != 1 || over < 0 || over >= 3*dearestCall {
 		w.t.Errorf("three runs went over by %d, with calls of %d, and the exit status is %d", over, dearestCall, o.status)
+	}
+}
+
+func attemptsStartAlike(w *world) {
+	repo := w.newRepo("pinned/app", map[string]string{"README.md": "hello\n"})
+	w.git(repo, "update-ref", "refs/pull/7/head", "HEAD")
+	w.git(repo, "commit", "-q", "--allow-empty", "-m", "Later")
+	for commit, flags := range map[string][]string{"HEAD": nil, "HEAD~": {"--pr", "7"}} {
+		id := w.submit("Look", append(flags, "--attempts", "1", "-C", "file://"+repo)...)
+		pin := get[run.Space](w, "spaces", w.log(id).SpaceID).Repos[0].Pin
+		if want := w.git(repo, "rev-parse", commit); pin.Commit != want || w.wait(id).Repos[0].Base != want {
+			w.t.Errorf("with %q the pin is %+v, want %s", flags, pin, want)
+		}
+	}
+	w.refuses("/no/such/repo", "run", "Look", "--attempts", "2", "-C", "file:///no/such/repo")
+
+	w.write("user/pinned/app/README.md", "uncommitted\n")
+	ids := w.startAttempts("run", "Look", "--attempts", "2", "--include-changes", "-C", repo)
+	w.write("user/pinned/app/README.md", "too late\n")
+	for _, id := range ids {
+		w.mentions("the work", w.dispatch("diff", w.wait(id).ID), "+uncommitted")
 	}
 }
 
