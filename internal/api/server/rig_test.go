@@ -21,6 +21,7 @@ import (
 	"github.com/dispatch/dispatch/internal/host/preview"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/engine"
@@ -57,7 +58,7 @@ func newAPIRig(t *testing.T, db *store.Store) *apiRig {
 	t.Cleanup(func() { _ = trees.Close() })
 	host := &local.Host{Dir: home.Dir(t.TempDir())}
 	environments := &runenv.Service{Host: host, DB: db, Keys: rig.runs.Keys, Trees: trees}
-	manager := spaces.New(spaces.Config{Environments: environments, Host: host, DB: db, Runs: rig.runs, Trees: trees})
+	manager := spaces.New(spaces.Config{Reserve: disk.NewReserve(string(host.Dir)), Environments: environments, Host: host, DB: db, Runs: rig.runs, Trees: trees})
 	rig.handler, _ = New(Config{
 		Token: ownerToken, DB: db, Runs: rig.runs, Automations: rig.automations, Hosts: services.Hosts, Recall: &recall.Service{DB: db},
 		Keys: rig.runs.Keys, Spaces: manager, Engine: &engine.Engine{},
