@@ -162,6 +162,9 @@ func (a *app) printDiffBetween(ctx context.Context, ids []string, ranking attemp
 			return run.Invalidf("run %s has no other to be compared with: name a second", run.ShortID(ranking.Entries[0].Run.ID))
 		}
 		ids = []string{ranking.Entries[0].Run.ID, ranking.Entries[1].Run.ID}
+		if !ranking.Done {
+			return run.Invalidf("not all the runs have ended, so the best two are not known: add --wait, or name two that have")
+		}
 		a.hintf("From the best, %s, to the second best, %s:", run.ShortID(ids[0]), run.ShortID(ids[1]))
 	}
 	return a.printPatch(ctx, client.Route(url.Values{"stat": {strconv.FormatBool(stat)}}, "runs", ids[0], "diff-to", ids[1]))
