@@ -260,6 +260,7 @@ linters:
             - go.temporal.io/api/enums
             - github.com/dispatch/dispatch/internal/core/run$
             - github.com/dispatch/dispatch/internal/core/automation$
+            - github.com/dispatch/dispatch/internal/core/attempts$
             - github.com/dispatch/dispatch/internal/temporal/contract$
             - bytes$
             - cmp$

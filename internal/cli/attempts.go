@@ -290,11 +290,8 @@ func (w *setWatcher) askNext() {
 	case len(w.pending) > 0:
 		approval := w.pending[0]
 		w.warnf("[%d] %s", approval.number, describeApproval(approval.Approval))
-		if approval.Action == nil {
-			w.prompt("Your answer (or nothing, to let it decide):")
-		} else {
-			w.prompt("Allow it? [y/N, or a reason for no]")
-		}
+		asked := questions{pending: []run.Approval{approval.Approval}}
+		w.prompt(asked.openQuestion().Text)
 	}
 }
 
@@ -376,7 +373,7 @@ func (w *setWatcher) answer(ctx context.Context, line string) error {
 	case len(w.pending) > 0:
 		approval := w.pending[0].Approval
 		w.pending = w.pending[1:]
-		err = w.postDecision(ctx, approval.ID, parseDecision(approval, line))
+		err = client.Patiently(ctx, w.warnServerAway, func() error { return w.postDecision(ctx, approval.ID, parseDecision(approval, line)) })
 	}
 	if err != nil {
 		w.warnf("%v", err)
