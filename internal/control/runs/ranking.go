@@ -59,7 +59,9 @@ func RankSet(ctx context.Context, db store.Reader, userID string, set attempts.S
 		return ranking, nil
 	}
 	// The budget also pays for the runs that the candidates cause, such as that of a teammate whom one mentions.
-	ranking.SpentMicros, err = db.BudgetSpent(ctx, set.ID)
+	// The candidates' own sum is the larger if one was retried with a budget of its own.
+	fromBudget, err := db.BudgetSpent(ctx, set.ID)
+	ranking.SpentMicros = max(ranking.SpentMicros, fromBudget)
 	return ranking, err
 }
 
