@@ -75,6 +75,7 @@ func TestConsoleReview(t *testing.T) {
 	b.photograph("review-light")
 	b.screen(360, 740, "dark")
 	b.await(`!document.querySelector(".file:has(.comment) .sides") && document.querySelector("main").scrollWidth <= 360`)
+	b.click(".entry", "greet.go")
 	b.photograph("review-phone")
 	b.screen(1360, 860, "dark")
 	b.click(".toggle button", "Unified")
@@ -112,6 +113,15 @@ func TestConsoleReview(t *testing.T) {
 	}
 	b.click("summary button", "Comment")
 	b.press("Too large.")
+	b.click(".gutter", "3")
+	evaluate[bool](b, element(".gutter", "5")+`.dispatchEvent(new MouseEvent("click", {shiftKey: true, detail: 1}))`)
+	b.sees(".comment", "lines 3-5")
+
+	// The server cannot land in a checkout that has gone, so the page gives the command.
+	b.check(os.Rename(w.repo, w.repo+"-moved"))
+	b.click(".actions button", "Land")
+	b.sees("dialog pre", "dispatch land "+many.ID[:8])
+	b.click("dialog button", "Close")
 	b.photograph("review-many")
 	b.click("button", "Sign out")
 	b.await(`document.querySelector("main.notice") && !JSON.stringify(localStorage).includes("Too large")`)

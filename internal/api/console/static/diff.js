@@ -26,7 +26,8 @@ export const changes = (added, removed) =>
 /** @param {import("./patch.js").PatchFile} file @param {boolean} open */
 function fileView(file, open) {
   const language = file.path.split(/[./]/).pop();
-  const row = (kind, before, after, code) => h(`.line.${kind}`, h("span.number", before), h("span.number", after), h("code", code));
+  const row = (kind, before, after, code) =>
+    h(`.line.${kind}`, h("span.number", before), h("span.number", after), h("code", code));
   const remark = (text) => row("hunk", "", "", text);
   const line = ({ kind, text, before, after, hunk, noNewline }) => [
     hunk && remark(hunk),

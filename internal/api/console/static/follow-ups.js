@@ -39,7 +39,10 @@ function row({ id, text, agentName, nextAt, every, cron, timeZone = "UTC", newSp
     h(
       ".what",
       h(".title", { title: text }, text),
-      h("div", h("span.sub", listed(agentName, `next on ${next}`, repeats && `${repeats} (${timeZone})`, newSpace && "in a new space"))),
+      h(
+        "div",
+        h("span.sub", listed(agentName, `next on ${next}`, repeats && `${repeats} (${timeZone})`, newSpace && "in a new space")),
+      ),
     ),
     h(".figures", button("Cancel", cancel, "ghost")),
   );
@@ -64,7 +67,12 @@ function askForFollowUp(spaceId) {
     h("label", h("input", { type: "checkbox", name: "newSpace" }), " Start each run in a new space, from the repo as it is then"),
   ];
   dialog("Schedule a follow-up", content, "Schedule it", (fields) => {
-    const body = { text: fields.text, [fields.kind]: fields.when.trim(), timeZone: fields.timeZone.trim(), newSpace: Boolean(fields.newSpace) };
+    const body = {
+      text: fields.text,
+      [fields.kind]: fields.when.trim(),
+      timeZone: fields.timeZone.trim(),
+      newSpace: Boolean(fields.newSpace),
+    };
     return post("follow-ups", body, { space: spaceId });
   });
 }

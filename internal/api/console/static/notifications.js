@@ -47,7 +47,8 @@ function describe({ approval, plan, failure, goal, incident }) {
     return { title, body: action?.command ?? text, page: runPage(runId) };
   }
   if (plan) return { title: `${plan.agentName} has a plan`, body: (plan.plan ?? plan.proposal).goal, page: runPage(plan.id) };
-  if (failure) return { title: `${failure.agentName}: ${spaced(failure.outcome)}`, body: failure.task, page: runPage(failure.id) };
+  if (failure)
+    return { title: `${failure.agentName}: ${spaced(failure.outcome)}`, body: failure.task, page: runPage(failure.id) };
   if (goal) return { title: `A goal has ended: ${spaced(goal.outcome)}`, body: goal.text, page: "#/goals" };
   return { title: "Incident", body: incident.text, page: "#/" };
 }

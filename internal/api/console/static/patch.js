@@ -112,7 +112,8 @@ export const shorten = (text) => (text.length > maxLineLength ? `${text.slice(0,
 
 /** @param {PatchFile} file @param {string} line */
 function readHeader(file, line) {
-  const [, name, value] = line.match(/^(new file|deleted file|new mode|rename from|rename to|index|GIT binary|Binary files) (.*)/s) ?? [];
+  const [, name, value] =
+    line.match(/^(new file|deleted file|new mode|rename from|rename to|index|GIT binary|Binary files) (.*)/s) ?? [];
   if (name === "new file") file.status = "added";
   else if (name === "deleted file") file.status = "deleted";
   else if (name === "new mode") file.mode = value;

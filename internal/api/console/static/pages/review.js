@@ -37,8 +37,9 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   if (blank.length) draft.remove(blank);
   let lastTurn = query.get("changes") === "last";
   let sideBySide = localStorage.getItem(layoutKey) === "true";
-  /** What the page shows: the edit of the work, the findings and the files. */
-  let edit = 0;
+  /** Identifies the work and the findings that the page shows. */
+  let shownState;
+  const currentState = () => JSON.stringify([log.id, closed(log), latestEdit(log), findings]);
   let findings = [];
   let views = [];
   let list;
@@ -49,6 +50,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   const notes = h(".verdict");
   const content = h(".review");
   const sendButton = button("", () => askToSend(draft, log, (text) => send(log, text), redraw), "primary");
+  const refreshButton = button("Refresh", load);
   const scopes = toggle("Changes", ["All changes", "Last turn"], lastTurn, (chosen) => {
     lastTurn = chosen;
     history.replaceState(null, "", reviewPage(id) + (lastTurn ? "?changes=last" : ""));
@@ -61,7 +63,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   });
   layouts.classList.add("layouts");
   root.classList.add("wide");
-  fill(root, h("header.heading", title, controls), notes, h(".review-bar", scopes, layouts, sendButton), content);
+  fill(root, h("header.heading", title, controls), notes, h(".review-bar", scopes, layouts, refreshButton, sendButton), content);
 
   // A file's lines are drawn only as it comes near the screen, which keeps a diff of thousands of files quick.
   const viewOf = new WeakMap();
@@ -94,15 +96,26 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
     loading = new AbortController();
     const wanted = AbortSignal.any([signal, loading.signal]);
     const path = `runs/${log.id}`;
+    // The buttons take the work that is read here, even if it is edited afterwards.
+    const edit = latestEdit(log);
+    shownState = currentState();
+    refreshButton.hidden = closed(log);
+    fill(controls, takeButtons(log, edit));
     const fileEdit = lastTurn ? 0 : edit;
     const readFile = async (name) => (await request(`${path}/file`, { path: name, edit: fileEdit })).text();
     fill(content, h("p.empty", "Loading…"));
     try {
-      const files = lastTurn ? await readLastTurn(path, wanted) : await readPatch(await request(`${path}/diff`, { edit }, { signal: wanted }));
+      const files = lastTurn
+        ? await readLastTurn(path, wanted)
+        : await readPatch(await request(`${path}/diff`, { edit }, { signal: wanted }));
       if (wanted.aborted) return;
       showFiles(files, { draft, sideBySide: () => sideBySide && wide.matches, readFile: closed(log) ? readFile : undefined });
     } catch (error) {
-      if (!wanted.aborted) fill(content, h(".callout.bad", { role: "alert" }, h("p", prose(error.message)), h(".actions", button("Try again", load))));
+      if (!wanted.aborted)
+        fill(
+          content,
+          h(".callout.bad", { role: "alert" }, h("p", prose(error.message)), h(".actions", button("Try again", load))),
+        );
     }
   }
 
@@ -111,14 +124,21 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
     const files = all.slice(0, maxFiles);
     const byPath = Map.groupBy(findings, (finding) => finding.path && pathInDiff(finding.path, files, log.repos));
     const inDiff = new Set(files.map(({ path }) => path));
-    const mentioned = new Set([...byPath.keys(), ...draft.written.map(({ path }) => path)].filter((path) => path && !inDiff.has(path)));
+    const mentioned = new Set(
+      [...byPath.keys(), ...draft.written.map(({ path }) => path)].filter((path) => path && !inDiff.has(path)),
+    );
     for (const path of mentioned) files.push({ path, status: "unchanged", lines: [], added: 0, removed: 0, dropped: 0 });
-    views = byFolder(files.map((file) => new FileView(file, byPath.get(file.path) ?? [], shared))).flatMap(([, inside]) => inside);
+    views = byFolder(files.map((file) => new FileView(file, byPath.get(file.path) ?? [], shared))).flatMap(
+      ([, inside]) => inside,
+    );
     list = views.length ? fileList(views, draft, wide.matches) : undefined;
     const diff = h(
       ".diff",
       all.length > maxFiles &&
-        h(".callout.warn", h("p", prose(`This page shows ${plural(maxFiles, "file")} of ${all.length}: \`dispatch diff\` has them all.`))),
+        h(
+          ".callout.warn",
+          h("p", prose(`This page shows ${plural(maxFiles, "file")} of ${all.length}: \`dispatch diff\` has them all.`)),
+        ),
       byPath.get(undefined)?.map((finding) => findingCard(finding)),
       views.map(({ element }) => element),
       !views.length && h("p.empty", lastTurn ? "This turn changed no file." : "No files changed."),
@@ -127,23 +147,20 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
     redraw();
   }
 
-  let shownState;
   await keepFresh(signal, async () => {
     const [holder, inSpace] = await Promise.all([get(`runs/${id}/work`), get("runs", { space: log.spaceId }).catch(() => [])]);
     log = { ...holder, subject: subjectOf(holder, inSpace) };
     const later = inSpace.filter((run) => !run.spawnedBy && new Date(run.createdAt) > new Date(log.createdAt));
     const sameWork = later.filter((run) => closed(run) && heads(run) === heads(log));
     const newer = later.find((run) => run.repos && closed(run) && heads(run) !== heads(log));
-    edit = latestEdit(log);
     findings = [log, ...sameWork].flatMap((run) => (run.findings ?? []).map((finding) => ({ ...finding, by: run.agentName })));
     draw(title, [log.outcome, log.verification, log.landed, log.pullRequests, findings.length], () => titleView(log, findings));
-    draw(controls, [log.id, closed(log), edit], () => takeButtons(log, edit));
-    draw(notes, [log.id, closed(log), edit, newer?.id], () => notesView(log, edit, newer, load));
-    // The diff is read again only when it is another one, and never under a comment that is being typed.
-    const state = JSON.stringify([log.id, closed(log), edit, findings]);
-    if (state === shownState || content.querySelector("textarea:focus")) return;
-    shownState = state;
-    await load();
+    draw(notes, [log.id, closed(log), latestEdit(log), newer?.id], () => notesView(log, latestEdit(log), newer));
+    if (currentState() === shownState) return;
+    // A diff is never replaced under somebody who is reading it or writing in it.
+    const isInUse = shownState && (root.closest("main")?.scrollTop > 0 || content.querySelector("textarea:focus"));
+    if (isInUse) refreshButton.hidden = false;
+    else await load();
   });
 }
 
@@ -159,7 +176,9 @@ async function readLastTurn(path, signal) {
  * @param {Run[]} inSpace the runs of its space, the newest first
  */
 function subjectOf(log, inSpace) {
-  const earlier = inSpace.filter((run) => !run.spawnedBy && run.mode === "chat" && new Date(run.createdAt) < new Date(log.createdAt));
+  const earlier = inSpace.filter(
+    (run) => !run.spawnedBy && run.mode === "chat" && new Date(run.createdAt) < new Date(log.createdAt),
+  );
   return ([log, ...earlier].find(({ task }) => !task.startsWith(opening)) ?? log).task;
 }
 
@@ -177,7 +196,9 @@ function pathInDiff(given, files, repos = []) {
   if (files.some((file) => file.path === path)) return path;
   const repo = repos.find(({ name }) => path.startsWith("/") && path.includes(`/${name}/`));
   if (repo) path = (repos.length > 1 ? `${repo.name}/` : "") + path.slice(path.indexOf(`/${repo.name}/`) + repo.name.length + 2);
-  const matches = files.filter((file) => repos.some(({ name }) => file.path === `${name}/${path}` || path === `${name}/${file.path}`));
+  const matches = files.filter((file) =>
+    repos.some(({ name }) => file.path === `${name}/${path}` || path === `${name}/${file.path}`),
+  );
   return matches.length === 1 ? matches[0].path : path;
 }
 
@@ -221,11 +242,17 @@ function takeButtons(log, edit) {
   return [button("Open pull request", () => askForPullRequest(log)), button("Land", () => askToLand(log, edit), "primary")];
 }
 
-/** Says what a reader should know about the work. @param {Run} log @param {number} edit @param {Run} [newer] @param {() => void} reload */
-const notesView = (log, edit, newer, reload) => [
-  !closed(log) && h(".callout.live", h(".actions", h("span.what", "This is the work so far. The run has not ended."), button("Refresh", reload))),
-  closed(log) && !log.delivered && h(".callout.warn", h("strong", "The run did not deliver"), h("p.plain.excerpt", prose(log.summary))),
+/** Says what a reader should know about the work. @param {Run} log @param {number} edit @param {Run} [newer] */
+const notesView = (log, edit, newer) => [
+  !closed(log) && h(".callout.live", h("p", "This is the work so far. The run has not ended.")),
+  closed(log) &&
+    !log.delivered &&
+    h(".callout.warn", h("strong", "The run did not deliver"), h("p.plain.excerpt", prose(log.summary))),
   edit > 0 && h(".callout.quiet", h("p", "All changes include edits made by hand after the run.")),
-  newer && h(".callout.accent", h("p", "The work has changed since. ", h("a", { href: `${reviewPage(newer.id)}?changes=last` }, "Review the latest turn"))),
+  newer &&
+    h(
+      ".callout.accent",
+      h("p", "The work has changed since. ", h("a", { href: `${reviewPage(newer.id)}?changes=last` }, "Review the latest turn")),
+    ),
   leftOut(log.id, edit ? log.edits[edit - 1].repos : log.repos, edit),
 ];

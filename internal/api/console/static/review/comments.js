@@ -54,7 +54,11 @@ export function commentCard(comment, draft, leave, adrift) {
     else discard();
   };
   const label = `Comment on ${linesOf(comment)}`;
-  const box = h("textarea", { rows: 2, "aria-label": label, placeholder: "What should change?", oninput, onkeydown }, comment.text);
+  const box = h(
+    "textarea",
+    { rows: 2, "aria-label": label, placeholder: "What should change?", oninput, onkeydown },
+    comment.text,
+  );
   return h(
     ".remark.comment",
     { "data-comment": comment.id },

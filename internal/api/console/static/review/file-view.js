@@ -154,7 +154,8 @@ export class FileView {
       rows.slice(0, this.#limit).map(drawRow),
       rest.length > 0 && button(`Show more of ${plural(rest.length, "line")}`, showMore, "gap"),
       rest.filter(({ cells }) => cells?.some((line) => line && cards.has(line))).map(drawRow),
-      file.dropped > 0 && h("p.sub.aside", prose(`${count(file.dropped)} more lines are too many for this page: \`dispatch diff\` has them all.`)),
+      file.dropped > 0 &&
+        h("p.sub.aside", prose(`${count(file.dropped)} more lines are too many for this page: \`dispatch diff\` has them all.`)),
     );
     this.#buttons.keys().next().value?.setAttribute("tabindex", 0);
     this.#body.style.minHeight = "";
@@ -270,7 +271,9 @@ export class FileView {
     const column = [...this.#buttons.keys()].filter((gutter) => gutter.dataset.column === from.dataset.column);
     const across = (number) => from.closest(".sides")?.querySelector(`[data-column="${number}"]`);
     const position = column.indexOf(from);
-    const to = { ArrowUp: column[position - 1], ArrowDown: column[position + 1], ArrowLeft: across(0), ArrowRight: across(1) }[event.key];
+    const to = { ArrowUp: column[position - 1], ArrowDown: column[position + 1], ArrowLeft: across(0), ArrowRight: across(1) }[
+      event.key
+    ];
     if (!to) return;
     this.#anchor = event.shiftKey ? (this.#anchor ?? this.#buttons.get(from)) : undefined;
     const ends = [column.findIndex((gutter) => this.#buttons.get(gutter) === this.#anchor), column.indexOf(to)];

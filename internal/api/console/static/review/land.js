@@ -51,13 +51,17 @@ const sentence = (clause) => prose(`${clause.replace(/^[a-z]+ /, (word) => word[
 export async function askToLand(run, edit) {
   const command = h("div");
   const method = select({ name: "method", onchange: showMethod }, methods);
-  const message = field("Message", h("textarea", { name: "message", rows: 2, placeholder: "From the task and the agent's commits" }));
+  const message = field(
+    "Message",
+    h("textarea", { name: "message", rows: 2, placeholder: "From the task and the agent's commits" }),
+  );
   function showMethod() {
     message.hidden = !["merge", "squash"].includes(method.value);
     fill(command, commandView(landCommand(run, method.value)));
   }
   showMethod();
-  const undelivered = !run.delivered && h(".callout.warn", h("p", `This run did not deliver (${run.outcome}), so its work may be incomplete.`));
+  const undelivered =
+    !run.delivered && h(".callout.warn", h("p", `This run did not deliver (${run.outcome}), so its work may be incomplete.`));
 
   /** @type {Target[]} */
   let targets;
@@ -75,7 +79,10 @@ export async function askToLand(run, edit) {
     targets.map(({ checkout, branch }) => h("p", "Onto ", h("strong", branch), " in ", h("code", checkout))),
     field("How", method),
     message,
-    h("p.sub", "Your own git makes the commit, so your signing applies, and your hooks run outside the sandbox, on the landed files."),
+    h(
+      "p.sub",
+      "Your own git makes the commit, so your signing applies, and your hooks run outside the sandbox, on the landed files.",
+    ),
     outcome,
   ];
   dialog("Land this work", content, run.delivered ? "Land" : "Land all the same", async (fields) => {
@@ -127,7 +134,11 @@ function conflictView(run, { conflict: { checkout, branch, paths, resolution } }
     ".callout.warn",
     h("strong", "Nothing was landed"),
     h("p", "The work conflicts with ", h("strong", branch), " in ", h("code", checkout), ":"),
-    h("ul", paths.slice(0, maxListedConflicts).map((path) => h("li", h("code", path))), more > 0 && h("li", `and ${more} more`)),
+    h(
+      "ul",
+      paths.slice(0, maxListedConflicts).map((path) => h("li", h("code", path))),
+      more > 0 && h("li", `and ${more} more`),
+    ),
     resolution
       ? [
           h("p.sub", "The agent can resolve that in a new space, from your branch. Then review that run, and land it."),

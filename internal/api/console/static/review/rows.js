@@ -66,7 +66,8 @@ export function arrange(file, sideBySide, length = Infinity) {
  */
 export function reveal(file, content, ranges) {
   const differs = (line) => line.kind !== "removed" && shorten(content[line.after - 1] ?? "") !== line.text;
-  if (file.lines.some(differs)) throw new Error("The saved file differs from the one in this diff, so its other lines cannot be shown.");
+  if (file.lines.some(differs))
+    throw new Error("The saved file differs from the one in this diff, so its other lines cannot be shown.");
   const merged = [];
   const fillUpTo = (previous, end) => {
     const shift = nextBefore(previous) - nextAfter(previous);
