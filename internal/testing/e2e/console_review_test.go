@@ -92,7 +92,7 @@ func TestConsoleReview(t *testing.T) {
 	b.visit("runs/" + second.ID + "/review?changes=last")
 	b.sees(".line mark", "Greetings")
 	b.sees(".file-list summary", "1 file")
-	b.sees(".review-bar button", "Send a review")
+	b.sees(".review-bar button", "Reply")
 	b.await(`document.querySelector("h1").textContent == "Make the greeting warmer (CASE-change)"`)
 	b.lands()
 

@@ -84,7 +84,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
 
   function showDraft() {
     const { length } = draft.written;
-    sendButton.textContent = length ? `Send ${plural(length, "comment")}` : "Send a review";
+    sendButton.textContent = length ? `Send ${plural(length, "comment")}` : "Reply";
     sendButton.classList.toggle("primary", length > 0);
     list?.mark();
   }

@@ -285,7 +285,7 @@ export class FileView {
 }
 
 /** Returns a line's text with nothing hidden in it. A carriage return at its end is shown only if the line has changed. @param {Line} line */
-const visible = ({ text, kind }) => escapeInvisible(text.replace(/\r$/, kind === "same" ? "" : "␍"));
+const visible = ({ text, kind }) => escapeInvisible(text.replace(/\r$/, kind === "same" ? "" : "^M"));
 
 /** Marks a range of the characters in an element. @param {HTMLElement} element @param {number} start @param {number} end */
 function markPart(element, start, end) {
