@@ -47,6 +47,7 @@ func (d *daemon) startBackground(ctx context.Context, tasks *sync.WaitGroup) err
 	tasks.Go(func() { reconciler.Run(ctx) })
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
 	tasks.Go(func() { d.recall.Run(ctx) })
+	tasks.Go(func() { d.traces.run(ctx) })
 	tasks.Go(func() { d.newJanitor().Run(ctx) })
 	return nil
 }

@@ -48,7 +48,7 @@ func prepareRestored(ctx context.Context, config Config, dir home.Dir) (err erro
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 
-	temporal, err := openTemporal(ctx, config, dir, "")
+	temporal, err := openTemporal(ctx, config, dir, "", traces{})
 	if err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Environments:    d.environments,
 		Previews:        d.previews,
 		TLS:             d.ports.tls,
-		Doctor:          &doctor.Doctor{Host: d.host, DB: d.db, Keys: d.runs.Keys, Forge: d.forge, Trees: d.trees, Engine: d.engine, Temporal: d.describeTemporal()},
+		Doctor:          &doctor.Doctor{Host: d.host, DB: d.db, Keys: d.runs.Keys, Forge: d.forge, Trees: d.trees, Engine: d.engine, Temporal: d.describeTemporal(), Traces: d.traces.describe},
 		Engine:          d.engine,
 		Temporal:        d.describeTemporal(),
 		TemporalUIPorts: d.ports.temporalUI,

@@ -26,7 +26,7 @@ func newIdentity(hostName string) string {
 }
 
 // openTemporal connects to the configured Temporal server, or else starts the bundled one in the data folder.
-func openTemporal(ctx context.Context, config Config, dir home.Dir, identity string) (*engine.Engine, error) {
+func openTemporal(ctx context.Context, config Config, dir home.Dir, identity string, traces traces) (*engine.Engine, error) {
 	engineConfig := engine.Config{
 		Dir:              dir.Path("temporal"),
 		Address:          config.TemporalAddress,
@@ -40,6 +40,7 @@ func openTemporal(ctx context.Context, config Config, dir home.Dir, identity str
 		SearchAttributes: contract.Attributes(),
 		Log:              slog.Default(),
 		Metrics:          metrics.Temporal{},
+		Propagators:      traces.propagators(),
 	}
 	if config.TemporalAddress == "" {
 		program, err := home.Program("dispatch-temporal")

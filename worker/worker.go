@@ -22,6 +22,7 @@ type daemon struct {
 	// reserve is the disk space that is held back for when the disk runs out.
 	reserve *disk.Reserve
 	engine  *engine.Engine
+	traces  traces
 	// identity is this process's name in Temporal.
 	identity string
 }
@@ -66,14 +67,15 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer services.close()
 
+	traces := openTraces(ctx, services)
 	identity := newIdentity(host.Name)
-	temporal, err := openTemporal(ctx, config, dir, identity)
+	temporal, err := openTemporal(ctx, config, dir, identity, traces)
 	if err != nil {
 		return err
 	}
 	defer temporal.Close()
 
-	d := &daemon{config: config, services: services, ports: ports, reserve: reserve, engine: temporal, identity: identity}
+	d := &daemon{config: config, services: services, ports: ports, reserve: reserve, engine: temporal, traces: traces, identity: identity}
 	return d.serve(ctx)
 }
 

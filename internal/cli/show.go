@@ -87,6 +87,7 @@ func (a *app) printRun(log run.Log, unread []run.Message) {
 		{"Resources", formatResources(log)},
 		{"Host", commaList(log.Host, labelled("sandbox", log.Sandbox), labelled("worktree", log.WorktreeBackend))},
 		{"Workflow", log.WorkflowID},
+		{"Trace", log.TraceID},
 		{"Journal", log.LogPath},
 	})
 }

@@ -17,6 +17,8 @@ type wireFormat struct {
 
 	// effortPath is where a request has its level of effort.
 	effortPath string
+	// facts is where a reply has its id, its model and the reason for its end.
+	facts replyPaths
 	// dialect reads a request, and writes the reply of a model of another API.
 	dialect translate.Dialect
 	// asStream turns a whole reply into events.
@@ -28,6 +30,7 @@ var (
 		readEvent:  (*tally).messagesEvent,
 		readReply:  (*tally).message,
 		isRefusal:  messagesRefuses,
+		facts:      messagesPaths,
 		effortPath: "output_config.effort",
 		dialect:    translate.Messages,
 		asStream:   translate.MessagesAsStream,
@@ -37,6 +40,7 @@ var (
 		readReply:  (*tally).chat,
 		endsAtEOF:  true,
 		isRefusal:  chatRefuses,
+		facts:      chatPaths,
 		effortPath: "reasoning_effort",
 		dialect:    translate.Chat,
 		asStream:   translate.ChatAsStream,
@@ -45,6 +49,7 @@ var (
 		readEvent:  (*tally).responsesEvent,
 		readReply:  (*tally).response,
 		isRefusal:  responsesRefuses,
+		facts:      responsesPaths,
 		effortPath: "reasoning.effort",
 		dialect:    translate.Responses,
 		asStream:   translate.ResponsesAsStream,
@@ -54,6 +59,7 @@ var (
 		readReply:  (*tally).gemini,
 		endsAtEOF:  true,
 		isRefusal:  geminiRefuses,
+		facts:      geminiPaths,
 		effortPath: "generationConfig.thinkingConfig.thinkingLevel",
 		dialect:    translate.Gemini,
 		asStream:   translate.GeminiAsStream,

@@ -65,10 +65,11 @@ func newCall(ctx context.Context, x *exchange, request modelRequest) *call {
 	c := &call{
 		exchange:       x,
 		request:        request,
-		entry:          run.ModelCall{ID: uuid.NewString(), Model: x.model},
+		entry:          run.ModelCall{ID: uuid.NewString(), Model: x.model, StartedAt: time.Now().UTC()},
 		rate:           x.target.Entry.Price,
 		promptEstimate: estimatePrompt(request.Body),
 		write: func(entry run.ModelCall) error {
+			entry.UpdatedAt = time.Now().UTC()
 			if err := x.config.Ledger.Record(ctx, entry); err != nil {
 				x.config.Log.Error("a model call was not recorded", "call", entry.ID, "error", err)
 				return fmt.Errorf("record model call: %w", err)
@@ -171,6 +172,7 @@ func (c *call) finish(usage run.Usage, failure *run.Failure) error {
 	entry.Finished = true
 	entry.Failure = failure
 	entry.Refused = c.refused
+	entry.Reply = c.replyFacts()
 	return c.write(entry)
 }
 

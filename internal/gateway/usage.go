@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/providererr"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // phase is how near a stream is to its end.
@@ -38,6 +39,8 @@ type tally struct {
 	errorEvent []byte
 	// refused is set when the model, or a content filter, declined to answer.
 	refused bool
+	// facts are as the provider gave them. See call.replyFacts.
+	facts run.ReplyFacts
 }
 
 // promptKnown reports whether the provider has given the size of the prompt. The zeros that some local servers send do not count.
@@ -53,6 +56,7 @@ func (t *tally) addEvent(format *wireFormat, data []byte) {
 	case json.Valid(data):
 		event := gjson.ParseBytes(data)
 		format.readEvent(t, event)
+		t.noteFacts(format.facts, event, t.phase != phaseStreaming)
 		t.noteOutcome(format, event)
 	}
 }
@@ -60,6 +64,7 @@ func (t *tally) addEvent(format *wireFormat, data []byte) {
 // addReply reads a reply that was not streamed.
 func (t *tally) addReply(format *wireFormat, reply gjson.Result) {
 	format.readReply(t, reply)
+	t.noteFacts(format.facts, reply, true)
 	t.noteOutcome(format, reply)
 }
 

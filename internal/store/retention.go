@@ -45,6 +45,7 @@ func (tx *Tx) expireRun(ctx context.Context, runID string) error {
 	for _, statement := range []string{
 		`DELETE FROM events WHERE run_id = $1 AND seq < (SELECT last_seq FROM runs WHERE id = $1)`,
 		`DELETE FROM prompts WHERE run_id = $1`,
+		`DELETE FROM trace_exports WHERE run_id = $1`,
 		`UPDATE runs SET expired = TRUE WHERE id = $1`,
 	} {
 		if err := tx.execute(ctx, "expire run "+run.ShortID(runID), statement, runID); err != nil {

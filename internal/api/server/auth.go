@@ -30,6 +30,8 @@ type actor struct {
 	session *session
 	// workspace is the one that the request's query names, if any. A space's name in place of a run is looked for there.
 	workspace string
+	// traceParent is the span within which the request was made, if its headers name one.
+	traceParent run.TraceParent
 }
 
 func (a actor) isOwner() bool { return a.ID == run.Owner }
@@ -44,7 +46,7 @@ func (a actor) caller(brought api.Caller) runs.Caller {
 		brought.CoAuthor = a.CoAuthor()
 	}
 	keys := brought.Keys.SuppliedBy(a.ID)
-	return runs.Caller{Name: a.Name, UserID: a.ID, Keys: keys, CoAuthor: brought.CoAuthor, Attached: brought.Attached}
+	return runs.Caller{Name: a.Name, UserID: a.ID, Keys: keys, CoAuthor: brought.CoAuthor, Attached: brought.Attached, TraceParent: a.traceParent}
 }
 
 // admit authenticates a request, and checks that its user belongs to the route's audience.

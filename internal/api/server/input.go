@@ -4,6 +4,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/dispatch/dispatch/internal/api"
+	"github.com/dispatch/dispatch/internal/core/run"
 )
 
 // Each handler takes an input struct, whose tags tell huma which part of the request fills each field. The structs in this file
@@ -21,6 +22,7 @@ type Request struct {
 func (r *Request) Resolve(ctx huma.Context) []error {
 	r.user = ctx.(admittedContext).user
 	r.user.workspace = ctx.Query("workspace")
+	r.user.traceParent = run.TraceParent{Parent: ctx.Header("traceparent"), State: ctx.Header("tracestate")}.Storable()
 	r.host = ctx.Host()
 	r.overTLS = ctx.TLS() != nil
 	return nil

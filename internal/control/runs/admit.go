@@ -49,7 +49,7 @@ func (s *Service) acceptPipelineStep(ctx context.Context, r *run.Run, request ru
 // pipelineCaller returns the caller of a request that came straight to Temporal, and notes in r what has caused it.
 func (s *Service) pipelineCaller(ctx context.Context, r *run.Run, request run.Request, pipeline string) (Caller, error) {
 	userID, err := s.Automation.InheritCause(ctx, r, pipeline)
-	return Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true}, err
+	return Caller{Name: cmp.Or(request.ActingUserID, "pipeline"), UserID: userID, Unattended: true, TraceParent: pipelineTrace(ctx)}, err
 }
 
 // AwaitChain waits until a run's chain has ended, and returns its last attempt.

@@ -42,6 +42,7 @@ func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent t
 	r.ActingUserID = userID
 	r.Terms = termsOf(*r, agent, request, coAuthor)
 	r.Terms.Skills = tx.Workspace.SkillsOf(agent)
+	r.Terms.TraceParent = caller.TraceParent
 	if request.Merge != "" {
 		merged, err := findWorkToMerge(ctx, tx, request.Merge, userID)
 		if err != nil {

@@ -148,6 +148,7 @@ func recoveryOf(failed run.Run, recovery run.Recovery) run.Run {
 	next.Deliverables = failed.Deliverables
 	next.Hops = failed.Hops
 	next.Root = failed.Root
+	next.TraceID = failed.TraceID
 
 	next.NotBefore = recovery.NotBefore
 	next.Recoveries = recovery.Recoveries

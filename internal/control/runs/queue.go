@@ -76,6 +76,10 @@ func taskID(runID string) string { return run.DerivedID(runID, "task") }
 // It also keeps the caller's keys for the chain.
 func (s *Service) Start(ctx context.Context, tx SpaceTx, r *run.Run, task run.Message, caller Caller) error {
 	task.ID = taskID(r.ID)
+	// A run that a person asks for, such as a retry, does not join the trace of the run that it was made from.
+	if !caller.Unattended {
+		r.Terms.TraceParent = caller.TraceParent
+	}
 	var err error
 	if r.Warnings, err = s.Warnings(ctx, tx.Reader, *r, false); err != nil {
 		return err
@@ -123,6 +127,7 @@ func (s *Service) enqueue(ctx context.Context, tx SpaceTx, r *run.Run, task *run
 	r.Task = run.Headline(task.Text, 120)
 	r.RequestedBy = task.Author
 	r.Attachments = task.Attachments
+	s.sampleTrace(r)
 
 	task.ChainID = r.ChainID
 	task.Turn = r.Turn
@@ -146,6 +151,11 @@ func (tx SpaceTx) addRun(ctx context.Context, r *run.Run) error {
 	tx.AfterCommit(func() { metrics.Accepted(accepted) })
 	if err := tx.AddRun(ctx, *r); err != nil {
 		return fmt.Errorf("store run %s: %w", run.ShortID(r.ID), err)
+	}
+	if r.TraceID != "" {
+		if err := tx.AddTraceExport(ctx, r.ID); err != nil {
+			return err
+		}
 	}
 	hasWorkflow := r.Execution != run.Execution{}
 	if hasWorkflow || r.Starter != "" {

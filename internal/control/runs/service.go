@@ -24,6 +24,8 @@ type Service struct {
 	Backoff time.Duration
 	// Limits are this host's resource limits. A request for more memory than they allow is refused.
 	Limits run.HostLimits
+	// Traces decides which runs are traced. If it is nil, none is.
+	Traces TraceSampler
 	// Automation and Placer are called inside this service's transactions. control.Connect sets them.
 	Automation Automation
 	Placer     Placer
@@ -48,6 +50,8 @@ type Caller struct {
 	Unattended bool
 	// Automatic says that the request is not a person's choice, so the space does not remember its adapter or model.
 	Automatic bool
+	// TraceParent is the caller's span, if it has named one.
+	TraceParent run.TraceParent
 }
 
 // SpaceTx is a transaction that holds the lock on a space, and so on its queue of runs.

@@ -67,6 +67,7 @@ func subagentOf(parent run.Run, id string, write bool) run.Run {
 	child.Turn = parent.Turn
 	child.WakeReason = parent.WakeReason
 	child.PausedBy = parent.PausedBy
+	child.TraceID = parent.TraceID
 	child.Terms.Ancestors = append(slices.Clone(parent.Terms.Ancestors), parent.ID)
 	child.Terms.Ceiling = parent.Terms.Ceiling
 	child.Terms.ReadOnly = !write

@@ -124,6 +124,8 @@ type Log struct {
 	Sandbox          string    `json:"sandbox,omitempty"`
 	WorktreeBackend  string    `json:"worktreeBackend,omitempty"`
 	CredentialSource string    `json:"credentialSource,omitempty"`
+	// TraceID is the id of the OpenTelemetry trace that the run is part of, if it is traced.
+	TraceID string `json:"traceId,omitempty"`
 }
 
 // Replay is what a bulk retry did, or would do, about one failed run.

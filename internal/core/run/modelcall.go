@@ -21,6 +21,19 @@ type ModelCall struct {
 	Failure  *Failure `json:"failure,omitempty"`
 	// Refused is set when the model, or the provider's filter, declined to answer.
 	Refused bool `json:"refused,omitempty"`
+	// Reply is set once the call has finished.
+	Reply ReplyFacts `json:"reply,omitzero"`
+	// StartedAt is when the request was sent. UpdatedAt is when this record was made, which for a finished call is its end.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	UpdatedAt time.Time `json:"updatedAt,omitzero"`
+}
+
+// ReplyFacts are what a provider's reply says about itself, in the provider's own words.
+type ReplyFacts struct {
+	ID string `json:"id,omitempty"`
+	// Model is often more exact than the name that was asked for.
+	Model        string `json:"model,omitempty"`
+	FinishReason string `json:"finishReason,omitempty"`
 }
 
 // Asked returns the model that the agent asked for.

@@ -115,6 +115,8 @@ type Terms struct {
 	Playback *Playback `json:"playback,omitempty"`
 	// ReadOnly keeps a run from changing the worktrees, whatever its mode.
 	ReadOnly bool `json:"readOnly,omitempty"`
+	// TraceParent is the span within which the run was asked for, if the caller named one.
+	TraceParent TraceParent `json:"traceParent,omitzero"`
 }
 
 // Execution identifies a Temporal workflow execution by two of its run ids.

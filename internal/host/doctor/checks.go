@@ -46,7 +46,7 @@ func (d *Doctor) Checks(ctx context.Context, workspace string, callerProviders [
 	defer cancel()
 	gitVersion, gitErr := exec.CommandContext(probe, "git", "--version").Output()
 	github, githubErr := d.Forge.Describe(probe)
-	return []Check{
+	checks := []Check{
 		newCheck("git", strings.TrimSpace(string(gitVersion)), gitErr, "install git, and put it on the server's PATH"),
 		newCheck("sandbox", d.describeSandbox(), d.Host.SandboxErr, "then `dispatch down`, so that the next server probes again"),
 		newCheck("worktrees", d.describeWorktrees(), d.Host.SandboxErr, "they need the sandbox"),
@@ -56,8 +56,12 @@ func (d *Doctor) Checks(ctx context.Context, workspace string, callerProviders [
 		newCheck("database", d.DB.Name(), d.DB.Ping(probe), "start it, or correct DISPATCH_DATABASE_URL"),
 		newCheck("Temporal", d.Temporal, d.Engine.Health(probe), "see the log in "+d.Host.Dir.Path("temporal")+", or check DISPATCH_TEMPORAL_ADDRESS"),
 		newCheck("GitHub", github, githubErr, "store it again with `dispatch credentials set`"),
-		d.checkKeys(ctx, workspace, callerProviders),
 	}
+	if d.Traces != nil {
+		traces, err := d.Traces()
+		checks = append(checks, newCheck("traces", traces, err, ""))
+	}
+	return append(checks, d.checkKeys(ctx, workspace, callerProviders))
 }
 
 func (d *Doctor) describeSandbox() string {

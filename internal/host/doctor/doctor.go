@@ -29,6 +29,8 @@ type Doctor struct {
 	Engine *engine.Engine
 	// Temporal describes the Temporal cluster in use, for people.
 	Temporal string
+	// Traces says where traces go, or why they do not. It is nil if none were asked for.
+	Traces func() (string, error)
 }
 
 // Status describes a running server. It has the same fields as the API's type of that name.

@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/workflow"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 )
@@ -42,6 +43,8 @@ type Config struct {
 	Log *slog.Logger
 	// Metrics, if set, receives the SDK's metrics.
 	Metrics client.MetricsHandler
+	// Propagators carry the headers of workflows to their activities.
+	Propagators []workflow.ContextPropagator
 }
 
 const defaultNamespace = "default"
@@ -78,6 +81,7 @@ func (e *Engine) connect(ctx context.Context) error {
 	options.Identity = e.cfg.Identity
 	options.Logger = sdkLog{e.cfg.Log}
 	options.MetricsHandler = e.cfg.Metrics
+	options.ContextPropagators = e.cfg.Propagators
 	// By default gRPC waits up to two minutes between attempts to connect, which would prolong every outage.
 	reconnectSoon := grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},

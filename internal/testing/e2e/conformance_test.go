@@ -10,6 +10,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
+	"github.com/dispatch/dispatch/internal/testing/otlptest"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
@@ -74,7 +75,7 @@ var scenarios = []struct {
 // TestConformance has every agent play the same scenarios, on one server.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{serverEnv: []string{agentsPath(t, "")}})
+	w := newWorld(t, setup{serverEnv: []string{agentsPath(t, "")}, collector: otlptest.New(t)})
 	w.newRepo("setup/app", repoWithSetup)
 	w.repo = w.newRepo("two/app", map[string]string{"README.md": "hello\n", "write.sh": "echo no > README.md\n"})
 	// With the network closed, an agent's own calls home go nowhere, and show as violations.

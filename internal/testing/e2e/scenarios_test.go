@@ -32,6 +32,7 @@ func (tr trial) work() {
 	if noise := textOf(events, run.EventViolation); noise != "" {
 		tr.t.Errorf("the agent's own doings are reported: %s", noise)
 	}
+	tr.traced(l, events)
 	var billed run.Tokens
 	for _, r := range tr.exchanges(id) {
 		billed.Input, billed.Output, billed.CacheRead = billed.Input+r.Usage.Input, billed.Output+r.Usage.Output, billed.CacheRead+r.Usage.CacheRead

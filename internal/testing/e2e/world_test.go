@@ -18,6 +18,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
+	"github.com/dispatch/dispatch/internal/testing/otlptest"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
@@ -37,6 +38,8 @@ type setup struct {
 	// serverKey gives the key to the server, as runs that come through Temporal need, and not to the caller.
 	serverKey bool
 	serverEnv []string
+	// collector, if set, gets the server's traces.
+	collector *otlptest.Collector
 	// race runs a dispatchd that was built with the race detector.
 	race bool
 	// unstarted leaves the start of the server to the test.
@@ -88,6 +91,9 @@ func newWorld(t *testing.T, s setup) *world {
 		w.env = append(w.env, "DISPATCH_DATABASE_URL="+w.database.NewDatabase(t))
 	}
 	w.serverEnv = append(w.env[:len(w.env):len(w.env)], w.serverEnv...)
+	if s.collector != nil {
+		w.serverEnv = append(w.serverEnv, tracingEnv(s.collector)...)
+	}
 	if s.serverKey {
 		w.serverEnv = append(w.serverEnv, w.keyEnv(w.provider)...)
 	} else {

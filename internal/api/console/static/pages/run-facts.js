@@ -77,6 +77,7 @@ export function facts(run) {
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
     Attached: attached(run.attachments),
     Sandbox: run.sandbox,
+    Trace: run.traceId,
     Host: run.host,
     Denied: run.deniedActions?.map(({ tool, detail, reason }) => h("div", h("code", detail ?? tool), h(".sub", reason))),
   };
