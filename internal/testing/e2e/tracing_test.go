@@ -54,16 +54,19 @@ func TestTracing(t *testing.T) {
 func traceFromHeader(w *world) {
 	const traceID, parentID = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	w.collector.SetAnswer(otlptest.Unavailable)
-	address, token, err := w.api.Address("runs")
+	address, header, err := w.api.Address("runs")
 	w.check(err)
-	body := fmt.Sprintf(`{"prompt": "look around", "repos": [%q]}`, w.repo)
+	body := fmt.Sprintf(`{"request": {"prompt": "look around", "repos": [%q]}}`, w.repo)
 	request, err := http.NewRequestWithContext(w.context(), http.MethodPost, address, strings.NewReader(body))
 	w.check(err)
-	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header = header
 	request.Header.Set("traceparent", "00-"+traceID+"-"+parentID+"-01")
 	response, err := http.DefaultClient.Do(request)
 	w.check(err)
 	defer response.Body.Close()
+	if response.StatusCode >= 300 {
+		w.t.Fatalf("the request got %s", response.Status)
+	}
 	var accepted run.Log
 	w.check(json.NewDecoder(response.Body).Decode(&accepted))
 
