@@ -43,6 +43,7 @@ dist: build
 
 chaos: test-tools build
 	DISPATCH_CHAOS_FAULTS=200 DISPATCH_GOAL_SEGMENTS=1000 go test -timeout 60m -run 'TestChaos$$|TestLongGoal' -v ./internal/testing/e2e
+	DISPATCH_CHAOS_FORGE_KILLS=200 go test -timeout 60m -run TestChaosPullRequests -v ./internal/testing/e2e
 	DISPATCH_CHAOS_DISK_FAULTS=50 go test -timeout 60m -run 'TestChaosPowerCuts|TestChaosFullDisks' -v ./internal/testing/e2e
 
 # ROWS chooses among the rows of docs/performance.md.

@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/intake"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
@@ -29,6 +30,7 @@ type Activities struct {
 	Automations *automations.Service
 	Intake      *intake.Service
 	Spaces      *spaces.Manager
+	Pulls       *pulls.Service
 	Runner      *runner.Runner
 	// Orphaned asks the reconciler to look at a run now, because its workflow may be gone.
 	Orphaned func(runID string)
@@ -63,6 +65,12 @@ func Register(w worker.ActivityRegistry, a *Activities) {
 	registerAction(w, contract.FireTrigger, a.FireTrigger)
 	registerAction(w, contract.PostWebhook, a.PostWebhook)
 	registerAction(w, contract.FailTrigger, a.FailTrigger)
+
+	register(w, contract.AdmitPullRequest, a.AdmitPullRequest)
+	register(w, contract.InspectPullRequest, a.InspectPullRequest)
+	register(w, contract.PublishPullRequest, a.PublishPullRequest)
+	register(w, contract.MergePullRequest, a.MergePullRequest)
+	registerAction(w, contract.StopPullRequest, a.StopPullRequest)
 
 	register(w, contract.Format1Identities, a.format1Identities)
 	registerAction(w, contract.Format1AwaitTurn, a.format1AwaitTurn)

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 
 	"go.temporal.io/sdk/activity"
@@ -14,7 +15,11 @@ import (
 func (a *Activities) Admit(ctx context.Context, admission contract.Admission) (contract.RunInfo, error) {
 	workflow := activity.GetInfo(ctx).WorkflowExecution
 	execution := run.Execution{First: admission.FirstExecution, Current: workflow.RunID}
-	admitted, err := a.Runs.Admit(ctx, admission.Request, workflow.ID, admission.Pipeline, execution)
+	request, err := a.Pulls.Complete(ctx, admission.Request, cmp.Or(admission.Request.ActingUserID, run.Owner))
+	if err != nil {
+		return contract.RunInfo{}, err
+	}
+	admitted, err := a.Runs.Admit(ctx, request, workflow.ID, admission.Pipeline, execution)
 	if err != nil {
 		return contract.RunInfo{}, err
 	}

@@ -46,6 +46,7 @@ func (d *daemon) startBackground(ctx context.Context, tasks *sync.WaitGroup) err
 	}
 	tasks.Go(func() { reconciler.Run(ctx) })
 	tasks.Go(func() { relay.Run(ctx, d.db, d.engine.Client()) })
+	tasks.Go(func() { d.watcher.Run(ctx) })
 	tasks.Go(func() { d.recall.Run(ctx) })
 	tasks.Go(func() { d.traces.run(ctx) })
 	tasks.Go(func() { d.newJanitor().Run(ctx) })
@@ -98,6 +99,7 @@ func (d *daemon) newActivities(reconciler *reconcile.Reconciler) *activities.Act
 		Automations: d.automations,
 		Intake:      d.intake(),
 		Spaces:      d.spaces,
+		Pulls:       d.pulls,
 		Runner:      d.runner,
 		Orphaned:    reconciler.Suspect,
 	}

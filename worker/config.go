@@ -66,6 +66,7 @@ type Config struct {
 	KeepJournals run.Duration `split_words:"true"`
 	KeepEvents   run.Duration `split_words:"true"`
 
+	ForgePoll       run.Duration `split_words:"true"`
 	RecoveryBackoff run.Duration `split_words:"true"`
 	Debug           bool
 }
@@ -119,6 +120,8 @@ func (c *Config) validate() error {
 		return errors.New("the capacity must be 1 or more, the pool 0 or more, and the host grace 1s or more")
 	case c.ConsoleURL != "" && !consoleURLPattern.MatchString(c.ConsoleURL):
 		return errors.New("the console's URL is a scheme and a host, with no path, such as https://dispatch.example.com:8443")
+	case c.ForgePoll < run.Duration(100*time.Millisecond):
+		return errors.New("the forges must be polled, and at most every 100ms: choose a duration such as 30s")
 	case !slices.Contains([]string{"", "text", "json"}, c.LogFormat):
 		return fmt.Errorf("unknown log format %q: choose text or json", c.LogFormat)
 	case !slices.Contains([]string{"", "auto", "off"}, c.Sandbox):
@@ -168,6 +171,7 @@ func (c *Config) addDurationFlags(flags *pflag.FlagSet) {
 	flags.TextVar(&c.KeepCaches, "keep-caches", 30*run.Day, "delete a repo's mirror this `duration` after its last use, unless saved work needs it, and likewise a downloaded package file (0: never)")
 	flags.TextVar(&c.KeepJournals, "keep-journals", 7*run.Day, "delete a run's raw journal this `duration` after its end (0: never)")
 	flags.TextVar(&c.KeepEvents, "keep-events", 365*run.Day, "delete a run's events and prompt this `duration` after its end; its log, reply and work stay (0: never)")
+	flags.TextVar(&c.ForgePoll, "forge-poll", run.Duration(30*time.Second), "ask the forges what has changed after each such `duration`")
 	flags.TextVar(&c.RecoveryBackoff, "recovery-backoff", run.Duration(time.Second), "wait this `duration` before a lost agent's first recovery, and longer before later ones")
 }
 

@@ -87,6 +87,8 @@ func (d *daemon) apiConfig(ctx context.Context, stop func()) (server.Config, err
 		Keys:            d.runs.Keys,
 		Intake:          d.intake(),
 		Landings:        &landing.Service{Host: d.host, Runs: d.runs, Spaces: d.spaces},
+		Pulls:           d.pulls,
+		Watcher:         d.watcher,
 		Models:          d.models,
 		Spaces:          d.spaces,
 		Environments:    d.environments,

@@ -17,15 +17,18 @@ import (
 	"github.com/dispatch/dispatch/internal/control/automations"
 	"github.com/dispatch/dispatch/internal/control/hosts"
 	"github.com/dispatch/dispatch/internal/control/keyring"
+	"github.com/dispatch/dispatch/internal/control/pullrequests"
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/catalog"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
+	"github.com/dispatch/dispatch/internal/host/forgewatch"
 	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/preview"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/runner"
 	"github.com/dispatch/dispatch/internal/host/spaces"
@@ -52,12 +55,14 @@ type services struct {
 	environments *runenv.Service
 	previews     *preview.Service
 	spaces       *spaces.Manager
+	pulls        *pulls.Service
+	watcher      *forgewatch.Watcher
 	runner       *runner.Runner
 }
 
 // intake returns the service that takes in requests, from the API and from pipelines.
 func (s *services) intake() *intake.Service {
-	return &intake.Service{DB: s.db, Host: s.host, Runs: s.runs, Automations: s.automations, Spaces: s.spaces}
+	return &intake.Service{DB: s.db, Host: s.host, Runs: s.runs, Automations: s.automations, Spaces: s.spaces, Pulls: s.pulls}
 }
 
 // buildServices builds the services from the bottom up. It starts none of their loops.
@@ -113,7 +118,10 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		Reserve:      reserve,
 		SaveInterval: time.Duration(config.SaveInterval),
 	})
+	s.pulls = &pulls.Service{DB: db, Records: pullrequests.New(s.runs), Runs: s.runs, Hosts: s.hosts, Forge: s.forge, Spaces: s.spaces, Trees: trees}
+	s.watcher = forgewatch.New(forgewatch.Config{DB: db, Forge: s.forge, Pulls: s.pulls, Interval: time.Duration(config.ForgePoll), Leads: s.runs.Leads})
 	s.runner = runner.New(runner.Config{
+		Pulls:         s.pulls,
 		Host:          host,
 		DB:            db,
 		Runs:          s.runs,

@@ -22,7 +22,7 @@ const roundsPerHistory = 50
 
 // All lists the workflows, for a worker to register. Each function's name is its workflow's type.
 func All() []any {
-	return []any{Dispatch, Goal, Orchestration, FollowUp, AfterTicket, Trigger, Webhook, Bisect, Attempts}
+	return []any{Dispatch, Goal, Orchestration, FollowUp, AfterTicket, Trigger, Webhook, Bisect, Attempts, PullRequest}
 }
 
 // Interceptors lists the interceptors that a worker or a replayer of these workflows must have.

@@ -20,7 +20,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 	list := tablePrinter(a, "No credentials are stored.", []string{"NAME", "KIND", "BASE URL"}, func(c credential.Credential) []string {
 		return []string{c.Name, describeCredential(c), c.BaseURL}
 	})
-	return parentCommand("credentials", "Keep provider keys, GitHub credentials and secrets on the server",
+	return parentCommand("credentials", "Keep provider keys, forges' tokens and secrets on the server",
 		a.credentialsSetCommand(),
 		queryCommand(a, "ls", "List the credentials, without their secrets", a.collectionRoute("credentials"), list),
 		command("rm NAME", "Remove a credential", a.removeCredential),
@@ -59,10 +59,11 @@ func (a *app) credentialsSetCommand() *cobra.Command {
   dispatch credentials set bedrock --region us-east-1
   dispatch credentials set vertex --project my-project < service-account.json
   dispatch credentials set STRIPE_KEY --provider secret
-  dispatch credentials set github --app-id 12345 < app.private-key.pem`
+  dispatch credentials set github --app-id 12345 < app.private-key.pem
+  dispatch credentials set gitea --base-url https://git.example.com < token.txt`
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure, github, or secret for a variable of sandboxes (default: the name)")
-	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, an Azure resource's endpoint, or a GitHub Enterprise's web address")
+	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure, github, gitea, gitlab, or secret for a variable of sandboxes (default: the name)")
+	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, an Azure resource's endpoint, or a forge's web address")
 	flags.StringVar(&cred.Region, "region", "", "the `region` on Bedrock or Vertex (default on Vertex: global)")
 	flags.StringVar(&cred.Project, "project", "", "the Google Cloud project's `id`, for Vertex")
 	flags.StringVar(&cred.Profile, "profile", "", "the `name` of the server's AWS profile, for Bedrock")
@@ -136,6 +137,8 @@ func describeCredential(cred credential.Credential) string {
 		return "the key of GitHub App " + cred.AppID
 	case cred.Provider == credential.GitHub:
 		return "a GitHub personal access token"
+	case cred.IsForge():
+		return "an access token for " + string(cred.Provider)
 	case cred.Refresh != nil:
 		return "an OAuth token for " + string(cred.Provider) + " that refreshes itself"
 	case cred.Ambient:

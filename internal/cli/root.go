@@ -29,7 +29,8 @@ func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 
 	addGroup(root, "Work",
-		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.compareCommand(), a.landCommand(), a.syncCommand(), a.fetchCommand(), a.previewCommand(), a.demoCommand())
+		a.runCommand(), a.chatCommand(), a.sendCommand(), a.diffCommand(), a.compareCommand(), a.landCommand(), a.syncCommand(), a.prCommand(),
+		a.fetchCommand(), a.previewCommand(), a.demoCommand())
 	addGroup(root, "Rewind", a.stepsCommand(), a.forkCommand(), a.replayCommand(), a.recordCommand(), a.bisectCommand())
 	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
 	addGroup(root, "Watch",
@@ -41,7 +42,7 @@ func (a *app) root() *cobra.Command {
 		a.steerCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(),
 		a.takeOverCommand(), a.handBackCommand())
 	addGroup(root, "Unattended",
-		a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.costsCommand())
+		a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.watchCommand(), a.costsCommand())
 	addGroup(root, "Guard",
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
 	addGroup(root, "Manage",

@@ -31,13 +31,20 @@ type runOptions struct {
 
 func (a *app) runCommand() *cobra.Command {
 	var opts runOptions
-	cmd := command("run PROMPT...", "Give an agent a task, and watch it work", func(ctx context.Context, args []string) error {
+	cmd := command("run [PROMPT...]", "Give an agent a task, and watch it work", func(ctx context.Context, args []string) error {
 		return a.submit(ctx, &opts, args)
 	})
 	cmd.Long = "Give an agent a task in its own copy of your repo, and watch it work. Text that is piped in is added to the prompt;\n" +
 		"a last word of - waits for it however long it takes.\n\n" +
 		"Exit status: 0 delivered, 1 failed, 2 bad usage, 3 completed but not delivered."
 	opts.addFlags(cmd)
+	cmd.Flags().StringVar(&opts.space.issue, "issue", "", "take the task from this issue, by `number` or URL, with its comments and images")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 && opts.space.issue == "" {
+			return errors.New("usage: dispatch run PROMPT... [flags]")
+		}
+		return nil
+	}
 	opts.addAttemptsFlag(cmd)
 	return cmd
 }
@@ -184,8 +191,11 @@ func (o *runOptions) setBudget(text string) error {
 func (a *app) completeRequest(ctx context.Context, opts *runOptions, args []string) error {
 	request := &opts.space.request
 	var err error
-	// A fork needs no prompt.
-	if len(args) > 0 || request.Fork == nil {
+	if err := opts.space.parseIssue(); err != nil {
+		return err
+	}
+	// A fork and an issue need no prompt.
+	if len(args) > 0 || (request.Fork == nil && request.Issue == 0) {
 		if request.Prompt, err = a.promptWithStdin(ctx, args); err != nil {
 			return err
 		}

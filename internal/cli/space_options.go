@@ -33,6 +33,7 @@ type spaceOptions struct {
 	carry          []string
 	setup          string
 	acp            string
+	issue          string
 	pullRequest    string
 
 	// checkouts are the local repos among those named. resolveSources fills it in.
@@ -51,7 +52,7 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVarP(&o.repos, "repo", "C", nil,
 		"a checkout's `folder`, a git URL or a linked repo's name; repeat it for several (default: the current checkout, else all linked repos)")
 	flags.StringVar(&o.request.Ref, "ref", "", "the branch, tag or commit to start from (default: the checkout's HEAD)")
-	flags.StringVar(&o.pullRequest, "pr", "", "review this pull request, by `number` or URL")
+	flags.StringVar(&o.pullRequest, "pr", "", "review this pull request, by `number` or URL; with --mode chat, work on its branch")
 	flags.BoolVar(&o.includeChanges, "include-changes", false, "carry over the checkout's uncommitted changes")
 	flags.StringSliceVar(&o.carry, "carry", nil, "ignored files or `folders` of the checkout to copy too, such as node_modules")
 	flags.StringVar(&o.setup, "setup", "", "a `command` that prepares a new worktree, such as \"npm ci\"")
@@ -92,7 +93,7 @@ func (o *spaceOptions) addExistingSpaceFlags(cmd *cobra.Command) {
 }
 
 // pullRequestPattern matches "12", "#12" or a pull request's URL. Its groups are the repo's URL and the number.
-var pullRequestPattern = regexp.MustCompile(`^(?:#?|(https?://.+)/pull/)(\d{1,9})(?:[/#?].*)?$`)
+var pullRequestPattern = regexp.MustCompile(`^(?:#?|(https?://.+?)/(?:pulls?|-/merge_requests)/)(\d{1,9})(?:[/#?].*)?$`)
 
 // parse converts --acp and --pr into the request's fields. It touches neither a repo nor the server.
 func (o *spaceOptions) parse() error {
@@ -106,11 +107,34 @@ func (o *spaceOptions) parse() error {
 	}
 	match := pullRequestPattern.FindStringSubmatch(o.pullRequest)
 	if match == nil {
-		return run.Invalidf("--pr takes a number, or a URL that ends in /pull/NUMBER")
+		return run.Invalidf("--pr takes a number, or a pull request's URL")
 	}
 	repoURL, number := match[1], match[2]
 	o.request.PullRequest, _ = strconv.Atoi(number) // The pattern allows only up to nine digits.
 	if repoURL != "" && len(o.repos) == 0 {
+		o.repos = []string{repoURL}
+	}
+	return nil
+}
+
+// issuePattern is pullRequestPattern for an issue.
+var issuePattern = regexp.MustCompile(`^(?:#?|(https?://.+?)/(?:-/)?(?:issues|work_items)/)([1-9]\d{0,8})(?:[/#?].*)?$`)
+
+// parseIssue converts --issue into the request's fields.
+func (o *spaceOptions) parseIssue() error {
+	if o.issue == "" {
+		return nil
+	}
+	match := issuePattern.FindStringSubmatch(o.issue)
+	if match == nil {
+		return run.Invalidf("--issue takes a number, or an issue's URL")
+	}
+	repoURL, number := match[1], match[2]
+	o.request.Issue, _ = strconv.Atoi(number) // The pattern allows only up to nine digits.
+	if repoURL != "" && len(o.repos) > 0 {
+		return run.Invalidf("an issue's URL names its repo: leave out -C, or give only the number")
+	}
+	if repoURL != "" {
 		o.repos = []string{repoURL}
 	}
 	return nil

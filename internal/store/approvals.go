@@ -20,6 +20,12 @@ func (r Reader) PendingApprovals(ctx context.Context, runID string) ([]run.Appro
 		`SELECT doc FROM approvals`+w.String()+` ORDER BY created_at`, w.args...)
 }
 
+// ApprovalsInSpace lists the approvals and questions of all of a space's runs, oldest first.
+func (r Reader) ApprovalsInSpace(ctx context.Context, spaceID string) ([]run.Approval, error) {
+	return queryDocs[run.Approval](ctx, r, "list the space's approvals",
+		`SELECT doc FROM approvals WHERE run_id IN (SELECT id FROM runs WHERE space_id = $1) ORDER BY created_at`, spaceID)
+}
+
 // PutApproval adds or replaces an approval of a locked run.
 func (tx *Tx) PutApproval(ctx context.Context, chainID string, a run.Approval) error {
 	asker, err := tx.Run(ctx, a.RunID)

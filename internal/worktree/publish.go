@@ -152,7 +152,7 @@ func (p publisher) extend(ctx context.Context, previous, commit, head string) (s
 	}
 	subject := run.UncommittedSubject
 	if head == commit {
-		subject = "Supersede earlier saved work"
+		subject = run.SupersedingSubject
 	}
 	if commit != "" && !hasCommit {
 		// The agent's commit is the first parent, so that `git log --first-parent` follows the agent's own history.

@@ -12,13 +12,7 @@ func (s *server) listCredentials(ctx context.Context, _ *Request) (credential.Se
 }
 
 func (s *server) putCredential(ctx context.Context, in *withBody[credential.Credential]) (credential.Credential, error) {
-	return s.Keys.Add(ctx, in.Body, checkForgeCredential)
-}
-
-// checkForgeCredential tests that a token broker can be built from a GitHub credential.
-func checkForgeCredential(c credential.Credential) error {
-	_, err := forgeauth.NewBroker(credential.Set{c})
-	return err
+	return s.Keys.Add(ctx, in.Body, forgeauth.CheckCredential)
 }
 
 // deleteCredential always responds with true, since a credential that does not exist is an error.

@@ -26,6 +26,8 @@ func (s *server) addOwnerRoutes(g routeGroup) {
 	handle(g, "POST /v1/triggers", s.putTrigger, "Add or replace a trigger. A webhook's secret is returned", creates)
 	handle(g, "DELETE /v1/triggers/{name}", s.deleteTrigger, "Remove a trigger")
 
+	handle(g, "POST /v1/watches", s.putWatch, "Watch a repo, or change how. Its webhook's secret is returned")
+	handle(g, "DELETE /v1/watches/{name}", s.deleteWatch, "Stop watching a repo")
 	handle(g, "GET /v1/credentials", s.listCredentials, "List the credentials, without their secrets")
 	handle(g, "POST /v1/credentials", s.putCredential, "Store a credential")
 	handle(g, "DELETE /v1/credentials/{name}", s.deleteCredential, "Remove a credential, and say whether it existed")
@@ -116,6 +118,13 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "POST /v1/goals/{id}/pause", s.pauseGoal, "Pause a goal")
 	handle(g, "POST /v1/goals/{id}/cancel", s.cancelGoal, "Cancel a goal")
 	handle(g, "POST /v1/goals/{id}/resume", s.resumeGoal, "Resume a goal, with new limits if they are given", creates)
+
+	handle(g, "POST /v1/pull-requests", s.openPullRequest, "Push a run's work, open its pull request and look after it; or post a review's findings")
+	handle(g, "GET /v1/pull-requests", s.listPullRequests, "List the pull requests, with their state, rounds and spend")
+	handle(g, "GET /v1/pull-requests/{id}", s.getPullRequest, "A pull request, by its id, its number or its space's name")
+	handle(g, "POST /v1/pull-requests/{id}/resume", s.resumePullRequest, "Have a pull request go on, with new terms if they are given", creates)
+	handle(g, "POST /v1/pull-requests/{id}/stop", s.stopPullRequest, "Stop looking after a pull request, which stays open")
+	handle(g, "GET /v1/watches", s.listWatches, "List the watched repos")
 
 	handle(g, "GET /v1/tickets", s.listTickets, "List the tickets")
 	handle(g, "POST /v1/tickets", s.openTicket, "Open a ticket", creates)

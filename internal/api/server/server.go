@@ -20,10 +20,12 @@ import (
 	"github.com/dispatch/dispatch/internal/control/recall"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/host/doctor"
+	"github.com/dispatch/dispatch/internal/host/forgewatch"
 	"github.com/dispatch/dispatch/internal/host/intake"
 	"github.com/dispatch/dispatch/internal/host/landing"
 	"github.com/dispatch/dispatch/internal/host/models"
 	"github.com/dispatch/dispatch/internal/host/preview"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/home"
@@ -41,6 +43,8 @@ type Config struct {
 	Recall       *recall.Service
 	Intake       *intake.Service
 	Landings     *landing.Service
+	Pulls        *pulls.Service
+	Watcher      *forgewatch.Watcher
 	Models       *models.Service
 	Spaces       *spaces.Manager
 	Environments *runenv.Service
@@ -82,6 +86,7 @@ func New(config Config) (api, temporalUI http.Handler) {
 	})
 	s.addMonitoringRoutes(mux)
 	console.Mount(mux)
+	mux.HandleFunc("POST "+webhookPath+"{watch}", s.takeWebhook)
 	mux.HandleFunc("POST /login", s.signIn)
 	return guardBrowsers(mux), s.temporalUIHandler()
 }

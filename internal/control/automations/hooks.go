@@ -3,6 +3,7 @@ package automations
 import (
 	"context"
 
+	"github.com/dispatch/dispatch/internal/control/pullrequests"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -12,12 +13,21 @@ var _ runs.Automation = (*Service)(nil)
 
 // ChainStarted puts the ticket of a new chain, if it has one, in progress.
 func (s *Service) ChainStarted(ctx context.Context, tx runs.SpaceTx, first run.Run) error {
+	// A retry of a round that failed sets its pull request to work again.
+	if first.Terms.PullRequestID != "" && first.Starter == "" {
+		if err := pullrequests.RunChanged(ctx, tx); err != nil {
+			return err
+		}
+	}
 	return claimTicket(ctx, tx, first)
 }
 
-// ChainEnded ends the ticket of a chain, and pauses its goal if somebody stopped it.
+// ChainEnded ends the ticket of a chain, tells the pull requests of its space, and pauses its goal if somebody stopped it.
 func (s *Service) ChainEnded(ctx context.Context, tx runs.SpaceTx, last run.Run, stoppedBy string) error {
 	if err := settleTicket(ctx, tx, last); err != nil {
+		return err
+	}
+	if err := pullrequests.RunChanged(ctx, tx); err != nil {
 		return err
 	}
 	return pauseGoal(ctx, tx, last, stoppedBy)
@@ -36,9 +46,12 @@ func (s *Service) WakeOthers(ctx context.Context, tx runs.SpaceTx, last run.Run,
 	return s.wakeChecker(ctx, tx, last)
 }
 
-// SpaceDeleted cancels the follow-ups and goals of a space.
+// SpaceDeleted cancels the follow-ups, pull requests and goals of a space.
 func (s *Service) SpaceDeleted(ctx context.Context, tx runs.SpaceTx) error {
 	if err := cancelFollowUps(ctx, tx); err != nil {
+		return err
+	}
+	if err := pullrequests.SpaceDeleted(ctx, tx); err != nil {
 		return err
 	}
 	return cancelGoals(ctx, tx)

@@ -68,6 +68,8 @@ func pageOf(event automation.DomainEvent) string {
 	case event.Type == automation.BudgetThresholdCrossed:
 		list = "costs"
 	case event.Type == automation.IncidentRecorded: // The overview lists it. Its run may never have been stored.
+	case event.PullRequestID != "":
+		list = "pulls"
 	case event.RunID != "":
 		return "runs/" + event.RunID
 	case event.GoalID != "" || event.Type == automation.OrchestrationEnded:

@@ -27,11 +27,14 @@ func (k *Keyring) List(ctx context.Context) (credential.Set, error) {
 }
 
 // Add validates a credential that a user has entered and stores it, in place of any with that name. It returns the credential
-// without its secret. checkForge validates a GitHub credential, whose format only the forge's client knows.
+// without its secret. checkForge validates a forge's credential, whose format only the forge's client knows.
 func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge func(credential.Credential) error) (credential.Credential, error) {
 	c.Name = strings.ToLower(c.Name)
 	c.Key = strings.TrimSpace(c.Key)
 	c.SuppliedBy = ""
+	if c.Provider == "forgejo" {
+		c.Provider = credential.Gitea
+	}
 	c.Ambient = c.Provider.IsCloud() && c.Key == ""
 	if c.Provider == run.Anthropic && c.IsSubscription() {
 		c.Subscription = true
@@ -42,7 +45,7 @@ func (k *Keyring) Add(ctx context.Context, c credential.Credential, checkForge f
 	if err := validateEntered(c); err != nil {
 		return credential.Credential{}, err
 	}
-	if c.Provider == credential.GitHub {
+	if c.IsForge() {
 		if err := checkForge(c); err != nil {
 			return credential.Credential{}, err
 		}
@@ -61,8 +64,8 @@ func validateEntered(c credential.Credential) error {
 	switch {
 	case !directive.Mentionable(c.Name):
 		return run.Invalidf("%q cannot be a credential's name: use letters, digits and dashes", c.Name)
-	case !slices.Contains(run.Providers, c.Provider) && c.Provider != credential.GitHub:
-		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini, bedrock, vertex, azure, github or secret", c.Provider)
+	case !slices.Contains(run.Providers, c.Provider) && !c.IsForge():
+		return run.Invalidf("unknown provider %q: give --provider anthropic, openai, gemini, bedrock, vertex, azure, github, gitea, gitlab or secret", c.Provider)
 	case c.Key == "" && !c.Ambient:
 		return run.Invalidf("the secret is empty: pipe it to standard input")
 	case c.AppID != "" && c.Provider != credential.GitHub:
@@ -79,7 +82,7 @@ func validateEntered(c credential.Credential) error {
 		return run.Invalidf("an AWS profile is for Bedrock without an API key: give no secret, or leave out --profile")
 	case c.Provider == run.Vertex && !c.Ambient && gjson.Get(c.Key, "type").Str != "service_account":
 		return run.Invalidf("the secret for Vertex must be a service account's key file, in JSON: give that, or no secret to use the server's own sign-in")
-	case c.Refresh != nil && (c.Provider == credential.GitHub || c.Provider.IsCloud() || c.Refresh.Token == "" || !credential.IsWebURL(c.Refresh.URL)):
+	case c.Refresh != nil && (c.IsForge() || c.Provider.IsCloud() || c.Refresh.Token == "" || !credential.IsWebURL(c.Refresh.URL)):
 		return run.Invalidf("an OAuth credential needs a model provider, a refresh token, and a --token-url that starts with https://")
 	case !c.KeyIsFile() && strings.Contains(c.Key, " "):
 		return run.Invalidf("the secret has a space in it: give the key alone, or --app-id with a GitHub App's PEM file")

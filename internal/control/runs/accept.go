@@ -111,7 +111,7 @@ func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 	if err := in.parse(tx.Workspace); err != nil {
 		return err
 	}
-	if err := tx.attach(ctx, &in.message, in.request.Attachments); err != nil {
+	if err := tx.Attach(ctx, &in.message, in.request.Attachments); err != nil {
 		return err
 	}
 	// The mode changes even if the message makes no run.

@@ -53,8 +53,8 @@ func (s *Service) Upload(ctx context.Context, workspaceID, userID, name string, 
 	return attachment, err
 }
 
-// attach gives a message of the locked space the uploaded files with those ids.
-func (tx SpaceTx) attach(ctx context.Context, message *run.Message, ids []string) error {
+// Attach gives a message of the locked space the uploaded files with those ids.
+func (tx SpaceTx) Attach(ctx context.Context, message *run.Message, ids []string) error {
 	if err := run.ValidateAttachments(ids); err != nil {
 		return err
 	}

@@ -15,6 +15,9 @@ import (
 // Configure fills in a new run from a request. What the request leaves open is taken from the locked space, and
 // then from the agent. If a person chooses an adapter or a model for the space's default agent, the space remembers it.
 func (s *Service) Configure(ctx context.Context, tx SpaceTx, r *run.Run, agent team.Agent, request run.Request, caller Caller) error {
+	if request.Issue != 0 {
+		return run.Invalidf("an issue cannot be read for this kind of request: put its text in the prompt")
+	}
 	choice := request.Choice
 	if agent.ID == tx.Space.AgentID {
 		choice = choice.Or(tx.Space.Choice)

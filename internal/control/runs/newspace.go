@@ -140,7 +140,9 @@ func draftSpace(ctx context.Context, db store.Reader, request run.Request, user 
 			return space, run.Invalidf("a pull request has a number above 0, and is in one repo: name that one with -C")
 		}
 		space.Mode = run.Review
-		space.Repos[0].Ref = run.PullRef(request.PullRequest)
+		if space.Repos[0].PullNumber() != request.PullRequest {
+			space.Repos[0].Ref = run.PullRef(request.PullRequest)
+		}
 	}
 	err = user.setAccess(ctx, db, workspace, &space)
 	return space, err

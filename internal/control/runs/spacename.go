@@ -34,8 +34,8 @@ func addNamedAfter(ctx context.Context, tx *store.Tx, space run.Space, task stri
 	return space, errors.New("the new space's name is taken: try again")
 }
 
-// plainWord matches an ordinary word or a short abbreviation, with any punctuation after it.
-var plainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,15}|[A-Z]{2,8})[.,:;!?]*$`)
+// plainWord matches an ordinary word or a short abbreviation, with a backtick before it and any punctuation after it.
+var plainWord = regexp.MustCompile("^`?([A-Za-z][a-z]{0,15}|[A-Z]{2,8})[.,:;!?`]*$")
 
 // slug joins the first plain words of a text into a name that needs no quotes in a shell. A space's name is shown
 // in more places than its task, and for longer. So it takes nothing from a URL, a path, an assignment or anything

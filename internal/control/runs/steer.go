@@ -39,7 +39,7 @@ func (s *Service) Steer(ctx context.Context, r run.Run, messageID, text string, 
 			return last, err
 		}
 		message.ID = messageID
-		if err := tx.attach(ctx, &message, attachments); err != nil {
+		if err := tx.Attach(ctx, &message, attachments); err != nil {
 			return last, err
 		}
 

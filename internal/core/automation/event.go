@@ -17,6 +17,9 @@ const (
 	IncidentRecorded       DomainEventType = "IncidentRecorded"
 	TicketChanged          DomainEventType = "TicketChanged"
 	OrchestrationEnded     DomainEventType = "OrchestrationEnded"
+	PullRequestReady       DomainEventType = "PullRequestReady"
+	PullRequestStuck       DomainEventType = "PullRequestStuck"
+	PullRequestMerged      DomainEventType = "PullRequestMerged"
 	GoalEnded              DomainEventType = "GoalEnded"
 )
 
@@ -24,6 +27,7 @@ const (
 func DomainEventTypes() []DomainEventType {
 	return []DomainEventType{
 		AgentRunCompleted, MessageReceived, ApprovalRequested, QuestionAsked, PlanProposed,
+		PullRequestReady, PullRequestStuck, PullRequestMerged,
 		BudgetThresholdCrossed, IncidentRecorded, TicketChanged, GoalEnded, OrchestrationEnded,
 	}
 }
@@ -39,17 +43,19 @@ type DomainEvent struct {
 	// Text says on one line what happened.
 	Text string `json:"text"`
 
-	AgentName     string `json:"agentName,omitempty"`
-	SpaceID       string `json:"spaceId,omitempty"`
-	RunID         string `json:"runId,omitempty"`
-	MessageID     string `json:"messageId,omitempty"`
-	ApprovalID    string `json:"approvalId,omitempty"`
-	SpawnedBy     string `json:"spawnedBy,omitempty"`
-	ActingUserID  string `json:"actingUserId,omitempty"`
-	TicketID      string `json:"ticketId,omitempty"`
-	GoalID        string `json:"goalId,omitempty"`
-	PipelineRunID string `json:"pipelineRunId,omitempty"`
-	Compaction    bool   `json:"compaction,omitempty"`
+	AgentName      string `json:"agentName,omitempty"`
+	SpaceID        string `json:"spaceId,omitempty"`
+	RunID          string `json:"runId,omitempty"`
+	MessageID      string `json:"messageId,omitempty"`
+	ApprovalID     string `json:"approvalId,omitempty"`
+	SpawnedBy      string `json:"spawnedBy,omitempty"`
+	ActingUserID   string `json:"actingUserId,omitempty"`
+	TicketID       string `json:"ticketId,omitempty"`
+	GoalID         string `json:"goalId,omitempty"`
+	PipelineRunID  string `json:"pipelineRunId,omitempty"`
+	PullRequestID  string `json:"pullRequestId,omitempty"`
+	PullRequestURL string `json:"pullRequestUrl,omitempty"`
+	Compaction     bool   `json:"compaction,omitempty"`
 
 	// The remaining fields are set only for AgentRunCompleted. Final is false if the run is followed by another attempt.
 	*run.Verdict

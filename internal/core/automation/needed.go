@@ -19,7 +19,7 @@ const PersonNeeded DomainEventType = "PersonNeeded"
 
 // NeedsPerson reports whether work waits for a person after an event of this type.
 func (t DomainEventType) NeedsPerson() bool {
-	return slices.Contains([]DomainEventType{ApprovalRequested, QuestionAsked, PlanProposed}, t)
+	return slices.Contains([]DomainEventType{ApprovalRequested, QuestionAsked, PlanProposed, PullRequestReady, PullRequestStuck}, t)
 }
 
 // EventOfApproval returns the domain event for an approval or a question that a run has opened.

@@ -20,8 +20,17 @@ const (
 	FromServer   = "server's environment"
 )
 
-// GitHub is the Provider of credentials for GitHub, which are stored like the others but are not used for models.
-const GitHub run.Provider = "github"
+// The Providers of credentials for forges, which are stored like the others but are not used for models. Gitea also stands for Forgejo.
+const (
+	GitHub run.Provider = "github"
+	Gitea  run.Provider = "gitea"
+	GitLab run.Provider = "gitlab"
+)
+
+// IsForge reports whether the credential is for a code host.
+func (c Credential) IsForge() bool {
+	return c.Provider == GitHub || c.Provider == Gitea || c.Provider == GitLab
+}
 
 // Secret is the Provider of a value for a sandbox or an MCP server. Its Name is that of the variable, and its Key is the value.
 const Secret run.Provider = "secret"

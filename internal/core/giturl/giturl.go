@@ -44,3 +44,12 @@ func Check(location string) error {
 	}
 	return nil
 }
+
+// Parse reads a git URL. It takes git's short form of an ssh URL as the long one.
+func Parse(location string) (*url.URL, error) {
+	if !strings.Contains(location, "://") && scpLike.MatchString(location) {
+		host, path, _ := strings.Cut(location, ":")
+		location = "ssh://" + host + "/" + strings.TrimPrefix(path, "/")
+	}
+	return url.Parse(location)
+}

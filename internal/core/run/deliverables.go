@@ -18,6 +18,8 @@ type Deliverables struct {
 	GaveUp string `json:"gaveUp,omitempty"`
 	// PullRequests has the URLs of the pull requests that the run opened.
 	PullRequests []string `json:"pullRequests,omitempty"`
+	// Replies answer the line comments that a pull request's agent was woken for.
+	Replies []Reply `json:"replies,omitempty"`
 	// ApprovedAs is set once a person has approved the plan or the proposal. It is the id of the run that carries out
 	// the plan, or of the orchestration that carries out the proposal.
 	ApprovedAs string `json:"approvedAs,omitempty"`
@@ -97,4 +99,10 @@ type Finding struct {
 	Detail   string `json:"detail,omitempty" jsonschema:"why it is wrong, and how to put it right"`
 	Path     string `json:"path,omitempty"`
 	Line     int    `json:"line,omitempty"`
+}
+
+// Reply is an agent's answer to a comment on a line of a pull request.
+type Reply struct {
+	Comment string `json:"comment" jsonschema:"the comment's id, as you were given it"`
+	Text    string `json:"text" jsonschema:"what you changed, or why you did not"`
 }

@@ -28,6 +28,8 @@ type Request struct {
 	// PullRequest pins a new space's one repo to the head of that pull request, in review mode.
 	PullRequest int `json:"pullRequest,omitempty"`
 
+	// Issue is the number of an issue of the one repo. Its text, comments and images become the task, and the prompt may be left out.
+	Issue int `json:"issue,omitempty"`
 	// Fork makes a new space with the files and the conversation of a run, as they were after one step. The prompt may then be left out.
 	Fork *ForkPoint `json:"fork,omitempty"`
 	// Attempts and Models ask for an attempt set: that many runs of the task on each of those models, each in a new space.
@@ -101,7 +103,8 @@ func unmarshalStrictly[T any](data []byte, into *T) error {
 
 // Validate checks everything that can be checked without the database.
 func (r Request) Validate() error {
-	if err := ValidateMessage(r.Prompt); err != nil && (r.Fork == nil || r.Prompt != "") {
+	needsPrompt := r.Fork == nil && r.Issue == 0
+	if err := ValidateMessage(r.Prompt); err != nil && (needsPrompt || r.Prompt != "") {
 		return err
 	}
 	silence := time.Duration(r.Silence)
@@ -110,6 +113,8 @@ func (r Request) Validate() error {
 		return Invalidf("this makes one run, on one model: for several, use `dispatch run` or `dispatch fork`, POST /v1/attempts or the workflow Attempts")
 	case r.Fork != nil && (len(r.Repos) > 0 || r.Ref != "" || r.PullRequest != 0):
 		return Invalidf("a fork has the repos of its run: leave out the repos, the ref and the pull request")
+	case r.Issue < 0 || (r.Issue != 0 && (r.PullRequest != 0 || r.Fork != nil)):
+		return Invalidf("an issue has a number above 0, and goes with neither a pull request nor a fork: leave one of them out")
 	case len(r.Repos) > MaxRepos:
 		return Invalidf("%d repos is over the limit of %d: split the work over several spaces", len(r.Repos), MaxRepos)
 	case silence != 0 && (silence < time.Second || silence > MaxSilence):

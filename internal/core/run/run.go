@@ -109,6 +109,9 @@ type Terms struct {
 	// Absorb has the ids of the runs whose work is merged into the space before the agent starts.
 	Absorb []string `json:"absorb,omitempty"`
 
+	// PullRequestID is set on a round of a pull request, whose workflow pushes the work. AnswersReview says that the round has comments to answer.
+	PullRequestID string `json:"pullRequestId,omitempty"`
+	AnswersReview bool   `json:"answersReview,omitempty"`
 	// Ancestors has the ids of the runs above a subagent, the topmost first.
 	Ancestors []string `json:"ancestors,omitempty"`
 	// Playback is set on a replay.

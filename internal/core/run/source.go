@@ -2,7 +2,8 @@ package run
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
+	"strconv"
 )
 
 // Source says where a space gets one of its repos.
@@ -19,8 +20,10 @@ type Source struct {
 	Carry []string `json:"carry,omitempty"`
 	// Setup is a shell command that runs in the sandbox, in a new worktree, before any agent gets it.
 	Setup string `json:"setup,omitempty"`
+	// Issue is the number of the issue that the space was made for, which its pull request closes.
+	Issue int `json:"issue,omitempty"`
 	// Pin is where Ref pointed in a local repo, or in any repo of an attempt set, when the request was accepted. The space is built from that commit,
-	// even if the user has since committed or switched branches.
+	// even if the user has since committed or switched branches. For a pull request it may have only the name of the branch.
 	Pin Pin `json:"pin,omitzero"`
 }
 
@@ -30,13 +33,26 @@ type Pin struct {
 	Branch string `json:"branch,omitempty"`
 }
 
-const pullPrefix = "refs/pull/"
-
 // PullRef returns the name of the ref at the head of a pull request.
-func PullRef(number int) string { return fmt.Sprint(pullPrefix, number, "/head") }
+func PullRef(number int) string { return fmt.Sprintf("refs/pull/%d/head", number) }
+
+// MergeRequestRef is PullRef on GitLab.
+func MergeRequestRef(number int) string { return fmt.Sprintf("refs/merge-requests/%d/head", number) }
+
+var pullRef = regexp.MustCompile(`^refs/(?:pull|merge-requests)/(\d{1,9})/`)
+
+// PullNumber returns the number of the pull request whose ref the source is, or 0.
+func (s Source) PullNumber() int {
+	match := pullRef.FindStringSubmatch(s.Ref)
+	if match == nil {
+		return 0
+	}
+	number, _ := strconv.Atoi(match[1]) // The pattern allows only up to nine digits.
+	return number
+}
 
 // IsPull reports whether the source is a pull request's ref. Such a ref exists on the forge, and not in a local checkout.
-func (s Source) IsPull() bool { return strings.HasPrefix(s.Ref, pullPrefix) }
+func (s Source) IsPull() bool { return s.PullNumber() != 0 }
 
 // Remote is the real upstream of one worktree. The worktree's own origin is the run's gateway, which forwards to it.
 type Remote struct {

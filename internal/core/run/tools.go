@@ -17,6 +17,9 @@ const (
 	ToolSearchMemory         = "search_memory"
 	ToolGetSkill             = "get_skill"
 	ToolCreatePullRequest    = "create_pull_request"
+	ToolReadIssue            = "read_issue"
+	ToolReadChecks           = "read_checks"
+	ToolReplyToReview        = "reply_to_review"
 	ToolCompleteGoal         = "complete_goal"
 	ToolGetTickets           = "get_tickets"
 	ToolCreateTicket         = "create_ticket"
@@ -47,8 +50,14 @@ func (r Run) ServerTools() []string {
 	if len(r.Terms.Ancestors) < MaxDepth {
 		tools = append(tools, ToolTask)
 	}
-	if mayChange && r.reachesPullRequests() {
+	if r.reachesPullRequests() {
+		tools = append(tools, ToolReadIssue, ToolReadChecks)
+	}
+	if mayChange && r.reachesPullRequests() && r.Terms.PullRequestID == "" {
 		tools = append(tools, ToolCreatePullRequest)
+	}
+	if topLevel && r.Terms.AnswersReview {
+		tools = append(tools, ToolReplyToReview)
 	}
 	if topLevel {
 		tools = append(tools, ToolGetTickets)

@@ -9,6 +9,9 @@ import (
 // UncommittedSubject is the subject of a commit in which a save holds uncommitted work.
 const UncommittedSubject = "Save uncommitted work"
 
+// SupersedingSubject is the subject of a commit that joins the agent's rewritten history to what was saved before.
+const SupersedingSubject = "Supersede earlier saved work"
+
 // Work describes what was saved of one repo in a space.
 type Work struct {
 	// Name is the worktree's folder in the space.

@@ -3,13 +3,17 @@
 //
 // A GitHub App's tokens are limited to a few repos and permissions, so any run may have them. The personal access
 // token, and the ssh keys and credential helpers of the server's user, reach everything that the owner can.
-// Only the owner's runs may use those.
+// Only the owner's runs may use those. The same goes for a token of Gitea or GitLab. By watching a repo, the owner lends the token
+// to the workspace for that repo alone: to its runs for reading, and to the workflows of its pull requests.
 package forgeauth
 
 import (
 	"context"
 	"errors"
+	"net/http"
 	"path/filepath"
+	"strings"
+	"sync"
 
 	"github.com/dispatch/dispatch/internal/control/keyring"
 	"github.com/dispatch/dispatch/internal/core/credential"
@@ -23,10 +27,17 @@ import (
 type Service struct {
 	DB   *store.Store
 	Keys *keyring.Keyring
+
+	// mu guards the fields below it.
+	mu   sync.Mutex
+	http *http.Client
+	// logins holds whom each credential acts as, by its id. serverTokens holds the App's tokens for the server's own use, by their repo.
+	logins       map[string]string
+	serverTokens map[string]github.Token
 }
 
 // Actor is the user, and the run if there is one, on whose behalf an upstream is reached.
-type Actor struct{ RunID, UserID string }
+type Actor struct{ RunID, UserID, WorkspaceID string }
 
 // NewBroker makes a GitHub client from the stored credentials. It takes the first App, and the first personal access
 // token for the same GitHub server. Without an App it takes the first personal access token.
@@ -63,31 +74,43 @@ func (s *Service) broker(ctx context.Context) (*github.Broker, error) {
 	return NewBroker(stored)
 }
 
-// Describe says, for a person to read, which credential the server uses for GitHub.
+// Describe says, for a person to read, which credentials the server has for forges.
 func (s *Service) Describe(ctx context.Context) (string, error) {
-	broker, err := s.broker(ctx)
+	stored, err := s.Keys.Stored(ctx, s.DB.Reader)
 	if err != nil {
 		return "", err
 	}
-	switch {
-	case broker.HasApp():
-		return "a GitHub App", nil
-	case broker.HasPAT():
-		return "a personal access token, for the owner's runs alone", nil
+	broker, err := NewBroker(stored)
+	if err != nil {
+		return "", err
 	}
-	return "no credential: the owner's pushes use the server user's own git set-up, and no agent can open a pull request", nil
+	var found []string
+	if broker.HasApp() {
+		found = append(found, "a GitHub App")
+	} else if broker.HasPAT() {
+		found = append(found, "a personal access token, for the owner's runs alone")
+	}
+	for _, c := range stored {
+		if c.IsForge() && c.Provider != credential.GitHub {
+			found = append(found, "a token for "+baseURLOf(c))
+		}
+	}
+	if len(found) == 0 {
+		return "no credential: the owner's pushes use the server user's own git set-up, and no agent can open a pull request", nil
+	}
+	return strings.Join(found, "; "), nil
 }
 
 // Access returns what git needs for one action on an upstream. The caller calls its Release afterwards, if it has one.
 func (s *Service) Access(ctx context.Context, actor Actor, upstream string, need github.Access) (gitgate.Access, error) {
-	broker, err := s.broker(ctx)
+	repo, hosted, err := s.Locate(ctx, upstream)
 	if err != nil {
 		return gitgate.Access{}, err
 	}
-	if repo, hosted := broker.Repo(upstream); hosted {
-		token, release, err := s.tokenFor(ctx, broker, actor, repo, need)
+	if hosted {
+		granted, err := s.grant(ctx, actor, repo, need)
 		if err == nil {
-			return gitgate.Access{URL: broker.CloneURL(repo), Token: token.Value, Release: release}, nil
+			return gitgate.Access{URL: repo.CloneURL(), Token: granted.token, Release: granted.release}, nil
 		}
 		if !errors.Is(err, errNoToken) {
 			return gitgate.Access{}, err
@@ -96,67 +119,64 @@ func (s *Service) Access(ctx context.Context, actor Actor, upstream string, need
 
 	// No stored credential applies, which leaves the git set-up of the server's user.
 	switch {
-	case need == github.OpenPullRequest:
-		return gitgate.Access{}, errNoPullRequests
 	case actor.UserID == run.Owner:
 		return gitgate.Access{Ambient: true}, nil
 	case need != github.Read:
-		return gitgate.Access{}, errors.New("only the owner's runs may push with the server's own credentials: the owner can install a GitHub App on the repo")
+		return gitgate.Access{}, run.Invalidf("only the owner's runs may push with the server's own credentials: the owner can install a GitHub App on the repo")
 	}
 	// Other users read a remote anonymously. A local path involves no credential.
 	return gitgate.Access{Ambient: filepath.IsAbs(upstream)}, nil
 }
 
-var (
-	errNoToken        = errors.New("no stored credential applies")
-	errNoPullRequests = errors.New("no credential may open a pull request there for this run: the server's owner can install a GitHub App on the repo")
-)
+var errNoToken = errors.New("no stored credential applies")
 
-// tokenFor returns a new token of the App if it is installed on the repo, or else the personal access token if the actor
-// is the owner, or else errNoToken. The release function revokes a new token, and is nil for the personal one.
-func (s *Service) tokenFor(ctx context.Context, broker *github.Broker, actor Actor, repo github.Repo, need github.Access) (github.Token, func(), error) {
-	if broker.HasApp() {
-		token, release, err := s.mint(ctx, broker, actor.RunID, []github.Repo{repo}, need)
+// grant is a token for one repo.
+type grant struct {
+	token string
+	// fromApp is set for a token of the GitHub App. release revokes it, and is nil for a token that outlasts its use.
+	fromApp bool
+	release func()
+}
+
+// grant returns a token of the App if that is installed on the repo, or else the stored token if the actor may use it, or else errNoToken.
+func (s *Service) grant(ctx context.Context, actor Actor, repo Repo, need github.Access) (grant, error) {
+	if repo.hasApp() {
+		granted, err := s.appGrant(ctx, actor, repo, need)
 		if !errors.Is(err, github.ErrNotInstalled) {
-			return token, release, err
+			return granted, err
 		}
 	}
-	if actor.UserID == run.Owner && broker.HasPAT() {
-		return broker.PAT(), nil, nil
+	allowed, err := s.mayUseStored(ctx, actor, repo, need)
+	if err != nil {
+		return grant{}, err
 	}
-	return github.Token{}, nil, errNoToken
+	if !allowed {
+		return grant{}, errNoToken
+	}
+	return grant{token: *repo.token}, nil
 }
 
-// OpensPullRequests reports whether any credential could open a pull request on the upstream for this user.
-func (s *Service) OpensPullRequests(ctx context.Context, userID, upstream string) (bool, error) {
-	broker, err := s.broker(ctx)
-	if err != nil {
+func (s *Service) mayUseStored(ctx context.Context, actor Actor, repo Repo, need github.Access) (bool, error) {
+	switch {
+	case *repo.token == "":
+		return false, nil
+	case actor.UserID == run.Owner:
+		return true, nil
+	case need == github.Push:
+		return false, nil
+	}
+	_, watched, err := s.DB.WatchOf(ctx, actor.WorkspaceID, repo.CloneURL())
+	return watched, err
+}
+
+// OpensPullRequests reports whether any credential could read issues and open a pull request on the upstream for this actor.
+func (s *Service) OpensPullRequests(ctx context.Context, actor Actor, upstream string) (bool, error) {
+	repo, hosted, err := s.Locate(ctx, upstream)
+	if err != nil || !hosted {
 		return false, err
 	}
-	_, hosted := broker.Repo(upstream)
-	mayUsePAT := broker.HasPAT() && userID == run.Owner
-	return hosted && (broker.HasApp() || mayUsePAT), nil
-}
-
-// OpenPullRequest opens a pull request, or finds the one that is already open for the same branches.
-func (s *Service) OpenPullRequest(ctx context.Context, actor Actor, upstream string, pull github.PullRequest) (github.Created, error) {
-	broker, err := s.broker(ctx)
-	if err != nil {
-		return github.Created{}, err
+	if repo.hasApp() {
+		return true, nil
 	}
-	repo, hosted := broker.Repo(upstream)
-	if !hosted {
-		return github.Created{}, errNoPullRequests
-	}
-	token, release, err := s.tokenFor(ctx, broker, actor, repo, github.OpenPullRequest)
-	if errors.Is(err, errNoToken) {
-		return github.Created{}, errNoPullRequests
-	}
-	if err != nil {
-		return github.Created{}, err
-	}
-	if release != nil {
-		defer release()
-	}
-	return broker.CreatePullRequest(ctx, token, repo, pull)
+	return s.mayUseStored(ctx, actor, repo, github.Manage)
 }

@@ -115,3 +115,34 @@ func (s *Service) revoke(ctx context.Context, sealed string) error {
 	}
 	return s.DB.Write(ctx, func(tx *store.Tx) error { return tx.DeleteForgeToken(ctx, sealed) })
 }
+
+// renewalMargin is how long before its end a token of the server's own is replaced.
+const renewalMargin = 10 * time.Minute
+
+// appGrant mints a token of the App for one action. Only the server's own work on pull requests shares one until it expires,
+// since a new token for each poll would cost four requests, and make no request conditional. That token never leaves this process.
+func (s *Service) appGrant(ctx context.Context, actor Actor, repo Repo, need github.Access) (grant, error) {
+	owner, name, _ := strings.Cut(repo.Path, "/")
+	repos := []github.Repo{{Owner: owner, Name: name}}
+	if need != github.Manage || actor.RunID != "" {
+		token, release, err := s.mint(ctx, repo.broker, actor.RunID, repos, need)
+		return grant{token: token.Value, fromApp: true, release: release}, err
+	}
+	key := repo.credentialID + " " + strings.ToLower(repo.Path)
+	s.mu.Lock()
+	token := s.serverTokens[key]
+	s.mu.Unlock()
+	if time.Until(token.ExpiresAt) < renewalMargin {
+		var err error
+		if token, _, err = s.mint(ctx, repo.broker, "", repos, need); err != nil {
+			return grant{}, err
+		}
+		s.mu.Lock()
+		if s.serverTokens == nil {
+			s.serverTokens = map[string]github.Token{}
+		}
+		s.serverTokens[key] = token
+		s.mu.Unlock()
+	}
+	return grant{token: token.Value, fromApp: true}, nil
+}

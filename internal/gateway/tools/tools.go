@@ -78,7 +78,13 @@ func (t toolbox) server(request *http.Request) *mcp.Server {
 			tool.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: true}
 			add(s, tool, t.task, "Give a job to a subagent in your worktree, and wait for its report. Several calls in one reply run side by side.")
 		case run.ToolCreatePullRequest:
-			add(s, tool, t.createPullRequest, "Open a pull request for a branch that you have pushed. If one is open for it already, that one is returned.")
+			add(s, tool, t.createPullRequest, "Open a pull request for your work, or for a branch that you have pushed. If one is open for that already, it is returned.")
+		case run.ToolReadIssue:
+			add(s, tool, t.readIssue, "Read an issue or a pull request of your repo, with the comments and reviews of people who have write access.")
+		case run.ToolReadChecks:
+			add(s, tool, t.readChecks, "Read the CI results of a pull request, a branch or a commit, with the relevant part of the logs of those that failed.")
+		case run.ToolReplyToReview:
+			add(s, tool, t.replyToReview, "Answer a comment on a line, in its thread. Calling this again for the same comment replaces the answer.")
 		case run.ToolGetTickets:
 			add(s, tool, t.getTickets, "List the workspace's newest tickets, or read one.")
 		case run.ToolCreateTicket:

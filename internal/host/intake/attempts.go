@@ -60,6 +60,11 @@ func (s *Service) takeInAttempts(ctx context.Context, workspace team.Workspace, 
 			return attempts.Ranking{}, err
 		}
 	}
+	if request.Issue != 0 {
+		if request, err = s.Pulls.Complete(ctx, request, userID); err != nil {
+			return attempts.Ranking{}, err
+		}
+	}
 	ranking, err := accept(request)
 	if err != nil {
 		return attempts.Ranking{}, err

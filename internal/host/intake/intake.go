@@ -19,6 +19,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/team"
 	"github.com/dispatch/dispatch/internal/core/teamfile"
 	"github.com/dispatch/dispatch/internal/host/local"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree"
@@ -30,12 +31,13 @@ type Service struct {
 	Host        *local.Host
 	Runs        *runs.Service
 	Automations *automations.Service
+	Pulls       *pulls.Service
 	Spaces      *spaces.Manager
 }
 
 // Submit accepts a request for one run.
 func (s *Service) Submit(ctx context.Context, workspace team.Workspace, request run.Request, caller runs.Caller) (run.Run, error) {
-	request, err := s.prepare(ctx, workspace, request)
+	request, err := s.prepareWithForge(ctx, workspace, request, caller.UserID)
 	if err != nil {
 		return run.Run{}, err
 	}
@@ -49,7 +51,7 @@ func (s *Service) Submit(ctx context.Context, workspace team.Workspace, request 
 
 // Send accepts a message to a space. Depending on its text, that starts runs or a goal, steers a live run, or is a command.
 func (s *Service) Send(ctx context.Context, workspace team.Workspace, request run.Request, caller runs.Caller, steer bool) (automation.Receipt, error) {
-	request, err := s.prepare(ctx, workspace, request)
+	request, err := s.prepareWithForge(ctx, workspace, request, caller.UserID)
 	if err != nil {
 		return automation.Receipt{}, err
 	}
@@ -63,7 +65,7 @@ func (s *Service) Send(ctx context.Context, workspace team.Workspace, request ru
 
 // OpenSpace opens a space without starting a run in it.
 func (s *Service) OpenSpace(ctx context.Context, workspace team.Workspace, request run.Request, userID string) (run.Space, error) {
-	request, err := s.prepare(ctx, workspace, request)
+	request, err := s.prepareWithForge(ctx, workspace, request, userID)
 	if err != nil {
 		return run.Space{}, err
 	}
@@ -126,6 +128,15 @@ func (s *Service) prepare(ctx context.Context, workspace team.Workspace, request
 		}
 	}
 	return request, nil
+}
+
+// prepareWithForge is prepare for a request that may name an issue or a pull request, which it reads.
+func (s *Service) prepareWithForge(ctx context.Context, workspace team.Workspace, request run.Request, userID string) (run.Request, error) {
+	request, err := s.prepare(ctx, workspace, request)
+	if err != nil {
+		return run.Request{}, err
+	}
+	return s.Pulls.Complete(ctx, request, userID)
 }
 
 // pin finds the commit that a source stands for now. The ref of a pull request exists only upstream, so it gets no pin.

@@ -217,7 +217,7 @@ func (rn *Runner) recordRefusal(ctx context.Context, runID string, refusal egres
 // gitConfig configures the part of the gateway through which a run fetches from and pushes to its repos' upstreams.
 func (rn *Runner) gitConfig(r run.Run, b brief, g *runGateway) gitgate.Config {
 	guard := g.guard
-	actor := forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID}
+	actor := forgeauth.Actor{RunID: r.ID, UserID: r.ActingUserID, WorkspaceID: r.WorkspaceID}
 	return gitgate.Config{
 		Repos:   gitRepos(r, b),
 		Dir:     rn.folderOf(r.ID).git(),

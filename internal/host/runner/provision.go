@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/teamfile"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/durable"
@@ -62,7 +63,7 @@ func (rn *Runner) Provision(ctx context.Context, runID string) error {
 		return rn.reassignOrFail(ctx, r, space, err)
 	}
 	for i, remote := range r.Remotes {
-		r.Remotes[i].PullRequests, err = rn.forge.OpensPullRequests(ctx, r.ActingUserID, remote.Upstream)
+		r.Remotes[i].PullRequests, err = rn.forge.OpensPullRequests(ctx, forgeauth.Actor{UserID: r.ActingUserID, WorkspaceID: r.WorkspaceID}, remote.Upstream)
 		if err != nil {
 			return fmt.Errorf("find out whether the run can open pull requests on %s: %w", remote.Name, err)
 		}
@@ -91,6 +92,13 @@ func (rn *Runner) prepareSpace(ctx context.Context, space run.Space, r *run.Run)
 		folder, r.Situation, err = rn.spaces.Build(ctx, space, *r)
 		if err != nil {
 			return folder, err
+		}
+		if r.Terms.PullRequestID != "" {
+			note, err := rn.pulls.TakeIn(ctx, *r)
+			if err != nil {
+				return folder, err
+			}
+			r.Situation = strings.TrimSpace(r.Situation + "\n" + note)
 		}
 		if err := rn.inheritConversation(ctx, space, folder, r); err != nil {
 			return folder, err

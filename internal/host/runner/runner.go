@@ -23,6 +23,7 @@ import (
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/models"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/store"
@@ -39,6 +40,7 @@ type Config struct {
 	Recall       *recall.Service
 	Keys         *keyring.Keyring
 	Forge        *forgeauth.Service
+	Pulls        *pulls.Service
 	Spaces       *spaces.Manager
 	Trees        *worktree.Manager
 	Models       *models.Service
@@ -58,6 +60,7 @@ type Runner struct {
 	recall        *recall.Service
 	keys          *keyring.Keyring
 	forge         *forgeauth.Service
+	pulls         *pulls.Service
 	spaces        *spaces.Manager
 	trees         *worktree.Manager
 	models        *models.Service
@@ -87,6 +90,7 @@ func New(config Config) *Runner {
 		recall:        config.Recall,
 		keys:          config.Keys,
 		forge:         config.Forge,
+		pulls:         config.Pulls,
 		spaces:        config.Spaces,
 		trees:         config.Trees,
 		models:        config.Models,

@@ -26,6 +26,7 @@ type fetcher struct {
 // treesFor returns a space's sources, and a worktree manager that fetches and sets them up on behalf of actor.
 func (m *Manager) treesFor(ctx context.Context, actor forgeauth.Actor, space run.Space) (*worktree.Manager, []run.Source) {
 	sources := sourcesOf(ctx, space)
+	actor.WorkspaceID = space.WorkspaceID
 	authorize := m.authorizer(fetcher{actor: actor, workspaceID: space.WorkspaceID, sources: sources})
 	trees := m.trees.For(space.WorkspaceID, authorize)
 	if origin := space.Origin; origin != nil {

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
+	"github.com/dispatch/dispatch/internal/control/pullrequests"
 	"github.com/dispatch/dispatch/internal/core/automation"
+	"github.com/dispatch/dispatch/internal/core/pull"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -25,7 +26,7 @@ type activeRecord struct {
 // There may be thousands, and nearly all are fine. So only one host sweeps, and it asks Temporal for a list of the running
 // workflows rather than about each. That list lags a little, so a workflow that it lacks is described before anything is done.
 func (c *Reconciler) sweepAutomations(ctx context.Context) error {
-	sweeps, err := c.sweepsForAll(ctx)
+	sweeps, err := c.config.Runs.Leads(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (c *Reconciler) sweepAutomations(ctx context.Context) error {
 	if len(records) == 0 {
 		return nil
 	}
-	running, err := c.listRunning(ctx, contract.GoalWorkflow, contract.OrchestrationWorkflow, contract.FollowUpWorkflow)
+	running, err := c.listRunning(ctx, contract.GoalWorkflow, contract.OrchestrationWorkflow, contract.FollowUpWorkflow, contract.PullRequestWorkflow)
 	if err != nil {
 		return err
 	}
@@ -63,24 +64,6 @@ func (c *Reconciler) sweepAutomations(ctx context.Context) error {
 		}
 	}
 	return errors.Join(failures...)
-}
-
-// sweepsForAll reports whether this host is the first, by name, of those that are up.
-// Two hosts may both think so for a moment. That does no harm, since settling can be repeated.
-func (c *Reconciler) sweepsForAll(ctx context.Context) (bool, error) {
-	hosts, err := c.config.Runs.DB.Hosts(ctx)
-	if err != nil {
-		return false, fmt.Errorf("list the hosts: %w", err)
-	}
-	for _, host := range hosts {
-		if host.Name == c.config.Runs.Host {
-			break
-		}
-		if host.Up(time.Now()) {
-			return false, nil
-		}
-	}
-	return true, nil
 }
 
 func (c *Reconciler) activeRecords(ctx context.Context) ([]activeRecord, error) {
@@ -114,6 +97,17 @@ func (c *Reconciler) activeRecords(ctx context.Context) ([]activeRecord, error) 
 		})
 	}
 
+	pulls, err := store.PullRequests.Active(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("list the active pull requests: %w", err)
+	}
+	for _, p := range pulls {
+		records = append(records, activeRecord{
+			workflowID: p.WorkflowID,
+			settle:     func(ctx context.Context, ended *description) error { return c.settlePullRequest(ctx, p, ended) },
+		})
+	}
+
 	followUps, err := store.FollowUps.Active(ctx, db)
 	if err != nil {
 		return nil, fmt.Errorf("list the follow-ups: %w", err)
@@ -140,6 +134,19 @@ func (c *Reconciler) settleFollowUp(ctx context.Context, id string, ended *descr
 		return c.config.Automations.RestartFollowUp(ctx, id)
 	}
 	return c.config.Automations.CancelFollowUp(ctx, id)
+}
+
+// settlePullRequest stops a pull request whose workflow a person has terminated. If Temporal has lost the workflow, it gets a new one.
+func (c *Reconciler) settlePullRequest(ctx context.Context, p pull.Record, ended *description) error {
+	lost, err := c.lostByTemporal(ctx, ended)
+	if err != nil {
+		return err
+	}
+	records := pullrequests.New(c.config.Runs)
+	if lost {
+		return records.Restart(ctx, p.ID, p.WorkflowID)
+	}
+	return records.Abandon(ctx, p.ID, p.WorkflowID)
 }
 
 // confirmGone reports whether a workflow is neither running nor waiting in the outbox to be started.

@@ -40,6 +40,8 @@ var rows = []row{
 	{"steps", longRun},
 	{"checkpoint", checkpointCPU},
 	{"fork", forkStart},
+	{"label", labelToAgent},
+	{"pulls", idlePullRequests},
 	{"storage", stepStorage},
 	{"land", landAndSync},
 }

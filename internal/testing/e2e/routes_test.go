@@ -7,7 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/dispatch/dispatch/internal/api/server"
+	"github.com/dispatch/dispatch/internal/core/pull"
+	"github.com/dispatch/dispatch/internal/store"
 )
 
 // audience is who may call a route. Nobody may without a token.
@@ -46,6 +50,15 @@ var expectations = map[string]struct {
 	"GET /v1/triggers":               {audience: owners},
 	"POST /v1/triggers":              {audience: owners},
 	"DELETE /v1/triggers/{name}":     {audience: owners},
+
+	"POST /v1/watches":                   {audience: owners},
+	"DELETE /v1/watches/{name}":          {audience: owners},
+	"GET /v1/watches":                    {audience: insiders},
+	"POST /v1/pull-requests":             {insiders, `{"run": "{run}"}`},
+	"GET /v1/pull-requests":              {audience: insiders},
+	"GET /v1/pull-requests/{id}":         {audience: insiders},
+	"POST /v1/pull-requests/{id}/resume": {audience: insiders},
+	"POST /v1/pull-requests/{id}/stop":   {audience: insiders},
 
 	"GET /v1/trust":         {audience: owners},
 	"POST /v1/trust/review": {audience: owners},
@@ -204,7 +217,16 @@ scenes:
 	}
 	fixtures["{other}"] = done
 	fixtures["{set}"] = w.log(member.submit("CASE-work", "--attempts", "1")).Candidate.SetID
-	for _, kind := range []string{"memory", "goals", "tickets", "orchestrations", "follow-ups"} {
+	// A real pull request would need a forge, so the record of one that was merged is stored directly.
+	db, err := store.OpenSQLite(w.context(), w.home.Path("dispatch.db"))
+	w.check(err)
+	worked := w.log(done)
+	merged := pull.PullRequest{ID: uuid.NewString(), WorkspaceID: worked.WorkspaceID, SpaceID: worked.SpaceID, Status: pull.Merged}
+	w.check(db.Write(w.context(), func(tx *store.Tx) error {
+		return store.PullRequests.Put(w.context(), tx, pull.Record{PullRequest: merged, UserID: worked.ActingUserID})
+	}))
+	w.check(db.Close())
+	for _, kind := range []string{"pull-requests", "memory", "goals", "tickets", "orchestrations", "follow-ups"} {
 		fixtures[kind+"/{id}"] = kind + "/" + get[[]struct{ ID string }](w, kind)[0].ID
 	}
 	fill := func(text string) string {

@@ -2,6 +2,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -15,7 +16,9 @@ const maxListed = 50
 
 // Head is one run's work on a repo.
 type Head struct {
-	Run    string
+	Run string
+	// Label says what Commit is, if it is not the work of a run.
+	Label  string
 	Commit string
 	// Known are commits that both Store and the tree have.
 	Known []string
@@ -23,6 +26,8 @@ type Head struct {
 	// LFS is the commit in Store that holds the work's Git LFS objects, or empty.
 	LFS string
 }
+
+func (h Head) label() string { return cmp.Or(h.Label, "the work of run "+h.Run) }
 
 func (h Head) branch() string { return "dependency-" + h.Commit[:12] }
 
@@ -32,7 +37,7 @@ func All(ctx context.Context, tree git.Git, name string, heads []Head) (report [
 	stopped := false
 	for _, h := range heads {
 		if err := h.Store.Transfer(ctx, tree, []string{h.Commit}, h.Known); err != nil {
-			return nil, fmt.Errorf("copy the commits of run %s: %w", h.Run, err)
+			return nil, fmt.Errorf("copy %s: %w", h.label(), err)
 		}
 		outcome := fmt.Sprintf("is still to merge: after the above, run `git merge %s`.", h.branch())
 		if !stopped {
@@ -45,7 +50,7 @@ func All(ctx context.Context, tree git.Git, name string, heads []Head) (report [
 				return nil, err
 			}
 		}
-		report = append(report, fmt.Sprintf("In %q, the work of run %s %s", name, h.Run, outcome))
+		report = append(report, fmt.Sprintf("In %q, %s %s", name, h.label(), outcome))
 	}
 	return report, nil
 }
@@ -56,7 +61,7 @@ var obstructed = regexp.MustCompile(`would be (overwritten|removed)|would lose u
 // merge merges one head. It returns the end of a sentence about the outcome, and whether the agent must take over.
 func (h Head) merge(ctx context.Context, tree git.Git) (outcome string, stopped bool, err error) {
 	err = tree.Run(ctx, "-c", "maintenance.auto=false", "merge", "--quiet", "--ff", "--no-edit", "--no-gpg-sign",
-		"--allow-unrelated-histories", "-m", "Merge the work of run "+h.Run, h.Commit)
+		"--allow-unrelated-histories", "-m", "Merge "+h.label(), h.Commit)
 	refusal := git.Refusal(err)
 	switch {
 	case refusal == nil:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatch/dispatch/internal/core/pull"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/git"
 )
@@ -51,6 +52,9 @@ func resolveRemote(ctx context.Context, src run.Source, access Access) (Start, e
 			}
 			start.Commit = id
 			start.Branch = branchOf(name)
+			if src.IsPull() && pull.IsBranchName(src.Pin.Branch) {
+				start.Branch = src.Pin.Branch
+			}
 			start.Format = git.Format(id)
 			return start, nil
 		}

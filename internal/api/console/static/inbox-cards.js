@@ -9,7 +9,7 @@ import { action, ago, badge, button, prose, runPage, spacePage } from "./compone
 import { dollars, escapeInvisible, stateLabel, listed, microsPerCent, outcomeLabel, spaced } from "./format.js";
 
 /** Shows one item of the inbox. Exactly one of the fields after id is set. */
-export function inboxCard({ id, approval, plan, failure, goal, incident }) {
+export function inboxCard({ id, approval, plan, failure, goal, pull, incident }) {
   if (approval) return approvalCard(approval);
   const dismissButton = button("Dismiss", () => dismiss(id), "ghost");
   if (plan)
@@ -27,6 +27,14 @@ export function inboxCard({ id, approval, plan, failure, goal, incident }) {
       failure.endedAt,
       h("p.excerpt", prose(failure.summary)),
       h(".actions", failure.canRetry && button("Retry", () => post(`runs/${id}/retry`)), reply(failure), dismissButton),
+    );
+  if (pull)
+    return card(
+      [`pull request ${pull.status}`, pull.status === "stuck" ? "warn" : "accent"],
+      about("#/pulls", pull.repo, pull.title),
+      pull.createdAt,
+      h("p", prose(pull.reason)),
+      h(".actions", dismissButton),
     );
   if (goal)
     return card(

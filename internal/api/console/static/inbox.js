@@ -17,7 +17,7 @@ export function dismiss(id) {
 }
 
 /** Lists the items of the inbox, the most urgent first. `runs` must be sorted newest first. */
-function inboxItems(approvals, runs, goals, incidents) {
+function inboxItems(approvals, runs, goals, incidents, pulls) {
   // Only an agent's latest run in each space counts, since it supersedes an earlier plan or failure.
   const threads = Map.groupBy(
     runs.filter((run) => !run.spawnedBy),
@@ -25,12 +25,17 @@ function inboxItems(approvals, runs, goals, incidents) {
   );
   const latest = [...threads.values()].map(([run]) => run).filter(closed);
   const gaveUp = goals.filter((goal) => ["failed", "budgetExhausted"].includes(goal.status));
+  // A failed round shows as its pull request, which is stuck.
+  const rounds = new Set(pulls.filter(({ rounds }) => rounds > 0).map(({ runId }) => runId));
   const hidden = new Set(dismissed());
   return [
     ...approvals.map((approval) => ({ id: approval.id, approval })),
     ...latest.filter(awaitsApproval).map((run) => ({ id: run.id, plan: run })),
-    ...latest.filter((run) => !run.delivered && !run.stoppedBy && !run.goalId).map((run) => ({ id: run.id, failure: run })),
+    ...latest.filter((run) => !run.delivered && !run.stoppedBy && !run.goalId && !rounds.has(run.id)).map((run) => ({ id: run.id, failure: run })),
     ...gaveUp.map((goal) => ({ id: `${goal.id}-${goal.epoch}`, goal })),
+    ...pulls
+      .filter(({ status }) => status === "stuck" || status === "ready")
+      .map((pull) => ({ id: `${pull.id}-${pull.status}-${pull.head}-${pull.rounds}`, pull })),
     ...incidents.filter(({ time }) => Date.now() - new Date(time) < week).map((incident) => ({ id: incident.id, incident })),
   ].filter(({ id }) => !hidden.has(id));
 }
@@ -50,13 +55,14 @@ async function withContext(approval) {
 export function keepInboxFresh(signal) {
   const refresh = async () => {
     const { workspace } = scope;
-    const [approvals, runs, goals, incidents] = await Promise.all([
+    const [approvals, runs, goals, incidents, pulls] = await Promise.all([
       get("approvals").then((all) => Promise.all(all.map(withContext))),
       get("runs", { since: "7d", limit: 200 }),
       get("goals"),
       get("incidents"),
+      get("pull-requests"),
     ]);
-    current = { needed: inboxItems(approvals, runs, goals, incidents), runs, workspace };
+    current = { needed: inboxItems(approvals, runs, goals, incidents, pulls), runs, workspace };
     emit("inbox");
   };
   return keepFresh(signal, refresh, { evenHidden: true });

@@ -12,6 +12,7 @@ import { models } from "./pages/models.js";
 import { goals } from "./pages/goals.js";
 import { overview } from "./pages/overview.js";
 import { review } from "./pages/review.js";
+import { pullRequests } from "./pages/pull-requests.js";
 import { run } from "./pages/run.js";
 import { runs } from "./pages/runs.js";
 import { space } from "./pages/space.js";
@@ -28,6 +29,7 @@ const pages = [
   { path: "runs", title: "Runs", key: "r", all: runs, one: run, views: { review }, icon: "M7 4l13 8-13 8z" },
   { path: "spaces", title: "Spaces", key: "s", all: spaces, one: space, icon: "M4 5h16v11H10l-6 4z" },
   { path: "compare", title: "Compare", key: "a", all: attemptSets, one: compare, icon: "M9 20V5h6v15M3 20v-9h6M15 14h6v6H3" },
+  { path: "pulls", title: "Pulls", key: "p", all: pullRequests, icon: "M6 3v18M18 21V9a3 3 0 0 0-3-3h-4M13 3l-3 3 3 3" },
   { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
   { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
   { path: "costs", title: "Costs", key: "c", all: costs, icon: "M5 20v-7M12 20V4M19 20V9" },

@@ -5,7 +5,7 @@ import { watchInbox } from "./inbox.js";
 import { button, runPage } from "./components.js";
 import { spaced } from "./format.js";
 
-/** @typedef {{id: string, approval?: object, plan?: object, failure?: object, goal?: object, incident?: object}} Item */
+/** @typedef {{id: string, approval?: object, plan?: object, failure?: object, goal?: object, pull?: object, incident?: object}} Item */
 
 const enabledKey = "dispatch.notify";
 const maxBodyLength = 200;
@@ -40,7 +40,7 @@ async function enable() {
 }
 
 /** @param {Item} item @returns {{title: string, body: string, page: string}} */
-function describe({ approval, plan, failure, goal, incident }) {
+function describe({ approval, plan, failure, goal, pull, incident }) {
   if (approval) {
     const { agentName, action, text, runId } = approval;
     const title = action ? `${agentName} wants to use ${action.tool}` : `${agentName} asks`;
@@ -49,6 +49,7 @@ function describe({ approval, plan, failure, goal, incident }) {
   if (plan) return { title: `${plan.agentName} has a plan`, body: (plan.plan ?? plan.proposal).goal, page: runPage(plan.id) };
   if (failure)
     return { title: `${failure.agentName}: ${spaced(failure.outcome)}`, body: failure.task, page: runPage(failure.id) };
+  if (pull) return { title: `A pull request is ${pull.status}`, body: `${pull.title}: ${pull.reason}`, page: "#/pulls" };
   if (goal) return { title: `A goal has ended: ${spaced(goal.outcome)}`, body: goal.text, page: "#/goals" };
   return { title: "Incident", body: incident.text, page: "#/" };
 }
