@@ -27,10 +27,14 @@ func (s *server) downloadSavedFile(w http.ResponseWriter, r *http.Request, in *s
 
 // findWorkToLand is findWork for the owner alone, whose checkouts they are. Unlike most of their routes, these are open to their console.
 func (s *server) findWorkToLand(ctx context.Context, in *OnRun, edit int) (run.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	if err != nil {
+		return run.Run{}, err
+	}
 	if !in.user.isOwner() {
 		return run.Run{}, forbiddenError("only the server's owner may land work on the server's machine: run `dispatch land` in your own checkout")
 	}
-	return s.findWork(ctx, in, edit)
+	return s.Runs.WorkAtEdit(ctx, found, edit)
 }
 
 type landTargetsInput struct {

@@ -20,6 +20,8 @@ type audience int
 const (
 	// owners routes give every member 403.
 	owners audience = iota
+	// ownersOnRun routes give a member 403 if they can see the run, and otherwise 404.
+	ownersOnRun
 	// insiders routes give a member of another workspace 404.
 	insiders
 	// everyone routes answer every member, and tell them nothing of another workspace.
@@ -147,8 +149,8 @@ var expectations = map[string]struct {
 
 	"GET /v1/runs/{run}/steps":                  {audience: insiders},
 	"POST /v1/runs/{run}/landings":              {audience: insiders},
-	"GET /v1/runs/{run}/land":                   {audience: owners},
-	"POST /v1/runs/{run}/land":                  {owners, `{"method":"none"}`},
+	"GET /v1/runs/{run}/land":                   {audience: ownersOnRun},
+	"POST /v1/runs/{run}/land":                  {ownersOnRun, `{"method":"none"}`},
 	"GET /v1/runs/{run}/file":                   {audience: insiders},
 	"POST /v1/runs/{run}/replays":               {audience: insiders},
 	"GET /v1/runs/{run}/comparison":             {audience: insiders},
@@ -267,6 +269,9 @@ scenes:
 		switch want.audience {
 		case owners:
 			expect("another workspace's member", eve, http.StatusForbidden)
+			expect("a member", bob, http.StatusForbidden)
+		case ownersOnRun:
+			expect("another workspace's member", eve, http.StatusNotFound)
 			expect("a member", bob, http.StatusForbidden)
 		case insiders:
 			expect("another workspace's member", eve, http.StatusNotFound)
