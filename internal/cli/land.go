@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
@@ -139,7 +140,7 @@ func (a *app) planLanding(ctx context.Context, saved savedWork, work run.Work, o
 		WithMarkers:  opts.force,
 		Work:         work,
 		Method:       opts.method(),
-		Subject:      run.Headline(strings.TrimPrefix(saved.Task, run.ResolutionPrefix), 72),
+		Subject:      run.Headline(saved.subject(), 72),
 		Message:      opts.message,
 	})
 }
@@ -163,7 +164,7 @@ func (a *app) applyLanding(ctx context.Context, saved savedWork, work run.Work, 
 		a.notef("The work of run %s is in your files, uncommitted.", id)
 	} else {
 		a.resultf("%s", commit)
-		a.notef("Landed run %s on %s: %s.", id, landing.Branch, run.Headline(saved.Task, 60))
+		a.notef("Landed run %s on %s: %s.", id, landing.Branch, run.Headline(saved.subject(), 60))
 	}
 	record := run.Landing{Repo: work.Name, Branch: landing.Branch, Commit: commit}
 	if _, err := client.Post[run.Log](ctx, a.api, runRoute(saved.ID, "landings"), record); err != nil {
@@ -190,7 +191,11 @@ func (a *app) offerResolution(ctx context.Context, saved savedWork, work run.Wor
 	if err != nil {
 		return err
 	}
-	if err := a.sync(ctx, space, syncOptions{request: run.SyncRequest{Onto: onto, Repo: work.Name}}); err != nil {
+	err = a.sync(ctx, space, syncOptions{request: run.SyncRequest{Onto: onto, Repo: work.Name}})
+	if client.IsMistake(err) && strings.Contains(err.Error(), onto) && git.IsID(onto) {
+		return run.Invalidf("the space gets its commits from %s, which lacks your commit %.12s: push your branch there, and try again", work.Location, onto)
+	}
+	if err != nil {
 		return err
 	}
 	a.notef("Nothing is landed yet. Read `%[1]s diff %[2]s`, and then `%[1]s land %[2]s`.", a.program, shellQuote(space.Name))

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,9 @@ func (w savedWork) route(form string, query url.Values) string {
 	query.Set("edit", strconv.Itoa(w.edit))
 	return client.Route(query, "runs", w.ID, form)
 }
+
+// subject returns the task that the work is for. That of a run which only resolved conflicts is the task before it.
+func (w savedWork) subject() string { return strings.TrimPrefix(w.Task, run.ResolutionPrefix) }
 
 // sync returns the sync that left this work, or nil if the run or a person did.
 func (w savedWork) sync() *run.Sync {
@@ -75,8 +79,6 @@ func (a *app) findWork(ctx context.Context, runID, editFlag string) (savedWork, 
 	saved.Repos = log.Edits[edit-1].Repos
 	if slices.ContainsFunc(log.Edits[:edit], func(earlier run.Edit) bool { return earlier.Sync == nil }) {
 		a.warnf("This is the space as it was edited after run %s (edit %d of %d). --edit 0 gives the run's own work.", id, edit, len(log.Edits))
-	} else {
-		a.hintf("This is the work of run %s as a sync rebased it. --edit 0 gives it as the run left it.", id)
 	}
 	return saved, nil
 }

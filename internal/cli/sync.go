@@ -36,6 +36,9 @@ func (a *app) syncCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(names) > 1 && !opts.json {
+				a.stderr.line(bold, "%s", space.Name)
+			}
 			return a.sync(ctx, space, opts)
 		})
 	})

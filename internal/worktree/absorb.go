@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -108,7 +109,7 @@ func (m *Manager) counterpart(mf manifest, other repo) (match repo, found bool) 
 // mergeCopy copies the space's trees into the folder work and merges there, all inside the sandbox.
 func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][]merge.Head, author run.GitIdentity, scratch, work string) ([]string, error) {
 	launch := m.readOnlyLauncher(mf, scratch, work)
-	if err := m.copyTrees(ctx, launch, mf.Space, work); err != nil {
+	if err := m.copyTrees(ctx, launch, mf.Space, work, nil); err != nil {
 		return nil, err
 	}
 	var report []string
@@ -126,13 +127,16 @@ func (m *Manager) mergeCopy(ctx context.Context, mf manifest, heads map[string][
 	return report, nil
 }
 
-// copyTrees copies a space's trees into the empty folder work, inside the sandbox.
-func (m *Manager) copyTrees(ctx context.Context, launch git.Launcher, spaceID, work string) error {
-	copying, err := launch(ctx, nil, "cp", "-a", filepath.Join(m.root(spaceID), workFolder)+"/.", work)
+// copyTrees copies a space's trees into the empty folder work, inside the sandbox. If harmless is not nil, it is no error
+// that cp fails with output which that matches.
+func (m *Manager) copyTrees(ctx context.Context, launch git.Launcher, spaceID, work string, harmless *regexp.Regexp) error {
+	copying, err := launch(ctx, []string{"LC_ALL=C"}, "cp", "-a", filepath.Join(m.root(spaceID), workFolder)+"/.", work)
 	if err != nil {
 		return err
 	}
-	if out, err := copying.CombinedOutput(); err != nil {
+	out, err := copying.CombinedOutput()
+	tolerated := harmless != nil && harmless.Match(out) && ctx.Err() == nil
+	if err != nil && !tolerated {
 		return fmt.Errorf("copy the worktrees: %w: %s", err, run.Clip(string(out), 2048))
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -88,12 +89,15 @@ func (s *StandIn) overlay() error {
 	return nil
 }
 
+// onlyUnsavedFiles matches the output of a cp that has skipped nothing but files that cannot be read, or that have just been deleted.
+var onlyUnsavedFiles = regexp.MustCompile(`^(cp: .*: (Permission denied|No such file or directory)\n)+$`)
+
 func (s *StandIn) copy(ctx context.Context, mf manifest) error {
 	work := filepath.Join(s.scratch, workFolder)
 	if err := os.Mkdir(work, 0o700); err != nil {
 		return err
 	}
-	if err := s.m.copyTrees(ctx, s.m.readOnlyLauncher(mf, s.scratch, work), mf.Space, work); err != nil {
+	if err := s.m.copyTrees(ctx, s.m.readOnlyLauncher(mf, s.scratch, work), mf.Space, work, onlyUnsavedFiles); err != nil {
 		return err
 	}
 	if s.m.box.CanSubstitute() {
@@ -149,7 +153,7 @@ func (s *StandIn) resetToSave(ctx context.Context, mf manifest, r repo, tree Tre
 	if err := files.Run(ctx, "read-tree", cmp.Or(r.Work.Head, "--empty")); err != nil {
 		return err
 	}
-	if err := files.Run(ctx, "clean", "--quiet", "-d", "--force", "--force"); err != nil {
+	if err := removeUntracked(ctx, launch, files, dir); err != nil {
 		return err
 	}
 	var leftOut []string
@@ -166,4 +170,16 @@ func (s *StandIn) resetToSave(ctx context.Context, mf manifest, r repo, tree Tre
 		return err
 	}
 	return files.Stream(ctx, strings.NewReader(differing), nil, "checkout-index", "--force", "-z", "--stdin")
+}
+
+// removeUntracked runs `git clean`. If that fails, it opens the folders that cannot be read or written, and tries again.
+func removeUntracked(ctx context.Context, launch git.Launcher, files git.Git, dir string) error {
+	clean := []string{"clean", "--quiet", "-d", "--force", "--force"}
+	if err := files.Run(ctx, clean...); git.Refusal(err) == nil {
+		return err
+	}
+	if err := runScript(ctx, launch, "", nil, `find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \;`, dir); err != nil {
+		return err
+	}
+	return files.Run(ctx, clean...)
 }

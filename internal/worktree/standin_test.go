@@ -29,9 +29,13 @@ func TestAStandInHasTheSavedWorkAndTheIgnoredFilesAndKeepsItsWrites(t *testing.T
 			space := f.provision("s", at(f.source(sample+"echo deps/ >> .gitignore; git commit -qam Ignore")))
 			f.ok(f.m.NoteToken("s", "a-token-of-some-length"))
 			f.agent(space, `mkdir deps empty; echo lib > deps/lib; echo edit > a; echo new > new; echo KEY=1 > prod.env; echo a-token-of-some-length > d/b
+echo locked > unreadable; chmod 0 unreadable; mkdir -p kept/ro; echo KEY=1 > kept/ro/prod.env; chmod 555 kept/ro; mkdir shut; touch shut/x; chmod 0 shut
 mkdir nested; cd nested; git init -q; echo inner > inner`)
-			f.save(space, "r1")
-			before := f.fingerprint(space.Dir)
+			_, err := f.m.Save(t.Context(), "s", "r1", credit)
+			f.ok(err)
+			const describe = "git status --porcelain --ignored 2>/dev/null; git rev-parse HEAD; cat a d/b deps/lib"
+			before := f.agent(space, describe)
+			defer f.sh(f.data, "chmod -R u+rwX spaces")
 
 			standIn, err := f.m.OpenStandIn(t.Context(), "s")
 			f.ok(err)
@@ -42,7 +46,7 @@ mkdir nested; cd nested; git init -q; echo inner > inner`)
 echo junk > a; echo junk > report; rm -r deps d; git commit -qam Junk`)
 			f.ok(err)
 			f.equal(f.output(cmd), "edit\nnew\nlib\ninner\n***\na\nd\ndeps\nlink\nnested\nnew\nrun.sh\nIgnore")
-			f.equal(f.fingerprint(space.Dir), before)
+			f.equal(f.agent(space, describe), before)
 		})
 	}
 }

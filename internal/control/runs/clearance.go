@@ -126,7 +126,7 @@ func obstacle(ctx context.Context, db store.Reader, space run.Space, r run.Run) 
 	case len(ahead) > 0:
 		return "its turn in the space, behind run " + run.ShortID(ahead[0].ChainID), nil
 	case space.TakeOver != nil && space.TakeOver.ForSync:
-		return "the end of a sync of its space", nil
+		return "the end of a sync of its space, or a hand-back if its host is lost", nil
 	case space.TakeOver != nil:
 		return "a hand-back: " + space.TakeOver.By + " has taken the space over", nil
 	}

@@ -19,7 +19,7 @@ func (s *Service) BeginSync(ctx context.Context, spaceID, by string) (run.TakeOv
 
 func (tx SpaceTx) refuseDuringSync() error {
 	if hold := tx.Space.TakeOver; hold != nil && hold.ForSync {
-		return run.Invalidf("%s is syncing the space %s: try again in a moment", hold.By, tx.Space.Name)
+		return run.Invalidf("%s is syncing the space %s: try again in a moment, or if its host is lost, `dispatch handback %[2]s`", hold.By, tx.Space.Name)
 	}
 	return nil
 }

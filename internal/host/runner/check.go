@@ -76,20 +76,28 @@ func (rn *Runner) verify(ctx context.Context, runID string, occasion checkOccasi
 	if failed {
 		result.Reason = failure.Reason
 	}
-	// A steered agent, or a process that it left running, may have changed files under the check. The result then is of no commit,
-	// so it does not stand when the run closes.
-	if after, err := rn.spaces.Snapshot(ctx, r); err != nil || !result.Covers(command, after) {
+	after, err := rn.spaces.Snapshot(ctx, r)
+	if err != nil {
+		return result, rn.recordCheckNotRun(ctx, runID, result, err)
+	}
+	if !result.Covers(command, after) {
+		// A steered agent, or a process that it left running, has changed files under the check. So the result is of no commit,
+		// and the check is run again when the run closes. By then only a person can have done that, and the result is void.
 		result.Commits = nil
+		if occasion == runIsClosing {
+			return result, rn.recordCheckNotRun(ctx, runID, result, errors.New("the files were changed while it ran"))
+		}
 	}
 	return result, runs.RecordCheck(ctx, rn.db, runID, result)
 }
 
-// recordCheckNotRun records why a check could not be started. It returns a cause that will pass as an error instead.
+// recordCheckNotRun records why a check could not be run on the saved work. It returns a cause that will pass as an error instead.
 func (rn *Runner) recordCheckNotRun(ctx context.Context, runID string, result *run.CheckResult, cause error) error {
 	if _, fromDatabase := errors.AsType[store.QueryError](cause); fromDatabase || ctx.Err() != nil {
 		return cause
 	}
 	result.NotRun = true
+	result.Passed = false
 	result.Reason = run.Headline(cause.Error(), 500)
 	return runs.RecordCheck(ctx, rn.db, runID, result)
 }

@@ -154,6 +154,9 @@ func (m *Manager) TakeOverShell(ctx context.Context, space run.Space, userID str
 
 // HandBack ends a take-over. It returns what the agent is told: the files that the user changed, followed by their note.
 func (m *Manager) HandBack(ctx context.Context, space run.Space, note string) (string, error) {
+	if space.TakeOver.ForSync && m.requireLocal(space) == nil {
+		return "", m.awaitSync(ctx, space.ID)
+	}
 	changes, err := m.saveTakeOver(ctx, space)
 	if err != nil {
 		return "", err

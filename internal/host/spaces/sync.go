@@ -123,16 +123,21 @@ func (m *Manager) concludeSync(ctx context.Context, spaceID string) error {
 func (m *Manager) ConcludeInterruptedSyncs(ctx context.Context) {
 	spaceIDs, err := m.db.SpacesBeingSynced(ctx)
 	for _, spaceID := range spaceIDs {
-		release, lockErr := m.syncs.Take(ctx, spaceID)
-		if lockErr != nil {
-			return
-		}
-		err = errors.Join(err, m.concludeSync(ctx, spaceID))
-		release()
+		err = errors.Join(err, m.awaitSync(ctx, spaceID))
 	}
 	if err != nil && ctx.Err() == nil {
 		slog.Error("an interrupted sync could not be concluded; `dispatch sync` tries again", "error", err)
 	}
+}
+
+// awaitSync returns once a space of this host is not held for a sync. It waits for one that is under way, and concludes one that is not.
+func (m *Manager) awaitSync(ctx context.Context, spaceID string) error {
+	release, err := m.syncs.Take(ctx, spaceID)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return m.concludeSync(ctx, spaceID)
 }
 
 // resolveConflicts describes the sync with the given id, and starts a run if the space's work has conflicts.
@@ -160,6 +165,9 @@ func (m *Manager) resolveConflicts(ctx context.Context, space run.Space, syncID 
 	}
 	result.Conflicts = run.Unresolved(work, sync)
 	if len(result.Conflicts) == 0 {
+		if len(result.Repos) > 0 && last.Check != nil && slices.ContainsFunc(work, run.Work.Changed) {
+			result.Summary += "\nThe check has not been run on the new base."
+		}
 		return result, nil
 	}
 	if len(result.Repos) == 0 {

@@ -147,6 +147,10 @@ func (p pair) remote() {
 	if w.mentions("the diff", diff, "+granted", "+ran"); diff != p.far.dispatch("diff", id) || w.fetched(id, "steered") != "ran" {
 		w.t.Error("the hosts disagree about the work")
 	}
+	if part := w.dispatch("diff", id, "--", "steered"); !strings.Contains(part, "+ran") || strings.Contains(part, "+granted") {
+		w.t.Errorf("one path of the other host's work is:\n%s", part)
+	}
+	w.refuses("is on the host far", "sync", "remote")
 	w.dispatch("space", "share", "remote")
 	w.mentions("what a member sees", p.far.as(w.dispatch("users", "add", "bob")).dispatch("ls"), run.ShortID(id))
 	w.refuses("is on the host far: run the command on that host", "takeover", "remote")
