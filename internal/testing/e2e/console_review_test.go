@@ -174,3 +174,16 @@ func (b tab) lands() {
 		b.t.Errorf("a landing on another branch got %d: %s", status, answer)
 	}
 }
+
+func TestConsoleOpensAPullRequest(t *testing.T) {
+	t.Parallel()
+	f := newForgeWorld(t, setup{}, func(giteaURL string) string { return giteaURL })
+	repo := f.newForgeRepo("reviewed", nil)
+	done := f.run("CASE-feature", "--repo", f.urlOf(repo))
+	b := f.newTab()
+	b.open(f.dispatch("ui", done.ID))
+	b.click(".actions button", "Review")
+	b.click(".actions button", "Open pull request")
+	b.click("dialog button", "Push and open it")
+	b.sees("dialog a", repo.Path+"/pulls/1")
+}

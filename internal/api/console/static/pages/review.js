@@ -238,8 +238,12 @@ const titleView = (log, findings) => [
 /** @param {Run} log @param {number} edit */
 function takeButtons(log, edit) {
   const repos = (edit ? log.edits[edit - 1].repos : log.repos) ?? [];
-  if (!closed(log) || repos.every(({ base, head }) => base === head)) return null;
-  return [button("Open pull request", () => askForPullRequest(log)), button("Land", () => askToLand(log, edit), "primary")];
+  const changed = repos.filter(({ base, head }) => base !== head).map(({ name }) => name);
+  if (!closed(log) || !changed.length) return null;
+  return [
+    button("Open pull request", () => askForPullRequest(log, changed)),
+    button("Land", () => askToLand(log, edit), "primary"),
+  ];
 }
 
 /** Says what a reader should know about the work. @param {Run} log @param {number} edit @param {Run} [newer] */

@@ -31,6 +31,10 @@ const maxListedConflicts = 20;
 const landCommand = (run, method) =>
   ["dispatch land", shortId(run.id), method !== "merge" && `--${method}`, !run.delivered && "--force"].filter(Boolean).join(" ");
 
+/** @param {Run} run */
+const undeliveredWarning = ({ delivered, outcome }) =>
+  !delivered && h(".callout.warn", h("p", `This run did not deliver (${outcome}), so its work may be incomplete.`));
+
 /** @param {string} command */
 function commandView(command) {
   const copy = async (event) => {
@@ -60,8 +64,7 @@ export async function askToLand(run, edit) {
     fill(command, commandView(landCommand(run, method.value)));
   }
   showMethod();
-  const undelivered =
-    !run.delivered && h(".callout.warn", h("p", `This run did not deliver (${run.outcome}), so its work may be incomplete.`));
+  const undelivered = undeliveredWarning(run);
 
   /** @type {Target[]} */
   let targets;
@@ -148,15 +151,28 @@ function conflictView(run, { conflict: { checkout, branch, paths, resolution } }
   );
 }
 
-/** @param {Run} run */
-export function askForPullRequest(run) {
+/** @param {Run} run @param {string[]} repos the names of those that the run changed */
+export function askForPullRequest(run, repos) {
   const content = [
+    undeliveredWarning(run),
     h("p", "This pushes the work to a branch on the repo's code host, and opens a pull request from it."),
+    repos.length > 1 &&
+      field(
+        "Repo",
+        select(
+          { name: "repo" },
+          repos.map((name) => [name, name]),
+        ),
+      ),
     field("Title", h("input", { name: "title", value: run.subject })),
     h("label", h("input", { type: "checkbox", name: "draft" }), " As a draft"),
   ];
-  dialog("Open a pull request", content, "Push and open it", async ({ title, draft }) => {
-    const { url, number } = await post("pull-requests", { run: run.id, title: title.trim() || undefined, draft: Boolean(draft) });
-    dialog(`Pull request #${number} is open`, h("p", link(url, url)));
+  const verb = run.delivered ? "Push and open it" : "Push it all the same";
+  dialog("Open a pull request", content, verb, async ({ repo, title, draft }) => {
+    const body = { run: run.id, repo, title: title.trim().replace(/\s+/g, " "), draft: Boolean(draft), force: !run.delivered };
+    const { url, number } = await post("pull-requests", body);
+    const progress = h("p", h("a", { href: "#/pulls" }, "Follow it among the pull requests"));
+    if (url) dialog(`Pull request #${number} is open`, [h("p", link(url, url)), progress]);
+    else dialog("The push has not finished yet", progress);
   });
 }
