@@ -127,7 +127,7 @@ func (x *Exchange) TakeIn(ctx context.Context, intake Intake) (report string, er
 	_, err = m.replace(x.spaceID, func(scratch, next string) (manifest, error) {
 		work := filepath.Join(next, workFolder)
 		launch := m.readOnlyLauncher(mf, scratch, work)
-		if err := m.copyTrees(ctx, launch, mf.Space, work); err != nil {
+		if err := m.copyTrees(ctx, launch, mf.Space, work, nil); err != nil {
 			return mf, err
 		}
 		if err := git.ClearLocks(work, filepath.Join(x.Saved.Name, ".git")); err != nil {
