@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/skill"
@@ -42,7 +43,12 @@ func (s Subagent) MayWrite() bool {
 	})
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.:-]{0,79}$`)
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.:-]*$`)
+
+// validName counts the characters itself, since a bounded repeat of such classes is slow to compile.
+func validName(name string) bool {
+	return namePattern.MatchString(name) && utf8.RuneCountInString(name) <= 80
+}
 
 // readSkills reads the skills in every folder where an agent looks for them. Of two with one name, the first counts.
 func (r *reader) readSkills() {
@@ -78,7 +84,7 @@ func (r *reader) readSkill(file, defaultName string, known []Skill) (Skill, bool
 	switch {
 	case !found || body == "":
 		r.notice("%s has no text, and is left out.", file)
-	case !validName.MatchString(read.Name):
+	case !validName(read.Name):
 		r.notice("%s is left out: give it a name of letters, digits and hyphens.", file)
 	case !slices.ContainsFunc(known, func(other Skill) bool { return other.Name == read.Name }):
 		if _, hasHooks := head["hooks"]; hasHooks {
@@ -104,7 +110,7 @@ func (r *reader) readSubagents() {
 			DisallowedTools: head.list("disallowedTools"),
 			Model:           head.text("model"),
 		}
-		if body == "" || !validName.MatchString(subagent.Name) {
+		if body == "" || !validName(subagent.Name) {
 			r.notice("%s is left out: a subagent needs a name of letters, digits and hyphens, and a prompt.", name)
 			continue
 		}

@@ -106,15 +106,18 @@ func nameOfFile(fileName string) string {
 // Name returns a name as it is stored and typed after a slash: "PDF Forms" becomes "pdf-forms".
 func Name(written string) string { return strings.Join(strings.Fields(strings.ToLower(written)), "-") }
 
-var (
-	validName  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]{0,63}$`)
-	errTooLong = run.Invalidf("the skill is over the limit of %d KiB: move the long part to a file in the repo, and name that file", MaxBytes>>10)
-)
+const maxNameLength = 64
+
+// validName matches a name of any length.
+// A bounded repeat of these classes takes milliseconds to compile, at every start of a program.
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]*$`)
+
+var errTooLong = run.Invalidf("the skill is over the limit of %d KiB: move the long part to a file in the repo, and name that file", MaxBytes>>10)
 
 // Validate checks a skill, whether it came from its own file or was written in a team file.
 func Validate(s team.Skill) error {
 	switch {
-	case !validName.MatchString(s.Name) || s.Name != Name(s.Name):
+	case !validName.MatchString(s.Name) || utf8.RuneCountInString(s.Name) > maxNameLength || s.Name != Name(s.Name):
 		return run.Invalidf(`%q cannot be a skill's name: give it a "name" of up to 64 lower-case letters, digits and hyphens`, run.Headline(s.Name, 80))
 	case utf8.RuneCountInString(s.Description) > MaxDescription:
 		return run.Invalidf("the description of skill %s is over the limit of %d characters: move the detail to its body", s.Name, MaxDescription)

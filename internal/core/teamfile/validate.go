@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/giturl"
@@ -164,7 +165,13 @@ func (c *checker) cycles(at place, agents []Agent) {
 	}
 }
 
-var validRepoName = regexp.MustCompile(`^\.?[\pL\pN_][\pL\pM\pN _.+-]{0,99}$`)
+var repoNamePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN _.+-]*$`)
+
+// validRepoName counts the characters itself, since a bounded repeat of such classes is slow to compile.
+func validRepoName(name string) bool {
+	name = strings.TrimPrefix(name, ".")
+	return repoNamePattern.MatchString(name) && utf8.RuneCountInString(name) <= 100
+}
 
 // repo checks the form of a linked repo. Whether the repo and its ref exist is for the server to find out.
 func (c *checker) repo(at place, r team.LinkedRepo) {
@@ -174,7 +181,7 @@ func (c *checker) repo(at place, r team.LinkedRepo) {
 	if !filepath.IsAbs(r.Source.Location) {
 		c.check(at.key("location"), giturl.Check(r.Source.Location))
 	}
-	c.require(validRepoName.MatchString(r.Name), at.key("name"), `%s cannot be a repo's name: give it a "name" of up to 100 letters, digits and - _ .`, quoted(r.Name))
+	c.require(validRepoName(r.Name), at.key("name"), `%s cannot be a repo's name: give it a "name" of up to 100 letters, digits and - _ .`, quoted(r.Name))
 	c.line(at.key("ref"), r.Source.Ref)
 	c.require(!r.Source.IncludeChanges, at, "a linked repo starts from a commit: leave out includeChanges")
 }
