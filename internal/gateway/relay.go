@@ -13,10 +13,13 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// replyBufferBytes is how much of a reply is read from the provider at once.
+const replyBufferBytes = 32 << 10
+
 // relay meters a successful response and returns the agent's copy of it, or a rejection if it turns out to hold an error.
 // The final cost is always in the ledger before the agent receives the end of the reply, so an agent cannot outrun its budget.
 func (c *call) relay(ctx context.Context, upstream *http.Response) (*http.Response, *rejection, error) {
-	body := bufio.NewReader(upstream.Body)
+	body := bufio.NewReaderSize(upstream.Body, replyBufferBytes)
 	if c.isEventStream(upstream, body) {
 		return c.relayStream(ctx, upstream, body)
 	}

@@ -43,6 +43,12 @@ func (r eventReader) next(limit int) (raw, data []byte, err error) {
 	}
 }
 
+// hasEvent reports whether next would return without waiting for the provider. It may overlook an event.
+func (r eventReader) hasEvent() bool {
+	buffered, _ := r.Peek(r.Buffered()) // This cannot fail.
+	return bytes.Contains(buffered, []byte("\n\n"))
+}
+
 // stream is the body of a streamed response as the agent reads it. It meters and redacts each event.
 //
 // Once an event says that the reply is ending, that event and all later ones are held back until the
@@ -69,6 +75,10 @@ func (s *stream) Read(p []byte) (int, error) {
 		if s.err != nil {
 			return 0, s.err
 		}
+		s.err = s.advance()
+	}
+	// Events that arrived together go on in one write.
+	for s.err == nil && len(s.ready) < len(p) && s.events.hasEvent() {
 		s.err = s.advance()
 	}
 	n := copy(p, s.ready)
@@ -121,7 +131,7 @@ func (s *stream) advance() error {
 // release lets the agent read what has been held back.
 func (s *stream) release() {
 	s.ready = append(s.ready, s.held...)
-	s.held = nil
+	s.held = s.held[:0]
 }
 
 // readUntilOutput reads ahead until the model has written something, or the stream has ended.

@@ -37,6 +37,8 @@ type agent struct {
 	session *session
 	// tokenCorrection is how far the provider's last count of tokens was above our estimate. It may be negative.
 	tokenCorrection int
+	// deltas holds the pieces of the current reply that the driver has yet to be sent.
+	deltas adapter.Deltas
 }
 
 // Serve reads a Launch and then Commands from in, and writes Signals to out. It returns nil when ctx
@@ -100,7 +102,7 @@ func (a *agent) start(ctx context.Context) (err error) {
 		Token:    a.launch.Token,
 		CacheKey: a.launch.RunID,
 		// No connection is reused, because the server may have restarted since the last request.
-		Transport: &http.Transport{DisableKeepAlives: true},
+		Transport: flushingTransport{next: &http.Transport{DisableKeepAlives: true}, flush: a.flushDeltas},
 	})
 	if err != nil {
 		return run.Failf(run.Unknown, "%v", err)

@@ -93,10 +93,11 @@ func (a *agent) stream(ctx context.Context, req modelapi.Request, shown bool) (m
 	req.Delta = func(kind run.EventType, text string) {
 		if shown && text != "" {
 			streamed = true
-			a.event(run.Event{Type: kind, Text: text, Reply: id})
+			a.addDelta(run.Event{Type: kind, Text: text, Reply: id})
 		}
 	}
 	reply, err := a.model.Stream(ctx, req)
+	a.flushDeltas()
 	if err != nil && streamed && ctx.Err() == nil {
 		a.send(adapter.Void(id))
 	}

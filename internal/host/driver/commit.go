@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/dispatch/dispatch/internal/agent/adapter"
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/store"
@@ -12,13 +13,18 @@ import (
 // batch is what has been read from the journal and not stored yet.
 type batch struct {
 	events []run.Event
+	// deltas holds the text that follows events, for as long as the next record may continue it.
+	deltas adapter.Deltas
 	// taken are the ids of the messages that the agent has confirmed.
 	taken []string
 }
 
+func (b *batch) add(event run.Event) { b.events = append(b.events, event) }
+
 // commitBatch stores the batch in one transaction with the journal offset at which it ends.
 // So after a crash, the next driver knows exactly which records still have to be stored.
 func (d *driver) commitBatch(ctx context.Context) error {
+	d.batch.deltas.Flush(d.batch.add)
 	pending := d.batch
 	d.batch = batch{}
 	if len(pending.events) == 0 && len(pending.taken) == 0 {

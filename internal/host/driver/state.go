@@ -182,7 +182,7 @@ func (s *state) emit(event run.Event, at time.Time) {
 		return
 	}
 	event.Time = at
-	s.batch.events = append(s.batch.events, event)
+	s.batch.deltas.Add(event, s.batch.add)
 }
 
 // applyStdout decodes a line that the agent printed, and applies each signal in it.

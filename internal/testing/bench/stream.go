@@ -32,16 +32,27 @@ func numbered(n int) (words []string) {
 	return words
 }
 
-// hear starts a run and follows its events. The row fails unless exactly these words arrive, in order.
-// It returns their events, and the time at which each arrived.
+// hear starts a run and follows its events. The row fails unless exactly these words arrive, in order, with seq always rising.
+// An event may hold several. It returns an event for each word, as if it had come alone, and the time at which each arrived.
 func (s *server) hear(words []string) (heard []run.Event, arrivals []time.Time) {
+	var events []run.Event
+	var times []time.Time
 	runID := s.submit(s.generatedRepo(1))
 	s.follow(runID, func(e run.Event) {
 		if e.Type == run.EventText {
-			heard = append(heard, e)
-			arrivals = append(arrivals, time.Now())
+			events = append(events, e)
+			times = append(times, time.Now())
 		}
 	})
+	for i, e := range events {
+		if i > 0 && e.Seq <= events[i-1].Seq {
+			check(fmt.Errorf("event %d arrived after %d", e.Seq, events[i-1].Seq))
+		}
+		for word := range strings.FieldsSeq(e.Text) {
+			heard = append(heard, run.Event{Type: e.Type, RunID: e.RunID, Seq: int64(len(heard) + 1), Time: e.Time, Reply: e.Reply, Text: word + " "})
+			arrivals = append(arrivals, times[i])
+		}
+	}
 	if !slices.EqualFunc(heard, words, func(e run.Event, word string) bool { return e.Text == word }) {
 		check(fmt.Errorf("%d words were said, and the %d that arrived are not the same: %s", len(words), len(heard), s.await(runID).Summary))
 	}
@@ -50,7 +61,7 @@ func (s *server) hear(words []string) (heard []run.Event, arrivals []time.Time) 
 }
 
 // events measures the throughput of 20,000 events, from when the first is journalled until a following client has the last.
-// The baseline is inserting the same rows straight into SQLite.
+// The baseline is inserting a row for each straight into SQLite.
 func events(l *lab) []result {
 	words := numbered(20_000)
 	var lines strings.Builder
@@ -81,8 +92,8 @@ func events(l *lab) []result {
 			ours:     fmt.Sprintf("%.0f/s, none lost", rate(ours)),
 			baseline: fmt.Sprintf("%.0f/s", rate(samples[2])),
 			ratio:    fmt.Sprintf("%.2f", ratio),
-			target:   "at least 0.5",
-			verdict:  verdict(ratio >= 0.5),
+			target:   "at least 0.7",
+			verdict:  verdict(ratio >= 0.7),
 		}
 	}
 	return []result{line("20,000 events to a follower, stand-in agent", samples[0]), line("20,000 events to a follower, model through harness", samples[1])}
