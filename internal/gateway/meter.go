@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -204,16 +205,24 @@ func estimateTokens(bytes int) int64 { return int64(bytes+3) / 4 }
 // separators is taken for an image or a document in base64, and counts only as much as a page of text.
 func estimatePrompt(body []byte) int64 {
 	const pageBytes = 6000
-	counted := 0
-	sinceSeparator := 0
-	for _, b := range body {
-		sinceSeparator++
-		if b == ' ' || b == '"' || b == ',' || b == '\\' || b >= 0x80 {
-			sinceSeparator = 0
+	isSeparator := func(b byte) bool { return b == ' ' || b == '"' || b == ',' || b == '\\' || b >= 0x80 }
+	counted := len(body)
+	// rest always starts after a separator. Looking back from a page ahead finds the next one without reading all that lies between.
+	for rest := body; len(rest) > pageBytes; {
+		last := pageBytes
+		for last >= 0 && !isSeparator(rest[last]) {
+			last--
 		}
-		if sinceSeparator <= pageBytes {
-			counted++
+		if last >= 0 {
+			rest = rest[last+1:]
+			continue
 		}
+		stretch := slices.IndexFunc(rest, isSeparator)
+		if stretch < 0 {
+			stretch = len(rest)
+		}
+		counted -= stretch - pageBytes
+		rest = rest[stretch:]
 	}
 	return estimateTokens(counted)
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -31,29 +30,30 @@ type modelRequest struct {
 // The error is shown to the agent.
 func (r *modelRequest) readBody(body []byte) error {
 	r.Body = body
-	object := gjson.ParseBytes(body)
-	if r.format != nil && (!json.Valid(body) || !object.IsObject()) {
-		return errors.New("the request is not a JSON object: send it as plain JSON, not compressed")
+	members, err := fieldsOf(body)
+	if err != nil && r.format != nil {
+		return err
 	}
+
 	// Duplicate keys are refused. Servers disagree on which of the two counts, so the model
 	// that is billed might not be the model that runs.
-	fields := map[string]gjson.Result{}
-	for key, value := range object.ForEach {
-		name := strings.ToLower(key.Str)
+	fields := map[string][]byte{}
+	for _, member := range members {
+		name := strings.ToLower(member.key)
 		if _, twice := fields[name]; twice {
 			return fmt.Errorf("the request has the key %q twice: send it once", run.Headline(name, 40))
 		}
-		fields[name] = value
+		fields[name] = member.value
 		if name == "model" && r.model == "" {
-			r.model = value.Str
-			r.modelKey = key.Str
+			r.model = gjson.ParseBytes(member.value).Str
+			r.modelKey = member.key
 		}
 	}
 	if r.format == nil {
 		return nil
 	}
 
-	r.stream = fields["stream"].Bool()
+	r.stream = gjson.ParseBytes(fields["stream"]).Bool()
 	if r.format == geminiAPI {
 		r.stream = strings.HasSuffix(r.Path, ":streamGenerateContent") && r.Query.Get("alt") == "sse"
 	}
@@ -61,7 +61,7 @@ func (r *modelRequest) readBody(body []byte) error {
 	if len(r.model) > maxModelName || !wellFormed {
 		return errors.New(`the request names no model: set "model"`)
 	}
-	if fields["background"].Bool() {
+	if gjson.ParseBytes(fields["background"]).Bool() {
 		return errors.New(`a background response cannot be metered: leave out "background"`)
 	}
 	return nil

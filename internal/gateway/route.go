@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -97,7 +96,7 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusTooManyRequests, fmt.Sprintf("this run has %d model requests open: wait for one to end", maxInFlight))
 		return
 	}
-	body, err := io.ReadAll(r.Body)
+	body, err := readRequestBody(r)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		g.refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over %d MiB: send less at once", maxBodyBytes>>20))
 		return
