@@ -102,7 +102,7 @@ func (tx *Tx) insertEvents(ctx context.Context, events []run.Event) error {
 	if tx.postgres {
 		return tx.insertEventBatches(ctx, events)
 	}
-	return tx.insertEventsPrepared(ctx, events)
+	return tx.insertEventsSingly(ctx, events)
 }
 
 // insertEventBatches stores many events with each statement, which saves round trips to PostgreSQL.
@@ -122,19 +122,14 @@ func (tx *Tx) insertEventBatches(ctx context.Context, events []run.Event) error 
 	return nil
 }
 
-// insertEventsPrepared stores events one by one with a prepared statement, which saves SQLite from parsing it again.
-func (tx *Tx) insertEventsPrepared(ctx context.Context, events []run.Event) error {
-	statement, err := tx.tx.PrepareContext(ctx, insertEvent+`($1, $2, $3, $4)`)
-	if err != nil {
-		return fmt.Errorf("prepare to store events: %w", err)
-	}
-	defer statement.Close()
+// insertEventsSingly stores events one by one, since SQLite is slow to parse a statement with many rows.
+func (tx *Tx) insertEventsSingly(ctx context.Context, events []run.Event) error {
 	// Given a context that can be cancelled, the driver starts a goroutine for each row to watch it.
 	// That is not needed, since the transaction as a whole is rolled back when ctx ends.
 	ctx = context.WithoutCancel(ctx)
 	for _, event := range events {
-		if _, err := statement.ExecContext(ctx, event.RunID, event.Seq, event.Reply, jsonOf(&event)); err != nil {
-			return fmt.Errorf("store an event: %w", err)
+		if err := tx.execute(ctx, "store an event", insertEvent+`($1, $2, $3, $4)`, event.RunID, event.Seq, event.Reply, jsonOf(&event)); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -18,7 +18,6 @@ import (
 	"github.com/lib/pq"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-	_ "modernc.org/sqlite" // the SQLite driver
 )
 
 //go:embed migrations/*.sql
@@ -46,14 +45,8 @@ type Store struct {
 func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	const options = "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 	dsn := SQLiteURL(path, options)
-	writer, err := sql.Open("sqlite", dsn)
-	if err != nil {
-		return nil, fmt.Errorf("open the database %s: %w", path, err)
-	}
-	readers, err := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
-	if err != nil {
-		return nil, errors.Join(err, writer.Close())
-	}
+	writer := openSQLitePool(dsn)
+	readers := openSQLitePool(dsn + "&_pragma=query_only(1)")
 	// Writers queue in Go for the one connection, which is fairer and quicker than SQLite's busy loop.
 	setPoolSize(writer, 1)
 	setPoolSize(readers, 4)
