@@ -13,6 +13,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/host/diskwatch"
 	"github.com/dispatch/dispatch/internal/host/janitor"
+	"github.com/dispatch/dispatch/internal/platform/idle"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/reconcile"
 	"github.com/dispatch/dispatch/internal/temporal/relay"
@@ -50,6 +51,7 @@ func (d *daemon) startBackground(ctx context.Context, tasks *sync.WaitGroup) err
 	tasks.Go(func() { d.recall.Run(ctx) })
 	tasks.Go(func() { d.traces.run(ctx) })
 	tasks.Go(func() { d.newJanitor().Run(ctx) })
+	tasks.Go(func() { idle.Watch(ctx, d.engine.ReleaseMemory) })
 	return nil
 }
 

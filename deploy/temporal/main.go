@@ -4,15 +4,18 @@
 //
 // DIR holds the data. A new database starts out with the given keyword search attributes.
 // The program prints one line of JSON, when it serves or has failed to, and logs to stderr.
+// The line "idle" on its stdin has it give memory back to the system.
 // It exits when its stdin closes. There is no orderly shutdown: whatever it has acknowledged
 // is on disk, so every start is the same as a start after a crash.
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 )
 
@@ -30,14 +33,26 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: dispatch-temporal DIR [ATTRIBUTE...]\ndispatchd starts this program; there is no need to run it by hand.")
 		os.Exit(2)
 	}
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // An error also means that the parent process is gone.
-		os.Exit(0)
-	}()
+	go obeyParent()
 	err := serve(os.Args[1], os.Args[2:])
 	fmt.Fprintln(os.Stderr, err)
 	_ = json.NewEncoder(os.Stdout).Encode(announcement{Error: err.Error()}) // If this fails, stderr has the error.
 	os.Exit(1)
+}
+
+// obeyParent reads stdin, and exits at its end. An error also means that the parent process is gone.
+func obeyParent() {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if lines.Text() != "idle" {
+			continue
+		}
+		runtime.GC() // What a sync.Pool holds outlives one collection, and FreeOSMemory makes the second.
+		debug.FreeOSMemory()
+		if err := unmapProgram(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	}
+	os.Exit(0)
 }
 
 // serve starts Temporal and its UI, and announces them. It returns only if something fails.

@@ -162,6 +162,17 @@ func (e *Engine) PID() int {
 	return server.cmd.Process.Pid
 }
 
+// ReleaseMemory tells the bundled server, if there is one, that it is idle and should give memory back to the system.
+func (e *Engine) ReleaseMemory() error {
+	if e.PID() == 0 {
+		return nil
+	}
+	if _, err := fmt.Fprintln(e.bundled.latest().stdin, "idle"); err != nil {
+		return fmt.Errorf("tell the bundled Temporal server: %w", err)
+	}
+	return nil
+}
+
 // Restarted receives a value after the bundled server has come back. It is meant for one receiver, and several
 // restarts before that looks are reported as one. It never receives anything for an outside cluster.
 func (e *Engine) Restarted() <-chan struct{} {

@@ -30,7 +30,8 @@ type announcement struct {
 // process is the bundled server from one start until its exit.
 type process struct {
 	announcement
-	cmd *exec.Cmd
+	cmd   *exec.Cmd
+	stdin io.Writer
 	// exited is closed once the process has ended, and replaced once the next one is serving.
 	exited   chan struct{}
 	replaced chan struct{}
@@ -45,7 +46,8 @@ func launch(ctx context.Context, cfg Config, log *logFile) (*process, error) {
 	proc.OwnGroup(cmd)
 	cmd.Stderr = log
 	// The server exits when its input is closed. cmd holds this pipe open until our process dies, however that happens.
-	if _, err := cmd.StdinPipe(); err != nil {
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
 		return nil, fmt.Errorf("open its input: %w", err)
 	}
 	stdout, err := cmd.StdoutPipe()
@@ -56,7 +58,7 @@ func launch(ctx context.Context, cfg Config, log *logFile) (*process, error) {
 		return nil, fmt.Errorf("%w: `make install` puts dispatch-temporal beside dispatchd", err)
 	}
 
-	p := &process{cmd: cmd, exited: make(chan struct{}), replaced: make(chan struct{})}
+	p := &process{cmd: cmd, stdin: stdin, exited: make(chan struct{}), replaced: make(chan struct{})}
 	announced := make(chan error, 1)
 	go func() {
 		announced <- json.NewDecoder(stdout).Decode(&p.announcement)
