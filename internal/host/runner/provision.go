@@ -14,7 +14,6 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/core/teamfile"
 	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
-	"github.com/dispatch/dispatch/internal/gateway/gitgate"
 	"github.com/dispatch/dispatch/internal/host/runenv"
 	"github.com/dispatch/dispatch/internal/platform/durable"
 	"github.com/dispatch/dispatch/internal/sandbox/shim"
@@ -82,6 +81,9 @@ func (rn *Runner) prepareSpace(ctx context.Context, space run.Space, r *run.Run)
 	if err := rn.host.CheckSandbox(); err != nil {
 		return folder, err
 	}
+	upstreams := findUpstreams(ctx, space.Repos)
+	defer upstreams.running.Wait()
+
 	if r.Subagent() {
 		// A subagent works in the worktrees that its parent is using, so they are left as they are.
 		folder, _ = rn.trees.Lookup(space.ID)
@@ -111,8 +113,7 @@ func (rn *Runner) prepareSpace(ctx context.Context, space run.Space, r *run.Run)
 		}
 	}
 	for _, tree := range folder.Trees {
-		// A source that has been moved or deleted leaves the worktree with no origin, which is no reason to fail the run.
-		if upstream, _ := gitgate.Upstream(ctx, tree.Location); upstream != "" {
+		if upstream := upstreams.of(ctx, tree.Location); upstream != "" {
 			r.Remotes = append(r.Remotes, run.Remote{Name: tree.Name, Upstream: upstream})
 		}
 	}
