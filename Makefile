@@ -49,6 +49,7 @@ chaos: test-tools build
 # ROWS chooses among the rows of docs/performance.md.
 bench: run-tools build
 	@scripts/packages xfsprogs btrfs-progs postgresql || true
+	@scripts/install-agents || true
 	CGO_ENABLED=0 go run ./internal/testing/bench $(ROWS)
 
 bench-packages: test-tools build

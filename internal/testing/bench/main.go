@@ -43,6 +43,11 @@ var rows = []row{
 	{"label", labelToAgent},
 	{"pulls", idlePullRequests},
 	{"storage", stepStorage},
+	{"idle", idleMemory},
+	{"stepcpu", stepCPU},
+	{"capacity", capacity},
+	{"fleet", fleetThroughput},
+	{"wide", wide},
 	{"land", landAndSync},
 }
 

@@ -5,8 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"strings"
 	"time"
 
 	temporal "go.temporal.io/sdk/client"
@@ -14,9 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
-	"github.com/dispatch/dispatch/internal/temporal/engine"
 )
 
 const sharedQueue, hostQueue = "bench", "bench-host"
@@ -53,15 +49,9 @@ func noOp(ctx workflow.Context) (launched time.Time, err error) {
 // noOps starts workers for noOp on the server's own Temporal. It returns a function that runs one noOp to its end,
 // and reports how long it took to reach the launch step.
 func (s *server) noOps() func() time.Duration {
-	exports := map[string]string{}
-	for _, pair := range must(client.Get[[]string](s.ctx, s.api, "env")) {
-		name, value, _ := strings.Cut(pair, "=")
-		exports[name] = value
-	}
-	e := must(engine.Open(s.ctx, engine.Config{Address: exports["TEMPORAL_ADDRESS"], APIKey: exports["TEMPORAL_API_KEY"], Log: slog.New(slog.DiscardHandler)}))
-	s.onClose(func() { check(e.Close()) })
+	cluster := s.temporal()
 	for _, queue := range []string{sharedQueue, hostQueue} {
-		w := worker.New(e.Client(), queue, worker.Options{DisableWorkflowWorker: queue == hostQueue})
+		w := worker.New(cluster, queue, worker.Options{DisableWorkflowWorker: queue == hostQueue})
 		w.RegisterActivity(now)
 		if queue == sharedQueue {
 			w.RegisterWorkflow(noOp)
@@ -73,7 +63,7 @@ func (s *server) noOps() func() time.Duration {
 		began := time.Now()
 		var launched time.Time
 		options := temporal.StartWorkflowOptions{TaskQueue: sharedQueue, EnableEagerStart: true}
-		check(must(e.Client().ExecuteWorkflow(s.ctx, options, noOp)).Get(s.ctx, &launched))
+		check(must(cluster.ExecuteWorkflow(s.ctx, options, noOp)).Get(s.ctx, &launched))
 		return launched.Sub(began)
 	}
 }
@@ -107,7 +97,7 @@ func apiToProcess(l *lab) []result {
 	})
 	return []result{
 		compare("API request to agent process, against the whole no-op", samples[0], samples[1], 2),
-		compare("API request to agent process, against the no-op up to its launch", samples[0], toLaunch, 2),
+		compare("API request to agent process, against the no-op up to its launch", samples[0], toLaunch, 1.3),
 	}
 }
 
@@ -131,7 +121,7 @@ func burst(l *lab) []result {
 		return together(atOnce, func() { noOp() })
 	})
 	return []result{
-		compare("20 dispatches at once, stand-in agent", samples[0], samples[2], 3),
-		compare("20 dispatches at once, harness with one model call", samples[1], samples[2], 3),
+		compare("20 dispatches at once, stand-in agent", samples[0], samples[2], 1.2),
+		compare("20 dispatches at once, harness with one model call", samples[1], samples[2], 1.2),
 	}
 }

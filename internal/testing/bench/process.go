@@ -66,9 +66,12 @@ func (u usage) total() (sum float64) {
 }
 
 // megabytes returns the proportional set size (PSS), which divides each shared page among the processes that share it.
-func (p process) megabytes() float64 {
-	_, rest, _ := strings.Cut(p.read("smaps_rollup"), "\nPss:")
-	return firstNumber(rest) * 1024 / 1e6
+func (p process) megabytes() float64 { return p.rollupBytes("Pss") / 1e6 }
+
+// rollupBytes returns one of the sums over the process's memory mappings.
+func (p process) rollupBytes(name string) float64 {
+	_, rest, _ := strings.Cut(p.read("smaps_rollup"), "\n"+name+":")
+	return firstNumber(rest) * 1024
 }
 
 // cpuSeconds returns the CPU time used so far. It reads schedstat, which counts nanoseconds.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -76,7 +77,14 @@ func withPast(l *lab, runs int) *server {
 	s := l.serve(l.bin, l.dir, says(scripted.Step{Text: "Done."}))
 	runID := s.await(s.submit(l.generatedRepo(1))).ID
 	s.stop()
-	db := must(store.OpenSQLite(l.ctx, s.api.Home.Path("dispatch.db")))
+	s.copyRun(runID, runs)
+	return s
+}
+
+// copyRun stores that many copies of a run, each with its space and events, in the database of a stopped server.
+func (s *server) copyRun(runID string, runs int) {
+	l := s.lab
+	db := s.openStore()
 	defer db.Close()
 	original := must(db.Run(l.ctx, runID))
 	space := must(db.Space(l.ctx, original.SpaceID))
@@ -104,5 +112,13 @@ func withPast(l *lab, runs int) *server {
 			return nil
 		}))
 	}
-	return s
+}
+
+func (s *server) openStore() *store.Store {
+	for _, setting := range s.env {
+		if address, found := strings.CutPrefix(setting, databaseSetting); found {
+			return must(store.OpenPostgres(s.ctx, address))
+		}
+	}
+	return must(store.OpenSQLite(s.ctx, s.api.Home.Path("dispatch.db")))
 }

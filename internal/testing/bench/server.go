@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,8 +13,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
+
+	temporal "go.temporal.io/sdk/client"
 
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
@@ -21,6 +25,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/home"
 	"github.com/dispatch/dispatch/internal/platform/scripted"
+	"github.com/dispatch/dispatch/internal/temporal/engine"
 )
 
 const modelKey = "sk-bench"
@@ -42,8 +47,18 @@ func says(step scripted.Step) *scripted.Model {
 // done is the reply of an agent that has nothing to do.
 var done = scripted.Step{Text: "There is nothing to do."}
 
-// serve starts the dispatchd in programs, on a new data folder below dir.
-func (l *lab) serve(programs, dir string, model http.Handler) *server {
+// serve starts the dispatchd in programs, on a new data folder below dir. settings are variables such as DISPATCH_POOL=0.
+func (l *lab) serve(programs, dir string, model http.Handler, settings ...string) *server {
+	s := l.install(programs, dir, model, settings...)
+	s.start()
+	if status := must(client.Get[api.Status](l.ctx, s.api, "status")); status.Sandbox == "" {
+		check(fmt.Errorf("this host has no sandbox: see `dispatch doctor`"))
+	}
+	return s
+}
+
+// install is serve without the start of dispatchd.
+func (l *lab) install(programs, dir string, model http.Handler, settings ...string) *server {
 	provider := httptest.NewServer(model)
 	l.onClose(func() {
 		provider.CloseClientConnections()
@@ -52,13 +67,9 @@ func (l *lab) serve(programs, dir string, model http.Handler) *server {
 	data := must(os.MkdirTemp(dir, "data"))
 	s := &server{
 		lab: l, programs: programs, modelURL: provider.URL,
-		api: &client.Client{Home: home.Dir(data), User: "bench"}, env: []string{"DISPATCH_HOME=" + data},
+		api: &client.Client{Home: home.Dir(data), User: "bench"}, env: append([]string{"DISPATCH_HOME=" + data}, settings...),
 	}
 	l.onClose(s.stop)
-	s.start()
-	if status := must(client.Get[api.Status](l.ctx, s.api, "status")); status.Sandbox == "" {
-		check(fmt.Errorf("this host has no sandbox: see `dispatch doctor`"))
-	}
 	return s
 }
 
@@ -114,10 +125,27 @@ const task = "Say whether there is anything to do."
 
 // submit starts a run in a new space, through the API.
 func (s *server) submit(repo string) (runID string) {
+	return s.submitAs(modelKey, run.Request{Repos: []run.Source{{Location: repo, Ref: "HEAD"}}, Prompt: task})
+}
+
+// submitAs starts a run whose model calls carry the given key.
+func (s *server) submitAs(key string, request run.Request) (runID string) {
 	return must(client.Post[run.Log](s.ctx, s.api, "runs", api.Submission{
-		Request: run.Request{Repos: []run.Source{{Location: repo, Ref: "HEAD"}}, Prompt: task},
-		Caller:  api.Caller{Keys: credential.Set{{Provider: run.Anthropic, Key: modelKey, BaseURL: s.modelURL}}},
+		Request: request,
+		Caller:  api.Caller{Keys: credential.Set{{Provider: run.Anthropic, Key: key, BaseURL: s.modelURL}}},
 	})).ID
+}
+
+// temporal returns a client of the server's own Temporal.
+func (s *server) temporal() temporal.Client {
+	exports := map[string]string{}
+	for _, pair := range must(client.Get[[]string](s.ctx, s.api, "env")) {
+		name, value, _ := strings.Cut(pair, "=")
+		exports[name] = value
+	}
+	e := must(engine.Open(s.ctx, engine.Config{Address: exports["TEMPORAL_ADDRESS"], APIKey: exports["TEMPORAL_API_KEY"], Log: slog.New(slog.DiscardHandler)}))
+	s.onClose(func() { check(e.Close()) })
+	return e.Client()
 }
 
 // await waits for a run and returns its log. The row fails unless the run completes at its first attempt, with its work saved.

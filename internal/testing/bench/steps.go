@@ -24,7 +24,9 @@ import (
 )
 
 // editing returns a model that takes the given number of steps, of which every second one adds to three files.
-func editing(steps int) *scripted.Model {
+func editing(steps int) *scripted.Model { return scripted.New(editingScript(steps)) }
+
+func editingScript(steps int) scripted.Script {
 	var script []scripted.Step
 	for i := range steps {
 		command := fmt.Sprintf("echo %d", i)
@@ -33,7 +35,12 @@ func editing(steps int) *scripted.Model {
 		}
 		script = append(script, scripted.Step{Shell: command})
 	}
-	return scripted.New(scripted.Script{Scenes: []scripted.Scene{{When: task, Steps: script}, {When: forkTask, Steps: []scripted.Step{done}}}})
+	return scripted.Script{Scenes: []scripted.Scene{{When: task, Steps: script}, {When: forkTask, Steps: []scripted.Step{done}}}}
+}
+
+// forgetful follows a script, and unlike a scripted.Model keeps no requests. Those of many long runs would fill the memory.
+func forgetful(script scripted.Script) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { scripted.New(script).ServeHTTP(w, r) })
 }
 
 const forkTask = "Take another way."
