@@ -1,14 +1,17 @@
 package modelapi
 
 import (
+	"bytes"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 
 	"github.com/dispatch/dispatch/internal/core/chat"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -92,14 +95,59 @@ type anthropicBlock struct {
 	signature string
 }
 
+// anthropicDelta is what Stream needs of the event that carries one token. The SDK's type has the fields of every kind
+// of event, and takes several times as long to decode.
+type anthropicDelta struct {
+	Type  string `json:"type"`
+	Index int64  `json:"index"`
+	Delta struct {
+		Text        string `json:"text"`
+		Thinking    string `json:"thinking"`
+		PartialJSON string `json:"partial_json"`
+		Signature   string `json:"signature"`
+	} `json:"delta"`
+}
+
 func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error) {
-	stream := a.messages.NewStreaming(ctx, a.params(req))
+	var response *http.Response
+	stream := a.messages.NewStreaming(ctx, a.params(req), option.WithResponseInto(&response))
 	defer stream.Close()
+	if err := stream.Err(); err != nil {
+		return Reply{}, streamError(err)
+	}
+
 	reply := Reply{Message: chat.Message{Model: a.model}}
 	var blocks []*anthropicBlock
 	byIndex := map[int64]*anthropicBlock{}
-	for stream.Next() {
-		event := stream.Current()
+	events := ssestream.NewDecoder(response)
+	for events.Next() {
+		name := events.Event().Type
+		data := bytes.TrimSpace(events.Event().Data)
+		if name == "error" {
+			return Reply{}, anthropicError(data)
+		}
+		if name == "" || name == "ping" || len(data) == 0 {
+			continue
+		}
+
+		var piece anthropicDelta
+		err := json.Unmarshal(data, &piece)
+		if piece.Type == "content_block_delta" {
+			if err != nil {
+				return Reply{}, streamError(err)
+			}
+			if block := byIndex[piece.Index]; block != nil {
+				block.add(req, piece.Delta.Text, piece.Delta.Thinking)
+				block.body.WriteString(piece.Delta.PartialJSON)
+				block.signature += piece.Delta.Signature
+			}
+			continue
+		}
+
+		var event anthropic.MessageStreamEventUnion
+		if err := json.Unmarshal(data, &event); err != nil {
+			return Reply{}, streamError(err)
+		}
 		switch event.Type {
 		case "message_start":
 			usage := event.Message.Usage
@@ -109,12 +157,6 @@ func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error)
 			blocks = append(blocks, block)
 			byIndex[event.Index] = block
 			block.add(req, event.ContentBlock.Text, event.ContentBlock.Thinking)
-		case "content_block_delta":
-			if block := byIndex[event.Index]; block != nil {
-				block.add(req, event.Delta.Text, event.Delta.Thinking)
-				block.body.WriteString(event.Delta.PartialJSON)
-				block.signature += event.Delta.Signature
-			}
 		case "message_delta":
 			// Some servers only know the size of the prompt by now.
 			usage := event.Usage
@@ -128,10 +170,15 @@ func (a *anthropicModel) Stream(ctx context.Context, req Request) (Reply, error)
 			return reply, nil
 		}
 	}
-	if event, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
-		return Reply{}, eventError(event.RawJSON())
+	return Reply{}, streamError(events.Err())
+}
+
+// anthropicError returns the error for the data of an error event.
+func anthropicError(data []byte) *Error {
+	if !json.Valid(data) {
+		return streamError(fmt.Errorf("an error event that is not JSON: %s", run.Headline(string(data), 300)))
 	}
-	return Reply{}, streamError(stream.Err())
+	return eventError(string(data))
 }
 
 // anthropicStops maps the API's stop reasons to ours. Any other reason means Finished.
