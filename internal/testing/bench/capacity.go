@@ -21,8 +21,9 @@ const (
 	overheadLimit = 50 * time.Millisecond
 	// modelLatency is the mean time that the model takes for a step. Each takes up to a quarter more or less, so that runs do not march in step.
 	modelLatency = 2 * time.Second
-	// stageLength is for how long each number of runs is measured.
-	stageLength = 6 * time.Second
+	// Each number of runs is measured for stageLength, and on until it has taken minStageSteps.
+	stageLength   = 6 * time.Second
+	minStageSteps = 7
 )
 
 // pacedModel answers after about modelLatency. It times each gap between its reply to a run and that run's next request,
@@ -99,14 +100,15 @@ func (r *ramp) gapsWith(runs int) []time.Duration {
 		r.requireNoFailure()
 	}
 	r.model.takeGaps()
-	r.sleep(stageLength)
-	r.requireNoFailure()
-	gaps := r.model.takeGaps()
-	if len(gaps) == 0 {
-		check(fmt.Errorf("%d runs on %s took no step in %s", runs, r.adapter, stageLength))
+	began := time.Now()
+	var gaps []time.Duration
+	for time.Since(began) < stageLength || len(gaps) < minStageSteps {
+		r.sleep(time.Second)
+		r.requireNoFailure()
+		gaps = append(gaps, r.model.takeGaps()...)
 	}
 	log.Printf("capacity: %d runs on %s: %.1f steps a second, each with a gap of %.0f ms, p95 %.0f ms",
-		runs, r.adapter, float64(len(gaps))/stageLength.Seconds(), millis(median(gaps)), millis(percentile(gaps, 95)))
+		runs, r.adapter, float64(len(gaps))/time.Since(began).Seconds(), millis(median(gaps)), millis(percentile(gaps, 95)))
 	return gaps
 }
 
@@ -140,7 +142,7 @@ func (r *ramp) sustained(measure string, alone, agentsOwn time.Duration, stages 
 func capacity(l *lab) []result {
 	harness := newRamp(l, run.Builtin)
 	harnessAlone := median(harness.gapsWith(1))
-	results := []result{harness.sustained("working runs within 50 ms a step, harness", harnessAlone, 0, 25, 50, 75, 100, 150, 200, 250)}
+	results := []result{harness.sustained("working runs within 50 ms a step, harness", harnessAlone, 0, 25, 50, 100, 125, 150, 200, 250)}
 
 	const measure = "working runs within 50 ms a step, Claude Code"
 	agents := filepath.Join(filepath.Dir(l.bin), ".tools", "agents", "node_modules", ".bin")
@@ -149,5 +151,5 @@ func capacity(l *lab) []result {
 	}
 	claude := newRamp(l, run.Claude, "PATH="+agents+":"+os.Getenv("PATH"))
 	claudeAlone := median(claude.gapsWith(1))
-	return append(results, claude.sustained(measure, claudeAlone, max(claudeAlone-harnessAlone, 0), 5, 10, 15, 20, 30, 40))
+	return append(results, claude.sustained(measure, claudeAlone, max(claudeAlone-harnessAlone, 0), 10, 20, 30, 40, 50))
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -109,6 +110,7 @@ func (s *scene) time(op operation) time.Duration {
 func wide(l *lab) []result {
 	database := l.startPostgres()
 	times := make([][]time.Duration, len(operations))
+	var failures error
 	for _, onPostgres := range []bool{false, true} {
 		for _, size := range inputSizes {
 			var settings []string
@@ -117,8 +119,13 @@ func wide(l *lab) []result {
 			}
 			began := time.Now()
 			s := newScene(l, size, settings...)
+			// An operation that fails shows as 0 and fails the row, but the others are still timed.
 			for i, op := range operations {
-				times[i] = append(times[i], s.time(op))
+				var took time.Duration
+				if err := attempt(func() { took = s.time(op) }); err != nil {
+					failures = errors.Join(failures, fmt.Errorf("%s %s on the %s input: %w", op.through, op.name, size.name, err))
+				}
+				times[i] = append(times[i], took)
 			}
 			s.stop()
 			log.Printf("wide: the %s input took %s", size.name, time.Since(began).Round(time.Second))
@@ -137,7 +144,7 @@ func wide(l *lab) []result {
 		fmt.Fprintln(table)
 	}
 	fmt.Fprintln(table)
-	check(table.Flush())
+	check(errors.Join(table.Flush(), failures))
 
 	growth := func(i int) time.Duration { return times[i][1] - times[i][0] }
 	slices.SortFunc(order, func(a, b int) int { return int(growth(b) - growth(a)) })

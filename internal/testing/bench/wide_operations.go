@@ -50,7 +50,7 @@ var operations = []operation{
 	gets("API", "runs?status=not-delivered", "runs?status=not-delivered"),
 	gets("API", "runs/RUN", "runs/RUN"),
 	gets("API", "runs/RUN/events", "runs/RUN/events"),
-	gets("API", "runs/RUN/bundle", "runs/RUN/bundle"),
+	gets("API", "runs/RUN/diff", "runs/RUN/diff"),
 	gets("console", "the overview", "viewer", "agents", "approvals", "goals", "spaces", "runs?status=running&limit=200", "runs?status=pending&limit=200", "runs?since=7d&limit=200"),
 	gets("console", "a run", "runs/RUN", "runs/RUN/events", "runs/RUN/lineage", "runs/RUN/steps"),
 	gets("console", "a run's review", "runs/RUN/work", "runs/RUN/diff"),
