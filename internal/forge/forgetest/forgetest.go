@@ -33,6 +33,9 @@ type Forge struct {
 	NewRepo func(t *testing.T, name string, files map[string]string) (as func(login string) Person)
 	// Webhooks says that the server sends webhooks. Otherwise the implementation's own tests try ParseWebhook.
 	Webhooks bool
+	// SplitsReviews says that a person's review arrives in parts: its summary as a comment of the conversation,
+	// its line comments as one review, and its verdict as another.
+	SplitsReviews bool
 }
 
 // Person does what a user does in a repo, without the client that is being tried.
@@ -68,6 +71,11 @@ type Person interface {
 // WebhookAdder is a Person of a Forge that has Webhooks.
 type WebhookAdder interface {
 	AddWebhook(t testing.TB, address, secret string)
+}
+
+// Clock is a Person who can put the forge's clock forward, which saves waiting.
+type Clock interface {
+	Advance(by time.Duration)
 }
 
 // Run runs all scenarios, each in a repo of its own.

@@ -142,9 +142,22 @@ func updates(s *scene) {
 	pull := s.openPull("work")
 	item := pullItem(pull)
 	all := must(s.client.Updated(ctx, time.Time{}))(s)
+	slices.SortStableFunc(all, func(a, b forge.Update) int { return strings.Compare(fmt.Sprint(a.IsPull), fmt.Sprint(b.IsPull)) })
 	same(s, "all items", all, []forge.Update{{Item: quiet, Open: true}, {Item: item, Open: true}}, "UpdatedAt")
 
 	last := all[len(all)-1]
+	// settle returns when the forge's clock, which may count whole seconds, is past the last update.
+	settle := func() {
+		clock, hasClock := s.owner.(Clock)
+		if hasClock {
+			clock.Advance(2 * time.Minute)
+		}
+		found := must(s.client.Updated(ctx, last.UpdatedAt))(s)
+		last = found[len(found)-1]
+		if !hasClock {
+			time.Sleep(time.Until(last.UpdatedAt.Add(time.Second)))
+		}
+	}
 	for _, step := range []struct {
 		name string
 		do   func()
@@ -162,9 +175,8 @@ func updates(s *scene) {
 		{"a push", func() { s.owner.Commit(s, "work", map[string]string{"more.txt": "more\n"}) }},
 		{"the closing", func() { s.owner.Close(s, item) }},
 	} {
-		// A forge counts whole seconds.
-		since := last.UpdatedAt.Truncate(time.Second).Add(time.Second)
-		time.Sleep(time.Until(since))
+		settle()
+		since := last.UpdatedAt.Add(time.Second)
 		step.do()
 		var found []forge.Update
 		s.eventually(step.name+" counts as an update", func() bool {
@@ -175,6 +187,7 @@ func updates(s *scene) {
 		last = found[0]
 	}
 
+	settle()
 	client, count := s.countedClient()
 	same(s, "the updates at the very time", must(client.Updated(ctx, last.UpdatedAt))(s), []forge.Update{last})
 	if requests := count.requests.Load(); requests > 2 {

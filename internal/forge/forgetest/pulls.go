@@ -127,15 +127,24 @@ func reviews(s *scene) {
 	s.owner.RequestReview(s, pull.Number, Writer)
 	same(s, "the events", must(s.client.Events(ctx, item))(s), []forge.Event{{Kind: forge.ReviewRequested, Actor: Owner, Subject: Writer}}, "ID", "CreatedAt")
 	s.as(Reader).StartReview(s, pull.Number, forge.NewLineComment{Path: "app.txt", Line: 4, Body: "Not sent yet."})
-	same(s, "the reviews before any is submitted", must(s.client.Reviews(ctx, pull.Number))(s), nil)
+	same(s, "the reviews before any is submitted", must(s.clientOf(s.as(Reader).Config()).Reviews(ctx, pull.Number))(s), nil)
 
 	s.as(Writer).Review(s, pull.Number, forge.ChangesRequested, "Two things.",
 		forge.NewLineComment{Path: "app.txt", Line: 2, Body: "Spell it."}, forge.NewLineComment{Path: "app.txt", Line: 4, Body: "Why four?"})
 	first := must(s.client.Reviews(ctx, pull.Number))(s)
-	same(s, "the review", first, []forge.Review{{Author: Writer, Verdict: forge.ChangesRequested, Body: "Two things.", Commit: pull.HeadCommit, Comments: []forge.LineComment{
+	want := []forge.Review{{Author: Writer, Verdict: forge.ChangesRequested, Body: "Two things.", Commit: pull.HeadCommit, Comments: []forge.LineComment{
 		{Author: Writer, Path: "app.txt", Line: 2, Body: "Spell it."},
 		{Author: Writer, Path: "app.txt", Line: 4, Body: "Why four?"},
-	}}}, "ID", "Thread", "Hunk", "CreatedAt", "SubmittedAt")
+	}}}
+	var conversation []forge.Comment
+	if s.forge.SplitsReviews {
+		conversation = []forge.Comment{{Author: Writer, Body: want[0].Body}}
+		want = []forge.Review{
+			{Author: Writer, Verdict: forge.Commented, Commit: pull.HeadCommit, Comments: want[0].Comments},
+			{Author: Writer, Verdict: forge.ChangesRequested, Commit: pull.HeadCommit},
+		}
+	}
+	same(s, "the review", first, want, "ID", "Thread", "Hunk", "CreatedAt", "SubmittedAt")
 	if s.Failed() {
 		return
 	}
@@ -170,7 +179,8 @@ func reviews(s *scene) {
 	}, "ID", "Thread", "Hunk", "CreatedAt", "SubmittedAt")
 
 	s.owner.Comment(s, item, "Not part of a review.")
-	same(s, "the conversation", must(s.client.Comments(ctx, item))(s), []forge.Comment{{Author: Owner, Body: "Not part of a review."}}, "ID", "CreatedAt")
+	conversation = append(conversation, forge.Comment{Author: Owner, Body: "Not part of a review."})
+	same(s, "the conversation", must(s.client.Comments(ctx, item))(s), conversation, "ID", "CreatedAt")
 }
 
 // thread returns a comment with its replies, oldest first.

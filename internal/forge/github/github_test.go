@@ -186,7 +186,7 @@ func TestPullRequestIsOpenedOnce(t *testing.T) {
 	}
 	racers.Wait()
 	pulls := hub.Pulls()
-	if pull.Base = "trunk"; len(pulls) != 1 || pulls[0].PullRequest != pull {
+	if len(pulls) != 1 || pulls[0].Head != pull.Head || pulls[0].Base != "trunk" || pulls[0].Body != pull.Body || !pulls[0].Draft {
 		t.Fatalf("got %+v", pulls)
 	}
 	existing := github.Created{URL: pulls[0].URL, Number: 1, Existed: true}

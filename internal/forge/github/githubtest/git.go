@@ -42,7 +42,7 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	r.TransferEncoding = nil
 	r.URL.Path = "/" + repo + ".git/" + rest
 	backend := &cgi.Handler{Path: s.git, Args: []string{"http-backend"}, Stderr: io.Discard, Env: []string{
-		"GIT_PROJECT_ROOT=" + s.root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=token", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_PROJECT_ROOT=" + s.host.Root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=token", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
 	}}
 	if rest != "git-receive-pack" {
 		backend.ServeHTTP(w, r)
@@ -60,8 +60,8 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 
 // record runs one push at a time, and notes which refs it changed.
 func (s *Server) record(ctx context.Context, push Push, receive func()) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	before, err := s.refs(ctx, push.Repo)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (s *Server) record(ctx context.Context, push Push, receive func()) (err err
 	if len(push.Refs) > 0 {
 		s.pushes = append(s.pushes, push)
 	}
-	return nil
+	return s.host.NoticePushes(context.WithoutCancel(ctx))
 }
 
 func (s *Server) refs(ctx context.Context, repo string) (map[string]string, error) {

@@ -1,5 +1,5 @@
 // Package githubtest is a scripted GitHub Enterprise Server on loopback, with real git behind it.
-// All its repos are private.
+// All its repos are private. Each request to its API, and each response, is held to GitHub's own OpenAPI description.
 package githubtest
 
 import (
@@ -10,16 +10,23 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/dispatch/dispatch/internal/forge/forgetest/model"
 	"github.com/dispatch/dispatch/internal/forge/github"
-	"github.com/dispatch/dispatch/internal/platform/git"
 	"github.com/dispatch/dispatch/internal/testing/testenv"
+)
+
+// The logins of the App, and of the user whose personal access token reaches everything.
+const (
+	AppLogin = "dispatch[bot]"
+	PATLogin = "octocat"
 )
 
 // Server is one GitHub, with one App, and one personal access token that reaches everything.
@@ -29,16 +36,18 @@ type Server struct {
 	PrivateKey []byte
 
 	key  *rsa.PrivateKey
-	root string // the folder of the bare repos
-	git  string // the path of the git program
+	host *model.Host
+	t    testing.TB
+	// storage stands for the other servers from which GitHub's downloads come.
+	storage string
+	git     string // the path of the git program
 
-	mu        sync.Mutex
+	// The host's lock guards these too.
 	installed map[string]bool   // whether the App is installed, for every repo by OWNER/NAME
 	owners    []string          // an owner's installation id is its index here, plus one
 	granted   map[string]string // the App's permissions
-	skew      time.Duration
-	limitEnd  time.Time // when the rate limit ends
-	newToken  refusals  // what each new token starts with
+	limitEnd  time.Time         // when the rate limit ends
+	newToken  refusals          // what each new token starts with
 	tokens    []Token
 	pulls     []Pull
 	pushes    []Push
@@ -59,11 +68,12 @@ type Token struct {
 // refusals is how many more requests with a token are refused, and with what status.
 type refusals struct{ count, status int }
 
-// Pull is a pull request that was opened, and the token that did it.
+// Pull is a pull request as it was opened, and the token that did it.
 type Pull struct {
-	github.PullRequest
-	Repo, URL, Token string
-	Number           int
+	Head, Base, Title, Body string
+	Draft                   bool
+	Repo, URL, Token        string
+	Number                  int
 }
 
 // Push is a push that changed refs, and the token that made it.
@@ -76,7 +86,7 @@ type Push struct {
 // appKey is shared by all servers, because making an RSA key is slow.
 var appKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
 
-// New starts a server that ends with the test. The App may write contents and pull requests.
+// New starts a server that ends with the test. The App has the permissions that the manual asks for, apart from workflows.
 func New(t testing.TB) *Server {
 	t.Helper()
 	key, err := appKey()
@@ -84,17 +94,28 @@ func New(t testing.TB) *Server {
 		t.Fatal(err)
 	}
 	s := &Server{
-		AppID: "4242", PAT: "ghp_" + rand.Text(), key: key, root: t.TempDir(), git: testenv.Tool(t, "git"),
+		AppID: "4242", PAT: "ghp_" + rand.Text(), key: key, t: t, git: testenv.Tool(t, "git"),
 		PrivateKey: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
 		installed:  map[string]bool{},
-		granted:    map[string]string{"metadata": "read", "contents": "write", "pull_requests": "write"},
+		granted: map[string]string{
+			"metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "checks": "read", "statuses": "read", "actions": "read",
+		},
 	}
+	s.host = &model.Host{Root: t.TempDir(), UploadAddress: func(id, _ string) string { return s.URL + "/user-attachments/assets/" + uuid.MustParse(id).String() }}
+	s.host.AddUser(PATLogin).Token = s.PAT
+	s.host.AddUser(AppLogin)
+	storage := httptest.NewServer(http.HandlerFunc(s.serveStorage))
+	t.Cleanup(storage.Close)
+	s.storage = storage.URL
+
 	mux := http.NewServeMux()
-	mux.Handle("/api/v3/", http.StripPrefix("/api/v3", s.api()))
+	mux.Handle("/api/v3/", http.StripPrefix("/api/v3", s.api(loadDescription(t))))
+	mux.HandleFunc("GET /user-attachments/assets/{id}", s.serveAttachment)
 	mux.HandleFunc("/", s.serveGit)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	s.URL = server.URL
+	s.host.URL = server.URL
 	return s
 }
 
@@ -107,14 +128,10 @@ func (s *Server) Config() github.Config {
 // the App on it. It returns the clone URL.
 func (s *Server) AddRepo(t testing.TB, repo, from string) string {
 	t.Helper()
-	args := []string{"init", "--bare", "--template=", "--initial-branch=main", s.Dir(repo)}
-	if from != "" {
-		args = []string{"clone", "--bare", "--template=", "--no-hardlinks", from, s.Dir(repo)}
-	}
-	if err := git.Isolated(s.root).Run(t.Context(), args...); err != nil {
-		t.Fatal(err)
-	}
 	s.locked(func() {
+		if _, err := s.host.AddRepo(t.Context(), repo, from); err != nil {
+			t.Fatal(err)
+		}
 		s.installed[strings.ToLower(repo)] = true
 		if !slices.Contains(s.owners, ownerOf(repo)) {
 			s.owners = append(s.owners, ownerOf(repo))
@@ -124,7 +141,10 @@ func (s *Server) AddRepo(t testing.TB, repo, from string) string {
 }
 
 // Dir is the bare repo behind OWNER/NAME.
-func (s *Server) Dir(repo string) string { return filepath.Join(s.root, strings.ToLower(repo)+".git") }
+func (s *Server) Dir(repo string) string { return s.host.Dir(repo) }
+
+// Host returns the server's state, through which a test acts as people do.
+func (s *Server) Host() *model.Host { return s.host }
 
 // Uninstall takes a repo out of the App's reach.
 func (s *Server) Uninstall(repo string) {
@@ -135,7 +155,7 @@ func (s *Server) Uninstall(repo string) {
 func (s *Server) Grant(permission, level string) { s.locked(func() { s.granted[permission] = level }) }
 
 // Skew sets how far the server's clock is ahead. More than an hour makes the tokens minted so far expire.
-func (s *Server) Skew(ahead time.Duration) { s.locked(func() { s.skew = ahead }) }
+func (s *Server) Skew(ahead time.Duration) { s.locked(func() { s.host.Skew = ahead }) }
 
 // RateLimit refuses API calls until a time.
 func (s *Server) RateLimit(until time.Time) { s.locked(func() { s.limitEnd = until }) }
@@ -171,12 +191,12 @@ func (s *Server) Pushes() (pushes []Push) {
 }
 
 func (s *Server) locked(do func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	do()
 }
 
-func (s *Server) now() time.Time { return time.Now().Add(s.skew) }
+func (s *Server) now() time.Time { return s.host.Now() }
 
 func (s *Server) dead(token Token) bool { return token.Revoked || s.now().After(token.ExpiresAt) }
 
@@ -195,13 +215,27 @@ func (s *Server) check(value, repo, permission, level string) int {
 			return pending.status
 		}
 		token = s.tokens[i]
-	} else if value != s.PAT {
+	} else if user := s.host.SignIn(value); user == nil {
 		return http.StatusUnauthorized
+	} else if value != s.PAT {
+		return s.checkRole(user, repo, permission, level)
 	}
 	switch {
 	case !slices.Contains(token.Repos, strings.ToLower(repo)):
 		return http.StatusNotFound
 	case !covers(token.Permissions[permission], level):
+		return http.StatusForbidden
+	}
+	return http.StatusOK
+}
+
+// checkRole is check for a user's own token. Whoever can read a repo may comment there, and open pull requests.
+func (s *Server) checkRole(user *model.User, path, permission, level string) int {
+	repo := s.host.Repo(path)
+	switch {
+	case repo == nil || repo.Roles[user.Login] == model.NoAccess:
+		return http.StatusNotFound
+	case permission == "contents" && level == "write" && repo.Roles[user.Login] < model.Writer:
 		return http.StatusForbidden
 	}
 	return http.StatusOK
