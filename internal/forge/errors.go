@@ -18,7 +18,7 @@ var (
 	ErrBadSignature = errors.New("the webhook's signature is wrong")
 )
 
-// Error is an error response of a forge. It never holds the token that was used.
+// Error is an error response of a forge, or a refusal with the status 422 that a client makes in its place. It never holds the token that was used.
 type Error struct {
 	// Forge is the product's name, such as GitHub.
 	Forge  string

@@ -64,8 +64,10 @@ type Client interface {
 	// Diff returns a pull request's changes as a unified git diff. It fails past MaxDiffBytes.
 	Diff(ctx context.Context, number int) (string, error)
 	// Reviews lists the submitted reviews. Every comment on a line, a reply too, is in exactly one of them.
+	// On GitLab a person's verdict is a review of its own, and their summary is among the Comments.
 	Reviews(ctx context.Context, number int) ([]Review, error)
 	// PostReview submits one review that neither approves nor asks for changes.
+	// On Gitea and GitLab it is refused while the client's user has a pending review with other comments.
 	PostReview(ctx context.Context, number int, review NewReview) error
 	// Reply answers in the thread of a comment that Reviews returned.
 	Reply(ctx context.Context, number int, to LineComment, body string) error

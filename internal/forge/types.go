@@ -18,6 +18,7 @@ type Item struct {
 }
 
 // Update says when an item last changed, by the forge's clock, which may count whole seconds only.
+// GitLab hides a comment that comes within a minute of a change, so there an item counts as changing for that long.
 type Update struct {
 	Item
 	Open      bool

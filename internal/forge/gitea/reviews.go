@@ -112,7 +112,7 @@ func (c *client) discardEarlierTry(ctx context.Context, number int, next sdk.Cre
 		for _, left := range comments {
 			isOurs := slices.ContainsFunc(next.Comments, func(ours sdk.CreatePullReviewComment) bool { return ours.Path == left.Path && ours.Body == left.Body })
 			if !isOurs {
-				return fmt.Errorf("%s has a pending review there, which Gitea would publish too: submit it or delete its comments", self)
+				return rest.Refuse(c.conn.Forge, "%s has a pending review there, which Gitea would publish too: submit it or delete its comments", self)
 			}
 		}
 		if _, err := c.api(ctx).DeletePullReview(c.owner, c.name, int64(number), review.ID); err != nil {

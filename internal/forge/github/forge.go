@@ -142,7 +142,7 @@ func (c *repoClient) checkVisible(ctx context.Context) error {
 
 func (c *repoClient) Fork(ctx context.Context) (forge.Repo, error) {
 	if c.isApp() {
-		return forge.Repo{}, fmt.Errorf("a GitHub App has no account to fork %s into: grant it write access to the repo's contents, or use a personal access token", c.repo)
+		return forge.Repo{}, rest.Refuse(product, "a GitHub App has no account to fork %s into: grant it write access to the repo's contents, or use a personal access token", c.repo)
 	}
 	// GitHub answers with the user's fork if there already is one.
 	fork, _, err := c.api.Repositories.CreateFork(ctx, c.repo.Owner, c.repo.Name, &gogithub.RepositoryCreateForkOptions{DefaultBranchOnly: true})

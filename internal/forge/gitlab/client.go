@@ -17,6 +17,9 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/retry"
 )
 
+// product is how errors name the forge.
+const product = "GitLab"
+
 // forkTime is how long GitLab is given to fill a new fork.
 const forkTime = 2 * time.Minute
 
@@ -29,7 +32,7 @@ type client struct {
 
 // NewClient returns the client of one repo. It makes no request.
 func NewClient(config forge.Config) (forge.Client, error) {
-	conn, err := rest.Connect("GitLab", config)
+	conn, err := rest.Connect(product, config)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +142,7 @@ func (c *client) Fork(ctx context.Context) (forge.Repo, error) {
 		case "scheduled", "started":
 			return errForkNotReady
 		case "failed":
-			return fmt.Errorf("GitLab could not copy the repo: delete %s there, and try again", fork.PathWithNamespace)
+			return rest.Refuse(product, "GitLab could not copy the repo: delete %s there, and try again", fork.PathWithNamespace)
 		}
 		return nil
 	})

@@ -2,7 +2,6 @@ package gitlab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +50,7 @@ func (c *client) draftsOf(ctx context.Context, number int64, review forge.NewRev
 	slices.Reverse(versions)
 	i := slices.IndexFunc(versions, func(version *sdk.MergeRequestDiffVersion) bool { return version.HeadCommitSHA == review.Commit })
 	if i < 0 {
-		return nil, fmt.Errorf("%s has not been its head", review.Commit)
+		return nil, rest.Refuse(product, "%s has not been its head", review.Commit)
 	}
 	version, _, err := c.api.MergeRequests.GetSingleMergeRequestDiffVersion(c.path, number, versions[i].ID, nil, sdk.WithContext(ctx))
 	if err != nil {
@@ -89,7 +88,7 @@ func positionOf(version *sdk.MergeRequestDiffVersion, comment forge.NewLineComme
 			NewLine:      new(int64(comment.Line)),
 		}, nil
 	}
-	return nil, fmt.Errorf("line %d of %q is not in the diff that GitLab shows", comment.Line, comment.Path)
+	return nil, rest.Refuse(product, "line %d of %q is not in the diff that GitLab shows", comment.Line, comment.Path)
 }
 
 // findLine looks for a line of the new file in a file's hunks. It returns its number in the old file, or nil if it was added.
@@ -130,7 +129,7 @@ func (c *client) discardEarlierTry(ctx context.Context, number int64, next []*sd
 			return strings.TrimSpace(*ours.Note) == strings.TrimSpace(draft.Note)
 		})
 		if !isOurs {
-			return errors.New("the token's user has a pending review there, which GitLab would publish too: submit it or delete its comments")
+			return rest.Refuse(product, "the token's user has a pending review there, which GitLab would publish too: submit it or delete its comments")
 		}
 	}
 	for _, draft := range left {

@@ -116,7 +116,7 @@ func (c *client) Merge(ctx context.Context, number int, commit string, method fo
 			return err
 		}
 		if project.MergeMethod != sdk.FastForwardMerge {
-			return fmt.Errorf("GitLab would make a merge commit in %s: set the project's merge method to fast-forward, or merge with another method than rebase", c.path)
+			return rest.Refuse(product, "GitLab would make a merge commit in %s: set the project's merge method to fast-forward, or merge with another method than rebase", c.path)
 		}
 	}
 	options := &sdk.AcceptMergeRequestOptions{SHA: &commit, Squash: new(method == forge.Squash)}

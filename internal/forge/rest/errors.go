@@ -40,6 +40,12 @@ func Wrap(err error, doing string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(doing, args...), err)
 }
 
+// Refuse returns the error for a request that is not made, because the forge would not do what was meant.
+// To the caller it is a refusal like the forge's own, which trying again does not mend.
+func Refuse(product, format string, args ...any) error {
+	return &forge.Error{Forge: product, Status: http.StatusUnprocessableEntity, Message: fmt.Sprintf(format, args...)}
+}
+
 // IsNotFound reports whether the forge answered that there is no such thing, or none that the token may see.
 func IsNotFound(err error) bool { return forge.Refusal(err).Status == http.StatusNotFound }
 
