@@ -46,11 +46,11 @@ chaos: test-tools build
 	DISPATCH_CHAOS_FORGE_KILLS=200 go test -timeout 60m -run TestChaosPullRequests -v ./internal/testing/e2e
 	DISPATCH_CHAOS_DISK_FAULTS=50 go test -timeout 60m -run 'TestChaosPowerCuts|TestChaosFullDisks' -v ./internal/testing/e2e
 
-# ROWS chooses among the rows of docs/performance.md.
+# ROWS chooses among the rows of docs/performance.md. Root can measure as an ordinary user with BENCH_USER=nobody.
 bench: run-tools build
 	@scripts/packages xfsprogs btrfs-progs postgresql || true
 	@scripts/install-agents || true
-	CGO_ENABLED=0 go run ./internal/testing/bench $(ROWS)
+	CGO_ENABLED=0 go run ./internal/testing/bench $(if $(BENCH_USER),-user $(BENCH_USER)) $(ROWS)
 
 bench-packages: test-tools build
 	CGO_ENABLED=0 go test -timeout 60m -p 1 -run '^$$' -bench . -benchmem ./...

@@ -61,6 +61,7 @@ type Config struct {
 	MinFreeMemory  run.Size `split_words:"true"`
 	MinFreeDisk    run.Size `split_words:"true"`
 
+	ParkAfter    run.Duration `split_words:"true"`
 	KeepTrees    run.Duration `split_words:"true"`
 	KeepCaches   run.Duration `split_words:"true"`
 	KeepJournals run.Duration `split_words:"true"`
@@ -167,6 +168,7 @@ func (c *Config) addSecretAndSearchFlags(flags *pflag.FlagSet) {
 func (c *Config) addDurationFlags(flags *pflag.FlagSet) {
 	flags.TextVar(&c.HostGrace, "host-grace", run.Duration(5*time.Minute), "move another host's runs on once it has been away for this `duration`")
 	flags.TextVar(&c.SaveInterval, "save-interval", run.Duration(2*time.Minute), "save a live run's work to PostgreSQL, for other hosts, after each such `duration` (0: only at its end)")
+	flags.TextVar(&c.ParkAfter, "park-after", run.Duration(30*time.Second), "free the unchanged files of a large worktree that has been idle for this `duration`; they come back when needed (0: never)")
 	flags.TextVar(&c.KeepTrees, "keep-trees", 7*run.Day, "drop a worktree that has been idle for this `duration`; it is rebuilt from saved work when needed (0: never)")
 	flags.TextVar(&c.KeepCaches, "keep-caches", 30*run.Day, "delete a repo's mirror this `duration` after its last use, unless saved work needs it, and likewise a downloaded package file (0: never)")
 	flags.TextVar(&c.KeepJournals, "keep-journals", 7*run.Day, "delete a run's raw journal this `duration` after its end (0: never)")

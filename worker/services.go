@@ -84,6 +84,7 @@ func buildServices(config Config, host *local.Host, db *store.Store, reserve *di
 		return nil, err
 	}
 	trees.PoolSize = config.Pool
+	trees.ParkAfter = time.Duration(config.ParkAfter)
 
 	connected := control.Connect(&runs.Service{
 		DB:      db,

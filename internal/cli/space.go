@@ -23,6 +23,7 @@ func (a *app) spaceCommand() *cobra.Command {
 		command("checker SPACE [AGENT]", "Name the agent that reviews every other agent's run in a space, or with no name, none", a.setChecker),
 		a.spaceRefreshCommand(),
 		command("share SPACE...", "Let the workspace's members see private spaces, with all their history, and work there", a.shareSpaces),
+		command("unpark SPACE", "Bring back an idle space's worktrees, and print their folder on its host", a.unparkSpace),
 		a.spaceRemoveCommand(),
 	)
 }
@@ -73,6 +74,15 @@ func (a *app) spaceRemoveCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&force, "force", false, "delete even work that could not be saved")
 	cmd.Flags().BoolVar(&purge, "purge", false, "delete its saved work too, for good; this also takes a space that was deleted earlier")
 	return cmd
+}
+
+func (a *app) unparkSpace(ctx context.Context, args []string) error {
+	folder, err := client.Post[string](ctx, a.api, a.route("spaces", args[0], "unpark"), struct{}{})
+	if err != nil {
+		return err
+	}
+	a.resultf("%s\n", folder)
+	return nil
 }
 
 func (a *app) setChecker(ctx context.Context, args []string) error {

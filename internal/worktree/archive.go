@@ -115,7 +115,7 @@ func (m *Manager) unpackArchive(ctx context.Context, archive run.WorkArchive, ke
 	if err := json.Unmarshal(archive.Manifest, &mf); err != nil {
 		return fmt.Errorf("read the archive's manifest: %w", err)
 	}
-	release, err := m.lockAndVerify(ctx, mf.Space)
+	release, err := m.lockAsItIs(ctx, mf.Space)
 	if err != nil {
 		return err
 	}

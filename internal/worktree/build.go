@@ -45,11 +45,19 @@ func (b *builder) build(ctx context.Context, sources []run.Source) error {
 
 // add puts a tree of a source into the work folder. It takes one from the pool if it can.
 func (b *builder) add(ctx context.Context, src run.Source) error {
+	wait := b.copyAhead(ctx, src)
 	p, err := b.plan(ctx, src)
-	if err != nil {
-		return err
+	begun := wait()
+	switch {
+	case err == nil && begun == nil:
+		err = b.addPlanned(ctx, src, p)
+	case err == nil:
+		b.countClaim(b.spaceID, newTreeRequest(b.scope, src, p), false)
+		err = b.addDraft(ctx, src, p, begun)
+	case begun != nil:
+		b.bin.Release(begun.dir)
 	}
-	if err := b.addPlanned(ctx, src, p); err != nil {
+	if err != nil {
 		return err
 	}
 	b.requestRefill(newTreeRequest(b.scope, src, p))
@@ -57,10 +65,15 @@ func (b *builder) add(ctx context.Context, src run.Source) error {
 }
 
 func (b *builder) addPlanned(ctx context.Context, src run.Source, p plan) error {
-	d, err := b.claim(newTreeRequest(b.scope, src, p))
+	d, err := b.claim(b.spaceID, newTreeRequest(b.scope, src, p))
 	if err != nil {
 		return err
 	}
+	return b.addDraft(ctx, src, p, d)
+}
+
+// addDraft fills a draft, moves its tree into the work folder, and deletes the rest.
+func (b *builder) addDraft(ctx context.Context, src run.Source, p plan, d *draft) error {
 	defer b.bin.Release(d.dir)
 	if err := b.fillDraft(ctx, d, p); err != nil {
 		return err

@@ -16,6 +16,7 @@
 //	pool/KEY.N/                    the ready trees of one repo
 //	spaces/ID/space.json           the manifest with which the space was built
 //	spaces/ID/work/NAME/           a tree
+//	spaces/ID/parked/              what an idle space keeps of its trees: see park.go
 //	saved/spaces/ID/*.git          the space's stores
 //	saved/spaces/ID/latest.json    the manifest of its latest save
 //	saved/runs/ID.json             the manifest of a run's save

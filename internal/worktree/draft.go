@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 	"github.com/dispatch/dispatch/internal/worktree/index"
+	"github.com/dispatch/dispatch/internal/worktree/mirror"
 	"github.com/dispatch/dispatch/internal/worktree/reflink"
 	"github.com/dispatch/dispatch/internal/worktree/snapshot"
 	"github.com/dispatch/dispatch/internal/worktree/source"
@@ -25,6 +26,8 @@ type draft struct {
 	// setUp is true once the setup command has run in the tree. That command may have planted hooks or filters, so from then
 	// on git may run there only inside the sandbox.
 	setUp bool
+	// copied, if it is not nil, lists the files that the tree has from the user's checkout. The tree has nothing else yet.
+	copied *mirror.Copied
 }
 
 // fillDraft makes a draft contain what a plan says. It reuses what the draft holds from an earlier plan where it can. After
@@ -40,7 +43,7 @@ func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
 		return err
 	}
 	if !reused {
-		if err := m.bin.Discard(filepath.Join(d.dir, treeName)); err != nil {
+		if err := m.checkOutTop(ctx, d, p); err != nil {
 			return err
 		}
 	}
@@ -63,8 +66,8 @@ func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
 		if !canPlace(d.dir, r) {
 			continue
 		}
-		// Only the top repo is ever reused.
-		if i > 0 || !reused {
+		// The top repo has its files already.
+		if i > 0 {
 			if err := errors.Join(os.RemoveAll(dir), m.mirrors.Checkout(ctx, part.mirror, layout, dir)); err != nil {
 				return err
 			}
@@ -85,6 +88,56 @@ func (m *Manager) fillDraft(ctx context.Context, d *draft, p plan) error {
 		d.repos = append(d.repos, r)
 	}
 	return carry(ctx, p.parts[0].location, filepath.Join(d.dir, treeName), p.carry)
+}
+
+// checkOutTop makes a draft's top repo anew. It takes what files it can from the user's checkout, unless copyAhead has done so.
+func (m *Manager) checkOutTop(ctx context.Context, d *draft, p plan) error {
+	top := p.parts[0]
+	tree := filepath.Join(d.dir, treeName)
+	copied := d.copied
+	d.copied = nil
+	if copied == nil || copied.Commit != top.layout.Commit {
+		if err := m.bin.Discard(tree); err != nil {
+			return err
+		}
+		var err error
+		if copied, err = m.mirrors.CopyFromCheckout(ctx, p.start, tree); err != nil {
+			return err
+		}
+	}
+	if copied == nil {
+		return m.mirrors.Checkout(ctx, top.mirror, top.layout, tree)
+	}
+	return m.mirrors.Complete(ctx, top.mirror, top.layout, tree, copied)
+}
+
+// copyAhead starts on the files of a repo's very first tree, so that they are copied while its mirror is being made.
+// The caller must call wait, which returns the draft, or nil if there is none. A failure is left for the usual way to meet and report.
+func (m *Manager) copyAhead(ctx context.Context, src run.Source) (wait func() *draft) {
+	none := func() *draft { return nil }
+	if m.mirrors.Cloner != nil || !source.IsLocal(src.Location) {
+		return none
+	}
+	start, err := source.ResolveLocal(ctx, src)
+	if err != nil {
+		return none
+	}
+	if m.mirrors.Holds(ctx, mirror.IDOf(start)) {
+		return none
+	}
+	d, err := m.newDraft()
+	if err != nil {
+		return none
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		d.copied, _ = m.mirrors.CopyFromCheckout(ctx, start, filepath.Join(d.dir, treeName))
+	}()
+	return func() *draft {
+		<-done
+		return d
+	}
 }
 
 // catchUp moves a draft's top repo to the commit of a new plan, and reports whether it could. It removes the draft's

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/core/environment"
 	"github.com/dispatch/dispatch/internal/core/run"
@@ -66,6 +67,8 @@ type shared struct {
 	// PoolSize is how many ready trees to keep for each repo in use, or 0 for none. It starts as
 	// DefaultPoolSize, and may be changed before first use.
 	PoolSize int
+	// ParkAfter is how long a space must go unused before DueForParking names it, or 0 for never. It may be set before first use.
+	ParkAfter time.Duration
 	// Claimed is called for each new tree, and told whether the pool had one ready. It is optional, and must be set before
 	// first use.
 	Claimed func(hit bool)
@@ -76,6 +79,7 @@ type shared struct {
 	mirrors *mirror.Set
 	pool    pool
 	flushes *flush.Log
+	parking parking
 
 	// spaces has a lock for each space id, held by whoever builds, saves or deletes that space.
 	spaces keylock.Locks
@@ -107,6 +111,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 	m := &Manager{shared: &shared{box: box, PoolSize: DefaultPoolSize}}
 	m.opened = m
 	m.canOverlay = sync.OnceValue(m.probeOverlay)
+	m.pool.demand = map[string]*demand{}
 	if m.dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
@@ -122,7 +127,12 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 		return nil, errors.Join(err, m.Close())
 	}
 	m.relocate()
-	if err := m.recoverFromPowerCut(); err != nil {
+	spaceIDs, err := m.Spaces()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("list the spaces: %w", err), m.Close())
+	}
+	m.parking.start(spaceIDs)
+	if err := m.recoverFromPowerCut(spaceIDs); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
@@ -130,11 +140,7 @@ func Open(dataDir, backend string, box *sandbox.Sandbox) (*Manager, error) {
 
 // recoverFromPowerCut finds out which spaces must be verified before their next use, and repairs the stores whose small
 // files a power cut has damaged.
-func (m *Manager) recoverFromPowerCut() error {
-	spaceIDs, err := m.Spaces()
-	if err != nil {
-		return fmt.Errorf("list the spaces: %w", err)
-	}
+func (m *Manager) recoverFromPowerCut(spaceIDs []string) (err error) {
 	if m.flushes, err = flush.Open(m.dir, spaceIDs); err != nil {
 		return fmt.Errorf("open the flush log: %w", err)
 	}
@@ -226,8 +232,20 @@ func (m *Manager) Remove(spaceID string) error {
 // Discard takes away a folder inside the data folder at once, and deletes it in the background.
 func (m *Manager) Discard(dir string) error { return m.bin.Discard(dir) }
 
-// lockAndVerify locks a space. If there has been a power cut since its last use, it also repairs its files.
+// lockAndVerify locks a space and makes its trees whole: it repairs them after a power cut, and brings them back if they are parked.
 func (m *Manager) lockAndVerify(ctx context.Context, spaceID string) (release func(), err error) {
+	if release, err = m.lockAsItIs(ctx, spaceID); err != nil {
+		return nil, err
+	}
+	if err := m.unpark(ctx, spaceID); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// lockAsItIs is lockAndVerify for a caller that has no need of a parked space's trees.
+func (m *Manager) lockAsItIs(ctx context.Context, spaceID string) (release func(), err error) {
 	if release, err = m.lockSpace(ctx, spaceID); err != nil {
 		return nil, err
 	}
@@ -238,11 +256,26 @@ func (m *Manager) lockAndVerify(ctx context.Context, spaceID string) (release fu
 	return release, nil
 }
 
-// lockSpace locks a space, and completes a replacement of its trees that a crash interrupted.
+// lockSpace locks a space, and completes a replacement of its trees that a crash interrupted. It counts as a use of the space,
+// and so interrupts a Park that is under way.
 func (m *Manager) lockSpace(ctx context.Context, spaceID string) (release func(), err error) {
 	if err := checkID(spaceID); err != nil {
 		return nil, err
 	}
+	endUse := m.parking.use(spaceID)
+	unlock, err := m.takeSpace(ctx, spaceID)
+	if err != nil {
+		endUse()
+		return nil, err
+	}
+	return func() {
+		unlock()
+		endUse()
+	}, nil
+}
+
+// takeSpace is the part of lockSpace that Park needs too.
+func (m *Manager) takeSpace(ctx context.Context, spaceID string) (release func(), err error) {
 	unlock, err := m.spaces.Take(ctx, spaceID)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ type plan struct {
 	parts []repoPlan
 	// checkout is true if the source is a local checkout, and not a URL or a bare repo.
 	checkout bool
+	// start is where the top repo starts in its source.
+	start source.Start
 	// setup is the command that prepares the tree: the source's, or else that of the repo's own file.
 	setup string
 	// pull is true for a pull request.
@@ -54,6 +56,7 @@ func (p plan) equal(q plan) bool {
 func (m *Manager) plan(ctx context.Context, src run.Source) (p plan, err error) {
 	start, err := m.planRepo(ctx, &p, src, "", treeName, 0)
 	p.checkout = start.Checkout
+	p.start = start
 	if err != nil {
 		return p, err
 	}

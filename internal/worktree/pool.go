@@ -32,6 +32,8 @@ type pool struct {
 	made      int
 	closed    bool
 	refillers sync.WaitGroup
+	// demand holds the recent demand for each repo's trees, by the key of the requests.
+	demand map[string]*demand
 }
 
 // repoPool holds the ready trees of one repo. A refiller keeps it full.
@@ -77,11 +79,9 @@ func (p *pool) find(key string) int {
 
 // claim returns the best draft for a request, in a scratch folder. It prefers a ready tree that matches the plan, then a
 // ready tree that can be moved to the plan's commit, and otherwise returns an empty draft.
-func (m *Manager) claim(request treeRequest) (*draft, error) {
+func (m *Manager) claim(spaceID string, request treeRequest) (*draft, error) {
 	hit := false
-	if m.Claimed != nil {
-		defer func() { m.Claimed(hit) }()
-	}
+	defer func() { m.countClaim(spaceID, request, hit) }()
 	m.pool.Lock()
 	defer m.pool.Unlock()
 	if i := m.pool.find(request.key); i >= 0 && request.plan.parts[0].layout.Commit != "" {
@@ -172,6 +172,10 @@ func (m *Manager) requestRefill(request treeRequest) {
 	if len(m.pool.repos) > maxRepoPools {
 		m.pool.drop(m.pool.repos[0])
 	}
+	rp.wakeRefiller()
+}
+
+func (rp *repoPool) wakeRefiller() {
 	select {
 	case rp.wake <- struct{}{}:
 	default:
@@ -183,6 +187,7 @@ func (m *Manager) requestRefill(request treeRequest) {
 func (m *Manager) DropSpares() {
 	m.pool.Lock()
 	defer m.pool.Unlock()
+	clear(m.pool.demand)
 	for len(m.pool.repos) > 0 {
 		m.pool.drop(m.pool.repos[0])
 	}

@@ -117,6 +117,7 @@ func (r *refiller) target(ctx context.Context) (request treeRequest, size int, e
 	r.pool.Lock()
 	request = r.request
 	idle := time.Since(r.used)
+	size = max(r.PoolSize, r.pool.demand[request.key].wanted())
 	r.pool.Unlock()
 	free, total, err := disk.Room(r.Manager.dir)
 	if err != nil {
@@ -142,7 +143,7 @@ func (r *refiller) target(ctx context.Context) (request treeRequest, size int, e
 	if idle > shrinkAfter {
 		return request, 1, nil
 	}
-	return request, r.PoolSize, nil
+	return request, size, nil
 }
 
 // makeReady prepares a draft at low priority, or a new draft if d is nil, and adds it to the repoPool.

@@ -66,7 +66,7 @@ func (m *Manager) verifyIfDue(ctx context.Context, spaceID string) error {
 	if _, due := m.flushes.Unverified(spaceID); !due {
 		return nil
 	}
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockAsItIs(ctx, spaceID)
 	if err != nil {
 		return err
 	}
@@ -90,6 +90,9 @@ func (m *Manager) verify(ctx context.Context, spaceID string) error {
 func (m *Manager) repairSpace(ctx context.Context, spaceID string, since time.Time) error {
 	if _, built := m.Lookup(spaceID); !built {
 		return nil
+	}
+	if err := m.unparkIfChanged(ctx, spaceID, since); err != nil {
+		return err
 	}
 	root := m.root(spaceID)
 	changed, err := repair.Changed(ctx, filepath.Join(root, workFolder), since)
@@ -211,8 +214,11 @@ func (m *Manager) describeRepair(mf manifest, reference string) (repair.Files, e
 	}
 	files.Built = built.ModTime()
 	files.Known = built.ModTime()
-	if saved, err := os.Stat(m.latestFile(mf.Space)); err == nil && saved.ModTime().After(files.Known) {
-		files.Known = saved.ModTime()
+	// A space is saved before it is parked, so its trees are still those of that save when they come back.
+	for _, record := range []string{m.latestFile(mf.Space), filepath.Join(root, unparkedFile)} {
+		if info, err := os.Stat(record); err == nil && info.ModTime().After(files.Known) {
+			files.Known = info.ModTime()
+		}
 	}
 	included, err := os.ReadFile(filepath.Join(root, includedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -18,7 +18,7 @@ import (
 
 // Space is a space's place on disk.
 type Space struct {
-	// Root is the space's folder. Callers may keep folders of their own in it, with any name but "work", "next" and "cache".
+	// Root is the space's folder. Callers may keep folders of their own in it, with any name but "work", "next", "parked" and "cache".
 	// No agent may be allowed to write to Root itself.
 	Root string
 	// Dir is the agent's working directory: the tree if there is only one, and otherwise the folder that holds them all.

@@ -18,7 +18,7 @@ var releasedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // RemoveIf is Remove, provided that allowed returns true. The space is locked from before allowed is called until its folder
 // is gone. So allowed can be a database transaction, and never has to wait for the space's files.
 func (m *Manager) RemoveIf(ctx context.Context, spaceID string, allowed func() (bool, error)) error {
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockAsItIs(ctx, spaceID)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (m *Manager) SavedSpaces() (ids []string, err error) {
 // Purge deletes a space's folder and all its saved work, and releases the mirrors that they were based on: see PruneReleased.
 // If it is interrupted, Spaces or SavedSpaces still lists the space, and it can be repeated.
 func (m *Manager) Purge(ctx context.Context, spaceID string) error {
-	release, err := m.lockAndVerify(ctx, spaceID)
+	release, err := m.lockAsItIs(ctx, spaceID)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,7 @@ func (m *Manager) relinkSpace(dir string) error {
 		return nil
 	}
 	// An agent's symlinks cannot lead out of this root.
-	work, err := os.OpenRoot(filepath.Join(dir, workFolder))
+	work, err := os.OpenRoot(workFolderOf(dir))
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (m *Manager) save(ctx context.Context, spaceID, runID string, credit Credit
 	if err := checkID(runID); err != nil {
 		return nil, err
 	}
-	release, err := m.lockForWork(ctx, spaceID)
+	release, err := m.lockToSave(ctx, spaceID)
 	if err != nil {
 		return nil, err
 	}
@@ -121,6 +121,9 @@ func (m *Manager) repoDir(spaceID string, r repo) (dir string, ok bool) {
 // capture puts a repo's present state into the bare repo at store, and returns the updated record. If store borrows from
 // object folders other than the mirror's, further must list them.
 func (m *Manager) capture(ctx context.Context, mf manifest, r repo, credit Credit, store string, further ...string) (repo, error) {
+	if m.isParked(mf.Space) {
+		return r, nil // It was saved before it was parked, and cannot have changed since.
+	}
 	r.Work.LeftOut = run.LeftOut{}
 	dir, ok := m.repoDir(mf.Space, r)
 	if !ok {

@@ -102,6 +102,7 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "GET /v1/spaces/{space}/bases", s.listBases, "The commits that a space's repos are based on, if this host has the space")
 	handle(g, "POST /v1/spaces/{space}/sync", s.syncSpace, "Rebase a space's work on newer commits. Conflicts start a run that resolves them")
 	handle(g, "POST /v1/spaces/{space}/refresh", s.refreshSpace, "Move a review space to the new head")
+	handle(g, "POST /v1/spaces/{space}/unpark", s.unparkSpace, "Bring back an idle space's worktrees, and get their folder")
 	handle(g, "POST /v1/spaces/{space}/checker", s.setChecker, "Name the agent that checks a space's runs")
 	handle(g, "POST /v1/spaces/{space}/take-over", s.takeOver, "Take a space over from its agent")
 	handle(g, "POST /v1/spaces/{space}/hand-back", s.handBack, "Hand a space back, with a note")

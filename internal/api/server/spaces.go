@@ -84,6 +84,15 @@ func (s *server) refreshSpace(ctx context.Context, in *Forceable) (string, error
 	return s.Spaces.SaveAndRefresh(ctx, space, in.user.Member, in.Force)
 }
 
+// unparkSpace responds with the agents' working directory on the space's host.
+func (s *server) unparkSpace(ctx context.Context, in *OnSpace) (string, error) {
+	space, err := s.findSpace(ctx, in)
+	if err != nil {
+		return "", err
+	}
+	return s.Spaces.Unpark(ctx, space)
+}
+
 type deleteSpaceInput struct {
 	Forceable
 	Purge bool `query:"purge" doc:"true deletes the saved work too, for good."`

@@ -48,6 +48,19 @@ func (s *Service) Evict(ctx context.Context, spaceID string, unusedSince time.Ti
 	return removeIf(func() (bool, error) { return s.releaseIfUnused(ctx, spaceID, unusedSince) })
 }
 
+// IdleHere reports whether a space lives on this host, with its last run saved, and no run or take-over holds it.
+func (s *Service) IdleHere(ctx context.Context, spaceID string) (bool, error) {
+	var idle bool
+	err := s.InSpace(ctx, spaceID, func(tx SpaceTx) (err error) {
+		if tx.Space.Deleted || tx.Space.Moved || tx.Space.Host != s.Host {
+			return nil
+		}
+		idle, err = tx.unusedOn(ctx, s.Host, time.Now())
+		return err
+	})
+	return idle, err
+}
+
 // evictDeleted removes the folder of a space that was deleted through another host. A failed save does not keep the
 // folder, since the deletion went ahead in spite of it. A save that a shutdown cuts short does, and is tried again later.
 func evictDeleted(ctx context.Context, save func() error, removeIf RemoveIf) error {

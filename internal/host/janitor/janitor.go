@@ -30,7 +30,7 @@ type Janitor struct {
 	DB    *store.Store
 	Runs  *runs.Service
 	Trees *worktree.Manager
-	// Save stores what an idle space holds. The space's folder is deleted only if that succeeds.
+	// Save stores what an idle space holds. The space's folder is parked or deleted only if that succeeds.
 	Save func(ctx context.Context, spaceID string) error
 	// RunsDir holds a folder for each run.
 	RunsDir string
@@ -66,7 +66,9 @@ func (j Janitor) retentions() []retention {
 
 // Run sweeps until ctx ends: every hour, or more often if something is kept for less than two.
 // The first sweep waits too, so that it does not slow the server's start.
+// Beside that it parks idle spaces.
 func (j Janitor) Run(ctx context.Context) {
+	defer j.startParking(ctx)()
 	interval := time.Hour
 	for _, rule := range j.retentions() {
 		interval = min(interval, rule.keep/2)

@@ -39,6 +39,8 @@ type Side struct {
 	cancel context.CancelFunc
 	server *http.Server
 	proxy  *egress.Proxy
+	// releaseTrees, if it is set, lets the space be parked again.
+	releaseTrees func()
 }
 
 // SideSpec describes a Side.
@@ -126,7 +128,17 @@ func (s *Service) OpenInSpace(ctx context.Context, r run.Run, policy sandbox.Pol
 	if err := s.KeepOutOfWork(r.SpaceID, Values(resolved.Secrets, resolved.Environment.Secrets, false)); err != nil {
 		return nil, err
 	}
-	return s.OpenInFolder(ctx, r, folder, policy, resolved)
+	release, err := s.Trees.Unpark(ctx, r.SpaceID)
+	if err != nil {
+		return nil, err
+	}
+	side, err := s.OpenInFolder(ctx, r, folder, policy, resolved)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	side.releaseTrees = release
+	return side, nil
 }
 
 // OpenInFolder is OpenInSpace for any worktrees. Whatever is written there must never be saved.
@@ -195,6 +207,9 @@ func (side *Side) Command(ctx context.Context, argv ...string) (*exec.Cmd, error
 // Close ends the proxy and the forwarded ports, and deletes the services' files.
 func (side *Side) Close() {
 	side.cancel()
+	if side.releaseTrees != nil {
+		side.releaseTrees()
+	}
 	if side.server != nil {
 		_ = side.server.Close()
 		_ = side.proxy.Close()

@@ -30,6 +30,9 @@ func (m *Manager) MarkTakeOver(ctx context.Context, space run.Space, userID stri
 			return run.Invalidf("the worktrees of the space %s cannot be rebuilt: %v", space.Name, err)
 		}
 	}
+	if err := m.trees.Visit(ctx, space.ID); err != nil {
+		return run.Invalidf("the worktrees of the space %s cannot be brought back: %v", space.Name, err)
+	}
 	// A failed save is no error here: a space that cannot be saved is just what a person may need to get into.
 	takeOver.Before, _ = m.trees.Save(ctx, space.ID, takeOver.ID, dispatchCredit)
 	m.trees.Forget(takeOver.ID)

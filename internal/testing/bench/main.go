@@ -35,6 +35,10 @@ var rows = []row{
 	{"ext4", func(l *lab) []result { return start(l, "ext4", 1.1) }},
 	{"xfs", func(l *lab) []result { return start(l, "xfs", 0.7) }},
 	{"btrfs", func(l *lab) []result { return start(l, "btrfs", 0.15) }},
+	{"warm", warmStarts},
+	{"first", firstRun},
+	{"ten", tenAtOnce},
+	{"kept", diskKept},
 	{"large", large},
 	{"services", withServices},
 	{"steps", longRun},
@@ -55,6 +59,7 @@ func main() {
 	log.SetFlags(0)
 	bin := flag.String("bin", "bin", "the `folder` of the built programs")
 	dir := flag.String("dir", "/var/tmp", "a `folder` on a real disk, with 15 GB free")
+	user := flag.String("user", "", "when started as root, measure as the user of this `name`")
 	flag.Parse()
 	var names []string
 	for _, r := range rows {
@@ -66,7 +71,11 @@ func main() {
 		}
 	}
 	chosen := slices.DeleteFunc(rows, func(r row) bool { return flag.NArg() > 0 && !slices.Contains(flag.Args(), r.name) })
-	if err := attempt(func() { measureAll(must(filepath.Abs(*bin)), *dir, chosen) }); err != nil {
+	measure := func() { measureAll(must(filepath.Abs(*bin)), *dir, chosen) }
+	if *user != "" {
+		measure = func() { measureAs(*user, *bin, *dir, flag.Args()) }
+	}
+	if err := attempt(measure); err != nil {
 		log.Fatal(err)
 	}
 }

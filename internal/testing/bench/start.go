@@ -24,6 +24,13 @@ type starter struct {
 
 // newStarter starts a server and makes one untimed run on the repo, so that its mirror exists.
 func newStarter(l *lab, dir, repo string) *starter {
+	s := newIdleStarter(l, dir, repo)
+	s.measure()
+	return s
+}
+
+// newIdleStarter is newStarter without the run.
+func newIdleStarter(l *lab, dir, repo string) *starter {
 	s := &starter{repo: repo, asked: make(chan time.Time, 1)}
 	model := says(done)
 	s.server = l.serve(l.bin, dir, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -33,23 +40,41 @@ func newStarter(l *lab, dir, repo string) *starter {
 		}
 		model.ServeHTTP(w, r)
 	}))
-	s.measure()
 	return s
 }
 
 // measure times one run up to its first model request. It then waits until the pool of ready worktrees is full again.
 func (s *starter) measure() time.Duration {
 	cmd := s.dispatch(s.repo, "run", task)
+	return s.measureBy(func() { output(cmd) })
+}
+
+// measureBy is measure for any way to make a run. That must return only when the run has ended.
+func (s *starter) measureBy(runToEnd func()) time.Duration {
 	began := time.Now()
-	output(cmd)
-	for len(must(filepath.Glob(s.api.Home.Path("pool/*/*")))) < worktree.DefaultPoolSize {
-		s.sleep(50 * time.Millisecond)
-	}
+	runToEnd()
+	s.awaitPool(worktree.DefaultPoolSize)
 	s.settle()
 	if len(s.asked) == 0 {
 		check(errors.New("a run ended without asking its model"))
 	}
 	return (<-s.asked).Sub(began)
+}
+
+// awaitPool returns once at least that many worktrees are ready.
+func (s *server) awaitPool(trees int) {
+	for len(must(filepath.Glob(s.api.Home.Path("pool/*/*")))) < trees {
+		s.sleep(50 * time.Millisecond)
+	}
+}
+
+// worktreeAdd returns the measure that is the baseline of a start: `git worktree add` into a new folder below dir.
+func (l *lab) worktreeAdd(repo, dir string) func() time.Duration {
+	return func() time.Duration {
+		defer syscall.Sync()
+		tree := must(os.MkdirTemp(dir, "tree"))
+		return timed(func() { l.git(repo, "worktree", "add", "--quiet", "--detach", tree) })
+	}
 }
 
 // measureEmpty is like measure, but first moves the ready worktrees away so that the run has to build its own.
@@ -68,13 +93,8 @@ func start(l *lab, kind string, emptyLimit float64) []result {
 		return []result{{measure: "run to first request, " + kind, verdict: "not run: it needs root or passwordless sudo, mkfs and the kernel's support: " + reason}}
 	}
 	repo := l.goRepo()
-	worktreeAdd := func() time.Duration {
-		defer syscall.Sync()
-		tree := must(os.MkdirTemp(dir, "tree"))
-		return timed(func() { l.git(repo, "worktree", "add", "--quiet", "--detach", tree) })
-	}
 	s := newStarter(l, dir, repo)
-	samples := interleave(3, s.measure, s.measureEmpty, worktreeAdd)
+	samples := interleave(3, s.measure, s.measureEmpty, l.worktreeAdd(repo, dir))
 	measure := fmt.Sprintf("run to first request, %d files, %s, pool ", strings.Count(l.git(repo, "ls-files", "-z"), "\x00"), kind)
 	return []result{
 		compare(measure+"ready", samples[0], samples[2], 0.1),

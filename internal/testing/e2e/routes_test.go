@@ -105,6 +105,7 @@ var expectations = map[string]struct {
 	"GET /v1/spaces/{space}/bases":              {audience: insiders},
 	"POST /v1/spaces/{space}/sync":              {audience: insiders},
 	"POST /v1/spaces/{space}/refresh":           {audience: insiders},
+	"POST /v1/spaces/{space}/unpark":            {audience: insiders},
 	"POST /v1/spaces/{space}/take-over":         {audience: insiders},
 	"POST /v1/spaces/{space}/hand-back":         {audience: insiders},
 	"GET /v1/spaces/{space}/shell":              {audience: insiders},

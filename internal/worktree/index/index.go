@@ -1,4 +1,4 @@
-// Package index reads and patches a git index of version 2 that Dispatch's own git wrote. That spares running git, and
+// Package index reads and patches a git index of version 2, as Dispatch's own git writes it. That spares running git, and
 // spares git from rereading every file of a new tree.
 package index
 
@@ -118,9 +118,14 @@ func SetOwner(dir, format string, id uint32) error {
 	return errors.Join(os.WriteFile(file, data, 0o666), os.Chtimes(file, time.Time{}, info.ModTime()))
 }
 
-func updateChecksum(data []byte, format string) {
+// checksum returns the bytes with which an index must end.
+func checksum(data []byte, format string) []byte {
 	sum := newHash(format)
-	end := len(data) - sum.Size()
-	sum.Write(data[:end])
-	copy(data[end:], sum.Sum(nil))
+	sum.Write(data[:len(data)-sum.Size()])
+	return sum.Sum(nil)
+}
+
+func updateChecksum(data []byte, format string) {
+	sum := checksum(data, format)
+	copy(data[len(data)-len(sum):], sum)
 }

@@ -131,8 +131,7 @@ func (e entry) matches(path string, info fs.FileInfo, format string, written tim
 	} else if info.Mode().IsRegular() && info.Size() <= maxBytes {
 		content, err = read(path, info)
 	}
-	sum := newHash(format)
-	fmt.Fprintf(sum, "blob %d\x00", len(content))
+	sum := NewBlobHash(format, int64(len(content)))
 	sum.Write(content)
 	return err == nil && bytes.Equal(sum.Sum(nil), e.id)
 }

@@ -66,6 +66,12 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	}
 	// The fetch may bring new tags, which makes the cached answers stale.
 	s.known.Delete(id.Key)
+	if packsBefore == 0 {
+		// The fetch then finds the objects in place, and only has to pin them and to bring the tags.
+		if packsBefore, err = s.seed(ctx, id, start, object); err != nil {
+			return err
+		}
+	}
 	args := []string{
 		"-c", "protocol.version=2", "-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
 		"-c", "fetch.unpackLimit=1", "-c", "core.fsync=committed",
@@ -99,12 +105,6 @@ func (s *Set) download(ctx context.Context, id ID, start source.Start, access so
 	if packsBefore > 0 {
 		return nil
 	}
-	return s.shareFirstPack(ctx, id, object)
-}
-
-// shareFirstPack makes a view from the first pack of a new mirror. That pack holds the history of one object and
-// nothing else, so the view can link it and need not pack that history again.
-func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
 	commit, err := s.pinned(ctx, id, object)
 	if err != nil {
 		return err
@@ -112,6 +112,12 @@ func (s *Set) shareFirstPack(ctx context.Context, id ID, object string) error {
 	if commit == "" {
 		return nil
 	}
+	return s.shareFirstPack(ctx, id, commit)
+}
+
+// shareFirstPack makes a view from the first pack of a new mirror. That pack holds the history of one commit and
+// nothing else, so the view can link it and need not pack that history again.
+func (s *Set) shareFirstPack(ctx context.Context, id ID, commit string) error {
 	packs, count, err := packFiles(s.Objects(id))
 	if err != nil {
 		return err

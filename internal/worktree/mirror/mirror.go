@@ -32,6 +32,12 @@ type ID struct {
 	Format string `json:"format"`
 }
 
+// IDOf returns the id of a source's mirror, which need not exist.
+func IDOf(start source.Start) ID {
+	sum := sha256.Sum256([]byte(start.Format + start.Location))
+	return ID{Key: fmt.Sprintf("%x", sum[:12]), Format: start.Format}
+}
+
 // Set is all the mirrors in a folder.
 type Set struct {
 	// Cloner makes copy-on-write clones for new trees. If it is nil, git writes their files. Set it before first use.
@@ -144,8 +150,7 @@ func (s *Set) Update(ctx context.Context, src run.Source, access source.Access) 
 	if err != nil {
 		return ID{}, start, err
 	}
-	sum := sha256.Sum256([]byte(start.Format + start.Location))
-	id := ID{Key: fmt.Sprintf("%x", sum[:12]), Format: start.Format}
+	id := IDOf(start)
 	if start.Commit, err = s.fetch(ctx, id, start, access); err != nil {
 		return ID{}, start, err
 	}

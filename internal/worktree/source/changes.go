@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -11,11 +12,14 @@ import (
 	"syscall"
 
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/platform/priority"
 )
 
 // Changes lists the paths in a checkout that differ from its HEAD, apart from ignored files.
 func Changes(ctx context.Context, checkout string) ([]string, error) {
-	paths, err := git.User(checkout).Records(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+	// In the background, git must not take every core with its threads.
+	parallel := fmt.Sprint("core.preloadIndex=", priority.Workers(ctx) > 0)
+	paths, err := git.User(checkout).Records(ctx, "-c", parallel, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
 	for i, line := range paths {
 		paths[i] = line[min(len(line), len("XY ")):]
 	}
