@@ -78,7 +78,8 @@ func addTermsFlags(cmd *cobra.Command, terms *pull.Terms) {
 
 // reportPullRequest prints the URL of a pull request that has been asked for, and what follows.
 func (a *app) reportPullRequest(opened pull.PullRequest) error {
-	if opened.Status == pull.Working && opened.PushedRunID != opened.RunID && opened.Rounds == 0 {
+	// A round that has begun since the push gives a reason.
+	if opened.Status == pull.Working && opened.PushedRunID != opened.RunID && opened.Reason == "" {
 		a.warnf("The work has not reached the forge yet, and the server keeps trying: `%s pr show %s`. %s", a.program, run.ShortID(opened.ID), opened.Problem)
 		return exitFailed
 	}

@@ -40,20 +40,48 @@ func (s *Service) Track(ctx context.Context, draft pull.Record, from run.Run, ca
 		if err != nil {
 			return err
 		}
-		// Whoever asked last pays for the rounds, and lends them their rights.
-		if caller.UserID != p.Template.ActingUserID {
-			if err := tx.DeleteCallerKey(ctx, p.ID); err != nil {
-				return err
-			}
+		if err := checkAlone(ctx, tx, p); err != nil {
+			return err
 		}
 		p.Template = templateOf(from)
 		runs.ActFor(&p.Template, runs.Caller{UserID: run.Origin{UserID: from.ActingUserID}.With(caller.UserID).UserID})
-		if err := s.runs.Keys.Keep(ctx, tx.Tx, p.ID, caller.Keys, caller.KeysOf); err != nil {
-			return fmt.Errorf("keep the caller's keys: %w", err)
+		if err := s.lendKeys(ctx, tx, &p, caller); err != nil {
+			return err
 		}
 		return store.PullRequests.Put(ctx, tx.Tx, p)
 	})
 	return p, err
+}
+
+// lendKeys has the caller pay for the rounds from now on. They may have raised the budget, so nobody else's keys are kept.
+func (s *Service) lendKeys(ctx context.Context, tx runs.SpaceTx, p *pull.Record, caller runs.Caller) error {
+	if caller.UserID != p.PayerID {
+		if err := tx.DeleteCallerKey(ctx, p.ID); err != nil {
+			return err
+		}
+	}
+	p.PayerID = caller.UserID
+	if err := s.runs.Keys.Keep(ctx, tx.Tx, p.ID, caller.Keys, caller.KeysOf); err != nil {
+		return fmt.Errorf("keep the caller's keys: %w", err)
+	}
+	return nil
+}
+
+// checkAlone refuses a second workflow for one pull request, since each would wake its own agent for every review and failure.
+func checkAlone(ctx context.Context, tx runs.SpaceTx, p pull.Record) error {
+	if p.Number == 0 || p.Review {
+		return nil
+	}
+	active, err := store.PullRequests.Active(ctx, tx.Reader)
+	if err != nil {
+		return err
+	}
+	for _, other := range active {
+		if other.ID != p.ID && other.Number == p.Number && other.Repeats(p.PullRequest) {
+			return run.Invalidf("another space looks after pull request #%d already: end that first, with `dispatch pr stop %s`", p.Number, run.ShortID(other.ID))
+		}
+	}
+	return nil
 }
 
 // findInSpace returns the record that a draft would repeat: one with its id, or one for the same worktree that may still be open.
@@ -106,6 +134,9 @@ func takeUp(ctx context.Context, tx runs.SpaceTx, p *pull.Record, draft pull.Rec
 	if draft.WorkflowID != "" && !p.Status.Ended() {
 		return run.Invalidf("the workflow %s looks after that work's pull request already: wait for that one", p.WorkflowID)
 	}
+	if p.WatchID != "" && draft.UserID != run.Owner && draft.Terms != (pull.Terms{}) {
+		return run.Invalidf("only the server's owner may change the terms of a watch's pull request: leave out the budget, the rounds and the merge")
+	}
 	if p.Round != nil && draft.Round != nil && !p.Status.Ended() {
 		chains, err := RoundRuns(ctx, tx.Reader, *p.Round)
 		if err != nil {
@@ -118,7 +149,11 @@ func takeUp(ctx context.Context, tx runs.SpaceTx, p *pull.Record, draft pull.Rec
 	p.Version++
 	p.Terms = draft.Terms.Or(p.Terms)
 	p.UserID = draft.UserID
-	p.Granted = p.Granted || draft.Granted
+	// An agent may have named any branch as the head. Only a person can grant pushes to that.
+	if draft.Granted && (!draft.AskedByAgent || !p.Adopted) {
+		p.Granted = true
+	}
+	p.AskedByAgent = p.AskedByAgent || draft.AskedByAgent
 	p.Approved = draft.Approved
 	p.Refusal = ""
 	p.Problem = ""
@@ -172,7 +207,7 @@ type Task struct {
 	Draft   pull.Record
 	Request run.Request
 	Caller  runs.Caller
-	// Event is the key of the event in the watched repo that asks for the task, if one does.
+	// Event is the key of the event in the watched repo that asks for the task, if one does. That of a comment is as in a record's Handled.
 	Event string
 }
 
@@ -213,11 +248,48 @@ func claim(ctx context.Context, tx *store.Tx, task Task) (bool, error) {
 	if err != nil || !added {
 		return false, err
 	}
-	active, err := store.PullRequests.Active(ctx, tx.Reader)
+	records, err := store.PullRequests.List(ctx, tx.Reader, draft.WorkspaceID)
 	if err != nil {
 		return false, err
 	}
-	return !slices.ContainsFunc(active, func(p pull.Record) bool { return p.Repeats(draft.PullRequest) }), nil
+	for _, p := range records {
+		if !p.Repeats(draft.PullRequest) {
+			continue
+		}
+		if taken, err := handTo(ctx, tx, p, task.Event); err != nil || taken {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// handTo reports whether an earlier task for the same job deals with an event, or has done so.
+func handTo(ctx context.Context, tx *store.Tx, p pull.Record, event string) (taken bool, err error) {
+	if p.Status.Ended() {
+		return slices.Contains(p.Handled, event), nil
+	}
+	err = runs.LockSpace(ctx, tx, p.SpaceID, func(tx runs.SpaceTx) error {
+		locked, err := store.PullRequests.Lock(ctx, tx.Tx, p.ID)
+		if err != nil {
+			return err
+		}
+		taken = !locked.Status.Ended() || slices.Contains(locked.Handled, event)
+		switch {
+		case locked.Review && locked.Status == pull.Stuck:
+			// A review reads no comments, so the new request takes its place.
+			taken = false
+			err = stop(ctx, tx, &locked, "Another review was asked for.")
+		case locked.Number == 0 && !locked.Status.Ended():
+			// Its workflow may be about to end it. This drops that decision, so that the issue is read again first.
+			locked.Version++
+			err = look(ctx, tx.Tx, locked)
+		}
+		if err != nil {
+			return err
+		}
+		return store.PullRequests.Put(ctx, tx.Tx, locked)
+	})
+	return taken, err
 }
 
 func (s *Service) beginInSpace(ctx context.Context, tx runs.SpaceTx, task Task) error {

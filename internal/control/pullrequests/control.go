@@ -2,7 +2,6 @@ package pullrequests
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/pull"
@@ -21,8 +20,14 @@ func (s *Service) Resume(ctx context.Context, p pull.Record, terms pull.Terms, c
 		if locked.Status.Ended() && locked.Status != pull.Stopped {
 			return run.Invalidf("that pull request is %s, so there is nothing to resume", locked.Status)
 		}
+		if tx.Space.Deleted && locked.Number == 0 {
+			return run.Invalidf("its space %s is deleted: start the task anew", tx.Space.Name)
+		}
 		if tx.Space.Deleted {
 			return run.Invalidf("its space %s is deleted: go on with `dispatch run --pr %d --mode chat`", tx.Space.Name, locked.Number)
+		}
+		if err := checkAlone(ctx, tx, *locked); err != nil {
+			return err
 		}
 		locked.Version++
 		locked.Terms = terms.Or(locked.Terms)
@@ -33,8 +38,8 @@ func (s *Service) Resume(ctx context.Context, p pull.Record, terms pull.Terms, c
 		}
 		locked.Refusal = ""
 		locked.Resumed = true
-		if err := s.runs.Keys.Keep(ctx, tx.Tx, locked.ID, caller.Keys, ""); err != nil {
-			return fmt.Errorf("keep the caller's keys: %w", err)
+		if err := s.lendKeys(ctx, tx, locked, caller); err != nil {
+			return err
 		}
 		return restart(ctx, tx, locked, "")
 	})

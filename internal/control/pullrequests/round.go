@@ -37,6 +37,8 @@ func (s *Service) StartRound(ctx context.Context, p *pull.Record, wake Wake) err
 		round := wake.Round
 		if locked.Round != nil {
 			round = carryOver(round, *locked.Round)
+			// The worktree may still have the conflict markers of that merge.
+			round.MergesBase = round.MergesBase || locked.Round.MergesBase
 		}
 		return s.startRound(ctx, tx, locked, round, wake.Message)
 	})

@@ -88,6 +88,8 @@ type Record struct {
 	Account string `json:"account,omitempty"`
 	// UserID is the user with whose credentials the forge is reached.
 	UserID string `json:"userId"`
+	// PayerID is the user who last lent the rounds their keys, if they had any.
+	PayerID string `json:"payerId,omitempty"`
 	// Version rises whenever a person changes the record. A decision that was based on an older version is dropped.
 	Version int `json:"version"`
 
@@ -102,12 +104,16 @@ type Record struct {
 	Granted bool `json:"granted,omitempty"`
 	// Approved says that a person has asked for the next push or merge, even if a rule wants approval for each.
 	Approved bool `json:"approved,omitempty"`
+	// AskedByAgent says that the policy has let the agent ask for the pull request. That approves its opening, and no push.
+	AskedByAgent bool `json:"askedByAgent,omitempty"`
 	// Refusal is why the policy or the forge refused the last push or merge. It is not tried again before something changes.
 	Refusal string `json:"refusal,omitempty"`
 	// Resumed is set from a person's resume until the workflow has acted on it.
 	Resumed bool `json:"resumed,omitempty"`
 
 	Pushed Pushed `json:"pushed,omitzero"`
+	// Offered is the branch's commit that the space was last given, unless its work has been pushed since.
+	Offered string `json:"offered,omitempty"`
 	// ChangedAt is when the head or the status last changed. The older that is, the more seldom the forge is asked.
 	ChangedAt time.Time `json:"changedAt"`
 	// ProblemSince is when the present Problem began.

@@ -65,9 +65,22 @@ func (s *Service) Connect(ctx context.Context, actor Actor, upstream string, nee
 	connection := &Connection{Where: repo, release: granted.release}
 	if err := s.signIn(ctx, connection, granted); err != nil {
 		connection.Close()
-		return nil, fmt.Errorf("sign in to %s: %w", repo.BaseURL, err)
+		return nil, ExplainRefusal(fmt.Errorf("sign in to %s: %w", repo.BaseURL, err))
 	}
 	return connection, nil
+}
+
+// ExplainRefusal makes a forge's refusal a *run.InvalidError, with the remedy if the token may be at fault. It returns any other error as it is.
+func ExplainRefusal(err error) error {
+	switch forge.Refusal(err).Status {
+	case 0:
+		return err
+	case http.StatusUnauthorized:
+		return run.Invalidf("the forge does not accept the server's token: the owner can store a new one with `dispatch credentials set` (%v)", err)
+	case http.StatusForbidden, http.StatusNotFound:
+		return run.Invalidf("%v: check that this exists, and that the server's token has access to it", err)
+	}
+	return run.Invalidf("%v", err)
 }
 
 // signIn gives a connection its client and its login. The forge is asked for that once for each credential.

@@ -62,9 +62,9 @@ func (t toolbox) createPullRequest(ctx context.Context, in newPullRequest) (stri
 	if in.Head != "" {
 		return t.openForBranch(ctx, connection, draft, in.Head)
 	}
-	// The policy has let this call through, which covers a new branch of the pull request's own.
+	// The policy has let this call through, which covers a new branch of the pull request's own, unless a rule for pushes says otherwise.
 	draft.Granted = true
-	draft.Approved = true
+	draft.AskedByAgent = true
 	draft.Round = &pull.Round{RunID: t.Run.ChainID}
 	return "When you stop, your work is pushed to a branch of its own and the pull request is opened, provided that the run delivers. Commit it, and do not push.",
 		t.track(ctx, draft)

@@ -12,6 +12,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/forge/digest"
+	"github.com/dispatch/dispatch/internal/host/pulls"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -45,17 +46,18 @@ func requestsOn(ctx context.Context, client forge.Client, watch pull.WatchRecord
 
 func requestsIn(watch pull.WatchRecord, issue forge.Issue, events []forge.Event, comments []forge.Comment) []request {
 	var requests []request
-	add := func(id, login string, ask pull.Ask, at time.Time) {
+	keyOf := func(id string) string { return fmt.Sprint(issue.Number, " ", issue.IsPull, " ", id) }
+	add := func(key, login string, ask pull.Ask, at time.Time) {
 		if ask != pull.AsksNothing && !at.Before(watch.Since) {
-			requests = append(requests, request{key: fmt.Sprint(issue.Number, " ", issue.IsPull, " ", id), login: login, ask: ask})
+			requests = append(requests, request{key: key, login: login, ask: ask})
 		}
 	}
-	add("opening", issue.Author, watch.AskOf(issue.Body), issue.CreatedAt)
+	add(keyOf("opening"), issue.Author, watch.AskOf(issue.Body), issue.CreatedAt)
 	for _, event := range events {
-		add("event "+event.ID, event.Actor, askOf(watch.WatchSettings, issue, event), event.CreatedAt)
+		add(keyOf("event "+event.ID), event.Actor, askOf(watch.WatchSettings, issue, event), event.CreatedAt)
 	}
 	for _, comment := range comments {
-		add("comment "+comment.ID, comment.Author, watch.AskOf(comment.Body), comment.CreatedAt)
+		add(pulls.CommentKey(issue.Item, comment.ID), comment.Author, watch.AskOf(comment.Body), comment.CreatedAt)
 	}
 	return requests
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/core/pull"
 	"github.com/dispatch/dispatch/internal/core/run"
 	"github.com/dispatch/dispatch/internal/forge"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 )
 
 // repoState is what the polls of one repo have seen. A restart loses it, and then looks at everything once more.
@@ -80,7 +81,7 @@ func (w *Watcher) pollAll(ctx context.Context) error {
 			if limited, ok := errors.AsType[*forge.Error](err); ok {
 				state.notBefore = limited.RetryAt
 			}
-			problem = run.Headline(err.Error(), 400)
+			problem = run.Headline(forgeauth.ExplainRefusal(err).Error(), 400)
 			failures = append(failures, fmt.Errorf("%s: %w", in.upstream, err))
 		}
 		if in.watch != nil && ctx.Err() == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/forge/digest"
 	"github.com/dispatch/dispatch/internal/forge/github"
+	"github.com/dispatch/dispatch/internal/gateway/forgeauth"
 	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/temporal/contract"
 )
@@ -49,7 +50,7 @@ func (s *Service) Admit(ctx context.Context, workflowID string, input contract.P
 	}
 	task, err := s.taskOf(ctx, run.DerivedID("pull request", workflowID), request, input.Options, caller)
 	if err != nil {
-		return pull.Record{}, err
+		return pull.Record{}, forgeauth.ExplainRefusal(err)
 	}
 	task.Draft.WorkflowID = workflowID
 	if err := s.Records.Begin(ctx, task); err != nil {
@@ -127,7 +128,7 @@ func (s *Service) taskOf(ctx context.Context, id string, request run.Request, op
 			return pullrequests.Task{}, err
 		}
 		for _, commentID := range read.CommentIDs {
-			draft.Handled = append(draft.Handled, commentKey(read.Issue.Item, commentID))
+			draft.Handled = append(draft.Handled, CommentKey(read.Issue.Item, commentID))
 		}
 		draft.Title = cmp.Or(draft.Title, run.Headline(read.Issue.Title, pull.MaxTitle))
 		request.Prompt += "\n\n" + handOver

@@ -17,6 +17,8 @@ const (
 	checkGrace = time.Minute
 	// checkPatience is how long a failed check waits for the others, so that one round can deal with them all.
 	checkPatience = 20 * time.Minute
+	// pendingLimit is how long a check may be pending before people are told. It may lack a runner, or wait for their consent.
+	pendingLimit = 6 * time.Hour
 )
 
 // sight is what one look at the forge found.
@@ -84,6 +86,8 @@ func decideWithoutLimits(p pull.Record, s sight, unfinished string, age time.Dur
 	conflictResolved := p.Pushed.Head == s.pull.HeadCommit && p.Pushed.Base == s.baseHead
 	conflicts := s.pull.Mergeability == forge.MergeConflict && !conflictResolved
 	checksFail := failed != "" && (pending == "" || age > checkPatience)
+	// Becoming stuck makes the age start anew, so the reason tells that the limit has been passed.
+	overdue := stuck("CI has not ended on %.10s in %.0f hours: see whether it has a runner, or waits for consent.", s.pull.HeadCommit, pendingLimit.Hours())
 
 	switch {
 	case s.feedback.text != "":
@@ -96,6 +100,8 @@ func decideWithoutLimits(p pull.Record, s sight, unfinished string, age time.Dur
 		return decision{wake: forResume}
 	case unfinished != "":
 		return stuck("%s", unfinished)
+	case p.Number == 0:
+		return decision{status: pull.Done, reason: "The agent changed nothing, so there is no pull request."}
 	case conflicts && isNew(conflictKey(s)):
 		return decision{wake: forConflict}
 	case conflicts:
@@ -104,6 +110,8 @@ func decideWithoutLimits(p pull.Record, s sight, unfinished string, age time.Dur
 		return decision{wake: forFailedCheck}
 	case checksFail && pending == "":
 		return stuck("CI fails on %.10s (%s), and the agent found nothing to change.", s.pull.HeadCommit, failed)
+	case pending != "" && (age > pendingLimit || p.Reason == overdue.reason):
+		return overdue
 	case pending != "":
 		return decision{status: pull.Checking, reason: "It waits for CI: " + pending + "."}
 	case len(s.checks) == 0 && p.Status != pull.Ready && age < checkGrace:

@@ -46,6 +46,22 @@ func TestDecide(t *testing.T) {
 			}},
 			want: decision{status: pull.Checking, reason: "waits for CI"},
 		},
+		"a check never ends": {
+			changes: []change{func(p *pull.Record, s *sight) { s.checks[0].State, p.ChangedAt = forge.CheckPending, time.Time{} }},
+			want:    decision{status: pull.Stuck, reason: "has not ended"},
+		},
+		"a check still has not ended": {
+			changes: []change{func(p *pull.Record, s *sight) {
+				s.checks[0].State = forge.CheckPending
+				p.Reason = decide(*p, *s, "", p.ChangedAt.Add(2*pendingLimit)).reason
+			}},
+			want: decision{status: pull.Stuck, reason: "has not ended"},
+		},
+		"an issue was only answered": {changes: []change{func(p *pull.Record, _ *sight) { p.Number = 0 }}, want: decision{status: pull.Done}},
+		"more was asked while an issue was answered": {
+			changes: []change{func(p *pull.Record, s *sight) { p.Number, s.feedback.text = 0, "And why?" }},
+			want:    decision{wake: forFeedback},
+		},
 		"a failure": {changes: []change{fails}, want: decision{wake: forFailedCheck}},
 		"the same failure": {
 			changes: []change{fails, func(p *pull.Record, s *sight) { p.Handled = []string{failureKey(*s)} }},
@@ -67,7 +83,7 @@ func TestDecide(t *testing.T) {
 		"the merge was refused":       {changes: []change{func(p *pull.Record, _ *sight) { p.Refusal = "a rule" }}, want: decision{status: pull.Stuck, reason: "a rule"}},
 	} {
 		now := time.Now()
-		p := pull.Record{ChangedAt: now, PullRequest: pull.PullRequest{ID: "id", Terms: pull.Terms{Merge: "merge"}.Or(pull.Terms{})}}
+		p := pull.Record{ChangedAt: now, PullRequest: pull.PullRequest{ID: "id", Number: 1, Terms: pull.Terms{Merge: "merge"}.Or(pull.Terms{})}}
 		s := sight{
 			pull:     forge.PullRequest{HeadCommit: "head", Mergeability: forge.MergeClean},
 			checks:   []forge.Check{check(forge.CheckPassed)},

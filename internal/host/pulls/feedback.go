@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dispatch/dispatch/internal/core/pull"
 	"github.com/dispatch/dispatch/internal/forge"
@@ -26,7 +27,8 @@ func (f *feedback) add(text string, authors ...string) {
 	f.authors = append(f.authors, authors...)
 }
 
-func commentKey(item forge.Item, id string) string {
+// CommentKey names a comment, both in a record's Handled and among the events of a watch.
+func CommentKey(item forge.Item, id string) string {
 	return fmt.Sprint("comment ", item.Number, " ", item.IsPull, " ", id)
 }
 func reviewKey(review forge.Review) string     { return "review " + review.ID }
@@ -51,8 +53,12 @@ func (v *visit) readComments(ctx context.Context, f *feedback, settings pull.Wat
 		return fmt.Errorf("read the comments on #%d: %w", item.Number, err)
 	}
 	for _, comment := range comments {
-		key := commentKey(item, comment.ID)
+		key := CommentKey(item, comment.ID)
 		if settings.AskOf(comment.Body) != pull.AsksForWork || slices.Contains(v.p.Handled, key) {
+			continue
+		}
+		// Without a watch as its origin, the record has no list of what its issue said before.
+		if !item.IsPull && v.p.WatchID == "" && comment.CreatedAt.Before(v.p.CreatedAt.Truncate(time.Second)) {
 			continue
 		}
 		trusted, err := v.reader.Trusts(ctx, comment.Author)

@@ -47,11 +47,13 @@ func (v *visit) inspect(ctx context.Context) (contract.PullRequestStep, error) {
 			return contract.PullRequestStep{Action: contract.Publish, Host: host}, err
 		}
 	}
+	// The branch may have been pushed although the pull request could not be opened. The forge then shows no head at all.
+	isOpen := v.p.Number != 0
 	lagging := s.pull.HeadCommit == v.p.Pushed.Replaced && v.p.Pushed.Replaced != v.p.Pushed.Head && time.Since(v.p.Pushed.At) < pushLag
-	if lagging {
+	if isOpen && lagging {
 		return waitSince(v.p.Pushed.At, longestBusyWait), nil
 	}
-	if s.pull.HeadCommit != v.p.Head {
+	if isOpen && s.pull.HeadCommit != v.p.Head {
 		if err := v.noteNewHead(ctx, s.pull.HeadCommit, unfinished != ""); err != nil {
 			return lookAgain, err
 		}
@@ -169,11 +171,13 @@ func (v *visit) readRest(ctx context.Context, s *sight) error {
 	if v.p.Review {
 		return nil
 	}
-	settings, err := v.settings(ctx)
+	watch, watched, err := v.DB.WatchOf(ctx, v.p.WorkspaceID, v.p.Upstream)
 	if err != nil {
 		return err
 	}
-	if v.p.Issue != 0 && v.p.WatchID != "" {
+	settings := watch.WatchSettings
+	// A watch leaves a mention on an issue to the task that the issue has, however that began.
+	if v.p.Issue != 0 && (v.p.WatchID != "" || watched) {
 		if err := v.readComments(ctx, &s.feedback, settings, forge.Item{Number: v.p.Issue}); err != nil {
 			return err
 		}
@@ -304,7 +308,7 @@ func (v *visit) wakeFor(ctx context.Context, why cause, s sight) (pullrequests.W
 		wake.Round.Cause = "a conflict with people's commits"
 		task = collisionTask(v.p)
 	default:
-		wake.Round = pull.Round{Cause: "what its last run left unfinished", MergesBase: v.p.Round.MergesBase}
+		wake.Round = pull.Round{Cause: "what its last run left unfinished"}
 		task = resumeTask
 	}
 	wake.Message.Text = run.Clip(task, run.MaxPromptBytes/2)

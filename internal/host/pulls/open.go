@@ -70,7 +70,7 @@ func (s *Service) openFor(ctx context.Context, workflowID string, r run.Run, opt
 		err = s.nameAfterTask(ctx, connection, &draft, space, r)
 	}
 	if err != nil {
-		return pull.Record{}, err
+		return pull.Record{}, forgeauth.ExplainRefusal(err)
 	}
 	if !isReview {
 		r.Mode = run.Chat // The rounds must be able to change the work.
@@ -184,7 +184,7 @@ func adopt(ctx context.Context, connection *forgeauth.Connection, draft *pull.Re
 		return fmt.Errorf("read the comments on #%d: %w", number, err)
 	}
 	for _, comment := range comments {
-		draft.Handled = append(draft.Handled, commentKey(item, comment.ID))
+		draft.Handled = append(draft.Handled, CommentKey(item, comment.ID))
 	}
 	reviews, err := connection.Reviews(ctx, number)
 	draft.Handled = append(draft.Handled, keysOf(reviews)...)
@@ -207,6 +207,8 @@ func (s *Service) AwaitPublished(ctx context.Context, p pull.Record, patience ti
 		return p, nil
 	case err == nil && p.Round != nil && p.RunID == runID:
 		return p, run.Invalidf("%s", cmp.Or(p.Refusal, p.Problem, p.Reason))
+	case err == nil && p.Round != nil && p.PushedRunID != runID:
+		return p, run.Invalidf("the work is not pushed yet. %s It is pushed when run %s ends: `dispatch wait %[2]s`", p.Reason, run.ShortID(p.RunID))
 	}
 	return p, err
 }

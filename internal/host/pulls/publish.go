@@ -68,7 +68,8 @@ func (v *visit) publish(ctx context.Context) error {
 		if err := v.answer(ctx, chains); err != nil {
 			return err
 		}
-		return v.finishRound(ctx, last, pull.Done, "The agent changed nothing, so there is no pull request.")
+		// The next inspection ends the task, unless people have asked for more meanwhile.
+		return v.finishRound(ctx, last, pull.Working, "The agent changed nothing.")
 	}
 	if err != nil || v.p.Round.Failure != "" || v.p.Round.CollidesWith != "" {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/policy"
@@ -36,6 +37,7 @@ func (v *visit) direct(x *worktree.Exchange, repo forgeauth.Repo) gitgate.Direct
 func (v *visit) workOf(x *worktree.Exchange) branch.Work {
 	work := x.Work
 	work.Pushed = v.p.Pushed.Own
+	work.Offered = v.p.Offered
 	work.Subject = v.p.Title
 	if v.p.Number != 0 {
 		work.Subject = "Update " + subjectOf(v.p)
@@ -83,8 +85,14 @@ func (v *visit) push(ctx context.Context, last run.Run) error {
 		return err
 	}
 
+	if marked := x.Saved.Conflicts; len(marked) > 0 && !v.p.Round.Force {
+		return run.Invalidf("the work has unresolved conflicts in %s: have the agent resolve them with `dispatch sync %s`, and then run `dispatch pr %[2]s`",
+			run.ListPaths(marked), v.p.SpaceName)
+	}
+
 	work := v.workOf(x)
-	if taken := v.p.Round.TakenIn; taken != nil && taken.Base != "" && !v.p.Round.Force {
+	taken := cmp.Or(v.p.Round.TakenIn, &pull.TakenIn{})
+	if taken.Base != "" && !v.p.Round.Force {
 		// Without this, files with conflict markers could be pushed.
 		if merged, _ := work.Repo.IsAncestor(ctx, taken.Base, work.Commit); !merged {
 			return v.Records.Update(ctx, &v.p, func(p *pull.Record) { p.Round.Failure = "The agent did not finish its merge of the base branch." })
@@ -92,6 +100,10 @@ func (v *visit) push(ctx context.Context, last run.Run) error {
 	}
 	pushed := pull.Pushed{Work: x.Saved.Head, Turn: last.Turn, Replaced: remote}
 	pushed.Own, pushed.Head, err = work.Onto(ctx, remote)
+	if errors.Is(err, branch.ErrConflict) && remote == taken.Head {
+		// The agent has been given this very commit, so waking it for that again could go on until the budget is spent.
+		return v.Records.Update(ctx, &v.p, func(p *pull.Record) { p.Round.Failure = "The agent did not finish its merge of people's commits." })
+	}
 	if errors.Is(err, branch.ErrConflict) {
 		return v.Records.Update(ctx, &v.p, func(p *pull.Record) { p.Round.CollidesWith = remote })
 	}
@@ -127,6 +139,7 @@ func (v *visit) push(ctx context.Context, last run.Run) error {
 			}
 		}
 		p.Pushed = pushed
+		p.Offered = ""
 		p.Head = pushed.Head
 		p.ChangedAt = pushed.At
 	})
@@ -167,17 +180,27 @@ func (v *visit) chooseBranches(ctx context.Context, started string) error {
 	})
 }
 
-// checkStart refuses a first push that would publish more than the agent's work: commits from the user's checkout that the forge does not have.
+// checkStart refuses a push that would publish more than the agent's work: commits from the user's checkout that the forge
+// has never had. The space may have begun on those, or have got them from a sync.
 func (v *visit) checkStart(ctx context.Context, x *worktree.Exchange, base, remote string) error {
 	if base == "" {
 		return run.Invalidf("%s has no branch %s: name the base with --base", v.p.Repo, v.p.Base)
 	}
-	if remote != "" || v.p.Round.Force {
+	if remote == "" && v.p.Number != 0 {
+		return run.Invalidf("the branch %s has been deleted: restore it and resume the pull request, or close that", v.p.Branch)
+	}
+	// A space that began on the pull request's own branch began on nothing private, even if that branch has been rewritten since.
+	if v.p.Round.Force || (v.p.Adopted && v.p.Pushed.Work == "") {
 		return nil
 	}
-	count, err := x.Work.Repo.Output(ctx, "rev-list", "--count", x.Saved.Base, "--not", base)
+	published := strings.Fields(base + " " + remote + " " + v.p.Pushed.Work)
+	count, err := x.Work.Repo.Output(ctx, append([]string{"rev-list", "--count", "--ignore-missing", x.Saved.Base, "--not"}, published...)...)
 	if err != nil || count == "0" {
 		return err
+	}
+	if v.p.Number != 0 {
+		return run.Invalidf("the work builds on commits that %s lacks (%s), and the push would publish them too: push them first and resume the pull request, or run `dispatch pr %s --force`",
+			v.p.Base, count, v.p.SpaceName)
 	}
 	return run.Invalidf("the work builds on commits that %s lacks (%s), and the pull request would publish them too: push them first, or choose another --base, or give --force", v.p.Base, count)
 }

@@ -112,7 +112,7 @@ func (s *Service) readIssue(ctx context.Context, found requestForge, request *ru
 	case refusal.Status == http.StatusNotFound:
 		return read, run.Invalidf("%s has no issue #%d that the server's token can read: check the number, and the token's access to issues", found.Where.Path, number)
 	case refusal.Status != 0:
-		return read, run.Invalidf("%v: check the token with `dispatch credentials ls`", err)
+		return read, forgeauth.ExplainRefusal(err)
 	case err != nil:
 		return read, err
 	case read.Issue.IsPull:

@@ -101,7 +101,8 @@ func (s *Service) step(ctx context.Context, id, workflowID string, take func(*vi
 	if v.p.Status.Ended() {
 		next = contract.PullRequestStep{Action: contract.End}
 	}
-	if next.Action == contract.AwaitChange && v.p.Round != nil {
+	// A round that is stuck has no run, and may stay so for longer than one history lasts.
+	if next.Action == contract.AwaitChange && v.p.Round != nil && v.p.Status != pull.Stuck {
 		next.Action = contract.AwaitRound
 	}
 	next.State = v.p.PullRequest
@@ -125,7 +126,7 @@ func (v *visit) noteProblem(ctx context.Context, problem error) (contract.PullRe
 		if p.Problem == "" {
 			p.ProblemSince = time.Now().UTC()
 		}
-		p.Problem = run.Headline(problem.Error(), 600)
+		p.Problem = run.Headline(forgeauth.ExplainRefusal(problem).Error(), 600)
 	})
 	if err == nil && (isRefusal(problem) || time.Since(v.p.ProblemSince) > troubleLimit) {
 		err = v.Records.SetStatus(ctx, &v.p, pull.Stuck, "It cannot go on: "+v.p.Problem)
@@ -157,7 +158,7 @@ func (v *visit) permit(ctx context.Context, class policy.Class, what string) err
 		return fmt.Errorf("read the policy's rules: %w", err)
 	}
 	decision := policy.DecideClass(policy.Context{Rules: rules}, class)
-	granted := v.p.Granted && decision.Rule.Scope == policy.ScopeDefault
+	granted := (v.p.Granted && decision.Rule.Scope == policy.ScopeDefault) || (v.p.AskedByAgent && class == policy.PRCreate)
 	switch {
 	case decision.Effect == policy.Deny:
 		return run.Invalidf("the rule %s forbids %s: change it with `dispatch policy set`, and then resume the pull request", decision.Rule, what)
@@ -170,7 +171,7 @@ func (v *visit) permit(ctx context.Context, class policy.Class, what string) err
 // holdIfRefused keeps a push or a merge that was refused from being tried again until something changes. It returns any other error as it is.
 func (v *visit) holdIfRefused(ctx context.Context, err error) (contract.PullRequestStep, error) {
 	if isRefusal(err) {
-		refusal := run.Headline(err.Error(), 600)
+		refusal := run.Headline(forgeauth.ExplainRefusal(err).Error(), 600)
 		err = v.Records.Update(ctx, &v.p, func(p *pull.Record) { p.Refusal = refusal })
 	}
 	return lookAgain, err

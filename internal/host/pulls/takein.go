@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/control/pullrequests"
@@ -30,8 +31,19 @@ func (s *Service) TakeIn(ctx context.Context, r run.Run) (note string, err error
 		return "", err
 	}
 	round := v.p.Round
-	if round == nil || round.RunID != r.ChainID || v.p.Review || v.p.Number == 0 {
+	if round == nil || v.p.Review || v.p.Number == 0 {
 		return "", nil
+	}
+	// The run may be the retry of one that failed before it got this far.
+	chains, err := pullrequests.RoundRuns(ctx, s.DB.Reader, *round)
+	if err != nil {
+		return "", err
+	}
+	if chains[len(chains)-1].ChainID != r.ChainID {
+		return "", nil
+	}
+	if round.TakenIn != nil && round.RunID != r.ChainID {
+		return "", nil // The files have changed since the note was written.
 	}
 	if round.TakenIn != nil {
 		return round.TakenIn.Note, nil
@@ -41,8 +53,9 @@ func (s *Service) TakeIn(ctx context.Context, r run.Run) (note string, err error
 		return "", fmt.Errorf("take the pull request's branch in: %w", err)
 	}
 	err = s.Records.Note(ctx, &v.p, func(p *pull.Record) {
-		if p.Round != nil && p.Round.RunID == r.ChainID {
+		if p.Round != nil && p.Round.RunID == round.RunID {
 			p.Round.TakenIn = &taken
+			p.Offered = taken.Head
 		}
 	})
 	if errors.Is(err, pullrequests.ErrChanged) {
@@ -78,17 +91,41 @@ func (v *visit) takeIn(ctx context.Context, r run.Run) (taken pull.TakenIn, err 
 		}
 	}
 
-	intake := worktree.Intake{Key: "round " + r.ChainID, Author: r.Terms.Author, Head: taken.Head, Base: taken.Base, BaseName: v.p.Base}
+	intake := worktree.Intake{Key: "round " + v.p.Round.RunID, Author: r.Terms.Author, Head: taken.Head, Base: taken.Base, BaseName: v.p.Base}
+	advice := ""
 	if x.Saved.Head == v.p.Pushed.Work || x.Saved.Head == x.Saved.Base {
 		// The forge has had all of the space's work, so what people have made of it stands.
 		intake.Start = x.Saved.Head
 		intake.Replace = true
-	} else if intake.Start, _, err = v.workOf(x).Onto(ctx, taken.Head); err != nil && !errors.Is(err, branch.ErrConflict) {
+	} else if advice, err = keepUnpushed(ctx, v.workOf(x), &intake); err != nil {
 		return taken, err
 	}
-	if x.Work.Commit == taken.Head && taken.Base == "" {
+	if x.Work.Commit == taken.Head && x.Saved.Head == taken.Head && intake.Head == taken.Head && advice == "" && taken.Base == "" {
 		return taken, nil
 	}
-	taken.Note, err = x.TakeIn(ctx, intake)
+	report, err := x.TakeIn(ctx, intake)
+	taken.Note = strings.TrimSpace(report + "\n" + advice)
 	return taken, err
+}
+
+// keepUnpushed completes the intake of a space whose latest work the forge has not had. It returns what the agent must be told beyond the intake's report.
+func keepUnpushed(ctx context.Context, work branch.Work, intake *worktree.Intake) (advice string, err error) {
+	own, joined, err := work.Onto(ctx, intake.Head)
+	conflicts := errors.Is(err, branch.ErrConflict)
+	if err != nil && !conflicts {
+		return "", err
+	}
+	intake.Start = own
+	dropped, err := work.Dropped(ctx, intake.Head)
+	if err != nil || dropped == "" {
+		return "", err
+	}
+	// People have rewritten the branch. A merge would bring back what they dropped, so the worktree leaves its own history behind.
+	intake.Replace = true
+	if !conflicts {
+		intake.Head = joined
+		return "", nil
+	}
+	return fmt.Sprintf("People have rewritten the branch, and your work that was not pushed conflicts with it, so the worktree no longer has that work. "+
+		"`git diff %s %s` shows it: make those changes again. Do not merge either commit.", dropped, own), nil
 }

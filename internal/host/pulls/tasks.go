@@ -43,7 +43,7 @@ func conflictTask(p pull.Record) string {
 
 func collisionTask(p pull.Record) string {
 	return "Resolve the conflict of your work with what people have pushed to " + subjectOf(p) + " meanwhile. " +
-		"Dispatch has begun that merge in your worktree. Keep their changes, and finish the merge with a commit."
+		"Unless you are told that they rewrote the branch, Dispatch has begun that merge in your worktree. Keep their changes, and finish with a commit."
 }
 
 // issueTask returns the task for an issue. asked is what the user added, if anything.

@@ -62,6 +62,20 @@ func (w Work) Onto(ctx context.Context, remote string) (own, head string, err er
 	return own, head, err
 }
 
+// Dropped returns the latest commit of the branch whose changes the work has, if people have since taken that off the branch.
+// Otherwise it returns "". Such work must not be merged with the branch, which would bring the commit back.
+func (w Work) Dropped(ctx context.Context, remote string) (string, error) {
+	included, err := w.included(ctx, remote)
+	if err != nil {
+		return "", err
+	}
+	kept, err := w.Repo.IsAncestor(ctx, included, remote)
+	if err != nil || kept {
+		return "", err
+	}
+	return included, nil
+}
+
 // included returns the latest commit of the branch whose changes the work has, or "" if none is known.
 func (w Work) included(ctx context.Context, remote string) (string, error) {
 	included := ""

@@ -102,6 +102,12 @@ func TestOnto(t *testing.T) {
 	_, head = h.push(Work{Head: second, Commit: second, Pushed: first}, start)
 	h.expect(head, "The task, Start", "b")
 
+	for remote, want := range map[string]string{first: "", theirs: "", rewritten: first, start: first} {
+		if got, err := (Work{Repo: h.git, Head: second, Commit: second, Pushed: first}).Dropped(t.Context(), remote); got != want || err != nil {
+			t.Errorf("%s has dropped %q, want %q: %v", remote, got, want, err)
+		}
+	}
+
 	clash := h.commit(first, "Clash", "b", "other")
 	if _, _, err := (Work{Repo: h.git, Head: second, Commit: second, Pushed: first}).Onto(t.Context(), clash); !errors.Is(err, ErrConflict) {
 		t.Errorf("a conflict gives %v", err)
