@@ -93,7 +93,7 @@ func whyUnfinished(round pull.Round, last run.Run) string {
 	case last.GaveUp != "":
 		return fmt.Sprintf("The agent gave up, in run %s: %s", id, last.GaveUp)
 	}
-	return fmt.Sprintf("Run %s ended as %q, so its work was not published.", id, last.Outcome())
+	return fmt.Sprintf("Run %s ended as %q, so its work was not published. `dispatch show %[1]s` says why.", id, last.Outcome())
 }
 
 // readState reads the pull request or, before there is one, its issue. If that has been merged or closed, it ends the record.
