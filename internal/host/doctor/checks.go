@@ -61,6 +61,7 @@ func (d *Doctor) Checks(ctx context.Context, workspace string, callerProviders [
 		traces, err := d.Traces()
 		checks = append(checks, newCheck("traces", traces, err, ""))
 	}
+	checks = append(checks, d.checkAppArmor()...)
 	return append(checks, d.checkKeys(ctx, workspace, callerProviders))
 }
 
