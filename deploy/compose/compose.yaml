@@ -19,7 +19,12 @@ x-worker: &worker
     DISPATCH_METRICS_TOKEN: ${DISPATCH_METRICS_TOKEN:?run ./setup}
   secrets: [tls.crt, tls.key]
   depends_on:
-    temporal: { condition: service_healthy }
+    temporal-namespace: { condition: service_completed_successfully }
+
+# A job that runs to its end at each `docker compose up`.
+x-temporal-tools: &temporal-tools
+  image: temporalio/admin-tools:1.30.1
+  volumes: ["./temporal:/setup:ro"]
 
 services:
   worker-1:
@@ -47,9 +52,22 @@ services:
       interval: 2s
       retries: 60
 
+  temporal-schema:
+    <<: *temporal-tools
+    command: [sh, /setup/schema.sh]
+    environment:
+      SQL_PLUGIN: postgres12
+      SQL_HOST: postgres
+      SQL_PORT: 5432
+      SQL_USER: dispatch
+      SQL_PASSWORD: ${POSTGRES_PASSWORD:?run ./setup}
+    depends_on:
+      postgres: { condition: service_healthy }
+
   # Whoever reaches this Temporal can start runs, so its port is not published.
+  # Keep its version the same as the tools', and raise both by one minor version at a time.
   temporal:
-    image: temporalio/auto-setup:1.29.1
+    image: temporalio/server:1.30.1
     restart: unless-stopped
     environment:
       DB: postgres12
@@ -57,14 +75,23 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: dispatch
       POSTGRES_PWD: ${POSTGRES_PASSWORD:?run ./setup}
-      DEFAULT_NAMESPACE_RETENTION: 720h
-      SKIP_ADD_CUSTOM_SEARCH_ATTRIBUTES: "true"
+      BIND_ON_IP: 0.0.0.0
+      DYNAMIC_CONFIG_FILE_PATH: /setup/dynamicconfig.yaml
+    volumes: ["./temporal:/setup:ro"]
     depends_on:
-      postgres: { condition: service_healthy }
+      temporal-schema: { condition: service_completed_successfully }
     healthcheck:
-      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, "temporal:7233"]
-      interval: 5s
-      retries: 60
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
+      interval: 2s
+      retries: 150
+
+  temporal-namespace:
+    <<: *temporal-tools
+    command: [sh, /setup/namespace.sh]
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    depends_on:
+      temporal: { condition: service_healthy }
 
   temporal-ui:
     image: temporalio/ui:2.34.0
