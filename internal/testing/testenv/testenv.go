@@ -58,7 +58,7 @@ func Program(t testing.TB, name string) string {
 		return filepath.Join(dir, name)
 	}
 	if name == "dispatch-temporal" {
-		return build(t, target{name: name, module: filepath.Join("deploy", "temporal"), pkg: "."})
+		return build(t, target{name: name, wrapper: "scripts/with-server-flags", pkg: "."})
 	}
 	return build(t, target{name: name, pkg: "./cmd/" + name})
 }
@@ -78,10 +78,10 @@ func RaceProgram(t testing.TB, name string) string {
 
 // target is a program to build.
 type target struct {
-	name   string // of its file in bin
-	module string // the folder of its module, relative to Root
-	pkg    string // its main package, relative to module
-	race   bool
+	name    string // of its file in bin
+	wrapper string // a script that runs go in another module, relative to Root
+	pkg     string // its main package, relative to its module
+	race    bool
 }
 
 // builds maps each target to a func() error that builds it at the first call, and repeats that result afterwards.
@@ -99,14 +99,17 @@ func build(t testing.TB, program target) string {
 }
 
 func (program target) buildTo(path string) error {
-	args := []string{"build", "-buildvcs=false", "-o", path}
+	args := []string{"go", "build", "-buildvcs=false", "-ldflags", "-s -w", "-o", path}
+	if program.wrapper != "" {
+		args = append([]string{filepath.Join(Root(), program.wrapper)}, args...)
+	}
 	cgo := "CGO_ENABLED=0"
 	if program.race {
 		args = append(args, "-race")
 		cgo = "CGO_ENABLED=1" // The race detector needs cgo.
 	}
-	cmd := exec.Command("go", append(args, program.pkg)...)
-	cmd.Dir = filepath.Join(Root(), program.module)
+	cmd := exec.Command(args[0], append(args[1:], program.pkg)...)
+	cmd.Dir = Root()
 	cmd.Env = append(cmd.Environ(), cgo)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
