@@ -1,7 +1,7 @@
 # The scripts read these from the environment, exactly as they were typed: make must not expand them.
 override REPO := $(value REPO)
 override TASK := $(value TASK)
-export REPO TASK PREFIX TARGETS VERSION
+export REPO TASK PREFIX TARGETS TRIMPATH VERSION
 MAKEOVERRIDES :=
 
 .PHONY: build run test test-real lint catalog install dist chaos bench bench-packages clean go run-tools test-tools
@@ -17,10 +17,12 @@ run: run-tools build
 test: test-tools build
 	go test -race -count=1 -timeout 30m -parallel $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./...
 
-# Real models on llama.cpp, and real package managers on their registries. The first run downloads the models.
+# Real models on llama.cpp, real package managers on their registries, and the pipeline examples on Temporal's SDKs.
+# The first run downloads the models.
 test-real: run-tools build
 	@scripts/install-agents
 	@scripts/install-real
+	@scripts/install-examples
 	go test -tags real -count=1 -timeout 30m -run '^TestReal' -v ./internal/testing/e2e
 
 lint: go
@@ -29,7 +31,7 @@ lint: go
 	@scripts/vet-systems
 	CGO_ENABLED=0 .tools/bin/golangci-lint run ./...
 	CGO_ENABLED=0 .tools/bin/workflowcheck ./workflows/...
-	cd deploy/temporal && CGO_ENABLED=0 ../../.tools/bin/golangci-lint run ./...
+	scripts/with-server-flags ../../.tools/bin/golangci-lint run ./...
 
 # Takes the models' prices and limits from their public list again.
 catalog: go
@@ -38,7 +40,7 @@ catalog: go
 install: build
 	@scripts/install
 
-dist: build
+dist: go
 	@scripts/dist
 
 chaos: test-tools build
@@ -65,7 +67,7 @@ run-tools: go
 	@scripts/packages git bubblewrap
 
 test-tools: go
-	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium
-	@scripts/tools temporal promtool gitea
+	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium rpm
+	@scripts/tools nfpm temporal promtool gitea
 	@scripts/install-agents
 	@scripts/install-github-api

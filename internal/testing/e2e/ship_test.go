@@ -19,16 +19,18 @@ scenes:
       - text: I wrote the note.
 `
 
-// TestShipping does the main job with the programs of an archive, and with those that a fresh clone installs.
+// TestShipping does the main job with the programs of an archive, with those of a .deb, and with those that a fresh clone installs.
 func TestShipping(t *testing.T) {
 	t.Parallel()
 	const release = "v1.2.3"
 	builder := newWorld(t, setup{unstarted: true})
 	clone, prefix := builder.cloneCheckout(release), filepath.Join(builder.dir, "a prefix")
-	builder.makeIn(clone, "install", "dist", "PREFIX="+prefix, "TARGETS=host", "COMPRESSION=1")
+	// Without TRIMPATH=no, everything would be compiled again.
+	builder.makeIn(clone, "install", "dist", "PREFIX="+prefix, "TARGETS=host", "COMPRESSION=1", "TRIMPATH=no")
 
 	name := fmt.Sprintf("dispatch-%s-%s-%s", release, runtime.GOOS, runtime.GOARCH)
 	builder.must(builder.command("sh", "-ec", `cd "$1/dist"; sha256sum -c SHA256SUMS; tar -xzf "$2.tar.gz" -C "$3"`, "sh", clone, name, builder.dir))
+	packaged := builder.checkPackages(filepath.Join(clone, "dist", name))
 	builder.check(os.RemoveAll(clone))
 	unpacked := filepath.Join(builder.dir, name)
 	for _, file := range []string{
@@ -40,7 +42,7 @@ func TestShipping(t *testing.T) {
 		}
 	}
 
-	for how, top := range map[string]string{"archive": unpacked, "install": prefix} {
+	for how, top := range map[string]string{"archive": unpacked, "deb": packaged, "install": prefix} {
 		t.Run(how, func(t *testing.T) {
 			w := newWorld(t, setup{script: shipScript, unstarted: true})
 			w.env = append(w.env, "PATH="+filepath.Join(top, "bin")+":/usr/local/bin:/usr/bin:/bin")
@@ -71,6 +73,25 @@ func TestShipping(t *testing.T) {
 	}
 }
 
+// checkPackages checks the .deb and the .rpm that have this path before their extension, and returns the .deb's unpacked /usr.
+func (w *world) checkPackages(path string) string {
+	dpkg, rpm := testenv.Tool(w.t, "dpkg-deb"), testenv.Tool(w.t, "rpm")
+	root := filepath.Join(w.dir, "deb")
+	w.must(w.command(dpkg, "--extract", path+".deb", root))
+	w.contains(w.must(w.command("cat", root+"/usr/lib/systemd/system/dispatchd.service")), "ExecStart=/usr/bin/dispatchd")
+
+	deb := w.must(w.command(dpkg, "--field", path+".deb")) + w.must(w.command(dpkg, "--contents", path+".deb"))
+	for _, description := range []string{deb, w.must(w.command(rpm, "--query", "--package", "--provides", "--requires", "--list", path+".rpm"))} {
+		for _, want := range []string{
+			"1.2.3-1", "bubblewrap", "/usr/bin/dispatch-temporal", "/usr/share/dispatch/apparmor-profile",
+			"/usr/share/bash-completion/completions/dispatch", "/usr/share/zsh/", "/usr/share/doc/dispatch/docs/install.md",
+		} {
+			w.contains(description, want)
+		}
+	}
+	return filepath.Join(root, "usr")
+}
+
 // cloneCheckout commits the checkout's files as they are now to a new repo, tags that, and returns a clone of it.
 func (w *world) cloneCheckout(tag string) string {
 	origin, clone := filepath.Join(w.dir, "origin.git"), filepath.Join(w.dir, "clone")
@@ -84,6 +105,8 @@ func (w *world) cloneCheckout(tag string) string {
 	for _, name := range []string{"dispatch", "dispatchd", "dispatch-shim", "dispatch-agent", "dispatch-temporal"} {
 		w.must(w.command("cp", testenv.Program(w.t, name), filepath.Join(clone, "bin")))
 	}
+	w.check(os.MkdirAll(filepath.Join(clone, ".tools", "bin"), 0o755))
+	w.must(w.command("cp", testenv.Tool(w.t, "nfpm"), filepath.Join(clone, ".tools", "bin")))
 	return clone
 }
 
