@@ -93,7 +93,7 @@ func webhooks(s *scene) {
 	delivered("a label", forge.Delivery{Item: item})
 	s.owner.Comment(s, item, "A comment.")
 	delivered("a comment", forge.Delivery{Item: item})
-	pull := s.openPull("work")
+	pull := s.openPull()
 	delivered("a push", forge.Delivery{})
 	delivered("a pull request", forge.Delivery{Item: pullItem(pull)})
 	s.owner.Comment(s, pullItem(pull), "A comment.")

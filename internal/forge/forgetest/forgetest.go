@@ -130,8 +130,9 @@ func (s *scene) clientOf(config forge.Config) forge.Client {
 	return must(s.forge.NewClient(config))(s)
 }
 
-// openPull has Bot change app.txt on a branch, and open a pull request.
-func (s *scene) openPull(branch string) forge.PullRequest {
+// openPull has Bot change app.txt on the branch work, and open a pull request.
+func (s *scene) openPull() forge.PullRequest {
+	const branch = "work"
 	s.Helper()
 	s.as(Bot).Commit(s, branch, map[string]string{"app.txt": changed})
 	request := forge.NewPullRequest{Head: forge.Branch{Repo: s.path, Name: branch}, Base: "main", Title: "Count on", Body: "It adds four."}

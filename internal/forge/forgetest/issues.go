@@ -139,7 +139,7 @@ func attachments(s *scene) {
 func updates(s *scene) {
 	ctx := s.Context()
 	quiet := forge.Item{Number: s.owner.OpenIssue(s, "Nothing happens here", "")}
-	pull := s.openPull("work")
+	pull := s.openPull()
 	item := pullItem(pull)
 	all := must(s.client.Updated(ctx, time.Time{}))(s)
 	slices.SortStableFunc(all, func(a, b forge.Update) int { return strings.Compare(fmt.Sprint(a.IsPull), fmt.Sprint(b.IsPull)) })

@@ -82,7 +82,7 @@ func (s *scene) mergeability(pull forge.PullRequest, never forge.Mergeability) f
 }
 
 func conflict(s *scene) {
-	pull := s.openPull("work")
+	pull := s.openPull()
 	s.owner.Commit(s, "main", map[string]string{"other.txt": "No conflict.\n"})
 	s.eventually("the forge has checked a harmless change", func() bool { return s.mergeability(pull, forge.MergeConflict) == forge.MergeClean })
 
@@ -110,7 +110,7 @@ func fork(s *scene) {
 	same(s, "the pull request", must(reader.PullRequest(ctx, pull.Number))(s), want, "URL", "Mergeability")
 
 	// A branch of the same name in the repo itself is another branch.
-	inRepo := s.openPull("work")
+	inRepo := s.openPull()
 	s.finds(forge.Branch{Repo: s.path, Name: "work"}, inRepo.Number, forge.Open)
 	if found, ok, err := reader.FindPullRequest(ctx, head); !ok || found.Number != pull.Number {
 		s.Errorf("found %+v, %v", found, err)
@@ -122,7 +122,7 @@ func fork(s *scene) {
 
 func reviews(s *scene) {
 	ctx := s.Context()
-	pull := s.openPull("work")
+	pull := s.openPull()
 	item := pullItem(pull)
 	s.owner.RequestReview(s, pull.Number, Writer)
 	same(s, "the events", must(s.client.Events(ctx, item))(s), []forge.Event{{Kind: forge.ReviewRequested, Actor: Owner, Subject: Writer}}, "ID", "CreatedAt")

@@ -174,7 +174,8 @@ func (c *client) Comments(ctx context.Context, item forge.Item) ([]forge.Comment
 	var comments []forge.Comment
 	for _, note := range notes {
 		_, _, isSummary := note.summary()
-		if !note.System && note.position == nil && !(isSummary && item.IsPull) {
+		inReview := note.position != nil || (isSummary && item.IsPull)
+		if !note.System && !inReview {
 			comments = append(comments, forge.Comment{ID: rest.FormatID(note.ID), Author: note.author(), Body: note.Body, CreatedAt: note.time()})
 		}
 	}
