@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -19,6 +20,7 @@ func (r Reader) matchingRuns(ctx context.Context, filter RunFilter) ([]run.Run, 
 	var readAtLastTime int
 	for {
 		w := filter.where()
+		w.addAnyClue(filter.Words.Clues())
 		w.addIf(readAtLastTime > 0, "created_at <= ?", lastTime)
 		query := fmt.Sprintf(`SELECT doc FROM runs %s ORDER BY created_at DESC, attempt DESC, id LIMIT %d OFFSET %d`, w, runsPerPage, readAtLastTime)
 		page, err := queryDocs[run.Run](ctx, r, "list the runs", query, w.args...)
@@ -42,4 +44,20 @@ func (r Reader) matchingRuns(ctx context.Context, filter RunFilter) ([]run.Run, 
 			return found, nil
 		}
 	}
+}
+
+// addAnyClue adds the condition that a run fits one of the clues. Searching a run's JSON takes a small part of the time that decoding it does.
+func (w *where) addAnyClue(clues []run.StatusClue) {
+	var alternatives []string
+	for _, clue := range clues {
+		// No clue has a backslash, and a wildcard in one would only let more runs through.
+		w.args = append(w.args, "%"+clue.Text+"%")
+		condition := fmt.Sprintf("doc LIKE $%d", len(w.args))
+		if clue.Status != "" {
+			w.args = append(w.args, clue.Status)
+			condition = fmt.Sprintf("status = $%d AND %s", len(w.args), condition)
+		}
+		alternatives = append(alternatives, condition)
+	}
+	w.conditions = append(w.conditions, "("+strings.Join(alternatives, " OR ")+")")
 }

@@ -12,37 +12,39 @@ type statusWord struct {
 	status Status
 	// matches is nil if the status alone decides.
 	matches func(Log) bool
+	// clue is a text that the JSON of every matching run contains. It may be empty.
+	clue string
 }
 
 // statusWords lists every word of Log.Outcome and of the notes beside it, and the statuses. A general word takes in the
 // more exact ones: "failed" also finds a run that is shown as "budgetExceeded", and "running" one that is "stalled".
 func statusWords() []statusWord {
-	shownAs := func(outcome string, status Status) statusWord {
-		return statusWord{outcome, status, func(l Log) bool { return l.Outcome() == outcome }}
+	shownAs := func(outcome string, status Status, clue string) statusWord {
+		return statusWord{outcome, status, func(l Log) bool { return l.Outcome() == outcome }, clue}
 	}
 	words := []statusWord{
-		{string(Pending), Pending, nil},
-		{"waiting", "", func(l Log) bool { return l.WaitingFor != "" }},
-		{string(Running), Running, nil},
-		shownAs("paused", ""),
-		shownAs(string(Blocked), Running),
-		shownAs(string(Looping), Running),
-		shownAs(string(Stalled), Running),
-		{string(Completed), Completed, nil},
-		shownAs("delivered", Completed),
-		{"not delivered", Completed, func(l Log) bool { return !l.Delivered }},
-		shownAs("check failed", Completed),
-		shownAs("gave up", Completed),
-		{string(Errored), Errored, nil},
-		{"failed", Errored, func(l Log) bool { return l.StoppedBy == "" }},
-		shownAs("stopped", Errored),
-		{"verified", Completed, func(l Log) bool { return l.Verification() == "verified" }},
-		{"unverified", Completed, func(l Log) bool { return l.Verification() == "unverified" }},
-		{"denied", "", func(l Log) bool { return len(l.DeniedActions) > 0 }},
-		{"landed", "", func(l Log) bool { return len(l.Landed) > 0 }},
+		{string(Pending), Pending, nil, ""},
+		{"waiting", "", func(l Log) bool { return l.WaitingFor != "" }, `"waitingFor":`},
+		{string(Running), Running, nil, ""},
+		shownAs("paused", "", `"paused":true`),
+		shownAs(string(Blocked), Running, ""),
+		shownAs(string(Looping), Running, ""),
+		shownAs(string(Stalled), Running, ""),
+		{string(Completed), Completed, nil, ""},
+		shownAs("delivered", Completed, `"delivered":true`),
+		{"not delivered", Completed, func(l Log) bool { return !l.Delivered }, `"delivered":false`},
+		shownAs("check failed", Completed, CodeCheckFailed),
+		shownAs("gave up", Completed, CodeGaveUp),
+		{string(Errored), Errored, nil, ""},
+		{"failed", Errored, func(l Log) bool { return l.StoppedBy == "" }, ""},
+		shownAs("stopped", Errored, `"stoppedBy":`),
+		{"verified", Completed, func(l Log) bool { return l.Verification() == "verified" }, `"passed":true`},
+		{"unverified", Completed, func(l Log) bool { return l.Verification() == "unverified" }, `"delivered":true`},
+		{"denied", "", func(l Log) bool { return len(l.DeniedActions) > 0 }, `"deniedActions":`},
+		{"landed", "", func(l Log) bool { return len(l.Landed) > 0 }, `"landed":`},
 	}
 	for _, family := range Families() {
-		words = append(words, statusWord{string(family), "", func(l Log) bool { return l.ErrorFamily == family }})
+		words = append(words, statusWord{string(family), "", func(l Log) bool { return l.ErrorFamily == family }, `"errorFamily":"` + string(family)})
 	}
 	return words
 }
@@ -97,6 +99,22 @@ func (f StatusFilter) Status() Status {
 		return ""
 	}
 	return status
+}
+
+// StatusClue lets a query pass over most runs without decoding them. A run fits a clue if it has the Status, unless that
+// is empty, and if its JSON contains the Text.
+type StatusClue struct {
+	Status Status
+	Text   string
+}
+
+// Clues returns one clue for each word. Every selected run fits at least one of them, and so may other runs.
+func (f StatusFilter) Clues() []StatusClue {
+	var clues []StatusClue
+	for _, w := range f.words {
+		clues = append(clues, StatusClue{Status: w.status, Text: w.clue})
+	}
+	return clues
 }
 
 // IsOnlyStatus reports whether Status says all that the filter does.
