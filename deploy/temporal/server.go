@@ -28,6 +28,15 @@ var settings = dynamicconfig.StaticClient{
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 
+	// The defaults start 2,240 workers, which are meant for a cluster. Here all would wait for the one database,
+	// and each has a stack that takes memory. Nothing is ever replicated.
+	dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():               64,
+	dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():                  32,
+	dynamicconfig.MemoryTimerProcessorSchedulerWorkerCount.Key():            8,
+	dynamicconfig.VisibilityProcessorSchedulerWorkerCount.Key():             16,
+	dynamicconfig.ReplicationProcessorSchedulerWorkerCount.Key():            1,
+	dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
+
 	// An activity hears of its cancellation without waiting for a heartbeat.
 	dynamicconfig.EnableCancelActivityWorkerCommand.Key(): true,
 	dynamicconfig.WorkerCommandsEnabled.Key():             true,
