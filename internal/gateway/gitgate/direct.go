@@ -58,11 +58,18 @@ func (d Direct) Push(ctx context.Context, branch, from, to string, objects []lfs
 	}
 	result, err := p.forward(ctx, lfsFiles)
 	reason, refused := result.refused[update.Ref]
-	switch {
-	case reason == movedMeanwhile:
-		return errors.New("the branch " + branch + " was pushed to meanwhile")
-	case refused && !strings.Contains(reason, "remote failed to report"):
-		return run.Invalidf("the forge refuses the push (%s): %v", reason, err)
+	if err == nil || !refused || strings.Contains(reason, "remote failed to report") {
+		return err
 	}
-	return err
+	// An upstream also refuses a push that another has overtaken, which may even be an earlier try of this one.
+	now, fetchErr := d.Fetch(ctx, branch)
+	switch {
+	case fetchErr != nil:
+		return errors.Join(err, fetchErr)
+	case now == to:
+		return nil
+	case now != from || strings.Contains(err.Error(), "cannot lock ref"):
+		return errors.New("the branch " + branch + " was pushed to meanwhile")
+	}
+	return run.Invalidf("the forge refuses the push (%s): %v", reason, err)
 }

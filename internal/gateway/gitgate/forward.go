@@ -8,9 +8,6 @@ import (
 	"github.com/dispatch/dispatch/internal/platform/lfs"
 )
 
-// movedMeanwhile is why a push is refused whose ref is no longer where it was.
-const movedMeanwhile = "changed in the upstream meanwhile: fetch, then push again"
-
 // pushResult is the upstream's answer to a push.
 type pushResult struct {
 	// done holds the refs that now have the value that was asked for.
@@ -64,7 +61,7 @@ func parsePushResult(porcelain string) pushResult {
 		case fields[0] != "!":
 			result.done[ref] = true
 		case reason == "stale info":
-			result.refused[ref] = movedMeanwhile
+			result.refused[ref] = "changed in the upstream meanwhile: fetch, then push again"
 		default:
 			result.refused[ref] = reason
 		}
