@@ -12,8 +12,6 @@ import (
 	"unicode"
 
 	"github.com/golang-jwt/jwt/v4"
-
-	"github.com/dispatch/dispatch/internal/platform/keylock"
 )
 
 // padding is the characters that editors and shells leave around a pasted value: a byte order mark and white space.
@@ -40,8 +38,6 @@ type Broker struct {
 	// pat is a pointer so that printing a Broker shows an address. Package fmt does not call the
 	// methods of an unexported field, and would print the secret.
 	pat *Token
-	// pulls has a lock for each branch from which a pull request is being opened.
-	pulls keylock.Locks
 }
 
 // New checks a configuration and returns its Broker. It makes no request.

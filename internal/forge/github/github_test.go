@@ -2,6 +2,7 @@ package github_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -14,7 +15,6 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -52,9 +52,8 @@ func TestTokensAreNarrowAndRevoked(t *testing.T) {
 	hub, broker := newHub(t)
 	hub.Grant("administration", "write")
 	for access, want := range map[github.Access]map[string]string{
-		github.Read:            {"metadata": "read", "contents": "read"},
-		github.Push:            {"metadata": "read", "contents": "write"},
-		github.OpenPullRequest: {"metadata": "read", "contents": "read", "pull_requests": "write"},
+		github.Read: {"metadata": "read", "contents": "read"},
+		github.Push: {"metadata": "read", "contents": "write"},
 	} {
 		token := must(broker.Mint(t.Context(), []github.Repo{app, {Owner: "ACME", Name: "App"}}, access))
 		live := hub.LiveTokens()
@@ -129,19 +128,14 @@ func TestANewTokenIsRetriedUntilGitHubKnowsIt(t *testing.T) {
 			addBranch(t, hub, "fix")
 			hub.RefuseNewTokens(2, status)
 
-			token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
-			if _, err := broker.CreatePullRequest(t.Context(), token, app, github.PullRequest{Head: "fix", Title: "Fix"}); err != nil {
-				t.Errorf("open a pull request: %v", err)
-			}
-
-			token = must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
+			token := must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
 			broker.AwaitToken(t.Context(), token, app)
 			remote := strings.Replace(broker.CloneURL(app), "://", "://x-access-token:"+token.Value+"@", 1)
 			if err := git.Isolated(t.TempDir()).Run(t.Context(), "ls-remote", remote); err != nil {
 				t.Errorf("git was refused: %v", err)
 			}
-			if minted := len(hub.Tokens()); minted != 2 {
-				t.Errorf("minted %d tokens, want one for each action", minted)
+			if minted := len(hub.Tokens()); minted != 1 {
+				t.Errorf("minted %d tokens, want one", minted)
 			}
 		})
 	}
@@ -150,10 +144,13 @@ func TestANewTokenIsRetriedUntilGitHubKnowsIt(t *testing.T) {
 func TestTheRetriesOfANewTokenEnd(t *testing.T) {
 	hub, broker := newHub(t)
 	hub.RefuseNewTokens(1000, http.StatusUnauthorized)
-	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
+	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
 	token.MintedAt = token.MintedAt.Add(-9800 * time.Millisecond)
-	_, err := broker.CreatePullRequest(t.Context(), token, app, github.PullRequest{Head: "fix", Title: "Fix"})
-	wantError(t, err, "does not accept the token")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if broker.AwaitToken(ctx, token, app); ctx.Err() != nil {
+		t.Error("the wait for a token that GitHub never accepts did not end")
+	}
 }
 
 func TestATokenDoesNotFollowARedirectToAnotherServer(t *testing.T) {
@@ -165,37 +162,6 @@ func TestATokenDoesNotFollowARedirectToAnotherServer(t *testing.T) {
 	defer redirecting.Close()
 	broker := must(github.New(github.Config{BaseURL: redirecting.URL}))
 	wantError(t, broker.Revoke(t.Context(), "ghs_secret"), "HTTP 307")
-}
-
-func TestPullRequestIsOpenedOnce(t *testing.T) {
-	hub, broker := newHub(t)
-	addBranch(t, hub, "fix/a&b#1")
-	pull := github.PullRequest{Head: "fix/a&b#1", Title: "Fix", Body: "Why", Draft: true}
-
-	readOnly := must(broker.Mint(t.Context(), []github.Repo{app}, github.Read))
-	readOnly.MintedAt = time.Now().Add(-time.Minute) // or the refusal would be retried
-	_, err := broker.CreatePullRequest(t.Context(), readOnly, app, pull)
-	wantError(t, err, "may not open")
-	token := must(broker.Mint(t.Context(), []github.Repo{app}, github.OpenPullRequest))
-	results := make([]github.Created, 6)
-	var racers sync.WaitGroup
-	for i := range results {
-		racers.Go(func() {
-			results[i] = must(must(github.New(hub.Config())).CreatePullRequest(t.Context(), token, app, pull))
-		})
-	}
-	racers.Wait()
-	pulls := hub.Pulls()
-	if len(pulls) != 1 || pulls[0].Head != pull.Head || pulls[0].Base != "trunk" || pulls[0].Body != pull.Body || !pulls[0].Draft {
-		t.Fatalf("got %+v", pulls)
-	}
-	existing := github.Created{URL: pulls[0].URL, Number: 1, Existed: true}
-	rest := slices.DeleteFunc(results, func(c github.Created) bool { return c == existing })
-	if !slices.Equal(rest, []github.Created{{URL: existing.URL, Number: 1}}) {
-		t.Errorf("besides the existing one, got %+v", rest)
-	}
-	_, err = broker.CreatePullRequest(t.Context(), broker.PAT(), app, github.PullRequest{Head: "absent", Title: "Fix"})
-	wantError(t, err, `"absent" is pushed`)
 }
 
 func TestTokensAreNeverShown(t *testing.T) {

@@ -75,7 +75,6 @@ type Access int
 const (
 	Read Access = iota
 	Push
-	OpenPullRequest
 	// Manage allows all that a forge.Client does, and pushing, as far as the App's installation has been granted that.
 	Manage
 	// ReadItems is like Manage, but allows no change.
@@ -93,8 +92,6 @@ func (a Access) permissions(granted *gogithub.InstallationPermissions) *gogithub
 		if granted.GetWorkflows() == "write" {
 			wanted.Workflows = new("write")
 		}
-	case OpenPullRequest:
-		wanted.PullRequests = new("write")
 	case Manage, ReadItems:
 		level := "read"
 		if a == Manage {

@@ -11,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/forge"
 	"github.com/dispatch/dispatch/internal/forge/gitea"
 	"github.com/dispatch/dispatch/internal/forge/github"
+	"github.com/dispatch/dispatch/internal/forge/gitlab"
 )
 
 // implementations has the package that serves each forge.
@@ -20,6 +21,7 @@ var implementations = map[run.Provider]struct {
 }{
 	credential.GitHub: {github.NewClient, github.ParseWebhook},
 	credential.Gitea:  {gitea.NewClient, gitea.ParseWebhook},
+	credential.GitLab: {gitlab.NewClient, gitlab.ParseWebhook},
 }
 
 // ParseWebhook checks the signature of a webhook from the repo's forge, and says what has changed.

@@ -167,8 +167,8 @@ func publish(w *world, hub *githubtest.Server, url string) {
 	if refs := w.git(hub.Dir("acme/app"), "branch", "--format=%(refname:short) %(subject)"); refs != "topic Reword the topic\ntrunk Start" {
 		w.t.Errorf("the upstream has %q", refs)
 	}
-	if len(hub.Pushes()) != 2 || len(hub.Pulls()) != 1 || !slices.Equal(l.PullRequests, []string{hub.Pulls()[0].URL}) || len(hub.LiveTokens()) > 0 {
-		w.t.Errorf("GitHub got %v and %v, the log has %v, and these tokens live: %v", hub.Pushes(), hub.Pulls(), l.PullRequests, hub.LiveTokens())
+	if len(hub.Pushes()) != 2 || len(hub.Pulls()) != 1 || !slices.Equal(l.PullRequests, []string{hub.Pulls()[0].URL}) || len(runTokens(hub)) > 0 {
+		w.t.Errorf("GitHub got %v and %v, the log has %v, and these tokens live: %v", hub.Pushes(), hub.Pulls(), l.PullRequests, runTokens(hub))
 	}
 }
 
@@ -178,15 +178,15 @@ func memberPushes(w *world, hub *githubtest.Server, url string) {
 	id := bob.submit("CASE-push", "--approvals", "wait")
 	bob.dispatch("approve", w.asked(id).ID)
 	w.mentions("git's answer", w.results(id), "[new branch]")
-	if pushes := hub.Pushes(); !strings.HasPrefix(pushes[len(pushes)-1].Token, "ghs_") || len(hub.LiveTokens()) > 0 {
-		w.t.Errorf("GitHub got %v, and these tokens live: %v", pushes, hub.LiveTokens())
+	if pushes := hub.Pushes(); !strings.HasPrefix(pushes[len(pushes)-1].Token, "ghs_") || len(runTokens(hub)) > 0 {
+		w.t.Errorf("GitHub got %v, and these tokens live: %v", pushes, runTokens(hub))
 	}
 }
 
 func readToken(w *world, hub *githubtest.Server, url string, end func(run.Log)) {
 	id := w.submit("CASE-token", "-C", url)
 	w.untilEvent(id, run.EventText, "Holding")
-	live := hub.LiveTokens()
+	live := runTokens(hub)
 	if len(live) != 1 || !slices.Equal(live[0].Repos, []string{"acme/app"}) || slices.Contains(slices.Collect(maps.Values(live[0].Permissions)), "write") {
 		w.t.Fatalf("the live tokens are %+v", live)
 	}
@@ -196,7 +196,12 @@ func readToken(w *world, hub *githubtest.Server, url string, end func(run.Log)) 
 	w.mentions("the stored result", textOf(w.events(id), run.EventToolResult), "token [masked]")
 	// The agent's own session files are in its space.
 	leaks := slices.DeleteFunc(filesHolding(w.dir, live[0].Value), func(path string) bool { return strings.Contains(path, l.SpaceID+"/home/") })
-	if len(hub.LiveTokens()) > 0 || len(leaks) > 0 {
-		w.t.Errorf("these tokens live: %v; the run's is in %v", hub.LiveTokens(), leaks)
+	if len(runTokens(hub)) > 0 || len(leaks) > 0 {
+		w.t.Errorf("these tokens live: %v; the run's is in %v", runTokens(hub), leaks)
 	}
+}
+
+// runTokens returns the live tokens without the server's own, with which it looks after pull requests.
+func runTokens(hub *githubtest.Server) []githubtest.Token {
+	return slices.DeleteFunc(hub.LiveTokens(), func(token githubtest.Token) bool { return token.Permissions["issues"] == "write" })
 }
