@@ -172,9 +172,10 @@ func rebasedState(ctx context.Context, objects git.Git, old repo, onto string, r
 	state.Commit = result.Commit
 	state.Branches = map[string]string{}
 	for name, commit := range old.State.Branches {
-		if commit == old.Work.Base {
+		switch commit {
+		case old.Work.Base:
 			commit = onto
-		} else if commit == old.State.Commit {
+		case old.State.Commit:
 			commit = result.Commit
 		}
 		state.Branches[name] = commit
