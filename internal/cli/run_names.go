@@ -38,6 +38,7 @@ var commandsOnRuns = map[string]runArguments{
 	"fork":     firstIsRun,
 	"land":     runsOrLatest,
 	"pause":    runOrLatest,
+	"pr":       runOrLatest,
 	"preview":  firstIsRun,
 	"prompt":   runOrLatest,
 	"record":   runOrLatest,
