@@ -147,7 +147,7 @@ func capacity(l *lab) []result {
 	const measure = "working runs within 50 ms a step, Claude Code"
 	agents := filepath.Join(filepath.Dir(l.bin), ".tools", "agents", "node_modules", ".bin")
 	if _, err := os.Stat(filepath.Join(agents, "claude")); err != nil {
-		return append(results, result{measure: measure, verdict: "not run: scripts/install-agents installs it"})
+		return append(results, result{measure: measure, verdict: "not run: it needs the programs in the checkout's bin, and scripts/install-agents"})
 	}
 	claude := newRamp(l, run.Claude, "PATH="+agents+":"+os.Getenv("PATH"))
 	claudeAlone := median(claude.gapsWith(1))

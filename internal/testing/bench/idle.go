@@ -17,7 +17,11 @@ const releasedCommit = "ee1d3b78e5b0f9b9600830d5ac4e072b0a345c8b"
 // It also times the next run, which has to take back the memory that was released.
 func idleMemory(l *lab) []result {
 	const mebibyte = 1 << 20
-	released := output(exec.CommandContext(l.ctx, filepath.Join(filepath.Dir(l.bin), "scripts", "build-release"), releasedCommit))
+	build := filepath.Join(filepath.Dir(l.bin), "scripts", "build-release")
+	if _, err := exec.LookPath(build); err != nil {
+		return []result{{measure: "idle memory", verdict: "not run: it needs the programs in the checkout's bin, to build the release beside them"}}
+	}
+	released := output(exec.CommandContext(l.ctx, build, releasedCommit))
 	repo := l.generatedRepo(1)
 	ours := l.serve(l.bin, l.dir, says(done))
 	theirs := l.serve(released, l.dir, says(done))
@@ -50,5 +54,5 @@ func idleMemory(l *lab) []result {
 		began := time.Now()
 		return []time.Duration{ours.await(ours.submit(repo)).StartedAt.Sub(began)}
 	}
-	return []result{all, anonymous, reported("API request to agent process after that minute, against the next", start(), start())}
+	return []result{all, anonymous, withoutTarget("API request to agent process after that minute, against the next", start(), start())}
 }

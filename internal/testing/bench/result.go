@@ -88,11 +88,3 @@ func together(n int, work func()) time.Duration {
 	check(errors.Join(failures...))
 	return elapsed
 }
-
-// reported is compare for a figure that has no target.
-func reported(measure string, ours, baseline []time.Duration) result {
-	line := compare(measure, ours, baseline, 0)
-	line.target = ""
-	line.verdict = ""
-	return line
-}

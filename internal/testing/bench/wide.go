@@ -151,7 +151,7 @@ func wide(l *lab) []result {
 	var results []result
 	for _, i := range order[:3] {
 		measure := fmt.Sprintf("%s %s, large against small, on SQLite", operations[i].through, operations[i].name)
-		results = append(results, reported(measure, times[i][1:2], times[i][:1]))
+		results = append(results, withoutTarget(measure, times[i][1:2], times[i][:1]))
 	}
 	return results
 }
