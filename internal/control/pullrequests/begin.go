@@ -113,7 +113,7 @@ func add(ctx context.Context, tx runs.SpaceTx, p *pull.Record, template run.Run)
 	p.SpaceName = tx.Space.Name
 	p.AgentName = template.AgentName
 	p.RunID = template.ID
-	p.Terms = p.Terms.Or(pull.Terms{})
+	p.Terms = p.Or(pull.Terms{})
 	p.Status = pull.Working
 	p.CreatedAt = time.Now().UTC()
 	p.ChangedAt = p.CreatedAt
@@ -147,7 +147,7 @@ func takeUp(ctx context.Context, tx runs.SpaceTx, p *pull.Record, draft pull.Rec
 		}
 	}
 	p.Version++
-	p.Terms = draft.Terms.Or(p.Terms)
+	p.Terms = draft.Or(p.Terms)
 	p.UserID = draft.UserID
 	// An agent may have named any branch as the head. Only a person can grant pushes to that.
 	if draft.Granted && (!draft.AskedByAgent || !p.Adopted) {
