@@ -28,6 +28,9 @@ const (
 	smallIndex = 32 << 10
 )
 
+// TooFullForPool reports whether a disk with that many bytes free, and in all, gets no ready trees.
+func TooFullForPool(free, total uint64) bool { return free < min(total/10, enoughFreeBytes) }
+
 // refiller keeps one repoPool full and up to date.
 type refiller struct {
 	*Manager
@@ -123,7 +126,7 @@ func (r *refiller) target(ctx context.Context) (request treeRequest, size int, e
 	if err != nil {
 		return request, 0, fmt.Errorf("read the free disk space: %w", err)
 	}
-	if free < min(total/10, enoughFreeBytes) || idle > dropAfter {
+	if TooFullForPool(free, total) || idle > dropAfter {
 		return request, 0, nil
 	}
 	// Only a local checkout is checked for new commits. Reaching a URL takes the credentials of a run.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dispatch/dispatch/internal/platform/disk"
 	"github.com/dispatch/dispatch/internal/worktree"
 )
 
@@ -64,6 +65,9 @@ func (s *starter) measureBy(runToEnd func()) time.Duration {
 // awaitPool returns once at least that many worktrees are ready.
 func (s *server) awaitPool(trees int) {
 	for len(must(filepath.Glob(s.api.Home.Path("pool/*/*")))) < trees {
+		if free, total, _ := disk.Room(string(s.api.Home)); worktree.TooFullForPool(free, total) {
+			check(errors.New("the disk is too full for the server to keep ready worktrees: free some, or choose another folder with -dir"))
+		}
 		s.sleep(50 * time.Millisecond)
 	}
 }

@@ -35,7 +35,7 @@ type Copied struct {
 }
 
 // CopyFromCheckout makes the folder dir, with those files of the start's commit that the user's checkout has unchanged. That takes
-// half the CPU of unpacking them, and needs no mirror. Nothing in the checkout is trusted: a file is written only if the
+// less CPU than unpacking them, and needs no mirror. Nothing in the checkout is trusted: a file is written only if the
 // bytes that were read hash to the commit's id for it.
 //
 // It does nothing and returns nil if there would be no gain. Otherwise Complete must follow.
