@@ -141,7 +141,11 @@ func formatWork(log run.Log) string {
 		lines = append(lines, fmt.Sprintf("%s: %s, %s..%s", repo.Name, formatChanges(repo), run.ShortID(repo.Base), run.ShortID(repo.Head)))
 	}
 	for i, edit := range log.Edits {
-		lines = append(lines, fmt.Sprintf("with edit %d, made by hand %s ago: %s", i+1, formatAge(edit.Time), formatChanges(edit.Repos...)))
+		madeBy := "hand"
+		if edit.Sync != nil {
+			madeBy = "a sync"
+		}
+		lines = append(lines, fmt.Sprintf("with edit %d, made by %s %s ago: %s", i+1, madeBy, formatAge(edit.Time), formatChanges(edit.Repos...)))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -108,7 +108,7 @@ type Intake struct {
 // progress, and the report tells the agent so. Like Absorb, it happens whole or not at all, and only once.
 func (x *Exchange) TakeIn(ctx context.Context, intake Intake) (report string, err error) {
 	m := x.m
-	release, err := m.lockAndVerify(ctx, x.spaceID)
+	release, err := m.lockForWork(ctx, x.spaceID)
 	if err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/dispatch/dispatch/internal/control/runs"
@@ -168,7 +169,7 @@ func (s *Service) Land(ctx context.Context, r run.Run, edited bool, options Opti
 		return Result{}, fmt.Errorf("make a folder for the bundles: %w", err)
 	}
 	defer os.RemoveAll(scratch)
-	subject := run.Headline(cmp.Or(options.Subject, r.Task), 72)
+	subject := run.Headline(strings.TrimPrefix(cmp.Or(options.Subject, r.Task), run.ResolutionPrefix), 72)
 	jobs := make([]job, len(targets))
 	for i, target := range targets {
 		if expected := options.Branches[target.Repo]; expected != "" && expected != target.Branch {
