@@ -98,6 +98,9 @@ type Record struct {
 	// Handled has the keys of the comments, reviews, CI failures and conflicts that need no further round.
 	Handled []string `json:"handled,omitempty"`
 
+	// MergesCleanly is the key of a conflict that the forge has reported, and that git does not find.
+	MergesCleanly string `json:"mergesCleanly,omitempty"`
+
 	// Adopted is set if the branch was not made for this workflow.
 	Adopted bool `json:"adopted,omitempty"`
 	// Granted says that a person has let the workflow push to its branch and comment, where no rule says otherwise.

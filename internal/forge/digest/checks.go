@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/pull"
@@ -51,7 +52,7 @@ func (r *Reader) Checks(ctx context.Context, checks []forge.Check) (string, erro
 		}
 		failed = append(failed, line)
 	}
-	parts := append(failed, others...)
+	parts := slices.Concat(failed, others)
 	if more := len(parts) - maxChecks; more > 0 {
 		parts = append(parts[:maxChecks], fmt.Sprintf("And %d more.", more))
 	}

@@ -201,10 +201,13 @@ func (v *visit) readRest(ctx context.Context, s *sight) error {
 	if s.checks, err = v.forge.Checks(ctx, s.pull.HeadCommit); err != nil {
 		return fmt.Errorf("read the checks: %w", err)
 	}
-	if s.pull.Mergeability == forge.MergeConflict {
-		s.baseHead, err = v.forge.BranchHead(ctx, s.pull.Base)
+	if s.pull.Mergeability != forge.MergeConflict {
+		return nil
 	}
-	return err
+	if s.baseHead, err = v.forge.BranchHead(ctx, s.pull.Base); err != nil {
+		return fmt.Errorf("read the branch %s: %w", s.pull.Base, err)
+	}
+	return v.confirmConflict(ctx, s)
 }
 
 // carryOut starts the round of a decision, or passes its merge on to the workflow, or stores its status.
