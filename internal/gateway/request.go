@@ -24,6 +24,8 @@ type modelRequest struct {
 	model, modelKey string
 	// stream is set if the reply is to be server-sent events.
 	stream bool
+	// offersTools is set if the model may call a tool in its reply.
+	offersTools bool
 }
 
 // readBody takes a request's body, and finds its model. For a billable request it also makes sure that the reply can be metered.
@@ -53,6 +55,7 @@ func (r *modelRequest) readBody(body []byte) error {
 		return nil
 	}
 
+	r.offersTools = gjson.GetBytes(fields["tools"], "0").Exists()
 	r.stream = gjson.ParseBytes(fields["stream"]).Bool()
 	if r.format == geminiAPI {
 		r.stream = strings.HasSuffix(r.Path, ":streamGenerateContent") && r.Query.Get("alt") == "sse"

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/gateway/tape"
 	"github.com/dispatch/dispatch/internal/gateway/upstream"
 )
 
@@ -142,7 +143,8 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 // answerOnTape is answer, for a run that records its replies or plays another's.
 func (g *Gateway) answerOnTape(ctx context.Context, request modelRequest) (*http.Response, error) {
-	response, err := g.config.Tape.Reply(ctx, request.Body, func() (*http.Response, error) { return g.answer(ctx, request) })
+	asked := tape.Request{Body: request.Body, OffersTools: request.offersTools}
+	response, err := g.config.Tape.Reply(ctx, asked, func() (*http.Response, error) { return g.answer(ctx, request) })
 	if failure, ok := errors.AsType[*run.Failure](err); ok && failure.Code == run.CodeRecordingEnded {
 		return g.notAdmitted(failure)
 	}

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
@@ -31,26 +29,32 @@ var callIDFields = []string{`"tool_use_id":"`, `"tool_call_id":"`, `"call_id":"`
 // endMarks occur in the last event of a stream, in the providers' APIs.
 var endMarks = []string{`"message_stop"`, "data: [DONE]", `"response.completed"`, `"response.incomplete"`, `"finishReason"`}
 
+// Request is a billable request to a model.
+type Request struct {
+	Body        []byte
+	OffersTools bool
+}
+
 // entryFor returns the entry for a model request's reply. Its key has the id of the last tool call in the request, which came from
 // an earlier reply and so is the same in a replay. That keeps apart the conversations of subagents that share one gateway.
-func entryFor(request []byte) (entry run.Recorded, lane string) {
+func entryFor(request Request) (entry run.Recorded, lane string) {
 	lane = sideLane
-	if gjson.GetBytes(request, "tools.0").Exists() {
+	if request.OffersTools {
 		lane = turnLane
 	}
 	var lastCall []byte
 	for _, field := range callIDFields {
-		if i := bytes.LastIndex(request, []byte(field)); i >= 0 {
-			lastCall, _, _ = bytes.Cut(request[i+len(field):], []byte(`"`))
+		if i := bytes.LastIndex(request.Body, []byte(field)); i >= 0 {
+			lastCall, _, _ = bytes.Cut(request.Body[i+len(field):], []byte(`"`))
 			break
 		}
 	}
-	return run.Recorded{Kind: run.RecordedReply, Key: lane + run.Headline(string(lastCall), 200), Digest: fmt.Sprintf("%.12x", sha256.Sum256(request))}, lane
+	return run.Recorded{Kind: run.RecordedReply, Key: lane + run.Headline(string(lastCall), 200), Digest: fmt.Sprintf("%.12x", sha256.Sum256(request.Body))}, lane
 }
 
 // Reply returns the response to a billable model request: from the recording while the tape plays, and otherwise from ask, whose
 // reply it records on its way to the agent. It returns a *run.Failure if the recording has ended. With a nil Tape it only asks.
-func (t *Tape) Reply(ctx context.Context, request []byte, ask func() (*http.Response, error)) (*http.Response, error) {
+func (t *Tape) Reply(ctx context.Context, request Request, ask func() (*http.Response, error)) (*http.Response, error) {
 	if t == nil {
 		return ask()
 	}
