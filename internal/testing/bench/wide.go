@@ -55,6 +55,8 @@ func newScene(l *lab, size inputSize, settings ...string) *scene {
 	s.copyRun(past.ID, size.pastRuns)
 	s.start()
 	s.run = s.await(s.submit(s.repo))
+	// The user has gone on meanwhile, so that a sync and a landing have something to do.
+	l.git(s.repo, "commit", "--quiet", "--allow-empty", "--message", "Mine")
 	s.cluster = s.temporal()
 	s.settle()
 	return s

@@ -40,6 +40,10 @@ var operations = []operation{
 	reads("memory search anything"),
 	reads("agents"),
 	reads("approvals"),
+	reads("models"),
+	reads("hosts"),
+	reads("goal ls"),
+	reads("trigger ls"),
 	reads("feed"),
 	reads("costs"),
 	reads("df"),
@@ -70,6 +74,7 @@ var operations = []operation{
 	changes("ticket new PROMPT"),
 	changes("followup add SPACE PROMPT --in 1h"),
 	changes("fetch RUN"),
+	changes("sync RUN"),
 	changes("land RUN"),
 	changes("space rm SPACE --force"),
 }
