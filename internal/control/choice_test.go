@@ -1,6 +1,7 @@
 package control
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/dispatch/dispatch/internal/control/runs"
 	"github.com/dispatch/dispatch/internal/core/credential"
 	"github.com/dispatch/dispatch/internal/core/run"
+	"github.com/dispatch/dispatch/internal/core/teamfile"
 	"github.com/dispatch/dispatch/internal/store"
 )
 
@@ -99,6 +101,19 @@ func TestFallbacksThatCannotServe(t *testing.T) {
 	}
 	_, err := r.choose(run.Choice{Command: []string{"codex"}, Fallbacks: []run.Fallback{"second"}}, ada)
 	r.refused(err, "give --model")
+}
+
+func TestATeamFileWithAMistypedFallbackIsRefused(t *testing.T) {
+	r := withCredentials(t, anthropicKey, second)
+	check := func(fallbacks ...run.Fallback) error {
+		agent := teamfile.Agent{Name: "Dev", Choice: run.Choice{Fallbacks: fallbacks}}
+		return r.CheckFallbacks(t.Context(), teamfile.Team{{Name: "default", Agents: []teamfile.Agent{agent}}})
+	}
+	if err := errors.Join(check("Second", "bedrock", "opus", "openai/new", "second:anthropic/new"), check("none")); err != nil {
+		t.Errorf("good fallbacks are refused: %v", err)
+	}
+	r.refused(check("opus", "sonet"), "the fallback sonet of the agent Dev")
+	r.refused(check("secnod:anthropic/new"), `no stored credential "secnod"`)
 }
 
 func TestASpareCredentialIsNotTheRunsOwn(t *testing.T) {

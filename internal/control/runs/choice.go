@@ -223,20 +223,13 @@ func (c chooser) readFallback(ctx context.Context, fallback run.Fallback, r run.
 	name, model = fallback.Split()
 	var provider run.Provider
 	if fallback.IsWord() {
-		word := strings.ToLower(string(fallback))
 		stored, err := c.Keys.Stored(ctx, c.db)
 		if err != nil {
 			return "", "", key, err
 		}
-		i := slices.IndexFunc(stored, func(candidate credential.Credential) bool { return candidate.Name == word })
-		switch {
-		case i >= 0 && slices.Contains(run.Providers, stored[i].Provider):
-			name = word
-			provider = stored[i].Provider
-		case slices.Contains(run.Providers, run.Provider(word)) && !run.IsShortName(word):
-			provider = run.Provider(word)
-		case !run.IsShortName(word):
-			return "", "", key, run.Invalidf("it is no stored credential, provider or short name: write PROVIDER/NAME, or see `dispatch credentials ls`")
+		name, provider, err = readFallbackWord(fallback, stored)
+		if err != nil {
+			return "", "", key, err
 		}
 	}
 

@@ -98,7 +98,7 @@ func (s *Service) OpenTicket(ctx context.Context, workspace team.Workspace, plac
 	return ticket, nil
 }
 
-// ApplyTeam checks the repos that a team file links, and then applies the file.
+// ApplyTeam checks the repos that a team file links and the fallbacks that it names, and then applies the file.
 func (s *Service) ApplyTeam(ctx context.Context, wanted teamfile.Team, dryRun bool) ([]teamfile.Change, error) {
 	for _, workspace := range wanted {
 		for _, repo := range workspace.Repos {
@@ -106,6 +106,9 @@ func (s *Service) ApplyTeam(ctx context.Context, wanted teamfile.Team, dryRun bo
 				return nil, run.Invalidf("the repo %s of the workspace %s: %v", repo.Name, workspace.Name, err)
 			}
 		}
+	}
+	if err := s.Runs.CheckFallbacks(ctx, wanted); err != nil {
+		return nil, err
 	}
 	return roster.Apply(ctx, s.DB, wanted, dryRun)
 }
