@@ -167,5 +167,7 @@ func (r Run) remedyForDenials() string {
 	if r.Mode.Profile().ReadOnly {
 		return fmt.Sprintf("Nothing may change in %s mode: for that, use %s. `dispatch policy explain COMMAND` names any other rule.", r.Mode, r.RunAgainCommand("--mode chat "+goOn))
 	}
-	return "Change the rule with `dispatch policy set TARGET allow`, or stay attached to approve, then " + r.retryCommand() + "."
+	// Nor can one lift a repo's own rule, which is read from the commit that the space is based on.
+	return fmt.Sprintf("`dispatch show %s` names the rule. Change it with `dispatch policy set TARGET allow`, or stay attached to approve. "+
+		"For a repo rule, commit a change to .claude/settings.json and run `dispatch sync %s`. Then %s.", ShortID(r.ID), shellWord(r.SpaceName), r.retryCommand())
 }

@@ -55,7 +55,7 @@ func (d *Doctor) Checks(ctx context.Context, workspace string, callerProviders [
 		d.checkLimits(),
 		newCheck("database", d.DB.Name(), d.DB.Ping(probe), "start it, or correct DISPATCH_DATABASE_URL"),
 		newCheck("Temporal", d.Temporal, d.Engine.Health(probe), "see the log in "+d.Host.Dir.Path("temporal")+", or check DISPATCH_TEMPORAL_ADDRESS"),
-		newCheck("GitHub", github, githubErr, "store it again with `dispatch credentials set`"),
+		newCheck("forges", github, githubErr, "store it again with `dispatch credentials set`"),
 	}
 	if d.Traces != nil {
 		traces, err := d.Traces()
@@ -102,7 +102,7 @@ func (d *Doctor) checkSavedWork(ctx context.Context) Check {
 		}
 		return newCheck(name, "", fmt.Errorf("damaged in %d of the spaces, such as %s", len(audit.Damaged), strings.Join(names, ", ")), remedy)
 	}
-	found := fmt.Sprintf("%d stores are whole", audit.Checked)
+	found := fmt.Sprintf("no damage in %d checked", audit.Checked)
 	if len(audit.Repaired) > 0 {
 		found += fmt.Sprintf(", after repairs in %d of the spaces", len(audit.Repaired))
 	}
