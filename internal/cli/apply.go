@@ -18,7 +18,7 @@ import (
 func (a *app) applyCommand() *cobra.Command {
 	var file string
 	var dryRun bool
-	cmd := command("apply [FILE]", "Make workspaces, agents, repos, skills and rules as a team file says", func(ctx context.Context, args []string) error {
+	cmd := command("apply [FILE]", "Set up workspaces, agents, repos, skills and rules from a team file", func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
 			if file != "" {
 				return run.Invalidf("name one team file, with or without -f")
@@ -67,7 +67,7 @@ func (a *app) apply(ctx context.Context, file string, dryRun bool) error {
 // because the paths in the file are paths of the user's machine.
 func (a *app) loadTeamFile(path string) (teamfile.Team, error) {
 	if path == "" {
-		return nil, run.Invalidf("name the team file with -f; examples/team/team.yaml is one to start from")
+		return nil, run.Invalidf("name the team file, as in `dispatch apply team.yaml`; `dispatch export` prints one to start from")
 	}
 	input := a.In
 	if path != "-" {

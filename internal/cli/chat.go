@@ -22,7 +22,7 @@ import (
 func (a *app) chatCommand() *cobra.Command {
 	var opts spaceOptions
 	var environment environmentOptions
-	cmd := command("chat", "Converse with the agents of a space; what you type during a run steers it", func(ctx context.Context, _ []string) error {
+	cmd := command("chat", "Chat with the agents of a space; what you type during a run steers it", func(ctx context.Context, _ []string) error {
 		if err := opts.parse(); err != nil {
 			return err
 		}

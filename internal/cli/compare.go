@@ -30,7 +30,6 @@ func (a *app) compareCommand() *cobra.Command {
 	})
 	cmd.Long = "Rank runs by their check, and then by cost, time and size. One run of an attempt set stands for the whole set,\n" +
 		"and nothing for this repo's latest set. Any runs can be compared by naming two or more."
-	cmd.Example = "  dispatch run --attempts 3 \"fix the flaky test\"\n  dispatch compare --by size\n  dispatch compare --diff"
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		return slices.Concat(a.completeSpaces(cmd.Context()), a.completeRuns(cmd.Context())), cobra.ShellCompDirectiveNoFileComp
 	}

@@ -33,8 +33,8 @@ func (a *app) costsCommand() *cobra.Command {
 		}
 		a.printCeiling(cmd.Context())
 	})
-	cmd.Flags().StringVar(&groupBy, "by", "agent", "agent, space, model, pipeline or day")
-	cmd.Flags().Var(durationFlag{&since}, "since", "from the day (UTC) this long ago, such as 7d")
+	cmd.Flags().StringVar(&groupBy, "by", "agent", "the `group` to sum by: agent, space, model, pipeline or day")
+	cmd.Flags().Var(durationFlag{&since}, "since", "sum over this `duration`, such as 7d, from the start of that day in UTC")
 	return cmd
 }
 

@@ -54,15 +54,8 @@ func (a *app) credentialsSetCommand() *cobra.Command {
 		a.notef("Stored %s, %s.", stored.Name, describeCredential(stored))
 		return nil
 	})
-	cmd.Example = `  dispatch credentials set anthropic < key.txt
-  dispatch credentials set router --provider openai --base-url https://openrouter.ai/api/v1
-  dispatch credentials set bedrock --region us-east-1
-  dispatch credentials set vertex --project my-project < service-account.json
-  dispatch credentials set STRIPE_KEY --provider secret
-  dispatch credentials set github --app-id 12345 < app.private-key.pem
-  dispatch credentials set gitea --base-url https://git.example.com < token.txt`
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&cred.Provider), "provider", "", "anthropic, openai, gemini, bedrock, vertex, azure, github, gitea, gitlab, or secret for a variable of sandboxes (default: the name)")
+	flags.StringVar((*string)(&cred.Provider), "provider", "", "the `provider`: anthropic, openai, gemini, bedrock, vertex, azure, github, gitea, gitlab, or secret for a variable of sandboxes (default: NAME)")
 	flags.StringVar(&cred.BaseURL, "base-url", "", "the API's base `URL`, an Azure resource's endpoint, or a forge's web address")
 	flags.StringVar(&cred.Region, "region", "", "the `region` on Bedrock or Vertex (default on Vertex: global)")
 	flags.StringVar(&cred.Project, "project", "", "the Google Cloud project's `id`, for Vertex")

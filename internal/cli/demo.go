@@ -33,6 +33,8 @@ func (a *app) demoCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Real work must go to the user's own server, and not to the one without a sandbox.
+		usualProgram := a.program
 		if status.Sandbox == "" {
 			// The demo gets a second server with the sandbox off, so that the user's own server still refuses to run real
 			// agents unconfined.
@@ -43,7 +45,11 @@ func (a *app) demoCommand() *cobra.Command {
 				return err
 			}
 		}
-		return a.playDemo(ctx, repo)
+		if err := a.playDemo(ctx, repo); err != nil {
+			return err
+		}
+		a.hintf("For real work, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and: %s run -C ~/your/repo \"…\"", usualProgram)
+		return nil
 	})
 }
 
@@ -81,9 +87,5 @@ func (a *app) playDemo(ctx context.Context, repo string) error {
 	if err != nil {
 		return err
 	}
-	if err := a.watch(ctx, accepted, watchOptions{}); err != nil {
-		return err
-	}
-	a.hintf("For real work, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and: make run REPO=~/your/repo TASK=\"…\"")
-	return nil
+	return a.watch(ctx, accepted, watchOptions{})
 }

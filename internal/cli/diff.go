@@ -42,7 +42,7 @@ func pathArguments(cmd *cobra.Command) []string {
 func (a *app) diffCommand() *cobra.Command {
 	var opts diffOptions
 	var cmd *cobra.Command
-	cmd = command("diff [RUN...]", "Show what has changed in the space, up to the end of a run or so far", func(ctx context.Context, args []string) error {
+	cmd = command("diff [RUN...]", "Show a run's work as a patch, with that of its space's earlier runs", func(ctx context.Context, args []string) error {
 		opts.paths = pathArguments(cmd)
 		return a.diff(ctx, args[:len(args)-len(opts.paths)], opts)
 	})

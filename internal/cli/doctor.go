@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	return command("doctor", "Check all that a run needs, and say how to mend what is missing", func(ctx context.Context, _ []string) error {
+	return command("doctor", "Check all that a run needs, and say how to fix what is missing", func(ctx context.Context, _ []string) error {
 		checks, err := a.getChecks(ctx)
 		switch {
 		case refusedWith(err, http.StatusForbidden):

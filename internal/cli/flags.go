@@ -24,15 +24,15 @@ func (d durationFlag) String() string {
 
 // addFilterFlags adds the flags with which ls and retry select runs.
 func addFilterFlags(cmd *cobra.Command, filter *api.Filter) {
-	cmd.Flags().StringVar((*string)(&filter.Family), "family", "", "only this error family")
-	cmd.Flags().StringVar(&filter.Agent, "agent", "", "only this agent's runs")
-	cmd.Flags().StringVar(&filter.Space, "space", "", "only this space's runs")
-	cmd.Flags().Var(durationFlag{&filter.Since}, "since", "only runs of the last while, such as 2h or 7d")
+	cmd.Flags().StringVar((*string)(&filter.Family), "family", "", "only runs that failed with this error `family`, such as transientUpstream")
+	cmd.Flags().StringVar(&filter.Agent, "agent", "", "only the runs of this `agent`")
+	cmd.Flags().StringVar(&filter.Space, "space", "", "only the runs in this `space`")
+	cmd.Flags().Var(durationFlag{&filter.Since}, "since", "only runs newer than this `duration`, such as 2h or 7d")
 }
 
 // addStreamFlags adds the flags that events and feed share.
 func addStreamFlags(cmd *cobra.Command, stream *client.Stream, asJSON *bool) {
 	cmd.Flags().Int64Var(&stream.After, "after", 0, "start after the event with this `seq`")
-	cmd.Flags().BoolVarP(&stream.Follow, "follow", "f", false, "go on as more come")
-	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON, one event a line")
+	cmd.Flags().BoolVarP(&stream.Follow, "follow", "f", false, "keep printing new events as they come")
+	cmd.Flags().BoolVar(asJSON, "json", false, "print the events as JSON, one a line")
 }

@@ -16,7 +16,7 @@ func (a *app) followUpCommand() *cobra.Command {
 	list := tablePrinter(a, "No follow-ups.", []string{"ID", "NEXT", "REPEATS", "AGENT", "SPACE", "TEXT"}, func(f automation.FollowUp) []string {
 		return []string{run.ShortID(f.ID), formatTime(f.NextAt), formatRecurrence(f), f.AgentName, formatPlace(f), run.Headline(f.Text, 50)}
 	})
-	return parentCommand("followup", "Wake an agent later, once or again and again",
+	return parentCommand("followup", "Wake an agent later, once or on a schedule",
 		a.followUpAddCommand(),
 		queryCommand(a, "ls", "List the follow-ups that are still to come", a.collectionRoute("follow-ups"), list),
 		command("rm ID", "Cancel a follow-up", a.removeFollowUp),
@@ -48,8 +48,8 @@ func (a *app) followUpAddCommand() *cobra.Command {
 	flags.StringVar(&agent, "agent", "", "the `agent` to wake (default: the space's)")
 	flags.StringVar(&request.In, "in", "", "after this `duration`, such as 30m or 2d")
 	flags.StringVar(&request.At, "at", "", "at this `time`, such as 2030-01-31T09:00:00Z")
-	flags.StringVar(&request.Every, "every", "", "again and again, at this `interval`")
-	flags.StringVar(&request.Cron, "cron", "", "again and again, by these five `fields`")
+	flags.StringVar(&request.Every, "every", "", "repeatedly, at this `interval`")
+	flags.StringVar(&request.Cron, "cron", "", "repeatedly, on this cron `schedule` of five fields")
 	flags.StringVar(&request.TimeZone, "time-zone", "", "the IANA `zone` of --cron, of an --at with no offset, and of an --every in days (default UTC)")
 	flags.BoolVar(&request.NewSpace, "new-space", false, "start each run in a new space, from the repos as they are then")
 	return cmd

@@ -19,8 +19,7 @@ func (a *app) forkCommand() *cobra.Command {
 	})
 	cmd.Long = "Make a new space with the files and the conversation as they were just after a step, and have the agent go on there.\n" +
 		"The original is untouched. `dispatch steps RUN` lists the steps; step 0 is before the first."
-	cmd.Args = cobra.MinimumNArgs(1)
-	cmd.Flags().IntVar(&step, "step", 0, "the last step that the fork keeps")
+	cmd.Flags().IntVar(&step, "step", 0, "keep the steps up to and including step `N` (required)")
 	opts.addFlags(cmd)
 	opts.addAttemptsFlag(cmd)
 	// A fork has the repos of its run, and always makes a new space.

@@ -16,9 +16,9 @@ import (
 
 func (a *app) goalCommand() *cobra.Command {
 	list := tablePrinter(a, "No goals.", []string{"GOAL", "STATUS", "AGENT", "SPACE", "RUNS", "SPENT", "TEXT"}, goalRow)
-	cmd := parentCommand("goal", "Follow and control autonomous work",
+	cmd := parentCommand("goal", "Follow and control goals: tasks that take as many runs as they need",
 		queryCommand(a, "ls", "List the goals, newest first", a.collectionRoute("goals"), list),
-		queryCommand(a, "show GOAL", "Print how a goal stands", a.recordRoute("goals"), a.printGoal),
+		queryCommand(a, "show GOAL", "Print a goal's state", a.recordRoute("goals"), a.printGoal),
 		command("watch GOAL", "Watch a goal's runs until it ends", func(ctx context.Context, args []string) error {
 			goal, err := client.Get[automation.Goal](ctx, a.api, a.route("goals", args[0]))
 			if err != nil {
@@ -30,8 +30,6 @@ func (a *app) goalCommand() *cobra.Command {
 		a.goalResumeCommand(),
 		a.goalStopCommand("cancel", "End a goal for good"),
 	)
-	cmd.Example = `  dispatch run '/goal make the importer stream its input --budget 20 --check "make test"'
-  dispatch run '/loop tighten the README --max 3'`
 	return cmd
 }
 
@@ -70,8 +68,8 @@ func (a *app) goalResumeCommand() *cobra.Command {
 			run.ShortID(goal.ID), formatSpend(goal.SpentMicros, goal.BudgetCents), a.program)
 		return nil
 	})
-	cmd.Flags().Float64Var(&dollars, "budget", 0, "its new budget in `dollars`, what it has spent included")
-	cmd.Flags().IntVar(&limits.MaxRuns, "max", 0, "its new limit of `runs`, those that it has had included")
+	cmd.Flags().Float64Var(&dollars, "budget", 0, "its new budget in `dollars`, including what it has spent")
+	cmd.Flags().IntVar(&limits.MaxRuns, "max", 0, "its new limit of `runs`, including those that it has had")
 	cmd.Flags().Float64Var(&limits.Days, "days", 0, "how many `days` it has from now")
 	return cmd
 }

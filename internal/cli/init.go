@@ -49,7 +49,7 @@ func (a *app) initCommand() *cobra.Command {
 		return nil
 	})
 	cmd.Flags().StringVarP(&dir, "repo", "C", ".", "the checkout's `folder`")
-	cmd.Flags().BoolVar(&printOnly, "print", false, "only print it")
+	cmd.Flags().BoolVar(&printOnly, "print", false, "print the file, and write nothing")
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file that is there")
 	return cmd
 }

@@ -47,7 +47,7 @@ func (a *app) landCommand() *cobra.Command {
 	flags.StringVarP(&opts.into, "repo", "C", "", "the checkout to land in (default: the one that the run started from, else the current `folder`)")
 	flags.BoolVar(&opts.squash, "squash", false, "make one commit")
 	flags.BoolVar(&opts.rebase, "rebase", false, "make each of the agent's commits again, on top of your branch")
-	flags.BoolVar(&opts.uncommitted, "uncommitted", false, "only change the files")
+	flags.BoolVar(&opts.uncommitted, "uncommitted", false, "change the files, and make no commit")
 	flags.StringVarP(&opts.message, "message", "m", "", "the `text` of the merge or the squashed commit (default: from the task and the agent's commits)")
 	flags.BoolVar(&opts.resolve, "resolve", false, "on a conflict, sync the space and have the agent resolve it, without asking")
 	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver, or work with unresolved conflicts")
@@ -164,7 +164,7 @@ func (a *app) applyLanding(ctx context.Context, saved savedWork, work run.Work, 
 		a.notef("The work of run %s is in your files, uncommitted.", id)
 	} else {
 		a.resultf("%s", commit)
-		a.notef("Landed run %s on %s: %s.", id, landing.Branch, run.Headline(saved.subject(), 60))
+		a.notef("Landed run %s on %s.", id, landing.Branch)
 	}
 	record := run.Landing{Repo: work.Name, Branch: landing.Branch, Commit: commit}
 	if _, err := client.Post[run.Log](ctx, a.api, runRoute(saved.ID, "landings"), record); err != nil {

@@ -33,7 +33,7 @@ func (a *app) lsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&filter.Status, "status", "", "only runs shown with one of these `words`, as in running, failed,stopped or 'check failed'")
 	// This fails only for a flag that does not exist, or has a completion already.
 	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(run.StatusWords(), cobra.ShellCompDirectiveNoFileComp))
-	cmd.Flags().IntVarP(&limit, "limit", "n", 100, "how many at most (default with --json: 10000)")
+	cmd.Flags().IntVarP(&limit, "limit", "n", 100, "list at most `N` runs; with --json, 10000 unless you give it")
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd.Flags().Changed("json") && !cmd.Flags().Changed("limit") {
 			limit = 10_000

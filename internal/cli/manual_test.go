@@ -1,13 +1,16 @@
 package cli
 
 import (
-	"io"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spf13/cobra"
 )
 
 // manual is the text of each page, by its path.
@@ -25,32 +28,93 @@ func manual(t *testing.T) map[string]string {
 	return pages
 }
 
-func TestTheManualShowsOnlyCommandsAndFlagsThatExist(t *testing.T) {
-	getenv := func(string) string { return "" }
-	root := (&app{System: System{Getenv: getenv}, stdout: newScreen(io.Discard, getenv), stderr: newScreen(io.Discard, getenv)}).root()
+var (
+	quotedText = regexp.MustCompile(`"[^"]*"|'[^']*'`)
+	plainWord  = regexp.MustCompile(`^[a-z]+$`)
+)
+
+// checkCommandLine returns an error unless the command and the long flags in the words after "dispatch" exist.
+// It does not count the arguments, since a text often names a command without them.
+func checkCommandLine(root *cobra.Command, line string) error {
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultVersionFlag()
-	shown, quoted := regexp.MustCompile("(?m)(?:^ *|`|\\| |\\$\\()dispatch ([a-z-][^`#|)\n]*)"), regexp.MustCompile(`"[^"]*"|'[^']*'`)
+	words := strings.Fields(quotedText.ReplaceAllString(line, "TEXT"))
+	command, rest, err := root.Find(words)
+	if err != nil {
+		return err
+	}
+	takesArguments := command.Use != command.Name()
+	if command.HasSubCommands() && !takesArguments && len(rest) > 0 && plainWord.MatchString(rest[0]) {
+		return fmt.Errorf("there is no subcommand %s", rest[0])
+	}
+	command.InitDefaultHelpFlag()
+	for _, word := range words {
+		name, isFlag := strings.CutPrefix(strings.Trim(word, "[],"), "--")
+		name, _, _ = strings.Cut(name, "=")
+		if isFlag && name != "" && command.Flag(name) == nil {
+			return fmt.Errorf("there is no --%s", name)
+		}
+	}
+	return nil
+}
+
+// checkCommandLines checks each command line that the pattern's first group finds in the texts.
+func checkCommandLines(t *testing.T, texts map[string]string, pattern *regexp.Regexp) {
+	t.Helper()
+	root := commandTree()
 	checked := 0
-	for path, text := range manual(t) {
-		for _, match := range shown.FindAllStringSubmatch(text, -1) {
-			words := strings.Fields(quoted.ReplaceAllString(match[1], "TEXT"))
-			command, _, err := root.Find(words)
-			if checked++; err != nil {
+	for path, text := range texts {
+		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+			checked++
+			if err := checkCommandLine(root, match[1]); err != nil {
 				t.Errorf("%s shows `dispatch %s`: %v", path, match[1], err)
-				continue
-			}
-			command.InitDefaultHelpFlag()
-			for _, word := range words {
-				name, isFlag := strings.CutPrefix(strings.Trim(word, "[]"), "--")
-				if name, _, _ = strings.Cut(name, "="); isFlag && name != "" && command.Flag(name) == nil {
-					t.Errorf("%s shows `dispatch %s`, which has no --%s", path, match[1], name)
-				}
 			}
 		}
 	}
 	if checked == 0 {
 		t.Error("no command was found")
+	}
+}
+
+func TestTheManualShowsOnlyCommandsAndFlagsThatExist(t *testing.T) {
+	checkCommandLines(t, manual(t), regexp.MustCompile("(?m)(?:^ *|^\\$ |`|\\| |\\$\\()dispatch ([a-z-][^`#|)\n]*)"))
+}
+
+// sources is the text of each Go and JavaScript file of the product below the folders, by its path.
+func sources(t *testing.T, folders ...string) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	read := func(path string, entry fs.DirEntry, err error) error {
+		isSource := strings.HasSuffix(path, ".js") || (strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"))
+		if err != nil || entry.IsDir() || !isSource {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		texts[path] = string(text)
+		return err
+	}
+	for _, folder := range folders {
+		if err := filepath.WalkDir(filepath.Join("../..", folder), read); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return texts
+}
+
+func TestMessagesNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
+	product := sources(t, "activities", "cmd", "deploy/temporal", "internal", "starter", "worker", "workflows")
+	checkCommandLines(t, product, regexp.MustCompile("`dispatch ([a-z][^`\"\\\\\n]*)"))
+	// The CLI's own hints start with the name under which it was called.
+	checkCommandLines(t, sources(t, "internal/cli"), regexp.MustCompile("(?:`|Next: |, then )%(?:\\[1\\])?s ([a-z][^`\"\n]*)"))
+}
+
+func TestTheIndexListsEveryPage(t *testing.T) {
+	pages := manual(t)
+	for path := range pages {
+		name := filepath.Base(path)
+		if name != "README.md" && !strings.Contains(pages["../../docs/README.md"], "]("+name+")") {
+			t.Errorf("docs/README.md has no link to %s", name)
+		}
 	}
 }
 

@@ -33,7 +33,7 @@ func (a *app) modelsCommand() *cobra.Command {
 		a.printModels(listing, wanted)
 		return nil
 	})
-	cmd.Long = "List the models that your keys and the server's can reach, or those of them whose name holds TEXT.\n" +
+	cmd.Long = "List the models that your keys and the server's can reach, or those whose name contains TEXT.\n" +
 		"Prices are dollars for a million tokens."
 	cmd.Flags().BoolVar(&all, "all", false, "also list the providers that there is no credential for")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

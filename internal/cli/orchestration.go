@@ -14,7 +14,7 @@ func (a *app) orchestrationCommand() *cobra.Command {
 	list := tablePrinter(a, "No orchestrations.", []string{"ID", "STATUS", "AGE", "GOAL"}, func(o automation.Orchestration) []string {
 		return []string{run.ShortID(o.ID), string(o.Status), formatAge(o.CreatedAt), run.Headline(o.Goal, 70)}
 	})
-	return parentCommand("orchestration", "Follow the proposals that were approved",
+	return parentCommand("orchestration", "Follow the sets of tickets that an agent proposed and you approved",
 		queryCommand(a, "ls", "List the orchestrations, newest first", a.collectionRoute("orchestrations"), list),
 		queryCommand(a, "show ID", "Print an orchestration and its tickets", a.recordRoute("orchestrations"), a.printOrchestration),
 		command("cancel ID", "Stop an orchestration's runs, and cancel its tickets", a.cancelOrchestration),

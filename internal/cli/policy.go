@@ -33,17 +33,14 @@ func (a *app) policyCommand() *cobra.Command {
 		// A change with no effect removes the rule.
 		return a.changeRule(ctx, api.RuleChange{Scope: a.apiScope(scope), Target: args[0]}, "Removed")
 	}
-	cmd := parentCommand("policy", "Decide what agents may do unasked",
+	cmd := parentCommand("policy", "Set the rules for what agents may do without asking",
 		queryCommand(a, "ls", "List the rules in force", listRoute, a.printRules),
-		command("set CLASS|PREFIX EFFECT", "Make a class, or the commands with a prefix, allow, prompt or deny", set),
+		command("set CLASS|PREFIX EFFECT", "Set a class of actions, or the commands with a prefix, to allow, prompt or deny", set),
 		command("rm CLASS|PREFIX", "Remove a rule", remove),
 		a.policyExplainCommand(&scope),
 	)
-	cmd.Example = `  dispatch policy set "rm -rf" prompt
-  dispatch policy set packageInstall deny --agent Dev
-  dispatch policy explain git push --force`
-	cmd.PersistentFlags().StringVar(&scope.agent, "agent", "", "for this agent, not the whole workspace")
-	cmd.PersistentFlags().StringVar(&scope.space, "space", "", "for this space, not the whole workspace")
+	cmd.PersistentFlags().StringVar(&scope.agent, "agent", "", "for this `agent`, not the whole workspace")
+	cmd.PersistentFlags().StringVar(&scope.space, "space", "", "for this `space`, not the whole workspace")
 	return cmd
 }
 
@@ -60,7 +57,7 @@ func (a *app) policyExplainCommand(scope *policyScope) *cobra.Command {
 		a.warnOfPushRule(decision.Rule)
 		return nil
 	})
-	cmd.Flags().StringVar((*string)(&mode), "mode", "", "as in this mode")
+	cmd.Flags().StringVar((*string)(&mode), "mode", "", "judge it as in this `mode`: chat, plan, review or orchestrate")
 	cmd.Flags().SetInterspersed(false) // Flags after the first argument belong to the shell command that is explained.
 	return cmd
 }

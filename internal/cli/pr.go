@@ -18,7 +18,7 @@ import (
 func (a *app) prCommand() *cobra.Command {
 	var request api.NewPullRequest
 	var asJSON bool
-	cmd := command("pr [RUN]", "Push a run's work, open its pull request, and have it looked after", func(ctx context.Context, args []string) error {
+	cmd := command("pr [RUN]", "Open a pull request for a run's work, and follow it through CI and review", func(ctx context.Context, args []string) error {
 		request.Run = args[0]
 		request.Caller = a.caller()
 		opened, err := client.Post[pull.PullRequest](ctx, a.api, "pull-requests", request)
@@ -33,15 +33,12 @@ func (a *app) prCommand() *cobra.Command {
 	cmd.Long = "Push a run's work to a branch of its own, open the pull request, and print its URL. Until that is merged or closed, the agent is\n" +
 		"woken for failed CI, reviews and conflicts. Running this again pushes the space's newer work. For a run that reviewed a\n" +
 		"pull request, it posts the findings as one review."
-	cmd.Example = `  dispatch pr
-  dispatch pr fix-the-importer --draft --budget 5
-  dispatch pr resume 42 --rounds 20`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&request.Title, "title", "", "the pull request's `title` (default: that of the issue, or the task)")
 	flags.StringVar(&request.Base, "base", "", "the `branch` to merge into (default: the one that the space started on, else the repo's default)")
 	flags.BoolVar(&request.Draft, "draft", false, "open it as a draft")
-	flags.StringVar(&request.Repo, "repo", "", "the worktree's `name`, if the run changed several")
+	flags.StringVar(&request.Repo, "only", "", "of several repos, just the one of this `name`")
 	flags.BoolVar(&request.Force, "force", false, "publish work that did not deliver, or that builds on commits which the base lacks")
 	addTermsFlags(cmd, &request.Terms)
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
@@ -49,7 +46,7 @@ func (a *app) prCommand() *cobra.Command {
 	list := tablePrinter(a, "No pull requests.", []string{"ID", "PR", "STATE", "ROUNDS", "SPENT", "TITLE"}, pullRequestRow)
 	cmd.AddCommand(
 		queryCommand(a, "ls", "List the pull requests, with their state, rounds and spend", a.collectionRoute("pull-requests"), list),
-		queryCommand(a, "show PR", "Print how a pull request stands. PR is its number, its space or its id", a.recordRoute("pull-requests"), a.printPullRequest),
+		queryCommand(a, "show PR", "Print a pull request's state; PR is its number, its space or its id", a.recordRoute("pull-requests"), a.printPullRequest),
 		a.prResumeCommand(),
 		command("stop PR", "Stop looking after a pull request, which stays open", a.stopPullRequest),
 	)
@@ -95,7 +92,7 @@ func (a *app) reportPullRequest(opened pull.PullRequest) error {
 
 func (a *app) prResumeCommand() *cobra.Command {
 	var terms api.PullRequestTerms
-	cmd := command("resume PR", "Have a pull request go on that is stuck or stopped, and approve what waits", func(ctx context.Context, args []string) error {
+	cmd := command("resume PR", "Resume a pull request that is stuck or stopped, and approve what it waits for", func(ctx context.Context, args []string) error {
 		terms.Caller = a.caller()
 		resumed, err := client.Post[pull.PullRequest](ctx, a.api, a.route("pull-requests", args[0], "resume"), terms)
 		if err != nil {

@@ -28,7 +28,7 @@ type replayOptions struct {
 
 func (a *app) replayCommand() *cobra.Command {
 	var opts replayOptions
-	cmd := command("replay RUN|FILE", "Run a run's agent again against its recorded replies, for $0, and compare each step", func(ctx context.Context, args []string) error {
+	cmd := command("replay RUN|FILE", "Repeat a run with the model's recorded replies, for $0, and compare each step", func(ctx context.Context, args []string) error {
 		replay, err := a.startReplay(ctx, args[0], &opts)
 		if err != nil {
 			return err
@@ -101,7 +101,11 @@ func (a *app) reportComparison(ctx context.Context, replayID string, asJSON bool
 
 func (a *app) recordCommand() *cobra.Command {
 	var file string
+	var force bool
 	cmd := command("record [RUN]", "Write a run to one file, which another installation can replay", func(ctx context.Context, args []string) error {
+		if _, err := os.Lstat(file); err == nil && !force {
+			return run.Invalidf("%s exists already: name another file, or replace it with --force", file)
+		}
 		var recording bytes.Buffer
 		if err := a.api.Download(ctx, runRoute(args[0], "recording"), &recording); err != nil {
 			return err
@@ -112,7 +116,8 @@ func (a *app) recordCommand() *cobra.Command {
 		a.notef("Wrote %s. It has the task, the model's replies, the run's plain variables and its uncommitted starting files, and no secret.", file)
 		return nil
 	})
-	cmd.Flags().StringVarP(&file, "output", "o", "", "the `file` to write")
+	cmd.Flags().StringVarP(&file, "output", "o", "", "the `file` to write (required)")
+	cmd.Flags().BoolVar(&force, "force", false, "replace the file that is there")
 	_ = cmd.MarkFlagRequired("output") // It fails only for a flag that does not exist.
 	return cmd
 }

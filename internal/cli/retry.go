@@ -22,7 +22,7 @@ func (a *app) retryCommand() *cobra.Command {
 	var secrets []string
 	var fromStep *int
 	bulk := api.BulkRetry{Pace: run.Duration(2 * time.Second)}
-	cmd := command("retry [RUN...]", "Run a failed run's task again in its space, or that of many with --failed", func(ctx context.Context, args []string) error {
+	cmd := command("retry [RUN...]", "Try a failed run again in its space, or many of them with --failed", func(ctx context.Context, args []string) error {
 		request := changes.space.request
 		model := request.Model
 		bulk.RetryLimits = run.RetryLimits{BudgetCents: request.BudgetCents, Silence: request.Silence, Memory: request.Memory}

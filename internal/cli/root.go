@@ -11,7 +11,6 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "dispatch",
 		Short:         "Run coding agents durably, each in a sandbox with its own copy of your repo",
-		Example:       "  dispatch run \"fix the flaky test\"\n  dispatch diff\n  dispatch land",
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -24,7 +23,7 @@ func (a *app) root() *cobra.Command {
 			return a.initClient()
 		},
 	}
-	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.Getenv("DISPATCH_WORKSPACE"), "the workspace, if not the default one")
+	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.Getenv("DISPATCH_WORKSPACE"), "the workspace's `name`, if not the default one")
 	root.SetVersionTemplate("dispatch {{.Version}}\n")
 	cobra.EnableCommandSorting = false
 
@@ -33,7 +32,7 @@ func (a *app) root() *cobra.Command {
 		a.fetchCommand(), a.previewCommand(), a.demoCommand())
 	addGroup(root, "Rewind", a.stepsCommand(), a.forkCommand(), a.replayCommand(), a.recordCommand(), a.bisectCommand())
 	addGroup(root, "Repo", a.initCommand(), a.trustCommand())
-	addGroup(root, "Watch",
+	addGroup(root, "Inspect",
 		a.lsCommand(), a.showCommand(), a.attachCommand(), a.eventsCommand(), a.waitCommand(), a.treeCommand(),
 		a.servicesCommand(), a.promptCommand(), a.feedCommand(), a.incidentsCommand())
 	addGroup(root, "Team",
@@ -43,15 +42,18 @@ func (a *app) root() *cobra.Command {
 		a.takeOverCommand(), a.handBackCommand())
 	addGroup(root, "Unattended",
 		a.goalCommand(), a.ticketCommand(), a.orchestrationCommand(), a.followUpCommand(), a.triggerCommand(), a.watchCommand(), a.costsCommand())
-	addGroup(root, "Guard",
+	addGroup(root, "Approvals and rules",
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.policyCommand())
-	addGroup(root, "Manage",
+	addGroup(root, "Spaces and the server",
 		a.spaceCommand(), a.hostsCommand(), a.dfCommand(), a.statusCommand(), a.doctorCommand(), a.upCommand(),
 		a.downCommand(), a.uiCommand(), a.envCommand(), a.versionCommand(), a.backupCommand(), a.restoreCommand())
 	for _, cmd := range root.Commands() {
 		a.acceptRunNames(cmd)
 		a.addFlagCompletions(cmd)
 	}
+	addExamples(root)
+	a.wrapFlagHelp(root)
+	root.SetFlagErrorFunc(explainFlagError)
 	return root
 }
 

@@ -36,7 +36,7 @@ func (a *app) runCommand() *cobra.Command {
 	})
 	cmd.Long = "Give an agent a task in its own copy of your repo, and watch it work. Text that is piped in is added to the prompt;\n" +
 		"a last word of - waits for it however long it takes.\n\n" +
-		"Exit status: 0 delivered, 1 failed, 2 bad usage, 3 completed but not delivered."
+		"Exit status: 0 delivered, 1 failed or stopped, 2 bad usage, 3 completed but not delivered, 130 detached."
 	opts.addFlags(cmd)
 	cmd.Flags().StringVar(&opts.space.issue, "issue", "", "take the task from this issue, by `number` or URL, with its comments and images")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -74,8 +74,8 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	})
 	flags.Func("budget", "end the run once it has spent this many `dollars`", o.setBudget)
 	flags.StringVar(&request.Check, "check", "", "a `command` that the work must pass, such as 'make test' (default: check in the repo's .dispatch.yaml)")
-	flags.BoolVar(&request.NoCheck, "no-check", false, "go without the repo's check")
-	flags.StringVar(&request.Approvals, "approvals", "", "wait, to keep approvals open for an hour even if nobody is attached")
+	flags.BoolVar(&request.NoCheck, "no-check", false, "skip the repo's check")
+	flags.StringVar(&request.Approvals, "approvals", "", "with `wait`, a request for approval stays open for an hour even if nobody is attached")
 	flags.StringVar(&request.Credential, "credential", "", "use the stored credential of this `name`")
 	flags.StringVar(&o.schemaFile, "output-schema", "", "a JSON Schema `file`: the agent must hand over a result that matches")
 	o.environment.addFlags(cmd)

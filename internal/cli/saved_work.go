@@ -54,7 +54,7 @@ func (a *app) warnOfConflicts(saved savedWork) {
 
 func addEditFlag(cmd *cobra.Command, edit *string) {
 	cmd.Flags().StringVar(edit, "edit", "",
-		"of the edits and syncs after the run, the one of this `number`, or 0 for none (default: the last before any refresh)")
+		"take the work as it was after edit or sync `N` since the run; 0 is the run's own (default: the last before any refresh)")
 }
 
 // findWork returns a run's work as of the edit that the value of --edit chooses.

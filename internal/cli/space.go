@@ -20,7 +20,7 @@ func (a *app) spaceCommand() *cobra.Command {
 		a.spaceNewCommand(),
 		queryCommand(a, "ls", "List spaces, the last used first", a.collectionRoute("spaces"), list),
 		queryCommand(a, "messages SPACE", "Print the last hundred messages of a space", messagesRoute, a.printMessages),
-		command("checker SPACE [AGENT]", "Name the agent that reviews every other agent's run in a space, or with no name, none", a.setChecker),
+		command("checker SPACE [AGENT]", "Have one agent review the runs of all others in a space; leave AGENT out to end that", a.setChecker),
 		a.spaceRefreshCommand(),
 		command("share SPACE...", "Let the workspace's members see private spaces, with all their history, and work there", a.shareSpaces),
 		command("unpark SPACE", "Bring back an idle space's worktrees, and print their folder on its host", a.unparkSpace),

@@ -51,26 +51,26 @@ func (o *spaceOptions) addFlags(cmd *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringArrayVarP(&o.repos, "repo", "C", nil,
 		"a checkout's `folder`, a git URL or a linked repo's name; repeat it for several (default: the current checkout, else all linked repos)")
-	flags.StringVar(&o.request.Ref, "ref", "", "the branch, tag or commit to start from (default: the checkout's HEAD)")
+	flags.StringVar(&o.request.Ref, "ref", "", "the `branch`, tag or commit to start from (default: the checkout's HEAD)")
 	flags.StringVar(&o.pullRequest, "pr", "", "review this pull request, by `number` or URL; with --mode chat, work on its branch")
 	flags.BoolVar(&o.includeChanges, "include-changes", false, "carry over the checkout's uncommitted changes")
 	flags.StringSliceVar(&o.carry, "carry", nil, "ignored files or `folders` of the checkout to copy too, such as node_modules")
 	flags.StringVar(&o.setup, "setup", "", "a `command` that prepares a new worktree, such as \"npm ci\"")
 	flags.StringVar(&o.request.Agent, "agent", "", "the agent's `name` (default: whom the message mentions, else the space's)")
-	flags.StringVar((*string)(&o.request.Adapter), "adapter", "", "builtin, claude or acp")
+	flags.StringVar((*string)(&o.request.Adapter), "adapter", "", "the `kind` of agent program: builtin (Dispatch's own), claude (Claude Code) or acp")
 	flags.StringVar(&o.acp, "acp", "", "the ACP agent: claude, opencode, gemini, codex or a `command` line")
-	flags.Func("model", "`PROVIDER/MODEL` or a short name, such as sonnet; see dispatch models", o.addModel)
-	flags.Func("effort", "how much the model thinks: a `level` from none, minimal, low, medium, high, xhigh to max", func(level string) error {
+	flags.Func("model", "`PROVIDER/MODEL` or a short name, such as sonnet; 'dispatch models' lists them", o.addModel)
+	flags.Func("effort", "the `level` of the model's reasoning: none, minimal, low, medium, high, xhigh or max", func(level string) error {
 		o.request.Effort = run.Effort(strings.ToLower(level))
 		return o.request.Effort.Validate()
 	})
-	flags.Func("fallback", "a `model`, a cloud or a stored credential to go on with at a rate limit or an outage; repeat it for several", func(text string) error {
+	flags.Func("fallback", "a `model`, a cloud or a stored credential to switch to during a rate limit or an outage; repeat it for several", func(text string) error {
 		for fallback := range strings.SplitSeq(text, ",") {
 			o.request.Fallbacks = append(o.request.Fallbacks, run.Fallback(strings.TrimSpace(fallback)))
 		}
 		return nil
 	})
-	flags.StringVar((*string)(&o.request.Mode), "mode", "", "chat, plan, review or orchestrate")
+	flags.StringVar((*string)(&o.request.Mode), "mode", "", "the space's `mode`: chat, which can change files, or plan, review or orchestrate, which cannot")
 	cmd.MarkFlagsMutuallyExclusive("ref", "include-changes", "pr")
 }
 

@@ -12,7 +12,7 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	route := func([]string) string { return "status" }
-	return queryCommand(a, "status", "Exit 0 if the server is ready; start nothing", route, a.printStatus)
+	return queryCommand(a, "status", "Show the server's status, and exit 0 if it is ready", route, a.printStatus)
 }
 
 func (a *app) printStatus(status api.Status) {

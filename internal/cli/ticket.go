@@ -30,7 +30,7 @@ func (a *app) ticketCommand() *cobra.Command {
 }
 
 func addTicketFlags(cmd *cobra.Command, change *automation.TicketChange) {
-	cmd.Flags().StringVar(&change.Body, "body", "", "the details, or - for standard input")
+	cmd.Flags().StringVar(&change.Body, "body", "", "the details as `text`, or - for standard input")
 	cmd.Flags().StringVar(&change.Assignee, "assign", "", "the `agent` that works on it, as soon as its dependencies have delivered")
 	cmd.Flags().StringVar(&change.Parent, "parent", "", "the `ticket` whose agent is woken when this one ends")
 	cmd.Flags().StringSliceVar(&change.DependsOn, "after", nil, "the `tickets` whose work it starts from")
@@ -72,8 +72,8 @@ func (a *app) ticketEditCommand() *cobra.Command {
 		return a.changeTicket(ctx, args[0], change)
 	})
 	addTicketFlags(cmd, &change)
-	cmd.Flags().StringVar(&change.Title, "title", "", "its new title")
-	cmd.Flags().StringVar((*string)(&change.Status), "status", "", "done, failed or cancelled; or open, to have it worked on again")
+	cmd.Flags().StringVar(&change.Title, "title", "", "its new `title`")
+	cmd.Flags().StringVar((*string)(&change.Status), "status", "", "its new `status`: done, failed or cancelled; or open, to have it worked on again")
 	return cmd
 }
 

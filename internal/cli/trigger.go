@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,7 @@ import (
 
 func (a *app) triggerCommand() *cobra.Command {
 	list := tablePrinter(a, "No triggers.", []string{"NAME", "ON", "ACTION"}, triggerRow)
-	return parentCommand("trigger", "React to what happens in the workspace",
+	return parentCommand("trigger", "Start runs, call webhooks or notify people when an event happens",
 		a.triggerAddCommand(),
 		queryCommand(a, "ls", "List the triggers", a.collectionRoute("triggers"), list),
 		command("rm NAME", "Remove a trigger", a.removeTrigger),
@@ -54,15 +53,16 @@ func (a *app) triggerAddCommand() *cobra.Command {
 		}
 		return nil
 	})
-	cmd.Example = `  dispatch trigger add triage --on AgentRunCompleted --when undelivered --agent Lead --prompt "Find out why this failed"
-  dispatch trigger add pager --on BudgetThresholdCrossed --webhook https://example.com/hook
-  dispatch trigger add team --slack - < webhook-url.txt`
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar((*string)(&trigger.On), "on", "", fmt.Sprint("the `events`, with commas between: any of ", automation.DomainEventTypes(),
-		", or PersonNeeded for all that wait for a person (the default with --slack and --ntfy)"))
+	var events []string
+	for _, event := range automation.DomainEventTypes() {
+		events = append(events, string(event))
+	}
+	flags.StringVar((*string)(&trigger.On), "on", "", "the `events`, with commas between: any of "+commaList(events...)+
+		", or PersonNeeded for all that wait for a person (the default with --slack and --ntfy)")
 	flags.StringVar(&trigger.From, "from", "", "only the events of this `agent`")
-	flags.StringVar(&trigger.When, "when", "", "only the runs that are delivered, or undelivered")
+	flags.StringVar(&trigger.When, "when", "", "only the runs with this `outcome`: delivered or undelivered")
 	flags.StringVar(&trigger.Prompt, "prompt", "", "start a run with this `task`")
 	flags.StringVar(&trigger.Agent, "agent", "", "that run's `agent` (default: its space's)")
 	flags.StringVar(&trigger.Space, "space", "", "that run's `space` (default: the event's)")
@@ -71,7 +71,7 @@ func (a *app) triggerAddCommand() *cobra.Command {
 	flags.StringVar(&trigger.Webhook, "webhook", "", "post the event to this `URL`, signed; - reads a URL from standard input")
 	flags.StringVar(&slackURL, "slack", "", "post a message to this Slack-compatible webhook `URL`")
 	flags.StringVar(&ntfyURL, "ntfy", "", "post a notification to this ntfy topic's `URL`")
-	flags.BoolVar(&trigger.IncludePrivate, "include-private", false, "let those two carry the text of a private space's events")
+	flags.BoolVar(&trigger.IncludePrivate, "include-private", false, "let --slack and --ntfy send the text of a private space's events")
 	cmd.MarkFlagsMutuallyExclusive("webhook", "slack", "ntfy")
 	return cmd
 }

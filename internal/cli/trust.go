@@ -35,10 +35,10 @@ func (a *app) trustCommand() *cobra.Command {
 		"Whatever changes later needs accepting again. At a terminal you are asked first."
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&opts.repo.repos, "repo", "C", nil, "a checkout's `folder`, a git URL or a linked repo's name (default: the current checkout, else all linked repos)")
-	flags.StringVar(&opts.repo.request.Ref, "ref", "", "the branch, tag or commit to read (default: the checkout as it is)")
+	flags.StringVar(&opts.repo.request.Ref, "ref", "", "the `branch`, tag or commit to read (default: the checkout as it is)")
 	flags.BoolVarP(&opts.yes, "yes", "y", false, "accept without being asked")
-	flags.BoolVar(&opts.dryRun, "dry-run", false, "only show it")
-	flags.BoolVar(&opts.json, "json", false, "only show it, as JSON")
+	flags.BoolVar(&opts.dryRun, "dry-run", false, "only show what the repo asks for")
+	flags.BoolVar(&opts.json, "json", false, "as --dry-run, in JSON")
 	flags.BoolVar(&opts.revoke, "revoke", false, "take back all that is accepted for the repo")
 	cmd.MarkFlagsMutuallyExclusive("yes", "dry-run", "revoke", "json")
 	return cmd

@@ -53,8 +53,6 @@ func (a *app) watchAddCommand() *cobra.Command {
 		a.printFields([]field{{"Path", watch.WebhookPath}, {"Secret", watch.WebhookSecret}})
 		return nil
 	})
-	cmd.Example = `  dispatch watch add
-  dispatch watch add https://github.com/acme/app --handle acme-bot --budget 10 --merge squash --user ada-l=ada`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&settings.Label, "label", pull.DefaultLabel, "the `label` that starts work on an issue")

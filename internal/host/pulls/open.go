@@ -113,7 +113,7 @@ func chooseRemote(r run.Run, name string, mayBeUnchanged bool) (run.Remote, erro
 	case len(changed) == 0:
 		return run.Remote{}, run.Invalidf("run %s left no change, so there is nothing for a pull request", id)
 	case len(changed) > 1:
-		return run.Remote{}, run.Invalidf("run %s changed %s: open a pull request for each, with --repo", id, strings.Join(changed, ", "))
+		return run.Remote{}, run.Invalidf("run %s changed %s: open a pull request for each, with --only", id, strings.Join(changed, ", "))
 	}
 	i := slices.IndexFunc(r.Remotes, func(remote run.Remote) bool { return remote.Name == changed[0] })
 	if i < 0 {
