@@ -158,6 +158,8 @@ type Member struct {
 type Viewer struct {
 	Name       string            `json:"name"`
 	Workspaces []ViewerWorkspace `json:"workspaces"`
+	// Owner says that this user is the server's owner, and not a member.
+	Owner bool `json:"owner,omitempty"`
 	// TemporalUI says that this user can get a link to the Temporal UI.
 	TemporalUI bool `json:"temporalUi"`
 }
@@ -202,7 +204,9 @@ type GoalLimits struct {
 // TicketChange creates or changes a ticket. For a new ticket, Place gives the workspace, repos, adapter and model.
 type TicketChange struct {
 	automation.TicketChange
-	Place run.Request `json:"place,omitzero"`
+	// Remove takes things off an existing ticket, which the empty fields of the change cannot.
+	Remove automation.TicketRemoval `json:"remove,omitzero"`
+	Place  run.Request              `json:"place,omitzero"`
 	Caller
 }
 

@@ -116,6 +116,11 @@ func (tx *Tx) AddDependency(ctx context.Context, ticketID, onID string) error {
 		`INSERT INTO dependencies (on_id, ticket_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, onID, ticketID)
 }
 
+// RemoveDependency undoes AddDependency.
+func (tx *Tx) RemoveDependency(ctx context.Context, ticketID, onID string) error {
+	return tx.execute(ctx, "remove the dependency", `DELETE FROM dependencies WHERE on_id = $1 AND ticket_id = $2`, onID, ticketID)
+}
+
 // Dependents lists the tickets that depend on the given one, whatever their status.
 func (r Reader) Dependents(ctx context.Context, ticketID string) ([]automation.Ticket, error) {
 	return queryDocs[automation.Ticket](ctx, r, "list the dependent tickets",

@@ -47,7 +47,7 @@ func (s *server) getViewer(ctx context.Context, in *Request) (api.Viewer, error)
 		return api.Viewer{}, err
 	}
 	_, errTemporalUI := s.temporalOrigin(in)
-	viewer := api.Viewer{Name: in.user.Name, TemporalUI: errTemporalUI == nil}
+	viewer := api.Viewer{Name: in.user.Name, Owner: in.user.isOwner(), TemporalUI: errTemporalUI == nil}
 	for _, workspace := range workspaces {
 		if !in.user.seesWorkspace(workspace.ID) {
 			continue

@@ -59,6 +59,7 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "POST /v1/runs/{run}/steer", s.steerRun, "Steer a run", creates)
 	handle(g, "POST /v1/runs/{run}/retry", s.retryRun, "Retry a closed run", creates)
 	handle(g, "POST /v1/runs/{run}/approve-plan", s.approvePlan, "Approve a run's plan, which starts the work", creates)
+	handle(g, "POST /v1/runs/{run}/discard-plan", s.discardPlan, "Turn a run's plan or proposal down, which returns its space to chat mode")
 	handle(g, "POST /v1/retries", s.retryFailedRuns, "Retry the failed runs that a filter matches")
 
 	handle(g, "GET /v1/runs/{run}/work", s.getWork, "The log of the run that holds this one's work, saved or so far")
@@ -103,6 +104,7 @@ func (s *server) addMemberRoutes(g routeGroup) {
 	handle(g, "POST /v1/spaces/{space}/sync", s.syncSpace, "Rebase a space's work on newer commits. Conflicts start a run that resolves them")
 	handle(g, "POST /v1/spaces/{space}/refresh", s.refreshSpace, "Move a review space to the new head")
 	handle(g, "POST /v1/spaces/{space}/unpark", s.unparkSpace, "Bring back an idle space's worktrees, and get their folder")
+	handle(g, "POST /v1/spaces/{space}/mode", s.setMode, "Set the mode of a space's next runs")
 	handle(g, "POST /v1/spaces/{space}/checker", s.setChecker, "Name the agent that checks a space's runs")
 	handle(g, "POST /v1/spaces/{space}/take-over", s.takeOver, "Take a space over from its agent")
 	handle(g, "POST /v1/spaces/{space}/hand-back", s.handBack, "Hand a space back, with a note")

@@ -73,6 +73,15 @@ func (s *server) approvePlan(ctx context.Context, in *runWithBody[api.Message]) 
 	return api.RunOf(started.Log), err
 }
 
+func (s *server) discardPlan(ctx context.Context, in *OnRun) (api.Run, error) {
+	found, err := s.findRun(ctx, in.user, in.Run)
+	if err != nil {
+		return api.Run{}, err
+	}
+	discarded, err := s.Runs.DiscardPlan(ctx, found, in.user.Name)
+	return api.RunOf(discarded.Log), err
+}
+
 func (s *server) retryFailedRuns(ctx context.Context, in *workspaceWithBody[api.BulkRetry]) ([]run.Replay, error) {
 	selected, err := s.findRunsToRetry(ctx, &in.InWorkspace, in.Body)
 	if err != nil {

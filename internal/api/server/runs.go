@@ -83,7 +83,7 @@ func (s *server) getPrompt(ctx context.Context, in *OnRun) (run.Prompt, error) {
 
 type listRunsInput struct {
 	InScope
-	Status string     `query:"status" doc:"A status, an outcome such as failed or check failed, or verified, unverified, denied, landed or waiting. Several, with commas, select the runs that match any."`
+	Status string     `query:"status" doc:"A status, an outcome such as failed or check failed, or verified, unverified, denied, landed, retried, retryable or waiting. Several, with commas, select the runs that match any."`
 	Family run.Family `query:"family" doc:"An error family."`
 	Since  string     `query:"since" doc:"How far back, as in 90m, 12h or 7d."`
 	Limit  int        `query:"limit" default:"50" doc:"How many at most, from 1 to 10,000."`

@@ -60,6 +60,15 @@ func (s *server) shareSpace(ctx context.Context, in *OnSpace) (run.Space, error)
 	return s.Runs.ShareSpace(ctx, space.ID)
 }
 
+// setMode takes the name of a mode as its body.
+func (s *server) setMode(ctx context.Context, in *spaceWithBody[run.Mode]) (run.Space, error) {
+	space, err := s.findSpace(ctx, &in.OnSpace)
+	if err != nil {
+		return run.Space{}, err
+	}
+	return s.Runs.SetMode(ctx, space.ID, in.Body)
+}
+
 // setChecker takes the name of an agent as its body. An empty name removes the checker.
 func (s *server) setChecker(ctx context.Context, in *spaceWithBody[string]) (run.Space, error) {
 	space, err := s.findSpace(ctx, &in.OnSpace)

@@ -31,5 +31,5 @@ func (s *server) changeTicket(ctx context.Context, in *recordWithBody[api.Ticket
 		return automation.Ticket{}, err
 	}
 	author := automations.AuthorOf(in.user.caller(in.Body.Caller))
-	return s.Automations.ChangeTicket(ctx, ticket, in.Body.TicketChange, author)
+	return s.Automations.EditTicket(ctx, ticket, in.Body.Remove, in.Body.TicketChange, author)
 }

@@ -8,10 +8,12 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/core/automation"
@@ -130,6 +132,7 @@ func Settle(ctx context.Context, db *store.Store, id, by string, decision run.De
 	if err != nil {
 		return a, err
 	}
+	decision.Answer = strings.TrimSpace(decision.Answer)
 	isQuestion := a.Action == nil
 	if isQuestion && decision.Grant && decision.Answer == "" {
 		return a, run.Invalidf("that is a question: answer it with `dispatch approve %s ANSWER`", run.ShortID(a.ID))
@@ -185,8 +188,25 @@ func recordDecision(ctx context.Context, tx *store.Tx, r run.Run, a run.Approval
 	if err := tx.PutApproval(ctx, r.ChainID, a); err != nil {
 		return a, fmt.Errorf("store the decision: %w", err)
 	}
-	return a, appendEvent(ctx, tx, r, a, run.Debug(run.CodeApprovalSettled, "%s by %s: %s", a.State, by, a.Headline()))
+	return a, appendEvent(ctx, tx, r, a, run.Debug(run.CodeApprovalSettled, "%s", describeDecision(a)))
 }
+
+// describeDecision words a decided approval for the transcript, which already has the question.
+func describeDecision(a run.Approval) string {
+	answer := run.Headline(a.Answer, maxShownAnswer)
+	switch {
+	case a.Action == nil && a.State == run.ApprovalGranted:
+		return fmt.Sprintf("answered by %s: %s", a.DecidedBy, answer)
+	case a.Action == nil:
+		return fmt.Sprintf("declined by %s: %s", a.DecidedBy, cmp.Or(answer, "no reason given"))
+	case answer != "":
+		return fmt.Sprintf("%s by %s: %s (%s)", a.State, a.DecidedBy, a.Headline(), answer)
+	}
+	return fmt.Sprintf("%s by %s: %s", a.State, a.DecidedBy, a.Headline())
+}
+
+// maxShownAnswer is how much of an answer the transcript repeats. The agent gets all of it.
+const maxShownAnswer = 500
 
 // appendEvent adds an event about an approval to its run. A subagent's event also goes to the top run, since that
 // is the one that people follow.

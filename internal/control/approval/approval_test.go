@@ -260,3 +260,17 @@ func TestNothingIsPermittedOnALostHost(t *testing.T) {
 	r.update(func(stored *run.Run) { stored.LoseHost("a") })
 	r.wantError(r.guard.Permit(t.Context(), pushRequest), "the run has ended")
 }
+
+func TestTheTranscriptShowsWhatWasDecided(t *testing.T) {
+	for want, a := range map[string]run.Approval{
+		"answered by Ann: Blue":            {State: run.ApprovalGranted, Answer: "Blue"},
+		"declined by Ann: Ask Bob":         {State: run.ApprovalDenied, Answer: "Ask Bob"},
+		"declined by Ann: no reason given": {State: run.ApprovalDenied},
+	} {
+		a.Text = "Which colour?"
+		a.DecidedBy = "Ann"
+		if got := describeDecision(a); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -25,6 +25,9 @@ func (s *Service) ApproveProposal(ctx context.Context, r run.Run, caller runs.Ca
 		if proposer.Proposal == nil || !proposer.Closed() {
 			return proposer, run.Invalidf("run %s has not ended with a proposal: `dispatch run --mode orchestrate` makes one", shortID)
 		}
+		if proposer.DiscardedBy != "" {
+			return proposer, run.Invalidf("%s discarded the proposal of run %s: ask for a new one", proposer.DiscardedBy, shortID)
+		}
 		if proposer.ApprovedAs != "" {
 			return proposer, run.Invalidf("the proposal of run %s was already approved: see `dispatch orchestration show %s`", shortID, run.ShortID(proposer.ApprovedAs))
 		}
@@ -71,7 +74,7 @@ func (s *Service) addProposedTickets(ctx context.Context, tx runs.SpaceTx, orche
 		}
 		body := fmt.Sprintf("%s\n\nYour role is %s. This is one part of a larger goal: %s", proposed.Detail, proposed.Role, orchestration.Goal)
 		change := automation.TicketChange{
-			Title:    proposed.Title,
+			Title:    run.Headline(proposed.Title, automation.MaxTicketTitle),
 			Body:     strings.TrimSpace(body),
 			Assignee: cmp.Or(agentForRole(agents, proposed.Role), proposer.AgentID),
 		}

@@ -90,7 +90,7 @@ func (s *Service) changeTicket(ctx context.Context, tx runs.SpaceTx, ticket *aut
 	if err := change.Validate(); err != nil {
 		return err
 	}
-	ticket.Title = cmp.Or(run.Headline(change.Title, 200), ticket.Title)
+	ticket.Title = cmp.Or(run.Headline(change.Title, automation.MaxTicketTitle), ticket.Title)
 	ticket.Body = cmp.Or(strings.TrimSpace(change.Body), ticket.Body)
 	if err := linkTicket(ctx, tx, ticket, change); err != nil {
 		return err

@@ -97,7 +97,7 @@ func (l *Ledger) checkRun(ctx context.Context) (delay, error) {
 	case run.RefusedCutOff:
 		return delay{}, r.Cutoff
 	default:
-		return delay{}, run.Failf(run.Unknown, "the run has been stopped")
+		return delay{}, run.Failf(run.Unknown, run.CallAfterStop)
 	}
 
 	spent, err := l.budgetSpent(ctx, l.db.Reader)

@@ -131,6 +131,9 @@ func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 		return nil
 	}
 
+	if err := tx.checkAddress(ctx, in); err != nil {
+		return err
+	}
 	agents, err := tx.Addressees(ctx, in.request)
 	if err != nil {
 		return err
@@ -149,6 +152,22 @@ func (s *Service) route(ctx context.Context, tx SpaceTx, in *intake) error {
 		in.message.Unlisted = true
 	}
 	return nil
+}
+
+// checkAddress refuses a person's message that opens with an agent's mistyped name.
+func (tx SpaceTx) checkAddress(ctx context.Context, in *intake) error {
+	if in.request.Agent != "" || in.caller.Unattended || in.caller.Automatic {
+		return nil
+	}
+	agents, err := roster.Agents(ctx, tx.Reader, tx.Workspace.ID)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, agent := range agents {
+		names = append(names, agent.Name)
+	}
+	return directive.CheckAddress(in.request.Prompt, names)
 }
 
 // parse reads the command in the request's prompt, and applies what the command implies for the request.

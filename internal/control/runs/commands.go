@@ -3,9 +3,11 @@ package runs
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/dispatch/dispatch/internal/core/directive"
 	"github.com/dispatch/dispatch/internal/core/prompt"
@@ -68,20 +70,45 @@ func (tx SpaceTx) answerCommand(ctx context.Context, command directive.Directive
 	return "", nil
 }
 
+// todoDone matches "done", alone or before something that starts like an item's number. Its group is what follows.
+var todoDone = regexp.MustCompile(`(?is)^done:?\s*([#\d].*)?$`)
+
+// tickOff removes the items with the numbers in a text such as "1" or "#1, #3".
+func (tx SpaceTx) tickOff(numbers string) error {
+	unclear := run.Invalidf("say which items are done by their numbers alone, as in /todo done 1: /todo shows them")
+	words := strings.FieldsFunc(numbers, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("#,.", r) })
+	if len(words) == 0 {
+		return unclear
+	}
+	done := map[int]bool{}
+	for _, word := range words {
+		number, err := strconv.Atoi(word)
+		if err != nil {
+			return unclear
+		}
+		if number < 1 || number > len(tx.Space.Todo) {
+			return run.Invalidf("the to-do list has no item %d: /todo shows it", number)
+		}
+		done[number] = true
+	}
+	var left []string
+	for i, item := range tx.Space.Todo {
+		if !done[i+1] {
+			left = append(left, item)
+		}
+	}
+	tx.Space.Todo = left
+	return nil
+}
+
 // editTodoList applies the text after /todo. "done N" removes an item, and any other text becomes a new one.
 func (tx SpaceTx) editTodoList(text string) error {
 	if text == "" {
 		return nil
 	}
 	list := tx.Space.Todo
-	verb, argument, _ := strings.Cut(strings.ToLower(text), " ")
-	number, err := strconv.Atoi(strings.TrimSpace(argument))
-	if verb == "done" && err == nil {
-		if number < 1 || number > len(list) {
-			return run.Invalidf("the to-do list has no item %d: /todo shows it", number)
-		}
-		tx.Space.Todo = slices.Delete(list, number-1, number)
-		return nil
+	if match := todoDone.FindStringSubmatch(text); match != nil {
+		return tx.tickOff(match[1])
 	}
 	if len(list) >= maxTodoItems || len(text) > maxTodoBytes {
 		return run.Invalidf("a to-do list holds %d items of 2,000 bytes: shorten this one, or tick one off with /todo done N", maxTodoItems)

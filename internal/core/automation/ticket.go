@@ -1,7 +1,9 @@
 package automation
 
 import (
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dispatch/dispatch/internal/core/run"
 )
@@ -68,8 +70,19 @@ type TicketChange struct {
 	Status    TicketStatus `json:"status,omitempty" jsonschema:"done, failed or cancelled; or open, to have it worked on again"`
 }
 
+// TicketRemoval names what a person takes off a ticket.
+type TicketRemoval struct {
+	// Assignee leaves the ticket to nobody. If it is in progress, its run is stopped and it is open again.
+	Assignee bool `json:"assignee,omitempty"`
+	Body     bool `json:"body,omitempty"`
+	// DependsOn has the full ids of tickets that this one no longer waits for.
+	DependsOn []string `json:"dependsOn,omitempty"`
+}
+
 // The limits on one change to a ticket.
 const (
+	// MaxTicketTitle is the length of the longest title, in characters.
+	MaxTicketTitle  = 200
 	maxDependencies = 200
 	maxTicketBytes  = 64 << 10
 )
@@ -78,6 +91,9 @@ const (
 func (c TicketChange) Validate() error {
 	if len(c.Title)+len(c.Body) > maxTicketBytes || len(c.DependsOn) > maxDependencies {
 		return run.Invalidf("a ticket may have %d KiB of text, and %d dependencies", maxTicketBytes>>10, maxDependencies)
+	}
+	if length := utf8.RuneCountInString(strings.TrimSpace(c.Title)); length > MaxTicketTitle {
+		return run.Invalidf("a title of %d characters is over the limit of %d: put the rest in the ticket's description", length, MaxTicketTitle)
 	}
 	switch c.Status {
 	case "", TicketOpen, TicketDone, TicketFailed, TicketCancelled:

@@ -65,6 +65,7 @@ func (r *Run) classify(ending Ending, lastWords string) {
 		r.Verdict = ending.Failure.Family.verdict()
 		r.Summary = ending.Failure.Message
 		r.ErrorCode = ending.Failure.Code
+		r.SuggestedLimits = r.raisedLimit(ending.Failure)
 		r.Remedy = r.remedyFor(ending.Failure)
 
 	case ending.Refused:
@@ -154,11 +155,19 @@ func (r Run) remedyFor(failure *Failure) string {
 	case CodeKeyMissing, CodeKeyRejected:
 		return "Set the key in your shell or with `dispatch credentials set`, then " + r.retryCommand() + "."
 	}
-	raised := RetryLimits{Silence: r.doubledLimits().Silence}
-	if failure.Family == BudgetExceeded {
-		raised = RetryLimits{BudgetCents: r.doubledLimits().BudgetCents}
-	}
+	raised := r.raisedLimit(failure)
 	return strings.NewReplacer("RUN", ShortID(r.ID), "RAISED", strings.Join(raised.Flags(), " ")).Replace(remedies[failure.Family])
+}
+
+// raisedLimit doubles the limit that a failure has reached. It is zero if no limit of the run's own was the cause.
+func (r Run) raisedLimit(failure *Failure) RetryLimits {
+	switch {
+	case failure.Family == BudgetExceeded && failure.Code != CodeMonthlyBudget:
+		return RetryLimits{BudgetCents: r.doubledLimits().BudgetCents}
+	case failure.Family == SilentRun:
+		return RetryLimits{Silence: r.doubledLimits().Silence}
+	}
+	return RetryLimits{}
 }
 
 // remedyForDenials tells the user what to do about a run whose every tool call was denied.

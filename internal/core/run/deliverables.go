@@ -23,6 +23,8 @@ type Deliverables struct {
 	// ApprovedAs is set once a person has approved the plan or the proposal. It is the id of the run that carries out
 	// the plan, or of the orchestration that carries out the proposal.
 	ApprovedAs string `json:"approvedAs,omitempty"`
+	// DiscardedBy is the person who has turned the plan or the proposal down.
+	DiscardedBy string `json:"discardedBy,omitempty"`
 }
 
 // hasResultOf reports whether the agent has handed over what one of the required tools takes.

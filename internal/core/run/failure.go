@@ -44,6 +44,9 @@ const (
 	CodeKeyRejected = "keyRejected"
 )
 
+// CallAfterStop is the gateway's reason for refusing a model call of a run that has been stopped.
+const CallAfterStop = "the run has been stopped"
+
 // Family groups failures by what an operator should do about them.
 type Family string
 

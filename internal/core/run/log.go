@@ -46,6 +46,8 @@ type Log struct {
 	ErrorCode string `json:"errorCode,omitempty"`
 	// Remedy tells the user what to do about a run that did not deliver.
 	Remedy string `json:"remedy,omitempty"`
+	// SuggestedLimits raises the budget or the silence limit that ended the run, for a retry.
+	SuggestedLimits RetryLimits `json:"suggestedLimits,omitzero"`
 	// WaitingFor says what an open run is held up by.
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// StoppedBy is who asked for the run to stop.
@@ -155,6 +157,8 @@ func (l Log) Outcome() string {
 		return "not delivered"
 	case l.Paused:
 		return "paused"
+	case l.Status == Running && l.PausedBy != "":
+		return "pausing"
 	case l.Status == Running && l.Liveness != Alive && l.Liveness != Productive:
 		return string(l.Liveness)
 	}

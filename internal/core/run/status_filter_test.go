@@ -10,6 +10,7 @@ func TestEveryOutcomeCanBeFilteredBy(t *testing.T) {
 	logs := []Log{
 		{Verdict: Verdict{Status: Pending}},
 		{Verdict: Verdict{Status: Running, Liveness: Alive}, Paused: true},
+		{Verdict: Verdict{Status: Running, Liveness: Alive}, PausedBy: "ada"},
 		{Verdict: Verdict{Status: Completed, Delivered: true}},
 		{Verdict: Verdict{Status: Completed}},
 		{Verdict: Verdict{Status: Completed}, ErrorCode: CodeCheckFailed},

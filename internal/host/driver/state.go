@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dispatch/dispatch/internal/agent/adapter"
@@ -228,6 +229,10 @@ func (s *state) applyEvent(event run.Event, at time.Time) {
 	event.Usage = nil
 	event.Verdict = nil
 	event.NextRunID = ""
+	// The agent takes the gateway's refusal after a stop for an error of the provider, which it is not.
+	if event.Type == run.EventError && strings.Contains(event.Text, run.CallAfterStop) {
+		event = run.Debug("stopped", "The model call was not made, since %s.", run.CallAfterStop)
+	}
 
 	isFinalResult := event.Type == run.EventToolResult && !event.Partial
 	if isFinalResult && s.matchLimitHits(event) {

@@ -96,6 +96,8 @@ var expectations = map[string]struct {
 	"POST /v1/runs/{run}/steer":                 {audience: insiders},
 	"POST /v1/runs/{run}/retry":                 {audience: insiders},
 	"POST /v1/runs/{run}/approve-plan":          {audience: insiders},
+	"POST /v1/runs/{run}/discard-plan":          {audience: insiders},
+	"POST /v1/spaces/{space}/mode":              {insiders, `"chat"`},
 	"GET /v1/spaces":                            {audience: insiders},
 	"POST /v1/spaces":                           {insiders, `{"workspace":"default"}`},
 	"GET /v1/spaces/{space}":                    {audience: insiders},
