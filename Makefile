@@ -4,7 +4,7 @@ override TASK := $(value TASK)
 export REPO TASK PREFIX TARGETS TRIMPATH VERSION
 MAKEOVERRIDES :=
 
-.PHONY: build run test test-real lint catalog install dist chaos bench bench-packages clean go run-tools test-tools
+.PHONY: build run test test-real lint lint-console catalog install dist chaos bench bench-packages clean go run-tools test-tools
 
 build: go
 	@scripts/build
@@ -25,13 +25,17 @@ test-real: run-tools build
 	@scripts/install-examples
 	go test -tags real -count=1 -timeout 30m -run '^TestReal' -v ./internal/testing/e2e
 
-lint: go
+lint: go lint-console
 	@scripts/tools golangci-lint workflowcheck
 	CGO_ENABLED=0 go vet -tags real ./...
 	@scripts/vet-systems
 	CGO_ENABLED=0 .tools/bin/golangci-lint run ./...
 	CGO_ENABLED=0 .tools/bin/workflowcheck ./workflows/...
 	scripts/with-server-flags ../../.tools/bin/golangci-lint run ./...
+
+lint-console:
+	@scripts/install-console-tools
+	scripts/lint-console
 
 # Takes the models' prices and limits from their public list again.
 catalog: go
@@ -67,7 +71,8 @@ run-tools: go
 	@scripts/packages git bubblewrap
 
 test-tools: go
-	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium rpm
+	@scripts/packages git git-lfs bubblewrap gcc postgresql e2fsprogs xfsprogs btrfs-progs chromium firefox-esr rpm
 	@scripts/tools nfpm temporal promtool gitea
 	@scripts/install-agents
 	@scripts/install-github-api
+	@scripts/install-console-tools

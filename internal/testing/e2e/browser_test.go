@@ -1,68 +1,49 @@
 package e2e
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/dispatch/dispatch/internal/testing/testenv"
 )
 
-// tab is a page in a real Chromium, which can resolve no name and so reaches loopback only.
+// browser is what the tests need of one page in Chromium or in Firefox.
+type browser interface {
+	// evaluate returns a script's value as JSON, once that has settled if it is a promise.
+	evaluate(script string) (json.RawMessage, error)
+	navigate(address string) error
+	// press types as a keyboard does: a key whose default the page prevents writes nothing.
+	press(keys string) error
+	// screen sets the size of the page, and its colour scheme: "light" or "dark".
+	screen(width, height int64, scheme string) error
+	screenshot() ([]byte, error)
+}
+
+// tab is a page in a real browser, which can resolve no name and so reaches loopback only.
 type tab struct {
 	*world
-	browser context.Context
+	browser browser
 }
 
 func (w *world) newTab() tab {
-	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(testenv.Tool(w.t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-component-update", true),
-	})
-	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	browser, _ := chromedp.NewContext(allocator)
-	w.t.Cleanup(release)
-	w.check(chromedp.Do(browser, chromedp.EmulateViewport(1360, 860)))
-	return tab{w, browser}
+	return w.tabIn(w.startChromium())
 }
 
-// another opens a tab in the same browser, until the test ends.
-func (b tab) another() tab {
-	browser, closeTab := chromedp.NewContext(b.browser)
-	b.t.Cleanup(closeTab)
-	b.check(chromedp.Do(browser))
-	return tab{b.world, browser}
+func (w *world) tabIn(started browser) tab {
+	b := tab{w, started}
+	b.screen(1360, 860, "light")
+	return b
 }
 
-// live freezes the tab, as a browser does to save power, or wakes it.
-func (b tab) live(state page.SetWebLifecycleStateState) {
+func evaluate[T any](b tab, script string) (value T) {
 	b.t.Helper()
-	_, err := chromedp.Call(b.browser, page.SetWebLifecycleState, page.SetWebLifecycleStateParams{State: state})
+	encoded, err := b.browser.evaluate(script)
 	b.check(err)
-}
-
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.browser, patience)
-	defer cancel()
-	b.check(chromedp.Do(ctx, steps...))
-}
-
-func evaluate[T any](b tab, script string) T {
-	b.t.Helper()
-	value, err := chromedp.Run(b.browser, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
-	b.check(err)
+	b.check(json.Unmarshal(encoded, &value))
 	return value
 }
 
@@ -70,8 +51,8 @@ func evaluate[T any](b tab, script string) T {
 func (b tab) await(script string) {
 	b.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		met, err := chromedp.Run(b.browser, chromedp.Evaluate[bool]("Boolean("+script+")"))
-		if met {
+		met, err := b.browser.evaluate("Boolean(" + script + ")")
+		if string(met) == "true" {
 			return
 		} else if time.Now().After(deadline) {
 			b.t.Fatalf("gave up waiting for %s (%v). The page says:\n%s", script, err, evaluate[string](b, "document.body.innerText"))
@@ -99,20 +80,24 @@ func (b tab) click(selector, text string) {
 	b.await("(e => e && (e.focus(), e.click(), true))(" + element(selector, text) + ")")
 }
 
-// press types as a keyboard does: a key whose default the page prevents writes nothing.
 func (b tab) press(keys string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(keys, func(event *input.DispatchKeyEventParams) {
-		if event.Type == kb.KeyDown {
-			event.Type = input.DispatchKeyEventTypeRawKeyDown
-		}
-	}))
+	b.check(b.browser.press(keys))
+}
+
+// fill gives the fields of the open dialog these values, as typing would.
+func (b tab) fill(values map[string]string) {
+	b.t.Helper()
+	for name, value := range values {
+		b.await(fmt.Sprintf(`(e => e && (e.value = %q, e.dispatchEvent(new Event("input", {bubbles: true}))))(document.querySelector("dialog [name=%s]"))`, value, name))
+	}
 }
 
 // open loads an address afresh.
 func (b tab) open(address string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(address))
+	b.check(b.browser.navigate("about:blank"))
+	b.check(b.browser.navigate(address))
 }
 
 // visit goes to a page of the console, and returns once the one before has gone.
@@ -127,19 +112,39 @@ func (b tab) visit(page string) {
 
 func (b tab) screen(width, height int64, scheme string) {
 	b.t.Helper()
-	b.do(chromedp.EmulateViewport(width, height))
-	_, err := chromedp.Call(b.browser, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-	})
-	b.check(err)
+	b.check(b.browser.screen(width, height, scheme))
+}
+
+// settle waits until no card is fading in.
+func (b tab) settle() {
+	b.t.Helper()
+	b.await(`document.getAnimations().every(a => a.animationName != "arrive")`)
+}
+
+// audit fails the test for each of axe-core's accessibility rules that the page breaks.
+func (b tab) audit(name string) {
+	b.t.Helper()
+	if !evaluate[bool](b, `"axe" in window`) {
+		axe, err := os.ReadFile(filepath.Join(testenv.Root(), ".tools", "console", "node_modules", "axe-core", "axe.min.js"))
+		if err != nil {
+			testenv.Missing(b.t, "axe-core")
+		}
+		evaluate[bool](b, string(axe)+"\n;true")
+	}
+	b.settle()
+	const violations = `axe.run({preload: false, resultTypes: ["violations"]}).then(({violations}) =>
+		violations.map(({id, nodes}) => id + ": " + nodes.slice(0, 3).map(node => node.html.slice(0, 150) + "\n" + node.failureSummary).join("\n")))`
+	for _, violation := range evaluate[[]string](b, violations) {
+		b.t.Errorf("%s breaks the rule %s", name, violation)
+	}
 }
 
 // photograph saves a picture in the folder that DISPATCH_SCREENSHOTS names, if it names one.
 func (b tab) photograph(name string) {
 	b.t.Helper()
 	if dir := os.Getenv("DISPATCH_SCREENSHOTS"); dir != "" {
-		b.await(`document.getAnimations().every(a => a.animationName != "arrive")`)
-		picture, err := chromedp.Run(b.browser, chromedp.CaptureScreenshot())
+		b.settle()
+		picture, err := b.browser.screenshot()
 		b.check(err)
 		b.check(os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o600))
 	}

@@ -76,7 +76,7 @@ func (d dashboard) guards() {
 	d.send(api, probe{name: "a session that signed out", route: "GET /v1/runs", token: session, want: http.StatusUnauthorized})
 	d.send(temporal, probe{name: "its cookie", route: "GET " + list, cookie: jar, want: http.StatusUnauthorized})
 	d.open(link)
-	d.sees("h1", "not signed in")
+	d.sees(".notice", "That link has been used")
 }
 
 func (d dashboard) member() {

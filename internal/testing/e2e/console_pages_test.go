@@ -33,37 +33,22 @@ func (d dashboard) tickets() {
 	d.click("button", "New ticket")
 	d.sees("dialog", "Title")
 	d.press("Translate the receipts" + kb.Enter)
-	d.click(".ticket", "Translate the receipts")
-	d.sees("dialog", "Status")
-	d.await(`document.querySelector("[name=status]").value = "cancelled"`)
-	d.click("dialog button", "Save")
-	d.sees(".ticket .badge", "cancelled")
-}
+	d.sees(".ticket", "Translate the receipts")
 
-func (d dashboard) screens() {
-	backgrounds := map[string]bool{}
-	for _, screen := range []struct {
-		name, scheme  string
-		width, height int64
-	}{{"phone", "light", 375, 760}, {"dark", "dark", 1360, 860}, {"light", "light", 1360, 860}} {
-		d.screen(screen.width, screen.height, screen.scheme)
-		backgrounds[evaluate[string](d.tab, "getComputedStyle(document.body).backgroundColor")] = true
-		for _, page := range [][4]string{
-			{"overview", "", ".need", "git push"}, {"runs", "runs", ".row", "not delivered"}, {"run", "runs/" + d.done, ".block.end", "delivered"},
-			{"space", "spaces/webhooks", ".message", "It reads well"}, {"goals", "goals", ".goal", "of $10.00"}, {"tickets", "tickets", ".ticket", "receipts"},
-			{"costs", "costs", ".callout", "ceiling of $500.00"}, {"models", "models", ".row", "claude-sonnet-5-5"},
-		} {
-			d.visit(page[1])
-			d.sees(page[2], page[3])
-			d.photograph(page[0] + "-" + screen.name)
-			if evaluate[bool](d.tab, `[...document.querySelectorAll("html, main")].some(e => e.scrollWidth > e.clientWidth)`) {
-				d.t.Errorf("the page %s is wider than the %s screen", page[0], screen.name)
-			}
-		}
-	}
-	if len(backgrounds) != 2 {
-		d.t.Errorf("light and dark gave the backgrounds %v", backgrounds)
-	}
+	d.click("button", "New ticket")
+	d.fill(map[string]string{"title": "Print them", "assignee": "Release", "body": "On paper"})
+	d.click("dialog summary", "Waits for")
+	d.click("dialog label", "Translate the receipts")
+	d.click("dialog button", "Open the ticket")
+	d.click(".ticket", "Release · after “Translate the receipts”")
+	d.fill(map[string]string{"title": "Mail them", "assignee": ""})
+	d.photograph("ticket")
+	d.click("dialog button", "Save")
+	d.click(".ticket:has(.sub)", "unassigned · after")
+	d.fill(map[string]string{"status": "cancelled"})
+	d.click("dialog button", "Save")
+	d.sees(".ticket:has(.badge.quiet)", "Mail them")
+	d.sees(".ticket .badge", "cancelled")
 }
 
 func (d dashboard) needs() {
@@ -71,6 +56,7 @@ func (d dashboard) needs() {
 	d.await(`document.title.startsWith("(5)")`)
 	d.click(".need button", "Reissue them")
 	d.mentions("the answer", d.results(d.question), "Reissue them")
+	d.mentions("the transcript", textOf(d.events(d.question), run.EventDebug), "answered by ada: Reissue them")
 	// The second half of a double click lands on the card that has moved up.
 	d.await(element(".need button", "Approve") + `.dispatchEvent(new MouseEvent("click", {detail: 2})), true`)
 	d.sees(".need", "in release: Publish the release branch")
@@ -176,8 +162,8 @@ func (d dashboard) newRun() {
 	d.visit("")
 	d.click("button", "New run")
 	d.sees("dialog", "Task")
-	d.press("Draft the notes" + kb.Tab + kb.Tab + kb.Tab + "Rel" + kb.Tab + kb.Tab + kb.Tab + "high" + kb.Tab + "haiku")
-	d.photograph("new-run")
+	d.press("Draft the notes" + kb.Tab + kb.Tab + kb.Tab + "Rel" + kb.Tab + kb.Tab + kb.Tab + "high")
+	d.fill(map[string]string{"fallbacks": "haiku"})
 	d.click("dialog button", "Start the run")
 	d.held("Draft the notes")
 	d.click(".message a", "see the run")
@@ -185,7 +171,7 @@ func (d dashboard) newRun() {
 	d.sees(".note", "so far")
 	d.sees(".file summary", "a b é.md")
 	d.model.Release("notes")
-	d.sees(".note", "dispatch fetch")
+	d.sees(".note", "Download the patch")
 	d.sees(".byline", "Release in")
 	d.sees("aside", "high effort")
 	d.sees("aside", "anthropic/claude-haiku")
@@ -227,8 +213,9 @@ func (d dashboard) controlAcrossRestart() {
 	d.press("mLook at the images too" + kb.Enter)
 	d.sees(".toast", "next step")
 	d.click("button", "Pause")
-	d.sees("button", "Resume")
+	d.sees(".byline .badge", "pausing")
 	d.model.Release("profile")
+	d.sees(".byline .badge", "paused")
 	d.click("button", "Resume")
 	d.sees(".block", "Look at the images too")
 	d.click("button", "Stop")

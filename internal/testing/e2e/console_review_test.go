@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -51,28 +52,29 @@ func TestConsoleReview(t *testing.T) {
 	b.open(w.dispatch("ui", first.ID))
 	b.click(".actions button", "Review")
 
-	b.sees(".file summary", "old b.txt renamed from notes.txt")
-	b.sees(".file summary", "logo.bin new file, binary")
+	b.sees(".file-head", "old b.txt renamed from notes.txt")
+	b.sees(".file-head", "logo.bin new file, binary")
 	b.click(".entry", "name.html")
-	b.sees(".file summary", "src/odd\t\"name.html")
+	b.sees(".file-head", "src/odd\t\"name.html")
 	b.sees(".line.added", "<b>x</b>")
 	b.click(".entry", "greet.go")
 	b.sees(".line mark", "Welcome")
 	for _, finding := range []struct{ file, line, title string }{{"greet.go", "5", "not trimmed"}, {"greet.go", "40", "Far from"}, {"LICENSE", "1", "In another"}} {
 		b.click(".entry", finding.file)
-		b.await(element(".finding", finding.title) + `?.previousSibling?.firstChild.ariaLabel == "Comment on line ` + finding.line + `"`)
+		b.await(element(".finding", finding.title) + `?.previousSibling?.firstChild.ariaLabel.endsWith("comment on line ` + finding.line + `")`)
 	}
 
 	// A comment is written with the keyboard, and outlasts a reload.
 	b.click(".entry", "greet.go")
 	evaluate[bool](b, element(".line", "func Greet")+".firstChild.focus() ?? true")
 	b.press(kb.ArrowDown + kb.ArrowDown + kb.Enter + "/todo is not a command here" + kb.Escape)
-	b.await(`document.activeElement.ariaLabel == "Comment on line 5"`)
+	b.await(`document.activeElement.ariaLabel?.endsWith("comment on line 5")`)
 	b.open(evaluate[string](b, "location.href"))
 	b.click(".toggle button", "Side by side")
 	b.click(".entry", "greet.go")
 	b.sees(".sides + .finding + .comment textarea", "not a command")
 	b.photograph("review-light")
+	b.audit("a review with comments and findings")
 	b.screen(360, 740, "dark")
 	b.await(`!document.querySelector(".file:has(.comment) .sides") && document.querySelector("main").scrollWidth <= 360`)
 	b.click(".entry", "greet.go")
@@ -111,7 +113,7 @@ func TestConsoleReview(t *testing.T) {
 	if lines := b.count(".line"); lines > 1500 {
 		t.Errorf("%d lines are drawn", lines)
 	}
-	b.click("summary button", "Comment")
+	b.click(".file-head button", "Comment")
 	b.press("Too large.")
 	b.click(".gutter", "3")
 	evaluate[bool](b, element(".gutter", "5")+`.dispatchEvent(new MouseEvent("click", {shiftKey: true, detail: 1}))`)
@@ -179,11 +181,18 @@ func TestConsoleOpensAPullRequest(t *testing.T) {
 	t.Parallel()
 	f := newForgeWorld(t, setup{}, func(giteaURL string) string { return giteaURL })
 	repo := f.newForgeRepo("reviewed", nil)
-	done := f.run("CASE-feature", "--repo", f.urlOf(repo))
+	issue := repo.OpenIssue(t, "Add a feature", "CASE-feature")
 	b := f.newTab()
-	b.open(f.dispatch("ui", done.ID))
-	b.click(".actions button", "Review")
+	b.open(f.dispatch("ui"))
+	b.click("button", "New run")
+	b.fill(map[string]string{"repo": f.urlOf(repo), "issue": fmt.Sprint("#", issue)})
+	b.click("dialog button", "Start the run")
+	b.click(".outcome a", "Review the work")
 	b.click(".actions button", "Open pull request")
+	b.fill(map[string]string{"budget": "7"})
 	b.click("dialog button", "Push and open it")
-	b.sees("dialog a", repo.Path+"/pulls/1")
+	b.sees("dialog a", repo.Path+"/pulls/2")
+	b.click("dialog a", "Follow it")
+	b.sees(".goal", "of $7.00")
+	b.audit("the pull requests")
 }

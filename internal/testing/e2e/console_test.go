@@ -37,7 +37,7 @@ func newDashboard(t *testing.T) dashboard {
 	w.applyTeam(consoleTeam, w.repo)
 	d := dashboard{tab: w.newTab()}
 	d.open(w.dispatch("ui"))
-	d.sees("h1", "Overview")
+	d.sees(".first-run", "This workspace has shop")
 
 	d.done = w.submit("Retry failed webhooks with backoff", "--space", "webhooks")
 	d.plan = w.submit("Plan guest checkout", "--space", "guest-checkout", "--agent", "Architect", "--mode", "plan")
@@ -63,7 +63,8 @@ func TestConsole(t *testing.T) {
 		name  string
 		check func(dashboard)
 	}{
-		{"conversation", dashboard.conversation}, {"tickets", dashboard.tickets}, {"every page on every screen", dashboard.screens}, {"what needs me", dashboard.needs},
+		{"conversation", dashboard.conversation}, {"tickets", dashboard.tickets}, {"every page on every screen", dashboard.screens}, {"Firefox", dashboard.inFirefox},
+		{"what needs me", dashboard.needs},
 		{"an approval", dashboard.approval}, {"a run", dashboard.runPage}, {"bulk retry", dashboard.bulkRetry}, {"goals", dashboard.goals}, {"a proposal", dashboard.proposal},
 		{"a new run", dashboard.newRun}, {"a second tab", dashboard.secondTab}, {"markup stays text", dashboard.markup},
 		{"a long transcript", dashboard.longTranscript}, {"the Temporal UI", dashboard.temporalUI}, {"guards", dashboard.guards},

@@ -24,18 +24,29 @@ export class RequestError extends Error {}
 /** The response did not arrive, so the request may or may not have been carried out. */
 class NoResponseError extends Error {}
 
-/** Exchanges the one-time code of a sign-in link for a session, and stores that. */
+/** Exchanges the one-time code of a sign-in link for a session, and stores that. It returns false if the link is spent. */
 export async function signIn(code) {
   const response = await fetch("/login", { method: "POST", body: new URLSearchParams({ code }) });
   if (response.ok) localStorage.setItem(sessionKey, await response.text());
+  else if (response.status !== 401) throw new Error("The server could not sign you in.");
+  return response.ok;
 }
 
 // All tabs share one session, so a tab reloads when another one signs in or out.
-addEventListener("storage", ({ key }) => key === sessionKey && location.reload());
+addEventListener("storage", ({ key, newValue }) => {
+  if (key !== sessionKey) return;
+  if (newValue) location.reload();
+  else emit("signedout");
+});
 
-export async function signOut() {
-  await request("session", {}, { method: "DELETE" });
+/** Ends the session. The browser forgets it at once, even if the server cannot be told. It returns whether the server was. */
+export function signOut() {
+  const told = request("session", {}, { method: "DELETE", keepalive: true });
   forgetSession();
+  return told.then(
+    () => true,
+    (error) => error instanceof RequestError,
+  );
 }
 
 function forgetSession() {
@@ -67,7 +78,7 @@ export async function request(path, query, options) {
   if (response.status === 401 && session === localStorage.getItem(sessionKey)) forgetSession();
   const body = await response.json().catch(() => ({ error: response.statusText }));
   if ([502, 503, 504].includes(response.status)) throw new NoResponseError(body.error);
-  if (response.status < 500) throw new RequestError(body.error);
+  if (response.status < 500) throw Object.assign(new RequestError(body.error), { status: response.status });
   throw new Error(body.error);
 }
 
@@ -86,7 +97,7 @@ const unanswered = new Map();
 /**
  * Sends a JSON body with an idempotency key, and sends it again a few times if no response arrives.
  * @param {string} path
- * @param {object} [body]
+ * @param {object | string} [body]
  * @param {object} [query]
  */
 export async function post(path, body = {}, query = {}) {

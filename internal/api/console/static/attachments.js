@@ -15,8 +15,11 @@ const maxMebibytes = 32;
  * @property {<T>(send: (ids: string[]) => Promise<T>) => Promise<T>} sendWith uploads the files, and forgets them once send has succeeded
  */
 
-/** @returns {AttachmentTray} */
-export function attachmentTray() {
+/** The files of messages that have not been sent, by the key of their draft. They last until the page is reloaded. @type {Map<string, File[]>} */
+const unsent = new Map();
+
+/** @param {string} draftKey @returns {AttachmentTray} */
+export function attachmentTray(draftKey) {
   /** @type {File[]} */
   let files = [];
   /** The ids of the files that are uploaded. A second try sends the same ones, so that the server can tell it is a repeat. @type {WeakMap<File, string>} */
@@ -27,7 +30,9 @@ export function attachmentTray() {
   /** @param {File[]} now */
   function show(now) {
     files = now;
-    const remove = (file) => h("button", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => forget([file]) }, "×");
+    unsent.set(draftKey, now);
+    const remove = (file) =>
+      h("button", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => forget([file]) }, "×");
     fill(
       chips,
       files.map((file) => h("span.chip", file.name, remove(file))),
@@ -40,7 +45,8 @@ export function attachmentTray() {
   /** @param {FileList} offered */
   function add(offered) {
     for (const file of offered) {
-      if (file.size > maxMebibytes * 2 ** 20) toast(`${file.name} is over the limit of ${maxMebibytes} MiB, and is not attached.`, "bad");
+      if (file.size > maxMebibytes * 2 ** 20)
+        toast(`${file.name} is over the limit of ${maxMebibytes} MiB, and is not attached.`, "bad");
       else if (files.length === maxFiles) toast(`A message takes ${maxFiles} files, so ${file.name} is not attached.`, "bad");
       else show([...files, file]);
     }
@@ -51,7 +57,11 @@ export function attachmentTray() {
   async function upload(file) {
     if (!ids.has(file)) {
       const headers = { "Content-Type": "application/octet-stream" };
-      const response = await request("attachments", { name: file.name }, { method: "PUT", body: await file.arrayBuffer(), headers });
+      const response = await request(
+        "attachments",
+        { name: file.name },
+        { method: "PUT", body: await file.arrayBuffer(), headers },
+      );
       ids.set(file, (await response.json()).id);
     }
     return ids.get(file);
@@ -64,6 +74,7 @@ export function attachmentTray() {
     add(data.files);
   }
 
+  show(unsent.get(draftKey) ?? []);
   return {
     chips,
     picker: h(
@@ -73,7 +84,10 @@ export function attachmentTray() {
     ),
     takeFrom(target) {
       // A copy from a spreadsheet or a document holds a picture of the text too. The text is what is meant.
-      target.addEventListener("paste", (event) => event.clipboardData.types.includes("text/rtf") || take(event, event.clipboardData));
+      target.addEventListener(
+        "paste",
+        (event) => event.clipboardData.types.includes("text/rtf") || take(event, event.clipboardData),
+      );
       target.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
       target.addEventListener("drop", (event) => take(event, event.dataTransfer));
     },

@@ -63,7 +63,11 @@ export function blockView(block) {
     case "done":
       return h(".block.end", endView(block));
     default:
-      return h(".block.note", Object.hasOwn(noteTitles, block.code) && h("strong", noteTitles[block.code]), h("span.plain", block.text));
+      return h(
+        ".block.note",
+        Object.hasOwn(noteTitles, block.code) && h("strong", noteTitles[block.code]),
+        h("span.plain", block.code === "notice" ? prose(block.text) : block.text),
+      );
   }
 }
 
@@ -93,7 +97,8 @@ function argumentsView(given) {
 /** Shows a tool call as one line that can be expanded. The body is drawn on first opening, and stays open while output arrives. */
 function toolCallView(block) {
   const given = block.arguments ?? {};
-  const summary = summaryArguments.map((name) => given[name]).find((value) => value && typeof value === "string") ?? JSON.stringify(given);
+  const summary =
+    summaryArguments.map((name) => given[name]).find((value) => value && typeof value === "string") ?? JSON.stringify(given);
   const [mark, tone] = !block.endedAt ? ["●", "live"] : block.isError ? ["✗", "bad"] : ["✓", "good"];
   const took = new Date(block.endedAt) - new Date(block.time);
   const body = h(".body");

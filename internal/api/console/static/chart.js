@@ -46,7 +46,7 @@ export function chart(costs, length) {
     ),
     h(
       ".days",
-      [0, length >> 1, length - 1].map((i) => h("span", label(days[i].group))),
+      [...new Set([0, length >> 1, length - 1])].map((i) => h("span", label(days[i].group))),
     ),
   );
 }

@@ -1,7 +1,9 @@
 // Small components that several pages use.
 
 import { fill, h, list } from "./dom.js";
-import { cost, listed, microsPerCent, outcomeLabel, duration, waitReason } from "./format.js";
+import { keepDraft } from "./drafts.js";
+import { inConsoleWords } from "./wording.js";
+import { cost, isRetried, listed, microsPerCent, outcomeLabel, duration, waitReason } from "./format.js";
 
 export const runPage = (id) => `#/runs/${id}`;
 export const reviewPage = (id) => `${runPage(id)}/review`;
@@ -10,8 +12,11 @@ export const spacePage = (id) => `#/spaces/${id}`;
 export const badge = ([text, tone]) => h(`span.badge.${tone}`, text);
 export const heading = (title, ...rest) => h("header.heading", h("h1", title), rest);
 
-/** Renders one of Dispatch's own messages, in which backticks mark code. */
-export const prose = (text = "") => text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+/** Renders one of Dispatch's own messages, in which backticks mark code. Its remedy names the console's controls. */
+export const prose = (text = "") =>
+  inConsoleWords(text)
+    .split(/`([^`\n]+)`/)
+    .map((part, i) => (i % 2 ? h("code", part) : part));
 
 /** Shows the first two letters of a name, on a colour that is derived from the name. */
 export function avatar(name) {
@@ -32,8 +37,8 @@ setInterval(() => {
 /** Shows a message in a corner for a few seconds. */
 export function toast(text, tone = "quiet") {
   const element = h(`.toast.${tone}`, { onclick: () => element.remove() }, prose(text));
-  document.querySelector(".toasts").append(element);
-  setTimeout(() => element.remove(), tone === "bad" ? 15000 : 5000);
+  document.querySelector(".toasts")?.append(element);
+  setTimeout(() => element.remove(), ["bad", "warn"].includes(tone) ? 15000 : 5000);
 }
 
 /** Wraps an event handler. Events are ignored while it is still running, and its error is shown as a toast. */
@@ -66,20 +71,24 @@ export const select = (attributes, options, chosen) =>
 
 /**
  * Shows a modal form. It closes once submit has succeeded. If submit throws, it shows the error and keeps what was typed.
+ * If it is closed in any other way, what was typed comes back when it is next opened.
  * @param {string} title
  * @param {*} content children, as for h
  * @param {string} [verb] the label of the submit button; without one, the dialog can only be closed
  * @param {(fields: Object<string, string>) => Promise<*>} [submit]
+ * @param {{draftKey?: string}} [options] draftKey tells this form from all others. Without it, the title and the page do.
  */
-export function dialog(title, content, verb, submit) {
+export function dialog(title, content, verb, submit, { draftKey = `${title} ${location.hash.split("?")[0]}` } = {}) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = action(async () => {
     try {
       fill(problem);
       await submit(Object.fromEntries(new FormData(form)));
+      draft.forget();
       element.close();
     } catch (error) {
       fill(problem, prose(error.message));
+      if (!element.open && error.message) toast(error.message, "bad");
     }
   });
   const buttons = h(
@@ -87,7 +96,18 @@ export function dialog(title, content, verb, submit) {
     button("Close", () => element.close()),
     verb && h("button.primary", verb),
   );
-  const form = h("form", { onsubmit }, h("h2", title), content, problem, buttons);
+  const discard = () => {
+    draft.forget();
+    form.reset();
+    for (const menu of form.querySelectorAll("select")) menu.dispatchEvent(new Event("change"));
+    discardButton.remove();
+  };
+  const discardButton = button("Discard the draft", discard, "ghost");
+  const form = h("form", { onsubmit }, h("h2", title), content, h("footer", problem, buttons));
+  // The browser cannot point at a wrong field while that is folded away.
+  form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
+  const draft = keepDraft(form, draftKey);
+  if (draft.restored) buttons.prepend(discardButton);
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, form);
   document.body.append(element);
   element.showModal();
@@ -97,13 +117,12 @@ export function dialog(title, content, verb, submit) {
 export function section(title, empty, render, look = "rows") {
   const total = h("span.total");
   const rows = h(`.${look}`, { "data-empty": "Loading…" });
-  const element = h("section", title && h("h2", title, total), rows);
-  element.show = (items) => {
+  const show = (items) => {
     total.textContent = items.length || "";
     rows.dataset.empty = empty;
     list(rows, items, render);
   };
-  return element;
+  return Object.assign(h("section", title && h("h2", title, total), rows), { show });
 }
 
 /** Shows a run as one row of a list. */
@@ -111,7 +130,7 @@ export const runRow = (run) =>
   h(
     "a.row.stop",
     { href: runPage(run.id) },
-    h(".state", badge(outcomeLabel(run))),
+    h(".state", badge(isRetried(run) ? [`${outcomeLabel(run)[0]}, retried`, "quiet"] : outcomeLabel(run))),
     h(
       ".what",
       h(".title", run.task),
@@ -122,6 +141,7 @@ export const runRow = (run) =>
           run.spaceName,
           run.verification,
           run.landed && "landed",
+          run.stoppedBy && `stopped by ${run.stoppedBy}`,
           run.deniedActions && `${run.deniedActions.length} denied`,
           run.spawnedBy && "subagent",
           run.attempt > 0 && `attempt ${run.attempt}`,

@@ -1,7 +1,9 @@
 // The box in which a message is written, with completion of mentions and commands.
 
 import { attachmentTray } from "./attachments.js";
+import { checkCommand } from "./commands.js";
 import { fill, h } from "./dom.js";
+import { storeDraft } from "./drafts.js";
 import { action } from "./components.js";
 
 /**
@@ -16,8 +18,8 @@ import { action } from "./components.js";
 export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   let options = [];
   let chosen = 0;
-  const tray = attachmentTray();
-  const menu = h(".menu", { id: "completions", role: "listbox" });
+  const tray = attachmentTray(draftKey);
+  const menu = h(".menu", { id: "completions", role: "listbox", "aria-label": "Completions" });
   const box = h("textarea", {
     rows: 1,
     placeholder: label,
@@ -56,7 +58,7 @@ export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   }
 
   function oninput() {
-    sessionStorage.setItem(draftKey, box.value);
+    storeDraft(draftKey, box.value);
     const start = typed().toLowerCase();
     offer(start ? suggest(before()).filter(([word]) => word.toLowerCase().startsWith(start)) : []);
   }
@@ -76,6 +78,7 @@ export function composer({ label, verb, draftKey, send, suggest = () => [] }) {
   const onsubmit = action(async () => {
     const text = box.value;
     if (!text.trim()) return;
+    await checkCommand(text);
     await tray.sendWith((attachments) => send(text, attachments));
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
     oninput();

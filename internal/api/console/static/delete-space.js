@@ -3,6 +3,7 @@
 import { request, emit } from "./api.js";
 import { h } from "./dom.js";
 import { button, dialog, toast } from "./components.js";
+import { checkbox } from "./fields.js";
 
 /**
  * Deletes a space, and goes to the list of spaces.
@@ -18,13 +19,6 @@ async function remove(id, options) {
 }
 
 /**
- * @param {string} name
- * @param {string} label
- * @returns {HTMLElement}
- */
-const checkbox = (name, label) => h("p", h("label", h("input", { type: "checkbox", name }), ` ${label}`));
-
-/**
  * The button that asks whether to delete a space, and how much of it.
  * @param {{id: string, name: string}} space
  * @returns {HTMLElement}
@@ -35,8 +29,8 @@ export const deleteSpaceButton = ({ id, name }) =>
       `Delete the space ${name}?`,
       [
         h("p", "Its worktrees are deleted. The work that its runs saved can still be fetched, unless you delete that too."),
-        checkbox("force", "Give up any files that could not be saved"),
-        checkbox("purge", "Delete its saved work too, for good"),
+        checkbox("Give up any files that could not be saved", "force"),
+        checkbox("Delete its saved work too, for good", "purge"),
       ],
       "Delete the space",
       ({ force, purge }) => remove(id, { force: Boolean(force), purge: Boolean(purge) }),

@@ -3,8 +3,10 @@
 /**
  * Makes an element, as in h("a.card", { href, onclick }, ...children). The tag defaults to div.
  * The object of attributes is optional. Children may be nested in arrays, and falsy ones are skipped.
- * @param {string} selector a tag and classes
- * @returns {HTMLElement}
+ * @template {string} Selector
+ * @param {Selector} selector a tag and classes
+ * @param {...unknown} rest
+ * @returns {import("./types.js").ElementOf<Selector>}
  */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
@@ -45,10 +47,11 @@ export function draw(element, data, render) {
 
 /**
  * Renders one child for each item, and reuses the children of items that have not changed.
+ * @template Item
  * @param {HTMLElement} element
- * @param {object[]} items
- * @param {(item: object) => HTMLElement} render
- * @param {(item: object) => string} [stateOf] a key that changes whenever the item must be rendered again
+ * @param {Item[]} items
+ * @param {(item: Item) => HTMLElement} render
+ * @param {(item: Item) => string} [stateOf] a key that changes whenever the item must be rendered again
  */
 export function list(element, items, render, stateOf = JSON.stringify) {
   const before = drawn.get(element) ?? new Map();

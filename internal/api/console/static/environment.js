@@ -3,6 +3,7 @@
 import { get, post, request } from "./api.js";
 import { fill, h } from "./dom.js";
 import { button, dialog, field, prose, toast } from "./components.js";
+import { folded, words } from "./fields.js";
 import { closed } from "./format.js";
 
 /**
@@ -17,7 +18,8 @@ export function previewButton(run) {
     const link = h("p");
     const fields = [
       field("Port", h("input", { name: "port", type: "number", min: 1, max: 65535, required: true, value: usual })),
-      closed(run) && field("Start it with", h("input", { name: "command", placeholder: usual ? "The repo's services" : "npm run dev" })),
+      closed(run) &&
+        field("Start it with", h("input", { name: "command", placeholder: usual ? "The repo's services" : "npm run dev" })),
       link,
     ];
     dialog("Preview the app", fields, "Open the preview", async ({ port, command }) => {
@@ -38,7 +40,8 @@ export function previewButton(run) {
 
 /** Shows the end of each service's output. @param {Run} run @param {() => void} reload */
 export async function servicesView(run, reload) {
-  if (!run.services) return h("p.empty", prose("This run has no services. They come from `services` in the repo's `.dispatch.yaml`."));
+  if (!run.services)
+    return h("p.empty", prose("This run has no services. They come from `services` in the repo's `.dispatch.yaml`."));
   const view = async ({ name, run: command, port }) => [
     h("h2", name, port && h("span.total", `port ${port}`)),
     h("p", h("code", command)),
@@ -56,7 +59,11 @@ export function notices(run) {
     { open: needsConsent },
     h("summary", h("strong", "Part of the repo's set-up is not honoured")),
     run.notices.map((notice) => h("p.plain", prose(notice))),
-    needsConsent && h(".actions", button("Review what it asks for", () => reviewTrust(run))),
+    needsConsent &&
+      h(
+        ".actions",
+        button("Review what it asks for", () => reviewTrust(run)),
+      ),
   );
 }
 
@@ -83,9 +90,8 @@ async function reviewTrust(run) {
 
 /** Makes the form fields "env", "secrets" and "forward". */
 export const environmentFields = () =>
-  h(
-    "details",
-    h("summary", "Variables, secrets and ports"),
+  folded(
+    "Variables, secrets and ports",
     field("Variables", h("textarea", { name: "env", rows: 2, placeholder: "NAME=VALUE, one to a line" })),
     h(
       ".pair",
@@ -100,7 +106,6 @@ export const environmentFields = () =>
  * @returns {{env: Object<string, string>, secrets: string[], forward: number[]}}
  */
 export function environmentOf({ env, secrets, forward }) {
-  const words = (text) => text.split(/[\s,]+/).filter(Boolean);
   const pair = (line) => {
     const [, name, value] = line.match(/^\s*([^=\s]+)\s*=(.*)$/) ?? [];
     if (!name) throw new Error("Write each of the variables as NAME=VALUE.");

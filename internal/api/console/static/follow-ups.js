@@ -1,6 +1,9 @@
+// @ts-check
 // A space's follow-ups: the list of those to come, and the dialog that schedules one.
 
 import { emit, post, request } from "./api.js";
+import { checkCommand } from "./commands.js";
+import { checkbox } from "./fields.js";
 import { h } from "./dom.js";
 import { button, dialog, field, section, select } from "./components.js";
 import { listed } from "./format.js";
@@ -23,6 +26,7 @@ const kinds = [
   ["every", "Every"],
   ["cron", "By a cron line"],
 ];
+/** @type {Record<string, string>} */
 const examples = { in: "30m", at: "2030-01-31 09:00", every: "1d", cron: "0 9 * * 1-5" };
 
 /** @param {FollowUp} followUp */
@@ -64,9 +68,10 @@ function askForFollowUp(spaceId) {
     h(".pair", field("Send it", kind), field("When", when)),
     field("Time zone", h("input", { name: "timeZone", list: "zones", value: Intl.DateTimeFormat().resolvedOptions().timeZone })),
     h("datalist", { id: "zones" }, zones),
-    h("label", h("input", { type: "checkbox", name: "newSpace" }), " Start each run in a new space, from the repo as it is then"),
+    checkbox("Start each run in a new space, from the repo as it is then", "newSpace"),
   ];
-  dialog("Schedule a follow-up", content, "Schedule it", (fields) => {
+  dialog("Schedule a follow-up", content, "Schedule it", async (fields) => {
+    await checkCommand(fields.text);
     const body = {
       text: fields.text,
       [fields.kind]: fields.when.trim(),

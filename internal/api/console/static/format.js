@@ -19,7 +19,8 @@ export const dollars = (micros) => `$${(micros / 1e6).toFixed(micros > 0 && micr
 export const cost = (usage) => (usage.costEstimated ? "~" : "") + dollars(usage.costMicros);
 
 /** Shows control and formatting characters as escapes. Otherwise they could make a command, or code, look like something else. */
-export const escapeInvisible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
+export const escapeInvisible = (text) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
 /** Turns a name such as budgetExceeded into "budget exceeded". */
 export const spaced = (name) => name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
@@ -37,7 +38,12 @@ const repoNames = (space) => space.repos?.map(({ name, location }) => name ?? lo
 
 /** Describes a space in one line: its repos, its mode, and who has access to it. */
 export const describeSpace = (space) =>
-  listed(repoNames(space), `${space.mode} mode`, space.private && "private", space.takeOver && `taken over by ${space.takeOver.by}`);
+  listed(
+    repoNames(space),
+    `${space.mode} mode`,
+    space.private && "private",
+    space.takeOver && `taken over by ${space.takeOver.by}`,
+  );
 
 /** Says what a run is waiting for. It leaves out an approval's id, which only the command line needs. */
 export const waitReason = (run) => run.waitingFor?.replace(/^(approval|an answer)(?: to)? [0-9a-f]{8}:/, "$1:");
@@ -45,8 +51,11 @@ export const waitReason = (run) => run.waitingFor?.replace(/^(approval|an answer
 /** Reports whether a run has ended. */
 export const closed = (run) => run.status === "completed" || run.status === "error";
 
-/** Reports whether a run has ended with a plan or a proposal that nobody has approved yet. */
-export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs;
+/** Reports whether a run has ended with a plan or a proposal that nobody has approved or discarded yet. */
+export const awaitsApproval = (run) => closed(run) && (run.plan || run.proposal) && !run.approvedAs && !run.discardedBy;
+
+/** Reports whether a later run has taken on this one's task. */
+export const isRetried = (run) => Boolean(run.retriedAs || run.nextRunId);
 
 /** The colour of each outcome. Any outcome that is not listed names a failure. */
 const outcomeTones = {
@@ -56,6 +65,7 @@ const outcomeTones = {
   "gave up": "warn",
   running: "live",
   pending: "quiet",
+  pausing: "quiet",
   paused: "quiet",
   stopped: "quiet",
   blocked: "warn",

@@ -4,8 +4,12 @@ import { post } from "./api.js";
 import { h } from "./dom.js";
 import { codeBlock } from "./highlight.js";
 import { dismiss } from "./inbox.js";
+import { storeDraft } from "./drafts.js";
+import { askToResumeGoal } from "./pages/goals.js";
+import { askToResumePull } from "./pages/pull-requests.js";
+import { remedyButtons } from "./remedies.js";
 import { markdown } from "./markdown.js";
-import { action, ago, badge, button, prose, runPage, spacePage } from "./components.js";
+import { action, ago, badge, button, dialog, prose, runPage, spacePage } from "./components.js";
 import { dollars, escapeInvisible, stateLabel, listed, microsPerCent, outcomeLabel, spaced } from "./format.js";
 
 /** Shows one item of the inbox. Exactly one of the fields after id is set. */
@@ -18,7 +22,7 @@ export function inboxCard({ id, approval, plan, failure, goal, pull, incident })
       aboutRun(plan),
       plan.endedAt,
       planView(plan),
-      h(".actions", approvePlan(plan), reply(plan), dismissButton),
+      h(".actions", planButtons(plan), reply(plan), dismissButton),
     );
   if (failure)
     return card(
@@ -26,7 +30,7 @@ export function inboxCard({ id, approval, plan, failure, goal, pull, incident })
       aboutRun(failure),
       failure.endedAt,
       h("p.excerpt", prose(failure.summary)),
-      h(".actions", failure.canRetry && button("Retry", () => post(`runs/${id}/retry`)), reply(failure), dismissButton),
+      h(".actions", remedyButtons(failure, 2), dismissButton),
     );
   if (pull)
     return card(
@@ -34,15 +38,19 @@ export function inboxCard({ id, approval, plan, failure, goal, pull, incident })
       about("#/pulls", pull.repo, pull.title),
       pull.createdAt,
       h("p", prose(pull.reason)),
-      h(".actions", dismissButton),
+      h(".actions", pull.status === "stuck" && button("Resume", () => askToResumePull(pull)), dismissButton),
     );
   if (goal)
     return card(
       stateLabel(goal.outcome),
       about("#/goals", goal.agentName, goal.text),
       goal.createdAt,
-      h("p", goal.reason),
-      h(".actions", dismissButton),
+      h("p", prose(goal.reason)),
+      h(
+        ".actions",
+        button("Resume", () => askToResumeGoal(goal)),
+        dismissButton,
+      ),
     );
   const source = about(incident.runId && runPage(incident.runId), incident.agentName, spaced(incident.kind));
   return card(["incident", "warn"], source, incident.time, h("p", prose(incident.text)), h(".actions", dismissButton));
@@ -67,8 +75,10 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
     required: !asked,
     "aria-label": asked ? "Reason for a denial" : "Answer",
     placeholder: asked ? "Reason to deny" : "Your answer",
+    value: sessionStorage.getItem(id),
+    oninput: () => storeDraft(id, answer.value),
   });
-  const settle = (grant, words) => post(`approvals/${id}`, { grant, answer: words });
+  const settle = (grant, words) => post(`approvals/${id}`, { grant, answer: words }).then(() => storeDraft(id, ""));
   const source = about(runPage(runId), asked ? `${agentName} wants to use ${asked.tool}` : `${agentName} asks`, context);
   if (!asked) {
     return card(
@@ -82,7 +92,7 @@ export function approvalCard({ id, runId, agentName, action: asked, text, option
         options.map((option) => button(option, () => settle(true, option))),
         answer,
         h("button.primary", "Answer"),
-        button("Decline", () => settle(false), "ghost"),
+        button("Decline", () => settle(false, answer.value), "ghost"),
       ),
     );
   }
@@ -118,8 +128,20 @@ export function planView({ plan, proposal }) {
   return h(".plan", h("strong", (plan ?? proposal).goal), h("ul", (plan?.steps ?? proposal?.tickets ?? []).map(step)));
 }
 
-/** Makes the button that approves a run's plan or proposal. */
-export const approvePlan = (run) =>
+/** Makes the buttons that approve a run's plan or proposal, and that discard it. */
+export const planButtons = (run) => [
+  approvePlan(run),
+  button("Discard", () =>
+    dialog(
+      "Discard this plan?",
+      h("p", "Nothing of it is carried out, and its space goes back to chat mode."),
+      "Discard the plan",
+      () => post(`runs/${run.id}/discard-plan`),
+    ),
+  ),
+];
+
+const approvePlan = (run) =>
   run.plan
     ? button("Approve plan", async () => location.assign(runPage((await post(`runs/${run.id}/approve-plan`)).id)), "primary")
     : button(

@@ -18,20 +18,23 @@ export function dismiss(id) {
 
 /** Lists the items of the inbox, the most urgent first. `runs` must be sorted newest first. */
 function inboxItems(approvals, runs, goals, incidents, pulls) {
-  // Only an agent's latest run in each space counts, since it supersedes an earlier plan or failure.
+  // An agent's later run in a space supersedes its failure there, and only a later plan supersedes its plan.
   const threads = Map.groupBy(
     runs.filter((run) => !run.spawnedBy),
     (run) => run.spaceId + run.agentId,
   );
   const latest = [...threads.values()].map(([run]) => run).filter(closed);
+  const plans = [...threads.values()].flatMap((thread) => thread.find((run) => run.plan || run.proposal) ?? []);
   const gaveUp = goals.filter((goal) => ["failed", "budgetExhausted"].includes(goal.status));
   // A failed round shows as its pull request, which is stuck.
   const rounds = new Set(pulls.filter(({ rounds }) => rounds > 0).map(({ runId }) => runId));
   const hidden = new Set(dismissed());
   return [
     ...approvals.map((approval) => ({ id: approval.id, approval })),
-    ...latest.filter(awaitsApproval).map((run) => ({ id: run.id, plan: run })),
-    ...latest.filter((run) => !run.delivered && !run.stoppedBy && !run.goalId && !rounds.has(run.id)).map((run) => ({ id: run.id, failure: run })),
+    ...plans.filter(awaitsApproval).map((run) => ({ id: run.id, plan: run })),
+    ...latest
+      .filter((run) => !run.delivered && !run.stoppedBy && !run.goalId && !rounds.has(run.id))
+      .map((run) => ({ id: run.id, failure: run })),
     ...gaveUp.map((goal) => ({ id: `${goal.id}-${goal.epoch}`, goal })),
     ...pulls
       .filter(({ status }) => status === "stuck" || status === "ready")

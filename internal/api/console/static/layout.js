@@ -7,6 +7,17 @@ import { avatar, button } from "./components.js";
 
 const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), h("span", "Dispatch"));
 
+const icon = (path) => svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: path }));
+
+/** How many entries the navigation has room for on a phone. The others are behind its button "More". */
+const phoneEntries = 4;
+
+async function leave() {
+  if (await signOut()) return;
+  const warning = "This browser has forgotten your session and your drafts. The server did not answer, so it was not told.";
+  document.querySelector(".notice").append(h("p.sub", warning));
+}
+
 /**
  * Draws the frame, and returns the element for pages together with methods that update the frame.
  * @param {object} viewer the response of /v1/viewer
@@ -15,15 +26,19 @@ const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.
  */
 export function layout(viewer, pages, onworkspace) {
   const needed = h("span.needed", { title: "Needs you" });
-  const links = pages.map(({ path, title, icon }) =>
-    h(
-      "a",
-      { href: `#/${path}` },
-      svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
-      h("span", title),
-      !path && needed,
-    ),
+  const links = pages.map(({ path, title, icon: shape }) =>
+    h("a", { href: `#/${path}` }, icon(shape), h("span", title), !path && needed),
   );
+  const showMore = (isOpen) => more.setAttribute("aria-expanded", isOpen);
+  const more = h(
+    "button",
+    { "aria-expanded": "false", onclick: () => showMore(more.getAttribute("aria-expanded") === "false") },
+    icon("M4 7h16M4 12h16M4 17h16"),
+    h("span", "More"),
+  );
+  const nav = h("nav", { "aria-label": "Pages" }, links.slice(0, phoneEntries), more, h(".others", links.slice(phoneEntries)));
+  addEventListener("click", ({ target }) => more.contains(target) || showMore(false));
+  addEventListener("keydown", ({ key }) => key === "Escape" && showMore(false));
   const workspaces = h("select", { "aria-label": "Workspace", onchange: () => onworkspace(workspaces.value) });
   const offline = h(
     ".offline",
@@ -33,16 +48,16 @@ export function layout(viewer, pages, onworkspace) {
   bus.addEventListener("offline", () => (offline.hidden = false));
   bus.addEventListener("online", () => (offline.hidden = true));
 
-  const main = h("main", { tabindex: -1 });
+  const main = h("main", { tabindex: 0 });
   const user = h(
     ".user",
     avatar(viewer.name),
     h("span.title", viewer.name),
     button("Keys", () => showKeys(pages), "ghost"),
-    button("Sign out", signOut, "ghost"),
+    button("Sign out", leave, "ghost"),
   );
   document.body.replaceChildren(
-    h("aside.side", brand(), workspaces, h("nav", links), user),
+    h("header.side", brand(), workspaces, nav, user),
     h(".stage", offline, main),
     h(".toasts", { role: "status" }),
   );
@@ -61,10 +76,11 @@ export function layout(viewer, pages, onworkspace) {
     },
     showPage(page) {
       links.forEach((link, i) => link.setAttribute("aria-current", pages[i] === page ? "page" : "false"));
+      more.classList.toggle("current", pages.indexOf(page) >= phoneEntries);
       retitle(page.title);
     },
     showNeeded(number) {
-      needed.textContent = number || "";
+      needed.textContent = number > 99 ? "99+" : number || "";
       retitle(title);
     },
   };

@@ -1,7 +1,7 @@
 // Lists the files and refs that are missing from a run's saved work, with the reason for each and a button to download it.
 
-import { request } from "./api.js";
 import { h } from "./dom.js";
+import { download } from "./download.js";
 import { button } from "./components.js";
 
 /**
@@ -28,17 +28,6 @@ const reasons = {
 const isFile = ({ path, reason }) => path && !path.endsWith("/") && reason !== "special" && reason !== "damaged";
 
 /**
- * @param {string} runId
- * @param {{repo: string, path: string, edit: number}} file
- */
-async function download(runId, file) {
-  const response = await request(`runs/${runId}/left-out`, file);
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: file.path.split("/").pop() }).click();
-  URL.revokeObjectURL(href);
-}
-
-/**
  * Makes a warning that lists what was left out. It returns false if nothing was.
  * @param {string} runId
  * @param {Work[]} works the saved work of each repo
@@ -53,7 +42,8 @@ export function leftOut(runId, works = [], edit = 0) {
         works.length > 1 && `${repo}: `,
         h("code", path ?? ref),
         `: ${reasons[reason] ?? reason}${detail ? ` (${detail})` : ""} `,
-        isFile(omission) && button("Download", () => download(runId, { repo, path, edit })),
+        isFile(omission) &&
+          button("Download", () => download(path.split("/").pop(), `runs/${runId}/left-out`, { repo, path, edit })),
       );
     }),
     ...(more ? [h("li", `and ${more} more`)] : []),

@@ -1,6 +1,7 @@
 // The entry point. It signs in, and shows the page that the URL's fragment names.
 
 import { RequestError, bus, get, scope, signIn, emit } from "./api.js";
+import { claimStorage, forgetUser } from "./drafts.js";
 import { fill, h } from "./dom.js";
 import { keepInboxFresh, watchInbox } from "./inbox.js";
 import { notifyOfInbox } from "./notifications.js";
@@ -18,7 +19,7 @@ import { runs } from "./pages/runs.js";
 import { space } from "./pages/space.js";
 import { spaces } from "./pages/spaces.js";
 import { tickets } from "./pages/tickets.js";
-import { prose } from "./components.js";
+import { prose, toast } from "./components.js";
 import { layout, showFullPageMessage } from "./layout.js";
 
 // "all" shows a list, as in #/runs, and "one" a single item, as in #/runs/ID. Each is a function that draws into `root`,
@@ -28,8 +29,8 @@ const pages = [
   { path: "", title: "Overview", key: "o", all: overview, icon: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z" },
   { path: "runs", title: "Runs", key: "r", all: runs, one: run, views: { review }, icon: "M7 4l13 8-13 8z" },
   { path: "spaces", title: "Spaces", key: "s", all: spaces, one: space, icon: "M4 5h16v11H10l-6 4z" },
-  { path: "compare", title: "Compare", key: "a", all: attemptSets, one: compare, icon: "M9 20V5h6v15M3 20v-9h6M15 14h6v6H3" },
   { path: "pulls", title: "Pulls", key: "p", all: pullRequests, icon: "M6 3v18M18 21V9a3 3 0 0 0-3-3h-4M13 3l-3 3 3 3" },
+  { path: "compare", title: "Compare", key: "a", all: attemptSets, one: compare, icon: "M9 20V5h6v15M3 20v-9h6M15 14h6v6H3" },
   { path: "goals", title: "Goals", key: "g", all: goals, icon: "M5 21V4h14l-3 4.5 3 4.5H5" },
   { path: "tickets", title: "Tickets", key: "t", all: tickets, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
   { path: "costs", title: "Costs", key: "c", all: costs, icon: "M5 20v-7M12 20V4M19 20V9" },
@@ -70,7 +71,7 @@ function start(signal, viewer) {
     const root = h(".page");
     leave?.abort();
     leave = new AbortController();
-    document.querySelector("dialog")?.close();
+    for (const open of document.querySelectorAll("dialog")) open.close();
     for (const note of document.querySelectorAll(".toast.quiet")) note.remove();
     frame.showPage(page);
     fill(frame.main, root).focus();
@@ -80,7 +81,8 @@ function start(signal, viewer) {
       const show = (id && one) || page.all;
       await show({ root, id, query, viewer, enter, retitle: frame.retitle, signal: left });
     } catch (error) {
-      fill(root, h(".callout.bad", { role: "alert" }, h("strong", "This page cannot be shown"), h("p", prose(error.message))));
+      const back = id && h("p", h("a", { href: `#/${page.path}` }, `Go to ${page.title}`));
+      fill(root, h(".callout.bad", { role: "alert" }, h("h1", "This page cannot be shown"), h("p", prose(error.message)), back));
       const again = () => setTimeout(() => left.aborted || route(), 1000);
       if (!(error instanceof RequestError)) bus.addEventListener("online", again, { once: true, signal: left });
     }
@@ -111,20 +113,28 @@ function start(signal, viewer) {
 addEventListener("hashchange", () => address().query.has("code") && location.reload());
 
 const session = new AbortController();
+const spentLink = "That link has been used, or has expired.";
+let isLinkSpent = false;
 bus.addEventListener("signedout", () => {
   session.abort();
-  sessionStorage.clear(); // It holds the messages that were not sent.
-  showFullPageMessage("You are not signed in", "Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes.");
+  forgetUser();
+  const how = ["Run ", h("code", "dispatch ui"), " for a link. Each link works once, within ten minutes."];
+  showFullPageMessage("You are not signed in", isLinkSpent && `${spentLink} `, how);
 });
 
 try {
   const { path, query } = address();
   if (query.has("code")) {
-    await signIn(query.get("code"));
-    if (query.has("workspace")) sessionStorage.setItem(workspaceKey, query.get("workspace"));
+    isLinkSpent = !(await signIn(query.get("code")));
     history.replaceState(null, "", `#/${path}`);
   }
-  await start(session.signal, await get("viewer"));
+  const viewer = await get("viewer");
+  claimStorage(viewer.name);
+  if (query.has("code") && query.has("workspace")) sessionStorage.setItem(workspaceKey, query.get("workspace"));
+  const running = start(session.signal, viewer);
+  if (isLinkSpent) toast(`${spentLink} You are still signed in as ${viewer.name}.`, "bad");
+  isLinkSpent = false;
+  await running;
 } catch (error) {
   if (!session.signal.aborted) showFullPageMessage("The console cannot go on", error.message, " Reload the page to try again.");
   // This closes the stream of changes. A tab that cannot show approvals must not count as present to answer them.

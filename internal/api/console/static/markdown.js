@@ -37,7 +37,8 @@ function node(token) {
     case "paragraph":
       return h("p", nodes(token.tokens));
     case "heading":
-      return h(`h${Math.min(6, token.depth + 2)}`, nodes(token.tokens));
+      // An agent may start at any depth, and skip some. One level keeps the page's outline whole for a screen reader.
+      return h(`h2.depth-${token.depth}`, nodes(token.tokens));
     case "blockquote":
     case "strong":
     case "em":

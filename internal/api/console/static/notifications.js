@@ -1,3 +1,4 @@
+// @ts-check
 // Raises a notification of the browser for each new item of the inbox, once the user has asked for that.
 
 import { bus, scope } from "./api.js";
@@ -5,7 +6,7 @@ import { watchInbox } from "./inbox.js";
 import { button, runPage } from "./components.js";
 import { spaced } from "./format.js";
 
-/** @typedef {{id: string, approval?: object, plan?: object, failure?: object, goal?: object, pull?: object, incident?: object}} Item */
+/** @typedef {import("./types.js").InboxItem} Item */
 
 const enabledKey = "dispatch.notify";
 const maxBodyLength = 200;
@@ -17,7 +18,7 @@ const isEnabled = () => isSupported && Notification.permission === "granted" && 
 export function notifyButton() {
   const show = () => {
     element.textContent = isEnabled() ? "Notifications are on" : "Notify me";
-    element.setAttribute("aria-pressed", isEnabled());
+    element.setAttribute("aria-pressed", String(isEnabled()));
   };
   const element = button("", async () => {
     if (isEnabled()) localStorage.removeItem(enabledKey);
@@ -34,9 +35,11 @@ async function enable() {
   try {
     new Notification("Notifications are on", { body: "While the console is open, you are told when an agent needs you." });
   } catch {
-    throw new Error("This browser lets no page raise a notification. On a phone, use `dispatch trigger add --ntfy`.");
+    throw new Error(
+      "This browser lets no page raise a notification. For a phone, the owner can send them to ntfy or Slack, with `dispatch trigger add`.",
+    );
   }
-  localStorage.setItem(enabledKey, true);
+  localStorage.setItem(enabledKey, "true");
 }
 
 /** @param {Item} item @returns {{title: string, body: string, page: string}} */
@@ -58,8 +61,8 @@ function describe({ approval, plan, failure, goal, pull, incident }) {
 export function notifyOfInbox(signal) {
   /** @type {Map<string, Notification | undefined>} */
   const known = new Map();
-  let workspace;
-  watchInbox(signal, (inbox) => {
+  let workspace = "";
+  watchInbox(signal, (/** @type {{workspace: string, needed: Item[]}} */ inbox) => {
     // What waits when a workspace is first shown is no news.
     const isNews = inbox.workspace === workspace && inbox.workspace === scope.workspace;
     workspace = inbox.workspace;

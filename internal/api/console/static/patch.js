@@ -1,3 +1,4 @@
+// @ts-check
 // Parses a git patch into files and lines. A patch of any size can be read, since what is past the limits is counted but not kept.
 
 /**
@@ -28,12 +29,15 @@ const maxCharacters = 50e6;
 /** A header's line may hold two of the longest paths, with every byte escaped. */
 const maxHeaderLength = 40000;
 
+/** @type {Record<string, Line["kind"]>} */
 const kinds = { "+": "added", "-": "removed", " ": "same" };
+/** @type {Record<string, string>} */
 const escapes = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
 /** Undoes git's quoting of a path with special characters. @param {string} path */
 function unquote(path) {
   if (!path.startsWith('"')) return path;
+  /** @type {(match: string, octal: string, letter: string) => string} */
   const character = (_, octal, letter) => (octal ? String.fromCharCode(parseInt(octal, 8)) : (escapes[letter] ?? letter));
   return path.slice(1, -1).replace(/\\(?:([0-7]{3})|(.))/g, character);
 }
@@ -52,6 +56,7 @@ class PatchParser {
   #unfinished = "";
   #characters = 0;
   #inHunk = false;
+  /** @type {string | undefined} */
   #hunk;
   #before = 0;
   #after = 0;
@@ -141,7 +146,9 @@ export async function readPatch(response) {
 /** Says what has happened to a file, besides the changes to its lines. @param {PatchFile} file */
 export const describeFile = ({ status, oldPath, mode, binary }) =>
   [
-    { added: "new file", deleted: "deleted file", renamed: `renamed from ${oldPath}`, unchanged: "not changed" }[status],
+    { modified: "", added: "new file", deleted: "deleted file", renamed: `renamed from ${oldPath}`, unchanged: "not changed" }[
+      status
+    ],
     mode && `new mode ${mode}`,
     binary && "binary",
   ]

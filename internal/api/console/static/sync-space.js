@@ -1,3 +1,4 @@
+// @ts-check
 // The dialog that rebases a space's work on newer commits.
 
 import { get, post } from "./api.js";
@@ -20,7 +21,7 @@ const describe = ({ name, branch, commit }) =>
 
 /**
  * @param {string} path the route of the space
- * @param {{onto: string, repo?: string}} request
+ * @param {import("./types.js").Fields} fields
  */
 async function sync(path, { onto, repo }) {
   const { summary, run } = await post(`${path}/sync`, { onto: onto.trim(), repo });

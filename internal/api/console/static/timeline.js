@@ -1,9 +1,12 @@
 // A run's steps, beside its transcript: what each changed, and the ways back to it.
 
-import { get, post, request, scope } from "./api.js";
-import { changes, diff } from "./diff.js";
+import { get, post } from "./api.js";
+import { changes } from "./diff.js";
 import { fill, h, list } from "./dom.js";
 import { button, dialog, field, prose, runPage } from "./components.js";
+import { download } from "./download.js";
+import { checkbox } from "./fields.js";
+import { showLastGoodStep, showStep } from "./fork.js";
 import { closed, dollars, listed, plural } from "./format.js";
 
 /**
@@ -37,7 +40,13 @@ export function timeline() {
   const total = h("span.total");
   const rows = h(".rows.steps");
   const earlier = button("↑ Earlier steps", () => show((shown += pageSize)), "more");
-  const element = h("section", { hidden: true }, h("h2", "Steps", total), earlier, rows);
+  const element = h(
+    "section",
+    { hidden: true },
+    h("h2", "Steps", total, h("span.total", "· pick one to fork from it")),
+    earlier,
+    rows,
+  );
 
   /** @param {number} count */
   function show(count) {
@@ -68,7 +77,7 @@ function stepRow(step, pick) {
     pick,
     "row",
   );
-  row.setAttribute("aria-label", `Step ${step.step}: ${step.tool} ${step.input}`);
+  row.title = "See what this step changed, or fork from it";
   return row;
 }
 
@@ -80,47 +89,32 @@ const summary = (step) =>
     dollars(step.costMicros),
   );
 
-/** Shows what a step changed, and offers to fork from it. @param {Run} run @param {Step} step */
-async function showStep(run, step) {
-  const title = `Step ${step.step}: ${step.tool}`;
-  if (step.noCheckpoint) return dialog(title, h("p", `This step has no checkpoint: ${step.noCheckpoint}.`));
-  const patch = await (await request(`runs/${run.id}/diff`, { step: step.step })).text();
-  const content = [
-    h("p", h("code", step.input)),
-    h(".step-diff", patch ? diff(patch) : h("p.empty", "It changed no file.")),
-    field("What the fork should do", h("textarea", { name: "prompt", rows: 2, placeholder: "Go on with the task" })),
-    field("Model", h("input", { name: "model", placeholder: run.model })),
-    h("p.sub", "A fork is a new space with the files and the conversation up to here. Ignored files, and what later steps pushed, are not taken back."),
+/** Makes the buttons that fork, replay and bisect a run that has ended. @param {Run} run */
+export const rewindButtons = (run) =>
+  closed(run) && [
+    button("Fork", () => showLastGoodStep(run)),
+    button("Replay", () => askToReplay(run)),
+    button("Bisect", () => askToBisect(run)),
   ];
-  dialog(title, content, "Fork from here", async ({ prompt, model }) => {
-    const fork = { run: run.id, step: step.step };
-    location.assign(runPage((await post("runs", { request: { ...scope, fork, prompt: prompt.trim(), model: model.trim() } })).id));
-  });
-}
-
-/** Makes the buttons that replay a run that has ended, and that bisect it. @param {Run} run */
-export const rewindButtons = (run) => closed(run) && [button("Replay", () => askToReplay(run)), button("Bisect", () => askToBisect(run))];
 
 /** @param {Run} run */
 function askToReplay(run) {
-  async function save() {
-    const address = URL.createObjectURL(await (await request(`runs/${run.id}/recording`)).blob());
-    h("a", { href: address, download: `${run.id.slice(0, 8)}.recording` }).click();
-    URL.revokeObjectURL(address);
-  }
+  const save = () => download(`${run.id.slice(0, 8)}.recording`, `runs/${run.id}/recording`);
   const content = [
     h("p", "The agent runs again against the recorded replies, for $0. Its tools really run, and nothing leaves the sandbox."),
     field("Ask the real model from step", h("input", { name: "liveFrom", type: "number", min: 1, placeholder: "Never" })),
-    h("label", h("input", { name: "network", type: "checkbox" }), " Let the tools reach the allow-list"),
+    checkbox("Let the tools reach the allow-list", "network"),
     h("p", button("Save the recording", save)),
   ];
   dialog("Replay this run", content, "Start the replay", async ({ liveFrom, network }) => {
-    location.assign(runPage((await post(`runs/${run.id}/replays`, { liveFrom: Number(liveFrom), network: Boolean(network) })).id));
+    location.assign(
+      runPage((await post(`runs/${run.id}/replays`, { liveFrom: Number(liveFrom), network: Boolean(network) })).id),
+    );
   });
 }
 
 /** @param {Run} run */
-function askToBisect(run) {
+export function askToBisect(run) {
   const content = [
     h("p", "Finds the first step after which a command fails. It calls no model."),
     field("Check", h("input", { name: "check", placeholder: "The repo's own, from .dispatch.yaml" })),
@@ -155,7 +149,10 @@ export async function comparison(run) {
   const { compared, divergence, heldBack, cutShort } = await get(`runs/${run.id}/comparison`);
   return h(
     `.callout.${divergence ? "warn" : "accent"}`,
-    h("strong", divergence ? `The replay diverged at step ${divergence.step}` : `The replay reproduced ${plural(compared, "step")}`),
+    h(
+      "strong",
+      divergence ? `The replay diverged at step ${divergence.step}` : `The replay reproduced ${plural(compared, "step")}`,
+    ),
     divergence && h("p.plain", divergence.reason),
     cutShort && h("p.plain", `These steps were cut short in the original, and are not compared: ${cutShort.join(", ")}.`),
     heldBack && h("p.plain", `These steps were kept from the network or an upstream: ${heldBack.join(", ")}.`),

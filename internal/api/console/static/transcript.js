@@ -9,6 +9,9 @@ import { count, plural } from "./format.js";
 
 const windowSize = 200;
 
+/** Joins all the strings and numbers in a value. JSON would escape quotes and backslashes, which could then not be found. */
+const textOf = (value) => (value && typeof value === "object" ? Object.values(value).map(textOf).join(" ") : String(value ?? ""));
+
 export class Transcript {
   #blockList = new BlockList();
   #scroller;
@@ -86,8 +89,7 @@ export class Transcript {
   }
 
   #matchingBlocks() {
-    const matches = (block) =>
-      `${block.name ?? ""} ${JSON.stringify(block.arguments) ?? ""} ${block.text}`.toLowerCase().includes(this.#search);
+    const matches = (block) => textOf([block.name, block.arguments, block.text]).toLowerCase().includes(this.#search);
     return this.#blockList.blocks.filter((block) => !block.void && (!this.#search || matches(block)));
   }
 

@@ -71,6 +71,10 @@ scenes:
       - {text: Two tests are left., hold: goal}
   - when: Draft the notes
     steps: [{shell: 'echo "Faster checkout" > "a b é.md"'}, {text: Drafting., hold: notes}]
+  - when: Add the date
+    steps: [{text: The date is added.}]
+  - when: Sign the guest book
+    steps: [{shell: echo Ada > GUESTS}, {text: Signing., hold: guest book}]
   - when: Profile the product page
     steps: [{text: Measuring the slow queries., hold: profile, shell: "true"}, {text: Measured.}]
   - when: Look at the images too

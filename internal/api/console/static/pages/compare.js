@@ -1,11 +1,27 @@
+// @ts-check
 // Attempt sets, and the ranking of any runs with the diff between two of them.
 
 import { emit, get, post, request } from "../api.js";
 import { changes, diff } from "../diff.js";
 import { draw, fill, h, list } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { ago, badge, button, dialog, field, heading, prose, runPage, section, select, spendBar } from "../components.js";
+import {
+  ago,
+  badge,
+  button,
+  dialog,
+  field,
+  heading,
+  prose,
+  reviewPage,
+  runPage,
+  section,
+  select,
+  spendBar,
+} from "../components.js";
 import { closed, cost, dollars, listed, microsPerCent, outcomeLabel, plural, shortId, waitReason } from "../format.js";
+
+/** @typedef {import("../types.js").Run} Run */
 
 /**
  * @typedef {object} Entry One place in a ranking.
@@ -17,8 +33,7 @@ import { closed, cost, dollars, listed, microsPerCent, outcomeLabel, plural, sho
  * @property {number} filesChanged
  * @property {number} insertions
  * @property {number} deletions
- * @property {{id: string, workspaceId: string, spaceId: string, spaceName: string, chainId: string, status: string, task: string,
- *   model: string, summary: string, delivered: boolean, waitingFor?: string, repos?: object[]}} run
+ * @property {Run} run
  */
 
 /**
@@ -55,14 +70,25 @@ const setRow = (ranking) =>
 
 /** Lets the user choose among the latest runs, and opens their ranking. */
 async function askForRuns() {
-  const latest = (await get("runs", { limit: 50 })).filter((run) => !run.spawnedBy && !run.nextRunId);
-  const choice = (run) =>
-    h("label.row", h("input", { type: "checkbox", name: run.id }), h(".what", h(".title", run.task), h(".sub", listed(run.spaceName, run.outcome))));
-  dialog("Compare runs", h(".rows.choices", { "data-empty": "There are no runs yet." }, latest.map(choice)), "Compare", async (chosen) => {
-    const [first, ...others] = Object.keys(chosen);
-    if (!others.length) throw new Error("Choose two runs or more.");
-    location.assign(comparePage(first, others));
-  });
+  /** @type {Run[]} */
+  const all = await get("runs", { limit: 50 });
+  const latest = all.filter((run) => !run.spawnedBy && !run.nextRunId);
+  const choice = (/** @type {Run} */ run) =>
+    h(
+      "label.row",
+      h("input", { type: "checkbox", name: run.id }),
+      h(".what", h(".title", run.task), h(".sub", listed(run.spaceName, run.outcome))),
+    );
+  dialog(
+    "Compare runs",
+    h(".rows.choices", { "data-empty": "There are no runs yet." }, latest.map(choice)),
+    "Compare",
+    async (chosen) => {
+      const [first, ...others] = Object.keys(chosen);
+      if (!others.length) throw new Error("Choose two runs or more.");
+      location.assign(comparePage(first, others));
+    },
+  );
 }
 
 /** Shows the latest attempt sets. @param {{root: HTMLElement, signal: AbortSignal}} page */
@@ -73,19 +99,35 @@ export function attemptSets({ root, signal }) {
 }
 
 /** Keeps tenths of a second, since time can decide a rank. @param {number} ms */
-const timeAtWork = (ms) => (ms < 60000 ? `${(ms / 1000).toFixed(1)}s` : `${Math.floor(ms / 60000)}m ${Math.floor(ms / 1000) % 60}s`);
+const timeAtWork = (ms) =>
+  ms < 60000 ? `${(ms / 1000).toFixed(1)}s` : `${Math.floor(ms / 60000)}m ${Math.floor(ms / 1000) % 60}s`;
+
+/** Takes the commonest marks of Markdown out of an excerpt. @param {string} text */
+const withoutMarks = (text) => text.replace(/^#+ |\*\*|`+/gm, "");
 
 /** @param {Entry} entry */
 function entryRow(entry) {
   const { run, filesChanged } = entry;
-  const size = filesChanged ? [changes(entry.insertions, entry.deletions), h(".sub", plural(filesChanged, "file"))] : closed(run) ? "none" : "–";
+  const size = filesChanged
+    ? [
+        changes(entry.insertions, entry.deletions),
+        h("div", h("a.sub", { href: reviewPage(run.id) }, `Review ${plural(filesChanged, "file")}`)),
+      ]
+    : closed(run)
+      ? "no change"
+      : "–";
   const note = run.waitingFor ? `Waits for ${waitReason(run)}` : run.summary;
   return h(
     "tr",
     h("td.rank", String(entry.rank)),
-    h("td.which", h("a.stop", { href: runPage(run.id) }, run.spaceName), h(".sub", listed(shortId(run.id), run.model)), note && h(".sub.excerpt", note)),
+    h(
+      "td.which",
+      h("a.stop", { href: runPage(run.id) }, run.spaceName),
+      h(".sub", listed(shortId(run.id), run.model)),
+      note && h(".sub.excerpt", run.delivered ? withoutMarks(note) : prose(note)),
+    ),
     h("td", badge(outcomeLabel(entry))),
-    h("td", entry.check ? badge([entry.check, entry.check === "passed" ? "good" : "bad"]) : "–"),
+    h("td", entry.check ? badge([entry.check, entry.check === "passed" ? "good" : "bad"]) : h("span.sub", "no check")),
     h("td.figure", cost(entry)),
     h("td.figure", timeAtWork(entry.ms)),
     h("td.figure", size),
@@ -106,8 +148,10 @@ const summary = (ranking) => [
 /** Says what to do with the best run, once all have ended. @param {Ranking} ranking */
 function advice({ done, entries: [best] }) {
   if (!done) return "Not all have ended, so the order may change.";
-  if (!best.run.delivered) return "None has delivered.";
-  return best.filesChanged ? prose(`Take the best onto your branch with \`dispatch land ${shortId(best.run.id)}\`.`) : null;
+  if (!best.run.delivered) return "None has delivered. The page of each run says why, and offers a remedy.";
+  return best.filesChanged
+    ? [h("a", { href: reviewPage(best.run.id) }, "Review the best"), " to land it, or to open a pull request."]
+    : null;
 }
 
 /**
@@ -118,7 +162,9 @@ function diffBetween() {
   const pickers = h(".pair");
   const patch = h(".between");
   const element = h("section.stack", h("h2", "From one run's work to another's"), pickers, patch);
+  /** @type {string[] | undefined} */
   let chosen;
+  /** @type {string | undefined} */
   let shown;
 
   /** @param {string} from @param {string} to */
@@ -138,20 +184,20 @@ function diffBetween() {
   }
 
   /** @param {Entry[]} entries */
-  element.show = (entries) => {
+  const show = (entries) => {
     const saved = entries.filter(({ run }) => closed(run) && run.repos);
     const options = saved.map(({ rank, run }) => [run.id, `${rank}. ${run.spaceName}`]);
     const ids = options.map(([id]) => id);
     if (ids.length < 2) {
       shown = undefined;
-      draw(pickers, [], () => null);
+      draw(pickers, [], () => "");
       fill(patch, h("p.empty", "A diff needs two runs that have ended and saved their work."));
       return;
     }
     const [from, to] = chosen?.every((id) => ids.includes(id)) ? chosen : ids;
     const onchange = () => {
       chosen = [...pickers.querySelectorAll("select")].map(({ value }) => value);
-      load(...chosen);
+      load(chosen[0], chosen[1]);
     };
     draw(pickers, options, () => [
       field("From", select({ name: "from", onchange }, options, from)),
@@ -159,14 +205,14 @@ function diffBetween() {
     ]);
     load(from, to);
   };
-  return element;
+  return Object.assign(element, { show });
 }
 
 const measures = ["cost", "time", "size"].map((measure) => [measure, `By check, then ${measure}`]);
 
 /**
  * Shows the ranking of a run's attempt set, or of that run and those in the query's "with".
- * @param {{root: HTMLElement, id: string, query: URLSearchParams, enter: Function, retitle: Function, signal: AbortSignal}} page
+ * @param {import("../types.js").Page} page
  */
 export async function compare({ root, id, query, enter, retitle, signal }) {
   const by = select({ "aria-label": "Order", onchange: () => emit("acted") }, measures, query.get("by") ?? "cost");
@@ -178,8 +224,11 @@ export async function compare({ root, id, query, enter, retitle, signal }) {
   retitle(set?.task ?? "Compare");
 
   const askToStop = () =>
-    dialog("Stop these runs?", h("p", "Those that are still at work are ended, and their work so far is saved."), "Stop the runs", () =>
-      post(`attempts/${set.id}/stop`),
+    dialog(
+      "Stop these runs?",
+      h("p", "Those that are still at work are ended, and their work so far is saved."),
+      "Stop the runs",
+      () => post(`attempts/${set.id}/stop`),
     );
   const stop = button("Stop all", askToStop, "danger");
   stop.hidden = true;
@@ -187,8 +236,17 @@ export async function compare({ root, id, query, enter, retitle, signal }) {
   const rows = h("tbody");
   const next = h("p.sub");
   const between = diffBetween();
-  const columns = [["#", "Run", "Outcome", "Check"].map((name) => h("th", name)), ["Cost", "Time", "Size"].map((name) => h("th.figure", name))];
-  fill(root, h("header.heading.ranked", title, h(".actions", by, stop)), h(".rows", h("table.ranking", h("thead", h("tr", columns)), rows)), next, between);
+  const columns = [
+    ["#", "Run", "Outcome", "Check"].map((name) => h("th", name)),
+    ["Cost", "Time", "Size"].map((name) => h("th.figure", name)),
+  ];
+  fill(
+    root,
+    h("header.heading.ranked", title, h(".actions", by, stop)),
+    h(".rows", h("table.ranking", h("thead", h("tr", columns)), rows)),
+    next,
+    between,
+  );
 
   await keepFresh(signal, async () => {
     const ranking = await read();

@@ -7,7 +7,16 @@ import { keepFresh } from "../live.js";
 import { heading, section, select } from "../components.js";
 import { count, dollars, listed, plural, sum } from "../format.js";
 
-const periods = ["7", "30", "90"];
+const periods = [["month", "This month"], ...["7", "30", "90"].map((days) => [days, `Last ${days} days`])];
+const maxRows = 20;
+
+/** Puts the groups that do not fit into one last row, so that the rows add up to the total. */
+function withRest(groups) {
+  if (groups.length <= maxRows) return groups;
+  const rest = groups.slice(maxRows - 1);
+  const totals = ["calls", "inputTokens", "outputTokens", "costMicros"].map((name) => [name, sum(rest, name)]);
+  return [...groups.slice(0, maxRows - 1), { group: plural(rest.length, "other"), ...Object.fromEntries(totals) }];
+}
 
 const row = ({ group, calls, inputTokens, outputTokens, costMicros, most }) =>
   h(
@@ -29,16 +38,18 @@ function ceilingCard({ budget, monthMicros, lifecycle }) {
   return h(
     reached ? ".callout.bad" : ".callout.quiet",
     h("strong", `${dollars(monthMicros)} of the workspace's ceiling of ${dollars(ceilingMicros)} this month`),
-    reached && h("p", "No run can call a model until the next month, or until the ceiling is raised."),
+    reached && h("p", "No run can call a model until the next month, or until the owner raises the ceiling in the team file."),
   );
 }
 
 export function costs({ root, query, signal }) {
-  const days = periods.includes(query.get("days")) ? query.get("days") : "30";
-  const since = `${days - 1}d`;
+  const days = periods.some(([value]) => value === query.get("days")) ? query.get("days") : "30";
+  // The server counts whole days in UTC, from the one that long ago. Without "since" it counts this month.
+  const since = days !== "month" && `${days}d`;
+  const daysShown = () => (since ? Number(days) + 1 : new Date().getUTCDate());
   const period = select(
     { "aria-label": "Period", onchange: () => location.assign(`#/costs?days=${period.value}`) },
-    periods.map((length) => [length, `Last ${length} days`]),
+    periods,
     days,
   );
   const daily = h(".card.tall");
@@ -63,12 +74,12 @@ export function costs({ root, query, signal }) {
           h("span.sub", `${plural(sum(all, "calls"), "model call")}, by day in UTC`),
           h("strong", dollars(sum(all, "costMicros"))),
         ),
-        chart(all, Number(days)),
+        chart(all, daysShown()),
       ]);
       draw(ceiling, await get("budget"), ceilingCard);
       for (const [by, element] of groups) {
         const all = await get("costs", { by, since });
-        element.show(all.slice(0, 20).map((group) => ({ ...group, most: all[0].costMicros })));
+        element.show(withRest(all).map((group) => ({ ...group, most: all[0].costMicros })));
       }
     },
     { rest: 10000 },

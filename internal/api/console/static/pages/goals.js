@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
-import { ago, badge, button, dialog, field, heading, runPage, section, spacePage, spendBar } from "../components.js";
+import { ago, badge, button, dialog, field, heading, prose, runPage, section, spacePage, spendBar } from "../components.js";
 import { dollars, stateLabel, listed, microsPerCent, plural } from "../format.js";
 
 // A goal has an outcome, which also says which limit ended it. An orchestration has only a status.
@@ -11,13 +11,18 @@ const card = (item, title, href, ...body) =>
   h(
     "article.card.goal.stop",
     { tabindex: -1 },
-    h("header", badge(stateLabel(item.outcome ?? item.status)), h("a.title", { href, title }, title), h("span.sub", ago(item.createdAt))),
+    h(
+      "header",
+      badge(stateLabel(item.outcome ?? item.status)),
+      h("a.title", { href, title }, title),
+      h("span.sub", ago(item.createdAt)),
+    ),
     h(
       ".spend",
       spendBar(item.spentMicros, item.budgetCents),
       h("span.sub", `${dollars(item.spentMicros)} of ${dollars(item.budgetCents * microsPerCent)}`),
     ),
-    item.reason && h("p", item.reason),
+    item.reason && h("p", prose(item.reason)),
     body,
   );
 
@@ -31,15 +36,20 @@ const cancel = (path, what) =>
     "danger",
   );
 
-function resume(goal) {
+export function askToResumeGoal(goal) {
   const number = (name, step, value) => h("input", { name, type: "number", min: step, step, value });
   const fields = [
     field("Budget in all, in dollars", number("budget", 0.01, goal.budgetCents / 100)),
     goal.maxRuns && field("Runs in all", number("maxRuns", 1, goal.maxRuns)),
     goal.deadline && field("Days from now", number("days", 0.1)),
   ];
-  dialog("Resume this goal", fields, "Resume the goal", ({ budget, maxRuns = 0, days = 0 }) =>
-    post(`goals/${goal.id}/resume`, { budgetCents: Math.round(budget * 100), maxRuns: Number(maxRuns), days: Number(days) }),
+  dialog(
+    "Resume this goal",
+    fields,
+    "Resume the goal",
+    ({ budget, maxRuns = 0, days = 0 }) =>
+      post(`goals/${goal.id}/resume`, { budgetCents: Math.round(budget * 100), maxRuns: Number(maxRuns), days: Number(days) }),
+    { draftKey: `Resume ${goal.id}` },
   );
 }
 
@@ -61,7 +71,7 @@ const goalView = (goal) =>
         goal.runId && [" · ", h("a", { href: runPage(goal.runId) }, "latest run")],
       ),
       goal.status === "active" && button("Pause", () => post(`goals/${goal.id}/pause`)),
-      ["paused", "budgetExhausted", "failed"].includes(goal.status) && button("Resume", () => resume(goal)),
+      ["paused", "budgetExhausted", "failed"].includes(goal.status) && button("Resume", () => askToResumeGoal(goal)),
       !["completed", "cancelled"].includes(goal.status) && cancel(`goals/${goal.id}`, "goal"),
     ),
   );

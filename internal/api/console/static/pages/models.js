@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
-import { heading, section } from "../components.js";
+import { heading, prose, section } from "../components.js";
 import { count, listed } from "../format.js";
 
 /**
@@ -44,11 +44,15 @@ function row({ model, shortName, price, context, maxOutput, efforts, images, key
  */
 export async function models({ root }) {
   const listing = await get("models");
-  const rows = section("Prices for a million tokens", "No models: store a key with dispatch credentials set.", row);
+  const rows = section(
+    "Prices for a million tokens",
+    "No key is set. The owner stores one in a terminal, with dispatch credentials set.",
+    row,
+  );
   fill(
     root,
     heading("Models"),
-    listing.problems?.map((problem) => h(".callout.bad", problem)),
+    listing.problems?.map((problem) => h(".callout.bad", h("p", prose(problem)))),
     rows,
     h("p.sub", `The catalogue is from ${listing.source}, taken on ${listing.date}.`),
   );

@@ -1,3 +1,4 @@
+// @ts-check
 // The pull requests that Dispatch looks after, each with its state, rounds and spend, and the repos that it watches.
 
 import { get, post } from "../api.js";
@@ -45,14 +46,22 @@ const tones = { working: "live", checking: "live", ready: "good", stuck: "warn",
 const finalStates = ["merged", "closed", "done", "stopped"];
 
 /** @param {PullRequest} pull */
-function resume(pull) {
+export function askToResumePull(pull) {
   const fields = [
     pull.status === "stuck" && h("p", "Whatever failed is tried again, and a push or a merge that waits is approved."),
-    field("Budget in all, in dollars", h("input", { name: "budget", type: "number", min: 0.01, step: 0.01, value: pull.budgetCents / 100 })),
+    field(
+      "Budget in all, in dollars",
+      h("input", { name: "budget", type: "number", min: 0.01, step: 0.01, value: pull.budgetCents / 100 }),
+    ),
     field("Rounds in all", h("input", { name: "rounds", type: "number", min: 1, step: 1, value: pull.maxRounds })),
   ];
-  dialog("Resume this pull request", fields, "Resume", ({ budget, rounds }) =>
-    post(`pull-requests/${pull.id}/resume`, { budgetCents: Math.round(Number(budget) * 100), maxRounds: Number(rounds) }),
+  dialog(
+    "Resume this pull request",
+    fields,
+    "Resume",
+    ({ budget, rounds }) =>
+      post(`pull-requests/${pull.id}/resume`, { budgetCents: Math.round(Number(budget) * 100), maxRounds: Number(rounds) }),
+    { draftKey: `Resume ${pull.id}` },
   );
 }
 
@@ -99,7 +108,8 @@ const pullView = (pull) =>
         listed(pull.agentName, `round ${pull.rounds} of ${pull.maxRounds}`, pull.merge && "merges when green and approved"),
         pull.runId && [" · ", h("a", { href: runPage(pull.runId) }, "latest run")],
       ),
-      ["stuck", "stopped"].includes(pull.status) && button("Resume", () => resume(pull), pull.status === "stuck" ? "primary" : ""),
+      ["stuck", "stopped"].includes(pull.status) &&
+        button("Resume", () => askToResumePull(pull), pull.status === "stuck" ? "primary" : ""),
       !finalStates.includes(pull.status) && button("Stop", () => stop(pull), "danger"),
     ),
   );
@@ -112,7 +122,16 @@ const watchView = (watch) =>
     h(
       ".what",
       h(".title", watch.path),
-      h(".sub", listed(`label ${watch.label}`, `review label ${watch.reviewLabel}`, `@${watch.handle}`, watch.merge && "merges", watch.problem)),
+      h(
+        ".sub",
+        listed(
+          `label ${watch.label}`,
+          `review label ${watch.reviewLabel}`,
+          `@${watch.handle}`,
+          watch.merge && "merges",
+          watch.problem,
+        ),
+      ),
     ),
   );
 

@@ -1,11 +1,14 @@
+// @ts-check
 // The review of a run's work: its diff, with comments and findings on the lines, and the ways to take the work.
 
 import { get, request } from "../api.js";
 import { draw, fill, h } from "../dom.js";
+import { patchButton } from "../download.js";
 import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { link } from "../markdown.js";
 import { readPatch } from "../patch.js";
+import { remedyView } from "../remedies.js";
 import { askToSend, findingCard, opening } from "../review/comments.js";
 import { Draft } from "../review/draft.js";
 import { byFolder, fileList } from "../review/file-list.js";
@@ -18,15 +21,18 @@ import { latestEdit, send } from "./run.js";
 /**
  * @typedef {import("../patch.js").PatchFile} PatchFile
  * @typedef {import("../review/comments.js").Finding} Finding
- * @typedef {{name: string, base: string, head: string}} Work
- * @typedef {{id: string, task: string, subject: string, agentName: string, status: string, createdAt: string, repos?: Work[], edits?: object[], findings?: object[]}} Run
+ * @typedef {import("../types.js").Work} Work
+ * @typedef {import("../types.js").Run} Run
+ * @typedef {Run & {subject: string}} Reviewed A run, with what its work is about.
  */
 
 const layoutKey = "dispatch.sideBySide";
 const maxFiles = 10000;
 const wide = matchMedia("(min-width: 900px)");
 
+/** @param {import("../types.js").Page} page */
 export async function review({ root, id, query, viewer, enter, retitle, signal }) {
+  /** @type {Reviewed} */
   let log = await get(`runs/${id}/work`);
   if (signal.aborted) return;
   enter(log.workspaceId);
@@ -38,10 +44,13 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   let lastTurn = query.get("changes") === "last";
   let sideBySide = localStorage.getItem(layoutKey) === "true";
   /** Identifies the work and the findings that the page shows. */
-  let shownState;
+  let shownState = "";
   const currentState = () => JSON.stringify([log.id, closed(log), latestEdit(log), findings]);
+  /** @type {Finding[]} */
   let findings = [];
+  /** @type {FileView[]} */
   let views = [];
+  /** @type {ReturnType<typeof fileList> | undefined} */
   let list;
   let loading = new AbortController();
 
@@ -58,7 +67,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   });
   const layouts = toggle("Layout", ["Unified", "Side by side"], sideBySide, (chosen) => {
     sideBySide = chosen;
-    localStorage.setItem(layoutKey, chosen);
+    localStorage.setItem(layoutKey, String(chosen));
     redraw();
   });
   layouts.classList.add("layouts");
@@ -102,7 +111,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
     refreshButton.hidden = closed(log);
     fill(controls, takeButtons(log, edit));
     const fileEdit = lastTurn ? 0 : edit;
-    const readFile = async (name) => (await request(`${path}/file`, { path: name, edit: fileEdit })).text();
+    const readFile = async (/** @type {string} */ name) => (await request(`${path}/file`, { path: name, edit: fileEdit })).text();
     fill(content, h("p.empty", "Loading…"));
     try {
       const files = lastTurn
@@ -137,7 +146,8 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
       all.length > maxFiles &&
         h(
           ".callout.warn",
-          h("p", prose(`This page shows ${plural(maxFiles, "file")} of ${all.length}: \`dispatch diff\` has them all.`)),
+          h("p", `This page shows ${plural(maxFiles, "file")} of ${all.length}. The patch has them all.`),
+          h(".actions", patchButton(log.id, latestEdit(log))),
         ),
       byPath.get(undefined)?.map((finding) => findingCard(finding)),
       views.map(({ element }) => element),
@@ -148,14 +158,18 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   }
 
   await keepFresh(signal, async () => {
-    const [holder, inSpace] = await Promise.all([get(`runs/${id}/work`), get("runs", { space: log.spaceId }).catch(() => [])]);
+    /** @type {[Run, Run[]]} */
+    const [holder, inSpace] = await Promise.all([
+      get(`runs/${id}/work`),
+      get("runs", { space: log.spaceId }).catch(/** @returns {Run[]} */ () => []),
+    ]);
     log = { ...holder, subject: subjectOf(holder, inSpace) };
     const later = inSpace.filter((run) => !run.spawnedBy && new Date(run.createdAt) > new Date(log.createdAt));
     const sameWork = later.filter((run) => closed(run) && heads(run) === heads(log));
     const newer = later.find((run) => run.repos && closed(run) && heads(run) !== heads(log));
     findings = [log, ...sameWork].flatMap((run) => (run.findings ?? []).map((finding) => ({ ...finding, by: run.agentName })));
     draw(title, [log.outcome, log.verification, log.landed, log.pullRequests, findings.length], () => titleView(log, findings));
-    draw(notes, [log.id, closed(log), latestEdit(log), newer?.id], () => notesView(log, latestEdit(log), newer));
+    draw(notes, [log.id, closed(log), log.retriedAs, latestEdit(log), newer?.id], () => notesView(log, latestEdit(log), newer));
     if (currentState() === shownState) return;
     // A diff is never replaced under somebody who is reading it or writing in it.
     const isInUse = shownState && (root.closest("main")?.scrollTop > 0 || content.querySelector("textarea:focus"));
@@ -164,7 +178,7 @@ export async function review({ root, id, query, viewer, enter, retitle, signal }
   });
 }
 
-/** Reads what the run itself changed, as `dispatch diff --last` does. @param {string} path @param {AbortSignal} signal */
+/** Reads what the run itself changed, as `dispatch diff --last` does. @param {string} path @param {AbortSignal} signal @returns {Promise<PatchFile[]>} */
 async function readLastTurn(path, signal) {
   const { length } = await get(`${path}/steps`);
   return length ? readPatch(await request(`${path}/diff`, { step: `1..${length}` }, { signal })) : [];
@@ -210,7 +224,8 @@ function pathInDiff(given, files, repos = []) {
  * @param {(second: boolean) => void} choose
  */
 function toggle(label, names, second, choose) {
-  const press = (index) => buttons.forEach((other, i) => other.setAttribute("aria-pressed", i === index));
+  const press = (/** @type {number} */ index) =>
+    buttons.forEach((other, i) => other.setAttribute("aria-pressed", String(i === index)));
   const buttons = names.map((name, index) =>
     button(name, () => {
       press(index);
@@ -221,7 +236,7 @@ function toggle(label, names, second, choose) {
   return h(".toggle", { role: "group", "aria-label": label }, buttons);
 }
 
-/** @param {Run} log @param {Finding[]} findings */
+/** @param {Reviewed} log @param {Finding[]} findings */
 const titleView = (log, findings) => [
   h("h1", { title: log.task }, log.subject),
   h(
@@ -235,7 +250,7 @@ const titleView = (log, findings) => [
   ),
 ];
 
-/** @param {Run} log @param {number} edit */
+/** @param {Reviewed} log @param {number} edit */
 function takeButtons(log, edit) {
   const repos = (edit ? log.edits[edit - 1].repos : log.repos) ?? [];
   const changed = repos.filter(({ base, head }) => base !== head).map(({ name }) => name);
@@ -251,7 +266,7 @@ const notesView = (log, edit, newer) => [
   !closed(log) && h(".callout.live", h("p", "This is the work so far. The run has not ended.")),
   closed(log) &&
     !log.delivered &&
-    h(".callout.warn", h("strong", "The run did not deliver"), h("p.plain.excerpt", prose(log.summary))),
+    h(".callout.warn", h("strong", "The run did not deliver"), h("p.plain.excerpt", prose(log.summary)), remedyView(log)),
   edit > 0 && h(".callout.quiet", h("p", "All changes include edits made by hand after the run.")),
   newer &&
     h(

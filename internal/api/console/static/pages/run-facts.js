@@ -7,29 +7,48 @@ import { notices } from "../environment.js";
 import { codeBlock } from "../highlight.js";
 import { leftOut } from "../left-out.js";
 import { link, markdown } from "../markdown.js";
-import { approvePlan, planView } from "../inbox-cards.js";
+import { planButtons, planView } from "../inbox-cards.js";
+import { remedyView } from "../remedies.js";
 import { ago, badge, prose, runPage } from "../components.js";
-import { awaitsApproval, closed, cost, count, dollars, listed, outcomeLabel, plural, shortId, spaced, duration, waitReason } from "../format.js";
+import {
+  awaitsApproval,
+  closed,
+  cost,
+  count,
+  dollars,
+  listed,
+  outcomeLabel,
+  plural,
+  shortId,
+  spaced,
+  duration,
+  waitReason,
+} from "../format.js";
 
 const callout = (tone, title, ...body) => h(`.callout.${tone}`, h("strong", title), body);
 
 const finding = ({ severity, title, detail, path, line }) =>
   h("li", h("strong", severity), ` ${title} `, path && h("code", line ? `${path}:${line}` : path), detail && markdown(detail));
 
+function planState(run) {
+  if (awaitsApproval(run)) return h(".actions", planButtons(run));
+  if (run.discardedBy) return h("p.sub", `Discarded by ${run.discardedBy}.`);
+  return run.approvedAs && h("p", h("a", { href: run.plan ? runPage(run.approvedAs) : "#/goals" }, "Approved: see the work"));
+}
+
 /** Shows the main result of a run: why it did not deliver, or its plan, findings or output. */
 export function result(run) {
   const failure = run.status === "completed" ? "It ended, but did not deliver" : run.stoppedBy ? "It was stopped" : "It failed";
   return [
-    closed(run) &&
-      !run.delivered &&
-      callout(outcomeLabel(run)[1], failure, h("p.plain", prose(run.summary)), run.remedy && h(".sub", markdown(run.remedy))),
+    closed(run) && !run.delivered && callout(outcomeLabel(run)[1], failure, h("p.plain", prose(run.summary)), remedyView(run)),
     run.saveError && callout("bad", "Its work could not be saved", h("p", run.saveError)),
     leftOut(run.id, run.repos),
     notices(run),
-    run.check?.output && !run.check.passed && h("details", h("summary", "The end of the check's output"), codeBlock(run.check.output, "plaintext")),
+    run.check?.output &&
+      !run.check.passed &&
+      h("details", h("summary", "The end of the check's output"), codeBlock(run.check.output, "plaintext")),
     run.eventsExpired && callout("quiet", "Its transcript has expired", markdown(run.summary)),
-    (run.plan || run.proposal) &&
-      callout("accent", run.plan ? "Plan" : "Proposal", planView(run), awaitsApproval(run) && h(".actions", approvePlan(run))),
+    (run.plan || run.proposal) && callout("accent", run.plan ? "Plan" : "Proposal", planView(run), planState(run)),
     run.findings && callout("accent", plural(run.findings.length, "finding"), h("ol", run.findings.map(finding))),
     run.output !== undefined && callout("accent", "Output", codeBlock(JSON.stringify(run.output, null, 2), "json")),
   ];
@@ -58,7 +77,11 @@ export function facts(run) {
       h("div", commit ? `${branch} at ${shortId(commit)}` : "uncommitted", h(".sub", listed(repo, by))),
     ),
     "Pull requests": run.pullRequests?.map((url) => h("div", link(url, url))),
-    Model: [run.model, run.effort && h(".sub", `${run.effort} effort`), run.warnings?.map((warning) => h(".sub", warning))],
+    Model: [
+      run.model,
+      run.effort && h(".sub", `${run.effort} effort`),
+      run.warnings?.map((warning) => h(".sub", prose(warning))),
+    ],
     Fallbacks: run.fallbacks?.map((fallback) => h("div", fallback)),
     "Served by": run.servedBy?.map(({ model, credential, calls, costMicros }) =>
       h("div", model, h(".sub", listed(credential, plural(calls, "call"), dollars(costMicros)))),
@@ -72,8 +95,11 @@ export function facts(run) {
     ],
     "CPU time": run.cpuMs && `${count(Math.ceil(run.cpuMs / 100) / 10)}s`,
     Goal: run.goalId && h("a", { href: "#/goals" }, shortId(run.goalId)),
-    "Attempt set": run.candidate && h("a", { href: `#/compare/${run.id}` }, `${run.candidate.number} of ${run.candidate.of}: compare`),
-    "Forked from": run.forkedFrom && h("a", { href: runPage(run.forkedFrom.run) }, `${shortId(run.forkedFrom.run)}, step ${run.forkedFrom.step}`),
+    "Attempt set":
+      run.candidate && h("a", { href: `#/compare/${run.id}` }, `${run.candidate.number} of ${run.candidate.of}: compare`),
+    "Forked from":
+      run.forkedFrom &&
+      h("a", { href: runPage(run.forkedFrom.run) }, `${shortId(run.forkedFrom.run)}, step ${run.forkedFrom.step}`),
     "Followed by": run.followedBy && h("a", { href: runPage(run.followedBy) }, shortId(run.followedBy)),
     Attached: attached(run.attachments),
     Sandbox: run.sandbox,
@@ -109,7 +135,11 @@ export function tree(lineage, currentId) {
     const element = h(
       "a.row.branch",
       { href: runPage(run.id), "aria-current": run.id === currentId && "page" },
-      h(".what", h(".title", depth > 0 && "↳ ", lineageTitle(run, depth)), h(".sub", listed(run.spawnedBy && "subagent", cost(run)))),
+      h(
+        ".what",
+        h(".title", depth > 0 && "↳ ", lineageTitle(run, depth)),
+        h(".sub", listed(run.spawnedBy && "subagent", cost(run))),
+      ),
       badge(outcomeLabel(run)),
     );
     element.style.setProperty("--depth", Math.min(depth, 4));

@@ -1,15 +1,18 @@
 // One run: its transcript, diff and prompt, and the buttons that control it.
 
-import { get, post, request } from "../api.js";
+import { get, post, request, scope } from "../api.js";
+import { isSpaceCommand } from "../commands.js";
 import { composer } from "../composer.js";
 import { deleteWorkButton } from "../delete-space.js";
 import { diff } from "../diff.js";
+import { patchButton } from "../download.js";
+import { askToRetry } from "../remedies.js";
 import { draw, fill, h, list } from "../dom.js";
 import { previewButton, servicesView } from "../environment.js";
 import { leftOut } from "../left-out.js";
 import { keepFresh } from "../live.js";
 import { approvalCard } from "../inbox-cards.js";
-import { badge, button, dialog, field, prose, reviewPage, runPage, spacePage, toast } from "../components.js";
+import { badge, button, dialog, prose, reviewPage, runPage, spacePage, toast } from "../components.js";
 import { comparison, rewindButtons, timeline } from "../timeline.js";
 import { Transcript } from "../transcript.js";
 import { closed, outcomeLabel, shortId } from "../format.js";
@@ -40,7 +43,12 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
       return [h("h2", "First message"), h("pre", opening), h("h2", "System prompt"), h("pre", system)];
     },
   });
-  const steer = composer({ label: `Write to ${log.agentName}`, verb: "Send", draftKey: path, send: (...message) => send(log, ...message) });
+  const steer = composer({
+    label: `Write to ${log.agentName}`,
+    verb: "Send",
+    draftKey: path,
+    send: (...message) => send(log, ...message),
+  });
   root.classList.add("full");
   fill(
     root,
@@ -48,7 +56,7 @@ export async function run({ root, id, viewer, enter, retitle, signal }) {
     h(
       ".split",
       h(".stack", compared, verdict, h(".panel", views.bar, views.panels, asks, !log.spawnedBy && steer)),
-      h("aside.stack", details, family, steps),
+      h("aside.stack", { "aria-label": "About the run", tabindex: 0 }, details, family, steps),
     ),
   );
 
@@ -95,7 +103,8 @@ async function diffView(log, reload) {
   const note = response.headers.has("Dispatch-So-Far")
     ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
     : patch && [
-        h("span.sub.what", prose(`${edited}Take it as a branch with \`dispatch fetch ${shortId(log.id)}\`, or onto yours with \`dispatch land ${shortId(log.id)}\``)),
+        h("span.sub.what", edited, h("a", { href: reviewPage(log.id) }, "Review it"), " to land it, or to open a pull request."),
+        patchButton(log.id, edit),
         deleteWorkButton(log),
       ];
   return [note && h(".actions.note", note), leftOut(id, edit ? edits[edit - 1].repos : repos, edit), diff(patch)];
@@ -103,20 +112,28 @@ async function diffView(log, reload) {
 
 /** Steers a run. If the run has ended, the message starts a new one, and the page moves to that. */
 export async function send(log, text, attachments) {
+  // A run takes no command, and one that was stopped would only hold the message. Its space takes both.
+  if (isSpaceCommand(text) || (closed(log) && log.stoppedBy)) {
+    const request = { ...scope, space: log.spaceId, agent: log.agentId, prompt: text, attachments };
+    const { note, runs } = await post("messages", { request });
+    if (note) toast(note);
+    else location.assign(runs ? runPage(runs[0].id) : spacePage(log.spaceId));
+    return;
+  }
   const receiver = await post(`runs/${log.id}/steer`, { text, attachments });
   if (receiver.chainId !== log.chainId) location.assign(runPage(receiver.id));
-  else if (receiver.heldMessages) toast("The run was stopped or has no budget left. The message waits for the next run in its space.");
+  else if (receiver.heldMessages)
+    toast(
+      "The run was stopped or has no budget left. The message waits for the next run in its space: retry this one to start that.",
+      "warn",
+    );
   else toast(`${log.agentName} gets it at the next step.`);
 }
 
 function buttons(log, viewer) {
-  const command = (verb, body) => post(`runs/${log.id}/${verb}`, body);
+  const command = (verb) => post(`runs/${log.id}/${verb}`);
   const stop = () =>
     dialog("Stop this run?", h("p", "The agent is ended, and its work so far is saved."), "Stop the run", () => command("stop"));
-  const retry = () =>
-    dialog("Retry this run", field("Model", h("input", { name: "model", placeholder: log.model })), "Retry now", async (body) =>
-      location.assign(runPage((await command("retry", body)).id)),
-    );
   const workflow = async () => open((await post("links", { run: log.id, temporal: true })).url, "_blank", "noopener");
   const hasWork = closed(log) ? Boolean(log.repos) : log.status === "running";
   return [
@@ -125,7 +142,7 @@ function buttons(log, viewer) {
       button("Stop", stop, "danger"),
     ],
     hasWork && button("Review", () => location.assign(reviewPage(log.id)), log.delivered ? "primary" : ""),
-    log.canRetry && button("Retry", retry, "primary"),
+    log.canRetry && button("Retry", () => askToRetry(log)),
     rewindButtons(log),
     !log.spawnedBy && previewButton(log),
     viewer.temporalUi && button("Workflow ↗", workflow),

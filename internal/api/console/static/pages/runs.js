@@ -4,17 +4,28 @@ import { get, post, scope, emit } from "../api.js";
 import { fill, h } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { button, dialog, field, heading, runRow, section, select, toast } from "../components.js";
-import { newRun } from "../start-dialogs.js";
+import { newRun } from "../run-form.js";
+import { dollarsField, folded, limitsOf, memoryField, silenceField } from "../fields.js";
 import { listed, plural, shortId, spaced } from "../format.js";
 
 const families = ["silentRun", "processLost", "transientUpstream", "sandboxInfrastructure", "budgetExceeded", "unknown"];
 const choices = {
   status: [
-    ["", "Any status"],
-    ["pending", "Pending"],
-    ["running", "Running"],
-    ["completed", "Completed"],
-    ["error", "Failed"],
+    ["", "Any outcome"],
+    ["pending,running", "Not ended"],
+    ["waiting", "Waiting"],
+    ["pausing,paused", "Paused"],
+    ["delivered", "Delivered"],
+    ["verified", "Delivered and verified"],
+    ["landed", "Landed"],
+    ["not delivered", "Not delivered"],
+    ["check failed", "Check failed"],
+    ["gave up", "Gave up"],
+    ["failed", "Failed"],
+    ["stopped", "Stopped"],
+    ["retried", "Retried"],
+    ["retryable", "Failed or stopped, not retried"],
+    ["denied", "With a denied action"],
   ],
   family: [["", "Any cause"], ...families.map((family) => [family, spaced(family)])],
   since: [
@@ -25,6 +36,7 @@ const choices = {
     ["30d", "Last 30 days"],
   ],
 };
+const labels = { status: "Outcome", family: "Cause", since: "Time", agent: "Agent" };
 const maxLimit = 10000;
 
 export async function runs({ root, query, signal }) {
@@ -33,9 +45,12 @@ export async function runs({ root, query, signal }) {
     history.replaceState(null, "", `#/runs?${new URLSearchParams(filter())}`);
     emit("acted");
   };
-  const selects = Object.entries({ ...choices, agent: agents }).map(([name, options]) =>
-    select({ name, "aria-label": name, onchange }, options, query.get(name)),
-  );
+  const selects = Object.entries({ ...choices, agent: agents }).map(([name, options]) => {
+    // A link may filter by any word that the API takes.
+    const chosen = query.get(name) ?? "";
+    const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+    return select({ name, "aria-label": labels[name], onchange }, all, chosen);
+  });
   const filter = () => Object.fromEntries(selects.filter(({ value }) => value).map(({ name, value }) => [name, value]));
 
   let loaded = [];
@@ -98,11 +113,18 @@ async function retryFailed(filter) {
     );
   const content = [
     h("p.sub", "These are the failed runs of the chosen cause, time and agent."),
-    h(".rows.scroll", { "data-empty": "No failed run matches." }, replays.map(row)),
+    h(".rows.scroll", { tabindex: 0, "data-empty": "No failed run matches." }, replays.map(row)),
     runs.length > 1 && field("Time between starts", h("input", { name: "pace", value: "2s", required: true })),
+    runs.length > 0 &&
+      folded("New limits for each", dollarsField("Budget in dollars", "As before"), h(".pair", silenceField(), memoryField())),
   ];
-  dialog("Retry failed runs", content, runs.length && `Retry ${plural(runs.length, "run")}`, async ({ pace = "0s" }) => {
-    const retried = idsToRetry(await post("retries", { ...scope, runs, pace }));
-    toast(`Retrying ${plural(retried.length, "run")}.`);
-  });
+  dialog(
+    "Retry failed runs",
+    content,
+    runs.length && `Retry ${plural(runs.length, "run")}`,
+    async ({ pace = "0s", ...limits }) => {
+      const retried = idsToRetry(await post("retries", { ...scope, runs, pace, ...limitsOf(limits) }));
+      toast(`Retrying ${plural(retried.length, "run")}.`);
+    },
+  );
 }

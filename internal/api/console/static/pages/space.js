@@ -1,79 +1,59 @@
 // One space's conversation, with the run that is at work in it.
 
-import { get, post, scope } from "../api.js";
-import { attached } from "../attachments.js";
+import { emit, get, post, scope } from "../api.js";
+import { spaceCommands } from "../commands.js";
 import { composer } from "../composer.js";
+import { Conversation, entry } from "../conversation.js";
 import { deleteSpaceButton } from "../delete-space.js";
 import { draw, fill, h, list, stickToEnd } from "../dom.js";
 import { followUpList, scheduleButton } from "../follow-ups.js";
 import { keepFresh } from "../live.js";
-import { markdown } from "../markdown.js";
 import { approvalCard } from "../inbox-cards.js";
-import { ago, avatar, badge, button, dialog, runPage, runRow, section, toast } from "../components.js";
+import { badge, button, dialog, runPage, runRow, section, toast } from "../components.js";
+import { askToRefresh, handBackButton, modeMenu } from "../space-controls.js";
 import { syncSpaceButton } from "../sync-space.js";
 import { Transcript } from "../transcript.js";
-import { describeSpace, awaitsApproval, closed, describeNewGoal, listed, outcomeLabel } from "../format.js";
-import { result } from "./run-facts.js";
+import { describeSpace, describeNewGoal, listed, outcomeLabel, waitReason } from "../format.js";
 
-const pageSize = 100;
-const commands = [
-  ["/plan", "Plan first, and wait for approval"],
-  ["/goal", "Work until it is done: --budget, --max, --days, --check"],
-  ["/loop", "Refine it, pass after pass"],
-  ["/todo", "Show the list, add to it, or: done N"],
-  ["/compact", "Have the conversation summarised, and go on from the summary"],
-];
-
-const entry = (author, meta, body) =>
-  h("article.message", avatar(author), h(".what", h(".byline", h("strong", author), meta), body));
-
-const messageView = ({ author, fromAgent, chainId, text, time, attachments }) =>
-  entry(
-    author,
-    [h("span.sub", ago(time)), fromAgent && chainId && h("a.sub", { href: runPage(chainId) }, "see the run")],
-    [markdown(text), attached(attachments)],
-  );
+/** Finds a space in the selected workspace or, failing that, in another of the user's. */
+async function findSpace(id, viewer) {
+  let notFound;
+  for (const workspace of new Set([scope.workspace, ...viewer.workspaces.map((other) => other.id)])) {
+    try {
+      return await get(`spaces/${id}`, { workspace });
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      notFound ??= error;
+    }
+  }
+  throw notFound;
+}
 
 /** @param {string} path the route of a private space */
 function shareButton(path) {
-  const warning = "Every member of the workspace will see its conversation, runs and files, and can work in it. This cannot be undone.";
+  const warning =
+    "Every member of the workspace will see its conversation, runs and files, and can work in it. This cannot be undone.";
   return button("Share", () => dialog("Share this space?", h("p", warning), "Share the space", () => post(`${path}/share`)));
 }
 
-export async function space({ root, id, viewer, retitle, signal }) {
-  const [place, agents] = await Promise.all([get(`spaces/${id}`), get("agents")]);
+export async function space({ root, id, viewer, enter, retitle, signal }) {
+  const place = await findSpace(id, viewer);
+  const agents = await get("agents", { workspace: place.workspaceId });
   if (signal.aborted) return;
+  enter(place.workspaceId);
   retitle(place.name);
   const path = `spaces/${place.id}`;
   const skills = () => viewer.workspaces.find((workspace) => workspace.id === place.workspaceId)?.skills ?? [];
-  const messages = new Map();
   const title = h(".what");
-  const conversation = h("div");
+  const conversation = new Conversation(place.id, () => emit("acted"));
   const live = h("div");
   const queued = h("div");
-  const verdict = h(".verdict");
   const asks = h(".asks");
   const todo = h("section");
   const followUps = followUpList();
   followUps.hidden = true;
   const runs = section("Runs", "No run yet.", (run) => runRow({ ...run, spaceName: "" }));
-  const earlier = button(
-    "↑ Earlier messages",
-    async () => showMessages(await get(`${path}/messages`, { before: Math.min(...messages.keys()) }), true),
-    "more",
-  );
-  const scroller = h(".scroller", { tabindex: 0 }, earlier, conversation, live, queued, verdict);
-  earlier.hidden = true;
-
-  function showMessages(page, oldest) {
-    if (oldest) earlier.hidden = page.length < pageSize;
-    for (const message of page) messages.set(message.seq, message);
-    list(
-      conversation,
-      [...messages.values()].sort((a, b) => a.seq - b.seq),
-      messageView,
-    );
-  }
+  const scroller = h(".scroller", { tabindex: 0 }, conversation.element, live, queued);
 
   const state = h("span");
   const controls = h(".actions");
@@ -90,7 +70,7 @@ export async function space({ root, id, viewer, retitle, signal }) {
   const suggest = (before) => [
     ...agents.map(({ name, role }) => [`@${name}`, role]),
     ...(/^\s*(@\S+\s+)*\S*$/.test(before)
-      ? [...commands, ...skills().map(({ name, description }) => [`/skill:${name}`, description])]
+      ? [...spaceCommands, ...skills().map(({ name, description }) => [`/skill:${name}`, description])]
       : []),
   ];
   async function send(prompt, attachments) {
@@ -104,25 +84,39 @@ export async function space({ root, id, viewer, retitle, signal }) {
   fill(
     root,
     h("header.heading", title, controls),
-    h(".split", h(".stack", h(".panel", scroller, asks, box)), h("aside.stack", todo, followUps, runs)),
+    h(
+      ".split",
+      h(".stack", h(".panel", scroller, asks, box)),
+      h("aside.stack", { "aria-label": "About the space" }, todo, followUps, runs),
+    ),
   );
 
   await keepFresh(signal, async () => {
-    const [now, page, logs, approvals, scheduled] = await Promise.all([
+    const [now, logs, approvals, scheduled] = await Promise.all([
       get(path),
-      get(`${path}/messages`),
-      get("runs", { space: place.id }),
+      conversation.read().then(() => get("runs", { space: place.id, limit: conversation.runsWanted })),
       get("approvals"),
       get("follow-ups"),
     ]);
     const top = logs.filter((run) => !run.spawnedBy);
     const working = top.find((run) => run.status === "running");
-    const last = top.slice(0, 1).filter((run) => closed(run) && (!run.delivered || awaitsApproval(run)));
     draw(title, listed(agents.find((agent) => agent.id === now.agentId)?.name, describeSpace(now)), (about) => [
       h("h1", now.name),
       h(".byline", about),
     ]);
-    draw(controls, Boolean(now.private), (hidden) => [scheduleButton(place.id), hidden && shareButton(path), place.repos && syncSpaceButton(path), deleteSpaceButton(place)]);
+    draw(controls, [now.mode, now.private, now.takeOver], () => {
+      const hadFocus = controls.contains(document.activeElement);
+      const menu = modeMenu(now);
+      if (hadFocus) queueMicrotask(() => menu.focus());
+      return [
+        menu,
+        now.takeOver && handBackButton(place.id),
+        scheduleButton(place.id),
+        now.private && shareButton(path),
+        place.repos && (now.mode === "review" ? button("Refresh", () => askToRefresh(place.id)) : syncSpaceButton(path)),
+        deleteSpaceButton(place),
+      ];
+    });
     draw(
       todo,
       now.todo ?? [],
@@ -140,13 +134,16 @@ export async function space({ root, id, viewer, retitle, signal }) {
     followUps.hidden = !toCome.length;
     followUps.show(toCome);
     stickToEnd(scroller, () => {
-      showMessages(page, messages.size === 0);
+      conversation.show(logs);
       draw(live, working?.id ?? "", () => showLive(working));
       draw(state, working ? outcomeLabel(working) : null, (now) => now && badge(now));
       list(queued, top.filter((run) => run.status === "pending").reverse(), (run) =>
-        entry(run.agentName, badge(outcomeLabel(run)), h("p.sub", listed(run.task, run.waitingFor && `waits for ${run.waitingFor}`))),
+        entry(
+          run.agentName,
+          badge(outcomeLabel(run)),
+          h("p.sub", listed(run.task, run.waitingFor && `waits for ${waitReason(run)}`)),
+        ),
       );
-      draw(verdict, last, () => last.map(result));
       list(
         asks,
         approvals.filter(({ runId }) => logs.some((run) => run.id === runId)),

@@ -1,3 +1,4 @@
+// @ts-check
 // The cards of comments and findings, and the one message in which all comments go to the agent.
 
 import { h } from "../dom.js";
@@ -12,6 +13,7 @@ import { plural } from "../format.js";
  */
 
 const maxQuotedLines = 40;
+/** @type {Record<string, string>} */
 const severityTones = { critical: "bad", major: "bad", minor: "warn", nit: "quiet" };
 
 /** Names the lines of a comment, as in "lines 3-5". @param {Comment} comment */
@@ -46,7 +48,7 @@ export function commentCard(comment, draft, leave, adrift) {
     comment.text = box.value;
     store(() => draft.put(comment));
   };
-  const onkeydown = (event) => {
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     const isDone = event.key === "Escape" || (event.key === "Enter" && (event.ctrlKey || event.metaKey));
     if (!isDone || event.isComposing) return;
     event.preventDefault();
@@ -101,7 +103,7 @@ export const opening = "Address the review of: ";
  * @param {Comment[]} comments
  */
 function message(subject, overall, comments) {
-  const part = (comment) => {
+  const part = (/** @type {Comment} */ comment) => {
     const heading = `### ${JSON.stringify(comment.path)}, ${linesOf(comment)}`;
     return [heading, comment.quote && fenced(comment.quote), comment.text.trim()].filter(Boolean).join("\n");
   };
@@ -121,7 +123,7 @@ export function askToSend(draft, { agentName, subject }, send, redraw) {
   let comments = draft.written;
   const oninput = () => store(() => draft.setOverall(box.value));
   const box = h("textarea", { rows: 3, placeholder: "Optional", oninput }, draft.saved.overall);
-  const row = (comment) => {
+  const row = (/** @type {Comment} */ comment) => {
     const remove = () => {
       draft.remove([comment]);
       comments = comments.filter((other) => other !== comment);
@@ -135,7 +137,7 @@ export function askToSend(draft, { agentName, subject }, send, redraw) {
   };
   const content = [
     field("About the work as a whole", box),
-    h(".rows.scroll.outgoing", { "data-empty": "To comment on a line, click its number." }, comments.map(row)),
+    h(".rows.scroll.outgoing", { tabindex: 0, "data-empty": "To comment on a line, click its number." }, comments.map(row)),
   ];
   dialog(`Send your review to ${agentName}`, content, "Send as one message", async () => {
     if (!comments.length && !box.value.trim()) throw new Error("There is nothing to send: write a comment first.");

@@ -1,7 +1,6 @@
+// @ts-check
 // What a user has written in a review and not yet sent, and which files they have viewed.
 // It is kept in the browser, for each user and space, until they sign out.
-
-import { bus } from "../api.js";
 
 /**
  * @typedef {object} Comment
@@ -17,10 +16,6 @@ import { bus } from "../api.js";
  */
 
 const prefix = "dispatch.review.";
-
-bus.addEventListener("signedout", () => {
-  for (const key of Object.keys(localStorage)) if (key.startsWith(prefix)) localStorage.removeItem(key);
-});
 
 /** Emits "change" after each change. Every change starts from what is stored, so two tabs keep each other's comments. */
 export class Draft extends EventTarget {

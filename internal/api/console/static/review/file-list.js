@@ -1,3 +1,4 @@
+// @ts-check
 // The list of a review's files, by folder, with a box that filters it.
 
 import { changes } from "../diff.js";
@@ -30,7 +31,7 @@ export const byFolder = (views) => [...Map.groupBy(views, folderOf)].sort(([a], 
 export function fileList(views, draft, open) {
   /** @type {Map<FileView, HTMLElement>} */
   const entries = new Map();
-  const entry = (view) => {
+  const entry = (/** @type {FileView} */ view) => {
     const { path, status, added, removed } = view.file;
     const [letter, tone] = letters[status];
     const element = h(
@@ -59,7 +60,7 @@ export function fileList(views, draft, open) {
     }
     for (const folder of folders) folder.hidden = !folder.querySelector(".entry:not([hidden])");
     const [first] = shown();
-    first?.setAttribute("tabindex", 0);
+    first?.setAttribute("tabindex", "0");
     none.hidden = Boolean(first);
   }
 
@@ -67,7 +68,7 @@ export function fileList(views, draft, open) {
   function onkeydown(event) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.key === "Enter" && event.target === search) shown()[0]?.click();
-    else if (step) shown()[shown().indexOf(event.target) + step]?.focus();
+    else if (step) shown()[shown().findIndex((row) => row === event.target) + step]?.focus();
     else return;
     event.preventDefault();
   }
@@ -83,7 +84,7 @@ export function fileList(views, draft, open) {
     search,
     h(".entries", folders, none),
   );
-  element.mark = () => {
+  const mark = () => {
     const comments = Map.groupBy(draft.written, ({ path }) => path);
     for (const [view, row] of entries) {
       const remarks = String(view.findings.length + (comments.get(view.file.path)?.length ?? 0) || "");
@@ -94,6 +95,6 @@ export function fileList(views, draft, open) {
     progress.textContent = viewed ? `${count(viewed)} viewed` : "";
   };
   filter();
-  element.mark();
-  return element;
+  mark();
+  return Object.assign(element, { mark });
 }

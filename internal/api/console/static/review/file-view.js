@@ -1,10 +1,11 @@
+// @ts-check
 // One file of a review: its lines, with the comments and findings that stand on them.
 
 import { changes } from "../diff.js";
 import { fill, h } from "../dom.js";
 import { highlight } from "../highlight.js";
 import { describeFile } from "../patch.js";
-import { button, prose } from "../components.js";
+import { button } from "../components.js";
 import { count, escapeInvisible, plural } from "../format.js";
 import { commentCard, findingCard, store } from "./comments.js";
 import { arrange, changedPart, contextLines, reveal, sideOf } from "./rows.js";
@@ -29,9 +30,10 @@ const revealStep = 40;
 const rowHeight = 19.4;
 
 export class FileView {
-  /** @type {HTMLDetailsElement} */
+  /** @type {HTMLElement} */
   element;
-  #body = h(".lines", { onkeydown: (event) => this.#moveFocus(event) });
+  #toggle;
+  #body = h(".lines", { onkeydown: (/** @type {KeyboardEvent} */ event) => this.#moveFocus(event) });
   #review;
   #limit = firstRows;
   #isDrawn = false;
@@ -51,20 +53,28 @@ export class FileView {
     this.#review = review;
     const isViewed = review.draft.isViewed(file);
     const viewed = h("input", { type: "checkbox", checked: isViewed, onchange: () => this.#markViewed(viewed.checked) });
+    this.#toggle = h(
+      "button.fold.stop",
+      { type: "button", onclick: () => this.#setOpen(Boolean(this.#body.hidden)) },
+      h("code", escapeInvisible(file.path)),
+      " ",
+      h("span.sub", escapeInvisible(describeFile(file))),
+    );
+    // This is no details element, since a summary may not hold other controls.
     this.element = h(
-      "details.file",
-      { open: !isViewed || findings.length > 0 },
+      ".file",
       h(
-        "summary.stop",
-        h("span.what", h("code", escapeInvisible(file.path)), " ", h("span.sub", escapeInvisible(describeFile(file)))),
+        ".file-head",
+        this.#toggle,
         file.added + file.removed > 0 && changes(file.added, file.removed),
         button("Comment", () => this.#addComment({}), "ghost"),
         h("label.sub", viewed, "Viewed"),
       ),
       this.#body,
     );
+    this.#setOpen(!isViewed || findings.length > 0);
     this.#body.style.minHeight = `${Math.min(firstRows, file.lines.length) * rowHeight}px`;
-    this.element.style.containIntrinsicHeight = `auto ${this.element.open ? parseInt(this.#body.style.minHeight) + 36 : 36}px`;
+    this.element.style.containIntrinsicHeight = `auto ${this.#body.hidden ? 36 : parseInt(this.#body.style.minHeight) + 36}px`;
     this.element.addEventListener("click", () => this.drawOnce(), { once: true });
   }
 
@@ -87,16 +97,26 @@ export class FileView {
 
   /** Opens the file, and scrolls to it or to its first finding. */
   show() {
-    this.element.open = true;
+    this.#setOpen(true);
     this.drawOnce();
     this.element.scrollIntoView();
-    (this.#body.querySelector(".finding") ?? this.element.firstChild).focus();
+    (this.#findingCards()[0] ?? this.#toggle).focus();
+  }
+
+  /** @param {boolean} isOpen */
+  #setOpen(isOpen) {
+    this.#body.hidden = !isOpen;
+    this.#toggle.setAttribute("aria-expanded", String(isOpen));
+  }
+
+  #findingCards() {
+    return /** @type {HTMLElement[]} */ ([...this.#body.querySelectorAll(".finding")]);
   }
 
   /** @param {boolean} isViewed */
   #markViewed(isViewed) {
     store(() => this.#review.draft.setViewed(this.file, isViewed));
-    this.element.open = !isViewed;
+    this.#setOpen(!isViewed);
     this.element.scrollIntoView({ block: "nearest" });
   }
 
@@ -119,7 +139,7 @@ export class FileView {
     for (const comment of draft.saved.comments.filter(({ path }) => path === this.file.path)) {
       const found = comment.side && this.#lineAt(comment.side, comment.to);
       const line = found && found.text === comment.quote.at(-1) ? found : undefined;
-      const leave = (removed) => {
+      const leave = (/** @type {boolean} */ removed) => {
         if (removed) this.#draw();
         this.#focusLine(line);
       };
@@ -134,9 +154,9 @@ export class FileView {
     const sideBySide = this.#review.sideBySide() && ["modified", "renamed"].includes(file.status);
     const { rows, partners } = arrange(file, sideBySide, this.#content?.length);
     const cards = this.#cards();
-    const cardsOn = (line) => cards.get(line)?.map(({ card }) => card);
+    const cardsOn = (/** @type {Line | undefined} */ line) => cards.get(line)?.map(({ card }) => card);
     this.#buttons.clear();
-    const drawRow = ({ gap, cells }) => {
+    const drawRow = (/** @type {import("./rows.js").Row} */ { gap, cells }) => {
       if (gap) return this.#gap(gap);
       const row = cells.map((line, column) => this.#cell(line, partners.get(line), sideBySide ? column : undefined));
       return [sideBySide ? h(".sides", row) : row, [...new Set(cells)].filter(Boolean).map(cardsOn)];
@@ -155,9 +175,12 @@ export class FileView {
       rest.length > 0 && button(`Show more of ${plural(rest.length, "line")}`, showMore, "gap"),
       rest.filter(({ cells }) => cells?.some((line) => line && cards.has(line))).map(drawRow),
       file.dropped > 0 &&
-        h("p.sub.aside", prose(`${count(file.dropped)} more lines are too many for this page: \`dispatch diff\` has them all.`)),
+        h(
+          "p.sub.aside",
+          `${count(file.dropped)} more lines are too many for this page. The patch, on the run's Diff tab, has them all.`,
+        ),
     );
-    this.#buttons.keys().next().value?.setAttribute("tabindex", 0);
+    this.#buttons.keys().next().value?.setAttribute("tabindex", "0");
     this.#body.style.minHeight = "";
     this.#isDrawn = true;
   }
@@ -167,22 +190,23 @@ export class FileView {
     if (!line) return h(".line.blank");
     const before = line.kind !== "added" && String(line.before);
     const after = line.kind !== "removed" && String(line.after);
+    const numbers = [before, after].filter((_, i) => column === undefined || column === i);
     const gutter = h(
       "button.gutter",
       {
         type: "button",
         tabindex: -1,
         "data-column": column,
-        "aria-label": `Comment on ${after ? `line ${after}` : `removed line ${before}`}`,
-        onclick: (event) => store(() => this.#pick(line, event)),
+        "aria-label": `${numbers.filter(Boolean).join(" ")}: comment on ${after ? `line ${after}` : `removed line ${before}`}`,
+        onclick: (/** @type {MouseEvent} */ event) => store(() => this.#pick(line, event)),
       },
-      [before, after].filter((_, i) => column === undefined || column === i).map((number) => h("span.number", number)),
+      numbers.map((number) => h("span.number", number)),
     );
     this.#buttons.set(gutter, line);
     const text = visible(line);
     const code = h("code", highlight(text, this.file.path.split(/[./]/).pop()));
     const part = partner && changedPart(text, visible(partner));
-    if (part) markPart(code, ...part);
+    if (part) markPart(code, part[0], part[1]);
     if (line.noNewline) code.append(h("span.sub", " (no newline at the end)"));
     return h(`.line.${line.kind}`, gutter, code);
   }
@@ -208,12 +232,12 @@ export class FileView {
     const before = this.file.lines.length;
     reveal(this.file, this.#content, ranges);
     this.#limit += this.file.lines.length - before;
-    const focused = [...this.#body.querySelectorAll(".finding")].indexOf(document.activeElement);
+    const focused = this.#findingCards().findIndex((card) => card === document.activeElement);
     this.#draw();
-    this.#body.querySelectorAll(".finding")[focused]?.focus();
+    this.#findingCards()[focused]?.focus();
   }
 
-  /** Says where a comment on the lines from one to another stands. Their order does not matter. @param {Line} one @param {Line} other */
+  /** Says where a comment on the lines from one to another stands. Their order does not matter. @param {Line} one @param {Line} other @returns {Partial<Comment>} */
   #placeOf(one, other) {
     const { lines } = this.file;
     const [start, end] = [lines.indexOf(one), lines.indexOf(other)].sort((a, b) => a - b);
@@ -235,7 +259,8 @@ export class FileView {
   /** Opens a new comment, or the empty one that is in that place already. @param {Partial<Comment>} place */
   #addComment(place, text = "") {
     const { path } = this.file;
-    const isBlank = (other) => other.path === path && other.side === place.side && other.to === place.to && !other.text;
+    const isBlank = (/** @type {Comment} */ other) =>
+      other.path === path && other.side === place.side && other.to === place.to && !other.text;
     const id = this.#review.draft.saved.comments.find(isBlank)?.id ?? crypto.randomUUID();
     this.#openComment({ id, path, text, ...place });
   }
@@ -244,31 +269,32 @@ export class FileView {
   #openComment(comment) {
     this.#review.draft.put(comment);
     this.#latest = comment;
-    this.element.open = true;
+    this.#setOpen(true);
     this.#draw();
-    this.#body.querySelector(`[data-comment="${comment.id}"] textarea`).focus();
+    this.#body.querySelector(`[data-comment="${comment.id}"]`).querySelector("textarea").focus();
   }
 
   /** @param {Line} [line] without one, the file's heading gets the focus */
   #focusLine(line) {
     const [gutter] = [...this.#buttons].findLast(([, drawn]) => drawn === line) ?? [];
     if (gutter) this.#focus(gutter);
-    else this.element.firstChild.focus();
+    else this.#toggle.focus();
   }
 
   /** Only one line of a file is a stop for Tab: the one that last had the focus. @param {HTMLElement} gutter */
   #focus(gutter) {
-    this.#body.querySelector(".gutter[tabindex='0']")?.setAttribute("tabindex", -1);
-    gutter.setAttribute("tabindex", 0);
+    this.#body.querySelector(".gutter[tabindex='0']")?.setAttribute("tabindex", "-1");
+    gutter.setAttribute("tabindex", "0");
     gutter.focus();
   }
 
   /** The arrow keys move from line to line, and with Shift they select. @param {KeyboardEvent} event */
   #moveFocus(event) {
-    const from = event.target;
+    const from = /** @type {HTMLElement} */ (event.target);
     if (!this.#buttons.has(from) || !event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;
     event.preventDefault();
     const column = [...this.#buttons.keys()].filter((gutter) => gutter.dataset.column === from.dataset.column);
+    /** @type {(number: number) => HTMLElement | undefined} */
     const across = (number) => from.closest(".sides")?.querySelector(`[data-column="${number}"]`);
     const position = column.indexOf(from);
     const to = { ArrowUp: column[position - 1], ArrowDown: column[position + 1], ArrowLeft: across(0), ArrowRight: across(1) }[
@@ -279,7 +305,7 @@ export class FileView {
     const ends = [column.findIndex((gutter) => this.#buttons.get(gutter) === this.#anchor), column.indexOf(to)];
     for (const line of this.#body.querySelectorAll(".selected")) line.classList.remove("selected");
     if (!ends.includes(-1))
-      for (const gutter of column.slice(Math.min(...ends), Math.max(...ends) + 1)) gutter.parentNode.classList.add("selected");
+      for (const gutter of column.slice(Math.min(...ends), Math.max(...ends) + 1)) gutter.parentElement.classList.add("selected");
     this.#focus(to);
   }
 }
@@ -291,7 +317,7 @@ const visible = ({ text, kind }) => escapeInvisible(text.replace(/\r$/, kind ===
 function markPart(element, start, end) {
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   const nodes = [];
-  while (walker.nextNode()) nodes.push(walker.currentNode);
+  while (walker.nextNode()) nodes.push(/** @type {Text} */ (walker.currentNode));
   let offset = 0;
   for (const node of nodes) {
     const [from, to] = [Math.max(0, start - offset), Math.max(0, end - offset)];

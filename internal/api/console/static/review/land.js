@@ -1,9 +1,11 @@
+// @ts-check
 // The dialogs that land a run's work, and that open a pull request for it.
 
 import { RequestError, get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { link } from "../markdown.js";
 import { button, dialog, field, prose, runPage, select, toast } from "../components.js";
+import { cents, checkbox, dollarsField, folded, textField } from "../fields.js";
 import { shortId } from "../format.js";
 
 /**
@@ -25,6 +27,12 @@ const methods = [
   ["squash", "Squash into one commit"],
   ["uncommitted", "Only change the files"],
 ];
+const merges = [
+  ["", "Leave it to a person"],
+  ["merge", "Merge it"],
+  ["squash", "Squash and merge it"],
+  ["rebase", "Rebase and merge it"],
+];
 const maxListedConflicts = 20;
 
 /** Words the command that does the same as the button. @param {Run} run @param {string} method */
@@ -37,11 +45,11 @@ const undeliveredWarning = ({ delivered, outcome }) =>
 
 /** @param {string} command */
 function commandView(command) {
-  const copy = async (event) => {
+  const copy = button("Copy", async () => {
     await navigator.clipboard.writeText(command);
-    event.target.textContent = "Copied";
-  };
-  return h(".actions.command", h("pre.what", command), navigator.clipboard && button("Copy", copy));
+    copy.textContent = "Copied";
+  });
+  return h(".actions.command", h("pre.what", command), navigator.clipboard && copy);
 }
 
 /** @param {string} clause one of the server's messages, which start in lower case */
@@ -73,7 +81,13 @@ export async function askToLand(run, edit) {
   } catch (error) {
     if (!(error instanceof RequestError)) throw error;
     const why = h("p", "The server cannot land this work. ", sentence(error.message));
-    return dialog("Land this work", [why, undelivered, field("How", method), h("p.sub", "In your checkout, run:"), command]);
+    return dialog("Land this work", [
+      why,
+      undelivered,
+      field("How", method),
+      h("p.sub", "Open a pull request instead, or run this in a terminal, in your checkout:"),
+      command,
+    ]);
   }
 
   const outcome = h(".verdict", { role: "status" });
@@ -105,7 +119,7 @@ export async function askToLand(run, edit) {
 
 /** @param {LandResult} result */
 function landedView({ repos = [], warnings = [] }) {
-  const say = ({ checkout, branch, commit, already }) => {
+  const say = (/** @type {LandResult["repos"][number]} */ { checkout, branch, commit, already }) => {
     if (already) return [h("strong", branch), " in ", h("code", checkout), " has this work already."];
     if (!commit) return ["The work is in the files of ", h("code", checkout), ", uncommitted."];
     return [h("strong", branch), " in ", h("code", checkout), " is now at ", h("code", shortId(commit)), "."];
@@ -113,7 +127,8 @@ function landedView({ repos = [], warnings = [] }) {
   return [repos.map((repo) => h("p", say(repo))), warnings.map((warning) => h("p.sub", prose(warning)))];
 }
 
-/** @param {LandResult} result */
+/** Shows what git and the hooks printed, without their colour codes. @param {LandResult} result */
+// oxlint-disable-next-line no-control-regex
 const outputView = ({ output }) => output && h("pre.scroll", output.replace(/\x1b\[[\d;]*[A-Za-z]/g, ""));
 
 /** @param {LandResult} result @param {HTMLElement} command */
@@ -165,11 +180,33 @@ export function askForPullRequest(run, repos) {
         ),
       ),
     field("Title", h("input", { name: "title", value: run.subject })),
-    h("label", h("input", { type: "checkbox", name: "draft" }), " As a draft"),
+    checkbox("As a draft", "draft"),
+    folded(
+      "Base, limits and merging",
+      h(
+        ".pair",
+        textField("Base branch", "base", "The one it started from"),
+        field("Once green and approved", select({ name: "merge" }, merges)),
+      ),
+      h(
+        ".pair",
+        dollarsField("Budget for fixes, in dollars", "The usual"),
+        textField("Rounds of fixes", "rounds", "The usual", { type: "number", min: 1 }),
+      ),
+      checkbox("Publish commits that the base lacks", "force"),
+    ),
   ];
   const verb = run.delivered ? "Push and open it" : "Push it all the same";
-  dialog("Open a pull request", content, verb, async ({ repo, title, draft }) => {
-    const body = { run: run.id, repo, title: title.trim().replace(/\s+/g, " "), draft: Boolean(draft), force: !run.delivered };
+  dialog("Open a pull request", content, verb, async ({ repo, title, draft, base, merge, budget, rounds, force }) => {
+    const terms = { base: base.trim(), merge, budgetCents: cents(budget), maxRounds: Number(rounds) };
+    const body = {
+      run: run.id,
+      repo,
+      title: title.trim().replace(/\s+/g, " "),
+      draft: Boolean(draft),
+      force: Boolean(force) || !run.delivered,
+      ...terms,
+    };
     const { url, number } = await post("pull-requests", body);
     const progress = h("p", h("a", { href: "#/pulls" }, "Follow it among the pull requests"));
     if (url) dialog(`Pull request #${number} is open`, [h("p", link(url, url)), progress]);

@@ -1,3 +1,4 @@
+// @ts-check
 // Arranges a file's lines as the rows of a unified or a side-by-side view, and adds the lines that its patch leaves out.
 
 import { shorten } from "../patch.js";
@@ -31,7 +32,7 @@ export function arrange(file, sideBySide, length = Infinity) {
   const rows = [];
   const partners = new Map();
   let index = 0;
-  const take = (kind) => {
+  const take = (/** @type {Line["kind"]} */ kind) => {
     const start = index;
     while (lines[index]?.kind === kind) index++;
     return lines.slice(start, index);
@@ -65,10 +66,12 @@ export function arrange(file, sideBySide, length = Infinity) {
  * @param {number[][]} ranges pairs of a first and a last line
  */
 export function reveal(file, content, ranges) {
-  const differs = (line) => line.kind !== "removed" && shorten(content[line.after - 1] ?? "") !== line.text;
+  const differs = (/** @type {Line} */ line) => line.kind !== "removed" && shorten(content[line.after - 1] ?? "") !== line.text;
   if (file.lines.some(differs))
     throw new Error("The saved file differs from the one in this diff, so its other lines cannot be shown.");
+  /** @type {Line[]} */
   const merged = [];
+  /** @type {(previous: Line | undefined, end: number) => void} */
   const fillUpTo = (previous, end) => {
     const shift = nextBefore(previous) - nextAfter(previous);
     for (let after = nextAfter(previous); after <= end; after++) {
@@ -92,7 +95,8 @@ export function reveal(file, content, ranges) {
  */
 export function changedPart(text, other) {
   const shortest = Math.min(text.length, other.length);
-  const inWord = (position) => /^[\w\ud800-\udfff]{2}$/.test(text.slice(Math.max(0, position - 1), position + 1));
+  const inWord = (/** @type {number} */ position) =>
+    /^[\w\ud800-\udfff]{2}$/.test(text.slice(Math.max(0, position - 1), position + 1));
   let start = 0;
   while (start < shortest && text[start] === other[start]) start++;
   let end = text.length;
