@@ -18,7 +18,7 @@ scenes:
   - when: CASE-hello
     steps: [{text: Hello.}]
   - when: CASE-costly
-    steps: [{shell: 'echo "hello there" > a', usage: {input: 130000, output: 2000}}, {text: Afforded.}]
+    steps: [{shell: 'echo "hello there" > a'}, {shell: "false", usage: {input: 130000, output: 2000}}, {text: Afforded.}]
   - when: CASE-plan
     steps: [{calls: [{name: submit_plan, arguments: {goal: Ship it, steps: [{id: a, title: Write}]}}]}, {text: Planned.}]
   - when: CASE-ask

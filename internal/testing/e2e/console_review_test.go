@@ -61,14 +61,14 @@ func TestConsoleReview(t *testing.T) {
 	b.sees(".line mark", "Welcome")
 	for _, finding := range []struct{ file, line, title string }{{"greet.go", "5", "not trimmed"}, {"greet.go", "40", "Far from"}, {"LICENSE", "1", "In another"}} {
 		b.click(".entry", finding.file)
-		b.await(element(".finding", finding.title) + `?.previousSibling?.firstChild.ariaLabel.endsWith("comment on line ` + finding.line + `")`)
+		b.await(element(".finding", finding.title) + `?.previousSibling?.firstChild.title == "Comment on line ` + finding.line + `"`)
 	}
 
 	// A comment is written with the keyboard, and outlasts a reload.
 	b.click(".entry", "greet.go")
 	evaluate[bool](b, element(".line", "func Greet")+".firstChild.focus() ?? true")
 	b.press(kb.ArrowDown + kb.ArrowDown + kb.Enter + "/todo is not a command here" + kb.Escape)
-	b.await(`document.activeElement.ariaLabel?.endsWith("comment on line 5")`)
+	b.await(`document.activeElement.title == "Comment on line 5"`)
 	b.open(evaluate[string](b, "location.href"))
 	b.click(".toggle button", "Side by side")
 	b.click(".entry", "greet.go")

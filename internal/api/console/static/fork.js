@@ -22,7 +22,10 @@ export async function showStep(run, step) {
   const content = [
     h("p", h("code", step.input)),
     h(".step-diff", { tabindex: 0 }, patch ? diff(patch) : h("p.empty", "It changed no file.")),
-    field("What the fork should do", h("textarea", { name: "prompt", rows: 2, placeholder: "Go on with the task" })),
+    field(
+      "What the fork should do",
+      h("textarea", { name: "prompt", rows: 2, autofocus: true, placeholder: "Go on with the task" }),
+    ),
     h(".pair", modelField(`${run.model}, or several`), effortField("As before")),
     h(".pair", attemptsField(), dollarsField("Budget in dollars", "The repo's own")),
     textField("Check", "check", "As before"),

@@ -31,7 +31,7 @@ function row({ model, shortName, price, context, maxOutput, efforts, images, key
     credential ? `with the credential ${credential}` : key,
   );
   return h(
-    ".row",
+    ".row.whole",
     h(".what", h(".title", listed(model, shortName)), h(".sub", details)),
     h(".figures", price ? `$${price.input} in, $${price.output} out` : "No known price"),
   );

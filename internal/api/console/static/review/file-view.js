@@ -197,10 +197,10 @@ export class FileView {
         type: "button",
         tabindex: -1,
         "data-column": column,
-        "aria-label": `${numbers.filter(Boolean).join(" ")}: comment on ${after ? `line ${after}` : `removed line ${before}`}`,
+        title: `Comment on ${after ? `line ${after}` : `removed line ${before}`}`,
         onclick: (/** @type {MouseEvent} */ event) => store(() => this.#pick(line, event)),
       },
-      numbers.map((number) => h("span.number", number)),
+      numbers.map((number) => [h("span.number", number), " "]),
     );
     this.#buttons.set(gutter, line);
     const text = visible(line);
