@@ -27,8 +27,11 @@ func PullRequest(ctx workflow.Context, input contract.PullRequestInput) (pull.Pu
 	always := withoutCancel(ctx)
 	ref := contract.Ref{ID: input.ID}
 	if ref.ID == "" {
+		// The other steps turn a forge's failure into a wait. This one is retried, which must not be every second.
+		options := onAnyHost("Take the request in")
+		options.RetryPolicy.MaximumInterval = time.Minute
 		var err error
-		if ref, err = remote(always, forgeStep("", "Take the request in"), contract.AdmitPullRequest, input); err != nil {
+		if ref, err = remote(always, options, contract.AdmitPullRequest, input); err != nil {
 			return pull.PullRequest{}, unwrapActivityError(err)
 		}
 	}
@@ -68,13 +71,13 @@ func PullRequest(ctx workflow.Context, input contract.PullRequestInput) (pull.Pu
 
 // advancePullRequest inspects the pull request, and publishes or merges if that is due. It returns what to wait for next.
 func advancePullRequest(ctx workflow.Context, ref contract.Ref) (contract.PullRequestStep, error) {
-	step, err := remote(ctx, forgeStep("", "Read the forge"), contract.InspectPullRequest, ref)
+	step, err := remote(ctx, onAnyHost("Read the forge"), contract.InspectPullRequest, ref)
 	if err != nil {
 		return step, err
 	}
 	switch step.Action {
 	case contract.Publish:
-		options := forgeStep(step.Host, "Push the work, and answer")
+		options := onHost(step.Host, "Push the work, and answer")
 		options.ScheduleToStartTimeout = hostPatience
 		published, err := remote(ctx, options, contract.PublishPullRequest, ref)
 		if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
@@ -83,16 +86,9 @@ func advancePullRequest(ctx workflow.Context, ref contract.Ref) (contract.PullRe
 		return published, err
 	case contract.Merge:
 		request := contract.MergeRequest{Ref: ref, Commit: step.Commit}
-		return remote(ctx, forgeStep("", fmt.Sprintf("Merge %.10s", step.Commit)), contract.MergePullRequest, request)
+		return remote(ctx, onAnyHost(fmt.Sprintf("Merge %.10s", step.Commit)), contract.MergePullRequest, request)
 	}
 	return step, nil
-}
-
-// forgeStep returns the options of a step that calls a forge, which must not be asked again every second.
-func forgeStep(host, summary string) workflow.ActivityOptions {
-	options := onHost(host, summary)
-	options.RetryPolicy.MaximumInterval = time.Minute
-	return options
 }
 
 // showPullRequest puts a pull request's state on the workflow's page in the Temporal UI.

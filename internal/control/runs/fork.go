@@ -161,6 +161,7 @@ func (from *source) shareAttachments(ctx context.Context, tx SpaceTx) error {
 // mark makes a new run the fork's first.
 func (from *source) mark(ctx context.Context, tx SpaceTx, r *run.Run) error {
 	r.ForkedFrom = &from.origin.ForkPoint
+	r.Task = from.run.Task
 	r.Warnings = slices.Concat(from.warnings, lackedSecrets(from.run.Terms.Environment.Secrets, *r))
 	return tx.AddFork(ctx, from.run.ID, r.ID)
 }

@@ -124,7 +124,10 @@ func (s *Service) enqueue(ctx context.Context, tx SpaceTx, r *run.Run, task *run
 	}
 	r.ChainID = r.ID
 	r.MessageID = task.ID
-	r.Task = run.Headline(task.Text, 120)
+	// A fork that is only told to go on keeps the task of its original, after which its work is named.
+	if r.ForkedFrom == nil || task.Text != goOn {
+		r.Task = run.Headline(task.Text, 120)
+	}
 	r.RequestedBy = task.Author
 	r.Attachments = task.Attachments
 	s.sampleTrace(r)
