@@ -127,7 +127,7 @@ func TestChaosPullRequests(t *testing.T) {
 	lossy.losing.Store(true)
 	random := rand.New(rand.NewPCG(seed, 0))
 	for kill := range kills {
-		time.Sleep(time.Duration(random.IntN(3000)) * time.Millisecond)
+		time.Sleep(time.Duration(random.IntN(4000)) * time.Millisecond)
 		if kill%4 != 3 || !f.killTemporal() {
 			f.restart(syscall.SIGKILL)
 		}
