@@ -16,8 +16,7 @@ const (
 )
 
 const remedy = "Install bubblewrap (`apt install bubblewrap` or `dnf install bubblewrap`) and allow unprivileged user " +
-	"namespaces: on Ubuntu 23.10 and later give bwrap an AppArmor profile with `userns,` or run " +
-	"`sysctl kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere check the sysctls " +
+	"namespaces: where AppArmor restricts them, as on Ubuntu, `dispatch doctor` says what to do; elsewhere check the sysctls " +
 	"kernel.unprivileged_userns_clone and user.max_user_namespaces. To run agents unconfined, use `--sandbox off`"
 
 func findBackend() (string, error) { return exec.LookPath("bwrap") }
