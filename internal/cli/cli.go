@@ -86,11 +86,16 @@ func Main(ctx context.Context, args []string, system System) int {
 		a.notef("See `%s --help`.", cmd.CommandPath())
 		return int(exitUsage)
 	}
+	return int(exitStatusOfError(err))
+}
+
+// exitStatusOfError tells a request that was refused from one that failed.
+func exitStatusOfError(err error) exitStatus {
 	_, invalid := errors.AsType[*run.InvalidError](err)
 	if invalid || client.IsMistake(err) {
-		return int(exitUsage)
+		return exitUsage
 	}
-	return int(exitFailed)
+	return exitFailed
 }
 
 // initClient sets up the API client from the environment. It does not contact the server.

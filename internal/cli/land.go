@@ -3,9 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
-	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -50,7 +52,7 @@ func (a *app) landCommand() *cobra.Command {
 	flags.BoolVar(&opts.uncommitted, "uncommitted", false, "change the files, and make no commit")
 	flags.StringVarP(&opts.message, "message", "m", "", "the `text` of the merge or the squashed commit (default: from the task and the agent's commits)")
 	flags.BoolVar(&opts.resolve, "resolve", false, "on a conflict, sync the space and have the agent resolve it, without asking")
-	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver, or work with unresolved conflicts")
+	flags.BoolVar(&opts.force, "force", false, "land even a run that did not deliver, or work that failed a check or has unresolved conflicts")
 	flags.StringVar(&opts.only, "only", "", "of several repos, just the one of this `name`")
 	addEditFlag(cmd, &opts.edit)
 	cmd.MarkFlagsMutuallyExclusive("squash", "rebase", "uncommitted")
@@ -63,9 +65,17 @@ func (a *app) land(ctx context.Context, runID string, opts landOptions) error {
 	if err != nil {
 		return err
 	}
-	changed, err := a.workToLand(saved, opts)
+	history, err := a.historyOf(ctx, saved.Log)
 	if err != nil {
 		return err
+	}
+	terms := userrepo.LandTerms{Only: opts.only, Sync: saved.sync(), History: history, AllowUndelivered: opts.force, AllowConflicts: opts.force}
+	changed, err := userrepo.Landable(saved.Log, terms)
+	if err != nil {
+		return err
+	}
+	if len(changed) > 1 && opts.into != "" {
+		return run.Invalidf("run %s changed %d repos: with -C, choose one with --only", run.ShortID(saved.ID), len(changed))
 	}
 	defer a.warnOfLeftOut(saved.ID, saved.Repos)
 	if len(changed) == 0 && saved.sync() != nil {
@@ -92,29 +102,14 @@ func (a *app) land(ctx context.Context, runID string, opts landOptions) error {
 	return nil
 }
 
-// workToLand returns the repos that a run has changed, or why the run cannot be landed.
-func (a *app) workToLand(saved savedWork, opts landOptions) ([]run.Work, error) {
-	id := run.ShortID(saved.ID)
-	changed := slices.DeleteFunc(slices.Clone(saved.Repos), func(work run.Work) bool {
-		return !work.Changed() || (opts.only != "" && work.Name != opts.only)
-	})
-	_, namesRepo := run.Heads(saved.Repos)[opts.only]
-	switch {
-	case !saved.Closed():
-		return nil, run.Invalidf("run %[2]s is still %[3]s: `%[1]s wait %[2]s` first", a.program, id, saved.Status)
-	case !saved.Delivered && !opts.force:
-		return nil, run.Invalidf("run %s did not deliver (%s): add --force to land its work all the same", id, saved.Outcome())
-	case len(saved.unresolved()) > 0 && !opts.force:
-		return nil, run.Invalidf("the work of run %s has unresolved conflicts in %s: `%s sync %s` has the agent resolve them",
-			id, run.ListPaths(saved.unresolved()), a.program, shellQuote(saved.SpaceName))
-	case opts.only != "" && !namesRepo:
-		return nil, run.Invalidf("run %s has no repo %q: `%s show %[1]s` names them", id, opts.only, a.program)
-	case slices.ContainsFunc(changed, func(work run.Work) bool { return strings.Contains(work.Name, "/") }):
-		return nil, run.Invalidf("run %s changed a submodule, which cannot be landed: take the work with `%s fetch %[1]s`", id, a.program)
-	case len(changed) > 1 && opts.into != "":
-		return nil, run.Invalidf("run %s changed %d repos: with -C, choose one with --only", id, len(changed))
+// historyOf lists the latest runs in the space of a run. A space that has been deleted has none.
+func (a *app) historyOf(ctx context.Context, log run.Log) ([]run.Log, error) {
+	query := url.Values{"workspace": {log.WorkspaceID}, "space": {log.SpaceID}, "limit": {strconv.Itoa(userrepo.HistoryLimit)}}
+	history, err := client.Get[[]run.Log](ctx, a.api, client.Route(query, "runs"))
+	if refusedWith(err, http.StatusNotFound) {
+		return nil, nil
 	}
-	return changed, nil
+	return history, err
 }
 
 func (a *app) planLanding(ctx context.Context, saved savedWork, work run.Work, opts landOptions) (*userrepo.Landing, error) {

@@ -102,9 +102,11 @@ func (w *watcher) runOnLatest(ctx context.Context, command localCommand, argumen
 	}
 	runID := w.current.ID
 	if !w.following {
-		if runID, err = w.latestRunOfSpace(ctx, w.chat.space.ID); err != nil {
+		latest, err := w.latestRunOfSpace(ctx, w.chat.space.ID)
+		if err != nil {
 			return err
 		}
+		runID = latest.ID
 	}
 	if runID == "" {
 		return run.Invalidf("this space has had no run yet")

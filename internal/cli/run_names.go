@@ -20,6 +20,8 @@ type runArguments struct {
 	several bool
 	// latestByDefault means that no argument stands for this repo's latest run.
 	latestByDefault bool
+	// adopts means that the command makes the run's work the user's own. So no argument never stands for one of several attempts.
+	adopts bool
 }
 
 var (
@@ -36,9 +38,9 @@ var commandsOnRuns = map[string]runArguments{
 	"events":   runOrLatest,
 	"fetch":    runsOrLatest,
 	"fork":     firstIsRun,
-	"land":     runsOrLatest,
+	"land":     {several: true, latestByDefault: true, adopts: true},
 	"pause":    runOrLatest,
-	"pr":       runOrLatest,
+	"pr":       {latestByDefault: true, adopts: true},
 	"preview":  firstIsRun,
 	"prompt":   runOrLatest,
 	"record":   runOrLatest,
@@ -88,7 +90,11 @@ func (a *app) acceptRunNames(cmd *cobra.Command) {
 func (a *app) runIDsOf(ctx context.Context, names []string, takes runArguments) (ids []string, err error) {
 	if len(names) == 0 && takes.latestByDefault {
 		latest, err := a.latestRunOfRepo(ctx)
-		return []string{latest}, err
+		if err == nil && takes.adopts && isOneOfSeveral(latest) {
+			err = run.Invalidf("the latest run is one of %d attempts, and need not be the best: name the one that you want, from `%s compare`",
+				latest.Candidate.Of, a.program)
+		}
+		return []string{latest.ID}, err
 	}
 	for _, name := range names {
 		id, err := a.runIDOf(ctx, name)
@@ -114,38 +120,45 @@ func (a *app) runIDOf(ctx context.Context, name string) (string, error) {
 	return cmp.Or(log.ID, name), nil
 }
 
-// latestRunOfSpace returns the id of the latest run in the space with the given id, or "" if it has had none.
-func (a *app) latestRunOfSpace(ctx context.Context, spaceID string) (string, error) {
+// latestRunOfSpace returns the latest run in the space with the given id. Its ID is "" if the space has had none.
+func (a *app) latestRunOfSpace(ctx context.Context, spaceID string) (run.Log, error) {
 	log, err := client.Get[run.Log](ctx, a.api, a.route("runs", spaceID))
 	if refusedWith(err, http.StatusBadRequest) {
-		return "", nil
+		return run.Log{}, nil
 	}
-	return log.ID, err
+	return log, err
 }
 
-// latestRunOfRepo returns the id of the latest run in the space that --continue would take, and says which that is.
-func (a *app) latestRunOfRepo(ctx context.Context) (string, error) {
+// latestRunOfRepo returns the latest run in the space that --continue would take, and says which that is.
+func (a *app) latestRunOfRepo(ctx context.Context) (run.Log, error) {
 	checkout, err := userrepo.Inspect(ctx, ".")
 	if err != nil {
-		return "", run.Invalidf("name a run or a space, since this folder is in no repo whose latest run could be meant")
+		return run.Log{}, run.Invalidf("name a run or a space, since this folder is in no repo whose latest run could be meant")
 	}
 	a.api.AwaitStart(ctx)
 	spaces, err := a.workSpacesOf(ctx, checkout.Root)
 	if err != nil {
-		return "", err
+		return run.Log{}, err
 	}
 	for _, space := range spaces {
-		id, err := a.latestRunOfSpace(ctx, space.ID)
+		log, err := a.latestRunOfSpace(ctx, space.ID)
 		if err != nil {
-			return "", err
+			return run.Log{}, err
 		}
-		if id != "" {
-			a.hintf("Run %s · space %s", run.ShortID(id), space.Name)
-			return id, nil
+		if log.ID == "" {
+			continue
 		}
+		a.hintf("Run %s · space %s", run.ShortID(log.ID), space.Name)
+		if isOneOfSeveral(log) {
+			a.hintf("That is only attempt %d of %d. `%s compare` ranks them all.", log.Candidate.Number, log.Candidate.Of, a.program)
+		}
+		return log, nil
 	}
-	return "", run.Invalidf("%s has had no run: name a run or a space from `%s ls`", checkout.Root, a.program)
+	return run.Log{}, run.Invalidf("%s has had no run: name a run or a space from `%s ls`", checkout.Root, a.program)
 }
+
+// isOneOfSeveral reports whether other runs were given the same task, as an attempt set.
+func isOneOfSeveral(log run.Log) bool { return log.Candidate != nil && log.Candidate.Of > 1 }
 
 // forEachRun acts on each run in turn, even after one has failed. It returns the first failure's exit status.
 func (a *app) forEachRun(ids []string, act func(id string) error) error {
@@ -160,7 +173,7 @@ func (a *app) forEachRun(ids []string, act func(id string) error) error {
 				id = run.ShortID(id)
 			}
 			a.stderr.line(red, "dispatch: %s: %v", id, err)
-			err = exitFailed
+			err = exitStatusOfError(err)
 		}
 		if first == nil {
 			first = err

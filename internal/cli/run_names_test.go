@@ -1,10 +1,23 @@
 package cli
 
 import (
+	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/dispatch/dispatch/internal/core/run"
 )
+
+func TestSeveralRunsExitAsTheFirstThatFailed(t *testing.T) {
+	a := newApp(System{Err: io.Discard, Getenv: func(string) string { return "" }})
+	failures := map[string]error{"refused": run.Invalidf("no"), "broken": io.ErrUnexpectedEOF}
+	err := a.forEachRun([]string{"fine", "refused", "broken"}, func(id string) error { return failures[id] })
+	if !errors.Is(err, exitUsage) {
+		t.Errorf("got %v, want the status of a refusal", err)
+	}
+}
 
 func TestEveryCommandOnRunsTakesTheirNames(t *testing.T) {
 	// These resolve a run or a space by themselves.

@@ -29,7 +29,7 @@ func (a *app) syncCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			names = []string{latest}
+			names = []string{latest.ID}
 		}
 		return a.forEachRun(names, func(name string) error {
 			space, err := a.findSpaceOrRunsSpace(ctx, name)

@@ -64,5 +64,5 @@ func (s *server) land(ctx context.Context, in *landInput) (landing.Result, error
 	if err != nil {
 		return landing.Result{}, err
 	}
-	return s.Landings.Land(ctx, holder, in.Body.Edit > 0, in.Body.Options, in.user.Name)
+	return s.Landings.Land(ctx, holder, in.Body.Edit, in.Body.Options, in.user.Name)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/dispatch/dispatch/internal/host/local"
 	"github.com/dispatch/dispatch/internal/host/spaces"
 	"github.com/dispatch/dispatch/internal/platform/git"
+	"github.com/dispatch/dispatch/internal/store"
 	"github.com/dispatch/dispatch/internal/worktree/userrepo"
 )
 
@@ -104,7 +105,7 @@ var methods = map[string]userrepo.Method{
 
 // Targets says where a run's work would land, or why this host cannot land it. It does not ask whether the run delivered.
 func (s *Service) Targets(ctx context.Context, r run.Run) ([]Target, error) {
-	changed, err := userrepo.Landable(r.Log, "", true)
+	changed, err := userrepo.Landable(r.Log, userrepo.LandTerms{AllowUndelivered: true, AllowConflicts: true})
 	if err != nil {
 		return nil, err
 	}
@@ -143,9 +144,9 @@ func (s *Service) targetsOf(ctx context.Context, r run.Run, changed []run.Work) 
 	return targets, nil
 }
 
-// Land lands a run's work, and records that under the given name. edited says that the work has a person's edits on top.
+// Land lands a run's work, and records that under the given name. edit is the number of the run's edit that r has as its work, or 0.
 // Once it has begun, it goes on to its end even if ctx ends.
-func (s *Service) Land(ctx context.Context, r run.Run, edited bool, options Options, by string) (Result, error) {
+func (s *Service) Land(ctx context.Context, r run.Run, edit int, options Options, by string) (Result, error) {
 	method, known := methods[options.Method]
 	if !known {
 		return Result{}, run.Invalidf("unknown method %.40q: choose merge, rebase, squash or uncommitted", options.Method)
@@ -153,7 +154,18 @@ func (s *Service) Land(ctx context.Context, r run.Run, edited bool, options Opti
 	if options.Message != "" && method != userrepo.Merge && method != userrepo.Squash {
 		return Result{}, run.Invalidf("only a merge or a squash takes a message: leave it out")
 	}
-	changed, err := userrepo.Landable(r.Log, "", options.Force)
+	history, err := s.Runs.DB.Runs(ctx, store.RunFilter{SpaceID: r.SpaceID, Limit: userrepo.HistoryLimit})
+	if err != nil {
+		return Result{}, fmt.Errorf("list the runs of the space: %w", err)
+	}
+	terms := userrepo.LandTerms{AllowUndelivered: options.Force}
+	for _, earlier := range history {
+		terms.History = append(terms.History, earlier.Log)
+	}
+	if edit > 0 {
+		terms.Sync = r.Edits[edit-1].Sync
+	}
+	changed, err := userrepo.Landable(r.Log, terms)
 	if err != nil {
 		return Result{}, err
 	}
@@ -188,7 +200,7 @@ func (s *Service) Land(ctx context.Context, r run.Run, edited bool, options Opti
 	if err != nil {
 		return Result{}, err
 	}
-	if result.Conflict != nil && !edited {
+	if result.Conflict != nil && edit == 0 {
 		resolution := userrepo.ResolutionRequest(r.Log)
 		resolution.Workspace = r.WorkspaceID
 		resolution.Repos = []run.Source{{Location: result.Conflict.Checkout, Ref: result.Conflict.Branch}}

@@ -102,6 +102,10 @@ func TestThreeAttemptsAreRankedThroughAServerKill(t *testing.T) {
 	if smallest := w.ranking("--by", "size").Entries[0].Run; smallest.SpaceName != "try-2" {
 		t.Errorf("the smallest is %s", smallest.SpaceName)
 	}
+	w.mentions("land with no name", w.try("land").stderr, "one of 3 attempts, and need not be the best")
+	if head := w.git(w.repo, "rev-parse", "HEAD"); head != base {
+		t.Errorf("land chose an attempt by itself, and made %s", head)
+	}
 	w.mentions("the best two", w.dispatch("compare", "--diff"), "-and long")
 	w.mentions("two by name", w.dispatch("compare", "--diff", "try-1", "try-2"), "-wrong\n+right")
 

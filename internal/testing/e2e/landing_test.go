@@ -63,6 +63,8 @@ func TestChecks(t *testing.T) {
 				w.t.Errorf("got %+v", o)
 			}
 			w.mentions("land", w.try("land", "hopeless").stderr, "did not deliver (check failed)")
+			w.delivered(w.run("CASE-ask", "--space", "hopeless", "--no-check"))
+			w.mentions("land after a question", w.try("land", "hopeless").stderr, "failed the check `echo NEVER")
 		},
 		"work without a check is unverified": func(w *world) {
 			w.mentions("a question", w.try("run", "CASE-ask").stderr, "delivered", "unverified")
