@@ -39,7 +39,7 @@ func (a *app) runCommand() *cobra.Command {
 		"Exit status: 0 delivered, 1 failed or stopped, 2 bad usage, 3 completed but not delivered, 130 detached."
 	opts.addFlags(cmd)
 	cmd.Flags().StringVar(&opts.space.issue, "issue", "", "take the task from this issue, by `number` or URL, with its comments and images")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 && opts.space.issue == "" {
 			return errors.New("usage: dispatch run PROMPT... [flags]")
 		}
