@@ -103,7 +103,8 @@ func sources(t *testing.T, folders ...string) map[string]string {
 
 func TestMessagesNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
 	product := sources(t, "activities", "cmd", "deploy/temporal", "internal", "starter", "worker", "workflows")
-	checkCommandLines(t, product, regexp.MustCompile("`dispatch ([a-z][^`\"\\\\\n]*)"))
+	// A command ends at a quote or an escape, or at a bracket that is not part of a verb such as %[1]s.
+	checkCommandLines(t, product, regexp.MustCompile("`dispatch "+`([a-z](?:%\[|[^\x60"\\\n[])*)`))
 	// The CLI's own hints start with the name under which it was called.
 	checkCommandLines(t, sources(t, "internal/cli"), regexp.MustCompile("(?:`|Next: |, then )%(?:\\[1\\])?s ([a-z][^`\"\n]*)"))
 }
