@@ -261,6 +261,7 @@ linters:
             - github.com/dispatch/dispatch/internal/core/run$
             - github.com/dispatch/dispatch/internal/core/automation$
             - github.com/dispatch/dispatch/internal/core/attempts$
+            - github.com/dispatch/dispatch/internal/core/pull$
             - github.com/dispatch/dispatch/internal/temporal/contract$
             - bytes$
             - cmp$

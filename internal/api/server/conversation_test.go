@@ -11,8 +11,9 @@ import (
 	"github.com/dispatch/dispatch/internal/core/run"
 )
 
-func messageTo(space, text string) string {
-	return asJSON(api.Submission{Request: run.Request{Space: space, Prompt: text}})
+// messageOf returns the body of a message to the space s.
+func messageOf(text string) string {
+	return asJSON(api.Submission{Request: run.Request{Space: "s", Prompt: text}})
 }
 
 // refuses makes a bad request as the owner, and checks the reason that it gets.
@@ -27,7 +28,7 @@ func TestNearMissesAreUnderstoodOrRefused(t *testing.T) {
 	rig := newAPIRig(t, openSQLite(t))
 	var note string
 	for _, text := range []string{"a", "b", "c", "d", "done laundry", "done #1", "Done 1, #3."} {
-		note = answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageTo("s", "/todo "+text)).Note
+		note = answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageOf("/todo "+text)).Note
 	}
 	if note != "1. c\n2. done laundry" {
 		t.Errorf("the list is %q", note)
@@ -39,19 +40,19 @@ func TestNearMissesAreUnderstoodOrRefused(t *testing.T) {
 		"/todo done 1 3":        "no item 3",
 		"@" + agent + "x: look": "did you mean @" + agent,
 	} {
-		rig.refuses("POST /v1/messages", messageTo("s", text), why)
+		rig.refuses("POST /v1/messages", messageOf(text), why)
 	}
 	if started := rig.count("runs"); started != 0 {
 		t.Errorf("%d runs were started", started)
 	}
 	for _, text := range []string{`\@` + agent + "x look", "@somebody says so", "Ask @" + agent + "x"} {
-		rig.expect(http.StatusOK, ownerToken, "POST /v1/messages", messageTo("s", text))
+		rig.expect(http.StatusOK, ownerToken, "POST /v1/messages", messageOf(text))
 	}
 }
 
 func TestADiscardedPlanLeavesPlanMode(t *testing.T) {
 	rig := newAPIRig(t, openSQLite(t))
-	id := answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageTo("s", "/plan it")).Runs[0].ID
+	id := answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageOf("/plan it")).Runs[0].ID
 	discard := "POST /v1/runs/" + id + "/discard-plan"
 	rig.refuses(discard, "", "nothing to discard")
 	must(rig.db.UpdateRun(t.Context(), id, func(r *run.Run) { r.Plan = &run.Plan{Goal: "Ship"} }))
@@ -66,7 +67,7 @@ func TestADiscardedPlanLeavesPlanMode(t *testing.T) {
 
 	rig.refuses("POST /v1/spaces/s/mode", `"idle"`, "unknown mode")
 	rig.expect(http.StatusOK, ownerToken, "POST /v1/spaces/s/mode", `"review"`)
-	if next := answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageTo("s", "Look")).Runs[0]; next.Mode != run.Review {
+	if next := answer[automation.Receipt](rig, ownerToken, "POST /v1/messages", messageOf("Look")).Runs[0]; next.Mode != run.Review {
 		t.Errorf("the next run is in %s mode", next.Mode)
 	}
 }

@@ -34,7 +34,7 @@ const (
 func (s Status) Ended() bool { return s == Merged || s == Closed || s == Done || s == Stopped }
 
 // PullRequest is the public state of one pull request, and the result of its workflow.
-type PullRequest struct {
+type PullRequest struct { //nolint:revive // pull.Request would read as a request, like run.Request
 	ID          string `json:"id"`
 	WorkspaceID string `json:"workspaceId"`
 	SpaceID     string `json:"spaceId"`

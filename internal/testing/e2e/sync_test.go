@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,7 +65,7 @@ func TestSync(t *testing.T) {
 
 	commit("shared", "mine\n")
 	keyless := w.command("dispatch", "sync")
-	keyless.Env = append(w.env[:len(w.env):len(w.env)], "ANTHROPIC_API_KEY=")
+	keyless.Env = slices.Concat(w.env, []string{"ANTHROPIC_API_KEY="})
 	w.mentions("a sync without a key", w.launch(keyless)().stderr, "conflicts with it in shared", "No run could be started")
 	w.mentions("land", w.try("land").stderr, "unresolved conflicts in shared")
 	w.mentions("the resolution", w.dispatch("sync"), "Resolved.")
