@@ -56,9 +56,12 @@ export function keepDraft(form, key) {
 
 const userKey = "dispatch.user";
 
-/** Removes all that the console has stored in this browser, apart from the session. The origin is the console's alone. @param {Storage} storage */
+/** The session, which api.js looks after, and the settings that belong to the browser and not to a user. */
+const lastingKeys = ["dispatch.session", "dispatch.notify", "dispatch.sideBySide"];
+
+/** Removes all else that the console has stored. The origin is the console's alone. @param {Storage} storage */
 function wipe(storage) {
-  for (const key of Object.keys(storage)) if (key !== "dispatch.session") storage.removeItem(key);
+  for (const key of Object.keys(storage)) if (!lastingKeys.includes(key)) storage.removeItem(key);
 }
 
 export function forgetUser() {
