@@ -11,6 +11,8 @@ func TestEveryRunThatAWordSelectsFitsItsClue(t *testing.T) {
 		func(*Log) {},
 		func(l *Log) { l.WaitingFor = "a host" },
 		func(l *Log) { l.Paused = true },
+		func(l *Log) { l.PausedBy = "ada" },
+		func(l *Log) { l.RetriedAs = "retry" },
 		func(l *Log) { l.Liveness = Blocked },
 		func(l *Log) { l.Liveness = Looping },
 		func(l *Log) { l.Liveness = Stalled },
