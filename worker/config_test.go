@@ -21,6 +21,7 @@ func TestConfigure(t *testing.T) {
 		Home: "/flag", Listen: ":1", Sandbox: "off", Worktree: "auto", RecoveryBackoff: run.Duration(time.Second),
 		Pool: 2, Capacity: 256, HostGrace: run.Day, SaveInterval: run.Duration(2 * time.Minute),
 		KeepTrees: 7 * run.Day, KeepCaches: 30 * run.Day, KeepJournals: 7 * run.Day, KeepEvents: 365 * run.Day,
+		ParkAfter: run.Duration(30 * time.Second), ForgePoll: run.Duration(30 * time.Second),
 		TemporalAPIKey: "key", TemporalTLSCa: "ca", TemporalTLS: true,
 	}
 	if err != nil || got != want {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/dispatch/dispatch/internal/api"
 	"github.com/dispatch/dispatch/internal/api/client"
 	"github.com/dispatch/dispatch/internal/cli/live"
@@ -62,7 +60,7 @@ func (a *app) checkCommand(ctx context.Context, text string, repos []string, str
 		known = append(known, live.Completion{Word: "/" + command.name})
 	}
 	for _, command := range known {
-		if resembles(word, strings.ToLower(command.Word)) {
+		if directive.Resembles(word, strings.ToLower(command.Word)) {
 			return run.Invalidf("there is no command %.40s: did you mean %s? %s", word, command.Word, escape)
 		}
 	}
@@ -70,17 +68,6 @@ func (a *app) checkCommand(ctx context.Context, text string, repos []string, str
 		return run.Invalidf("there is no command %.40s: /help lists them. %s", word, escape)
 	}
 	return nil
-}
-
-// resembles reports whether a word is one typing mistake away from a command: a letter too many, too few or wrong, or two that are swapped.
-func resembles(word, command string) bool {
-	switch levenshtein.ComputeDistance(word, command) {
-	case 1:
-		return true
-	case 2:
-		return slices.Equal(slices.Sorted(slices.Values([]rune(word))), slices.Sorted(slices.Values([]rune(command))))
-	}
-	return false
 }
 
 // isMistake reports whether an error is about what the user asked for, so that asking again cannot help.

@@ -94,7 +94,8 @@ const (
 type Mergeability string
 
 // A forge works mergeability out in the background, and until then it is unknown. Just after a push to either branch
-// it may still give its last answer, and no Update tells of the new one. Gitea does not tell of a draft's conflicts.
+// it may still give its last answer, and no Update tells of the new one. Gitea does not tell of a draft's conflicts,
+// and reports one while it is still checking. So a caller confirms a conflict with git.
 const (
 	MergeUnknown  Mergeability = "unknown"
 	MergeClean    Mergeability = "clean"

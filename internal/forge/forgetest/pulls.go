@@ -23,7 +23,7 @@ func pullRequest(s *scene) {
 	if !strings.HasSuffix(draft.URL, fmt.Sprint("/", draft.Number)) {
 		s.Errorf("pull request %d is at %q", draft.Number, draft.URL)
 	}
-	s.eventually("the draft has no conflict", func() bool { return s.mergeability(draft, forge.MergeConflict) == forge.MergeClean })
+	s.eventually("the draft has no conflict", func() bool { return s.readPull(draft.Number).Mergeability == forge.MergeClean })
 	if _, err := s.client.OpenPullRequest(ctx, request); forge.Refusal(err).Status == 0 {
 		s.Errorf("a second pull request from the branch: %v", err)
 	}
@@ -71,20 +71,10 @@ func (s *scene) finds(head forge.Branch, number int, state forge.PullState) {
 	}
 }
 
-// mergeability reads a pull request's mergeability, which must not be the given one.
-func (s *scene) mergeability(pull forge.PullRequest, never forge.Mergeability) forge.Mergeability {
-	s.Helper()
-	got := s.readPull(pull.Number).Mergeability
-	if got == never {
-		s.Fatalf("the mergeability is %s", got)
-	}
-	return got
-}
-
 func conflict(s *scene) {
 	pull := s.openPull()
 	s.owner.Commit(s, "main", map[string]string{"other.txt": "No conflict.\n"})
-	s.eventually("the forge has checked a harmless change", func() bool { return s.mergeability(pull, forge.MergeConflict) == forge.MergeClean })
+	s.eventually("the forge has checked a harmless change", func() bool { return s.readPull(pull.Number).Mergeability == forge.MergeClean })
 
 	s.owner.Commit(s, "main", map[string]string{"app.txt": "one\nzwei\nthree\n"})
 	s.eventually("there is a conflict", func() bool { return s.readPull(pull.Number).Mergeability == forge.MergeConflict })

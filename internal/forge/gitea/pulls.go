@@ -23,17 +23,25 @@ const checkTime = 6 * time.Second
 
 var errNotMergeable = errors.New("the pull request is not mergeable")
 
+// PullRequest may report a conflict that is none: Gitea also says "not mergeable" while it is checking for one.
 func (c *client) PullRequest(ctx context.Context, number int) (forge.PullRequest, error) {
-	pull, err := c.awaitCheck(ctx, number, func(pull *sdk.PullRequest) bool { return mergeabilityOf(pull) == forge.MergeConflict })
+	pull, err := c.readPull(ctx, number)
 	if err != nil {
 		return forge.PullRequest{}, err
 	}
 	return toPullRequest(pull), nil
 }
 
-// awaitCheck reads a pull request, and again for up to checkTime while it looks unmergeable.
-// Gitea says "not mergeable" both of a conflict and while it is checking for one, and only time tells the two apart.
-func (c *client) awaitCheck(ctx context.Context, number int, looksUnmergeable func(*sdk.PullRequest) bool) (*sdk.PullRequest, error) {
+func (c *client) readPull(ctx context.Context, number int) (*sdk.PullRequest, error) {
+	pull, _, err := c.api(ctx).GetPullRequest(c.owner, c.name, int64(number))
+	if err == nil && (pull.Head == nil || pull.Base == nil) {
+		err = errors.New("the answer names no branches")
+	}
+	return pull, rest.Wrap(err, "read pull request #%d", number)
+}
+
+// awaitCheck reads a pull request, and again for up to checkTime while Gitea may be checking the commit for conflicts.
+func (c *client) awaitCheck(ctx context.Context, number int, commit string) (*sdk.PullRequest, error) {
 	var pull *sdk.PullRequest
 	deadline := time.Now().Add(checkTime)
 	policy := retry.Policy{
@@ -42,19 +50,17 @@ func (c *client) awaitCheck(ctx context.Context, number int, looksUnmergeable fu
 		Retryable: func(err error) bool { return errors.Is(err, errNotMergeable) },
 	}
 	err := policy.Do(ctx, func() (err error) {
-		pull, _, err = c.api(ctx).GetPullRequest(c.owner, c.name, int64(number))
+		pull, err = c.readPull(ctx, number)
 		if err != nil {
 			return err
 		}
-		if pull.Head == nil || pull.Base == nil {
-			return errors.New("the answer names no branches")
-		}
-		if looksUnmergeable(pull) && time.Now().Before(deadline) {
+		mayBeChecking := pull.State == sdk.StateOpen && !pull.Draft && !pull.Mergeable && pull.Head.Sha == commit
+		if mayBeChecking && time.Now().Before(deadline) {
 			return errNotMergeable
 		}
 		return nil
 	})
-	return pull, rest.Wrap(err, "read pull request #%d", number)
+	return pull, err
 }
 
 // FindPullRequest goes through the pull requests, newest first, because Gitea cannot look one up by its head alone.
@@ -111,9 +117,7 @@ func (c *client) Merge(ctx context.Context, number int, commit string, method fo
 		return err
 	}
 	// Gitea refuses a merge while it checks for conflicts.
-	pull, err := c.awaitCheck(ctx, number, func(pull *sdk.PullRequest) bool {
-		return pull.State == sdk.StateOpen && !pull.Draft && !pull.Mergeable && pull.Head.Sha == commit
-	})
+	pull, err := c.awaitCheck(ctx, number, commit)
 	if err != nil {
 		return err
 	}

@@ -64,6 +64,20 @@ const (
 	RankAttempts Activity[Ref, attempts.Ranking] = "RankAttempts"
 )
 
+// The activities of the PullRequest workflow. Each finds out what has been done before, so that nothing is done twice.
+const (
+	// AdmitPullRequest stores the pull request that a pipeline asks for.
+	AdmitPullRequest Activity[PullRequestInput, Ref] = "AdmitPullRequest"
+	// InspectPullRequest reads the forge, and decides what follows. If that is a round, it creates its run.
+	InspectPullRequest Activity[Ref, PullRequestStep] = "InspectPullRequest"
+	// PublishPullRequest pushes a round's work, opens the pull request or renews its receipt, and posts the agent's answers.
+	PublishPullRequest Activity[Ref, PullRequestStep] = "PublishPullRequest"
+	// MergePullRequest merges one commit, if that is still green and approved.
+	MergePullRequest Activity[MergeRequest, PullRequestStep] = "MergePullRequest"
+	// StopPullRequest lets go of the pull request, and stops its run.
+	StopPullRequest Activity[Ref, None] = "StopPullRequest"
+)
+
 // ProbeStep runs a bisection's check on the files of one step.
 const ProbeStep Activity[ProbeRequest, run.Probe] = "ProbeStep"
 

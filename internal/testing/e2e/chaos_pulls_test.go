@@ -126,13 +126,11 @@ func TestChaosPullRequests(t *testing.T) {
 	}
 	lossy.losing.Store(true)
 	random := rand.New(rand.NewPCG(seed, 0))
-	for kill := range kills {
+	var killed uint64
+	for ; killed < kills && !t.Failed(); killed++ {
 		time.Sleep(time.Duration(random.IntN(4000)) * time.Millisecond)
-		if kill%4 != 3 || !f.killTemporal() {
+		if killed%4 != 3 || !f.killTemporal() {
 			f.restart(syscall.SIGKILL)
-		}
-		if t.Failed() {
-			break
 		}
 	}
 	ending.Store(true)
@@ -145,5 +143,5 @@ func TestChaosPullRequests(t *testing.T) {
 	if len(chains) != 4*int(merged.Load()) {
 		t.Errorf("%d journeys took %d runs, want four each", merged.Load(), len(chains))
 	}
-	t.Logf("%d journeys through %d kills, %d lost responses to changes and %d repeated webhooks", merged.Load(), kills, lossy.lost, lossy.repeated)
+	t.Logf("%d journeys through %d kills, %d lost responses to changes and %d repeated webhooks", merged.Load(), killed, lossy.lost, lossy.repeated)
 }

@@ -102,7 +102,7 @@ func (r Repo) Merge(t testing.TB, number int) {
 	check(t, r.Client(t).Merge(t.Context(), number, r.PullRequest(t, number).HeadCommit, forge.MergeCommit))
 }
 
-// PullRequest reads a pull request. That takes some seconds if it has a conflict.
+// PullRequest reads a pull request.
 func (r Repo) PullRequest(t testing.TB, number int) forge.PullRequest {
 	t.Helper()
 	pull, err := r.Client(t).PullRequest(t.Context(), number)
