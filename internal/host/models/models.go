@@ -136,6 +136,8 @@ func (s *Service) upstreamOf(key credential.Credential, source, userID string) u
 		config.Renew = func(ctx context.Context) (string, error) { return s.Keys.Current(ctx, key) }
 	}
 	// A base URL that a member sent with their own key must not lead into the server's private network.
-	config.PublicOnly = source == credential.FromCaller && key.BaseURL != "" && userID != run.Owner
+	// The owner's may, also in a run with a member's rights, such as a later round of the owner's pull request.
+	fromMember := source == credential.FromCaller && userID != run.Owner && key.SuppliedBy != run.Owner
+	config.PublicOnly = fromMember && key.BaseURL != ""
 	return config
 }

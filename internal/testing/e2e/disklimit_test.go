@@ -41,6 +41,11 @@ scenes:
 	// The commit is larger than the part of the reserve that runs get.
 	id := c.submit("CASE-commit")
 	c.held("CASE-commit")
+	// A checkpoint that the full disk cuts short would free the room that it had taken.
+	c.eventually("the step's checkpoint", func() bool {
+		steps := get[[]run.ToolStep](c.world, "runs", id, "steps")
+		return len(steps) == 1 && steps[0].FilesChanged > 0
+	})
 	// A fault from outside is blamed on no run whose writes came before it.
 	time.Sleep(time.Second)
 	filler := c.fill()
