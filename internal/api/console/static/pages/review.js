@@ -267,7 +267,7 @@ const notesView = (log, edit, newer) => [
   closed(log) &&
     !log.delivered &&
     h(".callout.warn", h("strong", "The run did not deliver"), h("p.plain.excerpt", prose(log.summary)), remedyView(log)),
-  edit > 0 && h(".callout.quiet", h("p", "All changes include edits made by hand after the run.")),
+  edit > 0 && h(".callout.quiet", h("p", "All changes include edits made by hand or by a sync after the run.")),
   newer &&
     h(
       ".callout.accent",

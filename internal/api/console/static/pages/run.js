@@ -99,7 +99,7 @@ async function diffView(log, reload) {
   const edit = latestEdit({ edits });
   const response = await request(`runs/${log.id}/diff`, { edit });
   const patch = await response.text();
-  const edited = edit ? "This includes edits made by hand after the run. " : "";
+  const edited = edit ? "This includes edits made by hand or by a sync after the run. " : "";
   const note = response.headers.has("Dispatch-So-Far")
     ? [h("span.sub.what", "The work so far. The run has not ended."), button("Refresh", reload)]
     : patch && [

@@ -162,7 +162,7 @@ function conflictView(run, { conflict: { checkout, branch, paths, resolution } }
           h("p.sub", "The agent can resolve that in a new space, from your branch. Then review that run, and land it."),
           h(".actions", button(`Have ${run.agentName} resolve it`, resolve)),
         ]
-      : h("p.sub", prose(`It has edits made by hand, so merge it yourself after \`dispatch fetch ${shortId(run.id)}\`.`)),
+      : h("p.sub", prose(`It has edits made by hand or by a sync, so merge it yourself after \`dispatch fetch ${shortId(run.id)}\`.`)),
   );
 }
 
