@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ scenes:
   - when: near its disk limit of 60 MiB
     steps: [{shell: head -c 15M /dev/zero > $HOME/second; sleep 600, timeoutSeconds: 600}]
   - when: CASE-commit
-    steps: [{shell: head -c 19M /dev/urandom > large && git add . && git commit -qm Large && git rm -q large && git commit -qm Gone && echo kept > made}, {text: All is committed., hold: full}]
+    steps: [{shell: echo kept > made}, {text: All is committed., hold: full}]
 `})
 
 	// The agent goes over its limit only once it has been warned of it.
@@ -38,14 +39,16 @@ scenes:
 
 	c.dispatch("space", "rm", "--purge", over.SpaceID)
 
-	// The commit is larger than the part of the reserve that runs get.
 	id := c.submit("CASE-commit")
 	c.held("CASE-commit")
-	// A checkpoint that the full disk cuts short would free the room that it had taken.
-	c.eventually("the step's checkpoint", func() bool {
-		steps := get[[]run.ToolStep](c.world, "runs", id, "steps")
-		return len(steps) == 1 && steps[0].FilesChanged > 0
-	})
+	// The commit is larger than the part of the reserve that runs get.
+	// It is made outside any step, since a checkpoint's scratch copy of it would be deleted at the end, and so make room for the save.
+	commit := exec.Command("sh", "-c", "head -c 19M /dev/urandom > large && git add large && git commit -qm Large && git rm -q large && git commit -qm Gone")
+	commit.Dir = c.home.Path("spaces/" + c.log(id).SpaceID + "/work/app")
+	commit.Env = []string{"PATH=" + os.Getenv("PATH"), "EMAIL=dev@example.com", "GIT_AUTHOR_NAME=Dev", "GIT_COMMITTER_NAME=Dev"}
+	if output, err := commit.CombinedOutput(); err != nil {
+		t.Fatalf("commit: %v\n%s", err, output)
+	}
 	// A fault from outside is blamed on no run whose writes came before it.
 	time.Sleep(time.Second)
 	filler := c.fill()
