@@ -102,11 +102,12 @@ func newWatchedRepo(l *lab, pollInterval string) *watchedRepo {
 	return w
 }
 
-// awaitPulls waits until that many pull requests are open, and returns them.
-func (w *watchedRepo) awaitPulls(count int, status pull.Status) []pull.PullRequest {
+// awaitPulls waits until there are that many pull requests, each with one of the statuses, and returns them.
+// One that CI has not reported on is checking at first, and ready after a while.
+func (w *watchedRepo) awaitPulls(count int, statuses ...pull.Status) []pull.PullRequest {
 	for {
 		all := must(client.Get[[]pull.PullRequest](w.ctx, w.api, "pull-requests"))
-		if len(all) == count && !slices.ContainsFunc(all, func(p pull.PullRequest) bool { return p.Status != status }) {
+		if len(all) == count && !slices.ContainsFunc(all, func(p pull.PullRequest) bool { return !slices.Contains(statuses, p.Status) }) {
 			return all
 		}
 		w.sleep(200 * time.Millisecond)
@@ -133,7 +134,7 @@ func labelToAgent(l *lab) []result {
 		}
 		began := time.Now()
 		w.repo.Label(w.t, issue, pull.DefaultLabel)
-		w.awaitPulls(round+1, pull.Checking)
+		w.awaitPulls(round+1, pull.Checking, pull.Ready)
 		if round > 0 { // The first makes the repo's mirror.
 			ours = append(ours, (<-w.asked).Sub(began))
 			baseline = append(baseline, (<-delivered).Sub(began))
@@ -153,7 +154,7 @@ func idlePullRequests(l *lab) []result {
 	for range pulls {
 		w.repo.Label(w.t, w.repo.OpenIssue(w.t, "A task", task), pull.DefaultLabel)
 	}
-	for _, p := range w.awaitPulls(pulls, pull.Checking) {
+	for _, p := range w.awaitPulls(pulls, pull.Checking, pull.Ready) {
 		w.repo.SetStatus(w.t, p.Head, "test", forge.CheckPassed, "")
 	}
 	w.awaitPulls(pulls, pull.Ready)
